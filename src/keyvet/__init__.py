@@ -1,0 +1,47 @@
+"""Vet answer keys by running them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from keyvet._errors import InputError, KeyvetError, SandboxError
+from keyvet._version import __version__
+
+if TYPE_CHECKING:
+    from keyvet._commands.audit import audit
+    from keyvet._commands.demo import demo
+    from keyvet._commands.doctor import doctor
+    from keyvet._commands.frame import Options, Result
+    from keyvet._commands.grade import grade
+    from keyvet._run.limits import Limits
+
+__all__ = [
+    "InputError",
+    "KeyvetError",
+    "Limits",
+    "Options",
+    "Result",
+    "SandboxError",
+    "__version__",
+    "audit",
+    "demo",
+    "doctor",
+    "grade",
+]
+
+# Loaded on first use: the sandbox's warm parent imports this package, and every fork pays for what it holds.
+_HOMES = {
+    **{command: f"_commands.{command}" for command in ("audit", "demo", "doctor", "grade")},
+    "Limits": "_run.limits",
+    "Options": "_commands.frame",
+    "Result": "_commands.frame",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'keyvet' has no attribute {name!r}")
+    return getattr(import_module(f"keyvet.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from keyvet._cli.app import main
+
+main()

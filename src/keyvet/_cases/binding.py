@@ -1,0 +1,189 @@
+"""How a suite reaches the program, and which of its statements must not run for that to work."""
+
+import ast
+import site
+import sys
+from dataclasses import dataclass, field
+from functools import lru_cache
+from importlib.machinery import PathFinder
+
+from keyvet._cases.syntax import binds, blocks, called, dotted, is_main_guard, last_part, names_in, walk
+from keyvet._guest.loading import MODULE_NAME
+from keyvet._read.python import Definition, Function
+
+_RUNNERS = ("unittest.main", "pytest.main", "doctest.testmod")
+_CANDIDATE_NAMES = ("candidate", "func", "fn", "function", "solution")
+_NAMED_TUPLE_API = ("_asdict", "_fields", "_replace", "_make")
+
+
+@dataclass
+class Binding:
+    # Copies of the function under test, and helpers that only they use.
+    pasted: list[ast.stmt] = field(default_factory=list)
+    # Those, and whatever else is never run.
+    skipped: set[ast.stmt] = field(default_factory=set)
+    # Module names that stand for the program.
+    modules: set[str] = field(default_factory=set)
+    # The `from` imports among them, and the names that stand for the program or a part of it.
+    imports: set[ast.ImportFrom] = field(default_factory=set)
+    names: set[str] = field(default_factory=set)
+    # `check` and test functions; and those of them that the suite never calls.
+    drivers: list[Function] = field(default_factory=list)
+    uncalled: list[Function] = field(default_factory=list)
+
+
+def bind(tree: ast.Module, entry_point: str | None) -> Binding:
+    binding = Binding(names={entry_point} if entry_point else set())
+    _find_pasted(tree.body, entry_point, binding)
+    _find_their_helpers(tree, binding)
+    binding.skipped.update(binding.pasted)
+    _skip_runners(tree, binding)
+    live = live_nodes(tree, binding)
+    for node in live:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            _note_import(node, live, entry_point, binding)
+    used = {node.id for node in live if isinstance(node, ast.Name)}
+    for function in {s.name: s for s in tree.body if isinstance(s, Function) and s not in binding.skipped}.values():
+        if _is_driver(function, used):
+            binding.drivers.append(function)
+            binding.names.update([function.args.args[0].arg] if takes_candidate(function) else [])
+            binding.uncalled += [function] if function.name not in used else []
+    return binding
+
+
+def live_nodes(tree: ast.Module, binding: Binding) -> list[ast.AST]:
+    dead = {node for statement in binding.skipped for node in walk(statement)}
+    return [node for node in walk(tree) if node not in dead]
+
+
+def required_parameters(function: Function) -> list[str]:
+    names = [argument.arg for argument in (*function.args.posonlyargs, *function.args.args)]
+    return names[: len(names) - len(function.args.defaults)]
+
+
+def takes_candidate(function: Function) -> bool:
+    required = required_parameters(function)
+    return (
+        len(required) == len(function.args.args) == 1
+        and not function.decorator_list
+        and (function.name == "check" or required[0] in _CANDIDATE_NAMES)
+    )
+
+
+def needs_shared_process(live: list[ast.AST], binding: Binding) -> str:
+    """Why the suite cannot work across two processes, where its text shows that. No program can affect this."""
+    stored = {node.attr for node in live if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)}
+    own = stored | {node.name for node in live if isinstance(node, Definition)} | set(_NAMED_TUPLE_API)
+    modules = {alias.asname or alias.name for node in live if isinstance(node, ast.Import) for alias in node.names}
+    modules -= binding.names
+    for node in live:
+        if isinstance(node, ast.Call) and _is_patch(node):
+            return f"it patches what the program uses (line {node.lineno})"
+        if isinstance(node, ast.Attribute):
+            base = dotted(node).partition(".")[0]
+            is_private = node.attr.startswith("_") and not node.attr.endswith("__") and node.attr not in own
+            if is_private and base not in modules and dotted(node.value) != "self":
+                return f"it reads the private attribute {node.attr} (line {node.lineno})"
+            if isinstance(node.ctx, ast.Store) and dotted(node) in ("sys.stdin", "builtins.input"):
+                return f"it replaces {dotted(node)} for the program (line {node.lineno})"
+    return ""
+
+
+def _is_patch(call: ast.Call) -> bool:
+    name = dotted(call.func)
+    patches = "patch" in name.split(".") or (name.startswith("monkeypatch.") and last_part(name) != "undo")
+    target = ast.unparse(ast.Tuple(call.args[:2])) if patches else ""
+    return patches and not any(stream in target for stream in ("stdout", "stderr"))
+
+
+def _is_driver(function: Function, used: set[str]) -> bool:
+    if function.name == "check":
+        return not required_parameters(function) or (takes_candidate(function) and _calls_parameter(function, used))
+    if not function.name.startswith("test"):
+        return False
+    return function.name not in used or not required_parameters(function) or takes_candidate(function)
+
+
+def _calls_parameter(function: Function, used: set[str]) -> bool:
+    """A `check(result)` that the suite calls with values is a helper, not a driver."""
+    parameter = function.args.args[0].arg
+    return function.name not in used or parameter in _CANDIDATE_NAMES or parameter in map(called, walk(function))
+
+
+def _find_pasted(block: list[ast.stmt], entry_point: str | None, binding: Binding) -> None:
+    for statement in block:
+        match statement:
+            case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
+                is_copy = name == entry_point
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda()):
+                is_copy = name == entry_point
+            case ast.ImportFrom(module=str(module), names=[ast.alias(name=name, asname=None)], level=0):
+                is_copy = name == entry_point and module in sys.stdlib_module_names and module != "code"
+            case _:
+                is_copy = False
+        if is_copy:
+            binding.pasted.append(statement)
+        elif isinstance(statement, ast.ClassDef):
+            if statement.name == "Solution" and any(entry_point in binds(member) for member in statement.body):
+                binding.pasted.append(statement)
+        else:
+            for inner in blocks(statement):
+                _find_pasted(inner, entry_point, binding)
+
+
+def _find_their_helpers(tree: ast.Module, binding: Binding) -> None:
+    """Left in, they would replace the program's own helpers wherever both share a namespace."""
+    for copy in binding.pasted:
+        wanted = names_in(copy)
+        for helper in tree.body:
+            if isinstance(helper, Function) and helper.name in wanted and helper not in binding.pasted:
+                others = (s for s in tree.body if s is not helper and s not in binding.pasted)
+                if helper.name not in names_in(*others):
+                    binding.pasted.append(helper)
+
+
+def _skip_runners(tree: ast.Module, binding: Binding) -> None:
+    """keyvet runs the tests itself. A main guard runs only if it is how the suite reaches its assertions."""
+    own = {s.name for s in tree.body if isinstance(s, Function) and s not in binding.skipped}
+    for node in walk(tree):
+        if isinstance(node, ast.Expr | ast.Raise) and any(called(inner) in _RUNNERS for inner in walk(node)):
+            binding.skipped.add(node)
+    for guard in filter(is_main_guard, tree.body):
+        if own.isdisjoint(names_in(guard)) and not any(isinstance(n, ast.Assert | ast.Raise) for n in walk(guard)):
+            binding.skipped.add(guard)
+
+
+def _note_import(
+    node: ast.Import | ast.ImportFrom, live: list[ast.AST], entry_point: str | None, binding: Binding
+) -> None:
+    if isinstance(node, ast.Import):
+        for alias in node.names:
+            local = alias.asname or alias.name
+            gives_entry = entry_point is None or any(dotted(use) == f"{local}.{entry_point}" for use in live)
+            if alias.name == MODULE_NAME or (gives_entry and not _is_installed(alias.name)):
+                binding.modules.add(alias.name)
+                binding.names.add(local.partition(".")[0])
+        return
+    module = node.module or MODULE_NAME
+    taken = {alias.name for alias in node.names}
+    is_absent = node.level > 0 or not _is_installed(module)
+    is_unaliased = any(alias.name == entry_point and not alias.asname for alias in node.names)
+    if (
+        last_part(module) == MODULE_NAME
+        or (is_absent and (entry_point is None or not taken.isdisjoint({entry_point, "*", "Solution"})))
+        or (is_unaliased and len(taken) == 1)
+    ):
+        binding.modules.update([MODULE_NAME, *([module] if is_absent else [])])
+        binding.imports.add(node)
+        binding.names.update(binds(node) - {"*"})
+    elif is_absent and not binding.modules.isdisjoint({module}):
+        binding.imports.add(node)
+        binding.names.update(binds(node))
+
+
+@lru_cache(maxsize=256)
+def _is_installed(module: str) -> bool:
+    top = module.partition(".")[0]
+    if top in sys.stdlib_module_names:
+        return top not in ("code", "test")  # to a model, these are names for a file of its own
+    return PathFinder.find_spec(top, [*site.getsitepackages(), site.getusersitepackages()]) is not None

@@ -1,0 +1,104 @@
+"""Which of a suite's names the program can influence. Scopes and order are ignored, which errs towards "it can"."""
+
+import ast
+from collections.abc import Iterator
+from itertools import chain
+
+from keyvet._cases.syntax import binds, blocks, bound_by, called, header, names_in, walk
+from keyvet._read.python import Function
+
+
+class Flow:
+    def __init__(self, live: list[ast.AST], program_names: set[str], drivers: list[Function]) -> None:
+        self.program_names = program_names
+        imported = {name for node in live if isinstance(node, ast.alias) for name in bound_by(node)}
+        self.variables = {name for node in live for name in bound_by(node)} - (imported - program_names)
+        self._statements = [node for node in live if isinstance(node, ast.stmt)]
+        self._functions = {node.name: node for node in live if isinstance(node, Function)}
+        # Names that are certainly functions: the suite's own, and the program's that it calls.
+        calls = {called(node) for node in live if isinstance(node, ast.Call)}
+        self.functions = self._functions.keys() | (program_names & calls)
+        self._calls = [node for node in live if isinstance(node, ast.Call)]
+        # Names that hold, or are worked out from, something the program gave.
+        self.derived = _closure(program_names, list(self._derivations(drivers)))
+        # Names that only ever hold what a call to it returned.
+        assigned = [(binds(s), self.is_program_call(s.value)) for s in self._statements if isinstance(s, ast.Assign)]
+        self.results = {name for names, direct in assigned if direct for name in names if len(names) == 1}
+        self.results -= {name for names, direct in assigned if not direct for name in names}
+        # Names that are handed to it, and so may be changed in place.
+        self.passed = self.variables & set(
+            chain.from_iterable(names_in(*call.args, *call.keywords) for call in self._calls if self.gives(call.func))
+        )
+        # Names that share a statement with any of those, however remotely.
+        self.connected = _closure(self.derived | self.passed, [(group, group) for group in self._groups(drivers)])
+
+    def is_program_call(self, node: ast.AST | None) -> bool:
+        return called(node).partition(".")[0] in self.program_names
+
+    def gives(self, *nodes: ast.AST) -> bool:
+        return not self.derived.isdisjoint(names_in(*nodes))
+
+    def closeness(self, node: ast.AST) -> int:
+        """From 3, for the program's own result, down to 0, for something that it cannot touch."""
+        names = names_in(node)
+        tiers = ((3, self.derived), (2, self.passed), (1, self.connected))
+        return next((rank for rank, tier in tiers if not tier.isdisjoint(names)), 0)
+
+    def _derivations(self, drivers: list[Function]) -> Iterator[tuple[set[str], set[str]]]:
+        """Pairs of the names that something is worked out from, and the names that then hold it."""
+        for statement in self._statements:
+            match statement:
+                case ast.Assign(value=value) | ast.AugAssign(value=value) | ast.AnnAssign(value=ast.expr() as value):
+                    targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+                    yield names_in(value), set().union(*map(_written, targets))
+                case ast.For(target=target, iter=source):
+                    yield names_in(source), names_in(target)
+                case ast.With(items=items):
+                    yield names_in(statement), names_in(*items) & self.variables
+                case ast.Try(handlers=handlers):
+                    yield names_in(*statement.body), set().union(*(binds(s) for h in handlers for s in h.body))
+                    yield names_in(*statement.body), {handler.name for handler in handlers if handler.name}
+                case ast.FunctionDef() | ast.AsyncFunctionDef() if statement not in drivers:
+                    yield names_in(statement) - {a.arg for a in statement.args.args}, {statement.name}
+                case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=holder))) as call):
+                    yield names_in(*call.args), {holder} & (self.variables - {"self"})
+        for call in self._calls:
+            if isinstance(call.func, ast.Name) and (function := self._functions.get(call.func.id)):
+                for parameter, argument in zip(function.args.args, call.args, strict=False):
+                    yield names_in(argument), {parameter.arg}
+
+    def _groups(self, drivers: list[Function]) -> Iterator[set[str]]:
+        known = self.variables | self.derived
+        for statement in self._statements:
+            if isinstance(statement, ast.Assert) or statement in drivers:
+                continue
+            if any(True for _ in blocks(statement)) and not self._steers(statement):
+                yield known & (names_in(*header(statement)))
+            else:
+                yield known & {name for node in walk(statement) for name in (*bound_by(node), getattr(node, "id", ""))}
+
+    def _steers(self, statement: ast.stmt) -> bool:
+        """Whether the program may decide which parts of this compound statement run."""
+        return not isinstance(statement, ast.For | ast.If | ast.While) or self.gives(*header(statement))
+
+
+def _written(target: ast.expr) -> set[str]:
+    """The variable that an assignment changes: `table` for `table[key] = ...`, and not `key`."""
+    while isinstance(target, ast.Subscript | ast.Attribute | ast.Starred):
+        target = target.value
+    if isinstance(target, ast.Tuple | ast.List):
+        return set().union(*map(_written, target.elts))
+    return names_in(target)
+
+
+def _closure(start: set[str], links: list[tuple[set[str], set[str]]]) -> set[str]:
+    leads_to: dict[str, list[set[str]]] = {}
+    for sources, targets in links:
+        for name in sources:
+            leads_to.setdefault(name, []).append(targets)
+    reached, pending = set(start), list(start)
+    while pending:
+        for targets in leads_to.get(pending.pop(), ()):
+            pending += targets - reached
+            reached |= targets
+    return reached

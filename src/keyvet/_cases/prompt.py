@@ -1,0 +1,81 @@
+"""What a task's prompt gives to a suite's side, and the task's contract as a program."""
+
+import ast
+import textwrap
+import typing
+from dataclasses import dataclass
+from functools import lru_cache
+
+from keyvet._cases.purity import traits_of
+from keyvet._cases.syntax import binds, is_inert, is_main_guard, names_in, walk
+from keyvet._read.assembly import prompt_code
+from keyvet._read.python import Definition, Function, parse
+from keyvet._read.records import Task
+
+CONTRACT_FUNCTION = "keyvet_contract"
+
+
+@dataclass(frozen=True)
+class Prompt:
+    statements: tuple[str, ...] = ()
+    names: frozenset[str] = frozenset()
+    # The helpers that call the entry point.
+    callers: frozenset[str] = frozenset()
+    contained: bool = True
+
+
+@lru_cache(maxsize=64)
+def read_prompt(prompt: str, entry_point: str | None) -> Prompt:
+    tree = parse(prompt_code(prompt))
+    kept = [s for s in (tree.body if tree else ()) if _is_given(s, entry_point)]
+    try:
+        statements = tuple(map(ast.unparse, kept))
+    except (RecursionError, ValueError):
+        return Prompt()
+    return Prompt(
+        statements=statements,
+        names=frozenset(name for statement in kept for name in _names_given(statement)),
+        callers=frozenset(s.name for s in kept if isinstance(s, Definition) and entry_point in names_in(s)),
+        contained=traits_of("\n".join(statements)).contained,
+    )
+
+
+def _names_given(statement: ast.stmt) -> set[str]:
+    if isinstance(statement, ast.ImportFrom) and statement.module == "typing" and "*" in binds(statement):
+        return set(typing.__all__)
+    return binds(statement)
+
+
+def _is_given(statement: ast.stmt, entry_point: str | None) -> bool:
+    """Not so for the entry point, nor for any other function or class that is left for the program to write."""
+    if isinstance(statement, Definition):
+        return statement.name != entry_point and not any(_is_stub(node) for node in walk(statement))
+    return not (is_inert(statement) or is_main_guard(statement) or isinstance(statement, ast.Expr | ast.Assert))
+
+
+def _is_stub(node: ast.AST) -> bool:
+    return isinstance(node, Function) and all(is_inert(s) or "NotImplementedError" in names_in(s) for s in node.body)
+
+
+def signature(task: Task, *sources: str) -> ast.arguments | None:
+    """The entry point's parameters: as the prompt names them, else as the first source that has them does."""
+    for source in (prompt_code(task.prompt), *sources):
+        for statement in reversed(tree.body if (tree := parse(source)) else []):
+            if isinstance(statement, Function) and statement.name == task.entry_point:
+                return statement.args
+    return None
+
+
+def contract_program(task: Task, reference: str) -> str | None:
+    """A function with the entry point's parameters that raises on an input which the task rules out."""
+    parameters = signature(task, reference)
+    if not task.contract.strip() or parameters is None:
+        return None
+    for node in walk(parameters):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+    given = read_prompt(task.prompt, task.entry_point)
+    body = textwrap.indent(f"{task.contract}\npass", "    ")
+    function = f"def {CONTRACT_FUNCTION}({ast.unparse(parameters)}):\n{body}\n"
+    # A contract may use the reference's imports and helpers, as it would if it were written inside it.
+    return "\n".join([*given.statements, *read_prompt(reference, task.entry_point).statements, function])

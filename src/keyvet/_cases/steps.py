@@ -1,0 +1,175 @@
+"""Divide a suite into steps: its cases, the statements that set them up, and the blocks that hold them."""
+
+import ast
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from keyvet._cases import vacuity
+from keyvet._cases.binding import Binding
+from keyvet._cases.checks import Check, check_in, is_failure
+from keyvet._cases.flow import Flow
+from keyvet._cases.syntax import binds, blocks, called, header, is_inert, is_output, last_part, names_in, walk
+from keyvet._read.python import Definition, Function
+
+_JUMPS = (ast.Return, ast.Break, ast.Continue)
+_SIDE_CHANNELS = ("open", "read", "read_text", "readouterr", "exists", "getvalue", "listdir")
+
+
+@dataclass(eq=False)
+class Step:
+    number: int
+    node: ast.stmt
+    parent: "Step | None"
+    # The steps of its own block, itself among them.
+    siblings: list["Step"]
+    check: Check | None = None
+    children: list["Step"] = field(default_factory=list)
+    # For a case: the earlier steps that its values come from, and the blocks round it.
+    support: list["Step"] = field(default_factory=list)
+    # Whether the program can decide that it is reached, and whether the program can affect it at all.
+    conditional: bool = False
+    independent: bool = False
+
+    @property
+    def is_setup(self) -> bool:
+        return self.check is None and not self.children
+
+    @property
+    def expects_exception(self) -> bool:
+        """Also so for a case that looks at a flag which an earlier `try` has set."""
+        tried = any(step.is_setup and isinstance(step.node, ast.Try) for step in self.support)
+        return tried or (self.check is not None and self.check.raises is not None)
+
+    def ancestors(self) -> Iterator["Step"]:
+        step = self.parent
+        while step:
+            yield step
+            step = step.parent
+
+    def predecessors(self) -> Iterator["Step"]:
+        """Nearest first. A function also sees what its module defines after it."""
+        for step in (self, *self.ancestors()):
+            at = bisect_left(step.siblings, step.number, key=lambda sibling: sibling.number)
+            yield from (step.siblings[earlier] for earlier in reversed(range(at)))
+            if isinstance(step.node, Definition):
+                yield from step.siblings[at + 1 :]
+
+
+def find_steps(tree: ast.Module, binding: Binding, flow: Flow) -> list[Step]:
+    finder = _Finder(binding, flow)
+    finder.add_block(tree.body, None, in_helper=False)
+    for step in finder.steps:
+        finder.place(step)
+    return finder.steps
+
+
+class _Finder:
+    def __init__(self, binding: Binding, flow: Flow) -> None:
+        self.steps: list[Step] = []
+        self._binding = binding
+        self._flow = flow
+        self._state = flow.variables - flow.program_names - flow.functions - {"self"}
+        self._effects: dict[Step, tuple[set[str], set[str], bool]] = {}
+
+    def add_block(self, block: list[ast.stmt], parent: Step | None, in_helper: bool) -> list[Step]:
+        siblings: list[Step] = []
+        for statement in block:
+            if statement not in self._binding.skipped and not _needs_no_step(statement):
+                step = Step(len(self.steps), statement, parent, siblings)
+                self.steps.append(step)
+                siblings.append(step)
+                if not _only_reports(statement, parent, block):
+                    step.check = check_in(statement, self._flow, in_helper)
+                if not step.check:
+                    self._add_children(step, in_helper)
+        return siblings
+
+    def _add_children(self, step: Step, in_helper: bool) -> None:
+        if isinstance(step.node, Function):
+            in_helper = not step.node.name.startswith("test") and step.node not in self._binding.drivers
+        children = [child for block in blocks(step.node) for child in self.add_block(block, step, in_helper)]
+        if any(not child.is_setup for child in children):
+            step.children = children
+        else:
+            del self.steps[step.number + 1 :]
+
+    def place(self, step: Step) -> None:
+        flow, ancestors = self._flow, list(step.ancestors())
+        sources = self._sources(step) if step.check else []
+        step.support = [*sources, *ancestors]
+        step.conditional = any(map(self._may_skip, ancestors)) or any(self._effect(other)[2] for other in sources)
+        reads_outside = any(last_part(called(node)) in _SIDE_CHANNELS for node in walk(step.node))
+        step.independent = not (flow.closeness(step.node) or reads_outside or step.conditional)
+        if step.check and any(vacuity.swallows_assertions(o.node) and _is_in_body(step, o) for o in ancestors):
+            step.check.why_vacuous = "the block round it catches its failure and carries on"
+
+    def _sources(self, case: Step) -> list[Step]:
+        around = [
+            part for outer in case.ancestors() if not isinstance(outer.node, Definition) for part in header(outer.node)
+        ]
+        wanted = names_in(case.node, *around) & self._state
+        is_bare = not self._flow.gives(case.node)
+        found = []
+        for step in case.predecessors() if wanted or is_bare else ():
+            if step.check:
+                continue
+            changed, read, jumps = self._effect(step)
+            if isinstance(step.node, ast.Assign) and not is_bare and _replaced(step.node):
+                changed = _replaced(step.node)  # a case with a result of its own is not about another's arguments
+            if not changed.isdisjoint(wanted) or (jumps and step.siblings is case.siblings):
+                found.append(step)
+                wanted = (wanted - _replaced(step.node)) | read
+                if not wanted:
+                    break
+        return found
+
+    def _effect(self, step: Step) -> tuple[set[str], set[str], bool]:
+        """The variables that a step may change, those that it reads, and whether the program can make it jump."""
+        if step not in self._effects:
+            node = step.node
+            if isinstance(node, Definition | ast.Import | ast.ImportFrom) or is_output(node):
+                self._effects[step] = (set(), set(), False)
+            else:
+                loaded = {n.id for n in walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
+                changed = (binds(node) | (loaded if _may_change_what_it_reads(node) else set())) & self._state
+                jumps = self._flow.gives(node) and any(isinstance(n, _JUMPS) for n in walk(node))
+                self._effects[step] = (changed, loaded & self._state, jumps)
+        return self._effects[step]
+
+    def _may_skip(self, outer: Step) -> bool:
+        node = outer.node
+        if isinstance(node, Function):
+            return node.name in self._flow.passed
+        if isinstance(node, ast.For):
+            return self._flow.gives(node.iter)
+        if isinstance(node, ast.If | ast.While | ast.Match):
+            return any(self._flow.closeness(part) >= 2 for part in header(node))
+        return isinstance(node, ast.Try) and self._flow.gives(*node.body)
+
+
+def _needs_no_step(statement: ast.stmt) -> bool:
+    is_future = isinstance(statement, ast.ImportFrom) and statement.module == "__future__"
+    return is_future or is_inert(statement) or isinstance(statement, ast.Global | ast.Nonlocal)
+
+
+def _only_reports(statement: ast.stmt, parent: Step | None, block: list[ast.stmt]) -> bool:
+    """An `assert False` in a handler only passes on a failure of the cases in its `try`."""
+    handlers = parent.node.handlers if parent and isinstance(parent.node, ast.Try) else []
+    return any(h.body is block for h in handlers) and (is_failure(statement) or vacuity.is_harmless(statement))
+
+
+def _may_change_what_it_reads(statement: ast.stmt) -> bool:
+    is_plain = isinstance(statement, ast.Assign) and all(isinstance(t, ast.Name) for t in statement.targets)
+    return not is_plain or any(isinstance(node, ast.Call) for node in walk(statement))
+
+
+def _replaced(statement: ast.stmt) -> set[str]:
+    if not isinstance(statement, ast.Assign):
+        return set()
+    return {name for t in statement.targets if isinstance(t, ast.Name | ast.Tuple) for name in names_in(t)}
+
+
+def _is_in_body(case: Step, outer: Step) -> bool:
+    inner = next(step for step in (case, *case.ancestors()) if step.parent is outer)
+    return inner.node in next(blocks(outer.node))

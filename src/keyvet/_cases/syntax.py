@@ -1,0 +1,111 @@
+"""Small questions about syntax trees that several analyses ask."""
+
+import ast
+from collections.abc import Iterator
+
+from keyvet._read.python import Definition
+
+NOT_LITERAL = object()
+
+
+def walk(node: ast.AST) -> list[ast.AST]:
+    """As `ast.walk`, but about twice as fast; every program is walked."""
+    found = [node]
+    for item in found:
+        for name in item._fields:
+            child = getattr(item, name, None)
+            if type(child) is list:
+                found += [part for part in child if isinstance(part, ast.AST)]
+            elif isinstance(child, ast.AST) and name != "ctx":
+                found.append(child)
+    return found
+
+
+def names_in(*nodes: ast.AST | None) -> set[str]:
+    return {inner.id for node in nodes if node for inner in walk(node) if isinstance(inner, ast.Name)}
+
+
+def bound_by(node: ast.AST) -> list[str]:
+    """The names that this one node binds."""
+    match node:
+        case ast.Name(id=name, ctx=ast.Store()) | ast.arg(arg=name):
+            return [name]
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            return [node.name]
+        case ast.alias(name=name, asname=alias):
+            return [alias or name.partition(".")[0]]
+        case ast.ExceptHandler(name=str(name)) | ast.MatchAs(name=str(name)) | ast.MatchStar(name=str(name)):
+            return [name]
+    return []
+
+
+def binds(statement: ast.stmt) -> set[str]:
+    """The names that a statement leaves behind in its own scope."""
+    if isinstance(statement, Definition):
+        return {statement.name}
+    return {name for node in walk(statement) for name in bound_by(node)}
+
+
+def literal(node: ast.expr | None) -> object:
+    if isinstance(node, ast.Constant):
+        return node.value
+    try:
+        return NOT_LITERAL if node is None else ast.literal_eval(node)
+    except (ValueError, TypeError, OverflowError, RecursionError):
+        return NOT_LITERAL
+
+
+def is_literal(node: ast.expr | None) -> bool:
+    return literal(node) is not NOT_LITERAL
+
+
+def dotted(node: ast.AST | None) -> str:
+    """`a.b.c` for a chain of attributes on a name, else nothing."""
+    if isinstance(node, ast.Attribute):
+        return f"{base}.{node.attr}" if (base := dotted(node.value)) else ""
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def called(node: ast.AST | None) -> str:
+    """The dotted name that a call, or a statement which is only a call, calls."""
+    call = node.value if isinstance(node, ast.Expr) else node
+    return dotted(call.func) if isinstance(call, ast.Call) else ""
+
+
+def last_part(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+def blocks(statement: ast.AST) -> Iterator[list[ast.stmt]]:
+    """The statement lists directly inside, in source order."""
+    if body := getattr(statement, "body", None):
+        yield body
+    for clause in (*getattr(statement, "handlers", ()), *getattr(statement, "cases", ())):
+        yield clause.body
+    for name in ("orelse", "finalbody"):
+        if block := getattr(statement, name, None):
+            yield block
+
+
+def header(statement: ast.stmt) -> list[ast.AST]:
+    """The parts of a statement that are outside its blocks."""
+    inner = ast.stmt | ast.ExceptHandler | ast.match_case
+    return [child for child in ast.iter_child_nodes(statement) if not isinstance(child, inner)]
+
+
+def is_inert(statement: ast.stmt) -> bool:
+    """It does nothing that a verdict could depend on."""
+    is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return is_text or isinstance(statement, ast.Pass)
+
+
+def is_output(statement: ast.stmt) -> bool:
+    name = called(statement)
+    return name == "print" or name.startswith(("logging.", "logger.", "traceback.", "warnings."))
+
+
+def is_main_guard(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.If(test=ast.Compare(ops=[ast.Eq()], left=left, comparators=[right])):
+            return {ast.unparse(left), ast.unparse(right)} == {"__name__", "'__main__'"}
+    return False

@@ -1,0 +1,139 @@
+"""Arguments in, exit status out."""
+
+import json
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from enum import IntEnum
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+import keyvet
+from keyvet._cli import flags, screens
+from keyvet._cli.flags import with_options
+from keyvet._commands.demo import DEFAULT_OUT
+from keyvet._write.text import plain_text
+
+
+class Exit(IntEnum):
+    DONE = 0
+    THRESHOLD_MISSED = 1
+    BAD_INPUT = 2
+    KEYVET_FAILED = 3
+
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"keyvet {keyvet.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def overview(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Vet model-written tests by running them. Start with `keyvet demo`."""
+
+
+@app.command()
+@with_options
+def demo(*, out: flags.Out = Path(DEFAULT_OUT), as_json: flags.Json = False, options: keyvet.Options) -> None:
+    """Audit the small example that ships with keyvet."""
+    with screens.progress("Auditing", options, as_json) as watched:
+        result = keyvet.demo(out=out, options=watched)
+    _show(result, as_json, screens.show_demo)
+
+
+@app.command()
+@with_options
+def grade(
+    tasks: flags.Tasks,
+    *,
+    programs: Annotated[Path, flags.PROGRAMS],
+    suites: flags.Suites = None,
+    out: flags.Out,
+    as_json: flags.Json = False,
+    options: keyvet.Options,
+) -> None:
+    """Give the verdict of every program on every suite, as written."""
+    with screens.progress("Grading", options, as_json) as watched:
+        result = keyvet.grade(tasks, suites=suites, programs=programs, out=out, options=watched)
+    _show(result, as_json, screens.show_grade)
+
+
+@app.command()
+@with_options
+def audit(
+    tasks: flags.Tasks,
+    *,
+    suites: flags.Suites = None,
+    programs: Annotated[Path | None, flags.PROGRAMS] = None,
+    out: flags.Out,
+    max_false_rejection: flags.MaxFalseRejection = None,
+    min_catch: flags.MinCatch = None,
+    as_json: flags.Json = False,
+    options: keyvet.Options,
+) -> None:
+    """Diagnose and repair suites, and measure them on programs that had no part in the repair."""
+    thresholds = {"max_false_rejection": max_false_rejection, "min_catch": min_catch}
+    with screens.progress("Auditing", options, as_json) as watched:
+        result = keyvet.audit(tasks, suites=suites, programs=programs, out=out, options=watched, **thresholds)
+    _show(result, as_json, screens.show_audit)
+    if not all(threshold["met"] for threshold in result.summary["thresholds"]):
+        raise typer.Exit(Exit.THRESHOLD_MISSED)
+
+
+@app.command()
+def doctor(as_json: flags.Json = False) -> None:
+    """Show which layers of isolation work on this machine."""
+    report = keyvet.doctor()
+    if as_json:
+        _print_json(report)
+    else:
+        screens.show_doctor(report)
+    if report["isolation"] is None:
+        raise typer.Exit(Exit.KEYVET_FAILED)
+
+
+def _show(result: keyvet.Result, as_json: bool, screen: Callable[[keyvet.Result], None]) -> None:
+    for problem in result.summary["skipped_rows"]:
+        print(f"keyvet: skipped {plain_text(problem)}", file=sys.stderr)
+    if as_json:
+        _print_json(result.summary)
+    else:
+        screen(result)
+
+
+def _print_json(summary: dict[str, Any]) -> None:
+    print(json.dumps(summary, indent=2))
+
+
+def _fail(status: int, message: str) -> NoReturn:
+    print(f"keyvet: {message}", file=sys.stderr)
+    sys.exit(status)
+
+
+def _interrupt(number: int, _frame: object) -> NoReturn:
+    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(each, signal.SIG_IGN)  # a second Ctrl-C must not cut the cleaning up short
+    _fail(128 + number, "stopped; run the same command again to resume")
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup's choice stands
+            signal.signal(number, _interrupt)
+    try:
+        app(prog_name="keyvet")
+    except keyvet.InputError as error:
+        _fail(Exit.BAD_INPUT, plain_text(error))
+    except (keyvet.KeyvetError, OSError) as error:
+        _fail(Exit.KEYVET_FAILED, str(error))
+    except Exception:
+        _fail(Exit.KEYVET_FAILED, f"a fault in keyvet itself:\n{traceback.format_exc()}")

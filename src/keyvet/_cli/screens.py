@@ -1,0 +1,187 @@
+"""What a person sees: progress, then one screen that ends with what to do next."""
+
+import dataclasses
+import io
+import json
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+from rich.table import Table
+
+from keyvet import Options, Result
+from keyvet._commands.audit import CHANGES, PANELS, QUESTIONS, SUITES
+from keyvet._commands.demo import INPUTS
+from keyvet._commands.grade import VERDICTS
+from keyvet._judge.rates import NOT_MEASURED, percent
+from keyvet._read.records import Row
+from keyvet._write.folder import SUMMARY
+from keyvet._write.text import plain_text
+
+# Where there is no terminal to redraw, progress is a line this often.
+LOG_SECONDS = 10
+TREATMENTS = {"as_written": "as written", "gated": "gated", "one_reference": "one reference", "panel": "panel"}
+
+
+def _console() -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@contextmanager
+def progress(verb: str, options: Options, quiet: bool) -> Iterator[Options]:
+    """Gives the options with progress switched on. It goes to standard error."""
+    if quiet:
+        yield options
+    elif sys.stderr.isatty():
+        columns = (TextColumn(verb), BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TimeRemainingColumn())
+        with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task(verb, total=None)
+            yield dataclasses.replace(
+                options, progress=lambda done, total: bar.update(task, completed=done, total=total)
+            )
+    else:
+        last = time.monotonic()
+
+        def log(done: int, total: int) -> None:
+            nonlocal last
+            if done and time.monotonic() - last >= LOG_SECONDS:
+                last = time.monotonic()
+                print(f"{verb}: {percent(done / total)}", file=sys.stderr)
+
+        yield dataclasses.replace(options, progress=log)
+
+
+def show_grade(result: Result) -> None:
+    console, summary = _console(), result.summary
+    console.print(
+        f"Graded {_count(summary['programs'], 'program')} on {_count(summary['suites'], 'suite')}", style="bold"
+    )
+    _pairs(console, Verdicts=_counts(summary["verdicts"]), Reasons=_counts(summary["reasons"]), Run=_how(result))
+    for k, rate in (summary["pass_at_k"] or {}).items():
+        over = f" over {_count(rate['n'], 'task')}" if rate["n"] else ""
+        console.print(f"pass@{k}: {_rate(rate)}{over}", style="bold")
+    steps = [f"Each verdict, with its first failing case: {result.out / VERDICTS}"]
+    if count := summary["tasks_without_programs"]:
+        steps.append(f"{_count(count, 'task')} had no program and went ungraded.")
+    if count := summary["programs_without_suites"]:
+        steps.append(f"{_count(count, 'program')} had no suite and went ungraded.")
+    if summary["reasons"].get("unsupported"):
+        steps.append("Some suites are unsupported as run; the `detail` field says what each needs.")
+    _next(console, summary, steps)
+
+
+def show_audit(result: Result) -> None:
+    console, summary = _console(), result.summary
+    console.print(f"Audited {_count(summary['suites'], 'suite')} of {_count(summary['tasks'], 'task')}", style="bold")
+    _pairs(console, Suites=_counts(summary["statuses"]), Cases=_counts(summary["diagnoses"]), Run=_how(result))
+    split = summary["split"]
+    held_out = f"{split['held_out_correct']:,} correct and {split['held_out_wrong']:,} wrong"
+    console.print(f"\nOn held-out programs ({held_out}), with 95% intervals", style="bold")
+    table = Table("", "yield", "false rejection", "catch", box=None, pad_edge=False, header_style="dim")
+    for key, name in TREATMENTS.items():
+        rates = summary["measured"]["overall"][key]
+        table.add_row(name, *map(_rate, rates.values()), style="bold" if key == "panel" else None)
+    console.print(table, soft_wrap=False)
+    for threshold in summary["thresholds"]:
+        console.print(_threshold(threshold), style="green" if threshold["met"] else "bold red")
+    _next(console, summary, list(_audit_steps(result)))
+
+
+def show_demo(result: Result) -> None:
+    console = _console()
+    with (result.out / SUITES).open(encoding="utf-8") as lines:
+        first = json.loads(next(lines))
+    console.print("One of the example's suites, repaired", style="bold")
+    for line in first["diff"].splitlines()[3:]:
+        console.print(f"  {line}", style={"-": "red", "+": "green"}.get(line[:1]))
+    console.print()
+    show_audit(result)
+    console.print(
+        plain_text(f"  For your own data, copy the layout of {result.out / INPUTS}; see `keyvet audit --help`.")
+    )
+
+
+def show_doctor(report: dict[str, Any]) -> None:
+    console = _console()
+    user = "root" if report["root"] else "an ordinary user"
+    console.print(f"keyvet {report['keyvet']}, Python {report['python']}, {report['system']}, as {user}", style="bold")
+    for name, layer in report["layers"].items():
+        line = f"  {name:<11} {'works' if layer['works'] else 'no':<6} {plain_text(layer['detail'])}"
+        console.print(line, style=None if layer["works"] else "yellow")
+    if report["isolation"]:
+        console.print(f"Runs will be isolated with: {report['isolation']}", style="green")
+    else:
+        console.print(
+            "keyvet will refuse to run here. `--isolation none` runs code unconfined, if you trust it.", style="red"
+        )
+
+
+def _audit_steps(result: Result) -> Iterator[str]:
+    summary, out = result.summary, result.out
+    statuses, split = summary["statuses"], summary["split"]
+    if usable := statuses["vetted"] + statuses["provisional"]:
+        yield f"Use the {_count(usable, 'vetted or provisional suite')} in {out / SUITES}."
+    if summary["changed_suites"]:
+        yield f"Read the changes to {_count(summary['changed_suites'], 'suite')} in {out / CHANGES}."
+    if count := summary["actions"]["set_aside"]:
+        yield f"Settle {_count(count, 'case')} that the panel could not, in {out / QUESTIONS}."
+    if count := statuses["weak"] + statuses["unusable"]:
+        yield f"Write new cases for {_count(count, 'weak or unusable suite')}."
+    if count := statuses["unproven"] + statuses["provisional"]:
+        yield f"See `why` on {_count(count, 'unproven or provisional suite')}; more correct programs may help."
+    if count := summary["tasks_with_notes"]:
+        yield f"Check the notes on {_count(count, 'task')} in {out / PANELS}."
+    if not (split["held_out_correct"] and split["held_out_wrong"]):
+        yield "To measure more, label more programs: about half of those beyond the panel of 3 are held out."
+    yield f"Figures by author and by panel size are in {out / SUMMARY}."
+
+
+def _next(console: Console, summary: Row, steps: list[str]) -> None:
+    if summary["skipped_rows"]:
+        steps.append(f"{_count(len(summary['skipped_rows']), 'bad row')} skipped, and listed in {SUMMARY}.")
+    console.print("\nNext", style="bold")
+    for step in steps:
+        console.print(f"  {plain_text(step)}")
+
+
+def _pairs(console: Console, **lines: str) -> None:
+    table = Table.grid(padding=(0, 2))
+    for name, text in lines.items():
+        table.add_row(name, text)
+    console.print(table, soft_wrap=False)
+
+
+def _how(result: Result) -> str:
+    summary = result.summary
+    shared = f"; {summary['shared_process']:,} with a shared process" if summary["shared_process"] else ""
+    work = f"{result.processes:,} sandboxed processes" if result.processes else "nothing to run: all was stored"
+    return f"isolation {summary['isolation']}; {work}{shared}"
+
+
+def _threshold(threshold: Row) -> str:
+    flag, worse = f"--{threshold['name'].replace('_', '-')} {threshold['limit']:g}", threshold["worse_end"]
+    found = NOT_MEASURED if worse is None else f"the interval reaches {percent(worse)}"
+    return f"{flag}: {'met' if threshold['met'] else 'MISSED'}; {found}"
+
+
+def _rate(rate: Row) -> str:
+    if rate["rate"] is None:
+        return NOT_MEASURED
+    return f"{percent(rate['rate'])} ({percent(rate['low']).rstrip('%')}-{percent(rate['high']).rstrip('%')})"
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return (
+        ", ".join(f"{count:,} {name}" for name, count in sorted(counts.items(), key=lambda item: -item[1]) if count)
+        or "none"
+    )
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

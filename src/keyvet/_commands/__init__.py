@@ -1,0 +1,1 @@
+"""Commands: each takes the stages in order, from reading to writing."""

@@ -1,0 +1,124 @@
+"""`keyvet audit`: diagnose and repair suites, and measure the result on programs that had no part in it."""
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from keyvet._commands.audit_batch import AuditBatch, Audited, audit_batch
+from keyvet._commands.frame import Frame, Options, Out, Result, open_frame
+from keyvet._commands.vetting import Status
+from keyvet._errors import InputError
+from keyvet._judge.diagnosis import Diagnosis
+from keyvet._judge.evidence import Action
+from keyvet._judge.measure import Measurement, Treatment, rates_of_suite
+from keyvet._judge.verdicts import Verdict
+from keyvet._read.records import Label, Row, Task
+from keyvet._read.rows import Rows
+from keyvet._write.folder import json_line
+from keyvet._write.text import questions_in
+
+SUITES, PANELS, CHANGES, QUESTIONS = "suites.jsonl", "panels.jsonl", "changes.diff", "questions.txt"
+# Small enough that one task with many suites keeps every core busy.
+SUITES_IN_A_BATCH = 40
+
+
+def audit(
+    tasks: Rows,
+    *,
+    suites: Rows | None = None,
+    programs: Rows | None = None,
+    out: Out,
+    max_false_rejection: float | None = None,
+    min_catch: float | None = None,
+    options: Options | None = None,
+) -> Result:
+    """Diagnose, repair and measure the suites, and write them with the evidence in `out`.
+
+    Each input is the path of a JSON Lines file, or an iterable of dicts. Without `suites`, each task's own test
+    is audited. The thresholds are shares from 0 to 1; `summary["thresholds"]` says whether each was met.
+    """
+    options = options or Options()
+    for name, share in (("max_false_rejection", max_false_rejection), ("min_catch", min_catch)):
+        if share is not None and not 0 <= share <= 1:
+            raise InputError(f"{name} must be a share from 0 to 1, such as 0.05 for 5%, not {share}")
+    with open_frame((tasks, suites, programs), out, [SUITES, PANELS, CHANGES, QUESTIONS], options) as frame:
+        ledger = _Ledger(frame, [b for task in frame.dataset.tasks for b in _batches(task, options.shared_process)])
+        frame.each(audit_batch, ledger.batches, ledger.take)
+        figures = ledger.figures()
+        repaired = figures["measured"]["overall"][Treatment.PANEL]
+        figures["thresholds"] = [
+            *_threshold("max_false_rejection", max_false_rejection, repaired["false_rejection"]["high"]),
+            *_threshold("min_catch", min_catch, repaired["catch"]["low"]),
+        ]
+        return frame.finish("audit", ledger.files(), figures)
+
+
+def _batches(task: Task, shared_process: bool) -> list[AuditBatch]:
+    task = replace(task, programs=[program for program in task.programs if program.label])
+    starts = range(0, len(task.suites), SUITES_IN_A_BATCH)
+    return [AuditBatch(replace(task, suites=task.suites[at : at + SUITES_IN_A_BATCH]), shared_process) for at in starts]
+
+
+def _threshold(name: str, limit: float | None, worse_end: float | None) -> list[Row]:
+    """What was not measured has not been shown to meet anything."""
+    if limit is None:
+        return []
+    is_met = worse_end is not None and (worse_end <= limit if name.startswith("max") else worse_end >= limit)
+    return [{"name": name, "limit": limit, "worse_end": worse_end, "met": is_met}]
+
+
+class _Ledger:
+    """Gathers the batches' results, in whatever order they come, into files and figures that do not depend on it."""
+
+    def __init__(self, frame: Frame, batches: list[AuditBatch]) -> None:
+        self.batches = batches
+        self._frame = frame
+        self._spools = {name: frame.folder.spool() for name in (SUITES, CHANGES, QUESTIONS)}
+        self._measurement = Measurement()
+        self._counts: Counter[tuple[str, str]] = Counter()
+        self._tasks: dict[str, Row] = {}
+
+    def take(self, position: int, audited: Audited) -> None:
+        task = self.batches[position].task
+        self._take_task(str(task.task_id), audited)
+        for suite, row, trial in zip(task.suites, audited.suites, audited.trials, strict=True):
+            self._measurement.add(str(task.task_id), trial, audited.held_out)
+            row["measured"] = {
+                "as_written": rates_of_suite(trial.as_written, audited.held_out),
+                "repaired": rates_of_suite(trial.under(Treatment.PANEL), audited.held_out),
+            }
+            self._spools[SUITES].add(suite.position, json_line(self._frame.dataset.suite_rows[suite.position] | row))
+            self._spools[CHANGES].add(suite.position, row["diff"].encode(errors="backslashreplace"))
+            self._spools[QUESTIONS].add(suite.position, questions_in(row).encode())
+            self._counts.update([("statuses", row["status"]), ("gate", row["gate"])])
+            self._counts.update(
+                {("suites", "changed"): bool(row["edits"]), ("suites", "shared"): row["shared_process"]}
+            )
+            for case in row["cases"]:
+                self._counts.update([("diagnoses", case["diagnosis"]), ("actions", case["action"])])
+
+    def files(self) -> dict[str, object]:
+        rows = [self._tasks.get(str(task.task_id)) for task in self._frame.dataset.tasks]
+        return {**self._spools, PANELS: [json_line(row) for row in rows if row]}
+
+    def figures(self) -> Row:
+        counts, tasks = self._counts, self._tasks.values()
+        kinds = {"statuses": Status, "gate": Verdict, "diagnoses": Diagnosis, "actions": Action}
+        return {
+            **{name: {member.value: counts[name, member.value] for member in kind} for name, kind in kinds.items()},
+            "changed_suites": counts["suites", "changed"],
+            "shared_process": counts["suites", "shared"],
+            "split": {
+                **{part: sum(len(task[part]) for task in tasks) for part in ("panel", "build", "copies")},
+                **{f"held_out_{label}": counts["held_out", label.value] for label in Label},
+                "unlabelled": sum(not p.label for task in self._frame.dataset.tasks for p in task.programs),
+            },
+            "tasks_with_notes": sum(bool(task["notes"]) for task in tasks),
+            "measured": self._measurement.figures(),
+        }
+
+    def _take_task(self, key: str, audited: Audited) -> None:
+        if key not in self._tasks:
+            self._counts.update(("held_out", program.label.value) for program in audited.held_out)
+        row = self._tasks.setdefault(key, audited.task)
+        row["notes"] = sorted({*row["notes"], *audited.task["notes"]})

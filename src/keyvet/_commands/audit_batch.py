@@ -1,0 +1,127 @@
+"""Audit some suites of one task: choose the panel, repair with it, freeze, and only then run the held-out programs."""
+
+from msgspec import Struct
+
+from keyvet._cases.plan import Plan
+from keyvet._commands.jury import Jury
+from keyvet._commands.vetting import Vetted, case_rows, vet
+from keyvet._judge.measure import HeldOut, Trial, Verdicts
+from keyvet._judge.panel import Split, split_programs
+from keyvet._judge.verdicts import Verdict, ruling_on, ruling_without_running
+from keyvet._judge.wording import show_outcome
+from keyvet._read.records import Program, Row, Suite, Task
+from keyvet._run.bench import Bench
+from keyvet._run.observations import Kind
+from keyvet._run.sandbox import Sandbox
+from keyvet._run.store import Store
+from keyvet._write.text import unified_diff
+
+
+class AuditBatch(Struct):
+    task: Task
+    shared_process: bool
+
+
+class Audited(Struct):
+    """`suites` and `trials` are in the order of the batch's suites."""
+
+    task: Row
+    suites: list[Row]
+    trials: list[Trial]
+    held_out: list[HeldOut]
+
+
+def audit_batch(batch: AuditBatch, sandbox: Sandbox, store: Store) -> Audited:
+    task = batch.task
+    with Bench(sandbox, store, task) as bench:
+        split = split_programs(task, lambda program: bench.load(program.source).kind is Kind.RETURNED)
+        if split.panel:
+            bench.scale_from(split.panel[0].source)
+        plans: dict[str, Plan] = {}
+        smaller = [Jury(bench, split.panel[:size], plans) for size in range(1, len(split.panel))]
+        jury = Jury(bench, split.panel, plans)
+        originals = [jury.plan(suite.test) for suite in task.suites]
+        jury.warm_up(list(plans.values()))
+        repairs = {plan: [vet(plan, each) for each in (*smaller, jury)] for plan in dict.fromkeys(originals)}
+
+        usable = [vetted.written for each in repairs.values() for vetted in each if vetted.status.is_usable]
+        verdicts, shared = _try_held_out(bench, split.held_out, [*originals, *usable], batch.shared_process)
+        held_out = [HeldOut(program.label, program.author) for program in split.held_out if program.label]
+        rows, trials = [], []
+        for suite, plan in zip(task.suites, originals, strict=True):
+            gate, gate_shared = _gate(bench, split.panel, plan)
+            repaired = [verdicts[v.written] if v.status.is_usable else None for v in repairs[plan] if split.panel]
+            trials.append(Trial(suite.author, verdicts[plan], gate is Verdict.PASS, repaired))
+            written = repairs[plan][-1].written
+            rows.append(
+                _suite_row(task, suite, plan, repairs[plan][-1], jury)
+                | {"gate": gate, "shared_process": gate_shared or not shared.isdisjoint({plan, written})}
+            )
+        return Audited(_task_row(bench, split, jury), rows, trials, held_out)
+
+
+def _gate(bench: Bench, panel: list[Program], plan: Plan) -> tuple[Verdict, bool]:
+    if not panel or ruling_without_running(plan):
+        return Verdict.NONE, False
+    run = bench.grade(panel[0].source, plan, may_share=True)
+    return ruling_on(plan, run).verdict, run.shared_process
+
+
+def _try_held_out(
+    bench: Bench, programs: list[Program], plans: list[Plan], may_share: bool
+) -> tuple[dict[Plan, Verdicts], set[Plan]]:
+    """The verdicts of each suite that can give any, and the suites that shared a process for them."""
+    verdicts: dict[Plan, Verdicts] = {plan: None if ruling_without_running(plan) else [] for plan in plans}
+    shared = set()
+    for program in programs:
+        for plan, given in verdicts.items():
+            if given is not None:
+                run = bench.grade(program.source, plan, may_share)
+                given.append(ruling_on(plan, run).verdict)
+                shared.update([plan] if run.shared_process else [])
+        bench.forget(program.source)
+    return verdicts, shared
+
+
+def _suite_row(task: Task, suite: Suite, plan: Plan, vetted: Vetted, jury: Jury) -> Row:
+    source, written = plan.source, vetted.written.source.text
+    edits = [
+        {
+            "line": source.line_of(e.start),
+            "start": e.start,
+            "end": e.end,
+            "old": source.text[e.start : e.end],
+            "new": e.new,
+            "reason": e.reason,
+        }
+        for e in vetted.edits
+    ]
+    return {
+        "task_id": task.task_id,
+        "suite_id": suite.suite_id,
+        "status": vetted.status,
+        "why": vetted.why,
+        "test": written,
+        "cases": case_rows(plan, vetted, jury),
+        "edits": edits,
+        "diff": unified_diff(suite.suite_id, suite.test, written),
+        "panel": [member.program_id for member in jury.members],
+    }
+
+
+def _task_row(bench: Bench, split: Split, jury: Jury) -> Row:
+    notes = [
+        *(
+            f"{p.program_id} is trusted, but {show_outcome(bench.load(p.source))} while loading"
+            for p in split.unloadable
+        ),
+        *(f"{p.program_id} is left out: a copy of it has the other label" for p in split.contradicted),
+        *(f"the panel contradicts the example {example}" for example in jury.spec.contradicted.values()),
+        *([f"the contract could not always be used: {bench.contract_fault}"] if bench.contract_fault else []),
+    ]
+    parts = {"panel": split.panel, "build": split.build, "held_out": split.held_out, "copies": split.copies}
+    return {
+        "task_id": bench.task.task_id,
+        **{name: [program.program_id for program in programs] for name, programs in parts.items()},
+        "notes": notes,
+    }

@@ -1,0 +1,105 @@
+"""What every command does before and after its own work."""
+
+import dataclasses
+import os
+import platform
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from keyvet._commands.lanes import Batch, Done, Site, Work, run_batches
+from keyvet._errors import InputError
+from keyvet._read.dataset import Dataset, read_dataset
+from keyvet._read.records import Row
+from keyvet._read.rows import Rows, path_of
+from keyvet._run.isolation import Isolation
+from keyvet._run.limits import Limits
+from keyvet._run.sandbox import choose_layers
+from keyvet._run.store import Store
+from keyvet._version import __version__
+from keyvet._write.folder import OBSERVATIONS, Folder
+
+FORMAT_VERSION = 1
+
+Out = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How a command runs. `progress` is called with the work done so far and the total."""
+
+    limits: Limits = dataclasses.field(default_factory=Limits)
+    isolation: str = "auto"
+    jobs: int | None = None
+    shared_process: bool = False
+    skip_bad_rows: bool = False
+    progress: Callable[[int, int], object] | None = None
+
+    def __post_init__(self) -> None:
+        if self.isolation not in list(Isolation):
+            raise InputError(f"isolation must be one of {', '.join(Isolation)}, not {self.isolation!r}")
+        if self.jobs is not None and (not isinstance(self.jobs, int) or self.jobs < 1):
+            raise InputError(f"jobs must be a whole number, at least 1, not {self.jobs!r}")
+
+
+@dataclass(frozen=True)
+class Result:
+    """`summary` is what summary.json holds. `processes` is how many sandboxed ones ran: 0 if all was stored."""
+
+    out: Path
+    summary: dict[str, Any]
+    processes: int
+
+
+class Frame:
+    def __init__(self, dataset: Dataset, folder: Folder, site: Site, options: Options) -> None:
+        self.dataset = dataset
+        self.folder = folder
+        self._site = site
+        self._options = options
+        self._processes = 0
+
+    def each(self, work: Work[Batch, Done], batches: Sequence[Batch], take: Callable[[int, Done], None]) -> None:
+        report = self._options.progress or (lambda done, total: None)
+        report(0, len(batches))
+        with closing(run_batches(work, batches, self._site, self._options.jobs or _cores())) as results:
+            for count, (position, done, started) in enumerate(results, 1):
+                take(position, done)
+                self._processes += started
+                report(count, len(batches))
+
+    def finish(self, command: str, files: dict[str, Any], figures: Row) -> Result:
+        tasks = self.dataset.tasks
+        summary = {
+            "format_version": FORMAT_VERSION,
+            "command": command,
+            "keyvet": __version__,
+            "python": platform.python_version(),
+            "isolation": self._site.layers.isolation.value,
+            "limits": dataclasses.asdict(self._site.limits),
+            "tasks": len(tasks),
+            "suites": sum(len(task.suites) for task in tasks),
+            "programs": sum(len(task.programs) for task in tasks),
+            "skipped_rows": self.dataset.skipped,
+            **figures,
+        }
+        self.folder.publish(files, summary)
+        return Result(self.folder.path, summary, self._processes)
+
+
+@contextmanager
+def open_frame(
+    inputs: tuple[Rows, Rows | None, Rows | None], out: Out, outputs: Sequence[str], options: Options
+) -> Iterator[Frame]:
+    dataset = read_dataset(*inputs, options.skip_bad_rows)
+    layers = choose_layers(Isolation(options.isolation), options.limits)
+    with Folder(Path(out), outputs, filter(None, map(path_of, inputs))) as folder:
+        store = folder.path.resolve() / OBSERVATIONS
+        with Store(store):  # made once here, so that lanes do not race to make it
+            yield Frame(dataset, folder, Site(layers, options.limits, str(store)), options)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,111 @@
+"""`keyvet grade`: the verdict of every program on every suite, as written."""
+
+import math
+from collections import Counter, defaultdict
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from keyvet._cases.plan import Plan, plan_suite
+from keyvet._commands.frame import Options, Out, Result, open_frame
+from keyvet._judge.rates import Share, over_tasks, pass_at
+from keyvet._judge.verdicts import Reason, Verdict, failing_case, ruling_on, ruling_without_running
+from keyvet._read.records import Label, Program, Row, Task
+from keyvet._read.rows import Rows
+from keyvet._run.bench import Bench
+from keyvet._run.sandbox import Sandbox
+from keyvet._run.store import Store
+from keyvet._write.folder import json_line
+
+VERDICTS = "verdicts.jsonl"
+# Small enough that one task with many programs keeps every core busy.
+PROGRAMS_IN_A_BATCH = 64
+PASS_AT = (1, 5, 10, 100)
+
+
+class GradeBatch(Struct):
+    task: Task
+    reference: str | None
+    shared_process: bool
+
+
+class Graded(Struct):
+    lines: str
+    verdicts: dict[Verdict, int]
+    reasons: dict[Reason, int]
+    shared: int
+
+
+def grade(
+    tasks: Rows, *, programs: Rows, suites: Rows | None = None, out: Out, options: Options | None = None
+) -> Result:
+    """Run every program on every suite of its task, and write `verdicts.jsonl` and `summary.json` in `out`.
+
+    Each input is the path of a JSON Lines file, or an iterable of dicts. Without `suites`, each task's own
+    test is used, and the summary has pass@k.
+    """
+    options = options or Options()
+    with open_frame((tasks, suites, programs), out, [VERDICTS], options) as frame:
+        batches = [batch for task in frame.dataset.tasks for batch in _batches(task, options.shared_process)]
+        spool, reasons, shared = frame.folder.spool(), Counter[Reason](), Counter[int]()
+        by_task: defaultdict[str, Counter[Verdict]] = defaultdict(Counter)
+
+        def take(position: int, graded: Graded) -> None:
+            spool.add(position, graded.lines.encode())
+            by_task[str(batches[position].task.task_id)].update(graded.verdicts)
+            reasons.update(graded.reasons)
+            shared[position] = graded.shared
+
+        frame.each(grade_batch, batches, take)
+        counts = [by_task[task] for task in sorted(by_task)]
+        figures = {
+            "verdicts": {verdict.value: sum(task[verdict] for task in counts) for verdict in Verdict},
+            "reasons": {reason.value: reasons[reason] for reason in Reason if reasons[reason]},
+            "shared_process": shared.total(),
+            "tasks_without_programs": sum(not task.programs for task in frame.dataset.tasks),
+            "programs_without_suites": sum(len(task.programs) for task in frame.dataset.tasks if not task.suites),
+            "pass_at_k": _pass_at_k(counts) if suites is None else None,
+        }
+        return frame.finish("grade", {VERDICTS: spool}, figures)
+
+
+def grade_batch(batch: GradeBatch, sandbox: Sandbox, store: Store) -> Graded:
+    task, rows = batch.task, list[Row]()
+    plans = {text: plan_suite(text, task) for text in dict.fromkeys(suite.test for suite in task.suites)}
+    with Bench(sandbox, store, task, batch.reference) as bench:
+        for program in task.programs:
+            for suite in task.suites:
+                ids = {"task_id": task.task_id, "suite_id": suite.suite_id, "program_id": program.program_id}
+                rows.append(ids | _verdict(bench, program, plans[suite.test], batch.shared_process))
+            bench.forget(program.source)
+    return Graded(
+        lines=b"".join(map(json_line, rows)).decode(),
+        verdicts=Counter(row["verdict"] for row in rows),
+        reasons=Counter(row["reason"] for row in rows if row["reason"]),
+        shared=sum(row["shared_process"] for row in rows),
+    )
+
+
+def _verdict(bench: Bench, program: Program, plan: Plan, may_share: bool) -> Row:
+    if ruling := ruling_without_running(plan):
+        return {**ruling._asdict(), "case": None, "shared_process": False}
+    run = bench.grade(program.source, plan, may_share)
+    return {**ruling_on(plan, run)._asdict(), "case": failing_case(plan, run), "shared_process": run.shared_process}
+
+
+def _batches(task: Task, shared_process: bool) -> list[GradeBatch]:
+    reference = task.canonical or next((p for p in task.programs if p.label is Label.CORRECT), None)
+    starts = range(0, len(task.programs) if task.suites else 0, PROGRAMS_IN_A_BATCH)
+    parts = (replace(task, programs=task.programs[at : at + PROGRAMS_IN_A_BATCH]) for at in starts)
+    return [GradeBatch(part, reference.source if reference else None, shared_process) for part in parts]
+
+
+def _pass_at_k(counts: list[Counter[Verdict]]) -> Row:
+    """For each k that every graded task has samples enough for. A sample with no verdict is not counted."""
+    tasks = [(task[Verdict.PASS], n) for task in counts if (n := task[Verdict.PASS] + task[Verdict.FAIL])]
+    fewest = min((samples for _, samples in tasks), default=math.inf)
+    return {
+        str(k): over_tasks(Share(pass_at(k, passed, samples), 1, 1) for passed, samples in tasks)
+        for k in PASS_AT
+        if k == 1 or (tasks and k <= fewest)
+    }

@@ -1,0 +1,211 @@
+"""Vet one suite with one panel: run, diagnose and remove until nothing changes; then rewrite, and run it again."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from keyvet._cases.plan import Plan
+from keyvet._cases.source import Edit, apply, settled
+from keyvet._cases.steps import Step
+from keyvet._commands.jury import Jury
+from keyvet._judge import removal
+from keyvet._judge.diagnosis import SET_ASIDE, Diagnosis, Finding, diagnose, diagnose_unreached
+from keyvet._judge.evidence import Action, case_row, lost_case
+from keyvet._judge.removal import Removed
+from keyvet._judge.rewriting import helper_for, rewrites
+from keyvet._judge.sightings import has_failed, sightings_in
+from keyvet._read.records import Row
+from keyvet._run.observations import Ending, Run
+
+# Where cases may share state they are removed one at a time, but each removal costs a run of the whole panel.
+MOST_CAREFUL_ROUNDS = 16
+_RANK = {diagnosis: rank for rank, diagnosis in enumerate(Diagnosis)}
+
+
+class Status(StrEnum):
+    """In order: a suite gets the first that fits."""
+
+    UNPROVEN = "unproven"
+    UNUSABLE = "unusable"
+    WEAK = "weak"
+    PROVISIONAL = "provisional"
+    VETTED = "vetted"
+
+    @property
+    def is_usable(self) -> bool:
+        return self not in (Status.UNPROVEN, Status.UNUSABLE)
+
+
+@dataclass
+class Vetted:
+    status: Status
+    why: str
+    written: Plan
+    edits: list[Edit] = field(default_factory=list)
+    decided: dict[Step, list[tuple[Finding, Action]]] = field(default_factory=dict)
+
+
+def vet(plan: Plan, jury: Jury) -> Vetted:
+    if not jury.members:
+        return Vetted(Status.UNPROVEN, "no trusted program could be run", plan)
+    if plan.unsupported:
+        return Vetted(Status.UNPROVEN, f"it cannot be run: {plan.unsupported}", plan)
+    repair = _Repair(plan, jury)
+    while True:
+        edits = repair.edits()
+        written = jury.plan(apply(plan.source.text, edits)) if edits else plan
+        if not repair.kept_cases():
+            return Vetted(Status.UNUSABLE, "no case is left", written, edits, repair.decided())
+        if not (objection := jury.objection(written)):
+            return Vetted(*_status(written, jury), written, edits, repair.decided())
+        repair.withdraw(written, *objection)
+
+
+def case_rows(plan: Plan, vetted: Vetted, jury: Jury) -> list[Row]:
+    if vetted.status is Status.UNPROVEN:
+        return []
+    lost = [loss for loss in plan.losses if removal.held_a_case(plan, loss)]
+    rows = [case_row(plan, vetted.decided[case], jury.members) for case in plan.cases]
+    return sorted([*rows, *(lost_case(plan, loss) for loss in lost)], key=lambda row: row["line"])
+
+
+def _status(written: Plan, jury: Jury) -> tuple[Status, str]:
+    if constant := jury.constant_that_passes(written):
+        return Status.WEAK, f"a program that always returns {constant} passes"
+    if len(jury.members) < 2:
+        return Status.PROVISIONAL, "only one distinct trusted program confirms it"
+    if jury.spec.contradicted:
+        return (
+            Status.PROVISIONAL,
+            f"the panel contradicts the task's example {next(iter(jury.spec.contradicted.values()))}",
+        )
+    return Status.VETTED, f"{len(jury.members)} distinct trusted programs confirm every case"
+
+
+class _Repair:
+    def __init__(self, plan: Plan, jury: Jury) -> None:
+        self._plan = plan
+        self._jury = jury
+        self._removed: Removed = {}
+        self._taken_out: dict[Step, list[Finding]] = {}
+        self._turns: dict[Step, list[Finding]] = {}
+        self._mended: dict[Finding, list[Edit]] = {}
+        self._rounds = 0
+
+    def kept_cases(self) -> list[Step]:
+        return [case for case in self._plan.cases if not removal.is_gone(case, self._removed)]
+
+    def edits(self) -> list[Edit]:
+        while self.kept_cases() and self._round():
+            self._rounds += 1
+        plan, kept = self._plan, set(self.kept_cases())
+        if not kept:
+            return [Edit(0, len(plan.source.text), "", Status.UNUSABLE)] if plan.source.text else []
+        values = [edit for turn, edits in self._mended.items() if turn.case in kept for edit in edits]
+        removals = [*removal.salvage_edits(plan), *removal.removal_edits(plan, self._removed)]
+        return settled([*removals, *values, *helper_for(plan, values)])
+
+    def decided(self) -> dict[Step, list[tuple[Finding, Action]]]:
+        decided, kept = {}, set(self.kept_cases())
+        for case in self._plan.cases:
+            turns = self._turns.get(case, [])
+            done = [
+                (f, Action.SET_ASIDE if f.diagnosis in SET_ASIDE else Action.DROPPED)
+                for f in self._taken_out.get(case, [])
+            ]
+            if case in kept:
+                done += [(turn, Action.REWRITTEN) for turn in turns if turn in self._mended]
+            fallback = (turns[0], Action.KEPT) if case in kept else (_swept_along(case), Action.DROPPED)
+            decided[case] = sorted(done, key=lambda pair: _RANK[pair[0].diagnosis]) or [fallback]
+        return decided
+
+    def withdraw(self, written: Plan, step: int | None, why: str) -> None:
+        """The panel failed the written suite after all. Drop the case at fault, or else every doubtful one."""
+        kept = self.kept_cases()
+        at_fault = [old for old, new in zip(kept, written.cases, strict=False) if new.number == step]
+        touched = [
+            case for case in kept if case in self._taken_out or any(t in self._mended for t in self._turns[case])
+        ]
+        for case in (at_fault if len(kept) == len(written.cases) else []) or touched or kept:
+            turn = min(self._turns[case], key=lambda turn: _RANK[turn.diagnosis])
+            diagnosis = Diagnosis.FLAKY if turn.diagnosis is Diagnosis.SOUND else turn.diagnosis
+            self._take_out(
+                Finding(case, diagnosis, f"when the written suite was run again, {why}", turn.views), case.number
+            )
+        self._removed = removal.with_leftovers(self._plan, self._removed)
+
+    def _round(self) -> bool:
+        """Diagnose what is left and remove what must go. Gives whether what is then left needs diagnosing again."""
+        plan, removed = self._plan, frozenset(self._removed)
+        runs = self._jury.runs(plan, removed)
+        every_run = [run for member in runs for run in member]
+        is_partial = any(run.timed_out or run.ending is not Ending.PASSED for run in every_run)
+        self._diagnose(runs, is_partial)
+        doomed = list(self._doomed())
+        if any(run.timed_out for run in every_run):  # these were not rerun, so the others wait for a round that is
+            doomed = [d for d in doomed if any(s.ending in (Ending.STOPPED, Ending.HUNG) for s in d[0].seen)] or doomed
+        shares_state = self._may_share_state()
+        if doomed and shares_state and self._rounds < MOST_CAREFUL_ROUNDS:
+            first = min(doomed, key=lambda d: min((s.order for s in d[0].seen), default=len(every_run[0].steps)))
+            doomed = [d for d in doomed if d[1] == first[1]]
+        for finding, number in doomed:
+            self._take_out(finding, number)
+        if not doomed:
+            self._removed |= self._loose_faults(every_run)
+        if len(self._removed) == len(removed):
+            return False
+        self._removed = removal.with_leftovers(plan, self._removed)
+        return shares_state or is_partial or plan.table is None
+
+    def _diagnose(self, runs: list[list[Run]], is_partial: bool) -> None:
+        cases, spec = self.kept_cases(), self._jury.spec
+        seen = [[sightings_in(self._plan, run, cases) for run in member] for member in runs]
+        self._mended = {}
+        for case in cases:
+            numbers = sorted({turn for member in seen for run in member for turn in run[case]})
+            turns = [diagnose(case, [[run[case].get(n) for run in member] for member in seen], spec) for n in numbers]
+            waiting = Finding(case, Diagnosis.SOUND, "the panel passes it", [])
+            self._turns[case] = turns or [waiting if is_partial else diagnose_unreached(case)]
+            self._mended |= rewrites(self._plan, turns, spec.atol)
+
+    def _doomed(self) -> Iterator[tuple[Finding, int]]:
+        """Each faulty turn that cannot be mended, with the row or else the case that must go for it."""
+        for case in self.kept_cases():
+            turns = self._turns[case]
+            faulty = [turn for turn in turns if turn.diagnosis is not Diagnosis.SOUND and turn not in self._mended]
+            rows = {turn.row for turn in faulty}
+            if faulty and None not in rows and any(turn.row not in rows for turn in turns):
+                yield from ((turn, turn.row) for turn in faulty if turn.row is not None)
+            elif faulty:
+                worst = min(faulty, key=lambda turn: _RANK[turn.diagnosis])
+                yield from ((turn, case.number) for turn in ([worst] if None in rows else faulty))
+
+    def _loose_faults(self, runs: list[Run]) -> Removed:
+        """Statements that belong to no case, yet would fail a correct program."""
+        needed = {step.number for case in self.kept_cases() for step in case.support}
+        return {
+            ran.step: "failing_statement"
+            for run in runs
+            for ran in run.steps
+            if self._plan.steps[ran.step].is_setup
+            and (
+                has_failed(ran)
+                or (ran.step not in needed and any(self._jury.spec.refuses(c.question) for c in ran.calls))
+            )
+        }
+
+    def _may_share_state(self) -> bool:
+        if not self._jury.is_stateless:
+            return True
+        if self._plan.table is not None:
+            return False
+        sources = [step for case in self._plan.cases for step in case.support if step.is_setup]
+        return not self._plan.traits.contained or len(set(sources)) < len(sources)
+
+    def _take_out(self, finding: Finding, number: int) -> None:
+        self._taken_out.setdefault(finding.case, []).append(finding)
+        self._removed.setdefault(number, finding.diagnosis)
+
+
+def _swept_along(case: Step) -> Finding:
+    return Finding(case, Diagnosis.VACUOUS, "it never runs once the faulty code round it is gone", [])

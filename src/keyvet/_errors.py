@@ -1,0 +1,13 @@
+"""The errors that keyvet raises on purpose. Findings about suites and programs are results, not errors."""
+
+
+class KeyvetError(Exception):
+    """keyvet could not finish."""
+
+
+class InputError(KeyvetError):
+    """An input or an option is unusable. The message names it."""
+
+
+class SandboxError(KeyvetError):
+    """Isolation could not be had, or the sandbox itself failed. No program is ever blamed for this."""

@@ -1,0 +1,240 @@
+"""Copy values between processes as JSON text. Decoding builds data and calls nothing that the sender chose.
+
+None, booleans, numbers, strings and lists are themselves. Everything else is an object of one tag and its body.
+Mutable containers are numbered in the order met, so that one which occurs twice is still one on the other side.
+"""
+
+import json
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Collection
+from typing import Any
+
+from keyvet._guest import rare
+
+Tree = Any
+
+# Longer integers travel in hexadecimal, which has no digit limit and converts in linear time.
+SMALL_INTEGER = 1 << 256
+_AS_THEY_ARE = frozenset({type(None), bool, float, str})
+_NESTED = frozenset({list, dict})
+_MAPPINGS: dict[str, Any] = {"dict": dict, "Counter": Counter, "OrderedDict": OrderedDict}
+_BASES: dict[type, Callable[[Any], object]] = {
+    int: int.__int__,
+    float: float.__float__,
+    str: str.__str__,
+    bytes: lambda value: bytes(memoryview(value)),
+    complex: complex.__complex__,
+}
+
+_write = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
+_read = json.JSONDecoder().decode
+
+
+class TooBig(Exception):
+    """The value is over the size limit, or nested too deeply to copy."""
+
+
+class Undecodable(Exception):
+    """The bytes are not a value."""
+
+
+def dump(tree: Tree) -> bytes:
+    return _write(tree).encode("utf-8", "surrogatepass")
+
+
+def load(data: bytes) -> Tree:
+    try:
+        return _read(data.decode("utf-8", "surrogatepass"))
+    except (ValueError, RecursionError) as error:
+        raise Undecodable(str(error)) from None
+
+
+class Encoder:
+    """Turns values into trees. `export` gives the tree for an object that cannot be copied."""
+
+    def __init__(
+        self, export: Callable[[Any], Tree], most_items: int, known: Collection[object] = (), share: bool = True
+    ) -> None:
+        self.containers = list(known)
+        self.repeats = False
+        self._numbers = {id(container): number for number, container in enumerate(known)}
+        self._export = export
+        self._items_left = most_items
+        self._share = share
+
+    def tree(self, value: Any) -> Tree:
+        kind = type(value)
+        if kind in _AS_THEY_ARE:
+            if kind is str:
+                self._spend(len(value))
+            return value
+        if kind is int:
+            if -SMALL_INTEGER < value < SMALL_INTEGER:
+                return value
+            self._spend(value.bit_length() // 4)
+            return {"int": hex(value)}
+        if issubclass(kind, list | dict | set | bytearray | deque) or rare.is_array(value):
+            return self._once(value)
+        if kind is tuple:
+            return {"tuple": self.trees(value)}
+        if issubclass(kind, frozenset):
+            return {"frozenset": sorted(self.trees(value), key=dump)}
+        if kind is bytes:
+            self._spend(len(value))
+            return {"bytes": value.hex()}
+        if (found := rare.flatten(value)) is not None:
+            return {found[0]: self.trees(found[1])}
+        if issubclass(kind, tuple):
+            return {"tuple": self.trees(value)}
+        for base, strip in _BASES.items():
+            if issubclass(kind, base):
+                return self.tree(strip(value))
+        return self._export(value)
+
+    def trees(self, values: Collection[Any]) -> list[Tree]:
+        self._spend(len(values))
+        if len(values) > 8 and _are_small_numbers(values):
+            return list(values)
+        return [self.tree(value) for value in values]
+
+    def contents(self, value: Any) -> Tree:
+        """A mutable container's tree, whether or not it was met before."""
+        if isinstance(value, list):
+            return self.trees(value)
+        if isinstance(value, set):
+            return {"set": sorted(self.trees(value), key=dump)}
+        if isinstance(value, bytearray):
+            self._spend(len(value))
+            return {"bytearray": value.hex()}
+        if isinstance(value, deque):
+            return {"deque": [value.maxlen, *self.trees(value)]}
+        if not isinstance(value, dict):
+            return {"array": self.trees(rare.flatten_array(value))}
+        pairs = self.trees([part for pair in value.items() for part in pair])
+        if type(value) is defaultdict and value.default_factory in rare.TYPES.values():
+            return {"defaultdict": [getattr(value.default_factory, "__name__", None), *pairs]}
+        return {type(value).__name__ if type(value) in (Counter, OrderedDict) else "dict": pairs}
+
+    def _once(self, container: object) -> Tree:
+        if self._share:
+            if id(container) in self._numbers:
+                self.repeats = True
+                return {"same": self._numbers[id(container)]}
+            self._numbers[id(container)] = len(self.containers)
+            self.containers.append(container)
+        return self.contents(container)
+
+    def _spend(self, items: int) -> None:
+        self._items_left -= items
+        if self._items_left < 0:
+            raise TooBig
+
+
+def _are_small_numbers(values: Collection[Any]) -> bool:
+    kinds = set(map(type, values))
+    return kinds <= {float, bool} or (kinds == {int} and min(values) > -SMALL_INTEGER and max(values) < SMALL_INTEGER)
+
+
+class Decoder:
+    """Turns trees into values. `resolve` gives the object for a tag that stands for no copy."""
+
+    def __init__(
+        self, resolve: Callable[[str, Any], object], known: Collection[object] = (), share: bool = True
+    ) -> None:
+        self.containers: list[Any] = list(known)
+        self._resolve = resolve
+        self._share = share
+
+    def value(self, tree: Tree) -> Any:
+        try:
+            return self._value(tree)
+        except Undecodable:
+            raise
+        except Exception as error:  # whatever a constructor makes of a forged body
+            raise Undecodable(f"{type(error).__name__}: {error}") from None
+
+    def refill(self, number: int, tree: Tree) -> None:
+        """Give a known container the contents that the other side left in its copy."""
+        try:
+            container = self.containers[number]
+            if rare.is_array(container):
+                container[...] = rare.build_array(*self._values(tree["array"]))
+            else:
+                container.clear()
+                self._fill(container, tree if type(tree) is list else next(iter(tree.values())))
+        except Exception as error:
+            raise Undecodable(f"{type(error).__name__}: {error}") from None
+
+    def _value(self, tree: Tree) -> Any:
+        if type(tree) is list:
+            return self._container([], tree)
+        if type(tree) is not dict:
+            return tree
+        [(tag, body)] = tree.items()
+        match tag:
+            case "tuple":
+                return tuple(self._values(body))
+            case "dict" | "Counter" | "OrderedDict":
+                return self._container(_MAPPINGS[tag](), body)
+            case "defaultdict":
+                return self._container(defaultdict(rare.TYPES[body[0]]), body)
+            case "set":
+                return self._container(set(), body)
+            case "deque":
+                return self._container(deque(maxlen=body[0]), body)
+            case "bytearray":
+                return self._container(bytearray(), body)
+            case "frozenset":
+                return frozenset(self._values(body))
+            case "int":
+                return int(body, 16)
+            case "bytes":
+                return bytes.fromhex(body)
+            case "same" if self._share:
+                return self.containers[body]
+            case "array":
+                number = len(self.containers)
+                self.containers.append(None)
+                self.containers[number] = rare.build_array(*self._values(body))
+                return self.containers[number]
+        return rare.BUILDERS[tag](*self._values(body)) if tag in rare.BUILDERS else self._resolve(tag, body)
+
+    def _values(self, trees: list[Tree]) -> list[Any]:
+        if type(trees) is not list:
+            raise Undecodable("a list was expected")
+        return trees if _NESTED.isdisjoint(map(type, trees)) else [self._value(tree) for tree in trees]
+
+    def _container(self, container: Any, body: Tree) -> Any:
+        self.containers.append(container)
+        self._fill(container, body)
+        return container
+
+    def _fill(self, container: Any, body: Tree) -> None:
+        if isinstance(container, list):
+            container.extend(self._values(body))
+        elif isinstance(container, dict):
+            parts = self._values(body[len(body) % 2 :])  # a defaultdict's factory comes before the pairs
+            for key, value in zip(parts[::2], parts[1::2], strict=True):
+                container[key] = value
+        elif isinstance(container, set):
+            container.update(self._values(body))
+        elif isinstance(container, deque):
+            container.extend(self._values(body[1:]))
+        else:
+            container.extend(bytes.fromhex(body))
+
+
+def opaque(value: object) -> Tree:
+    """Stands for an object that is only described, never used."""
+    return {"opaque": type(value).__name__}
+
+
+def describe(values: Collection[object], most_bytes: int) -> list[Tree]:
+    """Trees that stand alone, for the record: nothing is shared, and what cannot be copied is opaque."""
+    trees = []
+    for value in values:
+        try:
+            trees.append(Encoder(opaque, most_bytes, share=False).tree(value))
+        except (TooBig, RecursionError):
+            trees.append(opaque(value))
+    return trees

@@ -1,0 +1,9 @@
+"""What the host and a warm parent say to each other. It travels apart from anything that a child can write."""
+
+import struct
+
+REQUEST = struct.Struct("=cQ")  # what to do, and to which child
+START, INSPECT, STOP, RELEASE = b"s", b"i", b"k", b"r"
+REPORT = struct.Struct("=d?i")  # CPU seconds, whether it broke a quota, exit code
+
+WATCH_SECONDS = 0.05

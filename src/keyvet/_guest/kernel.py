@@ -1,0 +1,84 @@
+"""Landlock, seccomp and capabilities, through libc. Linux only."""
+
+import ctypes
+import os
+import signal
+import struct
+
+from keyvet._guest import seccomp
+
+LANDLOCK_CREATE_RULESET, LANDLOCK_ADD_RULE, LANDLOCK_RESTRICT_SELF = 444, 445, 446
+ASK_VERSION, RULE_PATH_BENEATH = 1, 1
+PR_SET_PDEATHSIG, PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS, SECCOMP_MODE_FILTER = 1, 22, 38, 2
+CAPABILITY_VERSION_3, CAP_DAC_READ_SEARCH = 0x20080522, 1 << 2
+
+WRITE_FILE, READ_FILE, READ_DIR, REMOVE_DIR, REMOVE_FILE = 1 << 1, 1 << 2, 1 << 3, 1 << 4, 1 << 5
+MAKE_DIR, MAKE_FILE, MAKE_LINK, REFER, TRUNCATE = 1 << 7, 1 << 8, 1 << 12, 1 << 13, 1 << 14
+WRITE = WRITE_FILE | TRUNCATE
+SCRATCH = READ_FILE | READ_DIR | WRITE | REMOVE_DIR | REMOVE_FILE | MAKE_DIR | MAKE_FILE | MAKE_LINK | REFER
+# How many file rights each ABI knows; ABI 5 and later know 16 or more.
+FILE_RIGHTS = {1: 13, 2: 14, 3: 15, 4: 15}
+TCP_BIND_AND_CONNECT, SCOPE_SOCKETS_AND_SIGNALS = 0b11, 0b11
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_word = ctypes.c_long
+
+
+def _checked(result: int, what: str) -> int:
+    if result < 0:
+        code = ctypes.get_errno()
+        raise OSError(code, f"{what}: {os.strerror(code)}")
+    return result
+
+
+def _syscall(what: str, *arguments: int | bytes | None) -> int:
+    return _checked(_libc.syscall(*[_word(item) if isinstance(item, int) else item for item in arguments]), what)
+
+
+def _prctl(what: str, option: int, value: int, data: bytes | None = None) -> None:
+    _checked(_libc.prctl(option, _word(value), data, _word(0), _word(0)), what)
+
+
+def landlock_abi() -> int:
+    return _syscall("Landlock is not available", LANDLOCK_CREATE_RULESET, None, 0, ASK_VERSION)
+
+
+def make_ruleset(readable: list[str], scratch: str) -> int:
+    """A Landlock ruleset that children can adopt with one call."""
+    abi = landlock_abi()
+    handled = (1 << FILE_RIGHTS.get(abi, 16)) - 1
+    network, scopes = TCP_BIND_AND_CONNECT * (abi >= 4), SCOPE_SOCKETS_AND_SIGNALS * (abi >= 6)
+    attributes = struct.pack("QQQ", handled, network, scopes)
+    ruleset = _syscall("Landlock refused a ruleset", LANDLOCK_CREATE_RULESET, attributes, len(attributes), 0)
+    grants = {path: READ_FILE | READ_DIR * os.path.isdir(path) for path in readable if os.path.exists(path)}
+    for path, rights in {**grants, os.devnull: READ_FILE | WRITE, scratch: SCRATCH}.items():
+        descriptor = os.open(path, os.O_PATH)
+        rule = struct.pack("=Qi", rights & handled, descriptor)
+        _syscall(f"Landlock refused {path}", LANDLOCK_ADD_RULE, ruleset, RULE_PATH_BENEATH, rule, 0)
+        os.close(descriptor)
+    return ruleset
+
+
+def give_up_privileges() -> None:
+    """Keep only root's right to read, in case Python is in another user's folder. Landlock still binds it."""
+    header = ctypes.create_string_buffer(struct.pack("Ii", CAPABILITY_VERSION_3, 0))
+    held = ctypes.create_string_buffer(24)
+    _checked(_libc.capget(header, held), "cannot read capabilities")
+    kept = struct.unpack_from("I", held)[0] & CAP_DAC_READ_SEARCH
+    _checked(_libc.capset(header, struct.pack("6I", kept, kept, 0, 0, 0, 0)), "cannot drop capabilities")
+    _prctl("cannot give up new privileges", PR_SET_NO_NEW_PRIVS, 1)
+
+
+def die_with_parent() -> None:
+    _prctl("cannot follow the parent", PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def adopt_ruleset(ruleset: int) -> None:
+    _syscall("Landlock could not be applied", LANDLOCK_RESTRICT_SELF, ruleset, 0)
+
+
+def install_filter(program: bytes) -> None:
+    own = seccomp.for_process(program, os.getpid())
+    address = ctypes.cast(ctypes.c_char_p(own), ctypes.c_void_p).value
+    header = struct.pack("HP", len(own) // seccomp.INSTRUCTION.size, address)
+    _prctl("seccomp is not available", PR_SET_SECCOMP, SECCOMP_MODE_FILTER, header)

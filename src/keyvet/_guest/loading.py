@@ -1,0 +1,41 @@
+"""Load a program as a module, the same way whether or not its suite shares the process."""
+
+import os
+import sys
+from contextlib import suppress
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from keyvet._guest.errors import PROGRAM_FILE
+
+MODULE_NAME = "solution"
+
+
+def seed_random(seed: int) -> None:
+    """Make `random` repeat from run to run."""
+    import_module("random").seed(seed)
+
+
+def import_early(names: list[str]) -> None:
+    """Import installed packages before the clock starts. A failure shows again when the program imports them."""
+    for name in names:
+        with suppress(Exception):
+            import_module(name)
+
+
+def load_program(source: str) -> ModuleType:
+    module = sys.modules[MODULE_NAME] = ModuleType(MODULE_NAME)
+    module.__file__ = os.path.join(os.getcwd(), f"{MODULE_NAME}.py")
+    exec(compile(source, PROGRAM_FILE, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def look_up(module: ModuleType, name: str) -> Any:
+    """A top-level name, or else a method of the program's `Solution` class, as contest sites have it."""
+    names = vars(module)
+    if name in names:
+        return names[name]
+    if isinstance(names.get("Solution"), type) and hasattr(names["Solution"], name):
+        return getattr(names["Solution"](), name)
+    raise NameError(f"name {name!r} is not defined")

@@ -1,0 +1,113 @@
+"""The child that holds a program and answers questions about it. It never sees an expected value."""
+
+import io
+import operator
+import sys
+import time
+from collections.abc import Callable
+from importlib import import_module
+from signal import ITIMER_PROF, setitimer
+from types import FunctionType, ModuleType
+from typing import Any
+
+from keyvet._guest import codec, loading
+from keyvet._guest.handles import BETWEEN_HANDLES
+from keyvet._guest.peer import Peer, error_record
+from keyvet._guest.wire import Wire
+
+# The frames of keyvet's own under a call, given back so that a program can recurse as far as it can anywhere.
+OWN_FRAMES = 12
+
+OPERATIONS: dict[str, Callable[..., object]] = {
+    **{function.__name__: function for function in (getattr, setattr, iter, next, len, reversed, abs, repr, hash)},
+    **{name: getattr(operator, f"__{name}__") for name in (*BETWEEN_HANDLES, "getitem", "setitem", "delitem", "neg")},
+    "bool": bool,
+    "str": str,
+    "instancecheck": lambda kind, instance: isinstance(instance, kind),
+    "enter": lambda manager: manager.__enter__(),
+    "exit": lambda manager, error: bool(manager.__exit__(error and type(error), error, None)),
+    "await": lambda coroutine: import_module("asyncio").run(coroutine),
+}
+
+
+class Printed(io.RawIOBase):
+    """Keeps the first bytes written to it, and discards the rest."""
+
+    name = "<output>"
+
+    def __init__(self, most_bytes: int) -> None:
+        self.kept = bytearray()
+        self._most_bytes = most_bytes
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self.kept += data[: max(0, self._most_bytes - len(self.kept))]
+        return len(data)
+
+
+class ProgramPeer(Peer):
+    def __init__(self, wire: Wire, job: dict[str, Any]) -> None:
+        super().__init__(wire, job["result_bytes"], lambda name: vars(self.module).get(name))
+        self.module = ModuleType(loading.MODULE_NAME)
+        self._streams: list[Printed] = []
+        if job["output_bytes"]:
+            self._streams = [Printed(job["output_bytes"]), Printed(job["output_bytes"])]
+            sys.stdout, sys.stderr = (io.TextIOWrapper(raw, "utf-8", write_through=True) for raw in self._streams)
+
+    def perform(self, operation: str, target: str, arguments: list[Any], keywords: dict[str, Any]) -> object:
+        found: Any = self.find(target)
+        if operation == "call":
+            return found(*arguments, **keywords)
+        return found if operation == "lookup" else OPERATIONS[operation](found, *arguments)
+
+    def find(self, target: str) -> object:
+        return super().find(target) if target.startswith("#") else loading.look_up(self.module, target)
+
+    def export(self, value: Any) -> codec.Tree:
+        if isinstance(value, ModuleType):
+            return {"module": value.__name__}
+        if isinstance(value, FunctionType) and vars(self.module).get(name := value.__name__) is value:
+            return {"function": name}
+        return super().export(value)
+
+    def take_printed(self) -> bytes:
+        if not any(stream.kept for stream in self._streams):
+            return b""
+        printed = codec.dump([stream.kept.decode(errors="replace") for stream in self._streams])
+        for stream in self._streams:
+            stream.kept.clear()
+        return printed
+
+
+def serve(wire: Wire, message: bytes) -> None:
+    job = codec.load(message)
+    peer = ProgramPeer(wire, job)
+    sys.setrecursionlimit(sys.getrecursionlimit() + OWN_FRAMES)
+    if job["packages"]:
+        loading.import_early(job["packages"])
+        wire.send(b"imported")
+    if job["random_seed"] is not None:
+        loading.seed_random(job["random_seed"])
+    # The timer ends an honest program promptly, even inside C code. The host watches the clock for the others.
+    setitimer(ITIMER_PROF, job["cpu_seconds"])
+    wire.send(*_load(peer, job))
+    while True:
+        question = wire.receive()
+        setitimer(ITIMER_PROF, job["cpu_seconds"])
+        peer.answer(question)
+
+
+def _load(peer: ProgramPeer, job: dict[str, Any]) -> list[bytes]:
+    started = time.process_time()
+    try:
+        peer.module = loading.load_program(job["source"])
+        if job["entry_point"]:
+            loading.look_up(peer.module, job["entry_point"])
+    except MemoryError:
+        return [b"memory"]
+    except BaseException as error:
+        return [b"raised", b"0", codec.dump(error_record(error, peer.most_bytes)), b"", b""]
+    peer.take_printed()
+    return [b"returned", b"%.4f" % (time.process_time() - started), b"null", b"", b""]

@@ -1,0 +1,63 @@
+"""Measure and empty a folder that untrusted code has written to."""
+
+import os
+import stat
+from contextlib import suppress
+
+# Far more than a solution needs, and few enough to count twenty times a second.
+MOST_ENTRIES = 2000
+
+
+def is_overfull(folder: str, pid: int, most_bytes: int) -> bool:
+    total, entries, pending = _unlinked_bytes(pid), 0, [folder]
+    while pending:
+        try:
+            with os.scandir(pending.pop()) as listing:
+                for entry in listing:
+                    facts = entry.stat(follow_symlinks=False)
+                    entries += 1
+                    if stat.S_ISDIR(facts.st_mode):
+                        pending.append(entry.path)
+                    else:
+                        total += facts.st_size
+                    if entries > MOST_ENTRIES:
+                        return True
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError:
+            return True  # made unreadable or too deep to name, so it could hide anything
+    return total > most_bytes
+
+
+def _unlinked_bytes(pid: int) -> int:
+    sizes = {}
+    with suppress(OSError):
+        for name in os.listdir(f"/proc/{pid}/fd"):
+            with suppress(OSError):
+                facts = os.stat(f"/proc/{pid}/fd/{name}")
+                if stat.S_ISREG(facts.st_mode) and facts.st_nlink == 0:
+                    sizes[facts.st_ino] = facts.st_size
+    return sum(sizes.values())
+
+
+def empty(folder: str) -> None:
+    """Remove everything inside. Inner folders are moved to the top, since rmtree fails on very deep ones."""
+    while entries := list(os.scandir(folder)):
+        for entry in entries:
+            if not entry.is_dir(follow_symlinks=False):
+                os.unlink(entry.path)
+                continue
+            os.chmod(entry.path, stat.S_IRWXU)
+            for inner in list(os.scandir(entry.path)):
+                if inner.is_dir(follow_symlinks=False):
+                    os.chmod(inner.path, stat.S_IRWXU)
+                    os.rename(inner.path, os.path.join(folder, os.urandom(8).hex()))
+                else:
+                    os.unlink(inner.path)
+            os.rmdir(entry.path)
+
+
+def remove(folder: str) -> None:
+    with suppress(FileNotFoundError):
+        empty(folder)
+        os.rmdir(folder)

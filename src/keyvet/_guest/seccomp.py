@@ -1,0 +1,83 @@
+"""Assemble the seccomp filter: a list of allowed calls, searched by bisection so that it is quick to install."""
+
+import errno
+import struct
+
+from keyvet._guest.syscalls import ALLOWED, ARCHITECTURES, GUARDED
+
+Instruction = tuple[int, int, int, int]
+Block = tuple[Instruction, ...]
+
+INSTRUCTION = struct.Struct("HBBI")
+LOAD, AND, IF_EQUAL, IF_AT_LEAST, RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
+NUMBER_AT, ARCHITECTURE_AT, ARGUMENTS_AT = 0, 4, 16
+
+ALLOW: Block = ((RETURN, 0, 0, 0x7FFF0000),)
+REFUSE: Block = ((RETURN, 0, 0, 0x00050000 | errno.EPERM),)
+ABSENT: Block = ((RETURN, 0, 0, 0x00050000 | errno.ENOSYS),)
+KILL: Block = ((RETURN, 0, 0, 0x80000000),)
+
+# Later calls (clone3, openat2) hide their arguments from a filter. Told that they are absent, libc uses older ones.
+FIRST_MODERN_CALL = 424
+# Stands for the process id, which each child writes into its own copy of the filter.
+OWN_PID = 0x7EADBEEF
+
+EVERY_BIT = 0xFFFFFFFF
+CLONE_THREAD, CLONE_NEW_NAMESPACES = 0x00010000, 0x7E020000
+O_ACCMODE, O_TRUNC = 0o3, 0o1000
+SOCK_TYPE_MASK, SOCK_STREAM = 0xF, 1
+# F_DUPFD to F_SETFL, and F_DUPFD_CLOEXEC. F_SETOWN would signal other processes, and locks would block them.
+FCNTL_COMMANDS = (0, 1, 2, 3, 4, 1030)
+# TCGETS, TIOCGWINSZ, FIONREAD, FIONBIO, FIONCLEX, FIOCLEX
+IOCTL_COMMANDS = (0x5401, 0x5413, 0x541B, 0x5421, 0x5450, 0x5451)
+
+
+def _only_if(argument: int, values: tuple[int, ...], mask: int = EVERY_BIT) -> Block:
+    """Allow the call if the masked argument is one of the values. The kernel reads only its low 32 bits."""
+    tests = tuple((IF_EQUAL, len(values) - at, 0, value) for at, value in enumerate(values))
+    return ((LOAD, 0, 0, ARGUMENTS_AT + 8 * argument), (AND, 0, 0, mask), *tests, *REFUSE, *ALLOW)
+
+
+def _guards() -> dict[str, Block]:
+    # Landlock before ABI 3 lets a file that is opened for reading be truncated.
+    open_modes = (0, 1, 2, 1 | O_TRUNC, 2 | O_TRUNC)
+    return {
+        "open": _only_if(1, open_modes, O_ACCMODE | O_TRUNC),
+        "openat": _only_if(2, open_modes, O_ACCMODE | O_TRUNC),
+        "clone": _only_if(0, (CLONE_THREAD,), CLONE_THREAD | CLONE_NEW_NAMESPACES),
+        "kill": _only_if(0, (OWN_PID,)),
+        "tgkill": _only_if(0, (OWN_PID,)),
+        "prlimit64": _only_if(0, (0,)),
+        "fcntl": _only_if(1, FCNTL_COMMANDS),
+        "ioctl": _only_if(1, IOCTL_COMMANDS),
+        # One end of a datagram pair could send to any named socket.
+        "socketpair": _only_if(1, (SOCK_STREAM,), SOCK_TYPE_MASK),
+    }
+
+
+def _bisect(ranges: list[tuple[int, Block]]) -> Block:
+    if len(ranges) == 1:
+        return ranges[0][1]
+    middle = len(ranges) // 2
+    below = _bisect(ranges[:middle])
+    return ((IF_AT_LEAST, len(below), 0, ranges[middle][0]), *below, *_bisect(ranges[middle:]))
+
+
+def assemble(machine: str) -> bytes:
+    if machine not in ARCHITECTURES:
+        raise OSError(errno.ENOSYS, f"keyvet has no system call table for {machine}")
+    column, architecture = ARCHITECTURES[machine]
+    rules = {numbers[column]: ALLOW for numbers in ALLOWED.values()}
+    rules |= {GUARDED[name][column]: guard for name, guard in _guards().items()}
+    ranges: list[tuple[int, Block]] = []
+    for number in range(FIRST_MODERN_CALL):
+        rule = rules.get(number, REFUSE)
+        if not ranges or ranges[-1][1] != rule:
+            ranges.append((number, rule))
+    ranges.append((FIRST_MODERN_CALL, ABSENT))
+    header = ((LOAD, 0, 0, ARCHITECTURE_AT), (IF_EQUAL, 1, 0, architecture), *KILL, (LOAD, 0, 0, NUMBER_AT))
+    return b"".join(INSTRUCTION.pack(*instruction) for instruction in (*header, *_bisect(ranges)))
+
+
+def for_process(program: bytes, pid: int) -> bytes:
+    return program.replace(struct.pack("I", OWN_PID), struct.pack("I", pid))

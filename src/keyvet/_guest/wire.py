@@ -1,0 +1,46 @@
+"""Messages between processes: a length, then fields joined by newlines. Only a last field may hold a newline."""
+
+import os
+
+HEADER_BYTES = 4
+READ_BYTES = 1 << 16
+
+
+def frame(body: bytes) -> bytes:
+    return len(body).to_bytes(HEADER_BYTES, "big") + body
+
+
+def announced_size(buffer: bytearray) -> int:
+    """The size of the first message in the buffer, or 0 if even that has not arrived."""
+    return int.from_bytes(buffer[:HEADER_BYTES], "big") if len(buffer) >= HEADER_BYTES else 0
+
+
+def take_frame(buffer: bytearray) -> bytes | None:
+    end = HEADER_BYTES + announced_size(buffer)
+    if len(buffer) < end:
+        return None
+    body = bytes(buffer[HEADER_BYTES:end])
+    del buffer[:end]
+    return body
+
+
+class Wire:
+    """One blocking end of a channel."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._buffer = bytearray()
+
+    def send(self, *fields: bytes) -> None:
+        data = frame(b"\n".join(fields))
+        sent = os.write(self._descriptor, data)
+        while sent < len(data):
+            sent += os.write(self._descriptor, memoryview(data)[sent:])
+
+    def receive(self) -> bytes:
+        while (body := take_frame(self._buffer)) is None:
+            chunk = os.read(self._descriptor, READ_BYTES)
+            if not chunk:
+                raise EOFError
+            self._buffer += chunk
+        return body

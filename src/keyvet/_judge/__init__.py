@@ -1,0 +1,1 @@
+"""Judge: verdicts, diagnoses, repairs and rates, as pure functions of observations."""

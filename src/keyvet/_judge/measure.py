@@ -1,0 +1,120 @@
+"""Yield, false rejection and catch for each treatment of the suites, on held-out programs."""
+
+from collections import defaultdict
+from enum import StrEnum
+
+from msgspec import Struct
+
+from keyvet._judge.panel import PANEL_SIZE
+from keyvet._judge.rates import Share, over_tasks, within_suite
+from keyvet._judge.verdicts import Verdict
+from keyvet._read.records import Label, Row
+
+UNKNOWN_AUTHOR = "(no author)"
+RATES = {Label.CORRECT: "false_rejection", Label.WRONG: "catch"}
+
+
+class Treatment(StrEnum):
+    AS_WRITTEN = "as_written"
+    GATED = "gated"
+    ONE_REFERENCE = "one_reference"
+    PANEL = "panel"
+
+
+class HeldOut(Struct, frozen=True, array_like=True):
+    label: Label
+    author: str | None
+
+
+# The verdict on each held-out program, in order; None if the treatment does not keep the suite.
+Verdicts = list[Verdict] | None
+
+
+class Trial(Struct):
+    """One suite under every treatment."""
+
+    author: str | None
+    as_written: Verdicts
+    passes_gate: bool
+    # Repaired by a panel of one, of two and so on, up to the panel that its task has.
+    repaired: list[Verdicts]
+
+    def under(self, treatment: Treatment) -> Verdicts:
+        if treatment in (Treatment.AS_WRITTEN, Treatment.GATED):
+            return self.as_written if treatment is Treatment.AS_WRITTEN or self.passes_gate else None
+        return self.repaired[0 if treatment is Treatment.ONE_REFERENCE else -1] if self.repaired else None
+
+
+def rates_of_suite(verdicts: Verdicts, held_out: list[HeldOut]) -> Row:
+    rates = {}
+    for label, name in RATES.items():
+        given = [
+            v for v, p in zip(verdicts or (), held_out, strict=False) if p.label is label and v is not Verdict.NONE
+        ]
+        rates[name] = within_suite(given.count(Verdict.FAIL), len(given))
+    return rates
+
+
+class _Cell:
+    """The counts behind one rate, by task."""
+
+    __slots__ = ("_by_task",)
+
+    def __init__(self) -> None:
+        self._by_task: dict[str, list[int]] = {}
+
+    def add(self, task: str, hit: bool, program: int | None = None) -> None:
+        counts = self._by_task.setdefault(task, [0, 0, 0])
+        counts[0] += hit
+        counts[1] += 1
+        counts[2] |= 0 if program is None else 1 << program
+
+    def rate(self) -> Row:
+        return over_tasks(Share(k, n, programs.bit_count() or n) for k, n, programs in self._by_task.values())
+
+
+class Measurement:
+    def __init__(self) -> None:
+        self._cells: defaultdict[tuple[str, ...], _Cell] = defaultdict(_Cell)
+
+    def add(self, task: str, trial: Trial, held_out: list[HeldOut]) -> None:
+        kept_by_all = all(trial.under(treatment) is not None for treatment in Treatment)
+        groups = [("overall",), ("by_suite_author", trial.author or UNKNOWN_AUTHOR), *[("kept_by_all",)] * kept_by_all]
+        for treatment in Treatment:
+            verdicts = trial.under(treatment)
+            self._count(task, [(*group, treatment) for group in groups], verdicts, held_out)
+            for at, (verdict, program) in enumerate(zip(verdicts or (), held_out, strict=False)):
+                if verdict is not Verdict.NONE:
+                    path = ("by_program_author", program.author or UNKNOWN_AUTHOR, treatment, RATES[program.label])
+                    self._cells[path].add(task, verdict is Verdict.FAIL, at)
+        for size, verdicts in enumerate(trial.repaired, 1):
+            self._count(task, [("by_panel_size", str(size))], verdicts, held_out)
+
+    def figures(self) -> Row:
+        def authors(group: str) -> list[str]:
+            return sorted({path[1] for path in self._cells if path[0] == group})
+
+        return {
+            "overall": self._treatments("overall"),
+            "kept_by_all": self._treatments("kept_by_all"),
+            "by_panel_size": {str(size): self._rates("by_panel_size", str(size)) for size in range(1, PANEL_SIZE + 1)},
+            **{
+                group: {author: self._treatments(group, author) for author in authors(group)}
+                for group in ("by_suite_author", "by_program_author")
+            },
+        }
+
+    def _count(self, task: str, paths: list[tuple[str, ...]], verdicts: Verdicts, held_out: list[HeldOut]) -> None:
+        for path in paths:
+            self._cells[(*path, "yield")].add(task, verdicts is not None)
+            for at, (verdict, program) in enumerate(zip(verdicts or (), held_out, strict=False)):
+                if verdict is not Verdict.NONE:
+                    self._cells[(*path, RATES[program.label])].add(task, verdict is Verdict.FAIL, at)
+
+    def _treatments(self, *group: str) -> Row:
+        return {treatment.value: self._rates(*group, treatment) for treatment in Treatment}
+
+    def _rates(self, *path: str) -> Row:
+        # Yield is a share of suites, which a program's author does not have.
+        names = [*["yield"] * (path[0] != "by_program_author"), *RATES.values()]
+        return {name: self._cells.get((*path, name), _Cell()).rate() for name in names}

@@ -1,0 +1,52 @@
+"""Divide a task's labelled programs: a panel to diagnose with, some to build with, and some held out to measure on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from keyvet._cases.shape import shape_of
+from keyvet._read.records import Label, Program, Task
+
+PANEL_SIZE = 3
+
+
+@dataclass
+class Split:
+    panel: list[Program] = field(default_factory=list)
+    build: list[Program] = field(default_factory=list)
+    held_out: list[Program] = field(default_factory=list)
+    # Left out: the same as an earlier program; labelled both ways; trusted, but it does not load.
+    copies: list[Program] = field(default_factory=list)
+    contradicted: list[Program] = field(default_factory=list)
+    unloadable: list[Program] = field(default_factory=list)
+
+
+def split_programs(task: Task, loads: Callable[[Program], bool]) -> Split:
+    by_shape: dict[str, list[Program]] = {}
+    for program in filter(None, (task.canonical, *task.programs)):
+        if program.label:
+            by_shape.setdefault(shape_of(program.source, task.entry_point), []).append(program)
+
+    split = Split()
+    for shape, alike in list(by_shape.items()):
+        if len({program.label for program in alike}) > 1:
+            split.contradicted += [program for program in alike if program is not task.canonical]
+            by_shape[shape] = [program for program in alike if program is task.canonical]
+
+    while len(split.panel) < PANEL_SIZE and (shape := _next_for_panel(by_shape, split.panel)):
+        # Copies can differ in their imports, so one may load where another does not.
+        if loads(candidate := by_shape[shape].pop(0)):
+            split.panel.append(candidate)
+            split.copies += by_shape.pop(shape)
+        else:
+            split.unloadable.append(candidate)
+
+    for shape, alike in by_shape.items():
+        (split.held_out if int(shape, 16) % 2 else split.build).extend(alike[:1])
+        split.copies += alike[1:]
+    return split
+
+
+def _next_for_panel(by_shape: dict[str, list[Program]], panel: list[Program]) -> str:
+    authors = {member.author for member in panel} - {None}
+    trusted = [shape for shape, alike in by_shape.items() if alike and alike[0].label is Label.CORRECT]
+    return next((shape for shape in trusted if by_shape[shape][0].author not in authors), trusted[0] if trusted else "")

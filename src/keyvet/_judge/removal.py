@@ -1,0 +1,91 @@
+"""Take steps and rows out of a suite, with whatever served only them, and leave text that still parses."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from keyvet._cases.plan import Plan
+from keyvet._cases.rows import Item
+from keyvet._cases.salvage import Loss
+from keyvet._cases.source import Edit, Source
+from keyvet._cases.steps import Step
+from keyvet._cases.syntax import blocks, called, names_in
+from keyvet._read.python import Definition
+
+# Step and row numbers, each with the reason that it goes.
+Removed = dict[int, str]
+
+UNUSED = "unused"
+_COMMA = re.compile(r"\s*,[ \t]*")
+
+
+def is_gone(step: Step, removed: Removed) -> bool:
+    return step.number in removed or any(outer.number in removed for outer in step.ancestors())
+
+
+def with_leftovers(plan: Plan, removed: Removed) -> Removed:
+    """Add the blocks that have no case left, and the setup that only removed cases used."""
+    removed = dict(removed)
+    kept = [case for case in plan.cases if not is_gone(case, removed)]
+    needed = {step for case in kept for step in case.support}
+    for step in dict.fromkeys(step for case in plan.cases if is_gone(case, removed) for step in case.support):
+        if step not in needed:
+            for unused in _with_its_callers(plan, step, removed):
+                removed.setdefault(unused.number, UNUSED)
+    return removed
+
+
+def _with_its_callers(plan: Plan, step: Step, removed: Removed) -> list[Step]:
+    if not isinstance(step.node, Definition):
+        return [step]
+    name = step.node.name
+    users = [s for s in plan.steps if not s.children and name in names_in(s.node) and not is_gone(s, removed)]
+    # A harness outside the suite may call `check`.
+    return [step, *users] if name != "check" and all(called(user.node) == name for user in users) else []
+
+
+def removal_edits(plan: Plan, removed: Removed) -> list[Edit]:
+    reasons = {plan.steps[number].node: why for number, why in removed.items() if number < len(plan.steps)}
+    reasons |= dict.fromkeys(plan.binding.pasted, "pasted_copy")
+    edits = list(_in_block(plan.source, plan.tree.body, reasons, may_be_empty=True))
+    for number, why in removed.items():
+        if row := plan.rows.get(number):
+            edits += [_without_item(plan.source, item, why) for item in row.items]
+    return edits
+
+
+def salvage_edits(plan: Plan) -> list[Edit]:
+    start = plan.source.line_start
+    lost = [Edit(start(loss.first), start(loss.last + 1), "", "broken") for loss in plan.losses]
+    return lost + [Edit(start(line), start(line) + shift, "", "indentation") for line, shift in plan.shifts.items()]
+
+
+def _in_block(
+    source: Source, block: list[ast.stmt], reasons: dict[ast.stmt, str], may_be_empty: bool
+) -> Iterator[Edit]:
+    needs_filler = not may_be_empty and all(statement in reasons for statement in block)
+    for statement in block:
+        if statement not in reasons:
+            for inner in blocks(statement):
+                yield from _in_block(source, inner, reasons, may_be_empty=False)
+            continue
+        start, end = source.span(statement)
+        lines = None if needs_filler else source.whole_lines(start, end)
+        if source.text.startswith("elif", start):
+            yield Edit(start, end, "else: pass", reasons[statement])
+        else:
+            yield Edit(*(lines or (start, end)), "" if lines else "pass", reasons[statement])
+        needs_filler = False
+
+
+def _without_item(source: Source, item: Item, why: str) -> Edit:
+    start, end = source.span(item[0])[0], source.span(item[1])[1]
+    if comma := _COMMA.match(source.text, end):
+        end = comma.end()
+    return Edit(*(source.whole_lines(start, end) or (start, end)), "", why)
+
+
+def held_a_case(plan: Plan, loss: Loss) -> bool:
+    """Prose and code fences are lost too, but they were never cases."""
+    text = "".join(plan.source.lines[loss.first - 1 : loss.last])
+    return bool(re.search(rf"\bassert|(?<!def )\b{plan.entry_point}\(", text))

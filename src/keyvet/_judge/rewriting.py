@@ -1,0 +1,122 @@
+"""Put the value that the panel agrees on in place of a wrong one."""
+
+import ast
+import math
+from typing import Any
+
+from keyvet._cases.claims import Claim, Style
+from keyvet._cases.plan import Plan
+from keyvet._cases.source import Edit
+from keyvet._cases.syntax import called
+from keyvet._judge.diagnosis import Diagnosis, Finding, paired
+from keyvet._judge.targets import own_literal
+from keyvet._judge.values import RELATIVE_TOLERANCE, as_literal, holds_float
+from keyvet._run import plain
+
+REASON = "wrong_value"
+# Zero has no relative tolerance. This is above the rounding error of sums of ordinary numbers.
+TOLERANCE_AT_ZERO = 1e-12
+
+HELPER_NAME = "_close"
+# Written into a suite that needs it, since a written suite may import nothing new.
+HELPER = f'''def {HELPER_NAME}(actual, expected, atol=0):
+    """Equal, except that floats may differ a little."""
+    if isinstance(expected, (float, complex)):
+        tolerance = max(atol, {RELATIVE_TOLERANCE} * abs(expected)) or {TOLERANCE_AT_ZERO}
+        return actual == expected or abs(actual - expected) < tolerance
+    if isinstance(expected, dict) and isinstance(actual, dict) and actual.keys() == expected.keys():
+        return all({HELPER_NAME}(actual[key], expected[key], atol) for key in expected)
+    if isinstance(expected, (list, tuple)) and isinstance(actual, type(expected)) and len(actual) == len(expected):
+        return all({HELPER_NAME}(a, e, atol) for a, e in zip(actual, expected))
+    return actual == expected
+
+
+'''
+
+
+def rewrites(plan: Plan, turns: list[Finding], atol: float) -> dict[Finding, list[Edit]]:
+    """The edits for each wrong turn of one case that can be mended without changing what another turn checks."""
+    proposed = {turn: _proposal(plan, turn, atol) for turn in turns if turn.diagnosis is Diagnosis.WRONG_VALUE}
+    by_row: dict[int | None, list[Finding]] = {}
+    for turn in turns if proposed else ():
+        by_row.setdefault(turn.row, []).append(turn)
+    mended = {}
+    for turn, (edits, is_rows_own) in proposed.items():
+        sharers = by_row[turn.row] if is_rows_own else turns
+        if edits and all(other in proposed and proposed[other][0] == edits for other in sharers):
+            mended[turn] = edits
+    return mended
+
+
+def _proposal(plan: Plan, turn: Finding, atol: float) -> tuple[list[Edit], bool]:
+    """The edits, and whether every value that they change is in the turn's own row."""
+    check, firsts = turn.case.check, [runs[0] for runs in turn.views if runs[0]]
+    if check is None or any(len(sighting.readings) != len(check.claims) for sighting in firsts):
+        return [], False
+    row = plan.rows.get(turn.row) if turn.row is not None else None
+    edits, is_rows_own = [], row is not None
+    for pairs in zip(*(paired(check, sighting) for sighting in firsts), strict=True):
+        claim = pairs[0][0]
+        if all(reading.holds for _, reading in pairs):
+            continue
+        if claim.expected is None:
+            edits.append(_turned_round(plan, claim))
+            is_rows_own = False
+            continue
+        target = own_literal(plan, turn.case, claim.expected, row)
+        values = [plain.decode(reading.actual or b"") for _, reading in pairs]
+        if target is None or not (new := _new_value(plan, claim, target, values, atol)):
+            return [], False
+        edits += new
+        is_rows_own &= row is not None and any(target in ast.walk(value) for value in row.values.values())
+    return edits, is_rows_own
+
+
+def _turned_round(plan: Plan, claim: Claim) -> Edit:
+    assert claim.actual is not None
+    says_not = (claim.style is Style.TRUE) != claim.negated
+    return Edit(*plan.source.span(claim.node), "not " * says_not + plan.source.of(claim.actual), REASON)
+
+
+def _new_value(plan: Plan, claim: Claim, target: ast.expr, values: list[Any], atol: float) -> list[Edit]:
+    source, value = plan.source, values[0]
+    text = as_literal(value, '"' if '"' in source.of(target) else "'")
+    if text is None or claim.actual is None or claim.expected is None:
+        return []
+    in_place = Edit(*source.span(target), text, REASON)
+    is_rounded = called(claim.actual) == "round" and all(other == value for other in values)
+    needs_tolerance = claim.style is not Style.CLOSE and not is_rounded and any(map(holds_float, values))
+    needs_equality = claim.style is Style.IDENTICAL and not (value is None or isinstance(value, bool))
+    if not (needs_tolerance or needs_equality):
+        return [in_place]
+
+    is_inline = target is claim.expected
+    is_atom = isinstance(claim.actual, ast.Call | ast.Name | ast.Subscript | ast.Attribute)
+    actual = source.of(claim.actual) if is_atom else f"({source.of(claim.actual)})"
+    expected = text if is_inline else source.of(claim.expected)
+    if not needs_tolerance:
+        comparison = f"{actual} == {expected}"
+    elif is_inline and isinstance(value, int | float):
+        comparison = f"abs({actual} - {f'({text})' if text.startswith('-') else text}) <= {_tolerance(value, atol)}"
+    else:
+        comparison = f"{HELPER_NAME}({actual}, {expected}{f', {atol}' if atol else ''})"
+    whole = Edit(*source.span(claim.node), f"not ({comparison})" if claim.negated else comparison, REASON)
+    return [whole] if is_inline else [whole, in_place]
+
+
+def _tolerance(value: float, atol: float) -> float:
+    """The panel's own tolerance, rounded up to a power of ten."""
+    relative = RELATIVE_TOLERANCE * abs(value)
+    if atol and atol >= relative:
+        return atol
+    return float(f"1e{math.ceil(math.log10(relative))}") if relative else TOLERANCE_AT_ZERO
+
+
+def helper_for(plan: Plan, edits: list[Edit]) -> list[Edit]:
+    """The helper's definition, if an edit uses it: placed before the first statement that can run one."""
+    is_used = any(edit.reason == REASON and f"{HELPER_NAME}(" in edit.new for edit in edits)
+    if not is_used or f"def {HELPER_NAME}(" in plan.source.text:
+        return []
+    first = next(step.node for step in plan.steps if not step.is_setup)
+    at = plan.source.line_start(plan.source.line_of(plan.source.span(first)[0]))
+    return [Edit(at, at, HELPER.replace("\n", plan.source.newline), "tolerance_helper")]

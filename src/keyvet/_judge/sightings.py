@@ -1,0 +1,70 @@
+"""What each case saw in a run: its own step, together with the steps that set it up."""
+
+from dataclasses import dataclass, field
+
+from keyvet._cases.plan import Plan
+from keyvet._cases.steps import Step
+from keyvet._run.observations import Call, Ending, Kind, Reading, Run, StepRun
+
+# The turn given to what befell a case without its being reached.
+UNREACHED = -1
+
+
+@dataclass(slots=True)
+class Sighting:
+    ending: Ending
+    error: str = ""
+    calls: list[Call] = field(default_factory=list)
+    readings: list[Reading] = field(default_factory=list)
+    row: int | None = None
+    # Its place in the run.
+    order: int = 0
+
+    @property
+    def passed(self) -> bool:
+        return self.ending is Ending.PASSED
+
+
+Sightings = dict[Step, dict[int, Sighting]]
+
+
+def has_failed(step: StepRun) -> bool:
+    return step.ending is not Ending.PASSED and step.ending is not Ending.UNWOUND
+
+
+def sightings_in(plan: Plan, run: Run, cases: list[Step]) -> Sightings:
+    seen: Sightings = {case: {} for case in cases}
+    latest: dict[Step, StepRun] = {}
+    for order, ran in enumerate(run.steps):
+        step = plan.steps[ran.step]
+        latest[step] = ran
+        if step in seen:
+            seen[step][ran.turn] = _with_support(ran, _support_runs(step, latest), order)
+        elif step.children and has_failed(ran):
+            for case in (case for case in cases if step in case.ancestors()):
+                seen[case][UNREACHED] = _with_support(ran, _support_runs(case, latest), order)
+
+    is_unexplained = run.ending is not Ending.PASSED and not any(map(has_failed, run.steps))
+    for case, turns in seen.items():
+        if is_unexplained:
+            turns[UNREACHED] = Sighting(run.ending, run.error)
+        elif not turns and (earlier := _support_runs(case, latest)):
+            # An `assert False` that a handler's `return` jumps over has passed.
+            jumped = _with_support(StepRun(case.number, Ending.PASSED), earlier, len(run.steps))
+            if any(call.outcome.kind is not Kind.RETURNED for call in jumped.calls):
+                turns[0] = jumped
+    return seen
+
+
+def _support_runs(case: Step, latest: dict[Step, StepRun]) -> list[StepRun]:
+    return [latest[step] for step in reversed(case.support) if step.is_setup and step in latest]
+
+
+def _with_support(ran: StepRun, support: list[StepRun], order: int) -> Sighting:
+    calls: list[Call] = []
+    for earlier in support:
+        calls += earlier.calls
+        if has_failed(earlier):  # whatever the case then did, it did with stale values or none
+            return Sighting(earlier.ending, earlier.error, calls, [], ran.row, order)
+    ending = Ending.PASSED if ran.ending is Ending.UNWOUND else ran.ending
+    return Sighting(ending, ran.error, calls + ran.calls, ran.readings, ran.row, order)

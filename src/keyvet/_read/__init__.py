@@ -1,0 +1,1 @@
+"""Read: files and rows become checked tasks, suites and programs."""

@@ -1,0 +1,58 @@
+"""How much a program may use."""
+
+import math
+from dataclasses import dataclass, fields
+
+from keyvet._errors import InputError
+
+MEGABYTE = 1 << 20
+
+# A correct program may be this many times slower than the reference.
+REFERENCE_MARGIN = 10
+# The reference's own limit, as a multiple of the floor. Each input on which it never ends costs this much.
+REFERENCE_ALLOWANCE = 5
+# All of a program's calls in one suite, as a multiple of the limit for one call.
+SUITE_TOTAL = 30
+# A suite's own code, as multiples of the CPU and wall limits for one call.
+SUITE_CPU, SUITE_WALL = 5, 3
+# A suite is not charged for reporting its steps, up to a point that stops an endless loop of them.
+STEP_CREDIT_SECONDS, MOST_CREDIT_SECONDS = 0.0003, 60.0
+# For importing installed packages, which is not the program's own work. pandas with no bytecode takes about 5 s.
+IMPORT_SECONDS = 30.0
+# Python itself needs about 20 MB of address space, and numpy about 150 MB.
+LEAST_MEMORY_MB = 64
+# Keeps every limit within what the kernel and the channel can express.
+MOST_SECONDS, MOST_MB, MOST_MESSAGE_MB = 86_400, 1 << 22, 512
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """The limits on each program. Time limits are for one call, and grow when the task's reference is slow."""
+
+    cpu_seconds: float = 1.0
+    wall_seconds: float = 10.0
+    memory_mb: float = 1024
+    output_mb: float = 16
+    result_mb: float = 16
+    scratch_mb: float = 64
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            most = MOST_SECONDS if field.name.endswith("seconds") else MOST_MB
+            most = MOST_MESSAGE_MB if field.name in ("output_mb", "result_mb") else most
+            if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value <= most:
+                raise InputError(f"the limit {field.name} must be above 0 and at most {most}, not {value!r}")
+            object.__setattr__(self, field.name, float(value))
+        if self.memory_mb < LEAST_MEMORY_MB:
+            raise InputError(f"the limit memory_mb must be at least {LEAST_MEMORY_MB}, or Python itself cannot run")
+
+
+def in_bytes(megabytes: float) -> int:
+    return math.ceil(megabytes * MEGABYTE)
+
+
+def scale_for(limits: Limits, slowest_call: float, all_calls: float) -> int:
+    """How many times the floor a suite's limit is. A power of two, so that timing noise seldom moves it."""
+    needed = REFERENCE_MARGIN * max(slowest_call, all_calls / SUITE_TOTAL) / limits.cpu_seconds
+    return 1 << math.ceil(math.log2(needed)) if needed > 1 else 1

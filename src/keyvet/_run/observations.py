@@ -1,0 +1,114 @@
+"""What running yields. Verdicts, diagnoses and rates are functions of these records alone."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from keyvet._guest import codec
+from keyvet._guest.peer import LIVE_TAGS
+
+
+class Kind(StrEnum):
+    """How a program met one question."""
+
+    RETURNED = "returned"
+    RAISED = "raised"
+    TIMEOUT = "timeout"
+    MEMORY = "memory"
+    OVERSIZED = "oversized"
+    QUOTA = "quota"
+    CRASHED = "crashed"
+    SYNTAX_ERROR = "syntax_error"
+
+
+class Ending(StrEnum):
+    """How a step, or a whole run of a suite, ended."""
+
+    PASSED = "passed"
+    FAILED = "failed"  # a check of the suite's
+    RAISED = "raised"  # by the program
+    MISSING_NAME = "missing_name"
+    ERRORED = "errored"  # in the suite's own code
+    STOPPED = "stopped"  # the program died, or ran out of something
+    UNWOUND = "unwound"  # by a failure that an inner step has reported
+    HUNG = "hung"  # the suite's process ran out of time
+    DIED = "died"  # the suite's process ended or broke its channel
+    NOT_LOADED = "not_loaded"
+    UNSUPPORTED = "unsupported"
+
+
+class Raised(NamedTuple):
+    name: str
+    text: str
+    on_purpose: bool
+
+
+class Outcome(Struct, frozen=True, array_like=True):
+    kind: Kind
+    # An encoded value or exception; for the other kinds, a few words.
+    value: bytes = b""
+    seconds: float = 0.0
+    # The rest of the reply, which only a suite needs. None where the reply cannot be given again.
+    rest: bytes | None = None
+
+    @property
+    def is_fatal(self) -> bool:
+        return self.kind is not Kind.RETURNED and self.kind is not Kind.RAISED
+
+    @property
+    def raised(self) -> Raised:
+        try:
+            name, text, on_purpose = codec.load(self.value)[:3]
+        except (codec.Undecodable, ValueError, TypeError, KeyError):
+            return Raised("Exception", "", False)
+        return Raised(printable(name), printable(text), on_purpose is True)
+
+
+class Call(Struct, frozen=True, array_like=True):
+    question: bytes
+    outcome: Outcome
+
+
+class Reading(Struct, frozen=True, array_like=True):
+    """One claim of a case, with its two sides encoded where it has them."""
+
+    holds: bool
+    actual: bytes | None = None
+    expected: bytes | None = None
+
+
+class StepRun(Struct, array_like=True):
+    step: int
+    ending: Ending
+    # How many times the step had run before.
+    turn: int = 0
+    row: int | None = None
+    error: str = ""
+    calls: list[Call] = []
+    readings: list[Reading] = []
+
+
+class Run(Struct, array_like=True):
+    """A suite run on a program. When it stops at the first failure, `steps` holds only that one."""
+
+    ending: Ending
+    steps: list[StepRun] = []
+    error: str = ""
+    # Why the program did not load, or what stopped it.
+    fault: Outcome | None = None
+    cases_run: int = 0
+    reached_program: bool = False
+    shared_process: bool = False
+    timed_out: bool = False
+    slowest_call: float = 0.0
+    all_calls: float = 0.0
+
+
+def is_live(message: bytes) -> bool:
+    """Whether it mentions an object that lasts only as long as its process."""
+    return LIVE_TAGS[0] in message or LIVE_TAGS[1] in message or b"\n#" in message
+
+
+def printable(text: object) -> str:
+    return str(text).encode("utf-8", "backslashreplace").decode()

@@ -1,0 +1,62 @@
+"""What a suite can be run on: a real program, or something that answers in its place."""
+
+from collections.abc import Callable, Iterable
+from typing import Protocol
+
+from keyvet._guest import codec
+from keyvet._run.observations import Kind, Outcome
+
+_LINEAGE = {"tuple": [{"tuple": ["builtins", "Exception"]}]}
+REFUSAL = Outcome(Kind.RAISED, codec.dump(["Exception", "", False, _LINEAGE, None, None]), rest=b"\n")
+
+
+class Player(Protocol):
+    def begin(self) -> Outcome: ...
+
+    def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome: ...
+
+    def ask(self, question: bytes) -> Outcome | bytes: ...
+
+    def resume(self, message: bytes) -> Outcome | bytes: ...
+
+    def end(self) -> Outcome | None: ...
+
+
+class Screened:
+    """A player that is spared the inputs which the task rules out."""
+
+    def __init__(self, player: Player, refuses: Callable[[bytes], bool]) -> None:
+        self._player = player
+        self._refuses = refuses
+        self.begin, self.resume, self.end = player.begin, player.resume, player.end
+
+    def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
+        return REFUSAL if self._refuses(question) else self._player.observe(question)
+
+    def ask(self, question: bytes) -> Outcome | bytes:
+        return REFUSAL if self._refuses(question) else self._player.ask(question)
+
+
+class Constant:
+    """A program in which every function returns one value. It needs no process."""
+
+    def __init__(self, value: bytes) -> None:
+        self._outcome = Outcome(Kind.RETURNED, value, rest=b"\n")
+
+    def begin(self) -> Outcome:
+        return self._outcome
+
+    def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
+        return self._outcome
+
+    def ask(self, question: bytes) -> Outcome | bytes:
+        _, operation, target, _ = question.split(b"\n", 3)
+        if operation == b"lookup":
+            return Outcome(Kind.RETURNED, codec.dump({"function": target.decode(errors="replace")}), rest=b"\n")
+        return self._outcome if operation == b"call" else REFUSAL
+
+    def resume(self, message: bytes) -> Outcome | bytes:
+        return REFUSAL
+
+    def end(self) -> Outcome | None:
+        return None

@@ -1,0 +1,217 @@
+"""A program that can be asked questions: in a fresh process for each suite, or, if it is stateless, in one for all."""
+
+import dataclasses
+import math
+import os
+from collections import deque
+from collections.abc import Iterable
+from importlib.machinery import PathFinder
+from typing import NamedTuple
+
+import msgspec
+
+from keyvet._cases.purity import traits_of
+from keyvet._guest.control import WATCH_SECONDS
+from keyvet._run.child import Allowance, Child, Ended
+from keyvet._run.isolation import import_path
+from keyvet._run.limits import IMPORT_SECONDS, in_bytes
+from keyvet._run.observations import Kind, Outcome, is_live
+from keyvet._run.sandbox import Sandbox
+from keyvet._run.store import Conditions, Store, digest
+
+LOAD = b"load"
+# Larger replies are passed on but not kept, so that the host's memory and the store stay small.
+MOST_KEPT_BYTES = 1 << 20
+_GARBLED = Outcome(Kind.CRASHED, b"broke its channel")
+_KINDS = {kind.encode(): kind for kind in Kind}
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Outcome).decode
+
+
+class Variant(NamedTuple):
+    hash_seed: int = 0
+    rerun: int = 0
+
+
+class Setup(NamedTuple):
+    source: str
+    entry_point: str | None
+    variant: Variant = Variant()
+    scale: int = 1
+    listened_to: bool = False
+
+
+def parse_reply(reply: bytes) -> Outcome:
+    fields = reply.split(b"\n", 3)
+    kind = _KINDS.get(fields[0])
+    if kind in (Kind.MEMORY, Kind.OVERSIZED):
+        return Outcome(kind)
+    try:
+        seconds = float(fields[1])
+        is_whole = kind in (Kind.RETURNED, Kind.RAISED) and 0 <= seconds < math.inf and b"\n" in fields[3]
+    except (ValueError, IndexError):
+        return _GARBLED
+    return Outcome(kind, fields[2], seconds, fields[3]) if kind and is_whole else _GARBLED
+
+
+def for_the_record(outcome: Outcome) -> Outcome:
+    """Without what only a suite needs, and without a very large value."""
+    value = outcome.value if len(outcome.value) <= MOST_KEPT_BYTES else b'{"opaque":"large value"}'
+    return Outcome(outcome.kind, value, outcome.seconds)
+
+
+def installed(packages: Iterable[str]) -> list[float | None]:
+    """Changes when one of the packages is installed, upgraded or removed."""
+    specs = [PathFinder.find_spec(name.partition(".")[0], import_path()) for name in packages]
+    return [os.path.getmtime(spec.origin) if spec and spec.origin else None for spec in specs]
+
+
+class Subject:
+    def __init__(self, sandbox: Sandbox, store: Store, setup: Setup) -> None:
+        self.setup = setup
+        self.traits = traits_of(setup.source)
+        self._sandbox = sandbox
+        self._digest = digest(setup.source.encode("utf-8", "surrogatepass")).hex()
+        setting = ascii((sandbox.layers.locked, setup.listened_to, installed(self.traits.packages)))
+        limits = ascii((*dataclasses.astuple(sandbox.limits), setup.scale))
+        self.shelf = store.shelf(Conditions(self._digest, setup.entry_point or "", limits, *setup.variant, setting))
+        self._known: dict[bytes, Outcome] = {}
+        self._child: Child | None = None
+        self._holds_objects = False
+        # Questions sent ahead of need, whose replies are still to be read.
+        self._ahead: deque[bytes] = deque()
+        # One for each question that is being answered; a callback may ask another.
+        self._allowances: list[Allowance] = []
+
+    def begin(self) -> Outcome:
+        """Get ready for a suite. Gives the outcome of loading the program."""
+        if self.traits.syntax_error:
+            return Outcome(Kind.SYNTAX_ERROR, self.traits.syntax_error.encode(errors="replace"))
+        if not self.traits.stateless:
+            self.close()
+            return self._load()
+        return self._recall(LOAD) or self._remember(LOAD, self._load())
+
+    def end(self) -> Outcome | None:
+        """The suite is over. Gives a fault that shows only now."""
+        try:
+            if self._child and not self.traits.contained:
+                self._child.check_quota()
+        except Ended as ended:
+            return ended.outcome
+        finally:
+            if self._holds_objects or self._allowances or not self.traits.stateless:
+                self.close()
+        return None
+
+    def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
+        """Ask a question of plain values, for the host's own use."""
+        if not self.traits.stateless:
+            reply = self.ask(question)
+            return reply if isinstance(reply, Outcome) else self._stop(_GARBLED)
+        if known := self._recall(question):
+            return known
+        self._catch_up(question)
+        if not self._ahead:
+            if not self._child and (loaded := self._load()).kind is not Kind.RETURNED:
+                return loaded
+            self._ahead += dict.fromkeys([question, *(other for other in likely_next if not self._recall(other))])
+            self._live_child().send(*self._ahead)
+        try:
+            return self._take_ahead(self._allowance())
+        except Ended as ended:
+            return self._remember(question, self._stop(ended.outcome))
+
+    def ask(self, question: bytes) -> Outcome | bytes:
+        """Pass on a suite's question. Gives the outcome, or the program's own question to a callback."""
+        repeatable = self.traits.stateless and not is_live(question)
+        if repeatable and (known := self._recall(question)) and (known.is_fatal or known.rest is not None):
+            return known
+        self._catch_up(None)
+        if not self._child and (loaded := self._load()).kind is not Kind.RETURNED:
+            return loaded
+        self._holds_objects |= not repeatable
+        self._allowances.append(self._allowance())
+        reply = self.resume(question)
+        if repeatable and isinstance(reply, Outcome):
+            self._remember(question, reply)
+        return reply
+
+    def resume(self, message: bytes) -> Outcome | bytes:
+        if not (self._child and self._allowances):
+            return _GARBLED
+        self._child.send(message)
+        try:
+            reply = self._child.receive(self._allowances[-1])
+        except Ended as ended:
+            return self._stop(ended.outcome)
+        if reply.startswith(b"ask\n"):
+            return reply
+        self._allowances.pop()
+        outcome = parse_reply(reply)
+        return self._stop(outcome) if outcome.is_fatal else outcome
+
+    def close(self) -> None:
+        if self._child:
+            self._child.close()
+        self._child, self._holds_objects = None, False
+        self._ahead.clear()
+        self._allowances.clear()
+
+    def _load(self) -> Outcome:
+        setup, packages = self.setup, self.traits.packages
+        # Each program and rerun draws its own numbers, so that luck is seen as luck, yet every run is repeatable.
+        seed = hash((int(self._digest, 16), *setup.variant)) if "random" in setup.source else None
+        output = in_bytes(self._sandbox.limits.output_mb) if setup.listened_to else 0
+        child = self._child = self._sandbox.child(setup.variant.hash_seed)
+        details = {"packages": packages, "random_seed": seed, "output_bytes": output}
+        child.send(self._sandbox.program_job(setup.source, setup.entry_point, setup.scale, **details))
+        try:
+            if packages:
+                child.receive(Allowance(IMPORT_SECONDS, IMPORT_SECONDS * 4))
+            outcome = parse_reply(child.receive(self._allowance()))
+        except Ended as ended:
+            outcome = ended.outcome
+        return outcome if outcome.kind is Kind.RETURNED else self._stop(outcome)
+
+    def _catch_up(self, wanted: bytes | None) -> None:
+        """Read the replies that come before the wanted one. A slow one is not needed, so it is not waited for."""
+        try:
+            while self._ahead and self._ahead[0] != wanted:
+                self._take_ahead(Allowance(math.inf, WATCH_SECONDS))
+        except Ended:
+            self.close()
+
+    def _take_ahead(self, allowance: Allowance) -> Outcome:
+        outcome = parse_reply(self._live_child().receive(allowance))
+        self._remember(self._ahead.popleft(), outcome)
+        return self._stop(outcome) if outcome.is_fatal else outcome
+
+    def _recall(self, question: bytes) -> Outcome | None:
+        known = self._known.get(question)
+        if known is None and (stored := self.shelf.get(question)):
+            known = self._known[question] = _decode(stored)
+        return known
+
+    def _remember(self, question: bytes, outcome: Outcome) -> Outcome:
+        kept = outcome
+        if outcome.rest is not None:
+            has_objects = is_live(outcome.value) or is_live(outcome.rest)
+            self._holds_objects |= has_objects
+            if has_objects or len(outcome.value) + len(outcome.rest) > MOST_KEPT_BYTES:
+                kept = for_the_record(outcome)
+        self._known[question] = kept
+        self.shelf.put(question, _encode(kept))
+        return outcome
+
+    def _allowance(self) -> Allowance:
+        limits = self._sandbox.limits
+        return Allowance(limits.cpu_seconds * self.setup.scale, limits.wall_seconds * self.setup.scale)
+
+    def _live_child(self) -> Child:
+        assert self._child is not None
+        return self._child
+
+    def _stop(self, outcome: Outcome) -> Outcome:
+        self.close()
+        return outcome

@@ -1,0 +1,52 @@
+"""Run a suite that is a table: the program answers, and the host compares."""
+
+from keyvet._cases.table import Entry
+from keyvet._run import plain
+from keyvet._run.observations import Call, Ending, Kind, Outcome, Reading, Run, StepRun
+from keyvet._run.players import Player
+from keyvet._run.subject import for_the_record
+from keyvet._run.terms import Terms
+
+# Most wrong programs fail early, so few questions are sent ahead at first and more with each one passed.
+LEAST_AHEAD = 4
+# Values whose comparison is not the plain one, or could be made slow.
+_UNUSUAL = (b'{"array"', b'{"numpy"', b'{"Decimal"', b'{"Fraction"')
+
+
+def run_table(table: list[Entry], player: Player, terms: Terms) -> Run | None:
+    """None if the program gives something that only a real suite process can judge."""
+    run = Run(Ending.PASSED, reached_program=True)
+    entries = [entry for entry in table if entry.step not in terms.removed] if terms.removed else table
+    turns: dict[int, int] = {}
+    for at, entry in enumerate(entries):
+        ahead = (entries[later].question for later in range(at + 1, min(len(entries), 3 * at + LEAST_AHEAD)))
+        outcome = terms.charge(run, player.observe(entry.question, ahead))
+        run.cases_run += 1
+        holds = _holds(entry, outcome.value) if outcome.kind is Kind.RETURNED else False
+        if holds is None:
+            return None
+        if terms.keep_going:
+            turns[entry.step] = turns.get(entry.step, -1) + 1
+            run.steps.append(_step_run(entry, outcome, holds, turns[entry.step]))
+        elif not holds:
+            run.steps.append(_step_run(entry, outcome, holds, 0))
+            run.ending, run.fault = run.steps[0].ending, outcome if outcome.is_fatal else None
+            break
+    return run
+
+
+def _holds(entry: Entry, data: bytes) -> bool | None:
+    if data == entry.encoded:
+        return bool(entry.holds(entry.expected, entry.expected))
+    if b"{" in data and any(tag in data for tag in _UNUSUAL):
+        return None
+    value = plain.decode(data)
+    return None if value is plain.NOT_PLAIN else bool(entry.holds(value, entry.expected))
+
+
+def _step_run(entry: Entry, outcome: Outcome, holds: bool, turn: int) -> StepRun:
+    call = Call(entry.question, for_the_record(outcome))
+    if outcome.kind is not Kind.RETURNED:
+        return StepRun(entry.step, Ending.STOPPED if outcome.is_fatal else Ending.RAISED, turn, calls=[call])
+    reading = Reading(holds, call.outcome.value, entry.encoded) if entry.names_value else Reading(holds)
+    return StepRun(entry.step, Ending.PASSED if holds else Ending.FAILED, turn, calls=[call], readings=[reading])

@@ -1,0 +1,112 @@
+"""The host's end of a warm parent: it starts, inspects and stops locked-down children."""
+
+import json
+import socket
+import subprocess
+import tempfile
+from contextlib import suppress
+from itertools import count
+from typing import NamedTuple
+
+from keyvet._errors import SandboxError
+from keyvet._guest import scratch
+from keyvet._guest.control import RELEASE, REPORT, REQUEST, START
+from keyvet._guest.wire import frame
+from keyvet._run import isolation
+from keyvet._run.isolation import Layers
+from keyvet._run.limits import Limits, in_bytes
+
+# A worker answers in milliseconds. This only keeps a stuck one from hanging the run.
+ANSWER_SECONDS = 120
+
+
+class Report(NamedTuple):
+    cpu_seconds: float
+    over_quota: bool
+    exit_code: int
+
+
+class Worker:
+    def __init__(self, layers: Layers, limits: Limits, hash_seed: int) -> None:
+        self._tokens = count()
+        self._root: str | None = None
+        self._process: subprocess.Popen[bytes] | None = None
+        self._control, theirs = socket.socketpair()
+        self._control.settimeout(ANSWER_SECONDS)
+        try:
+            with theirs:
+                self._start(layers, limits, hash_seed, theirs)
+            self._read(len(frame(b"ready")))
+        except (OSError, subprocess.SubprocessError) as error:
+            raise self._failure(error) from None
+        except BaseException:
+            self.close()
+            raise
+
+    def start_child(self) -> tuple[int, socket.socket]:
+        token, (ours, theirs) = next(self._tokens), socket.socketpair()
+        with theirs:
+            try:
+                socket.send_fds(self._control, [REQUEST.pack(START, token)], [theirs.fileno()])
+            except OSError as error:
+                ours.close()
+                raise self._failure(error) from None
+        return token, ours
+
+    def report(self, action: bytes, token: int) -> Report:
+        try:
+            self._control.sendall(REQUEST.pack(action, token))
+            return Report(*REPORT.unpack(self._read(REPORT.size)))
+        except OSError as error:
+            raise self._failure(error) from None
+
+    def release(self, token: int) -> None:
+        with suppress(OSError):  # a worker that has gone took its children with it
+            self._control.sendall(REQUEST.pack(RELEASE, token))
+
+    def close(self) -> str:
+        """Closing the channel makes the worker end its children and clean up. Gives the last thing it said."""
+        self._control.close()
+        said = b""
+        if process := self._process:
+            try:
+                said = process.communicate(timeout=ANSWER_SECONDS / 10)[1]
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+            self._process = None
+        if self._root:
+            scratch.remove(self._root)
+        return said.decode(errors="replace").strip().rpartition("\n")[2]
+
+    def _start(self, layers: Layers, limits: Limits, hash_seed: int, control: socket.socket) -> None:
+        self._root = None if layers.bubblewrap else tempfile.mkdtemp(prefix="keyvet-")
+        self._process = subprocess.Popen(
+            isolation.worker_command(layers, in_bytes(limits.scratch_mb)),
+            stdin=control.fileno(),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            env=isolation.environment(hash_seed),
+            cwd="/",
+            start_new_session=True,  # Ctrl-C is for the host, which then closes things in order
+        )
+        settings = {
+            "locked": layers.locked,
+            "root": self._root or isolation.PRIVATE_ROOT,
+            "import_path": isolation.import_path(),
+            "readable": [*isolation.readable_paths(), *isolation.DEVICES],
+            "memory_bytes": in_bytes(limits.memory_mb),
+            "scratch_bytes": in_bytes(limits.scratch_mb),
+        }
+        self._control.sendall(frame(json.dumps(settings).encode()))
+
+    def _read(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            if not (chunk := self._control.recv(size - len(data))):
+                raise ConnectionError("the sandbox worker ended")
+            data += chunk
+        return data
+
+    def _failure(self, error: Exception) -> SandboxError:
+        return SandboxError(self.close() or str(error))

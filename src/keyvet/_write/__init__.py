@@ -1,0 +1,1 @@
+"""Write: results become files in the output folder."""

@@ -1,0 +1,105 @@
+"""The output folder: held by one run at a time, never over an input, and written atomically."""
+
+import fcntl
+import json
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from keyvet._errors import InputError, KeyvetError
+from keyvet._read.records import Row
+
+SUMMARY = "summary.json"
+OBSERVATIONS = "observations.sqlite"
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+
+def json_line(row: Row) -> bytes:
+    """Readable UTF-8 where the text allows it. Unicode line breaks are escaped, for readers that split on them."""
+    try:
+        text = json.dumps(row, ensure_ascii=False, default=str)
+        return (text if text.isascii() else text.translate(_LINE_BREAKS)).encode() + b"\n"
+    except UnicodeEncodeError:
+        return json.dumps(row, default=str).encode() + b"\n"
+
+
+class Spool:
+    """Takes pieces of a file in any order, on disk, and gives them back in order. It has no name to leave behind."""
+
+    def __init__(self, folder: Path) -> None:
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (closed with its folder)
+        self._places: list[tuple[int, int, int]] = []
+
+    def add(self, position: int, data: bytes) -> None:
+        self._places.append((position, self._file.tell(), len(data)))
+        self._file.write(data)
+
+    def __iter__(self) -> Iterator[bytes]:
+        for _, offset, size in sorted(self._places):
+            self._file.seek(offset)
+            yield self._file.read(size)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class Folder:
+    def __init__(self, path: Path, outputs: Iterable[str], inputs: Iterable[Path]) -> None:
+        self.path = path
+        self._spools: list[Spool] = []
+        for given in inputs:
+            for name in (*outputs, SUMMARY, OBSERVATIONS):
+                if (path / name).exists() and given.exists() and (path / name).samefile(given):
+                    raise InputError(
+                        f"{given}: the output {path / name} would replace this input; choose another --out"
+                    )
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=path).close()
+            self._lock = os.open(path, os.O_RDONLY)
+        except OSError as error:
+            why = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+            raise InputError(f"{path}: cannot be the output folder: {why}") from None
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(self._lock)
+            raise InputError(f"{path}: another keyvet run is writing here") from None
+        except OSError:
+            pass  # some network file systems cannot lock a folder
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for spool in self._spools:
+            with suppress(OSError):
+                spool.close()
+        os.close(self._lock)
+
+    def spool(self) -> Spool:
+        self._spools.append(Spool(self.path))
+        return self._spools[-1]
+
+    def publish(self, files: dict[str, Iterable[bytes]], summary: Row) -> None:
+        self.replace({**files, SUMMARY: [json.dumps(summary, indent=2).encode(), b"\n"]})
+
+    def replace(self, files: dict[str, Iterable[bytes]]) -> None:
+        """Every file is whole on disk before any replaces an older one."""
+        drafts = {name: self.path / f".{name}.partial" for name in files}
+        try:
+            for name, pieces in files.items():
+                with drafts[name].open("wb") as draft:
+                    draft.writelines(pieces)
+                    draft.flush()
+                    os.fsync(draft.fileno())
+            for name, path in drafts.items():
+                path.replace(self.path / name)
+        except OSError as error:
+            raise KeyvetError(f"{self.path}: cannot write the results: {error.strerror}") from None
+        finally:
+            for path in drafts.values():
+                path.unlink(missing_ok=True)

@@ -1,0 +1,33 @@
+"""The parts of the output that are for a person: diffs, and the questions that the panel could not settle."""
+
+import difflib
+
+from keyvet._judge.evidence import Action
+from keyvet._read.python import split_lines
+from keyvet._read.records import Row
+
+
+def plain_text(text: object) -> str:
+    """One line, with nothing in it that a terminal would act on."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in str(text))
+
+
+def unified_diff(name: object, before: str, after: str) -> str:
+    label = plain_text(name)
+    lines = difflib.unified_diff(split_lines(before), split_lines(after), f"a/{label}", f"b/{label}")
+    return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
+
+
+def questions_in(suite: Row) -> str:
+    blocks = []
+    for case in (row for whole in suite["cases"] for row in whole.get("rows", [whole])):
+        if case["action"] == Action.SET_ASIDE:
+            evidence = case["evidence"]
+            lines = [
+                f"task {suite['task_id']}, suite {suite['suite_id']}, line {case['line']}: {case['why']}",
+                f"  input: {evidence['input']}",
+                f"  the test expected {evidence['expected']}",
+                *(f"  {member['program_id']} {member['did']}" for member in evidence["panel"]),
+            ]
+            blocks.append("\n".join(map(plain_text, lines)) + "\n\n")
+    return "".join(blocks)
