@@ -18,6 +18,7 @@ _NAMED_TUPLE_API = ("_asdict", "_fields", "_replace", "_make")
 
 @dataclass
 class Binding:
+    entry_point: str | None
     # Copies of the function under test, and helpers that only they use.
     pasted: list[ast.stmt] = field(default_factory=list)
     # Those, and whatever else is never run.
@@ -31,9 +32,12 @@ class Binding:
     drivers: list[Function] = field(default_factory=list)
     uncalled: list[Function] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self.names.update([self.entry_point] if self.entry_point else [])
+
 
 def bind(tree: ast.Module, entry_point: str | None) -> Binding:
-    binding = Binding(names={entry_point} if entry_point else set())
+    binding = Binding(entry_point)
     _find_pasted(tree.body, entry_point, binding)
     _find_their_helpers(tree, binding)
     binding.skipped.update(binding.pasted)

@@ -100,7 +100,7 @@ def _value_at(text: str, start: int) -> str:
     for end in remarks:
         node = _expression(line[:end])
         if node and is_literal(node) and ast.unparse(node) != "...":
-            return f"({ast.unparse(node)})"
+            return ast.unparse(node)
     return ""
 
 

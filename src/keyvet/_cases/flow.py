@@ -4,12 +4,18 @@ import ast
 from collections.abc import Iterator
 from itertools import chain
 
+from keyvet._cases.binding import Binding
 from keyvet._cases.syntax import binds, blocks, bound_by, called, header, names_in, walk
 from keyvet._read.python import Function
 
 
 class Flow:
-    def __init__(self, live: list[ast.AST], program_names: set[str], drivers: list[Function]) -> None:
+    def __init__(self, live: list[ast.AST], binding: Binding, other_program_names: set[str]) -> None:
+        program_names, drivers, entry_names = (
+            binding.names | other_program_names,
+            binding.drivers,
+            {binding.entry_point or ""},
+        )
         self.program_names = program_names
         imported = {name for node in live if isinstance(node, ast.alias) for name in bound_by(node)}
         self.variables = {name for node in live for name in bound_by(node)} - (imported - program_names)
@@ -17,7 +23,7 @@ class Flow:
         self._functions = {node.name: node for node in live if isinstance(node, Function)}
         # Names that are certainly functions: the suite's own, and the program's that it calls.
         calls = {called(node) for node in live if isinstance(node, ast.Call)}
-        self.functions = self._functions.keys() | (program_names & calls)
+        self.functions = self._functions.keys() | (program_names & calls) | entry_names
         self._calls = [node for node in live if isinstance(node, ast.Call)]
         # Names that hold, or are worked out from, something the program gave.
         self.derived = _closure(program_names, list(self._derivations(drivers)))

@@ -19,10 +19,16 @@ from keyvet._cases.steps import Step, find_steps
 from keyvet._cases.syntax import bound_by, walk
 from keyvet._cases.table import Entry, as_table
 from keyvet._guest.sources import SHARED_MODULES
-from keyvet._read.python import parse_strictly
+from keyvet._read.python import compile_strictly, described, parse_strictly
 from keyvet._read.records import Task
 
 _LISTENS = re.compile(r"\b(stdout|stderr|redirect_stdout|redirect_stderr|capsys|capfd)\b")
+_BUILTINS = frozenset(vars(builtins))
+# Most suites hold only these. They bind no name and always compile, which spares several analyses.
+_FLAT = frozenset(
+    {ast.Module, ast.Assert, ast.Compare, ast.Call, ast.Name, ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.Set}
+    | {ast.UnaryOp, ast.BinOp}
+)
 # Deep enough for any suite that a person could read, and shallow enough for analyses that recurse.
 MOST_DEPTH = 100
 
@@ -37,7 +43,6 @@ class Plan:
     steps: list[Step]
     rows: dict[int, Row]
     table: list[Entry] | None
-    traits: Traits
     # Names that only the program can supply, besides the entry point.
     program_names: list[str]
     # Why the suite cannot run apart from the program, and why it cannot run at all.
@@ -51,6 +56,11 @@ class Plan:
     @cached_property
     def cases(self) -> list[Step]:
         return [step for step in self.steps if step.check]
+
+    @cached_property
+    def traits(self) -> Traits:
+        running = [statement for statement in self.tree.body if statement not in self.binding.skipped]
+        return traits_of_tree(ast.Module(running, []), frozenset(self.binding.modules))
 
     @cached_property
     def listens(self) -> bool:
@@ -68,9 +78,9 @@ class Plan:
 
 def plan_suite(text: str, task: Task) -> Plan:
     try:
-        return _plan(Source(text), parse_strictly(text, whole=True), task)
+        return _plan(Source(text), parse_strictly(text), task)
     except SyntaxError as error:
-        problem = f"{error.msg} (line {error.lineno or 1})"
+        problem = described(error)
     saved = salvage(text)
     try:
         plan = _plan(Source(text, saved.shifts), parse_strictly(saved.text), task)
@@ -82,19 +92,23 @@ def plan_suite(text: str, task: Task) -> Plan:
 
 
 def _plan(source: Source, tree: ast.Module, task: Task) -> Plan:
-    if _is_too_deep(tree):
+    nodes = walk(tree)
+    if len(nodes) > MOST_DEPTH and _is_too_deep(tree):
         raise SyntaxError("it is nested too deeply to analyse")
-    binding = bind(tree, task.entry_point)
-    live = live_nodes(tree, binding)
+    is_flat = _FLAT.issuperset(map(type, nodes))
+    if not is_flat:
+        compile_strictly(tree, "<suite>")
+    binding = Binding(task.entry_point) if is_flat else bind(tree, task.entry_point)
+    live = live_nodes(tree, binding) if binding.skipped else nodes
     prompt = read_prompt(task.prompt, task.entry_point)
-    free = {node.id for node in live if isinstance(node, ast.Name)} - {n for node in live for n in bound_by(node)}
+    bound = set() if is_flat else {name for node in live for name in bound_by(node)}
+    free = {node.id for node in live if isinstance(node, ast.Name)} - bound
     free -= {task.entry_point or ""}
     if free.isdisjoint(prompt.names):
         prompt = Prompt()
-    unknown = free - prompt.names - set(vars(builtins))
-    flow = Flow(live, binding.names | prompt.callers | (unknown - SHARED_MODULES), binding.drivers)
+    unknown = free - prompt.names - _BUILTINS
+    flow = Flow([] if is_flat else live, binding, (unknown - SHARED_MODULES) | prompt.callers)
     steps = find_steps(tree, binding, flow)
-    running = ast.Module([statement for statement in tree.body if statement not in binding.skipped], [])
     return Plan(
         source=source,
         entry_point=task.entry_point,
@@ -102,20 +116,25 @@ def _plan(source: Source, tree: ast.Module, task: Task) -> Plan:
         binding=binding,
         prompt=prompt,
         steps=steps,
-        rows=find_rows(steps, live, binding),
+        rows={} if is_flat else find_rows(steps, live, binding),
         table=as_table(steps, binding, task.entry_point),
-        traits=traits_of_tree(running, frozenset(binding.modules)),
         program_names=sorted(unknown),
-        needs_shared=needs_shared_process(live, binding),
+        needs_shared="" if is_flat else needs_shared_process(live, binding),
         unsupported=_needs_a_framework(steps, binding),
     )
 
 
 def _is_too_deep(tree: ast.Module) -> bool:
-    level: list[ast.AST] = [statement for statement in tree.body if len(walk(statement)) > MOST_DEPTH]
+    level: list[ast.AST] = [
+        statement for statement in tree.body if _may_be_deep(statement) and len(walk(statement)) > MOST_DEPTH
+    ]
     for _ in range(MOST_DEPTH):
         level = [child for node in level for child in ast.iter_child_nodes(node)]
     return bool(level)
+
+
+def _may_be_deep(statement: ast.stmt) -> bool:
+    return statement.end_lineno != statement.lineno or (statement.end_col_offset or 0) > MOST_DEPTH
 
 
 def _needs_a_framework(steps: list[Step], binding: Binding) -> str:

@@ -7,14 +7,17 @@ import ast
 import bisect
 import cmath
 import itertools
+import marshal
 import math
 import sys
 from functools import lru_cache
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from keyvet._cases.syntax import is_inert, is_literal, is_main_guard, literal, walk
-from keyvet._read.python import parse_strictly
+from keyvet._cases.syntax import binds, is_inert, is_literal, is_main_guard, literal, walk
+from keyvet._guest.errors import PROGRAM_FILE
+from keyvet._read.python import compile_strictly, described, parse_strictly
 
 
 def _names(text: str) -> frozenset[str]:
@@ -53,15 +56,19 @@ class Traits(Struct, frozen=True):
     stateless: bool = False
     uses_sets: bool = False
     packages: tuple[str, ...] = ()
+    # A program, compiled. That is quicker here than in a fresh fork, where it would copy many pages.
+    code: bytes = b""
 
 
 @lru_cache(maxsize=512)
 def traits_of(source: str) -> Traits:
     try:
         tree = parse_strictly(source)
+        code = marshal.dumps(compile_strictly(source, PROGRAM_FILE))
     except SyntaxError as error:
-        return Traits(syntax_error=f"{error.msg} (line {error.lineno or 1})")
-    return traits_of_tree(ast.Module([s for s in tree.body if not (is_main_guard(s) and not _has_else(s))], []))
+        return Traits(syntax_error=described(error))
+    running = [statement for statement in tree.body if not is_main_guard(statement) or _has_else(statement)]
+    return replace(traits_of_tree(ast.Module(running, [])), code=code)
 
 
 def traits_of_tree(tree: ast.Module, own_modules: frozenset[str] = frozenset()) -> Traits:
@@ -82,6 +89,9 @@ def traits_of_tree(tree: ast.Module, own_modules: frozenset[str] = frozenset()) 
         elif type(node) is ast.ImportFrom and (module := node.module or "") not in own_modules:
             imported.add(module)
             contained &= all(alias.name in SAFE_MEMBERS.get(module, ()) for alias in node.names)
+        elif type(node) is ast.ClassDef:
+            # Methods such as __reduce__ and __del__ get library code to act for them.
+            contained &= all(name == "__init__" or not name.startswith("__") for s in node.body for name in binds(s))
         elif type(node) in (ast.Global, ast.AsyncFunctionDef, ast.MatchClass):
             contained = False
         elif type(node) in (ast.Set, ast.SetComp):
@@ -101,7 +111,7 @@ def _has_else(statement: ast.stmt) -> bool:
 
 def _reaches_nothing(names: list[str], attributes: list[ast.Attribute], modules: dict[str, str]) -> bool:
     distinct = set(names) - {"__name__"}
-    if not UNSAFE_NAMES.isdisjoint(distinct) or any(name.startswith("__") for name in distinct):
+    if not UNSAFE_NAMES.isdisjoint(distinct) or any(name.startswith("__") and name.strip("_") for name in distinct):
         return False
     member_uses = 0
     for node in attributes:

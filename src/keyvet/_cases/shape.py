@@ -1,6 +1,7 @@
 """A digest that is the same for programs which differ only in names, comments, annotations or layout."""
 
 import ast
+import builtins
 import hashlib
 
 from keyvet._cases.syntax import bound_by, is_inert, is_main_guard, names_in, walk
@@ -38,6 +39,9 @@ class _Marker:
             if isinstance(node, ast.Import | ast.ImportFrom):
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
                 self._imports |= {alias.asname or alias.name: prefix + alias.name for alias in node.names}
+        bound = {name for node in walk(tree) for name in bound_by(node)}
+        if "*" not in bound:  # a missing import is more than layout, even if only an annotation needs it
+            self._marks += sorted(names_in(tree) - bound - vars(builtins).keys())
         self._scopes.append(_bound_in(tree))
         self._scopes[0].pop(self._entry_point or "", None)
         self._visit(self._in_use(tree))

@@ -99,8 +99,7 @@ class _Finder:
         sources = self._sources(step) if step.check else []
         step.support = [*sources, *ancestors]
         step.conditional = any(map(self._may_skip, ancestors)) or any(self._effect(other)[2] for other in sources)
-        reads_outside = any(last_part(called(node)) in _SIDE_CHANNELS for node in walk(step.node))
-        step.independent = not (flow.closeness(step.node) or reads_outside or step.conditional)
+        step.independent = not (step.conditional or flow.closeness(step.node) or _reads_outside(step.node))
         if step.check and any(vacuity.swallows_assertions(o.node) and _is_in_body(step, o) for o in ancestors):
             step.check.why_vacuous = "the block round it catches its failure and carries on"
 
@@ -108,8 +107,8 @@ class _Finder:
         around = [
             part for outer in case.ancestors() if not isinstance(outer.node, Definition) for part in header(outer.node)
         ]
-        wanted = names_in(case.node, *around) & self._state
-        is_bare = not self._flow.gives(case.node)
+        names = names_in(case.node)
+        wanted, is_bare = (names | names_in(*around)) & self._state, names.isdisjoint(self._flow.derived)
         found = []
         for step in case.predecessors() if wanted or is_bare else ():
             if step.check:
@@ -146,6 +145,10 @@ class _Finder:
         if isinstance(node, ast.If | ast.While | ast.Match):
             return any(self._flow.closeness(part) >= 2 for part in header(node))
         return isinstance(node, ast.Try) and self._flow.gives(*node.body)
+
+
+def _reads_outside(statement: ast.stmt) -> bool:
+    return any(last_part(called(node)) in _SIDE_CHANNELS for node in walk(statement))
 
 
 def _needs_no_step(statement: ast.stmt) -> bool:

@@ -6,27 +6,42 @@ from collections.abc import Iterator
 from keyvet._read.python import Definition
 
 NOT_LITERAL = object()
+_BRANCHES: dict[type[ast.AST], tuple[str, ...]] = {}
+_LEAF_FIELDS = frozenset(
+    {"arg", "attr", "conversion", "ctx", "id", "is_async", "is_lazy", "kwd_attrs", "level", "module", "name", "op"}
+    | {"ops", "rest", "simple", "str", "type_comment", "type_ignores"}
+)
 
 
 def walk(node: ast.AST) -> list[ast.AST]:
-    """As `ast.walk`, but about twice as fast; every program is walked."""
+    """As `ast.walk` without operators and contexts, and several times as fast; every program is walked."""
     found = [node]
     for item in found:
-        for name in item._fields:
+        kind = type(item)
+        for name in _BRANCHES[kind] if kind in _BRANCHES else _BRANCHES.setdefault(kind, _branches(kind)):
             child = getattr(item, name, None)
             if type(child) is list:
-                found += [part for part in child if isinstance(part, ast.AST)]
-            elif isinstance(child, ast.AST) and name != "ctx":
+                found += filter(None, child)
+            elif isinstance(child, ast.AST):
                 found.append(child)
     return found
 
 
+def _branches(kind: type[ast.AST]) -> tuple[str, ...]:
+    if kind in (ast.Constant, ast.MatchSingleton, ast.Global, ast.Nonlocal, ast.alias):
+        return ()
+    is_named_by_node = kind.__name__ == "TypeAlias"
+    return tuple(name for name in kind._fields if name not in _LEAF_FIELDS or (name == "name" and is_named_by_node))
+
+
 def names_in(*nodes: ast.AST | None) -> set[str]:
-    return {inner.id for node in nodes if node for inner in walk(node) if isinstance(inner, ast.Name)}
+    return {inner.id for node in nodes if node for inner in walk(node) if type(inner) is ast.Name}
 
 
 def bound_by(node: ast.AST) -> list[str]:
     """The names that this one node binds."""
+    if type(node) is ast.Constant:  # most of a suite
+        return []
     match node:
         case ast.Name(id=name, ctx=ast.Store()) | ast.arg(arg=name):
             return [name]
@@ -49,6 +64,8 @@ def binds(statement: ast.stmt) -> set[str]:
 def literal(node: ast.expr | None) -> object:
     if isinstance(node, ast.Constant):
         return node.value
+    if isinstance(node, ast.Compare | ast.Name):
+        return NOT_LITERAL  # most of what is asked, and slow to refuse
     try:
         return NOT_LITERAL if node is None else ast.literal_eval(node)
     except (ValueError, TypeError, OverflowError, RecursionError):

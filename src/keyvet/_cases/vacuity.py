@@ -43,7 +43,7 @@ def why_always_true(test: ast.expr, functions: set[str]) -> str:
 
 
 def why_always_holds(left: ast.expr, op: ast.cmpop, right: ast.expr) -> str:
-    if isinstance(op, ast.Eq | ast.LtE | ast.GtE) and ast.dump(left) == ast.dump(right):
+    if isinstance(op, ast.Eq | ast.LtE | ast.GtE) and type(left) is type(right) and ast.dump(left) == ast.dump(right):
         stateful = any(called(node) == "next" or "." in called(node) for node in walk(left))
         return "" if stateful else "it compares a thing with itself"
     if isinstance(op, ast.Lt | ast.LtE):

@@ -71,16 +71,11 @@ def _try_held_out(
     bench: Bench, programs: list[Program], plans: list[Plan], may_share: bool
 ) -> tuple[dict[Plan, Verdicts], set[Plan]]:
     """The verdicts of each suite that can give any, and the suites that shared a process for them."""
-    verdicts: dict[Plan, Verdicts] = {plan: None if ruling_without_running(plan) else [] for plan in plans}
-    shared = set()
-    for program in programs:
-        for plan, given in verdicts.items():
-            if given is not None:
-                run = bench.grade(program.source, plan, may_share)
-                given.append(ruling_on(plan, run).verdict)
-                shared.update([plan] if run.shared_process else [])
-        bench.forget(program.source)
-    return verdicts, shared
+    runnable = [plan for plan in dict.fromkeys(plans) if not ruling_without_running(plan)]
+    runs = bench.grade_all([program.source for program in programs], runnable, may_share)
+    verdicts: dict[Plan, Verdicts] = dict.fromkeys(plans)
+    verdicts.update({plan: [ruling_on(plan, each[plan]).verdict for each in runs] for plan in runnable})
+    return verdicts, {plan for plan in runnable if any(each[plan].shared_process for each in runs)}
 
 
 def _suite_row(task: Task, suite: Suite, plan: Plan, vetted: Vetted, jury: Jury) -> Row:

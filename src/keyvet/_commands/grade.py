@@ -10,9 +10,10 @@ from keyvet._cases.plan import Plan, plan_suite
 from keyvet._commands.frame import Options, Out, Result, open_frame
 from keyvet._judge.rates import Share, over_tasks, pass_at
 from keyvet._judge.verdicts import Reason, Verdict, failing_case, ruling_on, ruling_without_running
-from keyvet._read.records import Label, Program, Row, Task
+from keyvet._read.records import Label, Row, Task
 from keyvet._read.rows import Rows
 from keyvet._run.bench import Bench
+from keyvet._run.observations import Run
 from keyvet._run.sandbox import Sandbox
 from keyvet._run.store import Store
 from keyvet._write.folder import json_line
@@ -70,14 +71,18 @@ def grade(
 
 
 def grade_batch(batch: GradeBatch, sandbox: Sandbox, store: Store) -> Graded:
-    task, rows = batch.task, list[Row]()
+    # Each stage is done for the whole batch. Taking turns with the sandbox leaves the processor's caches cold.
+    task = batch.task
     plans = {text: plan_suite(text, task) for text in dict.fromkeys(suite.test for suite in task.suites)}
+    runnable = [plan for plan in plans.values() if not ruling_without_running(plan)]
     with Bench(sandbox, store, task, batch.reference) as bench:
-        for program in task.programs:
-            for suite in task.suites:
-                ids = {"task_id": task.task_id, "suite_id": suite.suite_id, "program_id": program.program_id}
-                rows.append(ids | _verdict(bench, program, plans[suite.test], batch.shared_process))
-            bench.forget(program.source)
+        runs = bench.grade_all([program.source for program in task.programs], runnable, batch.shared_process)
+    rows: list[Row] = [
+        {"task_id": task.task_id, "suite_id": suite.suite_id, "program_id": program.program_id}
+        | _verdict(plans[suite.test], by_plan.get(plans[suite.test]))
+        for program, by_plan in zip(task.programs, runs, strict=True)
+        for suite in task.suites
+    ]
     return Graded(
         lines=b"".join(map(json_line, rows)).decode(),
         verdicts=Counter(row["verdict"] for row in rows),
@@ -86,11 +91,10 @@ def grade_batch(batch: GradeBatch, sandbox: Sandbox, store: Store) -> Graded:
     )
 
 
-def _verdict(bench: Bench, program: Program, plan: Plan, may_share: bool) -> Row:
-    if ruling := ruling_without_running(plan):
-        return {**ruling._asdict(), "case": None, "shared_process": False}
-    run = bench.grade(program.source, plan, may_share)
-    return {**ruling_on(plan, run)._asdict(), "case": failing_case(plan, run), "shared_process": run.shared_process}
+def _verdict(plan: Plan, run: Run | None) -> Row:
+    verdict, reason, detail = ruling_on(plan, run)
+    case, shared = (failing_case(plan, run), run.shared_process) if run else (None, False)
+    return {"verdict": verdict, "reason": reason, "detail": detail, "case": case, "shared_process": shared}
 
 
 def _batches(task: Task, shared_process: bool) -> list[GradeBatch]:

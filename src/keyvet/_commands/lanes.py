@@ -3,6 +3,7 @@
 multiprocessing would run the caller's main module again, or fork its threads, and leave a tracker process behind.
 """
 
+import gc
 import json
 import os
 import queue
@@ -33,6 +34,8 @@ Work = Callable[[Batch, Sandbox, Store], Done]
 
 # Time for a lane to close its sandbox after it is told to stop.
 STOP_SECONDS = 30
+# Syntax trees are many small objects that live for one task; by default a tenth of the time goes to scanning them.
+GC_THRESHOLD = 50_000
 
 
 class Site(msgspec.Struct, frozen=True):
@@ -124,6 +127,10 @@ class _Lane:
 
 def serve() -> None:
     """A lane's life. It ends when its input closes, even if that is because its parent was killed."""
+    gc.set_threshold(GC_THRESHOLD)
+    with suppress(AttributeError, OSError):  # Linux only
+        # Processes that take turns then finish a turn before they are switched. The sandbox inherits this.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     threading.Thread(target=_listen, args=(inbox,), daemon=True).start()

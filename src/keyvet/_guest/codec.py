@@ -27,7 +27,7 @@ _BASES: dict[type, Callable[[Any], object]] = {
 }
 
 _write = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
-_read = json.JSONDecoder().decode
+_read = json.JSONDecoder().raw_decode
 
 
 class TooBig(Exception):
@@ -39,14 +39,22 @@ class Undecodable(Exception):
 
 
 def dump(tree: Tree) -> bytes:
+    if type(tree) is int:
+        return b"%d" % tree
+    if tree is None or type(tree) is bool:
+        return b"null" if tree is None else b"true" if tree else b"false"
     return _write(tree).encode("utf-8", "surrogatepass")
 
 
 def load(data: bytes) -> Tree:
     try:
-        return _read(data.decode("utf-8", "surrogatepass"))
+        text = data.decode("utf-8", "surrogatepass")
+        tree, end = _read(text)
     except (ValueError, RecursionError) as error:
         raise Undecodable(str(error)) from None
+    if end < len(text):
+        raise Undecodable("something follows the value")
+    return tree
 
 
 class Encoder:

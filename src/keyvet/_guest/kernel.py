@@ -22,6 +22,7 @@ TCP_BIND_AND_CONNECT, SCOPE_SOCKETS_AND_SIGNALS = 0b11, 0b11
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _word = ctypes.c_long
+_ZERO, _KILL = _word(0), _word(signal.SIGKILL)
 
 
 def _checked(result: int, what: str) -> int:
@@ -33,10 +34,6 @@ def _checked(result: int, what: str) -> int:
 
 def _syscall(what: str, *arguments: int | bytes | None) -> int:
     return _checked(_libc.syscall(*[_word(item) if isinstance(item, int) else item for item in arguments]), what)
-
-
-def _prctl(what: str, option: int, value: int, data: bytes | None = None) -> None:
-    _checked(_libc.prctl(option, _word(value), data, _word(0), _word(0)), what)
 
 
 def landlock_abi() -> int:
@@ -66,19 +63,27 @@ def give_up_privileges() -> None:
     _checked(_libc.capget(header, held), "cannot read capabilities")
     kept = struct.unpack_from("I", held)[0] & CAP_DAC_READ_SEARCH
     _checked(_libc.capset(header, struct.pack("6I", kept, kept, 0, 0, 0, 0)), "cannot drop capabilities")
-    _prctl("cannot give up new privileges", PR_SET_NO_NEW_PRIVS, 1)
+    _checked(_libc.prctl(PR_SET_NO_NEW_PRIVS, _word(1), _ZERO, _ZERO, _ZERO), "cannot give up new privileges")
 
 
 def die_with_parent() -> None:
-    _prctl("cannot follow the parent", PR_SET_PDEATHSIG, signal.SIGKILL)
+    _checked(_libc.prctl(PR_SET_PDEATHSIG, _KILL, _ZERO, _ZERO, _ZERO), "cannot follow the parent")
 
 
-def adopt_ruleset(ruleset: int) -> None:
-    _syscall("Landlock could not be applied", LANDLOCK_RESTRICT_SELF, ruleset, 0)
+class Locks:
+    """Prepared in the parent, since whatever a child builds for itself costs it copied pages."""
 
+    def __init__(self, machine: str) -> None:
+        program = seccomp.assemble(machine)
+        self._program = ctypes.create_string_buffer(program, len(program))
+        self._words = memoryview(self._program).cast("B").cast("I")
+        self._pid_places = [at for at, word in enumerate(self._words) if word == seccomp.OWN_PID]
+        self._header = struct.pack("HP", len(program) // seccomp.INSTRUCTION.size, ctypes.addressof(self._program))
+        self._restrict, self._mode = _word(LANDLOCK_RESTRICT_SELF), _word(SECCOMP_MODE_FILTER)
 
-def install_filter(program: bytes) -> None:
-    own = seccomp.for_process(program, os.getpid())
-    address = ctypes.cast(ctypes.c_char_p(own), ctypes.c_void_p).value
-    header = struct.pack("HP", len(own) // seccomp.INSTRUCTION.size, address)
-    _prctl("seccomp is not available", PR_SET_SECCOMP, SECCOMP_MODE_FILTER, header)
+    def close(self, ruleset: int) -> None:
+        """Confine this process for good."""
+        _checked(_libc.syscall(self._restrict, ruleset, _ZERO), "Landlock could not be applied")
+        for at in self._pid_places:
+            self._words[at] = os.getpid()
+        _checked(_libc.prctl(PR_SET_SECCOMP, self._mode, self._header, _ZERO, _ZERO), "seccomp is not available")

@@ -1,13 +1,11 @@
 """Load a program as a module, the same way whether or not its suite shares the process."""
 
-import os
+import marshal
 import sys
 from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 from typing import Any
-
-from keyvet._guest.errors import PROGRAM_FILE
 
 MODULE_NAME = "solution"
 
@@ -24,10 +22,10 @@ def import_early(names: list[str]) -> None:
             import_module(name)
 
 
-def load_program(source: str) -> ModuleType:
+def load_program(code: bytes) -> ModuleType:
     module = sys.modules[MODULE_NAME] = ModuleType(MODULE_NAME)
-    module.__file__ = os.path.join(os.getcwd(), f"{MODULE_NAME}.py")
-    exec(compile(source, PROGRAM_FILE, "exec", dont_inherit=True), vars(module))
+    module.__file__ = f"{MODULE_NAME}.py"
+    exec(marshal.loads(code), vars(module))
     return module
 
 

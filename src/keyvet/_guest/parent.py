@@ -18,14 +18,16 @@ import warnings
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from keyvet._guest import program, scratch, seccomp, suite
+from keyvet._guest import program, scratch, suite
 from keyvet._guest.control import RELEASE, REPORT, REQUEST, START, STOP, WATCH_SECONDS
-from keyvet._guest.wire import Wire
+from keyvet._guest.wire import Wire, frame
 
 if sys.platform == "linux":
     from keyvet._guest import kernel
 
 CHANNEL = 3
+ATTACHMENT_BYTES = socket.CMSG_LEN(4)  # one descriptor
+READY = frame(b"ready")
 # Room for any thread pool, and too few to use up the machine's process ids.
 MOST_THREADS = 256
 MOST_OPEN_FILES = 128
@@ -48,11 +50,13 @@ class Parent:
     def __init__(self, control: socket.socket, settings: dict[str, Any]) -> None:
         self._control = control
         self._settings = settings
-        self._filter = b""
+        self._locks: kernel.Locks | None = None
+        self._home = ""
+        self._wire = Wire(CHANNEL)
         self._busy: dict[int, Slot] = {}
         self._free: list[Slot] = []
         if settings["locked"]:
-            self._filter = seccomp.assemble(os.uname().machine)
+            self._locks = kernel.Locks(os.uname().machine)
             kernel.give_up_privileges()
         self._free.append(self._new_slot())
 
@@ -62,10 +66,10 @@ class Parent:
         next_watch = 0.0
         while True:
             if requests.poll(WATCH_SECONDS * 1000 if self._busy else None):
-                request, descriptors, _, _ = socket.recv_fds(self._control, REQUEST.size, 1)
+                request, attached, _, _ = self._control.recvmsg(REQUEST.size, ATTACHMENT_BYTES)
                 if not request:
                     return
-                self._handle(request, descriptors)
+                self._handle(request, attached[0][2] if attached else b"")
             if time.monotonic() >= next_watch:
                 for slot in self._busy.values():
                     self._watch(slot)
@@ -75,10 +79,10 @@ class Parent:
         for slot in self._busy.values():
             self._stop(slot)
 
-    def _handle(self, request: bytes, descriptors: list[int]) -> None:
+    def _handle(self, request: bytes, descriptor: bytes) -> None:
         action, token = REQUEST.unpack(request)
         if action == START:
-            self._busy[token] = self._start(descriptors[0])
+            self._busy[token] = self._start(int.from_bytes(descriptor, sys.byteorder))
             return
         slot = self._busy[token]
         if action == RELEASE:
@@ -95,11 +99,14 @@ class Parent:
     def _new_slot(self) -> Slot:
         folder = os.path.join(self._settings["root"], str(len(self._busy) + len(self._free)))
         os.mkdir(folder, 0o700)
-        return Slot(folder, kernel.make_ruleset(self._settings["readable"], folder) if self._filter else None)
+        return Slot(folder, kernel.make_ruleset(self._settings["readable"], folder) if self._locks else None)
 
     def _start(self, channel: int) -> Slot:
         slot = self._free.pop() if self._free else self._new_slot()
         slot.exit_code, slot.over_quota = None, False
+        if slot.folder != self._home:
+            os.chdir(slot.folder)
+            os.environ["HOME"] = os.environ["TMPDIR"] = self._home = slot.folder
         slot.pid = os.fork()
         if slot.pid == 0:
             self._become_child(slot, channel)
@@ -117,40 +124,38 @@ class Parent:
     def _stop(self, slot: Slot) -> None:
         if slot.exit_code is None:
             os.kill(slot.pid, signal.SIGKILL)
-            if not self._filter:  # only then could it start processes of its own
+            if not self._locks:  # only then could it start processes of its own
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(slot.pid, signal.SIGKILL)
             slot.exit_code = os.waitstatus_to_exitcode(os.waitpid(slot.pid, 0)[1])
 
     def _become_child(self, slot: Slot, channel: int) -> NoReturn:
         try:
+            os.dup2(1, 2)
+            os.dup2(channel, CHANNEL)
             try:
-                self._lock_down(slot, channel)
+                self._lock_down(slot)
             except OSError as error:
-                Wire(channel).send(b"refused", str(error).encode())
+                self._wire.send(b"refused", str(error).encode())
                 raise
             # Said before any untrusted code is read, so it cannot be forged.
-            wire = Wire(CHANNEL)
-            wire.send(b"ready")
-            role, _, job = wire.receive().partition(b"\n")
-            ROLES[role](wire, job)
+            os.write(CHANNEL, READY)
+            role, _, job = self._wire.receive().partition(b"\n")
+            ROLES[role](self._wire, job)
         finally:
             os._exit(1)
 
-    def _lock_down(self, slot: Slot, channel: int) -> None:
-        os.chdir(slot.folder)
-        os.environ["HOME"] = os.environ["TMPDIR"] = slot.folder
+    def _lock_down(self, slot: Slot) -> None:
         if sys.platform == "linux":
             kernel.die_with_parent()
-            resource.setrlimit(resource.RLIMIT_AS, (self._settings["memory_bytes"],) * 2)
-        if slot.ruleset is None:
-            os.setsid()
+        if self._locks and slot.ruleset is not None:
+            os.dup2(slot.ruleset, CHANNEL + 1)
+            os.closerange(CHANNEL + 2, MOST_OPEN_FILES)
+            self._locks.close(CHANNEL + 1)
+            os.close(CHANNEL + 1)
         else:
-            kernel.adopt_ruleset(slot.ruleset)
-            kernel.install_filter(self._filter)
-        os.dup2(1, 2)
-        os.dup2(channel, CHANNEL)
-        os.closerange(CHANNEL + 1, MOST_OPEN_FILES)
+            os.closerange(CHANNEL + 1, MOST_OPEN_FILES)
+            os.setsid()
 
 
 ROLES = {b"program": program.serve, b"suite": suite.serve}
@@ -186,9 +191,13 @@ def _prepare(settings: dict[str, Any]) -> None:
         (resource.RLIMIT_NOFILE, MOST_OPEN_FILES),
     ):
         resource.setrlimit(limit, (value, value))
+    if sys.platform == "linux":  # macOS refuses it
+        resource.setrlimit(resource.RLIMIT_AS, (settings["memory_bytes"],) * 2)
     for number in (signal.SIGPROF, signal.SIGCHLD):  # an ignored signal is inherited from whoever started keyvet
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    program.rehearse()
+    gc.collect()
     gc.freeze()  # so that a child's collector does not copy the parent's pages
 
 

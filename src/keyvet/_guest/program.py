@@ -1,7 +1,9 @@
 """The child that holds a program and answers questions about it. It never sees an expected value."""
 
 import io
+import marshal
 import operator
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -12,11 +14,13 @@ from typing import Any
 
 from keyvet._guest import codec, loading
 from keyvet._guest.handles import BETWEEN_HANDLES
-from keyvet._guest.peer import Peer, error_record
+from keyvet._guest.peer import Peer, error_record, question
 from keyvet._guest.wire import Wire
 
 # The frames of keyvet's own under a call, given back so that a program can recurse as far as it can anywhere.
 OWN_FRAMES = 12
+# Enough for the interpreter to specialise the code that it runs.
+REHEARSALS = 20
 
 OPERATIONS: dict[str, Callable[..., object]] = {
     **{function.__name__: function for function in (getattr, setattr, iter, next, len, reversed, abs, repr, hash)},
@@ -82,7 +86,7 @@ class ProgramPeer(Peer):
 
 
 def serve(wire: Wire, message: bytes) -> None:
-    job = codec.load(message)
+    job = marshal.loads(message)
     peer = ProgramPeer(wire, job)
     sys.setrecursionlimit(sys.getrecursionlimit() + OWN_FRAMES)
     if job["packages"]:
@@ -102,7 +106,7 @@ def serve(wire: Wire, message: bytes) -> None:
 def _load(peer: ProgramPeer, job: dict[str, Any]) -> list[bytes]:
     started = time.process_time()
     try:
-        peer.module = loading.load_program(job["source"])
+        peer.module = loading.load_program(job["code"])
         if job["entry_point"]:
             loading.look_up(peer.module, job["entry_point"])
     except MemoryError:
@@ -111,3 +115,25 @@ def _load(peer: ProgramPeer, job: dict[str, Any]) -> list[bytes]:
         return [b"raised", b"0", codec.dump(error_record(error, peer.most_bytes)), b"", b""]
     peer.take_printed()
     return [b"returned", b"%.4f" % (time.process_time() - started), b"null", b"", b""]
+
+
+def rehearse() -> None:
+    """Go through the motions in the warm parent. Python writes to code and caches on first use, and in a fork
+    every such write copies a page."""
+    reader, writer = os.pipe()
+    source = "from typing import List\ndef f(xs: List[int], s: str = ''): return [x + 1 for x in xs if x], {s: 0.5}"
+    job = {
+        "code": marshal.dumps(compile(source, "", "exec")),
+        "entry_point": "f",
+        "result_bytes": 1000,
+        "output_bytes": 0,
+    }
+    for _ in range(REHEARSALS):
+        peer = ProgramPeer(Wire(writer), job)
+        _load(peer, job)
+        for arguments in ([[1, 2], "a"], [{"tuple": [None]}], [1]):
+            peer.answer(question("call", "f", [], arguments))
+            Wire(reader).receive()
+    os.close(reader)
+    os.close(writer)
+    del sys.modules[loading.MODULE_NAME]

@@ -42,8 +42,8 @@ def _unlinked_bytes(pid: int) -> int:
 
 def empty(folder: str) -> None:
     """Remove everything inside. Inner folders are moved to the top, since rmtree fails on very deep ones."""
-    while entries := list(os.scandir(folder)):
-        for entry in entries:
+    while os.listdir(folder):
+        for entry in list(os.scandir(folder)):
             if not entry.is_dir(follow_symlinks=False):
                 os.unlink(entry.path)
                 continue

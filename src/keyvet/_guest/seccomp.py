@@ -77,7 +77,3 @@ def assemble(machine: str) -> bytes:
     ranges.append((FIRST_MODERN_CALL, ABSENT))
     header = ((LOAD, 0, 0, ARCHITECTURE_AT), (IF_EQUAL, 1, 0, architecture), *KILL, (LOAD, 0, 0, NUMBER_AT))
     return b"".join(INSTRUCTION.pack(*instruction) for instruction in (*header, *_bisect(ranges)))
-
-
-def for_process(program: bytes, pid: int) -> bytes:
-    return program.replace(struct.pack("I", OWN_PID), struct.pack("I", pid))

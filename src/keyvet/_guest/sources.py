@@ -147,10 +147,10 @@ SHARED_MODULES = frozenset(
 class Local:
     """The program is loaded here. Its calls are still reported, for evidence."""
 
-    def __init__(self, wire: Wire, source: str) -> None:
+    def __init__(self, wire: Wire, code: bytes) -> None:
         self._wire = wire
         try:
-            self._module = loading.load_program(source)
+            self._module = loading.load_program(code)
         except BaseException as error:
             errors.mark_foreign(error)
             raise

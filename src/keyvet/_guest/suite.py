@@ -1,6 +1,7 @@
 """The child that holds a suite, and so the expected values. It runs one suite after another until it is stopped."""
 
 import builtins
+import marshal
 import sys
 from collections.abc import Callable
 from functools import lru_cache
@@ -97,5 +98,5 @@ def _run(wire: Wire, job: dict[str, Any]) -> list[str]:
 
 def serve(wire: Wire, message: bytes) -> None:
     while True:
-        wire.send(b"done", codec.dump(_run(wire, codec.load(message))))
+        wire.send(b"done", codec.dump(_run(wire, marshal.loads(message))))
         message = wire.receive().partition(b"\n")[2]

@@ -1,9 +1,12 @@
 """The verdict of a suite, as written, on a program."""
 
+import ast
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from keyvet._cases.plan import Plan
+from keyvet._cases.source import Source
 from keyvet._judge.wording import deciding_call, shorten, show_outcome, show_question, show_value
 from keyvet._read.records import Row
 from keyvet._run.observations import Ending, Kind, Outcome, Run
@@ -55,7 +58,9 @@ def ruling_without_running(plan: Plan) -> Ruling | None:
     return None if plan.cases else Ruling(Verdict.NONE, Reason.NO_CASE, "the suite has no case")
 
 
-def ruling_on(plan: Plan, run: Run) -> Ruling:
+def ruling_on(plan: Plan, run: Run | None) -> Ruling:
+    if run is None:
+        return ruling_without_running(plan) or Ruling(Verdict.NONE)
     match run.ending:
         case Ending.PASSED:
             if run.cases_run or any(case.conditional for case in plan.cases):
@@ -85,11 +90,16 @@ def failing_case(plan: Plan, run: Run) -> Row | None:
     got = reading.actual if reading else None
     return {
         "line": node.lineno,
-        "source": shorten(plan.source.of(node)),
+        "source": _quoted(plan.source, node),
         "input": show_question(call.question) if call else None,
         "expected": show_value(reading.expected) if reading and reading.expected else None,
         "got": show_value(got) if got else show_outcome(call.outcome).removeprefix("returned ") if call else None,
     }
+
+
+@lru_cache(maxsize=1024)
+def _quoted(source: Source, node: ast.stmt) -> str:
+    return shorten(source.of(node))
 
 
 def _is_suites_own_fault(plan: Plan, run: Run) -> bool:

@@ -8,7 +8,7 @@ from keyvet._guest import codec
 from keyvet._run.observations import Call, Kind, Outcome, printable
 
 MOST_CHARACTERS = 300
-_BRACKETS = {"set": "{}", "tuple": "()"}
+_BRACKETS = {"set": ("{", "}"), "tuple": ("(", ")")}
 _MAPPINGS = ("dict", "Counter", "OrderedDict", "defaultdict")
 _FATES = {
     Kind.TIMEOUT: "ran out of time",
@@ -27,6 +27,10 @@ def show_value(data: bytes) -> str:
 
 
 def show_question(question: bytes) -> str:
+    return _show_small_question(question) if len(question) < MOST_CHARACTERS else _show_question(question)
+
+
+def _show_question(question: bytes) -> str:
     _, operation, target, names, trees = question.split(b"\n")
     subject = "the result" if target.startswith(b"#") else printable(target.decode(errors="replace"))
     arguments = show_value(trees)[1:].removesuffix("]") if names == b"[]" else _with_keywords(names, trees)
@@ -47,6 +51,8 @@ def show_outcome(outcome: Outcome) -> str:
 
 def deciding_call(calls: list[Call]) -> Call | None:
     """The call that a person would ask about: the one that went wrong, else the last to the program itself."""
+    if len(calls) == 1:
+        return calls[0]
     wrong = [call for call in calls if call.outcome.kind is not Kind.RETURNED and b"\nnext\n" not in call.question]
     direct = [call for call in calls if call.question.startswith(b"ask\ncall\n")]
     return (wrong or direct or calls)[-1] if calls else None
@@ -60,6 +66,7 @@ def _show(data: bytes) -> str:
 
 
 _show_small = lru_cache(maxsize=4096)(_show)
+_show_small_question = lru_cache(maxsize=4096)(_show_question)
 
 
 def _written(tree: codec.Tree) -> str:
@@ -83,12 +90,12 @@ def _with_keywords(names: bytes, trees: bytes) -> str:
         return "<unreadable>"
 
 
-def _pieces(tree: codec.Tree) -> Iterator[str]:
+def _pieces(tree: Any) -> Iterator[str]:
     if isinstance(tree, list):
         yield from _sequence("[", tree, "]")
     elif isinstance(tree, dict):
-        tag, body = next(iter(tree.items()), ("opaque", "unknown"))
-        yield from _tagged(printable(tag), body)
+        for tag in tree:
+            yield from _tagged(printable(tag), tree[tag])
     else:
         yield repr(tree[: MOST_CHARACTERS + 1] if isinstance(tree, str) else tree)
 

@@ -3,7 +3,9 @@
 import ast
 import re
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from types import CodeType
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
@@ -18,12 +20,23 @@ def split_lines(source: str) -> list[str]:
 
 def parse_strictly(source: str, whole: bool = False) -> ast.Module:
     """`whole` also finds what only the compiler rejects, such as a `return` outside a function."""
+    with _as_syntax_error():
+        tree = ast.parse(source)
+    if whole:
+        compile_strictly(source, "<source>")
+    return tree
+
+
+def compile_strictly(source: str | ast.Module, file: str) -> CodeType:
+    with _as_syntax_error():
+        return compile(source, file, "exec", dont_inherit=True, optimize=0)
+
+
+@contextmanager
+def _as_syntax_error() -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
-            if whole:
-                compile(source, "<source>", "exec", dont_inherit=True)
-            return tree
+            yield
     except (RecursionError, MemoryError):
         raise SyntaxError("it is nested too deeply to parse") from None
     except ValueError as error:
@@ -38,3 +51,7 @@ def parse(source: str, whole: bool = False) -> ast.Module | None:
 
 def defined_names(tree: ast.Module) -> list[str]:
     return [statement.name for statement in tree.body if isinstance(statement, Definition)]
+
+
+def described(error: SyntaxError) -> str:
+    return f"{error.msg} (line {error.lineno or 1})"

@@ -7,6 +7,7 @@ import msgspec
 
 from keyvet._cases.plan import Plan
 from keyvet._cases.prompt import CONTRACT_FUNCTION, contract_program
+from keyvet._cases.purity import traits_of
 from keyvet._read.records import Task
 from keyvet._run.child import Child
 from keyvet._run.limits import REFERENCE_ALLOWANCE, scale_for
@@ -16,11 +17,12 @@ from keyvet._run.relay import Relay, suite_job
 from keyvet._run.sandbox import Sandbox
 from keyvet._run.store import Shelf, Store
 from keyvet._run.subject import Setup, Subject, Variant, for_the_record, installed
-from keyvet._run.tabled import run_table
+from keyvet._run.tabled import LEAST_AHEAD, run_table
 from keyvet._run.terms import Terms
 
 # Enough for a panel and a contract to take turns without being started again.
 MOST_WARM_SUBJECTS = 4
+MOST_COMPILED_AHEAD = 128
 # Errors that say the contract itself is at fault, and not the input.
 _CONTRACT_FAULTS = ("NameError", "UnboundLocalError", "ImportError", "ModuleNotFoundError")
 
@@ -56,12 +58,6 @@ class Bench:
     def scale_from(self, reference: str) -> None:
         self._reference = reference
 
-    def forget(self, source: str) -> None:
-        """This program will not be needed again."""
-        for setup in [setup for setup in self._subjects if setup.source == source]:
-            self._warm.pop(self._subjects[setup], None)
-            self._subjects.pop(setup).close()
-
     def load(self, source: str) -> Outcome:
         """Whether a trusted program loads, given a reference's time to do so."""
         subject = self._subject(Setup(source, self.task.entry_point, scale=REFERENCE_ALLOWANCE))
@@ -71,6 +67,21 @@ class Bench:
     def grade(self, source: str, plan: Plan, may_share: bool = False) -> Run:
         """As written: stops at the first failure."""
         return self._in_time(plan, lambda scale: self._run(source, Variant(), plan, self._terms(scale), may_share))
+
+    def grade_all(self, sources: list[str], plans: list[Plan], may_share: bool) -> list[dict[Plan, Run]]:
+        """Every suite on each program, in the order that starts fewest processes."""
+        openings = list(dict.fromkeys(entry.question for plan in plans for entry in (plan.table or ())[:LEAST_AHEAD]))
+        for source in sources[:MOST_COMPILED_AHEAD] if plans else ():
+            traits_of(source)
+        runs = []
+        for source in sources:
+            if plans:
+                self._subject(Setup(source, self.task.entry_point)).expect(openings)
+            runs.append({plan: self.grade(source, plan, may_share) for plan in plans})
+            for setup in [setup for setup in self._subjects if setup.source == source]:
+                self._warm.pop(self._subjects[setup], None)
+                self._subjects.pop(setup).close()
+        return runs
 
     def trace(self, source: str, plan: Plan, removed: frozenset[int], variant: Variant) -> Run:
         """Every step, on a trusted program."""
@@ -116,11 +127,11 @@ class Bench:
     ) -> Run:
         subject = self._subject(Setup(source, self.task.entry_point, variant, terms.scale, plan.listens))
         player: Player = Screened(subject, self.refuses) if screened else subject
+        if subject.traits.stateless and (table_run := _tabled(player, plan, terms)):
+            return table_run  # its calls are stored one by one, for other suites to use
         key = _key(plan, terms) + (ascii(self.task.contract).encode() if screened else b"")
         if plan.needs_shared:
             run = Run(Ending.UNSUPPORTED, error=plan.needs_shared)
-        elif subject.traits.stateless and (table_run := _tabled(player, plan, terms)):
-            return table_run  # its calls are stored one by one, for other suites to use
         else:
             run = self._stored(subject.shelf, key, lambda: self._apart(subject, player, plan, terms))
         if run.ending is Ending.UNSUPPORTED and may_share:

@@ -75,7 +75,7 @@ def environment(hash_seed: int) -> dict[str, str]:
 def worker_command(layers: Layers, scratch_bytes: int) -> list[str]:
     start = f"import sys; sys.path.append({str(PACKAGE.parent)!r}); from keyvet._guest.parent import main; main()"
     executable = os.path.realpath(sys.executable)
-    python = [executable, "-S", "-P", "-B", "-X", "utf8", "-c", start]
+    python = [executable, "-S", "-P", "-X", "utf8", "-c", start]
     if not layers.bubblewrap:
         return python
     visible = [*readable_paths(), str(PACKAGE), executable]

@@ -1,5 +1,6 @@
 """Run a suite in its own sandbox. The host carries each message to the program and back, and keeps the record."""
 
+import marshal
 import time
 from collections import Counter
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import msgspec
 
 from keyvet._cases.plan import Plan
+from keyvet._cases.purity import traits_of
 from keyvet._guest import codec
 from keyvet._run import limits
 from keyvet._run.child import Allowance, Child, Ended
@@ -30,14 +32,14 @@ def suite_job(plan: Plan, terms: Terms, shared_with: str | None) -> bytes:
         "prompt": plan.prompt.statements,
         "entry_point": plan.entry_point,
         "modules": sorted(plan.binding.modules),
-        "program": shared_with,
+        "program": None if shared_with is None else traits_of(shared_with).code,
         "keep_going": terms.keep_going,
         "removed": sorted(terms.removed),
         "result_bytes": limits.in_bytes(terms.limits.result_mb),
         "random": any("random" in text for text in (plan.source.text, shared_with or "", *plan.prompt.statements)),
         "expects_stop_iteration": "StopIteration" in plan.source.text,
     }
-    return b"suite\n" + codec.dump(job)
+    return b"suite\n" + marshal.dumps(job)
 
 
 class _Over(Exception):

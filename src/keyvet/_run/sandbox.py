@@ -1,10 +1,11 @@
 """The workers of one process, started when first needed; and the choice of layers for them."""
 
+import marshal
 import sys
 from typing import Self
 
+from keyvet._cases.purity import traits_of
 from keyvet._errors import SandboxError
-from keyvet._guest import codec
 from keyvet._run.child import Allowance, Child, Ended
 from keyvet._run.isolation import Isolation, Layers, find_bubblewrap
 from keyvet._run.limits import Limits, in_bytes
@@ -35,7 +36,7 @@ class Sandbox:
 
     def program_job(self, source: str, entry_point: str | None, scale: int = 1, **details: object) -> bytes:
         job = {
-            "source": source,
+            "code": traits_of(source).code,
             "entry_point": entry_point,
             "cpu_seconds": self.limits.cpu_seconds * scale,
             "result_bytes": in_bytes(self.limits.result_mb),
@@ -43,7 +44,8 @@ class Sandbox:
             "packages": (),
             "random_seed": None,
         }
-        return b"program\n" + codec.dump(job | details)
+        # marshal is only ever read by the sandbox, never from it.
+        return b"program\n" + marshal.dumps(job | details)
 
 
 def why_not(layers: Layers, limits: Limits) -> str:

@@ -1,6 +1,5 @@
 """A program that can be asked questions: in a fresh process for each suite, or, if it is stateless, in one for all."""
 
-import dataclasses
 import math
 import os
 from collections import deque
@@ -73,15 +72,20 @@ class Subject:
         self._sandbox = sandbox
         self._digest = digest(setup.source.encode("utf-8", "surrogatepass")).hex()
         setting = ascii((sandbox.layers.locked, setup.listened_to, installed(self.traits.packages)))
-        limits = ascii((*dataclasses.astuple(sandbox.limits), setup.scale))
+        limits = ascii((*vars(sandbox.limits).values(), setup.scale))
         self.shelf = store.shelf(Conditions(self._digest, setup.entry_point or "", limits, *setup.variant, setting))
         self._known: dict[bytes, Outcome] = {}
         self._child: Child | None = None
         self._holds_objects = False
         # Questions sent ahead of need, whose replies are still to be read.
         self._ahead: deque[bytes] = deque()
+        self._expected: Iterable[bytes] = ()
         # One for each question that is being answered; a callback may ask another.
         self._allowances: list[Allowance] = []
+
+    def expect(self, questions: Iterable[bytes]) -> None:
+        """These are likely to be asked, so they may go with the program itself."""
+        self._expected = questions if self.traits.stateless else ()
 
     def begin(self) -> Outcome:
         """Get ready for a suite. Gives the outcome of loading the program."""
@@ -111,10 +115,9 @@ class Subject:
             return reply if isinstance(reply, Outcome) else self._stop(_GARBLED)
         if known := self._recall(question):
             return known
-        self._catch_up(question)
+        if failure := self._be_ready(question):
+            return failure
         if not self._ahead:
-            if not self._child and (loaded := self._load()).kind is not Kind.RETURNED:
-                return loaded
             self._ahead += dict.fromkeys([question, *(other for other in likely_next if not self._recall(other))])
             self._live_child().send(*self._ahead)
         try:
@@ -127,9 +130,8 @@ class Subject:
         repeatable = self.traits.stateless and not is_live(question)
         if repeatable and (known := self._recall(question)) and (known.is_fatal or known.rest is not None):
             return known
-        self._catch_up(None)
-        if not self._child and (loaded := self._load()).kind is not Kind.RETURNED:
-            return loaded
+        if failure := self._be_ready(None):
+            return failure
         self._holds_objects |= not repeatable
         self._allowances.append(self._allowance())
         reply = self.resume(question)
@@ -165,7 +167,9 @@ class Subject:
         output = in_bytes(self._sandbox.limits.output_mb) if setup.listened_to else 0
         child = self._child = self._sandbox.child(setup.variant.hash_seed)
         details = {"packages": packages, "random_seed": seed, "output_bytes": output}
-        child.send(self._sandbox.program_job(setup.source, setup.entry_point, setup.scale, **details))
+        self._ahead += dict.fromkeys(question for question in self._expected if not self._recall(question))
+        self._expected = ()
+        child.send(self._sandbox.program_job(setup.source, setup.entry_point, setup.scale, **details), *self._ahead)
         try:
             if packages:
                 child.receive(Allowance(IMPORT_SECONDS, IMPORT_SECONDS * 4))
@@ -174,13 +178,18 @@ class Subject:
             outcome = ended.outcome
         return outcome if outcome.kind is Kind.RETURNED else self._stop(outcome)
 
-    def _catch_up(self, wanted: bytes | None) -> None:
-        """Read the replies that come before the wanted one. A slow one is not needed, so it is not waited for."""
-        try:
-            while self._ahead and self._ahead[0] != wanted:
-                self._take_ahead(Allowance(math.inf, WATCH_SECONDS))
-        except Ended:
-            self.close()
+    def _be_ready(self, wanted: bytes | None) -> Outcome | None:
+        """Have a child whose next reply is the wanted one, or that owes none. Gives its failure to load, if any."""
+        while True:
+            if not self._child and (loaded := self._load()).kind is not Kind.RETURNED:
+                return loaded
+            try:
+                while self._ahead and self._ahead[0] != wanted:
+                    self._take_ahead(Allowance(math.inf, WATCH_SECONDS))
+            except Ended:
+                self.close()  # a slow reply that is not needed is not waited for
+            if self._child:
+                return None
 
     def _take_ahead(self, allowance: Allowance) -> Outcome:
         outcome = parse_reply(self._live_child().receive(allowance))

@@ -1,5 +1,7 @@
 """Run a suite that is a table: the program answers, and the host compares."""
 
+from collections.abc import Iterator
+
 from keyvet._cases.table import Entry
 from keyvet._run import plain
 from keyvet._run.observations import Call, Ending, Kind, Outcome, Reading, Run, StepRun
@@ -8,7 +10,7 @@ from keyvet._run.subject import for_the_record
 from keyvet._run.terms import Terms
 
 # Most wrong programs fail early, so few questions are sent ahead at first and more with each one passed.
-LEAST_AHEAD = 4
+LEAST_AHEAD = 2
 # Values whose comparison is not the plain one, or could be made slow.
 _UNUSUAL = (b'{"array"', b'{"numpy"', b'{"Decimal"', b'{"Fraction"')
 
@@ -19,8 +21,7 @@ def run_table(table: list[Entry], player: Player, terms: Terms) -> Run | None:
     entries = [entry for entry in table if entry.step not in terms.removed] if terms.removed else table
     turns: dict[int, int] = {}
     for at, entry in enumerate(entries):
-        ahead = (entries[later].question for later in range(at + 1, min(len(entries), 3 * at + LEAST_AHEAD)))
-        outcome = terms.charge(run, player.observe(entry.question, ahead))
+        outcome = terms.charge(run, player.observe(entry.question, _after(entries, at)))
         run.cases_run += 1
         holds = _holds(entry, outcome.value) if outcome.kind is Kind.RETURNED else False
         if holds is None:
@@ -33,6 +34,11 @@ def run_table(table: list[Entry], player: Player, terms: Terms) -> Run | None:
             run.ending, run.fault = run.steps[0].ending, outcome if outcome.is_fatal else None
             break
     return run
+
+
+def _after(entries: list[Entry], at: int) -> Iterator[bytes]:
+    for entry in entries[at + 1 : 5 * at + LEAST_AHEAD]:
+        yield entry.question
 
 
 def _holds(entry: Entry, data: bytes) -> bool | None:

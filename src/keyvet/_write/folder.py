@@ -14,13 +14,14 @@ from keyvet._read.records import Row
 
 SUMMARY = "summary.json"
 OBSERVATIONS = "observations.sqlite"
+_readable = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=str).encode
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 def json_line(row: Row) -> bytes:
     """Readable UTF-8 where the text allows it. Unicode line breaks are escaped, for readers that split on them."""
     try:
-        text = json.dumps(row, ensure_ascii=False, default=str)
+        text = _readable(row)
         return (text if text.isascii() else text.translate(_LINE_BREAKS)).encode() + b"\n"
     except UnicodeEncodeError:
         return json.dumps(row, default=str).encode() + b"\n"
