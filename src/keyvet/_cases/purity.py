@@ -5,6 +5,7 @@ It decides speed only. Code that it turns down gets a fresh process each time, a
 
 import ast
 import bisect
+import builtins
 import cmath
 import itertools
 import marshal
@@ -47,6 +48,21 @@ UNSAFE_PREFIXES = ("_", "gi_", "cr_", "ag_", "f_", "tb_", "co_", "register")
 # Anything that can build a set, whose order changes with the hash seed.
 SET_WORDS = _names("set frozenset hash keys items eval exec")
 
+# A traceless program has only functions over built-in data. It has no class, generator function or reflection, so it
+# can neither reach shared state nor leave code that would run later. `format` is left out: it follows attributes.
+PLAIN_MODULES = _names("bisect heapq math string typing")
+PLAIN_ATTRIBUTES = frozenset(
+    [name for kind in (str, bytes, int, float, complex, list, dict, set) for name in dir(kind) if "format" not in name]
+).union(*(SAFE_MEMBERS[module] for module in PLAIN_MODULES))
+UNPLAIN_BUILTINS = frozenset(
+    name for name, value in vars(builtins).items() if not (isinstance(value, type) and issubclass(value, BaseException))
+) - _names(
+    "abs all any ascii bin bool bytes chr complex dict divmod enumerate filter float format frozenset hash hex int"
+    " isinstance iter len list map max min next oct ord pow print range repr reversed round set slice sorted str sum"
+    " tuple type zip"
+)
+UNPLAIN_NODES = frozenset({ast.ClassDef, ast.Yield, ast.YieldFrom})
+
 
 class Traits(Struct, frozen=True):
     syntax_error: str = ""
@@ -54,6 +70,8 @@ class Traits(Struct, frozen=True):
     contained: bool = False
     # It is contained, and no call can affect a later one.
     stateless: bool = False
+    # It is stateless, and so plain that nothing of it outlasts its module. Another program may follow it.
+    traceless: bool = False
     uses_sets: bool = False
     packages: tuple[str, ...] = ()
     # A program, compiled. That is quicker here than in a fresh fork, where it would copy many pages.
@@ -77,7 +95,8 @@ def traits_of_tree(tree: ast.Module, own_modules: frozenset[str] = frozenset()) 
     modules: dict[str, str] = {}
     imported: set[str] = set()
     contained, has_sets = True, False
-    for node in walk(tree):
+    nodes = walk(tree)
+    for node in nodes:
         if type(node) is ast.Name:
             names.append(node.id)
         elif type(node) is ast.Attribute:
@@ -97,9 +116,11 @@ def traits_of_tree(tree: ast.Module, own_modules: frozenset[str] = frozenset()) 
         elif type(node) in (ast.Set, ast.SetComp):
             has_sets = True
     contained = contained and imported <= SAFE_MEMBERS.keys() and _reaches_nothing(names, attributes, modules)
+    stateless = contained and all(map(_holds_no_state, tree.body))
     return Traits(
         contained=contained,
-        stateless=contained and all(map(_holds_no_state, tree.body)),
+        stateless=stateless,
+        traceless=stateless and imported <= PLAIN_MODULES and _is_plain(nodes, names, attributes),
         uses_sets=has_sets or not SET_WORDS.isdisjoint([*names, *(node.attr for node in attributes)]),
         packages=tuple(sorted(name for name in imported if name.partition(".")[0] not in sys.stdlib_module_names)),
     )
@@ -121,6 +142,22 @@ def _reaches_nothing(names: list[str], attributes: list[ast.Attribute], modules:
             member_uses += node.attr in SAFE_MEMBERS[modules[node.value.id]]
     # A module that is passed round under another name could give up any member.
     return not modules or member_uses == sum(name in modules for name in names)
+
+
+def _is_plain(nodes: list[ast.AST], names: list[str], attributes: list[ast.Attribute]) -> bool:
+    if not (UNPLAIN_NODES.isdisjoint(map(type, nodes)) and UNPLAIN_BUILTINS.isdisjoint(names)):
+        return False
+    # `type` makes classes, so it may only be called with one argument, for a comparison.
+    operands = (side for node in nodes if isinstance(node, ast.Compare) for side in (node.left, *node.comparators))
+    compared = sum(map(_asks_a_type, operands)) if "type" in names else 0
+    return compared == names.count("type") and all(node.attr in PLAIN_ATTRIBUTES for node in attributes)
+
+
+def _asks_a_type(node: ast.expr) -> bool:
+    match node:
+        case ast.Call(func=ast.Name(id="type"), args=[argument], keywords=[]):
+            return not isinstance(argument, ast.Starred)
+    return False
 
 
 def _holds_no_state(statement: ast.stmt) -> bool:

@@ -1,5 +1,6 @@
 """The child that holds a program and answers questions about it. It never sees an expected value."""
 
+import gc
 import io
 import marshal
 import operator
@@ -18,7 +19,7 @@ from keyvet._guest.peer import Peer, error_record, question
 from keyvet._guest.wire import Wire
 
 # The frames of keyvet's own under a call, given back so that a program can recurse as far as it can anywhere.
-OWN_FRAMES = 12
+OWN_FRAMES = 13
 # Enough for the interpreter to specialise the code that it runs.
 REHEARSALS = 20
 
@@ -86,9 +87,16 @@ class ProgramPeer(Peer):
 
 
 def serve(wire: Wire, message: bytes) -> None:
-    job = marshal.loads(message)
-    peer = ProgramPeer(wire, job)
     sys.setrecursionlimit(sys.getrecursionlimit() + OWN_FRAMES)
+    while True:
+        message = _serve_one(wire, marshal.loads(message))
+        # The host sends another program only after one that can leave nothing behind but garbage.
+        sys.modules.pop(loading.MODULE_NAME, None)
+        gc.collect()
+
+
+def _serve_one(wire: Wire, job: dict[str, Any]) -> bytes:
+    peer = ProgramPeer(wire, job)
     if job["packages"]:
         loading.import_early(job["packages"])
         wire.send(b"imported")
@@ -97,10 +105,10 @@ def serve(wire: Wire, message: bytes) -> None:
     # The timer ends an honest program promptly, even inside C code. The host watches the clock for the others.
     setitimer(ITIMER_PROF, job["cpu_seconds"])
     wire.send(*_load(peer, job))
-    while True:
-        question = wire.receive()
+    while (message := wire.receive()).startswith(b"ask\n"):
         setitimer(ITIMER_PROF, job["cpu_seconds"])
-        peer.answer(question)
+        peer.answer(message)
+    return message.partition(b"\n")[2]
 
 
 def _load(peer: ProgramPeer, job: dict[str, Any]) -> list[bytes]:

@@ -42,6 +42,7 @@ class Bench:
         self._subjects: dict[Setup, Subject] = {}
         self._warm: dict[Subject, None] = {}
         self._suite_children: dict[int, Child] = {}
+        self._spares: dict[int, Child] = {}
         self._scales: dict[Plan, int] = {}
         self._contract: str | None = None
         self._refusals: dict[bytes, bool] = {}
@@ -52,7 +53,7 @@ class Bench:
     def __exit__(self, *_: object) -> None:
         for subject in self._subjects.values():
             subject.close()
-        for child in self._suite_children.values():
+        for child in (*self._suite_children.values(), *self._spares.values()):
             child.close()
 
     def scale_from(self, reference: str) -> None:
@@ -80,7 +81,7 @@ class Bench:
             runs.append({plan: self.grade(source, plan, may_share) for plan in plans})
             for setup in [setup for setup in self._subjects if setup.source == source]:
                 self._warm.pop(self._subjects[setup], None)
-                self._subjects.pop(setup).close()
+                self._subjects.pop(setup).retire()
         return runs
 
     def trace(self, source: str, plan: Plan, removed: frozenset[int], variant: Variant) -> Run:
@@ -173,14 +174,14 @@ class Bench:
     def _subject(self, setup: Setup) -> Subject:
         subject = self._subjects.get(setup)
         if subject is None:
-            subject = self._subjects[setup] = Subject(self._sandbox, self._store, setup)
+            subject = self._subjects[setup] = Subject(self._sandbox, self._store, setup, self._spares)
         if setup.entry_point != CONTRACT_FUNCTION:  # it is asked in the middle of other subjects' runs
             self._warm.pop(subject, None)
             self._warm[subject] = None
             if len(self._warm) > MOST_WARM_SUBJECTS:
                 coldest = next(iter(self._warm))
                 del self._warm[coldest]
-                coldest.close()
+                coldest.retire()
         return subject
 
     def _ask_contract(self, question: bytes) -> bool:

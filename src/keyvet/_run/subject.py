@@ -66,7 +66,9 @@ def installed(packages: Iterable[str]) -> list[float | None]:
 
 
 class Subject:
-    def __init__(self, sandbox: Sandbox, store: Store, setup: Setup) -> None:
+    """`spares` holds, by hash seed, processes that traceless programs of the same task have finished with."""
+
+    def __init__(self, sandbox: Sandbox, store: Store, setup: Setup, spares: dict[int, Child]) -> None:
         self.setup = setup
         self.traits = traits_of(setup.source)
         self._sandbox = sandbox
@@ -75,7 +77,9 @@ class Subject:
         limits = ascii((*vars(sandbox.limits).values(), setup.scale))
         self.shelf = store.shelf(Conditions(self._digest, setup.entry_point or "", limits, *setup.variant, setting))
         self._known: dict[bytes, Outcome] = {}
+        self._spares = spares if self.traits.traceless and not setup.listened_to else None
         self._child: Child | None = None
+        self._is_second_hand = False
         self._holds_objects = False
         # Questions sent ahead of need, whose replies are still to be read.
         self._ahead: deque[bytes] = deque()
@@ -110,34 +114,23 @@ class Subject:
 
     def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
         """Ask a question of plain values, for the host's own use."""
-        if not self.traits.stateless:
-            reply = self.ask(question)
-            return reply if isinstance(reply, Outcome) else self._stop(_GARBLED)
-        if known := self._recall(question):
-            return known
-        if failure := self._be_ready(question):
-            return failure
-        if not self._ahead:
-            self._ahead += dict.fromkeys([question, *(other for other in likely_next if not self._recall(other))])
-            self._live_child().send(*self._ahead)
-        try:
-            return self._take_ahead(self._allowance())
-        except Ended as ended:
-            return self._remember(question, self._stop(ended.outcome))
+        if self.traits.stateless:
+            return self._recall(question) or self._fetch(question, likely_next)
+        reply = self.ask(question)
+        return reply if isinstance(reply, Outcome) else self._stop(_GARBLED)
 
     def ask(self, question: bytes) -> Outcome | bytes:
         """Pass on a suite's question. Gives the outcome, or the program's own question to a callback."""
-        repeatable = self.traits.stateless and not is_live(question)
-        if repeatable and (known := self._recall(question)) and (known.is_fatal or known.rest is not None):
-            return known
+        if self.traits.stateless and not is_live(question) and not self._allowances:
+            known = self._recall(question)
+            return known if known and (known.is_fatal or known.rest is not None) else self._fetch(question, ())
+        if self._is_second_hand:
+            self._insist_on_own_process()
         if failure := self._be_ready(None):
             return failure
-        self._holds_objects |= not repeatable
+        self._holds_objects = True
         self._allowances.append(self._allowance())
-        reply = self.resume(question)
-        if repeatable and isinstance(reply, Outcome):
-            self._remember(question, reply)
-        return reply
+        return self.resume(question)
 
     def resume(self, message: bytes) -> Outcome | bytes:
         if not (self._child and self._allowances):
@@ -153,10 +146,18 @@ class Subject:
         outcome = parse_reply(reply)
         return self._stop(outcome) if outcome.is_fatal else outcome
 
+    def retire(self) -> None:
+        """Leave the process to the next program, if this one can have left no trace in it."""
+        if (spares := self._spares) is not None and self.setup.variant.hash_seed not in spares:
+            self._catch_up(None)
+            if self._child and not self._holds_objects:
+                spares[self.setup.variant.hash_seed], self._child = self._child, None
+        self.close()
+
     def close(self) -> None:
         if self._child:
             self._child.close()
-        self._child, self._holds_objects = None, False
+        self._child, self._holds_objects, self._is_second_hand = None, False, False
         self._ahead.clear()
         self._allowances.clear()
 
@@ -165,7 +166,9 @@ class Subject:
         # Each program and rerun draws its own numbers, so that luck is seen as luck, yet every run is repeatable.
         seed = hash((int(self._digest, 16), *setup.variant)) if "random" in setup.source else None
         output = in_bytes(self._sandbox.limits.output_mb) if setup.listened_to else 0
-        child = self._child = self._sandbox.child(setup.variant.hash_seed)
+        spare = self._spares.pop(setup.variant.hash_seed, None) if self._spares else None
+        child = self._child = spare or self._sandbox.child(setup.variant.hash_seed)
+        self._is_second_hand = spare is not None
         details = {"packages": packages, "random_seed": seed, "output_bytes": output}
         self._ahead += dict.fromkeys(question for question in self._expected if not self._recall(question))
         self._expected = ()
@@ -176,25 +179,52 @@ class Subject:
             outcome = parse_reply(child.receive(self._allowance()))
         except Ended as ended:
             outcome = ended.outcome
+        if outcome.is_fatal and self._is_second_hand:
+            self._insist_on_own_process()
+            return self._load()
         return outcome if outcome.kind is Kind.RETURNED else self._stop(outcome)
+
+    def _fetch(self, question: bytes, likely_next: Iterable[bytes]) -> Outcome:
+        if failure := self._be_ready(question):
+            return failure
+        if not self._ahead:
+            self._ahead += dict.fromkeys([question, *(other for other in likely_next if not self._recall(other))])
+            self._live_child().send(*self._ahead)
+        try:
+            outcome = parse_reply(self._live_child().receive(self._allowance()))
+        except Ended as ended:
+            outcome = ended.outcome
+        # Only a fresh process can show that a crash is the program's own, or keep its objects for a suite.
+        if self._is_second_hand and outcome.kind is not Kind.TIMEOUT and (outcome.is_fatal or _has_objects(outcome)):
+            self._insist_on_own_process()
+            return self._fetch(question, ())
+        self._remember(self._ahead.popleft(), outcome)
+        return self._stop(outcome) if outcome.is_fatal else outcome
 
     def _be_ready(self, wanted: bytes | None) -> Outcome | None:
         """Have a child whose next reply is the wanted one, or that owes none. Gives its failure to load, if any."""
-        while True:
-            if not self._child and (loaded := self._load()).kind is not Kind.RETURNED:
+        self._catch_up(wanted)
+        while not self._child:
+            if (loaded := self._load()).kind is not Kind.RETURNED:
                 return loaded
-            try:
-                while self._ahead and self._ahead[0] != wanted:
-                    self._take_ahead(Allowance(math.inf, WATCH_SECONDS))
-            except Ended:
-                self.close()  # a slow reply that is not needed is not waited for
-            if self._child:
-                return None
+            self._catch_up(wanted)
+        return None
 
-    def _take_ahead(self, allowance: Allowance) -> Outcome:
-        outcome = parse_reply(self._live_child().receive(allowance))
-        self._remember(self._ahead.popleft(), outcome)
-        return self._stop(outcome) if outcome.is_fatal else outcome
+    def _catch_up(self, wanted: bytes | None) -> None:
+        """Read the replies that come before the wanted one. They are not needed, so a slow one is not waited for."""
+        while self._ahead and self._ahead[0] != wanted:
+            try:
+                outcome = parse_reply(self._live_child().receive(Allowance(math.inf, WATCH_SECONDS)))
+            except Ended as ended:
+                outcome = ended.outcome
+            if outcome.is_fatal:
+                self.close()
+            else:
+                self._remember(self._ahead.popleft(), outcome)
+
+    def _insist_on_own_process(self) -> None:
+        self.close()
+        self._spares = None
 
     def _recall(self, question: bytes) -> Outcome | None:
         known = self._known.get(question)
@@ -203,13 +233,10 @@ class Subject:
         return known
 
     def _remember(self, question: bytes, outcome: Outcome) -> Outcome:
-        kept = outcome
-        if outcome.rest is not None:
-            has_objects = is_live(outcome.value) or is_live(outcome.rest)
-            self._holds_objects |= has_objects
-            if has_objects or len(outcome.value) + len(outcome.rest) > MOST_KEPT_BYTES:
-                kept = for_the_record(outcome)
-        self._known[question] = kept
+        has_objects = _has_objects(outcome)
+        self._holds_objects |= has_objects
+        is_large = len(outcome.value) + len(outcome.rest or b"") > MOST_KEPT_BYTES
+        kept = self._known[question] = for_the_record(outcome) if has_objects or is_large else outcome
         self.shelf.put(question, _encode(kept))
         return outcome
 
@@ -224,3 +251,7 @@ class Subject:
     def _stop(self, outcome: Outcome) -> Outcome:
         self.close()
         return outcome
+
+
+def _has_objects(outcome: Outcome) -> bool:
+    return is_live(outcome.value) or is_live(outcome.rest or b"")
