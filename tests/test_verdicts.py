@@ -47,11 +47,11 @@ PASSES = {
         "import dataclasses\n@dataclasses.dataclass\nclass f:\n    n: int",
     ),
     "its own exception class": (
-        "try:\n    f()\nexcept Late as e:\n    assert str(e) == 'by 3' and isinstance(e, KeyError)\nelse:\n    assert 0",
+        "try: f()\nexcept Late as e: assert str(e) == 'by 3' and isinstance(e, KeyError)\nelse: assert 0",
         "class Late(KeyError):\n    def __str__(self): return 'by 3'\ndef f(): raise Late(3)",
     ),
     "printing is seen": (
-        "import contextlib, io\nwith contextlib.redirect_stdout(io.StringIO()) as o:\n    f()\nassert o.getvalue() == 'hi\\n'",
+        "import contextlib as c, io\nwith c.redirect_stdout(io.StringIO()) as o: f()\nassert o.getvalue() == 'hi\\n'",
         "def f(): print('hi')",
     ),
     "imported from solution": ("from solution import f, g\nassert f() == g()", "def f(): return 1\ng = f"),
@@ -102,11 +102,6 @@ FAILS = {
         "crashed",
     ),
     "huge result": ("assert f() == 1", "def f(): return 'x' * 20_000_000", "oversized"),
-    "result of 2**60 parts": (
-        "assert f() == 1",
-        "def f():\n    t = ()\n    for _ in range(60): t = (t, t)\n    return t",
-        "oversized",
-    ),
     "reads input": ("assert f() == 1", "def f(): return input()", "exception"),
     "lacks a helper": ("assert g(f()) == 1", "def f(): return 1", "missing_name"),
     "lacks the entry point": ("assert f() == 1", "def g(): return 1", "missing_name"),

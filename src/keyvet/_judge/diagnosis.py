@@ -105,7 +105,7 @@ def _first_that_fits(case: Step, check: Check, views: Views, spec: Spec) -> tupl
             return Diagnosis.INVENTED, "the task names no such exception, and the panel raises it only by accident"
         return Diagnosis.SOUND, "the panel passes it"
 
-    if not all(_alike(check, runs, spec.atol) and len({not run or run.passed for run in runs}) == 1 for runs in views):
+    if not all(_alike(check, runs, None) and len({not run or run.passed for run in runs}) == 1 for runs in views):
         return Diagnosis.FLAKY, "a panel program differs from itself on a rerun or under another hash seed"
     if not _alike(check, firsts, spec.atol):
         return Diagnosis.DISPUTED, "the panel programs differ"
@@ -127,7 +127,7 @@ def paired(check: Check, sighting: Sighting) -> list[tuple[Claim, Reading]]:
     return list(zip(check.claims, sighting.readings, strict=False))
 
 
-def _alike(check: Check, sightings: list[Sighting | None], atol: float) -> bool:
+def _alike(check: Check, sightings: list[Sighting | None], atol: float | None) -> bool:
     """Whether the runs did the same, so far as this case looks."""
     seen = [sighting for sighting in sightings if sighting]
     if len(seen) < len(sightings):

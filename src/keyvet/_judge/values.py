@@ -13,7 +13,8 @@ RELATIVE_TOLERANCE = 1e-9
 MOST_LITERAL_CHARACTERS = 4000
 
 
-def all_agree(encoded: Iterable[bytes], atol: float) -> bool:
+def all_agree(encoded: Iterable[bytes], atol: float | None) -> bool:
+    """With no `atol` at all, floats must be equal."""
     distinct = list(dict.fromkeys(encoded))
     if len(distinct) == 1:
         return True
@@ -24,14 +25,15 @@ def all_agree(encoded: Iterable[bytes], atol: float) -> bool:
         return False
 
 
-def agree(one: Any, other: Any, atol: float) -> bool:
+def agree(one: Any, other: Any, atol: float | None) -> bool:
     """As `==`, except that floats agree within the tolerance."""
     if one is plain.NOT_PLAIN or other is plain.NOT_PLAIN:
         return False
     one, other = _builtin(one), _builtin(other)
     if isinstance(one, int | float | complex) and isinstance(other, int | float | complex):
-        is_exact = isinstance(one, int) and isinstance(other, int)
-        return one == other or (not is_exact and cmath.isclose(one, other, rel_tol=RELATIVE_TOLERANCE, abs_tol=atol))
+        if atol is None or (isinstance(one, int) and isinstance(other, int)):
+            return one == other
+        return cmath.isclose(one, other, rel_tol=RELATIVE_TOLERANCE, abs_tol=atol)
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(agree(one[key], other[key], atol) for key in one)
     if any(isinstance(one, kind) and isinstance(other, kind) for kind in (list, tuple)):

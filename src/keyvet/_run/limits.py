@@ -8,7 +8,9 @@ from keyvet._errors import InputError
 MEGABYTE = 1 << 20
 
 # A correct program may be this many times slower than the reference.
-REFERENCE_MARGIN = 10
+REFERENCE_MARGIN = 5
+# Every program that never ends costs the whole limit, so it stops growing here.
+MOST_SCALE = 16
 # The reference's own limit, as a multiple of the floor. Each input on which it never ends costs this much.
 REFERENCE_ALLOWANCE = 5
 # All of a program's calls in one suite, as a multiple of the limit for one call.
@@ -55,4 +57,4 @@ def in_bytes(megabytes: float) -> int:
 def scale_for(limits: Limits, slowest_call: float, all_calls: float) -> int:
     """How many times the floor a suite's limit is. A power of two, so that timing noise seldom moves it."""
     needed = REFERENCE_MARGIN * max(slowest_call, all_calls / SUITE_TOTAL) / limits.cpu_seconds
-    return 1 << math.ceil(math.log2(needed)) if needed > 1 else 1
+    return min(1 << math.ceil(math.log2(needed)), MOST_SCALE) if needed > 1 else 1
