@@ -14,11 +14,26 @@ class Label(StrEnum):
     WRONG = "wrong"
 
 
+class Pairs(Struct, frozen=True):
+    """Inputs and their expected outputs, all as text.
+
+    Without `fn_name` they are a program's standard input and output. With it, an input is the JSON of a list of
+    arguments and an output is the JSON of the result. With no `outputs`, the reference gives them.
+    """
+
+    inputs: list[str]
+    outputs: list[str] | None
+    fn_name: str | None = None
+
+
 class Suite(Struct, frozen=True):
+    """`test` is empty if the suite is `pairs`."""
+
     suite_id: Id
     test: str
     author: str | None = None
     position: int = 0
+    pairs: Pairs | None = None
 
 
 class Program(Struct, frozen=True):
@@ -37,3 +52,8 @@ class Task(Struct, frozen=True):
     atol: float = 0.0
     suites: list[Suite] = []
     programs: list[Program] = []
+    # Programs that judge an output, and that say whether an input is allowed.
+    checker: str = ""
+    validator: str = ""
+    # What the layout says of the task, for the audit to pass on.
+    notes: list[str] = []
