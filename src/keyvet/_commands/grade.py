@@ -38,12 +38,12 @@ class Graded(Struct):
 
 
 def grade(
-    tasks: Rows, *, programs: Rows, suites: Rows | None = None, out: Out, options: Options | None = None
+    tasks: Rows, *, programs: Rows | None = None, suites: Rows | None = None, out: Out, options: Options | None = None
 ) -> Result:
     """Run every program on every suite of its task, and write `verdicts.jsonl` and `summary.json` in `out`.
 
-    Each input is the path of a JSON Lines file, or an iterable of dicts. Without `suites`, each task's own
-    test is used, and the summary has pass@k.
+    Each input is the path of a data file, or an iterable of dicts. Without `suites`, each task's own test is
+    used, and the summary has pass@k. Without `programs`, those that the tasks' rows bring are graded.
     """
     options = options or Options()
     with open_frame((tasks, suites, programs), out, [VERDICTS], options) as frame:
