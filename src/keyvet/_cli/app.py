@@ -55,7 +55,7 @@ def demo(*, out: flags.Out = Path(DEFAULT_OUT), as_json: flags.Json = False, opt
 def grade(
     tasks: flags.Tasks,
     *,
-    programs: Annotated[Path, flags.PROGRAMS],
+    programs: flags.GradedPrograms = None,
     suites: flags.Suites = None,
     out: flags.Out,
     as_json: flags.Json = False,
@@ -73,7 +73,7 @@ def audit(
     tasks: flags.Tasks,
     *,
     suites: flags.Suites = None,
-    programs: Annotated[Path | None, flags.PROGRAMS] = None,
+    programs: flags.LabelledPrograms = None,
     out: flags.Out,
     max_false_rejection: flags.MaxFalseRejection = None,
     min_catch: flags.MinCatch = None,

@@ -9,12 +9,15 @@ from typing import Annotated, Any
 
 import typer
 
-from keyvet import Limits, Options
+from keyvet import InputError, Limits, Options
 from keyvet._run.isolation import Isolation
 
-Tasks = Annotated[Path, typer.Argument(help="Tasks, as JSON Lines, gzipped or not.", show_default=False)]
+Tasks = Annotated[Path, typer.Argument(help="Tasks, as JSON Lines, JSON, CSV or Parquet.", show_default=False)]
 Suites = Annotated[Path | None, typer.Option(help="Suites. Left out, each task's own test is used.")]
-PROGRAMS = typer.Option(help="Programs; the audit uses those labelled correct or wrong.", show_default=False)
+GradedPrograms = Annotated[Path | None, typer.Option(help="Programs. Left out, those in the tasks' rows are graded.")]
+LabelledPrograms = Annotated[
+    Path | None, typer.Option(help="Programs labelled correct or wrong, besides those in the tasks' rows.")
+]
 Out = Annotated[Path, typer.Option(help="The folder for results. A run into the same folder resumes.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the summary alone, as JSON.")]
 MaxFalseRejection = Annotated[
@@ -28,6 +31,12 @@ _RUNNING: dict[str, tuple[Any, Any, str]] = {
     "shared_process": (bool, False, "Let a suite that needs it share one sandboxed process with the program."),
     "skip_bad_rows": (bool, False, "List and count bad rows instead of stopping at the first."),
 }
+_FIELD = typer.Option(
+    "--field",
+    metavar="OURS=THEIRS",
+    help="Read a field from a column of another name, as in test=unit_tests or programs.task_id=id. Repeatable.",
+    show_default=False,
+)
 _LIMITS = {
     "cpu_seconds": "CPU time for one call. It grows where the reference is slow.",
     "wall_seconds": "Wall time for one call. It grows in step.",
@@ -44,17 +53,32 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:
         limits = Limits(**{name: given.pop(name) for name in _LIMITS})
-        options = Options(limits=limits, **{name: given.pop(name) for name in _RUNNING})
+        fields = _fields(given.pop("field") or [])
+        options = Options(limits=limits, fields=fields, **{name: given.pop(name) for name in _RUNNING})
         command(**given, options=options)
 
     parameters = [
         *(parameter for name, parameter in inspect.signature(command).parameters.items() if name != "options"),
+        inspect.Parameter(
+            "field", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[list[str] | None, _FIELD]
+        ),
         *(_flag(name, *facts, "Running") for name, facts in _RUNNING.items()),
         *(_flag(f.name, float, f.default, _LIMITS[f.name], "Limits") for f in dataclasses.fields(Limits)),
     ]
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapper
+
+
+def _fields(pairs: list[str]) -> dict[str, str]:
+    fields: dict[str, str] = {}
+    for pair in pairs:
+        ours, _, theirs = (part.strip() for part in pair.partition("="))
+        if not ours or not theirs:
+            raise InputError(f"--field must be OURS=THEIRS, as in test=unit_tests, not {pair!r}")
+        if fields.setdefault(ours, theirs) != theirs:
+            raise InputError(f"--field gives {ours!r} twice; to map it in one input only, write programs.{ours}=NAME")
+    return fields
 
 
 def _flag(name: str, kind: Any, default: object, text: str, panel: str) -> inspect.Parameter:

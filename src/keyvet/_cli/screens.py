@@ -129,6 +129,7 @@ def _audit_steps(result: Result) -> Iterator[str]:
         yield f"Use the {_count(usable, 'vetted or provisional suite')} in {out / SUITES}."
     if summary["changed_suites"]:
         yield f"Read the changes to {_count(summary['changed_suites'], 'suite')} in {out / CHANGES}."
+        yield f"The input with those changes, in its own layout, is {out / summary['data']}."
     if count := summary["actions"]["set_aside"]:
         yield f"Settle {_count(count, 'case')} that the panel could not, in {out / QUESTIONS}."
     if count := statuses["weak"] + statuses["unusable"]:
@@ -145,6 +146,10 @@ def _audit_steps(result: Result) -> Iterator[str]:
 def _next(console: Console, summary: Row, steps: list[str]) -> None:
     if summary["skipped_rows"]:
         steps.append(f"{_count(len(summary['skipped_rows']), 'bad row')} skipped, and listed in {SUMMARY}.")
+    if skipped := summary["skipped_programs"]:
+        steps.append(f"{_count(sum(skipped.values()), 'program')} in the tasks' rows skipped: {_counts(skipped)}.")
+    for note in summary["notes"]:
+        console.print(f"\nNote: {plain_text(note)}.", style="yellow")
     console.print("\nNext", style="bold")
     for step in steps:
         console.print(f"  {plain_text(step)}")

@@ -12,8 +12,10 @@ from keyvet._judge.diagnosis import Diagnosis
 from keyvet._judge.evidence import Action
 from keyvet._judge.measure import Measurement, Treatment, rates_of_suite
 from keyvet._judge.verdicts import Verdict
-from keyvet._read.records import Label, Row, Task
+from keyvet._read.records import Label, Row, Suite, Task
 from keyvet._read.rows import Rows
+from keyvet._write import columns
+from keyvet._write.data import data_file, data_name
 from keyvet._write.folder import json_line
 from keyvet._write.text import questions_in
 
@@ -34,14 +36,16 @@ def audit(
 ) -> Result:
     """Diagnose, repair and measure the suites, and write them with the evidence in `out`.
 
-    Each input is the path of a JSON Lines file, or an iterable of dicts. Without `suites`, each task's own test
-    is audited. The thresholds are shares from 0 to 1; `summary["thresholds"]` says whether each was met.
+    Each input is the path of a data file, or an iterable of dicts. Without `suites`, each task's own test is audited.
+    The input that held the suites is written again, repaired, as the file `summary["data"]` in `out`.
+    The thresholds are shares from 0 to 1; `summary["thresholds"]` says whether each was met.
     """
     options = options or Options()
     for name, share in (("max_false_rejection", max_false_rejection), ("min_catch", min_catch)):
         if share is not None and not 0 <= share <= 1:
             raise InputError(f"{name} must be a share from 0 to 1, such as 0.05 for 5%, not {share}")
-    with open_frame((tasks, suites, programs), out, [SUITES, PANELS, CHANGES, QUESTIONS], options) as frame:
+    outputs = [SUITES, PANELS, CHANGES, QUESTIONS]
+    with open_frame((tasks, suites, programs), out, outputs, options, repairs=True) as frame:
         ledger = _Ledger(frame, [b for task in frame.dataset.tasks for b in _batches(task, options.shared_process)])
         frame.each(audit_batch, ledger.batches, ledger.take)
         figures = ledger.figures()
@@ -77,6 +81,7 @@ class _Ledger:
         self._measurement = Measurement()
         self._counts: Counter[tuple[str, str]] = Counter()
         self._tasks: dict[str, Row] = {}
+        self._changes: dict[int, Row] = {}
 
     def take(self, position: int, audited: Audited) -> None:
         task = self.batches[position].task
@@ -87,7 +92,7 @@ class _Ledger:
                 "as_written": rates_of_suite(trial.as_written, audited.held_out),
                 "repaired": rates_of_suite(trial.under(Treatment.PANEL), audited.held_out),
             }
-            self._spools[SUITES].add(suite.position, json_line(self._frame.dataset.suite_rows[suite.position] | row))
+            self._spools[SUITES].add(suite.position, json_line(self._put_back(suite, row)))
             self._spools[CHANGES].add(suite.position, row["diff"].encode(errors="backslashreplace"))
             self._spools[QUESTIONS].add(suite.position, questions_in(row).encode())
             self._counts.update([("statuses", row["status"]), ("gate", row["gate"])])
@@ -99,13 +104,19 @@ class _Ledger:
 
     def files(self) -> dict[str, object]:
         rows = [self._tasks.get(str(task.task_id)) for task in self._frame.dataset.tasks]
-        return {**self._spools, PANELS: [json_line(row) for row in rows if row]}
+        document = self._frame.dataset.document
+        return {
+            **self._spools,
+            PANELS: [json_line(row) for row in rows if row],
+            data_name(document): data_file(document, self._changes),
+        }
 
     def figures(self) -> Row:
         counts, tasks = self._counts, self._tasks.values()
         kinds = {"statuses": Status, "gate": Verdict, "diagnoses": Diagnosis, "actions": Action}
         return {
             **{name: {member.value: counts[name, member.value] for member in kind} for name, kind in kinds.items()},
+            "data": data_name(self._frame.dataset.document),
             "changed_suites": counts["suites", "changed"],
             "shared_process": counts["suites", "shared"],
             "split": {
@@ -116,6 +127,23 @@ class _Ledger:
             "tasks_with_notes": sum(bool(task["notes"]) for task in tasks),
             "measured": self._measurement.figures(),
         }
+
+    def _put_back(self, suite: Suite, row: Row) -> Row:
+        """Note what changes in the suite's own row, and give its row for `SUITES`."""
+        dataset = self._frame.dataset
+        origin = dataset.origins[suite.position]
+        if suite.pairs:
+            outputs = row.pop("outputs")
+            changes = columns.with_outputs(origin, suite.pairs, outputs)
+            row["input_output"] = columns.input_output(origin, suite.pairs, outputs, changes)
+        else:
+            changes = columns.with_test(origin, row["test"], row["edits"])
+        if changes and row["edits"]:
+            self._changes[origin.piece] = changes
+        carried = {} if dataset.has_own_suites else origin.row.row | changes
+        if suite.pairs:
+            carried.pop(origin.row.name("test"), None)  # or it would be taken for the suite when this is read again
+        return {"task_id": row["task_id"]} | carried | row
 
     def _take_task(self, key: str, audited: Audited) -> None:
         if key not in self._tasks:

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import platform
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,7 @@ from keyvet._run.limits import Limits
 from keyvet._run.sandbox import choose_layers
 from keyvet._run.store import Store
 from keyvet._version import __version__
+from keyvet._write.data import data_name
 from keyvet._write.folder import OBSERVATIONS, Folder
 
 FORMAT_VERSION = 1
@@ -28,13 +29,17 @@ Out = str | os.PathLike[str]
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """How a command runs. `progress` is called with the work done so far and the total."""
+    """How a command runs.
+
+    `fields` maps keyvet's names for fields to the inputs' own. `progress` is called with the work done and the total.
+    """
 
     limits: Limits = dataclasses.field(default_factory=Limits)
     isolation: str = "auto"
     jobs: int | None = None
     shared_process: bool = False
     skip_bad_rows: bool = False
+    fields: Mapping[str, str] = dataclasses.field(default_factory=dict, hash=False)
     progress: Callable[[int, int], object] | None = None
 
     def __post_init__(self) -> None:
@@ -42,6 +47,9 @@ class Options:
             raise InputError(f"isolation must be one of {', '.join(Isolation)}, not {self.isolation!r}")
         if self.jobs is not None and (not isinstance(self.jobs, int) or self.jobs < 1):
             raise InputError(f"jobs must be a whole number, at least 1, not {self.jobs!r}")
+        names = (*self.fields, *self.fields.values()) if isinstance(self.fields, Mapping) else (None,)
+        if not all(isinstance(name, str) and name for name in names):
+            raise InputError(f"fields must map keyvet's names to yours, as in {{'test': 'tests'}}, not {self.fields!r}")
 
 
 @dataclass(frozen=True)
@@ -79,10 +87,13 @@ class Frame:
             "python": platform.python_version(),
             "isolation": self._site.layers.isolation.value,
             "limits": dataclasses.asdict(self._site.limits),
+            "layouts": self.dataset.layouts,
             "tasks": len(tasks),
             "suites": sum(len(task.suites) for task in tasks),
             "programs": sum(len(task.programs) for task in tasks),
             "skipped_rows": self.dataset.skipped,
+            "skipped_programs": dict(sorted(self.dataset.skipped_programs.items())),
+            "notes": sorted({note for task in tasks for note in task.notes}),
             **figures,
         }
         self.folder.publish(files, summary)
@@ -91,9 +102,16 @@ class Frame:
 
 @contextmanager
 def open_frame(
-    inputs: tuple[Rows, Rows | None, Rows | None], out: Out, outputs: Sequence[str], options: Options
+    inputs: tuple[Rows, Rows | None, Rows | None],
+    out: Out,
+    outputs: Sequence[str],
+    options: Options,
+    *,
+    repairs: bool = False,
 ) -> Iterator[Frame]:
-    dataset = read_dataset(*inputs, options.skip_bad_rows)
+    """A command that `repairs` uses every program that there is, even none, and writes the data back."""
+    dataset = read_dataset(*inputs, options.skip_bad_rows, options.fields, for_grading=not repairs)
+    outputs = [*outputs, data_name(dataset.document)] if repairs else outputs
     layers = choose_layers(Isolation(options.isolation), options.limits)
     with Folder(Path(out), outputs, filter(None, map(path_of, inputs))) as folder:
         store = folder.path.resolve() / OBSERVATIONS

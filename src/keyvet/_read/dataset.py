@@ -1,122 +1,175 @@
 """Check every row of the inputs, and gather suites and programs under their tasks, before any work starts."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from keyvet._errors import InputError
 from keyvet._read import fields
-from keyvet._read.assembly import complete, infer_entry_point
-from keyvet._read.records import Id, Label, Program, Row, Suite, Task
-from keyvet._read.rows import BadRow, Rows, name_of, read_lines
+from keyvet._read.documents import open_document
+from keyvet._read.drafts import Draft, draft_task
+from keyvet._read.layouts import APPS, recognise
+from keyvet._read.pairs import ARGUMENTS
+from keyvet._read.records import Id, Label, Program, Suite, Task
+from keyvet._read.renaming import Renaming
+from keyvet._read.rows import BadRow, Document, FileType, Line, Rows
+from keyvet._read.stored import Stored, stored_suite
+from keyvet._read.view import View
 
-CANONICAL_ID = "canonical_solution"
+
+class Origin(NamedTuple):
+    """Where a suite came from: its row, that row's piece of the document, and its place in the row."""
+
+    row: View
+    piece: int
+    stored: Stored
 
 
 @dataclass
 class Dataset:
+    # The input that holds the suites, and whether that is the tasks' own.
+    document: Document
+    has_own_suites: bool
     tasks: list[Task] = field(default_factory=list)
-    # By each suite's position, so that fields which keyvet does not know are written back.
-    suite_rows: list[Row] = field(default_factory=list)
+    # By each suite's position.
+    origins: list[Origin] = field(default_factory=list)
+    layouts: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
+    skipped_programs: Counter[str] = field(default_factory=Counter)
 
 
-def read_dataset(tasks: Rows, suites: Rows | None, programs: Rows | None, skip_bad_rows: bool) -> Dataset:
-    reader = _Reader(skip_bad_rows, own_tests=suites is None)
-    reader.read(tasks, "tasks", reader.add_task)
+def read_dataset(
+    tasks: Rows,
+    suites: Rows | None,
+    programs: Rows | None,
+    skip_bad_rows: bool = False,
+    renamed: Mapping[str, str] | None = None,
+    *,
+    for_grading: bool = False,
+) -> Dataset:
+    """Grading needs programs, and those that are given take the place of the rows' own instead of joining them."""
+    reader = _Reader(skip_bad_rows, Renaming(renamed or {}), own_suites=suites is None)
+    document = tasks_document = reader.read(tasks, "tasks", reader.add_task)
     if suites is not None:
-        reader.read(suites, "suites", reader.add_suite)
-    elif not reader.dataset.suite_rows:
-        raise InputError(f"{name_of(tasks, 'tasks')}: no task has a 'test' field; give the suites with --suites")
-    reader.finish_tasks()
+        document = reader.read(suites, "suites", reader.add_suite)
+    reader.settle_tasks(with_own_programs=programs is None or not for_grading)
     if programs is not None:
         reader.read(programs, "programs", reader.add_program)
-    reader.name_the_unnamed()
-    return reader.dataset
+    reader.renaming.check_all_were_found()
+    dataset = reader.dataset(document)
+    if not dataset.origins:
+        raise InputError(
+            f"{document.name}: no task has a 'test' field or an 'input_output'; give the suites with --suites, "
+            "or name their column with --field test=NAME"
+        )
+    if for_grading and not any(task.programs for task in dataset.tasks):
+        raise InputError(f"{tasks_document.name}: no task brings Python 3 programs of its own; give --programs")
+    return dataset
 
 
 class _Reader:
-    def __init__(self, skip_bad_rows: bool, own_tests: bool) -> None:
-        self.dataset = Dataset()
+    def __init__(self, skip_bad_rows: bool, renaming: Renaming, own_suites: bool) -> None:
+        self.renaming = renaming
         self._skip_bad_rows = skip_bad_rows
-        self._own_tests = own_tests
-        self._tasks: dict[str, Task] = {}
+        self._own_suites = own_suites
+        self._drafts: dict[str, Draft] = {}
         self._places: dict[tuple[str, str, str], str] = {}
+        self._origins: list[Origin] = []
+        self._skipped: list[str] = []
+        self._skipped_programs: Counter[str] = Counter()
+        # What the tasks call their ids; suites and programs may do the same.
+        self._id_columns: dict[str, None] = {}
 
-    def read(self, rows: Rows, kind: str, add: Callable[[Row, str], None]) -> None:
+    def read(self, rows: Rows, kind: str, add: Callable[[View, Line, int], None]) -> Document:
+        document, lines = open_document(rows, kind, self.renaming.is_field)
         good, problems = 0, []
-        for place, content in read_lines(rows, kind):
+        for number, line in enumerate(lines):
             try:
-                if isinstance(content, BadRow):
-                    raise content
-                add(content, place)
+                if isinstance(line.content, BadRow):
+                    raise line.content
+                add(self.renaming.view(kind, line.content, document.file_type is FileType.CSV), line, number)
                 good += 1
             except BadRow as problem:
                 if not self._skip_bad_rows:
-                    raise InputError(f"{place}: {problem}") from None
-                problems.append(f"{place}: {problem}")
+                    raise InputError(f"{line.place}: {problem}") from None
+                problems.append(f"{line.place}: {problem}")
         if not good:
             why = f"every row is bad, starting with {problems[0]}" if problems else "it has no rows"
-            raise InputError(f"{name_of(rows, kind)}: {why}")
-        self.dataset.skipped += problems
+            raise InputError(f"{document.name}: {why}")
+        self._skipped += problems
+        return document
 
-    def add_task(self, row: Row, place: str) -> None:
-        canonical = fields.text(row, "canonical_solution") or ""
-        task = Task(
-            task_id=fields.task_id(row),
-            prompt=fields.text(row, "prompt") or "",
-            entry_point=fields.entry_point(row),
-            canonical=Program(CANONICAL_ID, canonical, label=Label.CORRECT) if canonical.strip() else None,
-            contract=fields.contract(row),
-            atol=fields.atol(row),
-        )
-        test = fields.text(row, "test") if self._own_tests else None
-        self._claim("task_id", task, task.task_id, place)
-        self._tasks[str(task.task_id)] = task
-        if test is not None:
-            self.add_suite({"task_id": task.task_id, "test": test}, place)
+    def add_task(self, row: View, line: Line, number: int) -> None:
+        layout = recognise(row)
+        # TACO has no ids, and is cited by position.
+        is_unnamed = layout is APPS and not row.column("task_id") and line.key is None
+        draft = draft_task(row, layout, number if is_unnamed else _task_id(row, line))
+        task = draft.task
+        stored = stored_suite(row, layout) if self._own_suites else None
+        _check_calls(row, stored, draft)
+        self._claim(row, "task_id", task, task.task_id, line)
+        self._drafts[str(task.task_id)] = draft
+        self._id_columns[row.name("task_id")] = None
+        if stored:
+            self._attach(task, Origin(row, line.piece, stored), None, None)
+            task.notes.extend(filter(None, [layout.caveat]))
 
-    def add_suite(self, row: Row, place: str) -> None:
-        task, test, suite_id = self._task_of(row), fields.text(row, "test"), fields.identifier(row, "suite_id")
-        if test is None:
-            raise fields.missing(row, "test")
-        suite = Suite(_or_unnamed(suite_id), test, fields.text(row, "author"), len(self.dataset.suite_rows))
-        self._claim("suite_id", task, suite_id, place)
-        task.suites.append(suite)
-        self.dataset.suite_rows.append(row)
+    def add_suite(self, row: View, line: Line, _number: int) -> None:
+        layout = recognise(row, tuple(self._id_columns))
+        draft, stored = self._draft_of(row, line), stored_suite(row, layout)
+        if stored is None:
+            raise row.missing("test", "input_output")
+        _check_calls(row, stored, draft)
+        suite_id, author = fields.identifier(row, "suite_id"), fields.author(row)
+        self._claim(row, "suite_id", draft.task, suite_id, line)
+        self._attach(draft.task, Origin(row, line.piece, stored), suite_id, author)
 
-    def add_program(self, row: Row, place: str) -> None:
-        task, program_id = self._task_of(row), fields.identifier(row, "program_id")
-        source = fields.text(row, "solution")
-        if source is None:
-            completion = fields.text(row, "completion")
-            if completion is None:
-                raise fields.missing(row, "solution", "completion")
-            source = complete(task.prompt, completion, task.entry_point)
-        program = Program(_or_unnamed(program_id), source, fields.text(row, "author"), fields.label(row))
-        self._claim("program_id", task, program_id, place)
-        task.programs.append(program)
+    def add_program(self, row: View, line: Line, _number: int) -> None:
+        recognise(row, tuple(self._id_columns))
+        draft, program_id = self._draft_of(row, line), fields.identifier(row, "program_id")
+        solution = None if "completion" in row.chosen and "solution" not in row.chosen else fields.text(row, "solution")
+        completion = None if solution else fields.text(row, "completion")
+        if solution is None and completion is None:
+            raise row.missing("solution", "completion")
+        program = Program(_or_unnamed(program_id), solution or completion or "", fields.author(row), fields.label(row))
+        self._claim(row, "program_id", draft.task, program_id, line)
+        is_whole = solution is not None and not completion
+        draft.task.programs.append(draft.as_judged(program) if is_whole else draft.completed(program))
 
-    def finish_tasks(self) -> None:
-        for key, task in self._tasks.items():
-            canonical = task.canonical
-            entry_point = task.entry_point or infer_entry_point(
-                task.prompt, canonical.source if canonical else "", [suite.test for suite in task.suites]
-            )
-            if canonical:
-                canonical = replace(canonical, source=complete(task.prompt, canonical.source, entry_point))
-            self._tasks[key] = replace(task, entry_point=entry_point, canonical=canonical)
-        self.dataset.tasks = list(self._tasks.values())
+    def settle_tasks(self, with_own_programs: bool) -> None:
+        for key, draft in self._drafts.items():
+            draft.settle()
+            if with_own_programs:
+                draft.task.programs.extend(draft.own_programs())
+                self._places |= {("program_id", key, str(p.program_id)): "the task's row" for p in draft.task.programs}
+                self._skipped_programs += draft.own.skipped
+            elif not draft.task.canonical:
+                # Ungraded, but time limits are still scaled from a reference.
+                trusted = (draft.as_judged(p) for p in draft.own.whole if p.label is Label.CORRECT)
+                draft.task = replace(draft.task, canonical=next(trusted, None))
 
-    def name_the_unnamed(self) -> None:
-        for task in self.dataset.tasks:
-            for at, suite in enumerate(task.suites):
-                if suite.suite_id == "":
-                    task.suites[at] = replace(suite, suite_id=self._fresh_id("suite_id", task, at))
-            for at, program in enumerate(task.programs):
-                if program.program_id == "":
-                    task.programs[at] = replace(program, program_id=self._fresh_id("program_id", task, at))
+    def dataset(self, document: Document) -> Dataset:
+        tasks = [draft.task for draft in self._drafts.values()]
+        for task in tasks:
+            self._name_the_unnamed(task)
+        layouts = list(dict.fromkeys(draft.layout.name for draft in self._drafts.values()))
+        return Dataset(document, self._own_suites, tasks, self._origins, layouts, self._skipped, self._skipped_programs)
+
+    def _attach(self, task: Task, origin: Origin, suite_id: Id | None, author: str | None) -> None:
+        stored = origin.stored
+        task.suites.append(Suite(_or_unnamed(suite_id), stored.test, author, len(self._origins), stored.pairs))
+        self._origins.append(origin)
+
+    def _name_the_unnamed(self, task: Task) -> None:
+        for at, suite in enumerate(task.suites):
+            if suite.suite_id == "":
+                task.suites[at] = replace(suite, suite_id=self._fresh_id("suite_id", task, at))
+        for at, program in enumerate(task.programs):
+            if program.program_id == "":
+                task.programs[at] = replace(program, program_id=self._fresh_id("program_id", task, at))
 
     def _fresh_id(self, kind: str, task: Task, number: int) -> str:
         name = f"{task.task_id}:{kind.removesuffix('_id')}:{number}"
@@ -124,18 +177,30 @@ class _Reader:
             name += "+"
         return name
 
-    def _task_of(self, row: Row) -> Task:
-        task_id = fields.task_id(row)
-        if str(task_id) not in self._tasks:
-            raise fields.wrong("task_id", f"is {task_id!r:.100}, and no task has that id")
-        return self._tasks[str(task_id)]
+    def _draft_of(self, row: View, line: Line) -> Draft:
+        task_id = _task_id(row, line)
+        if str(task_id) not in self._drafts:
+            raise row.wrong("task_id", f"is {task_id!r:.100}, and no task has that id")
+        return self._drafts[str(task_id)]
 
-    def _claim(self, kind: str, task: Task, name: Id | None, place: str) -> None:
+    def _claim(self, row: View, kind: str, task: Task, name: Id | None, line: Line) -> None:
         if name is not None:
             key = (kind, str(task.task_id), str(name))
             if key in self._places:
-                raise fields.wrong(kind, f"is a duplicate: {name!r:.100} is also at {self._places[key]}")
-            self._places[key] = place
+                raise row.wrong(kind, f"is a duplicate: {name!r:.100} is also at {self._places[key]}")
+            self._places[key] = line.place
+
+
+def _task_id(row: View, line: Line) -> Id:
+    for source in (row, View({"task_id": line.key}, {})):
+        if (task_id := fields.identifier(source, "task_id")) is not None:
+            return task_id
+    raise row.missing("task_id")
+
+
+def _check_calls(row: View, stored: Stored | None, draft: Draft) -> None:
+    if stored and stored.shelves is ARGUMENTS and not draft.task.entry_point:
+        raise row.wrong("base_input", "holds arguments, but the task has no 'entry_point' to call with them")
 
 
 def _or_unnamed(name: Id | None) -> Id:

@@ -1,12 +1,24 @@
 """JSON that may hold integers of any length, which Python's own limit on digits would refuse."""
 
 import json
+import re
+from collections.abc import Callable
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 # Converting takes quadratic time. Real data sets reach about 100,000 digits.
 MOST_DIGITS = 1_000_000
 _LIMITED_DIGITS = 4000
+_SPACE = re.compile(r"[ \t\r\n]*")
+
+
+class Member(NamedTuple):
+    """A value in an array or an object, and where it lies in the text."""
+
+    key: str | None
+    value: Any
+    start: int
+    end: int
 
 
 def loads(text: str) -> Any:
@@ -18,16 +30,55 @@ def loads(text: str) -> Any:
         return json.loads(text, parse_int=_integer)
 
 
-def dumps(value: Any, ensure_ascii: bool = False) -> str:
+def dumps(value: Any, ensure_ascii: bool = False, default: Callable[[Any], Any] | None = None) -> str:
     try:
-        return json.dumps(value, ensure_ascii=ensure_ascii)
+        return json.dumps(value, ensure_ascii=ensure_ascii, default=default)
     except ValueError:
         if isinstance(value, dict):
-            pairs = (f"{dumps(str(key), ensure_ascii)}: {dumps(item, ensure_ascii)}" for key, item in value.items())
+            pairs = (f"{dumps(str(k), ensure_ascii)}: {dumps(v, ensure_ascii, default)}" for k, v in value.items())
             return "{" + ", ".join(pairs) + "}"
         if isinstance(value, list | tuple):
-            return "[" + ", ".join(dumps(item, ensure_ascii) for item in value) + "]"
+            return "[" + ", ".join(dumps(item, ensure_ascii, default) for item in value) + "]"
         return str(Decimal(value))
+
+
+def skip_space(text: str, at: int) -> int:
+    return found.end() if (found := _SPACE.match(text, at)) else at
+
+
+def members(text: str, start: int) -> tuple[list[Member], int]:
+    """What the array or object at `start` holds, and where it ends."""
+    closer = "]" if text[start] == "[" else "}"
+    found: list[Member] = []
+    at = skip_space(text, start + 1)
+    while not text.startswith(closer, at):
+        key = None
+        if found:
+            at = _after(",", text, at)
+        if closer == "}":
+            if not text.startswith('"', at):
+                raise json.JSONDecodeError("Expecting property name enclosed in double quotes", text, at)
+            key, at = _value_at(text, at)
+            at = _after(":", text, skip_space(text, at))
+        value, end = _value_at(text, at)
+        found.append(Member(key, value, at, end))
+        at = skip_space(text, end)
+    return found, at + 1
+
+
+def _after(delimiter: str, text: str, at: int) -> int:
+    if not text.startswith(delimiter, at):
+        raise json.JSONDecodeError(f"Expecting {delimiter!r} delimiter" if at < len(text) else "Cut off", text, at)
+    return skip_space(text, at + 1)
+
+
+def _value_at(text: str, at: int) -> tuple[Any, int]:
+    try:
+        return json.JSONDecoder().raw_decode(text, at)
+    except json.JSONDecodeError:
+        raise
+    except ValueError:
+        return json.JSONDecoder(parse_int=_integer).raw_decode(text, at)
 
 
 def _integer(digits: str) -> int:

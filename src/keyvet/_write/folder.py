@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from keyvet._errors import InputError, KeyvetError
+from keyvet._read import jsontext
 from keyvet._read.records import Row
 
 SUMMARY = "summary.json"
@@ -23,8 +24,8 @@ def json_line(row: Row) -> bytes:
     try:
         text = _readable(row)
         return (text if text.isascii() else text.translate(_LINE_BREAKS)).encode() + b"\n"
-    except UnicodeEncodeError:
-        return json.dumps(row, default=str).encode() + b"\n"
+    except ValueError:  # a lone surrogate, or an integer too long for Python's own limit
+        return jsontext.dumps(row, ensure_ascii=True, default=str).encode() + b"\n"
 
 
 class Spool:

@@ -1,0 +1,37 @@
+"""Tell an input's type, by its content before its name, and hand it to the reader of that type."""
+
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from keyvet._read.csv_rows import csv_lines
+from keyvet._read.given_rows import given_lines
+from keyvet._read.json_rows import json_lines
+from keyvet._read.parquet_rows import parquet_lines
+from keyvet._read.rows import Document, FileType, Line, Rows, path_of
+from keyvet._read.unpacking import PARQUET_MAGIC, as_utf8, unpack
+
+_JSON_START = re.compile(rb"""\s*(\{\s*["'}]|\[\s*[{\]]|\Z)""")
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+
+
+def open_document(rows: Rows, kind: str, is_field: Callable[[str], bool]) -> tuple[Document, Iterator[Line]]:
+    """`is_field` knows the names by which a table's header is told from a title."""
+    if (path := path_of(rows)) is None:
+        document = Document(kind, FileType.GIVEN, ".jsonl")
+        return document, given_lines(document, rows)
+    data, gzipped = unpack(path)
+    if data.startswith(PARQUET_MAGIC):
+        document = Document(str(path), FileType.PARQUET, _suffix(path, ".parquet", gzipped), gzipped=gzipped)
+        return document, parquet_lines(document, data)
+    data, encoding, mark = as_utf8(str(path), data)
+    if _JSON_START.match(data) or _suffix(path, "", gzipped).lower().startswith(_JSON_SUFFIXES):
+        document = Document(str(path), FileType.JSON, _suffix(path, ".json", gzipped), encoding, mark, gzipped)
+        return document, json_lines(document, data)
+    document = Document(str(path), FileType.CSV, _suffix(path, ".csv", gzipped), encoding, mark, gzipped)
+    return document, csv_lines(document, data, is_field)
+
+
+def _suffix(path: Path, usual: str, gzipped: bool) -> str:
+    inner = Path(path.stem) if path.suffix.lower() == ".gz" else path
+    return (inner.suffix or usual) + ".gz" * gzipped

@@ -1,0 +1,106 @@
+"""Rows out of JSON Lines, a JSON array, or a JSON object that is keyed by id."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from keyvet._errors import InputError
+from keyvet._read import bounds, jsontext
+from keyvet._read.jsontext import Member
+from keyvet._read.records import Row
+from keyvet._read.rows import BadRow, Document, Line, fault_in_text, json_kind
+
+_FIRST_LINE = re.compile(rb"\s*([^\r\n]*)\s*")
+
+
+def json_lines(document: Document, data: bytes) -> Iterator[Line]:
+    if _has_a_row_a_line(document, data):
+        return _a_row_a_line(document, data)
+    return _in_one_text(document, data.decode(errors="surrogateescape"))
+
+
+def _has_a_row_a_line(document: Document, data: bytes) -> bool:
+    found = _FIRST_LINE.match(data)
+    if not found or found.end() == len(data):
+        return False
+    first = found[1].strip()
+    if first.endswith((b"{", b"[", b",")) or data[found.end()] in b",]}":
+        return False
+    is_whole = isinstance(_parsed(first.decode(errors="replace")), dict)
+    return is_whole or not document.suffix.lower().removesuffix(".gz").endswith(".json")
+
+
+def _a_row_a_line(document: Document, data: bytes) -> Iterator[Line]:
+    for number, text in enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8", "surrogateescape", newline=""), 1):
+        if text.startswith("\ufeff"):  # files that were joined each bring their mark
+            document.keep(text[0])
+            text = text[1:]
+        piece = document.keep(text)
+        if text.strip():
+            yield Line(f"{document.name}:{number}", fault_in_text(text) or _parsed(text), piece)
+
+
+def _parsed(text: str) -> Row | BadRow:
+    try:
+        return _as_row(jsontext.loads(text))
+    except json.JSONDecodeError as error:
+        return BadRow(_complaint(error, column=error.pos + 1))
+    except RecursionError:
+        return BadRow(f"the JSON is {bounds.TOO_DEEP}")
+    except ValueError as error:
+        return BadRow(f"not valid JSON: {error}")
+
+
+def _in_one_text(document: Document, text: str) -> Iterator[Line]:
+    at, line = 0, 1
+    try:
+        for row in _rows_in(text):
+            line += text.count("\n", at, row.start)
+            document.keep(text[at : row.start])
+            piece = text[row.start : row.end]
+            place = f"{document.name}:{line}, row {len(document.pieces) // 2 + 1}"
+            yield Line(place, fault_in_text(piece) or _as_row(row.value), document.keep(piece), row.key)
+            at, line = row.end, line + piece.count("\n")
+    except json.JSONDecodeError as error:
+        raise InputError(f"{document.name}:{error.lineno}: {_complaint(error, error.colno)}") from None
+    except RecursionError:
+        raise InputError(f"{document.name}:{line}: the JSON is {bounds.TOO_DEEP}") from None
+    except ValueError as error:
+        raise InputError(f"{document.name}:{line}: not valid JSON: {error}") from None
+    document.keep(text[at:])
+
+
+def _rows_in(text: str) -> Iterator[Member]:
+    """There may be several values, one after another, as jq prints them."""
+    at = jsontext.skip_space(text, 0)
+    while at < len(text):
+        if text[at] not in "[{":
+            raise json.JSONDecodeError("Expecting an array or an object", text, at)
+        members, end = jsontext.members(text, at)
+        if text[at] == "[":
+            yield from members
+        elif _is_keyed_by_id(members):
+            for member in members:
+                rows = jsontext.members(text, member.start)[0] if isinstance(member.value, list) else [member]
+                yield from (row._replace(key=member.key) for row in rows)
+        else:
+            yield Member(None, {member.key: member.value for member in members}, at, end)
+        at = jsontext.skip_space(text, end)
+
+
+def _is_keyed_by_id(members: list[Member]) -> bool:
+    values = [member.value for member in members if member.value is not None]
+    rows = [row for value in values for row in (value if isinstance(value, list) else [value])]
+    return bool(rows) and all(isinstance(row, dict) for row in rows)
+
+
+def _as_row(value: Any) -> Row | BadRow:
+    if not isinstance(value, dict):
+        return BadRow(f"a row must be a JSON object, not {json_kind(value)}")
+    return BadRow(f"the JSON is {bounds.TOO_DEEP}") if bounds.is_too_deep(value) else value
+
+
+def _complaint(error: json.JSONDecodeError, column: int) -> str:
+    return f"not valid JSON: {error.msg.removesuffix(' at')} at column {column}"

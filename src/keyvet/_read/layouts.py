@@ -1,0 +1,65 @@
+"""The public layouts: how each is recognised, and what it calls keyvet's fields."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from keyvet._read.view import View
+
+# Suites and programs may name their task by any of these, whatever the layout.
+ID_ALIASES = ("problem_id", "question_id")
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A row is of this layout if it has a field from each group of `marks`."""
+
+    name: str
+    marks: tuple[tuple[str, ...], ...] = ()
+    aliases: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # What to keep in mind when the rows' own suites are used.
+    caveat: str = ""
+
+
+EVALPLUS = Layout("EvalPlus", (("base_input", "plus_input"),))
+MBPP = Layout("MBPP", (("test_list",),), {"prompt": ("text",), "canonical_solution": ("code",)})
+CODE_CONTESTS = Layout(
+    "CodeContests",
+    (("public_tests", "private_tests", "generated_tests"),),
+    {"task_id": ("name",), "prompt": ("description",)},
+)
+KODCODE = Layout(
+    "KodCode",
+    (("question_id",), ("solution", "test_info"), ("test", "test_code")),
+    {"prompt": ("question",), "canonical_solution": ("solution",), "test": ("test_code",)},
+    "each KodCode solution was chosen because it passes its test, so that it passes proves little",
+)
+ACECODE = Layout(
+    "AceCode", (("test_cases",), ("id", "question", "inferences")), {"task_id": ("id",), "prompt": ("question",)}
+)
+APPS = Layout(
+    "APPS",
+    (("question", "problem_id"), ("input_output", "solutions", "starter_code")),
+    {"task_id": ("id",), "prompt": ("question",)},
+)
+HUMANEVAL = Layout("HumanEval", (("prompt",), ("entry_point",), ("canonical_solution",), ("test",)))
+OWN = Layout("keyvet")
+LAYOUTS = (EVALPLUS, MBPP, CODE_CONTESTS, KODCODE, ACECODE, APPS, HUMANEVAL, OWN)
+
+# Every field that is read, and so can be the left side of --field.
+FIELDS = (
+    *("task_id", "prompt", "entry_point", "canonical_solution", "contract", "atol", "checker", "validator"),
+    *("suite_id", "test", "input_output", "author", "program_id", "solution", "completion", "label"),
+    *("base_input", "plus_input", "test_list", "test_setup_code", "test_imports", "test_cases", "test_info"),
+    *("public_tests", "private_tests", "generated_tests", "starter_code"),
+    *("solutions", "incorrect_solutions", "inferences"),
+)
+KNOWN_COLUMNS = frozenset(
+    {*FIELDS, *ID_ALIASES, *(name for layout in LAYOUTS for names in layout.aliases.values() for name in names)}
+)
+
+
+def recognise(row: View, more_ids: tuple[str, ...] = ()) -> Layout:
+    """Find the row's layout, and let the row answer to keyvet's names."""
+    layout = next(each for each in LAYOUTS if all(any(map(row.column, group)) for group in each.marks))
+    row.aliases = {**layout.aliases, "task_id": (*ID_ALIASES, *layout.aliases.get("task_id", ()), *more_ids)}
+    return layout
