@@ -1,0 +1,118 @@
+"""Read text that mixes Python with prose, line by line. `tokenize` gives up at the first apostrophe."""
+
+import keyword
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+_QUOTE = r"""(?<!\\)(?:"|(?:(?<!\w)|(?<=\b[rbfuRBFU])|(?<=\b[rbfRBF]{2}))')"""
+_OPENING = re.compile(rf"""#.*|(?<!\\)(?:\"\"\"|''')|{_QUOTE}""")
+_REST_OF_STRING = {
+    **{mark: re.compile(rf"(?:[^{mark}\\\n]|\\.)*+{mark}", re.DOTALL) for mark in "\"'"},
+    **{mark * 3: re.compile(rf"(?:[^{mark}\\]|\\.|{mark}(?!{mark * 2}))*+{mark * 3}", re.DOTALL) for mark in "\"'"},
+}
+_AFTER_STRING = re.compile(r"[ \t]*+(?:$|[-+*%.,:;=!<#)\]}`'\"\\]|(?:if|else|for|in|and|or|is|not)\b)", re.MULTILINE)
+_HEADER_AT_END = re.compile(r"^[ \t]*+def .*:\n[ \t]*+\Z", re.MULTILINE)
+_UNFINISHED_STRING = re.compile(rf"{_QUOTE}.*")
+_HIDDEN = "\x01"
+
+_TOKEN = re.compile(r"\w+|\S")
+_CODE_START = re.compile(
+    r"(?:def|class|import|from|return|yield|raise|assert|if|elif|else|for|while|with|try|except|finally|async|await"
+    r"|pass|break|continue|del|global|nonlocal|match|case|print)\b|@\w|[\w.]++(?:[(\[]|(?:, ?\w++)*+ ?[-+*/%|&^]*+=)"
+)
+_PROSE = re.compile(
+    r"[-+*] |\*\*|\d++[.)] |[>|%=/<]|[-_*]{3}|\[/|[A-Z][a-z]++:|python3?$"  # markup and labels
+    r"|[A-Z][^=(\[]*+$|[^(\[{]*[:.]$|.*\)[:.]$|.*(?:[`?$]|!(?!=)|[^\w\s\x00-\x7f])"
+)
+_NEVER_IN_BRACKETS = re.compile(r"[ \t]*+(?:def|class|return) ")
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """A logical line: a string or a bracket may carry it over several line breaks."""
+
+    text: str
+    bare: str  # without indentation, strings and comments
+    prose: bool
+
+    @property
+    def margin(self) -> str:
+        return self.text[: len(self.text) - len(self.text.lstrip(" \t"))]
+
+
+def masked(text: str) -> str:
+    """The text at the same offsets, with comments blanked and strings hidden, line breaks and all."""
+    pieces, done, at = [], 0, 0
+    while opening := _OPENING.search(text, at):
+        at = opening.end()
+        if opening[0].startswith("#"):
+            filler = " "
+        elif (rest := _REST_OF_STRING[opening[0]].match(text, at)) and (len(opening[0]) == 1 or _closes(rest)):
+            filler, at = _HIDDEN, rest.end()
+        else:
+            continue
+        pieces += [text[done : opening.start()], filler * (at - opening.start())]
+        done = at
+    return "".join(pieces) + text[done:]
+
+
+def _closes(rest: re.Match[str]) -> bool:
+    """After a stray triple quote, the next one opens a docstring. Pairing the two would hide the markup between."""
+    return bool(_AFTER_STRING.match(rest.string, rest.end())) and not _HEADER_AT_END.search(rest[0][:-3])
+
+
+def logical_lines(text: str) -> Iterator[Line]:
+    rows, at, start = masked(text).split("\n"), 0, 0
+    while at < len(rows):
+        first, prose = at, _is_prose(rows[at])
+        depth = 0 if prose else _opened(rows[at])
+        at += 1
+        while at < len(rows) and (depth > 0 or rows[at - 1].endswith("\\")) and not _NEVER_IN_BRACKETS.match(rows[at]):
+            depth += _opened(rows[at])
+            at += 1
+        mask = "\n".join(rows[first:at])
+        yield Line(text[start : start + len(mask) + 1], mask.strip(), prose)
+        start += len(mask) + 1
+
+
+def _opened(row: str) -> int:
+    return sum(map(row.count, "([{")) - sum(map(row.count, ")]}"))
+
+
+def _is_prose(row: str) -> bool:
+    """When in doubt it is code: a mistyped or cut-off line must stay, and fail, not vanish from its program."""
+    bare = _UNFINISHED_STRING.sub(_HIDDEN, row).strip()
+    if not bare:
+        return False
+    gaps = _missing_operators(bare)
+    if _CODE_START.match(bare):
+        return gaps >= 2 or "`" in bare or (gaps == 1 and bare.endswith("."))
+    if row[0] in " \t":
+        return gaps >= 2 or bare.startswith(("- ", "* ", ">>>"))
+    return gaps >= 1 or bool(_PROSE.match(bare))
+
+
+def _missing_operators(bare: str) -> int:
+    """How often a word directly follows a value, as in a sentence and never in Python."""
+    count, after_value = 0, False
+    for token in _TOKEN.findall(bare):
+        word = token[0].isalnum() and not keyword.iskeyword(token)
+        count += word and after_value
+        after_value = word or token in ")]"
+    return count
+
+
+def margin_of(code: str) -> str:
+    return next((line.margin for line in logical_lines(code) if line.bare), "")
+
+
+def shifted(code: str, margin: str = "") -> str:
+    """Move code so that its first statement starts at `margin`. The insides of strings stay as they are."""
+    old = margin_of(code)
+    if old == margin:
+        return code
+    return "".join(
+        margin + line.text[len(old) :] if line.bare and line.text.startswith(old) else line.text
+        for line in logical_lines(code)
+    )

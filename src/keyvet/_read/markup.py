@@ -1,0 +1,118 @@
+"""Cut a model's reply into blocks of code, leaving out its reasoning, its prose and other languages."""
+
+import html
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from keyvet._read.lines import Line, logical_lines, masked, shifted
+from keyvet._read.python import parse
+
+_THOUGHT = "(?:think|thinking|thought|reasoning|scratchpad)"
+_THOUGHT_OPENS = rf"^[ \t]*+(?:<{_THOUGHT}>|\[THINK\]|<\|begin_of_thought\|>)"
+_THOUGHT_CLOSES = rf"(?:</{_THOUGHT}>|\[/THINK\]|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>)"
+# A tag in the middle of a sentence is only being talked about.
+_THOUGHT_TAG = re.compile(
+    rf"(?P<opens>{_THOUGHT_OPENS})|(?<![ `]){_THOUGHT_CLOSES}|{_THOUGHT_CLOSES}[ \t]*+$", re.IGNORECASE | re.MULTILINE
+)
+_END_OF_THOUGHT = re.compile(rf"{_THOUGHT_CLOSES}|(?=^<answer>)", re.IGNORECASE | re.MULTILINE)
+_END_OF_REPLY = re.compile(
+    r"(?<![ `])</s>|</s>$|<end_of_turn>|<\|(?:endoftext|end_of_text|im_end|eot_id|EOT|return)\|>"
+)
+
+_MARK = re.compile(
+    r"""
+    (?P<fence>`{3,}+|(?<!\S)~{3,}+) [ \t]*+
+    (?: (?P<python>\{?\.?i?py(?:thon|py)?[\d.]*+\b\}?) (?:[:{].*|[ ]\w++[=.].*+(?=\n)|[ \t]*+)
+      | (?P<other>[\w+-]++) [ \t]*+$ )?
+    | </?(?:code|pre|python|solution|answer)(?:[ ][^<>\n]*+)?>
+    | ^[ \t]*+\[(?:PYTHON|CODE|SOLUTION|ANSWER)\] | \[/(?:PYTHON|CODE|SOLUTION|ANSWER)\] | ^\[(?:BEGIN|DONE)\]
+    | (?<=[:.!])[ ](?=def[ ]\w++\()
+    """,
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
+_INLINE_CODE = re.compile(r"(?<!`)`((?:def|return) [^`]++)`")
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    code: str
+    declared: bool = False  # fenced as Python and closed, so a syntax error in it is the model's own
+    unfinished: bool = False  # the reply ends before its fence does
+
+
+def answer_of(reply: str) -> str:
+    """The reply without its reasoning, up to the model's end token."""
+    text = reply.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    mask, kept, at = masked(text), list[str](), 0
+    while tag := _THOUGHT_TAG.search(mask, at):
+        if not tag["opens"]:  # the chat template opened it
+            kept, at = [], tag.end()
+            continue
+        kept.append(text[at : tag.start()])
+        if end := _END_OF_THOUGHT.search(text, tag.end()):
+            at = end.end()
+        else:
+            # A model that stops just after a block has answered. One that stops elsewhere ran out while thinking.
+            at = tag.end() if text.rstrip().endswith(("```", "~~~")) else len(text)
+            break
+    answer = "".join(kept) + text[at:]
+    end = _END_OF_REPLY.search(masked(answer))
+    return answer[: end.start()] if end else answer
+
+
+def code_blocks(answer: str) -> list[Block]:
+    """Each mark only separates. A bare fence may open or close, so a missing one cannot turn the rest inside out."""
+    blocks, opening = list[Block](), None
+    for mark in _MARK.finditer(masked(answer)):
+        if mark["fence"] or not (opening and (opening["python"] or opening["other"])):
+            blocks += _between(answer, opening, mark)
+            opening = mark
+    blocks += _between(answer, opening, None)
+    return blocks or [Block(code + "\n") for code in _INLINE_CODE.findall(answer)]
+
+
+def _between(answer: str, opening: re.Match[str] | None, closing: re.Match[str] | None) -> Iterator[Block]:
+    text = answer[opening.end() if opening else 0 : closing.start() if closing else len(answer)]
+    if not text.strip() or (opening and opening["other"]):
+        return
+    if opening and text.startswith("\n") and opening["fence"]:
+        text = _without_margin(text[1:], answer[answer.rfind("\n", 0, opening.start()) + 1 : opening.start()])
+    elif opening and opening[0].startswith("<code") and not parse(shifted(text)):
+        text = html.unescape(text)
+    declared = bool(opening and opening["python"] and closing and not (closing["python"] or closing["other"]))
+    runs = list(_runs_of_code(text, unbroken=declared))
+    for run in runs:
+        unfinished = bool(opening and opening["fence"]) and not closing and run is runs[-1]
+        yield Block("".join(line.text for line in run).strip("\n").rstrip(" \t") + "\n", declared, unfinished)
+
+
+def _without_margin(text: str, margin: str) -> str:
+    """Take off what a list or a quotation puts before the fence and each of its lines."""
+    if margin.strip(" \t>") or not text.lstrip("\n").startswith(margin):
+        return text
+    blank = margin.rstrip()
+    return "\n".join("" if row == blank else row.removeprefix(margin) for row in text.split("\n"))
+
+
+def _runs_of_code(text: str, unbroken: bool) -> Iterator[list[Line]]:
+    """Prose separates runs, except inside a function, which must not be cut short there."""
+    run: list[Line] = []
+    gap: list[Line] = []
+    for line in logical_lines(text):
+        if not line.bare and not gap:
+            run.append(line)
+        elif line.prose or not line.bare:
+            gap.append(line)
+        else:
+            if gap and not any(earlier.bare for earlier in reversed(run)):
+                run = []
+            elif gap and (unbroken or (gap[0].margin and line.margin)):
+                run += gap
+            elif gap:
+                yield run
+                run = []
+            run.append(line)
+            gap = []
+    if any(line.bare for line in run):
+        yield run

@@ -1,0 +1,174 @@
+"""Choose the program in a model's reply. Only the text decides: nothing is run, and no statement is mended."""
+
+import ast
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from enum import IntEnum, auto
+
+from keyvet._read.bodies import placements
+from keyvet._read.lines import margin_of, shifted
+from keyvet._read.listings import Library, Listing, listing_of, without_demos
+from keyvet._read.markup import Block, answer_of, code_blocks
+from keyvet._read.python import Function, parse
+from keyvet._read.statements import Statement, is_method, is_stub, joined, leaves_function, split_statements
+
+# Weighing a block against the others costs a pass over the reply. Real replies have a handful.
+MAX_CANDIDATES = 16
+
+_READS = frozenset({"input", "raw_input", "stdin", "open", "read"})
+_WRITES = frozenset({"print", "stdout", "write"})
+_TEST_RIGS = frozenset({"subprocess", "unittest", "pytest", "patch", "redirect_stdout"})
+_TEST = re.compile(r"^(?:assert\b|def test|class Test)", re.MULTILINE)
+_FAKE_INPUT = re.compile(r"\bstdin *= *(?:io\.)?StringIO")
+
+
+class _Version(IntEnum):
+    """How much of an answer a definition of the entry point is."""
+
+    ABSENT = auto()
+    STUB = auto()
+    CUT_OFF = auto()
+    ALIAS = auto()
+    WHOLE = auto()
+
+
+def extract_function(reply: str, entry_point: str) -> str | None:
+    """The last whole version of the entry point, with what it needs from other blocks."""
+    subjects = frozenset({entry_point, "Solution"})
+    listings = [without_demos(listing_of(block), subjects) for block in code_blocks(answer_of(reply))]
+    versions = [(_version(listing, entry_point), at) for at, listing in enumerate(listings)]
+    version, main = max(versions, default=(_Version.ABSENT, 0))
+    return _with_helpers(listings, main, subjects) if version > _Version.STUB else None
+
+
+def extract_body(reply: str, header: str, entry_point: str) -> str | None:
+    """`header` continued by the body that the reply opens with, else by the last that is no quotation."""
+    answer, subjects = answer_of(reply), frozenset({entry_point, "Solution"})
+    blocks = code_blocks(answer)
+    listings = [listing_of(block) for block in blocks]
+    bodies = [at for at, listing in enumerate(listings) if any(map(leaves_function, listing.statements))]
+    if blocks and margin_of(blocks[0].code) and answer.lstrip().startswith(blocks[0].code.strip()):
+        bodies = [0]
+    if not bodies:
+        return None
+    texts = {at: " ".join(blocks[at].code.split()) for at in bodies[-MAX_CANDIDATES:]}
+    fresh = [at for at, text in texts.items() if not any(text in texts[other] for other in texts if other < at)]
+    main = max(fresh, key=lambda at: (listings[at].parses or not blocks[at].unfinished, at))
+    attempts = [without_demos(listing_of(Block(source)), subjects) for source in placements(header, blocks[main].code)]
+    listings = [without_demos(listing, subjects) for listing in listings]
+    listings[main] = next((each for each in attempts if parse(joined(each.statements), whole=True)), attempts[0])
+    return _with_helpers(listings, main, subjects)
+
+
+def extract_script(reply: str) -> str | None:
+    """The last block that reads input and writes an answer, with what it needs from other blocks."""
+    listings = [_without_cut_test(listing_of(block)) for block in code_blocks(answer_of(reply))]
+    library = Library(listings)
+    places = [at for at, listing in enumerate(listings) if listing.parses or _does(listing.statements, _READS)]
+    places.sort(key=lambda at: _does(listings[at].statements, _READS | _WRITES))
+    scripts = {at: _script(library, at) for at in places[-MAX_CANDIDATES:]}
+    if not scripts:
+        return joined(listings[-1].statements) if listings else None
+    main = max(scripts, key=lambda at: (_script_rank(listings[at], scripts[at]), at))
+    return joined(scripts[main])
+
+
+def _version(listing: Listing, entry_point: str) -> _Version:
+    version = _Version.ABSENT
+    for statement in listing.statements:
+        node: ast.AST | None = statement.node
+        if statement.is_import or statement.binds.isdisjoint({entry_point, "Solution"}):
+            continue
+        if isinstance(node, ast.ClassDef) and node.name != entry_point:
+            methods = [each for each in node.body if isinstance(each, Function) and each.name == entry_point]
+            if not methods:
+                continue
+            node = methods[-1]
+        if node is None:
+            found = _Version.WHOLE if listing.block.declared else _Version.CUT_OFF
+        elif is_stub(node):
+            found = _Version.STUB
+        elif isinstance(node, ast.Assign) and not isinstance(node.value, ast.Lambda):
+            found = _Version.ALIAS
+        elif listing.block.unfinished and statement is listing.statements[-1] and not _ends_with_exit(node):
+            found = _Version.CUT_OFF
+        else:
+            found = _Version.WHOLE
+        version = max(version, found)
+    # A function inside a body may share the entry point's name.
+    nested = margin_of(listing.block.code) and any(map(leaves_function, listing.statements))
+    return _Version.ABSENT if nested else version
+
+
+def _ends_with_exit(node: ast.AST) -> bool:
+    """A function that still parses when cut off seldom ends as a finished one does."""
+    while inner := [each for each in ast.iter_child_nodes(node) if isinstance(each, ast.stmt | ast.ExceptHandler)]:
+        node = inner[-1]
+    return isinstance(node, ast.Return | ast.Raise) or any(isinstance(each, ast.Yield) for each in ast.walk(node))
+
+
+def _with_helpers(listings: list[Listing], main: int, subjects: frozenset[str]) -> str:
+    own = listings[main].statements
+    helpers = {name for statement in own if statement.is_definition for name in statement.binds} - subjects
+    corrections = [
+        statement
+        for listing in listings[main + 1 :]
+        if not listing.block.unfinished and all(each.binds.isdisjoint(subjects) for each in listing.statements)
+        for statement in listing.statements
+        if statement.node and statement.is_definition and statement.binds <= helpers and not is_stub(statement.node)
+    ]
+    library = Library([*listings[:main], replace(listings[main], statements=own + corrections), *listings[main + 1 :]])
+    program = library.borrowed_by(main) + _in_class(own) + corrections
+    return joined(sorted(program, key=lambda each: not (each.is_import and "__future__" in each.source)))
+
+
+def _in_class(statements: list[Statement]) -> list[Statement]:
+    """Methods that came without their class get the one that contest sites use."""
+    methods = dict.fromkeys(statement for statement in statements if is_method(statement.node))
+    if not methods or any("Solution" in statement.binds for statement in statements):
+        return statements
+    wrapped = split_statements("class Solution:\n" + shifted(joined(methods), "    "))
+    return [statement for statement in statements if statement not in methods] + wrapped
+
+
+def _without_cut_test(listing: Listing) -> Listing:
+    """Any other statement of a script may be the one that prints the answer, so it stays, and fails."""
+    *earlier, last = listing.statements
+    if last.node or listing.block.declared or not any(statement.is_definition for statement in earlier):
+        return listing
+    tries_out = last.runs and not _does(listing.statements, _READS) and not leaves_function(last)
+    return replace(listing, statements=earlier) if tries_out or _TEST.search(last.source) else listing
+
+
+def _script(library: Library, main: int) -> list[Statement]:
+    borrowed, own = library.borrowed_by(main), library.listings[main].statements
+    steps = [library.places[each][0] for each in borrowed if each.runs and _does([each], _READS)]
+    if not steps or min(steps) > main:
+        return borrowed + own
+    # A program that is built up step by step needs all of its steps, whatever names they make.
+    first = min(steps)
+    between = [each for listing in library.listings[first:main] if listing.parses for each in listing.statements]
+    return [each for each in borrowed if not first <= library.places[each][0] < main] + between + own
+
+
+def _script_rank(listing: Listing, script: list[Statement]) -> tuple[bool, ...]:
+    own = listing.statements
+    borrowed = script[: len(script) - len(own)]
+    is_test = _does(own, _TEST_RIGS) or bool(_FAKE_INPUT.search(listing.block.code))
+    is_sound = listing.parses or listing.block.declared
+    defines = any(s.is_definition and not is_stub(s.node) and not _TEST.search(s.source) for s in own)
+    if not _does(script, _READS):
+        return not is_test, False, is_sound, defines, _does(own, _WRITES)
+    return (
+        not is_test,
+        True,
+        _does(script, _WRITES) and any(s.runs and s.words for s in own),
+        is_sound,
+        not any(s.runs and _does([s], _READS) for s in borrowed),
+        defines or _does(own, _READS),
+    )
+
+
+def _does(statements: Iterable[Statement], words: frozenset[str]) -> bool:
+    return any(not words.isdisjoint(statement.words) for statement in statements)

@@ -1,0 +1,136 @@
+"""Split code that may not parse into top-level statements, and say which names each one gives and takes."""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from keyvet._read.lines import logical_lines, masked
+from keyvet._read.python import Definition, Function, parse
+
+_CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
+_DEFINED = re.compile(r"^(?:async +)?(?:def|class) +(\w+)", re.MULTILINE)
+_ASSIGNED = re.compile(r"^[ \t]*+(\w++) ?(?:[.\[]|[-+*/|]?=(?!=))", re.MULTILINE)
+_SCOPES = (Definition, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Statement:
+    source: str
+    node: ast.stmt | None  # None if it does not parse
+    binds: frozenset[str]
+    changes: frozenset[str]  # as `table[0] = 1` and `table.append(1)` change `table`
+    uses: frozenset[str]  # names that it expects to find in the module
+    words: frozenset[str]  # every name and attribute in it
+
+    @property
+    def touches(self) -> frozenset[str]:
+        return self.binds | self.changes
+
+    @property
+    def is_definition(self) -> bool:
+        return isinstance(self.node, Definition) if self.node else bool(self.binds)
+
+    @property
+    def is_import(self) -> bool:
+        return isinstance(self.node, ast.Import | ast.ImportFrom)
+
+    @property
+    def runs(self) -> bool:
+        """It does something when the module is loaded, beyond making names."""
+        return not (self.is_definition or self.is_import)
+
+
+def split_statements(code: str) -> list[Statement]:
+    """Their sources add up to `code`."""
+    sources: list[list[str]] = [[]]
+    comments: list[str] = []
+    continues = True
+    for line in logical_lines(code):
+        if not line.bare:
+            comments.append(line.text)
+            continue
+        if not (continues or line.margin or _CLAUSE.match(line.bare)):
+            sources.append([])
+        sources[-1] += [*comments, line.text]
+        comments, continues = [], line.bare.startswith("@")
+    sources[-1] += comments
+    return [_statement("".join(lines)) for lines in sources]
+
+
+def joined(statements: Iterable[Statement]) -> str:
+    return "".join(statement.source for statement in statements)
+
+
+def is_stub(node: ast.AST | None) -> bool:
+    """A signature with nothing in it but a docstring, `pass`, `...` or a `raise NotImplementedError`."""
+    return isinstance(node, Function) and all(
+        isinstance(line, ast.Pass)
+        or (isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant))
+        or (isinstance(line, ast.Raise) and "NotImplementedError" in _words(line))
+        for line in node.body
+    )
+
+
+def is_method(node: ast.AST | None) -> bool:
+    return isinstance(node, Function) and [parameter.arg for parameter in node.args.args[:1]] == ["self"]
+
+
+def leaves_function(statement: Statement) -> bool:
+    """It holds a `return` or `yield` of a function whose header is elsewhere."""
+    if statement.node is None:
+        return statement.runs and bool(re.search(r"^[ \t]*+(?:return|yield)\b", statement.source, re.MULTILINE))
+    return any(isinstance(node, ast.Return | ast.Yield | ast.YieldFrom) for node in _outer_nodes(statement.node))
+
+
+def _statement(source: str) -> Statement:
+    tree = parse(source)
+    if not tree or not tree.body:
+        mask = masked(source)
+        words, defined = frozenset(re.findall(r"\w+", mask)), frozenset(_DEFINED.findall(mask))
+        return Statement(source, None, defined, frozenset(() if defined else _ASSIGNED.findall(mask)), words, words)
+    outer, inner = list(_outer_nodes(tree)), list(ast.walk(tree))
+    updated = {node.target for node in outer if isinstance(node, ast.AugAssign)}
+    changes = frozenset(name for node in outer if (name := _changed(node)))
+    shared = {name for node in inner if isinstance(node, ast.Global) for name in node.names}
+    own = {name for node in inner if (name := _bound(node))}
+    loaded = {node.id for node in inner if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    binds = frozenset(name for node in outer if node not in updated and (name := _bound(node)))
+    uses = (loaded - own) | shared | (changes - binds)
+    return Statement(source, tree.body[-1], binds, changes, frozenset(uses), _words(tree))
+
+
+def _outer_nodes(root: ast.AST) -> Iterator[ast.AST]:
+    """The nodes that are in the module's own scope."""
+    pending = [root]
+    while pending:
+        yield (node := pending.pop())
+        if not isinstance(node, _SCOPES):
+            pending += ast.iter_child_nodes(node)
+
+
+def _bound(node: ast.AST) -> str | None:
+    match node:
+        case ast.Name(id=name, ctx=ast.Store()) | ast.arg(arg=name):
+            return name
+        case ast.alias():
+            return node.asname or node.name.partition(".")[0]
+    return node.name if isinstance(node, Definition) else None
+
+
+def _changed(node: ast.AST) -> str | None:
+    match node:
+        case ast.AugAssign(target=target) | ast.Expr(value=ast.Call(func=ast.Attribute(value=target))):
+            part: ast.expr = target
+        case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
+            part = node
+        case _:
+            return None
+    while isinstance(part, ast.Attribute | ast.Subscript):
+        part = part.value
+    return part.id if isinstance(part, ast.Name) else None
+
+
+def _words(root: ast.AST) -> frozenset[str]:
+    named = (node for node in ast.walk(root) if isinstance(node, ast.Name | ast.Attribute))
+    return frozenset(node.id if isinstance(node, ast.Name) else node.attr for node in named)
