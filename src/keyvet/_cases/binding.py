@@ -9,11 +9,10 @@ from importlib.machinery import PathFinder
 
 from keyvet._cases.syntax import binds, blocks, called, dotted, is_main_guard, last_part, names_in, walk
 from keyvet._guest.loading import MODULE_NAME
-from keyvet._read.python import Definition, Function
+from keyvet._read.python import Function
 
 _RUNNERS = ("unittest.main", "pytest.main", "doctest.testmod")
 _CANDIDATE_NAMES = ("candidate", "func", "fn", "function", "solution")
-_NAMED_TUPLE_API = ("_asdict", "_fields", "_replace", "_make")
 
 
 @dataclass
@@ -28,7 +27,7 @@ class Binding:
     # The `from` imports among them, and the names that stand for the program or a part of it.
     imports: set[ast.ImportFrom] = field(default_factory=set)
     names: set[str] = field(default_factory=set)
-    # `check` and test functions; and those of them that the suite never calls.
+    # `check` and test functions; and those of them that no statement names in a call.
     drivers: list[Function] = field(default_factory=list)
     uncalled: list[Function] = field(default_factory=list)
 
@@ -46,7 +45,7 @@ def bind(tree: ast.Module, entry_point: str | None) -> Binding:
     for node in live:
         if isinstance(node, ast.Import | ast.ImportFrom):
             _note_import(node, live, entry_point, binding)
-    used = {node.id for node in live if isinstance(node, ast.Name)}
+    used = set(map(called, live))
     for function in {s.name: s for s in tree.body if isinstance(s, Function) and s not in binding.skipped}.values():
         if _is_driver(function, used):
             binding.drivers.append(function)
@@ -68,43 +67,18 @@ def required_parameters(function: Function) -> list[str]:
 def takes_candidate(function: Function) -> bool:
     required = required_parameters(function)
     return (
-        len(required) == len(function.args.args) == 1
+        len(required) == 1
+        and not function.args.posonlyargs
         and not function.decorator_list
         and (function.name == "check" or required[0] in _CANDIDATE_NAMES)
     )
-
-
-def needs_shared_process(live: list[ast.AST], binding: Binding) -> str:
-    """Why the suite cannot work across two processes, where its text shows that. No program can affect this."""
-    stored = {node.attr for node in live if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)}
-    own = stored | {node.name for node in live if isinstance(node, Definition)} | set(_NAMED_TUPLE_API)
-    modules = {alias.asname or alias.name for node in live if isinstance(node, ast.Import) for alias in node.names}
-    modules -= binding.names
-    for node in live:
-        if isinstance(node, ast.Call) and _is_patch(node):
-            return f"it patches what the program uses (line {node.lineno})"
-        if isinstance(node, ast.Attribute):
-            base = dotted(node).partition(".")[0]
-            is_private = node.attr.startswith("_") and not node.attr.endswith("__") and node.attr not in own
-            if is_private and base not in modules and dotted(node.value) != "self":
-                return f"it reads the private attribute {node.attr} (line {node.lineno})"
-            if isinstance(node.ctx, ast.Store) and dotted(node) in ("sys.stdin", "builtins.input"):
-                return f"it replaces {dotted(node)} for the program (line {node.lineno})"
-    return ""
-
-
-def _is_patch(call: ast.Call) -> bool:
-    name = dotted(call.func)
-    patches = "patch" in name.split(".") or (name.startswith("monkeypatch.") and last_part(name) != "undo")
-    target = ast.unparse(ast.Tuple(call.args[:2])) if patches else ""
-    return patches and not any(stream in target for stream in ("stdout", "stderr"))
 
 
 def _is_driver(function: Function, used: set[str]) -> bool:
     if function.name == "check":
         return not required_parameters(function) or (takes_candidate(function) and _calls_parameter(function, used))
     if not function.name.startswith("test"):
-        return False
+        return function.name.startswith("check") and required_parameters(function) == ["candidate"]
     return function.name not in used or not required_parameters(function) or takes_candidate(function)
 
 
@@ -119,8 +93,9 @@ def _find_pasted(block: list[ast.stmt], entry_point: str | None, binding: Bindin
         match statement:
             case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
                 is_copy = name == entry_point
-            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda()):
-                is_copy = name == entry_point
+            case ast.Assign(targets=[ast.Name(id=name)], value=value) | ast.AnnAssign(ast.Name(id=name), value=value):
+                own = {other.name for other in block if isinstance(other, Function)} if name == entry_point else ()
+                is_copy = name == entry_point and (isinstance(value, ast.Lambda) or dotted(value) in own)
             case ast.ImportFrom(module=str(module), names=[ast.alias(name=name, asname=None)], level=0):
                 is_copy = name == entry_point and module in sys.stdlib_module_names and module != "code"
             case _:

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from keyvet._cases import vacuity
 from keyvet._cases.claims import Claim, claim_against, claims_of
 from keyvet._cases.flow import Flow
+from keyvet._cases.frameworks import method_claims
 from keyvet._cases.syntax import NOT_LITERAL, called, dotted, is_output, last_part, literal, walk
 
+_EXITS = ("exit", "quit", "sys.exit")
 _EXPECTING = ("raises", "assertRaises", "assertRaisesRegex")
 
 
@@ -23,20 +25,39 @@ def check_in(statement: ast.stmt, flow: Flow, in_helper: bool) -> Check | None:
     match statement:
         case ast.Assert(test=test):
             return Check(claims_of(test, flow), why_vacuous=vacuity.why_always_true(test, flow.functions))
-        case ast.If(test=test, body=[*before, last], orelse=otherwise) if all(map(is_output, before + otherwise)):
+        case ast.If(test=test, body=body, orelse=otherwise) if _only_fails(body) != _only_fails(otherwise):
+            failing, other = (body, otherwise) if _only_fails(body) else (otherwise, body)
             # In a helper, a plain `raise` may be meant for the program to see.
-            if is_failure(last) and not (in_helper and _raises_other(last) and not flow.gives(test)):
-                return Check([claim_against(test, flow)])
+            is_for_program = in_helper and _raises_other(failing[-1]) and not flow.gives(test)
+            if all(map(vacuity.is_harmless, other)) and not is_for_program:
+                return Check([claim_against(test, flow)] if failing is body else claims_of(test, flow))
+        case ast.Expr(value=ast.Call(args=[status])) if called(statement) in _EXITS and flow.closeness(status):
+            return Check()
         case ast.Try() if statement.handlers:
             return _try_check(statement, flow)
         case ast.With(items=[ast.withitem(context_expr=ast.Call(args=[kinds, *_]) as context), *_]):
             if last_part(called(context)) in _EXPECTING:
                 return Check(raises=_class_names(kinds))
+        case ast.With(items=[ast.withitem(context_expr=ast.Name(id=name))]) if name in flow.parameters:
+            return Check(raises=())  # a table gives either `pytest.raises(...)` or a context that does nothing
         case ast.Expr(value=ast.Call(args=[kinds, _, *_])) if last_part(called(statement)) in _EXPECTING:
             return Check(raises=_class_names(kinds))
     if is_failure(statement) and not _raises_other(statement):
         return Check()
-    return Check() if _is_library_assertion(statement, flow) else None
+    if (
+        isinstance(statement, ast.Expr)
+        and isinstance(statement.value, ast.Call)
+        and _is_library_assertion(statement, flow)
+    ):
+        return Check(
+            method_claims(statement.value, flow), why_vacuous=vacuity.why_method_holds(statement.value, flow.functions)
+        )
+    return None
+
+
+def _only_fails(block: list[ast.stmt]) -> bool:
+    words = all(is_output(statement) or isinstance(statement, ast.Assign) for statement in block[:-1])
+    return bool(block) and is_failure(block[-1]) and words
 
 
 def is_failure(statement: ast.stmt) -> bool:
@@ -46,7 +67,7 @@ def is_failure(statement: ast.stmt) -> bool:
             return literal(test) is not NOT_LITERAL and not literal(test)
         case ast.Raise(exc=ast.expr()):
             return True
-        case ast.Expr(value=ast.Call(args=arguments)) if called(statement) in ("exit", "quit", "sys.exit"):
+        case ast.Expr(value=ast.Call(args=arguments)) if called(statement) in _EXITS:
             return bool(arguments) and literal(arguments[0]) is not NOT_LITERAL and bool(literal(arguments[0]))
     return called(statement) in ("pytest.fail", "self.fail")
 
@@ -77,10 +98,12 @@ def _try_check(statement: ast.Try, flow: Flow) -> Check | None:
             return Check(raises=kinds, why_vacuous="its handler also catches the error that should fail it")
         return Check(raises=kinds)
     tried = (*statement.body, *statement.orelse, *statement.finalbody)
-    if any(_holds_assertion(inner, flow) for inner in tried) or not flow.gives(*statement.body):
+    calls_tests = any(called(inner) in flow.asserting for inner in statement.body)
+    if calls_tests or any(_holds_assertion(inner, flow) for inner in tried) or not flow.gives(*statement.body):
         return None
     if all(map(vacuity.is_harmless, [*handled, *statement.orelse])):
-        is_setup = any(not isinstance(inner, ast.Expr) for inner in statement.body)
+        jumps = any(isinstance(inner, ast.Continue) for inner in handled)
+        is_setup = jumps or any(not isinstance(inner, ast.Expr) for inner in statement.body)
         return None if is_setup else Check(raises=kinds, why_vacuous="nothing fails if no exception is raised")
     if any(_holds_assertion(inner, flow) or is_failure(inner) for inner in handled):
         return Check(raises=kinds or None)

@@ -1,11 +1,14 @@
 """What an assertion claims: which part is the program's result, and which part is the test's expectation."""
 
 import ast
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from keyvet._cases.flow import Flow
 from keyvet._cases.syntax import called, is_literal, last_part, literal
+
+_SAMENESS = re.compile(r"close|approx|almost|equal|^eq$|^same")
 
 
 class Style(Enum):
@@ -25,6 +28,14 @@ class Claim:
     expected: ast.expr | None = None
     # The node says the opposite of the claim, as in `if f(1) != 2: raise`.
     negated: bool = False
+    # The call of the assertion method that makes it. If that is also the node, the method does the comparing.
+    method: ast.Call | None = None
+
+    # The actual side is the program's result or a plain view of it, so its value can stand as an expectation.
+    shows_result: bool = True
+
+    def within(self, method: ast.Call) -> "Claim":
+        return replace(self, method=method)
 
 
 def claims_of(test: ast.expr, flow: Flow) -> list[Claim]:
@@ -42,7 +53,7 @@ def claim_against(test: ast.expr, flow: Flow) -> Claim:
             found = _claim(operand, flow)
         case _:
             found = Claim(test, Style.FALSE, test) if _is_result(test, flow) else Claim(test)
-    return Claim(test, found.style, found.actual, found.expected, negated=True)
+    return replace(found, node=test, negated=True)
 
 
 def compared(node: ast.expr, style: Style, left: ast.expr, right: ast.expr, flow: Flow) -> Claim:
@@ -52,7 +63,10 @@ def compared(node: ast.expr, style: Style, left: ast.expr, right: ast.expr, flow
     nearer = flow.closeness(left) - flow.closeness(right)
     if nearer == 0:
         return Claim(node)
-    return Claim(node, style, left, right) if nearer > 0 else Claim(node, style, right, left)
+    actual, expected = (left, right) if nearer > 0 else (right, left)
+    if called(actual) == "type":
+        return Claim(node)
+    return Claim(node, style, actual, expected, shows_result=flow.shows_result(actual))
 
 
 def _claim(test: ast.expr, flow: Flow) -> Claim:
@@ -78,11 +92,13 @@ def _claim(test: ast.expr, flow: Flow) -> Claim:
 
 def _is_closeness_test(call: ast.Call, flow: Flow) -> bool:
     name = called(call)
-    return name not in flow.program_names and last_part(name) in ("isclose", "allclose", "_close")
+    return name not in flow.program_names and bool(_SAMENESS.search(last_part(name)))
 
 
 def _is_result(node: ast.expr, flow: Flow) -> bool:
     """Just what the program returned, and not some property of it."""
+    if isinstance(node, ast.Call) and called(node) == "bool" and node.args:
+        node = node.args[0]
     if isinstance(node, ast.Name):
         return node.id in flow.results
     return isinstance(node, ast.Call) and flow.is_program_call(node)

@@ -1,27 +1,30 @@
 """The examples in a task's own text, as assertions."""
 
 import ast
+import doctest
 import re
 from collections.abc import Iterator
 
 from keyvet._cases.prompt import signature
-from keyvet._cases.syntax import is_literal, walk
+from keyvet._cases.syntax import called, is_literal, walk
 from keyvet._read.assembly import prompt_code
 from keyvet._read.python import Definition, parse
 from keyvet._read.records import Task
 
-_GIVES = re.compile(
-    r"[ \t`]*(?:#[ \t]*)?(?:={1,3}>|-{1,2}>|➞|→|⇒|==|=|(?:should|must|will|would) (?:return|be|give)|returns?|gives|is)"
-    r"[ \t:`]*"
+_ARROW = r"={1,3}>|-{1,2}>|➞|→|⇒|==|=|:"
+_VERB = (
+    r"(?:(?:should|must|will|would) )?(?:return|be|give|equal|yield|output|print|evaluate|result)s?(?: to| in)?\b|is\b"
 )
-_NEXT_LINE = re.compile(r"[ \t]*(?:#[^\n]*)?\n[ \t]*")
-_INPUT_OUTPUT = re.compile(r"\bInput\b[ \t*]*:?\s*(?P<given>.{1,600}?)\s*\bOutput\b[ \t*]*:?\s*", re.DOTALL)
-_FOR_THE_OUTPUT = re.compile(r"\b[Ff]or (?P<given>\w+ ?=[^\n]{1,400}?),?\s+the (?:output|result) should be\s+")
-_RAISES = re.compile(r"Traceback \(most recent call last\):.*?\n\s*(\w+(?:Error|Exception))\b", re.DOTALL)
+_GIVES = re.compile(rf"[ \t`]*(?:(?:#|\n\s*#?)?[ \t]*(?:{_ARROW}|(?i:{_VERB}))|#)[ \t:`]*")
+_INPUT_OUTPUT = re.compile(r"\bInput\b[ \t*]*:?\s*(?P<given>.{1,600}?)[\s,;>=-]*\bOutput\b[ \t*]*:?\s*", re.DOTALL)
+_FOR_THE_OUTPUT = re.compile(r"\b[Ff]or (?P<given>\w+ ?=[^\n]{1,400}?),?\s+the (?:output|result) (?:should be|is)\s+")
+_END_OF_VALUE = re.compile(
+    r"[.,;]?(?:$|`|\s+(?:[(#]|(?:and|as|because|but|for|since|so|when|where|which|while)\b))|\. [A-Z]"
+)
 _SPELLINGS = {"true": True, "false": False, "null": None}
-_PURE_WRAPPERS = re.compile(r"(?:\b(?:round|sorted|len|abs|list|set|tuple|str)\()*$")
+_PURE_WRAPPERS = re.compile(r"(?:\b(?:round|sorted|len|abs|list|set|tuple|str|print)\()*$")
 # Longer than any example that a person would read.
-MOST_EXAMPLE_CHARACTERS = 600
+MOST_EXAMPLE_CHARACTERS, MOST_EXAMPLE_LINES = 600, 30
 
 
 def example_suite(task: Task) -> str:
@@ -30,9 +33,13 @@ def example_suite(task: Task) -> str:
     found = [
         example
         for text in _texts(task.prompt)
-        for example in (*_calls(text, task.entry_point), *_described(text, task, task.entry_point))
+        for example in (
+            *_doctests(text, task.entry_point),
+            *_calls(text, task.entry_point),
+            *_described(text, task, task.entry_point),
+        )
     ]
-    return "".join(dict.fromkeys(found))
+    return "".join(found)
 
 
 def _texts(prompt: str) -> list[str]:
@@ -45,23 +52,53 @@ def _texts(prompt: str) -> list[str]:
     return [*strings, comments] if any(isinstance(s, Definition) for s in tree.body) else [prompt]
 
 
+def _doctests(text: str, entry_point: str) -> Iterator[str]:
+    # doctest refuses untidy indentation, and a prompt with no space after it.
+    tidy = re.sub(r"(?m)^(>>>|\.\.\.(?=[ \t]))(?=\S)", r"\1 ", re.sub(r"(?m)^[ \t]+", "", text))
+    try:
+        examples = doctest.DocTestParser().get_examples(tidy) if ">>>" in text else []
+    except ValueError:
+        return
+    for example in examples:
+        asked, want = _expression(example.source), example.want.strip()
+        if asked is None:
+            yield example.source if parse(example.source) and "assert" not in example.source else ""
+        elif example.exc_msg:
+            name = example.exc_msg.partition(":")[0].strip()
+            yield (
+                f"try:\n    {ast.unparse(asked)}\nexcept {name}:\n    pass\nelse:\n    assert False\n"
+                * name.isidentifier()
+            )
+        elif value := _literal_lines(want):
+            yield f"assert {ast.unparse(ast.Compare(_unprinted(asked), [ast.Eq()], [ast.Name(value)]))}\n"
+        elif not want and f"{entry_point}(" not in example.source:
+            yield example.source
+
+
+def _literal_lines(want: str) -> str:
+    """The value that an example's output starts with. Prose often follows it with no blank line between."""
+    lines = want.splitlines()[:MOST_EXAMPLE_LINES]
+    for count in range(1, len(lines) + 1):
+        if (node := _expression("\n".join(lines[:count]))) and is_literal(node):
+            return ast.unparse(node) * (ast.unparse(node) != "...")
+    return ""
+
+
+def _unprinted(call: ast.expr) -> ast.expr:
+    return call.args[0] if isinstance(call, ast.Call) and called(call) == "print" and len(call.args) == 1 else call
+
+
 def _calls(text: str, entry_point: str) -> Iterator[str]:
-    for mention in re.finditer(rf"(?<![\w.]){re.escape(entry_point)}\(", text):
+    for mention in re.finditer(rf"(?<![\w.]){re.escape(entry_point)} ?\(", text):
         line_start = text.rfind("\n", 0, mention.start()) + 1
         wrappers = _PURE_WRAPPERS.search(text, line_start, mention.start())
-        start = wrappers.start() if wrappers else mention.start()
-        call, end = _first_call(text, start)
+        call, end = _first_call(text, wrappers.start() if wrappers else mention.start())
         if call is None or not _has_literal_arguments(call, entry_point):
             continue
         after = _GIVES.match(text, end)
-        if not after and ">>>" in text[line_start:start]:
-            after = _NEXT_LINE.match(text, end)
-        if not after:
-            continue
-        if raises := _RAISES.match(text, after.end()):
-            yield f"try:\n    {ast.unparse(call)}\nexcept {raises[1]}:\n    pass\nelse:\n    assert False\n"
-        elif value := _value_at(text, after.end()):
-            yield f"assert {ast.unparse(call)} == {value}\n"
+        is_denied = re.match(r"[^\n]*\n\s*False\b", text[end:]) and ">>>" in text[line_start:end]
+        if after and not is_denied and (value := _value_at(text, after.end())):
+            yield f"assert {ast.unparse(_unprinted(call))} == {value}\n"
 
 
 def _described(text: str, task: Task, entry_point: str) -> Iterator[str]:
@@ -96,8 +133,7 @@ def _has_literal_arguments(call: ast.expr, entry_point: str) -> bool:
 def _value_at(text: str, start: int) -> str:
     """The literal that the line starts with, if nothing but a remark follows it."""
     line = text[start : start + MOST_EXAMPLE_CHARACTERS].partition("\n")[0].rstrip()
-    remarks = [found.start() for found in re.finditer(r"[.,;]?(?:$|`|\s+[(#A-Za-z])", line)]
-    for end in remarks:
+    for end in (found.start() for found in _END_OF_VALUE.finditer(line)):
         node = _expression(line[:end])
         if node and is_literal(node) and ast.unparse(node) != "...":
             return ast.unparse(node)

@@ -2,11 +2,20 @@
 
 import ast
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain
 
 from keyvet._cases.binding import Binding
 from keyvet._cases.syntax import binds, blocks, bound_by, called, header, names_in, walk
+from keyvet._cases.vacuity import swallows_assertions
 from keyvet._read.python import Function
+
+# Fixtures that hold what the program printed.
+CAPTURES = ("capsys", "capfd", "capsysbinary", "capfdbinary")
+VIEWS = frozenset(
+    {"abs", "dict", "float", "frozenset", "int", "len", "list", "max", "min", "next", "repr", "round", "set", "sorted"}
+    | {"str", "sum", "tuple"}
+)
 
 
 class Flow:
@@ -26,7 +35,9 @@ class Flow:
         self.functions = self._functions.keys() | (program_names & calls) | entry_names
         self._calls = [node for node in live if isinstance(node, ast.Call)]
         # Names that hold, or are worked out from, something the program gave.
-        self.derived = _closure(program_names, list(self._derivations(drivers)))
+        self.parameters = {node.arg for node in live if isinstance(node, ast.arg)}
+        listeners = {name for name in self.parameters if name in CAPTURES or name.endswith(("stdout", "stderr"))}
+        self.derived = _closure(program_names | listeners, list(self._derivations(drivers)))
         # Names that only ever hold what a call to it returned.
         assigned = [(binds(s), self.is_program_call(s.value)) for s in self._statements if isinstance(s, ast.Assign)]
         self.results = {name for names, direct in assigned if direct for name in names if len(names) == 1}
@@ -37,6 +48,48 @@ class Flow:
         )
         # Names that share a statement with any of those, however remotely.
         self.connected = _closure(self.derived | self.passed, [(group, group) for group in self._groups(drivers)])
+
+    @cached_property
+    def asserting(self) -> set[str]:
+        """The suite's functions that hold an assertion."""
+        return {name for name, function in self._functions.items() if any(map(_is_assertion, walk(function)))}
+
+    @cached_property
+    def swallowed(self) -> set[ast.AST]:
+        """The functions that are called only where a failed assertion is caught and forgotten."""
+        inside = {n for s in self._statements if swallows_assertions(s) for part in next(blocks(s)) for n in walk(part)}
+        caught, free = ({called(call) for call in self._calls if (call in inside) is side} for side in (True, False))
+        return {function for name, function in self._functions.items() if name in caught - free}
+
+    def shows_result(self, node: ast.AST, seen: frozenset[str] = frozenset()) -> bool:
+        """Whether this is what the program gave, or a plain view of it, and not the test's own reckoning about it."""
+        match node:
+            case ast.Call() if self.is_program_call(node):
+                return True
+            case ast.Call(func=ast.Name(id=name), args=[inner, *_]):
+                return name in VIEWS and self.shows_result(inner, seen)
+            case ast.Call(func=ast.Attribute(value=inner)) | ast.Attribute(value=inner) | ast.Subscript(value=inner):
+                return self.shows_result(inner, seen)
+            case ast.List(elts=[_, *_] as items) | ast.Tuple(elts=[_, *_] as items):
+                return all(self.shows_result(item, seen) for item in items)
+            case ast.ListComp(elt=inner, generators=loops):
+                return not any(loop.ifs for loop in loops) and self.shows_result(inner, seen)
+            case ast.Name(id=name) if name not in seen and self.closeness(node) >= 2:
+                sources = [value for value in self._values_of(name) if value is None or self.gives(value)]
+                return all(value is not None and self.shows_result(value, seen | {name}) for value in sources)
+        return isinstance(node, ast.Name) and node.id in seen
+
+    def _values_of(self, name: str) -> Iterator[ast.expr | None]:
+        """What a variable is given. None stands for a change that is built up step by step."""
+        for statement in self._statements:
+            match statement:
+                case ast.Assign(targets=targets, value=value) if any(name in _written(target) for target in targets):
+                    yield value
+                case ast.AugAssign(target=target) if name in _written(target):
+                    yield None
+        for call in self._calls:
+            if function := self._functions.get(called(call)):
+                yield from (given for arg, given in zip(function.args.args, call.args, strict=False) if arg.arg == name)
 
     def is_program_call(self, node: ast.AST | None) -> bool:
         return called(node).partition(".")[0] in self.program_names
@@ -60,7 +113,9 @@ class Flow:
                 case ast.For(target=target, iter=source):
                     yield names_in(source), names_in(target)
                 case ast.With(items=items):
-                    yield names_in(statement), names_in(*items) & self.variables
+                    redirected = (item.context_expr for item in items if "redirect_" in called(item.context_expr))
+                    written = names_in(*redirected, *(item.optional_vars for item in items))
+                    yield names_in(statement), written & self.variables
                 case ast.Try(handlers=handlers):
                     yield names_in(*statement.body), set().union(*(binds(s) for h in handlers for s in h.body))
                     yield names_in(*statement.body), {handler.name for handler in handlers if handler.name}
@@ -86,6 +141,10 @@ class Flow:
     def _steers(self, statement: ast.stmt) -> bool:
         """Whether the program may decide which parts of this compound statement run."""
         return not isinstance(statement, ast.For | ast.If | ast.While) or self.gives(*header(statement))
+
+
+def _is_assertion(node: ast.AST) -> bool:
+    return isinstance(node, ast.Assert) or ".assert" in called(node)
 
 
 def _written(target: ast.expr) -> set[str]:

@@ -4,9 +4,10 @@ import ast
 import copy
 from typing import Any
 
-from keyvet._cases.binding import Binding, takes_candidate
+from keyvet._cases.binding import Binding, required_parameters, takes_candidate
 from keyvet._cases.claims import Claim
-from keyvet._cases.rows import Row
+from keyvet._cases.frameworks import parametrization
+from keyvet._cases.rows import Row, parameter_names
 from keyvet._cases.steps import Step
 from keyvet._cases.syntax import binds
 from keyvet._guest import recorder
@@ -15,18 +16,27 @@ from keyvet._read.python import Function
 
 
 def instrument(
-    tree: ast.Module, steps: list[Step], rows: dict[int, Row], binding: Binding, entry_point: str | None
-) -> str:
-    rewriter = _Rewriter(steps, rows, binding, entry_point)
-    calls = [_call_of(function, entry_point) for function in binding.uncalled]
-    return "\n".join([ast.unparse(ast.fix_missing_locations(rewriter.copied(tree))), *calls])
+    tree: ast.Module, steps: list[Step], rows: dict[int, Row], binding: Binding, has_framework: bool
+) -> tuple[str, str]:
+    """The suite, and what follows it: a call to each `check` or test function that it has not itself entered."""
+    rewriter = _Rewriter(steps, rows, binding, binding.entry_point)
+    ours = [function for function in binding.drivers if _can_be_called(function, has_framework)]
+    calls = [_call_of(function, binding.entry_point) for function in ours]
+    return ast.unparse(ast.fix_missing_locations(rewriter.copied(tree))), "\n".join(calls)
+
+
+def _can_be_called(function: Function, has_framework: bool) -> bool:
+    return takes_candidate(function) or not (
+        required_parameters(function) or (has_framework and function.name != "check")
+    )
 
 
 def _call_of(function: Function, entry_point: str | None) -> str:
     call = f"{function.name}({entry_point if takes_candidate(function) else ''})"
     if isinstance(function, ast.AsyncFunctionDef):
         call = f"__import__('asyncio').run({call})"
-    return f"if {function.name!r} in globals(): {call}"  # it may have been left out
+    # It may have been left out, or the suite may have ended before defining it.
+    return f"if callable(globals().get({function.name!r})) and {function.name!r} not in {recorder.NAME}.entered: {call}"
 
 
 def _report(method: str, *arguments: ast.expr) -> ast.expr:
@@ -42,7 +52,8 @@ class _Rewriter:
         self._operands: dict[ast.AST, str] = {}
         self._claims: dict[ast.AST, Claim] = {}
         for claim in (claim for step in steps if step.check for claim in step.check.claims):
-            self._claims[claim.node] = claim
+            if claim.node is not claim.method:
+                self._claims[claim.node] = claim
             self._operands |= {node: role for role in ("actual", "expected") if (node := getattr(claim, role))}
 
     def copied(self, node: Any) -> Any:
@@ -72,9 +83,8 @@ class _Rewriter:
         if step.number in self._rows:
             body.insert(0, ast.Expr(_report("in_row", number)))
         if numbers := [ast.Constant(row.number) for row in self._rows.values() if row.owner is step and row.items]:
-            loop: Any = body[0]
-            loop.iter = _report("rows", ast.List([*numbers]), loop.iter)
-        is_whole = step.check is not None and step.check.raises is not None
+            _number_rows(body[0], ast.List([*numbers]))
+        is_whole = step.awaits_error
         guarded = ast.With([ast.withitem(_report("step", number, ast.Constant(is_whole)))], body)
         return [ast.If(_report("runs", number), [guarded], [])]
 
@@ -82,6 +92,8 @@ class _Rewriter:
         new = self.copied(statement)
         if isinstance(new, ast.Assert):
             new.msg = None  # it is only for people, and working it out could fail
+        if statement in self._binding.drivers:
+            new.body.insert(0, ast.parse(f"{recorder.NAME}.entered.add({new.name!r})").body[0])
         if statement in self._binding.imports:
             if "*" in binds(statement):
                 return [ast.Pass()]  # the program's names are found without it
@@ -89,6 +101,14 @@ class _Rewriter:
         elif isinstance(statement, ast.ImportFrom) and not binds(statement).isdisjoint({"*", self._entry_point}):
             return [new, *ast.parse(f"globals().pop({self._entry_point!r}, None)").body]
         return [new]
+
+
+def _number_rows(owner: ast.stmt, numbers: ast.List) -> None:
+    if isinstance(owner, ast.For):
+        owner.iter = _report("rows", numbers, owner.iter)
+    elif mark := parametrization(owner):
+        names, is_bare = parameter_names(mark)
+        mark.args[1] = _report("parameters", numbers, ast.Constant(0 if is_bare else len(names)), mark.args[1])
 
 
 def _not(node: ast.expr) -> ast.expr:

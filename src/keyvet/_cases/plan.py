@@ -7,22 +7,26 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from keyvet._cases.binding import Binding, bind, live_nodes, needs_shared_process, required_parameters, takes_candidate
+from msgspec.structs import replace
+
+from keyvet._cases.binding import Binding, bind, live_nodes, required_parameters, takes_candidate
 from keyvet._cases.flow import Flow
 from keyvet._cases.instrument import instrument
 from keyvet._cases.prompt import Prompt, read_prompt
 from keyvet._cases.purity import Traits, traits_of_tree
 from keyvet._cases.rows import Row, find_rows
 from keyvet._cases.salvage import Loss, salvage
+from keyvet._cases.sharing import needs_shared_process
 from keyvet._cases.source import Source
 from keyvet._cases.steps import Step, find_steps
-from keyvet._cases.syntax import bound_by, walk
+from keyvet._cases.syntax import binds, bound_by, dotted, walk
 from keyvet._cases.table import Entry, as_table
-from keyvet._guest.sources import SHARED_MODULES
-from keyvet._read.python import compile_strictly, described, parse_strictly
-from keyvet._read.records import Task
+from keyvet._guest.sources import ASSUMED_MODULES
+from keyvet._read.python import Function, compile_strictly, described, parse_strictly
+from keyvet._read.records import Pairs, Task
 
 _LISTENS = re.compile(r"\b(stdout|stderr|redirect_stdout|redirect_stderr|capsys|capfd)\b")
+_TIMES = re.compile(r"\b(time|timeit|datetime)\b")
 _BUILTINS = frozenset(vars(builtins))
 # Most suites hold only these. They bind no name and always compile, which spares several analyses.
 _FLAT = frozenset(
@@ -48,10 +52,24 @@ class Plan:
     # Why the suite cannot run apart from the program, and why it cannot run at all.
     needs_shared: str = ""
     unsupported: str = ""
+    # "pytest" or "unittest", if one of them runs its tests.
+    framework: str = ""
+    pairs: Pairs | None = None
+    # Modules that it uses without importing them.
+    assumed_modules: list[str] = field(default_factory=list)
     # If it does not parse, the rest of the plan is of the lines that do.
     syntax_error: str = ""
     losses: list[Loss] = field(default_factory=list)
     shifts: dict[int, int] = field(default_factory=dict)
+
+    def unstated_names(self, text: str) -> list[str]:
+        """The names that the suite takes from the program and that the task's text never gives."""
+        imported = {alias.name for node in self.binding.imports for alias in node.names}
+        prefixes = tuple(f"{name}." for name in self.binding.names if name in self.binding.modules)
+        members = {dotted(node).split(".")[1] for node in walk(self.tree) if dotted(node).startswith(prefixes)}
+        entry = [self.entry_point] if text and self.entry_point and self.cases else []
+        needed = {*self.program_names, *imported, *members, *entry} - {"*", *([] if text else [self.entry_point])}
+        return sorted(name for name in needed if name and not re.search(rf"\b{re.escape(name)}\b", text))
 
     @cached_property
     def cases(self) -> list[Step]:
@@ -60,7 +78,19 @@ class Plan:
     @cached_property
     def traits(self) -> Traits:
         running = [statement for statement in self.tree.body if statement not in self.binding.skipped]
-        return traits_of_tree(ast.Module(running, []), frozenset(self.binding.modules))
+        traits = traits_of_tree(ast.Module(running, []), frozenset(self.binding.modules))
+        return replace(traits, contained=False) if self.framework else traits
+
+    @cached_property
+    def tests(self) -> dict[str, int]:
+        """The step that defines each function, by its qualified name."""
+        return {
+            ".".join(
+                getattr(outer.node, "name", "") for outer in (*reversed(list(step.ancestors())), step)
+            ): step.number
+            for step in self.steps
+            if isinstance(step.node, Function)
+        }
 
     @cached_property
     def listens(self) -> bool:
@@ -68,12 +98,17 @@ class Plan:
         return bool(_LISTENS.search(self.source.text))
 
     @cached_property
-    def instrumented(self) -> str:
-        return instrument(self.tree, self.steps, self.rows, self.binding, self.entry_point)
+    def watches_time(self) -> bool:
+        """Whether the suite may time the program, which must then really do each call."""
+        return self.table is None and bool(_TIMES.search(self.source.text))
+
+    @cached_property
+    def instrumented(self) -> tuple[str, str]:
+        return instrument(self.tree, self.steps, self.rows, self.binding, bool(self.framework))
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(ascii((self.source.text, self.prompt.statements)).encode()).hexdigest()
+        return hashlib.sha256(ascii((self.source.text, self.prompt.statements, self.pairs)).encode()).hexdigest()
 
 
 def plan_suite(text: str, task: Task) -> Plan:
@@ -107,8 +142,11 @@ def _plan(source: Source, tree: ast.Module, task: Task) -> Plan:
     if free.isdisjoint(prompt.names):
         prompt = Prompt()
     unknown = free - prompt.names - _BUILTINS
-    flow = Flow([] if is_flat else live, binding, (unknown - SHARED_MODULES) | prompt.callers)
+    assumed = {node.value.id for node in live if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)}
+    assumed &= unknown & ASSUMED_MODULES.keys()
+    flow = Flow([] if is_flat else live, binding, (unknown - assumed) | prompt.callers)
     steps = find_steps(tree, binding, flow)
+    framework = "" if is_flat else _framework(tree, live, binding)
     return Plan(
         source=source,
         entry_point=task.entry_point,
@@ -117,10 +155,11 @@ def _plan(source: Source, tree: ast.Module, task: Task) -> Plan:
         prompt=prompt,
         steps=steps,
         rows={} if is_flat else find_rows(steps, live, binding),
-        table=as_table(steps, binding, task.entry_point),
+        table=None if framework else as_table(steps, binding, task.entry_point),
         program_names=sorted(unknown),
-        needs_shared="" if is_flat else needs_shared_process(live, binding),
-        unsupported=_needs_a_framework(steps, binding),
+        needs_shared="" if is_flat and not prompt.classes else needs_shared_process(live, flow, prompt),
+        framework=framework,
+        assumed_modules=sorted(assumed),
     )
 
 
@@ -137,11 +176,17 @@ def _may_be_deep(statement: ast.stmt) -> bool:
     return statement.end_lineno != statement.lineno or (statement.end_col_offset or 0) > MOST_DEPTH
 
 
-def _needs_a_framework(steps: list[Step], binding: Binding) -> str:
-    for function in binding.uncalled:
-        if function.decorator_list or (required_parameters(function) and not takes_candidate(function)):
-            return f"{function.name} needs pytest to run it"
-    for step in steps:
-        if isinstance(step.node, ast.ClassDef) and step.children and "Test" in ast.unparse(step.node).partition(":")[0]:
-            return f"{step.node.name} needs pytest or unittest to run it"
-    return ""
+def _framework(tree: ast.Module, live: list[ast.AST], binding: Binding) -> str:
+    """Plain test functions need none, and are run much faster without."""
+    classes = [
+        s
+        for s in tree.body
+        if isinstance(s, ast.ClassDef) and any(n.startswith("test") for m in s.body for n in binds(m))
+    ]
+    tests = [function for function in binding.drivers if function.name != "check" and not takes_candidate(function)]
+    mentions_pytest = any("pytest" in (dotted(node), getattr(node, "module", None)) for node in live)
+    has_hooks = any(isinstance(s, Function) and s.name.startswith(("setup_", "teardown_")) for s in tree.body)
+    needs_pytest = mentions_pytest or has_hooks or any(t.decorator_list or required_parameters(t) for t in tests)
+    if not classes:
+        return "pytest" if needs_pytest and any(test in binding.uncalled for test in tests) else ""
+    return "pytest" if needs_pytest or tests or not all(each.bases for each in classes) else "unittest"

@@ -21,6 +21,8 @@ class Prompt:
     names: frozenset[str] = frozenset()
     # The helpers that call the entry point.
     callers: frozenset[str] = frozenset()
+    # Its classes, other than exceptions.
+    classes: frozenset[str] = frozenset()
     contained: bool = True
 
 
@@ -36,8 +38,13 @@ def read_prompt(prompt: str, entry_point: str | None) -> Prompt:
         statements=statements,
         names=frozenset(name for statement in kept for name in _names_given(statement)),
         callers=frozenset(s.name for s in kept if isinstance(s, Definition) and entry_point in names_in(s)),
+        classes=frozenset(s.name for s in kept if isinstance(s, ast.ClassDef) and not _is_exception(s)),
         contained=traits_of("\n".join(statements)).contained,
     )
+
+
+def _is_exception(definition: ast.ClassDef) -> bool:
+    return any(name.endswith(("Error", "Exception", "Warning")) for name in names_in(*definition.bases))
 
 
 def _names_given(statement: ast.stmt) -> set[str]:

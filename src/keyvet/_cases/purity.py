@@ -27,7 +27,9 @@ def _names(text: str) -> frozenset[str]:
 
 # What may be taken from each module: functions and constants through which no shared state can be reached.
 SAFE_MEMBERS = {
-    **{module.__name__: frozenset(dir(module)) for module in (bisect, cmath, itertools, math)},
+    **{
+        module.__name__: frozenset(n for n in dir(module) if n[0] != "_") for module in (bisect, cmath, itertools, math)
+    },
     "__future__": _names("annotations"),
     "collections": _names("Counter OrderedDict defaultdict deque"),
     "copy": _names("copy deepcopy"),
@@ -80,6 +82,7 @@ class Traits(Struct, frozen=True):
 
 @lru_cache(maxsize=512)
 def traits_of(source: str) -> Traits:
+    source = source.removeprefix("\ufeff")
     try:
         tree = parse_strictly(source)
         code = marshal.dumps(compile_strictly(source, PROGRAM_FILE))

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from keyvet._cases.binding import Binding
+from keyvet._cases.frameworks import is_excused, parametrization
 from keyvet._cases.steps import Step
-from keyvet._cases.syntax import called, literal
+from keyvet._cases.syntax import called, is_output, last_part, literal, walk
 from keyvet._read.python import Function
 
 # The first and last node of what stands between two commas.
@@ -26,6 +27,9 @@ class Row:
     values: dict[str, ast.expr] = field(default_factory=dict)
     # What to delete with the row. A call to a helper is a step, and is deleted as one.
     items: list[Item] = field(default_factory=list)
+    # A row of `parametrize` is a case in its own right. It may be marked as expected to fail.
+    is_case: bool = False
+    is_excused: bool = False
 
 
 def find_rows(steps: list[Step], live: list[ast.AST], binding: Binding) -> dict[int, Row]:
@@ -41,23 +45,48 @@ def find_rows(steps: list[Step], live: list[ast.AST], binding: Binding) -> dict[
             case ast.For(target=target, iter=source) if step.children:
                 for value, items in tables.entries(source):
                     rows.append(Row(next(numbers), step, items[0][0].lineno, dict(unpack(target, value)), items))
+            case ast.FunctionDef() | ast.AsyncFunctionDef() if step.children and (mark := parametrization(step.node)):
+                rows += _parametrized(step, mark, tables, numbers)
             case ast.Expr(value=ast.Call() as call) if helper := helpers.get(called(call).removeprefix("self.")):
                 rows.append(Row(step.number, helper, call.lineno, _arguments(helper.node, call)))
     return {row.number: row for row in rows}
 
 
+def parameter_names(mark: ast.Call) -> tuple[list[str], bool]:
+    """The names that a `parametrize` sets, and whether each row is one bare value."""
+    given = literal(mark.args[0])
+    if isinstance(given, str):
+        names = [name.strip() for name in given.split(",") if name.strip()]
+        return names, len(names) == 1
+    return [str(name) for name in given] if isinstance(given, list | tuple) else [], False
+
+
+def _parametrized(test: Step, mark: ast.Call, tables: "Tables", numbers: Iterator[int]) -> Iterator[Row]:
+    (names, is_bare), entries = parameter_names(mark), tables.entries(mark.args[1])
+    ids = next((tables.entries(keyword.value) for keyword in mark.keywords if keyword.arg == "ids"), [])
+    target = ast.Tuple([ast.Name(name) for name in names])
+    for at, (value, items) in enumerate(entries if names else ()):
+        marks: list[ast.expr] = []
+        if isinstance(value, ast.Call) and last_part(called(value)) == "param":
+            marks = [node for keyword in value.keywords for node in walk(keyword) if isinstance(node, ast.expr)]
+            value = ast.Tuple(value.args)
+        elif is_bare:
+            value = ast.Tuple([value])
+        labels = ids[at][1] if len(ids) == len(entries) else []
+        values = dict(unpack(target, value))
+        yield Row(next(numbers), test, items[0][0].lineno, values, items + labels, True, is_excused(marks))
+
+
 class Tables:
-    """Reads literal tables, in place or through a name that is assigned once and used once."""
+    """Reads literal tables, in place or through a name that nothing else uses until it is assigned again."""
 
     def __init__(self, live: list[ast.AST]) -> None:
-        self._uses: dict[str, int] = {}
-        self._assigned: dict[str, ast.expr] = {}
-        for node in live:
-            match node:
-                case ast.Name(id=name):
-                    self._uses[name] = self._uses.get(name, 0) + 1
-                case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                    self._assigned[name] = value
+        shown = {node for s in live if isinstance(s, ast.Expr) and is_output(s) for node in walk(s)}
+        self._mentions: dict[str, list[ast.Name]] = {}
+        for name in sorted((n for n in live if isinstance(n, ast.Name) and n not in shown), key=_place):
+            self._mentions.setdefault(name.id, []).append(name)
+        self._assigned = {n.targets[0]: n.value for n in live if isinstance(n, ast.Assign) and len(n.targets) == 1}
+        self._assigned |= {n.target: n.value for n in live if isinstance(n, ast.AnnAssign) and n.value}
 
     def entries(self, source: ast.expr) -> list[tuple[ast.expr, list[Item]]]:
         match self._followed(source):
@@ -80,8 +109,16 @@ class Tables:
         return [(ast.Tuple([k, v]), [(k, v)]) for k, v in zip(mapping.keys, mapping.values, strict=True) if k]
 
     def _followed(self, node: ast.expr) -> ast.expr:
-        is_private = isinstance(node, ast.Name) and self._uses[node.id] == 2
-        return self._assigned.get(node.id, node) if isinstance(node, ast.Name) and is_private else node
+        mentions = self._mentions.get(node.id, []) if isinstance(node, ast.Name) else []
+        if node not in mentions[1:]:
+            return node
+        at = next(at for at, mention in enumerate(mentions) if mention is node)
+        is_private = all(mention in self._assigned for mention in mentions[at + 1 : at + 2])
+        return self._assigned.get(mentions[at - 1], node) if is_private else node
+
+
+def _place(node: ast.expr) -> tuple[int, int]:
+    return node.lineno, node.col_offset
 
 
 def unpack(target: ast.expr, value: ast.expr) -> Iterator[tuple[str, ast.expr]]:

@@ -19,6 +19,7 @@ _CONTEXTS = {
 }
 _FIRST_WORD = re.compile(r"\w+|@|")
 _STATEMENT_START = re.compile(r"\s*(assert|def)\b")
+_ASSIGNMENT = re.compile(r"[ \t]*\w+(?: ?, ?\w+)* *=(?!=)", re.ASCII)
 _CLAUSES = ("except", "else", "elif", "finally")
 # Each costs a parse of the whole suite. One that needs more has little left to save.
 MOST_STRUCTURAL_FAULTS = 200
@@ -72,9 +73,19 @@ def salvage(text: str) -> Salvage:
             else:
                 _mend_structure(saved, statements, original, error.lineno, error.msg)
         else:
+            _poison_lost_variables(saved, original)
             return saved
     saved.lose(1, len(original), "it has too many syntax errors")
     return saved
+
+
+def _poison_lost_variables(saved: Salvage, original: list[str]) -> None:
+    """A case that reads a variable whose assignment was lost must break, not carry on with an older value."""
+    for loss in saved.losses[:MOST_STRUCTURAL_FAULTS]:
+        if assignment := _ASSIGNMENT.match(original[loss.first - 1]):
+            saved.lines[loss.first - 1] = f"{assignment[0]} __a_line_that_does_not_parse__\n"
+            if parse(saved.text, whole=True) is None:
+                saved.lines[loss.first - 1] = "\n"
 
 
 def _drop_bad_lines(saved: Salvage) -> dict[int, int]:
@@ -142,6 +153,8 @@ def _mend_structure(saved: Salvage, statements: dict[int, int], original: list[s
         at = int(header[1])
     elif why.startswith("expected 'except'"):
         at = next((first for first in reversed(starts) if first <= at and _lacks_handler(saved, starts, first)), at)
+        saved.lose(at, at, why)  # what it holds may be sound, and is moved left next
+        return
     saved.lose(at, _block_end(saved, statements, original, at), re.sub(r" on line \d+", "", why))
 
 

@@ -4,7 +4,7 @@ import ast
 import builtins
 import hashlib
 
-from keyvet._cases.syntax import bound_by, is_inert, is_main_guard, names_in, walk
+from keyvet._cases.syntax import bound_by, is_inert, is_main_guard, is_output, names_in, walk
 from keyvet._read.python import Definition, parse
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -51,7 +51,7 @@ class _Marker:
         last = {statement.name: statement for statement in tree.body if isinstance(statement, Definition)}
         if self._entry_point not in last:
             return tree.body
-        loose = [s for s in tree.body if not isinstance(s, Definition) and not is_main_guard(s) and not _is_note(s)]
+        loose = [s for s in tree.body if not isinstance(s, Definition) and not _is_aside(s)]
         used = [last.pop(self._entry_point), *loose]
         for statement in used:
             used += [last.pop(n.id) for n in walk(statement) if isinstance(n, ast.Name) and n.id in last]
@@ -95,6 +95,11 @@ class _Marker:
                     scope[name] = self._count = self._count + 1
                 return scope[name]
         return self._imports.get(name, name)
+
+
+def _is_aside(statement: ast.stmt) -> bool:
+    """A note, or a try-out of the function at the top of its module."""
+    return _is_note(statement) or is_main_guard(statement) or is_output(statement) or isinstance(statement, ast.Assert)
 
 
 def _is_note(statement: ast.stmt) -> bool:

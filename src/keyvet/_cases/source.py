@@ -60,8 +60,10 @@ class Source:
     def _offset(self, line: int, byte_column: int) -> int:
         shift = self._shifts.get(line, 0)
         text = self.lines[line - 1][shift:]
-        column = byte_column if text.isascii() else len(text.encode()[:byte_column].decode())
-        return self._starts[line - 1] + shift + column
+        column = (
+            byte_column if text.isascii() else len(text.encode(errors="replace")[:byte_column].decode(errors="ignore"))
+        )
+        return self._starts[line - 1] + shift + min(column, len(text.rstrip("\r\n")))
 
 
 def settled(edits: Iterable[Edit]) -> list[Edit]:

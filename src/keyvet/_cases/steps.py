@@ -4,16 +4,18 @@ import ast
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from keyvet._cases import vacuity
 from keyvet._cases.binding import Binding
 from keyvet._cases.checks import Check, check_in, is_failure
 from keyvet._cases.flow import Flow
+from keyvet._cases.frameworks import is_excused
 from keyvet._cases.syntax import binds, blocks, called, header, is_inert, is_output, last_part, names_in, walk
 from keyvet._read.python import Definition, Function
 
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
-_SIDE_CHANNELS = ("open", "read", "read_text", "readouterr", "exists", "getvalue", "listdir")
+_SIDE_CHANNELS = ("open", "read", "read_text", "readouterr", "exists", "getvalue", "listdir", "eval", "exec", "globals")
 
 
 @dataclass(eq=False)
@@ -30,6 +32,8 @@ class Step:
     # Whether the program can decide that it is reached, and whether the program can affect it at all.
     conditional: bool = False
     independent: bool = False
+    # Whether, through this step, the program can keep a case from being reached.
+    decides: bool = False
 
     @property
     def is_setup(self) -> bool:
@@ -38,8 +42,12 @@ class Step:
     @property
     def expects_exception(self) -> bool:
         """Also so for a case that looks at a flag which an earlier `try` has set."""
-        tried = any(step.is_setup and isinstance(step.node, ast.Try) for step in self.support)
-        return tried or (self.check is not None and self.check.raises is not None)
+        tried = any(step.awaits_error or (step.is_setup and isinstance(step.node, ast.Try)) for step in self.support)
+        return tried or self.awaits_error
+
+    @property
+    def awaits_error(self) -> bool:
+        return self.check is not None and self.check.raises is not None
 
     def ancestors(self) -> Iterator["Step"]:
         step = self.parent
@@ -70,6 +78,7 @@ class _Finder:
         self._binding = binding
         self._flow = flow
         self._state = flow.variables - flow.program_names - flow.functions - {"self"}
+        self._asserting = flow.asserting | {driver.name for driver in binding.drivers}
         self._effects: dict[Step, tuple[set[str], set[str], bool]] = {}
 
     def add_block(self, block: list[ast.stmt], parent: Step | None, in_helper: bool) -> list[Step]:
@@ -89,7 +98,10 @@ class _Finder:
         if isinstance(step.node, Function):
             in_helper = not step.node.name.startswith("test") and step.node not in self._binding.drivers
         children = [child for block in blocks(step.node) for child in self.add_block(block, step, in_helper)]
-        if any(not child.is_setup for child in children):
+        # A block that runs tests is divided too, so that one bad line in it does not take the others along.
+        is_test = isinstance(step.node, Function) and not in_helper
+        runs_tests = any(called(child.node).removeprefix("self.") in self._asserting for child in children)
+        if is_test or runs_tests or any(not child.is_setup for child in children):
             step.children = children
         else:
             del self.steps[step.number + 1 :]
@@ -99,9 +111,16 @@ class _Finder:
         sources = self._sources(step) if step.check else []
         step.support = [*sources, *ancestors]
         step.conditional = any(map(self._may_skip, ancestors)) or any(self._effect(other)[2] for other in sources)
-        step.independent = not (step.conditional or flow.closeness(step.node) or _reads_outside(step.node))
+        listens = not flow.closeness(step.node) and any(_reads_outside(other.node) for other in (step, *sources))
+        step.independent = not (step.conditional or flow.closeness(step.node) or listens)
+        for other in step.support if step.check and step.conditional else ():
+            other.decides |= self._may_skip(other) if other.children else self._effect(other)[2]
         if step.check and any(vacuity.swallows_assertions(o.node) and _is_in_body(step, o) for o in ancestors):
             step.check.why_vacuous = "the block round it catches its failure and carries on"
+        if step.check and any(o.node in self._binding.drivers and o.node in flow.swallowed for o in ancestors):
+            step.check.why_vacuous = "the block that calls its test catches its failure and carries on"
+        if step.check and any(is_excused(getattr(outer.node, "decorator_list", [])) for outer in ancestors):
+            step.check.why_vacuous = "its test is marked as expected to fail"
 
     def _sources(self, case: Step) -> list[Step]:
         around = [
@@ -111,9 +130,11 @@ class _Finder:
         wanted, is_bare = (names | names_in(*around)) & self._state, names.isdisjoint(self._flow.derived)
         found = []
         for step in case.predecessors() if wanted or is_bare else ():
-            if step.check:
+            if step.check and not step.awaits_error:
                 continue
             changed, read, jumps = self._effect(step)
+            if step.check:  # only for the exception that it caught
+                changed, read, jumps = binds(step.node), set(), False
             if isinstance(step.node, ast.Assign) and not is_bare and _replaced(step.node):
                 changed = _replaced(step.node)  # a case with a result of its own is not about another's arguments
             if not changed.isdisjoint(wanted) or (jumps and step.siblings is case.siblings):
@@ -121,7 +142,14 @@ class _Finder:
                 wanted = (wanted - _replaced(step.node)) | read
                 if not wanted:
                     break
+        if not any(map(self._calls_program, (case, *found))) and not names.isdisjoint(self._flow.derived):
+            # It looks at an effect, such as printed text, of the call before it.
+            before = (step for step in case.predecessors() if step.siblings is case.siblings and step.is_setup)
+            found += islice(filter(self._calls_program, before), 1)
         return found
+
+    def _calls_program(self, step: Step) -> bool:
+        return any(map(self._flow.is_program_call, walk(step.node)))
 
     def _effect(self, step: Step) -> tuple[set[str], set[str], bool]:
         """The variables that a step may change, those that it reads, and whether the program can make it jump."""

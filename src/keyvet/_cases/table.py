@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from keyvet._cases.binding import Binding, takes_candidate
 from keyvet._cases.purity import SAFE_MEMBERS
 from keyvet._cases.steps import Step
-from keyvet._cases.syntax import NOT_LITERAL, binds, called, is_literal, literal, names_in
+from keyvet._cases.syntax import NOT_LITERAL, binds, called, is_literal, literal, names_in, walk
 from keyvet._guest import codec
 from keyvet._guest.peer import question
 from keyvet._read.python import Function
@@ -20,17 +20,19 @@ _COMPARISONS: dict[type, Callable[[object, object], object]] = {
     ast.IsNot: operator.is_not,
 }
 # A literal's text is in memory already, so its encoding needs no limit of its own.
-_NO_LIMIT = 1 << 62
+NO_LIMIT = 1 << 62
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
     step: int
     question: bytes
-    holds: Callable[[object, object], object]
+    holds: Callable[[object, object], object] = operator.eq
     expected: object = None
     # The expected value as a program would send it; None for a test of truth.
     encoded: bytes | None = None
+    # For a pair: the test of an encoded result, in place of `holds`.
+    judge: Callable[[bytes], bool] | None = None
 
     @property
     def names_value(self) -> bool:
@@ -53,6 +55,7 @@ def as_table(steps: list[Step], binding: Binding, entry_point: str | None) -> li
 
 def _entries(steps: list[Step], binding: Binding, entry_point: str) -> list[Entry]:
     entries: list[Entry] = []
+    entered: set[Function] = set()
     bodies: dict[str, tuple[Function, list[Entry]]] = {}
     for step in (step for step in steps if step.parent is None):
         node = step.node
@@ -66,9 +69,10 @@ def _entries(steps: list[Step], binding: Binding, entry_point: str) -> list[Entr
             if ast.unparse(node) != f"{function.name}({entry_point if function.args.args else ''})":
                 raise _NotATable
             entries += body
+            entered.add(function)
         elif not _is_idle(node) or not binds(node).isdisjoint([*bodies, entry_point]):
             raise _NotATable
-    for function in binding.uncalled:
+    for function in (function for function in binding.drivers if function not in entered):
         if function.name not in bodies:
             raise _NotATable
         entries += bodies[function.name][1]
@@ -101,7 +105,7 @@ def _entry(step: Step, callee: str, entry_point: str) -> Entry:
             is_singleton = expected is None or isinstance(expected, bool)
             if expected is NOT_LITERAL or (isinstance(op, ast.Is | ast.IsNot) and not is_singleton):
                 raise _NotATable
-            encoded = codec.dump(codec.describe([expected], _NO_LIMIT)[0])
+            encoded = codec.dump(codec.describe([expected], NO_LIMIT)[0])
             return Entry(step.number, _question(call, callee, entry_point), _COMPARISONS[type(op)], expected, encoded)
         case ast.Assert(test=ast.UnaryOp(op=ast.Not(), operand=call)):
             return Entry(step.number, _question(call, callee, entry_point), lambda value, _: not value)
@@ -115,6 +119,8 @@ def _question(call: ast.expr, callee: str, entry_point: str) -> bytes:
         raise _NotATable
     keywords = [keyword.arg for keyword in call.keywords if keyword.arg]
     values = [literal(node) for node in (*call.args, *(keyword.value for keyword in call.keywords))]
+    if any(isinstance(node, ast.Set) for node in walk(call)):  # only a sandbox has the hash seed that orders it
+        raise _NotATable
     if len(keywords) < len(call.keywords) or any(value is NOT_LITERAL for value in values):
         raise _NotATable
-    return question("call", entry_point, keywords, codec.Encoder(codec.opaque, _NO_LIMIT).trees(values))
+    return question("call", entry_point, keywords, codec.Encoder(codec.opaque, NO_LIMIT).trees(values))

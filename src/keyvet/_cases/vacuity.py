@@ -21,6 +21,15 @@ def why_always_true(test: ast.expr, functions: set[str]) -> str:
             return "" if isinstance(first, ast.Starred) else "a tuple or list that is not empty is always true"
         case ast.GeneratorExp() | ast.Lambda():
             return "a generator or function is always true, whatever it would give"
+        case ast.ListComp(elt=ast.Compare(), generators=[ast.comprehension(ifs=[], iter=source)]):
+            is_fixed = called(source) == "range" or isinstance(source, ast.List | ast.Tuple)
+            return "a list of results is true whatever they are" if is_fixed else ""
+        case ast.Call(args=[inner]) if called(test) == "type" or (
+            called(test) == "str" and isinstance(inner, ast.Compare)
+        ):
+            return f"what {called(test)} gives is always true"
+        case ast.Compare(left=ast.Compare(), ops=[ast.In()], comparators=[ast.Tuple(elts=[_, _]) as both]):
+            return "it accepts both True and False" if literal(both) in ((True, False), (False, True)) else ""
         case ast.Name(id=name) if name in functions:
             return f"{name} is never called, and a function is always true"
         case ast.JoinedStr(values=parts) if any(isinstance(part, ast.Constant) for part in parts):
@@ -40,6 +49,16 @@ def why_always_true(test: ast.expr, functions: set[str]) -> str:
             return "everything is an object"
     value = literal(test)
     return "it is a constant" if value is not NOT_LITERAL and value else ""
+
+
+def why_method_holds(call: ast.Call, functions: set[str]) -> str:
+    name, given = last_part(called(call)), call.args
+    if name == "assertTrue" and given:
+        return why_always_true(given[0], functions)
+    if name == "assertFalse" and given:
+        return "it is a constant" if literal(given[0]) is not NOT_LITERAL and not literal(given[0]) else ""
+    op = {"assertEqual": ast.Eq, "assertGreaterEqual": ast.GtE, "assertGreater": ast.Gt}.get(name)
+    return why_always_holds(given[0], op(), given[1]) if op and len(given) >= 2 else ""
 
 
 def why_always_holds(left: ast.expr, op: ast.cmpop, right: ast.expr) -> str:

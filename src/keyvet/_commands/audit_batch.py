@@ -4,12 +4,14 @@ from msgspec import Struct
 
 from keyvet._cases.plan import Plan
 from keyvet._commands.jury import Jury
-from keyvet._commands.vetting import Vetted, case_rows, vet
+from keyvet._commands.vetting import Status, Vetted, vet
 from keyvet._judge.measure import HeldOut, Trial, Verdicts
+from keyvet._judge.outputs import outputs_after
 from keyvet._judge.panel import Split, split_programs
+from keyvet._judge.rows import case_rows
 from keyvet._judge.verdicts import Verdict, ruling_on, ruling_without_running
 from keyvet._judge.wording import show_outcome
-from keyvet._read.records import Program, Row, Suite, Task
+from keyvet._read.records import Pairs, Program, Row, Suite, Task
 from keyvet._run.bench import Bench
 from keyvet._run.observations import Kind
 from keyvet._run.sandbox import Sandbox
@@ -36,12 +38,11 @@ def audit_batch(batch: AuditBatch, sandbox: Sandbox, store: Store) -> Audited:
     with Bench(sandbox, store, task) as bench:
         split = split_programs(task, lambda program: bench.load(program.source).kind is Kind.RETURNED)
         if split.panel:
-            bench.scale_from(split.panel[0].source)
-        plans: dict[str, Plan] = {}
-        smaller = [Jury(bench, split.panel[:size], plans) for size in range(1, len(split.panel))]
-        jury = Jury(bench, split.panel, plans)
-        originals = [jury.plan(suite.test) for suite in task.suites]
-        jury.warm_up(list(plans.values()))
+            bench.referee.reference = split.panel[0].source
+        smaller = [Jury(bench, split.panel[:size]) for size in range(1, len(split.panel))]
+        jury = Jury(bench, split.panel)
+        originals = [bench.plan(suite.pairs or suite.test) for suite in task.suites]
+        jury.warm_up(list(dict.fromkeys(originals)))
         repairs = {plan: [vet(plan, each) for each in (*smaller, jury)] for plan in dict.fromkeys(originals)}
 
         usable = [vetted.written for each in repairs.values() for vetted in each if vetted.status.is_usable]
@@ -79,29 +80,38 @@ def _try_held_out(
 
 
 def _suite_row(task: Task, suite: Suite, plan: Plan, vetted: Vetted, jury: Jury) -> Row:
-    source, written = plan.source, vetted.written.source.text
-    edits = [
-        {
-            "line": source.line_of(e.start),
-            "start": e.start,
-            "end": e.end,
-            "old": source.text[e.start : e.end],
-            "new": e.new,
-            "reason": e.reason,
-        }
-        for e in vetted.edits
-    ]
+    is_proven = vetted.status is not Status.UNPROVEN
     return {
         "task_id": task.task_id,
         "suite_id": suite.suite_id,
         "status": vetted.status,
         "why": vetted.why,
-        "test": written,
-        "cases": case_rows(plan, vetted, jury),
-        "edits": edits,
-        "diff": unified_diff(suite.suite_id, suite.test, written),
+        **(_written_pairs(plan, plan.pairs, vetted, jury) if plan.pairs else _written_test(plan, vetted)),
+        "cases": case_rows(plan, vetted.decided, jury.members) if is_proven else [],
+        "diff": unified_diff(suite.suite_id, plan.source.text, vetted.written.source.text),
         "panel": [member.program_id for member in jury.members],
+        "unstated_names": vetted.written.unstated_names(task.prompt),
     }
+
+
+def _written_test(plan: Plan, vetted: Vetted) -> Row:
+    source = plan.source
+    edits = [
+        {"line": source.line_of(edit.start), "start": edit.start, "end": edit.end}
+        | {"old": source.text[edit.start : edit.end], "new": edit.new, "reason": edit.reason}
+        for edit in vetted.edits
+    ]
+    return {"test": vetted.written.source.text, "edits": edits}
+
+
+def _written_pairs(plan: Plan, pairs: Pairs, vetted: Vetted, jury: Jury) -> Row:
+    after = outputs_after(pairs, jury.bench.pairings[plan].expected, vetted.edits)
+    edits = [
+        {"line": edit.start + 1, "old": pairs.outputs[edit.start] if pairs.outputs else None}
+        | {"new": after[edit.start], "reason": edit.reason}
+        for edit in vetted.edits
+    ]
+    return {"outputs": None if vetted.status is Status.UNPROVEN else after, "edits": edits}
 
 
 def _task_row(bench: Bench, split: Split, jury: Jury) -> Row:
@@ -112,7 +122,8 @@ def _task_row(bench: Bench, split: Split, jury: Jury) -> Row:
         ),
         *(f"{p.program_id} is left out: a copy of it has the other label" for p in split.contradicted),
         *(f"the panel contradicts the example {example}" for example in jury.spec.contradicted.values()),
-        *([f"the contract could not always be used: {bench.contract_fault}"] if bench.contract_fault else []),
+        *(f"the {who} could not always be used: {why}" for who, why in bench.referee.faults.items()),
+        *bench.task.notes,
     ]
     parts = {"panel": split.panel, "build": split.build, "held_out": split.held_out, "copies": split.copies}
     return {

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keyvet._cases.plan import Plan, plan_suite
+from keyvet._cases.plan import Plan
 from keyvet._commands.frame import Options, Out, Result, open_frame
 from keyvet._judge.rates import Share, over_tasks, pass_at
 from keyvet._judge.verdicts import Reason, Verdict, failing_case, ruling_on, ruling_without_running
@@ -73,15 +73,15 @@ def grade(
 def grade_batch(batch: GradeBatch, sandbox: Sandbox, store: Store) -> Graded:
     # Each stage is done for the whole batch. Taking turns with the sandbox leaves the processor's caches cold.
     task = batch.task
-    plans = {text: plan_suite(text, task) for text in dict.fromkeys(suite.test for suite in task.suites)}
-    runnable = [plan for plan in plans.values() if not ruling_without_running(plan)]
     with Bench(sandbox, store, task, batch.reference) as bench:
+        plans = [bench.plan(suite.pairs or suite.test) for suite in task.suites]
+        runnable = [plan for plan in dict.fromkeys(plans) if not ruling_without_running(plan)]
         runs = bench.grade_all([program.source for program in task.programs], runnable, batch.shared_process)
     rows: list[Row] = [
         {"task_id": task.task_id, "suite_id": suite.suite_id, "program_id": program.program_id}
-        | _verdict(plans[suite.test], by_plan.get(plans[suite.test]))
+        | _verdict(plan, by_plan.get(plan))
         for program, by_plan in zip(task.programs, runs, strict=True)
-        for suite in task.suites
+        for suite, plan in zip(task.suites, plans, strict=True)
     ]
     return Graded(
         lines=b"".join(map(json_line, rows)).decode(),

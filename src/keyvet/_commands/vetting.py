@@ -1,25 +1,24 @@
 """Vet one suite with one panel: run, diagnose and remove until nothing changes; then rewrite, and run it again."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from keyvet._cases.plan import Plan
 from keyvet._cases.source import Edit, apply, settled
 from keyvet._cases.steps import Step
 from keyvet._commands.jury import Jury
-from keyvet._judge import removal
+from keyvet._judge import outputs, removal
 from keyvet._judge.diagnosis import SET_ASIDE, Diagnosis, Finding, diagnose, diagnose_unreached
-from keyvet._judge.evidence import Action, case_row, lost_case
+from keyvet._judge.evidence import Action
 from keyvet._judge.removal import Removed
 from keyvet._judge.rewriting import helper_for, rewrites
+from keyvet._judge.rows import RANK, Decision
 from keyvet._judge.sightings import has_failed, sightings_in
-from keyvet._read.records import Row
 from keyvet._run.observations import Ending, Run
 
 # Where cases may share state they are removed one at a time, but each removal costs a run of the whole panel.
 MOST_CAREFUL_ROUNDS = 16
-_RANK = {diagnosis: rank for rank, diagnosis in enumerate(Diagnosis)}
 
 
 class Status(StrEnum):
@@ -42,7 +41,7 @@ class Vetted:
     why: str
     written: Plan
     edits: list[Edit] = field(default_factory=list)
-    decided: dict[Step, list[tuple[Finding, Action]]] = field(default_factory=dict)
+    decided: dict[Step, list[Decision]] = field(default_factory=dict)
 
 
 def vet(plan: Plan, jury: Jury) -> Vetted:
@@ -53,7 +52,7 @@ def vet(plan: Plan, jury: Jury) -> Vetted:
     repair = _Repair(plan, jury)
     while True:
         edits = repair.edits()
-        written = jury.plan(apply(plan.source.text, edits)) if edits else plan
+        written = _edited(plan, edits, jury) if edits else plan
         if not repair.kept_cases():
             return Vetted(Status.UNUSABLE, "no case is left", written, edits, repair.decided())
         if not (objection := jury.objection(written)):
@@ -61,12 +60,11 @@ def vet(plan: Plan, jury: Jury) -> Vetted:
         repair.withdraw(written, *objection)
 
 
-def case_rows(plan: Plan, vetted: Vetted, jury: Jury) -> list[Row]:
-    if vetted.status is Status.UNPROVEN:
-        return []
-    lost = [loss for loss in plan.losses if removal.held_a_case(plan, loss)]
-    rows = [case_row(plan, vetted.decided[case], jury.members) for case in plan.cases]
-    return sorted([*rows, *(lost_case(plan, loss) for loss in lost)], key=lambda row: row["line"])
+def _edited(plan: Plan, edits: list[Edit], jury: Jury) -> Plan:
+    if plan.pairs is None:
+        return jury.bench.plan(apply(plan.source.text, edits))
+    after = outputs.outputs_after(plan.pairs, jury.bench.pairings[plan].expected, edits)
+    return jury.bench.plan(outputs.pairs_with(plan.pairs, after))
 
 
 def _status(written: Plan, jury: Jury) -> tuple[Status, str]:
@@ -99,24 +97,24 @@ class _Repair:
         while self.kept_cases() and self._round():
             self._rounds += 1
         plan, kept = self._plan, set(self.kept_cases())
+        values = [edit for turn, edits in self._mended.items() if turn.case in kept for edit in edits]
+        if plan.pairs:
+            return settled([*values, *(outputs.removal_of(at, why) for at, why in self._removed.items())])
         if not kept:
             return [Edit(0, len(plan.source.text), "", Status.UNUSABLE)] if plan.source.text else []
-        values = [edit for turn, edits in self._mended.items() if turn.case in kept for edit in edits]
         removals = [*removal.salvage_edits(plan), *removal.removal_edits(plan, self._removed)]
         return settled([*removals, *values, *helper_for(plan, values)])
 
-    def decided(self) -> dict[Step, list[tuple[Finding, Action]]]:
+    def decided(self) -> dict[Step, list[Decision]]:
         decided, kept = {}, set(self.kept_cases())
         for case in self._plan.cases:
-            turns = self._turns.get(case, [])
-            done = [
-                (f, Action.SET_ASIDE if f.diagnosis in SET_ASIDE else Action.DROPPED)
-                for f in self._taken_out.get(case, [])
+            gone = self._taken_out.get(case) or ([] if case in kept else [_swept_along(case)])
+            decided[case] = [
+                Decision(f, Action.SET_ASIDE if f.diagnosis in SET_ASIDE else Action.DROPPED) for f in gone
             ]
-            if case in kept:
-                done += [(turn, Action.REWRITTEN) for turn in turns if turn in self._mended]
-            fallback = (turns[0], Action.KEPT) if case in kept else (_swept_along(case), Action.DROPPED)
-            decided[case] = sorted(done, key=lambda pair: _RANK[pair[0].diagnosis]) or [fallback]
+            for turn in self._turns[case] if case in kept else ():
+                edits = self._mended.get(turn, [])
+                decided[case].append(Decision(turn, Action.REWRITTEN if edits else Action.KEPT, edits))
         return decided
 
     def withdraw(self, written: Plan, step: int | None, why: str) -> None:
@@ -127,7 +125,7 @@ class _Repair:
             case for case in kept if case in self._taken_out or any(t in self._mended for t in self._turns[case])
         ]
         for case in (at_fault if len(kept) == len(written.cases) else []) or touched or kept:
-            turn = min(self._turns[case], key=lambda turn: _RANK[turn.diagnosis])
+            turn = min(self._turns[case], key=lambda turn: RANK[turn.diagnosis])
             diagnosis = Diagnosis.FLAKY if turn.diagnosis is Diagnosis.SOUND else turn.diagnosis
             self._take_out(
                 Finding(case, diagnosis, f"when the written suite was run again, {why}", turn.views), case.number
@@ -151,22 +149,28 @@ class _Repair:
         for finding, number in doomed:
             self._take_out(finding, number)
         if not doomed:
-            self._removed |= self._loose_faults(every_run)
+            self._removed |= self._loose_faults(every_run) or self._skipped_rows(every_run, is_partial)
         if len(self._removed) == len(removed):
             return False
         self._removed = removal.with_leftovers(plan, self._removed)
         return shares_state or is_partial or plan.table is None
 
     def _diagnose(self, runs: list[list[Run]], is_partial: bool) -> None:
-        cases, spec = self.kept_cases(), self._jury.spec
+        plan, cases, spec = self._plan, self.kept_cases(), self._jury.spec
+        if pairing := self._jury.bench.pairings.get(plan):
+            spec = replace(spec, same_output=pairing.agree)
         seen = [[sightings_in(self._plan, run, cases) for run in member] for member in runs]
         self._mended = {}
         for case in cases:
             numbers = sorted({turn for member in seen for run in member for turn in run[case]})
-            turns = [diagnose(case, [[run[case].get(n) for run in member] for member in seen], spec) for n in numbers]
+            views = [[[run[case].get(number) for run in member] for member in seen] for number in numbers]
+            turns = [diagnose(case, each, spec, plan.rows) for each in views]
             waiting = Finding(case, Diagnosis.SOUND, "the panel passes it", [])
             self._turns[case] = turns or [waiting if is_partial else diagnose_unreached(case)]
-            self._mended |= rewrites(self._plan, turns, spec.atol)
+            if plan.pairs and pairing:
+                self._mended |= outputs.new_outputs(plan.pairs, turns, pairing.may_be_wrapped)
+            else:
+                self._mended |= rewrites(plan, turns, spec.atol)
 
     def _doomed(self) -> Iterator[tuple[Finding, int]]:
         """Each faulty turn that cannot be mended, with the row or else the case that must go for it."""
@@ -177,7 +181,7 @@ class _Repair:
             if faulty and None not in rows and any(turn.row not in rows for turn in turns):
                 yield from ((turn, turn.row) for turn in faulty if turn.row is not None)
             elif faulty:
-                worst = min(faulty, key=lambda turn: _RANK[turn.diagnosis])
+                worst = min(faulty, key=lambda turn: RANK[turn.diagnosis])
                 yield from ((turn, case.number) for turn in ([worst] if None in rows else faulty))
 
     def _loose_faults(self, runs: list[Run]) -> Removed:
@@ -194,7 +198,17 @@ class _Repair:
             )
         }
 
+    def _skipped_rows(self, runs: list[Run], is_partial: bool) -> Removed:
+        ran = {step.row for run in runs for step in run.steps}
+        rows = (
+            row for row in self._plan.rows.values() if row.is_case and not removal.is_gone(row.owner, self._removed)
+        )
+        idle = [row.number for row in rows if row.number not in ran and row.number not in self._removed]
+        return {} if is_partial else dict.fromkeys(idle, Diagnosis.VACUOUS)
+
     def _may_share_state(self) -> bool:
+        if self._plan.pairs and self._plan.pairs.fn_name is None:
+            return False
         if not self._jury.is_stateless:
             return True
         if self._plan.table is not None:

@@ -86,7 +86,7 @@ class Encoder:
         if kind is tuple:
             return {"tuple": self.trees(value)}
         if issubclass(kind, frozenset):
-            return {"frozenset": sorted(self.trees(value), key=dump)}
+            return {"frozenset": self._members(value)}
         if kind is bytes:
             self._spend(len(value))
             return {"bytes": value.hex()}
@@ -110,7 +110,7 @@ class Encoder:
         if isinstance(value, list):
             return self.trees(value)
         if isinstance(value, set):
-            return {"set": sorted(self.trees(value), key=dump)}
+            return {"set": self._members(value)}
         if isinstance(value, bytearray):
             self._spend(len(value))
             return {"bytearray": value.hex()}
@@ -122,6 +122,10 @@ class Encoder:
         if type(value) is defaultdict and value.default_factory in rare.TYPES.values():
             return {"defaultdict": [getattr(value.default_factory, "__name__", None), *pairs]}
         return {type(value).__name__ if type(value) in (Counter, OrderedDict) else "dict": pairs}
+
+    def _members(self, members: Collection[object]) -> list[Tree]:
+        """In their own order, which a copy then keeps; but sorted for the record, which must not vary."""
+        return self.trees(members) if self._share else sorted(self.trees(members), key=dump)
 
     def _once(self, container: object) -> Tree:
         if self._share:

@@ -7,3 +7,6 @@ START, INSPECT, STOP, RELEASE = b"s", b"i", b"k", b"r"
 REPORT = struct.Struct("=d?i")  # CPU seconds, whether it broke a quota, exit code
 
 WATCH_SECONDS = 0.05
+
+# Ends the output of a script that raised, and is followed by the exception.
+RAISED_MARK = b"\0keyvet: raised\0"

@@ -9,8 +9,8 @@ from typing import Any
 
 PROGRAM_FILE = "<program>"
 MOST_TEXT = 10_000
-# Classes that may be raised as themselves. No test framework is here, so that a program cannot skip a test.
-KNOWN_MODULES = frozenset({"builtins", "decimal", "json.decoder", "queue", "re", "statistics", "numpy.linalg"})
+# The standard library's classes may be raised as themselves, but not these, or a program could skip a test.
+FRAMEWORKS = ("unittest", "doctest", "bdb")
 _RAISE = opcode.opmap["RAISE_VARARGS"]
 
 Lineage = tuple[tuple[str, str], ...]
@@ -27,7 +27,7 @@ def text_of(error: BaseException) -> str:
         return ""
 
 
-def is_on_purpose(error: BaseException) -> bool:
+def is_on_purpose(error: BaseException, file: str = PROGRAM_FILE) -> bool:
     """Whether a `raise` or `assert` of the program's own made it, and not an operation that went wrong."""
     last = error.__traceback__
     while last and last.tb_next:
@@ -35,7 +35,7 @@ def is_on_purpose(error: BaseException) -> bool:
     if last is None:
         return False
     code = last.tb_frame.f_code
-    return code.co_filename == PROGRAM_FILE and code.co_code[last.tb_lasti] == _RAISE
+    return code.co_filename == file and code.co_code[last.tb_lasti] == _RAISE
 
 
 def is_foreign(error: BaseException) -> bool:
@@ -70,7 +70,9 @@ class Mirrors:
         return error
 
     def _known(self, module: str, name: str) -> type[BaseException] | None:
-        found = getattr(sys.modules.get(module), name, None) if module in KNOWN_MODULES else self._own(name)
+        package = module.partition(".")[0]
+        is_known = (package in sys.stdlib_module_names and package not in FRAMEWORKS) or package == "numpy"
+        found = getattr(sys.modules.get(module), name, None) if is_known else self._own(name)
         return found if isinstance(found, type) and issubclass(found, BaseException) else None
 
 

@@ -12,7 +12,25 @@ from typing import Any
 
 Ask = Callable[[str, str, tuple[Any, ...], dict[str, Any]], Any]
 
-BETWEEN_HANDLES = ("eq", "ne", "lt", "le", "gt", "ge", "add", "sub", "mul", "truediv", "and", "or", "xor", "matmul")
+BETWEEN_HANDLES = (
+    "eq",
+    "ne",
+    "lt",
+    "le",
+    "gt",
+    "ge",
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "and",
+    "or",
+    "xor",
+    "matmul",
+    "floordiv",
+    "mod",
+    "pow",
+)
 # Offered only when the real object has them, so that `callable` and the collection ABCs tell the truth.
 ABILITIES = ("call", "iter", "next", "len", "getitem", "setitem", "delitem", "reversed", "neg", "abs", "enter")
 _DISGUISES = {"generator": types.GeneratorType, "Match": re.Match}
@@ -64,7 +82,7 @@ def _exit(self: Handle, _kind: object, error: BaseException | None, _traceback: 
 @lru_cache(maxsize=256)
 def handle_class(name: str, abilities: tuple[str, ...]) -> type[Handle]:
     offered = [ability for ability in ABILITIES if ability in abilities]
-    members: dict[str, Any] = {f"__{op}__": _forward(op) for op in (*offered, "bool", "str", "repr", "hash")}
+    members: dict[str, Any] = {f"__{op}__": _forward(op) for op in (*offered, "bool", "str", "repr", "format", "hash")}
     members |= {f"__{op}__": _between_handles(op) for op in BETWEEN_HANDLES}
     if "enter" in offered:
         members["__exit__"] = _exit

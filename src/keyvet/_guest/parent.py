@@ -18,7 +18,7 @@ import warnings
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from keyvet._guest import program, scratch, suite
+from keyvet._guest import program, scratch, script, suite
 from keyvet._guest.control import RELEASE, REPORT, REQUEST, START, STOP, WATCH_SECONDS
 from keyvet._guest.wire import Wire, frame
 
@@ -158,7 +158,7 @@ class Parent:
             os.setsid()
 
 
-ROLES = {b"program": program.serve, b"suite": suite.serve}
+ROLES = {b"program": program.serve, b"script": script.serve, b"suite": suite.serve}
 
 
 def _cpu_seconds(pid: int) -> float:
@@ -185,6 +185,8 @@ def _prepare(settings: dict[str, Any]) -> None:
     warnings.simplefilter("ignore")
     for name in PRELOADED:
         importlib.import_module(name)
+    if settings["frameworks"]:
+        importlib.import_module("keyvet._guest.frameworks").import_frameworks()
     for limit, value in (
         (resource.RLIMIT_CORE, 0),
         (resource.RLIMIT_FSIZE, settings["scratch_bytes"]),

@@ -26,7 +26,9 @@ def question(operation: str, target: str, keywords: list[str], trees: list[Tree]
 def error_record(error: BaseException, most_bytes: int) -> Tree:
     """Class name, text and whether it was on purpose, for the host; then what the other side needs to raise it."""
     fields = {name: value for name, value in vars(error).items() if not name.startswith("_")}
-    parts = codec.describe((errors.lineage(type(error)), error.args, fields), most_bytes)
+    names_file = isinstance(error, OSError) and error.filename is not None
+    arguments = (*error.args, error.filename) if isinstance(error, OSError) and names_file else error.args
+    parts = codec.describe((errors.lineage(type(error)), arguments, fields), most_bytes)
     return [type(error).__name__, errors.text_of(error), errors.is_on_purpose(error), *parts]
 
 

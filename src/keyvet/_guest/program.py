@@ -26,6 +26,8 @@ REHEARSALS = 20
 OPERATIONS: dict[str, Callable[..., object]] = {
     **{function.__name__: function for function in (getattr, setattr, iter, next, len, reversed, abs, repr, hash)},
     **{name: getattr(operator, f"__{name}__") for name in (*BETWEEN_HANDLES, "getitem", "setitem", "delitem", "neg")},
+    "make_room": lambda _, limit: sys.setrecursionlimit(limit + OWN_FRAMES),
+    "format": format,
     "bool": bool,
     "str": str,
     "instancecheck": lambda kind, instance: isinstance(instance, kind),
@@ -56,16 +58,22 @@ class ProgramPeer(Peer):
     def __init__(self, wire: Wire, job: dict[str, Any]) -> None:
         super().__init__(wire, job["result_bytes"], lambda name: vars(self.module).get(name))
         self.module = ModuleType(loading.MODULE_NAME)
+        self._cpu_seconds = job["cpu_seconds"]
         self._streams: list[Printed] = []
         if job["output_bytes"]:
             self._streams = [Printed(job["output_bytes"]), Printed(job["output_bytes"])]
             sys.stdout, sys.stderr = (io.TextIOWrapper(raw, "utf-8", write_through=True) for raw in self._streams)
 
     def perform(self, operation: str, target: str, arguments: list[Any], keywords: dict[str, Any]) -> object:
-        found: Any = self.find(target)
-        if operation == "call":
-            return found(*arguments, **keywords)
-        return found if operation == "lookup" else OPERATIONS[operation](found, *arguments)
+        # The timer ends an honest program promptly, even inside C code. The host watches the clock for the others.
+        setitimer(ITIMER_PROF, self._cpu_seconds)
+        try:
+            found: Any = self.find(target)
+            if operation == "call":
+                return found(*arguments, **keywords)
+            return found if operation == "lookup" else OPERATIONS[operation](found, *arguments)
+        finally:
+            setitimer(ITIMER_PROF, 0)  # copying values is not the program's work
 
     def find(self, target: str) -> object:
         return super().find(target) if target.startswith("#") else loading.look_up(self.module, target)
@@ -102,11 +110,10 @@ def _serve_one(wire: Wire, job: dict[str, Any]) -> bytes:
         wire.send(b"imported")
     if job["random_seed"] is not None:
         loading.seed_random(job["random_seed"])
-    # The timer ends an honest program promptly, even inside C code. The host watches the clock for the others.
     setitimer(ITIMER_PROF, job["cpu_seconds"])
     wire.send(*_load(peer, job))
+    setitimer(ITIMER_PROF, 0)
     while (message := wire.receive()).startswith(b"ask\n"):
-        setitimer(ITIMER_PROF, job["cpu_seconds"])
         peer.answer(message)
     return message.partition(b"\n")[2]
 
@@ -133,6 +140,7 @@ def rehearse() -> None:
     job = {
         "code": marshal.dumps(compile(source, "", "exec")),
         "entry_point": "f",
+        "cpu_seconds": 0,
         "result_bytes": 1000,
         "output_bytes": 0,
     }

@@ -3,7 +3,7 @@
 import math
 import re
 import sys
-from collections import namedtuple
+from collections import OrderedDict, namedtuple
 from collections.abc import Callable
 from functools import lru_cache
 from importlib import import_module
@@ -13,7 +13,7 @@ TYPES: dict[str, type] = {
     kind.__name__: kind
     for kind in (bool, int, float, complex, str, bytes, list, tuple, dict, set, frozenset, object, type(None))
 }
-_VIEWS = {type({}.keys()): "keys", type({}.values()): "values", type({}.items()): "items"}
+_VIEWS = {type(getattr(kind(), view)()): view for kind in (dict, OrderedDict) for view in ("keys", "values", "items")}
 _DTYPE = re.compile(r"[<>|][biufcSUmM]\d{1,6}(\[\w{1,8}\])?")
 # Reducing a fraction takes quadratic time, so a forged one must not be huge.
 MOST_FRACTION_BITS = 1 << 18
@@ -68,7 +68,7 @@ def flatten(value: Any) -> tuple[str, list[object]] | None:
         return "Decimal", [import_module("decimal").Decimal.__str__(value)]
     if _is(value, "fractions", "Fraction"):
         return "Fraction", [value.numerator, value.denominator]
-    if _is(value, "numpy", "generic") and not issubclass(kind, float | str | bytes) and _has_plain_dtype(value):
+    if _is(value, "numpy", "generic") and not issubclass(kind, str | bytes) and _has_plain_dtype(value):
         return "numpy", [value.dtype.str, value.tobytes()]
     if _is(value, "datetime", "timedelta"):
         return "timedelta", [value.days, value.seconds, value.microseconds]

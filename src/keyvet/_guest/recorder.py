@@ -1,6 +1,7 @@
 """What an instrumented suite calls to report each of its steps to the host."""
 
 from collections.abc import Iterable, Iterator
+from importlib import import_module
 from typing import Any, TypeVar
 
 from keyvet._guest import codec, errors
@@ -8,7 +9,10 @@ from keyvet._guest.wire import Wire
 
 Value = TypeVar("Value")
 
-NAME = "_keyvet_"
+NAME, ROW_MARK = "_keyvet_", "keyvet_row"
+SUITE_FILE = "<suite>"
+# How pytest and unittest leave a test early.
+SKIPS = ("Skipped", "SkipTest", "XFailed", "_ShouldStop")
 # Values above this are reported by type alone. No repair would write one so long into a suite.
 MOST_READING_BYTES = 1 << 20
 _UNSEEN = object()
@@ -30,6 +34,10 @@ def ending_of(error: BaseException) -> str:
 
 def is_clean_exit(error: BaseException) -> bool:
     return isinstance(error, SystemExit) and not error.code and not errors.is_foreign(error)
+
+
+def is_skip(error: BaseException) -> bool:
+    return type(error).__name__ in SKIPS and not errors.is_foreign(error)
 
 
 def summary_of(error: BaseException) -> str:
@@ -62,6 +70,8 @@ class Recorder:
         self._open: list[Step] = []
         self._reported: BaseException | None = None
         self.row: int | None = None
+        self.claims_made = 0
+        self.entered: set[str] = set()
 
     def runs(self, number: int) -> bool:
         return number not in self._removed
@@ -75,6 +85,16 @@ class Recorder:
             if self.runs(number):
                 self.row = number
                 yield row
+
+    def parameters(self, numbers: list[int], names: int, rows: Iterable[Any]) -> list[object]:
+        """The rows of a `parametrize` table, each marked with its number. `names` is 0 if a row is one bare value."""
+        pytest = import_module("pytest")
+        marked = []
+        for number, row in zip(numbers, rows, strict=True):
+            given = row if isinstance(row, type(pytest.param())) else pytest.param(*(row if names else [row]))
+            marks = [*given.marks, getattr(pytest.mark, ROW_MARK)(number)]
+            marked.append(pytest.param(*given.values, marks=marks, id=given.id))
+        return marked
 
     def in_row(self, number: int) -> None:
         """Enter a call to a helper that holds cases, which is a row of those cases."""
@@ -90,6 +110,7 @@ class Recorder:
 
     def claim(self, value: object) -> bool:
         step, holds = self._open[-1], bool(value)
+        self.claims_made += 1
         step.readings.append([holds, *step.operands])
         step.operands = [_UNSEEN, _UNSEEN]
         return holds or self._may_swallow(step)
@@ -98,14 +119,20 @@ class Recorder:
         self._open.append(step)
         self._wire.send(b"enter", b"%d" % step.number)
 
-    def leave(self, step: Step, error: BaseException | None) -> bool:
+    def leave(self, step: Step, error: BaseException | None, is_test: bool = False) -> bool:
         self._open.remove(step)
         self.row = step.row
         ending, text, swallowed = "passed", "", False
-        if error is not None and not (is_clean_exit(error) or isinstance(error, GeneratorExit)):
+        if error is not None and not (
+            (is_clean_exit(error) and not is_test) or is_skip(error) or isinstance(error, GeneratorExit)
+        ):
             swallowed = self._may_swallow(step)
             ending = "unwound" if error is self._reported and not swallowed else ending_of(error)
+            if ending == "errored" and step.whole and errors.is_on_purpose(error, SUITE_FILE):
+                ending = "failed"  # a `raise` that stands for `assert False`
             text, self._reported = summary_of(error), error
+        if step.operands[0] is not _UNSEEN and ending in ("passed", "failed"):  # a method that compares by itself
+            step.readings.append([ending == "passed", *step.operands])
         if not all(holds for holds, _, _ in step.readings):
             ending = "failed"  # Python would have stopped at that claim, whatever came after it
         readings = [

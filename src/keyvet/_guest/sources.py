@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import wraps
-from importlib import import_module
 from types import FunctionType, ModuleType
 from typing import Any, NoReturn, Protocol
 
@@ -17,6 +16,8 @@ from keyvet._guest.wire import Wire
 
 
 class Source(Protocol):
+    calls: int
+
     def entry(self, name: str) -> object: ...
 
     def name(self, name: str) -> object: ...
@@ -44,6 +45,8 @@ class Remote(Peer):
         super().__init__(wire, job["result_bytes"], own_class)
         self._expects_stop_iteration = job["expects_stop_iteration"]
         self._answering = 0
+        self._recursion_limit = sys.getrecursionlimit()
+        self.calls = 0
 
     def entry(self, name: str) -> object:
         return self.handle(name, "function", ["call"])
@@ -69,6 +72,10 @@ class Remote(Peer):
         return ProgramModule(name)
 
     def ask(self, operation: str, target: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        self.calls += 1
+        if (limit := sys.getrecursionlimit()) != self._recursion_limit:  # the suite has made room for the program
+            self._recursion_limit = limit
+            super().ask("make_room", target, (limit,), {})
         try:
             return super().ask(operation, target, arguments, keywords)
         except (StopIteration, StopAsyncIteration, GeneratorExit) as error:
@@ -113,7 +120,13 @@ class Remote(Peer):
     def export(self, value: Any) -> codec.Tree:
         is_error = isinstance(value, BaseException) or (isinstance(value, type) and issubclass(value, BaseException))
         is_function = callable(value) and not isinstance(value, type)
-        if is_handle(value) or is_error or is_function or (isinstance(value, Iterator) and not hasattr(value, "read")):
+        if (
+            is_handle(value)
+            or is_error
+            or type(value) is object
+            or is_function
+            or (isinstance(value, Iterator) and not hasattr(value, "read"))
+        ):
             return super().export(value)
         why = f"it hands the program an object of its own ({type(value).__name__})"
         # The program chooses what it asks a callback, so it must not get "no verdict" that way.
@@ -123,8 +136,7 @@ class Remote(Peer):
         if tag == "function":
             return self.entry(body)
         if tag == "module":
-            # The suite's own copy, or the program could answer for `math.isclose`.
-            return import_module(body) if body in SHARED_MODULES else None
+            return ModuleType(str(body))  # only its name crosses
         found = super().resolve(tag, body)
         return self._awaited(body[0]) if tag == "handle" and body[1] == "coroutine" else found
 
@@ -137,11 +149,8 @@ class Remote(Peer):
                 stream.write(text)
 
 
-# What a suite may use without importing it, if the program did. None gives the program a hold on the suite's process.
-SHARED_MODULES = frozenset(
-    {"bisect", "cmath", "collections", "copy", "datetime", "decimal", "fractions", "functools", "hashlib", "heapq"}
-    | {"itertools", "json", "math", "numpy", "pytest", "random", "re", "statistics", "string", "unittest"}
-)
+# The modules that a suite may use without importing them, if the program did, by the names that it would use.
+ASSUMED_MODULES = {name: name for name in (*sys.stdlib_module_names, "numpy", "pytest")} | {"np": "numpy"}
 
 
 class Local:
@@ -149,6 +158,7 @@ class Local:
 
     def __init__(self, wire: Wire, code: bytes) -> None:
         self._wire = wire
+        self.calls = 0
         try:
             self._module = loading.load_program(code)
         except BaseException as error:
@@ -172,6 +182,7 @@ class Local:
     def _reporting(self, name: str, function: FunctionType) -> Callable[..., object]:
         @wraps(function)
         def call(*arguments: object, **keywords: object) -> object:
+            self.calls += 1
             trees = codec.describe((*arguments, *keywords.values()), MOST_READING_BYTES)
             asked, started = question("call", name, list(keywords), trees), time.process_time()
             try:

@@ -2,21 +2,21 @@
 
 import builtins
 import marshal
+import os
 import sys
 from collections.abc import Callable
 from functools import lru_cache
+from importlib import import_module
 from types import CodeType, ModuleType
 from typing import Any
 
 from keyvet._guest import codec, loading, recorder
-from keyvet._guest.recorder import Recorder
-from keyvet._guest.sources import Local, Remote, Source
+from keyvet._guest.recorder import SUITE_FILE, Recorder
+from keyvet._guest.sources import ASSUMED_MODULES, Local, Remote, Source
 from keyvet._guest.wire import Wire
 
-SUITE_FILE, PROMPT_FILE = "<suite>", "<prompt>"
+PROMPT_FILE = "<prompt>"
 SUITE_MODULE, PROMPT_MODULE = "__main__", "prompt"
-# Suites that draw inputs at random must draw the same ones for every program.
-RANDOM_SEED = 0
 
 
 class Fallback(dict[str, Any]):
@@ -44,16 +44,24 @@ class Setting:
         self._job = job
         self.source: Source
         self.module = ModuleType(SUITE_MODULE)
-        self.fallback = Fallback(lambda name: self.source.name(name))
+        self.module.__file__ = os.path.abspath("test_suite.py")
+        self.fallback = Fallback(self._from_program)
         sys.modules[SUITE_MODULE] = self.module
         self.source = Remote(wire, job, self._own_class) if job["program"] is None else Local(wire, job["program"])
         if job["entry_point"]:
-            self.fallback[job["entry_point"]] = self.source.entry(job["entry_point"])
+            entry = self.fallback[job["entry_point"]] = self.source.entry(job["entry_point"])
+            if not job["framework"]:  # which would take it for a test if its name began so
+                vars(self.module)[job["entry_point"]] = entry
         for name in job["modules"]:
             self._pretend_module(name)
         self._run_prompt()
-        self.fallback[recorder.NAME] = Recorder(wire, job["keep_going"], job["removed"])
+        self.steps = self.fallback[recorder.NAME] = Recorder(wire, job["keep_going"], job["removed"])
         vars(self.module)["__builtins__"] = self.fallback
+
+    def _from_program(self, name: str) -> object:
+        found = self.source.name(name)
+        # The suite's own copy, or the program could answer for `math.isclose`.
+        return import_module(ASSUMED_MODULES[name]) if name in self._job["assumed_modules"] else found
 
     def _run_prompt(self) -> None:
         module = sys.modules[PROMPT_MODULE] = ModuleType(PROMPT_MODULE)
@@ -86,14 +94,27 @@ class Setting:
 
 
 def _run(wire: Wire, job: dict[str, Any]) -> list[str]:
+    setting = None
     try:
-        if job["random"]:
-            loading.seed_random(RANDOM_SEED)
-        exec(_compiled(job["source"], SUITE_FILE), vars(Setting(wire, job).module))
+        if job["random_seed"] is not None:
+            loading.seed_random(job["random_seed"])
+        setting = Setting(wire, job)
+        for source in job["sources"]:
+            try:
+                exec(_compiled(source, SUITE_FILE), vars(setting.module))
+            except SystemExit as ending:  # tests that it has not run yet are still to be run
+                if not recorder.is_clean_exit(ending):
+                    raise
+        if not job["framework"]:
+            return ["passed", ""]
+        frameworks = import_module("keyvet._guest.frameworks")
+        tally = frameworks.Tally(setting.steps, setting.source, job)
+        frameworks.RUNNERS[job["framework"]](setting.module, tally)
+        return list(tally.ending())
     except BaseException as error:
-        if not recorder.is_clean_exit(error):
-            return [recorder.ending_of(error), recorder.summary_of(error)]
-    return ["passed", ""]
+        if recorder.is_skip(error):
+            return ["failed" if setting and setting.source.calls else "skipped", recorder.summary_of(error)]
+        return [recorder.ending_of(error), recorder.summary_of(error)]
 
 
 def serve(wire: Wire, message: bytes) -> None:

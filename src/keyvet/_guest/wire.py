@@ -28,18 +28,18 @@ class Wire:
     """One blocking end of a channel."""
 
     def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+        self.descriptor = descriptor
         self._buffer = bytearray()
 
     def send(self, *fields: bytes) -> None:
         data = frame(b"\n".join(fields))
-        sent = os.write(self._descriptor, data)
+        sent = os.write(self.descriptor, data)
         while sent < len(data):
-            sent += os.write(self._descriptor, memoryview(data)[sent:])
+            sent += os.write(self.descriptor, memoryview(data)[sent:])
 
     def receive(self) -> bytes:
         while (body := take_frame(self._buffer)) is None:
-            chunk = os.read(self._descriptor, READ_BYTES)
+            chunk = os.read(self.descriptor, READ_BYTES)
             if not chunk:
                 raise EOFError
             self._buffer += chunk

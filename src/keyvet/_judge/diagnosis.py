@@ -2,14 +2,19 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 
 from keyvet._cases.checks import Check
 from keyvet._cases.claims import Claim, Style
+from keyvet._cases.rows import Row
 from keyvet._cases.steps import Step
+from keyvet._guest import codec
 from keyvet._judge.sightings import Sighting
 from keyvet._judge.values import all_agree
+from keyvet._judge.wording import deciding_call
 from keyvet._run.observations import Call, Ending, Kind, Reading
 
 
@@ -45,6 +50,18 @@ class Spec:
     refuses: Callable[[bytes], bool]
     # The calls whose example in the text the panel contradicts, each with that example.
     contradicted: dict[bytes, str]
+    parameters: tuple[str, ...] = ()
+    # For pairs, which have their own idea of the same output: given the case, outputs, and whether to be exact.
+    same_output: Callable[[int, list[bytes], bool], bool] | None = None
+
+    def example_among(self, questions: list[bytes]) -> str | None:
+        keys = (by_position(question, self.parameters) for question in questions if self.contradicted)
+        return next(filter(None, map(self.contradicted.get, keys)), None)
+
+    def agree(self, case: Step, values: list[bytes], exactly: bool) -> bool:
+        if len(set(values)) > 1 and self.same_output:
+            return self.same_output(case.number, values, exactly)
+        return all_agree(values, None if exactly else self.atol)
 
 
 @dataclass(eq=False)
@@ -63,13 +80,27 @@ class Finding:
         return next((sighting.row for sighting in self.seen), None)
 
 
+def by_position(question: bytes, parameters: tuple[str, ...]) -> bytes:
+    """The same for `f(2)` and `f(x=2)`."""
+    *start, names, trees = question.split(b"\n")
+    with suppress(codec.Undecodable, TypeError, KeyError):
+        if keywords := codec.load(names):
+            values = codec.load(trees)
+            given, named = values[: -len(keywords)], dict(zip(keywords, values[-len(keywords) :], strict=False))
+            rest = [named[name] for name in parameters[len(given) : len(values)]]
+            return b"\n".join((*start, b"[]", codec.dump(given + rest))) if len(rest) == len(named) else question
+    return question
+
+
 def diagnose_unreached(case: Step) -> Finding:
     if case.conditional and not (case.check and case.check.why_vacuous):
         return Finding(case, Diagnosis.SOUND, "the panel passes without reaching it", [])
     return Finding(case, Diagnosis.VACUOUS, "it never runs", [])
 
 
-def diagnose(case: Step, views: Views, spec: Spec) -> Finding:
+def diagnose(case: Step, views: Views, spec: Spec, rows: dict[int, Row]) -> Finding:
+    if any(seen and seen.row is not None and rows[seen.row].is_excused for runs in views for seen in runs):
+        return Finding(case, Diagnosis.VACUOUS, "its row is marked as expected to fail", views)
     assert case.check is not None
     return Finding(case, *_first_that_fits(case, case.check, views, spec), views)
 
@@ -90,7 +121,7 @@ def _first_that_fits(case: Step, check: Check, views: Views, spec: Spec) -> tupl
         return Diagnosis.BROKEN, "it fails whatever the program does"
 
     questions = list(dict.fromkeys(call.question for call in calls))
-    if not all_pass and (example := next(filter(None, map(spec.contradicted.get, questions)), None)):
+    if not all_pass and (example := spec.example_among(questions)):
         return Diagnosis.SPEC_CONFLICT, f"the task's text gives {example}, and the panel contradicts it"
 
     raised = [call for call in calls if call.outcome.kind is Kind.RAISED and call.question.startswith(b"ask\ncall\n")]
@@ -98,16 +129,20 @@ def _first_that_fits(case: Step, check: Check, views: Views, spec: Spec) -> tupl
     if not wants_exception:
         if any(map(spec.refuses, questions)):
             return Diagnosis.INVALID_INPUT, "the task's contract refuses this input"
-        if all(first and first.ending in _NO_VALUE for first in firsts):
+        if all(first and _got_no_value(first) for first in firsts):
             return Diagnosis.INVALID_INPUT, "no panel program gives a value for this input"
     if all_pass:
         if raised and not _is_promised(check, raised, spec.text):
             return Diagnosis.INVENTED, "the task names no such exception, and the panel raises it only by accident"
         return Diagnosis.SOUND, "the panel passes it"
 
-    if not all(_alike(check, runs, None) and len({not run or run.passed for run in runs}) == 1 for runs in views):
+    if not all(
+        _alike(check, runs, partial(spec.agree, case, exactly=True))
+        and len({not run or run.passed for run in runs}) == 1
+        for runs in views
+    ):
         return Diagnosis.FLAKY, "a panel program differs from itself on a rerun or under another hash seed"
-    if not _alike(check, firsts, spec.atol):
+    if not _alike(check, firsts, partial(spec.agree, case, exactly=False)):
         return Diagnosis.DISPUTED, "the panel programs differ"
     failing = [claim for sighting in seen for claim, reading in paired(check, sighting) if not reading.holds]
     if failing and not wants_exception and all(claim.style is not Style.PROPERTY for claim in failing):
@@ -123,11 +158,17 @@ def _first_that_fits(case: Step, check: Check, views: Views, spec: Spec) -> tupl
     return Diagnosis.INVENTED, "it demands a property that the panel lacks"
 
 
+def _got_no_value(sighting: Sighting) -> bool:
+    call = deciding_call(sighting.calls)
+    was_caught = sighting.ending is Ending.FAILED and call is not None and call.outcome.kind is Kind.RAISED
+    return was_caught or sighting.ending in _NO_VALUE
+
+
 def paired(check: Check, sighting: Sighting) -> list[tuple[Claim, Reading]]:
     return list(zip(check.claims, sighting.readings, strict=False))
 
 
-def _alike(check: Check, sightings: list[Sighting | None], atol: float | None) -> bool:
+def _alike(check: Check, sightings: list[Sighting | None], agree: Callable[[list[bytes]], bool]) -> bool:
     """Whether the runs did the same, so far as this case looks."""
     seen = [sighting for sighting in sightings if sighting]
     if len(seen) < len(sightings):
@@ -135,7 +176,7 @@ def _alike(check: Check, sightings: list[Sighting | None], atol: float | None) -
     if len({Ending.FAILED if sighting.passed else sighting.ending for sighting in seen}) > 1:
         return False
     observed = [_observed(check, sighting) for sighting in seen]
-    return len(set(map(len, observed))) == 1 and all(all_agree(values, atol) for values in zip(*observed, strict=True))
+    return len(set(map(len, observed))) == 1 and all(agree(list(values)) for values in zip(*observed, strict=True))
 
 
 def _observed(check: Check, sighting: Sighting) -> list[bytes]:
@@ -160,7 +201,8 @@ def _result(call: Call) -> bytes:
 def _is_promised(check: Check, raised: list[Call], text: str) -> bool:
     if all(call.outcome.raised.on_purpose for call in raised):
         return True
-    names = set(check.raises or ()) or {call.outcome.raised.name for call in raised}
-    if not names.isdisjoint({"Exception", "BaseException"}):
-        return bool(_PROMISES_AN_ERROR.search(text))
-    return any(re.search(rf"\b{re.escape(name)}\b", text) for name in names if name)
+    caught = check.raises or ()
+    if not {"Exception", "BaseException"}.isdisjoint(caught) and _PROMISES_AN_ERROR.search(text):
+        return True
+    names = [{call.outcome.raised.name, *(caught if len(caught) == 1 else ())} for call in raised]
+    return all(any(re.search(rf"\b{re.escape(name)}\b", text) for name in each if name) for each in names)

@@ -11,9 +11,6 @@ from keyvet._judge.wording import deciding_call, shorten, show_outcome, show_que
 from keyvet._read.records import Program, Row
 from keyvet._run.observations import Ending
 
-# A table's other faulty rows are counted, but only this many are described.
-MOST_ROWS = 100
-
 
 class Action(StrEnum):
     KEPT = "kept"
@@ -33,21 +30,7 @@ def lost_case(plan: Plan, loss: Loss) -> Row:
     }
 
 
-def case_row(plan: Plan, decided: list[tuple[Finding, Action]], panel: list[Program]) -> Row:
-    """`decided` has the turn that gives the case its diagnosis first, then the other faulty rows of its table."""
-    finding, action = decided[0]
-    node = finding.case.node
-    row = {"line": node.lineno, "source": shorten(plan.source.of(node)), **_described(plan, finding, action, panel)}
-    if finding.diagnosis is not Diagnosis.SOUND and finding.row is not None:
-        row["rows"] = [
-            {"line": plan.rows[other.row].line, **_described(plan, other, done, panel)}
-            for other, done in decided[:MOST_ROWS]
-            if other.row is not None
-        ]
-    return row
-
-
-def _described(plan: Plan, finding: Finding, action: Action, panel: list[Program]) -> Row:
+def described(plan: Plan, finding: Finding, action: Action, panel: list[Program]) -> Row:
     seen = finding.seen
     telling = next((sighting for sighting in seen if not sighting.passed), seen[0] if seen else None)
     call = deciding_call(telling.calls) if telling else None

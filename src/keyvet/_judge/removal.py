@@ -29,7 +29,7 @@ def with_leftovers(plan: Plan, removed: Removed) -> Removed:
     kept = [case for case in plan.cases if not is_gone(case, removed)]
     needed = {step for case in kept for step in case.support}
     for step in dict.fromkeys(step for case in plan.cases if is_gone(case, removed) for step in case.support):
-        if step not in needed:
+        if step not in needed and not step.check:
             for unused in _with_its_callers(plan, step, removed):
                 removed.setdefault(unused.number, UNUSED)
     return removed
@@ -88,4 +88,4 @@ def _without_item(source: Source, item: Item, why: str) -> Edit:
 def held_a_case(plan: Plan, loss: Loss) -> bool:
     """Prose and code fences are lost too, but they were never cases."""
     text = "".join(plan.source.lines[loss.first - 1 : loss.last])
-    return bool(re.search(rf"\bassert|(?<!def )\b{plan.entry_point}\(", text))
+    return bool(re.search(rf"^\W*(self\.)?assert|^\s*{plan.entry_point}\(", text, re.MULTILINE))

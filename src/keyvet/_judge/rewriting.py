@@ -7,15 +7,20 @@ from typing import Any
 from keyvet._cases.claims import Claim, Style
 from keyvet._cases.plan import Plan
 from keyvet._cases.source import Edit
-from keyvet._cases.syntax import called
+from keyvet._cases.syntax import called, last_part
+from keyvet._guest import codec
 from keyvet._judge.diagnosis import Diagnosis, Finding, paired
 from keyvet._judge.targets import own_literal
 from keyvet._judge.values import RELATIVE_TOLERANCE, as_literal, holds_float
 from keyvet._run import plain
+from keyvet._run.observations import Call
 
 REASON = "wrong_value"
 # Zero has no relative tolerance. This is above the rounding error of sums of ordinary numbers.
 TOLERANCE_AT_ZERO = 1e-12
+
+_TYPED_METHODS = {"assertListEqual": list, "assertTupleEqual": tuple, "assertDictEqual": dict, "assertSetEqual": set}
+_ORDERING = ("list", "tuple", "str", "repr", "next")
 
 HELPER_NAME = "_close"
 # Written into a suite that needs it, since a written suite may import nothing new.
@@ -53,18 +58,22 @@ def _proposal(plan: Plan, turn: Finding, atol: float) -> tuple[list[Edit], bool]
     check, firsts = turn.case.check, [runs[0] for runs in turn.views if runs[0]]
     if check is None or any(len(sighting.readings) != len(check.claims) for sighting in firsts):
         return [], False
+    if not firsts[0].calls:  # then the value is not the panel's
+        return [], False
     row = plan.rows.get(turn.row) if turn.row is not None else None
     edits, is_rows_own = [], row is not None
     for pairs in zip(*(paired(check, sighting) for sighting in firsts), strict=True):
         claim = pairs[0][0]
         if all(reading.holds for _, reading in pairs):
             continue
-        if claim.expected is None:
+        if claim.style in (Style.TRUE, Style.FALSE):
             edits.append(_turned_round(plan, claim))
             is_rows_own = False
             continue
-        target = own_literal(plan, turn.case, claim.expected, row)
+        target = own_literal(plan, turn.case, claim.expected, row) if claim.expected else claim.node
         values = [plain.decode(reading.actual or b"") for _, reading in pairs]
+        if not _is_the_programs_to_say(claim, values[0], firsts[0].calls):
+            return [], False
         if target is None or not (new := _new_value(plan, claim, target, values, atol)):
             return [], False
         edits += new
@@ -72,36 +81,70 @@ def _proposal(plan: Plan, turn: Finding, atol: float) -> tuple[list[Edit], bool]
     return edits, is_rows_own
 
 
+def _is_the_programs_to_say(claim: Claim, value: object, calls: list[Call]) -> bool:
+    """Not so for a check of the test's own, such as `.isupper() == True`, or for the order of a set."""
+    results = [call.outcome.value for call in calls]
+    is_check = isinstance(value, bool) and codec.dump(value) not in results and isinstance(claim.actual, ast.Call)
+    is_order = called(claim.actual) in _ORDERING and any(b'set":' in result for result in results)
+    return claim.shows_result and not is_check and not is_order
+
+
 def _turned_round(plan: Plan, claim: Claim) -> Edit:
     assert claim.actual is not None
+    if claim.method and claim.method.args[0] is claim.actual:
+        return _renamed(plan, claim.method, "assertFalse" if claim.style is Style.TRUE else "assertTrue")
     says_not = (claim.style is Style.TRUE) != claim.negated
     return Edit(*plan.source.span(claim.node), "not " * says_not + plan.source.of(claim.actual), REASON)
+
+
+def _renamed(plan: Plan, method: ast.Call, name: str) -> Edit:
+    end = plan.source.span(method.func)[1]
+    return Edit(end - len(last_part(called(method))), end, name, REASON)
+
+
+def _called_anew(plan: Plan, method: ast.Call, name: str, arguments: str) -> Edit:
+    """Another assertion method in place of this one, with the same message."""
+    used = 1 if last_part(called(method)) == "assertIsNone" else 2
+    messages = [*method.args[used : used + 1], *(word.value for word in method.keywords if word.arg == "msg")]
+    message = f", msg={plan.source.of(messages[0])}" if messages else ""
+    return Edit(
+        _renamed(plan, method, name).start, plan.source.span(method)[1], f"{name}({arguments}{message})", REASON
+    )
 
 
 def _new_value(plan: Plan, claim: Claim, target: ast.expr, values: list[Any], atol: float) -> list[Edit]:
     source, value = plan.source, values[0]
     text = as_literal(value, '"' if '"' in source.of(target) else "'")
-    if text is None or claim.actual is None or claim.expected is None:
+    if text is None or claim.actual is None:
         return []
     in_place = Edit(*source.span(target), text, REASON)
+    method = claim.method if claim.method is claim.node else None
     is_rounded = called(claim.actual) == "round" and all(other == value for other in values)
     needs_tolerance = claim.style is not Style.CLOSE and not is_rounded and any(map(holds_float, values))
-    needs_equality = claim.style is Style.IDENTICAL and not (value is None or isinstance(value, bool))
+    is_singleton = (value is None or isinstance(value, bool)) and claim.expected is not None
+    needs_equality = claim.style is Style.IDENTICAL and not is_singleton
     if not (needs_tolerance or needs_equality):
-        return [in_place]
+        wanted_type = _TYPED_METHODS.get(last_part(called(method)), object)
+        return [
+            in_place,
+            *([_renamed(plan, method, "assertEqual")] if method and not isinstance(value, wanted_type) else []),
+        ]
 
-    is_inline = target is claim.expected
+    is_inline = claim.expected is None or target is claim.expected
     is_atom = isinstance(claim.actual, ast.Call | ast.Name | ast.Subscript | ast.Attribute)
     actual = source.of(claim.actual) if is_atom else f"({source.of(claim.actual)})"
-    expected = text if is_inline else source.of(claim.expected)
+    expected = source.of(claim.expected) if claim.expected and not is_inline else text
     if not needs_tolerance:
-        comparison = f"{actual} == {expected}"
+        comparison, call = f"{actual} == {expected}", ("assertEqual", f"{actual}, {expected}")
     elif is_inline and isinstance(value, int | float):
-        comparison = f"abs({actual} - {f'({text})' if text.startswith('-') else text}) <= {_tolerance(value, atol)}"
+        tolerance = _tolerance(value, atol)
+        comparison = f"abs({actual} - {f'({text})' if text.startswith('-') else text}) <= {tolerance}"
+        call = ("assertAlmostEqual", f"{actual}, {text}, delta={tolerance}")
     else:
         comparison = f"{HELPER_NAME}({actual}, {expected}{f', {atol}' if atol else ''})"
+        call = ("assertTrue", comparison)
     whole = Edit(*source.span(claim.node), f"not ({comparison})" if claim.negated else comparison, REASON)
-    return [whole] if is_inline else [whole, in_place]
+    return [_called_anew(plan, method, *call) if method else whole, *([] if is_inline else [in_place])]
 
 
 def _tolerance(value: float, atol: float) -> float:

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from keyvet._cases.plan import Plan
 from keyvet._cases.steps import Step
 from keyvet._run.observations import Call, Ending, Kind, Reading, Run, StepRun
 
-# The turn given to what befell a case without its being reached.
-UNREACHED = -1
+# What befalls a case without its being reached has a turn below zero; this one is for a fault of the whole run.
+UNREACHED = -(1 << 62)
 
 
 @dataclass(slots=True)
@@ -40,9 +42,12 @@ def sightings_in(plan: Plan, run: Run, cases: list[Step]) -> Sightings:
         latest[step] = ran
         if step in seen:
             seen[step][ran.turn] = _with_support(ran, _support_runs(step, latest), order)
-        elif step.children and has_failed(ran):
-            for case in (case for case in cases if step in case.ancestors()):
-                seen[case][UNREACHED] = _with_support(ran, _support_runs(case, latest), order)
+        elif has_failed(ran):  # a block, or a call to a helper, that failed on the way to its cases
+            is_row = ran.step in plan.rows
+            holder, failure = (plan.rows[ran.step].owner, replace(ran, row=ran.step)) if is_row else (step, ran)
+            for case in (case for case in cases if holder.children and holder in case.ancestors()):
+                earlier = [] if is_row else _support_runs(case, latest)
+                seen[case][-1 - ran.step - len(plan.steps) * ran.turn] = _with_support(failure, earlier, order)
 
     is_unexplained = run.ending is not Ending.PASSED and not any(map(has_failed, run.steps))
     for case, turns in seen.items():
@@ -57,7 +62,7 @@ def sightings_in(plan: Plan, run: Run, cases: list[Step]) -> Sightings:
 
 
 def _support_runs(case: Step, latest: dict[Step, StepRun]) -> list[StepRun]:
-    return [latest[step] for step in reversed(case.support) if step.is_setup and step in latest]
+    return [latest[step] for step in reversed(case.support) if not step.children and step in latest]
 
 
 def _with_support(ran: StepRun, support: list[StepRun], order: int) -> Sighting:

@@ -5,7 +5,7 @@ import ast
 from keyvet._cases.plan import Plan
 from keyvet._cases.rows import Row
 from keyvet._cases.steps import Step
-from keyvet._cases.syntax import NOT_LITERAL, is_literal, is_output, literal, walk
+from keyvet._cases.syntax import NOT_LITERAL, called, is_literal, is_output, last_part, literal, walk
 from keyvet._read.python import Function
 
 
@@ -76,6 +76,9 @@ def _that_count(scope: ast.AST) -> list[ast.AST]:
     for node in nodes:
         if isinstance(node, ast.Assert) and node.msg:
             shown.update(walk(node.msg))
+        elif isinstance(node, ast.Call) and last_part(called(node)).startswith(("assert", "subTest")):
+            first = 2 if last_part(called(node)).startswith("assert") else 0
+            shown.update(inner for part in (*node.args[first:], *node.keywords) for inner in walk(part))
         elif isinstance(node, ast.Expr) and is_output(node):
             shown.update(walk(node))
     return [node for node in nodes if node not in shown]

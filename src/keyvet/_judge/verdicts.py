@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from keyvet._cases.plan import Plan
 from keyvet._cases.source import Source
+from keyvet._cases.steps import Step
+from keyvet._cases.syntax import walk
 from keyvet._judge.wording import deciding_call, shorten, show_outcome, show_question, show_value
 from keyvet._read.records import Row
 from keyvet._run.observations import Ending, Kind, Outcome, Run
@@ -63,9 +65,11 @@ def ruling_on(plan: Plan, run: Run | None) -> Ruling:
         return ruling_without_running(plan) or Ruling(Verdict.NONE)
     match run.ending:
         case Ending.PASSED:
-            if run.cases_run or any(case.conditional for case in plan.cases):
+            if run.cases_run or plan.framework:
                 return _PASS
             return Ruling(Verdict.NONE, Reason.NO_CASE, "none of the suite's cases ran")
+        case Ending.SKIPPED:
+            return Ruling(Verdict.NONE, Reason.NO_CASE, run.error)
         case Ending.FAILED:
             return _WRONG
         case Ending.UNSUPPORTED:
@@ -107,7 +111,13 @@ def _is_suites_own_fault(plan: Plan, run: Run) -> bool:
     if not run.reached_program:
         return True
     is_plain_error = run.ending is Ending.ERRORED and not run.error.startswith("MemoryError")
-    return is_plain_error and not run.shared_process and any(plan.steps[s.step].independent for s in run.steps)
+    return is_plain_error and not run.shared_process and any(_is_closed(plan.steps[s.step]) for s in run.steps)
+
+
+def _is_closed(step: Step) -> bool:
+    """It reads no variable, so nothing that happened before can have made it fail."""
+    read = {node.id for node in walk(step.node) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    return step.independent and not read
 
 
 def _reason_for(fault: Outcome, plan: Plan) -> Reason:

@@ -11,7 +11,7 @@ MOST_CHARACTERS = 300
 _BRACKETS = {"set": ("{", "}"), "tuple": ("(", ")")}
 _MAPPINGS = ("dict", "Counter", "OrderedDict", "defaultdict")
 _FATES = {
-    Kind.TIMEOUT: "ran out of time",
+    Kind.TIMEOUT: "ran out of CPU time",
     Kind.MEMORY: "ran out of memory",
     Kind.OVERSIZED: "gave a result too large or too deep to copy",
     Kind.QUOTA: "went over its quota of scratch space or threads",
@@ -34,6 +34,8 @@ def _show_question(question: bytes) -> str:
     _, operation, target, names, trees = question.split(b"\n")
     subject = "the result" if target.startswith(b"#") else printable(target.decode(errors="replace"))
     arguments = show_value(trees)[1:].removesuffix("]") if names == b"[]" else _with_keywords(names, trees)
+    if operation == b"stdin":
+        return arguments
     if operation == b"call":
         return f"{subject}({arguments})"
     return f"{operation.decode(errors='replace')}({', '.join(filter(None, (subject, arguments)))})"
@@ -46,7 +48,7 @@ def show_outcome(outcome: Outcome) -> str:
         name, text, _ = outcome.raised
         return shorten(f"raised {name}: {text}".removesuffix(": "))
     words = outcome.value.decode(errors="replace")
-    return f"does not parse: {words}" if outcome.kind is Kind.SYNTAX_ERROR else _FATES.get(outcome.kind, words)
+    return f"does not parse: {words}" if outcome.kind is Kind.SYNTAX_ERROR else words or _FATES.get(outcome.kind, "")
 
 
 def deciding_call(calls: list[Call]) -> Call | None:

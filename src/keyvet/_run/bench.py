@@ -1,20 +1,25 @@
 """The one executor: runs suites on the programs of a task, by the quickest way that gives the same observations."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Self
 
 import msgspec
 
-from keyvet._cases.plan import Plan
-from keyvet._cases.prompt import CONTRACT_FUNCTION, contract_program
+from keyvet._cases.pairs import plan_pairs, questions
+from keyvet._cases.plan import Plan, plan_suite
+from keyvet._cases.prompt import CONTRACT_FUNCTION
 from keyvet._cases.purity import traits_of
-from keyvet._read.records import Task
+from keyvet._read.records import Pairs, Task
 from keyvet._run.child import Child
-from keyvet._run.limits import REFERENCE_ALLOWANCE, scale_for
-from keyvet._run.observations import Ending, Kind, Outcome, Run, is_live
+from keyvet._run.limits import MOST_SCALE, REFERENCE_ALLOWANCE, scale_for
+from keyvet._run.observations import Call, Ending, Kind, Outcome, Run, StepRun
+from keyvet._run.pairing import Pairing
 from keyvet._run.players import Constant, Player, Screened
+from keyvet._run.referee import Referee
 from keyvet._run.relay import Relay, suite_job
 from keyvet._run.sandbox import Sandbox
+from keyvet._run.script import Script
 from keyvet._run.store import Shelf, Store
 from keyvet._run.subject import Setup, Subject, Variant, for_the_record, installed
 from keyvet._run.tabled import LEAST_AHEAD, run_table
@@ -23,8 +28,7 @@ from keyvet._run.terms import Terms
 # Enough for a panel and a contract to take turns without being started again.
 MOST_WARM_SUBJECTS = 4
 MOST_COMPILED_AHEAD = 128
-# Errors that say the contract itself is at fault, and not the input.
-_CONTRACT_FAULTS = ("NameError", "UnboundLocalError", "ImportError", "ModuleNotFoundError")
+MOST_TRIAL_INPUTS = 5
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Run).decode
@@ -35,17 +39,17 @@ class Bench:
 
     def __init__(self, sandbox: Sandbox, store: Store, task: Task, reference: str | None = None) -> None:
         self.task = task
-        self.contract_fault = ""
+        self.referee = Referee(task, self._consult)
+        self.referee.reference = reference or ""
+        self.pairings: dict[Plan, Pairing] = {}
         self._sandbox = sandbox
         self._store = store
-        self._reference = reference
         self._subjects: dict[Setup, Subject] = {}
         self._warm: dict[Subject, None] = {}
         self._suite_children: dict[int, Child] = {}
         self._spares: dict[int, Child] = {}
         self._scales: dict[Plan, int] = {}
-        self._contract: str | None = None
-        self._refusals: dict[bytes, bool] = {}
+        self._plans: dict[object, Plan] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -56,12 +60,29 @@ class Bench:
         for child in (*self._suite_children.values(), *self._spares.values()):
             child.close()
 
-    def scale_from(self, reference: str) -> None:
-        self._reference = reference
+    def plan(self, suite: str | Pairs) -> Plan:
+        key = suite if isinstance(suite, str) else (suite.fn_name, tuple(suite.inputs), tuple(suite.outputs or ()))
+        if key not in self._plans:
+            self._plans[key] = plan_suite(suite, self.task) if isinstance(suite, str) else self._plan_pairs(suite)
+        return self._plans[key]
 
     def load(self, source: str) -> Outcome:
         """Whether a trusted program loads, given a reference's time to do so."""
         subject = self._subject(Setup(source, self.task.entry_point, scale=REFERENCE_ALLOWANCE))
+        missing = [
+            name
+            for name, found in zip(subject.traits.packages, installed(subject.traits.packages), strict=True)
+            if found is None
+        ]
+        if missing and "except" not in source:  # even if it imports only when it is called
+            return Outcome(Kind.CRASHED, f"needs the missing module {missing[0]}".encode())
+        scripts = [suite.pairs for suite in self.task.suites if suite.pairs and not suite.pairs.fn_name]
+        if scripts:  # a script has no loading apart from running, so it must run on some input
+            script, outcome = Script(self._sandbox, subject), None
+            for asked in questions(scripts[0])[:MOST_TRIAL_INPUTS] if not subject.traits.syntax_error else ():
+                if (outcome := script.observe(asked)).kind is Kind.RETURNED:
+                    break
+            return outcome or script.begin()
         run = self._stored(subject.shelf, b"load alone", lambda: _played(subject, lambda: Run(Ending.PASSED)))
         return run.fault or Outcome(Kind.RETURNED)
 
@@ -71,7 +92,8 @@ class Bench:
 
     def grade_all(self, sources: list[str], plans: list[Plan], may_share: bool) -> list[dict[Plan, Run]]:
         """Every suite on each program, in the order that starts fewest processes."""
-        openings = list(dict.fromkeys(entry.question for plan in plans for entry in (plan.table or ())[:LEAST_AHEAD]))
+        tables = [plan.table for plan in plans if plan.table and not (plan.pairs and plan.pairs.fn_name is None)]
+        openings = list(dict.fromkeys(entry.question for table in tables for entry in table[:LEAST_AHEAD]))
         for source in sources[:MOST_COMPILED_AHEAD] if plans else ():
             traits_of(source)
         runs = []
@@ -86,7 +108,8 @@ class Bench:
 
     def trace(self, source: str, plan: Plan, removed: frozenset[int], variant: Variant) -> Run:
         """Every step, on a trusted program."""
-        return self._in_time(plan, lambda scale: self._run(source, variant, plan, self._terms(scale, removed), True))
+        terms = replace(self._terms(1, removed), rerun=variant.rerun)
+        return self._in_time(plan, lambda scale: self._run(source, variant, plan, replace(terms, scale=scale), True))
 
     def grade_constant(self, value: bytes, plan: Plan) -> Run:
         """As `grade`, on a program that always returns the encoded value."""
@@ -96,11 +119,16 @@ class Bench:
         shelf = self._subject(Setup("", self.task.entry_point)).shelf
         return self._stored(shelf, value + _key(plan, terms), lambda: self._relay(player, plan, terms, 0, True))
 
-    def refuses(self, question: bytes) -> bool:
-        """Whether the task's contract rules out this call."""
-        if question not in self._refusals:
-            self._refusals[question] = self._ask_contract(question)
-        return self._refusals[question]
+    def _plan_pairs(self, suite: Pairs) -> Plan:
+        pairing = Pairing(suite, self.task.atol, self.referee if self.task.checker else None)
+        if suite.outputs is None:
+            pairing.expected = self._reference_outputs(suite) if self.referee.reference else [None] * len(suite.inputs)
+        plan = plan_pairs(suite, self.task.entry_point, pairing.expected, pairing.judge)
+        plan.unsupported = self.referee.checker_fault()
+        if suite.inputs and not any(pairing.expected):
+            plan.unsupported = "its expected values come from a reference, and none could be run"
+        self.pairings[plan] = pairing
+        return plan
 
     def _terms(self, scale: int, removed: frozenset[int] | None = None) -> Terms:
         return Terms(self._sandbox.limits, scale, removed is not None, removed or frozenset())
@@ -115,10 +143,12 @@ class Bench:
         return run
 
     def _time_reference(self, plan: Plan) -> int:
-        if self._reference is None:
+        if not self.referee.reference:
             return 1
         for scale in (1, REFERENCE_ALLOWANCE):
-            run = self._run(self._reference, Variant(), plan, self._terms(scale, frozenset()), True, screened=True)
+            run = self._run(
+                self.referee.reference, Variant(), plan, self._terms(scale, frozenset()), True, screened=True
+            )
             if not run.timed_out:
                 break
         return scale_for(self._sandbox.limits, run.slowest_call, run.all_calls)
@@ -126,11 +156,20 @@ class Bench:
     def _run(
         self, source: str, variant: Variant, plan: Plan, terms: Terms, may_share: bool, screened: bool = False
     ) -> Run:
-        subject = self._subject(Setup(source, self.task.entry_point, variant, terms.scale, plan.listens))
-        player: Player = Screened(subject, self.refuses) if screened else subject
-        if subject.traits.stateless and (table_run := _tabled(player, plan, terms)):
+        subject = self._subject(
+            Setup(source, self.task.entry_point, variant, terms.scale, plan.listens, plan.watches_time)
+        )
+        is_script = plan.pairs is not None and plan.pairs.fn_name is None
+        player: Player = Script(self._sandbox, subject) if is_script else subject
+        player = Screened(player, self.referee.refuses) if screened else player
+        if (subject.traits.stateless or is_script) and (table_run := _tabled(player, plan, terms)):
             return table_run  # its calls are stored one by one, for other suites to use
-        key = _key(plan, terms) + (ascii(self.task.contract).encode() if screened else b"")
+        task = self.task
+        key = (
+            _key(plan, terms) + ascii((task.atol, task.checker, screened and (task.contract, task.validator))).encode()
+        )
+        if plan.pairs and plan.pairs.outputs is None:
+            key += self.referee.reference.encode(errors="replace")
         if plan.needs_shared:
             run = Run(Ending.UNSUPPORTED, error=plan.needs_shared)
         else:
@@ -140,7 +179,8 @@ class Bench:
         return run
 
     def _apart(self, subject: Subject, player: Player, plan: Plan, terms: Terms) -> Run:
-        if not subject.traits.stateless and (run := _tabled(player, plan, terms)):
+        subject.needs_whole_values = plan.pairs is not None  # pairs have no suite process to compare them
+        if (plan.pairs or not subject.traits.stateless) and (run := _tabled(player, plan, terms)):
             return run
         seed, contained = subject.setup.variant.hash_seed, subject.traits.contained
         return _played(player, lambda: self._relay(player, plan, terms, seed, contained))
@@ -148,7 +188,7 @@ class Bench:
     def _together(self, subject: Subject, plan: Plan, terms: Terms) -> Run:
         if subject.traits.syntax_error:
             return Run(Ending.NOT_LOADED, fault=subject.begin())
-        child = self._sandbox.child(subject.setup.variant.hash_seed)
+        child = self._sandbox.child(subject.setup.variant.hash_seed, bool(plan.framework))
         try:
             return Relay(child, None, plan, terms).run(suite_job(plan, terms, subject.setup.source))
         finally:
@@ -156,7 +196,8 @@ class Bench:
 
     def _relay(self, player: Player, plan: Plan, terms: Terms, hash_seed: int, program_is_contained: bool) -> Run:
         is_reusable = program_is_contained and plan.traits.contained and plan.prompt.contained
-        child = (self._suite_children.pop(hash_seed, None) if is_reusable else None) or self._sandbox.child(hash_seed)
+        used = self._suite_children.pop(hash_seed, None) if is_reusable else None
+        child = used or self._sandbox.child(hash_seed, bool(plan.framework))
         relay = Relay(child, player, plan, terms)
         try:
             return relay.run(suite_job(plan, terms, None))
@@ -171,11 +212,11 @@ class Bench:
             shelf.put(key, stored := _encode(make()))
         return _decode(stored)
 
-    def _subject(self, setup: Setup) -> Subject:
+    def _subject(self, setup: Setup, takes_turn: bool = True) -> Subject:
         subject = self._subjects.get(setup)
         if subject is None:
             subject = self._subjects[setup] = Subject(self._sandbox, self._store, setup, self._spares)
-        if setup.entry_point != CONTRACT_FUNCTION:  # it is asked in the middle of other subjects' runs
+        if takes_turn:
             self._warm.pop(subject, None)
             self._warm[subject] = None
             if len(self._warm) > MOST_WARM_SUBJECTS:
@@ -184,28 +225,36 @@ class Bench:
                 coldest.retire()
         return subject
 
-    def _ask_contract(self, question: bytes) -> bool:
-        start = f"ask\ncall\n{self.task.entry_point}\n".encode()
-        if not (self.task.contract and question.startswith(start)) or is_live(question) or b'{"opaque"' in question:
-            return False
-        self._contract = self._contract or contract_program(self.task, self._reference or "")
-        if self._contract is None:
-            self.contract_fault = "neither the prompt nor the reference names the entry point's parameters"
-            return False
-        subject = self._subject(Setup(self._contract, CONTRACT_FUNCTION))
-        asked = f"ask\ncall\n{CONTRACT_FUNCTION}\n".encode() + question[len(start) :]
+    def _consult(self, source: str, entry_point: str | None, question: bytes) -> Outcome | None:
+        """The task's own code is asked in the middle of other subjects' runs, so it takes no warm one's place."""
+        subject = self._subject(
+            Setup(source, entry_point, scale=1 if entry_point == CONTRACT_FUNCTION else MOST_SCALE), False
+        )
+        player: Player = subject if entry_point else Script(self._sandbox, subject)
 
-        def check() -> Run:
-            return _played(subject, lambda: Run(Ending.PASSED, fault=for_the_record(subject.observe(asked))))
+        def ask() -> Run:
+            return _played(player, lambda: Run(Ending.PASSED, fault=for_the_record(player.observe(question))))
 
-        run = check() if subject.traits.stateless else self._stored(subject.shelf, asked, check)
-        if run.fault is None or run.ending is Ending.NOT_LOADED:
-            self.contract_fault = "it does not load"
-            return False
-        if run.fault.kind is Kind.RAISED and run.fault.raised.name in _CONTRACT_FAULTS:
-            self.contract_fault = f"{run.fault.raised.name}: {run.fault.raised.text}"
-            return False
-        return run.fault.kind is Kind.RAISED
+        is_remembered = subject.traits.stateless or not entry_point
+        run = ask() if is_remembered else self._stored(subject.shelf, question, ask)
+        return None if run.ending is Ending.NOT_LOADED else run.fault
+
+    def _reference_outputs(self, suite: Pairs) -> list[bytes | None]:
+        blank = plan_pairs(suite, self.task.entry_point, [None] * len(suite.inputs), lambda *_: bool)
+        terms = self._terms(REFERENCE_ALLOWANCE, frozenset())
+        subject = self._subject(Setup(self.referee.reference, self.task.entry_point, scale=terms.scale))
+        subject.needs_whole_values = True
+        outputs: list[bytes | None] = [None] * len(suite.inputs)
+
+        def collect() -> Run:
+            outcomes = (subject.observe(entry.question) for entry in blank.table or ())
+            return Run(Ending.PASSED, [StepRun(0, Ending.PASSED, calls=[Call(b"", each) for each in outcomes])])
+
+        for step in self._stored(
+            subject.shelf, b"outputs" + _key(blank, terms), lambda: _played(subject, collect)
+        ).steps:
+            outputs = [call.outcome.value if call.outcome.kind is Kind.RETURNED else None for call in step.calls]
+        return outputs
 
 
 def _key(plan: Plan, terms: Terms) -> bytes:

@@ -10,7 +10,7 @@ from keyvet._guest.control import INSPECT, STOP, WATCH_SECONDS
 from keyvet._guest.wire import READ_BYTES, announced_size, frame, take_frame
 from keyvet._run.limits import Limits, in_bytes
 from keyvet._run.observations import Kind, Outcome
-from keyvet._run.worker import ANSWER_SECONDS, Worker
+from keyvet._run.worker import ANSWER_SECONDS, Report, Worker
 
 # A longer wait than was asked for means that the host itself was held up, which is not the child's doing.
 LONGEST_CHARGE_SECONDS = 4 * WATCH_SECONDS
@@ -32,7 +32,8 @@ class Allowance:
 class Ended(Exception):
     """The child is gone, through its own doing."""
 
-    def __init__(self, kind: Kind, words: str = "") -> None:
+    def __init__(self, kind: Kind, words: str = "", exited: Report | None = None) -> None:
+        self.exited = exited
         self.outcome = Outcome(kind, words.encode())
 
 
@@ -57,6 +58,17 @@ class Child:
             self._await_lockdown()
         return self._next(allowance)
 
+    def read_to_end(self, allowance: Allowance, most_bytes: int) -> tuple[bytes, Report]:
+        """All that the child writes until it exits, for one whose channel is its standard output."""
+        try:
+            while len(self._incoming) <= most_bytes:
+                self._wait(allowance)
+        except Ended as ended:
+            if ended.exited is None:
+                raise
+            return bytes(self._incoming), ended.exited
+        raise Ended(Kind.OVERSIZED)
+
     def check_quota(self) -> None:
         if self._worker.report(INSPECT, self._token).over_quota:
             raise self._ended()
@@ -79,13 +91,16 @@ class Child:
         while (body := take_frame(self._incoming)) is None:
             if announced_size(self._incoming) > self._most_bytes:
                 raise Ended(Kind.OVERSIZED)
-            started = time.monotonic()
-            if self._poll.poll(WATCH_SECONDS * 1000):
-                self._exchange()
-            allowance.waited += min(time.monotonic() - started, LONGEST_CHARGE_SECONDS)
-            if allowance.waited - allowance.inspected >= WATCH_SECONDS:
-                self._inspect(allowance)
+            self._wait(allowance)
         return body
+
+    def _wait(self, allowance: Allowance) -> None:
+        started = time.monotonic()
+        if self._poll.poll(WATCH_SECONDS * 1000):
+            self._exchange()
+        allowance.waited += min(time.monotonic() - started, LONGEST_CHARGE_SECONDS)
+        if allowance.waited - allowance.inspected >= WATCH_SECONDS:
+            self._inspect(allowance)
 
     def _exchange(self) -> None:
         if self._outgoing:
@@ -116,7 +131,7 @@ class Child:
             allowance.cpu_before = used
         is_over = used - allowance.cpu_before > allowance.cpu_seconds + GRACE_SECONDS
         if is_over or allowance.waited > allowance.wall_seconds:
-            raise Ended(Kind.TIMEOUT)
+            raise Ended(Kind.TIMEOUT, "" if is_over else "ran out of wall time")
 
     def _ended(self) -> Ended:
         report = self._worker.report(STOP, self._token)
@@ -125,7 +140,7 @@ class Child:
         if report.exit_code == -signal.SIGPROF:
             return Ended(Kind.TIMEOUT)
         if report.exit_code >= 0:
-            return Ended(Kind.CRASHED, f"exited with status {report.exit_code}")
+            return Ended(Kind.CRASHED, f"exited with status {report.exit_code}", report)
         if report.exit_code == -signal.SIGKILL:
             return Ended(Kind.CRASHED, "was killed, or closed its channel")
         return Ended(Kind.CRASHED, f"died of signal {-report.exit_code} ({signal.strsignal(-report.exit_code)})")

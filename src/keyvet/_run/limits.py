@@ -21,6 +21,10 @@ SUITE_CPU, SUITE_WALL = 5, 3
 STEP_CREDIT_SECONDS, MOST_CREDIT_SECONDS = 0.0003, 60.0
 # For importing installed packages, which is not the program's own work. pandas with no bytecode takes about 5 s.
 IMPORT_SECONDS = 30.0
+# For encoding the largest value that the default limits allow.
+COPY_SECONDS = 20.0
+# The wall limit, unless one is given, as a multiple of the CPU limit. It leaves room for a very busy machine.
+WALL_FACTOR = 10
 # Python itself needs about 20 MB of address space, and numpy about 150 MB.
 LEAST_MEMORY_MB = 64
 # Keeps every limit within what the kernel and the channel can express.
@@ -32,7 +36,7 @@ class Limits:
     """The limits on each program. Time limits are for one call, and grow when the task's reference is slow."""
 
     cpu_seconds: float = 1.0
-    wall_seconds: float = 10.0
+    wall_seconds: float = 0.0  # 0 stands for ten times `cpu_seconds`
     memory_mb: float = 1024
     output_mb: float = 16
     result_mb: float = 16
@@ -41,6 +45,8 @@ class Limits:
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
+            if field.name == "wall_seconds" and value == 0:
+                value = min(WALL_FACTOR * self.cpu_seconds, MOST_SECONDS)
             most = MOST_SECONDS if field.name.endswith("seconds") else MOST_MB
             most = MOST_MESSAGE_MB if field.name in ("output_mb", "result_mb") else most
             if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value <= most:

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from keyvet._guest import codec
 from keyvet._guest.peer import LIVE_TAGS
@@ -35,6 +35,7 @@ class Ending(StrEnum):
     HUNG = "hung"  # the suite's process ran out of time
     DIED = "died"  # the suite's process ended or broke its channel
     NOT_LOADED = "not_loaded"
+    SKIPPED = "skipped"  # every test was, by the suite's own choice
     UNSUPPORTED = "unsupported"
 
 
@@ -63,6 +64,10 @@ class Outcome(Struct, frozen=True, array_like=True):
         except (codec.Undecodable, ValueError, TypeError, KeyError):
             return Raised("Exception", "", False)
         return Raised(printable(name), printable(text), on_purpose is True)
+
+
+encode_outcome = msgpack.Encoder().encode
+decode_outcome = msgpack.Decoder(Outcome).decode
 
 
 class Call(Struct, frozen=True, array_like=True):

@@ -6,6 +6,7 @@ from keyvet._guest import codec
 
 # Forged sets and dictionaries can take quadratic time to build, which this size keeps under a second.
 MOST_BYTES = 1 << 17
+MOST_FLAT_BYTES = 1 << 22
 NOT_PLAIN = object()
 
 
@@ -19,7 +20,7 @@ def decode(data: bytes) -> object:
 
 
 def _decode(data: bytes) -> object:
-    if len(data) > MOST_BYTES and b"{" in data:
+    if len(data) > MOST_BYTES and (b"{" in data or data.count(b"[") > MOST_BYTES or len(data) > MOST_FLAT_BYTES):
         return NOT_PLAIN
     try:
         return codec.Decoder(_refuse, share=False).value(codec.load(data))

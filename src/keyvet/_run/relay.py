@@ -27,16 +27,21 @@ _Left = tuple[int, Ending, int | None, str, list[tuple[bool, str | None, str | N
 
 
 def suite_job(plan: Plan, terms: Terms, shared_with: str | None) -> bytes:
+    texts = (plan.source.text, shared_with or "", *plan.prompt.statements)
     job = {
-        "source": plan.instrumented,
+        "sources": plan.instrumented,
+        "assumed_modules": plan.assumed_modules,
         "prompt": plan.prompt.statements,
         "entry_point": plan.entry_point,
         "modules": sorted(plan.binding.modules),
         "program": None if shared_with is None else traits_of(shared_with).code,
+        "framework": plan.framework,
+        "tests": plan.tests if plan.framework else {},
         "keep_going": terms.keep_going,
         "removed": sorted(terms.removed),
         "result_bytes": limits.in_bytes(terms.limits.result_mb),
-        "random": any("random" in text for text in (plan.source.text, shared_with or "", *plan.prompt.statements)),
+        # Every program meets the same random inputs, and each rerun meets others.
+        "random_seed": terms.rerun if any("random" in text for text in texts) else None,
         "expects_stop_iteration": "StopIteration" in plan.source.text,
     }
     return b"suite\n" + marshal.dumps(job)
@@ -68,7 +73,7 @@ class Relay:
         self._record_bytes = 0
         self._credit = 0.0
         cpu, wall = terms.limits.cpu_seconds * terms.scale, terms.limits.wall_seconds * terms.scale
-        imports = limits.IMPORT_SECONDS if plan.traits.packages else 0.0
+        imports = limits.IMPORT_SECONDS if plan.traits.packages and plan.traits.packages != ("pytest",) else 0.0
         self._allowance = Allowance(limits.SUITE_CPU * cpu + imports, limits.SUITE_WALL * wall + imports)
         self._patience = limits.SUITE_TOTAL * wall
 
@@ -129,7 +134,7 @@ class Relay:
         inherited = self._open[-1].calls[-MOST_CALLS // 2 :] if self._open else []
         self._open.append(StepRun(number, Ending.PASSED, self._turns[number], calls=inherited))
         self._turns[number] += 1
-        self._run.cases_run += self._plan.steps[number].check is not None
+        self._run.cases_run += self._plan.steps[number].check is not None or self._plan.steps[number].decides
         if self._credit < limits.MOST_CREDIT_SECONDS:
             self._credit += limits.STEP_CREDIT_SECONDS
             self._allowance.cpu_seconds += limits.STEP_CREDIT_SECONDS

@@ -19,7 +19,7 @@ class Sandbox:
         self.layers = layers
         self.limits = limits
         self.children_started = 0
-        self._workers: dict[int, Worker] = {}
+        self._workers: dict[tuple[int, bool], Worker] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -28,13 +28,16 @@ class Sandbox:
         while self._workers:
             self._workers.popitem()[1].close()
 
-    def child(self, hash_seed: int = 0) -> Child:
-        if hash_seed not in self._workers:  # a fork keeps its parent's seed
-            self._workers[hash_seed] = Worker(self.layers, self.limits, hash_seed)
+    def child(self, hash_seed: int = 0, frameworks: bool = False) -> Child:
+        """A fork keeps its parent's seed. A parent that holds pytest is slower to fork, so it is kept apart."""
+        if (hash_seed, frameworks) not in self._workers:
+            self._workers[hash_seed, frameworks] = Worker(self.layers, self.limits, hash_seed, frameworks)
         self.children_started += 1
-        return Child(self._workers[hash_seed], self.limits)
+        return Child(self._workers[hash_seed, frameworks], self.limits)
 
-    def program_job(self, source: str, entry_point: str | None, scale: int = 1, **details: object) -> bytes:
+    def program_job(
+        self, source: str, entry_point: str | None, scale: int = 1, role: str = "program", **details: object
+    ) -> bytes:
         job = {
             "code": traits_of(source).code,
             "entry_point": entry_point,
@@ -45,7 +48,7 @@ class Sandbox:
             "random_seed": None,
         }
         # marshal is only ever read by the sandbox, never from it.
-        return b"program\n" + marshal.dumps(job | details)
+        return f"{role}\n".encode() + marshal.dumps(job | details)
 
 
 def why_not(layers: Layers, limits: Limits) -> str:

@@ -7,24 +7,26 @@ from collections.abc import Iterable
 from importlib.machinery import PathFinder
 from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
 from keyvet._cases.purity import traits_of
 from keyvet._guest.control import WATCH_SECONDS
 from keyvet._run.child import Allowance, Child, Ended
 from keyvet._run.isolation import import_path
-from keyvet._run.limits import IMPORT_SECONDS, in_bytes
-from keyvet._run.observations import Kind, Outcome, is_live
+from keyvet._run.limits import COPY_SECONDS, IMPORT_SECONDS, in_bytes
+from keyvet._run.observations import Kind, Outcome, decode_outcome, encode_outcome, is_live
 from keyvet._run.sandbox import Sandbox
 from keyvet._run.store import Conditions, Store, digest
 
 LOAD = b"load"
+LARGE = b'{"opaque":"large value"}'
 # Larger replies are passed on but not kept, so that the host's memory and the store stay small.
-MOST_KEPT_BYTES = 1 << 20
+MOST_KEPT_BYTES, SMALL_BYTES = 1 << 20, 1 << 10
+# All that is kept of one program. Past it, replies are still given, and only the suite's run is stored.
+MOST_KEPT_IN_ALL = 16 << 20
+_REPEATABLE = (b"ask\ncall\n", b"ask\nlookup\n")
 _GARBLED = Outcome(Kind.CRASHED, b"broke its channel")
 _KINDS = {kind.encode(): kind for kind in Kind}
-_encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Outcome).decode
 
 
 class Variant(NamedTuple):
@@ -38,6 +40,7 @@ class Setup(NamedTuple):
     variant: Variant = Variant()
     scale: int = 1
     listened_to: bool = False
+    timed: bool = False
 
 
 def parse_reply(reply: bytes) -> Outcome:
@@ -53,16 +56,16 @@ def parse_reply(reply: bytes) -> Outcome:
     return Outcome(kind, fields[2], seconds, fields[3]) if kind and is_whole else _GARBLED
 
 
-def for_the_record(outcome: Outcome) -> Outcome:
+def for_the_record(outcome: Outcome, most_bytes: int = MOST_KEPT_BYTES) -> Outcome:
     """Without what only a suite needs, and without a very large value."""
-    value = outcome.value if len(outcome.value) <= MOST_KEPT_BYTES else b'{"opaque":"large value"}'
+    value = outcome.value if len(outcome.value) <= most_bytes else LARGE
     return Outcome(outcome.kind, value, outcome.seconds)
 
 
 def installed(packages: Iterable[str]) -> list[float | None]:
     """Changes when one of the packages is installed, upgraded or removed."""
     specs = [PathFinder.find_spec(name.partition(".")[0], import_path()) for name in packages]
-    return [os.path.getmtime(spec.origin) if spec and spec.origin else None for spec in specs]
+    return [(os.path.getmtime(spec.origin) if spec.origin else 0.0) if spec else None for spec in specs]
 
 
 class Subject:
@@ -71,11 +74,15 @@ class Subject:
     def __init__(self, sandbox: Sandbox, store: Store, setup: Setup, spares: dict[int, Child]) -> None:
         self.setup = setup
         self.traits = traits_of(setup.source)
+        if setup.timed:
+            self.traits = replace(self.traits, stateless=False, traceless=False)
         self._sandbox = sandbox
         self._digest = digest(setup.source.encode("utf-8", "surrogatepass")).hex()
         setting = ascii((sandbox.layers.locked, setup.listened_to, installed(self.traits.packages)))
         limits = ascii((*vars(sandbox.limits).values(), setup.scale))
         self.shelf = store.shelf(Conditions(self._digest, setup.entry_point or "", limits, *setup.variant, setting))
+        self.needs_whole_values = False
+        self._kept_bytes = 0
         self._known: dict[bytes, Outcome] = {}
         self._spares = spares if self.traits.traceless and not setup.listened_to else None
         self._child: Child | None = None
@@ -115,13 +122,19 @@ class Subject:
     def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
         """Ask a question of plain values, for the host's own use."""
         if self.traits.stateless:
-            return self._recall(question) or self._fetch(question, likely_next)
+            known = self._recall(question)
+            if known and not (self.needs_whole_values and known.value == LARGE):
+                return known
+            outcome = self._fetch(question, likely_next)
+            # What is kept of it, so that this run and one from the store go the same way.
+            return outcome if self.needs_whole_values else self._known.get(question, outcome)
         reply = self.ask(question)
         return reply if isinstance(reply, Outcome) else self._stop(_GARBLED)
 
     def ask(self, question: bytes) -> Outcome | bytes:
         """Pass on a suite's question. Gives the outcome, or the program's own question to a callback."""
-        if self.traits.stateless and not is_live(question) and not self._allowances:
+        is_repeatable = question.startswith(_REPEATABLE) and not is_live(question)
+        if self.traits.stateless and is_repeatable and not self._holds_objects:
             known = self._recall(question)
             return known if known and (known.is_fatal or known.rest is not None) else self._fetch(question, ())
         if self._is_second_hand:
@@ -129,7 +142,7 @@ class Subject:
         if failure := self._be_ready(None):
             return failure
         self._holds_objects = True
-        self._allowances.append(self._allowance())
+        self._allowances.append(self.allowance())
         return self.resume(question)
 
     def resume(self, message: bytes) -> Outcome | bytes:
@@ -145,6 +158,14 @@ class Subject:
         self._allowances.pop()
         outcome = parse_reply(reply)
         return self._stop(outcome) if outcome.is_fatal else outcome
+
+    def job(self, role: str, **details: object) -> bytes:
+        setup = self.setup
+        # Each program and rerun draws its own numbers, so that luck is seen as luck, yet every run is repeatable.
+        seed = hash((int(self._digest, 16), *setup.variant)) if "random" in setup.source else None
+        output = in_bytes(self._sandbox.limits.output_mb) if setup.listened_to else 0
+        details |= {"packages": self.traits.packages, "random_seed": seed, "output_bytes": output}
+        return self._sandbox.program_job(setup.source, setup.entry_point, setup.scale, role, **details)
 
     def retire(self) -> None:
         """Leave the process to the next program, if this one can have left no trace in it."""
@@ -163,20 +184,16 @@ class Subject:
 
     def _load(self) -> Outcome:
         setup, packages = self.setup, self.traits.packages
-        # Each program and rerun draws its own numbers, so that luck is seen as luck, yet every run is repeatable.
-        seed = hash((int(self._digest, 16), *setup.variant)) if "random" in setup.source else None
-        output = in_bytes(self._sandbox.limits.output_mb) if setup.listened_to else 0
         spare = self._spares.pop(setup.variant.hash_seed, None) if self._spares else None
         child = self._child = spare or self._sandbox.child(setup.variant.hash_seed)
         self._is_second_hand = spare is not None
-        details = {"packages": packages, "random_seed": seed, "output_bytes": output}
         self._ahead += dict.fromkeys(question for question in self._expected if not self._recall(question))
         self._expected = ()
-        child.send(self._sandbox.program_job(setup.source, setup.entry_point, setup.scale, **details), *self._ahead)
+        child.send(self.job("program"), *self._ahead)
         try:
             if packages:
                 child.receive(Allowance(IMPORT_SECONDS, IMPORT_SECONDS * 4))
-            outcome = parse_reply(child.receive(self._allowance()))
+            outcome = parse_reply(child.receive(self.allowance()))
         except Ended as ended:
             outcome = ended.outcome
         if outcome.is_fatal and self._is_second_hand:
@@ -191,7 +208,7 @@ class Subject:
             self._ahead += dict.fromkeys([question, *(other for other in likely_next if not self._recall(other))])
             self._live_child().send(*self._ahead)
         try:
-            outcome = parse_reply(self._live_child().receive(self._allowance()))
+            outcome = parse_reply(self._live_child().receive(self.allowance()))
         except Ended as ended:
             outcome = ended.outcome
         # Only a fresh process can show that a crash is the program's own, or keep its objects for a suite.
@@ -229,20 +246,27 @@ class Subject:
     def _recall(self, question: bytes) -> Outcome | None:
         known = self._known.get(question)
         if known is None and (stored := self.shelf.get(question)):
-            known = self._known[question] = _decode(stored)
+            known = self._known[question] = decode_outcome(stored)
         return known
 
     def _remember(self, question: bytes, outcome: Outcome) -> Outcome:
         has_objects = _has_objects(outcome)
         self._holds_objects |= has_objects
-        is_large = len(outcome.value) + len(outcome.rest or b"") > MOST_KEPT_BYTES
-        kept = self._known[question] = for_the_record(outcome) if has_objects or is_large else outcome
-        self.shelf.put(question, _encode(kept))
+        size = len(outcome.value) + len(outcome.rest or b"")
+        self._kept_bytes += size if size <= MOST_KEPT_BYTES else 0
+        has_room = size <= (MOST_KEPT_BYTES if self._kept_bytes <= MOST_KEPT_IN_ALL else SMALL_BYTES)
+        kept = outcome if has_room and not has_objects else for_the_record(outcome, MOST_KEPT_BYTES if has_room else 0)
+        self._known[question] = kept
+        self.shelf.put(question, encode_outcome(kept))
         return outcome
 
-    def _allowance(self) -> Allowance:
+    def allowance(self) -> Allowance:
         limits = self._sandbox.limits
-        return Allowance(limits.cpu_seconds * self.setup.scale, limits.wall_seconds * self.setup.scale)
+        # A contained program cannot touch its own timer, so the host can leave it time to copy large values.
+        copying = COPY_SECONDS if self.traits.contained else 0.0
+        return Allowance(
+            *(copying + seconds * self.setup.scale for seconds in (limits.cpu_seconds, limits.wall_seconds))
+        )
 
     def _live_child(self) -> Child:
         assert self._child is not None

@@ -6,7 +6,7 @@ from keyvet._cases.table import Entry
 from keyvet._run import plain
 from keyvet._run.observations import Call, Ending, Kind, Outcome, Reading, Run, StepRun
 from keyvet._run.players import Player
-from keyvet._run.subject import for_the_record
+from keyvet._run.subject import LARGE, MOST_KEPT_IN_ALL, SMALL_BYTES, for_the_record
 from keyvet._run.terms import Terms
 
 # Most wrong programs fail early, so few questions are sent ahead at first and more with each one passed.
@@ -19,7 +19,10 @@ def run_table(table: list[Entry], player: Player, terms: Terms) -> Run | None:
     """None if the program gives something that only a real suite process can judge."""
     run = Run(Ending.PASSED, reached_program=True)
     entries = [entry for entry in table if entry.step not in terms.removed] if terms.removed else table
+    if not terms.keep_going and table and table[0].judge:  # a pair for which the reference has no output is no test
+        entries = [entry for entry in entries if entry.encoded]
     turns: dict[int, int] = {}
+    room = MOST_KEPT_IN_ALL
     for at, entry in enumerate(entries):
         outcome = terms.charge(run, player.observe(entry.question, _after(entries, at)))
         run.cases_run += 1
@@ -27,6 +30,8 @@ def run_table(table: list[Entry], player: Player, terms: Terms) -> Run | None:
         if holds is None:
             return None
         if terms.keep_going:
+            room -= len(outcome.value)
+            outcome = outcome if room > 0 else for_the_record(outcome, SMALL_BYTES)
             turns[entry.step] = turns.get(entry.step, -1) + 1
             run.steps.append(_step_run(entry, outcome, holds, turns[entry.step]))
         elif not holds:
@@ -42,12 +47,17 @@ def _after(entries: list[Entry], at: int) -> Iterator[bytes]:
 
 
 def _holds(entry: Entry, data: bytes) -> bool | None:
+    if entry.judge:
+        return None if data == LARGE else entry.judge(data)
     if data == entry.encoded:
         return bool(entry.holds(entry.expected, entry.expected))
     if b"{" in data and any(tag in data for tag in _UNUSUAL):
         return None
     value = plain.decode(data)
-    return None if value is plain.NOT_PLAIN else bool(entry.holds(value, entry.expected))
+    try:
+        return None if value is plain.NOT_PLAIN else bool(entry.holds(value, entry.expected))
+    except (TypeError, ValueError, ArithmeticError, RecursionError):
+        return None
 
 
 def _step_run(entry: Entry, outcome: Outcome, holds: bool, turn: int) -> StepRun:

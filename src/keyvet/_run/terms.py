@@ -14,6 +14,7 @@ class Terms:
     keep_going: bool = False
     # Steps and rows to leave out.
     removed: frozenset[int] = frozenset()
+    rerun: int = 0
 
     def charge(self, run: Run, outcome: Outcome) -> Outcome:
         """Add a call's time to the run. A call that takes the run over its total is a time-out."""

@@ -27,7 +27,8 @@ class Report(NamedTuple):
 
 
 class Worker:
-    def __init__(self, layers: Layers, limits: Limits, hash_seed: int) -> None:
+    def __init__(self, layers: Layers, limits: Limits, hash_seed: int, frameworks: bool) -> None:
+        self._frameworks = frameworks
         self._tokens = count()
         self._root: str | None = None
         self._process: subprocess.Popen[bytes] | None = None
@@ -92,6 +93,7 @@ class Worker:
         )
         settings = {
             "locked": layers.locked,
+            "frameworks": self._frameworks,
             "root": self._root or isolation.PRIVATE_ROOT,
             "import_path": isolation.import_path(),
             "readable": [*isolation.readable_paths(), *isolation.DEVICES],

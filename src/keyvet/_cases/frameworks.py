@@ -1,0 +1,45 @@
+"""What a suite's text shows of pytest and unittest: which runs it, and what their assertions and marks mean."""
+
+import ast
+
+from keyvet._cases.claims import Claim, Style, claim_against, claims_of, compared
+from keyvet._cases.flow import Flow
+from keyvet._cases.syntax import called, dotted, last_part
+
+# Methods that compare their first two arguments. CLOSE stands for any leniency of the method's own.
+_COMPARING = {
+    **{f"assert{kind}Equal": Style.EQUAL for kind in ("", "List", "Tuple", "Dict", "Set", "Sequence", "MultiLine")},
+    "assertEquals": Style.EQUAL,
+    "assertIs": Style.IDENTICAL,
+    **dict.fromkeys(("assertAlmostEqual", "assertCountEqual", "assert_allclose", "assert_almost_equal"), Style.CLOSE),
+    **dict.fromkeys(("assert_equal", "assert_array_equal", "assert_array_almost_equal"), Style.CLOSE),
+}
+_EXCUSES = ("xfail", "expectedFailure")
+
+
+def method_claims(call: ast.Call, flow: Flow) -> list[Claim]:
+    """What an assertion method, such as `self.assertEqual`, claims."""
+    name, given = last_part(called(call)), call.args
+    if any(isinstance(argument, ast.Starred) for argument in given) or not isinstance(call.func, ast.Attribute):
+        return []
+    if name == "assertTrue" and given:
+        return [claim.within(call) for claim in claims_of(given[0], flow)]
+    if name == "assertFalse" and given:
+        return [claim_against(given[0], flow).within(call)]
+    if name == "assertIsNone" and given:
+        return [Claim(call, Style.IDENTICAL, given[0], shows_result=flow.shows_result(given[0])).within(call)]
+    if name in _COMPARING and len(given) >= 2:
+        claim = compared(call, _COMPARING[name], given[0], given[1], flow)
+        return [claim.within(call)] if claim.actual else []
+    return []
+
+
+def is_excused(marks: list[ast.expr]) -> bool:
+    """Whether one of the decorators or marks lets a test fail."""
+    return any(last_part(called(mark) or dotted(mark)) in _EXCUSES for mark in marks)
+
+
+def parametrization(function: ast.AST) -> ast.Call | None:
+    """A test's `parametrize` decorator, if it has just one. Stacked ones have no rows, only combinations."""
+    found = [mark for mark in getattr(function, "decorator_list", ()) if last_part(called(mark)) == "parametrize"]
+    return found[0] if len(found) == 1 and len(found[0].args) >= 2 else None

@@ -1,0 +1,78 @@
+"""A suite of input and output pairs, as a plan: a table with a case on each line."""
+
+import ast
+import re
+from collections.abc import Callable
+from typing import Any
+
+from keyvet._cases.binding import Binding
+from keyvet._cases.checks import Check
+from keyvet._cases.claims import Claim, Style
+from keyvet._cases.plan import Plan
+from keyvet._cases.prompt import Prompt
+from keyvet._cases.source import Source
+from keyvet._cases.steps import Step
+from keyvet._cases.table import NO_LIMIT, Entry
+from keyvet._guest import codec
+from keyvet._guest.peer import question
+from keyvet._read import jsontext
+from keyvet._read.records import Pairs
+
+STDIN = "stdin"
+MOST_SHOWN = 140
+
+_HEADING = r"^[ \t#*-]*(?:(?:sample|example)[ \t]+)?{}(?:[ \t]*#?\d+)?[ \t:*-]*\n+(?:```\w*\n)?"
+_EXAMPLE = re.compile(
+    rf"{_HEADING.format('input')}((?:(?!^[ \t#*-]*(?:sample|example|input|output)\b|^```).*\n){{1,60}}?)(?:```)?\s*?"
+    rf"{_HEADING.format('output')}((?:(?![ \t]*$|-----|```|(?:sample|example|input|explanation|note)\b).+\n?){{1,60}})",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+# Given a pair's place and its expected value, encoded: the test of an encoded result.
+Judge = Callable[[int, bytes], Callable[[bytes], bool]]
+
+
+def examples_in(text: str) -> Pairs:
+    """The samples in a contest task. Sections before them with the same headings describe the format."""
+    start = re.search(r"^[ \t#*-]*(sample|example)", text, re.IGNORECASE | re.MULTILINE)
+    found = _EXAMPLE.findall(text.replace("\r\n", "\n"), start.start()) if start else []
+    return Pairs([given for given, _ in found], [wanted for _, wanted in found])
+
+
+def encoded(pairs: Pairs, text: str) -> bytes:
+    value = jsontext.loads(text) if pairs.fn_name else text
+    return codec.dump(codec.describe([value], NO_LIMIT)[0])
+
+
+def questions(pairs: Pairs) -> list[bytes]:
+    if pairs.fn_name is None:
+        return [question(STDIN, STDIN, [], [given]) for given in pairs.inputs]
+    return [question("call", pairs.fn_name, [], codec.describe(_arguments(text), NO_LIMIT)) for text in pairs.inputs]
+
+
+def plan_pairs(pairs: Pairs, entry_point: str | None, expected: list[bytes | None], judge: Judge) -> Plan:
+    """An expected value of None means that the pair has none, so it cannot fail."""
+    outputs = pairs.outputs or ["(the reference's)"] * len(pairs.inputs)
+    lines = [
+        f"{_shown(pairs, given)} -> {_shown(pairs, wanted)}"
+        for given, wanted in zip(pairs.inputs, outputs, strict=True)
+    ]
+    steps: list[Step] = []
+    table = []
+    for at, (line, asked, wanted) in enumerate(zip(lines, questions(pairs), expected, strict=True)):
+        place: dict[str, Any] = {"lineno": at + 1, "col_offset": 0, "end_lineno": at + 1, "end_col_offset": len(line)}
+        side = ast.Name("", **place)
+        steps.append(Step(at, ast.Assert(side, **place), None, steps, Check([Claim(side, Style.EQUAL, side, side)])))
+        table.append(Entry(at, asked, encoded=wanted, judge=judge(at, wanted) if wanted else lambda _: True))
+    source, binding = Source("".join(f"{line}\n" for line in lines)), Binding(entry_point)
+    return Plan(source, entry_point, ast.Module([], []), binding, Prompt(), steps, {}, table, [], pairs=pairs)
+
+
+def _arguments(text: str) -> list[Any]:
+    given = jsontext.loads(text)
+    return given if isinstance(given, list) else [given]
+
+
+def _shown(pairs: Pairs, text: str) -> str:
+    shown = ascii(text[: MOST_SHOWN + 1])
+    return (shown[1:-1] if pairs.fn_name else shown)[:MOST_SHOWN] + "..." * (len(text) > MOST_SHOWN)

@@ -1,0 +1,173 @@
+"""Run a loaded suite's tests with the real pytest or unittest, and say how they ended."""
+
+import os
+import sys
+from collections.abc import Generator, Iterator
+from importlib import import_module
+from inspect import iscoroutinefunction, unwrap
+from types import ModuleType
+from typing import Any
+
+from keyvet._guest import errors, recorder
+from keyvet._guest.recorder import Recorder, Step
+from keyvet._guest.sources import Source
+
+TEST_FILE = "test_suite.py"
+PYTEST_OPTIONS = (
+    *("-q", "--tb=no", "--assert=plain", "--capture=sys", "--noconftest", "--basetemp=pytest"),
+    *("-c", os.devnull, "--rootdir=.", "--confcutdir=.", "-p", "no:cacheprovider", "-p", "no:faulthandler"),
+)
+NO_TESTS_COLLECTED = 5
+
+
+def import_frameworks() -> None:
+    """For a warm parent. pytest would otherwise import its own plugins in every child."""
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    for name in (
+        "unittest",
+        "pdb",
+        "pytest",
+        *(f"_pytest.{p}" for p in import_module("_pytest.config").default_plugins),
+    ):
+        import_module(name)
+
+
+class Tally:
+    """Each test is reported as the step that defines it, so that its fixtures' calls and faults are recorded."""
+
+    def __init__(self, steps: Recorder, source: Source, job: dict[str, Any]) -> None:
+        self.steps = steps
+        self.keep_going = job["keep_going"]
+        self._source = source
+        self._numbers = job["tests"]
+        self._step: Step | None = None
+        self._calls_before = 0
+        self._error: BaseException | None = None
+        self._first_error: BaseException | None = None
+        self._has_passed = steps.claims_made > 0
+
+    def start(self, function: Any, row: int | None = None) -> None:
+        self._calls_before, self._error, self.steps.row = self._source.calls, None, row
+        number = self._numbers.get(getattr(unwrap(function), "__qualname__", None))
+        self._step = None if number is None else self.steps.step(number)
+        if self._step:
+            self.steps.enter(self._step)
+
+    def passed(self) -> None:
+        self._has_passed = True
+
+    def failed(self, error: BaseException) -> None:
+        self._error = self._error or error
+        if not (self.keep_going and self._step):
+            self._first_error = self._first_error or error
+
+    def skipped(self) -> None:
+        if self._source.calls > self._calls_before:
+            self.failed(AssertionError("what the program did made the test skip"))
+
+    def finish(self) -> None:
+        if self._step:
+            self.steps.leave(self._step, self._error, is_test=True)
+        self._step = None
+
+    def ending(self) -> list[str]:
+        if error := self._first_error:
+            return [recorder.ending_of(error), recorder.summary_of(error)]
+        return ["passed", ""] if self._has_passed or self.keep_going else ["skipped", "no test ran"]
+
+
+def run_unittest(module: ModuleType, tally: Tally) -> None:
+    import unittest
+
+    class Result(unittest.TestResult):
+        def startTest(self, test: unittest.TestCase) -> None:
+            tally.start(getattr(test, test.id().rpartition(".")[2], None))
+
+        def stopTest(self, test: unittest.TestCase) -> None:
+            tally.finish()
+
+        def addSuccess(self, test: unittest.TestCase) -> None:
+            tally.passed()
+
+        def addSkip(self, test: unittest.TestCase, reason: str) -> None:
+            tally.skipped()
+
+        def addError(self, test: unittest.TestCase, err: Any) -> None:
+            tally.failed(err[1])
+            self.shouldStop = not tally.keep_going
+
+        addFailure = addError
+
+        def addSubTest(self, test: unittest.TestCase, subtest: unittest.TestCase, err: Any) -> None:
+            if err:
+                self.addError(test, err)
+
+        def addUnexpectedSuccess(self, test: unittest.TestCase) -> None:
+            tally.failed(AssertionError("a test that was expected to fail passed"))
+
+    result = Result()
+    result.failfast = not tally.keep_going
+    unittest.TestLoader().loadTestsFromModule(module).run(result)
+
+
+def run_pytest(module: ModuleType, tally: Tally) -> None:
+    import pytest
+
+    class Loaded(pytest.Module):
+        def _getobj(self) -> ModuleType:
+            return module
+
+    class Plugin:
+        def pytest_pycollect_makemodule(self, module_path: Any, parent: Any) -> pytest.Module:
+            return Loaded.from_parent(parent, path=module_path)
+
+        def pytest_exception_interact(self, node: object, call: Any) -> None:
+            if isinstance(node, pytest.Collector):
+                tally.failed(RuntimeError(f"pytest cannot collect it: {errors.text_of(call.excinfo.value)}"))
+
+        def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+            items[:] = [item for item in items if all(map(tally.steps.runs, _rows_of(item)))]
+
+        def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> None:
+            if iscoroutinefunction(test := pyfuncitem.obj):  # what pytest-asyncio would do
+                pyfuncitem.obj = lambda **given: import_module("asyncio").run(test(**given))
+
+        pytest_pyfunc_call = pytest.hookimpl(tryfirst=True)(pytest_pyfunc_call)
+
+        @pytest.hookimpl(wrapper=True)
+        def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+            tally.start(getattr(item, "function", None), next(_rows_of(item), None))
+            try:
+                return (yield)
+            finally:
+                tally.finish()
+
+        @pytest.hookimpl(wrapper=True, tryfirst=True)
+        def pytest_runtest_makereport(self, item: pytest.Item, call: Any) -> Generator[None, Any, object]:
+            report = yield
+            if report.failed:
+                tally.failed(call.excinfo.value if call.excinfo else AssertionError("it was expected to fail"))
+            elif report.skipped and not (hasattr(report, "wasxfail") and _expects_failure(item, call)):
+                tally.skipped()
+            elif report.passed and report.when == "call" and not hasattr(report, "wasxfail"):
+                tally.passed()
+            return report
+
+    with open(TEST_FILE, "w"):
+        pass
+    sys.dont_write_bytecode = True
+    status = pytest.main([*PYTEST_OPTIONS, *([] if tally.keep_going else ["-x"]), TEST_FILE], [Plugin()])
+    if status not in (0, NO_TESTS_COLLECTED) and not (tally.keep_going and status == pytest.ExitCode.TESTS_FAILED):
+        tally.failed(RuntimeError(f"pytest ended with status {int(status)}"))
+
+
+def _rows_of(item: Any) -> Iterator[int]:
+    return (mark.args[0] for mark in item.iter_markers(recorder.ROW_MARK))
+
+
+def _expects_failure(item: Any, call: Any) -> bool:
+    """By a mark, and not by a call to `pytest.xfail` that the program brought about."""
+    return bool(item.get_closest_marker("xfail")) or call.excinfo is None or call.excinfo.typename != "XFailed"
+
+
+RUNNERS = {"pytest": run_pytest, "unittest": run_unittest}

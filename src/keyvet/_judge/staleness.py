@@ -1,0 +1,72 @@
+"""Find the names, comments and messages that still tell of a value which a repair has replaced."""
+
+import ast
+import re
+
+from keyvet._cases.plan import Plan
+from keyvet._cases.source import Edit
+from keyvet._cases.steps import Step
+from keyvet._cases.syntax import walk
+from keyvet._judge.diagnosis import Finding
+from keyvet._judge.wording import shorten, show_question, show_value
+from keyvet._read.python import Function
+
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|-?\d+(?:\.\d+)?")
+_NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_SPELLINGS = {str(n): word for n, word in enumerate(_NUMBERS)} | dict.fromkeys(("[]", "''", "{}", "()"), "empty")
+_COMMENT = re.compile(r"""^(?:[^#'"]|'[^']*'|"[^"]*")*(#.*)""")
+
+
+def stale_texts(plan: Plan, finding: Finding, edits: list[Edit]) -> list[str]:
+    sighting = next(sighting for sighting in finding.seen if not sighting.passed)
+    inputs = {word for call in sighting.calls for word in _words(show_question(call.question).partition("(")[2])}
+    claims = finding.case.check.claims if finding.case.check else []
+    old: list[list[str]] = []
+    for claim, reading in zip(claims, sighting.readings, strict=False):
+        if not reading.holds:
+            was = show_value(reading.expected) if reading.expected else claim.style.name.lower()
+            was = "none" if was == "identical" else was
+            forms = [_words(was), _words(_SPELLINGS.get(was, ""))]
+            now = _words(show_value(reading.actual or b"null"))
+            old += [
+                form for form in forms if form and not (set(forms[0]) <= inputs and forms[0]) and not _holds(now, form)
+            ]
+    return [
+        shorten(text) for text in _texts(plan, finding.case, edits) if any(_holds(_words(text), form) for form in old)
+    ]
+
+
+def _texts(plan: Plan, case: Step, edits: list[Edit]) -> list[str]:
+    source, texts = plan.source, []
+    changed = {source.line_of(edit.start) for edit in edits}
+    for line in sorted(changed | {case.node.lineno}):
+        above = source.lines[line - 2].strip() if line > 1 else ""
+        texts += [above] if above.startswith("#") else []
+        texts += [found[1].strip()] if (found := _COMMENT.match(source.lines[line - 1])) else []
+    texts += [source.of(node) for node in _messages(case.node)]
+    for node in walk(plan.tree):
+        if isinstance(node, ast.keyword) and node.arg == "id" and node.lineno in changed:
+            texts.append(source.of(node.value))
+    if function := next((outer.node for outer in case.ancestors() if isinstance(outer.node, Function)), None):
+        texts += [
+            function.name.rstrip("0123456789") if re.fullmatch(r"test_?(case_?)?\d+", function.name) else function.name
+        ]
+        texts += filter(None, [ast.get_docstring(function)])
+    return list(dict.fromkeys(texts))
+
+
+def _messages(statement: ast.stmt) -> list[ast.expr]:
+    match statement:
+        case ast.Assert(msg=ast.expr() as message):
+            return [message]
+        case ast.Expr(value=ast.Call(args=given, keywords=keywords)):
+            return [*given[2:3], *(keyword.value for keyword in keywords if keyword.arg == "msg")]
+    return []
+
+
+def _words(text: str) -> list[str]:
+    return [word.lower() for word in _WORDS.findall(text)]
+
+
+def _holds(words: list[str], part: list[str]) -> bool:
+    return f" {' '.join(part)} " in f" {' '.join(words)} "

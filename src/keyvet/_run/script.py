@@ -1,0 +1,57 @@
+"""A program that reads standard input and writes standard output. Each input gets a fresh process."""
+
+from collections.abc import Iterable
+
+from keyvet._guest import codec
+from keyvet._guest.control import RAISED_MARK
+from keyvet._run.child import Allowance, Ended
+from keyvet._run.limits import IMPORT_SECONDS, in_bytes
+from keyvet._run.observations import Kind, Outcome, decode_outcome, encode_outcome
+from keyvet._run.players import REFUSAL
+from keyvet._run.sandbox import Sandbox
+from keyvet._run.subject import Subject
+
+
+class Script:
+    """Takes its source, conditions and stored observations from a subject, which it never starts."""
+
+    def __init__(self, sandbox: Sandbox, subject: Subject) -> None:
+        self._sandbox = sandbox
+        self._subject = subject
+
+    def begin(self) -> Outcome:
+        problem = self._subject.traits.syntax_error
+        return Outcome(Kind.SYNTAX_ERROR, problem.encode(errors="replace")) if problem else Outcome(Kind.RETURNED)
+
+    def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
+        shelf = self._subject.shelf
+        if (stored := shelf.get(question)) is None:
+            [given] = codec.load(question.rpartition(b"\n")[2])
+            shelf.put(question, stored := encode_outcome(self._run(given.encode("utf-8", "replace"))))
+        return decode_outcome(stored)
+
+    def ask(self, question: bytes) -> Outcome | bytes:
+        return REFUSAL
+
+    def resume(self, message: bytes) -> Outcome | bytes:
+        return REFUSAL
+
+    def end(self) -> Outcome | None:
+        return None
+
+    def _run(self, given: bytes) -> Outcome:
+        subject, sandbox = self._subject, self._sandbox
+        child = sandbox.child(subject.setup.variant.hash_seed)
+        try:
+            child.send(subject.job("script", stdin=given))
+            child.receive(Allowance(IMPORT_SECONDS, IMPORT_SECONDS * 4))
+            output, report = child.read_to_end(subject.allowance(), in_bytes(sandbox.limits.output_mb))
+        except Ended as ended:
+            return ended.outcome
+        finally:
+            child.close()
+        if report.exit_code == 0:
+            return Outcome(Kind.RETURNED, codec.dump(output.decode(errors="replace")), report.cpu_seconds)
+        _, mark, record = output.rpartition(RAISED_MARK)
+        raised = Outcome(Kind.RAISED, record if mark else codec.dump(["SystemExit", str(report.exit_code), True]))
+        return Outcome(Kind.MEMORY) if raised.raised.name == "MemoryError" else raised
