@@ -136,7 +136,7 @@ def test_a_repair_is_its_edits_and_is_final(tests):
 
 
 BODIES = ["x", "x * 2", "[x]", "x.pop()", "(y for y in x)", "not x", "{x}", "1 / x", "None", "sorted(x)", "f(x)", "g"]
-VALUES = ["0", "1", "2", "1.0", "True", "None", "[1]", "[1, 2]", "(1,)", "'a'", "{1}"]
+VALUES = ["0", "1", "2", "1.0", "True", "None", "[1]", "[1, 2]", "(1,)", "'a'", "{1: 1}"]
 FORMS = ["f({}) == {}", "{1} != f({0})", "f({})", "not f({})", "f({}) is None"]
 ASSERTIONS = st.builds(
     lambda form, *sides: "assert " + form.format(*sides), *map(st.sampled_from, (FORMS, VALUES, VALUES))

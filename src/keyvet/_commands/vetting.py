@@ -199,7 +199,7 @@ class _Repair:
         }
 
     def _skipped_rows(self, runs: list[Run], is_partial: bool) -> Removed:
-        ran = {step.row for run in runs for step in run.steps}
+        ran = {step.row for run in runs for step in run.steps if self._plan.steps[step.step].check or has_failed(step)}
         rows = (
             row for row in self._plan.rows.values() if row.is_case and not removal.is_gone(row.owner, self._removed)
         )
