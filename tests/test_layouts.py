@@ -224,6 +224,14 @@ def test_mbpp_is_repaired_item_by_item(tmp_path):
     assert written == row | {"test_list": ["assert f(root) == 8 ", "assert f(Node(1)) == 2  # one"]}
 
 
+def test_a_list_of_asserts_may_use_a_module_that_only_the_program_imports(tmp_path):
+    tests = ["assert f(4) == math.sqrt(4)", "assert f(9) == 4.0"]
+    row = {"task_id": 1, "code": "import math\ndef f(x): return math.sqrt(x)", "test_list": tests}
+    summary, written = audited(row, tmp_path)
+    assert (summary["diagnoses"]["sound"], summary["diagnoses"]["wrong_value"]) == (1, 1)
+    assert (written.keys(), written["test_list"][0], len(written["test_list"])) == (row.keys(), tests[0], 2)
+
+
 @pytest.mark.parametrize("setup", [{}, {"test_setup_code": ""}, {"test_imports": []}])
 def test_each_item_still_runs_alone_when_a_repair_needs_a_helper(tmp_path, setup):
     code = "def f(x):\n    return [{'a': (x / 3,)}]\n"

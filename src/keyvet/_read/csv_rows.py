@@ -85,4 +85,6 @@ def _checked_header(cells: list[str], place: str, is_field: Callable[[str], bool
 def _row(header: list[str], cells: list[str]) -> Row | BadRow:
     if any(cell.strip() for cell in cells[len(header) :]):
         return BadRow(f"the row has {len(cells)} cells and the header {len(header)}; a cell may lack its quotes")
+    if any(name.strip() for name in header[len(cells) :]):
+        return BadRow(f"the row stops after {len(cells)} of the header's {len(header)} cells; it may be cut off")
     return dict(zip(header, cells, strict=False))

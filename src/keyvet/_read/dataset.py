@@ -195,7 +195,7 @@ def _task_id(row: View, line: Line) -> Id:
     for source in (row, View({"task_id": line.key}, {})):
         if (task_id := fields.identifier(source, "task_id")) is not None:
             return task_id
-    raise row.missing("task_id")
+    raise row.missing("task_id") if row.get("task_id") is None else row.wrong("task_id", "is empty")
 
 
 def _check_calls(row: View, stored: Stored | None, draft: Draft) -> None:

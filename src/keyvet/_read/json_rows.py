@@ -13,6 +13,7 @@ from keyvet._read.records import Row
 from keyvet._read.rows import BadRow, Document, Line, fault_in_text, json_kind
 
 _FIRST_LINE = re.compile(rb"\s*([^\r\n]*)\s*")
+_OPENING = re.compile(rb"[\[{\s]{1,8}|\[\s*\{.*,")
 
 
 def json_lines(document: Document, data: bytes) -> Iterator[Line]:
@@ -26,10 +27,10 @@ def _has_a_row_a_line(document: Document, data: bytes) -> bool:
     if not found or found.end() == len(data):
         return False
     first = found[1].strip()
-    if first.endswith((b"{", b"[", b",")) or data[found.end()] in b",]}":
-        return False
-    is_whole = isinstance(_parsed(first.decode(errors="replace")), dict)
-    return is_whole or not document.suffix.lower().removesuffix(".gz").endswith(".json")
+    if document.suffix.lower().startswith((".jsonl", ".ndjson")):
+        # The first row may be a bad one, so only the plain start of a longer value overrules the name.
+        return not _OPENING.fullmatch(first)
+    return isinstance(_parsed(first.decode(errors="replace")), dict)
 
 
 def _a_row_a_line(document: Document, data: bytes) -> Iterator[Line]:
@@ -103,4 +104,13 @@ def _as_row(value: Any) -> Row | BadRow:
 
 
 def _complaint(error: json.JSONDecodeError, column: int) -> str:
+    rest, before = error.doc[error.pos : error.pos + 3], error.doc[max(0, error.pos - 200) : error.pos].rstrip()
+    causes = {
+        "a comment": rest.startswith(("#", "//", "/*")),
+        "a Markdown fence": rest == "```",
+        "a single quote": rest.startswith("'"),
+        "a trailing comma": rest.startswith(("]", "}")) and before.endswith(","),
+    }
+    if cause := next((cause for cause, fits in causes.items() if fits), None):
+        return f"not valid JSON: {cause} at column {column}"
     return f"not valid JSON: {error.msg.removesuffix(' at')} at column {column}"

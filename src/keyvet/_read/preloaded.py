@@ -1,6 +1,7 @@
-"""The imports that judges of call-based tasks make for a program, so that its author never wrote them."""
+"""The imports that a data set's own harness has in scope, so that its programs and tests never make them."""
 
 import ast
+import re
 
 from keyvet._read.python import Definition, parse
 
@@ -21,19 +22,28 @@ _IMPORTS = {
 
 
 def with_preloaded(source: str) -> str:
-    """The program, after a line that imports those of these names which it uses and never binds."""
-    if not (tree := parse(source)):
-        return source
+    """The program, after a line that imports those of these names which it lacks."""
+    lacking = sorted(_unbound(source) & _IMPORTS.keys())
+    whole = "; ".join(_IMPORTS[name] for name in lacking) + "\n" + source
+    return whole if lacking and parse(whole, whole=True) else source
+
+
+def imports_for(test: str) -> list[str]:
+    """Only modules: any other name that a test lacks is the program's to give."""
+    used = [module for module in _MODULES.split() if re.search(rf"\b{module}\.\w", test)]
+    unbound = _unbound(test) if used else set()
+    return [_IMPORTS[module] for module in used if module in unbound]
+
+
+def _unbound(source: str) -> set[str]:
     used, bound = set[str](), set[str]()
-    for node in ast.walk(tree):
+    for node in ast.walk(parse(source) or ast.Module([], [])):
         if isinstance(node, ast.Name):
             (used if isinstance(node.ctx, ast.Load) else bound).add(node.id)
         elif isinstance(node, ast.arg):
             bound.add(node.arg)
         elif isinstance(node, ast.alias):
-            bound.add(node.asname or node.name)
+            bound.add(node.asname or node.name.partition(".")[0])
         elif isinstance(node, Definition):
             bound.add(node.name)
-    lacking = sorted((used - bound) & _IMPORTS.keys())
-    whole = "; ".join(_IMPORTS[name] for name in lacking) + "\n" + source
-    return whole if lacking and parse(whole, whole=True) else source
+    return used - bound

@@ -7,10 +7,13 @@ from typing import NamedTuple
 from keyvet._read import cells, fields
 from keyvet._read.layouts import ACECODE, Layout
 from keyvet._read.pairs import ARGUMENTS, CONTEST_TESTS, INPUT_OUTPUT, STREAMS, Shelf, read_arguments, read_pairs
+from keyvet._read.preloaded import imports_for
 from keyvet._read.records import Pairs
 from keyvet._read.view import View
 
 SETUP, IMPORTS = "test_setup_code", "test_imports"
+# The field of a part that keyvet adds, and does not write back.
+ADDED = ""
 
 _STREAMS_START = re.compile(r"""\s*\{\s*['"]std(in|out)['"]\s*:""")
 _LIST_START = re.compile(r"""\s*\[\s*['"]""")
@@ -76,4 +79,10 @@ def _from_asserts(row: View, field: str) -> Stored:
         *([Part(SETUP, setup)] if setup else []),
         *(Part(field, line) for line in fields.texts(row, field)),
     )
-    return Stored("".join(f"{part.text}\n" for part in parts), parts=parts)
+    # These tests were run below the program's text, where its imports served them too.
+    parts = (*(Part(ADDED, line) for line in imports_for(_joined(parts))), *parts)
+    return Stored(_joined(parts), parts=parts)
+
+
+def _joined(parts: tuple[Part, ...]) -> str:
+    return "".join(f"{part.text}\n" for part in parts)

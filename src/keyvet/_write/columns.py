@@ -9,7 +9,7 @@ from keyvet._read.dataset import Origin
 from keyvet._read.pairs import INPUT_OUTPUT, Shelf
 from keyvet._read.python import defined_names, parse
 from keyvet._read.records import Pairs, Row
-from keyvet._read.stored import IMPORTS, SETUP, Part
+from keyvet._read.stored import ADDED, IMPORTS, SETUP, Part
 from keyvet._read.view import View
 
 # For each pair, the output to write, or None if the pair is removed.
@@ -24,7 +24,7 @@ def with_test(origin: Origin, test: str, edits: list[Row]) -> Row:
     if not parts:
         return {row.name("test"): test}
     edited, changes = _edited_parts(row, parts, edits), {}
-    for field in dict.fromkeys(part.field for part in (*parts, *edited)):
+    for field in dict.fromkeys(part.field for part in (*parts, *edited) if part.field != ADDED):
         before, after = ([part.text for part in each if part.field == field] for each in (parts, edited))
         if before != after:
             changes[row.name(field)] = "\n".join(after) if field == SETUP else cells.encoded_like(row.get(field), after)
