@@ -58,7 +58,7 @@ ACECODE = {
     "question": "Write f, which doubles.",
     "test_cases": ["assert abs(f(1)) == len('g(1)'[:2])", "assert f(4) == 8"],
     "inferences": [
-        {"completion": DOUBLE, "pass_rate": 1.0, "model_name": "m"},
+        {"completion": f"Here:\n```python\n{DOUBLE}```", "pass_rate": 1.0, "model_name": "m"},
         {"completion": "def f(x):\n    return 2\n", "pass_rate": 0.5},
     ],
 }
@@ -259,6 +259,7 @@ def test_kodcode_says_that_it_proves_little(tmp_path):
     done = cli("audit", write_rows(tmp_path / "tasks.jsonl", [KODCODE]), "--out", tmp_path)
     assert "1 provisional" in done.stdout
     assert "proves little" in done.stdout
+    assert "proves little" in read_rows(tmp_path / "panels.jsonl")[0]["notes"][0]
 
 
 def test_acecode_is_graded_on_its_own_inferences_and_is_unproven(tmp_path):
@@ -267,6 +268,51 @@ def test_acecode_is_graded_on_its_own_inferences_and_is_unproven(tmp_path):
     assert verdicts == [("inferences[0]", "pass"), ("inferences[1]", "fail")]
     summary, written = audited(ACECODE, tmp_path)
     assert (summary["statuses"]["unproven"], summary["split"]["unlabelled"], written) == (1, 2, ACECODE)
+
+
+CALLS = APPS | {
+    "starter_code": "class Solution:\n    def f(self, xs: List[int]) -> int:\n        ",
+    "solutions": json.dumps(["class Solution:\n    def f(self, xs: List[int]):\n        return sum(xs)"]),
+    "input_output": {"fn_name": "f", "inputs": [[[1, 2]], [[2, 3]]], "outputs": [[3], [6]]},
+}
+
+
+@pytest.mark.parametrize(
+    ("row", "change"),
+    [
+        (APPS, {"input_output": '{"inputs": ["1\\n", ["2"]], "outputs": ["2", ["4"]]}'}),
+        (CALLS, {"input_output": CALLS["input_output"] | {"outputs": [[3], [5]]}}),
+        (CONTEST, {"generated_tests": {"input": ["2\n"], "output": ["4\n"]}}),
+        (EVALPLUS, {"plus_input": [[2.5]]}),
+    ],
+    ids=["apps", "calls", "contest", "evalplus"],
+)
+def test_pairs_are_repaired_in_their_layout_once_and_for_all(tmp_path, row, change):
+    _, written = audited(row, tmp_path / "first")
+    assert written == row | change
+    summary, again = audited(written, tmp_path / "second")
+    assert (summary["changed_suites"], again) == (0, written)
+    summary, _ = audited(row, tmp_path / "third", suites=tmp_path / "first/suites.jsonl")
+    assert (summary["changed_suites"], summary["diagnoses"]["sound"]) == (0, 2)
+
+
+def test_a_completion_continues_the_starter_code(tmp_path):
+    row = CALLS | {"input_output": {"fn_name": "f", "inputs": [[[1, 2]]], "outputs": [3]}}
+    bodies = ["return sum(xs)", "        return sum(xs)", "return 0"]
+    keyvet.grade([row], programs=[{"problem_id": 4, "completion": body} for body in bodies], out=tmp_path)
+    assert [row["verdict"] for row in read_rows(tmp_path / "verdicts.jsonl")] == ["pass", "pass", "fail"]
+
+
+def test_code_contests_is_graded_alone_and_says_what_it_skipped(tmp_path):
+    row = CONTEST | {"generated_tests": None}
+    done = cli("grade", write_rows(tmp_path / "tasks.jsonl", [row]), "--out", tmp_path)
+    assert "2 pass, 1 fail" in done.stdout
+    assert "3 programs in the tasks' rows skipped: 2 C++, 1 Python 2." in done.stdout
+
+
+def test_another_list_of_asserts_can_be_chosen():
+    row = {"task_id": 1, "code": DOUBLE, "test_list": ["assert f(1)"], "challenge_test_list": ["assert f(9)"]}
+    assert task_of(row, renamed={"test_list": "challenge_test_list"}).suites[0].test == "assert f(9)\n"
 
 
 @needs_data
