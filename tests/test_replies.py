@@ -54,6 +54,7 @@ WRAPPINGS = {
     "fence": fenced,
     "bare fence": lambda code: f"Here's the code:\n{fenced(code, '')}That's it.",
     "label with a title": lambda code: fenced(code, 'Python3 title="a.py"'),
+    "labelled as text": lambda code: fenced(code, "text"),
     "tildes": lambda code: f"~~~py\n{code}~~~\nDone.",
     "long fence round a fence": lambda code: f"````markdown\n{fenced(code)}````",
     "fence in a list": lambda code: "1. Write it:\n" + textwrap.indent(fenced(code), "   ") + "2. Run it.",
@@ -87,6 +88,11 @@ FUNCTIONS = {
     "broken draft first": fenced('def f(x:\n    """Add\n')
     + fenced('def f(x):\n    """\n    A\n    """\n    return 2\n'),
     "signature last": fenced(RIGHT) + fenced("def f(x):\n    ...\n"),
+    "header last": fenced(RIGHT) + fenced("def f(x: int) -> int:\n"),
+    "first lines quoted": fenced(RIGHT) + "It starts so:\n" + fenced("def f(x):\n    y = x + 1\n"),
+    "abridged last": fenced(RIGHT) + fenced("def f(x):\n    ...\n    return y\n"),
+    "back to the first": fenced(RIGHT) + fenced(WRONG) + fenced(RIGHT),
+    "fence after a comment": f"```python\n{WRONG}# no```\n```python\n{RIGHT}# yes<|im_end|>\n{WRONG}",
     "helper before": fenced(STEP + "print(step(None))\n") + fenced(HELPED),
     "helper after": fenced(HELPED) + fenced(STEP),
     "helper corrected": fenced("def step(x):\n    return 0\n" + HELPED) + fenced(STEP),
@@ -123,6 +129,7 @@ BODIES = {
     "too deep": textwrap.indent(BODY, " " * 12),
     "fenced": f"The body:\n{fenced(BODY)}Note the line\n{fenced('return y')}",
     "draft first": fenced("return 0\n") + fenced(BODY),
+    "draft that starts alike": fenced("return x + 1 - 1\n") + fenced("return x + 1\n"),
     "then prose": "    return x + 1\n\nThis adds one.\n",
     "then indented prose": "    return x + 1\n    This simply adds one to it.\n",
     "then a fence": "    return x + 1\n```\nNot\n" + fenced("return 0\n"),
@@ -165,8 +172,13 @@ def test_a_script_is_found(name):
     assert printed_by(complete("Add one.", SCRIPTS[name], None)) == [2]
 
 
-def test_a_body_that_lost_the_indentation_of_its_first_line():
-    assert complete(PROMPT, "y = x\n    return y + 1\n", "f") == PROMPT + "    y = x\n    return y + 1\n"
+@pytest.mark.parametrize("body", ["y = x\n    return y + 1\n", "def g(y):\n        return y\n    return g(x)\n"])
+def test_a_body_that_lost_the_indentation_of_its_first_line(body):
+    assert complete(PROMPT, body, "f") == f"{PROMPT}    {body}"
+
+
+def test_a_body_that_returns_nothing():
+    assert complete(PROMPT, fenced("x.sort()\n"), "f") == f"{PROMPT}    x.sort()\n"
 
 
 def test_starter_code_does_not_run_before_the_imports_that_it_needs():

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 _QUOTE = r"""(?<!\\)(?:"|(?:(?<!\w)|(?<=\b[rbfuRBFU])|(?<=\b[rbfRBF]{2}))')"""
-_OPENING = re.compile(rf"""#.*|(?<!\\)(?:\"\"\"|''')|{_QUOTE}""")
+# Markup that is glued to the end of a comment is no part of it.
+_COMMENT = r"#.*?(?=$|(?<![\s`])(?:```$|</s>$|</think>|<\|\w++\|>))"
+_OPENING = re.compile(rf"""{_COMMENT}|(?<!\\)(?:\"\"\"|''')|{_QUOTE}""", re.MULTILINE)
 _REST_OF_STRING = {
     **{mark: re.compile(rf"(?:[^{mark}\\\n]|\\.)*+{mark}", re.DOTALL) for mark in "\"'"},
     **{mark * 3: re.compile(rf"(?:[^{mark}\\]|\\.|{mark}(?!{mark * 2}))*+{mark * 3}", re.DOTALL) for mark in "\"'"},
@@ -19,10 +21,11 @@ _HIDDEN = "\x01"
 _TOKEN = re.compile(r"\w+|\S")
 _CODE_START = re.compile(
     r"(?:def|class|import|from|return|yield|raise|assert|if|elif|else|for|while|with|try|except|finally|async|await"
-    r"|pass|break|continue|del|global|nonlocal|match|case|print)\b|@\w|[\w.]++(?:[(\[]|(?:, ?\w++)*+ ?[-+*/%|&^]*+=)"
+    r"|pass|break|continue|del|global|nonlocal|match|case|type|print)\b"
+    r"|@\w|[\w.]++(?:[(\[]|(?:, ?\w++)*+ ?[-+*/%|&^]*+=)"
 )
 _PROSE = re.compile(
-    r"[-+*] |\*\*|\d++[.)] |[>|%=/<]|[-_*]{3}|\[/|[A-Z][a-z]++:|python3?$"  # markup and labels
+    r"[-+*] |\*\*|\d++[.)] |[>|%=/<]|[-_*]{3}|\[/|[A-Z][a-z]++:(?! \S++ =)|python3?$"  # markup and labels
     r"|[A-Z][^=(\[]*+$|[^(\[{]*[:.]$|.*\)[:.]$|.*(?:[`?$]|!(?!=)|[^\w\s\x00-\x7f])"
 )
 _NEVER_IN_BRACKETS = re.compile(r"[ \t]*+(?:def|class|return) ")

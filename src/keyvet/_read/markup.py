@@ -24,6 +24,7 @@ _MARK = re.compile(
     r"""
     (?P<fence>`{3,}+|(?<!\S)~{3,}+) [ \t]*+
     (?: (?P<python>\{?\.?i?py(?:thon|py)?[\d.]*+\b\}?) (?:[:{].*|[ ]\w++[=.].*+(?=\n)|[ \t]*+)
+      | (?:text|txt|plain|plaintext|code) [ \t]*+$
       | (?P<other>[\w+-]++) [ \t]*+$ )?
     | </?(?:code|pre|python|solution|answer)(?:[ ][^<>\n]*+)?>
     | ^[ \t]*+\[(?:PYTHON|CODE|SOLUTION|ANSWER)\] | \[/(?:PYTHON|CODE|SOLUTION|ANSWER)\] | ^\[(?:BEGIN|DONE)\]

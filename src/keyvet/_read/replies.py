@@ -18,9 +18,8 @@ MAX_CANDIDATES = 16
 
 _READS = frozenset({"input", "raw_input", "stdin", "open", "read"})
 _WRITES = frozenset({"print", "stdout", "write"})
-_TEST_RIGS = frozenset({"subprocess", "unittest", "pytest", "patch", "redirect_stdout"})
 _TEST = re.compile(r"^(?:assert\b|def test|class Test)", re.MULTILINE)
-_FAKE_INPUT = re.compile(r"\bstdin *= *(?:io\.)?StringIO")
+_TEST_RIG = re.compile(r"\b(?:import|from) (?:subprocess|unittest|pytest)\b|\bstdin ?= ?(?:io\.)?StringIO\((?!sys)")
 
 
 class _Version(IntEnum):
@@ -28,7 +27,7 @@ class _Version(IntEnum):
 
     ABSENT = auto()
     STUB = auto()
-    CUT_OFF = auto()
+    PARTIAL = auto()
     ALIAS = auto()
     WHOLE = auto()
 
@@ -37,25 +36,37 @@ def extract_function(reply: str, entry_point: str) -> str | None:
     """The last whole version of the entry point, with what it needs from other blocks."""
     subjects = frozenset({entry_point, "Solution"})
     listings = [without_demos(listing_of(block), subjects) for block in code_blocks(answer_of(reply))]
-    versions = [(_version(listing, entry_point), at) for at, listing in enumerate(listings)]
-    version, main = max(versions, default=(_Version.ABSENT, 0))
-    return _with_helpers(listings, main, subjects) if version > _Version.STUB else None
+    versions = {
+        at: version for at, each in enumerate(listings) if (version := _version(each, entry_point)) > _Version.STUB
+    }
+    if not versions:
+        return None
+    # A reply that goes through its function afterwards quotes the first lines of it.
+    quotations = {
+        at for at in _quotations(listings, list(versions)) if not _ends_with_exit(listings[at].statements[-1])
+    }
+    main = max(versions, key=lambda at: (at not in quotations, versions[at], at))
+    return _with_helpers(listings, main, subjects)
 
 
 def extract_body(reply: str, header: str, entry_point: str) -> str | None:
     """`header` continued by the body that the reply opens with, else by the last that is no quotation."""
     answer, subjects = answer_of(reply), frozenset({entry_point, "Solution"})
-    blocks = code_blocks(answer)
-    listings = [listing_of(block) for block in blocks]
-    bodies = [at for at, listing in enumerate(listings) if any(map(leaves_function, listing.statements))]
-    if blocks and margin_of(blocks[0].code) and answer.lstrip().startswith(blocks[0].code.strip()):
+    listings = [listing_of(block) for block in code_blocks(answer)]
+    if not listings:
+        return None
+    opening = listings[0].block.code
+    if margin_of(opening) and answer.lstrip().startswith(opening.strip()):
         bodies = [0]
+    else:
+        bodies = [at for at, listing in enumerate(listings) if any(map(leaves_function, listing.statements))]
+        bodies = bodies or [at for at, listing in enumerate(listings) if _may_be_body(listing, entry_point)][:1]
     if not bodies:
         return None
-    texts = {at: " ".join(blocks[at].code.split()) for at in bodies[-MAX_CANDIDATES:]}
-    fresh = [at for at, text in texts.items() if not any(text in texts[other] for other in texts if other < at)]
-    main = max(fresh, key=lambda at: (listings[at].parses or not blocks[at].unfinished, at))
-    attempts = [without_demos(listing_of(Block(source)), subjects) for source in placements(header, blocks[main].code)]
+    quotations = _quotations(listings, bodies)
+    main = max(bodies, key=lambda at: (at not in quotations, listings[at].parses or listings[at].block.declared, at))
+    sources = placements(header, listings[main].block.code)
+    attempts = [without_demos(listing_of(Block(source)), subjects) for source in sources]
     listings = [without_demos(listing, subjects) for listing in listings]
     listings[main] = next((each for each in attempts if parse(joined(each.statements), whole=True)), attempts[0])
     return _with_helpers(listings, main, subjects)
@@ -74,10 +85,26 @@ def extract_script(reply: str) -> str | None:
     return joined(scripts[main])
 
 
+def _quotations(listings: list[Listing], places: list[int]) -> set[int]:
+    """The places whose lines are only a stretch of an earlier one's."""
+    texts = {
+        at: "".join(f"\n{row.strip()}\n" for row in listings[at].block.code.split("\n") if row.strip())
+        for at in places[-MAX_CANDIDATES:]
+    }
+    return {at for at, text in texts.items() if any(text in texts[i] and text != texts[i] for i in texts if i < at)}
+
+
+def _may_be_body(listing: Listing, entry_point: str) -> bool:
+    """With no `return` of its own: it works in place, or opens with a nested function that lost its indentation."""
+    statements = listing.statements
+    return not _does(statements, _READS | {entry_point}) and any(s.runs or not s.node for s in statements)
+
+
 def _version(listing: Listing, entry_point: str) -> _Version:
     version = _Version.ABSENT
     for statement in listing.statements:
         node: ast.AST | None = statement.node
+        is_last = statement is listing.statements[-1]
         if statement.is_import or statement.binds.isdisjoint({entry_point, "Solution"}):
             continue
         if isinstance(node, ast.ClassDef) and node.name != entry_point:
@@ -85,14 +112,16 @@ def _version(listing: Listing, entry_point: str) -> _Version:
             if not methods:
                 continue
             node = methods[-1]
-        if node is None:
-            found = _Version.WHOLE if listing.block.declared else _Version.CUT_OFF
+        if node is None and is_stub(_as_header(statement.source)):
+            found = _Version.STUB
+        elif node is None:
+            found = _Version.WHOLE if listing.block.declared else _Version.PARTIAL
         elif is_stub(node):
             found = _Version.STUB
         elif isinstance(node, ast.Assign) and not isinstance(node.value, ast.Lambda):
             found = _Version.ALIAS
-        elif listing.block.unfinished and statement is listing.statements[-1] and not _ends_with_exit(node):
-            found = _Version.CUT_OFF
+        elif _is_abridged(node) or (listing.block.unfinished and is_last and not _ends_with_exit(statement)):
+            found = _Version.PARTIAL
         else:
             found = _Version.WHOLE
         version = max(version, found)
@@ -101,8 +130,21 @@ def _version(listing: Listing, entry_point: str) -> _Version:
     return _Version.ABSENT if nested else version
 
 
-def _ends_with_exit(node: ast.AST) -> bool:
+def _as_header(source: str) -> ast.stmt | None:
+    tree = parse(source.rstrip().removesuffix(":") + ": pass")
+    return tree.body[0] if tree and tree.body else None
+
+
+def _is_abridged(node: ast.AST) -> bool:
+    """It has `...` in place of some of its lines."""
+    lines = node.body if isinstance(node, Function) else []
+    values = (line.value for line in lines if isinstance(line, ast.Expr))
+    return any(isinstance(value, ast.Constant) and value.value is ... for value in values)
+
+
+def _ends_with_exit(statement: Statement) -> bool:
     """A function that still parses when cut off seldom ends as a finished one does."""
+    node: ast.AST = statement.node or ast.Pass()
     while inner := [each for each in ast.iter_child_nodes(node) if isinstance(each, ast.stmt | ast.ExceptHandler)]:
         node = inner[-1]
     return isinstance(node, ast.Return | ast.Raise) or any(isinstance(each, ast.Yield) for each in ast.walk(node))
@@ -153,9 +195,10 @@ def _script(library: Library, main: int) -> list[Statement]:
 
 
 def _script_rank(listing: Listing, script: list[Statement]) -> tuple[bool, ...]:
+    """In order: no test rig, reads input, writes an answer, not cut off, borrows no input, no mere call."""
     own = listing.statements
     borrowed = script[: len(script) - len(own)]
-    is_test = _does(own, _TEST_RIGS) or bool(_FAKE_INPUT.search(listing.block.code))
+    is_test = bool(_TEST_RIG.search(listing.block.code))
     is_sound = listing.parses or listing.block.declared
     defines = any(s.is_definition and not is_stub(s.node) and not _TEST.search(s.source) for s in own)
     if not _does(script, _READS):
