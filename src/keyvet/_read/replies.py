@@ -82,16 +82,18 @@ def extract_script(reply: str) -> str | None:
     if not scripts:
         return joined(listings[-1].statements) if listings else None
     main = max(scripts, key=lambda at: (_script_rank(listings[at], scripts[at]), at))
-    return joined(scripts[main])
+    return joined(_script(Library(_corrected(listings, main)), main))
 
 
 def _quotations(listings: list[Listing], places: list[int]) -> set[int]:
     """The places whose lines are only a stretch of an earlier one's."""
-    texts = {
-        at: "".join(f"\n{row.strip()}\n" for row in listings[at].block.code.split("\n") if row.strip())
-        for at in places[-MAX_CANDIDATES:]
-    }
+    texts = {at: _rows(listings[at].block.code) for at in places[-MAX_CANDIDATES:]}
     return {at for at, text in texts.items() if any(text in texts[i] and text != texts[i] for i in texts if i < at)}
+
+
+def _rows(code: str) -> str:
+    """Without its layout, in a form where a substring is a stretch of whole lines."""
+    return "".join(f"\n{row.strip()}\n" for row in code.split("\n") if row.strip())
 
 
 def _may_be_body(listing: Listing, entry_point: str) -> bool:
@@ -151,18 +153,25 @@ def _ends_with_exit(statement: Statement) -> bool:
 
 
 def _with_helpers(listings: list[Listing], main: int, subjects: frozenset[str]) -> str:
-    own = listings[main].statements
-    helpers = {name for statement in own if statement.is_definition for name in statement.binds} - subjects
-    corrections = [
-        statement
-        for listing in listings[main + 1 :]
-        if not listing.block.unfinished and all(each.binds.isdisjoint(subjects) for each in listing.statements)
-        for statement in listing.statements
-        if statement.node and statement.is_definition and statement.binds <= helpers and not is_stub(statement.node)
-    ]
-    library = Library([*listings[:main], replace(listings[main], statements=own + corrections), *listings[main + 1 :]])
-    program = library.borrowed_by(main) + _in_class(own) + corrections
+    listings = _corrected(listings, main, subjects)
+    program = Library(listings).borrowed_by(main) + _in_class(listings[main].statements)
     return joined(sorted(program, key=lambda each: not (each.is_import and "__future__" in each.source)))
+
+
+def _corrected(listings: list[Listing], main: int, subjects: frozenset[str] = frozenset()) -> list[Listing]:
+    """A later block of nothing but helpers replaces the main block's own, unless it only quotes or sketches them."""
+    corrections = {
+        statement.binds: statement
+        for listing in listings[main + 1 :]
+        if not listing.block.unfinished and not any(s.runs or s.binds & subjects for s in listing.statements)
+        for statement in listing.statements
+        if statement.node and statement.is_definition and not (is_stub(statement.node) or _is_abridged(statement.node))
+    }
+    statements = []
+    for old in listings[main].statements:
+        new = corrections.pop(old.binds, old) if old.is_definition else old
+        statements.append(old if _rows(new.source) in _rows(old.source) else new)
+    return [*listings[:main], replace(listings[main], statements=statements), *listings[main + 1 :]]
 
 
 def _in_class(statements: list[Statement]) -> list[Statement]:
