@@ -194,6 +194,8 @@ class Bomb:
         ("a.json", b'[{"task_id": 1},\n]', ":2: not valid JSON: a trailing comma at column 1"),
         ("a.csv", b"task_id,test\n1", ":2: the row stops after 1 of the header's 2 cells"),
         ("a.csv", b"task_id,test\n,a", ":2: field 'task_id' is empty"),
+        ("a.json", b'{"task_id": {"0": 1}, "test": {"0": ""}}', ":1, row 1: this is a column, as pandas writes one"),
+        ("a.csv", b"task_id,test_list\n1,[array([1])]", ":2: field 'test_list' holds numpy's printed arrays"),
         ("a.csv", b"a,b\n1,2", ":1: not JSON, and no CSV header names a known field"),
         ("a.csv", b"task_id,test,test\n1,a,b", ":1: the header has 'test' twice"),
         ("a.csv", b"task_id,Test,TEST\n1,a,b", ":2: fields 'Test' and 'TEST' could both be 'test'"),
@@ -266,6 +268,15 @@ def test_fields_can_be_named_on_the_command_line(tmp_path):
     assert (tmp_path / "out/data.csv").read_text() == "of,checks,test\na,assert f(4) == 8,not this\n"
     [row] = read_rows(tmp_path / "out/suites.jsonl")
     assert (row["task_id"], row["test"], row["checks"]) == ("a", "assert f(4) == 8", "assert f(4) == 8")
+
+
+def test_a_field_can_be_left_unread(tmp_path):
+    tasks = write_rows(tmp_path / "tasks.jsonl", ROWS)
+    programs = write_rows(tmp_path / "programs.jsonl", [{"task_id": 8, "program_id": "p", "solution": CODE}] * 2)
+    arguments = ["grade", tasks, "--programs", programs, "--out", tmp_path]
+    assert cli(*arguments).stderr.endswith("give --field program_id=\n")
+    assert cli(*arguments, "--field", "program_id=").returncode == 0
+    assert [row["program_id"] for row in read_rows(tmp_path / "verdicts.jsonl")] == ["8:program:0", "8:program:1"]
 
 
 @pytest.mark.parametrize(

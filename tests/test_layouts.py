@@ -316,6 +316,14 @@ def test_another_list_of_asserts_can_be_chosen():
 
 
 @needs_data
+def test_the_published_replies_find_their_tasks():
+    dataset = read_dataset(
+        DATA / "apps/tasks.jsonl.gz", None, DATA / "apps/replies.jsonl.gz", renamed={"program_id": ""}
+    )
+    assert sum(len(task.programs) for task in dataset.tasks) == 520
+
+
+@needs_data
 @pytest.mark.parametrize(
     ("name", "layout", "count"),
     [

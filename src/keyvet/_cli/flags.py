@@ -34,7 +34,8 @@ _RUNNING: dict[str, tuple[Any, Any, str]] = {
 _FIELD = typer.Option(
     "--field",
     metavar="OURS=THEIRS",
-    help="Read a field from a column of another name, as in test=unit_tests or programs.task_id=id. Repeatable.",
+    help="Read a field from a column of another name, as in test=unit_tests or programs.task_id=id; "
+    "or, as in label=, not at all. Repeatable.",
     show_default=False,
 )
 _LIMITS = {
@@ -73,8 +74,8 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
 def _fields(pairs: list[str]) -> dict[str, str]:
     fields: dict[str, str] = {}
     for pair in pairs:
-        ours, _, theirs = (part.strip() for part in pair.partition("="))
-        if not ours or not theirs:
+        ours, equals, theirs = (part.strip() for part in pair.partition("="))
+        if not ours or not equals:
             raise InputError(f"--field must be OURS=THEIRS, as in test=unit_tests, not {pair!r}")
         if fields.setdefault(ours, theirs) != theirs:
             raise InputError(f"--field gives {ours!r} twice; to map it in one input only, write programs.{ours}=NAME")

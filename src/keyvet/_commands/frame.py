@@ -48,7 +48,7 @@ class Options:
         if self.jobs is not None and (not isinstance(self.jobs, int) or self.jobs < 1):
             raise InputError(f"jobs must be a whole number, at least 1, not {self.jobs!r}")
         names = (*self.fields, *self.fields.values()) if isinstance(self.fields, Mapping) else (None,)
-        if not all(isinstance(name, str) and name for name in names):
+        if not all(isinstance(name, str) for name in names):
             raise InputError(f"fields must map keyvet's names to yours, as in {{'test': 'tests'}}, not {self.fields!r}")
 
 

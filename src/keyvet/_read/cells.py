@@ -47,6 +47,8 @@ def _literal(text: str, fault_as_json: str) -> Any:
             raise ValueError
         value = ast.literal_eval(statement.value)
     except (SyntaxError, ValueError, TypeError, RecursionError, OverflowError):
+        if "array([" in text:
+            raise ValueError("holds numpy's printed arrays, which can leave items out; save it as JSON") from None
         raise ValueError(f"is neither JSON ({fault_as_json}) nor a Python literal") from None
     tokens = tokenize.generate_tokens(io.StringIO(text).readline)
     kinds = (token.type for token in tokens if token.type != tokenize.NL)

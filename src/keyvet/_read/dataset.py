@@ -187,7 +187,8 @@ class _Reader:
         if name is not None:
             key = (kind, str(task.task_id), str(name))
             if key in self._places:
-                raise row.wrong(kind, f"is a duplicate: {name!r:.100} is also at {self._places[key]}")
+                hint = "" if kind == "task_id" else f"; to number the rows instead, give --field {kind}="
+                raise row.wrong(kind, f"is a duplicate: {name!r:.100} is also at {self._places[key]}{hint}")
             self._places[key] = line.place
 
 

@@ -13,6 +13,8 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 def given_lines(document: Document, rows: object) -> Iterator[Line]:
     if not isinstance(rows, Iterable):
         raise InputError(f"{document.name} must be a path or an iterable of dicts, not {type(rows).__name__}")
+    if hasattr(rows, "iterrows"):  # iterating over a pandas frame gives the names of its columns
+        raise InputError(f"{document.name} is a data frame; pass its rows, as frame.to_dict('records')")
     keyed = rows.items() if isinstance(rows, Mapping) else ((None, row) for row in rows)
     for number, (key, row) in enumerate(keyed, 1):
         try:

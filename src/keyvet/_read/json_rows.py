@@ -100,6 +100,8 @@ def _is_keyed_by_id(members: list[Member]) -> bool:
 def _as_row(value: Any) -> Row | BadRow:
     if not isinstance(value, dict):
         return BadRow(f"a row must be a JSON object, not {json_kind(value)}")
+    if value and all(name.isdigit() for name in value):
+        return BadRow("this is a column, as pandas writes one, not a row; save it with orient='records'")
     return BadRow(f"the JSON is {bounds.TOO_DEEP}") if bounds.is_too_deep(value) else value
 
 

@@ -12,7 +12,7 @@ KINDS = ("tasks", "suites", "programs")
 
 
 class Renaming:
-    """A key is a field, for every input, or `kind.field`, for one."""
+    """A key is a field, for every input, or `kind.field`, for one. An empty value leaves the field unread."""
 
     def __init__(self, fields: Mapping[str, str]) -> None:
         self._fields = dict(fields)
@@ -40,7 +40,7 @@ class Renaming:
 
     def check_all_were_found(self) -> None:
         for key, theirs in self._fields.items():
-            if (key.rpartition(".")[0], theirs) not in self._seen:
+            if theirs and (key.rpartition(".")[0], theirs) not in self._seen:
                 raise InputError(f"--field {key}={theirs}: no row has a field {theirs!r}")
 
 

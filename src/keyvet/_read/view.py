@@ -26,11 +26,12 @@ class View:
         self._columns: dict[str, list[str]] = {}
         for column in row:
             self._columns.setdefault(folded(column), []).append(column)
-        self.chosen = {ours: found for ours, theirs in chosen.items() if (found := self._named(theirs))}
+        self._unread = {ours for ours, theirs in chosen.items() if not theirs}
+        self.chosen = {ours: found for ours, theirs in chosen.items() if theirs and (found := self._named(theirs))}
 
     def column(self, field: str) -> str | None:
-        if field in self.chosen:
-            return self.chosen[field]
+        if field in self.chosen or field in self._unread:
+            return self.chosen.get(field)
         named = (self._named(name) for name in (field, *self.aliases.get(field, ())))
         columns = [column for column in named if column and column not in self.chosen.values()]
         return next((c for c in columns if self._value(c) not in (None, "")), columns[0] if columns else None)
