@@ -29,14 +29,26 @@ DROPPED = {
         "assert (f(x) == 0 for x in [1])",
         "assert f(1) == 1 or f(1) != 1",
         "x = 4\nassert x == 4",
+        "expected = f(3)\nassert f(3) == expected",
+        "assert abs(f(3) - f(3)) < 1e-9",
+        "assert [f(x) == 0 for x in range(3)]",
+        "assert callable(f)",
         "for x in []:\n    assert f(x) == 1",
         "def never():\n    assert f(1) == 9",
         "try:\n    assert f(1) == 9\nexcept AssertionError:\n    print('failed')",
         "try:\n    f(-1)\n    assert False\nexcept Exception:\n    pass",
         "try:\n    f(-1)\nexcept ValueError:\n    pass",
     ],
+    "flaky": ["x = __import__('random').randrange(999)\nassert f(x) == -1"],
     "invalid_input": ["assert f(None) == 0", "r = f(None)\nassert r == 0", "assert f(1, 2) == 3"],
-    "wrong_value": ["assert f(3) == 2 + 2", "for n in range(3):\n    assert f(n) == 0", "assert f(f(1)) == 2 * 3"],
+    "wrong_value": [
+        "assert f(3) == 2 + 2",
+        "for n in range(3):\n    assert f(n) == 0",
+        "assert f(f(1)) == 2 * 3",
+        "assert (f(3) == 7) == True",
+        "assert f('a').isupper() == True",
+        "bad = [x for x in (1, 2) if f(x) != 2]\nassert bad == []",
+    ],
     "invented": [
         "assert f(1) > 5",
         "assert f(1) != 2",
@@ -87,6 +99,19 @@ REWRITTEN = [
     (DOUBLE, BASE + "print(f(None))\nimport no_such_package\n", BASE),
     (DOUBLE, "def g(x): return 2 * x\ndef f(x): return g(x)\n" + BASE, BASE),
     (DOUBLE, BASE + "def test_bad():\n    r = f(None)\n    assert r == 0\ntest_bad()\n", BASE),
+    (DOUBLE, BASE + "r = f(3)\nassert r == 6\nr = f(4\nassert r == 8\n", BASE + "r = f(3)\nassert r == 6\n"),
+    (DOUBLE, "```python\nassert f(1) == 2\nassert f(2) == 4```\n", BASE),
+    (DOUBLE, BASE + "def test_smoke():\n    f(1)\n    f(None)\n", BASE + "def test_smoke():\n    f(1)\n"),
+    (
+        DOUBLE,
+        "def test_a(): assert f(1) == 2\nif __name__ == '__main__':\n    test_a()\n    test_lost()\n",
+        "def test_a(): assert f(1) == 2\nif __name__ == '__main__':\n    test_a()\n",
+    ),
+    (
+        DOUBLE,
+        "t = [(1, 3)]\nfor x, y in t: assert f(x) == y\nt = [(2, 5)]\nfor x, y in t: assert f(x) == y\nprint(len(t))",
+        "t = [(1, 2)]\nfor x, y in t: assert f(x) == y\nt = [(2, 4)]\nfor x, y in t: assert f(x) == y\nprint(len(t))",
+    ),
     (DOUBLE, BASE + "def test_cut():\n    assert f([1,\n        2,\n", BASE),
 ]
 
@@ -113,6 +138,7 @@ def test_repair_and_that_it_is_final(audit, references, before, after):
     [
         (STRICT, "try:\n    f(-1)\nexcept ValueError as e:\n    assert 'neg' in str(e)\nelse:\n    assert False"),
         (STRICT, "def test_it():\n    try:\n        f(-1)\n    except ValueError:\n        return\n    assert False"),
+        (STRICT, "for x in (-1, -2):\n    try: f(x)\n    except ValueError: continue\n    assert False"),
         (DOUBLE, "bad = 0\nfor n in (1, 2):\n    if f(n) != 2 * n:\n        bad += 1\nassert bad == 0"),
         (DOUBLE, "xs = [1]\nys = xs\nf(ys)\nassert xs == [1]"),
         (DOUBLE, "try:\n    assert f(3) == 6\nexcept TypeError:\n    assert False"),
@@ -185,7 +211,16 @@ def test_evidence_says_who_said_what(audit):
 
 @pytest.mark.parametrize(
     "example",
-    [">>> f(3)\n    7", "f(3) => 7", "* f(3) ➞ 7  # seven", "f(3) should return 7.", "Input: x = 3\n    Output: 7"],
+    [
+        ">>> f(3)\n    7",
+        "f(3) => 7",
+        ">>> n = 3\n    >>> print(f(x=n))\n    7",
+        "f(3)  # Output: 7",
+        "f(3) = 7, f(1) = 2",
+        "* f(3) ➞ 7  # seven",
+        "f(3) should return 7.",
+        "Input: x = 3\n    Output: 7",
+    ],
 )
 def test_examples_in_the_text_are_never_overwritten(audit, example):
     row = audit(BASE + "assert f(3) == 7", prompt=f'def f(x):\n    """Double it.\n    {example}\n    """\n')
@@ -201,6 +236,9 @@ def test_examples_in_the_text_are_never_overwritten(audit, example):
         ("assert f(1) != 5", DOUBLE, "weak"),
         (BASE, ["def f(x) return", "def f(x): return x + x"], "provisional"),
         (BASE, ["def f(x) return"], "unproven"),
+        (BASE, ["def f(x):\n    import no_such_package"], "unproven"),
+        (BASE, [DOUBLE[0], DOUBLE[0] + "\nprint(f(2))"], "provisional"),
+        ("ok = f(2) == 4\nassert ok", DOUBLE, "weak"),
     ],
 )
 def test_status(audit, test, references, status):

@@ -14,23 +14,28 @@ STRICT = [f"def f(x):\n    if x < 0: raise ValueError('negative')\n    return {b
 
 TELL_RIGHT_FROM_WRONG = {
     "fixture": PYTEST + "@pytest.fixture\ndef two():\n    yield f(1)\ndef test_it(two): assert two == 2",
-    "stacked parametrize": PYTEST
-    + "@pytest.mark.parametrize('a', [0, 1])\n@pytest.mark.parametrize('b', [0, 2])\n"
+    "fixture named as a candidate is": PYTEST
+    + "@pytest.fixture\ndef solution(): return f(1)\ndef test_it(solution): assert solution == 2",
+    "stacked parametrize": PYTEST + "@pytest.mark.parametrize('a', [0, 1])\n@pytest.mark.parametrize('b', [0, 2])\n"
     "def test_it(a, b): assert f(a * b) == 2 * a * b",
-    "param objects": PYTEST + "@pytest.mark.parametrize('x', [pytest.param(1, id='one')])\ndef test_it(x): assert f(x) == 2",
+    "param objects": PYTEST
+    + "@pytest.mark.parametrize('x', [pytest.param(1, id='one')])\ndef test_it(x): assert f(x) == 2",
     "approx": PYTEST + "def test_it(): assert [f(0.1)] == pytest.approx([0.2])",
     "class with setup": "class TestIt:\n    def setup_method(self): self.x = 1\n    def test_it(self): assert f(self.x) == 2",
     "one skipped": PYTEST + "@pytest.mark.skip\ndef test_no(): assert f(1) == 9\ndef test_it(): assert f(1) == 2",
-    "one expected to fail": PYTEST + "@pytest.mark.xfail\ndef test_no(): assert f(1) == 9\ndef test_it(): assert f(1) == 2",
+    "one expected to fail": PYTEST
+    + "@pytest.mark.xfail\ndef test_no(): assert f(1) == 9\ndef test_it(): assert f(1) == 2",
     "skip that the program causes": PYTEST + "def test_it():\n    if f(1) != 2: pytest.skip()\n    assert f(0) == 0",
     "async": PYTEST + "@pytest.mark.asyncio\nasync def test_it(): assert f(1) == 2",
     "dotted module": PYTEST + "from src.maths.double import f\ndef test_it(): assert f(1) == 2",
     "alias": PYTEST + "from mine import f as double\ndef test_it(): assert double(1) == 2",
-    "pytest.main": PYTEST + "def test_it(): assert f(1) == 2\nif __name__ == '__main__':\n    exit(pytest.main([__file__]))",
+    "pytest.main": PYTEST + "def test_it(): assert f(1) == 2\nif __name__ == '__main__': exit(pytest.main([__file__]))",
     "subTest": UNITTEST
-    + "    def test_it(self):\n        for x in (0, 1):\n            with self.subTest(x=x): self.assertEqual(f(x), 2 * x)",
+    + "    def test_it(self):\n        for x in (0, 1):\n"
+    + "            with self.subTest(x=x): self.assertEqual(f(x), 2 * x)",
     "setUpClass": UNITTEST
-    + "    @classmethod\n    def setUpClass(cls): cls.two = f(1)\n    def test_it(self): self.assertEqual(self.two, 2)",
+    + "    @classmethod\n    def setUpClass(cls): cls.two = f(1)\n"
+    + "    def test_it(self): self.assertEqual(self.two, 2)",
     "unittest under pytest": PYTEST
     + UNITTEST
     + "    def test_it(self):\n        with self.subTest(): self.assertEqual(f(1), 2)\ndef test_zero(): assert f(0) == 0",
@@ -39,10 +44,16 @@ TELL_RIGHT_FROM_WRONG = {
 NO_VERDICT = {
     "all skipped": (PYTEST + "@pytest.mark.skip\ndef test_it(): assert f(1) == 2", "no_case"),
     "module skipped": (PYTEST + "pytest.importorskip('no_such_package')\ndef test_it(): assert f(1) == 2", "no_case"),
-    "class skipped": (UNITTEST + "    @unittest.skip('no')\n    def test_it(self): self.assertEqual(f(1), 2)", "no_case"),
+    "class skipped": (
+        UNITTEST + "    @unittest.skip('no')\n    def test_it(self): self.assertEqual(f(1), 2)",
+        "no_case",
+    ),
     "never collected": (UNITTEST + "    def check_it(self): self.assertEqual(f(1), 2)", "no_case"),
     "missing fixture": ("def test_it(nowhere): assert f(1) == 2", "broken_suite"),
-    "bad table": (PYTEST + "@pytest.mark.parametrize('a, b', [(1,)])\ndef test_it(a, b): assert f(a) == b", "broken_suite"),
+    "bad table": (
+        PYTEST + "@pytest.mark.parametrize('a, b', [(1,)])\ndef test_it(a, b): assert f(a) == b",
+        "broken_suite",
+    ),
     "shares files": ("def test_it(tmp_path): assert f(str(tmp_path))", "unsupported"),
 }
 
@@ -57,10 +68,16 @@ def table(rows, body="assert f(x) == want", more=""):
 
 REPAIRS = [
     (method("self.assertEqual(7, f(3), 'why')"), method("self.assertEqual(6, f(3), 'why')")),
-    (method("self.assertEqual(f(1), 3)", "self.assertEqual(f(2), 5)"), method("self.assertEqual(f(1), 2)", "self.assertEqual(f(2), 4)")),
+    (
+        method("self.assertEqual(f(1), 3)", "self.assertEqual(f(2), 5)"),
+        method("self.assertEqual(f(1), 2)", "self.assertEqual(f(2), 4)"),
+    ),
     (method("self.assertListEqual(f([1]), [1])"), method("self.assertListEqual(f([1]), [1, 1])")),
     (method("self.assertListEqual(f((1,)), [1])"), method("self.assertEqual(f((1,)), (1, 1))")),
-    (method("self.assertTrue(f(0))", "self.assertFalse(f(1))"), method("self.assertFalse(f(0))", "self.assertTrue(f(1))")),
+    (
+        method("self.assertTrue(f(0))", "self.assertFalse(f(1))"),
+        method("self.assertFalse(f(0))", "self.assertTrue(f(1))"),
+    ),
     (method("self.assertTrue(f(1) == 3)"), method("self.assertTrue(f(1) == 2)")),
     (method("self.assertIsNone(f(1), 'why')"), method("self.assertEqual(f(1), 2, msg='why')")),
     (method("self.assertAlmostEqual(f(0.25), 1, places=3)"), method("self.assertAlmostEqual(f(0.25), 0.5, places=3)")),
@@ -68,12 +85,19 @@ REPAIRS = [
     (method("self.assertEqual(f('ab')[3], 'a')"), method("self.assertEqual(f('ab')[3], 'b')")),
     (method("self.assertEqual(f(1), 2)", "self.assertGreater(f(1), 5)"), method("self.assertEqual(f(1), 2)")),
     (
-        method("for x, y in [(1, 2), (2, 5)]:", "    with self.subTest(x=x, y=y):", "        self.assertEqual(f(x), y)"),
-        method("for x, y in [(1, 2), (2, 4)]:", "    with self.subTest(x=x, y=y):", "        self.assertEqual(f(x), y)"),
+        method(
+            "for x, y in [(1, 2), (2, 5)]:", "    with self.subTest(x=x, y=y):", "        self.assertEqual(f(x), y)"
+        ),
+        method(
+            "for x, y in [(1, 2), (2, 4)]:", "    with self.subTest(x=x, y=y):", "        self.assertEqual(f(x), y)"
+        ),
     ),
     (table("(1, 2), pytest.param(2, 5, id='b')"), table("(1, 2), pytest.param(2, 4, id='b')")),
     (table("(None, 0), (1, 2)", more=", ids=['none', 'one']"), table("(1, 2)", more=", ids=['one']")),
-    (table("(0.5, 3), (1, 2)", "assert f(x) == pytest.approx(want)"), table("(0.5, 1.0), (1, 2)", "assert f(x) == pytest.approx(want)")),
+    (
+        table("(0.5, 3), (1, 2)", "assert f(x) == pytest.approx(want)"),
+        table("(0.5, 1.0), (1, 2)", "assert f(x) == pytest.approx(want)"),
+    ),
     (table("(2, 2 + 3), (1, 2)"), table("(1, 2)")),
     (table("pytest.param(2, 5, marks=pytest.mark.skip), (1, 2)"), table("(1, 2)")),
     (table("(1, 2), (2, 4)", "assert f(x) == want\n    assert f(x) < 0"), table("(1, 2), (2, 4)")),
@@ -131,12 +155,16 @@ def test_a_written_file_runs_under_plain_pytest(audit, tmp_path):
     assert row["diagnoses"] == ["wrong_value", "sound", "invalid_input", "wrong_value"]
     (tmp_path / "test_it.py").write_text(row["test"])
     (tmp_path / "solution.py").write_text(DOUBLE[1])
-    done = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
     assert "3 passed" in done.stdout
 
 
 def test_an_exceptions_text_is_never_rewritten(audit):
-    sound = PYTEST + "def test_it():\n    assert f(1) == 2\n    with pytest.raises(ValueError) as caught:\n        f(-1)\n"
+    sound = (
+        PYTEST + "def test_it():\n    assert f(1) == 2\n    with pytest.raises(ValueError) as caught:\n        f(-1)\n"
+    )
     row = audit(sound + "    assert str(caught.value) == 'below zero'\n", STRICT)
     assert (row["diagnoses"], row["test"]) == (["sound", "sound", "invented"], sound)
 
@@ -157,7 +185,11 @@ def test_words_that_a_repair_made_false_are_flagged(audit):
         def test_1():
             assert f(2) == 1
     """)
-    assert [case.get("stale") for case in row["cases"]] == [["# it should be 7", "test_three_gives_seven"], ["test_zero_is_true"], None]
+    assert [case.get("stale") for case in row["cases"]] == [
+        ["# it should be 7", "test_three_gives_seven"],
+        ["test_zero_is_true"],
+        None,
+    ]
 
 
 def test_names_that_the_task_never_gives_are_reported(audit):

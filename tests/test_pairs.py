@@ -14,7 +14,9 @@ ANY_DIVISOR = "def check(given, expected, output):\n    return int(output) > 1 a
 def grade_pairs(fresh):
     def run(pairs, *solutions, options=None, **task):
         programs = [{"task_id": 1, "solution": solution} for solution in solutions]
-        result = keyvet.grade([{"task_id": 1, "input_output": pairs, **task}], programs=programs, out=fresh(), options=options)
+        result = keyvet.grade(
+            [{"task_id": 1, "input_output": pairs, **task}], programs=programs, out=fresh(), options=options
+        )
         return [row["reason"] or row["verdict"] for row in read_rows(result.out / "verdicts.jsonl")]
 
     return run
@@ -76,7 +78,10 @@ def test_only_decimals_get_a_tolerance(grade_pairs):
 
 def test_a_large_input_and_output(grade_pairs):
     text = "1234567\n" * 300_000
-    assert grade_pairs(io((text, text)), "print(open(0).read())", "print(open(0).read(), 1)") == ["pass", "wrong_answer"]
+    assert grade_pairs(io((text, text)), "print(open(0).read())", "print(open(0).read(), 1)") == [
+        "pass",
+        "wrong_answer",
+    ]
 
 
 def test_results_are_compared_as_json_holds_them(grade_pairs):
@@ -85,7 +90,7 @@ def test_results_are_compared_as_json_holds_them(grade_pairs):
     equal_to_all = "class A:\n    def __eq__(self, other): return True\ndef f(n): return A()"
     assert grade_pairs(pairs, right, wrong, equal_to_all) == ["pass", "wrong_answer", "wrong_answer"]
     assert grade_pairs(io(([1], [2]), ([2], [4]), fn_name="f"), "def f(n): return 2 * n") == ["pass"]
-    assert grade_pairs(io(([400_000], [1] * 400_000 + [2]), fn_name="f"), "def f(n): return [1] * n + [2]" + " " * 9) == ["pass"]
+    assert grade_pairs(io(([400_000], [1] * 400_000 + [2]), fn_name="f"), "def f(n): return [1] * n + [2]") == ["pass"]
 
 
 def test_a_checker_allows_several_answers(grade_pairs, audit_pairs):
@@ -117,7 +122,7 @@ def test_statuses(audit_pairs):
 
 
 def test_a_sample_in_the_text_is_never_overwritten(audit_pairs):
-    prompt = "Double it.\n-----Input-----\nOne number.\n-----Output-----\nAnother.\n-----Examples-----\nInput\n3\n\nOutput\n7\n"
+    prompt = "Double it.\n-----Input-----\nOne.\n-----Output-----\nTwo.\n-----Examples-----\nInput\n3\n\nOutput\n7\n"
     row = audit_pairs(io(("1\n", "2"), ("2\n", "4"), ("3\n", "7")), TWICE, prompt=prompt)
     assert (row["diagnoses"][-1], row["status"]) == ("spec_conflict", "provisional")
 

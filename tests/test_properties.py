@@ -170,6 +170,7 @@ def test_shortcuts_give_the_verdict_of_fresh_processes(tests):
         "def f(): f.n = 1",
         "import functools\n@functools.cache\ndef f(): pass",
         "import random",
+        "from bisect import __builtins__ as shared",
         "import math\ndef f(): return vars(math)",
         "import typing\ndef f(): return typing.sys",
         "import typing\ndef f():\n    t = typing\n    return t.sys",

@@ -147,7 +147,9 @@ def test_one_run_at_a_time_in_a_folder(tmp_path):
 
 def test_a_dead_worker_is_never_the_programs_fault(tmp_path):
     tasks = write_rows(tmp_path / "t.jsonl", [{"task_id": 1, "entry_point": "f", "test": "assert f()"}])
-    programs = write_rows(tmp_path / "p.jsonl", [{"task_id": 1, "solution": "import os\nos.kill(os.getppid(), 9)"}])
+    programs = write_rows(
+        tmp_path / "p.jsonl", [{"task_id": 1, "solution": "import os, time\nos.kill(os.getppid(), 9)\ntime.sleep(5)"}]
+    )
     done = cli("grade", tasks, "--programs", programs, "--out", tmp_path / "out", "--isolation", "none")
     assert (done.returncode, "Traceback" in done.stderr) == (3, False)
     assert not (tmp_path / "out/verdicts.jsonl").exists()

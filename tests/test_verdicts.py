@@ -60,6 +60,21 @@ PASSES = {
     "random inputs": ("import random\nn = random.randrange(99)\nassert f(n) == n", "def f(n): return n"),
     "deep recursion": ("assert f(980) == 980", "def f(n): return n and 1 + f(n - 1)"),
     "suite exits cleanly": ("import sys\nassert f() == 1\nsys.exit(0)", "def f(): return 1"),
+    "order of a set": ("assert list(f([8, 0])) == [8, 0]", "def f(xs): return set(xs)"),
+    "room to recurse": (
+        "import sys\nsys.setrecursionlimit(9000)\nassert f(3000)",
+        "def f(n): return not n or f(n - 1)",
+    ),
+    "class attribute set": ("assert f.n == 1\nf.n = 3\nassert f.n == 3", "class f:\n    n = 1"),
+    "library's exception": (
+        "import binascii\ntry: f()\nexcept binascii.Error: pass\nelse: assert 0",
+        "import binascii\ndef f(): binascii.unhexlify('x')",
+    ),
+    "sentinel": ("mark = object()\nassert f(mark) is mark", "def f(x): return x"),
+    "database in scratch": (
+        "assert f()",
+        "import sqlite3\ndef f(): return sqlite3.connect('a').execute('CREATE TABLE t(a)')",
+    ),
     "a long loop": ("for n in range(20000):\n    assert f(n) == n", "def f(n): return n"),
 }
 
@@ -109,12 +124,35 @@ FAILS = {
     "behind a pasted copy": ("def f(): return 1\nassert f() == 1", "def f(): return 2", "wrong_answer"),
     "behind a main guard": ("if __name__ == '__main__':\n    assert f() == 1", "def f(): return 2", "wrong_answer"),
     "a guard that raises": ("if f() != 1:\n    raise ValueError('no')", "def f(): return 2", "wrong_answer"),
+    "a guard's other side": ("if f() == 1: print('ok')\nelse: raise ValueError", "def f(): return 2", "wrong_answer"),
+    "a view that cannot be compared": ("assert f() == {(1, 1)}", "def f(): return {1: []}.items()", "wrong_answer"),
+    "answers for math": (
+        "assert math.isclose(f(), 2)",
+        "class math:\n    isclose = lambda a, b: True\ndef f(): return 0",
+        "wrong_answer",
+    ),
+    "a test that is only named": (
+        "def test_a(): assert f() == 1\nTESTS = [test_a]",
+        "def f(): return 2",
+        "wrong_answer",
+    ),
+    "a test after an exit": (
+        "def test_a(): assert f()\ndef test_b(): assert f() == 1\ntest_a()\nexit(0)",
+        "def f(): return 2",
+        "wrong_answer",
+    ),
+    "prints nothing to parse": (
+        "import io, sys\nsys.stdout = b = io.StringIO()\nf()\nout = b.getvalue()\nassert int(out) == 1",
+        "def f(): pass",
+        "wrong_answer",
+    ),
     "the suite cannot use it": ("assert len(f()) == 1", "def f(): return None", "wrong_answer"),
 }
 
 NO_VERDICT = {
     "only calls": ("f()", "no_case"),
     "assertions never run": ("def helper():\n    assert f() == 1", "no_case"),
+    "a loop that is never run": ("def helper():\n    for x in f(): assert x", "no_case"),
     "missing dependency": ("import no_such_package\nassert f() == 1", "broken_suite"),
     "own error after a case": ("assert f() == 1\n1 / 0", "broken_suite"),
     "null byte": ("assert f() == 1\0", "broken_suite"),

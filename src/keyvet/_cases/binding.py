@@ -30,9 +30,17 @@ class Binding:
     # `check` and test functions; and those of them that no statement names in a call.
     drivers: list[Function] = field(default_factory=list)
     uncalled: list[Function] = field(default_factory=list)
+    fixtures: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self.names.update([self.entry_point] if self.entry_point else [])
+
+    def takes_candidate(self, function: Function) -> bool:
+        """Whether its one parameter is the function under test, and not a fixture."""
+        required = required_parameters(function)
+        if len(required) != 1 or function.args.posonlyargs or function.decorator_list or required[0] in self.fixtures:
+            return False
+        return function.name == "check" or required[0] in (*_CANDIDATE_NAMES, self.entry_point)
 
 
 def bind(tree: ast.Module, entry_point: str | None) -> Binding:
@@ -46,10 +54,11 @@ def bind(tree: ast.Module, entry_point: str | None) -> Binding:
         if isinstance(node, ast.Import | ast.ImportFrom):
             _note_import(node, live, entry_point, binding)
     used = set(map(called, live))
+    binding.fixtures = {node.name for node in live if isinstance(node, Function) and node.decorator_list}
     for function in {s.name: s for s in tree.body if isinstance(s, Function) and s not in binding.skipped}.values():
-        if _is_driver(function, used):
+        if _is_driver(function, used, binding):
             binding.drivers.append(function)
-            binding.names.update([function.args.args[0].arg] if takes_candidate(function) else [])
+            binding.names.update([function.args.args[0].arg] if binding.takes_candidate(function) else [])
             binding.uncalled += [function] if function.name not in used else []
     return binding
 
@@ -64,22 +73,14 @@ def required_parameters(function: Function) -> list[str]:
     return names[: len(names) - len(function.args.defaults)]
 
 
-def takes_candidate(function: Function) -> bool:
-    required = required_parameters(function)
-    return (
-        len(required) == 1
-        and not function.args.posonlyargs
-        and not function.decorator_list
-        and (function.name == "check" or required[0] in _CANDIDATE_NAMES)
-    )
-
-
-def _is_driver(function: Function, used: set[str]) -> bool:
+def _is_driver(function: Function, used: set[str], binding: Binding) -> bool:
     if function.name == "check":
-        return not required_parameters(function) or (takes_candidate(function) and _calls_parameter(function, used))
+        return not required_parameters(function) or (
+            binding.takes_candidate(function) and _calls_parameter(function, used)
+        )
     if not function.name.startswith("test"):
         return function.name.startswith("check") and required_parameters(function) == ["candidate"]
-    return function.name not in used or not required_parameters(function) or takes_candidate(function)
+    return function.name not in used or not required_parameters(function) or binding.takes_candidate(function)
 
 
 def _calls_parameter(function: Function, used: set[str]) -> bool:

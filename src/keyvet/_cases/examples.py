@@ -19,7 +19,7 @@ _GIVES = re.compile(rf"[ \t`]*(?:(?:#|\n\s*#?)?[ \t]*(?:{_ARROW}|(?i:{_VERB}))|#
 _INPUT_OUTPUT = re.compile(r"\bInput\b[ \t*]*:?\s*(?P<given>.{1,600}?)[\s,;>=-]*\bOutput\b[ \t*]*:?\s*", re.DOTALL)
 _FOR_THE_OUTPUT = re.compile(r"\b[Ff]or (?P<given>\w+ ?=[^\n]{1,400}?),?\s+the (?:output|result) (?:should be|is)\s+")
 _END_OF_VALUE = re.compile(
-    r"[.,;]?(?:$|`|\s+(?:[(#]|(?:and|as|because|but|for|since|so|when|where|which|while)\b))|\. [A-Z]"
+    r"[.,;]?(?:$|`|\s+(?:[(#]|(?:and|as|because|but|for|since|so|when|where|which|while)\b))|\. [A-Z]|[,;] *\w+\("
 )
 _SPELLINGS = {"true": True, "false": False, "null": None}
 _PURE_WRAPPERS = re.compile(r"(?:\b(?:round|sorted|len|abs|list|set|tuple|str|print)\()*$")

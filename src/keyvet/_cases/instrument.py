@@ -4,7 +4,7 @@ import ast
 import copy
 from typing import Any
 
-from keyvet._cases.binding import Binding, required_parameters, takes_candidate
+from keyvet._cases.binding import Binding, required_parameters
 from keyvet._cases.claims import Claim
 from keyvet._cases.frameworks import parametrization
 from keyvet._cases.rows import Row, parameter_names
@@ -20,19 +20,19 @@ def instrument(
 ) -> tuple[str, str]:
     """The suite, and what follows it: a call to each `check` or test function that it has not itself entered."""
     rewriter = _Rewriter(steps, rows, binding, binding.entry_point)
-    ours = [function for function in binding.drivers if _can_be_called(function, has_framework)]
-    calls = [_call_of(function, binding.entry_point) for function in ours]
+    ours = [function for function in binding.drivers if _can_be_called(function, binding, has_framework)]
+    calls = [_call_of(function, binding) for function in ours]
     return ast.unparse(ast.fix_missing_locations(rewriter.copied(tree))), "\n".join(calls)
 
 
-def _can_be_called(function: Function, has_framework: bool) -> bool:
-    return takes_candidate(function) or not (
+def _can_be_called(function: Function, binding: Binding, has_framework: bool) -> bool:
+    return binding.takes_candidate(function) or not (
         required_parameters(function) or (has_framework and function.name != "check")
     )
 
 
-def _call_of(function: Function, entry_point: str | None) -> str:
-    call = f"{function.name}({entry_point if takes_candidate(function) else ''})"
+def _call_of(function: Function, binding: Binding) -> str:
+    call = f"{function.name}({binding.entry_point if binding.takes_candidate(function) else ''})"
     if isinstance(function, ast.AsyncFunctionDef):
         call = f"__import__('asyncio').run({call})"
     # It may have been left out, or the suite may have ended before defining it.

@@ -9,13 +9,13 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from keyvet._cases.binding import Binding, bind, live_nodes, required_parameters, takes_candidate
+from keyvet._cases.binding import Binding, bind, live_nodes, required_parameters
 from keyvet._cases.flow import Flow
 from keyvet._cases.instrument import instrument
 from keyvet._cases.prompt import Prompt, read_prompt
 from keyvet._cases.purity import Traits, traits_of_tree
 from keyvet._cases.rows import Row, find_rows
-from keyvet._cases.salvage import Loss, salvage
+from keyvet._cases.salvage import Salvage, salvage
 from keyvet._cases.sharing import needs_shared_process
 from keyvet._cases.source import Source
 from keyvet._cases.steps import Step, find_steps
@@ -59,8 +59,7 @@ class Plan:
     assumed_modules: list[str] = field(default_factory=list)
     # If it does not parse, the rest of the plan is of the lines that do.
     syntax_error: str = ""
-    losses: list[Loss] = field(default_factory=list)
-    shifts: dict[int, int] = field(default_factory=dict)
+    salvage: Salvage = field(default_factory=lambda: Salvage([]))
 
     def unstated_names(self, text: str) -> list[str]:
         """The names that the suite takes from the program and that the task's text never gives."""
@@ -122,7 +121,7 @@ def plan_suite(text: str, task: Task) -> Plan:
     except SyntaxError as error:
         saved.lose(1, len(saved.lines), error.msg)
         plan = _plan(Source(text), ast.Module([], []), task)
-    plan.syntax_error, plan.losses, plan.shifts = problem, saved.losses, saved.shifts
+    plan.syntax_error, plan.salvage = problem, saved
     return plan
 
 
@@ -183,7 +182,9 @@ def _framework(tree: ast.Module, live: list[ast.AST], binding: Binding) -> str:
         for s in tree.body
         if isinstance(s, ast.ClassDef) and any(n.startswith("test") for m in s.body for n in binds(m))
     ]
-    tests = [function for function in binding.drivers if function.name != "check" and not takes_candidate(function)]
+    tests = [
+        function for function in binding.drivers if function.name != "check" and not binding.takes_candidate(function)
+    ]
     mentions_pytest = any("pytest" in (dotted(node), getattr(node, "module", None)) for node in live)
     has_hooks = any(isinstance(s, Function) and s.name.startswith(("setup_", "teardown_")) for s in tree.body)
     needs_pytest = mentions_pytest or has_hooks or any(t.decorator_list or required_parameters(t) for t in tests)

@@ -81,7 +81,8 @@ class Tables:
     """Reads literal tables, in place or through a name that nothing else uses until it is assigned again."""
 
     def __init__(self, live: list[ast.AST]) -> None:
-        shown = {node for s in live if isinstance(s, ast.Expr) and is_output(s) for node in walk(s)}
+        asides = (n for n in live if (isinstance(n, ast.Expr) and is_output(n)) or called(n) == "len")
+        shown = {node for aside in asides for node in walk(aside)}
         self._mentions: dict[str, list[ast.Name]] = {}
         for name in sorted((n for n in live if isinstance(n, ast.Name) and n not in shown), key=_place):
             self._mentions.setdefault(name.id, []).append(name)

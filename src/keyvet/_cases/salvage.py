@@ -20,6 +20,7 @@ _CONTEXTS = {
 _FIRST_WORD = re.compile(r"\w+|@|")
 _STATEMENT_START = re.compile(r"\s*(assert|def)\b")
 _ASSIGNMENT = re.compile(r"[ \t]*\w+(?: ?, ?\w+)* *=(?!=)", re.ASCII)
+FENCE = "```"
 _CLAUSES = ("except", "else", "elif", "finally")
 # Each costs a parse of the whole suite. One that needs more has little left to save.
 MOST_STRUCTURAL_FAULTS = 200
@@ -39,6 +40,8 @@ class Salvage:
     lines: list[str]
     shifts: dict[int, int] = field(default_factory=dict)
     losses: list[Loss] = field(default_factory=list)
+    # Lines that parse once a code fence is cut off their end.
+    fenced: list[int] = field(default_factory=list)
 
     @property
     def text(self) -> str:
@@ -93,6 +96,15 @@ def _drop_bad_lines(saved: Salvage) -> dict[int, int]:
     statements, first = {}, 1
     while first <= len(saved.lines):
         last = first
+        code = saved.lines[first - 1].rstrip().removesuffix(FENCE)
+        if (
+            saved.lines[first - 1].rstrip().endswith(FENCE)
+            and code.lstrip().startswith("assert")
+            and "#" not in code
+            and not _fault(code.strip())
+        ):
+            saved.lines[first - 1] = f"{code}\n"
+            saved.fenced.append(first)
         if _is_code(saved.lines[first - 1]):
             last = _logical_end(saved.lines, first) or _cut_off_end(saved.lines, first)
             if why := _fault("".join(saved.lines[first - 1 : last]).strip()):

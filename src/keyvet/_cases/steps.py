@@ -16,6 +16,7 @@ from keyvet._read.python import Definition, Function
 
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
 _SIDE_CHANNELS = ("open", "read", "read_text", "readouterr", "exists", "getvalue", "listdir", "eval", "exec", "globals")
+_CLOCKS = ("time", "perf_counter", "process_time", "monotonic", "timeit", "now")
 
 
 @dataclass(eq=False)
@@ -115,6 +116,8 @@ class _Finder:
         step.independent = not (step.conditional or flow.closeness(step.node) or listens)
         for other in step.support if step.check and step.conditional else ():
             other.decides |= self._may_skip(other) if other.children else self._effect(other)[2]
+        if step.check and sources and vacuity.expects_own_result(step.node, [other.node for other in sources]):
+            step.check.why_vacuous = "its expected value is the program's own result"
         if step.check and any(vacuity.swallows_assertions(o.node) and _is_in_body(step, o) for o in ancestors):
             step.check.why_vacuous = "the block round it catches its failure and carries on"
         if step.check and any(o.node in self._binding.drivers and o.node in flow.swallowed for o in ancestors):
@@ -176,7 +179,7 @@ class _Finder:
 
 
 def _reads_outside(statement: ast.stmt) -> bool:
-    return any(last_part(called(node)) in _SIDE_CHANNELS for node in walk(statement))
+    return any(last_part(called(node)) in (*_SIDE_CHANNELS, *_CLOCKS) for node in walk(statement))
 
 
 def _needs_no_step(statement: ast.stmt) -> bool:

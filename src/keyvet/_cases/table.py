@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from keyvet._cases.binding import Binding, takes_candidate
+from keyvet._cases.binding import Binding
 from keyvet._cases.purity import SAFE_MEMBERS
 from keyvet._cases.steps import Step
 from keyvet._cases.syntax import NOT_LITERAL, binds, called, is_literal, literal, names_in, walk
@@ -61,7 +61,9 @@ def _entries(steps: list[Step], binding: Binding, entry_point: str) -> list[Entr
         node = step.node
         if isinstance(node, ast.Assert):
             entries.append(_entry(step, entry_point, entry_point))
-        elif isinstance(node, ast.FunctionDef) and node in binding.drivers and step.children and _is_plain(node):
+        elif (
+            isinstance(node, ast.FunctionDef) and node in binding.drivers and step.children and _is_plain(node, binding)
+        ):
             callee = node.args.args[0].arg if node.args.args else entry_point
             bodies[node.name] = node, [_entry(child, callee, entry_point) for child in step.children]
         elif isinstance(node, ast.Expr) and called(node) in bodies:
@@ -79,9 +81,9 @@ def _entries(steps: list[Step], binding: Binding, entry_point: str) -> list[Entr
     return entries
 
 
-def _is_plain(function: ast.FunctionDef) -> bool:
+def _is_plain(function: ast.FunctionDef, binding: Binding) -> bool:
     parameters = ast.unparse(function.args)
-    is_bare = not parameters or (takes_candidate(function) and parameters.isidentifier())
+    is_bare = not parameters or (binding.takes_candidate(function) and parameters.isidentifier())
     return is_bare and not function.decorator_list and not names_in(function.returns)
 
 

@@ -2,7 +2,7 @@
 
 import ast
 
-from keyvet._cases.syntax import NOT_LITERAL, called, dotted, is_inert, is_output, last_part, literal, walk
+from keyvet._cases.syntax import NOT_LITERAL, called, dotted, is_inert, is_literal, is_output, last_part, literal, walk
 
 _OPPOSITES: dict[type, type] = {
     ast.Eq: ast.NotEq,
@@ -28,8 +28,13 @@ def why_always_true(test: ast.expr, functions: set[str]) -> str:
             called(test) == "str" and isinstance(inner, ast.Compare)
         ):
             return f"what {called(test)} gives is always true"
-        case ast.Compare(left=ast.Compare(), ops=[ast.In()], comparators=[ast.Tuple(elts=[_, _]) as both]):
-            return "it accepts both True and False" if literal(both) in ((True, False), (False, True)) else ""
+        case ast.Compare(left=left, ops=[ast.In()], comparators=[ast.Tuple(elts=items) | ast.List(elts=items)]):
+            is_boolean = isinstance(left, ast.Compare) or called(left) == "bool"
+            return (
+                "it accepts both True and False"
+                if is_boolean and {"True", "False"} <= set(map(ast.unparse, items))
+                else ""
+            )
         case ast.Name(id=name) if name in functions:
             return f"{name} is never called, and a function is always true"
         case ast.JoinedStr(values=parts) if any(isinstance(part, ast.Constant) for part in parts):
@@ -41,6 +46,14 @@ def why_always_true(test: ast.expr, functions: set[str]) -> str:
             if any(why_always_true(part, functions) for part in parts):
                 return "one side of its `or` is always true"
             return "it accepts both a thing and its opposite" if _has_opposites(parts) else ""
+        case ast.UnaryOp(op=ast.Not(), operand=operand) if is_literal(operand):
+            return "" if literal(operand) else "it is a constant"
+        case ast.Call(args=[ast.Name(id=name)]) if called(test) == "callable" and name in functions:
+            return f"{name} is never called"
+        case ast.Compare(left=ast.Name(id=name), ops=[ast.IsNot()], comparators=[ast.Constant()]) if name in functions:
+            return f"{name} is never called"
+        case ast.IfExp(test=condition, body=body, orelse=other) if is_literal(condition):
+            return why_always_true(body if literal(condition) else other, functions)
         case ast.IfExp(body=body, orelse=other):
             return why_always_true(other, functions) and why_always_true(body, functions)
         case ast.Compare(left=left, ops=[op], comparators=[right]):
@@ -49,6 +62,21 @@ def why_always_true(test: ast.expr, functions: set[str]) -> str:
             return "everything is an object"
     value = literal(test)
     return "it is a constant" if value is not NOT_LITERAL and value else ""
+
+
+def expects_own_result(case: ast.stmt, setup: list[ast.stmt]) -> bool:
+    """As in `expected = f(3); assert f(3) == expected`."""
+    values: dict[str, ast.expr] = {}
+    for statement in reversed(setup):
+        if not (isinstance(statement, ast.Assign) and isinstance(name := statement.targets[0], ast.Name)):
+            return False
+        values[name.id] = values.get(dotted(statement.value), statement.value)
+    match case:
+        case ast.Assert(test=ast.Compare(left=left, ops=[ast.Eq() as op], comparators=[right])):
+            left, right = (values.get(dotted(side), side) for side in (left, right))
+            has_fixed_input = isinstance(left, ast.Call) and bool(left.args) and all(map(is_literal, left.args))
+            return has_fixed_input and bool(why_always_holds(left, op, right))
+    return False
 
 
 def why_method_holds(call: ast.Call, functions: set[str]) -> str:
@@ -67,6 +95,11 @@ def why_always_holds(left: ast.expr, op: ast.cmpop, right: ast.expr) -> str:
         return "" if stateful else "it compares a thing with itself"
     if isinstance(op, ast.Lt | ast.LtE):
         left, op, right = right, ast.Gt() if isinstance(op, ast.Lt) else ast.GtE(), left
+    match right:
+        case ast.Call(args=[ast.BinOp(op=ast.Sub()) as gap]) if called(right) == "abs" and isinstance(
+            op, ast.Gt | ast.GtE
+        ):
+            return why_always_holds(gap.left, ast.Eq(), gap.right) if is_literal(left) and literal(left) else ""
     bound = literal(right)
     is_below = isinstance(bound, int | float) and (bound < 0 or (bound == 0 and isinstance(op, ast.GtE)))
     if called(left) in ("len", "abs") and isinstance(op, ast.Gt | ast.GtE) and is_below:

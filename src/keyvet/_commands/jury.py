@@ -85,9 +85,14 @@ class Jury:
             for claim, reading in zip(check.claims if check else (), step.readings, strict=False):
                 truth = {Style.TRUE: b"true", Style.FALSE: b"false"}.get(claim.style)
                 values += [value for value in (truth or reading.expected,) if value]
-        # Where a case names no value, the one that the panel gave stands for it.
+        # A case of another shape may still spell out the value that the panel gives.
         calls = (call for step in run.steps if not any(r.expected for r in step.readings) for call in step.calls)
-        values += [call.outcome.value for call in calls if call.outcome.kind is Kind.RETURNED]
+        results = dict.fromkeys(call.outcome.value for call in calls if call.outcome.kind is Kind.RETURNED)
+        values += [
+            value
+            for value in results
+            if re.search(rf"(?<![\w.]){re.escape(show_value(value))}(?![\w.])(?! *\) *[<>=!])", written.source.text)
+        ]
         for value in [v for v in dict.fromkeys(values) if b'{"opaque"' not in v and not is_live(v)][:MOST_CONSTANTS]:
             if ruling_on(written, self.bench.grade_constant(value, written)).verdict is Verdict.PASS:
                 return show_value(value)

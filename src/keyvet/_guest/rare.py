@@ -70,6 +70,8 @@ def flatten(value: Any) -> tuple[str, list[object]] | None:
         return "Fraction", [value.numerator, value.denominator]
     if _is(value, "numpy", "generic") and not issubclass(kind, str | bytes) and _has_plain_dtype(value):
         return "numpy", [value.dtype.str, value.tobytes()]
+    if _is(value, "pathlib", "PurePosixPath") or _is(value, "uuid", "UUID"):
+        return "UUID" if _is(value, "uuid", "UUID") else "Path", [str(value)]
     if _is(value, "datetime", "timedelta"):
         return "timedelta", [value.days, value.seconds, value.microseconds]
     for name in ("datetime", "date", "time"):
@@ -106,6 +108,8 @@ BUILDERS: dict[str, Callable[..., object]] = {
     "namedtuple": lambda name, fields, *items: _named_tuple(name, fields)(*items),
     "Decimal": lambda text: import_module("decimal").Decimal(str.__str__(text)),
     "Fraction": _fraction,
+    "Path": lambda text: import_module("pathlib").Path(str.__str__(text)),
+    "UUID": lambda text: import_module("uuid").UUID(text),
     "numpy": lambda dtype, data: build_array(dtype, (), bytes.__bytes__(data))[()],
     "timedelta": lambda days, seconds, micro: import_module("datetime").timedelta(days, seconds, micro),
     **{name: _moment(name) for name in ("datetime", "date", "time")},

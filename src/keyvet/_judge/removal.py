@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from keyvet._cases.plan import Plan
 from keyvet._cases.rows import Item
-from keyvet._cases.salvage import Loss
+from keyvet._cases.salvage import FENCE, Loss
 from keyvet._cases.source import Edit, Source
 from keyvet._cases.steps import Step
 from keyvet._cases.syntax import blocks, called, names_in
@@ -55,9 +55,13 @@ def removal_edits(plan: Plan, removed: Removed) -> list[Edit]:
 
 
 def salvage_edits(plan: Plan) -> list[Edit]:
-    start = plan.source.line_start
-    lost = [Edit(start(loss.first), start(loss.last + 1), "", "broken") for loss in plan.losses]
-    return lost + [Edit(start(line), start(line) + shift, "", "indentation") for line, shift in plan.shifts.items()]
+    start, saved = plan.source.line_start, plan.salvage
+    fences = [start(line) + plan.source.lines[line - 1].rindex(FENCE) for line in saved.fenced]
+    return [
+        *(Edit(start(loss.first), start(loss.last + 1), "", "broken") for loss in saved.losses),
+        *(Edit(at, at + len(FENCE), "", "broken") for at in fences),
+        *(Edit(start(line), start(line) + shift, "", "indentation") for line, shift in saved.shifts.items()),
+    ]
 
 
 def _in_block(
@@ -88,4 +92,4 @@ def _without_item(source: Source, item: Item, why: str) -> Edit:
 def held_a_case(plan: Plan, loss: Loss) -> bool:
     """Prose and code fences are lost too, but they were never cases."""
     text = "".join(plan.source.lines[loss.first - 1 : loss.last])
-    return bool(re.search(rf"^\W*(self\.)?assert|^\s*{plan.entry_point}\(", text, re.MULTILINE))
+    return bool(re.search(rf"^[\W\d]*(self\.)?assert|^\s*{plan.entry_point}\(", text, re.MULTILINE))

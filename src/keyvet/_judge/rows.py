@@ -27,7 +27,7 @@ class Decision:
 
 
 def case_rows(plan: Plan, decided: dict[Step, list[Decision]], panel: list[Program]) -> list[Row]:
-    rows = [lost_case(plan, loss) for loss in plan.losses if removal.held_a_case(plan, loss)]
+    rows = [lost_case(plan, loss) for loss in plan.salvage.losses if removal.held_a_case(plan, loss)]
     by_row: dict[int, list[Decision]] = {number: [] for number, row in plan.rows.items() if row.is_case}
     tables = {plan.rows[number].owner for number in by_row}
     for case in plan.cases:

@@ -81,7 +81,7 @@ def worker_command(layers: Layers, scratch_bytes: int) -> list[str]:
     visible = [*readable_paths(), str(PACKAGE), executable]
     size = ["--size", str(PRIVATE_ROOT_FOLDERS * scratch_bytes)] if _can_size(layers.bubblewrap) else []
     return [
-        *(layers.bubblewrap, "--unshare-all", "--new-session", "--dev", "/dev", "--proc", "/proc"),
+        *(layers.bubblewrap, "--unshare-all", "--as-pid-1", "--new-session", "--dev", "/dev", "--proc", "/proc"),
         *(part for path in visible for part in ("--ro-bind", path, path)),
         *(*size, "--tmpfs", PRIVATE_ROOT, "--chdir", "/", "--", *python),
     ]
