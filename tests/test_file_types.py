@@ -17,8 +17,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keyvet
-from keyvet._read import bounds, jsontext
 from keyvet._read.dataset import read_dataset
+from keyvet._read.files import bounds, jsontext
 from keyvet._write.data import data_file
 
 CODE = "def f(x):\n    return 2 * x  # é"

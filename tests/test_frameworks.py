@@ -21,7 +21,8 @@ TELL_RIGHT_FROM_WRONG = {
     "param objects": PYTEST
     + "@pytest.mark.parametrize('x', [pytest.param(1, id='one')])\ndef test_it(x): assert f(x) == 2",
     "approx": PYTEST + "def test_it(): assert [f(0.1)] == pytest.approx([0.2])",
-    "class with setup": "class TestIt:\n    def setup_method(self): self.x = 1\n    def test_it(self): assert f(self.x) == 2",
+    "class with setup": "class TestIt:\n    def setup_method(self): self.x = 1\n"
+    + "    def test_it(self): assert f(self.x) == 2",
     "one skipped": PYTEST + "@pytest.mark.skip\ndef test_no(): assert f(1) == 9\ndef test_it(): assert f(1) == 2",
     "one expected to fail": PYTEST
     + "@pytest.mark.xfail\ndef test_no(): assert f(1) == 9\ndef test_it(): assert f(1) == 2",
@@ -38,7 +39,8 @@ TELL_RIGHT_FROM_WRONG = {
     + "    def test_it(self): self.assertEqual(self.two, 2)",
     "unittest under pytest": PYTEST
     + UNITTEST
-    + "    def test_it(self):\n        with self.subTest(): self.assertEqual(f(1), 2)\ndef test_zero(): assert f(0) == 0",
+    + "    def test_it(self):\n        with self.subTest(): self.assertEqual(f(1), 2)\n"
+    + "def test_zero(): assert f(0) == 0",
 }
 
 NO_VERDICT = {
@@ -200,3 +202,10 @@ def test_names_that_the_task_never_gives_are_reported(audit):
     """)
     assert audit(test, references, prompt="Write f, and a LIMIT.")["unstated_names"] == ["helper"]
     assert audit("assert f(1) == 2", prompt="Double a number.")["unstated_names"] == ["f"]
+
+
+def test_pasted_copies_of_every_name_that_the_task_asks_for_are_passed_over(grade):
+    test = "def f(x): return x\ndef g(x): return -x\ndef test_it(): assert (f(1), g(1)) == (1, -1)"
+    task = {"prompt": "Write `f` and `g`.", "canonical_solution": "def f(x): return +x\ndef g(x): return 0 - x"}
+    assert grade(test, task["canonical_solution"], **task)["verdict"] == "pass"
+    assert grade(test, "def f(x): return x\ng = f", **task)["verdict"] == "fail"

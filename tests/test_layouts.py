@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keyvet
-from keyvet._read import jsontext
 from keyvet._read.dataset import read_dataset
+from keyvet._read.files import jsontext
 from keyvet._read.records import Pairs
 from keyvet._write import columns
 

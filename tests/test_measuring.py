@@ -1,7 +1,8 @@
 import json
+import subprocess
 
 import pytest
-from conftest import cli, read_rows, write_rows
+from conftest import cli, command, read_rows, write_rows
 
 import keyvet
 from keyvet._cases.shape import shape_of
@@ -144,3 +145,10 @@ def test_pass_at_k(tmp_path):
     assert {k: rate["rate"] for k, rate in at.items()} == pytest.approx({"1": 4 / 12, "5": (5 / 6 + 1) / 2})
     files = write_rows(tmp_path / "t.jsonl", tasks), "--programs", write_rows(tmp_path / "p.jsonl", programs)
     assert "pass@1: 33.3%" in cli("grade", *files, "--out", tmp_path / "out").stdout
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_closed_pipe_is_not_a_missed_threshold(labelled, flags):
+    with subprocess.Popen(command(*labelled, *flags), stdout=subprocess.PIPE) as run:
+        run.stdout.close()
+    assert run.returncode == 0

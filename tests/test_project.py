@@ -24,7 +24,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def imports(stage):
-    for file in (ROOT / "src/keyvet" / stage).glob("*.py"):
+    for file in (ROOT / "src/keyvet" / stage).rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 yield from [node.module] if isinstance(node, ast.ImportFrom) else (alias.name for alias in node.names)

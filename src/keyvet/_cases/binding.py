@@ -9,7 +9,7 @@ from importlib.machinery import PathFinder
 
 from keyvet._cases.syntax import binds, blocks, called, dotted, is_main_guard, last_part, names_in, walk
 from keyvet._guest.loading import MODULE_NAME
-from keyvet._read.python import Function
+from keyvet._read.python import Definition, Function
 
 _RUNNERS = ("unittest.main", "pytest.main", "doctest.testmod")
 _CANDIDATE_NAMES = ("candidate", "func", "fn", "function", "solution")
@@ -43,9 +43,14 @@ class Binding:
         return function.name == "check" or required[0] in (*_CANDIDATE_NAMES, self.entry_point)
 
 
-def bind(tree: ast.Module, entry_point: str | None) -> Binding:
+def bind(tree: ast.Module, entry_point: str | None, asked_for: frozenset[str]) -> Binding:
+    """`asked_for` has the other functions and classes that the task wants the program to define."""
     binding = Binding(entry_point)
     _find_pasted(tree.body, entry_point, binding)
+    others = (s for s in tree.body if isinstance(s, Definition) and s.name in asked_for and s not in binding.pasted)
+    binding.pasted += [
+        copy for copy in others if not getattr(copy, "decorator_list", None) or isinstance(copy, ast.ClassDef)
+    ]
     _find_their_helpers(tree, binding)
     binding.skipped.update(binding.pasted)
     _skip_runners(tree, binding)

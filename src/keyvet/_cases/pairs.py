@@ -15,7 +15,7 @@ from keyvet._cases.steps import Step
 from keyvet._cases.table import NO_LIMIT, Entry
 from keyvet._guest import codec
 from keyvet._guest.peer import question
-from keyvet._read import jsontext
+from keyvet._read.files import jsontext
 from keyvet._read.records import Pairs
 
 STDIN = "stdin"

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from keyvet._cases.binding import Binding, bind, live_nodes, required_parameters
 from keyvet._cases.flow import Flow
 from keyvet._cases.instrument import instrument
-from keyvet._cases.prompt import Prompt, read_prompt
+from keyvet._cases.prompt import Prompt, asked_for, read_prompt
 from keyvet._cases.purity import Traits, traits_of_tree
 from keyvet._cases.rows import Row, find_rows
 from keyvet._cases.salvage import Salvage, salvage
@@ -132,7 +132,7 @@ def _plan(source: Source, tree: ast.Module, task: Task) -> Plan:
     is_flat = _FLAT.issuperset(map(type, nodes))
     if not is_flat:
         compile_strictly(tree, "<suite>")
-    binding = Binding(task.entry_point) if is_flat else bind(tree, task.entry_point)
+    binding = Binding(task.entry_point) if is_flat else bind(tree, task.entry_point, asked_for(task))
     live = live_nodes(tree, binding) if binding.skipped else nodes
     prompt = read_prompt(task.prompt, task.entry_point)
     bound = set() if is_flat else {name for node in live for name in bound_by(node)}

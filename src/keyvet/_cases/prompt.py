@@ -1,6 +1,7 @@
 """What a task's prompt gives to a suite's side, and the task's contract as a program."""
 
 import ast
+import re
 import textwrap
 import typing
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from functools import lru_cache
 from keyvet._cases.purity import traits_of
 from keyvet._cases.syntax import binds, is_inert, is_main_guard, names_in, walk
 from keyvet._read.assembly import prompt_code
-from keyvet._read.python import Definition, Function, parse
+from keyvet._read.python import Definition, Function, defined_names, parse
 from keyvet._read.records import Task
 
 CONTRACT_FUNCTION = "keyvet_contract"
@@ -62,6 +63,21 @@ def _is_given(statement: ast.stmt, entry_point: str | None) -> bool:
 
 def _is_stub(node: ast.AST) -> bool:
     return isinstance(node, Function) and all(is_inert(s) or "NotImplementedError" in names_in(s) for s in node.body)
+
+
+def asked_for(task: Task) -> frozenset[str]:
+    """What a program must define: the prompt's stubs, and what its text names of the reference's definitions."""
+    return _asked_for(task.prompt, task.canonical.source if task.canonical else "", task.entry_point)
+
+
+@lru_cache(maxsize=64)
+def _asked_for(prompt: str, reference: str, entry_point: str | None) -> frozenset[str]:
+    trees = filter(None, map(parse, (prompt_code(prompt), reference)))
+    defined = {name for tree in trees for name in defined_names(tree)} - read_prompt(prompt, entry_point).names
+    as_code = {
+        name for name in defined if re.search(rf"(?<!\w){re.escape(name)}[(`]|class {re.escape(name)}\b", prompt)
+    }
+    return frozenset(name for name in as_code if name != "check" and not name.lower().startswith("test"))
 
 
 def signature(task: Task, *sources: str) -> ast.arguments | None:

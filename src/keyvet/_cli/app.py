@@ -1,6 +1,7 @@
 """Arguments in, exit status out."""
 
 import json
+import os
 import signal
 import sys
 import traceback
@@ -104,10 +105,14 @@ def doctor(as_json: flags.Json = False) -> None:
 def _show(result: keyvet.Result, as_json: bool, screen: Callable[[keyvet.Result], None]) -> None:
     for problem in result.summary["skipped_rows"]:
         print(f"keyvet: skipped {plain_text(problem)}", file=sys.stderr)
-    if as_json:
-        _print_json(result.summary)
-    else:
-        screen(result)
+    try:
+        if as_json:
+            _print_json(result.summary)
+        else:
+            screen(result)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`: the work is done, and the exit status must still say how it went
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _print_json(summary: dict[str, Any]) -> None:

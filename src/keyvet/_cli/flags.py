@@ -40,7 +40,7 @@ _FIELD = typer.Option(
 )
 _LIMITS = {
     "cpu_seconds": "CPU time for one call. It grows where the reference is slow.",
-    "wall_seconds": "Wall time for one call. It grows in step.",
+    "wall_seconds": "Wall time for one call; 0 for ten times the CPU time. It grows in step.",
     "memory_mb": "Address space for each process.",
     "output_mb": "Printed output that is kept; more is discarded.",
     "result_mb": "The size of a returned value.",

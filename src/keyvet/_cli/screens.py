@@ -27,10 +27,15 @@ LOG_SECONDS = 10
 TREATMENTS = {"as_written": "as written", "gated": "gated", "one_reference": "one reference", "panel": "panel"}
 
 
+class _Screen(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # Rich would exit with 1, which here means a missed threshold
+
+
 def _console() -> Console:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    return _Screen(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 @contextmanager
@@ -136,6 +141,10 @@ def _audit_steps(result: Result) -> Iterator[str]:
         yield f"Write new cases for {_count(count, 'weak or unusable suite')}."
     if count := statuses["unproven"] + statuses["provisional"]:
         yield f"See `why` on {_count(count, 'unproven or provisional suite')}; more correct programs may help."
+    if count := summary["cases_with_stale_text"]:
+        yield f"Reword what a repair made false in {_count(count, 'case')}; see `stale`."
+    if count := summary["suites_with_unstated_names"]:
+        yield f"Check {_count(count, 'suite')} for names that the task never gives; see `unstated_names`."
     if count := summary["tasks_with_notes"]:
         yield f"Check the notes on {_count(count, 'task')} in {out / PANELS}."
     if not (split["held_out_correct"] and split["held_out_wrong"]):

@@ -12,8 +12,8 @@ from keyvet._judge.diagnosis import Diagnosis
 from keyvet._judge.evidence import Action
 from keyvet._judge.measure import Measurement, Treatment, rates_of_suite
 from keyvet._judge.verdicts import Verdict
+from keyvet._read.files.rows import Rows
 from keyvet._read.records import Label, Row, Suite, Task
-from keyvet._read.rows import Rows
 from keyvet._write import columns
 from keyvet._write.data import data_file, data_name
 from keyvet._write.folder import json_line
@@ -95,12 +95,15 @@ class _Ledger:
             self._spools[SUITES].add(suite.position, json_line(self._put_back(suite, row)))
             self._spools[CHANGES].add(suite.position, row["diff"].encode(errors="backslashreplace"))
             self._spools[QUESTIONS].add(suite.position, questions_in(row).encode())
-            self._counts.update([("statuses", row["status"]), ("gate", row["gate"])])
-            self._counts.update(
-                {("suites", "changed"): bool(row["edits"]), ("suites", "shared"): row["shared_process"]}
-            )
-            for case in row["cases"]:
-                self._counts.update([("diagnoses", case["diagnosis"]), ("actions", case["action"])])
+            self._count(row)
+
+    def _count(self, suite: Row) -> None:
+        counts = self._counts
+        counts.update([("statuses", suite["status"]), ("gate", suite["gate"])])
+        counts.update(("suites", field) for field in ("edits", "shared_process", "unstated_names") if suite[field])
+        for case in suite["cases"]:
+            counts.update([("diagnoses", case["diagnosis"]), ("actions", case["action"])])
+            counts["cases", "stale"] += any("stale" in each for each in case.get("rows", [case]))
 
     def files(self) -> dict[str, object]:
         rows = [self._tasks.get(str(task.task_id)) for task in self._frame.dataset.tasks]
@@ -117,8 +120,10 @@ class _Ledger:
         return {
             **{name: {member.value: counts[name, member.value] for member in kind} for name, kind in kinds.items()},
             "data": data_name(self._frame.dataset.document),
-            "changed_suites": counts["suites", "changed"],
-            "shared_process": counts["suites", "shared"],
+            "changed_suites": counts["suites", "edits"],
+            "cases_with_stale_text": counts["cases", "stale"],
+            "suites_with_unstated_names": counts["suites", "unstated_names"],
+            "shared_process": counts["suites", "shared_process"],
             "split": {
                 **{part: sum(len(task[part]) for task in tasks) for part in ("panel", "build", "copies")},
                 **{f"held_out_{label}": counts["held_out", label.value] for label in Label},

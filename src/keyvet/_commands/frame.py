@@ -12,8 +12,8 @@ from typing import Any
 from keyvet._commands.lanes import Batch, Done, Site, Work, run_batches
 from keyvet._errors import InputError
 from keyvet._read.dataset import Dataset, read_dataset
+from keyvet._read.files.rows import Rows, path_of
 from keyvet._read.records import Row
-from keyvet._read.rows import Rows, path_of
 from keyvet._run.isolation import Isolation
 from keyvet._run.limits import Limits
 from keyvet._run.sandbox import choose_layers

@@ -10,8 +10,8 @@ from keyvet._cases.plan import Plan
 from keyvet._commands.frame import Options, Out, Result, open_frame
 from keyvet._judge.rates import Share, over_tasks, pass_at
 from keyvet._judge.verdicts import Reason, Verdict, failing_case, ruling_on, ruling_without_running
+from keyvet._read.files.rows import Rows
 from keyvet._read.records import Label, Row, Task
-from keyvet._read.rows import Rows
 from keyvet._run.bench import Bench
 from keyvet._run.observations import Run
 from keyvet._run.sandbox import Sandbox

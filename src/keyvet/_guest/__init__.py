@@ -1,1 +1,1 @@
-"""Code that runs inside the sandbox. It imports only the standard library and this package."""
+"""Code that runs inside the sandbox. It imports only the standard library, this package and pytest."""

@@ -3,7 +3,7 @@
 from keyvet._cases import answers
 from keyvet._cases.source import Edit
 from keyvet._judge.diagnosis import Diagnosis, Finding
-from keyvet._read import jsontext
+from keyvet._read.files import jsontext
 from keyvet._read.records import Pairs
 
 

@@ -4,11 +4,11 @@ import ast
 import re
 from functools import lru_cache
 
-from keyvet._read.lines import margin_of, shifted
-from keyvet._read.markup import answer_of, code_blocks
 from keyvet._read.python import Function, defined_names, parse
-from keyvet._read.replies import extract_body, extract_function, extract_script
-from keyvet._read.statements import is_method
+from keyvet._read.reply.lines import margin_of, shifted
+from keyvet._read.reply.markup import answer_of, code_blocks
+from keyvet._read.reply.replies import extract_body, extract_function, extract_script
+from keyvet._read.reply.statements import is_method
 
 # What is left of a fence whose backticks were stripped. It parses, as a name.
 _LANGUAGE_LABEL = re.compile(r"\s*+python3?\r?\n")

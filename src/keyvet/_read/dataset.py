@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from keyvet._errors import InputError
 from keyvet._read import fields
-from keyvet._read.documents import open_document
 from keyvet._read.drafts import Draft, draft_task
+from keyvet._read.files.documents import open_document
+from keyvet._read.files.rows import BadRow, Document, FileType, Line, Rows
 from keyvet._read.layouts import APPS, recognise
 from keyvet._read.pairs import ARGUMENTS
 from keyvet._read.records import Id, Label, Program, Suite, Task
 from keyvet._read.renaming import Renaming
-from keyvet._read.rows import BadRow, Document, FileType, Line, Rows
 from keyvet._read.stored import Stored, stored_suite
 from keyvet._read.view import View
 

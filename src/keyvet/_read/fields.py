@@ -6,10 +6,10 @@ import textwrap
 from contextlib import suppress
 from typing import Any
 
-from keyvet._read import cells
+from keyvet._read.files import cells
+from keyvet._read.files.rows import json_kind
 from keyvet._read.python import parse_strictly
 from keyvet._read.records import Id, Label, Row
-from keyvet._read.rows import json_kind
 from keyvet._read.view import View
 
 _PLAIN_NUMBER = re.compile(r"0|[1-9][0-9]{0,14}")

@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from keyvet._read import fields
+from keyvet._read.files.rows import json_kind
 from keyvet._read.layouts import ACECODE, APPS, CODE_CONTESTS, Layout
 from keyvet._read.python import parse
 from keyvet._read.records import Label, Program
-from keyvet._read.rows import json_kind
 from keyvet._read.view import View, folded
 
 PYTHON_3 = "Python 3"

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from keyvet._read import fields, jsontext
+from keyvet._read import fields
+from keyvet._read.files import jsontext
+from keyvet._read.files.rows import json_kind
 from keyvet._read.records import Pairs
-from keyvet._read.rows import json_kind
 from keyvet._read.view import View
 
 

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from keyvet._read import cells, fields
+from keyvet._read import fields
+from keyvet._read.files import cells
 from keyvet._read.layouts import ACECODE, Layout
 from keyvet._read.pairs import ARGUMENTS, CONTEST_TESTS, INPUT_OUTPUT, STREAMS, Shelf, read_arguments, read_pairs
 from keyvet._read.preloaded import imports_for

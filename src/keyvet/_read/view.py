@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+from keyvet._read.files.rows import BadRow
 from keyvet._read.records import Row
-from keyvet._read.rows import BadRow
 
 
 @lru_cache(maxsize=1024)

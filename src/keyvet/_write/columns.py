@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-from keyvet._read import cells, fields, jsontext
+from keyvet._read import fields
 from keyvet._read.dataset import Origin
+from keyvet._read.files import cells, jsontext
 from keyvet._read.pairs import INPUT_OUTPUT, Shelf
 from keyvet._read.python import defined_names, parse
 from keyvet._read.records import Pairs, Row

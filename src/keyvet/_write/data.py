@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from keyvet._read import jsontext
-from keyvet._read.csv_rows import next_cells
+from keyvet._read.files import jsontext
+from keyvet._read.files.csv_rows import next_cells
+from keyvet._read.files.rows import Document, FileType
 from keyvet._read.records import Row
-from keyvet._read.rows import Document, FileType
 from keyvet._write.folder import json_line
 
 # By a row's piece of the document, its changed columns.

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from keyvet._errors import InputError, KeyvetError
-from keyvet._read import jsontext
+from keyvet._read.files import jsontext
 from keyvet._read.records import Row
 
 SUMMARY = "summary.json"

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from keyvet._read.lines import Line, logical_lines, masked, shifted
 from keyvet._read.python import parse
+from keyvet._read.reply.lines import Line, logical_lines, masked, shifted
 
 _THOUGHT = "(?:think|thinking|thought|reasoning|scratchpad)"
 _THOUGHT_OPENS = rf"^[ \t]*+(?:<{_THOUGHT}>|\[THINK\]|<\|begin_of_thought\|>)"

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from keyvet._read.csv_rows import csv_lines
-from keyvet._read.given_rows import given_lines
-from keyvet._read.json_rows import json_lines
-from keyvet._read.parquet_rows import parquet_lines
-from keyvet._read.rows import Document, FileType, Line, Rows, path_of
-from keyvet._read.unpacking import PARQUET_MAGIC, as_utf8, unpack
+from keyvet._read.files.csv_rows import csv_lines
+from keyvet._read.files.given_rows import given_lines
+from keyvet._read.files.json_rows import json_lines
+from keyvet._read.files.parquet_rows import parquet_lines
+from keyvet._read.files.rows import Document, FileType, Line, Rows, path_of
+from keyvet._read.files.unpacking import PARQUET_MAGIC, as_utf8, unpack
 
 _JSON_START = re.compile(rb"""\s*(\{\s*["'}]|\[\s*[{\]]|\Z)""")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from keyvet._errors import InputError
-from keyvet._read import bounds
-from keyvet._read.rows import BadRow, Document, Line
+from keyvet._read.files import bounds
+from keyvet._read.files.rows import BadRow, Document, Line
 
 # Earlier versions unpickle what a file's metadata tells them to.
 OLDEST_PYARROW = 15
@@ -13,7 +13,7 @@ ROWS_IN_A_BATCH = 16
 
 
 def parquet_lines(document: Document, data: bytes) -> Iterator[Line]:
-    advice = f"{document.name}: Parquet needs pyarrow {OLDEST_PYARROW} or later; run: pip install 'keyvet[parquet]'"
+    advice = f"{document.name}: Parquet needs pyarrow {OLDEST_PYARROW} or later; run: pip install pyarrow"
     try:
         import pyarrow
         import pyarrow.parquet

@@ -9,7 +9,7 @@ import zlib
 from pathlib import Path
 
 from keyvet._errors import InputError
-from keyvet._read import bounds
+from keyvet._read.files import bounds
 
 GZIP_MAGIC = b"\x1f\x8b"
 PARQUET_MAGIC = b"PAR1"

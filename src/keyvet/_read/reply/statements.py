@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from keyvet._read.lines import logical_lines, masked
 from keyvet._read.python import Definition, Function, parse
+from keyvet._read.reply.lines import logical_lines, masked
 
 _CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
 _DEFINED = re.compile(r"^(?:async +)?(?:def|class) +(\w+)", re.MULTILINE)

@@ -7,7 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from keyvet._read import bounds
+from keyvet._read.files import bounds
 from keyvet._read.records import Row
 
 Rows = str | os.PathLike[str] | Iterable[Mapping[str, Any]] | Mapping[Any, Mapping[str, Any]]

@@ -7,9 +7,9 @@ from itertools import chain, islice
 from typing import Any
 
 from keyvet._errors import InputError
-from keyvet._read import bounds
+from keyvet._read.files import bounds
+from keyvet._read.files.rows import BadRow, Document, Line, fault_in_text
 from keyvet._read.records import Row
-from keyvet._read.rows import BadRow, Document, Line, fault_in_text
 
 SEPARATORS = ",\t;|"
 LINES_TO_FIND_A_HEADER = 20

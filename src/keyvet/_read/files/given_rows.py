@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from keyvet._errors import InputError
-from keyvet._read import bounds
-from keyvet._read.rows import BadRow, Document, Line
+from keyvet._read.files import bounds
+from keyvet._read.files.rows import BadRow, Document, Line
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 

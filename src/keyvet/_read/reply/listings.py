@@ -6,9 +6,9 @@ from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass
 
-from keyvet._read.lines import shifted
-from keyvet._read.markup import Block
-from keyvet._read.statements import Statement, is_stub, leaves_function, split_statements
+from keyvet._read.reply.lines import shifted
+from keyvet._read.reply.markup import Block
+from keyvet._read.reply.statements import Statement, is_stub, leaves_function, split_statements
 
 _BUILTINS = frozenset(vars(builtins))
 _SIGNS_OF_A_DEMO = frozenset({"print", "input", "stdin", "argv", "exit", "unittest", "doctest", "pytest", "__name__"})

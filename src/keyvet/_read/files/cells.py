@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
-from keyvet._read import bounds, jsontext
+from keyvet._read.files import bounds, jsontext
 from keyvet._read.python import parse_strictly
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from keyvet._read.lines import logical_lines, shifted
+from keyvet._read.reply.lines import logical_lines, shifted
 
 _STEP = "    "
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from enum import IntEnum, auto
 
-from keyvet._read.bodies import placements
-from keyvet._read.lines import margin_of, shifted
-from keyvet._read.listings import Library, Listing, listing_of, without_demos
-from keyvet._read.markup import Block, answer_of, code_blocks
 from keyvet._read.python import Function, parse
-from keyvet._read.statements import Statement, is_method, is_stub, joined, leaves_function, split_statements
+from keyvet._read.reply.bodies import placements
+from keyvet._read.reply.lines import margin_of, shifted
+from keyvet._read.reply.listings import Library, Listing, listing_of, without_demos
+from keyvet._read.reply.markup import Block, answer_of, code_blocks
+from keyvet._read.reply.statements import Statement, is_method, is_stub, joined, leaves_function, split_statements
 
 # Weighing a block against the others costs a pass over the reply. Real replies have a handful.
 MAX_CANDIDATES = 16

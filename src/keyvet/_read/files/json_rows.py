@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from keyvet._errors import InputError
-from keyvet._read import bounds, jsontext
-from keyvet._read.jsontext import Member
+from keyvet._read.files import bounds, jsontext
+from keyvet._read.files.jsontext import Member
+from keyvet._read.files.rows import BadRow, Document, Line, fault_in_text, json_kind
 from keyvet._read.records import Row
-from keyvet._read.rows import BadRow, Document, Line, fault_in_text, json_kind
 
 _FIRST_LINE = re.compile(rb"\s*([^\r\n]*)\s*")
 _OPENING = re.compile(rb"[\[{\s]{1,8}|\[\s*\{.*,")

@@ -1,0 +1,1 @@
+"""Each type of file becomes rows, with what is needed to write them back."""

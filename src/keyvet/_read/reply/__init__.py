@@ -1,0 +1,1 @@
+"""Take the program out of a model's reply."""
