@@ -148,7 +148,7 @@ def test_a_parquet_column_gives_way_to_a_value_that_it_cannot_hold(tmp_path, out
 def test_parquet_without_the_extra_says_how_to_get_it(tmp_path, monkeypatch):
     (path := tmp_path / "in.parquet").write_bytes(parquet())
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(keyvet.InputError, match=r"pip install 'keyvet\[parquet\]'"):
+    with pytest.raises(keyvet.InputError, match=r"pip install pyarrow"):
         facts(path)
 
 
