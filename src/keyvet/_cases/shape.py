@@ -8,7 +8,10 @@ from keyvet._cases.syntax import bound_by, is_inert, is_main_guard, is_output, n
 from keyvet._read.python import Definition, parse
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_IGNORED_FIELDS = frozenset({"annotation", "returns", "type_comment", "ctx", "kind", "simple", "type_ignores"})
+# `type_params` is new in Python 3.12, and would give every program another shape there, and so another split.
+_IGNORED_FIELDS = frozenset(
+    {"annotation", "returns", "type_comment", "ctx", "kind", "simple", "type_ignores", "type_params"}
+)
 _NAME_FIELDS = frozenset({"id", "arg", "name"})
 
 Scope = dict[str, int | None]

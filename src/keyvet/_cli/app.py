@@ -14,14 +14,14 @@ import typer
 
 import keyvet
 from keyvet._cli import flags, screens
-from keyvet._cli.flags import with_options
+from keyvet._cli.flags import with_options, with_unrecorded_options
 from keyvet._commands.demo import DEFAULT_OUT
 from keyvet._write.text import plain_text
 
 
 class Exit(IntEnum):
     DONE = 0
-    THRESHOLD_MISSED = 1
+    THRESHOLD_MISSED = DRIFTED = 1
     BAD_INPUT = 2
     KEYVET_FAILED = 3
 
@@ -86,6 +86,39 @@ def audit(
     with screens.progress("Auditing", options, as_json) as watched:
         result = keyvet.audit(tasks, suites=suites, programs=programs, out=out, options=watched, **thresholds)
     _show(result, as_json, screens.show_audit)
+    if not all(threshold["met"] for threshold in result.summary["thresholds"]):
+        raise typer.Exit(Exit.THRESHOLD_MISSED)
+
+
+@app.command()
+@with_unrecorded_options
+def verify(
+    folder: flags.Certified,
+    *,
+    programs: flags.NewPrograms = None,
+    tasks: flags.MovedTasks = None,
+    suites: flags.MovedSuites = None,
+    original_programs: flags.MovedPrograms = None,
+    max_false_rejection: flags.MaxFalseRejection = None,
+    min_catch: flags.MinCatch = None,
+    as_json: flags.Json = False,
+    options: keyvet.Options,
+) -> None:
+    """Check a folder against its certificate and run it all again, or measure its suites on new programs."""
+    with screens.progress("Verifying", options, as_json) as watched:
+        result = keyvet.verify(
+            folder,
+            programs=programs,
+            tasks=tasks,
+            suites=suites,
+            original_programs=original_programs,
+            max_false_rejection=max_false_rejection,
+            min_catch=min_catch,
+            options=watched,
+        )
+    _show(result, as_json, screens.show_verify)
+    if result.summary["drift"]:
+        raise typer.Exit(Exit.DRIFTED)
     if not all(threshold["met"] for threshold in result.summary["thresholds"]):
         raise typer.Exit(Exit.THRESHOLD_MISSED)
 

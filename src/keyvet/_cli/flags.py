@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,6 +24,17 @@ MaxFalseRejection = Annotated[
     float | None, typer.Option(help="Exit 1 if false rejection may be above this share, such as 0.01.")
 ]
 MinCatch = Annotated[float | None, typer.Option(help="Exit 1 if catch may be below this share, such as 0.85.")]
+Certified = Annotated[
+    Path, typer.Argument(metavar="DIR", help="The --out folder of a run. It is never changed.", show_default=False)
+]
+NewPrograms = Annotated[
+    Path | None, typer.Option(help="New labelled programs to measure the suites on, instead of running it all again.")
+]
+MovedTasks = Annotated[Path | None, typer.Option(help="The run's tasks.", rich_help_panel="Inputs that have moved")]
+MovedSuites = Annotated[Path | None, typer.Option(help="The run's suites.", rich_help_panel="Inputs that have moved")]
+MovedPrograms = Annotated[
+    Path | None, typer.Option(help="The run's programs.", rich_help_panel="Inputs that have moved")
+]
 
 _RUNNING: dict[str, tuple[Any, Any, str]] = {
     "jobs": (int | None, None, "How many processes work at once; by default one for each core."),
@@ -48,14 +59,14 @@ _LIMITS = {
 }
 
 
-def with_options(command: Callable[..., None]) -> Callable[..., None]:
+def with_options(command: Callable[..., None], without: Collection[str] = ()) -> Callable[..., None]:
     """Give a command the flags for running and for limits, and hand them to it as one `options` argument."""
 
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:
-        limits = Limits(**{name: given.pop(name) for name in _LIMITS})
+        limits = Limits(**{name: given.pop(name) for name in _LIMITS if name in given})
         fields = _fields(given.pop("field") or [])
-        options = Options(limits=limits, fields=fields, **{name: given.pop(name) for name in _RUNNING})
+        options = Options(limits=limits, fields=fields, **{name: given.pop(name) for name in _RUNNING if name in given})
         command(**given, options=options)
 
     parameters = [
@@ -66,9 +77,15 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
         *(_flag(name, *facts, "Running") for name, facts in _RUNNING.items()),
         *(_flag(f.name, float, f.default, _LIMITS[f.name], "Limits") for f in dataclasses.fields(Limits)),
     ]
+    parameters = [parameter for parameter in parameters if parameter.name not in without]
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapper
+
+
+def with_unrecorded_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Without the flags that a certificate settles."""
+    return with_options(command, without={*_LIMITS, "shared_process"})
 
 
 def _fields(pairs: list[str]) -> dict[str, str]:

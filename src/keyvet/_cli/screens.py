@@ -14,16 +14,19 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 
 from keyvet import Options, Result
-from keyvet._commands.audit import CHANGES, PANELS, QUESTIONS, SUITES
+from keyvet._commands.audit import CHANGES, QUESTIONS
 from keyvet._commands.demo import INPUTS
 from keyvet._commands.grade import VERDICTS
 from keyvet._judge.rates import NOT_MEASURED, percent
 from keyvet._read.records import Row
+from keyvet._write.certificate import PANELS, SUITES
 from keyvet._write.folder import SUMMARY
 from keyvet._write.text import plain_text
 
 # Where there is no terminal to redraw, progress is a line this often.
 LOG_SECONDS = 10
+# One change can move hundreds of figures; --json has them all.
+MOST_DRIFT_OF_A_KIND = 8
 TREATMENTS = {"as_written": "as written", "gated": "gated", "one_reference": "one reference", "panel": "panel"}
 
 
@@ -93,8 +96,7 @@ def show_audit(result: Result) -> None:
         rates = summary["measured"]["overall"][key]
         table.add_row(name, *map(_rate, rates.values()), style="bold" if key == "panel" else None)
     console.print(table, soft_wrap=False)
-    for threshold in summary["thresholds"]:
-        console.print(_threshold(threshold), style="green" if threshold["met"] else "bold red")
+    _assessment(console, summary["certificate"], summary["thresholds"])
     _next(console, summary, list(_audit_steps(result)))
 
 
@@ -110,6 +112,46 @@ def show_demo(result: Result) -> None:
     console.print(
         plain_text(f"  For your own data, copy the layout of {result.out / INPUTS}; see `keyvet audit --help`.")
     )
+
+
+def show_verify(result: Result) -> None:
+    console, summary = _console(), result.summary
+    pool, where = summary["pool"], plain_text(result.out)
+    if summary["drift"]:
+        console.print(f"{where} has DRIFTED from its certificate", style="bold red")
+        for line in _drift(summary["drift"]):
+            console.print(f"  {plain_text(line)}")
+    else:
+        again = "" if pool else f", and the {summary['verified_command']} gave the same when run again"
+        console.print(f"{where} is verified: the digests match{again}", style="bold green")
+    for note in summary["notes"]:
+        console.print(f"Note: {plain_text(note)}. That alone is no drift.", style="yellow")
+    if summary["figures"] is None:
+        console.print("Nothing was measured.")
+        return
+    rows = {"overall": summary["figures"]}
+    if pool:
+        console.print(
+            f"\nOn new programs ({pool['correct']:,} correct and {pool['wrong']:,} wrong), with 95% intervals",
+            style="bold",
+        )
+        for kind in ("program", "suite"):
+            authors = pool[f"by_{kind}_author"]
+            rows |= {f"{kind}s by {plain_text(author)}": authors[author] for author in authors if len(authors) > 1}
+    else:
+        console.print("\nOn held-out programs, run again, with 95% intervals", style="bold")
+    catch = "catch of mutants" if summary["bounds"]["catch_on"] == "mutants" else "catch"
+    table = Table("", "false rejection", catch, box=None, pad_edge=False, header_style="dim")
+    for name, rates in rows.items():
+        table.add_row(name, _rate(rates["false_rejection"]), _rate(rates["catch"]))
+    console.print(table, soft_wrap=False)
+    if pool:
+        console.print(f"Programs left out: {_counts(pool['left_out']).replace('_', ' ')}")
+        if count := pool["pairs_without_verdict"]:
+            console.print(f"{_count(count, 'pair')} had no verdict.")
+        if count := len(pool["rejected"]):
+            console.print(f"--json lists the {_count(count, 'false rejection')}, with the failing cases.")
+    _assessment(console, summary, summary["thresholds"])
 
 
 def show_doctor(report: dict[str, Any]) -> None:
@@ -150,6 +192,20 @@ def _audit_steps(result: Result) -> Iterator[str]:
     if not (split["held_out_correct"] and split["held_out_wrong"]):
         yield "To measure more, label more programs: about half of those beyond the panel of 3 are held out."
     yield f"Figures by author and by panel size are in {out / SUMMARY}."
+
+
+def _assessment(console: Console, review: Row, thresholds: list[Row]) -> None:
+    console.print(f"Review depth {review['review_depth']}: {review['why']}", style="bold")
+    for threshold in thresholds:
+        console.print(_threshold(threshold), style="green" if threshold["met"] else "bold red")
+
+
+def _drift(drift: list[Row]) -> Iterator[str]:
+    for kind in dict.fromkeys(each["kind"] for each in drift):
+        alike = [each for each in drift if each["kind"] == kind]
+        yield from (f"{kind:<7}{each['name']}: {each['detail']}" for each in alike[:MOST_DRIFT_OF_A_KIND])
+        if more := len(alike[MOST_DRIFT_OF_A_KIND:]):
+            yield f"{kind:<7}and {more:,} more, which --json lists"
 
 
 def _next(console: Console, summary: Row, steps: list[str]) -> None:

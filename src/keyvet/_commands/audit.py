@@ -7,19 +7,20 @@ from msgspec.structs import replace
 from keyvet._commands.audit_batch import AuditBatch, Audited, audit_batch
 from keyvet._commands.frame import Frame, Options, Out, Result, open_frame
 from keyvet._commands.vetting import Status
-from keyvet._errors import InputError
 from keyvet._judge.diagnosis import Diagnosis
 from keyvet._judge.evidence import Action
 from keyvet._judge.measure import Measurement, Treatment, rates_of_suite
+from keyvet._judge.thresholds import Thresholds
 from keyvet._judge.verdicts import Verdict
 from keyvet._read.files.rows import Rows
 from keyvet._read.records import Label, Row, Suite, Task
 from keyvet._write import columns
+from keyvet._write.certificate import PANELS, SUITES
 from keyvet._write.data import data_file, data_name
 from keyvet._write.folder import json_line
 from keyvet._write.text import questions_in
 
-SUITES, PANELS, CHANGES, QUESTIONS = "suites.jsonl", "panels.jsonl", "changes.diff", "questions.txt"
+CHANGES, QUESTIONS = "changes.diff", "questions.txt"
 # Small enough that one task with many suites keeps every core busy.
 SUITES_IN_A_BATCH = 40
 
@@ -41,19 +42,13 @@ def audit(
     The thresholds are shares from 0 to 1; `summary["thresholds"]` says whether each was met.
     """
     options = options or Options()
-    for name, share in (("max_false_rejection", max_false_rejection), ("min_catch", min_catch)):
-        if share is not None and not 0 <= share <= 1:
-            raise InputError(f"{name} must be a share from 0 to 1, such as 0.05 for 5%, not {share}")
+    thresholds = Thresholds(max_false_rejection, min_catch)
     outputs = [SUITES, PANELS, CHANGES, QUESTIONS]
     with open_frame((tasks, suites, programs), out, outputs, options, repairs=True) as frame:
         ledger = _Ledger(frame, [b for task in frame.dataset.tasks for b in _batches(task, options.shared_process)])
         frame.each(audit_batch, ledger.batches, ledger.take)
         figures = ledger.figures()
-        repaired = figures["measured"]["overall"][Treatment.PANEL]
-        figures["thresholds"] = [
-            *_threshold("max_false_rejection", max_false_rejection, repaired["false_rejection"]["high"]),
-            *_threshold("min_catch", min_catch, repaired["catch"]["low"]),
-        ]
+        figures["thresholds"] = thresholds.tested_on(figures["measured"]["overall"][Treatment.PANEL])
         return frame.finish("audit", ledger.files(), figures)
 
 
@@ -61,14 +56,6 @@ def _batches(task: Task, shared_process: bool) -> list[AuditBatch]:
     task = replace(task, programs=[program for program in task.programs if program.label])
     starts = range(0, len(task.suites), SUITES_IN_A_BATCH)
     return [AuditBatch(replace(task, suites=task.suites[at : at + SUITES_IN_A_BATCH]), shared_process) for at in starts]
-
-
-def _threshold(name: str, limit: float | None, worse_end: float | None) -> list[Row]:
-    """What was not measured has not been shown to meet anything."""
-    if limit is None:
-        return []
-    is_met = worse_end is not None and (worse_end <= limit if name.startswith("max") else worse_end >= limit)
-    return [{"name": name, "limit": limit, "worse_end": worse_end, "met": is_met}]
 
 
 class _Ledger:

@@ -14,11 +14,13 @@ from keyvet._errors import InputError
 from keyvet._read.dataset import Dataset, read_dataset
 from keyvet._read.files.rows import Rows, path_of
 from keyvet._read.records import Row
+from keyvet._read.renaming import KINDS
 from keyvet._run.isolation import Isolation
 from keyvet._run.limits import Limits
 from keyvet._run.sandbox import choose_layers
 from keyvet._run.store import Store
 from keyvet._version import __version__
+from keyvet._write.certificate import WRITTEN_TREATMENT, Input, RecordedOptions, certify, describe_input
 from keyvet._write.data import data_name
 from keyvet._write.folder import OBSERVATIONS, Folder
 
@@ -62,12 +64,16 @@ class Result:
 
 
 class Frame:
-    def __init__(self, dataset: Dataset, folder: Folder, site: Site, options: Options) -> None:
+    def __init__(
+        self, dataset: Dataset, folder: Folder, site: Site, options: Options, inputs: dict[str, Input]
+    ) -> None:
         self.dataset = dataset
         self.folder = folder
+        self.isolation = site.layers.isolation.value
+        self.processes = 0
         self._site = site
         self._options = options
-        self._processes = 0
+        self._inputs = inputs
 
     def each(self, work: Work[Batch, Done], batches: Sequence[Batch], take: Callable[[int, Done], None]) -> None:
         report = self._options.progress or (lambda done, total: None)
@@ -75,7 +81,7 @@ class Frame:
         with closing(run_batches(work, batches, self._site, self._options.jobs or _cores())) as results:
             for count, (position, done, started) in enumerate(results, 1):
                 take(position, done)
-                self._processes += started
+                self.processes += started
                 report(count, len(batches))
 
     def finish(self, command: str, files: dict[str, Any], figures: Row) -> Result:
@@ -85,7 +91,7 @@ class Frame:
             "command": command,
             "keyvet": __version__,
             "python": platform.python_version(),
-            "isolation": self._site.layers.isolation.value,
+            "isolation": self.isolation,
             "limits": dataclasses.asdict(self._site.limits),
             "layouts": self.dataset.layouts,
             "tasks": len(tasks),
@@ -96,8 +102,12 @@ class Frame:
             "notes": sorted({note for task in tasks for note in task.notes}),
             **figures,
         }
-        self.folder.publish(files, summary)
-        return Result(self.folder.path, summary, self._processes)
+        drafts, options = self.folder.draft(files), self._options
+        if command in WRITTEN_TREATMENT:
+            recorded = RecordedOptions(bool(options.shared_process), bool(options.skip_bad_rows), dict(options.fields))
+            summary["certificate"] = certify(summary, recorded, self._inputs, drafts)
+        self.folder.publish({}, summary)
+        return Result(self.folder.path, summary, self.processes)
 
 
 @contextmanager
@@ -112,11 +122,23 @@ def open_frame(
     """A command that `repairs` uses every program that there is, even none, and writes the data back."""
     dataset = read_dataset(*inputs, options.skip_bad_rows, options.fields, for_grading=not repairs)
     outputs = [*outputs, data_name(dataset.document)] if repairs else outputs
+    paths = {kind: path_of(rows) for kind, rows in zip(KINDS, inputs, strict=True) if rows is not None}
+    with frame_round(dataset, paths, out, outputs, options) as frame:
+        yield frame
+
+
+@contextmanager
+def frame_round(
+    dataset: Dataset, paths: Mapping[str, Path | None], out: Out, outputs: Sequence[str], options: Options
+) -> Iterator[Frame]:
+    """`paths` are those that the data set was read from, by kind; None for rows that came from no file."""
     layers = choose_layers(Isolation(options.isolation), options.limits)
-    with Folder(Path(out), outputs, filter(None, map(path_of, inputs))) as folder:
+    with Folder(Path(out), outputs, filter(None, paths.values())) as folder:
+        # Now, since an input may be changed while the run is under way.
+        inputs = {kind: describe_input(path, dataset.digests[kind], folder.path) for kind, path in paths.items()}
         store = folder.path.resolve() / OBSERVATIONS
         with Store(store):  # made once here, so that lanes do not race to make it
-            yield Frame(dataset, folder, Site(layers, options.limits, str(store)), options)
+            yield Frame(dataset, folder, Site(layers, options.limits, str(store)), options, inputs)
 
 
 def _cores() -> int:

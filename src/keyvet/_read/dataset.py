@@ -1,5 +1,6 @@
 """Check every row of the inputs, and gather suites and programs under their tasks, before any work starts."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from keyvet._errors import InputError
 from keyvet._read import fields
 from keyvet._read.drafts import Draft, draft_task
+from keyvet._read.files import jsontext
 from keyvet._read.files.documents import open_document
 from keyvet._read.files.rows import BadRow, Document, FileType, Line, Rows
 from keyvet._read.layouts import APPS, recognise
@@ -28,6 +30,11 @@ class Origin(NamedTuple):
     stored: Stored
 
 
+class Reading(NamedTuple):
+    skip_bad_rows: bool
+    fields: Mapping[str, str]
+
+
 @dataclass
 class Dataset:
     # The input that holds the suites, and whether that is the tasks' own.
@@ -39,6 +46,8 @@ class Dataset:
     layouts: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     skipped_programs: Counter[str] = field(default_factory=Counter)
+    # Of each input's rows, by kind. It is the same whether they came from a file or from Python.
+    digests: dict[str, str] = field(default_factory=dict)
 
 
 def read_dataset(
@@ -70,6 +79,33 @@ def read_dataset(
     return dataset
 
 
+def read_new_pool(
+    inputs: tuple[Rows, Rows, Rows | None, Rows], reading: Reading, pool_reading: Reading
+) -> tuple[Dataset, dict[str, list[Program]]]:
+    """From tasks, written suites, the original programs and new ones: a data set of the new, and the others by task.
+
+    The new programs may call their fields as the original ones did.
+    """
+    tasks, suites, programs, pool = inputs
+    reader = _Reader(reading.skip_bad_rows, Renaming(reading.fields), own_suites=False)
+    reader.read(tasks, "tasks", reader.add_task)
+    reader.renaming = Renaming({})
+    document = reader.read(suites, "suites", reader.add_suite)
+    reader.settle_tasks(with_own_programs=True)
+    reader.renaming = Renaming(reading.fields)
+    if programs is not None:
+        reader.read(programs, "programs", reader.add_program)
+    digests = reader.dataset(document).digests
+    earlier = reader.start_programs_afresh(pool_reading.skip_bad_rows)
+    reader.renaming = Renaming(pool_reading.fields or reading.fields)
+    reader.read(pool, "programs", reader.add_program)
+    if pool_reading.fields:
+        reader.renaming.check_all_were_found()
+    dataset = reader.dataset(document)
+    dataset.digests = digests
+    return dataset, earlier
+
+
 class _Reader:
     def __init__(self, skip_bad_rows: bool, renaming: Renaming, own_suites: bool) -> None:
         self.renaming = renaming
@@ -80,13 +116,15 @@ class _Reader:
         self._origins: list[Origin] = []
         self._skipped: list[str] = []
         self._skipped_programs: Counter[str] = Counter()
+        self._digests: dict[str, str] = {}
         # What the tasks call their ids; suites and programs may do the same.
         self._id_columns: dict[str, None] = {}
 
     def read(self, rows: Rows, kind: str, add: Callable[[View, Line, int], None]) -> Document:
         document, lines = open_document(rows, kind, self.renaming.is_field)
-        good, problems = 0, []
+        good, problems, digest = 0, [], hashlib.sha256()
         for number, line in enumerate(lines):
+            digest.update(jsontext.dumps([line.key, line.content], ensure_ascii=True, default=str).encode())
             try:
                 if isinstance(line.content, BadRow):
                     raise line.content
@@ -100,6 +138,7 @@ class _Reader:
             why = f"every row is bad, starting with {problems[0]}" if problems else "it has no rows"
             raise InputError(f"{document.name}: {why}")
         self._skipped += problems
+        self._digests[kind] = digest.hexdigest()
         return document
 
     def add_task(self, row: View, line: Line, number: int) -> None:
@@ -156,7 +195,16 @@ class _Reader:
         for task in tasks:
             self._name_the_unnamed(task)
         layouts = list(dict.fromkeys(draft.layout.name for draft in self._drafts.values()))
-        return Dataset(document, self._own_suites, tasks, self._origins, layouts, self._skipped, self._skipped_programs)
+        skipped = self._skipped, self._skipped_programs
+        return Dataset(document, self._own_suites, tasks, self._origins, layouts, *skipped, dict(self._digests))
+
+    def start_programs_afresh(self, skip_bad_rows: bool) -> dict[str, list[Program]]:
+        """Gives the programs so far, by task, and frees their ids."""
+        earlier = {key: draft.task.programs for key, draft in self._drafts.items()}
+        for draft in self._drafts.values():
+            draft.task = replace(draft.task, programs=[])
+        self._places, self._skipped, self._skip_bad_rows = {}, [], skip_bad_rows
+        return earlier
 
     def _attach(self, task: Task, origin: Origin, suite_id: Id | None, author: str | None) -> None:
         stored = origin.stored

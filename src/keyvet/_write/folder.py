@@ -5,7 +5,7 @@ import json
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -52,6 +52,7 @@ class Folder:
     def __init__(self, path: Path, outputs: Iterable[str], inputs: Iterable[Path]) -> None:
         self.path = path
         self._spools: list[Spool] = []
+        self._drafts: dict[str, Path] = {}
         for given in inputs:
             for name in (*outputs, SUMMARY, OBSERVATIONS):
                 if (path / name).exists() and given.exists() and (path / name).samefile(given):
@@ -80,6 +81,8 @@ class Folder:
         for spool in self._spools:
             with suppress(OSError):
                 spool.close()
+        for path in self._drafts.values():
+            path.unlink(missing_ok=True)
         os.close(self._lock)
 
     def spool(self) -> Spool:
@@ -89,19 +92,27 @@ class Folder:
     def publish(self, files: dict[str, Iterable[bytes]], summary: Row) -> None:
         self.replace({**files, SUMMARY: [json.dumps(summary, indent=2).encode(), b"\n"]})
 
-    def replace(self, files: dict[str, Iterable[bytes]]) -> None:
-        """Every file is whole on disk before any replaces an older one."""
-        drafts = {name: self.path / f".{name}.partial" for name in files}
-        try:
+    def draft(self, files: dict[str, Iterable[bytes]]) -> dict[str, Path]:
+        """Write the files under other names, where they can be read until `replace` puts them in place."""
+        with self._writing():
             for name, pieces in files.items():
-                with drafts[name].open("wb") as draft:
+                self._drafts[name] = self.path / f".{name}.partial"
+                with self._drafts[name].open("wb") as draft:
                     draft.writelines(pieces)
                     draft.flush()
                     os.fsync(draft.fileno())
-            for name, path in drafts.items():
+        return dict(self._drafts)
+
+    def replace(self, files: dict[str, Iterable[bytes]]) -> None:
+        """Every file, and every earlier draft, is whole on disk before any replaces an older one."""
+        with self._writing():
+            for name, path in self.draft(files).items():
                 path.replace(self.path / name)
+                del self._drafts[name]
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             raise KeyvetError(f"{self.path}: cannot write the results: {error.strerror}") from None
-        finally:
-            for path in drafts.values():
-                path.unlink(missing_ok=True)

@@ -1,0 +1,168 @@
+"""`keyvet verify`: check a folder against its certificate, and run it all again or measure it on new programs."""
+
+import dataclasses
+import inspect
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+import keyvet
+from keyvet._commands import drift
+from keyvet._commands.frame import Options, Out, Result, frame_round
+from keyvet._commands.remeasure import frozen_suites, measure_pool
+from keyvet._errors import InputError
+from keyvet._judge.thresholds import Thresholds
+from keyvet._read.dataset import Reading, read_new_pool
+from keyvet._read.files.rows import Rows, path_of
+from keyvet._read.records import Row
+from keyvet._run.limits import Limits
+from keyvet._write.certificate import (
+    SUITES,
+    Certificate,
+    Input,
+    damaged,
+    describe_input,
+    digest_of_file,
+    read_certified,
+    versions,
+)
+
+FORMAT_VERSION = 1
+FLAGS = {"tasks": "--tasks", "suites": "--suites", "programs": "--original-programs"}
+_ASSESSMENT = ("review_depth", "why", "bounds", "figures")
+
+
+class _Tested(msgspec.Struct):
+    name: str
+    limit: float
+
+
+def verify(
+    folder: Out,
+    *,
+    programs: Rows | None = None,
+    tasks: Rows | None = None,
+    suites: Rows | None = None,
+    original_programs: Rows | None = None,
+    max_false_rejection: float | None = None,
+    min_catch: float | None = None,
+    options: Options | None = None,
+) -> Result:
+    """Check the digests in `folder` and run it all again; or, given `programs`, measure its suites on those.
+
+    `tasks`, `suites` and `original_programs` stand in for inputs that have moved, or that were not files.
+    The limits and `shared_process` are the certificate's; `fields` and `skip_bad_rows` apply to `programs` alone.
+    The folder is never changed. `summary["drift"]` lists what differs, and is empty if nothing does.
+    """
+    folder, options = Path(folder), options or Options()
+    thresholds = Thresholds(max_false_rejection, min_catch)
+    summary, certificate = read_certified(folder)
+    moved = {"tasks": tasks, "suites": suites, "programs": original_programs}
+    inputs = _find_inputs(folder, certificate, moved, needs_suites=programs is None)
+    # Isolation is never the certificate's, or a folder could ask for its code to run unconfined.
+    recorded = dataclasses.replace(
+        options, limits=_limits(folder, certificate), **msgspec.structs.asdict(certificate.options)
+    )
+    changed = list(drift.in_folder(folder, certificate))
+    found: Row = {}
+    processes = 0
+    with tempfile.TemporaryDirectory(prefix="keyvet-verify-") as scratch:
+        try:
+            if programs is None:
+                found, processes = _run_again(folder, summary, certificate, inputs, recorded, Path(scratch))
+            elif all(each["name"] != SUITES for each in changed):  # or the rates would not be the frozen suites'
+                pool = programs, Reading(options.skip_bad_rows, options.fields)
+                found, processes = _on_new_pool(folder, certificate, inputs, pool, recorded, Path(scratch))
+        except InputError as error:
+            if not (unreadable := list(drift.in_unusable_inputs(certificate, inputs, error))):
+                raise
+            changed += unreadable
+    isolation = found.get("isolation")
+    report = {
+        "format_version": FORMAT_VERSION,
+        "command": "verify",
+        "verified_command": certificate.command,
+        "isolation": isolation,
+        "drift": [*changed, *found.get("drift", [])],
+        "notes": drift.surroundings(certificate, versions(), isolation or certificate.isolation),
+        "skipped_rows": found.get("skipped_rows", []),
+        **{name: found.get(name) for name in _ASSESSMENT},
+        "thresholds": thresholds.tested_on(found["figures"]) if found else [],
+        "pool": found.get("pool"),
+    }
+    return Result(folder, report, processes)
+
+
+def _run_again(
+    folder: Path, summary: Row, certificate: Certificate, inputs: dict[str, Rows], options: Options, out: Path
+) -> tuple[Row, int]:
+    if (command := getattr(keyvet, certificate.command, None)) is None:
+        raise InputError(f"{folder}: this keyvet has no command {certificate.command!r}; upgrade keyvet")
+    try:
+        tested = msgspec.convert(summary.get("thresholds", []), list[_Tested])
+    except msgspec.ValidationError as error:
+        raise damaged(folder, f"thresholds: {error}") from None
+    settings = certificate.settings | {threshold.name: threshold.limit for threshold in tested}
+    known = inspect.signature(command).parameters.keys() - {*FLAGS, "out", "options"}
+    if unknown := sorted(settings.keys() - known):
+        raise InputError(f"{folder}: this keyvet's {certificate.command} has no setting {unknown[0]!r}; upgrade keyvet")
+    again: Result = command(**inputs, out=out, options=options, **settings)
+    second = again.summary["certificate"]
+    found = {name: second[name] for name in (*_ASSESSMENT, "isolation")}
+    return found | {"drift": list(drift.in_second_run(summary, certificate, again.summary))}, again.processes
+
+
+def _on_new_pool(
+    folder: Path,
+    certificate: Certificate,
+    inputs: dict[str, Rows],
+    pool: tuple[Rows, Reading],
+    options: Options,
+    out: Path,
+) -> tuple[Row, int]:
+    programs, reading = pool
+    if not (suites := list(frozen_suites(folder, certificate))):
+        raise InputError(f"{folder / SUITES}: every suite is unproven or unusable, so there is nothing to measure")
+    sources = inputs["tasks"], suites, inputs.get("programs"), programs
+    dataset, earlier = read_new_pool(sources, Reading(options.skip_bad_rows, options.fields), reading)
+    read = {kind: describe_input(path_of(rows), dataset.digests[kind], folder) for kind, rows in inputs.items()}
+    with frame_round(dataset, {}, out, [], options) as frame:
+        found = measure_pool(frame, certificate, earlier)
+        how = {"isolation": frame.isolation, "skipped_rows": dataset.skipped}
+        return found | how | {"drift": list(drift.in_inputs(certificate, read))}, frame.processes
+
+
+def _limits(folder: Path, certificate: Certificate) -> Limits:
+    try:
+        return Limits(**certificate.limits)
+    except (TypeError, InputError) as error:
+        raise damaged(folder, error) from None
+
+
+def _find_inputs(
+    folder: Path, certificate: Certificate, moved: Mapping[str, Rows | None], needs_suites: bool
+) -> dict[str, Rows]:
+    inputs: dict[str, Rows] = {}
+    for kind, rows in moved.items():
+        if kind not in certificate.inputs:
+            if rows is not None:
+                raise InputError(f"{FLAGS[kind]}: the run in {folder} was given no such input")
+        elif needs_suites or kind != "suites":
+            inputs[kind] = _find(folder, kind, certificate.inputs[kind]) if rows is None else rows
+    return inputs
+
+
+def _find(folder: Path, kind: str, recorded: Input) -> Path:
+    """Beside the folder, or else where it was given. Of two, the one that is unchanged."""
+    if recorded.path is None:
+        raise InputError(f"{folder}: its {kind} came from no file; give the same rows again with {FLAGS[kind]}")
+    places = [folder / recorded.path, *([Path(recorded.given_as)] if recorded.given_as else [])]
+    if not (files := [place for place in places if place.is_file()]):
+        tried = " or ".join(map(str, places))
+        raise InputError(f"{folder}: its {kind} are not at {tried}; say where they are with {FLAGS[kind]}")
+    try:
+        return next((file for file in files if digest_of_file(file) == recorded.sha256), files[0])
+    except OSError as error:
+        raise InputError(f"{error.filename}: cannot be read: {error.strerror}") from None

@@ -1,0 +1,35 @@
+"""How closely a person should review what a key passes, from the worse ends of its intervals."""
+
+from enum import StrEnum
+
+from keyvet._judge.rates import percent
+from keyvet._read.records import Row
+
+# The least lower bound that earns each depth.
+LIGHT_FROM, STANDARD_FROM = 0.80, 0.40
+
+
+class Depth(StrEnum):
+    LIGHT = "LIGHT"
+    STANDARD = "STANDARD"
+    FULL = "FULL"
+
+
+def review_depth(accept: float | None, catch: float | None) -> Depth:
+    """From the lower 95% bounds on accepting correct programs and on catching wrong ones. None is not measured."""
+    worse = min(accept or 0.0, catch or 0.0)
+    return Depth.LIGHT if worse >= LIGHT_FROM else Depth.STANDARD if worse >= STANDARD_FROM else Depth.FULL
+
+
+def review(rates: Row, catch_on: str = "programs") -> Row:
+    """The depth that the rates `false_rejection` and `catch` earn, with its bounds and its reason."""
+    rejected, catch = rates["false_rejection"]["high"], rates["catch"]["low"]
+    accept = None if rejected is None else 1 - rejected
+    if accept is None or catch is None:
+        lacking = " or ".join(label for label, bound in (("correct", accept), ("wrong", catch)) if bound is None)
+        why = f"not measured, since no held-out {lacking} program had a verdict"
+    else:
+        wrong = "wrong ones" if catch_on == "programs" else catch_on
+        why = f"accepts at least {percent(accept)} of correct programs, catches at least {percent(catch)} of {wrong}"
+    bounds = {"accept": accept, "catch": catch, "catch_on": catch_on}
+    return {"review_depth": review_depth(accept, catch).value, "why": why, "bounds": bounds}
