@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from keyvet._commands.doctor import doctor
     from keyvet._commands.frame import Options, Result
     from keyvet._commands.grade import grade
+    from keyvet._commands.harden import harden
     from keyvet._commands.verify import verify
     from keyvet._run.limits import Limits
 
@@ -27,12 +28,13 @@ __all__ = [
     "demo",
     "doctor",
     "grade",
+    "harden",
     "verify",
 ]
 
 # Loaded on first use: the sandbox's warm parent imports this package, and every fork pays for what it holds.
 _HOMES = {
-    **{command: f"_commands.{command}" for command in ("audit", "demo", "doctor", "grade", "verify")},
+    **{command: f"_commands.{command}" for command in ("audit", "demo", "doctor", "grade", "harden", "verify")},
     "Limits": "_run.limits",
     "Options": "_commands.frame",
     "Result": "_commands.frame",

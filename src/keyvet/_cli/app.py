@@ -16,6 +16,7 @@ import keyvet
 from keyvet._cli import flags, screens
 from keyvet._cli.flags import with_options, with_unrecorded_options
 from keyvet._commands.demo import DEFAULT_OUT
+from keyvet._commands.harden import DEFAULT_BUDGET, DEFAULT_MAX_CASES
 from keyvet._write.text import plain_text
 
 
@@ -76,6 +77,7 @@ def audit(
     suites: flags.Suites = None,
     programs: flags.LabelledPrograms = None,
     out: flags.Out,
+    consensus: flags.Consensus = False,
     max_false_rejection: flags.MaxFalseRejection = None,
     min_catch: flags.MinCatch = None,
     as_json: flags.Json = False,
@@ -84,8 +86,47 @@ def audit(
     """Diagnose and repair suites, and measure them on programs that had no part in the repair."""
     thresholds = {"max_false_rejection": max_false_rejection, "min_catch": min_catch}
     with screens.progress("Auditing", options, as_json) as watched:
-        result = keyvet.audit(tasks, suites=suites, programs=programs, out=out, options=watched, **thresholds)
+        result = keyvet.audit(
+            tasks, suites=suites, programs=programs, out=out, consensus=consensus, options=watched, **thresholds
+        )
     _show(result, as_json, screens.show_audit)
+    if not all(threshold["met"] for threshold in result.summary["thresholds"]):
+        raise typer.Exit(Exit.THRESHOLD_MISSED)
+
+
+@app.command()
+@with_options
+def harden(
+    tasks: flags.Tasks,
+    *,
+    suites: flags.Suites = None,
+    programs: flags.LabelledPrograms = None,
+    out: flags.Out,
+    consensus: flags.Consensus = False,
+    budget: flags.Budget = DEFAULT_BUDGET,
+    max_cases: flags.MaxCases = DEFAULT_MAX_CASES,
+    seed: flags.Seed = 0,
+    max_false_rejection: flags.MaxFalseRejection = None,
+    min_catch: flags.MinCatch = None,
+    as_json: flags.Json = False,
+    options: keyvet.Options,
+) -> None:
+    """Write one strong suite for each task, from its vetted cases and from new inputs."""
+    with screens.progress("Hardening", options, as_json) as watched:
+        result = keyvet.harden(
+            tasks,
+            suites=suites,
+            programs=programs,
+            out=out,
+            consensus=consensus,
+            seed=seed,
+            budget=budget,
+            max_cases=max_cases,
+            max_false_rejection=max_false_rejection,
+            min_catch=min_catch,
+            options=watched,
+        )
+    _show(result, as_json, screens.show_harden)
     if not all(threshold["met"] for threshold in result.summary["thresholds"]):
         raise typer.Exit(Exit.THRESHOLD_MISSED)
 

@@ -20,6 +20,13 @@ LabelledPrograms = Annotated[
 ]
 Out = Annotated[Path, typer.Option(help="The folder for results. A run into the same folder resumes.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the summary alone, as JSON.")]
+Consensus = Annotated[
+    bool,
+    typer.Option("--consensus", help="Where no program is trusted, form the panel from unlabelled ones that agree."),
+]
+Budget = Annotated[int, typer.Option(help="How many new inputs to try for each task.")]
+MaxCases = Annotated[int, typer.Option(help="The most cases in a suite.")]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same suites.")]
 MaxFalseRejection = Annotated[
     float | None, typer.Option(help="Exit 1 if false rejection may be above this share, such as 0.01.")
 ]

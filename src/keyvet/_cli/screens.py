@@ -14,9 +14,11 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 
 from keyvet import Options, Result
-from keyvet._commands.audit import CHANGES, QUESTIONS
 from keyvet._commands.demo import INPUTS
 from keyvet._commands.grade import VERDICTS
+from keyvet._commands.harden import AUDITED, SURVIVORS
+from keyvet._commands.hardening.mutation import Fate
+from keyvet._commands.ledger import CHANGES, QUESTIONS
 from keyvet._judge.rates import NOT_MEASURED, percent
 from keyvet._read.records import Row
 from keyvet._write.certificate import PANELS, SUITES
@@ -27,7 +29,6 @@ from keyvet._write.text import plain_text
 LOG_SECONDS = 10
 # One change can move hundreds of figures; --json has them all.
 MOST_DRIFT_OF_A_KIND = 8
-TREATMENTS = {"as_written": "as written", "gated": "gated", "one_reference": "one reference", "panel": "panel"}
 
 
 class _Screen(Console):
@@ -88,16 +89,31 @@ def show_audit(result: Result) -> None:
     console, summary = _console(), result.summary
     console.print(f"Audited {_count(summary['suites'], 'suite')} of {_count(summary['tasks'], 'task')}", style="bold")
     _pairs(console, Suites=_counts(summary["statuses"]), Cases=_counts(summary["diagnoses"]), Run=_how(result))
-    split = summary["split"]
-    held_out = f"{split['held_out_correct']:,} correct and {split['held_out_wrong']:,} wrong"
-    console.print(f"\nOn held-out programs ({held_out}), with 95% intervals", style="bold")
-    table = Table("", "yield", "false rejection", "catch", box=None, pad_edge=False, header_style="dim")
-    for key, name in TREATMENTS.items():
-        rates = summary["measured"]["overall"][key]
-        table.add_row(name, *map(_rate, rates.values()), style="bold" if key == "panel" else None)
-    console.print(table, soft_wrap=False)
+    _treatments(console, summary)
     _assessment(console, summary["certificate"], summary["thresholds"])
     _next(console, summary, list(_audit_steps(result)))
+
+
+def show_harden(result: Result) -> None:
+    console, summary = _console(), result.summary
+    console.print(
+        f"Hardened {_count(summary['tasks'], 'task')} from {_count(summary['suites'], 'suite')}", style="bold"
+    )
+    fates = _counts({fate: summary["mutants"][fate] for fate in Fate})
+    _pairs(
+        console, Suites=_counts(summary["statuses"]), Cases=_counts(summary["cases"]), Mutants=fates, Run=_how(result)
+    )
+    _treatments(console, summary)
+    pooled, hardened = (rates["catch"] for rates in summary["measured"]["mutants"].values())
+    if hardened["n"]:
+        console.print(
+            f"Of {hardened['n']:,} wrong held-out mutants: pooled {_rate(pooled)}, hardened {_rate(hardened)}"
+        )
+    if (gain := summary["gain"])["gone"] is not None:
+        gone = f"{percent(gain['gone'])} of it is gone" if gain["gone"] > 0 else "none of it is gone"
+        console.print(f"One reference gains {gain['apparent'] * 100:.1f} points of catch; with the panel, {gone}.")
+    _assessment(console, summary["certificate"], summary["thresholds"])
+    _next(console, summary, list(_harden_steps(result)))
 
 
 def show_demo(result: Result) -> None:
@@ -169,28 +185,65 @@ def show_doctor(report: dict[str, Any]) -> None:
         )
 
 
+def _treatments(console: Console, summary: Row) -> None:
+    """The last treatment is the one whose suites were written."""
+    split, treatments = summary["split"], summary["measured"]["overall"]
+    held_out = f"{split['held_out_correct']:,} correct and {split['held_out_wrong']:,} wrong"
+    console.print(f"\nOn held-out programs ({held_out}), with 95% intervals", style="bold")
+    table = Table("", "yield", "false rejection", "catch", box=None, pad_edge=False, header_style="dim")
+    for left, (name, rates) in enumerate(treatments.items(), 1 - len(treatments)):
+        table.add_row(name.replace("_", " "), *map(_rate, rates.values()), style=None if left else "bold")
+    console.print(table, soft_wrap=False)
+
+
+def _uses(result: Result) -> Iterator[str]:
+    statuses, suites = result.summary["statuses"], result.out / SUITES
+    if usable := statuses["vetted"] + statuses["provisional"]:
+        yield f"Use the {_count(usable, 'vetted or provisional suite')} in {suites}."
+    if count := statuses["consensus"]:
+        yield f"Use the {_count(count, 'consensus suite')} in {suites} with care: no trusted program backs them."
+
+
+def _harden_steps(result: Result) -> Iterator[str]:
+    summary, out = result.summary, result.out
+    yield from _uses(result)
+    if count := sum(summary["survivors"].values()):
+        yield f"See the {_count(count, 'wrong program or mutant')} that still pass, in {out / SURVIVORS}."
+    if count := summary["actions"]["set_aside"] + summary["inputs"]["disputed"]:
+        yield f"Settle {_count(count, 'input')} that correct programs differ on, in {out / QUESTIONS}."
+    yield from _shortfalls(result)
+    if summary["suites"]:
+        yield f"The audit of the suites that you gave is in {out / AUDITED}."
+
+
+def _shortfalls(result: Result) -> Iterator[str]:
+    summary = result.summary
+    statuses, split = summary["statuses"], summary["split"]
+    if count := statuses["weak"] + statuses["unusable"]:
+        yield f"Write new cases for {_count(count, 'weak or unusable suite')}."
+    if count := statuses["unproven"] + statuses["provisional"]:
+        yield f"See `why` on {_count(count, 'unproven or provisional suite')}; more correct programs may help."
+    if statuses["unproven"] and split["unlabelled"] and not summary["settings"]["consensus"]:
+        yield "With --consensus, unlabelled programs that agree can stand in for trusted ones."
+    if count := summary["tasks_with_notes"]:
+        yield f"Check the notes on {_count(count, 'task')} in {result.out / PANELS}."
+    if not (split["held_out_correct"] and split["held_out_wrong"]):
+        yield "To measure more, label more programs: about half of those beyond the panel of 3 are held out."
+
+
 def _audit_steps(result: Result) -> Iterator[str]:
     summary, out = result.summary, result.out
-    statuses, split = summary["statuses"], summary["split"]
-    if usable := statuses["vetted"] + statuses["provisional"]:
-        yield f"Use the {_count(usable, 'vetted or provisional suite')} in {out / SUITES}."
+    yield from _uses(result)
     if summary["changed_suites"]:
         yield f"Read the changes to {_count(summary['changed_suites'], 'suite')} in {out / CHANGES}."
         yield f"The input with those changes, in its own layout, is {out / summary['data']}."
     if count := summary["actions"]["set_aside"]:
         yield f"Settle {_count(count, 'case')} that the panel could not, in {out / QUESTIONS}."
-    if count := statuses["weak"] + statuses["unusable"]:
-        yield f"Write new cases for {_count(count, 'weak or unusable suite')}."
-    if count := statuses["unproven"] + statuses["provisional"]:
-        yield f"See `why` on {_count(count, 'unproven or provisional suite')}; more correct programs may help."
     if count := summary["cases_with_stale_text"]:
         yield f"Reword what a repair made false in {_count(count, 'case')}; see `stale`."
     if count := summary["suites_with_unstated_names"]:
         yield f"Check {_count(count, 'suite')} for names that the task never gives; see `unstated_names`."
-    if count := summary["tasks_with_notes"]:
-        yield f"Check the notes on {_count(count, 'task')} in {out / PANELS}."
-    if not (split["held_out_correct"] and split["held_out_wrong"]):
-        yield "To measure more, label more programs: about half of those beyond the panel of 3 are held out."
+    yield from _shortfalls(result)
     yield f"Figures by author and by panel size are in {out / SUMMARY}."
 
 

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from keyvet._cases.plan import Plan
+from keyvet._commands.consensus import seek_consensus
 from keyvet._commands.jury import Jury
 from keyvet._commands.vetting import Status, Vetted, vet
 from keyvet._judge.measure import HeldOut, Trial, Verdicts
@@ -13,7 +14,6 @@ from keyvet._judge.verdicts import Verdict, ruling_on, ruling_without_running
 from keyvet._judge.wording import show_outcome
 from keyvet._read.records import Pairs, Program, Row, Suite, Task
 from keyvet._run.bench import Bench
-from keyvet._run.observations import Kind
 from keyvet._run.sandbox import Sandbox
 from keyvet._run.store import Store
 from keyvet._write.text import unified_diff
@@ -22,6 +22,7 @@ from keyvet._write.text import unified_diff
 class AuditBatch(Struct):
     task: Task
     shared_process: bool
+    consensus: bool
 
 
 class Audited(Struct):
@@ -34,31 +35,41 @@ class Audited(Struct):
 
 
 def audit_batch(batch: AuditBatch, sandbox: Sandbox, store: Store) -> Audited:
-    task = batch.task
-    with Bench(sandbox, store, task) as bench:
-        split = split_programs(task, lambda program: bench.load(program.source).kind is Kind.RETURNED)
-        if split.panel:
-            bench.referee.reference = split.panel[0].source
-        smaller = [Jury(bench, split.panel[:size]) for size in range(1, len(split.panel))]
-        jury = Jury(bench, split.panel)
-        originals = [bench.plan(suite.pairs or suite.test) for suite in task.suites]
-        jury.warm_up(list(dict.fromkeys(originals)))
-        repairs = {plan: [vet(plan, each) for each in (*smaller, jury)] for plan in dict.fromkeys(originals)}
+    with Bench(sandbox, store, batch.task) as bench:
+        return audit_suites(*convene(bench, batch.consensus), batch.shared_process)[0]
 
-        usable = [vetted.written for each in repairs.values() for vetted in each if vetted.status.is_usable]
-        verdicts, shared = _try_held_out(bench, split.held_out, [*originals, *usable], batch.shared_process)
-        held_out = [HeldOut(program.label, program.author) for program in split.held_out if program.label]
-        rows, trials = [], []
-        for suite, plan in zip(task.suites, originals, strict=True):
-            gate, gate_shared = _gate(bench, split.panel, plan)
-            repaired = [verdicts[v.written] if v.status.is_usable else None for v in repairs[plan] if split.panel]
-            trials.append(Trial(suite.author, verdicts[plan], gate is Verdict.PASS, repaired))
-            written = repairs[plan][-1].written
-            rows.append(
-                _suite_row(task, suite, plan, repairs[plan][-1], jury)
-                | {"gate": gate, "shared_process": gate_shared or not shared.isdisjoint({plan, written})}
-            )
-        return Audited(_task_row(bench, split, jury), rows, trials, held_out)
+
+def convene(bench: Bench, by_consensus: bool) -> tuple[Split, Jury]:
+    split = split_programs(bench.task, lambda program: bench.loads(program.source))
+    if by_consensus and not split.panel:
+        seek_consensus(bench, split)
+    if split.panel:
+        bench.referee.reference = split.panel[0].source
+    return split, Jury(bench, split.panel, split.consensus)
+
+
+def audit_suites(split: Split, jury: Jury, may_share: bool) -> tuple[Audited, dict[Plan, list[Vetted]]]:
+    """Also gives each suite as repaired by a panel of one, of two and so on."""
+    bench, task = jury.bench, jury.bench.task
+    smaller = [Jury(bench, split.panel[:size]) for size in range(1, len(split.panel))]
+    originals = [bench.plan(suite.pairs or suite.test) for suite in task.suites]
+    jury.warm_up(list(dict.fromkeys(originals)))
+    repairs = {plan: [vet(plan, each) for each in (*smaller, jury)] for plan in dict.fromkeys(originals)}
+
+    usable = [vetted.written for each in repairs.values() for vetted in each if vetted.status.is_usable]
+    verdicts, shared = try_programs(bench, split.held_out, [*originals, *usable], may_share)
+    held_out = [HeldOut(program.label, program.author) for program in split.held_out if program.label]
+    rows, trials = [], []
+    for suite, plan in zip(task.suites, originals, strict=True):
+        gate, gate_shared = _gate(bench, split.panel, plan)
+        repaired = [verdicts[v.written] if v.status.is_usable else None for v in repairs[plan] if split.panel]
+        trials.append(Trial(suite.author, verdicts[plan], gate is Verdict.PASS, repaired))
+        written = repairs[plan][-1].written
+        rows.append(
+            _suite_row(task, suite, plan, repairs[plan][-1], jury)
+            | {"gate": gate, "shared_process": gate_shared or not shared.isdisjoint({plan, written})}
+        )
+    return Audited(_task_row(bench, split, jury), rows, trials, held_out), repairs
 
 
 def _gate(bench: Bench, panel: list[Program], plan: Plan) -> tuple[Verdict, bool]:
@@ -68,7 +79,7 @@ def _gate(bench: Bench, panel: list[Program], plan: Plan) -> tuple[Verdict, bool
     return ruling_on(plan, run).verdict, run.shared_process
 
 
-def _try_held_out(
+def try_programs(
     bench: Bench, programs: list[Program], plans: list[Plan], may_share: bool
 ) -> tuple[dict[Plan, Verdicts], set[Plan]]:
     """The verdicts of each suite that can give any, and the suites that shared a process for them."""
@@ -126,6 +137,7 @@ def _task_row(bench: Bench, split: Split, jury: Jury) -> Row:
         *bench.task.notes,
     ]
     parts = {"panel": split.panel, "build": split.build, "held_out": split.held_out, "copies": split.copies}
+    parts |= {"agreeing": split.agreeing, "dissenting": split.dissenting} if split.consensus else {}
     return {
         "task_id": bench.task.task_id,
         **{name: [program.program_id for program in programs] for name, programs in parts.items()},

@@ -118,9 +118,12 @@ def open_frame(
     options: Options,
     *,
     repairs: bool = False,
+    needs_suites: bool = True,
 ) -> Iterator[Frame]:
     """A command that `repairs` uses every program that there is, even none, and writes the data back."""
-    dataset = read_dataset(*inputs, options.skip_bad_rows, options.fields, for_grading=not repairs)
+    dataset = read_dataset(
+        *inputs, options.skip_bad_rows, options.fields, for_grading=not repairs, needs_suites=needs_suites
+    )
     outputs = [*outputs, data_name(dataset.document)] if repairs else outputs
     paths = {kind: path_of(rows) for kind, rows in zip(KINDS, inputs, strict=True) if rows is not None}
     with frame_round(dataset, paths, out, outputs, options) as frame:

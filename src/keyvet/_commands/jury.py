@@ -29,7 +29,10 @@ _CHANCE = re.compile(r"\b(set|frozenset|hash|random|time)\b|\{[^:{}]+\bfor\b")
 
 
 class Jury:
-    def __init__(self, bench: Bench, members: list[Program]) -> None:
+    """`consensus` says how far untrusted programs agreed, if they were asked to."""
+
+    def __init__(self, bench: Bench, members: list[Program], consensus: str = "") -> None:
+        self.consensus = consensus
         self.members = members
         self.bench = bench
 
@@ -99,8 +102,7 @@ class Jury:
         return None
 
     def _contradicted_examples(self) -> dict[bytes, str]:
-        task = self.bench.task
-        plan = self.bench.plan(example_suite(task) if task.entry_point else examples_in(task.prompt))
+        plan = examples_of(self.bench)
         runs = [self.bench.trace(member.source, plan, frozenset(), FIRST) for member in self.members if plan.cases]
         seen = [sightings_in(plan, run, plan.cases) for run in runs]
         contradicted = {}
@@ -115,6 +117,10 @@ class Jury:
     def _meets_example(self, sighting: Sighting) -> bool:
         sides = [(reading.actual or b"", reading.expected or b"") for reading in sighting.readings]
         return sighting.passed or any(all_agree(pair, self.bench.task.atol) for pair in sides)
+
+
+def examples_of(bench: Bench) -> Plan:
+    return bench.plan(example_suite(bench.task) if bench.task.entry_point else examples_in(bench.task.prompt))
 
 
 def _reruns(member: Program, plan: Plan) -> tuple[Variant, ...]:

@@ -27,6 +27,7 @@ class Status(StrEnum):
     UNPROVEN = "unproven"
     UNUSABLE = "unusable"
     WEAK = "weak"
+    CONSENSUS = "consensus"
     PROVISIONAL = "provisional"
     VETTED = "vetted"
 
@@ -46,7 +47,7 @@ class Vetted:
 
 def vet(plan: Plan, jury: Jury) -> Vetted:
     if not jury.members:
-        return Vetted(Status.UNPROVEN, "no trusted program could be run", plan)
+        return Vetted(Status.UNPROVEN, jury.consensus or "no trusted program could be run", plan)
     if plan.unsupported:
         return Vetted(Status.UNPROVEN, f"it cannot be run: {plan.unsupported}", plan)
     repair = _Repair(plan, jury)
@@ -70,6 +71,8 @@ def _edited(plan: Plan, edits: list[Edit], jury: Jury) -> Plan:
 def _status(written: Plan, jury: Jury) -> tuple[Status, str]:
     if constant := jury.constant_that_passes(written):
         return Status.WEAK, f"a program that always returns {constant} passes"
+    if jury.consensus:
+        return Status.CONSENSUS, jury.consensus
     if len(jury.members) < 2:
         return Status.PROVISIONAL, "only one distinct trusted program confirms it"
     if jury.spec.contradicted:

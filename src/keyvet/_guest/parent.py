@@ -18,7 +18,7 @@ import warnings
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from keyvet._guest import program, scratch, script, suite
+from keyvet._guest import program, scratch, script, suite, survey
 from keyvet._guest.control import RELEASE, REPORT, REQUEST, START, STOP, WATCH_SECONDS
 from keyvet._guest.wire import Wire, frame
 
@@ -158,7 +158,7 @@ class Parent:
             os.setsid()
 
 
-ROLES = {b"program": program.serve, b"script": script.serve, b"suite": suite.serve}
+ROLES = {b"program": program.serve, b"script": script.serve, b"suite": suite.serve, b"survey": survey.serve}
 
 
 def _cpu_seconds(pid: int) -> float:

@@ -22,14 +22,14 @@ def serve(wire: Wire, message: bytes) -> None:
     loading.import_early(job["packages"])
     if job["random_seed"] is not None:
         loading.seed_random(job["random_seed"])
-    _connect(job["stdin"], wire.descriptor)
+    connect(job["stdin"], wire.descriptor)
     wire.send(b"started")
     setitimer(ITIMER_PROF, job["cpu_seconds"])
     # Python's own ending waits for threads, runs atexit and flushes the buffers that programs make for themselves.
     ctypes.pythonapi.Py_Exit(_run(job, wire.descriptor))
 
 
-def _connect(given: bytes, channel: int) -> None:
+def connect(given: bytes, channel: int) -> None:
     """Input is a real file, since fast readers ask for its size."""
     with open(INPUT_FILE, "w+b") as file:
         os.unlink(INPUT_FILE)

@@ -1,6 +1,7 @@
 """Yield, false rejection and catch for each treatment of the suites, on held-out programs."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from enum import StrEnum
 
 from msgspec import Struct
@@ -55,6 +56,22 @@ def rates_of_suite(verdicts: Verdicts, held_out: list[HeldOut]) -> Row:
     return rates
 
 
+def pooled(suites: list[Verdicts]) -> Verdicts:
+    """The verdicts of all the suites taken as one."""
+    order = (Verdict.FAIL, Verdict.PASS, Verdict.NONE)
+    kept = [verdicts for verdicts in suites if verdicts is not None]
+    return [min(verdicts, key=order.index) for verdicts in zip(*kept, strict=True)] if kept else None
+
+
+def gain_of(baseline: float | None, one_reference: float | None, panel: float | None) -> Row:
+    """From three rates of catch: what one reference seems to gain, what the panel leaves of it, and the share gone."""
+    apparent, audited = (
+        None if rate is None or baseline is None else rate - baseline for rate in (one_reference, panel)
+    )
+    gone = 1 - audited / apparent if audited is not None and apparent is not None and apparent > 0 else None
+    return {"baseline": baseline, "apparent": apparent, "audited": audited, "gone": gone}
+
+
 class _Cell:
     """The counts behind one rate, by task."""
 
@@ -79,30 +96,36 @@ class Measurement:
 
     def add(self, task: str, trial: Trial, held_out: list[HeldOut]) -> None:
         kept_by_all = all(trial.under(treatment) is not None for treatment in Treatment)
-        groups = [("overall",), ("by_suite_author", trial.author or UNKNOWN_AUTHOR), *[("kept_by_all",)] * kept_by_all]
+        groups = [("by_suite_author", trial.author or UNKNOWN_AUTHOR), *[("kept_by_all",)] * kept_by_all]
         for treatment in Treatment:
             verdicts = trial.under(treatment)
+            self.add_treatment(task, treatment, verdicts, held_out)
             self._count(task, [(*group, treatment) for group in groups], verdicts, held_out)
-            for at, (verdict, program) in enumerate(zip(verdicts or (), held_out, strict=False)):
-                if verdict is not Verdict.NONE:
-                    path = ("by_program_author", program.author or UNKNOWN_AUTHOR, treatment, RATES[program.label])
-                    self._cells[path].add(task, verdict is Verdict.FAIL, at)
         for size, verdicts in enumerate(trial.repaired, 1):
             self._count(task, [("by_panel_size", str(size))], verdicts, held_out)
 
-    def figures(self) -> Row:
-        def authors(group: str) -> list[str]:
-            return sorted({path[1] for path in self._cells if path[0] == group})
+    def add_treatment(self, task: str, treatment: str, verdicts: Verdicts, held_out: list[HeldOut]) -> None:
+        self._count(task, [("overall", treatment)], verdicts, held_out)
+        for at, (verdict, program) in enumerate(zip(verdicts or (), held_out, strict=False)):
+            if verdict is not Verdict.NONE:
+                path = ("by_program_author", program.author or UNKNOWN_AUTHOR, treatment, RATES[program.label])
+                self._cells[path].add(task, verdict is Verdict.FAIL, at)
 
+    def figures(self) -> Row:
+        every = list(Treatment)
         return {
-            "overall": self._treatments("overall"),
-            "kept_by_all": self._treatments("kept_by_all"),
+            "overall": self.overall(every),
+            "kept_by_all": self._treatments(every, "kept_by_all"),
             "by_panel_size": {str(size): self._rates("by_panel_size", str(size)) for size in range(1, PANEL_SIZE + 1)},
-            **{
-                group: {author: self._treatments(group, author) for author in authors(group)}
-                for group in ("by_suite_author", "by_program_author")
-            },
+            **{group: self.by_author(every, group) for group in ("by_suite_author", "by_program_author")},
         }
+
+    def overall(self, treatments: Collection[str]) -> Row:
+        return self._treatments(treatments, "overall")
+
+    def by_author(self, treatments: Collection[str], group: str) -> Row:
+        authors = sorted({path[1] for path in self._cells if path[0] == group})
+        return {author: self._treatments(treatments, group, author) for author in authors}
 
     def _count(self, task: str, paths: list[tuple[str, ...]], verdicts: Verdicts, held_out: list[HeldOut]) -> None:
         for path in paths:
@@ -111,8 +134,8 @@ class Measurement:
                 if verdict is not Verdict.NONE:
                     self._cells[(*path, RATES[program.label])].add(task, verdict is Verdict.FAIL, at)
 
-    def _treatments(self, *group: str) -> Row:
-        return {treatment.value: self._rates(*group, treatment) for treatment in Treatment}
+    def _treatments(self, treatments: Collection[str], *group: str) -> Row:
+        return {str(treatment): self._rates(*group, treatment) for treatment in treatments}
 
     def _rates(self, *path: str) -> Row:
         # Yield is a share of suites, which a program's author does not have.

@@ -18,6 +18,10 @@ class Split:
     copies: list[Program] = field(default_factory=list)
     contradicted: list[Program] = field(default_factory=list)
     unloadable: list[Program] = field(default_factory=list)
+    # Where untrusted programs were asked to agree: how far they did, those beyond the panel that do, and the rest.
+    consensus: str = ""
+    agreeing: list[Program] = field(default_factory=list)
+    dissenting: list[Program] = field(default_factory=list)
 
 
 def split_programs(task: Task, loads: Callable[[Program], bool]) -> Split:
@@ -41,9 +45,13 @@ def split_programs(task: Task, loads: Callable[[Program], bool]) -> Split:
             split.unloadable.append(candidate)
 
     for shape, alike in by_shape.items():
-        (split.held_out if int(shape, 16) % 2 else split.build).extend(alike[:1])
+        (split.held_out if is_held_out(shape) else split.build).extend(alike[:1])
         split.copies += alike[1:]
     return split
+
+
+def is_held_out(shape: str) -> bool:
+    return int(shape, 16) % 2 == 1
 
 
 def _next_for_panel(by_shape: dict[str, list[Program]], panel: list[Program]) -> str:

@@ -137,7 +137,7 @@ def _new_value(plan: Plan, claim: Claim, target: ast.expr, values: list[Any], at
     if not needs_tolerance:
         comparison, call = f"{actual} == {expected}", ("assertEqual", f"{actual}, {expected}")
     elif is_inline and isinstance(value, int | float):
-        tolerance = _tolerance(value, atol)
+        tolerance = tolerance_for(value, atol)
         comparison = f"abs({actual} - {f'({text})' if text.startswith('-') else text}) <= {tolerance}"
         call = ("assertAlmostEqual", f"{actual}, {text}, delta={tolerance}")
     else:
@@ -147,7 +147,7 @@ def _new_value(plan: Plan, claim: Claim, target: ast.expr, values: list[Any], at
     return [_called_anew(plan, method, *call) if method else whole, *([] if is_inline else [in_place])]
 
 
-def _tolerance(value: float, atol: float) -> float:
+def tolerance_for(value: float, atol: float) -> float:
     """The panel's own tolerance, rounded up to a power of ten."""
     relative = RELATIVE_TOLERANCE * abs(value)
     if atol and atol >= relative:

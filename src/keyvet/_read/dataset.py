@@ -58,6 +58,7 @@ def read_dataset(
     renamed: Mapping[str, str] | None = None,
     *,
     for_grading: bool = False,
+    needs_suites: bool = True,
 ) -> Dataset:
     """Grading needs programs, and those that are given take the place of the rows' own instead of joining them."""
     reader = _Reader(skip_bad_rows, Renaming(renamed or {}), own_suites=suites is None)
@@ -69,7 +70,7 @@ def read_dataset(
         reader.read(programs, "programs", reader.add_program)
     reader.renaming.check_all_were_found()
     dataset = reader.dataset(document)
-    if not dataset.origins:
+    if needs_suites and not dataset.origins:
         raise InputError(
             f"{document.name}: no task has a 'test' field or an 'input_output'; give the suites with --suites, "
             "or name their column with --field test=NAME"

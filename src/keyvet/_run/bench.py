@@ -6,7 +6,7 @@ from typing import Self
 
 import msgspec
 
-from keyvet._cases.pairs import plan_pairs, questions
+from keyvet._cases.pairs import examples_in, plan_pairs, questions
 from keyvet._cases.plan import Plan, plan_suite
 from keyvet._cases.prompt import CONTRACT_FUNCTION
 from keyvet._cases.purity import traits_of
@@ -22,6 +22,7 @@ from keyvet._run.sandbox import Sandbox
 from keyvet._run.script import Script
 from keyvet._run.store import Shelf, Store
 from keyvet._run.subject import Setup, Subject, Variant, for_the_record, installed
+from keyvet._run.survey import Survey
 from keyvet._run.tabled import LEAST_AHEAD, run_table
 from keyvet._run.terms import Terms
 
@@ -42,6 +43,7 @@ class Bench:
         self.referee = Referee(task, self._consult)
         self.referee.reference = reference or ""
         self.pairings: dict[Plan, Pairing] = {}
+        self.survey = Survey(sandbox, store)
         self._sandbox = sandbox
         self._store = store
         self._subjects: dict[Setup, Subject] = {}
@@ -55,6 +57,7 @@ class Bench:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.survey.close()
         for subject in self._subjects.values():
             subject.close()
         for child in (*self._suite_children.values(), *self._spares.values()):
@@ -77,6 +80,8 @@ class Bench:
         if missing and "except" not in source:  # even if it imports only when it is called
             return Outcome(Kind.CRASHED, f"needs the missing module {missing[0]}".encode())
         scripts = [suite.pairs for suite in self.task.suites if suite.pairs and not suite.pairs.fn_name]
+        if not (self.task.suites or self.task.entry_point):
+            scripts = [examples_in(self.task.prompt)]
         if scripts:  # a script has no loading apart from running, so it must run on some input
             script, outcome = Script(self._sandbox, subject), None
             for asked in questions(scripts[0])[:MOST_TRIAL_INPUTS] if not subject.traits.syntax_error else ():
@@ -85,6 +90,9 @@ class Bench:
             return outcome or script.begin()
         run = self._stored(subject.shelf, b"load alone", lambda: _played(subject, lambda: Run(Ending.PASSED)))
         return run.fault or Outcome(Kind.RETURNED)
+
+    def loads(self, source: str) -> bool:
+        return self.load(source).kind is Kind.RETURNED
 
     def grade(self, source: str, plan: Plan, may_share: bool = False) -> Run:
         """As written: stops at the first failure."""

@@ -12,7 +12,7 @@ from keyvet._run.observations import Kind, Outcome, is_live
 
 CHECKER_FUNCTION, VALIDATOR_FUNCTION = "check", "validate"
 # Errors that say the task's own code is at fault, and not the input.
-_OWN_FAULTS = ("NameError", "UnboundLocalError", "ImportError", "ModuleNotFoundError")
+OWN_FAULTS = ("NameError", "UnboundLocalError", "ImportError", "ModuleNotFoundError")
 
 # Asks a source one question, at an entry point or else as a script. Gives None if it does not load.
 Consult = Callable[[str, str | None, bytes], Outcome | None]
@@ -74,7 +74,7 @@ class Referee:
     def _is_refusal(self, who: str, outcome: Outcome | None) -> bool:
         if outcome is None:
             self.faults[who] = "it does not load"
-        elif outcome.kind is Kind.RAISED and outcome.raised.name in _OWN_FAULTS:
+        elif outcome.kind is Kind.RAISED and outcome.raised.name in OWN_FAULTS:
             self.faults[who] = f"{outcome.raised.name}: {outcome.raised.text}"
         else:
             return outcome.kind is Kind.RAISED

@@ -26,7 +26,7 @@ def run_table(table: list[Entry], player: Player, terms: Terms) -> Run | None:
     for at, entry in enumerate(entries):
         outcome = terms.charge(run, player.observe(entry.question, _after(entries, at)))
         run.cases_run += 1
-        holds = _holds(entry, outcome.value) if outcome.kind is Kind.RETURNED else False
+        holds = is_met(entry, outcome.value) if outcome.kind is Kind.RETURNED else False
         if holds is None:
             return None
         if terms.keep_going:
@@ -46,7 +46,8 @@ def _after(entries: list[Entry], at: int) -> Iterator[bytes]:
         yield entry.question
 
 
-def _holds(entry: Entry, data: bytes) -> bool | None:
+def is_met(entry: Entry, data: bytes) -> bool | None:
+    """Whether an encoded result passes. None if only a real suite process could say."""
     if entry.judge:
         return None if data == LARGE else entry.judge(data)
     if data == entry.encoded:

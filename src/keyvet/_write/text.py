@@ -31,3 +31,26 @@ def questions_in(suite: Row) -> str:
             ]
             blocks.append("\n".join(map(plain_text, lines)) + "\n\n")
     return "".join(blocks)
+
+
+def disputes_in(suite: Row) -> str:
+    blocks = (
+        [
+            f"task {suite['task_id']}: correct programs differ on an input that the search found",
+            f"  input: {dispute['input']}",
+            *(f"  {member['program_id']} {member['did']}" for member in dispute["panel"]),
+        ]
+        for dispute in suite["disputed"]
+    )
+    return "".join("\n".join(map(plain_text, lines)) + "\n\n" for lines in blocks)
+
+
+def survivors_in(suite: Row) -> str:
+    """Text between diffs is passed over by the tools that read them."""
+    blocks = []
+    for each in suite["survivors"]:
+        lines = [f"task {suite['task_id']}: the wrong {each['kind']} {each['program_id']} passes"]
+        if each["input"] is not None:
+            lines.append(f"{each['input']} should give {each['expected']}; got: {each['got']}")
+        blocks.append("".join(f"# {plain_text(line)}\n" for line in lines) + each["diff"] + "\n")
+    return "".join(blocks)

@@ -1,0 +1,26 @@
+"""How a task's programs take their input, and the inputs that its suites give them."""
+
+from keyvet._cases.pairs import STDIN
+from keyvet._cases.plan import Plan
+from keyvet._cases.prompt import signature
+from keyvet._read.records import Program, Task
+from keyvet._search.inputs import Arguments, StandardInput, stdin_of
+from keyvet._search.layout import infer_layout
+
+# Fuel for one call, and for one run of a script, on an input that somebody wrote. That is a few hundredths of a
+# second for a call; contest programs often fill a large table before they read anything.
+POOLED_FUEL, POOLED_SCRIPT_FUEL = 100_000, 1_500_000
+
+
+def form_of(task: Task, model: Plan | None, asked: list[bytes], programs: list[Program]) -> Arguments | StandardInput:
+    """`model` is a typical suite of the task, and `asked` has questions to learn the layout of standard input from."""
+    pairs = model.pairs if model else None
+    function = pairs.fn_name if pairs else task.entry_point
+    if function is None:
+        return StandardInput(infer_layout([stdin_of(each) for each in asked if f"\n{STDIN}\n".encode() in each]))
+    parameters = signature(task, *(program.source for program in programs))
+    return Arguments(function, tuple(each.arg for each in parameters.args) if parameters else (), pairs is not None)
+
+
+def pooled_fuel(form: Arguments | StandardInput) -> int:
+    return POOLED_FUEL if form.function else POOLED_SCRIPT_FUEL

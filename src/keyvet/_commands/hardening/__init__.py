@@ -1,0 +1,1 @@
+"""Harden one task: pool its inputs, search for more, choose, freeze, and measure."""

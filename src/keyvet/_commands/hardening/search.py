@@ -1,0 +1,205 @@
+"""Look for inputs that go new ways through the programs, or expose one: propose, run, and build on what was new."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import reduce
+from itertools import islice
+from operator import or_
+from random import Random
+
+from keyvet._commands.hardening.oracle import Oracle, Target
+from keyvet._commands.hardening.pool import Pool
+from keyvet._run import plain
+from keyvet._search.features import Features, each_bit
+from keyvet._search.inputs import Input, Origin, Values
+from keyvet._search.proposals import Proposer
+from keyvet._search.selection import Candidate, unsafe_features
+from keyvet._search.shrinking import simpler
+from keyvet._search.stock import Stock
+
+ROUND = 200
+# Each input of the budget brings this much fuel, so that slow programs get fewer inputs and not more time.
+FUEL_FOR_AN_INPUT = 2_000
+# A target is left alone once this many agreed inputs expose it.
+ENOUGH_FOR_A_PROGRAM, ENOUGH_FOR_A_MUTANT = 12, 4
+# Most targets fall to the first few inputs.
+FIRST_LOOK = 24
+MOST_CHARACTERS, MOST_RESULT_BYTES = 300, 600
+# A kind of input is given up when the lead program runs out of fuel on most of at least this many.
+COSTLY_TRIES = 4
+SHRINKING_PASSES, SHRINKS_IN_A_PASS = 4, 16
+# For telling a program that never ends from one that is a little slow.
+MUCH_MORE_FUEL, SLOW_TRIES = 100, 3
+
+
+class Ground:
+    """What the vetted inputs show of the task."""
+
+    def __init__(self, oracle: Oracle, pool: Pool, pooled: list[Candidate], sources: list[str]) -> None:
+        self.oracle, self.form = oracle, pool.form
+        self.pooled = pooled
+        self.vetted = [each for each in pooled if each.is_agreed and each.input in pool.vetted]
+        self.stock = Stock((each.input.values for each in self.vetted if each.input.values), sources)
+        self.features, self._results = Features(self.stock), Features(Stock((), ()))
+        for each in pooled:
+            each.features = self.features.of(each.input.values or ())
+            self.describe_result(each)
+        self.known = _union(each.features for each in self.vetted)
+
+    def describe_result(self, candidate: Candidate) -> None:
+        result = candidate.expected if candidate.raises else plain.decode(candidate.expected)
+        candidate.results = self._results.of(result, "result") if len(candidate.expected) < MOST_RESULT_BYTES else 0
+
+    def strays(self, features: int) -> bool:
+        """With a contract or a validator, that alone says what is valid."""
+        return not self.oracle.has_rules and bool(features & self.features.shapes & ~self.known)
+
+    def doubtful(self, candidates: list[Candidate]) -> int:
+        """The features that no vetted input has, and those that correct programs tend to differ on."""
+        unseen = (self.features.shapes | self.features.reaches) & ~self.known
+        examples = _union(each.features for each in self.vetted if each.input.origin is Origin.EXAMPLE)
+        counts = Counter(bit for each in self.vetted for bit in each_bit(each.features))
+        usual = sum(bit for bit, count in counts.items() if 2 * count > len(self.vetted))
+        return unseen | unsafe_features([each for each in candidates if not each.features & unseen], examples | usual)
+
+
+class Search:
+    """Unless it `is_thorough`, only inputs that seem to expose a target are put to the other correct programs."""
+
+    def __init__(self, ground: Ground, targets: list[Target], random: Random, is_thorough: bool) -> None:
+        self.candidates = list(ground.pooled)
+        self.tried = 0
+        self._ground, self._oracle, self._targets = ground, ground.oracle, targets
+        self._random, self._is_thorough = random, is_thorough
+        self._proposer = Proposer(ground.stock, random)
+        self._seen = {each.input.text for each in ground.pooled}
+        self._seeds = _parents(ground.vetted)
+        self._novel: list[Values] = []
+        self._marks = self._features = 0
+        self._too_costly = 0
+        self._note_the_new(ground.pooled)
+        self._expose(random.sample(ground.pooled, len(ground.pooled)))
+
+    def run(self, budget: int) -> None:
+        most_fuel = self._oracle.spent + budget * FUEL_FOR_AN_INPUT
+        size = ROUND // 4  # at first, since the programs may be slow
+        while self._seeds and self.tried < budget and self._oracle.spent < most_fuel:
+            if not (self._is_thorough or self._live()):
+                return
+            proposed = self._proposals(min(size, budget - self.tried))
+            self._expose(self._tried(proposed))
+            if len(proposed) < size // 20:  # few new ones are to be had
+                return
+            self.tried, size = self.tried + size, ROUND
+
+    def settle_the_slow(self) -> None:
+        for target in (target for target in self._targets if not target.witnesses):
+            slow = sorted((each for each in target.slowed_by if each.is_agreed), key=_size)
+            for candidate in slow[:: max(1, len(slow) // SLOW_TRIES)][: SLOW_TRIES + 1]:
+                if not target.witnesses:
+                    self._oracle.expose(target, [candidate], MUCH_MORE_FUEL)
+
+    def shrink(self, chosen: list[Candidate], doubtful: int) -> list[Candidate]:
+        """Each proposed input gives way to a simpler one that exposes whatever it was chosen to expose."""
+        duties: dict[int, list[Target]] = {}
+        for target in self._targets:
+            first = next((at for at, each in enumerate(chosen) if each in target.exposed_by), None)
+            if first is not None and chosen[first].input.origin is Origin.PROPOSED:
+                duties.setdefault(first, []).append(target)
+        chosen = list(chosen)
+        for _ in range(SHRINKING_PASSES):
+            for at in list(duties):
+                found = self._shrunk(chosen[at], duties[at], doubtful & ~chosen[at].features)
+                if found is None:
+                    del duties[at]
+                chosen[at] = found or chosen[at]
+        return list({each.input.text: each for each in chosen}.values())
+
+    def _shrunk(self, candidate: Candidate, targets: list[Target], barred: int) -> Candidate | None:
+        if any(target.exposed_by[candidate].is_costly for target in targets):
+            return None  # a smaller input would let a slow program through
+        made = (self._ground.form.made(values, Origin.SHRUNK) for values in simpler(candidate.input.values or ()))
+        shorter = (each for each in made if each and len(each.text) < len(candidate.input.text))
+        described = ((each, self._ground.features.of(each.values)) for each in shorter)
+        fit = ((each, mask) for each, mask in described if not (mask & barred or self._ground.strays(mask)))
+        left = self._tried(dict(islice(fit, SHRINKS_IN_A_PASS)))
+        for target in targets:
+            self._oracle.expose(target, left)
+            left = [each for each in left if each in target.exposed_by and not target.exposed_by[each].is_costly]
+        if not self._is_thorough:
+            self._oracle.confirm(left)
+        return min((each for each in left if each.is_agreed), key=_size, default=None)
+
+    def _proposals(self, count: int) -> dict[Input, int]:
+        """New inputs, each with its features."""
+        ground, pick = self._ground, self._random.choice
+        near_misses = _parents(each for target in self._live() for each in target.witnesses)
+        stocks = [each for each in (self._seeds, self._novel, self._novel, near_misses) if each]
+        found: dict[Input, int] = {}
+        for _ in range(3 * count):
+            made = ground.form.made(self._proposer.varied(pick(pick(stocks))), Origin.PROPOSED)
+            if made and len(made.text) <= MOST_CHARACTERS and made.text not in self._seen:
+                self._seen.add(made.text)
+                features = ground.features.of(made.values)
+                if not (features & self._too_costly or ground.strays(features)):
+                    found[made] = features
+                    if len(found) == count:
+                        break
+        return found
+
+    def _tried(self, features: dict[Input, int]) -> list[Candidate]:
+        oracle = self._oracle
+        oracle.costly.clear()
+        allowed = oracle.allowed(list(features))
+        candidates = [each for each in oracle.lead(allowed) if len(each.expected) <= MOST_RESULT_BYTES]
+        self._learn_costs([features[each] for each in oracle.costly], [features[each] for each in allowed])
+        for each in candidates:
+            each.features = features[each.input]
+        if self._is_thorough:
+            oracle.confirm(candidates)
+            for each in candidates:
+                self._ground.describe_result(each)
+        self.candidates += candidates
+        self._note_the_new(candidates)
+        return candidates
+
+    def _learn_costs(self, costly: list[int], tried: list[int]) -> None:
+        for bit, count in Counter(bit for features in costly for bit in each_bit(features)).items():
+            if count >= COSTLY_TRIES and 4 * count > 3 * sum(1 for features in tried if features & bit):
+                self._too_costly |= bit
+
+    def _note_the_new(self, candidates: list[Candidate]) -> None:
+        for each in sorted((each for each in candidates if each.is_agreed), key=_size):
+            if each.marks & ~self._marks or each.features & ~self._features:
+                is_familiar = not each.features & self._ground.features.shapes & ~self._ground.known
+                self._novel += _parents([each]) if is_familiar or each.marks & ~self._marks else []
+                self._marks, self._features = self._marks | each.marks, self._features | each.features
+
+    def _live(self) -> list[Target]:
+        def is_live(target: Target) -> bool:
+            enough = ENOUGH_FOR_A_PROGRAM if target.is_known else ENOUGH_FOR_A_MUTANT
+            return len(target.witnesses) < (enough if self._is_thorough else 1)
+
+        return list(filter(is_live, self._targets))
+
+    def _expose(self, candidates: list[Candidate]) -> None:
+        parts = (candidates[:FIRST_LOOK], candidates[FIRST_LOOK:]) if not self.tried else (candidates,)
+        for part in parts:
+            live = self._live()
+            for target in live:
+                self._oracle.expose(target, part)
+            if not self._is_thorough:
+                fresh = (each for each in part if each.input.origin is Origin.PROPOSED)
+                self._oracle.confirm([each for each in fresh if any(each in target.exposed_by for target in live)])
+
+
+def _parents(candidates: Iterable[Candidate]) -> list[Values]:
+    return [each.input.values for each in candidates if each.input.values and len(each.input.text) <= MOST_CHARACTERS]
+
+
+def _size(candidate: Candidate) -> tuple[int, str]:
+    return len(candidate.input.text), candidate.input.text
+
+
+def _union(masks: Iterable[int]) -> int:
+    return reduce(or_, masks, 0)

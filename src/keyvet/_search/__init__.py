@@ -1,0 +1,1 @@
+"""Propose, describe and choose inputs. Nothing here runs a program."""
