@@ -2,7 +2,7 @@
 
 import ast
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from typing import Any
 
@@ -39,9 +39,17 @@ class View(StrEnum):
 
 
 def view_in(plans: Iterable[Plan]) -> View:
-    claims = (claim for plan in plans for case in plan.cases if case.check for claim in case.check.claims)
-    counts = Counter(_view(claim) for claim in claims if claim.style is not Style.PROPERTY)
+    counts = Counter(_view(claim) for claim in _claims(plans) if claim.style is not Style.PROPERTY)
     return next((view for view, count in counts.items() if count >= LOOSE_SHARE * counts.total()), View.EXACT)
+
+
+def asks_only_properties(plans: Iterable[Plan]) -> bool:
+    """If no test names a value, many may be right, and one that the panel agrees on would be too much to demand."""
+    return {claim.style for claim in _claims(plans)} == {Style.PROPERTY}
+
+
+def _claims(plans: Iterable[Plan]) -> Iterator[Claim]:
+    return (claim for plan in plans for case in plan.cases if case.check for claim in case.check.claims)
 
 
 def _view(claim: Claim) -> View:

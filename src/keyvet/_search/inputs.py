@@ -1,6 +1,7 @@
 """An input as the search holds it: a tuple of plain values, whichever way the task takes it."""
 
 import marshal
+import re
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Protocol
@@ -10,7 +11,7 @@ from keyvet._cases.table import NO_LIMIT
 from keyvet._guest import codec
 from keyvet._guest.peer import question
 from keyvet._judge.diagnosis import by_position
-from keyvet._judge.values import as_literal
+from keyvet._judge.values import MOST_LITERAL_CHARACTERS, as_literal
 from keyvet._read.files import jsontext
 from keyvet._run import plain
 from keyvet._search.layout import Layout
@@ -18,6 +19,7 @@ from keyvet._search.layout import Layout
 Values = tuple[Any, ...]
 # Later versions keep two equal lists as one, which a literal does not, and their bytes vary from run to run.
 MARSHAL_VERSION = 2
+_UNUSUAL = re.compile(r"\{|\w\(|inf|nan")
 
 
 class Origin(StrEnum):
@@ -55,10 +57,10 @@ class Arguments:
     as_json: bool = False
 
     def made(self, values: Values, origin: Origin) -> Input | None:
-        text = jsontext.dumps(list(values)) if self.as_json else as_literal(list(values))
         try:
+            text = jsontext.dumps(list(values)) if self.as_json else _as_python(list(values))
             marshalled = marshal.dumps(values, MARSHAL_VERSION)
-        except ValueError:  # a subclass, such as a Counter
+        except ValueError:  # a subclass such as a Counter, or too long a number
             return None
         return None if text is None else Input(text if self.as_json else text[1:-1], values, marshalled, origin)
 
@@ -90,6 +92,12 @@ class StandardInput:
     def _input(self, text: str, origin: Origin) -> Input:
         values = self.layout.parsed(text) if self.layout else None
         return Input(text, values, marshal.dumps(text, MARSHAL_VERSION), origin)
+
+
+def _as_python(values: list[Any]) -> str | None:
+    """`repr` is many times quicker, and is right unless there is a set, a call or a float that has no literal."""
+    text = repr(values)
+    return as_literal(values) if len(text) > MOST_LITERAL_CHARACTERS or _UNUSUAL.search(text) else text
 
 
 def stdin_of(asked: bytes) -> str:

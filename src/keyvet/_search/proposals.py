@@ -1,8 +1,8 @@
 """New inputs from old ones, by type and structure. They are only guesses: running them decides."""
 
-from random import Random
 from typing import Any
 
+from keyvet._search.dice import Dice
 from keyvet._search.inputs import Values, members
 from keyvet._search.scalars import Scalars
 from keyvet._search.stock import Stock, children
@@ -14,21 +14,21 @@ MOST_NEARBY = 30
 
 
 class Proposer:
-    def __init__(self, stock: Stock, random: Random) -> None:
+    def __init__(self, stock: Stock, dice: Dice) -> None:
         self._stock = stock
-        self._random = random
-        self._scalars = Scalars(stock, random)
+        self._dice = dice
+        self._scalars = Scalars(stock, dice)
 
     def varied(self, values: Values) -> Values:
         self._scalars.nearby = _scalars_in(values)
-        for _ in range(self._random.choice(CHANGES) if values else 0):
+        for _ in range(self._dice.choice(CHANGES) if values else 0):
             values = self._record(values, "")
         return values
 
     def _changed(self, value: Any, path: str) -> Any:
-        random, place, kind = self._random, self._stock.places[path], type(value)
-        if place.values and (random.random() < 0.1 or (kind is int and place.only_numbers and random.random() < 0.9)):
-            return random.choice(place.values)
+        dice, place, kind = self._dice, self._stock.places[path], type(value)
+        if place.values and (dice.random() < 0.1 or (kind is int and place.only_numbers and dice.random() < 0.9)):
+            return dice.choice(place.values)
         if kind is int:
             return self._scalars.integer(value, place)
         if kind is float:
@@ -39,18 +39,18 @@ class Proposer:
             return not value
         if kind is dict:
             return self._mapping(value, path)
-        if kind is tuple and value and (place.only_lengths or random.random() < 0.7):
+        if kind is tuple and value and (place.only_lengths or dice.random() < 0.7):
             return self._record(value, path)
         if kind in (list, tuple, set, frozenset):
             return _rebuilt(kind, self._sequence(members(value), path), value)
-        return random.choice(place.values or [value])
+        return dice.choice(place.values or [value])
 
     def _record(self, fields: Values, path: str) -> Values:
-        random = self._random
+        dice = self._dice
         paths, changed = [inner for inner, _ in children(path, fields)], list(fields)
-        at, other = random.randrange(len(fields)), random.randrange(len(fields))
+        at, other = dice.below(len(fields)), dice.below(len(fields))
         is_alike = at != other and type(fields[at]) is type(fields[other])
-        match random.randrange(12):
+        match dice.below(12):
             case 0 if is_alike:
                 changed[at], changed[other] = fields[other], fields[at]
             case 1 if is_alike:
@@ -58,11 +58,11 @@ class Proposer:
             case 2 if is_alike:
                 changed[at] = self._changed(fields[other], paths[at])
             case 3 if all(type(field) is int for field in fields):
-                factor, shift = random.choice(((2, 0), (3, 0), (-1, 0), (1, random.randint(-5, 5))))
+                factor, shift = dice.choice(((2, 0), (3, 0), (-1, 0), (1, dice.between(-5, 5))))
                 changed = [field * factor + shift for field in fields]
             case _:
                 changed[at] = self._changed(fields[at], paths[at])
-        return tuple(self._in_step(fields, changed, at) if random.random() < 0.8 else changed)
+        return tuple(self._in_step(fields, changed, at) if dice.random() < 0.8 else changed)
 
     def _in_step(self, before: Values, after: list[Any], at: int) -> list[Any]:
         """Whatever had the length of the changed field, or gave it, still does."""
@@ -77,20 +77,16 @@ class Proposer:
         return after
 
     def _item(self, items: list[Any], path: str) -> Any:
-        random, known = self._random, self._stock.places[f"{path}[]"].values
-        item = random.choice(random.choice((items, known)) or items or known or [0])
-        return self._changed(item, f"{path}[]") if random.random() < 0.6 else item
+        dice, known = self._dice, self._stock.places[f"{path}[]"].values
+        item = dice.choice(dice.choice((items, known)) or items or known or [0])
+        return self._changed(item, f"{path}[]") if dice.random() < 0.6 else item
 
     def _sequence(self, items: list[Any], path: str) -> list[Any]:
-        random, pick = self._random, self._random.choice
-        if (
-            items
-            and all(type(row) is list and len(row) == len(items[0]) > 0 for row in items)
-            and random.random() < 0.4
-        ):
+        dice, pick = self._dice, self._dice.choice
+        if items and all(type(row) is list and len(row) == len(items[0]) > 0 for row in items) and dice.random() < 0.4:
             return self._grid([row[:] for row in items], path)
-        at, other = sorted(random.randrange(len(items) or 1) for _ in range(2))
-        match random.randrange(20) if items else pick((0, 12)):
+        at, other = sorted(dice.below(len(items) or 1) for _ in range(2))
+        match dice.below(20) if items else pick((0, 12)):
             case 0 | 1:
                 items.insert(pick((0, at, len(items))), self._item(items, path))
             case 2:
@@ -102,7 +98,7 @@ class Proposer:
             case 5:
                 items = _ordered(items)[:: pick((1, 1, -1))]
             case 6:
-                items = pick((items[::-1], items[at:] + items[:at], random.sample(items, len(items))))
+                items = pick((items[::-1], items[at:] + items[:at], dice.shuffled(items)))
             case 7:
                 items = pick((items[at : other + 1], items[:at], items[at:], items[:1], items[:2]))
             case 8:
@@ -111,27 +107,27 @@ class Proposer:
                 seen = pick(self._stock.places[path].values or [items])
                 items = items[: at + 1] + (members(seen)[at:] if isinstance(seen, list | tuple | set) else [])
             case 10:
-                items = [self._changed(item, f"{path}[]") if random.random() < 0.7 else item for item in items]
+                items = [self._changed(item, f"{path}[]") if dice.random() < 0.7 else item for item in items]
             case 11 | 12:
                 few = [self._item(items, path) for _ in range(pick((1, 2, 3, 4, 8)))]
-                items = random.choices(few, k=pick((1, 2, 3, 4, 5, 6, 8, random.randint(1, 16))))
+                items = dice.choices(few, k=pick((1, 2, 3, 4, 5, 6, 8, dice.between(1, 16))))
             case 13 if all(type(item) in (int, float) for item in items):
-                factor, shift = pick(((-1, 0), (-1, 0), (2, 0), (1, -items[at]), (1, random.randint(-10, 10))))
+                factor, shift = pick(((-1, 0), (-1, 0), (2, 0), (1, -items[at]), (1, dice.between(-10, 10))))
                 items = [item * factor + shift + 0 for item in items]
             case 14 if type(items[0]) is int:
-                start, length = pick((0, 1, 1, -3)), random.randint(1, 9)
+                start, length = pick((0, 1, 1, -3)), dice.between(1, 9)
                 span = range(start, start + length)
-                items = pick((random.sample(span, length), random.choices(span, k=random.randint(2, 9))))
+                items = pick((dice.shuffled(span), dice.choices(span, k=dice.between(2, 9))))
             case _:
                 at = pick((0, at, other, -1))
                 items[at] = self._changed(items[at], f"{path}[]")
         return items[:MOST_ITEMS]
 
     def _grid(self, rows: list[list[Any]], path: str) -> list[list[Any]]:
-        random = self._random
+        dice = self._dice
         height, width = len(rows), len(rows[0])
-        cells, column = [cell for row in rows for cell in row], random.randrange(width)
-        match random.randrange(5):
+        cells, column = [cell for row in rows for cell in row], dice.below(width)
+        match dice.below(5):
             case 0:
                 return [[*row[:column], self._item(cells, f"{path}[]"), *row[column:]] for row in rows]
             case 1:
@@ -139,23 +135,23 @@ class Proposer:
             case 2:
                 return [list(line) for line in zip(*rows, strict=True)]
             case 3:
-                cells = random.sample(cells, len(cells))
+                cells = dice.shuffled(cells)
             case _:
-                height = width = random.randint(1, 4)
-                cells = random.choices(cells, k=height * width)
+                height = width = dice.between(1, 4)
+                cells = dice.choices(cells, k=height * width)
         return [cells[at * width : (at + 1) * width] for at in range(height)]
 
     def _mapping(self, mapping: dict[Any, Any], path: str) -> dict[Any, Any]:
-        random, pairs = self._random, list(mapping.items())
+        dice, pairs = self._dice, list(mapping.items())
         keys, values = (self._stock.places[inner].values for inner in (f"{path}{{}}", f"{path}:"))
-        at = random.randrange(len(pairs) or 1)
-        match random.randrange(6) if pairs else 0:
+        at = dice.below(len(pairs) or 1)
+        match dice.below(6) if pairs else 0:
             case 0 | 1 if keys:
-                pairs.insert(random.randint(0, len(pairs)), (random.choice(keys), random.choice(values)))
+                pairs.insert(dice.between(0, len(pairs)), (dice.choice(keys), dice.choice(values)))
             case 2:
                 del pairs[at]
             case 3:
-                random.shuffle(pairs)
+                pairs = dice.shuffled(pairs)
             case 4:
                 pairs[at] = self._changed(pairs[at][0], f"{path}{{}}"), pairs[at][1]
             case 5:

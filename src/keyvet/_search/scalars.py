@@ -3,9 +3,9 @@
 import math
 import re
 import string
-from random import Random
 from typing import Any
 
+from keyvet._search.dice import Dice
 from keyvet._search.stock import Place, Stock
 
 # Past 2**53 a float cannot hold every integer, which is where many programs go wrong. Nothing new lies much further.
@@ -19,19 +19,19 @@ _UNUSUAL = string.punctuation + " \t\n0aAzZéß"
 class Scalars:
     """`nearby` has the other numbers and texts of the input that is being changed, and its lengths."""
 
-    def __init__(self, stock: Stock, random: Random) -> None:
+    def __init__(self, stock: Stock, dice: Dice) -> None:
         self.nearby: list[Any] = []
         self._stock = stock
-        self._random = random
+        self._dice = dice
 
     def integer(self, old: int, place: Place) -> int:
-        random, pick = self._random, self._random.choice
+        dice, pick = self._dice, self._dice.choice
         least, most = (int(bound) if math.isfinite(bound) else 0 for bound in place.bounds)
-        match random.randrange(16):
+        match dice.below(16):
             case 0 | 1:
                 new = old + pick((-1, 1))
             case 2:
-                new = old + random.randint(-10, 10)
+                new = old + dice.between(-10, 10)
             case 3:
                 new = -old
             case 4:
@@ -41,23 +41,23 @@ class Scalars:
             case 7:
                 new = pick((old * 2, old // 2, old * 10, old // 10, old * old, old * 3))
             case 8:
-                new = random.randint(max(least, -20), max(least, -20) + 40)
+                new = dice.between(max(least, -20), max(least, -20) + 40)
             case 9:
-                new = random.randint(least, max(least, most))
+                new = dice.between(least, max(least, most))
             case 10:
-                new = int(2 ** random.uniform(0, max(most, 100).bit_length() + 2))
+                new = int(2 ** dice.uniform(0, max(most, 100).bit_length() + 2))
             case 11:
                 power = pick((2, 2, 3, 5, 7, 10, 10, abs(int(self._landmark())) % 100))
-                new = power ** int(2 ** random.uniform(0, 5.9)) + pick((-1, 0, 0, 1))
+                new = power ** int(2 ** dice.uniform(0, 5.9)) + pick((-1, 0, 0, 1))
             case 12:
-                new = random.randint(2, 40) ** pick((2, 2, 3)) + pick((-1, 0, 0, 0, 1))
+                new = dice.between(2, 40) ** pick((2, 2, 3)) + pick((-1, 0, 0, 0, 1))
             case 13:
-                new = math.prod(random.choices(_PRIMES, k=random.randint(1, 4)))
+                new = math.prod(dice.choices(_PRIMES, k=dice.between(1, 4)))
             case 14:
-                new = int(self._landmark()) * pick((-1, 2, 3, int(self._landmark()), random.randint(2, 12)))
+                new = int(self._landmark()) * pick((-1, 2, 3, int(self._landmark()), dice.between(2, 12)))
             case _:
                 digits = str(abs(old) % 10**18)
-                at = random.randint(0, len(digits))
+                at = dice.between(0, len(digits))
                 changed = pick(
                     (digits[:at] + pick("0123456789009") + digits[at + pick((0, 1)) :], digits + digits[::-1])
                 )
@@ -65,9 +65,9 @@ class Scalars:
         return new if new.bit_length() <= MOST_BITS else old // 2
 
     def decimal(self, old: float, place: Place) -> float:
-        random, pick = self._random, self._random.choice
+        dice, pick = self._dice, self._dice.choice
         old = old if abs(old) < 2**MOST_BITS else 0.0
-        match random.randrange(9):
+        match dice.below(9):
             case 0:
                 new = -old
             case 1:
@@ -81,17 +81,17 @@ class Scalars:
             case 6:
                 new = old + pick((-1, 1)) * pick((1, 0.5, 0.25, 0.1, 0.001))
             case 7:
-                new = round(random.uniform(-1, 1) * pick((1, 10, 100)), pick((1, 2, 3)))
+                new = round(dice.uniform(-1, 1) * pick((1, 10, 100)), pick((1, 2, 3)))
             case _:
-                new = round(random.uniform(0, 2) * old, pick((0, 1, 2)))
+                new = round(dice.uniform(0, 2) * old, pick((0, 1, 2)))
         return round(float(new), 8) + 0.0  # adding zero turns -0.0 into 0.0
 
     def text(self, old: str, place: Place) -> str:
-        random, pick = self._random, self._random.choice
-        start = random.randint(0, len(old))
-        end = random.randint(start, min(len(old), start + pick((1, 3, len(old)))))
+        dice, pick = self._dice, self._dice.choice
+        start = dice.between(0, len(old))
+        end = dice.between(start, min(len(old), start + pick((1, 3, len(old)))))
         before, middle, after = old[:start], old[start:end], old[end:]
-        match random.randrange(18):
+        match dice.below(18):
             case 0 | 1:
                 return before + self._character(old, place) + old[start:]
             case 2:
@@ -103,7 +103,7 @@ class Scalars:
             case 5:
                 return pick((middle, before, old[start:]))
             case 6:
-                return before + middle * pick((2, 2, 3, random.randint(2, MOST_REPEATS))) + after
+                return before + middle * pick((2, 2, 3, dice.between(2, MOST_REPEATS))) + after
             case 7:
                 return pick((before + middle.swapcase() + after, old.upper(), old.lower(), old.title()))
             case 8:
@@ -113,8 +113,8 @@ class Scalars:
             case 10:
                 return pick((self._phrase(place), old + pick(("", " ")) + self._phrase(place)))
             case 11:
-                few = [self._character(old, place) for _ in range(random.randint(1, 4))]
-                return "".join(random.choices(few, k=random.randint(1, 10)))
+                few = [self._character(old, place) for _ in range(dice.between(1, 4))]
+                return "".join(dice.choices(few, k=dice.between(1, 10)))
             case 12 | 13 | 14:
                 return self._with_other_words(old.split(" "), place)
             case _:
@@ -122,48 +122,48 @@ class Scalars:
 
     def _landmark(self) -> Any:
         near = [each for each in self.nearby if type(each) is not str]
-        found = self._random.choice(self._random.choice((near, self._stock.numbers)) or near or [0])
+        found = self._dice.choice(self._dice.choice((near, self._stock.numbers)) or near or [0])
         return found if abs(found) < 2**MOST_BITS else 0
 
     def _character(self, old: str, place: Place) -> str:
-        pick = self._random.choice
+        pick = self._dice.choice
         constant = pick(self._stock.texts or [""])
-        is_bold = self._random.random() < 0.1
+        is_bold = self._dice.random() < 0.1
         return pick(
             _UNUSUAL if is_bold else pick((old, place.characters, place.alphabet, constant)) or place.alphabet or "a"
         )
 
     def _phrase(self, place: Place) -> str:
         near = [each for each in self.nearby if type(each) is str]
-        return self._random.choice(self._random.choice((place.texts, near, self._stock.texts)) or place.texts or [""])
+        return self._dice.choice(self._dice.choice((place.texts, near, self._stock.texts)) or place.texts or [""])
 
     def _with_other_words(self, words: list[str], place: Place) -> str:
-        random = self._random
-        at = random.randrange(len(words))
-        word = random.choice(random.choice((place.words, place.words, words, self._stock.texts)) or words)
-        match random.randrange(6):
+        dice = self._dice
+        at = dice.below(len(words))
+        word = dice.choice(dice.choice((place.words, place.words, words, self._stock.texts)) or words)
+        match dice.below(6):
             case 0 | 1:
-                words.insert(at + random.randint(0, 1), word)
+                words.insert(at + dice.between(0, 1), word)
             case 2:
                 words[at] = word
             case 3:
                 del words[at]
             case 4:
-                random.shuffle(words)
+                words = dice.shuffled(words)
             case _:
-                words = random.choices(place.words or words, k=random.randint(1, 6))
+                words = dice.choices(place.words or words, k=dice.between(1, 6))
         return " ".join(words)
 
     def _with_other_piece(self, pieces: list[str], place: Place) -> str:
         """A number, a word or a mark gives way to another of its kind, so that the text keeps its pattern."""
-        random = self._random
+        dice = self._dice
         numbers = [at for at, piece in enumerate(pieces) if piece.isdecimal() and len(piece) < 18]
-        at = random.choice(numbers) if numbers and random.random() < 0.7 else random.randrange(len(pieces))
+        at = dice.choice(numbers) if numbers and dice.random() < 0.7 else dice.below(len(pieces))
         old = pieces[at]
         if at in numbers:
             new = str(abs(self.integer(int(old), place)))
-            pieces[at] = new.zfill(len(old)) if old.startswith("0") or random.random() < 0.2 else new
+            pieces[at] = new.zfill(len(old)) if old.startswith("0") or dice.random() < 0.2 else new
         else:
             others = _PIECES.findall(self._phrase(place))
-            pieces[at] = random.choice([each for each in others if each.isalpha() == old.isalpha()] or [""])
+            pieces[at] = dice.choice([each for each in others if each.isalpha() == old.isalpha()] or [""])
         return "".join(pieces)

@@ -13,6 +13,7 @@ WRONG_PROGRAM = (10_000, 600, 200, 60)
 MUTANT = (1_000, 100, 20)
 MARK = (60, 12, 3)
 FEATURE = (40, 10, 3, 1)
+WORTHS = (WRONG_PROGRAM, MUTANT, MARK, FEATURE, FEATURE)
 # A case of this many characters must be worth twice what a very short one is.
 DOUBLING_CHARACTERS = 200
 # What is left of the worth of an input that nobody wrote, and of one that is of a doubtful kind.
@@ -39,7 +40,7 @@ class Candidate:
 
 def choose(candidates: list[Candidate], most: int, doubtful: int) -> list[Candidate]:
     """An input with a `doubtful` feature is chosen only to expose a wrong program that nothing else does."""
-    covers = [_Cover(worths) for worths in (WRONG_PROGRAM, MUTANT, MARK, FEATURE, FEATURE)]
+    covers, contenders = [_Cover(worths) for worths in WORTHS], _contenders(candidates, doubtful)
 
     def worth(each: Candidate) -> float:
         origin = each.input.origin
@@ -51,7 +52,7 @@ def choose(candidates: list[Candidate], most: int, doubtful: int) -> list[Candid
         return gain * share / (1 + (len(each.input.text) + len(each.expected)) / DOUBLING_CHARACTERS)
 
     # Worth only falls as more is covered, so only the one on top needs weighing again.
-    heap = [(-worth(each), at) for at, each in enumerate(candidates)]
+    heap = [(-worth(each), at) for at, each in enumerate(candidates) if each in contenders]
     heapq.heapify(heap)
     chosen: list[Candidate] = []
     while heap and len(chosen) < most:
@@ -64,12 +65,34 @@ def choose(candidates: list[Candidate], most: int, doubtful: int) -> list[Candid
         chosen.append(candidates[at])
         for cover, things in zip(covers, _sets(candidates[at]), strict=True):
             cover.add(things)
-    return chosen
+    taken = set(chosen)
+    rest = [each for each in candidates if each not in taken and not each.features & doubtful]
+    return chosen + _varied(rest, chosen)[: most - len(chosen)]
 
 
-def choose_on_trust(candidates: list[Candidate], most: int) -> list[Candidate]:
-    """What would be chosen if the lead program were the only reference, with nothing to dispute its results."""
-    return choose(candidates, most, 0)
+def _contenders(candidates: list[Candidate], doubtful: int) -> set[Candidate]:
+    """Those that somebody wrote, and the shortest few that show each thing. Weighing the rest would be wasted."""
+    covers = [_Cover(worths) for worths in WORTHS]
+    found = {each for each in candidates if each.input.origin is not Origin.PROPOSED}
+    for each in sorted(candidates, key=lambda each: (bool(each.features & doubtful), len(each.input.text))):
+        if any(map(_Cover.wants, covers, _sets(each))):
+            found.add(each)
+            for cover, things in zip(covers, _sets(each), strict=True):
+                cover.add(things)
+    return found
+
+
+def _varied(rest: list[Candidate], chosen: list[Candidate]) -> list[Candidate]:
+    """One input for each way through the programs, then a second; those that somebody wrote before the others.
+
+    They show nothing new of the programs at hand, but the next program will go wrong in ways of its own.
+    """
+    uses = Counter((each.marks, each.results) for each in chosen)
+    ranked = []
+    for each in rest:
+        uses[each.marks, each.results] += 1
+        ranked.append((uses[each.marks, each.results] * (1 if each.input.origin is Origin.POOLED else 3), each))
+    return [each for _, each in sorted(ranked, key=lambda pair: pair[0])]
 
 
 def _sets(each: Candidate) -> tuple[int, ...]:
@@ -81,12 +104,17 @@ class _Cover:
         self._worths = worths
         # The things that are covered exactly so many times.
         self._layers = [-1, *[0] * (len(worths) - 1)]
+        self._open = -1
 
     def gain(self, things: int, depth: int | None = None) -> int:
         layers = zip(self._worths[:depth], self._layers, strict=False)
-        return sum(worth * (things & layer).bit_count() for worth, layer in layers) if things else 0
+        return sum(worth * (things & layer).bit_count() for worth, layer in layers) if things & self._open else 0
+
+    def wants(self, things: int) -> bool:
+        return bool(things & self._open)
 
     def add(self, things: int) -> None:
+        self._open &= ~(things & self._layers[-1])
         risen = [0, *(layer & things for layer in self._layers)]
         self._layers = [layer & ~things | below for layer, below in zip(self._layers, risen, strict=False)]
 

@@ -153,7 +153,7 @@ class PythonStyle:
             plainly, method = f"{'not ' * (not value)}{call}", f"assert{value}({call})"
         elif value is None:
             plainly, method = f"{seen} is None", f"assertIsNone({seen})"
-        elif isinstance(value, float) and holds_float(value):
+        elif (type(value) is float and holds_float(value)) or (type(value) is int and self.atol and abs(value) < 1e15):
             tolerance = tolerance_for(value, self.atol)
             plainly = f"abs({seen} - {f'({text})' if str(text).startswith('-') else text}) <= {tolerance}"
             method = f"assertAlmostEqual({seen}, {text}, delta={tolerance})"

@@ -1,7 +1,6 @@
 """One task, from its audit to its hardened suite. No held-out program has a say until the suite is frozen."""
 
 from dataclasses import dataclass, field
-from random import Random
 
 from msgspec import Struct
 
@@ -22,7 +21,8 @@ from keyvet._run.bench import Bench
 from keyvet._run.sandbox import Sandbox
 from keyvet._run.store import Store
 from keyvet._run.survey import Surveyed
-from keyvet._search.selection import Candidate, choose, choose_on_trust
+from keyvet._search.dice import Dice
+from keyvet._search.selection import Candidate, choose
 from keyvet._write.styles import PairsStyle
 
 # Large pairs test speed and overflow, which no small input can, so this share of a suite is kept for them.
@@ -78,8 +78,8 @@ def harden_batch(batch: HardenBatch, sandbox: Sandbox, store: Store) -> Hardened
         built = _build(oracle, pool, split, wrong, settings, budget)
         frozen, missed = _frozen(jury, pool, others, wrong, built.chosen, settings.max_cases)
         if built.ground:
-            random = Random(f"deciding {settings.seed}")
-            decide_fates(built.mutants, built.ground, list(frozen.cases), budget, random)
+            dice = Dice(f"deciding {settings.seed}")
+            decide_fates(built.mutants, built.ground, list(frozen.cases), budget, dice)
         trusting = bench.plan(pool.style.write(built.on_trust).suite) if built.on_trust else frozen.plan
         verdicts, _ = try_programs(bench, split.held_out, [frozen.plan, trusting], batch.shared_process)
         held_out = zip(split.held_out, verdicts[frozen.plan] or (), strict=False)
@@ -105,9 +105,9 @@ def _build(oracle: Oracle, pool: Pool, split: Split, wrong: list[Program], setti
     large = _large_pairs(pool, settings.max_cases)
     if not any(each.is_agreed for each in pooled):
         return _Built(large)
-    function, random = pool.form.function, Random(f"building {settings.seed}")
+    function, dice = pool.form.function, Dice(f"building {settings.seed}")
     ground = Ground(oracle, pool, pooled, [program.source for program in (*oracle.programs, *wrong)])
-    mutants = make_mutants(split.panel, oracle.programs, function, random)
+    mutants = make_mutants(split.panel, oracle.programs, function, dice)
     targets = [
         *(Target(each.program_id, Surveyed(each.source, function, with_marks=True), is_known=True) for each in wrong),
         *(Target(each.program_id, Surveyed(each.source, function)) for each in split.dissenting),
@@ -115,10 +115,10 @@ def _build(oracle: Oracle, pool: Pool, split: Split, wrong: list[Program], setti
     ]
     for number, target in enumerate(targets):
         target.bit = 1 << number
-    search = Search(ground, targets, random, is_thorough=True)
+    search = Search(ground, targets, dice, is_thorough=True)
     search.run(budget)
     search.settle_the_slow()
-    on_trust = choose_on_trust(search.candidates, settings.max_cases)
+    on_trust = choose(search.candidates, settings.max_cases, doubtful=0)
     doubtful = ground.doubtful(search.candidates)
     fit = [each for each in search.candidates if each.is_agreed and len(each.input.text) <= LARGE_CHARACTERS * 4]
     chosen = search.shrink(choose(fit, settings.max_cases - len(large), doubtful), doubtful)

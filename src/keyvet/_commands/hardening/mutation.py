@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from random import Random
 
 from keyvet._cases.mutants import mutations
 from keyvet._cases.shape import shape_of
@@ -12,6 +11,7 @@ from keyvet._commands.hardening.search import Ground, Search
 from keyvet._judge.panel import is_held_out
 from keyvet._read.records import Program
 from keyvet._run.survey import Surveyed
+from keyvet._search.dice import Dice
 from keyvet._search.selection import Candidate
 
 MOST_MUTANTS = 60
@@ -36,11 +36,11 @@ class Mutant:
     is_caught_by_pool: bool = False
 
 
-def make_mutants(panel: list[Program], correct: list[Program], function: str | None, random: Random) -> list[Mutant]:
+def make_mutants(panel: list[Program], correct: list[Program], function: str | None, dice: Dice) -> list[Mutant]:
     edits = [(member, edit) for member in panel for edit in mutations(member.source, function)]
     shapes = {shape_of(program.source, function) for program in correct}
     mutants: list[Mutant] = []
-    for member, edit in random.sample(edits, len(edits)):
+    for member, edit in dice.shuffled(edits):
         source = apply(member.source, [edit])
         shape, surveyed = shape_of(source, function), Surveyed(source, function, kin=member.source)
         if shape not in shapes and surveyed.compiled:
@@ -52,14 +52,14 @@ def make_mutants(panel: list[Program], correct: list[Program], function: str | N
     return mutants
 
 
-def decide_fates(mutants: list[Mutant], ground: Ground, suite: list[Candidate], budget: int, random: Random) -> None:
+def decide_fates(mutants: list[Mutant], ground: Ground, suite: list[Candidate], budget: int, dice: Dice) -> None:
     """Only now, with the suite frozen, are the held-out mutants run."""
     for mutant in mutants:
         is_caught = _is_exposed(mutant.target, ground, suite)
         mutant.fate = Fate.CAUGHT if is_caught else Fate.UNDECIDED
         mutant.is_caught_by_pool = mutant.is_held_out and _is_exposed(mutant.target, ground, ground.vetted)
     missed = [mutant for mutant in mutants if mutant.fate is not Fate.CAUGHT]
-    search = Search(ground, [mutant.target for mutant in missed if mutant.is_held_out], random, is_thorough=False)
+    search = Search(ground, [mutant.target for mutant in missed if mutant.is_held_out], dice, is_thorough=False)
     search.run(DECIDING_BUDGET * budget)
     for mutant in missed:
         mutant.fate = Fate.SURVIVED if mutant.target.witnesses else Fate.UNDECIDED

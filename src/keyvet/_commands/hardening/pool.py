@@ -8,8 +8,8 @@ from keyvet._cases.plan import Plan
 from keyvet._commands.forms import form_of
 from keyvet._commands.jury import FIRST, Jury, examples_of
 from keyvet._commands.vetting import Vetted
-from keyvet._judge.views import View, view_in
-from keyvet._run.observations import Call, Ending, Kind
+from keyvet._judge.views import View, asks_only_properties, view_in
+from keyvet._run.observations import Call, Ending, Kind, is_live
 from keyvet._search.inputs import Arguments, Input, Origin, StandardInput
 from keyvet._write.styles import PairsStyle, PythonStyle, typical
 
@@ -47,12 +47,14 @@ def gather(jury: Jury, repairs: dict[Plan, list[Vetted]]) -> Pool:
         view = view_in(repaired)
         pool = Pool(form, PythonStyle(form.function, model, view, task.atol), view, repaired)
 
+    if asks_only_properties(repaired):
+        return pool
     seen: set[str] = set()
     for plan, made in calls.items():
         read = [
             (call, form.read(call.question, Origin.EXAMPLE if plan is examples else Origin.POOLED)) for call in made
         ]
-        if plan in repaired and (plan.listens or plan.needs_shared or not all(given for _, given in read)):
+        if plan in repaired and (plan.listens or plan.needs_shared or any(_is_elaborate(call, form) for call in made)):
             pool.elaborate.append(plan)
         for call, given in read:
             if given and given.text not in seen and not jury.spec.example_among([call.question]):
@@ -68,6 +70,13 @@ def _sound_calls(jury: Jury, plan: Plan) -> list[Call]:
         return []
     run = jury.bench.trace(jury.members[0].source, plan, frozenset(), FIRST)
     return [call for step in run.steps if step.ending is Ending.PASSED for call in step.calls]
+
+
+def _is_elaborate(call: Call, form: Arguments | StandardInput) -> bool:
+    """It uses an object, or a function besides the one that new cases call."""
+    _, operation, target, _ = call.question.split(b"\n", 3)
+    is_other = operation == b"call" and target.decode(errors="replace") != form.function
+    return is_other or (operation != b"lookup" and (is_live(call.question) or is_live(call.outcome.value)))
 
 
 def _vouch_for(pool: Pool, given: Input, call: Call, text: str) -> None:

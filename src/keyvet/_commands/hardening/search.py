@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from functools import reduce
 from itertools import islice
 from operator import or_
-from random import Random
 
 from keyvet._commands.hardening.oracle import Oracle, Target
 from keyvet._commands.hardening.pool import Pool
 from keyvet._run import plain
+from keyvet._search.dice import Dice
 from keyvet._search.features import Features, each_bit
 from keyvet._search.inputs import Input, Origin, Values
 from keyvet._search.proposals import Proposer
@@ -66,19 +66,19 @@ class Ground:
 class Search:
     """Unless it `is_thorough`, only inputs that seem to expose a target are put to the other correct programs."""
 
-    def __init__(self, ground: Ground, targets: list[Target], random: Random, is_thorough: bool) -> None:
+    def __init__(self, ground: Ground, targets: list[Target], dice: Dice, is_thorough: bool) -> None:
         self.candidates = list(ground.pooled)
         self.tried = 0
         self._ground, self._oracle, self._targets = ground, ground.oracle, targets
-        self._random, self._is_thorough = random, is_thorough
-        self._proposer = Proposer(ground.stock, random)
+        self._dice, self._is_thorough = dice, is_thorough
+        self._proposer = Proposer(ground.stock, dice)
         self._seen = {each.input.text for each in ground.pooled}
         self._seeds = _parents(ground.vetted)
         self._novel: list[Values] = []
         self._marks = self._features = 0
         self._too_costly = 0
         self._note_the_new(ground.pooled)
-        self._expose(random.sample(ground.pooled, len(ground.pooled)))
+        self._expose(dice.shuffled(ground.pooled))
 
     def run(self, budget: int) -> None:
         most_fuel = self._oracle.spent + budget * FUEL_FOR_AN_INPUT
@@ -88,9 +88,10 @@ class Search:
                 return
             proposed = self._proposals(min(size, budget - self.tried))
             self._expose(self._tried(proposed))
-            if len(proposed) < size // 20:  # few new ones are to be had
+            self.tried += len(proposed)
+            if len(proposed) <= size // 5:  # few new ones are to be had
                 return
-            self.tried, size = self.tried + size, ROUND
+            size = ROUND
 
     def settle_the_slow(self) -> None:
         for target in (target for target in self._targets if not target.witnesses):
@@ -132,7 +133,7 @@ class Search:
 
     def _proposals(self, count: int) -> dict[Input, int]:
         """New inputs, each with its features."""
-        ground, pick = self._ground, self._random.choice
+        ground, pick = self._ground, self._dice.choice
         near_misses = _parents(each for target in self._live() for each in target.witnesses)
         stocks = [each for each in (self._seeds, self._novel, self._novel, near_misses) if each]
         found: dict[Input, int] = {}
