@@ -1,0 +1,5 @@
+"""report.html: what an audit or a hardening found, as one page for a person."""
+
+from keyvet._write.report.page import REPORT, report
+
+__all__ = ["REPORT", "report"]

@@ -1,0 +1,73 @@
+"""Put the page together: the figures as plain HTML, the suites as packs that its script opens when asked."""
+
+import base64
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from importlib import resources
+
+from keyvet._judge.rates import percent
+from keyvet._read.records import Row
+from keyvet._write.report import words
+from keyvet._write.report.answer import answer_in
+from keyvet._write.report.authors import Authors
+from keyvet._write.report.chart import chart_of
+from keyvet._write.report.packs import Packs
+from keyvet._write.report.suites import Files, suites_in
+from keyvet._write.text import plain_text
+
+REPORT = "report.html"
+# Joined in this order into one module, so each may use those before it.
+SCRIPTS = ("dom", "packs", "diff", "suite", "list", "csv", "interval", "sample", "compare", "main")
+
+
+def report(summary: Row, files: Files) -> Iterator[bytes]:
+    """The page, in pieces. `files` gives the pieces of each written file, by name; each is read once."""
+    import jinja2  # here, so that lanes and other commands do not pay for it
+
+    packs, authors, left_open = Packs(), Authors(), Counter[str]()
+    for entry, detail in suites_in(summary["command"], files):
+        packs.add(entry, detail)
+        authors.add(entry)
+        left_open.update(questions=entry["questions"], survivors=entry["survivors"])
+    style = _asset("templates/page.css")
+    script = "\n".join(_asset(f"scripts/{name}.js") for name in SCRIPTS)
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(lambda name: _asset(f"templates/{name}")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(percent=percent, interval=words.interval, count=words.count, plain=plain_text)
+    environment.filters.update(number="{:,}".format, spaced=words.spaced)
+    environment.globals["words"] = words
+    pieces = environment.get_template("page.html").generate(
+        summary=summary,
+        hardening=summary["command"] == "harden",
+        answer=answer_in(summary),
+        chart=chart_of(summary["measured"]["overall"]),
+        authors=authors.table(),
+        left_open=left_open,
+        packs=packs.finish(),
+        style=style,
+        script=script,
+        policy=_policy(style, script),
+    )
+    return (piece.encode(errors="backslashreplace") for piece in pieces)
+
+
+def _asset(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _policy(style: str, script: str) -> str:
+    """Only the page's own style and script apply, and no text can be made into markup."""
+
+    def only(text: str) -> str:
+        return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+    return (
+        f"default-src 'none'; style-src {only(style)}; script-src {only(script)}; "
+        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )

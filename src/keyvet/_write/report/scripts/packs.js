@@ -1,0 +1,16 @@
+// Opening the compressed data in the page.
+
+async function unpack(id) {
+  const binary = atob(byId(id).textContent);
+  const bytes = new Uint8Array(binary.length);
+  for (let at = 0; at < binary.length; at++) bytes[at] = binary.charCodeAt(at);
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
+}
+
+// Suites are mostly read in order, so keeping the last pack is enough.
+let lastPack = { number: null, details: null };
+
+async function detailOf(entry) {
+  if (lastPack.number !== entry.pack) lastPack = { number: entry.pack, details: unpack(`pack-${entry.pack}`) };
+  return (await lastPack.details)[entry.at];
+}
