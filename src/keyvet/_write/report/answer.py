@@ -1,11 +1,11 @@
 """Can this key be trusted? The answer claims no more than the statuses and the certificate show."""
 
+import math
 from typing import Literal, NamedTuple
 
 from keyvet._judge.rates import percent
 from keyvet._read.records import Row
 from keyvet._write.report.words import WRITTEN, count
-
 
 # A bound this far under its rate says more of the sample than of the suites.
 WIDE_MARGIN = 0.2
@@ -32,7 +32,7 @@ def _ruling(summary: Row) -> tuple[Tone, str]:
     if consensus >= vetted + provisional:
         return "caution", "Not shown: it rests on untrusted programs that agree."
     if None in (certificate["bounds"]["accept"], certificate["bounds"]["catch"]):
-        return "caution", "Not shown: there were no programs to measure it on in full."
+        return "caution", "Not shown: it could not be measured in full."
     if certificate["review_depth"] == "FULL":
         return "bad", "Not yet: review it in full."
     if certificate["review_depth"] == "STANDARD":
@@ -57,15 +57,20 @@ def _shown(summary: Row) -> list[str]:
     if bounds["accept"] is None:
         gaps.append("No held-out correct program was tried, so false rejection is not measured.")
     else:
-        claims.append(f"accept at least {percent(bounds['accept'])} of correct programs")
+        claims.append(f"accept at least {_floor(bounds['accept'])} of correct programs")
     if bounds["catch"] is None:
         gaps.append("No held-out wrong program was tried, so catch is not measured.")
     else:
-        claims.append(f"catch at least {percent(bounds['catch'])} of {'mutants' if on_mutants else 'wrong programs'}")
+        claims.append(f"catch at least {_floor(bounds['catch'])} of {'mutants' if on_mutants else 'wrong programs'}")
     shown = [f"By the lower 95% bounds, the suites that are kept {' and '.join(claims)}."] if claims else []
     if not gaps and not on_mutants and _is_short_of_programs(bounds, rates):
         gaps.append("The rates themselves are better; more labelled programs would narrow the intervals.")
     return shown + gaps
+
+
+def _floor(bound: float) -> str:
+    """Rounded up, "at least" would be false."""
+    return percent(math.floor(bound * 1000) / 1000)
 
 
 def _is_short_of_programs(bounds: Row, rates: Row) -> bool:

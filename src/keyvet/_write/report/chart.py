@@ -4,6 +4,7 @@ Places are percentages of the plot, from its top left, so it can take any width 
 """
 
 import math
+from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ CATCH_STEPS = (0.01, 0.02, 0.05, 0.1, 0.25)
 MOST_STEPS = 5
 # In pixels, on a phone. Labels that do not meet there do not meet on anything wider.
 WIDTH, HEIGHT, LETTER, LINE, MARK = 260, 290, 7, 17, 9
+# How much further a label goes, so as not to cross an interval.
+WHISKER = 40
 
 
 class Tick(NamedTuple):
@@ -95,19 +98,30 @@ def chart_of(treatments: dict[str, Row]) -> Chart | None:
 
 
 def _labels(points: list[Point]) -> dict[str, Label]:
-    """Each takes the nearest free place, the last treatment first."""
-    centres = {point.treatment: (point.x * WIDTH / 100, point.y * HEIGHT / 100) for point in points}
+    """Each takes the place that hides least, the last treatment first."""
+    across, down = WIDTH / 100, HEIGHT / 100
+    centres = {point.treatment: (point.x * across, point.y * down) for point in points}
     taken = [_Box(x - MARK, y - MARK, x + MARK, y + MARK) for x, y in centres.values()]
+    whiskers = [
+        *(_Box(p.left * across, p.y * down, p.right * across, p.y * down) for p in points),
+        *(_Box(p.x * across, p.top * down, p.x * across, p.bottom * down) for p in points),
+    ]
     labels = {}
     for name, (x, y) in reversed(centres.items()):
-        width = LETTER * len(spaced(name))
-        places = {}
-        for lines, side, direction in product(range(1, 2 * len(points) + 1), (1, -1), (-1, 1)):
-            label = Label(side * MARK, direction * lines * (LINE + 1), "start" if side > 0 else "end")
-            left, middle = x + label.dx - width * (side < 0), y + label.dy
-            box = _Box(left, middle - LINE / 2, left + width, middle + LINE / 2)
-            if box.left >= 0 and box.right <= WIDTH and box.top >= 0 and box.bottom <= HEIGHT:
-                places[label] = box
-        labels[name] = min(places, key=lambda label: sum(places[label].meets(other) for other in taken))
+        places = dict(_places(x, y, LETTER * len(spaced(name))))
+        costs = {
+            label: (sum(map(box.meets, taken)), WHISKER * sum(map(box.meets, whiskers)) + abs(label.dy))
+            for label, box in places.items()
+        }
+        labels[name] = min(costs, key=costs.__getitem__)
         taken.append(places[labels[name]])
     return labels
+
+
+def _places(x: float, y: float, width: int) -> Iterator[tuple[Label, _Box]]:
+    for lines, side, direction in product(range(1, HEIGHT // LINE), (1, -1), (-1, 1)):
+        label = Label(side * MARK, direction * lines * (LINE + 1), "start" if side > 0 else "end")
+        left, middle = x + label.dx - width * (side < 0), y + label.dy
+        box = _Box(left, middle - LINE / 2, left + width, middle + LINE / 2)
+        if box.left >= 0 and box.right <= WIDTH and box.top >= 0 and box.bottom <= HEIGHT:
+            yield label, box

@@ -27,7 +27,7 @@ TREATMENTS = {
     "as_written": "the suites as they came",
     "gated": "only those that one reference passes",
     "one_reference": "with one reference for a panel",
-    "panel": "repaired by the whole panel",
+    "panel": "repaired by the panel",
     "repaired": "each repaired by the panel",
     "pooled": "all of a task's repaired cases",
     "hardened": "with the inputs that were added",
