@@ -204,14 +204,14 @@ def test_labels_of_equal_treatments_do_not_overlap_on_a_phone(visit, demo, tmp_p
     for rates in summary["measured"]["overall"].values():
         rates |= {"false_rejection": within_suite(k, 1000), "catch": within_suite(1000 - k, 1000)}
     page = visit(rendered(tmp_path, summary, suites=[]), viewport={"width": 360, "height": 700})
-    boxes = [label.bounding_box() for label in page.locator(".point text").all()]
+    boxes = page.locator(".point text").evaluate_all("all => all.map(label => label.getBoundingClientRect().toJSON())")
     assert len(boxes) == 4
     for one, other in itertools.combinations(boxes, 2):
         overlaps = [
             min(one[at] + one[size], other[at] + other[size]) - max(one[at], other[at])
             for at, size in (("x", "width"), ("y", "height"))
         ]
-        assert min(overlaps) <= 2
+        assert min(overlaps) <= 0
 
 
 def test_a_suite_opens_to_its_diff_evidence_and_questions(visit, demo):
@@ -403,7 +403,11 @@ def hardening_of(demo, **changes):
     evidence = {"input": "f(0)", "expected": "0", "panel": [{"program_id": 1, "did": "returned 0"}]}
     survivor = {"program_id": "m3", "kind": "mutant", "side": "held_out", "diff": "-    if x < 9:\n+    if x <= 9:\n"}
     row = {
-        **{"task_id": "t", "suite_id": "t:hardened", "status": "consensus", "why": "they agree", "panel": [1, 2]},
+        "task_id": "t",
+        "suite_id": "t:hardened",
+        "status": "consensus",
+        "why": "they agree",
+        "panel": [1, 2],
         "test": case["source"],
         "cases": [case | {"origin": "proposed", "exposes": 4, "evidence": evidence}],
         "measured": {"hardened": hardened, "mutants": {"catch": within_suite(11, 12)}},

@@ -3,8 +3,9 @@
 import base64
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib import resources
+from pathlib import Path
 
 from keyvet._judge.rates import percent
 from keyvet._read.records import Row
@@ -13,7 +14,7 @@ from keyvet._write.report.answer import answer_in
 from keyvet._write.report.authors import Authors
 from keyvet._write.report.chart import chart_of
 from keyvet._write.report.packs import Packs
-from keyvet._write.report.suites import Files, suites_in
+from keyvet._write.report.suites import suites_in
 from keyvet._write.text import plain_text
 
 REPORT = "report.html"
@@ -21,12 +22,12 @@ REPORT = "report.html"
 SCRIPTS = ("dom", "packs", "diff", "suite", "list", "csv", "interval", "sample", "compare", "main")
 
 
-def report(summary: Row, files: Files) -> Iterator[bytes]:
-    """The page, in pieces. `files` gives the pieces of each written file, by name; each is read once."""
+def report(summary: Row, files: Mapping[str, Path]) -> Iterator[bytes]:
+    """The page, in pieces. `files` are the run's other outputs, by the names that they are about to take."""
     import jinja2  # here, so that lanes and other commands do not pay for it
 
     packs, authors, left_open = Packs(), Authors(), Counter[str]()
-    for entry, detail in suites_in(summary["command"], files):
+    for entry, detail in suites_in(summary, files):
         packs.add(entry, detail)
         authors.add(entry)
         left_open.update(questions=entry["questions"], survivors=entry["survivors"])

@@ -1,15 +1,17 @@
 """What the page shows of each written suite: an entry in the list, and the detail that it opens to."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from keyvet._judge.evidence import Action
 from keyvet._judge.measure import UNKNOWN_AUTHOR
+from keyvet._read import fields
 from keyvet._read.files import jsontext
+from keyvet._read.files.rows import BadRow
 from keyvet._read.records import Row
+from keyvet._read.renaming import Renaming
 from keyvet._write.report.words import k_of_n, spaced
-
-Files = Mapping[str, Iterable[bytes]]
 
 SUITES, AUDITED, PANELS = "suites.jsonl", "audited.jsonl", "panels.jsonl"
 # One stdin pair can be megabytes, which nobody reads in a browser.
@@ -17,29 +19,37 @@ MOST_CHARACTERS = 40_000
 LONGEST_LINE = 2000
 
 
-def suites_in(command: str, files: Files) -> Iterator[tuple[Row, Row]]:
-    notes = {str(task["task_id"]): task.get("notes", []) for task in _rows(files.get(PANELS, ()))}
+def suites_in(summary: Row, files: Mapping[str, Path]) -> Iterator[tuple[Row, Row]]:
+    notes = {str(task["task_id"]): task.get("notes", []) for task in _rows(files.get(PANELS))}
+    renaming = Renaming(summary["certificate"]["options"]["fields"])
     for name in (SUITES, AUDITED):
         # By file and not by field: a hardened suite that is audited again carries its old fields along.
-        is_hardened = command == "harden" and name == SUITES
-        for row in _rows(files.get(name, ())):
+        is_hardened = summary["command"] == "harden" and name == SUITES
+        for row in _rows(files.get(name)):
             detail = _detail(row, notes.get(str(row["task_id"]), []))
             detail |= _hardened(row) if is_hardened else _audited(row)
-            yield _entry(row, detail, is_hardened), detail
+            author = None if is_hardened else _author(row, renaming)
+            yield _entry(row, detail) | {"hardened": is_hardened, "author": author}, detail
 
 
-def _rows(pieces: Iterable[bytes]) -> Iterator[Row]:
-    """Each piece is whole lines."""
-    return (jsontext.loads(line.decode()) for piece in pieces for line in piece.splitlines())
+def _rows(path: Path | None) -> Iterator[Row]:
+    if path:
+        with path.open("rb") as lines:
+            yield from (jsontext.loads(line.decode()) for line in lines)
 
 
-def _entry(row: Row, detail: Row, is_hardened: bool) -> Row:
-    author = row.get("author")
+def _author(row: Row, renaming: Renaming) -> str:
+    """A written row keeps the user's own names for its columns."""
+    try:
+        return fields.author(renaming.view("suites", row, is_all_text=False)) or UNKNOWN_AUTHOR
+    except BadRow:  # one of the row's new fields has taken the column's name
+        return UNKNOWN_AUTHOR
+
+
+def _entry(row: Row, detail: Row) -> Row:
     return {
         "suite": str(row["suite_id"]),
         "task": str(row["task_id"]),
-        "author": None if is_hardened else (isinstance(author, str) and author.strip()) or UNKNOWN_AUTHOR,
-        "hardened": is_hardened,
         "status": row["status"],
         "actions": Counter(case["action"] for case in row["cases"]),
         "diagnoses": Counter(case["diagnosis"] for case in row["cases"]),
