@@ -163,7 +163,7 @@ def test_the_answer_claims_no_more_than_was_shown(demo, tmp_path, statuses, dept
     summary["certificate"]["bounds"]["accept"] = accept
     rendered(tmp_path, summary, suites=[])
     assert text_of(tmp_path, "h1").startswith(answer)
-    assert text_of(tmp_path, 'p class="grounds"').startswith(f"{statuses['vetted']} of 6 suites are vetted.")
+    assert text_of(tmp_path, 'p class="grounds"').startswith("5 of 6 suites" if statuses["vetted"] else "No suite")
 
 
 def test_nearly_all_is_not_all_and_a_bound_is_not_rounded_up(demo, tmp_path):

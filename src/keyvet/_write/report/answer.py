@@ -45,6 +45,7 @@ def _ruling(summary: Row) -> tuple[Tone, str]:
 def _vetted(statuses: dict[str, int]) -> str:
     vetted = statuses.get("vetted", 0)
     said = f"{vetted:,} of {count(sum(statuses.values()), 'suite')} {'is' if vetted == 1 else 'are'} vetted."
+    said = said if vetted else "No suite is vetted."
     if consensus := statuses.get("consensus"):
         said += f" {consensus:,} {'rests' if consensus == 1 else 'rest'} on untrusted programs, which can all be wrong."
     return said
@@ -55,11 +56,11 @@ def _shown(summary: Row) -> list[str]:
     on_mutants = bounds["catch_on"] == "mutants"
     claims, gaps = [], []
     if bounds["accept"] is None:
-        gaps.append("No held-out correct program was tried, so false rejection is not measured.")
+        gaps.append("No held-out correct program had a verdict, so false rejection is not measured.")
     else:
         claims.append(f"accept at least {_floor(bounds['accept'])} of correct programs")
     if bounds["catch"] is None:
-        gaps.append("No held-out wrong program was tried, so catch is not measured.")
+        gaps.append("No held-out wrong program had a verdict, so catch is not measured.")
     else:
         claims.append(f"catch at least {_floor(bounds['catch'])} of {'mutants' if on_mutants else 'wrong programs'}")
     shown = [f"By the lower 95% bounds, the suites that are kept {' and '.join(claims)}."] if claims else []

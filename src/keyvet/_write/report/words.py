@@ -30,7 +30,7 @@ TREATMENTS = {
     "panel": "repaired by the panel",
     "repaired": "each repaired by the panel",
     "pooled": "all of a task's repaired cases",
-    "hardened": "with the inputs that were added",
+    "hardened": "with new inputs",
 }
 ORIGINS = {
     "example": "from examples in the tasks' text",

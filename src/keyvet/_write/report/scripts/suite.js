@@ -1,15 +1,18 @@
 // One suite: its line in the list, and what that opens to.
 
+const IS_HARDENING = document.body.dataset.command === "harden";
+
 function suiteView(entry, having) {
-  const { kept = 0, rewritten, dropped } = entry.actions;
+  const { kept, rewritten, dropped } = entry.actions;
   const counted = [
-    make("span", entry.hardened ? count(kept, "case") : `${number(kept)} kept`),
+    kept && make("span", entry.hardened ? count(kept, "case") : `${number(kept)} kept`),
     rewritten && make("span.rewritten", `${number(rewritten)} rewritten`),
     dropped && make("span.dropped", `${number(dropped)} dropped`),
     entry.survivors && make("span.dropped", count(entry.survivors, "survivor")),
     entry.questions && make("span.set_aside", count(entry.questions, "question")),
   ];
   const about = [entry.task, entry.author].filter((name) => name && !entry.suite.includes(name));
+  if (IS_HARDENING && !entry.hardened) about.unshift("input");
   const heading = [
     make(`span.tag.${entry.status}`, entry.status),
     make("span.name", entry.suite),
