@@ -52,6 +52,7 @@ def test_the_wheel_holds_all_that_the_demo_needs(tmp_path):
     script = "import keyvet; print(keyvet.__file__, keyvet.demo().summary['statuses']['vetted'])"
     said = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert said.split() == [str(tmp_path / "keyvet/__init__.py"), "5"]
+    assert "Can this key be trusted?" in (tmp_path / "keyvet-demo/report.html").read_text()
 
 
 def test_the_python_in_the_docs_runs(tmp_path):
@@ -76,6 +77,9 @@ def test_every_word_and_name_is_documented():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        if path.endswith(".png"):
+            assert (page.parent / path).is_file()
+            continue
         headings = re.findall(r"^#+ (.*)", (page.parent / (path or page.name)).read_text(), re.MULTILINE)
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
 

@@ -16,7 +16,7 @@ import keyvet
 from keyvet._commands.vetting import Status
 from keyvet._judge.diagnosis import Diagnosis
 from keyvet._judge.rates import within_suite
-from keyvet._write.report import report, words
+from keyvet._write.report import render_report, words
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -79,7 +79,7 @@ def summary_of(folder):
 
 def rendered(folder, summary, **files):
     paths = {f"{name}.jsonl": write_rows(folder / f"{name}.jsonl", rows) for name, rows in files.items()}
-    (folder / "report.html").write_bytes(b"".join(report(summary, paths)))
+    (folder / "report.html").write_bytes(b"".join(render_report(summary, paths)))
     return folder
 
 
@@ -130,7 +130,7 @@ def test_every_status_and_diagnosis_has_words():
 
 
 def test_the_report_is_a_function_of_the_folder(demo):
-    again = report(summary_of(demo), {path.name: path for path in demo.glob("*.jsonl")})
+    again = render_report(summary_of(demo), {path.name: path for path in demo.glob("*.jsonl")})
     assert b"".join(again) == (demo / "report.html").read_bytes()
 
 

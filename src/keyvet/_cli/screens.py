@@ -21,6 +21,7 @@ from keyvet._judge.rates import NOT_MEASURED, percent
 from keyvet._read.records import Row
 from keyvet._write.certificate import PANELS, SUITES
 from keyvet._write.folder import SUMMARY
+from keyvet._write.report import REPORT
 from keyvet._write.text import plain_text
 
 # Where there is no terminal to redraw, progress is a line this often.
@@ -191,7 +192,7 @@ def _audit_steps(result: Result) -> Iterator[str]:
         yield f"Check the notes on {_count(count, 'task')} in {out / PANELS}."
     if not (split["held_out_correct"] and split["held_out_wrong"]):
         yield "To measure more, label more programs: about half of those beyond the panel of 3 are held out."
-    yield f"Figures by author and by panel size are in {out / SUMMARY}."
+    yield f"Open {out / REPORT} for the evidence, and figures by author."
 
 
 def _assessment(console: Console, review: Row, thresholds: list[Row]) -> None:

@@ -23,6 +23,7 @@ from keyvet._version import __version__
 from keyvet._write.certificate import WRITTEN_TREATMENT, Input, RecordedOptions, certify, describe_input
 from keyvet._write.data import data_name
 from keyvet._write.folder import OBSERVATIONS, Folder
+from keyvet._write.report import REPORT, render_report
 
 FORMAT_VERSION = 1
 
@@ -106,6 +107,7 @@ class Frame:
         if command in WRITTEN_TREATMENT:
             recorded = RecordedOptions(bool(options.shared_process), bool(options.skip_bad_rows), dict(options.fields))
             summary["certificate"] = certify(summary, recorded, self._inputs, drafts)
+            self.folder.draft({REPORT: render_report(summary, drafts)})
         self.folder.publish({}, summary)
         return Result(self.folder.path, summary, self.processes)
 
@@ -121,7 +123,7 @@ def open_frame(
 ) -> Iterator[Frame]:
     """A command that `repairs` uses every program that there is, even none, and writes the data back."""
     dataset = read_dataset(*inputs, options.skip_bad_rows, options.fields, for_grading=not repairs)
-    outputs = [*outputs, data_name(dataset.document)] if repairs else outputs
+    outputs = [*outputs, REPORT, data_name(dataset.document)] if repairs else outputs
     paths = {kind: path_of(rows) for kind, rows in zip(KINDS, inputs, strict=True) if rows is not None}
     with frame_round(dataset, paths, out, outputs, options) as frame:
         yield frame

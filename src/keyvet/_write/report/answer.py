@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from keyvet._judge.rates import percent
 from keyvet._read.records import Row
-from keyvet._write.report.words import WRITTEN, count
+from keyvet._write.report.words import count
 
 # A bound this far under its rate says more of the sample than of the suites.
 WIDE_MARGIN = 0.2
@@ -52,7 +52,7 @@ def _vetted(statuses: dict[str, int]) -> str:
 
 
 def _shown(summary: Row) -> list[str]:
-    bounds, rates = summary["certificate"]["bounds"], summary["measured"]["overall"][WRITTEN[summary["command"]]]
+    bounds, rates = summary["certificate"]["bounds"], summary["certificate"]["figures"]
     on_mutants = bounds["catch_on"] == "mutants"
     claims, gaps = [], []
     if bounds["accept"] is None:

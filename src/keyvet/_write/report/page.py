@@ -9,6 +9,7 @@ from pathlib import Path
 
 from keyvet._judge.rates import percent
 from keyvet._read.records import Row
+from keyvet._write.certificate import WRITTEN_TREATMENT
 from keyvet._write.report import words
 from keyvet._write.report.answer import answer_in
 from keyvet._write.report.authors import Authors
@@ -22,7 +23,7 @@ REPORT = "report.html"
 SCRIPTS = ("dom", "packs", "diff", "suite", "list", "csv", "interval", "sample", "compare", "main")
 
 
-def report(summary: Row, files: Mapping[str, Path]) -> Iterator[bytes]:
+def render_report(summary: Row, files: Mapping[str, Path]) -> Iterator[bytes]:
     """The page, in pieces. `files` are the run's other outputs, by the names that they are about to take."""
     import jinja2  # here, so that lanes and other commands do not pay for it
 
@@ -46,6 +47,7 @@ def report(summary: Row, files: Mapping[str, Path]) -> Iterator[bytes]:
     pieces = environment.get_template("page.html").generate(
         summary=summary,
         hardening=summary["command"] == "harden",
+        written=WRITTEN_TREATMENT[summary["command"]],
         answer=answer_in(summary),
         chart=chart_of(summary["measured"]["overall"]),
         authors=authors.table(),

@@ -11,9 +11,10 @@ from keyvet._read.files import jsontext
 from keyvet._read.files.rows import BadRow
 from keyvet._read.records import Row
 from keyvet._read.renaming import Renaming
+from keyvet._write.certificate import PANELS, SUITES, rows_in
 from keyvet._write.report.words import k_of_n, spaced
 
-SUITES, AUDITED, PANELS = "suites.jsonl", "audited.jsonl", "panels.jsonl"
+AUDITED = "audited.jsonl"
 # One stdin pair can be megabytes, which nobody reads in a browser.
 MOST_CHARACTERS = 40_000
 LONGEST_LINE = 2000
@@ -33,9 +34,7 @@ def suites_in(summary: Row, files: Mapping[str, Path]) -> Iterator[tuple[Row, Ro
 
 
 def _rows(path: Path | None) -> Iterator[Row]:
-    if path:
-        with path.open("rb") as lines:
-            yield from (jsontext.loads(line.decode()) for line in lines)
+    return rows_in(path) if path else iter(())
 
 
 def _author(row: Row, renaming: Renaming) -> str:

@@ -39,8 +39,6 @@ ORIGINS = {
     "shrunk": "on new inputs, shrunk",
     "carried": "carried over as code",
 }
-# The treatment of the suites that each command writes.
-WRITTEN = {"audit": "panel", "harden": "hardened"}
 
 
 def spaced(term: str) -> str:
