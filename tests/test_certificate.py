@@ -99,7 +99,8 @@ def test_what_a_certificate_holds(audited):
     assert {kind: each["sha256"] for kind, each in certificate["inputs"].items()} == {
         kind: digest(f"data/{kind}.jsonl") for kind in ("tasks", "suites", "programs")
     }
-    written = {path.name for path in (audited / "results").iterdir()} - {"summary.json", "observations.sqlite"}
+    undigested = {"summary.json", "report.html", "observations.sqlite"}
+    written = {path.name for path in (audited / "results").iterdir()} - undigested
     assert certificate["files"] == {name: digest(f"results/{name}") for name in written}
     [task], [split] = certificate["tasks"], read_rows(audited / "results/panels.jsonl")
     assert (task["panel"], task["held_out"]) == (split["panel"], split["held_out"])
