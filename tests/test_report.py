@@ -380,8 +380,24 @@ def test_rows_of_a_table_and_long_pairs_are_shown(visit, tmp_path):
     expect(suite.locator(".more pre")).to_contain_text("aaa…")
 
 
+def test_the_report_of_a_real_hardening(visit, demo, tmp_path):
+    inputs = {kind: demo / f"inputs/{kind}.jsonl" for kind in ("tasks", "suites", "programs")}
+    summary = keyvet.harden(**inputs, out=tmp_path, budget=100, max_cases=2).summary
+    page = visit(tmp_path)
+    expect(page.locator("#treatments tbody tr")).to_have_count(5)
+    expect(page.locator("#mutants")).to_contain_text(words.k_of_n(summary["measured"]["mutants"]["hardened"]["catch"]))
+    expect(page.locator("#left")).to_contain_text(words.count(sum(summary["survivors"].values()), "survivor"))
+    page.get_by_label("Kind").select_option("hardened")
+    expect(page.locator(".suite")).to_have_count(3)
+    for row in read_rows(tmp_path / "suites.jsonl"):
+        suite = opened(page, row["suite_id"])
+        expect(suite.locator(".case.dropped")).to_have_count(len(row["survivors"]))
+        suite.get_by_text("The written suite").click()
+        expect(suite.locator(".more pre")).to_have_text(row["test"])
+
+
 def hardening_of(demo, **changes):
-    """The summary and the row that a hardening would write, around the example's audit."""
+    """A hardening's summary and row with figures that the example does not give, around the example's audit."""
     summary = summary_of(demo)
     audited = summary["measured"]["overall"]
     hardened = audited["panel"] | {"catch": within_suite(39, 40)}
@@ -417,7 +433,7 @@ def hardening_of(demo, **changes):
     return summary | changes, row
 
 
-def test_a_hardening_shows_its_gain_survivors_and_input_suites(visit, demo, tmp_path):
+def test_a_hardening_shows_a_lost_gain_a_consensus_and_its_input_suites(visit, demo, tmp_path):
     summary, row = hardening_of(demo)
     page = visit(rendered(tmp_path, summary, suites=[row], audited=read_rows(demo / "suites.jsonl")))
     expect(page.locator("h1")).to_contain_text("untrusted programs")

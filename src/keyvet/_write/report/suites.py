@@ -11,10 +11,9 @@ from keyvet._read.files import jsontext
 from keyvet._read.files.rows import BadRow
 from keyvet._read.records import Row
 from keyvet._read.renaming import Renaming
-from keyvet._write.certificate import PANELS, SUITES, rows_in
+from keyvet._write.certificate import AUDITED, PANELS, SUITES, rows_in
 from keyvet._write.report.words import k_of_n, spaced
 
-AUDITED = "audited.jsonl"
 # One stdin pair can be megabytes, which nobody reads in a browser.
 MOST_CHARACTERS = 40_000
 LONGEST_LINE = 2000

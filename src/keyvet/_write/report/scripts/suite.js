@@ -54,7 +54,7 @@ function ratesView(rates) {
 
 function caseView(each) {
   const heading = each.origin
-    ? [make("span.tag", each.origin), make("span", `exposes ${number(each.exposes ?? 0)} wrong`)]
+    ? [make("span.tag", each.origin), each.exposes && make("span", `exposes ${number(each.exposes)} of the wrong programs and mutants`)]
     : [make("span.tag", `${spaced(each.diagnosis)}, ${spaced(each.action)}`), make("span", each.why)];
   return make(
     `div.case.${each.action}`,
@@ -74,7 +74,7 @@ function survivorView(survivor) {
     "div.case.dropped",
     make("p", make("span.tag", `${survivor.kind}, ${spaced(survivor.side)}`), make("span", survivor.program)),
     survivor.diff && diffView(survivor.diff),
-    evidenceView(survivor),
+    survivor.input === null ? make("p.faint", "No input is known that exposes it.") : evidenceView(survivor),
   );
 }
 
