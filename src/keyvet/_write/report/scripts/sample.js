@@ -5,7 +5,9 @@ const SAMPLE_COLUMNS = ["case", "task_id", "suite_id", "line", "source", "input"
 const CASE_PREFIX = `case-${document.body.dataset.fingerprint}-`;
 
 function droppedPlaces(entries) {
-  return entries.flatMap((entry) => Array.from({ length: entry.actions.dropped ?? 0 }, (_, nth) => ({ entry, nth })));
+  return entries
+    .filter((entry) => !entry.hardened)
+    .flatMap((entry) => Array.from({ length: entry.actions.dropped ?? 0 }, (_, nth) => ({ entry, nth })));
 }
 
 // By their number among the dropped, in the order given. They are fetched in the page's order, so each pack opens once.
