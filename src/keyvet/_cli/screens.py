@@ -16,13 +16,14 @@ from rich.table import Table
 from keyvet import Options, Result
 from keyvet._commands.demo import INPUTS
 from keyvet._commands.grade import VERDICTS
-from keyvet._commands.harden import AUDITED, SURVIVORS
+from keyvet._commands.harden import SURVIVORS
 from keyvet._commands.hardening.mutation import Fate
 from keyvet._commands.ledger import CHANGES, QUESTIONS
 from keyvet._judge.rates import NOT_MEASURED, percent
 from keyvet._read.records import Row
-from keyvet._write.certificate import PANELS, SUITES
+from keyvet._write.certificate import AUDITED, PANELS, SUITES
 from keyvet._write.folder import SUMMARY
+from keyvet._write.report import REPORT
 from keyvet._write.text import plain_text
 
 # Where there is no terminal to redraw, progress is a line this often.
@@ -214,6 +215,11 @@ def _harden_steps(result: Result) -> Iterator[str]:
     yield from _shortfalls(result)
     if summary["suites"]:
         yield f"The audit of the suites that you gave is in {out / AUDITED}."
+    yield _report_step(result)
+
+
+def _report_step(result: Result) -> str:
+    return f"Open {result.out / REPORT} for the evidence, and figures by author."
 
 
 def _shortfalls(result: Result) -> Iterator[str]:
@@ -244,7 +250,7 @@ def _audit_steps(result: Result) -> Iterator[str]:
     if count := summary["suites_with_unstated_names"]:
         yield f"Check {_count(count, 'suite')} for names that the task never gives; see `unstated_names`."
     yield from _shortfalls(result)
-    yield f"Figures by author and by panel size are in {out / SUMMARY}."
+    yield _report_step(result)
 
 
 def _assessment(console: Console, review: Row, thresholds: list[Row]) -> None:

@@ -16,11 +16,11 @@ from keyvet._judge.verdicts import Verdict
 from keyvet._read.files.rows import Rows
 from keyvet._read.records import Label, Row, Task
 from keyvet._search.inputs import Origin
-from keyvet._write.certificate import PANELS, SUITES
+from keyvet._write.certificate import AUDITED, PANELS, SUITES
 from keyvet._write.folder import json_line
 from keyvet._write.text import disputes_in, survivors_in
 
-AUDITED, MUTANTS, SURVIVORS = "audited.jsonl", "mutants.jsonl", "survivors.diff"
+MUTANTS, SURVIVORS = "mutants.jsonl", "survivors.diff"
 TREATMENTS = ("as_written", "repaired", "pooled", "one_reference", "hardened")
 DEFAULT_BUDGET, DEFAULT_MAX_CASES = 2000, 100
 

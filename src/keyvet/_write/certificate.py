@@ -21,7 +21,7 @@ from keyvet._version import __version__
 from keyvet._write.folder import SUMMARY
 
 FORMAT_VERSION = 1
-SUITES, PANELS = "suites.jsonl", "panels.jsonl"
+SUITES, PANELS, AUDITED = "suites.jsonl", "panels.jsonl", "audited.jsonl"
 # For each command that is certified, the treatment whose suites it writes.
 WRITTEN_TREATMENT = {"audit": "panel", "harden": "hardened"}
 SPLIT = ("panel", "build", "held_out", "copies")
