@@ -76,9 +76,9 @@ def _ballot(bench: Bench, paper: _Paper, program: Program, surveyed: Surveyed, f
             passed.update(is_example for entry, is_example in cases if is_met(entry, reply.value))
     for plan in paper.suites:
         steps = bench.trace(program.source, plan, frozenset(), FIRST).steps
-        failed = {step.step for step in steps if step.ending is not Ending.PASSED}
-        asked[False] += len(plan.cases)
-        passed[False] += len({step.step for step in steps if plan.steps[step.step].check} - failed)
+        checks = [step for step in steps if plan.steps[step.step].check or step.ending is not Ending.PASSED]
+        asked[False] += max(len(checks), len(plan.cases))
+        passed[False] += sum(step.ending is Ending.PASSED for step in checks)
         for step in steps:
             calls = (call for call in step.calls if call.outcome.kind is Kind.RETURNED)
             answers |= {(plan, step.step, step.turn, at): call.outcome.value for at, call in enumerate(calls)}

@@ -77,22 +77,21 @@ class Layout:
 
 def infer_layout(samples: list[str]) -> Layout | None:
     """The simplest layout that fits the shortest samples, if there is one."""
-    tried = [_lines(text) for text in sorted(set(samples), key=lambda text: (len(text), text))[:MOST_SAMPLES]]
-    tried = [lines for lines in tried if lines]
-    search = _Search(tried)
-    fitting = [parts for parts in search.layouts() if all(_fits(parts, lines) for lines in tried)]
-    return Layout(min(fitting, key=_awkwardness)) if fitting else None
+    texts = sorted({text for text in samples if text.strip()}, key=lambda text: (len(text), text))[:MOST_SAMPLES]
+    texts = [text for text in texts if len(text) <= MOST_CHARACTERS]
+    layouts = map(Layout, sorted(_Search([_lines(text) for text in texts]).layouts(), key=_awkwardness))
+    return next((layout for layout in layouts if all(_fits(layout, text) for text in texts)), None)
 
 
 def _lines(text: str) -> Lines:
     return [line.split() for line in text.splitlines() if line.strip()]
 
 
-def _fits(parts: tuple[Part, ...], lines: Lines) -> bool:
-    try:
-        return _read(parts, lines, 0, [])[1] == len(lines)
-    except _Misfit:
-        return False
+def _fits(layout: Layout, text: str) -> bool:
+    """A line of no tokens would fit anywhere, so the sample must really have it."""
+    values = layout.parsed(text)
+    written = None if values is None else layout.written(values)
+    return written is not None and written.rstrip().count("\n") <= text.strip().count("\n")
 
 
 def _awkwardness(parts: tuple[Part, ...]) -> int:

@@ -1,15 +1,16 @@
 """New inputs from old ones, by type and structure. They are only guesses: running them decides."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from keyvet._search.dice import Dice
 from keyvet._search.inputs import Values, members
-from keyvet._search.scalars import Scalars
+from keyvet._search.scalars import MOST_BITS, Scalars
 from keyvet._search.stock import Stock, children
 
 # How many changes are made at once. Most bugs lie one step from a known input.
 CHANGES = (1, 1, 1, 1, 2, 2, 3, 5)
-MOST_ITEMS = 40
+MOST_ITEMS, MOST_LENGTH = 40, 260
 MOST_NEARBY = 30
 
 
@@ -24,6 +25,24 @@ class Proposer:
         for _ in range(self._dice.choice(CHANGES) if values else 0):
             values = self._record(values, "")
         return values
+
+    def at_boundaries(self, values: Values) -> list[Values]:
+        """With one number, or one length, at each constant of the programs and on either side of it."""
+        marks = [mark for mark in self._stock.numbers if abs(mark) < 2**MOST_BITS]
+        return list(self._moved(values, "", list(dict.fromkeys(mark + step for mark in marks for step in (0, 1, -1)))))
+
+    def _moved(self, value: Any, path: str, marks: list[Any]) -> Iterator[Any]:
+        kind = type(value)
+        if kind in (int, float):
+            yield from (kind(mark) for mark in marks)
+        if kind in (list, str) and value:
+            lengths = (mark for mark in marks if type(mark) is int and 0 <= mark <= MOST_LENGTH)
+            yield from ((value * length)[:length] for length in lengths)
+        if kind in (list, tuple) and value:
+            paths = [inner for inner, _ in children(path, value)]
+            for at in range(len(value)) if len(set(paths)) > 1 else [self._dice.below(len(value))]:
+                news = self._moved(value[at], paths[at], marks)
+                yield from (kind([*value[:at], new, *value[at + 1 :]]) for new in news)
 
     def _changed(self, value: Any, path: str) -> Any:
         dice, place, kind = self._dice, self._stock.places[path], type(value)

@@ -24,6 +24,8 @@ FUEL_FOR_AN_INPUT = 2_000
 ENOUGH_FOR_A_PROGRAM, ENOUGH_FOR_A_MUTANT = 12, 4
 # Most targets fall to the first few inputs.
 FIRST_LOOK = 24
+# How many vetted inputs are moved to every constant of the programs.
+BOUNDARY_SEEDS = 3
 MOST_CHARACTERS, MOST_RESULT_BYTES = 300, 600
 # A kind of input is given up when the lead program runs out of fuel on most of at least this many.
 COSTLY_TRIES = 4
@@ -75,6 +77,8 @@ class Search:
         self._seen = {each.input.text for each in ground.pooled}
         self._seeds = _parents(ground.vetted)
         self._novel: list[Values] = []
+        firsts = dice.shuffled(self._seeds)[:BOUNDARY_SEEDS]
+        self._boundaries = dice.shuffled([each for values in firsts for each in self._proposer.at_boundaries(values)])
         self._marks = self._features = 0
         self._too_costly = 0
         self._note_the_new(ground.pooled)
@@ -137,8 +141,10 @@ class Search:
         near_misses = _parents(each for target in self._live() for each in target.witnesses)
         stocks = [each for each in (self._seeds, self._novel, self._novel, near_misses) if each]
         found: dict[Input, int] = {}
-        for _ in range(3 * count):
-            made = ground.form.made(self._proposer.varied(pick(pick(stocks))), Origin.PROPOSED)
+        for turn in range(3 * count):
+            is_due = turn % 2 and self._boundaries
+            values = self._boundaries.pop() if is_due else self._proposer.varied(pick(pick(stocks)))
+            made = ground.form.made(values, Origin.PROPOSED)
             if made and len(made.text) <= MOST_CHARACTERS and made.text not in self._seen:
                 self._seen.add(made.text)
                 features = ground.features.of(made.values)

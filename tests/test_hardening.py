@@ -1,0 +1,324 @@
+"""`keyvet harden`: what its suites catch, what they leave alone, and how they are written."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from conftest import cli, code, passes_plainly, read_rows, write_rows
+
+import keyvet
+
+SHIPPING = [
+    "def f(weight):\n    if weight > 250:\n        return 9\n    return 5 if weight >= 20 else 2\n",
+    "def f(weight):\n    return 2 + 3 * (weight >= 20) + 4 * (250 < weight)\n",
+]
+SHIPPING_TEST = "assert f(1) == 2\nassert f(100) == 5\nassert f(900) == 9\n"
+# keyvet is never shown these.
+SHIPPING_BUGS = [
+    SHIPPING[0].replace("> 250", ">= 250"),
+    SHIPPING[0].replace(">= 20", "> 20"),
+    SHIPPING[0].replace("> 250", "> 251"),
+]
+LARGEST = ["def f(xs): return max(xs)", "def f(xs): return sorted(xs)[-1]"]
+SUMS = [
+    "n = int(input())\nprint(sum(x for x in map(int, input().split()) if x >= 10))\n",
+    "import sys\nn, *xs = map(int, sys.stdin.buffer.read().split())\nassert n == len(xs)\n"
+    "print(sum(x * (x > 9) for x in xs))\n",
+]
+SUMS_PAIRS = {"inputs": ["2\n50 3\n", "3\n1 20 30\n", "1\n4\n"], "outputs": ["50\n", "50\n", "0\n"]}
+
+
+def rows_for(suites, references, wrong=(), **task):
+    canonical, *others = map(code, references)
+    suites = [suites] if isinstance(suites, str | dict) else suites
+    labelled = [(source, "correct") for source in others] + [(code(source), "wrong") for source in wrong]
+    return {
+        "tasks": [{"task_id": "t", "entry_point": "f", "canonical_solution": canonical, **task}],
+        "suites": [
+            {"task_id": "t", **({"test": code(each)} if isinstance(each, str) else {"input_output": each})}
+            for each in suites
+        ]
+        or None,
+        "programs": [{"task_id": "t", "solution": source, "label": label} for source, label in labelled] or None,
+    }
+
+
+@pytest.fixture
+def harden(fresh):
+    def run(suites, references, wrong=(), settings=None, **task):
+        rows = rows_for(suites, references, wrong, **task)
+        result = keyvet.harden(rows.pop("tasks"), **rows, out=fresh(), **{"budget": 300, **(settings or {})})
+        [row] = read_rows(result.out / "suites.jsonl")
+        return row | {"out": result.out, "summary": result.summary}
+
+    return run
+
+
+def calls_in(test):
+    made = []
+    for line in test.splitlines():
+        exec(line.replace("assert ", "", 1), {"f": lambda *arguments: made.append(arguments)})
+    return made
+
+
+def test_it_catches_bugs_at_boundaries_that_no_test_reached(harden):
+    row = harden(SHIPPING_TEST, SHIPPING)
+    assert row["status"] == "vetted"
+    assert all(passes_plainly(bug, SHIPPING_TEST) for bug in SHIPPING_BUGS)
+    assert not any(passes_plainly(bug, row["test"]) for bug in SHIPPING_BUGS)
+    assert all(passes_plainly(program, row["test"]) for program in SHIPPING)
+    on_mutants = row["summary"]["measured"]["mutants"]
+    assert on_mutants["hardened"]["catch"]["rate"] == 1 > on_mutants["pooled"]["catch"]["rate"]
+    assert row["summary"]["certificate"]["bounds"]["catch_on"] == "mutants"
+
+
+def test_wrong_values_are_repaired_before_they_are_pooled(harden):
+    row = harden([SHIPPING_TEST, "assert f(7) == 99\n"], SHIPPING, settings={"budget": 0})
+    assert sorted(calls_in(row["test"])) == [(1,), (7,), (100,), (900,)]
+    assert "assert f(7) == 2\n" in row["test"]
+    assert [len(each["edits"]) for each in read_rows(row["out"] / "audited.jsonl")] == [0, 1]
+
+
+def test_the_examples_in_the_text_are_enough_to_start_from(harden):
+    row = harden([], SHIPPING, prompt='def f(weight):\n    """\n    >>> f(30)\n    5\n    """\n')
+    assert {case["origin"] for case in row["cases"]} >= {"example", "proposed"}
+    assert not passes_plainly(SHIPPING_BUGS[1], row["test"])
+
+
+def test_with_nothing_to_start_from_it_says_so(harden):
+    row = harden([], SHIPPING)
+    assert (row["status"], row["test"]) == ("unusable", "")
+    assert "neither its suites nor its text" in row["why"]
+
+
+def test_with_no_trusted_program_it_is_unproven(harden):
+    row = harden(SHIPPING_TEST, ["def f(:"])
+    assert (row["status"], row["cases"]) == ("unproven", [])
+
+
+def test_every_input_meets_the_contract(harden):
+    row = harden(SHIPPING_TEST, SHIPPING, contract="assert 0 < weight < 1000 and weight % 3 != 2")
+    made = calls_in(row["test"])
+    assert len(made) > 20
+    assert all(0 < weight < 1000 and weight % 3 != 2 for (weight,) in made)
+
+
+def test_with_no_contract_inputs_stay_within_what_the_vetted_ones_show(harden):
+    test = "assert f([3, 1], 'ab') == 5\nassert f([2, 9, 9], 'b') == 10\nassert f([7], 'abba') == 11\n"
+    row = harden(test, ["def f(xs, s): return max(xs) + len(s)", "def f(xs, s): return len(s) + sorted(xs)[-1]"])
+    made = calls_in(row["test"])
+    assert len(made) > 20
+    assert all(xs and all(type(x) is int and x > 0 for x in xs) and s and set(s) <= set("ab") for xs, s in made)
+
+
+def test_an_input_that_correct_programs_differ_on_is_left_to_a_person(harden):
+    rounding = ["def f(n): return round(n / 2)", "def f(n): return (n + 1) // 2"]
+    row = harden("assert f(3) == 2\nassert f(8) == 4\nassert f(20) == 10\n", rounding)
+    assert not any(n % 4 == 1 for (n,) in calls_in(row["test"]))
+    assert [member["did"] for member in row["disputed"][0]["panel"]] in (
+        [f"returned {half}", f"returned {half + 1}"] for half in (0, 2, 4)
+    )
+    assert row["disputed"][0]["input"] in (row["out"] / "questions.txt").read_text()
+
+
+def test_correct_programs_beyond_the_panel_have_a_say_and_held_out_ones_do_not(harden):
+    alike = [f"def f(n): return {body}" for body in ("n * 2", "n + n", "2 * n")]
+    dissenters = [f"def f(n): return 0 if n == {n} else 2 * n" for n in range(2, 10)]
+    row = harden("".join(f"assert f({n}) == {2 * n}\n" for n in range(1, 11)), alike + dissenters)
+    [split] = read_rows(row["out"] / "panels.jsonl")
+    build, held_out = ({int(name.rpartition(":")[2]) for name in split[side]} for side in ("build", "held_out"))
+    made = {n for (n,) in calls_in(row["test"])}
+    assert build and held_out
+    assert made.isdisjoint(build) and made >= held_out
+    measured = row["summary"]["measured"]["overall"]
+    assert measured["hardened"]["false_rejection"]["k"] == len(held_out)
+
+
+def test_a_known_wrong_program_is_exposed_first_by_a_small_input(harden):
+    bugs = [f"def f(xs): return max(xs) + {n} * (len(set(xs)) + 2 < len(xs))" for n in range(1, 12)]
+    test = "assert f([1, 5, 5, 2]) == 5\nassert f([300, 4000, 7, 60, 2, 18, 1, 950]) == 4000\nassert f([8]) == 8\n"
+    row = harden(test, LARGEST, bugs)
+    first = row["test"].splitlines()[0]
+    assert not passes_plainly(bugs[0], first)
+    assert len(calls_in(first)[0][0]) <= 5
+    assert row["summary"]["measured"]["overall"]["hardened"]["catch"]["rate"] == 1
+    assert row["summary"]["gain"] == {"baseline": 0, "apparent": 1, "audited": 1, "gone": 0}
+
+
+def test_a_program_that_is_only_too_slow_is_exposed(harden):
+    quick = "def f(n):\n    a, b = 0, 1\n    for _ in range(n):\n        a, b = b, a + b\n    return a\n"
+    slow = [f"def f(n): return n if n < 2 else f(n - 1) + f(n - 2) + 0 * {k}" for k in range(4)]
+    row = harden("assert f(5) == 5\nassert f(12) == 144\n", [quick], slow, contract="assert 0 <= n <= 90")
+    assert max(n for (n,) in calls_in(row["test"])) > 35
+    assert not row["survivors"]
+
+
+def test_a_survivor_is_shown_as_a_diff_with_the_input_that_exposes_it(harden):
+    row = harden(SHIPPING_TEST, SHIPPING, settings={"max_cases": 2})
+    assert len(row["cases"]) == 2
+    mutants = read_rows(row["out"] / "mutants.jsonl")
+    assert {each["side"] for each in mutants} == {"build", "held_out"}
+    survivor = next(each for each in row["survivors"] if each["side"] == "held_out")
+    reference = SHIPPING[survivor["program_id"].startswith("t:program")]
+    lines = survivor["diff"].splitlines()[2:]
+    old, new = ("\n".join(line[1:] for line in lines if line[0] == sign) for sign in "-+")
+    case = f"assert {survivor['input']} == {survivor['expected']}"
+    assert passes_plainly(reference, case)
+    assert not passes_plainly(reference.replace(old, new), case)
+    assert passes_plainly(reference.replace(old, new), row["test"])
+    assert survivor["diff"] in (row["out"] / "survivors.diff").read_text()
+
+
+def test_a_mutant_that_no_input_tells_apart_is_not_counted_as_wrong(harden):
+    row = harden("assert f(-3) == 3\nassert f(4) == 4\nassert f(0) == 0\n", ["def f(n): return -n if n < 0 else n"])
+    mutants = read_rows(row["out"] / "mutants.jsonl")
+    assert [each["fate"] for each in mutants if "n <= 0" in each["diff"]] == ["undecided"]
+    wrong = [each for each in mutants if each["side"] == "held_out" and each["fate"] != "undecided"]
+    assert row["summary"]["measured"]["mutants"]["hardened"]["catch"]["n"] == len(wrong)
+
+
+def test_floats_get_a_tolerance(harden):
+    means = ["def f(xs): return [sum(xs) / len(xs)]", "def f(xs): return [sum(x / len(xs) for x in xs)]"]
+    row = harden("assert f([1.0, 2.0]) == [1.5]\nassert f([0.5, 4.0, 3.0]) == [2.5]\n", means)
+    assert passes_plainly("def f(xs): return [sum(xs[::-1]) * (1 / len(xs))]", row["test"])
+    assert not passes_plainly("def f(xs): return [round(sum(xs) / len(xs), 2)]", row["test"])
+
+
+def test_it_demands_no_order_where_the_tests_demand_none(harden):
+    row = harden(
+        "assert set(f([3, 1, 3])) == {1, 3}\nassert set(f([2])) == {2}\n", ["def f(xs): return sorted(set(xs))"]
+    )
+    assert len(row["cases"]) > 20
+    assert passes_plainly("def f(xs): return list(dict.fromkeys(xs))", row["test"])
+
+
+def test_it_demands_no_value_where_the_tests_name_none(harden):
+    test = "assert 12 % f(12) == 0 < f(12) - 1\nassert 35 % f(35) == 0 < f(35) - 1\n"
+    row = harden(test, ["def f(n): return next(d for d in range(2, n + 1) if n % d == 0)"])
+    assert passes_plainly("def f(n): return n", row["test"])
+    assert not passes_plainly("def f(n): return 1", row["test"])
+
+
+def test_an_exception_that_the_task_names_is_a_case(harden):
+    test = "assert f(4) == 8\ntry:\n    f(-1)\n    assert False\nexcept ValueError:\n    pass\n"
+    strict = "def f(n):\n    if n < 0:\n        raise ValueError(n)\n    return 2 * n\n"
+    row = harden(test, [strict], prompt="Double n. Raise ValueError if it is negative.")
+    assert passes_plainly(strict, row["test"])
+    assert not passes_plainly("def f(n): return 2 * n", row["test"])
+
+
+def test_a_suite_that_plain_cases_cannot_stand_for_is_carried(harden):
+    test = "xs = [3, 1, 2]\nf(xs)\nassert xs == [1, 2, 3]\n"
+    row = harden(test, ["def f(xs): xs.sort()", "def f(xs): xs[:] = sorted(xs)"])
+    assert (row["status"], row["test"]) == ("vetted", test)
+    assert [case["origin"] for case in row["cases"]] == ["carried"]
+
+
+def test_new_cases_follow_those_of_a_suite_that_uses_other_names(harden):
+    test = "def check(candidate):\n    assert candidate(100) == 5\n    assert g(1) == 0\n\n\ncheck(f)\n"
+    helper = "def g(n): return n - 1\n"
+    row = harden(test, [each + helper for each in SHIPPING])
+    assert row["test"].startswith(test.partition("\n\n")[0]) and row["test"].endswith("\n\n\ncheck(f)\n")
+    assert passes_plainly(SHIPPING[0] + helper, row["test"])
+    assert not passes_plainly(SHIPPING[0] + "g = abs", row["test"])
+    assert not passes_plainly(SHIPPING_BUGS[0] + helper, row["test"])
+
+
+STYLES = {
+    "pytest": "import pytest\nfrom solution import f\n\n@pytest.mark.parametrize('w, p', [(1, 2), (100, 5), (900, 9)])\n"
+    "def test_price(w, p):\n    assert f(w) == p\n",
+    "unittest": "import unittest\nimport solution\n\nclass T(unittest.TestCase):\n    def test_it(self):\n"
+    "        self.assertEqual(solution.f(100), 5)\n\nif __name__ == '__main__':\n    unittest.main()\n",
+}
+
+
+@pytest.mark.parametrize("runner", STYLES)
+def test_it_runs_where_the_tasks_own_suite_ran(harden, tmp_path, runner):
+    (tmp_path / "test_it.py").write_text(harden(STYLES[runner], SHIPPING)["test"])
+    for program, status in ((SHIPPING[1], 0), (SHIPPING_BUGS[0], 1)):
+        (tmp_path / "solution.py").write_text(program)
+        run = [sys.executable, "-B", *(["-m", "pytest", "-q", "--tb=no"] if runner == "pytest" else []), "test_it.py"]
+        assert subprocess.run(run, cwd=tmp_path, capture_output=True, timeout=60, check=False).returncode == status
+
+
+def test_an_uncalled_check_stays_uncalled(harden):
+    row = harden("def check(candidate):\n    assert candidate(100) == 5\n", SHIPPING)
+    assert row["test"].startswith("def check(candidate):\n    assert candidate(")
+    assert passes_plainly(SHIPPING_BUGS[0], row["test"])
+    assert not passes_plainly(SHIPPING_BUGS[0], row["test"] + "check(f)")
+
+
+def test_standard_input_keeps_its_layout(harden):
+    row = harden(SUMS_PAIRS, SUMS, entry_point=None)
+    pairs = list(zip(*row["input_output"].values(), strict=True))
+    assert row["status"] == "vetted" and len(pairs) > 20
+    for given, wanted in pairs:
+        count, *numbers = map(int, given.split())
+        assert (count, given.count("\n")) == (len(numbers), 2)
+        assert int(wanted) == sum(number for number in numbers if number >= 10)
+    assert any("10" in given.split()[1:] for given, _ in pairs)
+
+
+def test_a_validator_rules_on_new_standard_input(harden):
+    validator = "def validate(text): return all(int(token) <= 50 for token in text.split())"
+    row = harden(SUMS_PAIRS, SUMS, entry_point=None, validator=validator)
+    assert len(row["cases"]) > 10
+    assert max(int(token) for given in row["input_output"]["inputs"] for token in given.split()) == 50
+
+
+def test_pairs_for_a_function_stay_pairs(harden):
+    row = harden({"fn_name": "f", "inputs": [[[1, 5]], [[7, 2, 3]]], "outputs": [5, 7]}, LARGEST)
+    written = row["input_output"]
+    assert written["fn_name"] == "f" and len(written["inputs"]) > 20
+    assert written["outputs"] == [max(xs) for (xs,) in written["inputs"]]
+
+
+@pytest.mark.parametrize(
+    "body", ["while True: pass", "import os; os._exit(0)", "return [0] * 10**12", "return 9**9**9"]
+)
+def test_a_wrong_program_that_hangs_or_dies_harms_nothing(harden, body):
+    bugs = [
+        f"def f(weight):\n    if weight == 20:\n        {body}\n    return 2 + {n} * 0 + g(weight)\n" for n in range(3)
+    ]
+    row = harden(SHIPPING_TEST, SHIPPING, [bug + "def g(w): return 7 if w > 250 else 3 * (w > 19)" for bug in bugs])
+    assert row["status"] == "vetted"
+    assert (20,) in calls_in(row["test"]) and not row["survivors"]
+
+
+def test_the_command_line_repeats_itself_resumes_and_verifies(tmp_path):
+    rows = rows_for(SHIPPING_TEST, SHIPPING, SHIPPING_BUGS)
+    other = rows_for("assert f([1, 5]) == 5\nassert f(['b', 'a']) == 'b'\n", LARGEST)
+    paths = {
+        kind: write_rows(tmp_path / f"{kind}.jsonl", rows[kind] + [row | {"task_id": "u"} for row in other[kind]])
+        for kind in rows
+    }
+    arguments = [
+        "harden",
+        paths["tasks"],
+        "--suites",
+        paths["suites"],
+        "--programs",
+        paths["programs"],
+        "--budget",
+        200,
+    ]
+    first = cli(*arguments, "--out", tmp_path / "a", "--jobs", 1, "--min-catch", 0.999)
+    assert first.returncode == 1 and "Hardened 2 tasks" in first.stdout and "MISSED" in first.stdout
+    assert cli(*arguments, "--out", tmp_path / "b", "--jobs", 2).returncode == 0
+    assert "nothing to run" in cli(*arguments, "--out", tmp_path / "b").stdout
+    reseeded = cli(*arguments, "--out", tmp_path / "c", "--seed", 1, "--json")
+    assert json.loads(reseeded.stdout)["settings"]["seed"] == 1
+    a, b, c = ((tmp_path / name / "suites.jsonl").read_bytes() for name in "abc")
+    assert a == b != c
+    assert cli("verify", tmp_path / "c").returncode == 0
+    graded = keyvet.grade(
+        paths["tasks"], suites=tmp_path / "a/suites.jsonl", programs=paths["programs"], out=tmp_path / "g"
+    )
+    assert graded.summary["verdicts"] == {"pass": 2, "fail": 3, "none": 0}
+
+
+@pytest.mark.parametrize("setting", [{"budget": -1}, {"max_cases": 0}, {"seed": "one"}])
+def test_a_bad_setting_is_named(harden, setting):
+    with pytest.raises(keyvet.InputError, match=f"{next(iter(setting))} must be a whole number"):
+        harden(SHIPPING_TEST, SHIPPING, settings=setting)
