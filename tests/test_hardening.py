@@ -226,7 +226,8 @@ def test_new_cases_follow_those_of_a_suite_that_uses_other_names(harden):
 
 
 STYLES = {
-    "pytest": "import pytest\nfrom solution import f\n\n@pytest.mark.parametrize('w, p', [(1, 2), (100, 5), (900, 9)])\n"
+    "pytest": "import pytest\nfrom solution import f\n"
+    "@pytest.mark.parametrize('w, p', [(1, 2), (100, 5), (900, 9)])\n"
     "def test_price(w, p):\n    assert f(w) == p\n",
     "unittest": "import unittest\nimport solution\n\nclass T(unittest.TestCase):\n    def test_it(self):\n"
     "        self.assertEqual(solution.f(100), 5)\n\nif __name__ == '__main__':\n    unittest.main()\n",

@@ -64,7 +64,11 @@ def test_a_layout_reads_its_samples_and_keeps_counts_true(samples, changed, writ
     assert layout.written(changed) == written
 
 
-@given(st.lists(st.lists(st.lists(st.sampled_from(["0", "1", "2", "3", "-1", "a", "0.5"]), max_size=3), max_size=5), max_size=3))
+@given(
+    st.lists(
+        st.lists(st.lists(st.sampled_from(["0", "1", "2", "3", "-1", "a", "0.5"]), max_size=3), max_size=5), max_size=3
+    )
+)
 def test_whatever_layout_is_found_gives_back_the_tokens_of_its_samples(samples):
     texts = ["".join(" ".join(line) + "\n" for line in lines) for lines in samples]
     layout = infer_layout(texts)

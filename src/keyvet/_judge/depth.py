@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from keyvet._judge.rates import percent
+from keyvet._judge.rates import percent_at_least
 from keyvet._read.records import Row
 
 # The least lower bound that earns each depth.
@@ -30,6 +30,7 @@ def review(rates: Row, catch_on: str = "programs") -> Row:
         why = f"not measured, since no held-out {lacking} program had a verdict"
     else:
         wrong = "wrong ones" if catch_on == "programs" else catch_on
-        why = f"accepts at least {percent(accept)} of correct programs, catches at least {percent(catch)} of {wrong}"
+        why = f"accepts at least {percent_at_least(accept)} of correct programs"
+        why += f", catches at least {percent_at_least(catch)} of {wrong}"
     bounds = {"accept": accept, "catch": catch, "catch_on": catch_on}
     return {"review_depth": review_depth(accept, catch).value, "why": why, "bounds": bounds}

@@ -60,6 +60,11 @@ def percent(rate: float) -> str:
     return f"{max(rate, 0.0001):.2%}" if rate < 0.01 else f"{min(rate, 0.999):.1%}"
 
 
+def percent_at_least(bound: float) -> str:
+    """Rounded up, "at least" would be false."""
+    return percent(math.floor(bound * 1000) / 1000)
+
+
 def _bootstrap(shares: list[Share]) -> tuple[float, float]:
     import numpy
 

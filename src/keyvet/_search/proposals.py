@@ -1,6 +1,8 @@
 """New inputs from old ones, by type and structure. They are only guesses: running them decides."""
 
+import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from keyvet._search.dice import Dice
@@ -11,7 +13,7 @@ from keyvet._search.stock import Stock, children
 # How many changes are made at once. Most bugs lie one step from a known input.
 CHANGES = (1, 1, 1, 1, 2, 2, 3, 5)
 MOST_ITEMS, MOST_LENGTH = 40, 260
-MOST_NEARBY = 30
+MOST_NEARBY, MOST_NUMBERS_IN_A_TEXT = 30, 4
 
 
 class Proposer:
@@ -38,6 +40,10 @@ class Proposer:
         if kind in (list, str) and value:
             lengths = (mark for mark in marks if type(mark) is int and 0 <= mark <= MOST_LENGTH)
             yield from ((value * length)[:length] for length in lengths)
+        for digits in islice(re.finditer(r"[0-9]+", value), MOST_NUMBERS_IN_A_TEXT) if kind is str else ():
+            width = len(digits[0]) * digits[0].startswith("0")
+            numbers = (f"{mark:0{width}}" for mark in marks if type(mark) is int and mark >= 0)
+            yield from (value[: digits.start()] + number + value[digits.end() :] for number in numbers)
         if kind in (list, tuple) and value:
             paths = [inner for inner, _ in children(path, value)]
             for at in range(len(value)) if len(set(paths)) > 1 else [self._dice.below(len(value))]:

@@ -11,9 +11,10 @@ from keyvet._search.stock import Place, Stock
 # Past 2**53 a float cannot hold every integer, which is where many programs go wrong. Nothing new lies much further.
 MOST_BITS = 70
 MOST_REPEATS = 12
+UNUSUAL_SHARE = 0.15
 _PRIMES = (2, 2, 2, 3, 3, 5, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37)
 _PIECES = re.compile(r"\d+|[^\W\d]+|\s+|.", re.DOTALL)
-_UNUSUAL = string.punctuation + " \t\n0aAzZéß"
+_UNUSUAL = (string.punctuation, " ", "\t\n", "09", "azAZ", "éñÉЖж")
 
 
 class Scalars:
@@ -128,10 +129,8 @@ class Scalars:
     def _character(self, old: str, place: Place) -> str:
         pick = self._dice.choice
         constant = pick(self._stock.texts or [""])
-        is_bold = self._dice.random() < 0.1
-        return pick(
-            _UNUSUAL if is_bold else pick((old, place.characters, place.alphabet, constant)) or place.alphabet or "a"
-        )
+        usual = pick((old, place.characters, place.alphabet, constant)) or place.alphabet
+        return pick(usual if usual and self._dice.random() > UNUSUAL_SHARE else pick(_UNUSUAL))
 
     def _phrase(self, place: Place) -> str:
         near = [each for each in self.nearby if type(each) is str]

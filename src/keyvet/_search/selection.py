@@ -29,8 +29,11 @@ class Candidate:
     input: Input
     expected: bytes
     raises: bool = False
+    # The most that a correct program used.
     fuel: int = 0
     is_agreed: bool = True
+    # It is not agreed only because a correct program ran out of fuel.
+    is_too_slow: bool = False
     features: int = 0
     results: int = 0
     marks: int = 0

@@ -163,10 +163,12 @@ class Oracle:
     def _compare(self, member: _Member, candidates: list[Candidate], replies: list[Reply]) -> None:
         for candidate, reply in zip(candidates, replies, strict=True):
             if not self._meets(candidate, reply):
+                candidate.is_too_slow = reply.is_costly and (candidate.is_agreed or candidate.is_too_slow)
                 candidate.is_agreed = False
                 self.disputes.setdefault(candidate, (member.program, reply))
                 continue
             candidate.marks |= self._marks(member, reply.marks)
+            candidate.fuel = max(candidate.fuel, reply.fuel)
             # Where one gives 3 and another 3.0000000001, the case needs the tolerance that a float is written with.
             if reply.value != candidate.expected and _has_floats(reply.value) > _has_floats(candidate.expected):
                 candidate.expected = reply.value

@@ -1,9 +1,8 @@
 """Can this key be trusted? The answer claims no more than the statuses and the certificate show."""
 
-import math
 from typing import Literal, NamedTuple
 
-from keyvet._judge.rates import percent
+from keyvet._judge.rates import percent_at_least
 from keyvet._read.records import Row
 from keyvet._write.report.words import count
 
@@ -58,20 +57,17 @@ def _shown(summary: Row) -> list[str]:
     if bounds["accept"] is None:
         gaps.append("No held-out correct program had a verdict, so false rejection is not measured.")
     else:
-        claims.append(f"accept at least {_floor(bounds['accept'])} of correct programs")
+        claims.append(f"accept at least {percent_at_least(bounds['accept'])} of correct programs")
     if bounds["catch"] is None:
         gaps.append("No held-out wrong program had a verdict, so catch is not measured.")
     else:
-        claims.append(f"catch at least {_floor(bounds['catch'])} of {'mutants' if on_mutants else 'wrong programs'}")
+        claims.append(
+            f"catch at least {percent_at_least(bounds['catch'])} of {'mutants' if on_mutants else 'wrong programs'}"
+        )
     shown = [f"By the lower 95% bounds, the suites that are kept {' and '.join(claims)}."] if claims else []
     if not gaps and not on_mutants and _is_short_of_programs(bounds, rates):
         gaps.append("The rates themselves are better; more labelled programs would narrow the intervals.")
     return shown + gaps
-
-
-def _floor(bound: float) -> str:
-    """Rounded up, "at least" would be false."""
-    return percent(math.floor(bound * 1000) / 1000)
 
 
 def _is_short_of_programs(bounds: Row, rates: Row) -> bool:
