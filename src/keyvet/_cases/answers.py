@@ -24,7 +24,8 @@ def same_tokens(output: str, expected: str, atol: float | None) -> bool:
 
 
 def _is_near(token: str, expected: str, atol: float) -> bool:
-    if not ("." in expected and _NUMBER.fullmatch(expected) and _NUMBER.fullmatch(token)):
+    is_decimal = "." in expected or "e-" in expected.lower()
+    if not (is_decimal and _NUMBER.fullmatch(expected) and _NUMBER.fullmatch(token)):
         return False
     ours, theirs = Decimal(token), Decimal(expected)
     return abs(ours - theirs) <= max(Decimal(repr(atol)), Decimal(RELATIVE_TOLERANCE) * abs(theirs))

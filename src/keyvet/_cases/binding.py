@@ -12,6 +12,8 @@ from keyvet._guest.loading import MODULE_NAME
 from keyvet._read.python import Definition, Function
 
 _RUNNERS = ("unittest.main", "pytest.main", "doctest.testmod")
+_IMPORTERS = ("import_module", "importorskip", "__import__")
+_OWN_CHECKS = (ast.Assert, ast.Raise, ast.ClassDef)
 _CANDIDATE_NAMES = ("candidate", "func", "fn", "function", "solution")
 
 
@@ -20,6 +22,8 @@ class Binding:
     entry_point: str | None
     # Copies of the function under test, and helpers that only they use.
     pasted: list[ast.stmt] = field(default_factory=list)
+    # What must stand in the place of a copy that is a method of the tests' own class.
+    stand_ins: dict[ast.stmt, str] = field(default_factory=dict)
     # Those, and whatever else is never run.
     skipped: set[ast.stmt] = field(default_factory=set)
     # Module names that stand for the program.
@@ -27,6 +31,8 @@ class Binding:
     # The `from` imports among them, and the names that stand for the program or a part of it.
     imports: set[ast.ImportFrom] = field(default_factory=set)
     names: set[str] = field(default_factory=set)
+    # The names among those that stand for the whole program, as in `from src import solution`.
+    module_aliases: set[str] = field(default_factory=set)
     # `check` and test functions; and those of them that no statement names in a call.
     drivers: list[Function] = field(default_factory=list)
     uncalled: list[Function] = field(default_factory=list)
@@ -55,9 +61,7 @@ def bind(tree: ast.Module, entry_point: str | None, asked_for: frozenset[str]) -
     binding.skipped.update(binding.pasted)
     _skip_runners(tree, binding)
     live = live_nodes(tree, binding)
-    for node in live:
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            _note_import(node, live, entry_point, binding)
+    _note_imports(live, asked_for, binding)
     used = set(map(called, live))
     binding.fixtures = {node.name for node in live if isinstance(node, Function) and node.decorator_list}
     for function in {s.name: s for s in tree.body if isinstance(s, Function) and s not in binding.skipped}.values():
@@ -111,9 +115,22 @@ def _find_pasted(block: list[ast.stmt], entry_point: str | None, binding: Bindin
         elif isinstance(statement, ast.ClassDef):
             if statement.name == "Solution" and any(entry_point in binds(member) for member in statement.body):
                 binding.pasted.append(statement)
+            elif any(name.startswith("test") for member in statement.body for name in binds(member)):
+                copies = [member for member in statement.body if _is_copy_as_method(member, entry_point)]
+                binding.pasted += copies
+                binding.stand_ins |= dict.fromkeys(copies, f"{entry_point} = staticmethod({entry_point})")
         else:
             for inner in blocks(statement):
                 _find_pasted(inner, entry_point, binding)
+
+
+def _is_copy_as_method(member: ast.stmt, entry_point: str | None) -> bool:
+    """Not so for a test, a fixture, or a method that passes the call on to the program."""
+    if not isinstance(member, Function) or member.name != entry_point or member.name.startswith("test"):
+        return False
+    calls = {ast.unparse(node.func) for node in walk(member) if isinstance(node, ast.Call)} - {f"self.{entry_point}"}
+    is_plain = all(dotted(mark) in ("staticmethod", "classmethod") for mark in member.decorator_list)
+    return is_plain and entry_point not in {*map(last_part, calls), *names_in(member)}
 
 
 def _find_their_helpers(tree: ast.Module, binding: Binding) -> None:
@@ -134,36 +151,56 @@ def _skip_runners(tree: ast.Module, binding: Binding) -> None:
         if isinstance(node, ast.Expr | ast.Raise) and any(called(inner) in _RUNNERS for inner in walk(node)):
             binding.skipped.add(node)
     for guard in filter(is_main_guard, tree.body):
-        if own.isdisjoint(names_in(guard)) and not any(isinstance(n, ast.Assert | ast.Raise) for n in walk(guard)):
+        if own.isdisjoint(names_in(guard)) and not any(isinstance(n, _OWN_CHECKS) for n in walk(guard)):
             binding.skipped.add(guard)
 
 
-def _note_import(
-    node: ast.Import | ast.ImportFrom, live: list[ast.AST], entry_point: str | None, binding: Binding
-) -> None:
-    if isinstance(node, ast.Import):
-        for alias in node.names:
-            local = alias.asname or alias.name
-            gives_entry = entry_point is None or any(dotted(use) == f"{local}.{entry_point}" for use in live)
-            if alias.name == MODULE_NAME or (gives_entry and not _is_installed(alias.name)):
-                binding.modules.add(alias.name)
-                binding.names.add(local.partition(".")[0])
-        return
-    module = node.module or MODULE_NAME
+def _note_imports(live: list[ast.AST], asked_for: frozenset[str], binding: Binding) -> None:
+    entry_point = binding.entry_point
+    holders = {dotted(n.value) for n in live if isinstance(n, ast.Attribute) and n.attr in (entry_point, "Solution")}
+    for node in live:
+        match node:
+            case ast.Import(names=aliases):
+                for alias in aliases:
+                    local = alias.asname or alias.name
+                    gives_entry = entry_point is None or local in holders
+                    if alias.name == MODULE_NAME or (gives_entry and not _is_installed(alias.name)):
+                        binding.modules.add(alias.name)
+                        binding.names.add(local.partition(".")[0])
+                        binding.module_aliases.add(local)
+            case ast.Assign(targets=[ast.Name(id=local)], value=ast.Call(args=[ast.Constant(value=str(name))]) as call):
+                is_program = name == MODULE_NAME or (local in holders and name.isidentifier())
+                if last_part(called(call)) in _IMPORTERS and is_program and not _is_installed(name):
+                    binding.modules.add(name)
+                    binding.names.add(local)
+                    binding.module_aliases.add(local)
+    imports = [node for node in live if isinstance(node, ast.ImportFrom)]
+    # The second round takes the other names of a module that the first found to be the program.
+    for node in imports * 2:
+        _note_from_import(node, holders, asked_for, binding)
+
+
+def _note_from_import(node: ast.ImportFrom, holders: set[str], asked_for: frozenset[str], binding: Binding) -> None:
+    entry_point, module = binding.entry_point, node.module or MODULE_NAME
     taken = {alias.name for alias in node.names}
     is_absent = node.level > 0 or not _is_installed(module)
     is_unaliased = any(alias.name == entry_point and not alias.asname for alias in node.names)
+    wholes = {
+        alias.asname or alias.name
+        for alias in (node.names if is_absent and node.module != MODULE_NAME else ())
+        if alias.name == MODULE_NAME or ((alias.asname or alias.name) in holders and alias.name.islower())
+    }
     if (
         last_part(module) == MODULE_NAME
-        or (is_absent and (entry_point is None or not taken.isdisjoint({entry_point, "*", "Solution"})))
+        or wholes
+        or (is_absent and (entry_point is None or module in binding.modules))
+        or (is_absent and not taken.isdisjoint({entry_point, "*", "Solution", *asked_for}))
         or (is_unaliased and len(taken) == 1)
     ):
         binding.modules.update([MODULE_NAME, *([module] if is_absent else [])])
         binding.imports.add(node)
         binding.names.update(binds(node) - {"*"})
-    elif is_absent and not binding.modules.isdisjoint({module}):
-        binding.imports.add(node)
-        binding.names.update(binds(node))
+        binding.module_aliases |= wholes
 
 
 @lru_cache(maxsize=256)

@@ -1,13 +1,13 @@
 """Recognise the statements that are cases: assertions, guards that raise, and expected exceptions."""
 
 import ast
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from keyvet._cases import vacuity
-from keyvet._cases.claims import Claim, claim_against, claims_of
+from keyvet._cases.claims import Claim, Style, claim_against, claims_of
 from keyvet._cases.flow import Flow
 from keyvet._cases.frameworks import method_claims
-from keyvet._cases.syntax import NOT_LITERAL, called, dotted, is_output, last_part, literal, walk
+from keyvet._cases.syntax import NOT_LITERAL, argument, called, dotted, is_output, last_part, literal, walk
 
 _EXITS = ("exit", "quit", "sys.exit")
 _EXPECTING = ("raises", "assertRaises", "assertRaisesRegex")
@@ -19,6 +19,10 @@ class Check:
     # For an expected exception: the classes that it names.
     raises: tuple[str, ...] | None = None
     why_vacuous: str = ""
+    # The parameter that says, row by row, whether an exception is expected.
+    context: str = ""
+    # Names that stand for what the statement before worked out, as in `ok = f(3) == 7; assert ok`.
+    folded: dict[ast.AST, ast.Assign] = field(default_factory=dict)
 
 
 def check_in(statement: ast.stmt, flow: Flow, in_helper: bool) -> Check | None:
@@ -35,11 +39,14 @@ def check_in(statement: ast.stmt, flow: Flow, in_helper: bool) -> Check | None:
             return Check()
         case ast.Try() if statement.handlers:
             return _try_check(statement, flow)
-        case ast.With(items=[ast.withitem(context_expr=ast.Call(args=[kinds, *_]) as context), *_]):
-            if last_part(called(context)) in _EXPECTING:
+        case ast.With(items=[ast.withitem(context_expr=ast.Call() as context), *_]):
+            kinds = argument(context, 0, "expected_exception")
+            if kinds and last_part(called(context)) in _EXPECTING:
                 return Check(raises=_class_names(kinds))
-        case ast.With(items=[ast.withitem(context_expr=ast.Name(id=name))]) if name in flow.parameters:
-            return Check(raises=())  # a table gives either `pytest.raises(...)` or a context that does nothing
+        case ast.With(items=[ast.withitem(context_expr=ast.Name(id=name))], body=body) if name in flow.parameters:
+            # A table gives either `pytest.raises(...)` or a context that does nothing.
+            tests = [inner.test for inner in body if isinstance(inner, ast.Assert)]
+            return Check([claim for test in tests for claim in claims_of(test, flow)], raises=(), context=name)
         case ast.Expr(value=ast.Call(args=[kinds, _, *_])) if last_part(called(statement)) in _EXPECTING:
             return Check(raises=_class_names(kinds))
     if is_failure(statement) and not _raises_other(statement):
@@ -53,6 +60,33 @@ def check_in(statement: ast.stmt, flow: Flow, in_helper: bool) -> Check | None:
             method_claims(statement.value, flow), why_vacuous=vacuity.why_method_holds(statement.value, flow.functions)
         )
     return None
+
+
+def folded_check(before: ast.stmt, statement: ast.stmt, flow: Flow) -> Check | None:
+    """The claims of an assertion whose comparison, or whose gap, the statement before has put in a variable."""
+    match before, statement:
+        case ast.Assign(targets=[ast.Name(id=name)]) as setting, ast.Assert(test=test):
+            pass
+        case ast.Assign(targets=[ast.Name(id=name)]) as setting, ast.Expr(value=ast.Call(args=[test, *_])) if (
+            called(statement) == "self.assertTrue"
+        ):
+            pass
+        case _:
+            return None
+    use = test.left if isinstance(test, ast.Compare) else test
+    if dotted(use) != name or not flow.is_only_asserted(name):
+        return None
+    if isinstance(test, ast.Compare):
+        claims = [replace(claim, node=test) for claim in claims_of(_with_left(test, setting.value), flow)]
+        is_folded = called(setting.value) == "abs" and claims[0].style is Style.CLOSE
+    else:
+        claims = claims_of(setting.value, flow)
+        is_folded = any(claim.expected for claim in claims)
+    return Check(claims, folded={use: setting}) if is_folded else None
+
+
+def _with_left(test: ast.Compare, left: ast.expr) -> ast.Compare:
+    return ast.Compare(left, test.ops, test.comparators)
 
 
 def _only_fails(block: list[ast.stmt]) -> bool:

@@ -60,7 +60,7 @@ def compared(node: ast.expr, style: Style, left: ast.expr, right: ast.expr, flow
     for one, other in ((left, right), (right, left)):
         if last_part(called(other)) == "approx" and isinstance(other, ast.Call) and other.args:
             return compared(node, Style.CLOSE, one, other.args[0], flow)
-    nearer = flow.closeness(left) - flow.closeness(right)
+    nearer = flow.closeness(left) - flow.closeness(right) or flow.is_fixed(right) - flow.is_fixed(left)
     if nearer == 0:
         return Claim(node)
     actual, expected = (left, right) if nearer > 0 else (right, left)
@@ -71,6 +71,9 @@ def compared(node: ast.expr, style: Style, left: ast.expr, right: ast.expr, flow
 
 def _claim(test: ast.expr, flow: Flow) -> Claim:
     match test:
+        case ast.Compare(left=bound, ops=[ast.Gt() | ast.GtE()], comparators=[size]) if is_literal(bound):
+            turned = _claim(ast.Compare(size, [ast.Lt()], [bound]), flow)
+            return replace(turned, node=test)
         case ast.Compare(
             left=ast.Call(args=[ast.BinOp(op=ast.Sub()) as gap, *_]) as size, ops=[op], comparators=[bound]
         ):
@@ -81,13 +84,19 @@ def _claim(test: ast.expr, flow: Flow) -> Claim:
     match test:
         case ast.Compare(left=left, ops=[ast.Eq()], comparators=[right]):
             return compared(test, Style.EQUAL, left, right, flow)
-        case ast.Compare(left=left, ops=[ast.Is()], comparators=[right]) if is_literal(left) or is_literal(right):
+        case ast.Compare(left=left, ops=[ast.Is()], comparators=[right]) if _names_a_value(left, right, flow):
             return compared(test, Style.IDENTICAL, left, right, flow)
         case ast.Call(args=[left, right, *_]) if _is_closeness_test(test, flow):
             return compared(test, Style.CLOSE, left, right, flow)
         case ast.UnaryOp(op=ast.Not(), operand=operand) if _is_result(operand, flow):
             return Claim(test, Style.FALSE, operand)
     return Claim(test, Style.TRUE, test) if _is_result(test, flow) else Claim(test)
+
+
+def _names_a_value(left: ast.expr, right: ast.expr, flow: Flow) -> bool:
+    """Not so for `f(xs) is xs`, which is about identity."""
+    is_expectation = isinstance(right, ast.Name) and right.id in flow.variables and flow.closeness(right) < 2
+    return is_expectation or is_literal(left) or is_literal(right)
 
 
 def _is_closeness_test(call: ast.Call, flow: Flow) -> bool:
@@ -101,4 +110,4 @@ def _is_result(node: ast.expr, flow: Flow) -> bool:
         node = node.args[0]
     if isinstance(node, ast.Name):
         return node.id in flow.results
-    return isinstance(node, ast.Call) and flow.is_program_call(node)
+    return flow.is_answer(node)

@@ -18,6 +18,12 @@ _VERB = (
 _GIVES = re.compile(rf"[ \t`]*(?:(?:#|\n\s*#?)?[ \t]*(?:{_ARROW}|(?i:{_VERB}))|#)[ \t:`]*")
 _INPUT_OUTPUT = re.compile(r"\bInput\b[ \t*]*:?\s*(?P<given>.{1,600}?)[\s,;>=-]*\bOutput\b[ \t*]*:?\s*", re.DOTALL)
 _FOR_THE_OUTPUT = re.compile(r"\b[Ff]or (?P<given>\w+ ?=[^\n]{1,400}?),?\s+the (?:output|result) (?:should be|is)\s+")
+_EXAMPLES_START = re.compile(r"\bexamples?\b|\be\.g\.|\bfor instance\b", re.IGNORECASE)
+_BARE_ARROW = re.compile(
+    r"(?:^|(?<=[:;])|(?<=[Ee]xample)|(?<=[Ee]xample,)|(?<=e\.g\.))(?=(?:[ \t`]|[*•-] )*"
+    r"(?P<given>[^\s`][^\n`]{0,400}?)[ \t`]*(?P<arrow>(?:={1,2}>|-{1,2}>|➞|→|⇒)[ \t`]*))",
+    re.MULTILINE,
+)
 _END_OF_VALUE = re.compile(
     r"[.,;]?(?:$|`|\s+(?:[(#]|(?:and|as|because|but|for|since|so|when|where|which|while)\b))|\. [A-Z]|[,;] *\w+\("
 )
@@ -37,6 +43,7 @@ def example_suite(task: Task) -> str:
             *_doctests(text, task.entry_point),
             *_calls(text, task.entry_point),
             *_described(text, task, task.entry_point),
+            *_arrows(text, task, task.entry_point),
         )
     ]
     return "".join(found)
@@ -111,6 +118,20 @@ def _described(text: str, task: Task, entry_point: str) -> Iterator[str]:
             # People name the parameters loosely, but give them in order.
             arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
             if parameters and len(arguments) == len(parameters.args):
+                yield f"assert {entry_point}({', '.join(map(ast.unparse, arguments))}) == {value}\n"
+
+
+def _arrows(text: str, task: Task, entry_point: str) -> Iterator[str]:
+    """Lines such as `2 -> 5`. Before any word of examples, they are more often a table that defines the task."""
+    start = _EXAMPLES_START.search(text)
+    parameters = signature(task, task.canonical.source if task.canonical else "") if start else None
+    for match in _BARE_ARROW.finditer(text, start.start()) if start and parameters else ():
+        call, value = _expression(f"{entry_point}({match['given']})"), _value_at(text, match.end("arrow"))
+        if parameters and isinstance(call, ast.Call) and value and _has_literal_arguments(call, entry_point):
+            arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+            if len(arguments) == 1 < len(parameters.args) and isinstance(arguments[0], ast.Tuple):
+                arguments = arguments[0].elts
+            if len(arguments) == len(parameters.args):
                 yield f"assert {entry_point}({', '.join(map(ast.unparse, arguments))}) == {value}\n"
 
 

@@ -1,12 +1,27 @@
 """Which of a suite's names the program can influence. Scopes and order are ignored, which errs towards "it can"."""
 
 import ast
+import builtins
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain
 
 from keyvet._cases.binding import Binding
-from keyvet._cases.syntax import binds, blocks, bound_by, called, header, names_in, walk
+from keyvet._cases.objects import Objects
+from keyvet._cases.syntax import (
+    binds,
+    blocks,
+    bound_by,
+    called,
+    dotted,
+    header,
+    is_literal,
+    names_in,
+    parametrization,
+    walk,
+)
+from keyvet._cases.tables import unpack
 from keyvet._cases.vacuity import swallows_assertions
 from keyvet._read.python import Function
 
@@ -28,7 +43,9 @@ class Flow:
         self.program_names = program_names
         imported = {name for node in live if isinstance(node, ast.alias) for name in bound_by(node)}
         self.variables = {name for node in live for name in bound_by(node)} - (imported - program_names)
+        self._live = live
         self._statements = [node for node in live if isinstance(node, ast.stmt)]
+        self.objects = Objects(self._statements, binding, program_names)
         self._functions = {node.name: node for node in live if isinstance(node, Function)}
         # Names that are certainly functions: the suite's own, and the program's that it calls.
         calls = {called(node) for node in live if isinstance(node, ast.Call)}
@@ -37,9 +54,13 @@ class Flow:
         # Names that hold, or are worked out from, something the program gave.
         self.parameters = {node.arg for node in live if isinstance(node, ast.arg)}
         listeners = {name for name in self.parameters if name in CAPTURES or name.endswith(("stdout", "stderr"))}
-        self.derived = _closure(program_names | listeners, list(self._derivations(drivers)))
+        listeners |= self.parameters & {name.removesuffix(".getvalue") for name in calls if name.endswith(".getvalue")}
+        holders = {"self"} if binding.stand_ins else set()
+        self.derived = _closure(program_names | listeners | holders, list(self._derivations(drivers)))
         # Names that only ever hold what a call to it returned.
-        assigned = [(binds(s), self.is_program_call(s.value)) for s in self._statements if isinstance(s, ast.Assign)]
+        assigned = [
+            (binds(s), self.is_answer(s.value)) for s in self._statements if isinstance(s, ast.Assign | ast.AnnAssign)
+        ]
         self.results = {name for names, direct in assigned if direct for name in names if len(names) == 1}
         self.results -= {name for names, direct in assigned if not direct for name in names}
         # Names that are handed to it, and so may be changed in place.
@@ -64,7 +85,7 @@ class Flow:
     def shows_result(self, node: ast.AST, seen: frozenset[str] = frozenset()) -> bool:
         """Whether this is what the program gave, or a plain view of it, and not the test's own reckoning about it."""
         match node:
-            case ast.Call() if self.is_program_call(node):
+            case ast.Call() if self.is_answer(node):
                 return True
             case ast.Call(func=ast.Name(id=name), args=[inner, *_]):
                 return name in VIEWS and self.shows_result(inner, seen)
@@ -85,6 +106,8 @@ class Flow:
             match statement:
                 case ast.Assign(targets=targets, value=value) if any(name in _written(target) for target in targets):
                     yield value
+                case ast.AnnAssign(target=target, value=ast.expr() as value) if name in _written(target):
+                    yield value
                 case ast.AugAssign(target=target) if name in _written(target):
                     yield None
         for call in self._calls:
@@ -93,6 +116,45 @@ class Flow:
 
     def is_program_call(self, node: ast.AST | None) -> bool:
         return called(node).partition(".")[0] in self.program_names
+
+    def is_answer(self, node: ast.AST | None) -> bool:
+        """A call of the program, by any name, or a method or attribute that it must define on an object of its own."""
+        if isinstance(node, ast.Call) and (self.is_program_call(node) or self._is_alias(node.func)):
+            return True
+        return self.objects.is_member(node.func if isinstance(node, ast.Call) else node)
+
+    def is_fixed(self, node: ast.expr) -> bool:
+        """An attribute of the test's own object that is only ever given literals."""
+        name = dotted(node).removeprefix("self.")
+        given = [
+            statement.value
+            for statement in self._statements
+            if isinstance(statement, ast.Assign) and dotted(statement.targets[0]) in (name, f"self.{name}")
+        ]
+        return dotted(node).startswith("self.") and bool(given) and all(map(is_literal, given))
+
+    def is_only_asserted(self, name: str) -> bool:
+        """Whether the variable is read once for each time that it is set."""
+        return self._balance[name] == 0
+
+    @cached_property
+    def _balance(self) -> Counter[str]:
+        shown = {n for s in self._statements if isinstance(s, ast.Assert) and s.msg for n in walk(s.msg)}
+        names = [node for node in self._live if isinstance(node, ast.Name) and node not in shown]
+        balance = Counter(node.id for node in names if isinstance(node.ctx, ast.Load))
+        balance.subtract(node.id for node in names if isinstance(node.ctx, ast.Store))
+        return balance
+
+    def members(self, live: list[ast.AST]) -> set[str]:
+        calls = (node for node in live if isinstance(node, ast.Call) and node.keywords and self.is_answer(node))
+        keywords = {keyword.arg for call in calls for keyword in call.keywords if keyword.arg}
+        return keywords | {
+            node.attr for node in live if isinstance(node, ast.Attribute) and self.objects.is_member(node)
+        }
+
+    def _is_alias(self, function: ast.expr) -> bool:
+        name = function.id if isinstance(function, ast.Name) else ""
+        return name in self.derived and name not in self._functions and not hasattr(builtins, name)
 
     def gives(self, *nodes: ast.AST) -> bool:
         return not self.derived.isdisjoint(names_in(*nodes))
@@ -111,7 +173,7 @@ class Flow:
                     targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
                     yield names_in(value), set().union(*map(_written, targets))
                 case ast.For(target=target, iter=source):
-                    yield names_in(source), names_in(target)
+                    yield from _by_column(target, source)
                 case ast.With(items=items):
                     redirected = (item.context_expr for item in items if "redirect_" in called(item.context_expr))
                     written = names_in(*redirected, *(item.optional_vars for item in items))
@@ -124,6 +186,8 @@ class Flow:
                 case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=holder))) as call):
                     yield names_in(*call.args), {holder} & (self.variables - {"self"})
         for call in self._calls:
+            if table := parametrization(call):
+                yield from _by_column(*table)
             if isinstance(call.func, ast.Name) and (function := self._functions.get(call.func.id)):
                 for parameter, argument in zip(function.args.args, call.args, strict=False):
                     yield names_in(argument), {parameter.arg}
@@ -141,6 +205,14 @@ class Flow:
     def _steers(self, statement: ast.stmt) -> bool:
         """Whether the program may decide which parts of this compound statement run."""
         return not isinstance(statement, ast.For | ast.If | ast.While) or self.gives(*header(statement))
+
+
+def _by_column(target: ast.expr, table: ast.expr) -> Iterator[tuple[set[str], set[str]]]:
+    names = names_in(target)
+    for row in table.elts if isinstance(table, ast.List | ast.Tuple) else [ast.Starred(table)]:
+        cells = dict(unpack(target, row))
+        yield from ((names_in(cell), {name}) for name, cell in cells.items())
+        yield names_in(row), names - cells.keys()
 
 
 def _is_assertion(node: ast.AST) -> bool:

@@ -4,7 +4,7 @@ import ast
 
 from keyvet._cases.claims import Claim, Style, claim_against, claims_of, compared
 from keyvet._cases.flow import Flow
-from keyvet._cases.syntax import called, dotted, last_part
+from keyvet._cases.syntax import argument, called, dotted, last_part
 
 # Methods that compare their first two arguments. CLOSE stands for any leniency of the method's own.
 _COMPARING = {
@@ -14,12 +14,15 @@ _COMPARING = {
     **dict.fromkeys(("assertAlmostEqual", "assertCountEqual", "assert_allclose", "assert_almost_equal"), Style.CLOSE),
     **dict.fromkeys(("assert_equal", "assert_array_equal", "assert_array_almost_equal"), Style.CLOSE),
 }
+_TAKING_ONE = ("assertTrue", "assertFalse", "assertIsNone", "assertIsNotNone")
 _EXCUSES = ("xfail", "expectedFailure")
 
 
 def method_claims(call: ast.Call, flow: Flow) -> list[Claim]:
     """What an assertion method, such as `self.assertEqual`, claims."""
     name, given = last_part(called(call)), call.args
+    if name in _COMPARING:
+        given = [side for side in (argument(call, 0, "first"), argument(call, 1, "second")) if side]
     if any(isinstance(argument, ast.Starred) for argument in given) or not isinstance(call.func, ast.Attribute):
         return []
     if name == "assertTrue" and given:
@@ -39,7 +42,13 @@ def is_excused(marks: list[ast.expr]) -> bool:
     return any(last_part(called(mark) or dotted(mark)) in _EXCUSES for mark in marks)
 
 
-def parametrization(function: ast.AST) -> ast.Call | None:
-    """A test's `parametrize` decorator, if it has just one. Stacked ones have no rows, only combinations."""
-    found = [mark for mark in getattr(function, "decorator_list", ()) if last_part(called(mark)) == "parametrize"]
-    return found[0] if len(found) == 1 and len(found[0].args) >= 2 else None
+def messages_of(statement: ast.stmt) -> list[ast.expr]:
+    """What an assertion says when it fails."""
+    if isinstance(statement, ast.Assert):
+        return [statement.msg] if statement.msg else []
+    name = last_part(called(statement))
+    if not (isinstance(statement, ast.Expr) and name.startswith("assert")):
+        return []
+    is_pair = name in _COMPARING and "Almost" not in name and "_" not in name
+    message = argument(statement.value, 1 if name in _TAKING_ONE else 2 if is_pair else None, "msg")
+    return [message] if message else []

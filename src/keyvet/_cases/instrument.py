@@ -6,20 +6,25 @@ from typing import Any
 
 from keyvet._cases.binding import Binding, required_parameters
 from keyvet._cases.claims import Claim
-from keyvet._cases.frameworks import parametrization
-from keyvet._cases.rows import Row, parameter_names
+from keyvet._cases.parametrize import Use
+from keyvet._cases.rows import Row
 from keyvet._cases.steps import Step
-from keyvet._cases.syntax import binds
+from keyvet._cases.syntax import binds, dotted
 from keyvet._guest import recorder
 from keyvet._guest.loading import MODULE_NAME
 from keyvet._read.python import Function
 
 
 def instrument(
-    tree: ast.Module, steps: list[Step], rows: dict[int, Row], binding: Binding, has_framework: bool
+    tree: ast.Module,
+    steps: list[Step],
+    rows: dict[int, Row],
+    binding: Binding,
+    containers: set[ast.AST],
+    has_framework: bool,
 ) -> tuple[str, str]:
     """The suite, and what follows it: a call to each `check` or test function that it has not itself entered."""
-    rewriter = _Rewriter(steps, rows, binding, binding.entry_point)
+    rewriter = _Rewriter(steps, rows, binding, containers)
     ours = [function for function in binding.drivers if _can_be_called(function, binding, has_framework)]
     calls = [_call_of(function, binding) for function in ours]
     return ast.unparse(ast.fix_missing_locations(rewriter.copied(tree))), "\n".join(calls)
@@ -44,14 +49,22 @@ def _report(method: str, *arguments: ast.expr) -> ast.expr:
 
 
 class _Rewriter:
-    def __init__(self, steps: list[Step], rows: dict[int, Row], binding: Binding, entry_point: str | None) -> None:
+    def __init__(self, steps: list[Step], rows: dict[int, Row], binding: Binding, containers: set[ast.AST]) -> None:
         self._steps = {step.node: step for step in steps}
         self._rows = rows
         self._binding = binding
-        self._entry_point = entry_point
+        self._entry_point = binding.entry_point
+        self._containers = containers
         self._operands: dict[ast.AST, str] = {}
         self._claims: dict[ast.AST, Claim] = {}
-        for claim in (claim for step in steps if step.check for claim in step.check.claims):
+        self._tables: dict[ast.AST, tuple[Use, list[ast.expr]]] = {}
+        for row in rows.values():
+            for use in row.uses:
+                self._tables.setdefault(use.source, (use, []))[1].append(ast.Constant(row.number))
+        checks = [step.check for step in steps if step.check]
+        self._folded = {name: setting for check in checks for name, setting in check.folded.items()}
+        self._folded_away = set(self._folded.values())
+        for claim in (claim for check in checks for claim in check.claims):
             if claim.node is not claim.method:
                 self._claims[claim.node] = claim
             self._operands |= {node: role for role in ("actual", "expected") if (node := getattr(claim, role))}
@@ -64,26 +77,32 @@ class _Rewriter:
             return [self.copied(item) for item in node]
         if not isinstance(node, ast.AST):
             return node
+        if node in self._folded:
+            return ast.NamedExpr(ast.Name(dotted(node), ast.Store()), self.copied(self._folded[node].value))
         new: Any = copy.copy(node)
         for name, value in ast.iter_fields(node):
             setattr(new, name, self.copied(value))
+        if node in self._containers:
+            new = _report("container", new)
         if node in self._operands:
             new = _report(self._operands[node], new)
+        if node in self._tables:
+            new = _numbered(new, *self._tables[node])
         if claim := self._claims.get(node):
             new = _not(_report("claim", _not(new))) if claim.negated else _report("claim", new)
         return new
 
     def _statement(self, statement: ast.stmt) -> list[ast.stmt]:
-        if statement in self._binding.skipped:
+        if statement in self._binding.stand_ins:
+            return ast.parse(self._binding.stand_ins[statement]).body
+        if statement in self._binding.skipped or statement in self._folded_away:
             return [ast.Pass()]
         body, step = self._rebound(statement), self._steps.get(statement)
         if step is None:
             return body
         number = ast.Constant(step.number)
-        if step.number in self._rows:
+        if step.number in self._rows and not self._rows[step.number].is_relay:
             body.insert(0, ast.Expr(_report("in_row", number)))
-        if numbers := [ast.Constant(row.number) for row in self._rows.values() if row.owner is step and row.items]:
-            _number_rows(body[0], ast.List([*numbers]))
         is_whole = step.awaits_error
         guarded = ast.With([ast.withitem(_report("step", number, ast.Constant(is_whole)))], body)
         return [ast.If(_report("runs", number), [guarded], [])]
@@ -97,18 +116,22 @@ class _Rewriter:
         if statement in self._binding.imports:
             if "*" in binds(statement):
                 return [ast.Pass()]  # the program's names are found without it
-            new.module, new.level = MODULE_NAME, 0
-        elif isinstance(statement, ast.ImportFrom) and not binds(statement).isdisjoint({"*", self._entry_point}):
+            return [_imported(alias, self._binding) for alias in new.names]
+        if isinstance(statement, ast.ImportFrom) and not binds(statement).isdisjoint({"*", self._entry_point}):
             return [new, *ast.parse(f"globals().pop({self._entry_point!r}, None)").body]
         return [new]
 
 
-def _number_rows(owner: ast.stmt, numbers: ast.List) -> None:
-    if isinstance(owner, ast.For):
-        owner.iter = _report("rows", numbers, owner.iter)
-    elif mark := parametrization(owner):
-        names, is_bare = parameter_names(mark)
-        mark.args[1] = _report("parameters", numbers, ast.Constant(0 if is_bare else len(names)), mark.args[1])
+def _imported(alias: ast.alias, binding: Binding) -> ast.stmt:
+    if (local := alias.asname or alias.name) in binding.module_aliases:
+        return ast.Import([ast.alias(MODULE_NAME, local)])
+    return ast.ImportFrom(MODULE_NAME, [alias], 0)
+
+
+def _numbered(table: ast.expr, use: Use, numbers: list[ast.expr]) -> ast.expr:
+    if use.width is None:
+        return _report("rows", ast.List(numbers), table)
+    return _report("parameters", ast.List(numbers), ast.Constant(use.width), table)
 
 
 def _not(node: ast.expr) -> ast.expr:

@@ -27,6 +27,7 @@ _EXAMPLE = re.compile(
     rf"{_HEADING.format('output')}((?:(?![ \t]*$|-----|```|(?:sample|example|input|explanation|note)\b).+\n?){{1,60}})",
     re.IGNORECASE | re.MULTILINE,
 )
+_ON_ONE_LINE = re.compile(r"^([ \t#*-]*(?:(?:sample|example)[ \t]+)?(?:in|out)put\**:\**)[ \t]+(?=\S)", re.I | re.M)
 
 # Given a pair's place and its expected value, encoded: the test of an encoded result.
 Judge = Callable[[int, bytes], Callable[[bytes], bool]]
@@ -35,7 +36,8 @@ Judge = Callable[[int, bytes], Callable[[bytes], bool]]
 def examples_in(text: str) -> Pairs:
     """The samples in a contest task. Sections before them with the same headings describe the format."""
     start = re.search(r"^[ \t#*-]*(sample|example)", text, re.IGNORECASE | re.MULTILINE)
-    found = _EXAMPLE.findall(text.replace("\r\n", "\n"), start.start()) if start else []
+    samples = _ON_ONE_LINE.sub("\\1\n", text[start.start() :].replace("\r\n", "\n")) if start else ""
+    found = _EXAMPLE.findall(samples)
     return Pairs([given for given, _ in found], [wanted for _, wanted in found])
 
 

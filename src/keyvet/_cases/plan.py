@@ -19,7 +19,7 @@ from keyvet._cases.salvage import Salvage, salvage
 from keyvet._cases.sharing import needs_shared_process
 from keyvet._cases.source import Source
 from keyvet._cases.steps import Step, find_steps
-from keyvet._cases.syntax import binds, bound_by, dotted, walk
+from keyvet._cases.syntax import binds, bound_by, dotted, last_part, walk
 from keyvet._cases.table import Entry, as_table
 from keyvet._guest.sources import ASSUMED_MODULES
 from keyvet._read.python import Function, compile_strictly, described, parse_strictly
@@ -57,18 +57,23 @@ class Plan:
     pairs: Pairs | None = None
     # Modules that it uses without importing them.
     assumed_modules: list[str] = field(default_factory=list)
+    # The attributes and keyword parameters that it expects of the program's modules, objects and functions.
+    members: set[str] = field(default_factory=set)
+    # Objects of the program's classes that it asks about with `in`.
+    containers: set[ast.AST] = field(default_factory=set)
     # If it does not parse, the rest of the plan is of the lines that do.
     syntax_error: str = ""
     salvage: Salvage = field(default_factory=lambda: Salvage([]))
 
     def unstated_names(self, text: str) -> list[str]:
         """The names that the suite takes from the program and that the task's text never gives."""
-        imported = {alias.name for node in self.binding.imports for alias in node.names}
-        prefixes = tuple(f"{name}." for name in self.binding.names if name in self.binding.modules)
-        members = {dotted(node).split(".")[1] for node in walk(self.tree) if dotted(node).startswith(prefixes)}
+        aliases = self.binding.module_aliases
+        imported = {a.name for node in self.binding.imports for a in node.names if (a.asname or a.name) not in aliases}
         entry = [self.entry_point] if text and self.entry_point and self.cases else []
-        needed = {*self.program_names, *imported, *members, *entry} - {"*", *([] if text else [self.entry_point])}
-        return sorted(name for name in needed if name and not re.search(rf"\b{re.escape(name)}\b", text))
+        needed = {*self.program_names, *imported, *self.members, *entry} - {"*", *([] if text else [self.entry_point])}
+        return sorted(
+            name for name in needed if name[:2] not in ("", "__") and not re.search(rf"\b{re.escape(name)}\b", text)
+        )
 
     @cached_property
     def cases(self) -> list[Step]:
@@ -103,7 +108,7 @@ class Plan:
 
     @cached_property
     def instrumented(self) -> tuple[str, str]:
-        return instrument(self.tree, self.steps, self.rows, self.binding, bool(self.framework))
+        return instrument(self.tree, self.steps, self.rows, self.binding, self.containers, bool(self.framework))
 
     @cached_property
     def digest(self) -> str:
@@ -159,6 +164,8 @@ def _plan(source: Source, tree: ast.Module, task: Task) -> Plan:
         needs_shared="" if is_flat and not prompt.classes else needs_shared_process(live, flow, prompt),
         framework=framework,
         assumed_modules=sorted(assumed),
+        containers=flow.objects.containers(live),
+        members=flow.members(nodes if is_flat else live),
     )
 
 
@@ -178,9 +185,9 @@ def _may_be_deep(statement: ast.stmt) -> bool:
 def _framework(tree: ast.Module, live: list[ast.AST], binding: Binding) -> str:
     """Plain test functions need none, and are run much faster without."""
     classes = [
-        s
-        for s in tree.body
-        if isinstance(s, ast.ClassDef) and any(n.startswith("test") for m in s.body for n in binds(m))
+        node
+        for node in live
+        if isinstance(node, ast.ClassDef) and any(n.startswith("test") for m in node.body for n in binds(m))
     ]
     tests = [
         function for function in binding.drivers if function.name != "check" and not binding.takes_candidate(function)
@@ -190,4 +197,5 @@ def _framework(tree: ast.Module, live: list[ast.AST], binding: Binding) -> str:
     needs_pytest = mentions_pytest or has_hooks or any(t.decorator_list or required_parameters(t) for t in tests)
     if not classes:
         return "pytest" if needs_pytest and any(test in binding.uncalled for test in tests) else ""
-    return "pytest" if needs_pytest or tests or not all(each.bases for each in classes) else "unittest"
+    is_unittest = all(any(last_part(dotted(base)).endswith("TestCase") for base in each.bases) for each in classes)
+    return "unittest" if is_unittest and not (needs_pytest or tests) else "pytest"

@@ -8,7 +8,7 @@ from itertools import islice
 
 from keyvet._cases import vacuity
 from keyvet._cases.binding import Binding
-from keyvet._cases.checks import Check, check_in, is_failure
+from keyvet._cases.checks import Check, check_in, folded_check, is_failure
 from keyvet._cases.flow import Flow
 from keyvet._cases.frameworks import is_excused
 from keyvet._cases.syntax import binds, blocks, called, header, is_inert, is_output, last_part, names_in, walk
@@ -78,7 +78,7 @@ class _Finder:
         self.steps: list[Step] = []
         self._binding = binding
         self._flow = flow
-        self._state = flow.variables - flow.program_names - flow.functions - {"self"}
+        self._state = flow.variables - flow.program_names - (flow.functions - flow.parameters) - {"self"}
         self._asserting = flow.asserting | {driver.name for driver in binding.drivers}
         self._effects: dict[Step, tuple[set[str], set[str], bool]] = {}
 
@@ -90,7 +90,8 @@ class _Finder:
                 self.steps.append(step)
                 siblings.append(step)
                 if not _only_reports(statement, parent, block):
-                    step.check = check_in(statement, self._flow, in_helper)
+                    folded = folded_check(siblings[-2].node, statement, self._flow) if len(siblings) > 1 else None
+                    step.check = folded or check_in(statement, self._flow, in_helper)
                 if not step.check:
                     self._add_children(step, in_helper)
         return siblings

@@ -89,6 +89,27 @@ def called(node: ast.AST | None) -> str:
     return dotted(call.func) if isinstance(call, ast.Call) else ""
 
 
+def argument(call: ast.AST, place: int | None, name: str) -> ast.expr | None:
+    """An argument of a call, whether it is given by place or by name."""
+    if not isinstance(call, ast.Call):
+        return None
+    if place is not None and place < len(call.args):
+        return call.args[place]
+    return next((keyword.value for keyword in call.keywords if keyword.arg == name), None)
+
+
+def parametrization(mark: ast.AST) -> tuple[ast.expr, ast.expr] | None:
+    """A `parametrize` mark as a loop would have it: the target that a row is unpacked into, and the table."""
+    if last_part(called(mark)) != "parametrize":
+        return None
+    given, table = literal(argument(mark, 0, "argnames")), argument(mark, 1, "argvalues")
+    names = given.replace(",", " ").split() if isinstance(given, str) else given
+    if not (table and names and isinstance(names, list | tuple)):
+        return None
+    targets: list[ast.expr] = [ast.Name(str(name)) for name in names]
+    return targets[0] if isinstance(given, str) and len(names) == 1 else ast.Tuple(targets), table
+
+
 def last_part(name: str) -> str:
     return name.rpartition(".")[2]
 

@@ -25,7 +25,7 @@ OTHER_SEEDS = tuple(Variant(seed, 1) for seed in range(2, 6))
 RERUNS = tuple(Variant(0, rerun) for rerun in range(2, 6))
 # A constant that passes must meet the first cases too, so later expected values add next to nothing.
 MOST_CONSTANTS = 20
-_CHANCE = re.compile(r"\b(set|frozenset|hash|random|time)\b|\{[^:{}]+\bfor\b")
+_CHANCE = re.compile(r"\b(set|frozenset|hash|random|time)\b|\{\*|\{[^:{}]+\bfor\b")
 
 
 class Jury:

@@ -167,10 +167,11 @@ class _Repair:
             turns = [diagnose(case, each, spec, plan.rows) for each in views]
             waiting = Finding(case, Diagnosis.SOUND, "the panel passes it", [])
             self._turns[case] = turns or [waiting if is_partial else diagnose_unreached(case)]
-            if plan.pairs and pairing:
-                self._mended |= outputs.new_outputs(plan.pairs, turns, pairing.may_be_wrapped)
-            else:
+            if not pairing:
                 self._mended |= rewrites(plan, turns, spec.atol)
+        if plan.pairs and pairing:
+            turns = [turn for case in cases for turn in self._turns[case]]
+            self._mended = outputs.new_outputs(plan.pairs, turns, pairing.may_be_wrapped)
 
     def _doomed(self) -> Iterator[tuple[Finding, int]]:
         """Each faulty turn that cannot be mended, with the row or else the case that must go for it."""
@@ -201,7 +202,9 @@ class _Repair:
     def _skipped_rows(self, runs: list[Run], is_partial: bool) -> Removed:
         ran = {step.row for run in runs for step in run.steps if self._plan.steps[step.step].check or has_failed(step)}
         rows = (
-            row for row in self._plan.rows.values() if row.is_case and not removal.is_gone(row.owner, self._removed)
+            row
+            for row in self._plan.rows.values()
+            if row.is_case and not all(removal.is_gone(test, self._removed) for test in row.values)
         )
         idle = [row.number for row in rows if row.number not in ran and row.number not in self._removed]
         return {} if is_partial else dict.fromkeys(idle, Diagnosis.VACUOUS)

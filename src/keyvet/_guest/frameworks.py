@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from importlib import import_module
 from inspect import iscoroutinefunction, unwrap
 from types import ModuleType
@@ -38,17 +38,22 @@ class Tally:
     def __init__(self, steps: Recorder, source: Source, job: dict[str, Any]) -> None:
         self.steps = steps
         self.keep_going = job["keep_going"]
+        self.run_by_suite: set[str] = set()
         self._source = source
         self._numbers = job["tests"]
         self._step: Step | None = None
         self._calls_before = 0
         self._error: BaseException | None = None
         self._first_error: BaseException | None = None
-        self._has_passed = steps.claims_made > 0
+        self._has_passed = False
+
+    def loaded(self) -> None:
+        """Assertions at the top of the file count as a test."""
+        self._has_passed |= self.steps.claims_made > 0
 
     def start(self, function: Any, row: int | None = None) -> None:
         self._calls_before, self._error, self.steps.row = self._source.calls, None, row
-        number = self._numbers.get(getattr(unwrap(function), "__qualname__", None))
+        number = self._numbers.get(getattr(unwrap(function), "__qualname__", "").replace("<locals>.", ""))
         self._step = None if number is None else self.steps.step(number)
         if self._step:
             self.steps.enter(self._step)
@@ -76,7 +81,32 @@ class Tally:
         return ["passed", ""] if self._has_passed or self.keep_going else ["skipped", "no test ran"]
 
 
+def take_over_runners(tally: Tally) -> None:
+    """A suite's own `TextTestRunner` would only print its failures, and may hold tests that nothing else can find."""
+    import unittest
+
+    def run(_runner: object, tests: Any) -> object:
+        tally.run_by_suite.update(test.id() for test in _each_test(tests))
+        return _run_tests(tests, tally)
+
+    setattr(unittest.TextTestRunner, "run", run)  # noqa: B010
+
+
 def run_unittest(module: ModuleType, tally: Tally) -> None:
+    import unittest
+
+    found = _each_test(unittest.TestLoader().loadTestsFromModule(module))
+    _run_tests(unittest.TestSuite(test for test in found if test.id() not in tally.run_by_suite), tally)
+
+
+def _each_test(tests: Any) -> Iterator[Any]:
+    if isinstance(tests, Iterable):
+        yield from (test for inner in tests for test in _each_test(inner))
+    else:
+        yield tests
+
+
+def _run_tests(tests: Any, tally: Tally) -> object:
     import unittest
 
     class Result(unittest.TestResult):
@@ -107,7 +137,8 @@ def run_unittest(module: ModuleType, tally: Tally) -> None:
 
     result = Result()
     result.failfast = not tally.keep_going
-    unittest.TestLoader().loadTestsFromModule(module).run(result)
+    tests(result)
+    return result
 
 
 def run_pytest(module: ModuleType, tally: Tally) -> None:

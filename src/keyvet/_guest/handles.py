@@ -59,6 +59,19 @@ def is_handle(value: object) -> bool:
     return issubclass(type(value), Handle)
 
 
+class _Container:
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+
+    def __contains__(self, item: object) -> bool:
+        return self._handle._ask("contains", self._handle._target, (item,), {}) is True
+
+
+def as_container(value: Any) -> object:
+    """For an object that the suite made itself, and so may tell what it is looking for."""
+    return _Container(value) if is_handle(value) else value
+
+
 def _forward(operation: str) -> Callable[..., Any]:
     def method(self: Handle, /, *arguments: Any, **keywords: Any) -> Any:
         return self._ask(operation, self._target, arguments, keywords)

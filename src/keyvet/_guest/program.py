@@ -27,6 +27,7 @@ OPERATIONS: dict[str, Callable[..., object]] = {
     **{function.__name__: function for function in (getattr, setattr, iter, next, len, reversed, abs, repr, hash)},
     **{name: getattr(operator, f"__{name}__") for name in (*BETWEEN_HANDLES, "getitem", "setitem", "delitem", "neg")},
     "make_room": lambda _, limit: sys.setrecursionlimit(limit + OWN_FRAMES),
+    "contains": operator.contains,
     "format": format,
     "bool": bool,
     "str": str,

@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import Any, TypeVar
 
 from keyvet._guest import codec, errors
+from keyvet._guest.handles import as_container
 from keyvet._guest.wire import Wire
 
 Value = TypeVar("Value")
@@ -93,12 +94,18 @@ class Recorder:
         for number, row in zip(numbers, rows, strict=True):
             given = row if isinstance(row, type(pytest.param())) else pytest.param(*(row if names else [row]))
             marks = [*given.marks, getattr(pytest.mark, ROW_MARK)(number)]
-            marked.append(pytest.param(*given.values, marks=marks, id=given.id))
+            values = given.values
+            if self._keep_going and len(values) != max(names, 1):  # it would keep pytest from running any test
+                values, marks = (None,) * max(names, 1), [*marks, pytest.mark.skip]
+            marked.append(pytest.param(*values, marks=marks, id=given.id))
         return marked
 
     def in_row(self, number: int) -> None:
         """Enter a call to a helper that holds cases, which is a row of those cases."""
         self.row = number
+
+    def container(self, value: object) -> object:
+        return as_container(value)
 
     def actual(self, value: Value) -> Value:
         self._open[-1].operands[0] = self._kept(value)

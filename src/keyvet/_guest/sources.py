@@ -177,6 +177,15 @@ class Local:
         return self._reporting(name, found) if isinstance(found, FunctionType) else found
 
     def module(self, name: str) -> ModuleType:
+        local = self
+
+        # The program's own calls go through its globals, so only the suite's are reported.
+        class ProgramModule(ModuleType):
+            def __getattribute__(self, attribute: str) -> object:
+                found = super().__getattribute__(attribute)
+                return local._reporting(attribute, found) if isinstance(found, FunctionType) else found
+
+        self._module.__class__ = ProgramModule
         return self._module
 
     def _reporting(self, name: str, function: FunctionType) -> Callable[..., object]:

@@ -99,16 +99,19 @@ def _run(wire: Wire, job: dict[str, Any]) -> list[str]:
         if job["random_seed"] is not None:
             loading.seed_random(job["random_seed"])
         setting = Setting(wire, job)
+        frameworks = import_module("keyvet._guest.frameworks") if job["framework"] else None
+        if frameworks:
+            tally = frameworks.Tally(setting.steps, setting.source, job)
+            frameworks.take_over_runners(tally)
         for source in job["sources"]:
             try:
                 exec(_compiled(source, SUITE_FILE), vars(setting.module))
             except SystemExit as ending:  # tests that it has not run yet are still to be run
                 if not recorder.is_clean_exit(ending):
                     raise
-        if not job["framework"]:
+        if not frameworks:
             return ["passed", ""]
-        frameworks = import_module("keyvet._guest.frameworks")
-        tally = frameworks.Tally(setting.steps, setting.source, job)
+        tally.loaded()
         frameworks.RUNNERS[job["framework"]](setting.module, tally)
         return list(tally.ending())
     except BaseException as error:

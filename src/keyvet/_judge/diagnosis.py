@@ -9,8 +9,10 @@ from functools import partial
 
 from keyvet._cases.checks import Check
 from keyvet._cases.claims import Claim, Style
+from keyvet._cases.pairs import STDIN
 from keyvet._cases.rows import Row
 from keyvet._cases.steps import Step
+from keyvet._cases.syntax import binds, called, last_part
 from keyvet._guest import codec
 from keyvet._judge.sightings import Sighting
 from keyvet._judge.values import all_agree
@@ -81,9 +83,11 @@ class Finding:
 
 
 def by_position(question: bytes, parameters: tuple[str, ...]) -> bytes:
-    """The same for `f(2)` and `f(x=2)`."""
+    """The same for `f(2)` and `f(x=2)`, and for inputs to a script that differ only in white space."""
     *start, names, trees = question.split(b"\n")
-    with suppress(codec.Undecodable, TypeError, KeyError):
+    with suppress(codec.Undecodable, TypeError, KeyError, AttributeError):
+        if start[1] == STDIN.encode():
+            return b"\n".join((*start, names, codec.dump(codec.load(trees)[0].split())))
         if keywords := codec.load(names):
             values = codec.load(trees)
             given, named = values[: -len(keywords)], dict(zip(keywords, values[-len(keywords) :], strict=False))
@@ -102,16 +106,27 @@ def diagnose(case: Step, views: Views, spec: Spec, rows: dict[int, Row]) -> Find
     if any(seen and seen.row is not None and rows[seen.row].is_excused for runs in views for seen in runs):
         return Finding(case, Diagnosis.VACUOUS, "its row is marked as expected to fail", views)
     assert case.check is not None
-    return Finding(case, *_first_that_fits(case, case.check, views, spec), views)
+    row = next((rows[seen.row] for runs in views for seen in runs if seen and seen.row is not None), None)
+    expects_exception = case.expects_exception and not _gives_quiet_context(row, case.check)
+    return Finding(case, *_first_that_fits(case, case.check, views, spec, expects_exception), views)
 
 
-def _first_that_fits(case: Step, check: Check, views: Views, spec: Spec) -> tuple[Diagnosis, str]:
+def _gives_quiet_context(row: Row | None, check: Check) -> bool:
+    contexts = [values[check.context] for values in (row.values.values() if row else ()) if check.context in values]
+    return any(last_part(called(context)) not in ("", "raises") for context in contexts)
+
+
+def _first_that_fits(
+    case: Step, check: Check, views: Views, spec: Spec, expects_exception: bool
+) -> tuple[Diagnosis, str]:
     firsts = [runs[0] for runs in views]
     seen = [sighting for runs in views for sighting in runs if sighting]
     calls = [call for sighting in seen for call in sighting.calls]
     all_pass = all(sighting.passed for sighting in seen)
 
     if all(first and first.ending in _OWN_FAULTS for first in firsts):
+        if _reads_uncaught(case, seen[0].error):
+            return Diagnosis.INVENTED, "it looks at an exception that the panel does not raise"
         return Diagnosis.BROKEN, f"it fails in its own code: {seen[0].error}"
     if check.why_vacuous:
         return Diagnosis.VACUOUS, check.why_vacuous
@@ -125,7 +140,7 @@ def _first_that_fits(case: Step, check: Check, views: Views, spec: Spec) -> tupl
         return Diagnosis.SPEC_CONFLICT, f"the task's text gives {example}, and the panel contradicts it"
 
     raised = [call for call in calls if call.outcome.kind is Kind.RAISED and call.question.startswith(b"ask\ncall\n")]
-    wants_exception = bool(raised) if all_pass else case.expects_exception
+    wants_exception = bool(raised) if all_pass else expects_exception
     if not wants_exception:
         if any(map(spec.refuses, questions)):
             return Diagnosis.INVALID_INPUT, "the task's contract refuses this input"
@@ -158,6 +173,11 @@ def _first_that_fits(case: Step, check: Check, views: Views, spec: Spec) -> tupl
     return Diagnosis.INVENTED, "it demands a property that the panel lacks"
 
 
+def _reads_uncaught(case: Step, error: str) -> bool:
+    caught = {name for step in case.support if step.awaits_error for name in binds(step.node)}
+    return error.startswith(("UnboundLocalError", "NameError")) and any(repr(name) in error for name in caught)
+
+
 def _got_no_value(sighting: Sighting) -> bool:
     call = deciding_call(sighting.calls)
     was_caught = sighting.ending is Ending.FAILED and call is not None and call.outcome.kind is Kind.RAISED
@@ -185,10 +205,15 @@ def _observed(check: Check, sighting: Sighting) -> list[bytes]:
         if claim.style in (Style.TRUE, Style.FALSE):
             values.append(b"true" if reading.holds else b"false")
         elif claim.style is not Style.PROPERTY and reading.actual is not None:
-            values += [reading.actual, reading.expected or b"null"]
+            is_unordered = last_part(called(claim.method)) == "assertCountEqual"
+            values += [_in_order(reading.actual) if is_unordered else reading.actual, reading.expected or b"null"]
         else:
             return [*values, *map(_result, sighting.calls)]
     return values or list(map(_result, sighting.calls))
+
+
+def _in_order(value: bytes) -> bytes:
+    return codec.dump(sorted(codec.load(value), key=codec.dump)) if value.startswith(b"[") else value
 
 
 def _result(call: Call) -> bytes:

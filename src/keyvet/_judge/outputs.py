@@ -1,5 +1,7 @@
 """Repair a suite of pairs. An edit's span is the place of a pair, and its new text is the output to write."""
 
+from contextlib import suppress
+
 from keyvet._cases import answers
 from keyvet._cases.source import Edit
 from keyvet._judge.diagnosis import Diagnosis, Finding
@@ -7,7 +9,7 @@ from keyvet._read.files import jsontext
 from keyvet._read.records import Pairs
 
 
-def output_text(pairs: Pairs, data: bytes, may_be_wrapped: bool = False) -> str | None:
+def output_text(pairs: Pairs, data: bytes, is_wrapped: bool = False) -> str | None:
     """An encoded result as the suite would hold it, if it can."""
     try:
         value = answers.as_json(data)
@@ -15,17 +17,33 @@ def output_text(pairs: Pairs, data: bytes, may_be_wrapped: bool = False) -> str 
         return None
     if pairs.fn_name is None:
         return str(value)
-    needs_wrapping = may_be_wrapped and not (isinstance(value, list) and len(value) == 1)
-    return jsontext.dumps([value] if needs_wrapping else value)
+    return jsontext.dumps([value] if is_wrapped else value)
 
 
 def new_outputs(pairs: Pairs, turns: list[Finding], may_be_wrapped: bool) -> dict[Finding, list[Edit]]:
     mended = {}
+    is_wrapped = may_be_wrapped and _is_wrapped(turns)
     for turn in (turn for turn in turns if turn.diagnosis is Diagnosis.WRONG_VALUE):
-        text = output_text(pairs, turn.seen[0].readings[0].actual or b"", may_be_wrapped)
+        text = output_text(pairs, turn.seen[0].readings[0].actual or b"", is_wrapped)
         if text is not None:
             mended[turn] = [Edit(turn.case.number, turn.case.number + 1, text, turn.diagnosis)]
     return mended
+
+
+def _is_wrapped(turns: list[Finding]) -> bool:
+    """Every output is a list of one, but the function may just return such lists. The sound pairs tell best."""
+    telling = [turn for turn in turns if turn.diagnosis is Diagnosis.SOUND and turn.seen] or turns
+    readings = (reading for turn in telling for sighting in turn.seen for reading in sighting.readings)
+    return any(_depth(reading.expected) > _depth(reading.actual) for reading in readings)
+
+
+def _depth(data: bytes | None) -> int:
+    depth = 0
+    with suppress(ValueError):
+        value = answers.as_json(data or b"")
+        while isinstance(value, list):
+            depth, value = depth + 1, value[0] if value else None
+    return depth
 
 
 def outputs_after(pairs: Pairs, expected: list[bytes | None], edits: list[Edit]) -> list[str | None]:

@@ -4,12 +4,14 @@ import ast
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from keyvet._cases.plan import Plan
-from keyvet._cases.rows import Item
 from keyvet._cases.salvage import FENCE, Loss
 from keyvet._cases.source import Edit, Source
 from keyvet._cases.steps import Step
-from keyvet._cases.syntax import blocks, called, names_in
+from keyvet._cases.syntax import blocks, called, header, names_in
+from keyvet._cases.tables import Item
 from keyvet._read.python import Definition
 
 # Step and row numbers, each with the reason that it goes.
@@ -17,6 +19,7 @@ Removed = dict[int, str]
 
 UNUSED = "unused"
 _COMMA = re.compile(r"\s*,[ \t]*")
+_CLOSING = re.compile(r"\s*\)")
 
 
 def is_gone(step: Step, removed: Removed) -> bool:
@@ -47,11 +50,22 @@ def _with_its_callers(plan: Plan, step: Step, removed: Removed) -> list[Step]:
 def removal_edits(plan: Plan, removed: Removed) -> list[Edit]:
     reasons = {plan.steps[number].node: why for number, why in removed.items() if number < len(plan.steps)}
     reasons |= dict.fromkeys(plan.binding.pasted, "pasted_copy")
-    edits = list(_in_block(plan.source, plan.tree.body, reasons, may_be_empty=True))
-    for number, why in removed.items():
-        if row := plan.rows.get(number):
-            edits += [_without_item(plan.source, item, why) for item in row.items]
-    return edits
+    stand_ins = plan.binding.stand_ins | dict(_slimmer_imports(plan, removed))
+    edits = [Edit(*plan.source.span(node), text, reasons.pop(node)) for node, text in stand_ins.items()]
+    edits += _in_block(plan.source, plan.tree.body, reasons, may_be_empty=True)
+    items = {item: why for number, why in removed.items() if number in plan.rows for item in plan.rows[number].items}
+    return edits + _without_last_commas(plan.source, [_without_item(plan.source, *each) for each in items.items()])
+
+
+def _slimmer_imports(plan: Plan, removed: Removed) -> Iterator[tuple[ast.stmt, str]]:
+    """An import fails if the program lacks one of its names, but the cases that are left still need the others."""
+    for step in plan.steps:
+        if isinstance(node := step.node, ast.ImportFrom) and step.number in removed and node in plan.binding.imports:
+            left = [other for other in plan.steps if not is_gone(other, removed)]
+            used = names_in(*(part for s in left for part in (header(s.node) if s.children else [s.node])))
+            kept = [alias for alias in node.names if (alias.asname or alias.name) in used]
+            if 0 < len(kept) < len(node.names):
+                yield node, ast.unparse(ast.ImportFrom(node.module, kept, node.level))
 
 
 def salvage_edits(plan: Plan) -> list[Edit]:
@@ -84,9 +98,24 @@ def _in_block(
 
 def _without_item(source: Source, item: Item, why: str) -> Edit:
     start, end = source.span(item[0])[0], source.span(item[1])[1]
+    while source.text[start - 1] == "(" and (closing := _CLOSING.match(source.text, end)):  # as in `[(1), (2)]`
+        start, end = start - 1, closing.end()
     if comma := _COMMA.match(source.text, end):
         end = comma.end()
     return Edit(*(source.whole_lines(start, end) or (start, end)), "", why)
+
+
+def _without_last_commas(source: Source, edits: list[Edit]) -> list[Edit]:
+    """So that `[1, 2]` without its last item is `[1]`. A tuple keeps its comma, which it may need."""
+    by_end = {edit.end: edit for edit in edits}
+    for last in edits:
+        if source.text[last.end : last.end + 1] in ("]", "}") and not source.text.endswith((",", "\n"), 0, last.end):
+            first = last
+            while first.start in by_end:
+                first = by_end[first.start]
+            if source.text.endswith(", ", 0, first.start):
+                by_end[first.end] = replace(first, start=first.start - 2)
+    return list(by_end.values())
 
 
 def held_a_case(plan: Plan, loss: Loss) -> bool:

@@ -6,11 +6,12 @@ from typing import Any
 
 from keyvet._cases.claims import Claim, Style
 from keyvet._cases.plan import Plan
+from keyvet._cases.rows import Row
 from keyvet._cases.source import Edit
-from keyvet._cases.syntax import called, last_part
+from keyvet._cases.syntax import called, is_literal, last_part, walk
 from keyvet._guest import codec
 from keyvet._judge.diagnosis import Diagnosis, Finding, paired
-from keyvet._judge.targets import own_literal
+from keyvet._judge.targets import is_within_approx, own_literal
 from keyvet._judge.values import RELATIVE_TOLERANCE, as_literal, holds_float
 from keyvet._run import plain
 from keyvet._run.observations import Call
@@ -70,15 +71,36 @@ def _proposal(plan: Plan, turn: Finding, atol: float) -> tuple[list[Edit], bool]
             edits.append(_turned_round(plan, claim))
             is_rows_own = False
             continue
-        target = own_literal(plan, turn.case, claim.expected, row) if claim.expected else claim.node
         values = [plain.decode(reading.actual or b"") for _, reading in pairs]
         if not _is_the_programs_to_say(claim, values[0], firsts[0].calls):
             return [], False
-        if target is None or not (new := _new_value(plan, claim, target, values, atol)):
-            return [], False
-        edits += new
-        is_rows_own &= row is not None and any(target in ast.walk(value) for value in row.values.values())
+        for expected, wanted in _parts_at_fault(claim, values, plain.decode(pairs[0][1].expected or b"")):
+            target = own_literal(plan, turn.case, expected, row) if expected else claim.node
+            if target is None or not (new := _new_value(plan, claim, target, wanted, atol)):
+                return [], False
+            edits += new
+            is_rows_own &= row is not None and _is_in_row(target, row)
     return edits, is_rows_own
+
+
+def _parts_at_fault(claim: Claim, values: list[Any], was: object) -> list[tuple[ast.expr | None, list[Any]]]:
+    """The expectation, or those parts of it that must change, each with what the panel programs gave for it."""
+    value, is_exact = values[0], claim.style is Style.EQUAL and not any(map(holds_float, values))
+    match claim.expected:
+        case ast.Call(args=[inner], keywords=[]) if called(claim.expected) == called(claim.actual) and is_exact:
+            # Such a view gives the same again when it is taken of its own result.
+            is_restated = ast.dump(inner) in map(ast.dump, walk(claim.actual or inner))
+            is_view = called(claim.actual) == "sorted" or (called(claim.actual) == "set" and not is_literal(inner))
+            if is_view and not is_restated:
+                return [(inner, values)]
+        case ast.Tuple(elts=parts) | ast.List(elts=parts) if is_exact and not is_literal(claim.expected):
+            if isinstance(was, list | tuple) and type(value) is type(was) and len(value) == len(was) == len(parts):
+                return [(part, [new]) for part, new, old in zip(parts, value, was, strict=True) if new != old]
+    return [(claim.expected, values)]
+
+
+def _is_in_row(target: ast.expr, row: Row) -> bool:
+    return any(target in walk(value) for values in row.values.values() for value in values.values())
 
 
 def _is_the_programs_to_say(claim: Claim, value: object, calls: list[Call]) -> bool:
@@ -121,6 +143,7 @@ def _new_value(plan: Plan, claim: Claim, target: ast.expr, values: list[Any], at
     method = claim.method if claim.method is claim.node else None
     is_rounded = called(claim.actual) == "round" and all(other == value for other in values)
     needs_tolerance = claim.style is not Style.CLOSE and not is_rounded and any(map(holds_float, values))
+    needs_tolerance = needs_tolerance and not is_within_approx(plan, target)
     is_singleton = (value is None or isinstance(value, bool)) and claim.expected is not None
     needs_equality = claim.style is Style.IDENTICAL and not is_singleton
     if not (needs_tolerance or needs_equality):

@@ -15,6 +15,8 @@ from keyvet._read.records import Program, Row
 RANK = {diagnosis: rank for rank, diagnosis in enumerate(Diagnosis)}
 # A table's other faulty rows are repaired too, but only this many are described.
 MOST_ROWS = 100
+_NEVER_RUN = (Diagnosis.VACUOUS, "it never runs")
+_MALFORMED = (Diagnosis.BROKEN, "it does not have one value for each name")
 
 
 @dataclass
@@ -29,24 +31,41 @@ class Decision:
 def case_rows(plan: Plan, decided: dict[Step, list[Decision]], panel: list[Program]) -> list[Row]:
     rows = [lost_case(plan, loss) for loss in plan.salvage.losses if removal.held_a_case(plan, loss)]
     by_row: dict[int, list[Decision]] = {number: [] for number, row in plan.rows.items() if row.is_case}
-    tables = {plan.rows[number].owner for number in by_row}
-    for case in plan.cases:
+    rows_of: dict[Step, list[int]] = {}
+    for number in by_row:
+        for reader in plan.rows[number].values:
+            rows_of.setdefault(reader, []).append(number)
+    tests = {case: _tests_of(plan, case, decided[case], rows_of) for case in plan.cases}
+    for case, own in tests.items():
         decisions = decided[case]
-        table = next((outer for outer in case.ancestors() if outer in tables), None)
-        others = [other for other in plan.cases if other is not case and table in other.ancestors()] if table else []
-        if table is None or (_is_gone(decisions) and not all(_is_gone(decided[other]) for other in others)):
+        others = [other for other in plan.cases if other is not case and own & tests[other]] if own else []
+        if not own or (_is_gone(decisions) and not all(_is_gone(decided[other]) for other in others)):
             rows.append(_assertion_row(plan, decisions, panel))
             continue
+        loose = [decision for decision in decisions if decision.finding.row not in by_row]
         for decision in decisions:
-            own = [decision.finding.row] if decision.finding.row in by_row else []
-            for number in own or [number for number in by_row if plan.rows[number].owner is table]:
-                by_row[number or 0].append(decision)
+            if decision.finding.row in by_row:
+                by_row[decision.finding.row or 0].append(decision)
+        if loose and own.isdisjoint(case.ancestors()):  # a helper that other tests call too
+            rows.append(_assertion_row(plan, loose, panel))
+        else:
+            for number in {number for test in own for number in rows_of[test]}:
+                by_row[number] += loose
     for number, decisions in by_row.items():
         row = plan.rows[number]
         place = {"line": row.line, "source": shorten(plan.source.of(row.items[0][0]))}
-        skipped = Decision(Finding(row.owner, Diagnosis.VACUOUS, "it never runs", []), Action.DROPPED)
+        idle = _MALFORMED if row.is_malformed else _NEVER_RUN
+        skipped = Decision(Finding(row.owner, *idle, []), Action.DROPPED)
         rows.append(place | _described(plan, min(decisions, key=_rank, default=skipped), panel))
     return sorted(rows, key=lambda row: row["line"])
+
+
+def _tests_of(plan: Plan, case: Step, decisions: list[Decision], rows_of: dict[Step, list[int]]) -> set[Step]:
+    """The parametrized tests that hold the case, or that reach it through a helper."""
+    if around := rows_of.keys() & case.ancestors():
+        return around
+    turns = (plan.rows[decision.finding.row] for decision in decisions if decision.finding.row is not None)
+    return {reader for row in turns if row.is_case for reader in row.values}
 
 
 def _rank(decision: Decision) -> int:

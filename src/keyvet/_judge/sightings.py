@@ -44,7 +44,8 @@ def sightings_in(plan: Plan, run: Run, cases: list[Step]) -> Sightings:
             seen[step][ran.turn] = _with_support(ran, _support_runs(step, latest), order)
         elif has_failed(ran):  # a block, or a call to a helper, that failed on the way to its cases
             is_row = ran.step in plan.rows
-            holder, failure = (plan.rows[ran.step].owner, replace(ran, row=ran.step)) if is_row else (step, ran)
+            holder = plan.rows[ran.step].owner if is_row else step
+            failure = replace(ran, row=ran.step) if is_row and not plan.rows[ran.step].is_relay else ran
             for case in (case for case in cases if holder.children and holder in case.ancestors()):
                 earlier = [] if is_row else _support_runs(case, latest)
                 seen[case][-1 - ran.step - len(plan.steps) * ran.turn] = _with_support(failure, earlier, order)

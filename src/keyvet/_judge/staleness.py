@@ -3,7 +3,10 @@
 import ast
 import re
 
+from keyvet._cases.claims import Style
+from keyvet._cases.frameworks import messages_of
 from keyvet._cases.plan import Plan
+from keyvet._cases.rows import Row
 from keyvet._cases.source import Edit
 from keyvet._cases.steps import Step
 from keyvet._cases.syntax import walk
@@ -14,6 +17,7 @@ from keyvet._read.python import Function
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|-?\d+(?:\.\d+)?")
 _NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _SPELLINGS = {str(n): word for n, word in enumerate(_NUMBERS)} | dict.fromkeys(("[]", "''", "{}", "()"), "empty")
+_DEMANDS = re.compile(r"\b(should|must|expected)\b", re.IGNORECASE)
 _COMMENT = re.compile(r"""^(?:[^#'"]|'[^']*'|"[^"]*")*(#.*)""")
 
 
@@ -31,19 +35,28 @@ def stale_texts(plan: Plan, finding: Finding, edits: list[Edit]) -> list[str]:
             old += [
                 form for form in forms if form and not (set(forms[0]) <= inputs and forms[0]) and not _holds(now, form)
             ]
-    return [
-        shorten(text) for text in _texts(plan, finding.case, edits) if any(_holds(_words(text), form) for form in old)
-    ]
+    texts = _texts(plan, finding.case, plan.rows.get(finding.row) if finding.row is not None else None, edits)
+    stale = [text for text in texts if any(_holds(_words(text), form) for form in old)]
+    if any(claim.style in (Style.TRUE, Style.FALSE) for claim in claims):  # its message demands the other side
+        stale += filter(_DEMANDS.search, map(plan.source.of, messages_of(finding.case.node)))
+    return [shorten(text) for text in dict.fromkeys(stale)]
 
 
-def _texts(plan: Plan, case: Step, edits: list[Edit]) -> list[str]:
+def _is_label(item: ast.expr, row: Row | None) -> bool:
+    """An entry of `ids`. Other text of a row is its input or its expectation."""
+    cells = (cell for values in (row.values.values() if row else ()) for cell in values.values())
+    return isinstance(item, ast.Constant) and isinstance(item.value, str) and item not in cells
+
+
+def _texts(plan: Plan, case: Step, row: Row | None, edits: list[Edit]) -> list[str]:
     source, texts = plan.source, []
     changed = {source.line_of(edit.start) for edit in edits}
     for line in sorted(changed | {case.node.lineno}):
         above = source.lines[line - 2].strip() if line > 1 else ""
         texts += [above] if above.startswith("#") else []
         texts += [found[1].strip()] if (found := _COMMENT.match(source.lines[line - 1])) else []
-    texts += [source.of(node) for node in _messages(case.node)]
+    texts += [source.of(node) for node in messages_of(case.node)]
+    texts += [source.of(item) for item, _ in (row.items if row else ()) if _is_label(item, row)]
     for node in walk(plan.tree):
         if isinstance(node, ast.keyword) and node.arg == "id" and node.lineno in changed:
             texts.append(source.of(node.value))
@@ -53,15 +66,6 @@ def _texts(plan: Plan, case: Step, edits: list[Edit]) -> list[str]:
         ]
         texts += filter(None, [ast.get_docstring(function)])
     return list(dict.fromkeys(texts))
-
-
-def _messages(statement: ast.stmt) -> list[ast.expr]:
-    match statement:
-        case ast.Assert(msg=ast.expr() as message):
-            return [message]
-        case ast.Expr(value=ast.Call(args=given, keywords=keywords)):
-            return [*given[2:3], *(keyword.value for keyword in keywords if keyword.arg == "msg")]
-    return []
 
 
 def _words(text: str) -> list[str]:

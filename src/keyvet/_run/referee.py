@@ -1,9 +1,12 @@
 """The programs that a task brings to judge with: its contract, its validator and its checker. All are sandboxed."""
 
+import ast
 from collections.abc import Callable
+from functools import cached_property
 
 from keyvet._cases.pairs import STDIN
 from keyvet._cases.prompt import CONTRACT_FUNCTION, contract_program
+from keyvet._cases.syntax import walk
 from keyvet._guest import codec
 from keyvet._guest.peer import question as make_question
 from keyvet._read.python import defined_names, parse
@@ -46,7 +49,18 @@ class Referee:
         trees = b",".join((given[1:-1] if _is_stdin(question) else given, expected, output))
         asked = make_question("call", CHECKER_FUNCTION, [], []).removesuffix(b"[]") + b"[" + trees + b"]"
         outcome = self._consult(self._task.checker, CHECKER_FUNCTION, asked)
-        return outcome is not None and outcome.kind is Kind.RETURNED and outcome.value in (b"true", b"1")
+        return outcome is not None and outcome.kind is Kind.RETURNED and outcome.value in self._approvals
+
+    @cached_property
+    def _approvals(self) -> tuple[bytes, ...]:
+        """A checker that only asserts approves by coming to its end."""
+        checks = (
+            s for s in getattr(parse(self._task.checker), "body", ()) if getattr(s, "name", "") == CHECKER_FUNCTION
+        )
+        nodes = [node for check in checks for node in walk(check)]
+        returns = any(isinstance(node, ast.Return) and node.value for node in nodes)
+        only_asserts = not returns and any(isinstance(node, ast.Assert | ast.Raise) for node in nodes)
+        return (b"null",) if only_asserts else (b"true", b"1")
 
     def _contract_refuses(self, question: bytes) -> bool:
         if not (self._task.contract and self._is_entry_call(question)):

@@ -1,0 +1,130 @@
+"""Read the literal table that a loop or a `parametrize` runs over, in place or through the name that holds it."""
+
+import ast
+from collections.abc import Iterator
+
+from keyvet._cases.syntax import called, dotted, is_output, last_part, literal, walk
+from keyvet._read.python import Function
+
+# The first and last node of what stands between two commas.
+Item = tuple[ast.expr, ast.expr]
+# A row's value, and the text that goes if the row does.
+Entry = tuple[ast.expr, list[Item]]
+
+
+class Tables:
+    """A table is read only if all that uses it is among `sources`, since an edit to a row changes every use."""
+
+    def __init__(self, live: list[ast.AST], sources: list[ast.expr]) -> None:
+        shown = {node for aside in filter(_only_describes, live) for node in walk(aside)}
+        self._mentions: dict[str, list[ast.expr]] = {}
+        named = (node for node in live if isinstance(node, ast.Name | ast.Attribute) and node not in shown)
+        for node in sorted(named, key=lambda node: (node.lineno, node.col_offset)):
+            self._mentions.setdefault(variable_name(node), []).append(node)
+        self._assigned = assignments(live)
+        self._returned = {node.name: returned_by(node) for node in live if isinstance(node, Function)}
+        self._readers = {_unwrapped(source) for source in sources}
+
+    def entries(self, source: ast.expr) -> list[Entry]:
+        match self._followed(source):
+            case ast.List(elts=items) | ast.Tuple(elts=items) if not any(isinstance(i, ast.Starred) for i in items):
+                return [(item, [(item, item)]) for item in items]
+            case ast.BinOp(left=left, op=ast.Add(), right=right):
+                first, second = self.entries(left), self.entries(right)
+                return first + second if first and second else []
+            case ast.Call(func=ast.Name(id="enumerate"), args=[inner, *_]):
+                return [(ast.Tuple([ast.Name(""), value]), items) for value, items in self.entries(inner)]
+            case ast.Call(func=ast.Name(id="list"), args=[inner]):
+                return self.entries(inner)
+            case ast.Call(func=ast.Name(id="zip"), args=columns):
+                tables = [self.entries(column) for column in columns]
+                lines = zip(*tables, strict=True) if len({len(table) for table in tables}) == 1 else ()
+                return [(ast.Tuple([v for v, _ in line]), [i for _, items in line for i in items]) for line in lines]
+            case ast.Call(func=ast.Attribute(value=mapping, attr="items"), args=[]):
+                return _pairs(self._followed(mapping))
+        return []
+
+    def _followed(self, node: ast.expr) -> ast.expr:
+        name = node.func if isinstance(node, ast.Call) and not node.args else node
+        mentions = self._mentions.get(variable_name(name), []) if variable_name(name) else []
+        if name not in mentions:
+            return node
+        settings = [self._assigned[mention] for mention in mentions if mention in self._assigned]
+        uses = [mention for mention in mentions if mention not in self._assigned]
+        is_only_read = len(uses) == 1 or self._readers.issuperset(uses)
+        if not settings:  # a function or a fixture may give it
+            return (self._returned.get(variable_name(name)) if is_only_read else None) or node
+        if name is not node:
+            return node
+        if len(settings) == 1 and is_only_read:
+            return settings[0]
+        at = mentions.index(node)
+        is_private = all(mention in self._assigned for mention in mentions[at + 1 : at + 2])
+        return self._assigned.get(mentions[at - 1], node) if at and is_private else node
+
+
+def variable_name(node: ast.AST) -> str:
+    """`cases` for `cases`, and for the `self.cases` or `cls.cases` that may stand for it; otherwise nothing."""
+    name = dotted(node).removeprefix("self.").removeprefix("cls.")
+    return "" if "." in name else name
+
+
+def assignments(nodes: list[ast.AST]) -> dict[ast.expr, ast.expr]:
+    """The value that each plain target is given."""
+    found = {n.targets[0]: n.value for n in nodes if isinstance(n, ast.Assign) and len(n.targets) == 1}
+    return found | {n.target: n.value for n in nodes if isinstance(n, ast.AnnAssign) and n.value}
+
+
+def returned_by(function: Function) -> ast.expr | None:
+    """The value of a function that does nothing else."""
+    match function.body[ast.get_docstring(function) is not None :]:
+        case [ast.Return(value=value) | ast.Expr(value=ast.Yield(value=value))]:
+            return value
+    return None
+
+
+def unpack(target: ast.expr, value: ast.expr) -> Iterator[tuple[str, ast.expr]]:
+    match target, value:
+        case ast.Name(id=name), _:
+            yield name, value
+        case (ast.Tuple(elts=names) | ast.List(elts=names), ast.Tuple(elts=parts) | ast.List(elts=parts)):
+            if not any(isinstance(part, ast.Starred) for part in parts):
+                for at, name_node in places(names) if _can_take(names, parts) else ():
+                    yield from unpack(name_node, parts[at])
+
+
+def places(names: list[ast.expr]) -> Iterator[tuple[int, ast.expr]]:
+    """The index that each name of an unpacking takes. Those after a star count from the end."""
+    star = next((at for at, name in enumerate(names) if isinstance(name, ast.Starred)), len(names))
+    return ((at if at < star else at - len(names), name) for at, name in enumerate(names) if at != star)
+
+
+def _can_take(names: list[ast.expr], parts: list[ast.expr]) -> bool:
+    has_star = any(isinstance(name, ast.Starred) for name in names)
+    return len(parts) >= len(names) - 1 if has_star else len(parts) == len(names)
+
+
+def _only_describes(node: ast.AST) -> bool:
+    is_labels = isinstance(node, ast.keyword) and node.arg == "ids" and isinstance(node.value, ast.ListComp)
+    return is_labels or (isinstance(node, ast.Expr) and is_output(node)) or called(node) == "len"
+
+
+def _unwrapped(source: ast.expr) -> ast.expr:
+    match source:
+        case ast.Call(func=ast.Attribute(value=inner, attr="items"), args=[]):
+            return _unwrapped(inner)
+        case ast.Call(args=[inner, *_]) if last_part(called(source)) in ("enumerate", "list"):
+            return _unwrapped(inner)
+        case ast.Call(func=function, args=[]):
+            return function
+    return source
+
+
+def _pairs(mapping: ast.expr) -> list[Entry]:
+    if not isinstance(mapping, ast.Dict) or None in mapping.keys:
+        return []
+    keys = [key for key in mapping.keys if key]
+    distinct = literal(ast.Set(keys))
+    if not (isinstance(distinct, set) and len(distinct) == len(keys)):
+        return []
+    return [(ast.Tuple([key, value]), [(key, value)]) for key, value in zip(keys, mapping.values, strict=True)]
