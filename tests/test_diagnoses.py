@@ -220,6 +220,8 @@ def test_evidence_says_who_said_what(audit):
         "* f(3) ➞ 7  # seven",
         "f(3) should return 7.",
         "Input: x = 3\n    Output: 7",
+        "Examples:\n    - 1 -> 2\n    - 3 -> 7",
+        "For example: `3` => `7`.",
     ],
 )
 def test_examples_in_the_text_are_never_overwritten(audit, example):
@@ -243,6 +245,10 @@ def test_examples_in_the_text_are_never_overwritten(audit, example):
 )
 def test_status(audit, test, references, status):
     assert audit(test, references)["status"] == status
+
+
+def test_an_arrow_before_any_word_of_examples_is_not_one(audit):
+    assert audit(BASE, prompt="Grades are\n1 -> 'A'\nDouble the grade.")["status"] == "vetted"
 
 
 def test_trusted_programs_share_a_process_with_a_suite_that_needs_it(audit):

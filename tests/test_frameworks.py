@@ -30,6 +30,13 @@ TELL_RIGHT_FROM_WRONG = {
     "async": PYTEST + "@pytest.mark.asyncio\nasync def test_it(): assert f(1) == 2",
     "dotted module": PYTEST + "from src.maths.double import f\ndef test_it(): assert f(1) == 2",
     "alias": PYTEST + "from mine import f as double\ndef test_it(): assert double(1) == 2",
+    "module of a package": "from src import maths\ndef test_it(): assert maths.f(1) == 2",
+    "relative module": "from . import solution\ndef test_it(): assert solution.f(1) == 2",
+    "imported by a call": PYTEST + "mine = pytest.importorskip('mine')\ndef test_it(): assert mine.f(1) == 2",
+    "class of object": "class TestIt(object):\n    def test_it(self): assert f(1) == 2",
+    "its own runner": "import unittest\ndef run():\n    class T(unittest.TestCase):\n"
+    "        def test_it(self): self.assertEqual(f(1), 2)\n"
+    "    unittest.TextTestRunner().run(unittest.defaultTestLoader.loadTestsFromTestCase(T))\nrun()",
     "pytest.main": PYTEST + "def test_it(): assert f(1) == 2\nif __name__ == '__main__': exit(pytest.main([__file__]))",
     "subTest": UNITTEST
     + "    def test_it(self):\n        for x in (0, 1):\n"
@@ -209,3 +216,46 @@ def test_pasted_copies_of_every_name_that_the_task_asks_for_are_passed_over(grad
     task = {"prompt": "Write `f` and `g`.", "canonical_solution": "def f(x): return +x\ndef g(x): return 0 - x"}
     assert grade(test, task["canonical_solution"], **task)["verdict"] == "pass"
     assert grade(test, "def f(x): return x\ng = f", **task)["verdict"] == "fail"
+
+
+def test_a_copy_pasted_into_a_test_class_is_replaced(audit):
+    test = UNITTEST + "    COPY\n    def test_it(self): self.assertEqual(self.f(2), VALUE)\n"
+    row = audit(test.replace("COPY", "def f(self, x): return x + 3").replace("VALUE", "5"))
+    assert row["test"] == test.replace("COPY", "f = staticmethod(f)").replace("VALUE", "4")
+
+
+def test_an_import_loses_only_the_name_that_no_program_has(audit):
+    row = audit("from solution import f, lost\nassert f(1) == 2\nassert lost(1) == 2\n")
+    assert row["test"] == "from solution import f\nassert f(1) == 2\n"
+
+
+def test_an_imported_function_is_repaired_in_a_shared_process(audit):
+    test = "from solution import f\ndef test_it(tmp_path):\n    assert f(2) == 5\n"
+    row = audit(test)
+    assert (row["test"], row["shared_process"]) == (test.replace("5", "4"), True)
+
+
+def test_a_class_with_state(audit):
+    start = "class Bag:\n    held = ()\n    def put(self, x): self.held += (x,)\n"
+    start += "    def __contains__(self, x): return x in self.held\n    def is_empty(self): return "
+    test = method("bag = Bag()", "bag.put(x=1)", "self.assertIn(1, bag)", "self.assertTrue(bag.is_empty(), 'must be')")
+    row = audit(
+        test, [start + "not self.held", start + "self.held == ()"], entry_point="Bag", prompt="A Bag, with put."
+    )
+    assert (row["diagnoses"], row["test"]) == (["sound", "wrong_value"], test.replace("True", "False"))
+    assert (row["unstated_names"], row["cases"][1]["stale"]) == (["is_empty", "x"], ["'must be'"])
+
+
+def test_a_result_is_never_asked_what_it_contains(grade):
+    program = "class All:\n    def __contains__(self, x): return True\ndef f(x): return All()"
+    assert grade("got = f(1)\nassert 2 in got", program)["verdict"] == "fail"
+
+
+def test_order_does_not_divide_the_panel_where_the_method_ignores_it(audit):
+    references = ["def f(x): return [x, 0]", "def f(x): return [0, x]"]
+    assert audit(method("self.assertCountEqual(f(1), [1])"), references)["diagnoses"] == ["wrong_value"]
+
+
+def test_a_look_at_an_exception_that_never_came_is_invented(audit):
+    test = PYTEST + "def test_it():\n    with pytest.raises(ValueError) as e: f(1)\n    assert 'no' in str(e.value)"
+    assert audit(test)["diagnoses"] == ["invented", "invented"]

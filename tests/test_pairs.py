@@ -130,3 +130,30 @@ def test_a_sample_in_the_text_is_never_overwritten(audit_pairs):
 def test_samples_are_read_in_other_layouts():
     found = examples_in("-----Sample Input-----\n1 2\n3\n\n-----Sample Output-----\n6\n\nAdd them up.")
     assert ([text.split() for text in found.inputs], found.outputs) == ([["1", "2", "3"]], ["6\n"])
+
+
+@pytest.mark.parametrize("sample", ["Example:\nInput: 3\nOutput: 7", "Sample Input\n3\nSample Output\n7\n"])
+def test_a_sample_is_the_same_input_whatever_its_white_space(audit_pairs, sample):
+    row = audit_pairs(io(("1", "2"), ("3 \r\n", "7")), TWICE, prompt=f"Double it.\n{sample}")
+    assert row["diagnoses"] == ["sound", "spec_conflict"]
+
+
+def test_a_small_decimal_needs_no_point(grade_pairs):
+    assert grade_pairs(io(("", "1e-06")), "print('0.000001')", "print(2e-6)") == ["pass", "wrong_answer"]
+
+
+def test_a_checker_may_only_assert(grade_pairs):
+    checker = "def check(given, expected, output): assert int(given) % int(output) == 0"
+    assert grade_pairs(io(("6", "2")), "print(3)", "print(4)", checker=checker) == ["pass", "wrong_answer"]
+
+
+def test_a_repair_is_wrapped_only_if_the_sound_outputs_are(audit_pairs):
+    references = ["def f(xs): return xs", "def f(xs): return list(xs)"]
+    for outputs, mended in ((([1], [0]), [[1], [2, 3]]), (([[1]], [0]), [[[1]], [[2, 3]]])):
+        pairs = {"inputs": [[[1]], [[2, 3]]], "outputs": list(outputs), "fn_name": "f"}
+        assert audit_pairs(pairs, references)["input_output"]["outputs"] == mended
+
+
+def test_the_order_of_an_unpacked_set_is_flaky(audit_pairs):
+    references = ["print(*{*input()})", "text = input()\nprint(*{*text})"]
+    assert audit_pairs(io(("a", "a"), ("ab", "a b")), references)["diagnoses"] == ["sound", "flaky"]

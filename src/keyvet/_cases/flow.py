@@ -14,6 +14,7 @@ from keyvet._cases.syntax import (
     blocks,
     bound_by,
     called,
+    class_attributes,
     dotted,
     header,
     is_literal,
@@ -111,8 +112,13 @@ class Flow:
                 case ast.AugAssign(target=target) if name in _written(target):
                     yield None
         for call in self._calls:
-            if function := self._functions.get(called(call)):
-                yield from (given for arg, given in zip(function.args.args, call.args, strict=False) if arg.arg == name)
+            yield from (given for parameter, given in self._handed_over(call) if parameter == name)
+
+    def _handed_over(self, call: ast.Call) -> list[tuple[str, ast.expr]]:
+        """What a call gives to each parameter of one of the suite's own functions or methods."""
+        function = self._functions.get(called(call).removeprefix("self."))
+        names = [parameter.arg for parameter in function.args.args if parameter.arg != "self"] if function else []
+        return [*zip(names, call.args, strict=False), *((k.arg, k.value) for k in call.keywords if k.arg in names)]
 
     def is_program_call(self, node: ast.AST | None) -> bool:
         return called(node).partition(".")[0] in self.program_names
@@ -154,7 +160,8 @@ class Flow:
 
     def _is_alias(self, function: ast.expr) -> bool:
         name = function.id if isinstance(function, ast.Name) else ""
-        return name in self.derived and name not in self._functions and not hasattr(builtins, name)
+        is_helper = name in self._functions and name not in self.parameters
+        return name in self.derived and not is_helper and not hasattr(builtins, name)
 
     def gives(self, *nodes: ast.AST) -> bool:
         return not self.derived.isdisjoint(names_in(*nodes))
@@ -188,9 +195,9 @@ class Flow:
         for call in self._calls:
             if table := parametrization(call):
                 yield from _by_column(*table)
-            if isinstance(call.func, ast.Name) and (function := self._functions.get(call.func.id)):
-                for parameter, argument in zip(function.args.args, call.args, strict=False):
-                    yield names_in(argument), {parameter.arg}
+            yield from ((names_in(given), {parameter}) for parameter, given in self._handed_over(call))
+        if "self" in self.parameters:
+            yield {"cls"} | names_in(*class_attributes(self._statements).values()), {"self"}
 
     def _groups(self, drivers: list[Function]) -> Iterator[set[str]]:
         known = self.variables | self.derived

@@ -1,7 +1,7 @@
 """Which mentions of a variable bear on what a suite checks."""
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from keyvet._cases.frameworks import messages_of
 from keyvet._cases.steps import Step
@@ -9,12 +9,14 @@ from keyvet._cases.syntax import NOT_LITERAL, called, is_output, last_part, lite
 from keyvet._cases.tables import variable_name
 
 
-def mentions_of(scope: ast.AST, name: str) -> list[ast.expr]:
+def mentions_of(scope: ast.AST, name: str, of_classes: Container[str] = ()) -> list[ast.expr]:
     """In source order, without those that only go into a message."""
     nodes = walk(scope)
     shown = {inner for node in nodes for words in _words_in(node) for inner in walk(words)}
     found = [
-        n for n in nodes if isinstance(n, ast.Name | ast.Attribute) and n not in shown and variable_name(n) == name
+        n
+        for n in nodes
+        if isinstance(n, ast.Name | ast.Attribute) and n not in shown and variable_name(n, of_classes) == name
     ]
     return sorted(found, key=lambda node: (node.lineno, node.col_offset))
 

@@ -5,7 +5,7 @@ import re
 from functools import cached_property
 
 from keyvet._cases.binding import Binding
-from keyvet._cases.syntax import called, dotted, last_part, walk
+from keyvet._cases.syntax import called, class_attributes, dotted, last_part, walk
 from keyvet._read.python import Function
 
 # What a test can ask of a plain value, and so may not be the program's to define.
@@ -44,7 +44,8 @@ class Objects:
     @cached_property
     def _held(self) -> dict[str, list[ast.expr | None]]:
         """What each variable, attribute and fixture is given."""
-        held: dict[str, list[ast.expr | None]] = {}
+        attributes = class_attributes(self._statements).items()
+        held: dict[str, list[ast.expr | None]] = {f"self.{name}": [value] for name, value in attributes}
         for statement in self._statements:
             if isinstance(statement, ast.Assign) and (name := dotted(statement.targets[0])):
                 held.setdefault(re.sub(r"^cls\.", "self.", name), []).append(statement.value)

@@ -26,7 +26,10 @@ class Use:
 def parametrized(steps: list[Step]) -> list[Use]:
     """A turn of a test has one row, so of stacked tables only the likeliest to hold its expectations is given."""
     functions = [step.node for step in steps if isinstance(step.node, Function)]
-    tests = [s for s in steps if isinstance(s.node, Function) and s.children and s.node.name.startswith("test")]
+    helpers = {step.node.name for step in steps if isinstance(step.node, Function) and step.children}
+    checking = (step for step in steps if step.check or last_part(called(step.node)) in helpers)
+    holders = {outer for step in checking for outer in step.ancestors()}
+    tests = [s for s in steps if s in holders and isinstance(s.node, Function) and s.node.name.startswith("test")]
     of_module = [
         node
         for step in steps

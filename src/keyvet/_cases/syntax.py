@@ -1,7 +1,7 @@
 """Small questions about syntax trees that several analyses ask."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from keyvet._read.python import Definition
 
@@ -104,6 +104,8 @@ def parametrization(mark: ast.AST) -> tuple[ast.expr, ast.expr] | None:
         return None
     given, table = literal(argument(mark, 0, "argnames")), argument(mark, 1, "argvalues")
     names = given.replace(",", " ").split() if isinstance(given, str) else given
+    if isinstance(given, str) and given.rstrip().endswith(",") and given.count(",") == 1:
+        return None  # versions of pytest differ on whether such a row is one bare value
     if not (table and names and isinstance(names, list | tuple)):
         return None
     targets: list[ast.expr] = [ast.Name(str(name)) for name in names]
@@ -129,6 +131,13 @@ def header(statement: ast.stmt) -> list[ast.AST]:
     """The parts of a statement that are outside its blocks."""
     inner = ast.stmt | ast.ExceptHandler | ast.match_case
     return [child for child in ast.iter_child_nodes(statement) if not isinstance(child, inner)]
+
+
+def class_attributes(nodes: Iterable[ast.AST]) -> dict[str, ast.expr]:
+    """What the bodies of classes assign."""
+    members = (member for node in nodes if isinstance(node, ast.ClassDef) for member in node.body)
+    settings = (member for member in members if isinstance(member, ast.Assign | ast.AnnAssign))
+    return {name: setting.value for setting in settings for name in binds(setting) if setting.value}
 
 
 def is_inert(statement: ast.stmt) -> bool:

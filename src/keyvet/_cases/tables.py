@@ -1,9 +1,9 @@
 """Read the literal table that a loop or a `parametrize` runs over, in place or through the name that holds it."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
-from keyvet._cases.syntax import called, dotted, is_output, last_part, literal, walk
+from keyvet._cases.syntax import called, class_attributes, dotted, is_output, last_part, literal, walk
 from keyvet._read.python import Function
 
 # The first and last node of what stands between two commas.
@@ -17,10 +17,11 @@ class Tables:
 
     def __init__(self, live: list[ast.AST], sources: list[ast.expr]) -> None:
         shown = {node for aside in filter(_only_describes, live) for node in walk(aside)}
+        self._of_classes = class_attributes(live)
         self._mentions: dict[str, list[ast.expr]] = {}
         named = (node for node in live if isinstance(node, ast.Name | ast.Attribute) and node not in shown)
         for node in sorted(named, key=lambda node: (node.lineno, node.col_offset)):
-            self._mentions.setdefault(variable_name(node), []).append(node)
+            self._mentions.setdefault(variable_name(node, self._of_classes), []).append(node)
         self._assigned = assignments(live)
         self._returned = {node.name: returned_by(node) for node in live if isinstance(node, Function)}
         self._readers = {_unwrapped(source) for source in sources}
@@ -46,14 +47,15 @@ class Tables:
 
     def _followed(self, node: ast.expr) -> ast.expr:
         name = node.func if isinstance(node, ast.Call) and not node.args else node
-        mentions = self._mentions.get(variable_name(name), []) if variable_name(name) else []
+        word = variable_name(name, self._of_classes)
+        mentions = self._mentions.get(word, []) if word else []
         if name not in mentions:
             return node
         settings = [self._assigned[mention] for mention in mentions if mention in self._assigned]
         uses = [mention for mention in mentions if mention not in self._assigned]
         is_only_read = len(uses) == 1 or self._readers.issuperset(uses)
         if not settings:  # a function or a fixture may give it
-            return (self._returned.get(variable_name(name)) if is_only_read else None) or node
+            return (self._returned.get(last_part(word)) if is_only_read else None) or node
         if name is not node:
             return node
         if len(settings) == 1 and is_only_read:
@@ -63,10 +65,12 @@ class Tables:
         return self._assigned.get(mentions[at - 1], node) if at and is_private else node
 
 
-def variable_name(node: ast.AST) -> str:
-    """`cases` for `cases`, and for the `self.cases` or `cls.cases` that may stand for it; otherwise nothing."""
-    name = dotted(node).removeprefix("self.").removeprefix("cls.")
-    return "" if "." in name else name
+def variable_name(node: ast.AST, of_classes: Container[str] = ()) -> str:
+    """A plain name, or `self.cases`, which `cls.cases` and a class's own `cases` also are; otherwise nothing."""
+    holder, _, name = dotted(node).rpartition(".")
+    if holder in ("self", "cls") or (not holder and name in of_classes):
+        return f"self.{name}"
+    return "" if holder else name
 
 
 def assignments(nodes: list[ast.AST]) -> dict[ast.expr, ast.expr]:

@@ -200,7 +200,8 @@ class _Repair:
         }
 
     def _skipped_rows(self, runs: list[Run], is_partial: bool) -> Removed:
-        ran = {step.row for run in runs for step in run.steps if self._plan.steps[step.step].check or has_failed(step)}
+        ran = {seen.row for turns in self._turns.values() for turn in turns for seen in turn.seen}
+        ran |= {step.row for run in runs for step in run.steps if has_failed(step)}
         rows = (
             row
             for row in self._plan.rows.values()

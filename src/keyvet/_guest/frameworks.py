@@ -111,6 +111,7 @@ def _run_tests(tests: Any, tally: Tally) -> object:
 
     class Result(unittest.TestResult):
         def startTest(self, test: unittest.TestCase) -> None:
+            self.testsRun += 1
             tally.start(getattr(test, test.id().rpartition(".")[2], None))
 
         def stopTest(self, test: unittest.TestCase) -> None:

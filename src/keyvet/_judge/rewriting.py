@@ -154,7 +154,7 @@ def _new_value(plan: Plan, claim: Claim, target: ast.expr, values: list[Any], at
         ]
 
     is_inline = claim.expected is None or target is claim.expected
-    is_atom = isinstance(claim.actual, ast.Call | ast.Name | ast.Subscript | ast.Attribute)
+    is_atom = isinstance(claim.actual, ast.Call | ast.Name | ast.Subscript | ast.Attribute | ast.List | ast.Tuple)
     actual = source.of(claim.actual) if is_atom else f"({source.of(claim.actual)})"
     expected = source.of(claim.expected) if claim.expected and not is_inline else text
     if not needs_tolerance:

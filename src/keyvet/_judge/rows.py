@@ -36,9 +36,10 @@ def case_rows(plan: Plan, decided: dict[Step, list[Decision]], panel: list[Progr
         for reader in plan.rows[number].values:
             rows_of.setdefault(reader, []).append(number)
     tests = {case: _tests_of(plan, case, decided[case], rows_of) for case in plan.cases}
+    tables = {case: {rows_of[test][0] for test in own} for case, own in tests.items()}
     for case, own in tests.items():
         decisions = decided[case]
-        others = [other for other in plan.cases if other is not case and own & tests[other]] if own else []
+        others = [other for other in plan.cases if other is not case and tables[case] & tables[other]] if own else []
         if not own or (_is_gone(decisions) and not all(_is_gone(decided[other]) for other in others)):
             rows.append(_assertion_row(plan, decisions, panel))
             continue

@@ -10,6 +10,8 @@ from keyvet._run.observations import Call, Ending, Kind, Reading, Run, StepRun
 
 # What befalls a case without its being reached has a turn below zero; this one is for a fault of the whole run.
 UNREACHED = -(1 << 62)
+# The turns on which a case was jumped over count from here.
+JUMPED = 1 << 62
 
 
 @dataclass(slots=True)
@@ -54,12 +56,25 @@ def sightings_in(plan: Plan, run: Run, cases: list[Step]) -> Sightings:
     for case, turns in seen.items():
         if is_unexplained:
             turns[UNREACHED] = Sighting(run.ending, run.error)
+        elif jumps := _rows_that_jump(case, turns, run):
+            turns |= jumps
         elif not turns and (earlier := _support_runs(case, latest)):
             # An `assert False` that a handler's `return` jumps over has passed.
             jumped = _with_support(StepRun(case.number, Ending.PASSED), earlier, len(run.steps))
             if any(call.outcome.kind is not Kind.RETURNED for call in jumped.calls):
                 turns[0] = jumped
     return seen
+
+
+def _rows_that_jump(case: Step, turns: dict[int, Sighting], run: Run) -> dict[int, Sighting]:
+    """The rows of a table that pass an `assert False` by raising, so that a handler jumps over it."""
+    jumping = {step.number for step in case.support if step.decides and step.is_setup}
+    reached = {None, *(sighting.row for sighting in turns.values())} if jumping else set()
+    return {
+        JUMPED + ran.turn: Sighting(Ending.PASSED, calls=ran.calls, row=ran.row, order=order)
+        for order, ran in enumerate(run.steps if jumping else ())
+        if ran.step in jumping and ran.row not in reached and any(c.outcome.kind is Kind.RAISED for c in ran.calls)
+    }
 
 
 def _support_runs(case: Step, latest: dict[Step, StepRun]) -> list[StepRun]:

@@ -5,6 +5,7 @@ import re
 
 from keyvet._cases.claims import Style
 from keyvet._cases.frameworks import messages_of
+from keyvet._cases.mentions import mentions_of
 from keyvet._cases.plan import Plan
 from keyvet._cases.rows import Row
 from keyvet._cases.source import Edit
@@ -42,10 +43,13 @@ def stale_texts(plan: Plan, finding: Finding, edits: list[Edit]) -> list[str]:
     return [shorten(text) for text in dict.fromkeys(stale)]
 
 
-def _is_label(item: ast.expr, row: Row | None) -> bool:
-    """An entry of `ids`. Other text of a row is its input or its expectation."""
-    cells = (cell for values in (row.values.values() if row else ()) for cell in values.values())
-    return isinstance(item, ast.Constant) and isinstance(item.value, str) and item not in cells
+def _labels(row: Row) -> list[ast.expr]:
+    """The row's entry in `ids`, and its texts that only go into a message."""
+    cells = {cell: name for values in row.values.values() for name, cell in values.items()}
+    bodies = [statement for reader in row.values for statement in getattr(reader.node, "body", ())]
+    found = [item for item, _ in row.items if item not in cells]
+    found += [cell for cell, name in cells.items() if not any(mentions_of(body, name) for body in bodies)]
+    return [node for node in found if isinstance(node, ast.Constant) and isinstance(node.value, str)]
 
 
 def _texts(plan: Plan, case: Step, row: Row | None, edits: list[Edit]) -> list[str]:
@@ -56,7 +60,7 @@ def _texts(plan: Plan, case: Step, row: Row | None, edits: list[Edit]) -> list[s
         texts += [above] if above.startswith("#") else []
         texts += [found[1].strip()] if (found := _COMMENT.match(source.lines[line - 1])) else []
     texts += [source.of(node) for node in messages_of(case.node)]
-    texts += [source.of(item) for item, _ in (row.items if row else ()) if _is_label(item, row)]
+    texts += map(source.of, _labels(row) if row else ())
     for node in walk(plan.tree):
         if isinstance(node, ast.keyword) and node.arg == "id" and node.lineno in changed:
             texts.append(source.of(node.value))

@@ -7,7 +7,7 @@ from keyvet._cases.mentions import is_apart, mentions_of, outside_branch
 from keyvet._cases.plan import Plan
 from keyvet._cases.rows import Row
 from keyvet._cases.steps import Step
-from keyvet._cases.syntax import NOT_LITERAL, called, dotted, is_literal, last_part, literal, walk
+from keyvet._cases.syntax import NOT_LITERAL, called, class_attributes, dotted, is_literal, last_part, literal, walk
 from keyvet._cases.tables import assignments, places, returned_by, variable_name
 from keyvet._read.python import Function
 
@@ -98,18 +98,19 @@ class _Trail:
 
     def _of_assignment(self, function: Function | None, name: ast.expr, path: Path, at: Step) -> ast.expr | None:
         """The variable must be set just before this use, and not be used again until it is next set."""
-        word = variable_name(name)
+        of_classes = class_attributes(self._nodes)
+        word = variable_name(name, of_classes)
         setters = {
             inner: (step, value, place)
             for step in self._plan.steps
             for target, value in assignments([step.node]).items()
             for place, inner in _parts(target)
-            if variable_name(inner) == word
+            if variable_name(inner, of_classes) == word
         }
         scope: ast.AST = self._plan.tree
         if function and isinstance(name, ast.Name) and not setters.keys().isdisjoint(walk(function)):
             scope = function
-        mentions = mentions_of(scope, word)
+        mentions = mentions_of(scope, word, of_classes)
         settings = [mention for mention in mentions if mention in setters]
         if name not in mentions:
             return None
@@ -126,7 +127,7 @@ class _Trail:
             setting, later = earlier[-1], settings[len(earlier) :]
             uses = mentions[mentions.index(setting) + 1 : mentions.index(later[0]) if later else None]
             steps = [setters[each][0] for each in (setting, *later[:1])]
-            is_reset = not later or len(mentions_of(steps[-1].node, word)) == 1
+            is_reset = not later or len(mentions_of(steps[-1].node, word, of_classes)) == 1
             if not (is_reset and all(step.siblings is at.siblings for step in steps)):
                 return None
         step, value, place = setters[setting]
@@ -170,7 +171,7 @@ def _is_alone_in_row(row: Row, name: ast.expr, value: ast.expr, path: Path, at: 
         for word, given in values.items():
             if given in walk(value) or value in walk(given):
                 body = ast.Module(getattr(reader.node, "body", []), [])
-                uses = [use for use in mentions_of(body, word) if isinstance(use, ast.Name) and use not in elsewhere]
+                uses = [use for use in mentions_of(body, word) if use not in elsewhere]
                 if not is_apart(body, name, uses, path if given is value else ()):
                     return False
     return True
