@@ -79,6 +79,19 @@ def test_a_column_that_two_tests_expect_is_never_rewritten(audit):
     assert audit(test.replace("ROWS", FAULTY))["test"] == test.replace("ROWS", "[(1, 2), (3, 6)]")
 
 
+@pytest.mark.parametrize(
+    "test",
+    [
+        "t = [(1, 2)]\ndef run(t):\n    for x, y in t: assert f(x) == y\nrun([(3, 6), (4, 8)])",
+        "class TestA:\n    t = [(1, 2)]\n    def test_it(self):\n        for x, y in self.t: assert f(x) == y\n"
+        "class TestB(TestA):\n    t = [(3, 6), (4, 8)]",
+    ],
+)
+def test_a_table_is_not_taken_for_another_of_its_name(audit, test):
+    row = audit(test)
+    assert (row["diagnoses"], row["test"]) == (["sound"], test)
+
+
 def test_only_the_part_at_fault_is_rewritten(audit):
     test = "for xs, low, high in [([1, 2], 1, 2), ([1, 4], 1, 5)]: assert f(xs) == (low, high)\n"
     test += "assert sorted(f([4, 1, 3])) == sorted([1, 5])"

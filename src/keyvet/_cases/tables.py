@@ -4,7 +4,7 @@ import ast
 from collections.abc import Container, Iterator
 
 from keyvet._cases.syntax import called, class_attributes, dotted, is_output, last_part, literal, walk
-from keyvet._read.python import Function
+from keyvet._read.python import Definition, Function
 
 # The first and last node of what stands between two commas.
 Item = tuple[ast.expr, ast.expr]
@@ -24,6 +24,7 @@ class Tables:
             self._mentions.setdefault(variable_name(node, self._of_classes), []).append(node)
         self._assigned = assignments(live)
         self._returned = {node.name: returned_by(node) for node in live if isinstance(node, Function)}
+        self._scopes = [node for node in live if isinstance(node, Definition)]
         self._readers = {_unwrapped(source) for source in sources}
 
     def entries(self, source: ast.expr) -> list[Entry]:
@@ -56,13 +57,24 @@ class Tables:
         is_only_read = len(uses) == 1 or self._readers.issuperset(uses)
         if not settings:  # a function or a fixture may give it
             return (self._returned.get(last_part(word)) if is_only_read else None) or node
-        if name is not node:
+        if name is not node or word in self._parameters_at(node):
             return node
         if len(settings) == 1 and is_only_read:
             return settings[0]
         at = mentions.index(node)
         is_private = all(mention in self._assigned for mention in mentions[at + 1 : at + 2])
-        return self._assigned.get(mentions[at - 1], node) if at and is_private else node
+        is_sure = at > 0 and (not word.startswith("self.") or self._are_of_one_class(mentions[at - 1], node))
+        return self._assigned.get(mentions[at - 1], node) if is_sure and is_private else node
+
+    def _parameters_at(self, node: ast.expr) -> set[str]:
+        around = (scope for scope in self._scopes if isinstance(scope, Function) and _spans(scope, node))
+        return {parameter.arg for function in around for parameter in function.args.args}
+
+    def _are_of_one_class(self, setting: ast.expr, use: ast.expr) -> bool:
+        """And of one that no other class derives from, which could set the attribute differently."""
+        classes = [scope for scope in self._scopes if isinstance(scope, ast.ClassDef)]
+        bases = {dotted(base) for each in classes for base in each.bases}
+        return any(_spans(each, setting) and _spans(each, use) and each.name not in bases for each in classes)
 
 
 def variable_name(node: ast.AST, of_classes: Container[str] = ()) -> str:
@@ -106,6 +118,10 @@ def places(names: list[ast.expr]) -> Iterator[tuple[int, ast.expr]]:
 def _can_take(names: list[ast.expr], parts: list[ast.expr]) -> bool:
     has_star = any(isinstance(name, ast.Starred) for name in names)
     return len(parts) >= len(names) - 1 if has_star else len(parts) == len(names)
+
+
+def _spans(scope: ast.stmt, node: ast.expr) -> bool:
+    return scope.lineno <= node.lineno <= (scope.end_lineno or scope.lineno)
 
 
 def _only_describes(node: ast.AST) -> bool:
