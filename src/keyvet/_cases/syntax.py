@@ -1,7 +1,7 @@
 """Small questions about syntax trees that several analyses ask."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from keyvet._read.python import Definition
 
@@ -89,6 +89,29 @@ def called(node: ast.AST | None) -> str:
     return dotted(call.func) if isinstance(call, ast.Call) else ""
 
 
+def argument(call: ast.AST, place: int | None, name: str) -> ast.expr | None:
+    """An argument of a call, whether it is given by place or by name."""
+    if not isinstance(call, ast.Call):
+        return None
+    if place is not None and place < len(call.args):
+        return call.args[place]
+    return next((keyword.value for keyword in call.keywords if keyword.arg == name), None)
+
+
+def parametrization(mark: ast.AST) -> tuple[ast.expr, ast.expr] | None:
+    """A `parametrize` mark as a loop would have it: the target that a row is unpacked into, and the table."""
+    if last_part(called(mark)) != "parametrize":
+        return None
+    given, table = literal(argument(mark, 0, "argnames")), argument(mark, 1, "argvalues")
+    names = given.replace(",", " ").split() if isinstance(given, str) else given
+    if isinstance(given, str) and given.rstrip().endswith(",") and given.count(",") == 1:
+        return None  # versions of pytest differ on whether such a row is one bare value
+    if not (table and names and isinstance(names, list | tuple)):
+        return None
+    targets: list[ast.expr] = [ast.Name(str(name)) for name in names]
+    return targets[0] if isinstance(given, str) and len(names) == 1 else ast.Tuple(targets), table
+
+
 def last_part(name: str) -> str:
     return name.rpartition(".")[2]
 
@@ -108,6 +131,13 @@ def header(statement: ast.stmt) -> list[ast.AST]:
     """The parts of a statement that are outside its blocks."""
     inner = ast.stmt | ast.ExceptHandler | ast.match_case
     return [child for child in ast.iter_child_nodes(statement) if not isinstance(child, inner)]
+
+
+def class_attributes(nodes: Iterable[ast.AST]) -> dict[str, ast.expr]:
+    """What the bodies of classes assign."""
+    members = (member for node in nodes if isinstance(node, ast.ClassDef) for member in node.body)
+    settings = (member for member in members if isinstance(member, ast.Assign | ast.AnnAssign))
+    return {name: setting.value for setting in settings for name in binds(setting) if setting.value}
 
 
 def is_inert(statement: ast.stmt) -> bool:
