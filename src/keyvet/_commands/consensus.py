@@ -10,12 +10,15 @@ from keyvet._commands.forms import form_of, pooled_fuel
 from keyvet._commands.jury import FIRST, examples_of
 from keyvet._judge.ballot import Ballot, Tally, count
 from keyvet._judge.panel import PANEL_SIZE, Split
-from keyvet._read.records import Program
+from keyvet._judge.values import all_agree
+from keyvet._judge.wording import deciding_call
+from keyvet._read.records import Pairs, Program, Task
 from keyvet._run.bench import Bench
-from keyvet._run.observations import Ending, Kind
+from keyvet._run.observations import Ending
+from keyvet._run.pairing import Pairing
 from keyvet._run.survey import Surveyed
 from keyvet._run.tabled import is_met
-from keyvet._search.inputs import Input, Origin
+from keyvet._search.inputs import Arguments, Input, Origin, StandardInput
 from keyvet._write.styles import typical
 
 # Suites that are not tables need a process each, so they are asked only where the tables have fewer cases than this.
@@ -29,61 +32,73 @@ PATIENCE = 8
 class _Paper:
     """What the programs are asked: each input with the cases that give it, and the suites that are run whole."""
 
-    cases: dict[Input, list[tuple[Entry, bool]]] = field(default_factory=dict)
+    cases: dict[Input, list[Entry]] = field(default_factory=dict)
+    examples: list[tuple[Input, Entry]] = field(default_factory=list)
     suites: list[Plan] = field(default_factory=list)
+    # By input; or, in a suite that is run whole, by turn of a case.
+    tests: Counter[object] = field(default_factory=Counter)
 
 
 def seek_consensus(bench: Bench, split: Split) -> None:
     """Fills in the split's panel if there is a consensus, and says in any case how far the programs agree."""
-    task = bench.task
-    labelled = {shape_of(program.source, task.entry_point) for program in task.programs if program.label}
-    by_shape: dict[str, list[Program]] = {}
-    for program in (program for program in task.programs if not program.label):
-        by_shape.setdefault(shape_of(program.source, task.entry_point), []).append(program)
-    programs = [alike[0] for shape, alike in by_shape.items() if shape not in labelled]
-    examples = examples_of(bench)
+    task, programs = bench.task, _distinct_unlabelled(bench.task)
     plans = list(dict.fromkeys(bench.plan(suite.pairs or suite.test) for suite in task.suites))
     plans = [plan for plan in plans if plan.cases and not plan.unsupported]
     form = form_of(task, typical(plans), [], programs)
-    paper, inputs = _Paper(), dict[str, Input]()
+    paper = _set_paper(bench, form, plans)
+    ballots = [_ballot(bench, form, paper, program) for program in programs]
+
+    def is_alike(one: bytes, other: bytes) -> bool:
+        if form.function:
+            return all_agree((one, other), task.atol)
+        return Pairing(Pairs([], []), task.atol, None).agree(0, [one, other], exactly=False)
+
+    _seat(bench, split, count(ballots, paper.tests, len(paper.examples), is_alike))
+
+
+def _distinct_unlabelled(task: Task) -> list[Program]:
+    by_shape: dict[str, list[Program]] = {}
+    for program in task.programs:
+        by_shape.setdefault(shape_of(program.source, task.entry_point), []).append(program)
+    return [alike[0] for alike in by_shape.values() if not any(program.label for program in alike)]
+
+
+def _set_paper(bench: Bench, form: Arguments | StandardInput, plans: list[Plan]) -> _Paper:
+    paper, inputs, examples = _Paper(), dict[str, Input](), examples_of(bench)
     for plan in (examples, *plans):
         for entry in plan.table or ():
-            if (given := form.read(entry.question, Origin.POOLED)) and (
-                given.text in inputs or len(inputs) < MOST_INPUTS
-            ):
-                paper.cases.setdefault(inputs.setdefault(given.text, given), []).append((entry, plan is examples))
-    if task.contract or task.validator:
-        bench.referee.reference = programs[0].source if programs else ""
-        paper.cases = {
-            given: each for given, each in paper.cases.items() if not bench.referee.refuses(each[0][0].question)
-        }
-    if sum(not is_example for each in paper.cases.values() for _, is_example in each) < ENOUGH_CASES:
+            given = form.read(entry.question, Origin.POOLED)
+            has_room = given and (given.text in inputs or len(inputs) < MOST_INPUTS)
+            if given and has_room and not bench.referee.refuses(entry.question):
+                given = inputs.setdefault(given.text, given)
+                cases = paper.cases.setdefault(given, [])
+                if plan is examples:
+                    paper.examples.append((given, entry))
+                else:
+                    cases.append(entry)
+                    paper.tests[given] += 1
+    if paper.tests.total() < ENOUGH_CASES:
         paper.suites = [plan for plan in plans if plan.table is None]
-    ballots = [
-        _ballot(bench, paper, program, Surveyed(program.source, form.function), pooled_fuel(form))
-        for program in programs
-    ]
-    _seat(bench, split, count(ballots, task.atol, form.function is None))
+    return paper
 
 
-def _ballot(bench: Bench, paper: _Paper, program: Program, surveyed: Surveyed, fuel: int) -> Ballot:
-    passed, asked = Counter[bool](), Counter(is_example for each in paper.cases.values() for _, is_example in each)
-    answers: dict[object, bytes] = {}
-    replies = bench.survey.run(surveyed, [given.marshalled for given in paper.cases], fuel, PATIENCE)
+def _ballot(bench: Bench, form: Arguments | StandardInput, paper: _Paper, program: Program) -> Ballot:
+    ballot, marshalled = Ballot(program), [given.marshalled for given in paper.cases]
+    replies = bench.survey.run(Surveyed(program.source, form.function), marshalled, pooled_fuel(form), PATIENCE)
     for (given, cases), reply in zip(paper.cases.items(), replies, strict=False):
         if reply.returned:
-            answers[given] = reply.value
-            passed.update(is_example for entry, is_example in cases if is_met(entry, reply.value))
+            ballot.answers[given] = reply.value
+            ballot.passed[given] = sum(bool(is_met(entry, reply.value)) for entry in cases)
+    answers = ((entry, ballot.answers.get(given)) for given, entry in paper.examples)
+    ballot.examples_passed = sum(bool(answer and is_met(entry, answer)) for entry, answer in answers)
     for plan in paper.suites:
-        steps = bench.trace(program.source, plan, frozenset(), FIRST).steps
-        checks = [step for step in steps if plan.steps[step.step].check or step.ending is not Ending.PASSED]
-        asked[False] += max(len(checks), len(plan.cases))
-        passed[False] += sum(step.ending is Ending.PASSED for step in checks)
-        for step in steps:
-            calls = (call for call in step.calls if call.outcome.kind is Kind.RETURNED)
-            answers |= {(plan, step.step, step.turn, at): call.outcome.value for at, call in enumerate(calls)}
-    tests, examples = (passed[kind] / asked[kind] if asked[kind] else None for kind in (False, True))
-    return Ballot(program, answers, tests, examples)
+        for step in bench.trace(program.source, plan, frozenset(), FIRST).steps:
+            if plan.steps[step.step].check and step.ending in (Ending.PASSED, Ending.FAILED):
+                turn, call = (plan, step.step, step.turn), deciding_call(step.calls)
+                paper.tests[turn], ballot.passed[turn] = 1, step.ending is Ending.PASSED
+                # Where many results are right, or the result is an object, passing is the only answer to compare.
+                ballot.answers[turn] = b'"passed"' if ballot.passed[turn] else call.outcome.value if call else b"null"
+    return ballot
 
 
 def _seat(bench: Bench, split: Split, tally: Tally) -> None:

@@ -1,32 +1,29 @@
 """Find the untrusted programs that agree with each other, with most of the tests and with the task's examples."""
 
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from keyvet._cases import answers
 from keyvet._judge.rates import percent
-from keyvet._judge.values import all_agree
 from keyvet._read.records import Program
 
 LEAST_PROGRAMS, LEAST_INPUTS = 2, 3
-# Of the inputs that the leading program answers, the share that another must answer alike. The tests' inputs are
-# not all valid, so correct programs differ on some.
+# The share of the inputs that two programs must answer alike. Not all are valid, so correct programs differ on some.
 LEAST_AGREEMENT = 0.9
-# A program may pass this much less of the tests than the leader does, and still stand with it or against it.
-MARGIN = 0.04
+# A program that passes this much less of the tests than the best one can still lead a group.
+MARGIN = 0.1
+
+Alike = Callable[[bytes, bytes], bool]
 
 
 @dataclass(eq=False)
 class Ballot:
-    """`tests` and `examples` are the shares that the program passes; None where the task has none."""
+    """By input: what the program answered, and how many of the tests of that input it passed."""
 
     program: Program
-    answers: dict[object, bytes]
-    tests: float | None
-    examples: float | None
-
-    @property
-    def score(self) -> float:
-        return self.tests if self.tests is not None else self.examples or 0.0
+    answers: dict[object, bytes] = field(default_factory=dict)
+    passed: Counter[object] = field(default_factory=Counter)
+    examples_passed: int = 0
 
 
 @dataclass
@@ -37,35 +34,43 @@ class Tally:
     dissenting: list[Program] = field(default_factory=list)
 
 
-def count(ballots: list[Ballot], atol: float, is_stdin: bool) -> Tally:
-    def is_alike(one: bytes, other: bytes | None) -> bool:
-        if other is None or one == other:
-            return one == other
-        if is_stdin:
-            return answers.same_tokens(str(answers.as_json(one)), str(answers.as_json(other)), atol)
-        return all_agree((one, other), atol)
+def count(ballots: list[Ballot], tests: Counter[object], examples: int, is_alike: Alike) -> Tally:
+    """`tests` has how many tests there are of each input."""
+    if len(ballots) < LEAST_PROGRAMS:
+        return _none(f"it takes {LEAST_PROGRAMS} distinct unlabelled programs, and there are {len(ballots)}")
+    most_examples = max(ballot.examples_passed for ballot in ballots)
+    if 2 * most_examples < examples:
+        return _none("no program passes most of the task's examples")
+    running = [ballot for ballot in ballots if ballot.examples_passed == most_examples and ballot.answers]
+    # An input that most of them raise on is taken to be outside the task, so its tests have no say.
+    answered = Counter(given for ballot in running for given in ballot.answers)
+    inputs = [given for given, times in answered.items() if 2 * times > len(running)]
+    if len(inputs) < LEAST_INPUTS:
+        return _none(f"there are fewer than {LEAST_INPUTS} inputs to compare the programs on")
+    total = sum(tests[given] for given in inputs)
+    score = {ballot: sum(ballot.passed[given] for given in inputs) / total if total else 1.0 for ballot in running}
+    able = sorted((ballot for ballot in running if score[ballot] > 0.5), key=lambda ballot: -score[ballot])
+    if not able:
+        return _none("no program passes most of the tests")
 
     def following(leader: Ballot) -> list[Ballot]:
-        least = LEAST_AGREEMENT * len(leader.answers)
-        return [b for b in best if sum(is_alike(v, b.answers.get(k)) for k, v in leader.answers.items()) >= least]
+        def agreement(other: Ballot) -> int:
+            both = ((leader.answers.get(given), other.answers.get(given)) for given in inputs)
+            return sum(one == two or (one is not None and two is not None and is_alike(one, two)) for one, two in both)
 
-    if len(ballots) < LEAST_PROGRAMS:
-        return Tally(
-            f"no consensus: it takes {LEAST_PROGRAMS} distinct unlabelled programs, and there are {len(ballots)}"
-        )
-    able = [b for b in ballots if b.score > 0.5 and (b.examples is None or b.examples >= 0.5)]
-    if not able:
-        return Tally("no consensus: no program passes most of the tests and the task's examples")
-    able.sort(key=lambda ballot: (-(ballot.examples or 0), -ballot.score))
-    best = [b for b in able if b.examples == able[0].examples and b.score >= able[0].score - MARGIN]
-    group = max(map(following, best), key=len)
-    rivals = max((len([b for b in following(each) if b not in group]) for each in best if each not in group), default=0)
-    if len(group[0].answers) < LEAST_INPUTS:
-        return Tally(f"no consensus: the tests give fewer than {LEAST_INPUTS} inputs to compare the programs on")
+        return [other for other in able if agreement(other) >= LEAST_AGREEMENT * len(inputs)]
+
+    groups = [following(leader) for leader in able if score[leader] >= score[able[0]] - MARGIN]
+    group = max(groups, key=len)
+    rivals = max(len([ballot for ballot in other if ballot not in group]) for other in groups)
     if len(group) < LEAST_PROGRAMS:
-        return Tally("no consensus: no other program agrees with the one that passes most of the tests")
+        return _none("no other program agrees with the one that passes most of the tests")
     if rivals >= len(group):
-        return Tally(f"no consensus: {len(group)} programs agree on one reading of the task, and {rivals} on another")
+        return _none(f"{len(group)} programs agree on one reading of the task, and {rivals} on another")
     why = f"{len(group)} of {len(ballots)} distinct untrusted programs agree"
-    why += f"; the best passes {percent(group[0].score)} of the tests"
-    return Tally(why, [b.program for b in group], [b.program for b in ballots if b not in group])
+    why += f"; the best passes {percent(score[group[0]])} of the tests" if total else ""
+    return Tally(why, [each.program for each in group], [each.program for each in ballots if each not in group])
+
+
+def _none(why: str) -> Tally:
+    return Tally(f"no consensus: {why}")

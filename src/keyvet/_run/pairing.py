@@ -1,6 +1,6 @@
 """How one suite of pairs tells a right output from a wrong one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import permutations
 
@@ -18,6 +18,10 @@ class Pairing:
         self.expected: list[bytes | None] = [pairs.encoded(suite, text) for text in suite.outputs or ()]
         # APPS wraps every expected result of some tasks in a list of one.
         self.may_be_wrapped = not self._is_stdin and bool(self.expected) and all(map(_is_list_of_one, self.expected))
+
+    def is_wrapped(self, passing: Iterable[bytes]) -> bool:
+        """From results that pass: whether the suite really holds each in a list of one."""
+        return self.may_be_wrapped and not all(map(_is_list_of_one, passing))
 
     def judge(self, at: int, expected: bytes) -> Callable[[bytes], bool]:
         unwrapped = [expected[1:-1]] if self.may_be_wrapped else []

@@ -41,6 +41,7 @@ _TEXT_TRAITS = {
     "~no small letter": r"^[^a-z]*$",
 }
 _TEXT_TESTS = [(trait, re.compile(pattern).search) for trait, pattern in _TEXT_TRAITS.items()]
+_OF_SIZE = re.compile(r"size|above all|~length")
 _CLASS_OF = {character: f"{each[0]} to {each[-1]}" for each in CLASSES for character in each}
 _BRACKETS = (("(", ")"), ("[", "]"), ("{", "}"), ("<", ">"))
 _SIZED = (list, tuple, set, frozenset, dict, str)
@@ -68,14 +69,12 @@ def each_bit(mask: int) -> Iterator[int]:
 
 class Features:
     def __init__(self, stock: Stock) -> None:
-        self.shapes = self.reaches = 0
+        self.shapes = self.reaches = self.sizes = 0
         self._stock = stock
         self._bits = Bits()
         self._traits: dict[tuple[str, str], int] = {}
         self._scalars: dict[tuple[str, type, Any], int] = {}
-
-    def name(self, bit: int) -> str:
-        return " ".join(self._bits.things[bit.bit_length() - 1])
+        self.laborious = self._new("", "^much more work")
 
     def of(self, value: Any, path: str = "") -> int:
         kind = type(value)
@@ -97,6 +96,7 @@ class Features:
 
     def _new(self, path: str, trait: str) -> int:
         bit = self._traits[path, trait] = self._bits[path, trait]
+        self.sizes |= bit if _OF_SIZE.search(trait) else 0
         if trait[0] == REACH:
             self.reaches |= bit
         elif trait[0] != DETAIL:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 from keyvet._search.dice import Dice
@@ -13,6 +13,7 @@ from keyvet._search.stock import Stock, children
 # How many changes are made at once. Most bugs lie one step from a known input.
 CHANGES = (1, 1, 1, 1, 2, 2, 3, 5)
 MOST_ITEMS, MOST_LENGTH = 40, 260
+MOST_COMBINATIONS = 1000
 MOST_NEARBY, MOST_NUMBERS_IN_A_TEXT = 30, 4
 
 
@@ -182,6 +183,17 @@ class Proposer:
             case 5:
                 pairs[at] = pairs[at][0], self._changed(pairs[at][1], f"{path}:")
         return dict(_rebuilt(dict, pairs, mapping))
+
+
+def corners(values: Values) -> Iterator[Values]:
+    """Several arguments at their least at once, which changes of one at a time seldom reach."""
+
+    def least(value: Any) -> list[Any]:
+        if type(value) in (int, float):
+            return [type(value)(number) for number in (0, 1, 2, -1)]
+        return [value[:0], value[:1]] if type(value) in (list, str) else []
+
+    return islice(product(*([*least(value), value] for value in values)), MOST_COMBINATIONS)
 
 
 def _rebuilt(kind: type, items: list[Any], otherwise: Any) -> Any:

@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from keyvet._search.features import each_bit
 from keyvet._search.inputs import Input, Origin
@@ -41,14 +42,28 @@ class Candidate:
     mutants: int = 0
 
 
-def choose(candidates: list[Candidate], most: int, doubtful: int) -> list[Candidate]:
-    """An input with a `doubtful` feature is chosen only to expose a wrong program that nothing else does."""
+class Doubts(NamedTuple):
+    """The features of inputs that a correct program might fail. Such an input needs a reason to be chosen."""
+
+    # Far beyond the vetted inputs. It must expose a wrong program or a mutant that nothing else does.
+    remote: int = 0
+    # Where correct programs tend to differ. It must expose a wrong program that nothing else does.
+    unsafe: int = 0
+
+    @property
+    def all(self) -> int:
+        return self.remote | self.unsafe
+
+
+def choose(candidates: list[Candidate], most: int, doubts: Doubts) -> list[Candidate]:
+    doubtful = doubts.all
     covers, contenders = [_Cover(worths) for worths in WORTHS], _contenders(candidates, doubtful)
 
     def worth(each: Candidate) -> float:
         origin = each.input.origin
         if each.features & doubtful and origin is not Origin.EXAMPLE:
-            gain = DOUBTFUL_SHARE * covers[0].gain(each.wrong_programs, depth=1)
+            mutants = 0 if each.features & doubts.unsafe else each.mutants
+            gain = DOUBTFUL_SHARE * (covers[0].gain(each.wrong_programs, depth=1) + covers[1].gain(mutants, depth=1))
         else:
             gain = sum(map(_Cover.gain, covers, _sets(each))) + MUTANT[0] * (origin is Origin.EXAMPLE)
         share = 1 if origin in (Origin.EXAMPLE, Origin.POOLED) else PROPOSED_SHARE

@@ -22,7 +22,7 @@ from keyvet._run.sandbox import Sandbox
 from keyvet._run.store import Store
 from keyvet._run.survey import Surveyed
 from keyvet._search.dice import Dice
-from keyvet._search.selection import Candidate, choose
+from keyvet._search.selection import Candidate, Doubts, choose
 from keyvet._write.styles import PairsStyle
 
 # Large pairs test speed and overflow, which no small input can, so this share of a suite is kept for them.
@@ -118,10 +118,10 @@ def _build(oracle: Oracle, pool: Pool, split: Split, wrong: list[Program], setti
     search = Search(ground, targets, dice, is_thorough=True)
     search.run(budget)
     search.settle_the_slow()
-    on_trust = choose(search.candidates, settings.max_cases, doubtful=0)
-    doubtful = ground.doubtful(search.candidates)
+    on_trust = choose(search.candidates, settings.max_cases, Doubts())
+    doubts = ground.doubts(search.candidates)
     fit = [each for each in search.candidates if each.is_agreed and len(each.input.text) <= LARGE_CHARACTERS * 4]
-    chosen = search.shrink(choose(fit, settings.max_cases - len(large), doubtful), doubtful)
+    chosen = search.shrink(choose(fit, settings.max_cases - len(large), doubts), doubts.all)
     chosen = list({each.input.text: each for each in (*chosen, *large)}.values())
     return _Built(chosen, on_trust, targets, mutants, ground, search.tried)
 

@@ -41,7 +41,7 @@ def gather(jury: Jury, repairs: dict[Plan, list[Vetted]]) -> Pool:
     model = typical(repaired) or typical([plan for plan in repairs if plan.cases or plan.pairs])
     form = form_of(task, model, [call.question for plan in (examples, *repaired) for call in calls[plan]], jury.members)
     if form.function is None or form.as_json:
-        wraps = model is not None and model in bench.pairings and bench.pairings[model].may_be_wrapped
+        wraps = model in repaired and bench.pairings[model].is_wrapped(call.outcome.value for call in calls[model])
         pool = Pool(form, PairsStyle(form.function, wraps), View.EXACT, repaired)
     else:
         view = view_in(repaired)

@@ -12,8 +12,8 @@ from keyvet._run import plain
 from keyvet._search.dice import Dice
 from keyvet._search.features import Features, each_bit
 from keyvet._search.inputs import Input, Origin, Values
-from keyvet._search.proposals import Proposer
-from keyvet._search.selection import Candidate, unsafe_features
+from keyvet._search.proposals import Proposer, corners
+from keyvet._search.selection import Candidate, Doubts, unsafe_features
 from keyvet._search.shrinking import simpler
 from keyvet._search.stock import Stock
 
@@ -25,10 +25,12 @@ ENOUGH_FOR_A_PROGRAM, ENOUGH_FOR_A_MUTANT = 12, 4
 # Most targets fall to the first few inputs.
 FIRST_LOOK = 24
 # How many vetted inputs are moved to every constant of the programs.
-BOUNDARY_SEEDS = 3
+BOUNDARY_SEEDS, MOST_CORNERS = 3, 60
 MOST_CHARACTERS, MOST_RESULT_BYTES = 300, 600
 # A kind of input is given up when the lead program runs out of fuel on most of at least this many.
 COSTLY_TRIES = 4
+# An input is laborious if it takes this many times the fuel of any vetted one. A fair program may be too slow for it.
+WORK_MARGIN, LITTLE_FUEL = 2, 50
 SHRINKING_PASSES, SHRINKS_IN_A_PASS = 4, 16
 # For telling a program that never ends from one that is a little slow.
 MUCH_MORE_FUEL, SLOW_TRIES = 100, 3
@@ -43,26 +45,30 @@ class Ground:
         self.vetted = [each for each in pooled if each.is_agreed and each.input in pool.vetted]
         self.stock = Stock((each.input.values for each in self.vetted if each.input.values), sources)
         self.features, self._results = Features(self.stock), Features(Stock((), ()))
+        self._most_fuel = WORK_MARGIN * max((each.fuel for each in self.vetted), default=0) + LITTLE_FUEL
         for each in pooled:
             each.features = self.features.of(each.input.values or ())
-            self.describe_result(each)
+            self.describe_run(each)
         self.known = _union(each.features for each in self.vetted)
 
-    def describe_result(self, candidate: Candidate) -> None:
+    def describe_run(self, candidate: Candidate) -> None:
         result = candidate.expected if candidate.raises else plain.decode(candidate.expected)
         candidate.results = self._results.of(result, "result") if len(candidate.expected) < MOST_RESULT_BYTES else 0
+        candidate.features |= self.features.laborious if candidate.fuel > self._most_fuel else 0
 
     def strays(self, features: int) -> bool:
         """With a contract or a validator, that alone says what is valid."""
         return not self.oracle.has_rules and bool(features & self.features.shapes & ~self.known)
 
-    def doubtful(self, candidates: list[Candidate]) -> int:
-        """The features that no vetted input has, and those that correct programs tend to differ on."""
-        unseen = (self.features.shapes | self.features.reaches) & ~self.known
+    def doubts(self, candidates: list[Candidate]) -> Doubts:
+        remote = self.features.reaches & ~self.known
         examples = _union(each.features for each in self.vetted if each.input.origin is Origin.EXAMPLE)
         counts = Counter(bit for each in self.vetted for bit in each_bit(each.features))
-        usual = sum(bit for bit, count in counts.items() if 2 * count > len(self.vetted))
-        return unseen | unsafe_features([each for each in candidates if not each.features & unseen], examples | usual)
+        certain = examples | sum(bit for bit, count in counts.items() if 2 * count > len(self.vetted))
+        near = [each for each in candidates if not each.features & remote]
+        disputed = unsafe_features([each for each in near if not each.is_too_slow], certain)
+        timed = [each for each in near if each.is_agreed or each.is_too_slow]
+        return Doubts(remote, disputed | unsafe_features(timed, certain | ~self.features.sizes))
 
 
 class Search:
@@ -79,6 +85,7 @@ class Search:
         self._novel: list[Values] = []
         firsts = dice.shuffled(self._seeds)[:BOUNDARY_SEEDS]
         self._boundaries = dice.shuffled([each for values in firsts for each in self._proposer.at_boundaries(values)])
+        self._boundaries += dice.shuffled([each for values in firsts[:1] for each in corners(values)])[:MOST_CORNERS]
         self._marks = self._features = 0
         self._too_costly = 0
         self._note_the_new(ground.pooled)
@@ -165,7 +172,7 @@ class Search:
         if self._is_thorough:
             oracle.confirm(candidates)
             for each in candidates:
-                self._ground.describe_result(each)
+                self._ground.describe_run(each)
         self.candidates += candidates
         self._note_the_new(candidates)
         return candidates
@@ -178,8 +185,7 @@ class Search:
     def _note_the_new(self, candidates: list[Candidate]) -> None:
         for each in sorted((each for each in candidates if each.is_agreed), key=_size):
             if each.marks & ~self._marks or each.features & ~self._features:
-                is_familiar = not each.features & self._ground.features.shapes & ~self._ground.known
-                self._novel += _parents([each]) if is_familiar or each.marks & ~self._marks else []
+                self._novel += _parents([each])
                 self._marks, self._features = self._marks | each.marks, self._features | each.features
 
     def _live(self) -> list[Target]:
