@@ -12,6 +12,10 @@ LEAST_PROGRAMS, LEAST_INPUTS = 2, 3
 LEAST_AGREEMENT = 0.9
 # A program that passes this much less of the tests than the best one can still lead a group.
 MARGIN = 0.1
+# A second group must be heard if it has this many programs and this share of the first, and scores within this margin.
+LEAST_MINORITY, MINORITY_SHARE, MINORITY_MARGIN = 3, 0.5, 0.2
+# A member is outvoted if it gives a value that a test rejects, where this share of the group passes that test.
+OUTVOTING_SHARE = 0.75
 
 Alike = Callable[[bytes, bytes], bool]
 
@@ -67,9 +71,25 @@ def count(ballots: list[Ballot], tests: Counter[object], examples: int, is_alike
         return _none("no other program agrees with the one that passes most of the tests")
     if rivals >= len(group):
         return _none(f"{len(group)} programs agree on one reading of the task, and {rivals} on another")
+    # The inputs that a sizeable minority reads in another way are open questions, so it too must agree on each case.
+    outside = [ballot for ballot in able if ballot not in group and score[ballot] >= score[able[0]] - MINORITY_MARGIN]
+    minority = max(([each for each in following(leader) if each in outside] for leader in outside), key=len, default=[])
+    group += minority if len(minority) >= max(LEAST_MINORITY, MINORITY_SHARE * len(group)) else []
+    group = _without_the_outvoted(group, inputs)
     why = f"{len(group)} of {len(ballots)} distinct untrusted programs agree"
     why += f"; the best passes {percent(score[group[0]])} of the tests" if total else ""
     return Tally(why, [each.program for each in group], [each.program for each in ballots if each not in group])
+
+
+def _without_the_outvoted(group: list[Ballot], inputs: list[object]) -> list[Ballot]:
+    """One that raises stays in: it may be refusing an input that the task does not allow."""
+    outvoted: set[Ballot] = set()
+    for given in inputs:
+        passes = [ballot.passed[given] for ballot in group]
+        if max(passes) and passes.count(max(passes)) >= OUTVOTING_SHARE * len(group):
+            outvoted.update(ballot for ballot in group if given in ballot.answers and not ballot.passed[given])
+    left = [ballot for ballot in group if ballot not in outvoted]
+    return left if len(left) >= LEAST_PROGRAMS else group
 
 
 def _none(why: str) -> Tally:
