@@ -6,7 +6,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/keyvet demo
 
+# Every sandbox worker imports the source and cannot write beside it, so it is compiled first.
 test: .venv/installed-dev
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n auto
 
 lint: .venv/installed-dev

@@ -4,8 +4,10 @@ import base64
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import cache
 from importlib import resources
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from keyvet._judge.rates import percent
 from keyvet._read.records import Row
@@ -18,6 +20,9 @@ from keyvet._write.report.packs import Packs
 from keyvet._write.report.suites import suites_in
 from keyvet._write.text import plain_text
 
+if TYPE_CHECKING:
+    import jinja2
+
 REPORT = "report.html"
 # Joined in this order into one module, so each may use those before it.
 SCRIPTS = ("dom", "packs", "diff", "suite", "list", "csv", "interval", "sample", "compare", "main")
@@ -25,8 +30,6 @@ SCRIPTS = ("dom", "packs", "diff", "suite", "list", "csv", "interval", "sample",
 
 def render_report(summary: Row, files: Mapping[str, Path]) -> Iterator[bytes]:
     """The page, in pieces. `files` are the run's other outputs, by the names that they are about to take."""
-    import jinja2  # here, so that lanes and other commands do not pay for it
-
     packs, authors, left_open = Packs(), Authors(), Counter[str]()
     for entry, detail in suites_in(summary, files):
         packs.add(entry, detail)
@@ -34,17 +37,7 @@ def render_report(summary: Row, files: Mapping[str, Path]) -> Iterator[bytes]:
         left_open.update(questions=entry["questions"], survivors=entry["survivors"])
     style = _asset("templates/page.css")
     script = "\n".join(_asset(f"scripts/{name}.js") for name in SCRIPTS)
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(lambda name: _asset(f"templates/{name}")),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(percent=percent, interval=words.interval, count=words.count, plain=plain_text)
-    environment.filters.update(number="{:,}".format, spaced=words.spaced)
-    environment.globals["words"] = words
-    pieces = environment.get_template("page.html").generate(
+    pieces = _page().generate(
         summary=summary,
         hardening=summary["command"] == "harden",
         written=WRITTEN_TREATMENT[summary["command"]],
@@ -58,6 +51,23 @@ def render_report(summary: Row, files: Mapping[str, Path]) -> Iterator[bytes]:
         policy=_policy(style, script),
     )
     return (piece.encode(errors="backslashreplace") for piece in pieces)
+
+
+@cache
+def _page() -> "jinja2.Template":
+    import jinja2  # here, so that lanes and other commands do not pay for it
+
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(lambda name: _asset(f"templates/{name}")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(percent=percent, interval=words.interval, count=words.count, plain=plain_text)
+    environment.filters.update(number="{:,}".format, spaced=words.spaced)
+    environment.globals["words"] = words
+    return environment.get_template("page.html")
 
 
 def _asset(name: str) -> str:
