@@ -44,7 +44,9 @@ _TEXT_TESTS = [(trait, re.compile(pattern).search) for trait, pattern in _TEXT_T
 _OF_SIZE = re.compile(r"size|above all|~length")
 _CLASS_OF = {character: f"{each[0]} to {each[-1]}" for each in CLASSES for character in each}
 _BRACKETS = (("(", ")"), ("[", "]"), ("{", "}"), ("<", ">"))
-_SIZED = (list, tuple, set, frozenset, dict, str)
+_CONTAINERS = (list, tuple, set, frozenset, dict)
+_SCALARS = (int, str, float, bool, type(None), bytes, complex)
+_SIZED = (*_CONTAINERS, str)
 
 
 class Bits:
@@ -78,11 +80,14 @@ class Features:
 
     def of(self, value: Any, path: str = "") -> int:
         kind = type(value)
-        if kind in (list, tuple, dict, set, frozenset):
+        if kind in _CONTAINERS:
             mask = self._mask(path, kind, _container_traits(value, self._stock.places[path], not path))
             for inner, item in children(path, value):
                 mask |= self.of(item, inner)
             return mask
+        if kind not in _SCALARS:  # a result may be a Counter or an array, which cannot be hashed
+            base = next((base for base in _CONTAINERS if isinstance(value, base)), None)
+            return self.of(base(value), path) if base else self._mask(path, kind, iter(()))
         if (known := self._scalars.get((path, kind, value))) is None:
             describe = _number_traits if kind in (int, float) else _text_traits if kind is str else _other_traits
             known = self._scalars[path, kind, value] = self._mask(path, kind, describe(value, self._stock.places[path]))

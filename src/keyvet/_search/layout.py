@@ -1,7 +1,7 @@
 """Work out the layout of a task's standard input from samples, so that inputs can be taken apart and made anew.
 
-A layout is a list of parts: a line of single tokens, a line of as many tokens as an earlier token says, and a block
-that is repeated as often as an earlier token says. Counts are kept true when an input is written.
+A layout is a list of parts: a line of single tokens, a line of as many tokens as an earlier token or its own first
+one says, and a block that is repeated as often as an earlier token says. Counts are kept true when an input is written.
 """
 
 import re
@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 # Layouts are tried simplest first, on the first lines of a few samples. These bound the time that it takes.
 MOST_PARTS, MOST_DEPTH, MOST_TOKENS, MOST_TRIES, MOST_SAMPLES = 6, 2, 8, 20_000, 12
 MOST_CHARACTERS = 20_000
+_RARE_LENGTHS = ({"offset": 1}, {"offset": -2}, {"factor": 2})
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,18}")
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,9})\.\d{1,9}")
 
@@ -22,11 +23,16 @@ Scopes = list[list[Any]]
 
 
 class Count(NamedTuple):
-    """A token that gives a length: how many blocks out it is, its place there, and what is added to it."""
+    """A token that gives a length: how many blocks out it is, its place there, and how the length follows from it."""
 
     level: int
     place: int
     offset: int = 0
+    factor: int = 1
+
+    @property
+    def awkwardness(self) -> int:
+        return 2 * abs(self.offset) + 3 * (self.factor - 1)
 
 
 class Tokens(NamedTuple):
@@ -38,9 +44,10 @@ class Tokens(NamedTuple):
 
 
 class Counted(NamedTuple):
-    """With no count, it is a line of any length."""
+    """With no count it is a line of any length, which its first token gives if it `counts_itself`."""
 
     length: Count | None
+    counts_itself: bool = False
 
 
 class Repeated(NamedTuple):
@@ -101,9 +108,9 @@ def _awkwardness(parts: tuple[Part, ...]) -> int:
         if isinstance(part, Tokens):
             cost += 4 + 2 * part.size - (part.length is not None)
         elif isinstance(part, Counted):
-            cost += 5 + 2 * abs(part.length.offset) if part.length else 20
+            cost += 5 + part.length.awkwardness if part.length else 12 if part.counts_itself else 20
         else:
-            cost += 1 + 2 * abs(part.length.offset) + _awkwardness(part.body)
+            cost += 1 + part.length.awkwardness + _awkwardness(part.body)
     return cost
 
 
@@ -153,7 +160,12 @@ class _Search:
             yield from (Tokens(1, (0,), count) for count in counts if size == 1 and not count.offset)
         yield from map(Counted, counts)
         if len(sizes) > 1:
-            yield Counted(None)
+            plain = [count for count in counts if not count.offset]
+            yield from (Counted(count._replace(**change)) for count in plain for change in _RARE_LENGTHS)
+            yield Counted(None, counts_itself=True)
+            # A number just before it probably gives its length, by a rule that could not be kept true.
+            if not any(count.level == 0 for count in counts):
+                yield Counted(None)
         for count in counts if depth < MOST_DEPTH else ():
             lengths = [(_length(count, each), lines, at, each) for lines, at, each in places]
             firsts = [(lines, at, [*each, []]) for length, lines, at, each in lengths if length > 0]
@@ -165,7 +177,7 @@ def _length(count: Count, scopes: Scopes) -> int:
     value = scopes[-1 - count.level][count.place]
     if type(value) is not int:
         raise _Misfit
-    return value + count.offset
+    return value * count.factor + count.offset
 
 
 def _read(
@@ -197,7 +209,9 @@ def _read_line(part: Tokens | Counted, line: list[str], scopes: Scopes) -> list[
     if isinstance(part, Counted):
         if part.length and _length(part.length, scopes) != len(line):
             raise _Misfit
-        return [[_value(token) for token in line]]
+        if part.counts_itself and line[0] != str(len(line) - 1):
+            raise _Misfit
+        return [[_value(token) for token in line[part.counts_itself :]]]
     if len(line) != part.size or (part.length and _length(part.length, scopes) != len(line[0])):
         raise _Misfit
     return [token if at in part.words else _value(token) for at, token in enumerate(line)]
@@ -230,7 +244,8 @@ def _write(parts: tuple[Part, ...], values: tuple[Any, ...], outer: Scopes, line
             own[0].value = _fitted(own[0].value, part.length, scopes)
             lines.append(own)
         elif isinstance(part, Counted):
-            lines.append([_Cell(item) for item in _fitted(own[0].value, part.length, scopes)])
+            items = _fitted(own[0].value, part.length, scopes)
+            lines.append([_Cell(item) for item in [len(items)] * part.counts_itself + items])
         else:
             is_bare = len(part.body) == 1 and getattr(part.body[0], "size", 1) == 1
             for block in _fitted(own[0].value, part.length, scopes):
@@ -242,7 +257,7 @@ def _fitted(items: Any, count: Count | None, scopes: Scopes) -> Any:
         return items
     cell = scopes[-1 - count.level][count.place]
     if not cell.is_settled:
-        cell.value, cell.is_settled = len(items) - count.offset, True
-    if (length := cell.value + count.offset) < 0 or (length and not items):
+        cell.value, cell.is_settled = (len(items) - count.offset) // count.factor, True
+    if (length := cell.value * count.factor + count.offset) < 0 or (length and not items):
         raise _Misfit
     return (items * -(-length // max(len(items), 1)))[:length]

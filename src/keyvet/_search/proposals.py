@@ -7,7 +7,7 @@ from typing import Any
 
 from keyvet._search.dice import Dice
 from keyvet._search.inputs import Values, members
-from keyvet._search.scalars import MOST_BITS, Scalars
+from keyvet._search.scalars import Scalars, is_modest
 from keyvet._search.stock import Stock, children
 
 # How many changes are made at once. Most bugs lie one step from a known input.
@@ -31,7 +31,7 @@ class Proposer:
 
     def at_boundaries(self, values: Values) -> list[Values]:
         """With one number, or one length, at each constant of the programs and on either side of it."""
-        marks = [mark for mark in self._stock.numbers if abs(mark) < 2**MOST_BITS]
+        marks = filter(is_modest, self._stock.numbers)
         return list(self._moved(values, "", list(dict.fromkeys(mark + step for mark in marks for step in (0, 1, -1)))))
 
     def _moved(self, value: Any, path: str, marks: list[Any]) -> Iterator[Any]:
@@ -137,7 +137,7 @@ class Proposer:
             case 11 | 12:
                 few = [self._item(items, path) for _ in range(pick((1, 2, 3, 4, 8)))]
                 items = dice.choices(few, k=pick((1, 2, 3, 4, 5, 6, 8, dice.between(1, 16))))
-            case 13 if all(type(item) in (int, float) for item in items):
+            case 13 if all(map(is_modest, items)):
                 factor, shift = pick(((-1, 0), (-1, 0), (2, 0), (1, -items[at]), (1, dice.between(-10, 10))))
                 items = [item * factor + shift + 0 for item in items]
             case 14 if type(items[0]) is int:

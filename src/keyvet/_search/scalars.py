@@ -17,6 +17,11 @@ _PIECES = re.compile(r"\d+|[^\W\d]+|\s+|.", re.DOTALL)
 _UNUSUAL = (string.punctuation, " ", "\t\n", "09", "azAZ", "éñÉЖж")
 
 
+def is_modest(value: Any) -> bool:
+    """A number that any arithmetic can be done with: not NaN, infinite, or too large for a float."""
+    return type(value) in (int, float) and abs(value) < 2**MOST_BITS
+
+
 class Scalars:
     """`nearby` has the other numbers and texts of the input that is being changed, and its lengths."""
 
@@ -27,7 +32,7 @@ class Scalars:
 
     def integer(self, old: int, place: Place) -> int:
         dice, pick = self._dice, self._dice.choice
-        least, most = (int(bound) if math.isfinite(bound) else 0 for bound in place.bounds)
+        least, most = (int(bound) if is_modest(bound) else 0 for bound in place.bounds)
         match dice.below(16):
             case 0 | 1:
                 new = old + pick((-1, 1))
@@ -67,7 +72,7 @@ class Scalars:
 
     def decimal(self, old: float, place: Place) -> float:
         dice, pick = self._dice, self._dice.choice
-        old = old if abs(old) < 2**MOST_BITS else 0.0
+        old = old if is_modest(old) else 0.0
         match dice.below(9):
             case 0:
                 new = -old
@@ -124,7 +129,7 @@ class Scalars:
     def _landmark(self) -> Any:
         near = [each for each in self.nearby if type(each) is not str]
         found = self._dice.choice(self._dice.choice((near, self._stock.numbers)) or near or [0])
-        return found if abs(found) < 2**MOST_BITS else 0
+        return found if is_modest(found) else 0
 
     def _character(self, old: str, place: Place) -> str:
         pick = self._dice.choice
