@@ -193,6 +193,80 @@ def test_it_demands_no_order_where_the_tests_demand_none(harden):
     assert passes_plainly("def f(xs): return list(dict.fromkeys(xs))", row["test"])
 
 
+ROOT, ROUGH_ROOT = "def f(n): return n ** 0.5", "def f(n): return round(n ** 0.5, 4)"
+# A suite, its reference, and another program that the suite is right to pass.
+LENIENT = {
+    "list": ("assert list(f(3)) == [0, 1, 2]", "def f(n): return [*range(n)]", "def f(n): yield from range(n)"),
+    "a view in a variable": (
+        "got = sorted(f(3))\nassert got == [0, 1, 2]",
+        "def f(n): return [*range(n)]",
+        "def f(n): return [*range(n)][::-1]",
+    ),
+    "round": ("assert round(f(3), 2) == 1.73", ROOT, ROUGH_ROOT),
+    "abs": ("close = 0.01\nassert abs(f(3) - 1.732) < close", ROOT, ROUGH_ROOT),
+    "isclose": ("import math\nassert math.isclose(f(3), 1.732, rel_tol=1e-3)", ROOT, ROUGH_ROOT),
+}
+
+
+@pytest.mark.parametrize(("test", "reference", "other"), LENIENT.values(), ids=LENIENT)
+def test_new_cases_are_as_lenient_as_the_tests(harden, test, reference, other):
+    written = harden(test, [reference], settings={"budget": 50})["test"]
+    assert passes_plainly(other, written)
+    assert not passes_plainly(f"{reference}\ng = f\ndef f(n): return g(3)", written)
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "assert f([1, 1, 2, 2]) in ([1], [2])\nassert f([3, 3, 4]) == [3]\nassert f([5]) == [5]\n",
+        "assert len(f([1, 1, 2, 2])) == 1\nassert len(f([3, 4])) == 1\n",
+    ],
+)
+def test_it_picks_no_answer_where_the_tests_allow_several(harden, test):
+    assert harden(test, ["def f(xs): return [max(xs, key=xs.count)]"])["test"] == test
+
+
+TOTAL = "def f(xs, *, start=0):\n    if not xs:\n        raise ValueError('empty')\n    return sum(xs, start)"
+# A case that no new one can say again, and a program that only it fails.
+RICHER = {
+    "a keyword": ("assert f([1], start=5) == 6", "def f(xs, *, start=0): return sum(xs)"),
+    "an argument": ("xs = [3, 1]\nassert f(xs) == 4\nassert xs == [3, 1]", "def f(xs): return xs.sort() or sum(xs)"),
+    "a type": ("assert isinstance(f([3]), int)", "def f(xs): return float(sum(xs))"),
+    "a long input": ("assert f([1] * 5000) == 5000", "def f(xs): return sum(xs[:999])"),
+    "an exception": (
+        "try:\n    f([])\n    assert False\nexcept ValueError:\n    pass",
+        "def f(xs): return sum(xs)",
+    ),
+}
+
+
+@pytest.mark.parametrize(("case", "bug"), RICHER.values(), ids=RICHER)
+def test_it_loses_nothing_that_the_suite_checked(harden, case, bug):
+    written = harden(f"assert f([1, 2]) == 3\nassert f([4]) == 4\n{case}\n", [TOTAL], settings={"budget": 50})["test"]
+    assert passes_plainly(TOTAL, written) and not passes_plainly(bug, written)
+    assert written.count("f([1, 2])") == 1 and written.count("assert") > 10
+
+
+def test_a_mutant_that_a_carried_suite_fails_is_caught(harden):
+    test = "".join(f"assert f({weight}) in range({price}, {price + 1})\n" for weight, price in ((19, 2), (20, 5)))
+    row = harden(test + SHIPPING_TEST, SHIPPING[:1], settings={"max_cases": 1, "budget": 100})
+    assert row["test"] == test + SHIPPING_TEST
+    fates = {each["diff"].splitlines()[-1]: each["fate"] for each in read_rows(row["out"] / "mutants.jsonl")}
+    for price in ("6 if weight >= 20", "5 if weight >= 21", "5 if weight >= 19"):
+        assert fates[f"+    return {price} else 2"] == "caught"
+
+
+def test_plain_cases_never_pass_the_limit(harden):
+    assert len(harden(SHIPPING_TEST, SHIPPING, settings={"max_cases": 1, "budget": 0})["cases"]) == 1
+
+
+def test_long_pairs_take_the_room_that_is_left(harden):
+    lengths = [1, 2, 2000, 3000, 4000]
+    pairs = {"inputs": ["a" * n + "\n" for n in lengths], "outputs": [f"{n}\n" for n in lengths]}
+    row = harden(pairs, ["print(len(input()))"], settings={"max_cases": 10, "budget": 0}, entry_point=None)
+    assert sorted(map(int, row["input_output"]["outputs"])) == lengths
+
+
 def test_it_demands_no_value_where_the_tests_name_none(harden):
     test = "assert 12 % f(12) == 0 < f(12) - 1\nassert 35 % f(35) == 0 < f(35) - 1\n"
     row = harden(test, ["def f(n): return next(d for d in range(2, n + 1) if n % d == 0)"])

@@ -2,10 +2,11 @@
 
 import ast
 import marshal
+from collections import Counter, deque
 from itertools import islice
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from keyvet._cases.metering import metered
@@ -14,7 +15,7 @@ from keyvet._cases.source import apply
 from keyvet._guest.meter import Meter
 from keyvet._search.dice import Dice
 from keyvet._search.features import Features
-from keyvet._search.inputs import Arguments, Origin
+from keyvet._search.inputs import Arguments, Origin, StandardInput
 from keyvet._search.layout import infer_layout
 from keyvet._search.proposals import Proposer
 from keyvet._search.shrinking import simpler
@@ -36,6 +37,7 @@ values = st.recursive(
 
 
 @given(st.lists(st.lists(values, max_size=3).map(tuple), min_size=1, max_size=4), st.text(max_size=3))
+@example([([10**400, 1.5], -(10**400), float("inf")), ([2.5], 3, 1)], "")
 def test_any_input_can_be_varied_shrunk_and_described_and_is_written_as_it_is_run(seeds, seed):
     stock = Stock(seeds, ["def f(x): return x > 1e400 or x in ('a', 2.5, 10**400, 7)"])
     proposer, features, form = Proposer(stock, Dice(seed)), Features(stock), Arguments("f", ())
@@ -53,6 +55,10 @@ LAYOUTS = {
     "cases": (["2\n1\n5\n3\n1 2 3\n", "1\n2\n4 4\n"], (9, [(9, [1, 2])]), "1\n2\n1 2\n"),
     "edges": (["3\n1 2\n2 3\n", "4\n1 2\n1 3\n1 4\n"], (0, [(1, 2)]), "2\n1 2\n"),
     "a grid": (["2 3\n.#.\n...\n", "3 1\n#\n.\n#\n"], (0, 0, ["##", "."]), "2 2\n##\n..\n"),
+    "rows that count themselves": (["2\n0\n2 5 6\n", "1\n1 4\n"], (0, [[7, 7, 7]]), "1\n3 7 7 7\n"),
+    "twice the count": (["1\n5 6\n", "3\n1 2 3 4 5 6\n"], (0, [1, 2, 3, 4, 5]), "2\n1 2 3 4\n"),
+    "one more than the count": (["1\n5 6\n", "3\n1 2 3 4\n"], (0, [1, 2, 3]), "2\n1 2 3\n"),
+    "a line of any length": (["4 5 6\n", "7\n"], ([1, 2],), "1 2\n"),
     "words and decimals": (["ab 0.5\n", "c 12.25\n"], ("x", 3.0), "x 3.0\n"),
 }
 
@@ -62,6 +68,22 @@ def test_a_layout_reads_its_samples_and_keeps_counts_true(samples, changed, writ
     layout = infer_layout(samples)
     assert [layout.written(layout.parsed(sample)) for sample in samples] == samples
     assert layout.written(changed) == written
+
+
+def test_a_length_that_follows_from_a_count_by_an_unknown_rule_gives_no_layout():
+    assert infer_layout(["2\n1 2 3 4\n", "3\n1 2 3 4 5 6 7 8 9\n", "1\n7\n"]) is None
+
+
+def test_a_token_holds_no_white_space():
+    form = StandardInput(infer_layout(["ab\n", "c\n"]))
+    made = [form.made((word,), Origin.PROPOSED) for word in ("x", " x", "x\t", "x\n", "")]
+    assert [each and each.text for each in made] == ["x\n", None, None, None, None]
+
+
+def test_a_result_of_any_type_is_described():
+    features = Features(Stock((), ()))
+    assert features.of(Counter("aab")) == features.of({"a": 2, "b": 1})
+    assert features.of([bytearray(1)]) != features.of([deque()])
 
 
 @given(

@@ -64,6 +64,13 @@ class Step:
             if isinstance(step.node, Definition):
                 yield from step.siblings[at + 1 :]
 
+    def setting_of(self, name: str) -> "tuple[ast.expr, Step] | None":
+        """What the nearest earlier assignment gives a variable, and its step."""
+        for step in self.predecessors():
+            if step.number < self.number and isinstance(step.node, ast.Assign) and name in binds(step.node):
+                return (step.node.value, step) if isinstance(step.node.targets[0], ast.Name) else None
+        return None
+
 
 def find_steps(tree: ast.Module, binding: Binding, flow: Flow) -> list[Step]:
     finder = _Finder(binding, flow)

@@ -1,15 +1,19 @@
 """How a task's own tests look at a result. New cases look the same way, so as to demand no more than those do."""
 
 import ast
+import builtins
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
 from keyvet._cases.claims import Claim, Style
 from keyvet._cases.plan import Plan
-from keyvet._cases.syntax import called, last_part
-from keyvet._judge.values import agree
+from keyvet._cases.steps import Step
+from keyvet._cases.syntax import called, dotted, last_part, literal, walk
+from keyvet._judge.leeway import Leeway, leeway_of
+from keyvet._judge.values import agree, holds_float
 from keyvet._run import plain
 
 # The share of a task's claims that must look at results in a looser way for that to be the task's way.
@@ -17,7 +21,11 @@ LOOSE_SHARE = 2 / 3
 
 
 class View(StrEnum):
+    """From the strictest to the loosest."""
+
     EXACT = ""
+    LIST = "list"
+    TUPLE = "tuple"
     SORTED = "sorted"
     SET = "set"
     TRUTH = "bool"
@@ -27,35 +35,66 @@ class View(StrEnum):
         if self is View.EXACT or value is plain.NOT_PLAIN:
             return value
         try:
-            return sorted(value) if self is View.SORTED else set(value) if self is View.SET else bool(value)
+            return getattr(builtins, self)(value)
         except (TypeError, ValueError):
             return plain.NOT_PLAIN
 
-    def sees_alike(self, one: bytes, other: bytes, atol: float) -> bool:
+
+@dataclass(frozen=True)
+class Sight:
+    view: View
+    leeway: Leeway
+
+    def sees_alike(self, expected: bytes, result: bytes) -> bool:
         try:
-            return agree(self.of(plain.decode(one)), self.of(plain.decode(other)), atol)
+            wanted = self.view.of(plain.decode(expected))
+            return agree(wanted, self.view.of(plain.decode(result)), self.leeway.around(wanted))
         except (ArithmeticError, ValueError, TypeError, RecursionError):
             return False
 
 
-def view_in(plans: Iterable[Plan]) -> View:
-    counts = Counter(_view(claim) for claim in _claims(plans) if claim.style is not Style.PROPERTY)
-    return next((view for view, count in counts.items() if count >= LOOSE_SHARE * counts.total()), View.EXACT)
+def sight_in(plans: Iterable[Plan], function: str, atol: float) -> Sight:
+    """The task's `atol`, if it has one, overrules the tolerance of its tests."""
+    claims = [(case, claim) for plan in plans for case in plan.cases if case.check for claim in case.check.claims]
+    counts = Counter(view for case, claim in claims if (view := view_of(claim, case, function)) is not None)
+    view = next((view for view, count in counts.items() if count >= LOOSE_SHARE * counts.total()), View.EXACT)
+    read = [(leeway_of(claim, case), claim) for case, claim in claims]
+    lenient = [leeway for leeway, _ in read if leeway]
+    strict = sum(not leeway and holds_float(literal(claim.expected)) for leeway, claim in read)
+    if atol or not lenient or len(lenient) < LOOSE_SHARE * (len(lenient) + strict):
+        return Sight(view, Leeway(atol))
+    return Sight(view, sorted(lenient, key=sum)[len(lenient) // 2])
 
 
-def asks_only_properties(plans: Iterable[Plan]) -> bool:
-    """If no test names a value, many may be right, and one that the panel agrees on would be too much to demand."""
-    return {claim.style for claim in _claims(plans)} == {Style.PROPERTY}
-
-
-def _claims(plans: Iterable[Plan]) -> Iterator[Claim]:
-    return (claim for plan in plans for case in plan.cases if case.check for claim in case.check.claims)
-
-
-def _view(claim: Claim) -> View:
+def view_of(claim: Claim, case: Step, function: str) -> View | None:
+    """None unless it names the value of a whole result. It may be about a part, a property or an argument."""
     if claim.style in (Style.TRUE, Style.FALSE):
         return View.TRUTH
-    if last_part(called(claim.method)) == "assertCountEqual":
-        return View.SORTED
-    is_wrapped = isinstance(claim.actual, ast.Call) and called(claim.actual) in (View.SORTED, View.SET, View.TRUTH)
-    return View(called(claim.actual)) if is_wrapped else View.EXACT
+    if claim.actual is None or not claim.shows_result:
+        return None
+    view = _view_through(claim.actual, case, function)
+    return View.SORTED if view is View.EXACT and last_part(called(claim.method)) == "assertCountEqual" else view
+
+
+def _view_through(node: ast.expr, step: Step, function: str) -> View | None:
+    match node:
+        case ast.Name(id=name):
+            if setting := step.setting_of(name):
+                return _view_through(*setting, function)
+            return None if _is_an_argument(name, step, function) else View.EXACT
+        case ast.List(elts=[ast.Call() as first, *_]) | ast.Tuple(elts=[ast.Call() as first, *_]):
+            return _view_through(first, step, function)
+        case ast.Call(func=ast.Name(id=name), args=[inner, *_]) if name != function and hasattr(builtins, name):
+            within = _view_through(inner, step, function)
+            if within is None or name == "round":
+                return within
+            return max(View(name), within, key=list(View).index) if name in list(View) else None
+        case ast.Call(func=ast.Attribute(attr=name)) if name != function:
+            return None
+    return View.EXACT if isinstance(node, ast.Call | ast.Await) else None
+
+
+def _is_an_argument(name: str, step: Step, function: str) -> bool:
+    nodes = (node for earlier in step.support if not earlier.children for node in walk(earlier.node))
+    calls = (node for node in nodes if isinstance(node, ast.Call) and last_part(called(node)) == function)
+    return any(dotted(each) == name for call in calls for each in call.args)

@@ -80,8 +80,11 @@ class StandardInput:
     as_json: bool = False
 
     def made(self, values: Values, origin: Origin) -> Input | None:
-        text = self.layout.written(values) if self.layout else None
-        return None if text is None or (made := self._input(text, origin)).values is None else made
+        if not self.layout or (text := self.layout.written(values)) is None:
+            return None
+        # It reads back otherwise if a token was empty or held white space.
+        made = self._input(text, origin)
+        return made if made.values is not None and self.layout.written(made.values) == text else None
 
     def read(self, asked: bytes, origin: Origin) -> Input | None:
         return self._input(stdin_of(asked), origin)

@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice, product
+from itertools import product
 from typing import Any, NamedTuple
 
 # Layouts are tried simplest first, on the first lines of a few samples. These bound the time that it takes.
-MOST_PARTS, MOST_DEPTH, MOST_TOKENS, MOST_TRIES, MOST_SAMPLES = 6, 2, 8, 20_000, 12
+MOST_PARTS, MOST_DEPTH, MOST_TOKENS, MOST_TRIES, MOST_SAMPLES = 8, 2, 8, 20_000, 12
 MOST_CHARACTERS = 20_000
 _RARE_LENGTHS = ({"offset": 1}, {"offset": -2}, {"factor": 2})
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,18}")
@@ -20,6 +20,8 @@ _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,9})\.\d{1,9}")
 
 Lines = list[list[str]]
 Scopes = list[list[Any]]
+# For each sample: its lines, how many are read, and the fields of the blocks that are open.
+Places = list[tuple[Lines, int, Scopes]]
 
 
 class Count(NamedTuple):
@@ -101,6 +103,10 @@ def _fits(layout: Layout, text: str) -> bool:
     return written is not None and written.rstrip().count("\n") <= text.strip().count("\n")
 
 
+def _size(parts: tuple[Part, ...]) -> int:
+    return sum(1 + (_size(part.body) if isinstance(part, Repeated) else 0) for part in parts)
+
+
 def _awkwardness(parts: tuple[Part, ...]) -> int:
     """What a count explains is cheaper than what only happens to be the same in every sample."""
     cost = 0
@@ -122,17 +128,17 @@ class _Search:
         self._tries = MOST_TRIES
 
     def layouts(self) -> Iterator[tuple[Part, ...]]:
-        starts: list[tuple[Lines, int, Scopes]] = [(lines, 0, [[]]) for lines in self._samples]
-        return islice(self._grown((), starts, 0) if starts else iter(()), MOST_TRIES)
+        """The smallest first, so that the tries are not all spent within one wrong beginning."""
+        starts: Places = [(lines, 0, [[]]) for lines in self._samples]
+        for size in range(1, MOST_PARTS + 1) if starts else ():
+            yield from (parts for parts in self._grown((), starts, 0, size) if _size(parts) == size)
 
-    def _grown(
-        self, parts: tuple[Part, ...], places: list[tuple[Lines, int, Scopes]], depth: int
-    ) -> Iterator[tuple[Part, ...]]:
+    def _grown(self, parts: tuple[Part, ...], places: Places, depth: int, room: int) -> Iterator[tuple[Part, ...]]:
         if parts:
             yield parts
-        if len(parts) == MOST_PARTS or all(at == len(lines) for lines, at, _ in places):
+        if room <= 0 or all(at == len(lines) for lines, at, _ in places):
             return
-        for part in self._next_parts(places, depth):
+        for part in self._next_parts(places, depth, room):
             if (tries := self._tries - 1) < 0:
                 return
             self._tries = tries
@@ -141,9 +147,9 @@ class _Search:
             except _Misfit:
                 continue
             after = [(lines, end, [*s[:-1], fields]) for (lines, _, s), (fields, end) in zip(places, read, strict=True)]
-            yield from self._grown((*parts, part), after, depth)
+            yield from self._grown((*parts, part), after, depth, room - _size((part,)))
 
-    def _next_parts(self, places: list[tuple[Lines, int, Scopes]], depth: int) -> Iterator[Part]:
+    def _next_parts(self, places: Places, depth: int, room: int) -> Iterator[Part]:
         scopes = places[0][2]
         counts = [
             Count(level, place, offset)
@@ -170,7 +176,7 @@ class _Search:
             lengths = [(_length(count, each), lines, at, each) for lines, at, each in places]
             firsts = [(lines, at, [*each, []]) for length, lines, at, each in lengths if length > 0]
             if firsts and all(0 <= length <= len(lines) - at for length, lines, at, _ in lengths):
-                yield from (Repeated(count, body) for body in self._grown((), firsts, depth + 1))
+                yield from (Repeated(count, body) for body in self._grown((), firsts, depth + 1, room - 1))
 
 
 def _length(count: Count, scopes: Scopes) -> int:

@@ -12,7 +12,7 @@ from keyvet._cases.plan import Plan
 from keyvet._judge.outputs import output_text
 from keyvet._judge.rewriting import HELPER, HELPER_NAME, tolerance_for
 from keyvet._judge.values import as_literal, holds_float
-from keyvet._judge.views import View
+from keyvet._judge.views import Sight, View
 from keyvet._read.python import split_lines
 from keyvet._read.records import Pairs
 from keyvet._run import plain
@@ -79,11 +79,10 @@ class PythonStyle:
 
     function: str
     model: Plan | None
-    view: View
-    atol: float
+    sight: Sight
 
     def can_write(self, case: Candidate) -> bool:
-        return case.raises or as_literal(self.view.of(plain.decode(case.expected))) is not None
+        return case.raises or as_literal(self.sight.view.of(plain.decode(case.expected))) is not None
 
     def write(self, cases: list[Candidate], carried: Plan | None = None) -> Draft:
         """A carried suite is kept whole, and the new cases go after its own."""
@@ -147,18 +146,19 @@ class PythonStyle:
             if is_method:
                 return f"with self.assertRaises({error}):\n{INDENT}{call}\n"
             return f"try:\n{INDENT}{call}\nexcept {error}:\n{INDENT}pass\nelse:\n{INDENT}assert False, 'no {error}'\n"
-        value = self.view.of(plain.decode(case.expected))
-        text, seen = as_literal(value), f"{self.view}({call})" if self.view else call
-        if self.view is View.TRUTH:
+        view = self.sight.view
+        value = view.of(plain.decode(case.expected))
+        text, seen, atol = as_literal(value), f"{view}({call})" if view else call, self.sight.leeway.around(value)
+        if view is View.TRUTH:
             plainly, method = f"{'not ' * (not value)}{call}", f"assert{value}({call})"
         elif value is None:
             plainly, method = f"{seen} is None", f"assertIsNone({seen})"
-        elif (type(value) is float and holds_float(value)) or (type(value) is int and self.atol and abs(value) < 1e15):
-            tolerance = tolerance_for(value, self.atol)
+        elif (type(value) is float and holds_float(value)) or (type(value) is int and atol and abs(value) < 1e15):
+            tolerance = tolerance_for(value, atol)
             plainly = f"abs({seen} - {f'({text})' if str(text).startswith('-') else text}) <= {tolerance}"
             method = f"assertAlmostEqual({seen}, {text}, delta={tolerance})"
         elif holds_float(value):
-            plainly = f"{HELPER_NAME}({seen}, {text}{f', {self.atol}' if self.atol else ''})"
+            plainly = f"{HELPER_NAME}({seen}, {text}{f', {atol}' if atol else ''})"
             method = f"assertTrue({plainly})"
         else:
             plainly, method = f"{seen} == {text}", f"assertEqual({seen}, {text})"

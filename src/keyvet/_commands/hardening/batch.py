@@ -4,11 +4,10 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from keyvet._cases.plan import Plan
 from keyvet._commands.audit_batch import Audited, audit_suites, convene, try_programs
 from keyvet._commands.hardening import rows
-from keyvet._commands.hardening.freezing import Frozen, freeze, worth_carrying
-from keyvet._commands.hardening.mutation import Mutant, decide_fates, make_mutants
+from keyvet._commands.hardening.freezing import Freezer
+from keyvet._commands.hardening.mutation import Mutant, decide_fates, make_mutants, run_survivors
 from keyvet._commands.hardening.oracle import Oracle, Target
 from keyvet._commands.hardening.pool import Pool, gather
 from keyvet._commands.hardening.search import Ground, Search
@@ -22,11 +21,14 @@ from keyvet._run.sandbox import Sandbox
 from keyvet._run.store import Store
 from keyvet._run.survey import Surveyed
 from keyvet._search.dice import Dice
+from keyvet._search.inputs import Input
 from keyvet._search.selection import Candidate, Doubts, choose
 from keyvet._write.styles import PairsStyle
 
 # Large pairs test speed and overflow, which no small input can, so this share of a suite is kept for them.
 LARGE_SHARE, LARGE_CHARACTERS = 0.1, 300
+# A longer input would make a suite hard to read.
+MOST_CHARACTERS = 1200
 # A script is run afresh for every input, so it gets this share of the budget.
 SCRIPT_SHARE = 0.25
 
@@ -55,7 +57,9 @@ class Hardened(Struct):
 
 @dataclass
 class _Built:
-    chosen: list[Candidate] = field(default_factory=list)
+    chosen: list[Candidate]
+    # The pooled inputs that can be cases.
+    usable: set[Input]
     on_trust: list[Candidate] = field(default_factory=list)
     targets: list[Target] = field(default_factory=list)
     mutants: list[Mutant] = field(default_factory=list)
@@ -76,16 +80,18 @@ def harden_batch(batch: HardenBatch, sandbox: Sandbox, store: Store) -> Hardened
         wrong = [program for program in split.build if program.label is Label.WRONG]
         oracle = Oracle(bench, pool, [*split.panel, *others])
         built = _build(oracle, pool, split, wrong, settings, budget)
-        frozen, missed = _frozen(jury, pool, others, wrong, built.chosen, settings.max_cases)
+        freezer = Freezer(jury, pool, others, wrong, settings.max_cases)
+        frozen = freezer.finish(built.chosen, pool.irreplaceable(built.usable))
         if built.ground:
             dice = Dice(f"deciding {settings.seed}")
-            decide_fates(built.mutants, built.ground, list(frozen.cases), budget, dice)
-        trusting = bench.plan(pool.style.write(built.on_trust).suite) if built.on_trust else frozen.plan
+            decide_fates(built.mutants, built.ground, frozen, budget, dice)
+            run_survivors(built.mutants, bench, frozen)
+        trusting = bench.plan(pool.style.write(built.on_trust, frozen.carried).suite) if built.on_trust else frozen.plan
         verdicts, _ = try_programs(bench, split.held_out, [frozen.plan, trusting], batch.shared_process)
         held_out = zip(split.held_out, verdicts[frozen.plan] or (), strict=False)
         passing = [program for program, verdict in held_out if program.label is Label.WRONG and verdict is Verdict.PASS]
         suite = rows.suite_row(task, frozen, jury, built.tried) | {
-            "survivors": rows.survivors(pool.form, built.mutants, built.targets, missed, passing),
+            "survivors": rows.survivors(pool.form, built.mutants, built.targets, freezer.missed_by(frozen), passing),
             "disputed": rows.disputed(pool.form, oracle),
         }
         mutants = [rows.mutant_row(task, mutant) for mutant in built.mutants]
@@ -102,9 +108,10 @@ def _sound_others(jury: Jury, split: Split, notes: list[str]) -> list[Program]:
 
 def _build(oracle: Oracle, pool: Pool, split: Split, wrong: list[Program], settings: Settings, budget: int) -> _Built:
     pooled = oracle.try_pool()
-    large = _large_pairs(pool, settings.max_cases)
+    most, large = settings.max_cases, _large_pairs(pool, pooled)
+    usable = {each.input for each in (*filter(_is_readable, pooled), *large)}
     if not any(each.is_agreed for each in pooled):
-        return _Built(large)
+        return _Built(large[:most], usable)
     function, dice = pool.form.function, Dice(f"building {settings.seed}")
     ground = Ground(oracle, pool, pooled, [program.source for program in (*oracle.programs, *wrong)])
     mutants = make_mutants(split.panel, oracle.programs, function, dice)
@@ -118,36 +125,23 @@ def _build(oracle: Oracle, pool: Pool, split: Split, wrong: list[Program], setti
     search = Search(ground, targets, dice, is_thorough=True)
     search.run(budget)
     search.settle_the_slow()
-    on_trust = choose(search.candidates, settings.max_cases, Doubts())
+    on_trust = choose(search.candidates, most, Doubts())
     doubts = ground.doubts(search.candidates)
-    fit = [each for each in search.candidates if each.is_agreed and len(each.input.text) <= LARGE_CHARACTERS * 4]
-    chosen = search.shrink(choose(fit, settings.max_cases - len(large), doubts), doubts.all)
-    chosen = list({each.input.text: each for each in (*chosen, *large)}.values())
-    return _Built(chosen, on_trust, targets, mutants, ground, search.tried)
+    fit = [each for each in search.candidates if each.is_agreed and _is_readable(each)]
+    chosen = search.shrink(choose(fit, most - min(len(large), int(LARGE_SHARE * most)), doubts), doubts.all)
+    taken = {each.input.text for each in chosen}
+    chosen += [each for each in large if each.input.text not in taken]
+    return _Built(chosen[:most], usable, on_trust, targets, mutants, ground, search.tried)
 
 
-def _large_pairs(pool: Pool, max_cases: int) -> list[Candidate]:
+def _is_readable(candidate: Candidate) -> bool:
+    return len(candidate.input.text) <= MOST_CHARACTERS
+
+
+def _large_pairs(pool: Pool, pooled: list[Candidate]) -> list[Candidate]:
+    """Those that are long, or too much work for the search; the longest first."""
     if not isinstance(pool.style, PairsStyle):
         return []
-    large = [Candidate(given, value) for given, value in pool.vetted.items() if len(given.text) > LARGE_CHARACTERS]
-    large.sort(key=lambda each: -len(each.input.text))
-    return list(filter(pool.style.can_write, large))[: int(LARGE_SHARE * max_cases)]
-
-
-def _frozen(
-    jury: Jury, pool: Pool, others: list[Program], wrong: list[Program], chosen: list[Candidate], max_cases: int
-) -> tuple[Frozen, list[Program]]:
-    """Also gives the wrong programs of the build side that pass it."""
-    frozen = freeze(jury, pool, others, chosen, None)
-    missed = _passing(jury.bench, wrong, frozen.plan)
-    if carried := worth_carrying(jury, pool, frozen, others, missed):
-        is_varied = len({case.expected for case in frozen.cases}) > 1
-        room = max(0, max_cases - len(carried.cases)) if is_varied else 0
-        frozen = freeze(jury, pool, others, list(frozen.cases)[:room], carried)
-        missed = _passing(jury.bench, wrong, frozen.plan)
-    return frozen, missed
-
-
-def _passing(bench: Bench, programs: list[Program], plan: Plan) -> list[Program]:
-    verdicts = try_programs(bench, programs, [plan], False)[0][plan] or [Verdict.NONE] * len(programs)
-    return [program for program, verdict in zip(programs, verdicts, strict=True) if verdict is not Verdict.FAIL]
+    small = {each.input for each in pooled if len(each.input.text) <= LARGE_CHARACTERS}
+    large = [Candidate(given, value) for given, value in pool.vetted.items() if given not in small]
+    return sorted(filter(pool.style.can_write, large), key=lambda each: -len(each.input.text))

@@ -20,44 +20,72 @@ class Frozen:
     vetted: Vetted
     # Each new case, with its first and last line. Any other line is of the carried suite.
     cases: dict[Candidate, tuple[int, int]]
+    carried: Plan | None
 
     def case_at(self, line: int) -> Candidate | None:
         return next((case for case, (first, last) in self.cases.items() if first <= line <= last), None)
 
 
-def freeze(jury: Jury, pool: Pool, others: list[Program], chosen: list[Candidate], carried: Plan | None) -> Frozen:
-    """`others` are the correct programs beyond the panel. A case that fails any check here is left out."""
-    while True:
-        draft = pool.style.write(chosen, carried)
-        plan = jury.bench.plan(draft.suite)
-        frozen = Frozen(plan, vet(plan, jury), dict(zip(chosen, draft.lines, strict=True)))
-        faulty = [case for case, turns in frozen.vetted.decided.items() if any(t.action != Action.KEPT for t in turns)]
-        for program in others if plan.cases else ():
-            run = jury.bench.trace(program.source, plan, frozenset(), FIRST)
-            faulty += [plan.steps[step.step] for step in run.steps if step.ending is not Ending.PASSED]
-        dropped = {frozen.case_at(step.node.lineno) for step in faulty} - {None}
-        if not chosen or not (dropped or frozen.vetted.edits):
-            return frozen
-        chosen = [case for case in chosen if case not in dropped] if dropped else []
+@dataclass
+class Freezer:
+    """`others` are the correct programs beyond the panel, and `wrong` the wrong ones of the build side."""
 
+    jury: Jury
+    pool: Pool
+    others: list[Program]
+    wrong: list[Program]
+    max_cases: int
 
-def worth_carrying(jury: Jury, pool: Pool, frozen: Frozen, others: list[Program], wrong: list[Program]) -> Plan | None:
-    """The repaired suite, if any, that checks something which the new cases cannot.
+    def finish(self, chosen: list[Candidate], irreplaceable: list[Plan]) -> Frozen:
+        frozen = self._freeze(chosen, None)
+        if carried := self._worth_carrying(frozen, irreplaceable):
+            is_varied = len({case.expected for case in frozen.cases}) > 1
+            room = max(self.max_cases - len(carried.cases), self.max_cases // 2) if is_varied else 0
+            new = [case for case in frozen.cases if case.input not in self.pool.stated.get(carried, ())]
+            return self._freeze(new[:room], carried)
+        return frozen
 
-    `wrong` has the known wrong programs that pass them.
-    """
-    is_idle = frozen.vetted.status in (Status.WEAK, Status.UNUSABLE)
-    plans = [plan for plan in pool.repaired if is_idle or plan in pool.elaborate or (wrong and plan.table is None)]
-    plans = [plan for plan in plans if (plan.pairs is None) == (frozen.plan.pairs is None) or not frozen.cases]
-    rejected, caught = (
-        {
-            plan: (verdicts or []).count(Verdict.FAIL)
-            for plan, verdicts in try_programs(jury.bench, each, plans, False)[0].items()
-        }
-        for each in (others, wrong)
-    )
-    plans = [plan for plan in plans if not rejected[plan] or not frozen.cases]
-    plans = [plan for plan in plans if caught[plan] or plan in pool.elaborate or is_idle]
-    if frozen.cases and is_idle:
-        plans = [plan for plan in plans if caught[plan] or not jury.constant_that_passes(plan)]
-    return max(plans, key=lambda plan: (-rejected[plan], caught[plan], len(plan.cases)), default=None)
+    def missed_by(self, frozen: Frozen) -> list[Program]:
+        verdicts = try_programs(self.jury.bench, self.wrong, [frozen.plan], False)[0][frozen.plan]
+        return [program for at, program in enumerate(self.wrong) if not verdicts or verdicts[at] is not Verdict.FAIL]
+
+    def _freeze(self, chosen: list[Candidate], carried: Plan | None) -> Frozen:
+        """A case that fails any check here is left out."""
+        while True:
+            draft = self.pool.style.write(chosen, carried)
+            plan = self.jury.bench.plan(draft.suite)
+            frozen = Frozen(plan, vet(plan, self.jury), dict(zip(chosen, draft.lines, strict=True)), carried)
+            decided = frozen.vetted.decided
+            faulty = [case for case, turns in decided.items() if any(turn.action != Action.KEPT for turn in turns)]
+            for program in self.others if plan.cases else ():
+                run = self.jury.bench.trace(program.source, plan, frozenset(), FIRST)
+                faulty += [plan.steps[step.step] for step in run.steps if step.ending is not Ending.PASSED]
+            dropped = {frozen.case_at(step.node.lineno) for step in faulty} - {None}
+            if not chosen or not (dropped or frozen.vetted.edits):
+                return frozen
+            chosen = [case for case in chosen if case not in dropped] if dropped else []
+
+    def _worth_carrying(self, frozen: Frozen, irreplaceable: list[Plan]) -> Plan | None:
+        """The repaired suite, if any, that checks something which the new cases do not."""
+        is_idle, missed = frozen.vetted.status in (Status.WEAK, Status.UNUSABLE), self.missed_by(frozen)
+        plans = [plan for plan in self.pool.repaired if is_idle or missed or plan in irreplaceable]
+        if frozen.cases:
+            plans = [plan for plan in plans if (plan.pairs is None) == (frozen.plan.pairs is None)]
+            # Plain cases were left out for want of room, and so must not come back past the limit.
+            plans = [p for p in plans if p in irreplaceable or p.table is None or len(p.cases) < self.max_cases]
+        rejected, caught = (self._failures(programs, plans) for programs in (self.others, missed))
+        plans = [plan for plan in plans if not (frozen.cases and rejected[plan])]
+
+        def is_useful(plan: Plan) -> bool:
+            if is_idle and not caught[plan]:
+                return not (frozen.cases and self.jury.constant_that_passes(plan))
+            return bool(caught[plan]) or plan in irreplaceable
+
+        def merit(plan: Plan) -> tuple[int, ...]:
+            return -rejected[plan], caught[plan], plan in self.pool.elaborate, len(plan.cases)
+
+        return max(filter(is_useful, plans), key=merit, default=None)
+
+    def _failures(self, programs: list[Program], plans: list[Plan]) -> dict[Plan, int]:
+        verdicts = try_programs(self.jury.bench, programs, plans, False)[0]
+        return {plan: (each or []).count(Verdict.FAIL) for plan, each in verdicts.items()}

@@ -6,10 +6,13 @@ from enum import StrEnum
 from keyvet._cases.mutants import mutations
 from keyvet._cases.shape import shape_of
 from keyvet._cases.source import Source, apply
+from keyvet._commands.hardening.freezing import Frozen
 from keyvet._commands.hardening.oracle import Target
 from keyvet._commands.hardening.search import Ground, Search
 from keyvet._judge.panel import is_held_out
+from keyvet._judge.verdicts import Verdict, ruling_on
 from keyvet._read.records import Program
+from keyvet._run.bench import Bench
 from keyvet._run.survey import Surveyed
 from keyvet._search.dice import Dice
 from keyvet._search.selection import Candidate
@@ -52,8 +55,10 @@ def make_mutants(panel: list[Program], correct: list[Program], function: str | N
     return mutants
 
 
-def decide_fates(mutants: list[Mutant], ground: Ground, suite: list[Candidate], budget: int, dice: Dice) -> None:
+def decide_fates(mutants: list[Mutant], ground: Ground, frozen: Frozen, budget: int, dice: Dice) -> None:
     """Only now, with the suite frozen, are the held-out mutants run."""
+    stated = ground.stated.get(frozen.carried, set()) if frozen.carried else set()
+    suite = [*frozen.cases, *(each for each in ground.vetted if each.input in stated)]
     for mutant in mutants:
         is_caught = _is_exposed(mutant.target, ground, suite)
         mutant.fate = Fate.CAUGHT if is_caught else Fate.UNDECIDED
@@ -63,6 +68,14 @@ def decide_fates(mutants: list[Mutant], ground: Ground, suite: list[Candidate], 
     search.run(DECIDING_BUDGET * budget)
     for mutant in missed:
         mutant.fate = Fate.SURVIVED if mutant.target.witnesses else Fate.UNDECIDED
+
+
+def run_survivors(mutants: list[Mutant], bench: Bench, frozen: Frozen) -> None:
+    """A carried suite checks more than a survey can, so it is run on those that seem to survive."""
+    for mutant in mutants if frozen.carried else ():
+        if mutant.fate is Fate.SURVIVED:
+            run = bench.grade(mutant.target.surveyed.source, frozen.plan, may_share=False)
+            mutant.fate = Fate.CAUGHT if ruling_on(frozen.plan, run).verdict is Verdict.FAIL else Fate.SURVIVED
 
 
 def _is_exposed(target: Target, ground: Ground, cases: list[Candidate]) -> bool:

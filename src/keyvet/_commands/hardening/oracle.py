@@ -98,12 +98,12 @@ class Oracle:
         return candidates
 
     def allowed(self, inputs: list[Input]) -> list[Input]:
-        if self._contract:
+        if self._contract and inputs:
             replies = self._ask(self._contract, inputs, FUEL)
-            is_own_fault = all(
-                reply.value.decode(errors="replace") in OWN_FAULTS or reply.unloaded for reply in replies
-            )
-            inputs = [each for each, reply in zip(inputs, replies, strict=True) if reply.returned or is_own_fault]
+            if all(reply.value.decode(errors="replace") in OWN_FAULTS or reply.unloaded for reply in replies):
+                self._contract = None  # it is broken, so the vetted inputs must say what is valid
+            else:
+                inputs = [each for each, reply in zip(inputs, replies, strict=True) if reply.returned]
         if self._bench.task.validator:
             inputs = [each for each in inputs if not self._bench.referee.refuses(self._pool.form.question(each))]
         return inputs
@@ -138,7 +138,7 @@ class Oracle:
             return True
         task, form = self._bench.task, self._pool.form
         if form.function and not form.as_json:
-            return self._pool.view.sees_alike(expected, result, task.atol)
+            return self._pool.sight.sees_alike(expected, result)
         referee = self._bench.referee if task.checker else None
         return Pairing(Pairs([given.text], None, form.function), task.atol, referee).judge(0, expected)(result)
 
@@ -156,7 +156,9 @@ class Oracle:
                 candidate = Candidate(given, reply.value, not reply.returned, reply.fuel)
                 candidate.marks = self._marks(self._members[0], reply.marks)
                 is_ordinary = len(reply.value) < 100 and b"{" not in reply.value and b"NaN" not in reply.value
-                if (is_ordinary and not self._pool.view and reply.returned) or self._pool.style.can_write(candidate):
+                if (is_ordinary and not self._pool.sight.view and reply.returned) or self._pool.style.can_write(
+                    candidate
+                ):
                     candidates.append(candidate)
         return candidates
 

@@ -8,8 +8,10 @@ from keyvet._cases.plan import Plan
 from keyvet._commands.forms import form_of
 from keyvet._commands.jury import FIRST, Jury, examples_of
 from keyvet._commands.vetting import Vetted
-from keyvet._judge.views import View, asks_only_properties, view_in
-from keyvet._run.observations import Call, Ending, Kind, is_live
+from keyvet._judge.demands import demands_of
+from keyvet._judge.leeway import Leeway
+from keyvet._judge.views import Sight, View, sight_in
+from keyvet._run.observations import Call, Ending, Kind, StepRun, is_live
 from keyvet._search.inputs import Arguments, Input, Origin, StandardInput
 from keyvet._write.styles import PairsStyle, PythonStyle, typical
 
@@ -18,7 +20,7 @@ from keyvet._write.styles import PairsStyle, PythonStyle, typical
 class Pool:
     form: Arguments | StandardInput
     style: PairsStyle | PythonStyle
-    view: View
+    sight: Sight
     # The usable suites, as the whole panel repaired them.
     repaired: list[Plan]
     inputs: list[Input] = field(default_factory=list)
@@ -28,6 +30,14 @@ class Pool:
     errors: set[bytes] = field(default_factory=set)
     # The repaired suites that ask for more than the results of plain calls.
     elaborate: list[Plan] = field(default_factory=list)
+    # Those with a case that a new one cannot say again, and the inputs whose results each suite names.
+    richer: set[Plan] = field(default_factory=set)
+    stated: dict[Plan, set[Input]] = field(default_factory=dict)
+
+    def irreplaceable(self, usable: set[Input]) -> list[Plan]:
+        """The suites that new cases on these inputs cannot stand for. What only a few suites ask is let go."""
+        richer = [plan for plan in self.repaired if plan in self.richer or not self.stated.get(plan, usable) <= usable]
+        return [*self.elaborate, *richer] if 2 * len(richer) >= len(self.repaired) else self.elaborate
 
 
 def gather(jury: Jury, repairs: dict[Plan, list[Vetted]]) -> Pool:
@@ -37,53 +47,65 @@ def gather(jury: Jury, repairs: dict[Plan, list[Vetted]]) -> Pool:
         for at in (-1, 0)
     )
     examples = examples_of(bench)
-    calls = {plan: _sound_calls(jury, plan) for plan in (examples, *repaired, *by_one)}
+    passed = {plan: _passed_steps(jury, plan) for plan in (examples, *repaired, *by_one)}
+    calls = {plan: [call for step in steps for call in step.calls] for plan, steps in passed.items()}
     model = typical(repaired) or typical([plan for plan in repairs if plan.cases or plan.pairs])
     form = form_of(task, model, [call.question for plan in (examples, *repaired) for call in calls[plan]], jury.members)
     if form.function is None or form.as_json:
         wraps = model in repaired and bench.pairings[model].is_wrapped(call.outcome.value for call in calls[model])
-        pool = Pool(form, PairsStyle(form.function, wraps), View.EXACT, repaired)
+        pool = Pool(form, PairsStyle(form.function, wraps), Sight(View.EXACT, Leeway(task.atol)), repaired)
     else:
-        view = view_in(repaired)
-        pool = Pool(form, PythonStyle(form.function, model, view, task.atol), view, repaired)
+        sight = sight_in(repaired, form.function, task.atol)
+        pool = Pool(form, PythonStyle(form.function, model, sight), sight, repaired)
 
-    if asks_only_properties(repaired):
+    demands = {plan: demands_of(plan, passed[plan], form.function) for plan in repaired}
+    if 2 * sum(each.is_open for each in demands.values()) > len(repaired):
         return pool
-    seen: set[str] = set()
+    pool.richer = {plan for plan, each in demands.items() if each.says_more}
+    by_text: dict[str, Input] = {}
     for plan, made in calls.items():
-        read = [
-            (call, form.read(call.question, Origin.EXAMPLE if plan is examples else Origin.POOLED)) for call in made
-        ]
-        if plan in repaired and (plan.listens or plan.needs_shared or any(_is_elaborate(call, form) for call in made)):
-            pool.elaborate.append(plan)
-        for call, given in read:
-            if given and given.text not in seen and not jury.spec.example_among([call.question]):
-                seen.add(given.text)
-                pool.inputs.append(given)
-                if plan is examples or plan in repaired:
-                    _vouch_for(pool, given, call, task.prompt)
+        for call in (call for call in made if not jury.spec.example_among([call.question])):
+            given = form.read(call.question, Origin.EXAMPLE if plan is examples else Origin.POOLED)
+            given = given and by_text.setdefault(given.text, given)
+            if given and (plan is examples or plan in demands):
+                _vouch_for(pool, given, call, plan, task.prompt)
+            if plan in demands:
+                _note_demand(pool, plan, call, given, call.question in demands[plan].stated)
+    pool.inputs = list(by_text.values())
     return pool
 
 
-def _sound_calls(jury: Jury, plan: Plan) -> list[Call]:
-    if not plan.cases:
-        return []
-    run = jury.bench.trace(jury.members[0].source, plan, frozenset(), FIRST)
-    return [call for step in run.steps if step.ending is Ending.PASSED for call in step.calls]
+def _passed_steps(jury: Jury, plan: Plan) -> list[StepRun]:
+    steps = jury.bench.trace(jury.members[0].source, plan, frozenset(), FIRST).steps if plan.cases else []
+    return [step for step in steps if step.ending is Ending.PASSED]
 
 
-def _is_elaborate(call: Call, form: Arguments | StandardInput) -> bool:
-    """It uses an object, or a function besides the one that new cases call."""
-    _, operation, target, _ = call.question.split(b"\n", 3)
-    is_other = operation == b"call" and target.decode(errors="replace") != form.function
-    return is_other or (operation != b"lookup" and (is_live(call.question) or is_live(call.outcome.value)))
+def _note_demand(pool: Pool, plan: Plan, call: Call, given: Input | None, is_stated: bool) -> None:
+    if plan not in pool.elaborate and (plan.listens or plan.needs_shared or _is_elaborate(call, pool.form, given)):
+        pool.elaborate.append(plan)
+    if given is None:
+        if call.question.startswith(b"ask\ncall\n") and call.outcome.kind is Kind.RETURNED:
+            pool.richer.add(plan)  # its input is too long to write, or has no literal
+    elif is_stated and call.outcome.kind is Kind.RETURNED:
+        pool.stated.setdefault(plan, set()).add(given)
 
 
-def _vouch_for(pool: Pool, given: Input, call: Call, text: str) -> None:
+def _is_elaborate(call: Call, form: Arguments | StandardInput, given: Input | None) -> bool:
+    """It uses an object, another function than new cases call, or a keyword that no place stands for."""
+    _, operation, target, rest = call.question.split(b"\n", 3)
+    is_other = target.decode(errors="replace") != form.function or (given is None and not rest.startswith(b"[]"))
+    uses_object = operation != b"lookup" and (is_live(call.question) or is_live(call.outcome.value))
+    return uses_object or (operation == b"call" and is_other)
+
+
+def _vouch_for(pool: Pool, given: Input, call: Call, plan: Plan, text: str) -> None:
     if call.outcome.kind is Kind.RETURNED:
-        pool.vetted[given] = call.outcome.value
+        pool.vetted.setdefault(given, call.outcome.value)
     elif call.outcome.kind is Kind.RAISED:
         name = call.outcome.raised.name
-        if hasattr(builtins, name) and re.search(rf"\b{name}\b|\b(?i:raise|throw)s?\b(?! NotImplemented)", text):
-            pool.vetted[given] = name.encode()
+        is_promised = re.search(rf"\b{re.escape(name)}\b|\b(?i:raise|throw)s?\b(?! NotImplemented)", text)
+        if is_promised and hasattr(builtins, name) and name in plan.source.text + text:
+            pool.vetted.setdefault(given, name.encode())
             pool.errors.add(name.encode())
+        else:
+            pool.richer.add(plan)

@@ -40,7 +40,7 @@ class Ground:
     """What the vetted inputs show of the task."""
 
     def __init__(self, oracle: Oracle, pool: Pool, pooled: list[Candidate], sources: list[str]) -> None:
-        self.oracle, self.form = oracle, pool.form
+        self.oracle, self.form, self.stated = oracle, pool.form, pool.stated
         self.pooled = pooled
         self.vetted = [each for each in pooled if each.is_agreed and each.input in pool.vetted]
         self.stock = Stock((each.input.values for each in self.vetted if each.input.values), sources)
