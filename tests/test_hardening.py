@@ -231,6 +231,10 @@ TOTAL = "def f(xs, *, start=0):\n    if not xs:\n        raise ValueError('empty
 RICHER = {
     "a keyword": ("assert f([1], start=5) == 6", "def f(xs, *, start=0): return sum(xs)"),
     "an argument": ("xs = [3, 1]\nassert f(xs) == 4\nassert xs == [3, 1]", "def f(xs): return xs.sort() or sum(xs)"),
+    "an argument from a table": (
+        "for xs, kept in [([3, 1], [3, 1])]:\n    assert f(xs) == 4\n    assert xs == kept",
+        "def f(xs): return xs.sort() or sum(xs)",
+    ),
     "a type": ("assert isinstance(f([3]), int)", "def f(xs): return float(sum(xs))"),
     "a long input": ("assert f([1] * 5000) == 5000", "def f(xs): return sum(xs[:999])"),
     "an exception": (
@@ -315,6 +319,29 @@ def test_it_runs_where_the_tasks_own_suite_ran(harden, tmp_path, runner):
         (tmp_path / "solution.py").write_text(program)
         run = [sys.executable, "-B", *(["-m", "pytest", "-q", "--tb=no"] if runner == "pytest" else []), "test_it.py"]
         assert subprocess.run(run, cwd=tmp_path, capture_output=True, timeout=60, check=False).returncode == status
+
+
+CALLED = "def test_it():\n    assert f(100) == 5\n"
+METHOD = (
+    "from unittest import TestCase, main\nclass T(TestCase):\n"
+    "    def test_it(self):\n        self.assertEqual(f(100), 5)\n"
+)
+SCRIPTS = {
+    "a called function": CALLED + "test_it()\n",
+    "a guarded call": CALLED + "    assert type(f(1)) is int\nif __name__ == '__main__':\n    test_it()\n",
+    "unittest": METHOD + "main()\n",
+    "carried unittest": METHOD + "        self.assertIsInstance(f(100), int)\nif __name__ == '__main__':\n    main()\n",
+    "an exit": "import sys\nassert f(100) == 5\nassert type(f(100)) is int\nsys.exit(0)\n",
+}
+
+
+@pytest.mark.parametrize("test", SCRIPTS.values(), ids=SCRIPTS)
+def test_a_suite_that_ran_as_a_script_still_does(harden, test):
+    written = harden(test, SHIPPING[:1], settings={"budget": 100, "max_cases": 20})["test"]
+    for program, status in ((SHIPPING[1], 0), (SHIPPING_BUGS[0], 1)):
+        run = [sys.executable, "-I", "-S", "-c", program + written]
+        assert subprocess.run(run, capture_output=True, timeout=30, check=False).returncode == status
+    assert ("int" in written) == ("int" in test)
 
 
 def test_an_uncalled_check_stays_uncalled(harden):

@@ -19,7 +19,8 @@ def form_of(task: Task, model: Plan | None, asked: list[bytes], programs: list[P
     if function is None:
         return StandardInput(infer_layout([stdin_of(each) for each in asked if f"\n{STDIN}\n".encode() in each]))
     parameters = signature(task, *(program.source for program in programs))
-    return Arguments(function, tuple(each.arg for each in parameters.args) if parameters else (), pairs is not None)
+    names = tuple(each.arg for each in (*parameters.posonlyargs, *parameters.args)) if parameters else ()
+    return Arguments(function, names, pairs is not None)
 
 
 def pooled_fuel(form: Arguments | StandardInput) -> int:

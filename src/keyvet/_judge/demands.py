@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from keyvet._cases.claims import Claim, Style
 from keyvet._cases.plan import Plan
 from keyvet._cases.steps import Step
-from keyvet._cases.syntax import literal
+from keyvet._cases.syntax import called, last_part, literal
 from keyvet._judge.views import view_of
 from keyvet._run.observations import StepRun
 
@@ -31,10 +31,12 @@ def demands_of(plan: Plan, passed: list[StepRun], function: str | None) -> Deman
     for run in passed:
         if check := (case := plan.steps[run.step]).check:
             is_named = [view_of(claim, case, function) is not None for claim in check.claims]
-            named += any(is_named) or not check.claims
-            demands.stated.update(call.question for call in run.calls if is_named and all(is_named))
+            # One with no claim expects an exception, or else is a method such as `assertIsInstance`.
+            is_named = is_named or [check.raises is not None]
+            named += any(is_named)
+            demands.stated.update(call.question for call in run.calls if all(is_named))
             demands.says_more |= not all(is_named) or any(map(_wants_a_bool, check.claims))
-            demands.is_open |= any(_offers_a_choice(claim, case) for claim in check.claims)
+            demands.is_open |= _offers_a_choice(case)
     asked = {call.question for run in passed for call in run.calls}
     demands.is_open |= demands.says_more and named < NAMED_SHARE * len(asked)
     return demands
@@ -44,12 +46,19 @@ def _wants_a_bool(claim: Claim) -> bool:
     return claim.style is Style.IDENTICAL and isinstance(literal(claim.expected), bool)
 
 
-def _offers_a_choice(claim: Claim, case: Step) -> bool:
-    match claim.node:
-        case ast.Compare(left=left, ops=[ast.In()], comparators=[ast.List(items) | ast.Tuple(items) | ast.Set(items)]):
-            setting = case.setting_of(left.id) if isinstance(left, ast.Name) else None
-            is_of_truth = all(isinstance(literal(item), bool) for item in items)
-            return isinstance(setting[0] if setting else left, ast.Call) and len(items) > 1 and not is_of_truth
-        case ast.BoolOp(op=ast.Or(), values=choices):
-            return all(isinstance(each, ast.Compare) and isinstance(each.ops[0], ast.Eq) for each in choices)
+def _offers_a_choice(case: Step) -> bool:
+    match case.node:
+        case ast.Assert(test=ast.Compare(left=actual, ops=[ast.In()], comparators=[choices])):
+            return _is_a_choice(actual, choices, case)
+        case ast.Expr(value=ast.Call(args=[actual, choices, *_])) if last_part(called(case.node)) == "assertIn":
+            return _is_a_choice(actual, choices, case)
+        case ast.Assert(test=ast.BoolOp(op=ast.Or(), values=tests)):
+            return all(isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq) for test in tests)
     return False
+
+
+def _is_a_choice(actual: ast.expr, choices: ast.expr, case: Step) -> bool:
+    setting = case.setting_of(actual.id) if isinstance(actual, ast.Name) else None
+    items = choices.elts if isinstance(choices, ast.List | ast.Tuple | ast.Set) else []
+    is_of_truth = all(isinstance(literal(item), bool) for item in items)
+    return isinstance(setting[0] if setting else actual, ast.Call) and len(items) > 1 and not is_of_truth

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import islice
 from typing import Any
 
 from keyvet._cases.claims import Claim, Style
@@ -18,6 +19,8 @@ from keyvet._run import plain
 
 # The share of a task's claims that must look at results in a looser way for that to be the task's way.
 LOOSE_SHARE = 2 / 3
+# A test looks at an argument soon after the call.
+MOST_STEPS_BACK = 10
 
 
 class View(StrEnum):
@@ -95,6 +98,7 @@ def _view_through(node: ast.expr, step: Step, function: str) -> View | None:
 
 
 def _is_an_argument(name: str, step: Step, function: str) -> bool:
-    nodes = (node for earlier in step.support if not earlier.children for node in walk(earlier.node))
-    calls = (node for node in nodes if isinstance(node, ast.Call) and last_part(called(node)) == function)
+    earlier = (each for each in islice(step.predecessors(), MOST_STEPS_BACK) if not each.children)
+    nodes = (node for each in earlier for node in walk(each.node))
+    calls = (n for n in nodes if isinstance(n, ast.Call) and last_part(called(n)) in (function, "candidate"))
     return any(dotted(each) == name for call in calls for each in call.args)

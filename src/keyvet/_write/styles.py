@@ -9,16 +9,18 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from keyvet._cases.plan import Plan
+from keyvet._cases.syntax import called, is_main_guard, walk
 from keyvet._judge.outputs import output_text
 from keyvet._judge.rewriting import HELPER, HELPER_NAME, tolerance_for
 from keyvet._judge.values import as_literal, holds_float
 from keyvet._judge.views import Sight, View
-from keyvet._read.python import split_lines
+from keyvet._read.python import Definition, split_lines
 from keyvet._read.records import Pairs
 from keyvet._run import plain
 from keyvet._search.selection import Candidate
 
 INDENT = "    "
+MAIN_GUARD = 'if __name__ == "__main__":\n'
 
 
 class Shape(IntEnum):
@@ -96,6 +98,7 @@ class PythonStyle:
         if shape is Shape.CHECK and model:
             head, tail, callee, indent = self._round_check(model, head)
         elif model:
+            head, tail = _round_the_end(model, head)
             head += self._imports(model, shape, head)
         bodies = [self._case(case, callee, shape is Shape.UNITTEST) for case in cases]
         if any(f"{HELPER_NAME}(" in body for body in bodies) and f"def {HELPER_NAME}(" not in head:
@@ -110,8 +113,8 @@ class PythonStyle:
             first = len(split_lines(head)) + 1
             head += textwrap.indent(body, indent)
             lines.append((first, first + body.count("\n") - 1))
-        runs_itself = shape is Shape.UNITTEST and model and not carried and "unittest.main(" in model.source.text
-        return Draft(head + tail + '\n\nif __name__ == "__main__":\n    unittest.main()\n' * bool(runs_itself), lines)
+        names = [f"{name}_{number}" for number in range(1, len(cases) + 1)]
+        return Draft(head + (_runner(model, shape, names, bool(carried)) if model else "") + tail, lines)
 
     def _round_check(self, model: Plan, carried: str) -> tuple[str, str, str, str]:
         """The text before and after the end of the function that takes the program, its name for it, and its indent."""
@@ -163,6 +166,32 @@ class PythonStyle:
         else:
             plainly, method = f"{seen} == {text}", f"assertEqual({seen}, {text})"
         return f"self.{method}\n" if is_method else f"assert {plainly}\n"
+
+
+def _ends_the_run(statement: ast.stmt) -> bool:
+    calls = (called(node) for node in walk(statement)) if not isinstance(statement, Definition) else ()
+    return any(name in ("main", "unittest.main", "pytest.main", "exit", "quit", "sys.exit") for name in calls)
+
+
+def _round_the_end(model: Plan, carried: str) -> tuple[str, str]:
+    """New cases must come before a last statement such as `unittest.main()`, or a script would never reach them."""
+    last = model.tree.body[-1] if carried and model.tree.body else None
+    if last is None or last.col_offset or not _ends_the_run(last):
+        return carried, ""
+    at = model.source.line_start(last.lineno)
+    return carried[:at], "\n\n" + carried[at:]
+
+
+def _runner(model: Plan, shape: Shape, names: list[str], is_carried: bool) -> str:
+    """What runs the new tests when the file is run as a script, if that ran the model's."""
+    binding, has_main = model.binding, not is_carried and any(map(_ends_the_run, model.tree.body))
+    if shape is Shape.UNITTEST:
+        return f"\n\n{MAIN_GUARD}{INDENT}unittest.main()\n" * has_main
+    if shape is not Shape.FUNCTIONS or not (has_main or set(binding.drivers) - set(binding.uncalled)):
+        return ""
+    calls = "".join(f"{name}()\n" for name in names)
+    is_guarded = model.framework or any(map(is_main_guard, model.tree.body))
+    return "\n\n" + (MAIN_GUARD + textwrap.indent(calls, INDENT) if is_guarded else calls)
 
 
 def _gives(node: ast.ImportFrom, function: str) -> bool:
