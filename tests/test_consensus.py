@@ -86,6 +86,19 @@ def test_scripts_can_agree(run):
     assert row["input_output"]["outputs"][-1] == "25\n"
 
 
+def test_programs_that_a_checker_approves_agree(run):
+    scripts = ["print(input())", "n = int(input())\nprint(min(d for d in (2, 3, 5) if n % d == 0))", "print(1)"]
+    pairs = {"inputs": ["6\n", "9\n", "25\n"], "outputs": ["2\n", "3\n", "5\n"]}
+    checker = "def check(given, expected, output): return int(output) > 1 and int(given) % int(output) == 0"
+    row = run(scripts, pairs, entry_point=None, checker=checker)
+    assert (row["status"], row["panel"]) == ("consensus", [0, 1])
+
+
+def test_a_contract_holds_though_only_the_programs_name_its_parameters(run):
+    row = run(RIGHT[:2], TEST + "assert f(-2) == 4\n", contract="assert n >= 0")
+    assert row["cases"][-1]["diagnosis"] == "invalid_input"
+
+
 def test_harden_aims_at_the_programs_that_dissent(run):
     row = run(MISREAD + RIGHT, command=keyvet.harden)
     assert row["status"] == "consensus"

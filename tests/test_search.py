@@ -15,8 +15,8 @@ from keyvet._cases.source import apply
 from keyvet._guest.meter import Meter
 from keyvet._search.dice import Dice
 from keyvet._search.features import Features
+from keyvet._search.inference import infer_layout
 from keyvet._search.inputs import Arguments, Origin, StandardInput
-from keyvet._search.layout import infer_layout
 from keyvet._search.proposals import Proposer
 from keyvet._search.shrinking import simpler
 from keyvet._search.stock import Stock

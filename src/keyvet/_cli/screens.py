@@ -16,7 +16,7 @@ from rich.table import Table
 from keyvet import Options, Result
 from keyvet._commands.demo import INPUTS
 from keyvet._commands.grade import VERDICTS
-from keyvet._commands.harden import SURVIVORS
+from keyvet._commands.hardening.ledger import SURVIVORS
 from keyvet._commands.hardening.mutation import Fate
 from keyvet._commands.ledger import CHANGES, QUESTIONS
 from keyvet._judge.rates import NOT_MEASURED, percent

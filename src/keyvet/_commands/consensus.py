@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from keyvet._cases.plan import Plan
+from keyvet._cases.prompt import signature
 from keyvet._cases.shape import shape_of
 from keyvet._cases.table import Entry
 from keyvet._commands.forms import form_of, pooled_fuel
@@ -26,6 +27,8 @@ ENOUGH_CASES = 20
 MOST_INPUTS = 300
 # A program that runs out of fuel this often has no more of a say.
 PATIENCE = 8
+# Where many results are right, or the result is an object, passing is the only answer to compare.
+PASSED = b'"passed"'
 
 
 @dataclass
@@ -65,11 +68,13 @@ def _distinct_unlabelled(task: Task) -> list[Program]:
 
 def _set_paper(bench: Bench, form: Arguments | StandardInput, plans: list[Plan]) -> _Paper:
     paper, inputs, examples = _Paper(), dict[str, Input](), examples_of(bench)
+    # A contract needs the names of the parameters. If the prompt lacks them, it has to wait for the panel.
+    has_rules = not bench.task.contract or signature(bench.task) is not None
     for plan in (examples, *plans):
         for entry in plan.table or ():
             given = form.read(entry.question, Origin.POOLED)
             has_room = given and (given.text in inputs or len(inputs) < MOST_INPUTS)
-            if given and has_room and not bench.referee.refuses(entry.question):
+            if given and has_room and not (has_rules and bench.referee.refuses(entry.question)):
                 given = inputs.setdefault(given.text, given)
                 cases = paper.cases.setdefault(given, [])
                 if plan is examples:
@@ -91,13 +96,16 @@ def _ballot(bench: Bench, form: Arguments | StandardInput, paper: _Paper, progra
             ballot.passed[given] = sum(bool(is_met(entry, reply.value)) for entry in cases)
     answers = ((entry, ballot.answers.get(given)) for given, entry in paper.examples)
     ballot.examples_passed = sum(bool(answer and is_met(entry, answer)) for entry, answer in answers)
+    if bench.task.checker:
+        ballot.answers |= {
+            given: PASSED for given, cases in paper.cases.items() if 0 < len(cases) == ballot.passed[given]
+        }
     for plan in paper.suites:
         for step in bench.trace(program.source, plan, frozenset(), FIRST).steps:
             if plan.steps[step.step].check and step.ending in (Ending.PASSED, Ending.FAILED):
                 turn, call = (plan, step.step, step.turn), deciding_call(step.calls)
                 paper.tests[turn], ballot.passed[turn] = 1, step.ending is Ending.PASSED
-                # Where many results are right, or the result is an object, passing is the only answer to compare.
-                ballot.answers[turn] = b'"passed"' if ballot.passed[turn] else call.outcome.value if call else b"null"
+                ballot.answers[turn] = PASSED if ballot.passed[turn] else call.outcome.value if call else b"null"
     return ballot
 
 

@@ -4,8 +4,8 @@ from keyvet._cases.pairs import STDIN
 from keyvet._cases.plan import Plan
 from keyvet._cases.prompt import signature
 from keyvet._read.records import Program, Task
+from keyvet._search.inference import infer_layout
 from keyvet._search.inputs import Arguments, StandardInput, stdin_of
-from keyvet._search.layout import infer_layout
 
 # Fuel for one call, and for one run of a script, on an input that somebody wrote. That is a few hundredths of a
 # second for a call; contest programs often fill a large table before they read anything.
