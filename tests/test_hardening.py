@@ -362,6 +362,11 @@ def test_standard_input_keeps_its_layout(harden):
     assert any("10" in given.split()[1:] for given, _ in pairs)
 
 
+def test_standard_input_with_no_outputs_takes_them_from_the_reference(harden):
+    row = harden({"inputs": SUMS_PAIRS["inputs"]}, SUMS, settings={"budget": 0}, entry_point=None)
+    assert set(zip(*row["input_output"].values(), strict=True)) == set(zip(*SUMS_PAIRS.values(), strict=True))
+
+
 def test_a_validator_rules_on_new_standard_input(harden):
     validator = "def validate(text): return all(int(token) <= 50 for token in text.split())"
     row = harden(SUMS_PAIRS, SUMS, entry_point=None, validator=validator)

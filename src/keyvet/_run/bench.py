@@ -252,14 +252,15 @@ class Bench:
         terms = self._terms(REFERENCE_ALLOWANCE, frozenset())
         subject = self._subject(Setup(self.referee.reference, self.task.entry_point, scale=terms.scale))
         subject.needs_whole_values = True
+        player: Player = subject if suite.fn_name else Script(self._sandbox, subject)
         outputs: list[bytes | None] = [None] * len(suite.inputs)
 
         def collect() -> Run:
-            outcomes = (subject.observe(entry.question) for entry in blank.table or ())
+            outcomes = (player.observe(entry.question) for entry in blank.table or ())
             return Run(Ending.PASSED, [StepRun(0, Ending.PASSED, calls=[Call(b"", each) for each in outcomes])])
 
         for step in self._stored(
-            subject.shelf, b"outputs" + _key(blank, terms), lambda: _played(subject, collect)
+            subject.shelf, b"outputs" + _key(blank, terms), lambda: _played(player, collect)
         ).steps:
             outputs = [call.outcome.value if call.outcome.kind is Kind.RETURNED else None for call in step.calls]
         return outputs
