@@ -4,8 +4,8 @@ from keyvet._cases.pairs import STDIN
 from keyvet._cases.plan import Plan
 from keyvet._cases.prompt import signature
 from keyvet._read.records import Program, Task
+from keyvet._search.inference import infer_layout
 from keyvet._search.inputs import Arguments, StandardInput, stdin_of
-from keyvet._search.layout import infer_layout
 
 # Fuel for one call, and for one run of a script, on an input that somebody wrote. That is a few hundredths of a
 # second for a call; contest programs often fill a large table before they read anything.
@@ -19,7 +19,8 @@ def form_of(task: Task, model: Plan | None, asked: list[bytes], programs: list[P
     if function is None:
         return StandardInput(infer_layout([stdin_of(each) for each in asked if f"\n{STDIN}\n".encode() in each]))
     parameters = signature(task, *(program.source for program in programs))
-    return Arguments(function, tuple(each.arg for each in parameters.args) if parameters else (), pairs is not None)
+    names = tuple(each.arg for each in (*parameters.posonlyargs, *parameters.args)) if parameters else ()
+    return Arguments(function, names, pairs is not None)
 
 
 def pooled_fuel(form: Arguments | StandardInput) -> int:
