@@ -122,6 +122,13 @@ def test_an_input_that_correct_programs_differ_on_is_left_to_a_person(harden):
     assert row["disputed"][0]["input"] in (row["out"] / "questions.txt").read_text()
 
 
+def test_a_tie_that_correct_programs_settle_alike_only_by_luck_is_left_out(harden):
+    first, least = "def f(xs): return max(xs, key=xs.count)", "def f(xs): return max(sorted(xs), key=xs.count)"
+    row = harden("assert f([2, 1, 2]) == 2\nassert f([5]) == 5\nassert f([7, 3, 3, 9]) == 3\n", [first, least])
+    assert len(row["cases"]) > 20
+    assert passes_plainly("def f(xs): return max(sorted(xs)[::-1], key=xs.count)", row["test"])
+
+
 def test_correct_programs_beyond_the_panel_have_a_say_and_held_out_ones_do_not(harden):
     alike = [f"def f(n): return {body}" for body in ("n * 2", "n + n", "2 * n")]
     dissenters = [f"def f(n): return 0 if n == {n} else 2 * n" for n in range(2, 10)]

@@ -77,6 +77,7 @@ class Features:
         self._traits: dict[tuple[str, str], int] = {}
         self._scalars: dict[tuple[str, type, Any], int] = {}
         self.laborious = self._new("", "^much more work")
+        self.lucky = self._new("", "~agreed on by luck")
 
     def of(self, value: Any, path: str = "") -> int:
         kind = type(value)

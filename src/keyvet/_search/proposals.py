@@ -196,6 +196,12 @@ def corners(values: Values) -> Iterator[Values]:
     return islice(product(*([*least(value), value] for value in values)), MOST_COMBINATIONS)
 
 
+def reordered(values: Values) -> list[Values]:
+    """With its lists rising, and falling; or reversed, if they have no order."""
+    both = (tuple(_ordered(value)[::step] if type(value) is list else value for value in values) for step in (1, -1))
+    return [each for each in both if each != values]
+
+
 def _rebuilt(kind: type, items: list[Any], otherwise: Any) -> Any:
     try:
         return kind(items)

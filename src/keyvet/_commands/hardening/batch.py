@@ -7,10 +7,11 @@ from msgspec import Struct
 from keyvet._commands.audit_batch import Audited, audit_suites, convene, try_programs
 from keyvet._commands.hardening import rows
 from keyvet._commands.hardening.freezing import Freezer
+from keyvet._commands.hardening.ground import Ground
 from keyvet._commands.hardening.mutation import Mutant, decide_fates, make_mutants, run_survivors
 from keyvet._commands.hardening.oracle import Oracle, Target
 from keyvet._commands.hardening.pool import Pool, gather
-from keyvet._commands.hardening.search import Ground, Search
+from keyvet._commands.hardening.search import Search
 from keyvet._commands.jury import Jury
 from keyvet._judge.measure import Verdicts
 from keyvet._judge.panel import Split

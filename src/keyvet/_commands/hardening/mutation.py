@@ -7,8 +7,9 @@ from keyvet._cases.mutants import mutations
 from keyvet._cases.shape import shape_of
 from keyvet._cases.source import Source, apply
 from keyvet._commands.hardening.freezing import Frozen
+from keyvet._commands.hardening.ground import Ground
 from keyvet._commands.hardening.oracle import Target
-from keyvet._commands.hardening.search import Ground, Search
+from keyvet._commands.hardening.search import Search
 from keyvet._judge.panel import is_held_out
 from keyvet._judge.verdicts import Verdict, ruling_on
 from keyvet._read.records import Program

@@ -133,6 +133,9 @@ class Oracle:
             elif reply.marks:
                 candidate.marks |= self._marks(target, reply.marks)
 
+    def has_rival_result(self, candidate: Candidate) -> bool:
+        return candidate in self.disputes and self.disputes[candidate][1].returned
+
     def alike(self, given: Input, expected: bytes, result: bytes) -> bool:
         if expected == result:
             return True

@@ -2,20 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import reduce
 from itertools import islice
-from operator import or_
 
-from keyvet._commands.hardening.oracle import Oracle, Target
-from keyvet._commands.hardening.pool import Pool
-from keyvet._run import plain
+from keyvet._commands.hardening.ground import MOST_RESULT_BYTES, Ground
+from keyvet._commands.hardening.oracle import Target
 from keyvet._search.dice import Dice
-from keyvet._search.features import Features, each_bit
+from keyvet._search.features import each_bit
 from keyvet._search.inputs import Input, Origin, Values
 from keyvet._search.proposals import Proposer, corners
-from keyvet._search.selection import Candidate, Doubts, unsafe_features
+from keyvet._search.selection import Candidate
 from keyvet._search.shrinking import simpler
-from keyvet._search.stock import Stock
 
 ROUND = 200
 # Each input of the budget brings this much fuel, so that slow programs get fewer inputs and not more time.
@@ -26,49 +22,12 @@ ENOUGH_FOR_A_PROGRAM, ENOUGH_FOR_A_MUTANT = 12, 4
 FIRST_LOOK = 24
 # How many vetted inputs are moved to every constant of the programs.
 BOUNDARY_SEEDS, MOST_CORNERS = 3, 60
-MOST_CHARACTERS, MOST_RESULT_BYTES = 300, 600
+MOST_CHARACTERS = 300
 # A kind of input is given up when the lead program runs out of fuel on most of at least this many.
 COSTLY_TRIES = 4
-# An input is laborious if it takes this many times the fuel of any vetted one. A fair program may be too slow for it.
-WORK_MARGIN, LITTLE_FUEL = 2, 50
 SHRINKING_PASSES, SHRINKS_IN_A_PASS = 4, 16
 # For telling a program that never ends from one that is a little slow.
 MUCH_MORE_FUEL, SLOW_TRIES = 100, 3
-
-
-class Ground:
-    """What the vetted inputs show of the task."""
-
-    def __init__(self, oracle: Oracle, pool: Pool, pooled: list[Candidate], sources: list[str]) -> None:
-        self.oracle, self.form, self.stated = oracle, pool.form, pool.stated
-        self.pooled = pooled
-        self.vetted = [each for each in pooled if each.is_agreed and each.input in pool.vetted]
-        self.stock = Stock((each.input.values for each in self.vetted if each.input.values), sources)
-        self.features, self._results = Features(self.stock), Features(Stock((), ()))
-        self._most_fuel = WORK_MARGIN * max((each.fuel for each in self.vetted), default=0) + LITTLE_FUEL
-        for each in pooled:
-            each.features = self.features.of(each.input.values or ())
-            self.describe_run(each)
-        self.known = _union(each.features for each in self.vetted)
-
-    def describe_run(self, candidate: Candidate) -> None:
-        result = candidate.expected if candidate.raises else plain.decode(candidate.expected)
-        candidate.results = self._results.of(result, "result") if len(candidate.expected) < MOST_RESULT_BYTES else 0
-        candidate.features |= self.features.laborious if candidate.fuel > self._most_fuel else 0
-
-    def strays(self, features: int) -> bool:
-        """With a contract or a validator, that alone says what is valid."""
-        return not self.oracle.has_rules and bool(features & self.features.shapes & ~self.known)
-
-    def doubts(self, candidates: list[Candidate]) -> Doubts:
-        remote = self.features.reaches & ~self.known
-        examples = _union(each.features for each in self.vetted if each.input.origin is Origin.EXAMPLE)
-        counts = Counter(bit for each in self.vetted for bit in each_bit(each.features))
-        certain = examples | sum(bit for bit, count in counts.items() if 2 * count > len(self.vetted))
-        near = [each for each in candidates if not each.features & remote]
-        disputed = unsafe_features([each for each in near if not each.is_too_slow], certain)
-        timed = [each for each in near if each.is_agreed or each.is_too_slow]
-        return Doubts(remote, disputed | unsafe_features(timed, certain | ~self.features.sizes))
 
 
 class Search:
@@ -138,9 +97,9 @@ class Search:
         for target in targets:
             self._oracle.expose(target, left)
             left = [each for each in left if each in target.exposed_by and not target.exposed_by[each].is_costly]
-        if not self._is_thorough:
-            self._oracle.confirm(left)
-        return min((each for each in left if each.is_agreed), key=_size, default=None)
+        left = [each for each in left if each.is_agreed]
+        lucky = self._ground.lucky_among(left) if self._ground.minds_luck else set()
+        return min((each for each in left if each not in lucky), key=_size, default=None)
 
     def _proposals(self, count: int) -> dict[Input, int]:
         """New inputs, each with its features."""
@@ -212,7 +171,3 @@ def _parents(candidates: Iterable[Candidate]) -> list[Values]:
 
 def _size(candidate: Candidate) -> tuple[int, str]:
     return len(candidate.input.text), candidate.input.text
-
-
-def _union(masks: Iterable[int]) -> int:
-    return reduce(or_, masks, 0)
