@@ -129,6 +129,13 @@ def test_a_tie_that_correct_programs_settle_alike_only_by_luck_is_left_out(harde
     assert passes_plainly("def f(xs): return max(sorted(xs)[::-1], key=xs.count)", row["test"])
 
 
+def test_the_numbers_in_a_patterned_text_go_no_higher_without_a_reason(harden):
+    hours = ["def f(time): return int(time.split(':')[0])", "def f(time): return int(time.partition(':')[0])"]
+    row = harden("assert f('09:15') == 9\nassert f('23:59') == 23\nassert f('00:30') == 0\n", hours)
+    assert len(row["cases"]) > 20
+    assert passes_plainly("def f(time): return int(time.split(':')[0]) % 24", row["test"])
+
+
 def test_correct_programs_beyond_the_panel_have_a_say_and_held_out_ones_do_not(harden):
     alike = [f"def f(n): return {body}" for body in ("n * 2", "n + n", "2 * n")]
     dissenters = [f"def f(n): return 0 if n == {n} else 2 * n" for n in range(2, 10)]

@@ -10,7 +10,7 @@ from itertools import combinations, pairwise
 from typing import Any
 
 from keyvet._search.inputs import members
-from keyvet._search.stock import CLASSES, Place, Stock, children, skeleton
+from keyvet._search.stock import CLASSES, Place, Stock, children, numbers_in, skeleton
 
 # A trait is one of shape unless it starts with one of these. Only a new shape takes an input outside the task.
 REACH, DETAIL = "^", "~"
@@ -145,6 +145,9 @@ def _text_traits(text: str, place: Place) -> Iterator[str]:
         yield "another word"
     if place.only_skeletons is not None and skeleton(text) not in place.only_skeletons:
         yield "another pattern"
+    for at, (number, greatest) in enumerate(zip(numbers_in(text), place.greatest_fields, strict=False)):
+        if number > greatest:
+            yield f"^number {at} beyond all"
     if len(text) > 1 and text == text[::-1]:
         yield "~palindrome"
     for opening, closing in _BRACKETS:

@@ -25,6 +25,10 @@ def skeleton(text: str) -> str:
     return _RUNS.sub(lambda run: "9" if run["number"] else "a", text)
 
 
+def numbers_in(text: str) -> list[int]:
+    return [int(digits[:MOST_CONSTANT_CHARACTERS]) for digits in re.findall(r"[0-9]+", text)]
+
+
 def children(path: str, value: Any) -> Iterator[tuple[str, Any]]:
     """A short tuple is a record with a place for each field. The items of anything else share one place."""
     if isinstance(value, tuple) and (not path or len(value) <= FEW_KINDS):
@@ -79,6 +83,12 @@ class Place:
     @cached_property
     def only_skeletons(self) -> frozenset[str] | None:
         return _closed([skeleton(text) for text in set(self.texts)] * 4, FEW_KINDS)
+
+    @cached_property
+    def greatest_fields(self) -> list[int]:
+        """If every text has one pattern, as times and dates do: the greatest of each of its numbers."""
+        is_patterned = len(set(map(skeleton, self.texts))) == 1
+        return [max(field) for field in zip(*map(numbers_in, self.texts), strict=False)] if is_patterned else []
 
     @cached_property
     def only_lengths(self) -> frozenset[int] | None:
