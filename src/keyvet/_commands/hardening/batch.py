@@ -128,6 +128,7 @@ def _build(oracle: Oracle, pool: Pool, split: Split, wrong: list[Program], setti
     search.settle_the_slow()
     on_trust = choose(search.candidates, most, Doubts())
     doubts = ground.doubts(search.candidates)
+    search.discount_overflows(doubts.remote)
     fit = [each for each in search.candidates if each.is_agreed and _is_readable(each)]
     chosen = search.shrink(choose(fit, most - min(len(large), int(LARGE_SHARE * most)), doubts), doubts.all)
     taken = {each.input.text for each in chosen}

@@ -70,6 +70,13 @@ class Search:
                 if not target.witnesses:
                     self._oracle.expose(target, [candidate], MUCH_MORE_FUEL)
 
+    def discount_overflows(self, remote: int) -> None:
+        """A mutant that only crashes on a remote input has a smaller table than its original, and no other logic."""
+        for target in (target for target in self._targets if not target.is_known):
+            for candidate, reply in target.exposed_by.items():
+                if candidate.features & remote and not reply.returned:
+                    candidate.mutants &= ~target.bit
+
     def shrink(self, chosen: list[Candidate], doubtful: int) -> list[Candidate]:
         """Each proposed input gives way to a simpler one that exposes whatever it was chosen to expose."""
         duties: dict[int, list[Target]] = {}
