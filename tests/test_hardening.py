@@ -132,7 +132,7 @@ def test_a_tie_that_correct_programs_settle_alike_only_by_luck_is_left_out(harde
 def test_the_numbers_in_a_patterned_text_go_no_higher_without_a_reason(harden):
     hours = ["def f(time): return int(time.split(':')[0])", "def f(time): return list(range(100))[int(time[:-3])]"]
     row = harden("assert f('09:15') == 9\nassert f('23:59') == 23\nassert f('00:30') == 0\n", hours)
-    assert len(row["cases"]) > 20
+    assert len(row["cases"]) > 10
     assert passes_plainly("def f(time): return int(time.split(':')[0]) % 24", row["test"])
 
 

@@ -90,8 +90,6 @@ def audit(
             tasks, suites=suites, programs=programs, out=out, consensus=consensus, options=watched, **thresholds
         )
     _show(result, as_json, screens.show_audit)
-    if not all(threshold["met"] for threshold in result.summary["thresholds"]):
-        raise typer.Exit(Exit.THRESHOLD_MISSED)
 
 
 @app.command()
@@ -127,8 +125,6 @@ def harden(
             options=watched,
         )
     _show(result, as_json, screens.show_harden)
-    if not all(threshold["met"] for threshold in result.summary["thresholds"]):
-        raise typer.Exit(Exit.THRESHOLD_MISSED)
 
 
 @app.command()
@@ -160,8 +156,6 @@ def verify(
     _show(result, as_json, screens.show_verify)
     if result.summary["drift"]:
         raise typer.Exit(Exit.DRIFTED)
-    if not all(threshold["met"] for threshold in result.summary["thresholds"]):
-        raise typer.Exit(Exit.THRESHOLD_MISSED)
 
 
 @app.command()
@@ -187,6 +181,8 @@ def _show(result: keyvet.Result, as_json: bool, screen: Callable[[keyvet.Result]
         sys.stdout.flush()
     except BrokenPipeError:  # as under `| head`: the work is done, and the exit status must still say how it went
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if not all(threshold["met"] for threshold in result.summary.get("thresholds", ())):
+        raise typer.Exit(Exit.THRESHOLD_MISSED)
 
 
 def _print_json(summary: dict[str, Any]) -> None:
