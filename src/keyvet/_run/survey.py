@@ -3,6 +3,7 @@
 What it finds goes into no suite before the bench has run that suite in the ordinary way.
 """
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -86,14 +87,15 @@ class Survey:
         shelf = program.shelf = program.shelf or self._shelf(program)
         key = b"%d %d " % (fuel, patience) + b"".join(inputs)
         if (stored := shelf.get(key)) is not None:
-            return _decode(stored)
+            return _decode(zlib.decompress(stored))
         replies: list[Reply] = []
         left = patience or len(inputs)
         while len(replies) < len(inputs) and left > 0:
             more = self._ask(program, inputs[len(replies) :], fuel, left)
             left -= sum(reply.is_costly for reply in more)
             replies += more
-        self._store.add(shelf, digest(key), _encode(replies))  # not kept in memory: it is never asked for twice
+        # Not kept in memory, since it is never asked for twice.
+        self._store.add(shelf, digest(key), zlib.compress(_encode(replies), level=1))
         return replies
 
     def _shelf(self, program: Surveyed) -> Shelf:
