@@ -9,7 +9,7 @@ demo: .venv/installed
 # Every sandbox worker imports the source and cannot write beside it, so it is compiled first.
 test: .venv/installed-dev
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import marshal
 import sys
+from functools import lru_cache
 from typing import Self
 
 from keyvet._cases.purity import traits_of
@@ -72,8 +73,12 @@ def why_not(layers: Layers, limits: Limits) -> str:
 
 def choose_layers(wanted: Isolation, limits: Limits) -> Layers:
     """The strongest layers that are wanted and work here. Never falls back to no isolation."""
+    return _strongest(wanted, find_bubblewrap(), limits)
+
+
+@lru_cache(maxsize=16)  # each trial starts a worker, which is a fifth of a small run
+def _strongest(wanted: Isolation, bubblewrap: str | None, limits: Limits) -> Layers:
     if wanted in (Isolation.AUTO, Isolation.BUBBLEWRAP):
-        bubblewrap = find_bubblewrap()
         problem = why_not(Layers(True, bubblewrap), limits) if bubblewrap else "bwrap is not on PATH"
         if not problem:
             return Layers(True, bubblewrap)
