@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 
 from keyvet._cases.plan import Plan
 from keyvet._cases.prompt import signature
-from keyvet._cases.shape import shape_of
 from keyvet._cases.table import Entry
 from keyvet._commands.forms import form_of, pooled_fuel
 from keyvet._commands.jury import FIRST, examples_of
 from keyvet._judge.ballot import Ballot, Tally, count
-from keyvet._judge.panel import PANEL_SIZE, Split
+from keyvet._judge.panel import PANEL_SIZE, Split, grouped_by_shape
 from keyvet._judge.values import all_agree
 from keyvet._judge.wording import deciding_call
 from keyvet._read.records import Pairs, Program, Task
@@ -60,9 +59,7 @@ def seek_consensus(bench: Bench, split: Split) -> None:
 
 
 def _distinct_unlabelled(task: Task) -> list[Program]:
-    by_shape: dict[str, list[Program]] = {}
-    for program in task.programs:
-        by_shape.setdefault(shape_of(program.source, task.entry_point), []).append(program)
+    by_shape = grouped_by_shape(task.programs, task.entry_point)
     return [alike[0] for alike in by_shape.values() if not any(program.label for program in alike)]
 
 

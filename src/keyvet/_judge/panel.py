@@ -1,6 +1,6 @@
 """Divide a task's labelled programs: a panel to diagnose with, some to build with, and some held out to measure on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from keyvet._cases.shape import shape_of
@@ -25,11 +25,7 @@ class Split:
 
 
 def split_programs(task: Task, loads: Callable[[Program], bool]) -> Split:
-    by_shape: dict[str, list[Program]] = {}
-    for program in filter(None, (task.canonical, *task.programs)):
-        if program.label:
-            by_shape.setdefault(shape_of(program.source, task.entry_point), []).append(program)
-
+    by_shape = grouped_by_shape((p for p in (task.canonical, *task.programs) if p and p.label), task.entry_point)
     split = Split()
     for shape, alike in list(by_shape.items()):
         if len({program.label for program in alike}) > 1:
@@ -48,6 +44,13 @@ def split_programs(task: Task, loads: Callable[[Program], bool]) -> Split:
         (split.held_out if is_held_out(shape) else split.build).extend(alike[:1])
         split.copies += alike[1:]
     return split
+
+
+def grouped_by_shape(programs: Iterable[Program], entry_point: str | None) -> dict[str, list[Program]]:
+    by_shape: dict[str, list[Program]] = {}
+    for program in programs:
+        by_shape.setdefault(shape_of(program.source, entry_point), []).append(program)
+    return by_shape
 
 
 def is_held_out(shape: str) -> bool:

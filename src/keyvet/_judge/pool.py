@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from keyvet._cases.shape import shape_of
 from keyvet._judge.measure import RATES, UNKNOWN_AUTHOR
+from keyvet._judge.panel import grouped_by_shape
 from keyvet._judge.rates import Share, over_tasks
 from keyvet._read.records import Id, Program, Row, Task
 
@@ -42,10 +43,7 @@ def fit_to_measure(task: Task, makers: set[str]) -> tuple[list[Program], Counter
     if not task.suites:
         return [], Counter({LeftOut.NO_SUITE: len(task.programs)})
     left_out = Counter(LeftOut.UNLABELLED for program in task.programs if not program.label)
-    by_shape: defaultdict[str, list[Program]] = defaultdict(list)
-    for program in task.programs:
-        if program.label:
-            by_shape[shape_of(program.source, task.entry_point)].append(program)
+    by_shape = grouped_by_shape((program for program in task.programs if program.label), task.entry_point)
     fit = []
     for shape, alike in by_shape.items():
         if shape in makers:
