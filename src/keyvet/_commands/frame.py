@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from keyvet._commands.lanes import Batch, Done, Site, Work, run_batches
+from keyvet._commands.crew import Crew, hire
+from keyvet._commands.lanes import Batch, Done, Site, Work
 from keyvet._errors import InputError
 from keyvet._read.dataset import Dataset, read_dataset
 from keyvet._read.files.rows import Rows, path_of
@@ -17,7 +18,6 @@ from keyvet._read.records import Row
 from keyvet._read.renaming import KINDS
 from keyvet._run.isolation import Isolation
 from keyvet._run.limits import Limits
-from keyvet._run.sandbox import choose_layers
 from keyvet._run.store import Store
 from keyvet._version import __version__
 from keyvet._write.certificate import WRITTEN_TREATMENT, Input, RecordedOptions, certify, describe_input
@@ -35,6 +35,7 @@ class Options:
     """How a command runs.
 
     `fields` maps keyvet's names for fields to the inputs' own. `progress` is called with the work done and the total.
+    `ray` is the address of a Ray cluster to work on.
     """
 
     limits: Limits = dataclasses.field(default_factory=Limits)
@@ -44,6 +45,7 @@ class Options:
     skip_bad_rows: bool = False
     fields: Mapping[str, str] = dataclasses.field(default_factory=dict, hash=False)
     progress: Callable[[int, int], object] | None = None
+    ray: str | None = None
 
     def __post_init__(self) -> None:
         if self.isolation not in list(Isolation):
@@ -66,12 +68,13 @@ class Result:
 
 class Frame:
     def __init__(
-        self, dataset: Dataset, folder: Folder, site: Site, options: Options, inputs: dict[str, Input]
+        self, dataset: Dataset, folder: Folder, crew: Crew, site: Site, options: Options, inputs: dict[str, Input]
     ) -> None:
         self.dataset = dataset
         self.folder = folder
         self.isolation = site.layers.isolation.value
         self.processes = 0
+        self._crew = crew
         self._site = site
         self._options = options
         self._inputs = inputs
@@ -79,7 +82,7 @@ class Frame:
     def each(self, work: Work[Batch, Done], batches: Sequence[Batch], take: Callable[[int, Done], None]) -> None:
         report = self._options.progress or (lambda done, total: None)
         report(0, len(batches))
-        with closing(run_batches(work, batches, self._site, self._options.jobs or _cores())) as results:
+        with closing(self._crew.run(work, batches, self._site, self._options.jobs)) as results:
             for count, (position, done, started) in enumerate(results, 1):
                 take(position, done)
                 self.processes += started
@@ -137,14 +140,12 @@ def frame_round(
     dataset: Dataset, paths: Mapping[str, Path | None], out: Out, outputs: Sequence[str], options: Options
 ) -> Iterator[Frame]:
     """`paths` are those that the data set was read from, by kind; None for rows that came from no file."""
-    layers = choose_layers(Isolation(options.isolation), options.limits)
-    with Folder(Path(out), outputs, filter(None, paths.values())) as folder:
+    with (
+        hire(options.ray, Isolation(options.isolation), options.limits) as crew,
+        Folder(Path(out), outputs, filter(None, paths.values())) as folder,
+    ):
         # Now, since an input may be changed while the run is under way.
         inputs = {kind: describe_input(path, dataset.digests[kind], folder.path) for kind, path in paths.items()}
         store = folder.path.resolve() / OBSERVATIONS
         with Store(store):  # made once here, so that lanes do not race to make it
-            yield Frame(dataset, folder, Site(layers, options.limits, str(store)), options, inputs)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+            yield Frame(dataset, folder, crew, Site(crew.layers, options.limits, str(store)), options, inputs)

@@ -13,9 +13,10 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, suppress
 from importlib import import_module
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, TypeVar, get_type_hints
 
@@ -47,10 +48,13 @@ class Site(msgspec.Struct, frozen=True):
 
 
 def run_batches(
-    work: Work[Batch, Done], batches: Sequence[Batch], site: Site, jobs: int
+    work: Work[Batch, Done], batches: Iterable[Batch], site: Site, jobs: int
 ) -> Generator[tuple[int, Done, int], None, None]:
     """Gives each batch's position, its result and the sandboxed processes that it took, as each is done."""
-    if min(jobs, len(batches)) <= 1:
+    later = iter(batches)
+    first = list(islice(later, jobs))
+    batches, jobs = chain(first, later), len(first)
+    if jobs <= 1:
         with Store(Path(site.store)) as store, Sandbox(site.layers, site.limits) as sandbox:
             for position, batch in enumerate(batches):
                 yield position, *_counted(work, batch, sandbox, store)
@@ -58,7 +62,7 @@ def run_batches(
     result_type, waiting = get_type_hints(work)["return"], iter(enumerate(batches))
     with ExitStack() as stack:
         busy = stack.enter_context(selectors.DefaultSelector())
-        for _ in range(min(jobs, len(batches))):
+        for _ in range(jobs):
             lane = _Lane()
             stack.callback(lane.close)
             lane.send((sys.path, work.__module__, work.__name__, site))
@@ -74,6 +78,10 @@ def run_batches(
                 else:
                     busy.unregister(lane.output)
                 yield position, msgspec.convert(result, result_type), started
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _counted(work: Work[Batch, Done], batch: Batch, sandbox: Sandbox, store: Store) -> tuple[Done, int]:

@@ -57,11 +57,14 @@ class Bench:
         return self
 
     def __exit__(self, *_: object) -> None:
+        """Ends every process and forgets every program. The plans stay, so a bench may be entered again."""
         self.survey.close()
         for subject in self._subjects.values():
             subject.close()
         for child in (*self._suite_children.values(), *self._spares.values()):
             child.close()
+        for held in (self._subjects, self._warm, self._suite_children, self._spares):
+            held.clear()
 
     def plan(self, suite: str | Pairs) -> Plan:
         key = suite if isinstance(suite, str) else (suite.fn_name, tuple(suite.inputs), tuple(suite.outputs or ()))
@@ -97,6 +100,12 @@ class Bench:
     def grade(self, source: str, plan: Plan, may_share: bool = False) -> Run:
         """As written: stops at the first failure."""
         return self._in_time(plan, lambda scale: self._run(source, Variant(), plan, self._terms(scale), may_share))
+
+    def grade_fully(self, source: str, plan: Plan, may_share: bool) -> Run:
+        """As written, but carries on after a failure."""
+        return self._in_time(
+            plan, lambda scale: self._run(source, Variant(), plan, self._terms(scale, frozenset()), may_share)
+        )
 
     def grade_all(self, sources: list[str], plans: list[Plan], may_share: bool) -> list[dict[Plan, Run]]:
         """Every suite on each program, in the order that starts fewest processes."""

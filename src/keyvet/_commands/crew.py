@@ -1,0 +1,41 @@
+"""Who does a run's batches."""
+
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+from keyvet._commands.lanes import Batch, Done, Site, Work, cores, run_batches
+from keyvet._errors import InputError
+from keyvet._run.isolation import Isolation, Layers
+from keyvet._run.limits import Limits
+from keyvet._run.sandbox import choose_layers
+
+
+class Crew(Protocol):
+    layers: Layers
+
+    def run(
+        self, work: Work[Batch, Done], batches: Iterable[Batch], site: Site, jobs: int | None
+    ) -> Generator[tuple[int, Done, int], None, None]:
+        """Gives each batch's position, its result and the sandboxed processes that it took, as each is done.
+
+        A batch is not drawn from `batches` until there is nearly room for it.
+        """
+        ...
+
+
+class ThisMachine:
+    def __init__(self, isolation: Isolation, limits: Limits) -> None:
+        self.layers = choose_layers(isolation, limits)
+
+    def run(
+        self, work: Work[Batch, Done], batches: Iterable[Batch], site: Site, jobs: int | None
+    ) -> Generator[tuple[int, Done, int], None, None]:
+        return run_batches(work, batches, site, jobs or cores())
+
+
+@contextmanager
+def hire(ray: str | None, isolation: Isolation, limits: Limits) -> Iterator[Crew]:
+    if ray is not None:
+        raise InputError("this keyvet cannot work on a Ray cluster")
+    yield ThisMachine(isolation, limits)
