@@ -50,13 +50,15 @@ def digest(data: bytes) -> bytes:
 
 
 class Store:
-    def __init__(self, path: Path) -> None:
+    """With no path, an observation lasts only as long as its shelf."""
+
+    def __init__(self, path: Path | None) -> None:
         self._path = path
         self._conditions: dict[bytes, Conditions] = {}
         self._unsaved: list[tuple[bytes, bytes, bytes]] = []
         self._saved_at = time.monotonic()
         with self._explained():
-            self._connection = sqlite3.connect(path, timeout=BUSY_SECONDS)
+            self._connection = sqlite3.connect(path or ":memory:", timeout=BUSY_SECONDS)
             try:
                 self._prepare()
             except BaseException:
@@ -81,6 +83,8 @@ class Store:
             return Shelf(self, key, conditions, dict(rows))
 
     def add(self, shelf: "Shelf", given: bytes, outcome: bytes) -> None:
+        if self._path is None:
+            return
         self._conditions[shelf.key] = shelf.conditions
         self._unsaved.append((shelf.key, given, outcome))
         if time.monotonic() - self._saved_at > SAVE_SECONDS:
