@@ -19,7 +19,7 @@ from keyvet._judge.verdicts import Reason
 
 ROOT = Path(__file__).parents[1]
 CORPUS = ROOT.parent / "shared/data/humaneval"
-STAGES = ["_guest", "_read", "_cases", "_run", "_judge", "_search", "_write", "_commands", "_cli"]
+STAGES = ["_guest", "_read", "_cases", "_run", "_judge", "_search", "_write", "_commands", "_rewards", "_cli"]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -77,7 +77,7 @@ def test_every_word_and_name_is_documented():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        if path.endswith(".png"):
+        if not path.endswith(".md") and path:
             assert (page.parent / path).is_file()
             continue
         headings = re.findall(r"^#+ (.*)", (page.parent / (path or page.name)).read_text(), re.MULTILINE)

@@ -14,9 +14,13 @@ if TYPE_CHECKING:
     from keyvet._commands.grade import grade
     from keyvet._commands.harden import harden
     from keyvet._commands.verify import verify
+    from keyvet._rewards.grader import Grader
+    from keyvet._rewards.marking import Grade
     from keyvet._run.limits import Limits
 
 __all__ = [
+    "Grade",
+    "Grader",
     "InputError",
     "KeyvetError",
     "Limits",
@@ -35,6 +39,8 @@ __all__ = [
 # Loaded on first use: the sandbox's warm parent imports this package, and every fork pays for what it holds.
 _HOMES = {
     **{command: f"_commands.{command}" for command in ("audit", "demo", "doctor", "grade", "harden", "verify")},
+    "Grade": "_rewards.marking",
+    "Grader": "_rewards.grader",
     "Limits": "_run.limits",
     "Options": "_commands.frame",
     "Result": "_commands.frame",

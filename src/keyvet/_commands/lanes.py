@@ -9,21 +9,23 @@ import os
 import queue
 import selectors
 import signal
+import socket
 import subprocess
 import sys
 import threading
 import traceback
 from collections.abc import Callable, Generator, Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from importlib import import_module
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any, TypeVar, get_type_hints
+from typing import Generic, TypeVar, get_type_hints
 
 import msgspec
 
 from keyvet import _errors
 from keyvet._errors import KeyvetError
+from keyvet._guest.wire import READ_BYTES
 from keyvet._run.isolation import Layers
 from keyvet._run.limits import Limits
 from keyvet._run.sandbox import Sandbox
@@ -39,8 +41,12 @@ STOP_SECONDS = 30
 GC_THRESHOLD = 50_000
 
 
+class LaneLost(KeyvetError):
+    """A lane ended without a word."""
+
+
 class Site(msgspec.Struct, frozen=True):
-    """What every lane of a run shares."""
+    """What every lane of a run shares. With an empty `store`, no observation is kept."""
 
     layers: Layers
     limits: Limits
@@ -59,25 +65,25 @@ def run_batches(
             for position, batch in enumerate(batches):
                 yield position, *_counted(work, batch, sandbox, store)
         return
-    result_type, waiting = get_type_hints(work)["return"], iter(enumerate(batches))
+    waiting = enumerate(batches)
     with ExitStack() as stack:
         busy = stack.enter_context(selectors.DefaultSelector())
-        for _ in range(jobs):
-            lane = _Lane()
-            stack.callback(lane.close)
-            lane.send((sys.path, work.__module__, work.__name__, site))
-            busy.register(lane.output, selectors.EVENT_READ, lane)
-        for key in list(busy.get_map().values()):
-            key.data.start(*next(waiting))
+        lanes = [stack.enter_context(closing(Lane(work, site))) for _ in range(jobs)]
+        for lane, (position, batch) in zip(lanes, waiting, strict=False):
+            lane.send(batch)
+            busy.register(lane.channel, selectors.EVENT_READ, (lane, position))
         while busy.get_map():
             for key, _ in busy.select():
-                lane = key.data
-                position, (result, started) = lane.position, lane.receive()
+                lane, position = key.data
+                try:
+                    result, started = lane.receive()
+                except LaneLost as lost:
+                    raise KeyvetError(f"{lost}; run again to resume") from None
+                busy.unregister(lane.channel)
                 if following := next(waiting, None):
-                    lane.start(*following)
-                else:
-                    busy.unregister(lane.output)
-                yield position, msgspec.convert(result, result_type), started
+                    lane.send(following[1])
+                    busy.register(lane.channel, selectors.EVENT_READ, (lane, following[0]))
+                yield position, result, started
 
 
 def cores() -> int:
@@ -89,48 +95,67 @@ def _counted(work: Work[Batch, Done], batch: Batch, sandbox: Sandbox, store: Sto
     return work(batch, sandbox, store), sandbox.children_started - before
 
 
-def _write(stream: IO[bytes], message: object) -> None:
-    stream.write(json.dumps(msgspec.to_builtins(message)).encode() + b"\n")
-    stream.flush()
+def _write(channel: socket.socket, message: object) -> None:
+    channel.sendall(json.dumps(msgspec.to_builtins(message)).encode() + b"\n")
 
 
-class _Lane:
-    def __init__(self) -> None:
+class Lane(Generic[Batch, Done]):
+    """The host's end. Each `send` is answered by one `receive`; after an error, the lane is good only for `close`."""
+
+    def __init__(self, work: Work[Batch, Done], site: Site) -> None:
         root = str(Path(__file__).resolve().parents[2])
         start = f"import sys; sys.path.append({root!r}); from {__name__} import serve; serve()"
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", start], stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
-        )
-        assert self._process.stdin and self._process.stdout
-        self._input, self.output = self._process.stdin, self._process.stdout
-        self.position = 0
-
-    def start(self, position: int, batch: object) -> None:
-        self.position = position
-        self.send(batch)
+        self._result_type = get_type_hints(work)["return"]
+        # A socket has no buffer for a fork to copy, and can be shut whoever else has come to hold it.
+        self.channel, theirs = socket.socketpair()
+        with theirs, ExitStack() as on_failure:
+            on_failure.callback(self.channel.close)
+            for end in (self.channel, theirs):
+                end.setblocking(True)  # whatever default the caller's libraries have set
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", start],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            on_failure.pop_all()
+        self.send(([*map(str, sys.path)], work.__module__, work.__name__, site))
 
     def send(self, message: object) -> None:
-        with suppress(BrokenPipeError):  # the next read says why
-            _write(self._input, message)
+        with suppress(ConnectionError):  # the next read says why
+            _write(self.channel, message)
 
-    def receive(self) -> Any:
-        line = self.output.readline()
+    def receive(self) -> tuple[Done, int]:
+        """The result, and how many sandboxed processes it took."""
+        line = bytearray()
+        with suppress(ConnectionError):
+            while not line.endswith(b"\n") and (chunk := self.channel.recv(READ_BYTES)):
+                line += chunk
         if not line.endswith(b"\n"):
-            raise KeyvetError(f"a worker process ended with status {self._process.wait()}; run again to resume")
+            raise LaneLost(f"a worker process ended with status {self._process.wait()}")
         error, content = json.loads(line)
         if error:
             raise getattr(_errors, error)(content)
-        return content
+        return msgspec.convert(content[0], self._result_type), content[1]
+
+    def interrupt(self) -> None:
+        """Tell it to end. Another thread's `receive` returns at once."""
+        with suppress(OSError):
+            self.channel.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
-        with suppress(BrokenPipeError):
-            self._input.close()
-        self.output.close()
+        self.interrupt()
+        self.channel.close()
         try:
             self._process.wait(STOP_SECONDS)
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
+
+    def disown(self) -> None:
+        """In a fork: leave the lane to the process that started it."""
+        self.channel.close()
+        self._process.returncode = 0
 
 
 def serve() -> None:
@@ -141,33 +166,35 @@ def serve() -> None:
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    threading.Thread(target=_listen, args=(inbox,), daemon=True).start()
+    channel = socket.socket(fileno=sys.stdin.fileno())
+    threading.Thread(target=_listen, args=(channel, inbox), daemon=True).start()
     try:
         try:
-            _work_through(inbox)
+            _work_through(channel, inbox)
         except KeyvetError as error:
-            _write(sys.stdout.buffer, (type(error).__name__, str(error)))
+            _write(channel, (type(error).__name__, str(error)))
         except BrokenPipeError:
             pass
         except Exception:
-            _write(sys.stdout.buffer, ("KeyvetError", f"a fault in keyvet itself:\n{traceback.format_exc()}"))
+            _write(channel, ("KeyvetError", f"a fault in keyvet itself:\n{traceback.format_exc()}"))
     finally:
         os._exit(0)  # the listener holds a lock that an orderly exit would wait for
 
 
-def _listen(inbox: queue.SimpleQueue[bytes]) -> None:
-    for line in sys.stdin.buffer:
-        if line.endswith(b"\n"):
-            inbox.put(line)
+def _listen(channel: socket.socket, inbox: queue.SimpleQueue[bytes]) -> None:
+    with suppress(ConnectionError):
+        for line in channel.makefile("rb"):
+            if line.endswith(b"\n"):
+                inbox.put(line)
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
 
-def _work_through(inbox: queue.SimpleQueue[bytes]) -> None:
+def _work_through(channel: socket.socket, inbox: queue.SimpleQueue[bytes]) -> None:
     sys.path[:], module, name, settings = json.loads(inbox.get())
     work, site = getattr(import_module(module), name), msgspec.convert(settings, Site)
     batch_type = get_type_hints(work)["batch"]
-    with Store(Path(site.store)) as store, Sandbox(site.layers, site.limits) as sandbox:
+    with Store(Path(site.store) if site.store else None) as store, Sandbox(site.layers, site.limits) as sandbox:
         while True:
             done = _counted(work, msgspec.convert(json.loads(inbox.get()), batch_type), sandbox, store)
             store.save()
-            _write(sys.stdout.buffer, (None, done))
+            _write(channel, (None, done))

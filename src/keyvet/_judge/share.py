@@ -1,0 +1,27 @@
+"""How many of a suite's cases a program passes."""
+
+from keyvet._cases.plan import Plan
+from keyvet._cases.steps import Step
+from keyvet._judge.sightings import sightings_in
+from keyvet._run.observations import Run
+
+
+def cases_of(plan: Plan) -> list[Step | int]:
+    """From the text alone, so that no program can shrink the count. Each row of a table stands for its assertions."""
+    rows = [row for row in plan.rows.values() if not (row.is_relay or row.is_excused)]
+    readers = {reader for row in plan.rows.values() for reader in row.values}
+    cases = [case for case in plan.cases if readers.isdisjoint(case.ancestors())]
+    if plan.pairs and plan.table:  # a pair for which the reference has no output is no test
+        cases = [case for case in cases if plan.table[case.number].encoded]
+    return [*cases, *(row.number for row in rows)]
+
+
+def cases_passed(plan: Plan, run: Run) -> int:
+    """`run` carried on after failures. A case passes if it was reached, and held each time."""
+    counted = set(cases_of(plan))
+    reached, failed = set[Step | int | None](), set[Step | int | None]()
+    for case, turns in sightings_in(plan, run, plan.cases).items():
+        for sighting in turns.values():
+            unit = case if case in counted else sighting.row
+            (reached if sighting.passed else failed).add(unit)
+    return len(counted & (reached - failed))

@@ -1,0 +1,45 @@
+"""A scorer for Inspect. Importing this module registers it there."""
+
+from collections.abc import Callable
+
+from inspect_ai.scorer import CORRECT, INCORRECT, Score, Scorer, Target, accuracy, scorer, stderr
+from inspect_ai.solver import TaskState
+
+from keyvet._commands.frame import Options
+from keyvet._read.files.rows import Rows
+from keyvet._read.keys import SUITE_FIELDS
+from keyvet._read.records import Row
+from keyvet._rewards.grader import Grader
+from keyvet._rewards.marking import Grade
+from keyvet._run.limits import Limits
+
+
+def _inspect_scorer(
+    tasks: Rows | None = None, suites: Rows | None = None, share: bool = False, options: Options | Row | None = None
+) -> Scorer:
+    if isinstance(options, dict):  # as Inspect gives it back from a log
+        logged: Row = options | {"limits": Limits(**options.get("limits", {}))}
+        options = Options(**logged)
+    grader = Grader(tasks, suites=suites, share=share, options=options)
+    is_named = tasks is not None or bool(options and options.fields)
+
+    async def score(state: TaskState, target: Target) -> Score:
+        row = {"task_id": state.sample_id, "prompt": state.input_text, **state.metadata}
+        if not is_named and row.keys().isdisjoint(SUITE_FIELDS) and target.text.strip():
+            row["test_list"] = list(target)
+        [grade] = await grader.grade_async(row, [state.output.completion])
+        return _score(grade, share)
+
+    return score
+
+
+def _score(grade: Grade, share: bool) -> Score:
+    explanation = ": ".join(filter(None, (grade.reason or grade.verdict, grade.detail)))
+    metadata = {"verdict": grade.verdict, "reason": grade.reason, "case": grade.case}
+    if grade.reward is None:
+        return Score.unscored(explanation=explanation, metadata=metadata)
+    value = grade.reward if share else CORRECT if grade.reward else INCORRECT
+    return Score(value=value, explanation=explanation, metadata=metadata)
+
+
+inspect_scorer: Callable[..., Scorer] = scorer([accuracy(), stderr()], name="inspect_scorer")(_inspect_scorer)
