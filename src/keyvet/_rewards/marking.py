@@ -9,14 +9,13 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keyvet._cases.plan import Plan, plan_suite
+from keyvet._cases.naming import with_entry_point
+from keyvet._cases.plan import Plan
 from keyvet._errors import InputError
 from keyvet._judge.share import cases_of, cases_passed
 from keyvet._judge.verdicts import Reason, Ruling, Verdict, failing_case, ruling_on, ruling_without_running
-from keyvet._read.entry import most_missed
 from keyvet._read.files import jsontext
 from keyvet._read.keys import Key, key_in_row
-from keyvet._read.records import Task
 from keyvet._run.bench import Bench
 from keyvet._run.observations import Run
 from keyvet._run.sandbox import Sandbox
@@ -111,13 +110,5 @@ def _graded(ruling: Ruling, partial: float = 0.0, failure: tuple[Plan, Run] | No
 def _prepared(brief: Brief, sandbox: Sandbox, store: Store) -> tuple[Key, Bench]:
     given = jsontext.loads(brief.text)
     key = msgspec.convert(given, Key) if brief.fields is None else key_in_row(given, dict(brief.fields))
-    key = replace(key, task=_with_entry_point(key.task))
+    key = replace(key, task=with_entry_point(key.task))
     return key, Bench(sandbox, store, key.task, key.task.canonical.source if key.task.canonical else None)
-
-
-def _with_entry_point(task: Task) -> Task:
-    """Training rows often hold only the assertions, and a program is picked out of a reply best by its name."""
-    tests = [suite.test for suite in task.suites if suite.test]
-    name = None if task.entry_point else most_missed(tests)
-    is_needed = name and all(name in plan_suite(test, task).program_names for test in tests)
-    return replace(task, entry_point=name) if is_needed else task
