@@ -19,7 +19,20 @@ from keyvet._judge.verdicts import Reason
 
 ROOT = Path(__file__).parents[1]
 CORPUS = ROOT.parent / "shared/data/humaneval"
-STAGES = ["_guest", "_read", "_cases", "_run", "_judge", "_search", "_write", "_commands", "_rewards", "_cli"]
+STAGES = [
+    "_guest",
+    "_read",
+    "_cases",
+    "_run",
+    "_judge",
+    "_search",
+    "_write",
+    "_propose",
+    "_ladders",
+    "_commands",
+    "_rewards",
+    "_cli",
+]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

@@ -1,0 +1,1 @@
+"""Ladders: ordered checks that decide whether a candidate is accepted."""

@@ -1,0 +1,145 @@
+"""One run's use of a proposer: within a budget, recorded, and never asking what is in the record already."""
+
+import dataclasses
+import json
+import math
+import threading
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
+from pathlib import Path
+
+from keyvet._errors import InputError
+from keyvet._propose.protocol import Proposer, ProposerError, Reply, Request, identity_of
+from keyvet._propose.recording import Exchange, append, exchanges_in, mend_last_line, question_id
+from keyvet._propose.secrets import without_secrets
+from keyvet._read.records import Row
+
+# For a proposer that does not count its tokens.
+CHARACTERS_IN_A_TOKEN = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """For a whole run, however often it is resumed. A call that has begun may take it a little over."""
+
+    calls: int | None = None
+    tokens: int | None = None
+    seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            kinds = (int, float) if name == "seconds" else (int,)
+            if value is not None and (type(value) not in kinds or not 0 < value < math.inf):
+                raise InputError(f"the budget of {name} must be a number above 0, not {value!r}")
+
+
+class Shortage(StrEnum):
+    CALLS = "calls"
+    TOKENS = "tokens"
+    SECONDS = "seconds"
+    PROPOSALS = "proposals"
+
+
+class Spent(Exception):
+    def __init__(self, shortage: Shortage) -> None:
+        self.shortage = shortage
+
+
+class Meter:
+    """What has been used of a budget. Several sessions may share one."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.calls = self.tokens = 0
+        self.seconds = 0.0
+        self.is_estimate = False
+        self._budget = budget
+        self._lock = threading.Lock()
+
+    def begin_call(self, request: Request) -> Request:
+        """Gives the request with what is left."""
+        with self._lock:
+            left = {name: most - getattr(self, name) for name, most in vars(self._budget).items() if most}
+            if short := next((name for name, amount in left.items() if amount <= 0), None):
+                raise Spent(Shortage(short))
+            self.calls += 1
+        return dataclasses.replace(request, max_tokens=left.get("tokens"), seconds=left.get("seconds"))
+
+    def add(self, *, calls: int = 0, tokens: int = 0, seconds: float = 0.0) -> None:
+        with self._lock:
+            self.calls, self.tokens, self.seconds = self.calls + calls, self.tokens + tokens, self.seconds + seconds
+
+    def figures(self) -> Row:
+        used = {"calls": self.calls, "tokens": self.tokens, "seconds": round(self.seconds, 3)}
+        return used | {"tokens_are_estimated": self.is_estimate, "budget": vars(self._budget)}
+
+
+def tokens_in(exchange: Exchange) -> int:
+    reply = exchange.reply or Reply("")
+    asked = sum(len(message["content"]) for message in exchange.messages)
+    counts = ((reply.prompt_tokens, asked), (reply.reply_tokens, len(reply.text)))
+    return sum(math.ceil(size / CHARACTERS_IN_A_TOKEN) if count is None else count for count, size in counts)
+
+
+class Session:
+    """It may be asked from several threads. The caller must hold the folder that `path` is in."""
+
+    def __init__(self, proposer: Proposer, path: Path, meter: Meter) -> None:
+        self.identity: Row = json.loads(without_secrets(json.dumps(identity_of(proposer))))
+        self.new_calls = 0
+        self._proposer = proposer
+        self._path = path
+        self._meter = meter
+        self._lock = threading.Lock()
+        earlier = [each for each in exchanges_in(path) if each.reply] if path.exists() else []
+        self._kept = {question_id(each.key, each.messages): each for each in earlier if each.proposer == self.identity}
+        if path.exists():
+            mend_last_line(path)
+
+    def ask(self, request: Request) -> tuple[Reply, Exchange]:
+        """Raises `Spent` when the budget is, or when the proposer has no more."""
+        messages = [{"role": each["role"], "content": without_secrets(each["content"])} for each in request.messages]
+        request = self._meter.begin_call(dataclasses.replace(request, messages=tuple(messages)))
+        exchange = self._kept.get(question_id(request.key, messages)) or self._call(request, messages)
+        assert exchange.reply
+        self._meter.add(tokens=tokens_in(exchange), seconds=exchange.seconds)
+        self._meter.is_estimate |= None in (exchange.reply.prompt_tokens, exchange.reply.reply_tokens)
+        return exchange.reply, exchange
+
+    def _call(self, request: Request, messages: list[dict[str, str]]) -> Exchange:
+        started, now = time.monotonic(), datetime.now(UTC).isoformat(timespec="seconds")
+        reply, error = None, None
+        try:
+            reply = self._reply(request)
+        except ProposerError as problem:
+            error = without_secrets(str(problem))
+        seconds = round(time.monotonic() - started, 3)
+        exchange = Exchange(
+            proposer=self.identity,
+            key=request.key,
+            messages=messages,
+            reply=reply,
+            error=error,
+            seconds=seconds,
+            time=now,
+        )
+        with self._lock:
+            append(self._path, exchange)
+            self.new_calls += 1
+        if error is None:
+            return exchange
+        if request.seconds is not None and seconds >= request.seconds:  # it was the budget that cut it short
+            self._meter.add(seconds=seconds)
+            raise Spent(Shortage.SECONDS)
+        raise ProposerError(error)
+
+    def _reply(self, request: Request) -> Reply:
+        given = self._proposer.propose(request)
+        if given is None:
+            self._meter.add(calls=-1)
+            raise Spent(Shortage.PROPOSALS)
+        if not isinstance(given, Reply | str):
+            raise InputError(f"a proposer must give text, a Reply or None, not {type(given).__name__}")
+        reply = Reply(given) if isinstance(given, str) else given
+        return dataclasses.replace(reply, text=without_secrets(reply.text))
