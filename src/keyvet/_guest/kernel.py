@@ -6,15 +6,19 @@ import signal
 import struct
 
 from keyvet._guest import seccomp
+from keyvet._guest.syscalls import ARCHITECTURES, SECCOMP
 
 LANDLOCK_CREATE_RULESET, LANDLOCK_ADD_RULE, LANDLOCK_RESTRICT_SELF = 444, 445, 446
 ASK_VERSION, RULE_PATH_BENEATH = 1, 1
 PR_SET_PDEATHSIG, PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS, SECCOMP_MODE_FILTER = 1, 22, 38, 2
+PR_SET_CHILD_SUBREAPER, SET_MODE_FILTER, NEW_LISTENER = 36, 1, 1 << 3
+ADDR_NO_RANDOMIZE = 0x0040000
+FIRST_ABI_WITH_SCOPES = 6
 CAPABILITY_VERSION_3, CAP_DAC_READ_SEARCH = 0x20080522, 1 << 2
 
 WRITE_FILE, READ_FILE, READ_DIR, REMOVE_DIR, REMOVE_FILE = 1 << 1, 1 << 2, 1 << 3, 1 << 4, 1 << 5
 MAKE_DIR, MAKE_FILE, MAKE_LINK, REFER, TRUNCATE = 1 << 7, 1 << 8, 1 << 12, 1 << 13, 1 << 14
-WRITE = WRITE_FILE | TRUNCATE
+EXECUTE, WRITE = 1 << 0, WRITE_FILE | TRUNCATE
 SCRATCH = READ_FILE | READ_DIR | WRITE | REMOVE_DIR | REMOVE_FILE | MAKE_DIR | MAKE_FILE | MAKE_LINK | REFER
 # How many file rights each ABI knows; ABI 5 and later know 16 or more.
 FILE_RIGHTS = {1: 13, 2: 14, 3: 15, 4: 15}
@@ -40,17 +44,17 @@ def landlock_abi() -> int:
     return _syscall("Landlock is not available", LANDLOCK_CREATE_RULESET, None, 0, ASK_VERSION)
 
 
-def make_ruleset(readable: list[str], scratch: str) -> int:
-    """A Landlock ruleset that children can adopt with one call."""
+def make_ruleset(readable: list[str], *writable: str, besides: int = 0) -> int:
+    """A Landlock ruleset that children can adopt with one call. The rights `besides` are given on every path."""
     abi = landlock_abi()
     handled = (1 << FILE_RIGHTS.get(abi, 16)) - 1
-    network, scopes = TCP_BIND_AND_CONNECT * (abi >= 4), SCOPE_SOCKETS_AND_SIGNALS * (abi >= 6)
+    network, scopes = TCP_BIND_AND_CONNECT * (abi >= 4), SCOPE_SOCKETS_AND_SIGNALS * (abi >= FIRST_ABI_WITH_SCOPES)
     attributes = struct.pack("QQQ", handled, network, scopes)
     ruleset = _syscall("Landlock refused a ruleset", LANDLOCK_CREATE_RULESET, attributes, len(attributes), 0)
     grants = {path: READ_FILE | READ_DIR * os.path.isdir(path) for path in readable if os.path.exists(path)}
-    for path, rights in {**grants, os.devnull: READ_FILE | WRITE, scratch: SCRATCH}.items():
+    for path, rights in {**grants, os.devnull: READ_FILE | WRITE, **dict.fromkeys(writable, SCRATCH)}.items():
         descriptor = os.open(path, os.O_PATH)
-        rule = struct.pack("=Qi", rights & handled, descriptor)
+        rule = struct.pack("=Qi", (rights | besides) & handled, descriptor)
         _syscall(f"Landlock refused {path}", LANDLOCK_ADD_RULE, ruleset, RULE_PATH_BENEATH, rule, 0)
         os.close(descriptor)
     return ruleset
@@ -68,6 +72,24 @@ def give_up_privileges() -> None:
 
 def die_with_parent() -> None:
     _checked(_libc.prctl(PR_SET_PDEATHSIG, _KILL, _ZERO, _ZERO, _ZERO), "cannot follow the parent")
+
+
+def adopt_orphans() -> None:
+    _checked(_libc.prctl(PR_SET_CHILD_SUBREAPER, _word(1), _ZERO, _ZERO, _ZERO), "cannot adopt orphans")
+
+
+def fix_addresses() -> None:
+    """Where the host allows it. Older sanitizers crash at random under the address randomisation of newer kernels."""
+    _libc.personality(_word(ADDR_NO_RANDOMIZE))
+
+
+def confine_command(ruleset: int, program: bytes) -> int:
+    """Confine this process for good. Gives the descriptor on which the filter asks about calls."""
+    _syscall("Landlock could not be applied", LANDLOCK_RESTRICT_SELF, ruleset, 0)
+    held = ctypes.create_string_buffer(program, len(program))
+    header = struct.pack("HP", len(program) // seccomp.INSTRUCTION.size, ctypes.addressof(held))
+    number = SECCOMP[ARCHITECTURES[os.uname().machine][0]]
+    return _syscall("seccomp is not available", number, SET_MODE_FILTER, NEW_LISTENER, header)
 
 
 class Locks:

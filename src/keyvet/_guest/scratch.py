@@ -9,7 +9,11 @@ MOST_ENTRIES = 2000
 
 
 def is_overfull(folder: str, pid: int, most_bytes: int) -> bool:
-    total, entries, pending = _unlinked_bytes(pid), 0, [folder]
+    return not fits([folder], most_bytes - unlinked_bytes(pid), MOST_ENTRIES)
+
+
+def fits(folders: list[str], most_bytes: int, most_entries: int) -> bool:
+    total, entries, pending = 0, 0, [*folders]
     while pending:
         try:
             with os.scandir(pending.pop()) as listing:
@@ -20,16 +24,16 @@ def is_overfull(folder: str, pid: int, most_bytes: int) -> bool:
                         pending.append(entry.path)
                     else:
                         total += facts.st_size
-                    if entries > MOST_ENTRIES:
-                        return True
+                    if entries > most_entries:
+                        return False
         except (FileNotFoundError, NotADirectoryError):
             continue
         except OSError:
-            return True  # made unreadable or too deep to name, so it could hide anything
-    return total > most_bytes
+            return False  # made unreadable or too deep to name, so it could hide anything
+    return total <= most_bytes
 
 
-def _unlinked_bytes(pid: int) -> int:
+def unlinked_bytes(pid: int) -> int:
     sizes = {}
     with suppress(OSError):
         for name in os.listdir(f"/proc/{pid}/fd"):

@@ -3,7 +3,8 @@
 import errno
 import struct
 
-from keyvet._guest.syscalls import ALLOWED, ARCHITECTURES, GUARDED
+from keyvet._guest import syscalls
+from keyvet._guest.syscalls import ALLOWED, ARCHITECTURES, GUARDED, Numbers
 
 Instruction = tuple[int, int, int, int]
 Block = tuple[Instruction, ...]
@@ -15,6 +16,8 @@ NUMBER_AT, ARCHITECTURE_AT, ARGUMENTS_AT = 0, 4, 16
 ALLOW: Block = ((RETURN, 0, 0, 0x7FFF0000),)
 REFUSE: Block = ((RETURN, 0, 0, 0x00050000 | errno.EPERM),)
 ABSENT: Block = ((RETURN, 0, 0, 0x00050000 | errno.ENOSYS),)
+PRETEND: Block = ((RETURN, 0, 0, 0x00050000),)
+ASK_PARENT: Block = ((RETURN, 0, 0, 0x7FC00000),)
 KILL: Block = ((RETURN, 0, 0, 0x80000000),)
 
 # Later calls (clone3, openat2) hide their arguments from a filter. Told that they are absent, libc uses older ones.
@@ -63,12 +66,25 @@ def _bisect(ranges: list[tuple[int, Block]]) -> Block:
     return ((IF_AT_LEAST, len(below), 0, ranges[middle][0]), *below, *_bisect(ranges[middle:]))
 
 
-def assemble(machine: str) -> bytes:
+def command_rules(may_signal: bool) -> dict[Numbers, Block]:
+    """Landlock does not confine a change of mode or times. A linker needs the first, and `touch` the second."""
+    return {
+        **dict.fromkeys(syscalls.FOR_COMMANDS.values(), ALLOW),
+        **dict.fromkeys(syscalls.SIGNALS.values(), ALLOW if may_signal else REFUSE),
+        **dict.fromkeys(syscalls.MODE_CHANGES.values(), ASK_PARENT),
+        **dict.fromkeys(syscalls.TIME_CHANGES.values(), PRETEND),
+        GUARDED["clone"]: _only_if(0, (0,), CLONE_NEW_NAMESPACES),
+    }
+
+
+def assemble(machine: str, others: dict[Numbers, Block] | None = None) -> bytes:
+    """The filter for a program, with any `others` in place of its own rules."""
     if machine not in ARCHITECTURES:
         raise OSError(errno.ENOSYS, f"keyvet has no system call table for {machine}")
     column, architecture = ARCHITECTURES[machine]
     rules = {numbers[column]: ALLOW for numbers in ALLOWED.values()}
     rules |= {GUARDED[name][column]: guard for name, guard in _guards().items()}
+    rules |= {numbers[column]: rule for numbers, rule in (others or {}).items()}
     ranges: list[tuple[int, Block]] = []
     for number in range(FIRST_MODERN_CALL):
         rule = rules.get(number, REFUSE)

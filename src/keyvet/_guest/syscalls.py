@@ -51,4 +51,27 @@ GUARDED: dict[str, Numbers] = {
     "open": (2, None), "openat": (257, 56), "clone": (56, 220), "kill": (62, 129), "tgkill": (234, 131),
     "prlimit64": (302, 261), "fcntl": (72, 25), "ioctl": (16, 29), "socketpair": (53, 199),
 }
+
+# What a command may do besides. It cannot leave its process group, which is how all that it starts is found and ended.
+FOR_COMMANDS: dict[str, Numbers] = {
+    # Processes
+    "fork": (57, None), "vfork": (58, None), "execve": (59, 221), "wait4": (61, 260), "waitid": (247, 95),
+    "arch_prctl": (158, None), "prctl": (157, 167), "personality": (135, 92), "setresuid": (117, 147),
+    "setresgid": (119, 149),
+    # The leak sanitizer traces its own threads. Landlock keeps it from any other process
+    "ptrace": (101, 117),
+    # Files and socket pairs
+    "creat": (85, None), "link": (86, None), "linkat": (265, 37), "flock": (73, 32), "fadvise64": (221, 223),
+    "copy_file_range": (326, 285), "getxattr": (191, 8), "lgetxattr": (192, 9), "fgetxattr": (193, 10),
+    "sendmsg": (46, 211), "recvmsg": (47, 212), "epoll_create": (213, None),
+    # Its own timers, and facts about itself
+    "timer_create": (222, 107), "timer_settime": (223, 110), "timer_delete": (226, 111), "getpgrp": (111, None),
+    "getpgid": (121, 155), "getsid": (124, 156), "getgroups": (115, 158), "getresuid": (118, 148),
+    "getresgid": (120, 150), "capget": (125, 90), "mincore": (27, 232), "getpriority": (140, 141),
+    "sched_getparam": (143, 121), "sched_getscheduler": (145, 120),
+}
+SIGNALS: dict[str, Numbers] = {"kill": (62, 129), "tkill": (200, 130), "tgkill": (234, 131)}
+MODE_CHANGES: dict[str, Numbers] = {"chmod": (90, None), "fchmod": (91, 52), "fchmodat": (268, 53)}
+TIME_CHANGES: dict[str, Numbers] = {"utime": (132, None), "utimes": (235, None), "utimensat": (280, 88)}
+SECCOMP: Numbers = (317, 277)
 # fmt: on

@@ -73,17 +73,22 @@ def environment(hash_seed: int) -> dict[str, str]:
 
 
 def worker_command(layers: Layers, scratch_bytes: int) -> list[str]:
-    start = f"import sys; sys.path.append({str(PACKAGE.parent)!r}); from keyvet._guest.parent import main; main()"
+    can_size = layers.bubblewrap and _can_size(layers.bubblewrap)
+    size = ["--size", str(PRIVATE_ROOT_FOLDERS * scratch_bytes)] if can_size else []
+    return guest_command(layers, "parent", readable_paths(), [*size, "--tmpfs", PRIVATE_ROOT])
+
+
+def guest_command(layers: Layers, module: str, readable: list[str], mounts: list[str]) -> list[str]:
+    """Starts the `main` of a module of `_guest`. `mounts` are more arguments for bubblewrap."""
+    start = f"import sys; sys.path.append({str(PACKAGE.parent)!r}); from keyvet._guest.{module} import main; main()"
     executable = os.path.realpath(sys.executable)
     python = [executable, "-S", "-P", "-X", "utf8", "-c", start]
     if not layers.bubblewrap:
         return python
-    visible = [*readable_paths(), str(PACKAGE), executable]
-    size = ["--size", str(PRIVATE_ROOT_FOLDERS * scratch_bytes)] if _can_size(layers.bubblewrap) else []
     return [
         *(layers.bubblewrap, "--unshare-all", "--as-pid-1", "--new-session", "--dev", "/dev", "--proc", "/proc"),
-        *(part for path in visible for part in ("--ro-bind", path, path)),
-        *(*size, "--tmpfs", PRIVATE_ROOT, "--chdir", "/", "--", *python),
+        *(part for path in (*readable, str(PACKAGE), executable) for part in ("--ro-bind", path, path)),
+        *(*mounts, "--chdir", "/", "--", *python),
     ]
 
 

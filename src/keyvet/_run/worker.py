@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import count
 from typing import NamedTuple
@@ -26,23 +27,79 @@ class Report(NamedTuple):
     exit_code: int
 
 
-class Worker:
-    def __init__(self, layers: Layers, limits: Limits, hash_seed: int, frameworks: bool) -> None:
-        self._frameworks = frameworks
-        self._tokens = count()
-        self._root: str | None = None
+class Guest:
+    """A warm parent's process and its channel. `folder` is removed when it ends."""
+
+    def __init__(self, command: list[str], hash_seed: int, settings: Mapping[str, object], folder: str | None) -> None:
+        self._folder = folder
         self._process: subprocess.Popen[bytes] | None = None
         self._control, theirs = socket.socketpair()
         self._control.settimeout(ANSWER_SECONDS)
         try:
             with theirs:
-                self._start(layers, limits, hash_seed, theirs)
+                theirs.setblocking(True)  # whatever default the caller's libraries have set
+                self._process = subprocess.Popen(
+                    command,
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.PIPE,
+                    env=isolation.environment(hash_seed),
+                    cwd="/",
+                    start_new_session=True,  # Ctrl-C is for the host, which then closes things in order
+                )
+            self._control.sendall(frame(json.dumps(settings).encode()))
             self._read(len(frame(b"ready")))
         except (OSError, subprocess.SubprocessError) as error:
             raise self._failure(error) from None
         except BaseException:
             self.close()
             raise
+
+    def close(self) -> str:
+        """Closing the channel makes the worker end its children and clean up. Gives the last thing it said."""
+        self._control.close()
+        said = b""
+        if process := self._process:
+            try:
+                said = process.communicate(timeout=ANSWER_SECONDS / 10)[1]
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+            self._process = None
+        if self._folder:
+            scratch.remove(self._folder)
+        return said.decode(errors="replace").strip().rpartition("\n")[2]
+
+    def _read(self, size: int) -> bytes:
+        data = bytearray()
+        while len(data) < size:
+            if not (chunk := self._control.recv(size - len(data))):
+                raise ConnectionError("the sandbox worker ended")
+            data += chunk
+        return bytes(data)
+
+    def _failure(self, error: Exception) -> SandboxError:
+        return SandboxError(self.close() or str(error))
+
+
+class Worker(Guest):
+    def __init__(self, layers: Layers, limits: Limits, hash_seed: int, frameworks: bool) -> None:
+        self._tokens = count()
+        try:
+            command = isolation.worker_command(layers, in_bytes(limits.scratch_mb))
+            root = None if layers.bubblewrap else tempfile.mkdtemp(prefix="keyvet-")
+        except (OSError, subprocess.SubprocessError) as error:
+            raise SandboxError(str(error)) from None
+        settings = {
+            "locked": layers.locked,
+            "frameworks": frameworks,
+            "root": root or isolation.PRIVATE_ROOT,
+            "import_path": isolation.import_path(),
+            "readable": [*isolation.readable_paths(), *isolation.DEVICES],
+            "memory_bytes": in_bytes(limits.memory_mb),
+            "scratch_bytes": in_bytes(limits.scratch_mb),
+        }
+        super().__init__(command, hash_seed, settings, root)
 
     def start_child(self) -> tuple[int, socket.socket]:
         token, (ours, theirs) = next(self._tokens), socket.socketpair()
@@ -64,51 +121,3 @@ class Worker:
     def release(self, token: int) -> None:
         with suppress(OSError):  # a worker that has gone took its children with it
             self._control.sendall(REQUEST.pack(RELEASE, token))
-
-    def close(self) -> str:
-        """Closing the channel makes the worker end its children and clean up. Gives the last thing it said."""
-        self._control.close()
-        said = b""
-        if process := self._process:
-            try:
-                said = process.communicate(timeout=ANSWER_SECONDS / 10)[1]
-            except subprocess.TimeoutExpired:
-                process.kill()
-                process.wait()
-            self._process = None
-        if self._root:
-            scratch.remove(self._root)
-        return said.decode(errors="replace").strip().rpartition("\n")[2]
-
-    def _start(self, layers: Layers, limits: Limits, hash_seed: int, control: socket.socket) -> None:
-        self._root = None if layers.bubblewrap else tempfile.mkdtemp(prefix="keyvet-")
-        self._process = subprocess.Popen(
-            isolation.worker_command(layers, in_bytes(limits.scratch_mb)),
-            stdin=control.fileno(),
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            env=isolation.environment(hash_seed),
-            cwd="/",
-            start_new_session=True,  # Ctrl-C is for the host, which then closes things in order
-        )
-        settings = {
-            "locked": layers.locked,
-            "frameworks": self._frameworks,
-            "root": self._root or isolation.PRIVATE_ROOT,
-            "import_path": isolation.import_path(),
-            "readable": [*isolation.readable_paths(), *isolation.DEVICES],
-            "memory_bytes": in_bytes(limits.memory_mb),
-            "scratch_bytes": in_bytes(limits.scratch_mb),
-        }
-        self._control.sendall(frame(json.dumps(settings).encode()))
-
-    def _read(self, size: int) -> bytes:
-        data = b""
-        while len(data) < size:
-            if not (chunk := self._control.recv(size - len(data))):
-                raise ConnectionError("the sandbox worker ended")
-            data += chunk
-        return data
-
-    def _failure(self, error: Exception) -> SandboxError:
-        return SandboxError(self.close() or str(error))

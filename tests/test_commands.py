@@ -1,0 +1,111 @@
+"""The sandbox's profile for commands. Every probe is aimed at something that the test itself set up."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from keyvet._run.commands import COMMAND_LIMITS, Commands
+from keyvet._run.isolation import Layers, find_bubblewrap
+from keyvet._run.sandbox import why_not
+
+needs_cc = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
+
+
+@pytest.fixture(scope="module", params=["landlock", "bubblewrap"])
+def commands(request):
+    layers = Layers(True, find_bubblewrap() if request.param == "bubblewrap" else None)
+    if request.param == "bubblewrap" and (not layers.bubblewrap or why_not(layers, COMMAND_LIMITS)):
+        pytest.skip("bubblewrap does not work here")
+    with closing(Commands(layers)) as opened:
+        yield opened
+    assert not opened.root.exists()
+
+
+def shell(commands, line, **limits):
+    return commands.run(["sh", "-c", line], limits=replace(COMMAND_LIMITS, **limits))
+
+
+def test_streams_and_status_come_back_apart(commands):
+    ran = commands.run(["sh", "-c", "cat /dev/stdin | tr a b; echo $WORD >&2; exit 3"], b"a\0a", {"WORD": "oh"})
+    assert (ran.stdout, ran.stderr, ran.exit_code, ran.stopped) == (b"b\0b", b"oh\n", 3, None)
+    assert shell(commands, "kill -SEGV $$").ending.startswith("died of signal 11")
+    assert commands.run(["no-such-program"]).stopped == "not_started"
+
+
+def test_python_is_keyvets_own(commands):
+    assert commands.run(["python3", "-c", "import numpy, sys; print(sys.prefix)"]).stdout.decode() == f"{sys.prefix}\n"
+
+
+@needs_cc
+def test_it_builds_and_runs_a_sanitized_program(commands):
+    (commands.work / "a.c").write_text(
+        "#include <stdlib.h>\nint main(int n, char **v) { char *p = malloc(1); p[n - 1] = 0; free(p); return 0; }"
+    )
+    assert shell(commands, "cc -g -fsanitize=address a.c -o a && touch b && ./a").ok
+    report = commands.run(["./a", "overflow"]).stderr
+    assert b"heap-buffer-overflow" in report
+    assert b"a.c:2" in report
+
+
+def test_the_walls_hold(commands, tmp_path):
+    marker, shown = tmp_path / "marker", commands.root / "shown"
+    hidden = commands.root / "hidden"
+    for file in (marker, shown, hidden):
+        file.write_text("1")
+        file.chmod(0o644)
+    before = [(file.stat().st_mode, file.stat().st_mtime_ns) for file in (marker, shown, hidden)]
+    with (
+        socket.create_server(("127.0.0.1", 0)) as server,
+        subprocess.Popen(["cat"], stdin=subprocess.PIPE, env={"MARKER": "1"}) as bystander,
+    ):
+        refused = [
+            f"cat {marker}",
+            f"cat {hidden}",
+            f"echo 2 > {shown}",
+            f"echo 2 > {tmp_path}/planted",
+            f"rm -f {shown} && ! test -e {shown}",
+            f"ln {shown} linked",
+            f"chmod 777 {marker}",
+            f"chmod 777 {shown}",
+            f"ln -s {shown} link && chmod 777 link",
+            f"grep -a MARKER /proc/{bystander.pid}/environ",
+            f"kill -0 {bystander.pid}",
+            f"python3 -S -c 'import socket; socket.create_connection((\"127.0.0.1\", {server.getsockname()[1]}))'",
+            "python3 -S -c 'import os; os.fork() and os._exit(os.wait()[1] > 0); os.setsid()'",
+        ]
+        assert [line for line in refused if commands.run(["sh", "-c", line], readable=[shown]).ok] == []
+    assert commands.run(["sh", "-c", f"touch {shown}; cat {shown}"], readable=[shown]).stdout == b"1"
+    assert [(file.stat().st_mode, file.stat().st_mtime_ns) for file in (marker, shown, hidden)] == before
+
+
+def test_none_of_our_variables_reach_it(commands):
+    names = {line.partition("=")[0] for line in commands.run(["env"]).stdout.decode().splitlines()}
+    assert "PYTEST_CURRENT_TEST" in os.environ.keys() - names
+
+
+@pytest.mark.parametrize(
+    ("line", "limits", "stopped"),
+    [
+        ("(while :; do :; done) & wait", {"cpu_seconds": 0.1}, "timeout"),
+        ("sleep 60", {"wall_seconds": 0.1}, "timeout"),
+        ("tail /dev/zero", {"memory_mb": 64}, "memory"),
+        ("yes", {"output_mb": 0.1}, "oversized"),
+        ("cd; for n in 1 2 3; do head -c 500000 /dev/zero > $n; done", {"scratch_mb": 1}, "quota"),
+        ("for n in $(seq 300); do sleep 60 & done; wait", {}, "quota"),
+    ],
+)
+def test_limits_bind_all_that_it_starts(commands, line, limits, stopped):
+    assert shell(commands, line, **limits).stopped == stopped
+
+
+def test_nothing_that_it_starts_outlives_it(commands):
+    assert shell(commands, "(sleep 987654 &); echo done").stdout == b"done\n"
+    running = subprocess.run(["grep", "-las", "987[6]54", *Path("/proc").glob("[0-9]*/cmdline")], capture_output=True)
+    assert running.stdout == b""
