@@ -1,0 +1,152 @@
+"""Turn a candidate into the files that it changes, all of which must be editable."""
+
+import base64
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from keyvet._errors import InputError
+from keyvet._ladders.patches import Unfit, as_bytes, is_diff, patched
+from keyvet._ladders.trees import files_in
+from keyvet._read.assembly import complete
+from keyvet._read.reply.markup import answer_of
+
+# A reply or a diff; the bytes of the one editable file; files by their paths; or a file, diff or folder on disk.
+Candidate = str | bytes | Mapping[str, str | bytes] | os.PathLike[str]
+
+MOST_REPLY_CHARACTERS, MOST_NAME_BYTES, MOST_DEPTH = 1 << 20, 200, 32
+_FENCE = re.compile(r"(`{3,}|~{3,})([^`]*)")
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+_NOT_THE_ANSWER = ("bash", "sh", "shell", "console", "output")
+
+
+class _Block(NamedTuple):
+    before: str
+    label: str
+    text: str
+
+
+class Editable:
+    """The files of the folder `base` that a candidate may change or add."""
+
+    def __init__(self, patterns: Sequence[str], base: Path) -> None:
+        self._patterns = patterns
+        self._base = base
+        parts = (re.findall(r"\*\*/?|.", pattern) for pattern in patterns)
+        self._pattern = re.compile("|".join("".join(_WILDCARDS.get(p) or re.escape(p) for p in each) for each in parts))
+
+    def __contains__(self, path: str) -> bool:
+        parts = path.split("/")
+        is_plain = path.isprintable() and all(
+            p not in ("", ".", "..") and len(p.encode()) < MOST_NAME_BYTES for p in parts
+        )
+        return is_plain and len(parts) < MOST_DEPTH and bool(self._pattern.fullmatch(path))
+
+    def original(self, path: str) -> bytes:
+        return (self._base / path).read_bytes() if (self._base / path).is_file() else b""
+
+    def changes_in(self, candidate: Candidate) -> dict[str, bytes]:
+        files = self._files(candidate)
+        changes = {path: data for path, data in files.items() if not self._is_unchanged(path, data)}
+        if forbidden := [path for path in changes if path not in self]:
+            raise self._forbidden(forbidden[0])
+        return dict(sorted(changes.items()))
+
+    def _is_unchanged(self, path: str, data: bytes) -> bool:
+        """A folder may be a whole copy of the source."""
+        is_inside = not os.path.isabs(path) and ".." not in path.split("/")
+        return is_inside and os.path.isfile(self._base / path) and self.original(path) == data
+
+    def _files(self, candidate: Candidate) -> dict[str, bytes]:
+        if isinstance(candidate, bytes):
+            return {self._only(): candidate}
+        if isinstance(candidate, str):
+            return self._in_reply(candidate)
+        if isinstance(candidate, Mapping) and all(isinstance(data, str | bytes) for data in candidate.values()):
+            return {str(path): as_bytes(data) if isinstance(data, str) else data for path, data in candidate.items()}
+        if not isinstance(candidate, os.PathLike):
+            raise InputError(f"a candidate must be text, bytes, a path or files by name, not {candidate!r:.60}")
+        path = Path(candidate)
+        try:
+            if path.is_dir():
+                return {name: (path / name).read_bytes() for name in files_in(path)}
+            data = path.read_bytes()
+        except OSError as error:
+            raise InputError(f"{error.filename}: cannot be read: {error.strerror}") from None
+        if path.suffix in (".diff", ".patch"):
+            return self._patched(data.decode(errors="surrogateescape"))
+        return {path.name if path.name in self else self._only(): data}
+
+    def _in_reply(self, reply: str) -> dict[str, bytes]:
+        if len(reply) > MOST_REPLY_CHARACTERS:
+            raise Unfit("the reply has over a million characters")
+        if not (blocks := list(_blocks(answer := answer_of(reply)))):
+            # With no markup at all it may be a fuzzer's input, in which every byte matters.
+            blocks = [_Block("", "", answer if re.search("</|<[|]", reply) and answer.strip() else reply)]
+        if diffs := [block.text for block in blocks if is_diff(block.text)]:
+            return self._patched("\n".join(diffs))
+        only = self._patterns[0] if self._has_one() else None
+        if only and only.endswith(".py"):
+            return {only: as_bytes(complete("", reply, None))}
+        blocks = [block for block in blocks if block.label not in _NOT_THE_ANSWER] or blocks
+        # An answer is longer than the examples of its use.
+        blocks.sort(key=lambda block: len(block.text))
+        named = {path: block for block in blocks if (path := self._name_of(block))}
+        return {path: _content(block) for path, block in (named or {self._only(): blocks[-1]}).items()}
+
+    def _name_of(self, block: _Block) -> str | None:
+        words = (word.rstrip(".") for word in re.findall(r"[\w./-]+", f"{block.label} {block.before}"))
+        known = (word for word in words if "." in word or os.path.isfile(self._base / word))
+        return None if self._has_one() else next((word for word in known if word in self), None)
+
+    def _patched(self, diff: str) -> dict[str, bytes]:
+        if not (files := patched(diff, self._located, self.original)):
+            raise Unfit("the diff has no hunk")
+        return files
+
+    def _located(self, header: str | None) -> str:
+        if header is None:
+            return self._only()
+        path = re.sub(r"^(b|new|\.)/", "", header)
+        if path in self or header in self:
+            return path if path in self else header
+        raise self._forbidden(path)
+
+    def _has_one(self) -> bool:
+        return len(self._patterns) == 1 and not {"*", "?"} & set(self._patterns[0])
+
+    def _only(self) -> str:
+        if not self._has_one():
+            raise Unfit("it does not say which file it is; give a diff, or put each file's path before its block")
+        return self._patterns[0]
+
+    def _forbidden(self, path: str) -> Unfit:
+        return Unfit(f"it changes {path!r:.200}, but only {', '.join(self._patterns)} may be changed")
+
+
+def _blocks(answer: str) -> Iterator[_Block]:
+    lines, before = iter(answer.split("\n")), ""
+    for line in lines:
+        if opening := _FENCE.fullmatch(line.strip()):
+            margin, inside = line[: len(line) - len(line.lstrip())], []
+            for row in lines:
+                # A diff's context line may itself be a fence, but is indented further.
+                if row.removeprefix(margin).rstrip().startswith(opening[1]) and not row.strip(" \t`~"):
+                    break
+                inside.append(row.removeprefix(margin) + "\n")
+            yield _Block(before, opening[2].strip(), "".join(inside))
+            before = ""
+        elif line.strip():
+            before = line
+
+
+def _content(block: _Block) -> bytes:
+    encoding = block.label.partition(" ")[0].lower()
+    try:
+        if encoding == "base64":
+            return base64.b64decode("".join(block.text.split()), validate=True)
+        return bytes.fromhex(block.text) if encoding == "hex" else as_bytes(block.text)
+    except ValueError as error:
+        raise Unfit(f"its block is not valid {encoding}: {error}") from None

@@ -1,0 +1,54 @@
+"""Text that changes when a rung does."""
+
+import dataclasses
+import functools
+import inspect
+import os
+import re
+from collections.abc import Mapping, Set
+from contextlib import suppress
+from pathlib import Path
+
+from keyvet._write.certificate import digest_of_file
+
+_CONSTANTS = (str, bytes, int, float, tuple, frozenset, os.PathLike, type(None))
+
+
+def fingerprint(value: object) -> str:
+    """A function counts with its whole file and the constants that it closes over, but not with what it imports."""
+    if isinstance(value, functools.partial):
+        return fingerprint((value.func, value.args, value.keywords))
+    if inspect.ismethod(value):
+        return fingerprint((value.__func__, value.__self__))
+    if inspect.isfunction(value) or inspect.isclass(value):
+        held = inspect.getclosurevars(value).nonlocals if inspect.isfunction(value) else {}
+        constants = {name: each for name, each in held.items() if isinstance(each, _CONSTANTS)}
+        return f"{value.__qualname__} {_text_of(value)} {fingerprint(constants)}"
+    if dataclasses.is_dataclass(value):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return fingerprint((type(value) if callable(value) else type(value).__name__, fields))
+    if isinstance(value, Mapping):
+        return fingerprint(set(map(fingerprint, value.items())))
+    if isinstance(value, list | tuple | Set):
+        parts = [*map(fingerprint, value)]
+        return f"[{', '.join(sorted(parts) if isinstance(value, Set) else parts)}]"
+    if callable(value) and not inspect.isroutine(value):
+        return fingerprint(type(value))
+    return ascii(value) if isinstance(value, _CONSTANTS) else re.sub(r" at 0x\w+", "", ascii(value))
+
+
+def file_of(function: object) -> Path | None:
+    while isinstance(function, functools.partial):
+        function = function.func
+    defined = function if inspect.isroutine(function) or inspect.isclass(function) else type(function)
+    with suppress(TypeError, OSError):
+        if (name := inspect.getsourcefile(defined)) and os.path.isfile(name):
+            return Path(name).resolve()
+    return None
+
+
+def _text_of(function: object) -> str:
+    if file := file_of(function):
+        return digest_of_file(file)
+    code = getattr(function, "__code__", None)  # typed at a prompt, or in a notebook
+    return fingerprint((code.co_code, code.co_names, code.co_consts)) if code else ""
