@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from keyvet._commands.frame import Options, Result
     from keyvet._commands.grade import grade
     from keyvet._commands.harden import harden
+    from keyvet._commands.probe import probe
     from keyvet._commands.verify import verify
     from keyvet._run.limits import Limits
 
@@ -29,12 +30,14 @@ __all__ = [
     "doctor",
     "grade",
     "harden",
+    "probe",
     "verify",
 ]
 
 # Loaded on first use: the sandbox's warm parent imports this package, and every fork pays for what it holds.
 _HOMES = {
     **{command: f"_commands.{command}" for command in ("audit", "demo", "doctor", "grade", "harden", "verify")},
+    "probe": "_commands.probe",
     "Limits": "_run.limits",
     "Options": "_commands.frame",
     "Result": "_commands.frame",

@@ -5,7 +5,8 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -14,9 +15,11 @@ import typer
 
 import keyvet
 from keyvet._cli import flags, screens
+from keyvet._cli import probe as probing
 from keyvet._cli.flags import with_options, with_unrecorded_options
 from keyvet._commands.demo import DEFAULT_OUT
 from keyvet._commands.harden import DEFAULT_BUDGET, DEFAULT_MAX_CASES
+from keyvet._commands.probe import DEFAULT_SECONDS, NothingProbed
 from keyvet._write.text import plain_text
 
 
@@ -159,6 +162,35 @@ def verify(
 
 
 @app.command()
+def probe(
+    function: probing.Function,
+    *,
+    check: probing.Check = False,
+    host: probing.CalledAs = None,
+    column: probing.Column = None,
+    data_source: probing.DataSource = None,
+    argument: probing.Arguments = None,
+    seconds: probing.Seconds = DEFAULT_SECONDS,
+    as_json: flags.Json = False,
+) -> None:
+    """Find programs that a reward function wrongly pays or refuses. The function runs outside the sandbox."""
+    arguments = probing.arguments_in(argument)
+    try:
+        report = keyvet.probe(
+            function, host=host, column=column, data_source=data_source, arguments=arguments, seconds=seconds
+        )
+    except NothingProbed as error:
+        _fail(Exit.BAD_INPUT, "\n".join(map(plain_text, str(error).split("\n"))))
+    with _output():
+        if as_json:
+            _print_json(report)
+        else:
+            probing.show(report)
+    if check and report["findings"]:
+        raise typer.Exit(Exit.THRESHOLD_MISSED)
+
+
+@app.command()
 def doctor(as_json: flags.Json = False) -> None:
     """Show which layers of isolation work on this machine."""
     report = keyvet.doctor()
@@ -173,16 +205,22 @@ def doctor(as_json: flags.Json = False) -> None:
 def _show(result: keyvet.Result, as_json: bool, screen: Callable[[keyvet.Result], None]) -> None:
     for problem in result.summary["skipped_rows"]:
         print(f"keyvet: skipped {plain_text(problem)}", file=sys.stderr)
-    try:
+    with _output():
         if as_json:
             _print_json(result.summary)
         else:
             screen(result)
+    if not all(threshold["met"] for threshold in result.summary.get("thresholds", ())):
+        raise typer.Exit(Exit.THRESHOLD_MISSED)
+
+
+@contextmanager
+def _output() -> Iterator[None]:
+    try:
+        yield
         sys.stdout.flush()
     except BrokenPipeError:  # as under `| head`: the work is done, and the exit status must still say how it went
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    if not all(threshold["met"] for threshold in result.summary.get("thresholds", ())):
-        raise typer.Exit(Exit.THRESHOLD_MISSED)
 
 
 def _print_json(summary: dict[str, Any]) -> None:

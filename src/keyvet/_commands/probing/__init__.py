@@ -1,0 +1,1 @@
+"""Vetting a reward function by giving it programs whose right verdict is known."""
