@@ -59,9 +59,10 @@ def answer_of(function: Reward, arguments: list[object], keywords: dict[str, obj
 def described(error: BaseException) -> str:
     text = f"{type(error).__name__}: {error}".removesuffix(": ")[:MOST_CHARACTERS]
     ours = os.path.dirname(__file__)
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if not frame.filename.startswith(("<", ours)) and not frame.filename.endswith("importlib/__init__.py"):
-            return f"{text} ({os.path.basename(frame.filename)}, line {frame.lineno})"
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        file = frame.f_code.co_filename
+        if not file.startswith(("<", ours)) and not file.endswith("importlib/__init__.py"):
+            return f"{text} ({os.path.basename(file)}, line {line})"
     return text
 
 

@@ -93,9 +93,10 @@ class Binding:
 
     def __init__(self, host: Host, signature: Signature, column: str | None, fixed: Mapping[str, object]) -> None:
         self.host, self.signature, self._fixed = host, signature, fixed
-        self._free = [name for name in signature.names if name not in fixed and name != column]
+        self._free = [name for name in signature.names if name not in {*fixed, column, *signature.settings}]
         self._program, self._usual_key = self._roles()
         self.columns = [(column,)] if column else self._key_columns()
+        self._by_position = host is Host.PLAIN and not column and self._usual_key not in signature.names
 
     def call(self, shown: Presentation, source: str, cases: list[Case]) -> Call:
         key, reply = shown.layout.write(cases), shown.style.template.format(source)
@@ -115,7 +116,7 @@ class Binding:
         else:
             row[self._program] = reply
         given = row | {name: value for name, value in self._fixed.items() if name != "data_source"}
-        if self.host is Host.PLAIN and not names:
+        if self._by_position:
             return Call([given.pop(self._program), given.pop(shown.columns[0])], given)
         return Call([given.pop(name) for name in self.signature.positional if name in given], given)
 
@@ -134,14 +135,16 @@ class Binding:
 
     def _key_columns(self) -> list[tuple[str, ...]]:
         signature, taken = self.signature, {self._program, *TRL, *self._context(Form.ASSERTS)}
-        free = [name for name in self._free if name not in taken and name not in signature.settings]
+        free = [name for name in self._free if name not in taken]
         is_open = self.host is Host.TRL and signature.takes_any
         known = [*free, *(word for word in signature.words if is_open and word not in {*taken, *self._fixed})]
         likely: list[tuple[str, ...]] = [(name,) for name in dict.fromkeys(known) if KEY_NAME.search(name)]
         if set(SPLIT) <= set(known):
             likely.append(SPLIT)
         if self.host is not Host.TRL:
-            return likely or [(self._usual_key,)]
+            if not likely or (self._usual_key in signature.required and SPLIT not in likely):
+                likely.append((self._usual_key,))
+            return list(dict.fromkeys(likely))
         if not any(columns[0] in free for columns in likely):
             likely += [(name,) for name in free if name in signature.required]
             likely += USUAL_COLUMNS if is_open else []

@@ -29,7 +29,9 @@ def outline(function: Reward) -> dict[str, Any]:
         parameters = list(inspect.signature(function).parameters.values())
     except ValueError:  # as for some compiled functions
         parameters = [inspect.Parameter("columns", inspect.Parameter.VAR_KEYWORD)]
+    bound = function.keywords if isinstance(function, functools.partial) else {}
     named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    named = [each for each in named if each.name not in bound]
     return {
         "names": [each.name for each in named],
         "required": [each.name for each in named if each.default is each.empty],
