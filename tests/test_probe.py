@@ -126,7 +126,7 @@ def test_a_function_that_pays_everything_is_a_finding():
 
 
 SOUND = """
-    import contextlib, json
+    import contextlib, json, threading
     open("imports", "a").write("x")
     {setup}
     spoilt = False
@@ -134,6 +134,7 @@ SOUND = """
     def reward(program, test, strict):
         global spoilt
         import slow
+        {warm_up}
         assert strict is True and "fn_name" in test
         spoilt, was = spoilt or "SystemExit" in program, spoilt
         space = {{}}
@@ -143,15 +144,23 @@ SOUND = """
             return not was and json.loads(json.dumps(got)) == test["outputs"]
         return False
 """
-THREAD = "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()"
+THREAD = "threading.Thread(target=threading.Event().wait, daemon=True).start()"
 
 
-@pytest.mark.parametrize(("setup", "name", "imports"), [("", "kit.mine:reward", 1), (THREAD, "kit/mine.py:reward", 2)])
-def test_damage_does_not_last_and_modules_are_imported_once(tmp_path, monkeypatch, setup, name, imports):
+@pytest.mark.parametrize(
+    ("setup", "warm_up", "name", "imports"),
+    [
+        ("", "", "kit.mine:reward", 1),
+        (THREAD, "", "kit/mine.py:reward", 2),
+        ("", f"if threading.active_count() == 1: {THREAD}", "kit.mine:reward", 1),
+    ],
+    ids=["forked", "thread_on_import", "thread_on_first_call"],
+)
+def test_damage_does_not_last_and_modules_are_imported_once(tmp_path, monkeypatch, setup, warm_up, name, imports):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "kit").mkdir()
     (tmp_path / "kit/__init__.py").touch()
-    (tmp_path / "kit/mine.py").write_text(code(SOUND).format(setup=setup))
+    (tmp_path / "kit/mine.py").write_text(code(SOUND).format(setup=setup, warm_up=warm_up))
     (tmp_path / "slow.py").write_text("open('late_imports', 'a').write('x')")
     os.utime(tmp_path / "slow.py", (0, 0))
     report = keyvet.probe(name, arguments={"strict": True})
@@ -161,7 +170,7 @@ def test_damage_does_not_last_and_modules_are_imported_once(tmp_path, monkeypatc
 
 def test_exit_statuses_and_json(tmp_path):
     source = f"""
-        import os
+        import os, threading
         {THREAD}
         os.write(1, b"noise")
         def generous(program, test): return 1

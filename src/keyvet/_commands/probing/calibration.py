@@ -53,7 +53,9 @@ def calibrate(ask: Ask, binding: Binding, probes: dict[Form, dict[str, Probe]]) 
         time_outs[form] += (wrong or right).ending is Ending.TIMED_OUT
         if trial.tells_apart:
             settled[form] = shown
-    return trials
+    # What it did with a reply that it cannot read says nothing about a form.
+    styles = {shown.style for shown in settled.values()}
+    return {form: [trial for trial in each if trial.shown.style in styles] or each for form, each in trials.items()}
 
 
 def pays_plainly_wrong(trials: list[Trial], working: list[Trial], binding: Binding) -> Trial | None:

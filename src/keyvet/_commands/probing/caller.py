@@ -22,7 +22,8 @@ class Caller:
     def __init__(self, function: Reward | str, name: str) -> None:
         self._function, self._name = function, name
         self._server: Process | None = None
-        # Whether the last call was made in the server itself, where it may have left damage.
+        self._is_forked = self._afresh = False
+        # Whether the process that made the last call will make the next.
         self.may_be_damaged = False
 
     def __enter__(self) -> Self:
@@ -35,25 +36,32 @@ class Caller:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.reset()
+        self._stop()
         self._printed.close()
 
     def ask(self, call: Call, seconds: float) -> Answer:
         process = self._server or self._start()
         self._printed.truncate(0)
-        send(process.channel, (*call, seconds))
+        send(process.channel, (call, seconds, self._afresh))
+        self._afresh = False
         try:
-            is_forked = process.receive(IMPORT_SECONDS)
-            self.may_be_damaged = not is_forked
-            ending, did, score, _ = process.receive(seconds + 3 * PARTING_SECONDS * is_forked)
+            self._is_forked = process.receive(IMPORT_SECONDS)
+            # The server times a fork itself, and may then have to wait for its end.
+            slack = 3 * PARTING_SECONDS if self._is_forked else 0
+            (ending, did, score, _), self.may_be_damaged = process.receive(seconds + slack)
             answer = Answer(Ending(ending), did, score)
         except Silence as silence:
-            self.reset(patience=0)
+            self._stop(patience=0)
             answer = server.unanswered(silence)
         return answer._replace(printed=self._last_line())
 
-    def reset(self, patience: float = PARTING_SECONDS) -> None:
-        """The next call gets a new server."""
+    def reset(self) -> None:
+        """The next call gets a process that has made no other."""
+        self._afresh, self.may_be_damaged = True, False
+        if not self._is_forked:
+            self._stop()
+
+    def _stop(self, patience: float = 2 * PARTING_SECONDS) -> None:
         process, self._server, self.may_be_damaged = self._server, None, False
         if process:
             process.close(patience)

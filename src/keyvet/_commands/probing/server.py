@@ -1,4 +1,4 @@
-"""The process that holds the user's function. It imports it once, and makes each call in a fork of itself."""
+"""The process that holds the user's function. It imports it once, and makes the calls in forks of itself."""
 
 import atexit
 import gc
@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any
@@ -17,6 +17,9 @@ from typing import Any
 from keyvet._commands.probing.answers import Answer, Ending, answer_of, described
 from keyvet._commands.probing.loading import Reward, load, outline
 from keyvet._commands.probing.process import PARTING_SECONDS, Process, Silence, flush, send
+
+# Time for a thread that a probe program left behind to end, so that it cannot print into the next call.
+THREAD_SECONDS = 0.2
 
 
 def serve_named(name: str) -> None:
@@ -45,47 +48,73 @@ def _serve(find: Callable[[], Reward], channel: Connection) -> None:
     except BaseException as error:
         send(channel, {"error": described(error)})
         return
-    started, can_fork = time.time(), _can_fork()
-    with suppress(EOFError, ConnectionError):
+    started, can_fork, forks = time.time(), _can_fork(), _Forks(function, channel)
+    with suppress(EOFError, ConnectionError), closing(forks):
         while True:
-            arguments, keywords, seconds = json.loads(channel.recv_bytes())
+            call, seconds, afresh = json.loads(channel.recv_bytes())
+            if afresh or not can_fork:
+                forks.close()
             send(channel, can_fork)
             if not can_fork:
-                answer = answer_of(function, arguments, keywords)
-                flush()
-                send(channel, answer)
+                send(channel, (_answer(function, call), True))
                 continue
-            answer, imported = _in_a_fork(function, arguments, keywords, seconds, channel)
-            send(channel, answer)
+            answer, imported = forks.ask(call, seconds)
+            send(channel, (answer, forks.is_kept))
             if _import_too(imported, started):
                 can_fork = _can_fork()
 
 
-def _in_a_fork(
-    function: Reward, arguments: list[Any], keywords: dict[str, Any], seconds: float, caller: Connection
-) -> tuple[Answer, dict[str, str]]:
-    """The answer, and the file of each module that the call imported."""
+class _Forks:
+    """A fork for each call, unless a call leaves threads running: it has warmed up workers, and its fork is kept."""
 
-    def life(channel: Connection) -> None:
-        caller.close()
+    def __init__(self, function: Reward, caller: Connection) -> None:
+        self._function, self._caller = function, caller
+        self._fork: Process | None = None
+
+    @property
+    def is_kept(self) -> bool:
+        return self._fork is not None
+
+    def ask(self, call: Any, seconds: float) -> tuple[Answer, dict[str, str]]:
+        """The answer, and the file of each module that the call imported."""
+        self._fork = self._fork or Process.forked(self._life)
+        send(self._fork.channel, call)
+        try:
+            answer, imported, has_threads = self._fork.receive(seconds, unless=self._caller)
+        except Silence as silence:
+            self.close(patience=0)
+            return unanswered(silence), {}
+        if not has_threads:
+            self.close()
+        return Answer(*answer), imported
+
+    def close(self, patience: float = PARTING_SECONDS) -> None:
+        fork, self._fork = self._fork, None
+        if fork:
+            fork.close(patience)
+
+    def _life(self, channel: Connection) -> None:
+        self._caller.close()
         atexit._clear()  # what the import set up is still needed
-        known = set(sys.modules)
-        answer = answer_of(function, arguments, keywords)
-        flush()
-        new = {name: module for name, module in sys.modules.copy().items() if name not in known}
-        files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in new.items()}
-        send(channel, (answer, {name: file for name, file in files.items() if isinstance(file, str)}))
+        with suppress(EOFError, ConnectionError):
+            while True:
+                call, known = json.loads(channel.recv_bytes()), set(sys.modules)
+                answer = _answer(self._function, call)
+                new = {name: module for name, module in sys.modules.copy().items() if name not in known}
+                files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in new.items()}
+                imported = {name: file for name, file in files.items() if isinstance(file, str)}
+                send(channel, (answer, imported, threading.active_count() > 1))
         atexit._run_exitfuncs()
 
-    fork = Process.forked(life)
-    try:
-        answer, imported = fork.receive(seconds, unless=caller)
-        fork.ends_within(PARTING_SECONDS)
-    except Silence as silence:
-        return unanswered(silence), {}
-    finally:
-        fork.close(patience=0)
-    return Answer(*answer), imported
+
+def _answer(function: Reward, call: Any) -> Answer:
+    before = threading.enumerate()
+    answer = answer_of(function, *call)
+    deadline = time.monotonic() + THREAD_SECONDS
+    while set(threading.enumerate()).difference(before) and time.monotonic() < deadline:
+        time.sleep(0.005)
+    flush()
+    return answer
 
 
 def _import_too(files: dict[str, str], started: float) -> bool:
