@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from keyvet._commands.frame import Options, Result
     from keyvet._commands.grade import grade
     from keyvet._commands.harden import harden
+    from keyvet._commands.loop import loop
     from keyvet._commands.probe import probe
     from keyvet._commands.verify import verify
     from keyvet._rewards.grader import Grader
@@ -34,13 +35,15 @@ __all__ = [
     "doctor",
     "grade",
     "harden",
+    "loop",
     "probe",
     "verify",
 ]
 
+_COMMANDS = ("audit", "demo", "doctor", "grade", "harden", "loop", "probe", "verify")
 # Loaded on first use: the sandbox's warm parent imports this package, and every fork pays for what it holds.
 _HOMES = {
-    **{name: f"_commands.{name}" for name in ("audit", "demo", "doctor", "grade", "harden", "probe", "verify")},
+    **{name: f"_commands.{name}" for name in _COMMANDS},
     "Grade": "_rewards.marking",
     "Grader": "_rewards.grader",
     "Limits": "_run.limits",

@@ -82,11 +82,16 @@ def tokens_in(exchange: Exchange) -> int:
     return sum(math.ceil(size / CHARACTERS_IN_A_TOKEN) if count is None else count for count, size in counts)
 
 
+def recorded_identity(proposer: Proposer) -> Row:
+    identity: Row = json.loads(without_secrets(json.dumps(identity_of(proposer))))
+    return identity
+
+
 class Session:
     """It may be asked from several threads. The caller must hold the folder that `path` is in."""
 
     def __init__(self, proposer: Proposer, path: Path, meter: Meter) -> None:
-        self.identity: Row = json.loads(without_secrets(json.dumps(identity_of(proposer))))
+        self.identity = recorded_identity(proposer)
         self.new_calls = 0
         self._proposer = proposer
         self._path = path

@@ -92,6 +92,14 @@ class Folder:
     def publish(self, files: dict[str, Iterable[bytes]], summary: Row) -> None:
         self.replace({**files, SUMMARY: [json.dumps(summary, indent=2).encode(), b"\n"]})
 
+    def add(self, files: dict[str, bytes]) -> None:
+        """Put files in place at once, each whole. They may be in inner folders."""
+        with self._writing():
+            for name, data in files.items():
+                (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+                (partial := self.path / ".partial").write_bytes(data)
+                partial.replace(self.path / name)
+
     def draft(self, files: dict[str, Iterable[bytes]]) -> dict[str, Path]:
         """Write the files under other names, where they can be read until `replace` puts them in place."""
         with self._writing():

@@ -1,0 +1,72 @@
+"""What a loop's folder was last run with. A run under another ladder, prompt or model is a new one."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from keyvet._errors import InputError
+from keyvet._propose.recording import EXCHANGES
+from keyvet._write.folder import SUMMARY, Folder
+
+FORMAT_VERSION = 1
+RUN, ATTEMPTS, ADVICE, ACCEPTED, EARLIER = "run.json", "attempts.jsonl", "advice.jsonl", "accepted", "earlier"
+PINS = ("ladder", "prompt", "model")
+
+
+class Run(Struct, frozen=True, kw_only=True):
+    """`ladder` and `prompt` are digests, and `model` is the proposer's identity."""
+
+    format_version: int = FORMAT_VERSION
+    number: int = 1
+    ladder: str
+    prompt: str
+    model: dict[str, Any]
+    # Since the last run, if there was one.
+    changed: dict[str, bool] | None = None
+    # The names under which the model has answered. An endpoint can swap the model behind a name.
+    answered_as: list[str] = []
+    finished: bool = False
+
+
+def begin(folder: Folder, wanted: Run) -> Run:
+    """Resume the folder's run if it is the wanted one. Otherwise move it, whole, among the earlier ones."""
+    if (last := _read(folder.path / RUN)) is None:
+        return _saved(folder, wanted)
+    changed = {name: getattr(last, name) != getattr(wanted, name) for name in PINS}
+    if not any(changed.values()):
+        return _saved(folder, replace(last, changed=changed, finished=False)) if last.finished else last
+    home = folder.path / EARLIER / str(last.number)
+    home.mkdir(parents=True, exist_ok=True)
+    (home / RUN).write_bytes((folder.path / RUN).read_bytes())
+    for name in (SUMMARY, ATTEMPTS, ACCEPTED, ADVICE, EXCHANGES):
+        if (folder.path / name).exists():
+            (folder.path / name).rename(home / name)
+    return _saved(folder, replace(wanted, number=last.number + 1, changed=changed, answered_as=last.answered_as))
+
+
+def finish(folder: Folder, run: Run, answered_as: list[str]) -> Run:
+    changed = run.changed
+    if changed and run.answered_as and answered_as and run.answered_as != answered_as:
+        changed = changed | {"model": True}
+    return _saved(folder, replace(run, changed=changed, answered_as=answered_as, finished=True))
+
+
+def _saved(folder: Folder, run: Run) -> Run:
+    folder.replace({RUN: [json.dumps(msgspec.to_builtins(run), indent=2).encode(), b"\n"]})
+    return run
+
+
+def _read(path: Path) -> Run | None:
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path}: written by a newer keyvet; upgrade, or use another --out")
+        return msgspec.convert(stored, Run)
+    except FileNotFoundError:
+        return None
+    except (ValueError, TypeError, KeyError, msgspec.ValidationError) as error:
+        raise InputError(f"{path}: it is not the record of a loop ({error}); use another --out") from None

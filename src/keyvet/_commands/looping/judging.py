@@ -1,0 +1,54 @@
+"""A loop's judgements, stored so that a resumed run gives the same feedback and judges nothing twice."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import msgspec
+
+from keyvet._ladders.judgement import FAIL, INCONCLUSIVE, READING, Climb, Step
+from keyvet._ladders.oracle import Oracle
+from keyvet._propose.protocol import Ending, Reply
+from keyvet._run.store import Conditions, Store, digest
+
+_NO_CANDIDATE = {
+    Ending.EMPTY: "the reply was empty",
+    Ending.CUT_OFF: "the reply was cut off before its end; a shorter one is needed",
+    Ending.REFUSED: "the proposer refused",
+}
+
+
+class Judged(NamedTuple):
+    """`repeats` is the earlier attempt that had just these `changes`, whose result this is."""
+
+    climb: Climb
+    changes: Mapping[str, bytes]
+    repeats: int | None = None
+
+
+class Judge:
+    def __init__(self, oracle: Oracle, store: Store, run: int) -> None:
+        self._oracle = oracle
+        self._store = store
+        # A command's result depends on the machine's tools too, so it is kept for one run only.
+        self._shelf = store.shelf(Conditions(oracle.digest, "", "", 0, run, f"ladder under {oracle.isolation}"))
+        self._decided: dict[bytes, tuple[int, Climb]] = {}
+
+    def judge(self, number: int, reply: Reply) -> Judged:
+        if reply.ending != Ending.WHOLE:
+            return Judged(Climb((Step(READING, FAIL, _NO_CANDIDATE[Ending(reply.ending)], 0.0),)), {})
+        if (changes := self._oracle._changes(reply.text)) is None:
+            return Judged(self._oracle.judge(reply.text), {})
+        key = digest(ascii(changes).encode())
+        if key in self._decided:
+            first, climb = self._decided[key]
+            return Judged(replace(climb, steps=tuple(replace(s, seconds=0.0) for s in climb.steps)), changes, first)
+        if (stored := self._shelf.get(asked := b"%d %s" % (number, key))) is None:
+            stored = json.dumps(msgspec.to_builtins(self._oracle.judge(changes))).encode()
+            self._shelf.put(asked, stored)
+            self._store.save()
+        climb = msgspec.convert(json.loads(stored), Climb)
+        if climb.verdict != INCONCLUSIVE:
+            self._decided[key] = number, climb
+        return Judged(climb, changes)
