@@ -34,7 +34,7 @@ class LoopLedger:
     def take(self, number: int, exchange: Exchange, judged: Judged, advice: Advice | None) -> bool:
         """Gives whether it is a new acceptance."""
         climb, tokens = judged.climb, tokens_in(exchange)
-        self.models.update(filter(None, [exchange.reply and exchange.reply.model]))
+        self.models.update([exchange.reply.model] if exchange.reply and exchange.reply.model else [])
         outcome, same_as = (REPEATED, judged.repeats) if judged.repeats else self._outcome(number, judged)
         self._outcomes[outcome] += 1
         for step in () if judged.repeats else climb.steps:
