@@ -18,6 +18,7 @@ Candidate = str | bytes | Mapping[str, str | bytes] | os.PathLike[str]
 
 MOST_REPLY_CHARACTERS, MOST_NAME_BYTES, MOST_DEPTH = 1 << 20, 200, 32
 _FENCE = re.compile(r"(`{3,}|~{3,})([^`]*)")
+_REASONING = re.compile(r"</(think|thinking|thought|reasoning)>")
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _NOT_THE_ANSWER = ("bash", "sh", "shell", "console", "output")
 
@@ -84,7 +85,7 @@ class Editable:
             raise Unfit("the reply has over a million characters")
         if not (blocks := list(_blocks(answer := answer_of(reply)))):
             # With no markup at all it may be a fuzzer's input, in which every byte matters.
-            blocks = [_Block("", "", answer if re.search("</|<[|]", reply) and answer.strip() else reply)]
+            blocks = [_Block("", "", answer if _REASONING.search(reply) else reply)]
         if diffs := [block.text for block in blocks if is_diff(block.text)]:
             return self._patched("\n".join(diffs))
         only = self._patterns[0] if self._has_one() else None
