@@ -56,6 +56,12 @@ _FIELD = typer.Option(
     "or, as in label=, not at all. Repeatable.",
     show_default=False,
 )
+_RAY = typer.Option(
+    "--ray",
+    metavar="ADDRESS",
+    help="Work on a running Ray cluster: HOST:PORT, ray://HOST:PORT or auto.",
+    rich_help_panel="Running",
+)
 _LIMITS = {
     "cpu_seconds": "CPU time for one call. It grows where the reference is slow.",
     "wall_seconds": "Wall time for one call; 0 for ten times the CPU time. It grows in step.",
@@ -73,8 +79,8 @@ def with_options(command: Callable[..., None], without: Collection[str] = ()) ->
     def wrapper(**given: Any) -> None:
         limits = Limits(**{name: given.pop(name) for name in _LIMITS if name in given})
         fields = _fields(given.pop("field") or [])
-        options = Options(limits=limits, fields=fields, **{name: given.pop(name) for name in _RUNNING if name in given})
-        command(**given, options=options)
+        running = {name: given.pop(name) for name in (*_RUNNING, "ray") if name in given}
+        command(**given, options=Options(limits=limits, fields=fields, **running))
 
     parameters = [
         *(parameter for name, parameter in inspect.signature(command).parameters.items() if name != "options"),
@@ -82,6 +88,7 @@ def with_options(command: Callable[..., None], without: Collection[str] = ()) ->
             "field", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[list[str] | None, _FIELD]
         ),
         *(_flag(name, *facts, "Running") for name, facts in _RUNNING.items()),
+        inspect.Parameter("ray", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, _RAY]),
         *(_flag(f.name, float, f.default, _LIMITS[f.name], "Limits") for f in dataclasses.fields(Limits)),
     ]
     parameters = [parameter for parameter in parameters if parameter.name not in without]

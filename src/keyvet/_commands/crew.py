@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from keyvet._commands.lanes import Batch, Done, Site, Work, cores, run_batches
-from keyvet._errors import InputError
 from keyvet._run.isolation import Isolation, Layers
 from keyvet._run.limits import Limits
 from keyvet._run.sandbox import choose_layers
@@ -36,6 +35,10 @@ class ThisMachine:
 
 @contextmanager
 def hire(ray: str | None, isolation: Isolation, limits: Limits) -> Iterator[Crew]:
-    if ray is not None:
-        raise InputError("this keyvet cannot work on a Ray cluster")
-    yield ThisMachine(isolation, limits)
+    if ray is None:
+        yield ThisMachine(isolation, limits)
+        return
+    from keyvet._commands.cluster.crew import join_cluster  # late, so that a local run does not pay for it
+
+    with join_cluster(ray, isolation, limits) as cluster:
+        yield cluster

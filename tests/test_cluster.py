@@ -1,0 +1,106 @@
+"""What can be shown of work on a cluster without one. tests/live/test_ray.py has a real one."""
+
+import sys
+
+import pytest
+from msgspec.structs import replace
+
+import keyvet
+from keyvet._commands.cluster.address import checked
+from keyvet._commands.cluster.crew import Cluster
+from keyvet._commands.cluster.node import Node, decode, demands_of_this_keyvet, encode
+from keyvet._commands.cluster.orders import Delivery, Roster
+from keyvet._commands.lanes import Site
+from keyvet._run.isolation import Isolation, Layers
+
+LIMITS = keyvet.Limits()
+
+
+@pytest.fixture
+def without_ray(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+
+
+def grade_on(address, out):
+    task = {"task_id": 1, "entry_point": "f", "test": "assert f()"}
+    keyvet.grade([task], programs=[{"task_id": 1, "solution": "f = 1"}], out=out, options=keyvet.Options(ray=address))
+
+
+@pytest.mark.parametrize(
+    "address", ["local", "", " ", "head", ":6379", "head:0", "head:99999", "http://head:8265", "ray://", "a:1/b", 6379]
+)
+def test_an_address_that_names_no_running_cluster_is_refused(without_ray, tmp_path, address):
+    with pytest.raises(keyvet.InputError, match="never starts one"):
+        grade_on(address, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_auto_cannot_start_a_cluster_by_way_of_the_environment(monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", "local")
+    with pytest.raises(keyvet.InputError, match="RAY_ADDRESS must be"):
+        checked("auto")
+    for address in ("head:6379", "[::1]:6379", "ray://head", "ray://head:10001", "auto"):
+        monkeypatch.setenv("RAY_ADDRESS", address)
+        assert checked("auto") == checked(address) == address
+
+
+def test_a_missing_ray_says_how_to_install_it(without_ray, tmp_path):
+    with pytest.raises(keyvet.InputError, match="pip install 'ray"):
+        grade_on("auto", tmp_path)
+
+
+def test_a_node_that_differs_says_how():
+    demands = demands_of_this_keyvet(Isolation.LANDLOCK, LIMITS)
+    for change, error, cause in (
+        ({"versions": demands.versions | {"python": "3.0.1"}}, "InputError", "this run's is 3.0.1"),
+        ({"source": "other"}, "InputError", "other source"),
+        ({"needs_bubblewrap": True}, "SandboxError", "cannot use bubblewrap"),
+    ):
+        name, message = Node().prepare(encode(replace(demands, **change)))
+        assert name == error
+        assert cause in message
+
+
+def shout(batch: str, sandbox, store) -> str:
+    return batch.upper()
+
+
+class LastFirst:
+    """Stands in for a pool of three, and finishes its newest batch first."""
+
+    def __init__(self, packages="some"):
+        self.packages, self.held, self.given = packages, [], []
+
+    def survey(self, demands):
+        return Roster(Layers(True), 3, [self.packages])
+
+    def give(self, order):
+        self.held.append(order)
+        self.given.append(order.position)
+        assert len(self.held) <= 3
+
+    def collect(self):
+        order = self.held.pop()
+        return Delivery(order.position, self.packages, encode(decode(order.batch, str).upper()), 1)
+
+    def dismiss(self):
+        self.held.clear()
+
+
+def test_batches_are_drawn_lazily_and_a_finished_one_is_never_done_again(tmp_path):
+    def run(workers, batches, limits=LIMITS):
+        site = Site(Layers(True), limits, str(tmp_path / "store"))
+        return Cluster(workers, Isolation.AUTO, limits).run(shout, batches, site, None)
+
+    words, first, second = [*"abcdefg", "h\ud800"], LastFirst(), LastFirst()
+    undrawn = iter(words)
+    stopped = run(first, undrawn)
+    assert next(stopped) == (2, "C", 1)
+    stopped.close()
+    assert (list(undrawn), first.held) == (words[4:], [])
+
+    assert sorted(run(second, words)) == [(at, word.upper(), int(at != 2)) for at, word in enumerate(words)]
+    assert second.given == [0, 1, 3, 4, 5, 6, 7]
+    assert not any(processes for *_, processes in run(LastFirst(), words))
+    assert all(processes for *_, processes in run(LastFirst("upgraded"), words))
+    assert all(processes for *_, processes in run(LastFirst(), words, keyvet.Limits(cpu_seconds=2)))
