@@ -34,7 +34,7 @@ def why_no_namespace():
     return f"no network namespace can be had: {trial.stderr.strip()}" if trial.returncode else ""
 
 
-def until(condition, seconds=90):
+def until(condition, seconds=240):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "waited too long"

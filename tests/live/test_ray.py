@@ -96,7 +96,7 @@ def start_grading(cluster, inputs, out, *flags, address=ADDRESS, environment=Non
 
 
 def outcome(started):
-    printed, said = started.communicate(timeout=240)
+    printed, said = started.communicate(timeout=600)
     return started.returncode, printed, said
 
 

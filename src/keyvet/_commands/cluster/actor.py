@@ -9,7 +9,7 @@ from typing import Any
 
 import ray
 
-# As its worker ends Ray would kill the sandbox outright, which then could not remove its scratch folders.
+# By default Ray may kill an ending worker's children, and a killed sandbox cannot remove its scratch folders.
 RUNTIME = {"env_vars": {"RAY_kill_child_processes_on_worker_exit": "false"}}
 
 

@@ -18,7 +18,7 @@ from keyvet._commands.cluster.node import Demands
 from keyvet._commands.cluster.orders import Delivery, Order, Roster
 from keyvet._errors import InputError, KeyvetError
 
-# Joining takes a second or two, and up to ten through Ray Client.
+# Joining takes a few seconds, and longer through Ray Client.
 JOIN_SECONDS = 30
 # Time to end the workers in order. Ray ends them anyway once their owner has gone.
 LEAVE_SECONDS = 5
