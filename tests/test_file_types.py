@@ -142,7 +142,8 @@ def test_a_parquet_column_gives_way_to_a_value_that_it_cannot_hold(tmp_path, out
     (path := tmp_path / "in.parquet").write_bytes(parquet([{"task_id": 1, "input_output": pairs}]))
     changes = {0: {"input_output": pairs | {"outputs": [1, output]}}}
     path.write_bytes(b"".join(data_file(read_dataset(path, None, None).document, changes)))
-    assert read_dataset(path, None, None).tasks[0].suites[0].pairs.outputs == ["1", json.dumps(output)]
+    [task] = read_dataset(path, None, None).tasks
+    assert task.suites[0].pairs.outputs == ["1", json.dumps(output)]
 
 
 def test_parquet_without_the_extra_says_how_to_get_it(tmp_path, monkeypatch):

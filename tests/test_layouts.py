@@ -72,7 +72,8 @@ def task_of(row, **given):
 def put_back(row, outputs):
     """The row with these outputs, and its suite as `input_output`."""
     dataset = read_dataset([row], None, None)
-    [origin], pairs = dataset.origins, dataset.tasks[0].suites[0].pairs
+    [origin], [task] = dataset.origins.values(), dataset.tasks
+    pairs = task.suites[0].pairs
     changes = columns.with_outputs(origin, pairs, outputs)
     return row | changes, columns.input_output(origin, pairs, outputs, changes)
 
@@ -245,7 +246,7 @@ def test_each_item_still_runs_alone_when_a_repair_needs_a_helper(tmp_path, setup
 
 @given(st.lists(st.text("ab\n", min_size=1, max_size=4), min_size=1, max_size=4), st.data())
 def test_edits_to_the_joined_test_land_in_its_items(items, data):
-    [origin] = read_dataset([{"task_id": 1, "test_list": items}], None, None).origins
+    [origin] = read_dataset([{"task_id": 1, "test_list": items}], None, None).origins.values()
     test = origin.stored.test
     start, end = sorted(data.draw(st.tuples(*[st.integers(0, len(test) - 1)] * 2)))
     after = test[:start] + "X" + test[end:]

@@ -19,11 +19,13 @@ from keyvet._commands.grade import VERDICTS
 from keyvet._commands.hardening.ledger import SURVIVORS
 from keyvet._commands.hardening.mutation import Fate
 from keyvet._commands.ledger import CHANGES, QUESTIONS
+from keyvet._commands.teaching import GROUPS
 from keyvet._judge.rates import NOT_MEASURED, percent
 from keyvet._read.records import Row
 from keyvet._write.certificate import AUDITED, PANELS, SUITES
 from keyvet._write.folder import SUMMARY
 from keyvet._write.report import REPORT
+from keyvet._write.report.words import FAULTS, on_rollouts
 from keyvet._write.text import plain_text
 
 # Where there is no terminal to redraw, progress is a line this often.
@@ -92,6 +94,8 @@ def show_audit(result: Result) -> None:
     _pairs(console, Suites=_counts(summary["statuses"]), Cases=_counts(summary["diagnoses"]), Run=_how(result))
     _treatments(console, summary)
     _assessment(console, summary["certificate"], summary["thresholds"])
+    if "rollouts" in summary:
+        _rollouts(console, summary["rollouts"])
     _next(console, summary, list(_audit_steps(result)))
 
 
@@ -197,6 +201,18 @@ def _treatments(console: Console, summary: Row) -> None:
     console.print(table, soft_wrap=False)
 
 
+def _rollouts(console: Console, figures: Row) -> None:
+    read = f"{_count(figures['rollouts'], 'rollout')} in {_count(figures['groups'], 'group')}"
+    console.print(f"\nOn {read}, for each pair of a group and a suite, the original key", style="bold")
+    table = Table.grid(padding=(0, 2))
+    for name, fault in FAULTS.items():
+        rate = figures["original_key"][name]
+        table.add_row(fault, f"{rate['k']:,} of {rate['n']:,}" if rate["n"] else "", _rate(rate))
+    console.print(table, soft_wrap=False)
+    for line in on_rollouts(figures):
+        console.print(line)
+
+
 def _uses(result: Result) -> Iterator[str]:
     statuses, suites = result.summary["statuses"], result.out / SUITES
     if usable := statuses["vetted"] + statuses["provisional"]:
@@ -249,6 +265,8 @@ def _audit_steps(result: Result) -> Iterator[str]:
         yield f"Reword what a repair made false in {_count(count, 'case')}; see `stale`."
     if count := summary["suites_with_unstated_names"]:
         yield f"Check {_count(count, 'suite')} for names that the task never gives; see `unstated_names`."
+    if "rollouts" in summary:
+        yield f"See each group of rollouts, and whom each suite paid or refused wrongly, in {out / GROUPS}."
     yield from _shortfalls(result)
     yield _report_step(result)
 

@@ -6,6 +6,7 @@ from keyvet._cases.plan import Plan
 from keyvet._commands.consensus import seek_consensus
 from keyvet._commands.jury import Jury
 from keyvet._commands.vetting import Status, Vetted, vet
+from keyvet._judge.groups import Marks
 from keyvet._judge.measure import HeldOut, Trial, Verdicts
 from keyvet._judge.outputs import outputs_after
 from keyvet._judge.panel import Split, split_programs
@@ -23,20 +24,25 @@ class AuditBatch(Struct):
     task: Task
     shared_process: bool
     consensus: bool
+    rollouts: list[Program] = []
 
 
 class Audited(Struct):
-    """`suites` and `trials` are in the order of the batch's suites."""
+    """`suites` and `trials` are in the order of the batch's suites, and so are `marks` if it has rollouts."""
 
     task: Row
     suites: list[Row]
     trials: list[Trial]
     held_out: list[HeldOut]
+    marks: list[Marks] = []
 
 
 def audit_batch(batch: AuditBatch, sandbox: Sandbox, store: Store) -> Audited:
     with Bench(sandbox, store, batch.task) as bench:
-        return audit_suites(*convene(bench, batch.consensus), batch.shared_process)[0]
+        audited, repairs = audit_suites(*convene(bench, batch.consensus), batch.shared_process)
+        if batch.rollouts:
+            audited.marks = _mark_rollouts(bench, batch, {plan: each[-1] for plan, each in repairs.items()})
+        return audited
 
 
 def convene(bench: Bench, by_consensus: bool) -> tuple[Split, Jury]:
@@ -88,6 +94,29 @@ def try_programs(
     verdicts: dict[Plan, Verdicts] = dict.fromkeys(plans)
     verdicts.update({plan: [ruling_on(plan, each[plan]).verdict for each in runs] for plan in runnable})
     return verdicts, {plan for plan in runnable if any(each[plan].shared_process for each in runs)}
+
+
+def _mark_rollouts(bench: Bench, batch: AuditBatch, repairs: dict[Plan, Vetted]) -> list[Marks]:
+    """Only a rollout that has no label is run on the repaired suites."""
+    labelled, unlabelled = ([p for p in batch.rollouts if bool(p.label) is has_label] for has_label in (True, False))
+    usable = [vetted.written for vetted in repairs.values() if vetted.status.is_usable]
+    on_labelled, _ = try_programs(bench, labelled, [*repairs], batch.shared_process)
+    on_unlabelled, _ = try_programs(bench, unlabelled, [*repairs, *usable], batch.shared_process)
+
+    def in_order(of_labelled: Verdicts, of_unlabelled: Verdicts) -> list[Verdict]:
+        first, second = iter(of_labelled or ()), iter(of_unlabelled or ())
+        return [next(first if program.label else second, Verdict.NONE) for program in batch.rollouts]
+
+    def marks(plan: Plan) -> Marks:
+        vetted = repairs[plan]
+        return Marks(
+            as_written=in_order(on_labelled[plan], on_unlabelled[plan]),
+            repaired=in_order(None, on_unlabelled[vetted.written] if vetted.status.is_usable else None),
+            is_weak=vetted.status is Status.WEAK,
+            is_unchanged=vetted.status.is_usable and not vetted.edits,
+        )
+
+    return [marks(bench.plan(suite.pairs or suite.test)) for suite in batch.task.suites]
 
 
 def _suite_row(task: Task, suite: Suite, plan: Plan, vetted: Vetted, jury: Jury) -> Row:

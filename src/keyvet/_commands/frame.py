@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import platform
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,17 +79,31 @@ class Frame:
         self._options = options
         self._inputs = inputs
 
-    def each(self, work: Work[Batch, Done], batches: Sequence[Batch], take: Callable[[int, Done], None]) -> None:
+    def each(
+        self,
+        work: Work[Batch, Done],
+        batches: Iterable[Batch],
+        total: int,
+        take: Callable[[int, Batch, Done], None],
+    ) -> None:
+        """A batch is held only while it is under way. `total` is how many there will be."""
+        under_way: dict[int, Batch] = {}
+
+        def drawn() -> Iterator[Batch]:
+            for position, batch in enumerate(batches):
+                under_way[position] = batch
+                yield batch
+
         report = self._options.progress or (lambda done, total: None)
-        report(0, len(batches))
-        with closing(self._crew.run(work, batches, self._site, self._options.jobs)) as results:
+        report(0, total)
+        with closing(self._crew.run(work, drawn(), self._site, self._options.jobs)) as results:
             for count, (position, done, started) in enumerate(results, 1):
-                take(position, done)
+                take(position, under_way.pop(position), done)
                 self.processes += started
-                report(count, len(batches))
+                report(count, total)
 
     def finish(self, command: str, files: dict[str, Any], figures: Row) -> Result:
-        tasks = self.dataset.tasks
+        entries = self.dataset.tasks.entries.values()
         summary = {
             "format_version": FORMAT_VERSION,
             "command": command,
@@ -98,12 +112,12 @@ class Frame:
             "isolation": self.isolation,
             "limits": dataclasses.asdict(self._site.limits),
             "layouts": self.dataset.layouts,
-            "tasks": len(tasks),
-            "suites": sum(len(task.suites) for task in tasks),
-            "programs": sum(len(task.programs) for task in tasks),
+            "tasks": len(entries),
+            "suites": sum(entry.suites for entry in entries),
+            "programs": sum(entry.programs for entry in entries),
             "skipped_rows": self.dataset.skipped,
             "skipped_programs": dict(sorted(self.dataset.skipped_programs.items())),
-            "notes": sorted({note for task in tasks for note in task.notes}),
+            "notes": self.dataset.notes,
             **figures,
         }
         drafts, options = self.folder.draft(files), self._options
@@ -122,15 +136,21 @@ def open_frame(
     outputs: Sequence[str],
     options: Options,
     *,
+    rollouts: Rows | None = None,
     repairs: bool = False,
     needs_suites: bool = True,
 ) -> Iterator[Frame]:
     """A command that `repairs` uses every program that there is, even none, and writes the data back."""
     dataset = read_dataset(
-        *inputs, options.skip_bad_rows, options.fields, for_grading=not repairs, needs_suites=needs_suites
+        *inputs,
+        options.skip_bad_rows,
+        options.fields,
+        rollouts=rollouts,
+        for_grading=not repairs,
+        needs_suites=needs_suites,
     )
     outputs = [*outputs, REPORT, data_name(dataset.document)] if repairs else outputs
-    paths = {kind: path_of(rows) for kind, rows in zip(KINDS, inputs, strict=True) if rows is not None}
+    paths = {kind: path_of(rows) for kind, rows in zip(KINDS, (*inputs, rollouts), strict=True) if rows is not None}
     with frame_round(dataset, paths, out, outputs, options) as frame:
         yield frame
 
@@ -141,11 +161,13 @@ def frame_round(
 ) -> Iterator[Frame]:
     """`paths` are those that the data set was read from, by kind; None for rows that came from no file."""
     with (
+        closing(dataset),
         hire(options.ray, Isolation(options.isolation), options.limits) as crew,
         Folder(Path(out), outputs, filter(None, paths.values())) as folder,
     ):
         # Now, since an input may be changed while the run is under way.
-        inputs = {kind: describe_input(path, dataset.digests[kind], folder.path) for kind, path in paths.items()}
+        certified = [kind for kind in paths if kind in dataset.digests]
+        inputs = {kind: describe_input(paths[kind], dataset.digests[kind], folder.path) for kind in certified}
         store = folder.path.resolve() / OBSERVATIONS
         with Store(store):  # made once here, so that lanes do not race to make it
             yield Frame(dataset, folder, crew, Site(crew.layers, options.limits, str(store)), options, inputs)

@@ -47,24 +47,27 @@ def grade(
     """
     options = options or Options()
     with open_frame((tasks, suites, programs), out, [VERDICTS], options) as frame:
-        batches = [batch for task in frame.dataset.tasks for batch in _batches(task, options.shared_process)]
-        spool, reasons, shared = frame.folder.spool(), Counter[Reason](), Counter[int]()
+        entries = frame.dataset.tasks.entries.values()
+        spool, reasons, shared = frame.folder.spool(), Counter[Reason](), 0
         by_task: defaultdict[str, Counter[Verdict]] = defaultdict(Counter)
 
-        def take(position: int, graded: Graded) -> None:
+        def take(position: int, batch: GradeBatch, graded: Graded) -> None:
+            nonlocal shared
             spool.add(position, graded.lines.encode())
-            by_task[str(batches[position].task.task_id)].update(graded.verdicts)
+            by_task[str(batch.task.task_id)].update(graded.verdicts)
             reasons.update(graded.reasons)
-            shared[position] = graded.shared
+            shared += graded.shared
 
-        frame.each(grade_batch, batches, take)
+        batches = (batch for task in frame.dataset.tasks for batch in _batches(task, options.shared_process))
+        total = sum(math.ceil(entry.programs / PROGRAMS_IN_A_BATCH) for entry in entries if entry.suites)
+        frame.each(grade_batch, batches, total, take)
         counts = [by_task[task] for task in sorted(by_task)]
         figures = {
             "verdicts": {verdict.value: sum(task[verdict] for task in counts) for verdict in Verdict},
             "reasons": {reason.value: reasons[reason] for reason in Reason if reasons[reason]},
-            "shared_process": shared.total(),
-            "tasks_without_programs": sum(not task.programs for task in frame.dataset.tasks),
-            "programs_without_suites": sum(len(task.programs) for task in frame.dataset.tasks if not task.suites),
+            "shared_process": shared,
+            "tasks_without_programs": sum(not entry.programs for entry in entries),
+            "programs_without_suites": sum(entry.programs for entry in entries if not entry.suites),
             "pass_at_k": _pass_at_k(counts) if suites is None else None,
         }
         return frame.finish("grade", {VERDICTS: spool}, figures)

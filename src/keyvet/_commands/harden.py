@@ -40,9 +40,9 @@ def harden(
     settings = Settings(bool(consensus), seed, budget, max_cases)
     outputs = [SUITES, AUDITED, PANELS, QUESTIONS, MUTANTS, SURVIVORS]
     with open_frame((tasks, suites, programs), out, outputs, options, repairs=True, needs_suites=False) as frame:
-        batches = [HardenBatch(task, options.shared_process, settings) for task in frame.dataset.tasks]
-        ledger = HardenLedger(frame)
-        frame.each(harden_batch, batches, lambda position, done: ledger.take(position, batches[position].task, done))
+        batches = (HardenBatch(task, options.shared_process, settings) for task in frame.dataset.tasks)
+        ledger, total = HardenLedger(frame), len(frame.dataset.tasks)
+        frame.each(harden_batch, batches, total, lambda position, batch, done: ledger.take(position, batch.task, done))
         figures = ledger.figures() | {"settings": msgspec.to_builtins(settings)}
         rates = figures["measured"]["overall"]["hardened"]
         if not rates["catch"]["n"]:

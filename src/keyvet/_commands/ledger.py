@@ -18,6 +18,7 @@ from keyvet._write.folder import json_line
 from keyvet._write.text import questions_in
 
 CHANGES, QUESTIONS = "changes.diff", "questions.txt"
+_PARTS = ("panel", "build", "copies")
 
 
 class Ledger:
@@ -25,14 +26,14 @@ class Ledger:
 
     def __init__(self, frame: Frame) -> None:
         self._frame = frame
-        self._spools = {name: frame.folder.spool() for name in (SUITES, CHANGES, QUESTIONS)}
+        self._spools = {name: frame.folder.spool() for name in (SUITES, CHANGES, QUESTIONS, PANELS)}
         self._measurement = Measurement()
         self._counts: Counter[tuple[str, str]] = Counter()
-        self._tasks: dict[str, Row] = {}
-        self._changes: dict[int, Row] = {}
+        # Of each task that has suites still to come: its row so far, and how many.
+        self._open: dict[str, tuple[Row, int]] = {}
+        self._changes = frame.folder.stash()
 
     def take(self, task: Task, audited: Audited) -> None:
-        self._take_task(str(task.task_id), audited)
         for suite, row, trial in zip(task.suites, audited.suites, audited.trials, strict=True):
             self._measurement.add(str(task.task_id), trial, audited.held_out)
             row["measured"] = {
@@ -43,6 +44,7 @@ class Ledger:
             self._spools[CHANGES].add(suite.position, row["diff"].encode(errors="backslashreplace"))
             self._spools[QUESTIONS].add(suite.position, questions_in(row).encode())
             self._count(row)
+        self._take_task(task, audited)
 
     def _count(self, suite: Row) -> None:
         counts = self._counts
@@ -53,16 +55,11 @@ class Ledger:
             counts["cases", "stale"] += any("stale" in each for each in case.get("rows", [case]))
 
     def files(self) -> dict[str, Iterable[bytes]]:
-        rows = [self._tasks.get(str(task.task_id)) for task in self._frame.dataset.tasks]
         document = self._frame.dataset.document
-        return {
-            **self._spools,
-            PANELS: [json_line(row) for row in rows if row],
-            data_name(document): data_file(document, self._changes),
-        }
+        return {**self._spools, data_name(document): data_file(document, self._changes)}
 
     def figures(self) -> Row:
-        counts, tasks = self._counts, self._tasks.values()
+        counts, entries = self._counts, self._frame.dataset.tasks.entries.values()
         kinds = {"statuses": Status, "gate": Verdict, "diagnoses": Diagnosis, "actions": Action}
         return {
             **{name: {member.value: counts[name, member.value] for member in kind} for name, kind in kinds.items()},
@@ -72,11 +69,11 @@ class Ledger:
             "suites_with_unstated_names": counts["suites", "unstated_names"],
             "shared_process": counts["suites", "shared_process"],
             "split": {
-                **{part: sum(len(task[part]) for task in tasks) for part in ("panel", "build", "copies")},
+                **{part: counts["split", part] for part in _PARTS},
                 **{f"held_out_{label}": counts["held_out", label.value] for label in Label},
-                "unlabelled": sum(not p.label for task in self._frame.dataset.tasks for p in task.programs),
+                "unlabelled": sum(entry.unlabelled for entry in entries),
             },
-            "tasks_with_notes": sum(bool(task["notes"]) for task in tasks),
+            "tasks_with_notes": counts["tasks", "notes"],
             "measured": self._measurement.figures(),
         }
 
@@ -91,14 +88,21 @@ class Ledger:
         else:
             changes = columns.with_test(origin, row["test"], row["edits"])
         if changes and row["edits"]:
-            self._changes[origin.piece] = changes
+            self._changes.put(origin.piece, changes)
         carried = {} if dataset.has_own_suites else origin.row.row | changes
         if suite.pairs:
             carried.pop(origin.row.name("test"), None)  # or it would be taken for the suite when this is read again
         return {"task_id": row["task_id"]} | carried | row
 
-    def _take_task(self, key: str, audited: Audited) -> None:
-        if key not in self._tasks:
-            self._counts.update(("held_out", program.label.value) for program in audited.held_out)
-        row = self._tasks.setdefault(key, audited.task)
+    def _take_task(self, task: Task, audited: Audited) -> None:
+        key, entry = str(task.task_id), self._frame.dataset.tasks.entry_of(task)
+        row, awaited = self._open.pop(key, (audited.task, entry.suites))
         row["notes"] = sorted({*row["notes"], *audited.task["notes"]})
+        if awaited := awaited - len(task.suites):
+            self._open[key] = row, awaited
+            return
+        self._measurement.close(key)
+        self._spools[PANELS].add(entry.position, json_line(row))
+        self._counts.update(("held_out", program.label.value) for program in audited.held_out)
+        self._counts.update({("split", part): len(row[part]) for part in _PARTS})
+        self._counts["tasks", "notes"] += bool(row["notes"])

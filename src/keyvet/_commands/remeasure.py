@@ -13,7 +13,7 @@ from keyvet._judge.depth import review
 from keyvet._judge.pool import Judged, LeftOut, fit_to_measure, rates_of_pool, shapes_of_makers
 from keyvet._judge.verdicts import Verdict
 from keyvet._read.files import jsontext
-from keyvet._read.records import Label, Program, Row
+from keyvet._read.records import Label, Row
 from keyvet._read.renaming import Renaming
 from keyvet._write.certificate import SUITES, Certificate, CertifiedTask, rows_in
 
@@ -28,14 +28,14 @@ def frozen_suites(folder: Path, certificate: Certificate) -> Iterator[Row]:
             yield {name: row[name] for name in ("task_id", "suite_id", suite)} | {"author": author}
 
 
-def measure_pool(frame: Frame, certificate: Certificate, earlier: dict[str, list[Program]]) -> Row:
-    """The frame's tasks hold the frozen suites and the new programs. `earlier` are the original ones, by task."""
-    batches, left_out = _batches(frame, certificate, earlier)
+def measure_pool(frame: Frame, certificate: Certificate) -> Row:
+    """The frame's tasks hold the frozen suites and the original programs, and have the new ones beside them."""
+    batches, left_out = _batches(frame, certificate)
     pairs: list[Judged] = []
     rejected: dict[int, list[Row]] = {}
 
-    def take(position: int, graded: Graded) -> None:
-        task = batches[position].task
+    def take(position: int, batch: GradeBatch, graded: Graded) -> None:
+        task = batch.task
         rows = map(jsontext.loads, graded.lines.split("\n")[:-1])
         for (program, suite), row in zip(((p, s) for p in task.programs for s in task.suites), rows, strict=True):
             if row["verdict"] != Verdict.NONE:
@@ -43,7 +43,7 @@ def measure_pool(frame: Frame, certificate: Certificate, earlier: dict[str, list
             if row["verdict"] == Verdict.FAIL and program.label is Label.CORRECT:
                 rejected.setdefault(position, []).append(row)
 
-    frame.each(grade_batch, batches, take)
+    frame.each(grade_batch, batches, len(batches), take)
     labels = Counter(program.label for batch in batches for program in batch.task.programs)
     measured = rates_of_pool(pairs)
     return {
@@ -59,14 +59,13 @@ def measure_pool(frame: Frame, certificate: Certificate, earlier: dict[str, list
     }
 
 
-def _batches(
-    frame: Frame, certificate: Certificate, earlier: dict[str, list[Program]]
-) -> tuple[list[GradeBatch], Counter[LeftOut]]:
+def _batches(frame: Frame, certificate: Certificate) -> tuple[list[GradeBatch], Counter[LeftOut]]:
     splits = {str(task.task_id): task for task in certificate.tasks}
     by_consensus = bool(certificate.settings.get("consensus"))
     batches, left_out = [], Counter[LeftOut]()
-    for task in (task for task in frame.dataset.tasks if task.programs):
-        split, originals = splits.get(str(task.task_id), CertifiedTask(task.task_id)), earlier[str(task.task_id)]
+    for before, pool in (each for each in frame.dataset.tasks.with_new_programs() if each[1]):
+        task, originals = replace(before, programs=pool), before.programs
+        split = splits.get(str(task.task_id), CertifiedTask(task.task_id))
         programs, why_not = fit_to_measure(task, shapes_of_makers(task, originals, split.held_out, by_consensus))
         left_out += why_not
         # Time limits grow from the same program as they did before.

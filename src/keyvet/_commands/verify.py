@@ -30,7 +30,7 @@ from keyvet._write.certificate import (
 )
 
 FORMAT_VERSION = 1
-FLAGS = {"tasks": "--tasks", "suites": "--suites", "programs": "--original-programs"}
+FLAGS = {"tasks": "--tasks", "suites": "--suites", "programs": "--original-programs", "rollouts": "--rollouts"}
 _ASSESSMENT = ("review_depth", "why", "bounds", "figures")
 
 
@@ -46,21 +46,22 @@ def verify(
     tasks: Rows | None = None,
     suites: Rows | None = None,
     original_programs: Rows | None = None,
+    rollouts: Rows | None = None,
     max_false_rejection: float | None = None,
     min_catch: float | None = None,
     options: Options | None = None,
 ) -> Result:
     """Check the digests in `folder` and run it all again; or, given `programs`, measure its suites on those.
 
-    `tasks`, `suites` and `original_programs` stand in for inputs that have moved, or that were not files.
+    `tasks`, `suites`, `original_programs` and `rollouts` stand in for inputs that have moved, or were not files.
     The limits and `shared_process` are the certificate's; `fields` and `skip_bad_rows` apply to `programs` alone.
     The folder is never changed. `summary["drift"]` lists what differs, and is empty if nothing does.
     """
     folder, options = Path(folder), options or Options()
     thresholds = Thresholds(max_false_rejection, min_catch)
     summary, certificate = read_certified(folder)
-    moved = {"tasks": tasks, "suites": suites, "programs": original_programs}
-    inputs = _find_inputs(folder, certificate, moved, needs_suites=programs is None)
+    moved = {"tasks": tasks, "suites": suites, "programs": original_programs, "rollouts": rollouts}
+    inputs = _find_inputs(folder, certificate, moved, runs_again=programs is None)
     # Isolation is never the certificate's, or a folder could ask for its code to run unconfined.
     recorded = dataclasses.replace(
         options, limits=_limits(folder, certificate), **msgspec.structs.asdict(certificate.options)
@@ -105,9 +106,11 @@ def _run_again(
     except msgspec.ValidationError as error:
         raise damaged(folder, f"thresholds: {error}") from None
     settings = certificate.settings | {threshold.name: threshold.limit for threshold in tested}
-    known = inspect.signature(command).parameters.keys() - {*FLAGS, "out", "options"}
-    if unknown := sorted(settings.keys() - known):
+    parameters = inspect.signature(command).parameters.keys()
+    if unknown := sorted(settings.keys() - (parameters - {*FLAGS, "out", "options"})):
         raise InputError(f"{folder}: this keyvet's {certificate.command} has no setting {unknown[0]!r}; upgrade keyvet")
+    if unknown := sorted(certificate.inputs.keys() - (parameters & FLAGS.keys())):
+        raise InputError(f"{folder}: this keyvet's {certificate.command} has no input {unknown[0]!r}; upgrade keyvet")
     again: Result = command(**inputs, out=out, options=options, **settings)
     second = again.summary["certificate"]
     found = {name: second[name] for name in (*_ASSESSMENT, "isolation")}
@@ -126,10 +129,10 @@ def _on_new_pool(
     if not (suites := list(frozen_suites(folder, certificate))):
         raise InputError(f"{folder / SUITES}: every suite is unproven or unusable, so there is nothing to measure")
     sources = inputs["tasks"], suites, inputs.get("programs"), programs
-    dataset, earlier = read_new_pool(sources, Reading(options.skip_bad_rows, options.fields), reading)
+    dataset = read_new_pool(sources, Reading(options.skip_bad_rows, options.fields), reading)
     read = {kind: describe_input(path_of(rows), dataset.digests[kind], folder) for kind, rows in inputs.items()}
     with frame_round(dataset, {}, out, [], options) as frame:
-        found = measure_pool(frame, certificate, earlier)
+        found = measure_pool(frame, certificate)
         how = {"isolation": frame.isolation, "skipped_rows": dataset.skipped}
         return found | how | {"drift": list(drift.in_inputs(certificate, read))}, frame.processes
 
@@ -142,14 +145,14 @@ def _limits(folder: Path, certificate: Certificate) -> Limits:
 
 
 def _find_inputs(
-    folder: Path, certificate: Certificate, moved: Mapping[str, Rows | None], needs_suites: bool
+    folder: Path, certificate: Certificate, moved: Mapping[str, Rows | None], runs_again: bool
 ) -> dict[str, Rows]:
     inputs: dict[str, Rows] = {}
     for kind, rows in moved.items():
         if kind not in certificate.inputs:
             if rows is not None:
                 raise InputError(f"{FLAGS[kind]}: the run in {folder} was given no such input")
-        elif needs_suites or kind != "suites":
+        elif runs_again or kind in ("tasks", "programs"):
             inputs[kind] = _find(folder, kind, certificate.inputs[kind]) if rows is None else rows
     return inputs
 

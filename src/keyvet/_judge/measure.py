@@ -1,6 +1,6 @@
 """Yield, false rejection and catch for each treatment of the suites, on held-out programs."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from enum import StrEnum
 
@@ -73,26 +73,32 @@ def gain_of(baseline: float | None, one_reference: float | None, panel: float | 
 
 
 class _Cell:
-    """The counts behind one rate, by task."""
+    """One task's counts behind one rate."""
 
-    __slots__ = ("_by_task",)
+    __slots__ = ("_hits", "_programs", "_trials")
 
     def __init__(self) -> None:
-        self._by_task: dict[str, list[int]] = {}
+        self._hits = self._trials = self._programs = 0
 
-    def add(self, task: str, hit: bool, program: int | None = None) -> None:
-        counts = self._by_task.setdefault(task, [0, 0, 0])
-        counts[0] += hit
-        counts[1] += 1
-        counts[2] |= 0 if program is None else 1 << program
+    def add(self, hit: bool, program: int | None = None) -> None:
+        self._hits += hit
+        self._trials += 1
+        self._programs |= 0 if program is None else 1 << program
 
-    def rate(self) -> Row:
-        return over_tasks(Share(k, n, programs.bit_count() or n) for k, n, programs in self._by_task.values())
+    def share(self) -> Share:
+        return Share(self._hits, self._trials, self._programs.bit_count() or self._trials)
 
 
 class Measurement:
+    """A task counts once it is closed. All that is then left of it is how many tasks have the same counts."""
+
     def __init__(self) -> None:
-        self._cells: defaultdict[tuple[str, ...], _Cell] = defaultdict(_Cell)
+        self._open: defaultdict[str, defaultdict[tuple[str, ...], _Cell]] = defaultdict(lambda: defaultdict(_Cell))
+        self._shares: defaultdict[tuple[str, ...], Counter[Share]] = defaultdict(Counter)
+
+    def close(self, task: str) -> None:
+        for path, cell in self._open.pop(task, {}).items():
+            self._shares[path][cell.share()] += 1
 
     def add(self, task: str, trial: Trial, held_out: list[HeldOut]) -> None:
         kept_by_all = all(trial.under(treatment) is not None for treatment in Treatment)
@@ -109,7 +115,7 @@ class Measurement:
         for at, (verdict, program) in enumerate(zip(verdicts or (), held_out, strict=False)):
             if verdict is not Verdict.NONE:
                 path = ("by_program_author", program.author or UNKNOWN_AUTHOR, treatment, RATES[program.label])
-                self._cells[path].add(task, verdict is Verdict.FAIL, at)
+                self._open[task][path].add(verdict is Verdict.FAIL, at)
 
     def figures(self) -> Row:
         every = list(Treatment)
@@ -124,15 +130,15 @@ class Measurement:
         return self._treatments(treatments, "overall")
 
     def by_author(self, treatments: Collection[str], group: str) -> Row:
-        authors = sorted({path[1] for path in self._cells if path[0] == group})
+        authors = sorted({path[1] for path in self._shares if path[0] == group})
         return {author: self._treatments(treatments, group, author) for author in authors}
 
     def _count(self, task: str, paths: list[tuple[str, ...]], verdicts: Verdicts, held_out: list[HeldOut]) -> None:
         for path in paths:
-            self._cells[(*path, "yield")].add(task, verdicts is not None)
+            self._open[task][(*path, "yield")].add(verdicts is not None)
             for at, (verdict, program) in enumerate(zip(verdicts or (), held_out, strict=False)):
                 if verdict is not Verdict.NONE:
-                    self._cells[(*path, RATES[program.label])].add(task, verdict is Verdict.FAIL, at)
+                    self._open[task][(*path, RATES[program.label])].add(verdict is Verdict.FAIL, at)
 
     def _treatments(self, treatments: Collection[str], *group: str) -> Row:
         return {str(treatment): self._rates(*group, treatment) for treatment in treatments}
@@ -140,4 +146,4 @@ class Measurement:
     def _rates(self, *path: str) -> Row:
         # Yield is a share of suites, which a program's author does not have.
         names = [*["yield"] * (path[0] != "by_program_author"), *RATES.values()]
-        return {name: self._cells.get((*path, name), _Cell()).rate() for name in names}
+        return {name: over_tasks(self._shares.get((*path, name), Counter()).elements()) for name in names}

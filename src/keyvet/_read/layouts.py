@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from keyvet._read.view import View
 
@@ -48,7 +49,7 @@ LAYOUTS = (EVALPLUS, MBPP, CODE_CONTESTS, KODCODE, ACECODE, APPS, HUMANEVAL, OWN
 # Every field that is read, and so can be the left side of --field.
 FIELDS = (
     *("task_id", "prompt", "entry_point", "canonical_solution", "contract", "atol", "checker", "validator"),
-    *("suite_id", "test", "input_output", "author", "program_id", "solution", "completion", "label"),
+    *("suite_id", "test", "input_output", "author", "program_id", "solution", "completion", "label", "group_id"),
     *("base_input", "plus_input", "test_list", "test_setup_code", "test_imports", "test_cases", "test_info"),
     *("public_tests", "private_tests", "generated_tests", "starter_code"),
     *("solutions", "incorrect_solutions", "inferences"),
@@ -60,6 +61,16 @@ KNOWN_COLUMNS = frozenset(
 
 def recognise(row: View, more_ids: tuple[str, ...] = ()) -> Layout:
     """Find the row's layout, and let the row answer to keyvet's names."""
-    layout = next(each for each in LAYOUTS if all(any(map(row.column, group)) for group in each.marks))
+    layout = _layout_of(row) if row.aliases else _layout_by_columns(tuple(row.row), tuple(row.wanted.items()))
     row.aliases = {**layout.aliases, "task_id": (*ID_ALIASES, *layout.aliases.get("task_id", ()), *more_ids)}
     return layout
+
+
+def _layout_of(row: View) -> Layout:
+    return next(each for each in LAYOUTS if all(any(map(row.column, group)) for group in each.marks))
+
+
+@lru_cache(maxsize=256)
+def _layout_by_columns(columns: tuple[str, ...], wanted: tuple[tuple[str, str], ...]) -> Layout:
+    """Values play no part, and most rows of a file have the same columns."""
+    return _layout_of(View(dict.fromkeys(columns), dict(wanted)))

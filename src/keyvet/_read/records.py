@@ -43,6 +43,13 @@ class Program(Struct, frozen=True):
     label: Label | None = None
 
 
+class Rollout(Struct, frozen=True):
+    """A program that a policy wrote. Those of one task that have no `group_id` are one group."""
+
+    program: Program
+    group_id: Id | None = None
+
+
 class Task(Struct, frozen=True):
     task_id: Id
     prompt: str = ""

@@ -8,7 +8,7 @@ from keyvet._read.layouts import FIELDS, KNOWN_COLUMNS
 from keyvet._read.records import Row
 from keyvet._read.view import View, folded
 
-KINDS = ("tasks", "suites", "programs")
+KINDS = ("tasks", "suites", "programs", "rollouts")
 
 
 class Renaming:

@@ -16,6 +16,14 @@ def folded(name: object) -> str:
     return re.sub(r"[\W_]", "", str(name)).casefold()
 
 
+@lru_cache(maxsize=256)
+def _by_folded_name(columns: tuple[str, ...]) -> Mapping[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for column in columns:
+        found.setdefault(folded(column), []).append(column)
+    return found
+
+
 class View:
     """A field is in the column that the user chose, else in the one of its name, else in one of its `aliases`."""
 
@@ -23,15 +31,17 @@ class View:
         self.row = row
         self.is_all_text = is_all_text
         self.aliases: Mapping[str, tuple[str, ...]] = {}
-        self._columns: dict[str, list[str]] = {}
-        for column in row:
-            self._columns.setdefault(folded(column), []).append(column)
+        self.wanted = chosen
+        self._columns = _by_folded_name(tuple(row))
         self._unread = {ours for ours, theirs in chosen.items() if not theirs}
         self.chosen = {ours: found for ours, theirs in chosen.items() if theirs and (found := self._named(theirs))}
+        self._is_plain = not self.chosen and len(self._columns) == len(row)
 
     def column(self, field: str) -> str | None:
         if field in self.chosen or field in self._unread:
             return self.chosen.get(field)
+        if self._is_plain and isinstance(value := self.row.get(field), str) and value:  # the usual case, quickly
+            return field
         named = (self._named(name) for name in (field, *self.aliases.get(field, ())))
         columns = [column for column in named if column and column not in self.chosen.values()]
         return next((c for c in columns if self._value(c) not in (None, "")), columns[0] if columns else None)

@@ -53,7 +53,7 @@ def with_outputs(origin: Origin, pairs: Pairs, outputs: Outputs | None) -> Row:
 def input_output(origin: Origin, pairs: Pairs, outputs: Outputs | None, changes: Row) -> Any:
     """The written suite as the field `input_output`: in the form that it came in, if it came in that field."""
     row = origin.row
-    if origin.stored.shelves is INPUT_OUTPUT:
+    if origin.stored.shelves == INPUT_OUTPUT:
         return changes.get(row.name("input_output"), row.get("input_output"))
     decode = jsontext.loads if pairs.fn_name else str
     texts = pairs.outputs if outputs is None else outputs

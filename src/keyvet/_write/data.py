@@ -9,6 +9,7 @@ from typing import Any
 
 from keyvet._read.files import jsontext
 from keyvet._read.files.csv_rows import next_cells
+from keyvet._read.files.parquet_rows import batches_in
 from keyvet._read.files.rows import Document, FileType
 from keyvet._read.records import Row
 from keyvet._write.folder import json_line
@@ -37,12 +38,12 @@ def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _given(document: Document, changes: Changes) -> Iterator[bytes]:
-    return (json_line(row | changes[at] if at in changes else row) for at, row in enumerate(document.pieces))
+    return (json_line(row | changes[at] if at in changes else row) for at, row in document.pieces.items())
 
 
 def _text(document: Document, changes: Changes) -> Iterator[bytes]:
     yield document.byte_order_mark
-    for at, text in enumerate(document.pieces):
+    for at, text in document.pieces.items():
         if at not in changes:
             yield text.encode(document.encoding, "surrogateescape")
             continue
@@ -76,7 +77,9 @@ def _parquet(document: Document, changes: Changes) -> Iterator[bytes]:
     import pyarrow
     import pyarrow.parquet
 
-    table = pyarrow.Table.from_batches(document.batches)
+    # Whole, since a repaired value in any row can change the type of its column.
+    file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(b"".join(document.pieces.values())))
+    table = pyarrow.Table.from_batches(list(batches_in(file)))
     for name in sorted({name for row in changes.values() for name in row}):
         at = table.column_names.index(name)
         values = [changes.get(row, {}).get(name, old) for row, old in enumerate(table.column(at).to_pylist())]

@@ -5,12 +5,14 @@ import json
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from keyvet._errors import InputError, KeyvetError
 from keyvet._read.files import jsontext
+from keyvet._read.files.stash import Stash
 from keyvet._read.records import Row
 
 SUMMARY = "summary.json"
@@ -31,27 +33,21 @@ def json_line(row: Row) -> bytes:
 class Spool:
     """Takes pieces of a file in any order, on disk, and gives them back in order. It has no name to leave behind."""
 
-    def __init__(self, folder: Path) -> None:
-        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (closed with its folder)
-        self._places: list[tuple[int, int, int]] = []
+    def __init__(self, pieces: Stash[bytes]) -> None:
+        self._pieces = pieces
 
     def add(self, position: int, data: bytes) -> None:
-        self._places.append((position, self._file.tell(), len(data)))
-        self._file.write(data)
+        if data:
+            self._pieces.put(position, data)
 
     def __iter__(self) -> Iterator[bytes]:
-        for _, offset, size in sorted(self._places):
-            self._file.seek(offset)
-            yield self._file.read(size)
-
-    def close(self) -> None:
-        self._file.close()
+        return iter(self._pieces.values())
 
 
 class Folder:
     def __init__(self, path: Path, outputs: Iterable[str], inputs: Iterable[Path]) -> None:
         self.path = path
-        self._spools: list[Spool] = []
+        self._stashes: list[Stash[Any]] = []
         self._drafts: dict[str, Path] = {}
         for given in inputs:
             for name in (*outputs, SUMMARY, OBSERVATIONS):
@@ -78,19 +74,22 @@ class Folder:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for spool in self._spools:
-            with suppress(OSError):
-                spool.close()
+        for stash in self._stashes:
+            stash.close()
         for path in self._drafts.values():
             path.unlink(missing_ok=True)
         os.close(self._lock)
 
+    def stash(self) -> Stash[Any]:
+        self._stashes.append(Stash(self.path))
+        return self._stashes[-1]
+
     def spool(self) -> Spool:
-        self._spools.append(Spool(self.path))
-        return self._spools[-1]
+        return Spool(self.stash())
 
     def publish(self, files: dict[str, Iterable[bytes]], summary: Row) -> None:
-        self.replace({**files, SUMMARY: [json.dumps(summary, indent=2).encode(), b"\n"]})
+        text = chain(json.JSONEncoder(indent=2).iterencode(summary), "\n")
+        self.replace({**files, SUMMARY: map(str.encode, text)})
 
     def draft(self, files: dict[str, Iterable[bytes]]) -> dict[str, Path]:
         """Write the files under other names, where they can be read until `replace` puts them in place."""

@@ -39,6 +39,8 @@ class HardenLedger:
         caught = _verdicts([row["fate"] == Fate.CAUGHT for row in wrong])
         self._on_mutants.add_treatment(key, "hardened", caught, mutants)
         self._on_mutants.add_treatment(key, "pooled", _verdicts([row["caught_by_pool"] for row in wrong]), mutants)
+        self._on_programs.close(key)
+        self._on_mutants.close(key)
         suite["measured"] = {
             "hardened": rates_of_suite(done.hardened, held_out),
             "mutants": {"catch": rates_of_suite(caught, mutants)["catch"]},

@@ -5,7 +5,7 @@ from keyvet._errors import InputError
 MIB = 2**20
 # A row of a contest data set holds all its tests and solutions, which can come to tens of megabytes.
 MOST_ROW_BYTES = 512 * MIB
-# Inputs are held in memory. The large public sets are published in smaller shards than this.
+# The large public sets are published in smaller shards than this.
 MOST_FILE_BYTES = 8192 * MIB
 # Code and tests pack about ten to one. A small file may pack as well as it likes.
 MOST_PACKING = 100

@@ -1,7 +1,6 @@
 """Rows out of a table of text, whatever its separator and whatever stands above its header."""
 
 import csv
-import io
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
@@ -16,8 +15,7 @@ LINES_TO_FIND_A_HEADER = 20
 _LONGEST_HEADER = 100_000
 
 
-def csv_lines(document: Document, data: bytes, is_field: Callable[[str], bool]) -> Iterator[Line]:
-    lines = io.TextIOWrapper(io.BytesIO(data), "utf-8", "surrogateescape", newline="")
+def csv_lines(document: Document, lines: Iterator[str], is_field: Callable[[str], bool]) -> Iterator[Line]:
     top = list(islice(lines, LINES_TO_FIND_A_HEADER))
     above = _find_header(document, top, is_field)
     document.keep("".join(top[:above]))

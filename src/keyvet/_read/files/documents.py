@@ -1,35 +1,44 @@
 """Tell an input's type, by its content before its name, and hand it to the reader of that type."""
 
+import io
 import re
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from keyvet._read.files.csv_rows import csv_lines
 from keyvet._read.files.given_rows import given_lines
-from keyvet._read.files.json_rows import json_lines
+from keyvet._read.files.json_rows import head_of, json_lines
 from keyvet._read.files.parquet_rows import parquet_lines
 from keyvet._read.files.rows import Document, FileType, Line, Rows, path_of
-from keyvet._read.files.unpacking import PARQUET_MAGIC, as_utf8, unpack
+from keyvet._read.files.unpacking import as_utf8, is_parquet, reading, unpack
 
 _JSON_START = re.compile(rb"""\s*(\{\s*["'}]|\[\s*[{\]]|\Z)""")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 
-def open_document(rows: Rows, kind: str, is_field: Callable[[str], bool]) -> tuple[Document, Iterator[Line]]:
+@contextmanager
+def open_document(rows: Rows, kind: str, is_field: Callable[[str], bool]) -> Iterator[tuple[Document, Iterator[Line]]]:
     """`is_field` knows the names by which a table's header is told from a title."""
     if (path := path_of(rows)) is None:
         document = Document(kind, FileType.GIVEN, ".jsonl")
-        return document, given_lines(document, rows)
-    data, gzipped = unpack(path)
-    if data.startswith(PARQUET_MAGIC):
-        document = Document(str(path), FileType.PARQUET, _suffix(path, ".parquet", gzipped), gzipped=gzipped)
-        return document, parquet_lines(document, data)
-    data, encoding, mark = as_utf8(str(path), data)
-    if _JSON_START.match(data) or _suffix(path, "", gzipped).lower().startswith(_JSON_SUFFIXES):
-        document = Document(str(path), FileType.JSON, _suffix(path, ".json", gzipped), encoding, mark, gzipped)
-        return document, json_lines(document, data)
-    document = Document(str(path), FileType.CSV, _suffix(path, ".csv", gzipped), encoding, mark, gzipped)
-    return document, csv_lines(document, data, is_field)
+        yield document, given_lines(document, rows)
+        return
+    with ExitStack() as files, reading(path):
+        content, gzipped = unpack(path, files)
+        if is_parquet(content):
+            document = Document(str(path), FileType.PARQUET, _suffix(path, ".parquet", gzipped), gzipped=gzipped)
+            yield document, parquet_lines(document, content)
+            return
+        content, encoding, mark = as_utf8(str(path), content, files)
+        head = head_of(content)
+        text = files.enter_context(io.TextIOWrapper(content, "utf-8", "surrogateescape", newline=""))
+        if _JSON_START.match(head) or _suffix(path, "", gzipped).lower().startswith(_JSON_SUFFIXES):
+            document = Document(str(path), FileType.JSON, _suffix(path, ".json", gzipped), encoding, mark, gzipped)
+            yield document, json_lines(document, head, text)
+        else:
+            document = Document(str(path), FileType.CSV, _suffix(path, ".csv", gzipped), encoding, mark, gzipped)
+            yield document, csv_lines(document, text, is_field)
 
 
 def _suffix(path: Path, usual: str, gzipped: bool) -> str:

@@ -1,10 +1,9 @@
 """Rows out of JSON Lines, a JSON array, or a JSON object that is keyed by id."""
 
-import io
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any, TextIO
 
 from keyvet._errors import InputError
 from keyvet._read.files import bounds, jsontext
@@ -13,28 +12,43 @@ from keyvet._read.files.rows import BadRow, Document, Line, fault_in_text, json_
 from keyvet._read.records import Row
 
 _FIRST_LINE = re.compile(rb"\s*([^\r\n]*)\s*")
+_FIRST_READ_BYTES = 2**16
 _OPENING = re.compile(rb"[\[{\s]{1,8}|\[\s*\{.*,")
 
 
-def json_lines(document: Document, data: bytes) -> Iterator[Line]:
-    if _has_a_row_a_line(document, data):
-        return _a_row_a_line(document, data)
-    return _in_one_text(document, data.decode(errors="surrogateescape"))
+def head_of(file: IO[bytes]) -> bytes:
+    """The first line that is not blank, and at least the start of the next. The file is left where it was."""
+    start, head = file.tell(), b""
+    while (more := file.read(len(head) or _FIRST_READ_BYTES)) and _first_line(head := head + more)[1]:
+        pass
+    file.seek(start)
+    return head
 
 
-def _has_a_row_a_line(document: Document, data: bytes) -> bool:
-    found = _FIRST_LINE.match(data)
-    if not found or found.end() == len(data):
+def json_lines(document: Document, head: bytes, text: TextIO) -> Iterator[Line]:
+    if _has_a_row_a_line(document, head):
+        return _a_row_a_line(document, text)
+    return _in_one_text(document, text.read())
+
+
+def _first_line(head: bytes) -> tuple[bytes, bool]:
+    """Also says whether it is the only one."""
+    found = _FIRST_LINE.match(head)
+    return (found[1].strip(), found.end() == len(head)) if found else (b"", True)
+
+
+def _has_a_row_a_line(document: Document, head: bytes) -> bool:
+    first, is_alone = _first_line(head)
+    if is_alone:
         return False
-    first = found[1].strip()
     if document.suffix.lower().startswith((".jsonl", ".ndjson")):
         # The first row may be a bad one, so only the plain start of a longer value overrules the name.
         return not _OPENING.fullmatch(first)
     return isinstance(_parsed(first.decode(errors="replace")), dict)
 
 
-def _a_row_a_line(document: Document, data: bytes) -> Iterator[Line]:
-    for number, text in enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8", "surrogateescape", newline=""), 1):
+def _a_row_a_line(document: Document, lines: TextIO) -> Iterator[Line]:
+    for number, text in enumerate(lines, 1):
         if text.startswith("\ufeff"):  # files that were joined each bring their mark
             document.keep(text[0])
             text = text[1:]
@@ -57,11 +71,11 @@ def _parsed(text: str) -> Row | BadRow:
 def _in_one_text(document: Document, text: str) -> Iterator[Line]:
     at, line = 0, 1
     try:
-        for row in _rows_in(text):
+        for number, row in enumerate(_rows_in(text), 1):
             line += text.count("\n", at, row.start)
             document.keep(text[at : row.start])
             piece = text[row.start : row.end]
-            place = f"{document.name}:{line}, row {len(document.pieces) // 2 + 1}"
+            place = f"{document.name}:{line}, row {number}"
             yield Line(place, fault_in_text(piece) or _as_row(row.value), document.keep(piece), row.key)
             at, line = row.end, line + piece.count("\n")
     except json.JSONDecodeError as error:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from keyvet._read.files import bounds
+from keyvet._read.files.stash import Stash
 from keyvet._read.records import Row
 
 Rows = str | os.PathLike[str] | Iterable[Mapping[str, Any]] | Mapping[Any, Mapping[str, Any]]
@@ -18,7 +19,7 @@ class BadRow(Exception):
 
 
 class Line(NamedTuple):
-    """`piece` is the row's place in its document's pieces. `key` is its name in an object of rows."""
+    """`piece` is the row's place in its document's pieces, or in a Parquet table. `key` is its name in an object."""
 
     place: str
     content: Row | BadRow
@@ -36,7 +37,10 @@ class FileType(StrEnum):
 
 @dataclass
 class Document:
-    """`pieces` grows as the rows are read. Those of a text file, rows and what lies between, add up to its text."""
+    """If it `is_kept`, `pieces` grows as the rows are read.
+
+    Those of a text file, rows and what lies between, add up to its text, and those of Parquet to its bytes.
+    """
 
     name: str
     file_type: FileType
@@ -44,16 +48,14 @@ class Document:
     encoding: str = "utf-8"
     byte_order_mark: bytes = b""
     gzipped: bool = False
-    pieces: list[Any] = field(default_factory=list)
+    is_kept: bool = True
+    pieces: Stash[Any] = field(default_factory=Stash)
     # Of CSV.
     header: list[str] = field(default_factory=list)
     dialect: dict[str, Any] = field(default_factory=dict)
-    # Of Parquet: its record batches.
-    batches: list[Any] = field(default_factory=list)
 
     def keep(self, piece: object) -> int:
-        self.pieces.append(piece)
-        return len(self.pieces) - 1
+        return self.pieces.add(piece) if self.is_kept else 0
 
 
 def path_of(rows: Rows | None) -> Path | None:

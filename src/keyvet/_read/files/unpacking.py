@@ -1,20 +1,27 @@
-"""A file's bytes, out of gzip if need be. What is too large, or of a type that is not read, is refused."""
+"""A file's bytes, out of gzip if need be. What is too large, or of a type that is not read, is refused.
+
+What cannot be read in place goes to a scratch file first, so damage to a whole file is found before any bad row.
+"""
 
 import codecs
 import gzip
-import io
 import os
 import re
+import stat
 import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import IO
 
 from keyvet._errors import InputError
 from keyvet._read.files import bounds
+from keyvet._read.files.stash import discard, no_room, scratch_file
 
 GZIP_MAGIC = b"\x1f\x8b"
 PARQUET_MAGIC = b"PAR1"
 
-_CHUNK_BYTES = bounds.MIB
+_CHUNK_BYTES = 2**16
 _PICKLE = "a pickle, which keyvet never loads because that can run code; save the rows as JSON Lines"
 _REFUSED = {
     rb"\x80[\x02-\x05]|\([ld]p\d+\n": _PICKLE,
@@ -36,42 +43,80 @@ _ENCODINGS = (
 )
 
 
-def unpack(path: Path) -> tuple[bytes, bool]:
-    """The content, and whether it was gzipped."""
-    if {".pkl", ".pickle"} & {suffix.lower() for suffix in path.suffixes[-1:]}:
-        raise InputError(f"{path}: it is {_PICKLE}")
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
     try:
-        with path.open("rb") as file:
-            bounds.check_file_size(str(path), os.fstat(file.fileno()).st_size)
-            if not file.peek(2).startswith(GZIP_MAGIC):
-                return _content(str(path), file, packed=None), False
-            packed = file.read()
-            return _content(str(path), gzip.GzipFile(fileobj=io.BytesIO(packed)), len(packed)), True
+        yield
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path}: the gzip data is damaged or cut off ({error})") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
 
 
-def as_utf8(name: str, data: bytes) -> tuple[bytes, str, bytes]:
+def unpack(path: Path, files: ExitStack) -> tuple[IO[bytes], bool]:
+    """The content as a file that can be sought in, and whether it was gzipped. `files` closes it."""
+    if {".pkl", ".pickle"} & {suffix.lower() for suffix in path.suffixes[-1:]}:
+        raise InputError(f"{path}: it is {_PICKLE}")
+    name, given = str(path), files.enter_context(path.open("rb"))
+    status, gzipped = os.fstat(given.fileno()), given.peek(2).startswith(GZIP_MAGIC)
+    bounds.check_file_size(name, status.st_size)
+    file = given if stat.S_ISREG(status.st_mode) else _copy(_chunks(name, given, None, is_content=not gzipped), files)
+    if not gzipped:
+        _check_type(name, _start_of(file))
+        return file, False
+    packed = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    return _copy(_chunks(name, gzip.GzipFile(fileobj=file, mode="rb"), packed, is_content=True), files), True
+
+
+def is_parquet(content: IO[bytes]) -> bool:
+    return _start_of(content).startswith(PARQUET_MAGIC)
+
+
+def as_utf8(name: str, content: IO[bytes], files: ExitStack) -> tuple[IO[bytes], str, bytes]:
     """The text as UTF-8, with the encoding and the byte order mark that it had."""
-    encoding, mark = _encoding_of(data)
-    data = data.removeprefix(mark)
-    try:
-        return data if encoding == "utf-8" else data.decode(encoding).encode(), encoding, mark
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding).count("\n") + 1
-        raise InputError(f"{name}:{line}: the {encoding.upper()} text is damaged ({error.reason})") from None
+    encoding, mark = _encoding_of(_start_of(content))
+    content.seek(len(mark))
+    return content if encoding == "utf-8" else _copy(_recoded(name, content, encoding), files), encoding, mark
 
 
-def _content(name: str, stream: io.BufferedIOBase, packed: int | None) -> bytes:
-    content = io.BytesIO()
+def _start_of(file: IO[bytes]) -> bytes:
+    start = file.read(_CHUNK_BYTES)
+    file.seek(0)
+    return start
+
+
+def _copy(chunks: Iterable[bytes], files: ExitStack) -> IO[bytes]:
+    files.callback(discard, copy := scratch_file())
+    for chunk in chunks:
+        try:
+            copy.write(chunk)
+            copy.flush()
+        except OSError as error:
+            raise no_room(error.strerror) from None
+    copy.seek(0)
+    return copy
+
+
+def _chunks(name: str, stream: IO[bytes] | gzip.GzipFile, packed: int | None, is_content: bool) -> Iterator[bytes]:
+    size = 0
     while chunk := stream.read(_CHUNK_BYTES):
-        if not content.tell():
+        if is_content and not size:
             _check_type(name, chunk)
-        content.write(chunk)
-        bounds.check_unpacked_size(name, content.tell(), packed or content.tell())
-    return content.getvalue()
+        size += len(chunk)
+        bounds.check_unpacked_size(name, size, packed or size)
+        yield chunk
+
+
+def _recoded(name: str, content: IO[bytes], encoding: str) -> Iterator[bytes]:
+    line = 1
+    try:
+        for text in codecs.iterdecode(iter(lambda: content.read(_CHUNK_BYTES), b""), encoding):
+            line += text.count("\n")
+            yield text.encode()
+    except UnicodeDecodeError as error:
+        line += error.object[: error.start].decode(encoding).count("\n")
+        raise InputError(f"{name}:{line}: the {encoding.upper()} text is damaged ({error.reason})") from None
 
 
 def _check_type(name: str, start: bytes) -> None:

@@ -4,8 +4,10 @@ import base64
 import hashlib
 import json
 import zlib
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from keyvet._read.files.stash import Stash
 from keyvet._read.records import Row
 
 # Large enough to compress well, and small enough to open between a click and the next frame.
@@ -17,30 +19,31 @@ class Packed(NamedTuple):
     """`fingerprint` tells this report's suites from another's."""
 
     listing: str
-    details: list[str]
+    details: Iterable[str]
     fingerprint: str
 
 
 class Packs:
-    """Holds only what is already compressed, and one pack that is being filled."""
+    """Holds only the compressed listing, and one pack that is being filled. Full packs wait on disk."""
 
     def __init__(self) -> None:
         self._listing = _Pack()
         self._filling = _Pack()
-        self._details: list[str] = []
+        self._details: Stash[str] = Stash()
         self._digest = hashlib.sha256()
 
     def add(self, entry: Row, detail: Row) -> None:
         if self._filling.size >= PACK_BYTES:
-            self._details.append(self._filling.close())
+            self._details.add(self._filling.close())
             self._filling = _Pack()
-        self._listing.add(_encode(entry | {"pack": len(self._details), "at": self._filling.count}).encode())
+        self._listing.add(_encode(entry | {"pack": self._details.next_number, "at": self._filling.count}).encode())
         text = _encode(detail).encode()
         self._filling.add(text)
         self._digest.update(text)
 
     def finish(self) -> Packed:
-        return Packed(self._listing.close(), [*self._details, self._filling.close()], self._digest.hexdigest()[:8])
+        self._details.add(self._filling.close())
+        return Packed(self._listing.close(), self._details.values(), self._digest.hexdigest()[:8])
 
 
 class _Pack:

@@ -1,5 +1,7 @@
 """The page's words for keyvet's terms and figures."""
 
+from collections.abc import Iterator
+
 from keyvet._judge.rates import NOT_MEASURED, percent
 from keyvet._read.records import Row
 
@@ -32,6 +34,11 @@ TREATMENTS = {
     "pooled": "all of a task's repaired cases",
     "hardened": "with new inputs",
 }
+FAULTS = {
+    "ranks_wrong_first": "ranks a wrong program above a correct one",
+    "pays_no_correct": "pays no correct program, though there is one",
+    "either": "does either",
+}
 ORIGINS = {
     "example": "from examples in the tasks' text",
     "pooled": "pooled from the input suites",
@@ -55,6 +62,23 @@ def interval(rate: Row) -> str:
 
 def k_of_n(rate: Row) -> str:
     return f"{rate['k']:,} of {rate['n']:,} ({interval(rate)})" if rate["n"] else NOT_MEASURED
+
+
+def on_rollouts(figures: Row) -> Iterator[str]:
+    """What a reader must know beside the rates."""
+    sources, pairs = figures["correctness_from"], figures["pairs"]
+    yield (
+        f"Right and wrong come from a label for {count(sources['label'], 'rollout')}, and from the repaired suites "
+        f"for {sources['repaired_suites']:,}" + f"; for {sources['unknown']:,} neither says" * bool(sources["unknown"])
+    ) + "."
+    if sources["repaired_suites"]:
+        yield "A fault that the repair left in cannot be seen without labels."
+    if pairs["self_judged"]:
+        yield f"In {count(pairs['self_judged'], 'pair')} an unchanged suite judged itself, so no fault could show."
+    if pairs["without_verdict"]:
+        yield f"{count(pairs['without_verdict'], 'pair')} had no verdict to count."
+    if figures["groups_without_suites"]:
+        yield f"{count(figures['groups_without_suites'], 'group')} had no suite."
 
 
 def signed_percent(share: float | None) -> str:
