@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from keyvet._commands.audit_batch import AuditBatch, audit_batch
+from keyvet._commands.audit_batch import AuditBatch, Audited, audit_batch
 from keyvet._commands.frame import Options, Out, Result, open_frame
 from keyvet._commands.ledger import CHANGES, QUESTIONS, Ledger
 from keyvet._commands.teaching import GROUPS, Teaching

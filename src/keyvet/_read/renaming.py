@@ -35,7 +35,8 @@ class Renaming:
 
     def view(self, kind: str, row: Row, is_all_text: bool) -> View:
         view = View(row, self._chosen[kind], is_all_text)
-        self._seen.update((scope, self._chosen[kind][ours]) for ours in view.chosen for scope in (kind, ""))
+        if view.chosen:
+            self._seen.update((scope, self._chosen[kind][ours]) for ours in view.chosen for scope in (kind, ""))
         return view
 
     def check_all_were_found(self) -> None:

@@ -35,18 +35,21 @@ class View:
         self._columns = _by_folded_name(tuple(row))
         self._unread = {ours for ours, theirs in chosen.items() if not theirs}
         self.chosen = {ours: found for ours, theirs in chosen.items() if theirs and (found := self._named(theirs))}
-        self._is_plain = not self.chosen and len(self._columns) == len(row)
+        self._is_plain = not chosen and len(self._columns) == len(row)
 
     def column(self, field: str) -> str | None:
         if field in self.chosen or field in self._unread:
             return self.chosen.get(field)
-        if self._is_plain and isinstance(value := self.row.get(field), str) and value:  # the usual case, quickly
-            return field
         named = (self._named(name) for name in (field, *self.aliases.get(field, ())))
         columns = [column for column in named if column and column not in self.chosen.values()]
         return next((c for c in columns if self._value(c) not in (None, "")), columns[0] if columns else None)
 
     def get(self, field: str) -> Any:
+        if self._is_plain:  # the two usual cases, quickly
+            if isinstance(value := self.row.get(field), str) and value:
+                return value
+            if field not in self.aliases and folded(field) not in self._columns:
+                return None
         return self._value(column) if (column := self.column(field)) else None
 
     def name(self, field: str) -> str:

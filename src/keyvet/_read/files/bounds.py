@@ -13,6 +13,7 @@ ALWAYS_UNPACKED_BYTES = 64 * MIB
 # Test inputs nest a few levels, and Python's own parser stops at 200.
 MOST_DEPTH = 100
 
+SCALARS = frozenset({str, int, float, bool, type(None)})
 TOO_DEEP = f"nested too deeply (the limit is {MOST_DEPTH} levels)"
 
 
@@ -35,6 +36,8 @@ def check_unpacked_size(name: str, size: int, packed: int) -> None:
 
 
 def is_too_deep(value: object) -> bool:
+    if isinstance(value, dict) and SCALARS.issuperset(map(type, value.values())):  # most rows are flat
+        return False
     level = [value] if isinstance(value, dict | list | tuple) else []
     for _ in range(MOST_DEPTH):
         members = (each.values() if isinstance(each, dict) else each for each in level)

@@ -7,8 +7,6 @@ from keyvet._errors import InputError
 from keyvet._read.files import bounds
 from keyvet._read.files.rows import BadRow, Document, Line
 
-_SCALARS = frozenset({str, int, float, bool, type(None)})
-
 
 def given_lines(document: Document, rows: object) -> Iterator[Line]:
     if not isinstance(rows, Iterable):
@@ -28,12 +26,14 @@ def given_lines(document: Document, rows: object) -> Iterator[Line]:
 
 def _plain(value: Any, depth: int) -> Any:
     """A copy with lists for numpy's arrays, and Python's numbers for its scalars."""
-    if type(value) in _SCALARS:
+    if type(value) in bounds.SCALARS:
         return value
     if depth >= bounds.MOST_DEPTH:
         raise BadRow(f"the row is {bounds.TOO_DEEP}")
     if isinstance(value, Mapping):
-        return {key if type(key) in _SCALARS else str(key): _plain(item, depth + 1) for key, item in value.items()}
+        return {
+            key if type(key) in bounds.SCALARS else str(key): _plain(item, depth + 1) for key, item in value.items()
+        }
     if isinstance(value, list | tuple):
         return [_plain(item, depth + 1) for item in value]
     return _plain(value.tolist(), depth + 1) if hasattr(value, "tolist") else value
