@@ -22,6 +22,11 @@ from keyvet._commands.harden import DEFAULT_BUDGET, DEFAULT_MAX_CASES
 from keyvet._commands.probe import DEFAULT_SECONDS, NothingProbed
 from keyvet._write.text import plain_text
 
+Rollouts = Annotated[Path | None, typer.Option(help="A policy's samples, to see what the original key would teach it.")]
+MovedRollouts = Annotated[
+    Path | None, typer.Option(help="The run's rollouts.", rich_help_panel="Inputs that have moved")
+]
+
 
 class Exit(IntEnum):
     DONE = 0
@@ -79,6 +84,7 @@ def audit(
     *,
     suites: flags.Suites = None,
     programs: flags.LabelledPrograms = None,
+    rollouts: Rollouts = None,
     out: flags.Out,
     consensus: flags.Consensus = False,
     max_false_rejection: flags.MaxFalseRejection = None,
@@ -87,10 +93,17 @@ def audit(
     options: keyvet.Options,
 ) -> None:
     """Diagnose and repair suites, and measure them on programs that had no part in the repair."""
-    thresholds = {"max_false_rejection": max_false_rejection, "min_catch": min_catch}
+    thresholds: dict[str, Any] = {"max_false_rejection": max_false_rejection, "min_catch": min_catch}
     with screens.progress("Auditing", options, as_json) as watched:
         result = keyvet.audit(
-            tasks, suites=suites, programs=programs, out=out, consensus=consensus, options=watched, **thresholds
+            tasks,
+            suites=suites,
+            programs=programs,
+            rollouts=rollouts,
+            out=out,
+            consensus=consensus,
+            options=watched,
+            **thresholds,
         )
     _show(result, as_json, screens.show_audit)
 
@@ -139,6 +152,7 @@ def verify(
     tasks: flags.MovedTasks = None,
     suites: flags.MovedSuites = None,
     original_programs: flags.MovedPrograms = None,
+    rollouts: MovedRollouts = None,
     max_false_rejection: flags.MaxFalseRejection = None,
     min_catch: flags.MinCatch = None,
     as_json: flags.Json = False,
@@ -152,6 +166,7 @@ def verify(
             tasks=tasks,
             suites=suites,
             original_programs=original_programs,
+            rollouts=rollouts,
             max_false_rejection=max_false_rejection,
             min_catch=min_catch,
             options=watched,
@@ -224,7 +239,8 @@ def _output() -> Iterator[None]:
 
 
 def _print_json(summary: dict[str, Any]) -> None:
-    print(json.dumps(summary, indent=2))
+    json.dump(summary, sys.stdout, indent=2)
+    print()
 
 
 def _fail(status: int, message: str) -> NoReturn:
