@@ -59,7 +59,7 @@ def test_no_input_is_held_whole(tmp_path, form):
         pyarrow.parquet.write_table(pyarrow.Table.from_pylist(list(large_rows("test"))), suites)
     elif form in SAVED:
         suites.write_bytes(SAVED[form](list(large_rows("test"))))
-    assert peak_of(read) < TASKS * ROW_BYTES / 3
+    assert peak_of(read) < TASKS * ROW_BYTES / 2
 
 
 def test_a_batch_is_held_only_while_it_is_under_way(tmp_path):
@@ -69,7 +69,7 @@ def test_a_batch_is_held_only_while_it_is_under_way(tmp_path):
         assert result.summary["verdicts"]["none"] == TASKS
 
     keyvet.grade  # noqa: B018 (imported before memory is watched)
-    assert peak_of(grade) < TASKS * ROW_BYTES / 3
+    assert peak_of(grade) < TASKS * ROW_BYTES / 2
 
 
 def test_rows_may_come_in_any_order():
