@@ -15,9 +15,13 @@ if TYPE_CHECKING:
     from keyvet._commands.harden import harden
     from keyvet._commands.probe import probe
     from keyvet._commands.verify import verify
+    from keyvet._rewards.grader import Grader
+    from keyvet._rewards.marking import Grade
     from keyvet._run.limits import Limits
 
 __all__ = [
+    "Grade",
+    "Grader",
     "InputError",
     "KeyvetError",
     "Limits",
@@ -38,6 +42,8 @@ __all__ = [
 _HOMES = {
     **{command: f"_commands.{command}" for command in ("audit", "demo", "doctor", "grade", "harden", "verify")},
     "probe": "_commands.probe",
+    "Grade": "_rewards.marking",
+    "Grader": "_rewards.grader",
     "Limits": "_run.limits",
     "Options": "_commands.frame",
     "Result": "_commands.frame",
