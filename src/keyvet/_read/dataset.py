@@ -2,14 +2,15 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 from keyvet._errors import InputError
 from keyvet._read import fields
-from keyvet._read.drafts import draft_task
+from keyvet._read.drafts import Draft, draft_task
 from keyvet._read.files import jsontext
 from keyvet._read.files.documents import open_document
 from keyvet._read.files.rows import BadRow, Document, FileType, Line, Rows
@@ -97,13 +98,25 @@ def read_dataset(
     return dataset
 
 
+def read_drafts(tasks: Rows, suites: Rows | None, skip_bad_rows: bool, renamed: Mapping[str, str]) -> Iterator[Draft]:
+    """Each task with its suites, settled, for programs that are yet to come."""
+    reader = _Reader(skip_bad_rows, Renaming(renamed), _Own(suites is None, programs=False), keeps_record=False)
+    document = reader.read(tasks, "tasks", reader.add_task)
+    if suites is not None:
+        document = reader.read(suites, "suites", reader.add_suite)
+    with closing(reader.dataset(document)) as dataset:
+        yield from dataset.tasks.drafts()
+
+
 def read_new_pool(inputs: tuple[Rows, Rows, Rows | None, Rows], reading: Reading, pool_reading: Reading) -> Dataset:
     """From tasks, written suites, the original programs and new ones, which `Tasks.with_new_programs` gives.
 
     The new programs may call their fields as the original ones did. Only their bad rows are listed.
     """
     tasks, suites, programs, pool = inputs
-    reader = _Reader(reading.skip_bad_rows, Renaming(reading.fields), _Own(False, True), keeps_record=True)
+    reader = _Reader(
+        reading.skip_bad_rows, Renaming(reading.fields), _Own(suites=False, programs=True), keeps_record=True
+    )
     reader.read(tasks, "tasks", reader.add_task)
     reader.renaming = Renaming({})
     document = reader.read(suites, "suites", reader.add_suite)

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from keyvet._errors import InputError
-from keyvet._read.dataset import _Reader
+from keyvet._read.dataset import read_drafts
 from keyvet._read.drafts import Draft
 from keyvet._read.files.rows import BadRow, Rows
 from keyvet._read.layouts import LAYOUTS, recognise
@@ -29,13 +29,7 @@ class Key(Struct, frozen=True):
 
 
 def read_keys(tasks: Rows, suites: Rows | None, skip_bad_rows: bool, fields: Mapping[str, str]) -> list[Key]:
-    reader = _Reader(skip_bad_rows, Renaming(fields), own_suites=suites is None)
-    reader.read(tasks, "tasks", reader.add_task)
-    if suites is not None:
-        reader.read(suites, "suites", reader.add_suite)
-    reader.settle_tasks(with_own_programs=False)
-    reader.dataset(None)  # type: ignore[arg-type]
-    return [Key(draft.task, draft.layout.name, draft.stub) for draft in reader._drafts.values()]
+    return [Key(each.task, each.layout.name, each.stub) for each in read_drafts(tasks, suites, skip_bad_rows, fields)]
 
 
 def key_in_row(row: Row, fields: Mapping[str, str]) -> Key:

@@ -50,7 +50,10 @@ class Tasks:
         return len(self.entries)
 
     def __iter__(self) -> Iterator[Task]:
-        return (self._draft(entry).task for entry in self.entries.values())
+        return (draft.task for draft in self.drafts())
+
+    def drafts(self) -> Iterator[Draft]:
+        return map(self._draft, self.entries.values())
 
     def entry_of(self, task: Task) -> Entry:
         return self.entries[str(task.task_id)]
