@@ -40,8 +40,7 @@ __all__ = [
 
 # Loaded on first use: the sandbox's warm parent imports this package, and every fork pays for what it holds.
 _HOMES = {
-    **{command: f"_commands.{command}" for command in ("audit", "demo", "doctor", "grade", "harden", "verify")},
-    "probe": "_commands.probe",
+    **{name: f"_commands.{name}" for name in ("audit", "demo", "doctor", "grade", "harden", "probe", "verify")},
     "Grade": "_rewards.marking",
     "Grader": "_rewards.grader",
     "Limits": "_run.limits",
