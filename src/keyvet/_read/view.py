@@ -16,6 +16,14 @@ def folded(name: object) -> str:
     return re.sub(r"[\W_]", "", str(name)).casefold()
 
 
+@lru_cache(maxsize=256)
+def _by_folded_name(columns: tuple[str, ...]) -> Mapping[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for column in columns:
+        found.setdefault(folded(column), []).append(column)
+    return found
+
+
 class View:
     """A field is in the column that the user chose, else in the one of its name, else in one of its `aliases`."""
 
@@ -23,11 +31,11 @@ class View:
         self.row = row
         self.is_all_text = is_all_text
         self.aliases: Mapping[str, tuple[str, ...]] = {}
-        self._columns: dict[str, list[str]] = {}
-        for column in row:
-            self._columns.setdefault(folded(column), []).append(column)
+        self.wanted = chosen
+        self._columns = _by_folded_name(tuple(row))
         self._unread = {ours for ours, theirs in chosen.items() if not theirs}
         self.chosen = {ours: found for ours, theirs in chosen.items() if theirs and (found := self._named(theirs))}
+        self._is_plain = not chosen and len(self._columns) == len(row)
 
     def column(self, field: str) -> str | None:
         if field in self.chosen or field in self._unread:
@@ -37,6 +45,11 @@ class View:
         return next((c for c in columns if self._value(c) not in (None, "")), columns[0] if columns else None)
 
     def get(self, field: str) -> Any:
+        if self._is_plain:  # the two usual cases, quickly
+            if isinstance(value := self.row.get(field), str) and value:
+                return value
+            if field not in self.aliases and folded(field) not in self._columns:
+                return None
         return self._value(column) if (column := self.column(field)) else None
 
     def name(self, field: str) -> str:
