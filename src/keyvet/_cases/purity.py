@@ -178,8 +178,17 @@ def _holds_no_state(statement: ast.stmt) -> bool:
 
 
 def _is_frozen(node: ast.expr) -> bool:
-    if isinstance(node, ast.BinOp):
-        return _is_frozen(node.left) and _is_frozen(node.right)
+    operands = [node]
+    while operands:  # a sum may be too long to recurse through
+        operand = operands.pop()
+        if isinstance(operand, ast.BinOp):
+            operands += (operand.left, operand.right)
+        elif not _is_frozen_literal(operand):
+            return False
+    return True
+
+
+def _is_frozen_literal(node: ast.expr) -> bool:
     try:
         hash(literal(node))
     except TypeError:

@@ -22,11 +22,6 @@ from keyvet._commands.harden import DEFAULT_BUDGET, DEFAULT_MAX_CASES
 from keyvet._commands.probe import DEFAULT_SECONDS, NothingProbed
 from keyvet._write.text import plain_text
 
-Rollouts = Annotated[Path | None, typer.Option(help="A policy's samples, to see what the original key would teach it.")]
-MovedRollouts = Annotated[
-    Path | None, typer.Option(help="The run's rollouts.", rich_help_panel="Inputs that have moved")
-]
-
 
 class Exit(IntEnum):
     DONE = 0
@@ -84,7 +79,7 @@ def audit(
     *,
     suites: flags.Suites = None,
     programs: flags.LabelledPrograms = None,
-    rollouts: Rollouts = None,
+    rollouts: flags.Rollouts = None,
     out: flags.Out,
     consensus: flags.Consensus = False,
     max_false_rejection: flags.MaxFalseRejection = None,
@@ -152,7 +147,7 @@ def verify(
     tasks: flags.MovedTasks = None,
     suites: flags.MovedSuites = None,
     original_programs: flags.MovedPrograms = None,
-    rollouts: MovedRollouts = None,
+    rollouts: flags.MovedRollouts = None,
     max_false_rejection: flags.MaxFalseRejection = None,
     min_catch: flags.MinCatch = None,
     as_json: flags.Json = False,

@@ -42,6 +42,10 @@ MovedSuites = Annotated[Path | None, typer.Option(help="The run's suites.", rich
 MovedPrograms = Annotated[
     Path | None, typer.Option(help="The run's programs.", rich_help_panel="Inputs that have moved")
 ]
+Rollouts = Annotated[Path | None, typer.Option(help="A policy's samples, to see what the original key would teach it.")]
+MovedRollouts = Annotated[
+    Path | None, typer.Option(help="The run's rollouts.", rich_help_panel="Inputs that have moved")
+]
 
 _RUNNING: dict[str, tuple[Any, Any, str]] = {
     "jobs": (int | None, None, "How many processes work at once; by default one for each core."),

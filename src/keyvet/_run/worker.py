@@ -36,6 +36,7 @@ class Worker:
         self._control.settimeout(ANSWER_SECONDS)
         try:
             with theirs:
+                theirs.setblocking(True)  # whatever default the caller's libraries have set
                 self._start(layers, limits, hash_seed, theirs)
             self._read(len(frame(b"ready")))
         except (OSError, subprocess.SubprocessError) as error:
