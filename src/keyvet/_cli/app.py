@@ -14,13 +14,16 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import keyvet
-from keyvet._cli import flags, screens
+from keyvet._cli import flags, loop_flags, loop_screen, screens
 from keyvet._cli import probe as probing
 from keyvet._cli.flags import with_options, with_unrecorded_options
+from keyvet._cli.proposer_flags import text_in, with_proposer
 from keyvet._commands.demo import DEFAULT_OUT
 from keyvet._commands.harden import DEFAULT_BUDGET, DEFAULT_MAX_CASES
 from keyvet._commands.probe import DEFAULT_SECONDS, NothingProbed
+from keyvet._run.isolation import Isolation
 from keyvet._write.text import plain_text
+from keyvet.proposers import Budget, Proposer, ProposerError
 
 
 class Exit(IntEnum):
@@ -201,6 +204,44 @@ def probe(
 
 
 @app.command()
+@with_proposer
+def loop(
+    ladder: loop_flags.Ladder,
+    *,
+    prompt: loop_flags.Prompt,
+    out: flags.Out,
+    accept: loop_flags.Accept = 1,
+    patience: loop_flags.Patience = None,
+    check: loop_flags.Check = False,
+    isolation: loop_flags.Confinement = Isolation.AUTO,
+    as_json: flags.Json = False,
+    proposer: Proposer,
+    budget: Budget,
+    adviser: Proposer | None,
+) -> None:
+    """Run a proposer against a ladder of checks, unattended, feeding back why each candidate fell."""
+    result = keyvet.loop(
+        ladder,
+        proposer=proposer,
+        prompt=text_in(prompt),
+        out=out,
+        budget=budget,
+        accept=accept,
+        patience=patience,
+        adviser=adviser,
+        isolation=isolation,
+        progress=loop_screen.progress(as_json),
+    )
+    with _output():
+        if as_json:
+            _print_json(result.summary)
+        else:
+            loop_screen.show(result)
+    if check and not result.summary["accepted"]:
+        raise typer.Exit(Exit.THRESHOLD_MISSED)
+
+
+@app.command()
 def doctor(as_json: flags.Json = False) -> None:
     """Show which layers of isolation work on this machine."""
     report = keyvet.doctor()
@@ -243,6 +284,12 @@ def _fail(status: int, message: str) -> NoReturn:
     sys.exit(status)
 
 
+def _inert(error: Exception) -> str:
+    """Later lines quote a program's output. They are set in, so that none can pass for a line of keyvet's."""
+    first, *quoted = str(error).replace("\r\n", "\n").split("\n")
+    return "\n".join((plain_text(first), *(f"  | {plain_text(line.expandtabs())}".rstrip() for line in quoted)))
+
+
 def _interrupt(number: int, _frame: object) -> NoReturn:
     for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(each, signal.SIG_IGN)  # a second Ctrl-C must not cut the cleaning up short
@@ -256,8 +303,10 @@ def main() -> None:
     try:
         app(prog_name="keyvet")
     except keyvet.InputError as error:
-        _fail(Exit.BAD_INPUT, plain_text(error))
+        _fail(Exit.BAD_INPUT, _inert(error))
+    except ProposerError as error:
+        _fail(Exit.KEYVET_FAILED, f"{_inert(error)}\nkeyvet: every reply is kept; run the same command again to resume")
     except (keyvet.KeyvetError, OSError) as error:
-        _fail(Exit.KEYVET_FAILED, str(error))
+        _fail(Exit.KEYVET_FAILED, _inert(error))
     except Exception:
         _fail(Exit.KEYVET_FAILED, f"a fault in keyvet itself:\n{traceback.format_exc()}")

@@ -1,6 +1,7 @@
 """What a proposer is asked, and what it gives."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -8,9 +9,16 @@ from typing import Any, Protocol
 
 from keyvet._errors import InputError, KeyvetError
 
+# Seconds for one try. A model that reasons can take minutes.
+DEFAULT_TIMEOUT = 600.0
+
 
 class ProposerError(KeyvetError):
     """A proposer gave no reply, even when it was tried again. The run can be resumed."""
+
+
+class SettingError(ProposerError, InputError):
+    """No further try can help: the key, the address, the model or a setting is wrong."""
 
 
 class Ending(StrEnum):
@@ -60,6 +68,13 @@ class Proposer(Protocol):
     def propose(self, request: Request) -> Reply | str | None:
         """None means that it has no more to give. So that a run can resume, it must keep no count of its own."""
         ...
+
+
+def check_number(name: str, value: Any, *, whole: bool = False, may_be_zero: bool = False) -> None:
+    is_number = type(value) in ((int,) if whole else (int, float))
+    if not is_number or not 0 <= value < math.inf or not (value or may_be_zero):
+        least = "that is not negative" if may_be_zero else "above 0"
+        raise InputError(f"{name} must be a {'whole ' * whole}number {least}, not {value!r}")
 
 
 def identity_of(proposer: Proposer) -> dict[str, Any]:

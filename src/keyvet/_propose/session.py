@@ -11,7 +11,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from keyvet._errors import InputError
-from keyvet._propose.protocol import Proposer, ProposerError, Reply, Request, identity_of
+from keyvet._propose.protocol import Proposer, ProposerError, Reply, Request, SettingError, check_number, identity_of
 from keyvet._propose.recording import Exchange, append, exchanges_in, mend_last_line, question_id
 from keyvet._propose.secrets import without_secrets
 from keyvet._read.records import Row
@@ -30,9 +30,8 @@ class Budget:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            kinds = (int, float) if name == "seconds" else (int,)
-            if value is not None and (type(value) not in kinds or not 0 < value < math.inf):
-                raise InputError(f"the budget of {name} must be a number above 0, not {value!r}")
+            if value is not None:
+                check_number(f"the budget of {name}", value, whole=name != "seconds")
 
 
 class Shortage(StrEnum):
@@ -87,6 +86,10 @@ def recorded_identity(proposer: Proposer) -> Row:
     return identity
 
 
+def _without_secrets(request: Request) -> list[dict[str, str]]:
+    return [{"role": each["role"], "content": without_secrets(each["content"])} for each in request.messages]
+
+
 class Session:
     """It may be asked from several threads. The caller must hold the folder that `path` is in."""
 
@@ -104,21 +107,31 @@ class Session:
 
     def ask(self, request: Request) -> tuple[Reply, Exchange]:
         """Raises `Spent` when the budget is, or when the proposer has no more."""
-        messages = [{"role": each["role"], "content": without_secrets(each["content"])} for each in request.messages]
+        messages = _without_secrets(request)
         request = self._meter.begin_call(dataclasses.replace(request, messages=tuple(messages)))
         exchange = self._kept.get(question_id(request.key, messages)) or self._call(request, messages)
+        return self._charged(exchange), exchange
+
+    def recall(self, request: Request) -> Reply | None:
+        """The recorded reply, if there is one. It is paid for, so the budget counts it but never withholds it."""
+        if (exchange := self._kept.get(question_id(request.key, _without_secrets(request)))) is None:
+            return None
+        self._meter.add(calls=1)
+        return self._charged(exchange)
+
+    def _charged(self, exchange: Exchange) -> Reply:
         assert exchange.reply
         self._meter.add(tokens=tokens_in(exchange), seconds=exchange.seconds)
         self._meter.is_estimate |= None in (exchange.reply.prompt_tokens, exchange.reply.reply_tokens)
-        return exchange.reply, exchange
+        return exchange.reply
 
     def _call(self, request: Request, messages: list[dict[str, str]]) -> Exchange:
         started, now = time.monotonic(), datetime.now(UTC).isoformat(timespec="seconds")
-        reply, error = None, None
+        reply, error, kind = None, None, ProposerError
         try:
             reply = self._reply(request)
         except ProposerError as problem:
-            error = without_secrets(str(problem))
+            error, kind = without_secrets(str(problem)), SettingError if isinstance(problem, SettingError) else kind
         seconds = round(time.monotonic() - started, 3)
         exchange = Exchange(
             proposer=self.identity,
@@ -134,10 +147,12 @@ class Session:
             self.new_calls += 1
         if error is None:
             return exchange
-        if request.seconds is not None and seconds >= request.seconds:  # it was the budget that cut it short
+        if (
+            request.seconds is not None and time.monotonic() - started >= request.seconds
+        ):  # it was the budget that cut it short
             self._meter.add(seconds=seconds)
             raise Spent(Shortage.SECONDS)
-        raise ProposerError(error)
+        raise kind(error)
 
     def _reply(self, request: Request) -> Reply:
         given = self._proposer.propose(request)
