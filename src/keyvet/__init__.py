@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from keyvet._commands.harden import harden
     from keyvet._commands.loop import loop
     from keyvet._commands.probe import probe
+    from keyvet._commands.propose import propose
     from keyvet._commands.verify import verify
     from keyvet._rewards.grader import Grader
     from keyvet._rewards.marking import Grade
@@ -37,10 +38,11 @@ __all__ = [
     "harden",
     "loop",
     "probe",
+    "propose",
     "verify",
 ]
 
-_COMMANDS = ("audit", "demo", "doctor", "grade", "harden", "loop", "probe", "verify")
+_COMMANDS = ("audit", "demo", "doctor", "grade", "harden", "loop", "probe", "propose", "verify")
 # Loaded on first use: the sandbox's warm parent imports this package, and every fork pays for what it holds.
 _HOMES = {
     **{name: f"_commands.{name}" for name in _COMMANDS},

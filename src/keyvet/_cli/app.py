@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -16,11 +17,14 @@ import typer
 import keyvet
 from keyvet._cli import flags, loop_flags, loop_screen, screens
 from keyvet._cli import probe as probing
+from keyvet._cli import propose as proposing
 from keyvet._cli.flags import with_options, with_unrecorded_options
 from keyvet._cli.proposer_flags import text_in, with_proposer
 from keyvet._commands.demo import DEFAULT_OUT
 from keyvet._commands.harden import DEFAULT_BUDGET, DEFAULT_MAX_CASES
 from keyvet._commands.probe import DEFAULT_SECONDS, NothingProbed
+from keyvet._commands.propose import DEFAULT_COUNT
+from keyvet._commands.proposing.proposal import Ask
 from keyvet._run.isolation import Isolation
 from keyvet._write.text import plain_text
 from keyvet.proposers import Budget, Proposer, ProposerError
@@ -113,6 +117,7 @@ def harden(
     *,
     suites: flags.Suites = None,
     programs: flags.LabelledPrograms = None,
+    inputs: proposing.Inputs = None,
     out: flags.Out,
     consensus: flags.Consensus = False,
     budget: flags.Budget = DEFAULT_BUDGET,
@@ -129,6 +134,7 @@ def harden(
             tasks,
             suites=suites,
             programs=programs,
+            inputs=inputs,
             out=out,
             consensus=consensus,
             seed=seed,
@@ -201,6 +207,42 @@ def probe(
             probing.show(report)
     if check and report["findings"]:
         raise typer.Exit(Exit.THRESHOLD_MISSED)
+
+
+@app.command()
+@with_proposer
+@partial(with_options, without={"shared_process"})
+def propose(
+    tasks: flags.Tasks,
+    *,
+    out: flags.Out,
+    ask: proposing.Wanted = Ask.INPUTS,
+    samples: proposing.Samples = 1,
+    count: proposing.Count = DEFAULT_COUNT,
+    prompt: proposing.Prompt = None,
+    author: proposing.Author = None,
+    concurrency: proposing.Concurrency = 1,
+    as_json: flags.Json = False,
+    proposer: Proposer,
+    budget: Budget,
+    options: keyvet.Options,
+) -> None:
+    """Ask a model for inputs, rules, assertions or programs, and write the rows that audit reads."""
+    with screens.progress("Asking", options, as_json) as watched:
+        result = keyvet.propose(
+            tasks,
+            proposer=proposer,
+            out=out,
+            ask=ask,
+            samples=samples,
+            count=count,
+            prompt=text_in(prompt) if prompt else None,
+            author=author,
+            budget=budget,
+            concurrency=concurrency,
+            options=watched,
+        )
+    _show(result, as_json, partial(proposing.show, tasks=tasks, options=options))
 
 
 @app.command()

@@ -1,15 +1,19 @@
 """`keyvet harden`: write one strong suite for each task, and measure it on programs that had no part in it."""
 
+from collections.abc import Mapping
+
 import msgspec
 
-from keyvet._commands.frame import Options, Out, Result, open_frame
+from keyvet._commands.frame import Frame, Options, Out, Result, open_frame
 from keyvet._commands.hardening.batch import HardenBatch, Settings, harden_batch
 from keyvet._commands.hardening.ledger import MUTANTS, SURVIVORS, HardenLedger
+from keyvet._commands.hardening.supplied import read_supplied
 from keyvet._commands.ledger import QUESTIONS
 from keyvet._errors import InputError
 from keyvet._judge.thresholds import Thresholds
-from keyvet._read.files.rows import Rows
-from keyvet._write.certificate import AUDITED, PANELS, SUITES
+from keyvet._read.files.rows import Rows, path_of
+from keyvet._read.records import Suite
+from keyvet._write.certificate import AUDITED, PANELS, SUITES, describe_input
 
 DEFAULT_BUDGET, DEFAULT_MAX_CASES = 2000, 100
 
@@ -19,6 +23,7 @@ def harden(
     *,
     suites: Rows | None = None,
     programs: Rows | None = None,
+    inputs: Rows | None = None,
     out: Out,
     consensus: bool = False,
     seed: int = 0,
@@ -30,7 +35,8 @@ def harden(
 ) -> Result:
     """Audit the suites, then write one suite of at most `max_cases` cases for each task in `out`.
 
-    `budget` is how many new inputs are tried for a task. The other arguments are those of `audit`.
+    `budget` is how many new inputs are tried for a task. `inputs` are suites, such as `propose` writes, whose inputs
+    are tried besides. The other arguments are those of `audit`.
     """
     options = options or Options()
     thresholds = Thresholds(max_false_rejection, min_catch)
@@ -40,7 +46,11 @@ def harden(
     settings = Settings(bool(consensus), seed, budget, max_cases)
     outputs = [SUITES, AUDITED, PANELS, QUESTIONS, MUTANTS, SURVIVORS]
     with open_frame((tasks, suites, programs), out, outputs, options, repairs=True, needs_suites=False) as frame:
-        batches = (HardenBatch(task, options.shared_process, settings) for task in frame.dataset.tasks)
+        supplied = {} if inputs is None else _supplied(frame, inputs, outputs, options.skip_bad_rows)
+        batches = (
+            HardenBatch(task, options.shared_process, settings, supplied.get(str(task.task_id), []))
+            for task in frame.dataset.tasks
+        )
         ledger, total = HardenLedger(frame), len(frame.dataset.tasks)
         frame.each(harden_batch, batches, total, lambda position, batch, done: ledger.take(position, batch.task, done))
         figures = ledger.figures() | {"settings": msgspec.to_builtins(settings)}
@@ -48,3 +58,11 @@ def harden(
         if not rates["catch"]["n"]:
             rates = rates | figures["measured"]["mutants"]["hardened"]
         return frame.finish("harden", ledger.files(), figures | {"thresholds": thresholds.tested_on(rates)})
+
+
+def _supplied(frame: Frame, inputs: Rows, outputs: list[str], skip_bad_rows: bool) -> Mapping[str, list[Suite]]:
+    supplied, path, out = read_supplied(inputs, frame.dataset, skip_bad_rows), path_of(inputs), frame.folder.path
+    if path and any((out / name).exists() and (out / name).samefile(path) for name in outputs):
+        raise InputError(f"{path}: an output would replace this input; choose another --out")
+    frame._inputs["inputs"] = describe_input(path, supplied.rows_sha256, out)
+    return supplied.by_task

@@ -26,6 +26,7 @@ class Origin(StrEnum):
     EXAMPLE = "example"
     POOLED = "pooled"
     PROPOSED = "proposed"
+    SUPPLIED = "supplied"
     SHRUNK = "shrunk"
     CARRIED = "carried"
 

@@ -1,5 +1,6 @@
 """One task, from its audit to its hardened suite. No held-out program has a say until the suite is frozen."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 from msgspec import Struct
@@ -12,17 +13,18 @@ from keyvet._commands.hardening.mutation import Mutant, decide_fates, make_mutan
 from keyvet._commands.hardening.oracle import Oracle, Target
 from keyvet._commands.hardening.pool import Pool, gather
 from keyvet._commands.hardening.search import Search
+from keyvet._commands.hardening.supplied import FATES, inputs_in
 from keyvet._commands.jury import Jury
 from keyvet._judge.measure import Verdicts
 from keyvet._judge.panel import Split
 from keyvet._judge.verdicts import Verdict
-from keyvet._read.records import Label, Program, Row, Task
+from keyvet._read.records import Label, Program, Row, Suite, Task
 from keyvet._run.bench import Bench
 from keyvet._run.sandbox import Sandbox
 from keyvet._run.store import Store
 from keyvet._run.survey import Surveyed
 from keyvet._search.dice import Dice
-from keyvet._search.inputs import Input
+from keyvet._search.inputs import Input, Origin
 from keyvet._search.selection import Candidate, Doubts, choose
 from keyvet._write.styles import PairsStyle
 
@@ -45,6 +47,7 @@ class HardenBatch(Struct):
     task: Task
     shared_process: bool
     settings: Settings
+    supplied: list[Suite] = []
 
 
 class Hardened(Struct):
@@ -66,6 +69,7 @@ class _Built:
     mutants: list[Mutant] = field(default_factory=list)
     ground: Ground | None = None
     tried: int = 0
+    supplied: Counter[str] = field(default_factory=Counter)
 
 
 def harden_batch(batch: HardenBatch, sandbox: Sandbox, store: Store) -> Hardened:
@@ -80,7 +84,8 @@ def harden_batch(batch: HardenBatch, sandbox: Sandbox, store: Store) -> Hardened
         others = _sound_others(jury, split, audited.task["notes"])
         wrong = [program for program in split.build if program.label is Label.WRONG]
         oracle = Oracle(bench, pool, [*split.panel, *others])
-        built = _build(oracle, pool, split, wrong, settings, budget)
+        supplied = [*inputs_in(batch.supplied, task, pool.form, split.panel[0])]
+        built = _build(oracle, pool, split, wrong, settings, budget, [*filter(None, supplied)])
         freezer = Freezer(jury, pool, others, wrong, settings.max_cases)
         frozen = freezer.finish(built.chosen, pool.irreplaceable(built.usable))
         if built.ground:
@@ -95,6 +100,10 @@ def harden_batch(batch: HardenBatch, sandbox: Sandbox, store: Store) -> Hardened
             "survivors": rows.survivors(pool.form, built.mutants, built.targets, freezer.missed_by(frozen), passing),
             "disputed": rows.disputed(pool.form, oracle),
         }
+        if batch.supplied:
+            chosen = sum(case.input.origin is Origin.SUPPLIED for case in frozen.cases)
+            fates = built.supplied + Counter(given=len(supplied), unfit=supplied.count(None), chosen=chosen)
+            suite["supplied"] = {fate: fates[fate] for fate in FATES}
         mutants = [rows.mutant_row(task, mutant) for mutant in built.mutants]
         return Hardened(audited, suite, mutants, verdicts[frozen.plan], verdicts[trusting])
 
@@ -107,12 +116,20 @@ def _sound_others(jury: Jury, split: Split, notes: list[str]) -> list[Program]:
     return [program for program in others if program not in broken]
 
 
-def _build(oracle: Oracle, pool: Pool, split: Split, wrong: list[Program], settings: Settings, budget: int) -> _Built:
+def _build(
+    oracle: Oracle,
+    pool: Pool,
+    split: Split,
+    wrong: list[Program],
+    settings: Settings,
+    budget: int,
+    supplied: list[Input],
+) -> _Built:
     pooled = oracle.try_pool()
     most, large = settings.max_cases, _large_pairs(pool, pooled)
     usable = {each.input for each in (*filter(_is_readable, pooled), *large)}
     if not any(each.is_agreed for each in pooled):
-        return _Built(large[:most], usable)
+        return _Built(large[:most], usable, supplied=Counter(untried=len(supplied)))
     function, dice = pool.form.function, Dice(f"building {settings.seed}")
     ground = Ground(oracle, pool, pooled, [program.source for program in (*oracle.programs, *wrong)])
     mutants = make_mutants(split.panel, oracle.programs, function, dice)
@@ -124,6 +141,7 @@ def _build(oracle: Oracle, pool: Pool, split: Split, wrong: list[Program], setti
     for number, target in enumerate(targets):
         target.bit = 1 << number
     search = Search(ground, targets, dice, is_thorough=True)
+    fates = search.offer(supplied) if supplied else Counter()
     search.run(budget)
     search.settle_the_slow()
     on_trust = choose(search.candidates, most, Doubts())
@@ -133,7 +151,7 @@ def _build(oracle: Oracle, pool: Pool, split: Split, wrong: list[Program], setti
     chosen = search.shrink(choose(fit, most - min(len(large), int(LARGE_SHARE * most)), doubts), doubts.all)
     taken = {each.input.text for each in chosen}
     chosen += [each for each in large if each.input.text not in taken]
-    return _Built(chosen[:most], usable, on_trust, targets, mutants, ground, search.tried)
+    return _Built(chosen[:most], usable, on_trust, targets, mutants, ground, search.tried, fates)
 
 
 def _is_readable(candidate: Candidate) -> bool:

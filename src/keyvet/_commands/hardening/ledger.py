@@ -5,6 +5,7 @@ from collections import Counter
 from keyvet._commands.frame import Frame
 from keyvet._commands.hardening.batch import Hardened
 from keyvet._commands.hardening.mutation import Fate
+from keyvet._commands.hardening.supplied import FATES
 from keyvet._commands.ledger import QUESTIONS, Ledger
 from keyvet._commands.vetting import Status
 from keyvet._judge.measure import HeldOut, Measurement, Treatment, Verdicts, gain_of, pooled, rates_of_suite
@@ -54,6 +55,7 @@ class HardenLedger:
         self._counts.update(("survivors", row["kind"]) for row in suite["survivors"])
         self._counts["inputs", "disputed"] += len(suite["disputed"])
         self._counts["inputs", "tried"] += suite.get("inputs_tried", 0)
+        self._counts.update({("supplied", fate): count for fate, count in suite.get("supplied", {}).items()})
 
     def files(self) -> dict[str, object]:
         audit = self._audit.files()
@@ -71,6 +73,7 @@ class HardenLedger:
             "statuses": counted("statuses", list(Status)),
             **{name: audit[name] for name in ("diagnoses", "actions", "split", "shared_process", "tasks_with_notes")},
             "inputs": counted("inputs", ["tried", "disputed"]),
+            "supplied": counted("supplied", list(FATES)),
             "cases": counted("cases", list(Origin)),
             "mutants": {"made": sum(sides.values()), **sides, **counted("mutants", list(Fate))},
             "survivors": counted("survivors", ["program", "mutant"]),

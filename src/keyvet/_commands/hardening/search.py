@@ -50,6 +50,24 @@ class Search:
         self._note_the_new(ground.pooled)
         self._expose(dice.shuffled(ground.pooled))
 
+    def offer(self, supplied: list[Input]) -> Counter[str]:
+        """Try inputs from elsewhere as if they had been proposed here. Gives how many came to each end."""
+        ground, fates, features = self._ground, Counter[str](), {}
+        for each in supplied:
+            mask = ground.features.of(each.values or ())
+            if each.text in self._seen:
+                fates["known"] += 1
+            elif ground.strays(mask) or (each.values is None and not self._oracle.has_rules):
+                fates["invalid"] += 1
+            else:
+                features[each] = mask
+            self._seen.add(each.text)
+        allowed = self._oracle.allowed(list(features))
+        candidates = self._tried({each: features[each] for each in allowed})
+        self._expose(candidates)
+        agreed = sum(each.is_agreed for each in candidates)
+        return fates + Counter(invalid=len(features) - len(allowed), unagreed=len(allowed) - agreed, agreed=agreed)
+
     def run(self, budget: int) -> None:
         most_fuel = self._oracle.spent + budget * FUEL_FOR_AN_INPUT
         size = ROUND // 4  # at first, since the programs may be slow

@@ -1,0 +1,107 @@
+"""`keyvet propose`: ask a model for inputs, rules, assertions or programs, and write the rows that `audit` reads."""
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from keyvet._commands.frame import Frame, Options, Out, Result, frame_round
+from keyvet._commands.proposing.asking import Answer, ask_all
+from keyvet._commands.proposing.batch import ProposeBatch, propose_batch
+from keyvet._commands.proposing.ledger import SAMPLES, ProposeLedger
+from keyvet._commands.proposing.prompts import Prompter
+from keyvet._commands.proposing.proposal import Ask
+from keyvet._commands.proposing.task_rows import rereadable, with_contracts
+from keyvet._errors import InputError
+from keyvet._propose.protocol import Proposer, Reply, Request, check_number
+from keyvet._propose.recording import EXCHANGES, Recording
+from keyvet._propose.session import Budget, Meter, Session, recorded_identity
+from keyvet._read.dataset import read_dataset
+from keyvet._read.files.rows import Rows, path_of
+from keyvet._read.records import Label
+from keyvet._write.folder import SUMMARY
+
+DEFAULT_COUNT = 10
+
+
+def propose(
+    tasks: Rows,
+    *,
+    proposer: Proposer,
+    out: Out,
+    ask: str = "inputs",
+    samples: int = 1,
+    count: int = DEFAULT_COUNT,
+    prompt: str | None = None,
+    author: str | None = None,
+    budget: Budget | None = None,
+    concurrency: int = 1,
+    options: Options | None = None,
+) -> Result:
+    """Ask `samples` times for each task, and write what can be used to the file `summary["file"]` in `out`.
+
+    `ask` is "inputs", "generator", "property", "contract", "assertions" or "programs", and `count` is how many inputs
+    or assertions a sample should have. `prompt` is the text of a template. `concurrency` requests are made at once.
+    A run into the same folder asks only for what its record lacks.
+    """
+    options, budget = options or Options(), budget or Budget()
+    if ask not in list(Ask):
+        raise InputError(f"ask must be one of {', '.join(Ask)}, not {ask!r}")
+    for name, number in (("samples", samples), ("count", count), ("concurrency", concurrency)):
+        check_number(name, number, whole=True)
+    wanted, identity = Ask(ask), recorded_identity(proposer)
+    prompter, author = Prompter(wanted, count, prompt), str(author or identity.get("model") or "model")
+    if isinstance(proposer, Recording):  # requests made at once may have gone over, and all of them are to be replayed
+        budget, concurrency = Budget(calls=budget.calls), 1
+    _check_folder(Path(out), wanted)
+    tasks = rereadable(tasks, options.fields) if wanted is Ask.CONTRACT else tasks
+    dataset = read_dataset(tasks, None, None, options.skip_bad_rows, options.fields, needs_suites=False)
+    outputs, unwatched = [wanted.file, SAMPLES, EXCHANGES], dataclasses.replace(options, progress=None)
+    with frame_round(dataset, {"tasks": path_of(tasks)}, out, outputs, unwatched) as frame:
+        (record := frame.folder.path / EXCHANGES).touch()
+        session = Session(proposer, record, meter := Meter(budget))
+        objections = [prompter.objection(task) for task in dataset.tasks]
+        asked = [(t.task_id, prompter.prompt(t)) for t, no in zip(dataset.tasks, objections, strict=True) if not no]
+        # Every task gets a first sample before any gets a second, in case the budget ends.
+        requests = [
+            Request(f"{task_id} {wanted} {number}", ({"role": "user", "content": text},), number)
+            for number in range(samples)
+            for task_id, text in asked
+        ]
+        answers = ask_all(session, requests, concurrency, options.progress or (lambda done, total: None))
+        by_task = (answers[at :: len(asked)] for at in range(len(asked)))
+        ledger = ProposeLedger(frame, wanted, author)
+        frame.each(propose_batch, _batches(frame, wanted, count, objections, by_task), len(objections), ledger.take)
+        rows = with_contracts(tasks, options.fields, ledger.contracts) if wanted is Ask.CONTRACT else ledger.rows
+        figures = {
+            "notes": [],  # they are about the tasks' own suites
+            "file": wanted.file,
+            "author": author,
+            "proposer": identity,
+            "answered_as": sorted({each.model for each in answers if isinstance(each, Reply) and each.model}),
+            "settings": {"ask": wanted.value, "samples": samples, "count": count},
+            "ran_out_of": next((each.value for each in answers if not isinstance(each, Reply)), None),
+            "spent": meter.figures() | {"new_calls": session.new_calls},
+        }
+        return frame.finish("propose", {wanted.file: rows, SAMPLES: ledger.samples}, figures | ledger.figures())
+
+
+def _batches(
+    frame: Frame, ask: Ask, count: int, objections: list[str], answers: Iterator[list[Answer]]
+) -> Iterator[ProposeBatch]:
+    for task, objection in zip(frame.dataset.tasks, objections, strict=True):
+        trusted = [program for program in task.programs if program.label is Label.CORRECT][:1]
+        replies: list[Reply | str] = [] if objection else [*next(answers)]
+        yield ProposeBatch(replace(task, programs=trusted), ask, count, replies, objection)
+
+
+def _check_folder(out: Path, ask: Ask) -> None:
+    """The names that it writes are those of a user's own inputs, and of other commands' results."""
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        if (command := json.loads((out / SUMMARY).read_bytes())["command"]) != "propose":
+            raise InputError(f"{out}: it holds the results of {command!r:.40}; choose another --out")
+    if (out / ask.file).exists() and not (out / EXCHANGES).exists():
+        raise InputError(f"{out / ask.file}: propose did not write it, and would replace it; choose another --out")
