@@ -244,6 +244,10 @@ def test_a_true_diff_applies_exactly(before, after):
     assert patched(diff, str, lambda _: before.encode()).get("b/f", before.encode()) == after.encode()
 
 
+def giving(value):
+    return lambda: value
+
+
 def test_the_digest_follows_all_that_a_ladder_is_made_of(tmp_path):
     def digest(name, change):
         with Oracle(load_ladder(write_files(tmp_path / name, FILES | change) / "ladder.toml")) as oracle:
@@ -253,5 +257,5 @@ def test_the_digest_follows_all_that_a_ladder_is_made_of(tmp_path):
     digests = [digest(str(number), change) for number, change in enumerate([{}, {}, *edits])]
     assert digests[0] == digests[1]
     assert len(set(digests)) == 4
-    checks = [functools.partial(difflib.ndiff, n) for n in "12"] + [(lambda n: lambda: n)(n) for n in "12"]
+    checks = [functools.partial(difflib.ndiff, n) for n in "12"] + [giving(n) for n in "12"]
     assert len({fingerprint(FunctionRung("r", check)) for check in checks}) == 4

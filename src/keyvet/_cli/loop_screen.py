@@ -89,14 +89,16 @@ def _diff(console: Console, result: Result, accepted: Row) -> None:
 def _spent(spent: Row) -> str:
     recorded = spent["calls"] - spent["new_calls"]
     calls = _count(spent["calls"], "call") + (f" ({recorded:,} from this folder's record)" if recorded > 0 else "")
-    return f"{calls}, {'about ' * spent['tokens_are_estimated']}{_count(spent['tokens'], 'token')}, {spent['seconds']:.1f} s"
+    tokens = "about " * spent["tokens_are_estimated"] + _count(spent["tokens"], "token")
+    return f"{calls}, {tokens}, {spent['seconds']:.1f} s"
 
 
 def _advice(advice: Row) -> str:
     rate, table = advice["agreement"], advice["by_verdict"]
     agreed = f"agreed with the ladder on {rate['k']} of {rate['n']}, {_rate(rate)}" if rate["n"] else "gave no opinion"
     unclear = sum(row["unclear"] for row in table.values())
-    return f"{agreed}; against {table['pass']['reject']} that passed, for {table['fail']['accept']} that failed, {unclear} unclear"
+    wrong = f"against {table['pass']['reject']} that passed, for {table['fail']['accept']} that failed"
+    return f"{agreed}; {wrong}, {unclear} unclear"
 
 
 def _changed(result: Result) -> str:
