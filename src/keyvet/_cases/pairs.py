@@ -52,22 +52,28 @@ def questions(pairs: Pairs) -> list[bytes]:
     return [question("call", pairs.fn_name, [], codec.describe(_arguments(text), NO_LIMIT)) for text in pairs.inputs]
 
 
-def plan_pairs(pairs: Pairs, entry_point: str | None, expected: list[bytes | None], judge: Judge) -> Plan:
-    """An expected value of None means that the pair has none, so it cannot fail."""
+def plan_pairs(pairs: Pairs, entry_point: str | None) -> Plan:
+    """No pair can fail until `expect` has given it a value."""
     outputs = pairs.outputs or ["(the reference's)"] * len(pairs.inputs)
     lines = [
         f"{_shown(pairs, given)} -> {_shown(pairs, wanted)}"
         for given, wanted in zip(pairs.inputs, outputs, strict=True)
     ]
     steps: list[Step] = []
-    table = []
-    for at, (line, asked, wanted) in enumerate(zip(lines, questions(pairs), expected, strict=True)):
+    for at, line in enumerate(lines):
         place: dict[str, Any] = {"lineno": at + 1, "col_offset": 0, "end_lineno": at + 1, "end_col_offset": len(line)}
         side = ast.Name("", **place)
         steps.append(Step(at, ast.Assert(side, **place), None, steps, Check([Claim(side, Style.EQUAL, side, side)])))
-        table.append(Entry(at, asked, encoded=wanted, judge=judge(at, wanted) if wanted else lambda _: True))
+    table = [Entry(at, asked, judge=lambda _: True) for at, asked in enumerate(questions(pairs))]
     source, binding = Source("".join(f"{line}\n" for line in lines)), Binding(entry_point)
     return Plan(source, entry_point, ast.Module([], []), binding, Prompt(), steps, {}, table, [], pairs=pairs)
+
+
+def expect(plan: Plan, expected: list[bytes | None], judge: Judge) -> None:
+    """An expected value of None means that the pair has none."""
+    for entry, wanted in zip(plan.table or (), expected, strict=True):
+        if wanted:
+            entry.encoded, entry.judge = wanted, judge(entry.step, wanted)
 
 
 def _arguments(text: str) -> list[Any]:

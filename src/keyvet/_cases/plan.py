@@ -76,6 +76,10 @@ class Plan:
         )
 
     @cached_property
+    def is_for_scripts(self) -> bool:
+        return self.pairs is not None and self.pairs.fn_name is None
+
+    @cached_property
     def cases(self) -> list[Step]:
         return [step for step in self.steps if step.check]
 

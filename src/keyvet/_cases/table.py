@@ -23,7 +23,7 @@ _COMPARISONS: dict[type, Callable[[object, object], object]] = {
 NO_LIMIT = 1 << 62
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Entry:
     step: int
     question: bytes

@@ -15,8 +15,11 @@ Tree = Any
 
 # Longer integers travel in hexadecimal, which has no digit limit and converts in linear time.
 SMALL_INTEGER = 1 << 256
+# More values than this are worth checking all at once.
+FEW = 4
 _AS_THEY_ARE = frozenset({type(None), bool, float, str})
 _NESTED = frozenset({list, dict})
+_MUTABLE = (list, dict, set, bytearray, deque)
 _MAPPINGS: dict[str, Any] = {"dict": dict, "Counter": Counter, "OrderedDict": OrderedDict}
 _BASES: dict[type, Callable[[Any], object]] = {
     int: int.__int__,
@@ -43,6 +46,8 @@ def dump(tree: Tree) -> bytes:
         return b"%d" % tree
     if tree is None or type(tree) is bool:
         return b"null" if tree is None else b"true" if tree else b"false"
+    if type(tree) is float and tree - tree == 0:  # finite
+        return b"%r" % tree
     return _write(tree).encode("utf-8", "surrogatepass")
 
 
@@ -81,10 +86,10 @@ class Encoder:
                 return value
             self._spend(value.bit_length() // 4)
             return {"int": hex(value)}
-        if issubclass(kind, list | dict | set | bytearray | deque) or rare.is_array(value):
-            return self._once(value)
         if kind is tuple:
             return {"tuple": self.trees(value)}
+        if issubclass(kind, _MUTABLE) or rare.is_array(value):
+            return self._once(value)
         if issubclass(kind, frozenset):
             return {"frozenset": self._members(value)}
         if kind is bytes:
@@ -101,8 +106,13 @@ class Encoder:
 
     def trees(self, values: Collection[Any]) -> list[Tree]:
         self._spend(len(values))
-        if len(values) > 8 and _are_small_numbers(values):
-            return list(values)
+        if len(values) > FEW:
+            kinds = set(map(type, values))
+            if kinds == {str}:
+                self._spend(sum(map(len, values)))
+                return list(values)
+            if kinds <= {float, bool} or (kinds == {int} and max(map(abs, values)) < SMALL_INTEGER):
+                return list(values)
         return [self.tree(value) for value in values]
 
     def contents(self, value: Any) -> Tree:
@@ -140,11 +150,6 @@ class Encoder:
         self._items_left -= items
         if self._items_left < 0:
             raise TooBig
-
-
-def _are_small_numbers(values: Collection[Any]) -> bool:
-    kinds = set(map(type, values))
-    return kinds <= {float, bool} or (kinds == {int} and min(values) > -SMALL_INTEGER and max(values) < SMALL_INTEGER)
 
 
 class Decoder:
@@ -239,6 +244,17 @@ class Decoder:
 def opaque(value: object) -> Tree:
     """Stands for an object that is only described, never used."""
     return {"opaque": type(value).__name__}
+
+
+def dump_plain(value: object, most_bytes: int) -> bytes | None:
+    """None unless the value can all be copied, holds no container twice and is within the limit. May raise TooBig."""
+    if type(value) in _AS_THEY_ARE or (type(value) is int and -SMALL_INTEGER < value < SMALL_INTEGER):
+        is_short = type(value) is not str or len(value) <= most_bytes
+        return data if is_short and len(data := dump(value)) <= most_bytes else None
+    objects: list[object] = []
+    encoder = Encoder(objects.append, most_bytes)
+    data = dump(encoder.tree(value))
+    return None if objects or encoder.repeats or len(data) > most_bytes else data
 
 
 def describe(values: Collection[object], most_bytes: int) -> list[Tree]:

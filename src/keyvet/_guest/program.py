@@ -14,6 +14,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from keyvet._guest import codec, loading
+from keyvet._guest.control import SKIM
 from keyvet._guest.handles import BETWEEN_HANDLES
 from keyvet._guest.peer import Peer, error_record, question
 from keyvet._guest.wire import Wire
@@ -76,6 +77,32 @@ class ProgramPeer(Peer):
         finally:
             setitimer(ITIMER_PROF, 0)  # copying values is not the program's work
 
+    def skim(self, calls: list[tuple[bytes, str, bytes | None]]) -> list[bytes]:
+        """Answer a stateless program's calls by value alone, while that says all. Gives the questions that are left.
+
+        A call is its question, then its function and its arguments in marshal's form, which is quick to read.
+        """
+        for at, (_, function, arguments) in enumerate(calls):
+            if not (arguments and (reply := self._short_reply(function, arguments))):
+                return [asked for asked, _, _ in calls[at:]]
+            self.wire.send(reply)
+        return []
+
+    def _short_reply(self, function: str, arguments: bytes) -> bytes | None:
+        """None unless the call returns a plain value and leaves its arguments alone."""
+        try:
+            values, started = marshal.loads(arguments), time.process_time()
+            result = self.perform("call", function, values, {})
+            seconds = time.process_time() - started
+            value = codec.dump_plain(result, self.most_bytes)
+            if value is None or values != marshal.loads(arguments):
+                return None
+        except MemoryError:
+            return b"memory"
+        except BaseException:
+            return None
+        return b"returned\n%.4f\n%b\n\n" % (seconds, value)
+
     def find(self, target: str) -> object:
         return super().find(target) if target.startswith("#") else loading.look_up(self.module, target)
 
@@ -114,8 +141,9 @@ def _serve_one(wire: Wire, job: dict[str, Any]) -> bytes:
     setitimer(ITIMER_PROF, job["cpu_seconds"])
     wire.send(*_load(peer, job))
     setitimer(ITIMER_PROF, 0)
-    while (message := wire.receive()).startswith(b"ask\n"):
-        peer.answer(message)
+    while (message := wire.receive()).startswith((b"ask\n", SKIM)):
+        for asked in peer.skim(marshal.loads(message[len(SKIM) :])) if message.startswith(SKIM) else (message,):
+            peer.answer(asked)
     return message.partition(b"\n")[2]
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import islice
 from typing import Self
 
 import msgspec
 
-from keyvet._cases.pairs import examples_in, plan_pairs, questions
+from keyvet._cases.pairs import examples_in, expect, plan_pairs, questions
 from keyvet._cases.plan import Plan, plan_suite
 from keyvet._cases.prompt import CONTRACT_FUNCTION
 from keyvet._cases.purity import traits_of
@@ -20,6 +21,7 @@ from keyvet._run.referee import Referee
 from keyvet._run.relay import Relay, suite_job
 from keyvet._run.sandbox import Sandbox
 from keyvet._run.script import Script
+from keyvet._run.skimming import Calls, Skimmed, is_long
 from keyvet._run.store import Shelf, Store
 from keyvet._run.subject import Setup, Subject, Variant, for_the_record, installed
 from keyvet._run.survey import Survey
@@ -50,6 +52,7 @@ class Bench:
         self._warm: dict[Subject, None] = {}
         self._suite_children: dict[int, Child] = {}
         self._spares: dict[int, Child] = {}
+        self._calls = Calls()
         self._scales: dict[Plan, int] = {}
         self._plans: dict[object, Plan] = {}
 
@@ -109,7 +112,7 @@ class Bench:
 
     def grade_all(self, sources: list[str], plans: list[Plan], may_share: bool) -> list[dict[Plan, Run]]:
         """Every suite on each program, in the order that starts fewest processes."""
-        tables = [plan.table for plan in plans if plan.table and not (plan.pairs and plan.pairs.fn_name is None)]
+        tables = [plan.table for plan in plans if plan.table and not (plan.is_for_scripts or is_long(plan))]
         openings = list(dict.fromkeys(entry.question for table in tables for entry in table[:LEAST_AHEAD]))
         for source in sources[:MOST_COMPILED_AHEAD] if plans else ():
             traits_of(source)
@@ -138,9 +141,10 @@ class Bench:
 
     def _plan_pairs(self, suite: Pairs) -> Plan:
         pairing = Pairing(suite, self.task.atol, self.referee if self.task.checker else None)
+        plan = plan_pairs(suite, self.task.entry_point)
         if suite.outputs is None:
-            pairing.expected = self._reference_outputs(suite) if self.referee.reference else [None] * len(suite.inputs)
-        plan = plan_pairs(suite, self.task.entry_point, pairing.expected, pairing.judge)
+            pairing.expected = self._reference_outputs(plan)
+        expect(plan, pairing.expected, pairing.judge)
         plan.unsupported = self.referee.checker_fault()
         if suite.inputs and not any(pairing.expected):
             plan.unsupported = "its expected values come from a reference, and none could be run"
@@ -176,10 +180,10 @@ class Bench:
         subject = self._subject(
             Setup(source, self.task.entry_point, variant, terms.scale, plan.listens, plan.watches_time)
         )
-        is_script = plan.pairs is not None and plan.pairs.fn_name is None
-        player: Player = Script(self._sandbox, subject) if is_script else subject
+        player = self._player(subject, plan, may_skim=not terms.keep_going)
         player = Screened(player, self.referee.refuses) if screened else player
-        if (subject.traits.stateless or is_script) and (table_run := _tabled(player, plan, terms)):
+        stores_calls = plan.is_for_scripts or (subject.traits.stateless and not isinstance(player, Skimmed))
+        if stores_calls and (table_run := _tabled(player, plan, terms)):
             return table_run  # its calls are stored one by one, for other suites to use
         task = self.task
         key = (
@@ -195,9 +199,15 @@ class Bench:
             return self._stored(subject.shelf, b"shared" + key, lambda: self._together(subject, plan, terms))
         return run
 
+    def _player(self, subject: Subject, plan: Plan, may_skim: bool) -> Player:
+        if plan.is_for_scripts:
+            return Script(self._sandbox, subject)
+        return Skimmed(subject, self._calls) if may_skim and subject.traits.stateless and is_long(plan) else subject
+
     def _apart(self, subject: Subject, player: Player, plan: Plan, terms: Terms) -> Run:
         subject.needs_whole_values = plan.pairs is not None  # pairs have no suite process to compare them
-        if (plan.pairs or not subject.traits.stateless) and (run := _tabled(player, plan, terms)):
+        is_untried = plan.pairs or not subject.traits.stateless or isinstance(player, Skimmed)
+        if is_untried and (run := _tabled(player, plan, terms)):
             return run
         seed, contained = subject.setup.variant.hash_seed, subject.traits.contained
         return _played(player, lambda: self._relay(player, plan, terms, seed, contained))
@@ -256,21 +266,21 @@ class Bench:
         run = ask() if is_remembered else self._stored(subject.shelf, question, ask)
         return None if run.ending is Ending.NOT_LOADED else run.fault
 
-    def _reference_outputs(self, suite: Pairs) -> list[bytes | None]:
-        blank = plan_pairs(suite, self.task.entry_point, [None] * len(suite.inputs), lambda *_: bool)
+    def _reference_outputs(self, plan: Plan) -> list[bytes | None]:
+        asked = [entry.question for entry in plan.table or ()]
+        outputs: list[bytes | None] = [None] * len(asked)
+        if not self.referee.reference:
+            return outputs
         terms = self._terms(REFERENCE_ALLOWANCE, frozenset())
         subject = self._subject(Setup(self.referee.reference, self.task.entry_point, scale=terms.scale))
         subject.needs_whole_values = True
-        player: Player = subject if suite.fn_name else Script(self._sandbox, subject)
-        outputs: list[bytes | None] = [None] * len(suite.inputs)
+        player = self._player(subject, plan, may_skim=True)
 
         def collect() -> Run:
-            outcomes = (player.observe(entry.question) for entry in blank.table or ())
+            outcomes = (player.observe(question, islice(asked, at + 1, None)) for at, question in enumerate(asked))
             return Run(Ending.PASSED, [StepRun(0, Ending.PASSED, calls=[Call(b"", each) for each in outcomes])])
 
-        for step in self._stored(
-            subject.shelf, b"outputs" + _key(blank, terms), lambda: _played(player, collect)
-        ).steps:
+        for step in self._stored(subject.shelf, b"outputs" + _key(plan, terms), lambda: _played(player, collect)).steps:
             outputs = [call.outcome.value if call.outcome.kind is Kind.RETURNED else None for call in step.calls]
         return outputs
 

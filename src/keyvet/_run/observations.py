@@ -8,6 +8,8 @@ from msgspec import Struct, msgpack
 from keyvet._guest import codec
 from keyvet._guest.peer import LIVE_TAGS
 
+_BRACE, _HASH = b"{#"
+
 
 class Kind(StrEnum):
     """How a program met one question."""
@@ -20,6 +22,10 @@ class Kind(StrEnum):
     QUOTA = "quota"
     CRASHED = "crashed"
     SYNTAX_ERROR = "syntax_error"
+
+
+# The kinds after which a program can be asked more.
+ANSWERS = (Kind.RETURNED, Kind.RAISED)
 
 
 class Ending(StrEnum):
@@ -55,7 +61,7 @@ class Outcome(Struct, frozen=True, array_like=True):
 
     @property
     def is_fatal(self) -> bool:
-        return self.kind is not Kind.RETURNED and self.kind is not Kind.RAISED
+        return self.kind not in ANSWERS
 
     @property
     def raised(self) -> Raised:
@@ -112,6 +118,8 @@ class Run(Struct, array_like=True):
 
 def is_live(message: bytes) -> bool:
     """Whether it mentions an object that lasts only as long as its process."""
+    if _BRACE not in message and _HASH not in message:  # a search for one byte is ten times as quick
+        return False
     return LIVE_TAGS[0] in message or LIVE_TAGS[1] in message or b"\n#" in message
 
 

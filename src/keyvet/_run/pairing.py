@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from itertools import permutations
 
 from keyvet._cases import answers, pairs
@@ -24,8 +25,11 @@ class Pairing:
         return self.may_be_wrapped and not all(map(_is_list_of_one, passing))
 
     def judge(self, at: int, expected: bytes) -> Callable[[bytes], bool]:
-        unwrapped = [expected[1:-1]] if self.may_be_wrapped else []
-        return lambda output: any(self._accepts(at, wanted, output) for wanted in (expected, *unwrapped))
+        if self.may_be_wrapped:
+            return lambda output: any(self._accepts(at, wanted, output) for wanted in (expected, expected[1:-1]))
+        if not self._checker and self._is_same(expected, expected, self._atol):
+            return lambda output: output == expected or self._is_same(output, expected, self._atol)
+        return partial(self._accepts, at, expected)
 
     def agree(self, at: int, outputs: list[bytes], exactly: bool) -> bool:
         """Whether each output would do if any other were the expected one."""

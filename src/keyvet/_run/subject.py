@@ -3,8 +3,9 @@
 import math
 import os
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from importlib.machinery import PathFinder
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ from keyvet._guest.control import WATCH_SECONDS
 from keyvet._run.child import Allowance, Child, Ended
 from keyvet._run.isolation import import_path
 from keyvet._run.limits import COPY_SECONDS, IMPORT_SECONDS, in_bytes
-from keyvet._run.observations import Kind, Outcome, decode_outcome, encode_outcome, is_live
+from keyvet._run.observations import ANSWERS, Kind, Outcome, decode_outcome, encode_outcome, is_live
 from keyvet._run.sandbox import Sandbox
 from keyvet._run.store import Conditions, Store, digest
 
@@ -24,7 +25,12 @@ LARGE = b'{"opaque":"large value"}'
 MOST_KEPT_BYTES, SMALL_BYTES = 1 << 20, 1 << 10
 # All that is kept of one program. Past it, replies are still given, and only the suite's run is stored.
 MOST_KEPT_IN_ALL = 16 << 20
+# A skimmed call that takes this long is worth keeping after all.
+COSTLY_SECONDS = 0.01
+# Calls that follow a failure are wasted, and those that wait take the program's memory.
+MOST_SKIMMED, MOST_SKIMMED_BYTES = 128, 1 << 16
 _REPEATABLE = (b"ask\ncall\n", b"ask\nlookup\n")
+_NEWLINE = ord("\n")
 _GARBLED = Outcome(Kind.CRASHED, b"broke its channel")
 _KINDS = {kind.encode(): kind for kind in Kind}
 
@@ -46,14 +52,14 @@ class Setup(NamedTuple):
 def parse_reply(reply: bytes) -> Outcome:
     fields = reply.split(b"\n", 3)
     kind = _KINDS.get(fields[0])
-    if kind in (Kind.MEMORY, Kind.OVERSIZED):
-        return Outcome(kind)
+    if kind not in ANSWERS:
+        return Outcome(kind) if kind in (Kind.MEMORY, Kind.OVERSIZED) else _GARBLED
     try:
         seconds = float(fields[1])
-        is_whole = kind in (Kind.RETURNED, Kind.RAISED) and 0 <= seconds < math.inf and b"\n" in fields[3]
+        is_whole = 0 <= seconds < math.inf and _NEWLINE in fields[3]
     except (ValueError, IndexError):
         return _GARBLED
-    return Outcome(kind, fields[2], seconds, fields[3]) if kind and is_whole else _GARBLED
+    return Outcome(kind, fields[2], seconds, fields[3]) if is_whole else _GARBLED
 
 
 def for_the_record(outcome: Outcome, most_bytes: int = MOST_KEPT_BYTES) -> Outcome:
@@ -90,7 +96,12 @@ class Subject:
         self._holds_objects = False
         # Questions sent ahead of need, whose replies are still to be read.
         self._ahead: deque[bytes] = deque()
+        self._skimmed: deque[bytes] = deque()
         self._expected: Iterable[bytes] = ()
+        # A contained program cannot touch its own timer, so the host can leave it time to copy large values.
+        copying = COPY_SECONDS if self.traits.contained else 0.0
+        self._cpu_seconds = copying + sandbox.limits.cpu_seconds * setup.scale
+        self._wall_seconds = copying + sandbox.limits.wall_seconds * setup.scale
         # One for each question that is being answered; a callback may ask another.
         self._allowances: list[Allowance] = []
 
@@ -130,6 +141,26 @@ class Subject:
             return outcome if self.needs_whole_values else self._known.get(question, outcome)
         reply = self.ask(question)
         return reply if isinstance(reply, Outcome) else self._stop(_GARBLED)
+
+    def skim(self, question: bytes, likely_next: Iterable[bytes], pack: Callable[[Iterable[bytes]], bytes]) -> Outcome:
+        """As `observe` for a stateless program, but the calls go many in a message, and only costly ones are kept."""
+        if not (self._skimmed and self._skimmed[0] == question):
+            if self._recall(question):
+                return self.observe(question)
+            if failure := self._be_ready(None):
+                return failure
+            self._skimmed += (question, *self._worth_skimming(likely_next))
+            self._live_child().send(pack(self._skimmed))
+        self._skimmed.popleft()
+        outcome = self._next_outcome(self.allowance())
+        if outcome.seconds < COSTLY_SECONDS and not outcome.is_fatal and not _has_objects(outcome):
+            return outcome
+        if self._needs_own_process(outcome):
+            self._insist_on_own_process()
+            return self.observe(question)
+        self._remember(question, for_the_record(outcome))  # the rest of a short reply would not do for a suite
+        self._holds_objects |= _has_objects(outcome)
+        return self._stop(outcome) if outcome.is_fatal else outcome
 
     def ask(self, question: bytes) -> Outcome | bytes:
         """Pass on a suite's question. Gives the outcome, or the program's own question to a callback."""
@@ -180,6 +211,7 @@ class Subject:
             self._child.close()
         self._child, self._holds_objects, self._is_second_hand = None, False, False
         self._ahead.clear()
+        self._skimmed.clear()
         self._allowances.clear()
 
     def _load(self) -> Outcome:
@@ -207,12 +239,8 @@ class Subject:
         if not self._ahead:
             self._ahead += dict.fromkeys([question, *(other for other in likely_next if not self._recall(other))])
             self._live_child().send(*self._ahead)
-        try:
-            outcome = parse_reply(self._live_child().receive(self.allowance()))
-        except Ended as ended:
-            outcome = ended.outcome
-        # Only a fresh process can show that a crash is the program's own, or keep its objects for a suite.
-        if self._is_second_hand and outcome.kind is not Kind.TIMEOUT and (outcome.is_fatal or _has_objects(outcome)):
+        outcome = self._next_outcome(self.allowance())
+        if self._needs_own_process(outcome):
             self._insist_on_own_process()
             return self._fetch(question, ())
         self._remember(self._ahead.popleft(), outcome)
@@ -229,15 +257,29 @@ class Subject:
 
     def _catch_up(self, wanted: bytes | None) -> None:
         """Read the replies that come before the wanted one. They are not needed, so a slow one is not waited for."""
+        if self._skimmed:
+            self._drop_skimmed()
         while self._ahead and self._ahead[0] != wanted:
-            try:
-                outcome = parse_reply(self._live_child().receive(Allowance(math.inf, WATCH_SECONDS)))
-            except Ended as ended:
-                outcome = ended.outcome
+            outcome = self._next_outcome(Allowance(math.inf, WATCH_SECONDS))
             if outcome.is_fatal:
                 self.close()
             else:
                 self._remember(self._ahead.popleft(), outcome)
+
+    def _worth_skimming(self, questions: Iterable[bytes]) -> Iterator[bytes]:
+        room = MOST_SKIMMED_BYTES
+        for question in islice(questions, MOST_SKIMMED):
+            room -= len(question)
+            if room < 0 or question in self._known:
+                return
+            yield question
+
+    def _drop_skimmed(self) -> None:
+        allowance = Allowance(math.inf, WATCH_SECONDS)
+        while self._skimmed:
+            self._skimmed.popleft()
+            if (outcome := self._next_outcome(allowance)).is_fatal or _has_objects(outcome):
+                self.close()
 
     def _insist_on_own_process(self) -> None:
         self.close()
@@ -261,12 +303,17 @@ class Subject:
         return outcome
 
     def allowance(self) -> Allowance:
-        limits = self._sandbox.limits
-        # A contained program cannot touch its own timer, so the host can leave it time to copy large values.
-        copying = COPY_SECONDS if self.traits.contained else 0.0
-        return Allowance(
-            *(copying + seconds * self.setup.scale for seconds in (limits.cpu_seconds, limits.wall_seconds))
-        )
+        return Allowance(self._cpu_seconds, self._wall_seconds)
+
+    def _next_outcome(self, allowance: Allowance) -> Outcome:
+        try:
+            return parse_reply(self._live_child().receive(allowance))
+        except Ended as ended:
+            return ended.outcome
+
+    def _needs_own_process(self, outcome: Outcome) -> bool:
+        """Only a fresh process can show that a crash is the program's own, or keep its objects for a suite."""
+        return self._is_second_hand and outcome.kind is not Kind.TIMEOUT and (outcome.is_fatal or _has_objects(outcome))
 
     def _live_child(self) -> Child:
         assert self._child is not None
