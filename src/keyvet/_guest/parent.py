@@ -31,6 +31,8 @@ READY = frame(b"ready")
 # Room for any thread pool, and too few to use up the machine's process ids.
 MOST_THREADS = 256
 MOST_OPEN_FILES = 128
+# A rehearsal costs as much as it saves this many children, and a small run has fewer.
+REHEARSE_AFTER = 12
 # What short programs import most, loaded once so that no child pays for it.
 PRELOADED = ("bisect", "collections", "copy", "functools", "heapq", "itertools", "math", "re", "string", "typing")
 
@@ -82,6 +84,8 @@ class Parent:
     def _handle(self, request: bytes, descriptor: bytes) -> None:
         action, token = REQUEST.unpack(request)
         if action == START:
+            if token == REHEARSE_AFTER:
+                program.rehearse()
             self._busy[token] = self._start(int.from_bytes(descriptor, sys.byteorder))
             return
         slot = self._busy[token]
@@ -198,9 +202,8 @@ def _prepare(settings: dict[str, Any]) -> None:
     for number in (signal.SIGPROF, signal.SIGCHLD):  # an ignored signal is inherited from whoever started keyvet
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    program.rehearse()
-    gc.collect()
     gc.freeze()  # so that a child's collector does not copy the parent's pages
+    gc.enable()
 
 
 def main() -> None:
@@ -221,3 +224,5 @@ def main() -> None:
             parent.stop_all()
         with suppress(OSError):  # under bubblewrap it is a mount, and goes with the namespace
             scratch.remove(settings["root"])
+    sys.stderr.flush()
+    os._exit(0)  # taking the interpreter apart is a tenth of a small run

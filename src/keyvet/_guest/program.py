@@ -182,3 +182,5 @@ def rehearse() -> None:
     os.close(reader)
     os.close(writer)
     del sys.modules[loading.MODULE_NAME]
+    gc.collect()
+    gc.freeze()

@@ -73,7 +73,9 @@ def environment(hash_seed: int) -> dict[str, str]:
 
 
 def worker_command(layers: Layers, scratch_bytes: int) -> list[str]:
-    start = f"import sys; sys.path.append({str(PACKAGE.parent)!r}); from keyvet._guest.parent import main; main()"
+    # Importing leaves little garbage, so the collector waits until the worker is ready.
+    setup = f"import gc, sys; gc.disable(); sys.path.append({str(PACKAGE.parent)!r})"
+    start = f"{setup}; from keyvet._guest.parent import main; main()"
     executable = os.path.realpath(sys.executable)
     python = [executable, "-S", "-P", "-X", "utf8", "-c", start]
     if not layers.bubblewrap:
