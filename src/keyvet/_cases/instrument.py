@@ -1,7 +1,6 @@
 """Write a suite again so that it reports each step as it runs, and can be told to leave some out."""
 
 import ast
-import copy
 from typing import Any
 
 from keyvet._cases.binding import Binding, required_parameters
@@ -13,6 +12,8 @@ from keyvet._cases.syntax import binds, dotted
 from keyvet._guest import recorder
 from keyvet._guest.loading import MODULE_NAME
 from keyvet._read.python import Function
+
+_LEAVES = (ast.Constant, ast.Name, ast.expr_context, ast.operator, ast.unaryop, ast.cmpop)
 
 
 def instrument(
@@ -79,9 +80,9 @@ class _Rewriter:
             return node
         if node in self._folded:
             return ast.NamedExpr(ast.Name(dotted(node), ast.Store()), self.copied(self._folded[node].value))
-        new: Any = copy.copy(node)
-        for name, value in ast.iter_fields(node):
-            setattr(new, name, self.copied(value))
+        new: Any = node
+        if not isinstance(node, _LEAVES):
+            new = type(node)(**{name: self.copied(value) for name, value in ast.iter_fields(node)})
         if node in self._containers:
             new = _report("container", new)
         if node in self._operands:

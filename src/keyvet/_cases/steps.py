@@ -120,8 +120,8 @@ class _Finder:
         sources = self._sources(step) if step.check else []
         step.support = [*sources, *ancestors]
         step.conditional = any(map(self._may_skip, ancestors)) or any(self._effect(other)[2] for other in sources)
-        listens = not flow.closeness(step.node) and any(_reads_outside(other.node) for other in (step, *sources))
-        step.independent = not (step.conditional or flow.closeness(step.node) or listens)
+        is_affected = step.conditional or flow.closeness(step.node)
+        step.independent = not (is_affected or any(_reads_outside(other.node) for other in (step, *sources)))
         for other in step.support if step.check and step.conditional else ():
             other.decides |= self._may_skip(other) if other.children else self._effect(other)[2]
         if step.check and sources and vacuity.expects_own_result(step.node, [other.node for other in sources]):

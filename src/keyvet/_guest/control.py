@@ -8,7 +8,7 @@ REPORT = struct.Struct("=d?i")  # CPU seconds, whether it broke a quota, exit co
 
 WATCH_SECONDS = 0.05
 
-# Begins a message to a program that holds many calls.
-SKIM = b"skim\n"
+# Begins a message to a program that holds many calls, whose values alone are wanted.
+CALLS = b"calls\n"
 # Ends the output of a script that raised, and is followed by the exception.
 RAISED_MARK = b"\0keyvet: raised\0"

@@ -7,14 +7,14 @@ import operator
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from signal import ITIMER_PROF, setitimer
 from types import FunctionType, ModuleType
 from typing import Any
 
 from keyvet._guest import codec, loading
-from keyvet._guest.control import SKIM
+from keyvet._guest.control import CALLS
 from keyvet._guest.handles import BETWEEN_HANDLES
 from keyvet._guest.peer import Peer, error_record, question
 from keyvet._guest.wire import Wire
@@ -62,6 +62,7 @@ class ProgramPeer(Peer):
         self.module = ModuleType(loading.MODULE_NAME)
         self._cpu_seconds = job["cpu_seconds"]
         self._streams: list[Printed] = []
+        self._is_brief = not job["output_bytes"]
         if job["output_bytes"]:
             self._streams = [Printed(job["output_bytes"]), Printed(job["output_bytes"])]
             sys.stdout, sys.stderr = (io.TextIOWrapper(raw, "utf-8", write_through=True) for raw in self._streams)
@@ -77,18 +78,21 @@ class ProgramPeer(Peer):
         finally:
             setitimer(ITIMER_PROF, 0)  # copying values is not the program's work
 
-    def skim(self, calls: list[tuple[bytes, str, bytes | None]]) -> list[bytes]:
-        """Answer a stateless program's calls by value alone, while that says all. Gives the questions that are left.
+    def answer_briefly(self, calls: list[tuple[bytes, str, bytes]]) -> Iterator[bytes]:
+        """Answer a stateless program's calls by their values alone. Gives the questions that need a full answer.
 
-        A call is its question, then its function and its arguments in marshal's form, which is quick to read.
+        A call is its question, then its function and its marshalled arguments, which may be left out.
         """
-        for at, (_, function, arguments) in enumerate(calls):
-            if not (arguments and (reply := self._short_reply(function, arguments))):
-                return [asked for asked, _, _ in calls[at:]]
-            self.wire.send(reply)
-        return []
+        for asked, function, arguments in calls:
+            if not (arguments and self._is_brief):
+                yield asked
+            elif reply := self._brief_reply(function, arguments):
+                self.wire.send(reply)
+            else:
+                self._is_brief = False  # or each later call might be made twice as well
+                yield asked
 
-    def _short_reply(self, function: str, arguments: bytes) -> bytes | None:
+    def _brief_reply(self, function: str, arguments: bytes) -> bytes | None:
         """None unless the call returns a plain value and leaves its arguments alone."""
         try:
             values, started = marshal.loads(arguments), time.process_time()
@@ -141,8 +145,9 @@ def _serve_one(wire: Wire, job: dict[str, Any]) -> bytes:
     setitimer(ITIMER_PROF, job["cpu_seconds"])
     wire.send(*_load(peer, job))
     setitimer(ITIMER_PROF, 0)
-    while (message := wire.receive()).startswith((b"ask\n", SKIM)):
-        for asked in peer.skim(marshal.loads(message[len(SKIM) :])) if message.startswith(SKIM) else (message,):
+    while (message := wire.receive()).startswith((b"ask\n", CALLS)):
+        is_many = message.startswith(CALLS)
+        for asked in peer.answer_briefly(marshal.loads(message[len(CALLS) :])) if is_many else (message,):
             peer.answer(asked)
     return message.partition(b"\n")[2]
 
@@ -176,6 +181,8 @@ def rehearse() -> None:
     for _ in range(REHEARSALS):
         peer = ProgramPeer(Wire(writer), job)
         _load(peer, job)
+        list(peer.answer_briefly([(b"", "f", marshal.dumps([[1]]))]))
+        Wire(reader).receive()
         for arguments in ([[1, 2], "a"], [{"tuple": [None]}], [1]):
             peer.answer(question("call", "f", [], arguments))
             Wire(reader).receive()

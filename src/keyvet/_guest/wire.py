@@ -16,8 +16,7 @@ def announced_size(buffer: bytearray) -> int:
 
 
 def take_frame(buffer: bytearray) -> bytes | None:
-    end = HEADER_BYTES + announced_size(buffer)
-    if len(buffer) < end:
+    if len(buffer) < HEADER_BYTES or len(buffer) < (end := HEADER_BYTES + int.from_bytes(buffer[:HEADER_BYTES])):
         return None
     body = bytes(buffer[HEADER_BYTES:end])
     del buffer[:end]

@@ -1,11 +1,11 @@
 """The one executor: runs suites on the programs of a task, by the quickest way that gives the same observations."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import islice
 from typing import Self
 
 import msgspec
+from msgspec.structs import replace
 
 from keyvet._cases.pairs import examples_in, expect, plan_pairs, questions
 from keyvet._cases.plan import Plan, plan_suite
@@ -16,12 +16,11 @@ from keyvet._run.child import Child
 from keyvet._run.limits import MOST_SCALE, REFERENCE_ALLOWANCE, scale_for
 from keyvet._run.observations import Call, Ending, Kind, Outcome, Run, StepRun
 from keyvet._run.pairing import Pairing
-from keyvet._run.players import Constant, Player, Screened
+from keyvet._run.players import Constant, Player, Screened, Skimmed
 from keyvet._run.referee import Referee
 from keyvet._run.relay import Relay, suite_job
 from keyvet._run.sandbox import Sandbox
 from keyvet._run.script import Script
-from keyvet._run.skimming import Calls, Skimmed, is_long
 from keyvet._run.store import Shelf, Store
 from keyvet._run.subject import Setup, Subject, Variant, for_the_record, installed
 from keyvet._run.survey import Survey
@@ -32,6 +31,8 @@ from keyvet._run.terms import Terms
 MOST_WARM_SUBJECTS = 4
 MOST_COMPILED_AHEAD = 128
 MOST_TRIAL_INPUTS = 5
+# A shorter table gains more from the calls that it shares with other suites than from being skimmed.
+LONG_TABLE = 64
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Run).decode
@@ -52,7 +53,6 @@ class Bench:
         self._warm: dict[Subject, None] = {}
         self._suite_children: dict[int, Child] = {}
         self._spares: dict[int, Child] = {}
-        self._calls = Calls()
         self._scales: dict[Plan, int] = {}
         self._plans: dict[object, Plan] = {}
 
@@ -112,7 +112,7 @@ class Bench:
 
     def grade_all(self, sources: list[str], plans: list[Plan], may_share: bool) -> list[dict[Plan, Run]]:
         """Every suite on each program, in the order that starts fewest processes."""
-        tables = [plan.table for plan in plans if plan.table and not (plan.is_for_scripts or is_long(plan))]
+        tables = [plan.table for plan in plans if plan.table and not (plan.is_for_scripts or _is_long(plan))]
         openings = list(dict.fromkeys(entry.question for table in tables for entry in table[:LEAST_AHEAD]))
         for source in sources[:MOST_COMPILED_AHEAD] if plans else ():
             traits_of(source)
@@ -202,7 +202,7 @@ class Bench:
     def _player(self, subject: Subject, plan: Plan, may_skim: bool) -> Player:
         if plan.is_for_scripts:
             return Script(self._sandbox, subject)
-        return Skimmed(subject, self._calls) if may_skim and subject.traits.stateless and is_long(plan) else subject
+        return Skimmed(subject) if may_skim and subject.traits.stateless and _is_long(plan) else subject
 
     def _apart(self, subject: Subject, player: Player, plan: Plan, terms: Terms) -> Run:
         subject.needs_whole_values = plan.pairs is not None  # pairs have no suite process to compare them
@@ -283,6 +283,10 @@ class Bench:
         for step in self._stored(subject.shelf, b"outputs" + _key(plan, terms), lambda: _played(player, collect)).steps:
             outputs = [call.outcome.value if call.outcome.kind is Kind.RETURNED else None for call in step.calls]
         return outputs
+
+
+def _is_long(plan: Plan) -> bool:
+    return plan.table is not None and len(plan.table) >= LONG_TABLE
 
 
 def _key(plan: Plan, terms: Terms) -> bytes:

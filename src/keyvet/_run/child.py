@@ -3,7 +3,8 @@
 import select
 import signal
 import time
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from keyvet._errors import SandboxError
 from keyvet._guest.control import INSPECT, STOP, WATCH_SECONDS
@@ -18,8 +19,7 @@ LONGEST_CHARGE_SECONDS = 4 * WATCH_SECONDS
 GRACE_SECONDS = 0.1
 
 
-@dataclass
-class Allowance:
+class Allowance(Struct, gc=False):
     """The time that a child may take while the host waits for it."""
 
     cpu_seconds: float

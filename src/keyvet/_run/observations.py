@@ -24,6 +24,8 @@ class Kind(StrEnum):
     SYNTAX_ERROR = "syntax_error"
 
 
+# For code that runs at each call: in Python 3.11 a member takes several times as long to reach through its class.
+RETURNED, TIMEOUT = Kind.RETURNED, Kind.TIMEOUT
 # The kinds after which a program can be asked more.
 ANSWERS = (Kind.RETURNED, Kind.RAISED)
 

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from msgspec import DecodeError, msgpack
+
 from keyvet._errors import InputError, KeyvetError
 from keyvet._version import __version__
 
@@ -29,6 +31,13 @@ COMMIT;
 # The most work that a killed run loses.
 SAVE_SECONDS = 0.5
 BUSY_SECONDS = 300
+# A row takes far longer to insert than an observation to make, so what a shelf has gained is saved as one row. Its
+# input is this mark and a digest, and its outcome maps inputs to outcomes. Any other row holds one observation.
+BUNDLE = b"bundle"
+MOST_BUNDLED_BYTES = 1 << 12
+DIGEST_BYTES = 16
+_ON_A_SHELF = "SELECT input, outcome FROM observations WHERE conditions = ?"
+_unbundled = msgpack.Decoder(dict[bytes, bytes]).decode
 _DAMAGED = (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT)
 
 
@@ -46,7 +55,15 @@ class Conditions(NamedTuple):
 
 
 def digest(data: bytes) -> bytes:
-    return hashlib.blake2b(data, digest_size=16).digest()
+    return hashlib.blake2b(data, digest_size=DIGEST_BYTES).digest()
+
+
+def _rows(key: bytes, outcomes: dict[bytes, bytes]) -> Iterator[tuple[bytes, bytes, bytes]]:
+    small = {given: outcome for given, outcome in outcomes.items() if len(outcome) <= MOST_BUNDLED_BYTES}
+    if small:
+        bundle = msgpack.encode(small)
+        yield key, BUNDLE + digest(bundle), bundle
+    yield from ((key, given, outcomes[given]) for given in outcomes.keys() - small)
 
 
 class Store:
@@ -54,8 +71,7 @@ class Store:
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
-        self._conditions: dict[bytes, Conditions] = {}
-        self._unsaved: list[tuple[bytes, bytes, bytes]] = []
+        self._unsaved: dict[bytes, tuple[Conditions, dict[bytes, bytes]]] = {}
         self._saved_at = time.monotonic()
         with self._explained():
             self._connection = sqlite3.connect(path or ":memory:", timeout=BUSY_SECONDS)
@@ -76,27 +92,30 @@ class Store:
 
     def shelf(self, conditions: Conditions) -> "Shelf":
         key = digest(ascii(tuple(conditions)).encode())
-        if key in self._conditions:
+        if key in self._unsaved:
             self.save()
+        outcomes: dict[bytes, bytes] = {}
         with self._explained():
-            rows = self._connection.execute("SELECT input, outcome FROM observations WHERE conditions = ?", (key,))
-            return Shelf(self, key, conditions, dict(rows))
+            for given, outcome in self._connection.execute(_ON_A_SHELF, (key,)):
+                outcomes |= _unbundled(outcome) if len(given) > DIGEST_BYTES else {given: outcome}
+        return Shelf(self, key, conditions, outcomes)
 
     def add(self, shelf: "Shelf", given: bytes, outcome: bytes) -> None:
         if self._path is None:
             return
-        self._conditions[shelf.key] = shelf.conditions
-        self._unsaved.append((shelf.key, given, outcome))
+        if shelf.key not in self._unsaved:
+            self._unsaved[shelf.key] = shelf.conditions, {}
+        self._unsaved[shelf.key][1][given] = outcome
         if time.monotonic() - self._saved_at > SAVE_SECONDS:
             self.save()
 
     def save(self) -> None:
         if self._unsaved:
+            conditions = [(key, *fields) for key, (fields, _) in self._unsaved.items()]
+            rows = (row for key, (_, outcomes) in self._unsaved.items() for row in _rows(key, outcomes))
             with self._explained(), self._connection:
-                conditions = [(key, *fields) for key, fields in self._conditions.items()]
                 self._connection.executemany("INSERT OR IGNORE INTO conditions VALUES (?,?,?,?,?,?,?,?,?)", conditions)
-                self._connection.executemany("INSERT OR IGNORE INTO observations VALUES (?,?,?)", self._unsaved)
-            self._conditions.clear()
+                self._connection.executemany("INSERT OR IGNORE INTO observations VALUES (?,?,?)", rows)
             self._unsaved.clear()
         self._saved_at = time.monotonic()
 
@@ -114,8 +133,8 @@ class Store:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.Error as error:
-            if getattr(error, "sqlite_errorcode", None) in _DAMAGED:
+        except (sqlite3.Error, DecodeError) as error:
+            if isinstance(error, DecodeError) or getattr(error, "sqlite_errorcode", None) in _DAMAGED:
                 raise InputError(f"{self._path}: {error}; delete it, and the work will be done again") from None
             raise KeyvetError(f"{self._path}: {error}") from None
 
@@ -126,6 +145,7 @@ class Shelf:
     def __init__(self, store: Store, key: bytes, conditions: Conditions, outcomes: dict[bytes, bytes]) -> None:
         self.key = key
         self.conditions = conditions
+        self.is_new = not outcomes
         self._store = store
         self._outcomes = outcomes
 

@@ -3,15 +3,17 @@
 import math
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from importlib.machinery import PathFinder
-from itertools import islice
+from itertools import chain, filterfalse
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from keyvet._cases.purity import traits_of
 from keyvet._guest.control import WATCH_SECONDS
+from keyvet._run import calls
 from keyvet._run.child import Allowance, Child, Ended
 from keyvet._run.isolation import import_path
 from keyvet._run.limits import COPY_SECONDS, IMPORT_SECONDS, in_bytes
@@ -27,8 +29,6 @@ MOST_KEPT_BYTES, SMALL_BYTES = 1 << 20, 1 << 10
 MOST_KEPT_IN_ALL = 16 << 20
 # A skimmed call that takes this long is worth keeping after all.
 COSTLY_SECONDS = 0.01
-# Calls that follow a failure are wasted, and those that wait take the program's memory.
-MOST_SKIMMED, MOST_SKIMMED_BYTES = 128, 1 << 16
 _REPEATABLE = (b"ask\ncall\n", b"ask\nlookup\n")
 _NEWLINE = ord("\n")
 _GARBLED = Outcome(Kind.CRASHED, b"broke its channel")
@@ -40,7 +40,7 @@ class Variant(NamedTuple):
     rerun: int = 0
 
 
-class Setup(NamedTuple):
+class Setup(Struct, frozen=True, cache_hash=True):
     source: str
     entry_point: str | None
     variant: Variant = Variant()
@@ -96,7 +96,7 @@ class Subject:
         self._holds_objects = False
         # Questions sent ahead of need, whose replies are still to be read.
         self._ahead: deque[bytes] = deque()
-        self._skimmed: deque[bytes] = deque()
+        self._keeps_all = True
         self._expected: Iterable[bytes] = ()
         # A contained program cannot touch its own timer, so the host can leave it time to copy large values.
         copying = COPY_SECONDS if self.traits.contained else 0.0
@@ -136,38 +136,24 @@ class Subject:
             known = self._recall(question)
             if known and not (self.needs_whole_values and known.value == LARGE):
                 return known
-            outcome = self._fetch(question, likely_next)
+            outcome = self._fetch(question, filterfalse(self._recall, likely_next))
             # What is kept of it, so that this run and one from the store go the same way.
             return outcome if self.needs_whole_values else self._known.get(question, outcome)
         reply = self.ask(question)
         return reply if isinstance(reply, Outcome) else self._stop(_GARBLED)
 
-    def skim(self, question: bytes, likely_next: Iterable[bytes], pack: Callable[[Iterable[bytes]], bytes]) -> Outcome:
-        """As `observe` for a stateless program, but the calls go many in a message, and only costly ones are kept."""
-        if not (self._skimmed and self._skimmed[0] == question):
-            if self._recall(question):
-                return self.observe(question)
-            if failure := self._be_ready(None):
-                return failure
-            self._skimmed += (question, *self._worth_skimming(likely_next))
-            self._live_child().send(pack(self._skimmed))
-        self._skimmed.popleft()
-        outcome = self._next_outcome(self.allowance())
-        if outcome.seconds < COSTLY_SECONDS and not outcome.is_fatal and not _has_objects(outcome):
-            return outcome
-        if self._needs_own_process(outcome):
-            self._insist_on_own_process()
+    def skim(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
+        """As `observe` for a stateless program, but only a costly call is kept."""
+        if not (self._ahead and self._ahead[0] == question) and self._recall(question):
             return self.observe(question)
-        self._remember(question, for_the_record(outcome))  # the rest of a short reply would not do for a suite
-        self._holds_objects |= _has_objects(outcome)
-        return self._stop(outcome) if outcome.is_fatal else outcome
+        return self._fetch(question, filterfalse(self._known.get, likely_next), keeps_all=False)
 
     def ask(self, question: bytes) -> Outcome | bytes:
         """Pass on a suite's question. Gives the outcome, or the program's own question to a callback."""
         is_repeatable = question.startswith(_REPEATABLE) and not is_live(question)
         if self.traits.stateless and is_repeatable and not self._holds_objects:
             known = self._recall(question)
-            return known if known and (known.is_fatal or known.rest is not None) else self._fetch(question, ())
+            return known if known and (known.is_fatal or known.rest is not None) else self._fetch_in_full(question)
         if self._is_second_hand:
             self._insist_on_own_process()
         if failure := self._be_ready(None):
@@ -211,7 +197,6 @@ class Subject:
             self._child.close()
         self._child, self._holds_objects, self._is_second_hand = None, False, False
         self._ahead.clear()
-        self._skimmed.clear()
         self._allowances.clear()
 
     def _load(self) -> Outcome:
@@ -219,9 +204,9 @@ class Subject:
         spare = self._spares.pop(setup.variant.hash_seed, None) if self._spares else None
         child = self._child = spare or self._sandbox.child(setup.variant.hash_seed)
         self._is_second_hand = spare is not None
-        self._ahead += dict.fromkeys(question for question in self._expected if not self._recall(question))
-        self._expected = ()
-        child.send(self.job("program"), *self._ahead)
+        self._ahead += calls.one_load(filterfalse(self._recall, self._expected))
+        self._expected, self._keeps_all = (), True
+        child.send(self.job("program"), *([calls.pack(self._ahead)] if self._ahead else ()))
         try:
             if packages:
                 child.receive(Allowance(IMPORT_SECONDS, IMPORT_SECONDS * 4))
@@ -233,18 +218,50 @@ class Subject:
             return self._load()
         return outcome if outcome.kind is Kind.RETURNED else self._stop(outcome)
 
-    def _fetch(self, question: bytes, likely_next: Iterable[bytes]) -> Outcome:
-        if failure := self._be_ready(question):
-            return failure
-        if not self._ahead:
-            self._ahead += dict.fromkeys([question, *(other for other in likely_next if not self._recall(other))])
-            self._live_child().send(*self._ahead)
+    def _fetch(self, question: bytes, likely_next: Iterable[bytes], keeps_all: bool = True) -> Outcome:
+        """The value of a call, without the rest of a reply."""
+        if not (self._ahead and self._ahead[0] == question):
+            if failure := self._be_ready(question):
+                return failure
+            if not self._ahead:
+                load = calls.one_load(chain([question], likely_next))
+                self._ahead += dict.fromkeys(load) if keeps_all else load
+                self._keeps_all = keeps_all
+                self._live_child().send(calls.pack(self._ahead))
         outcome = self._next_outcome(self.allowance())
-        if self._needs_own_process(outcome):
+        if _is_unusual(outcome):
+            return self._settle(question, outcome) or self._fetch(question, (), keeps_all)
+        self._take(outcome)
+        return outcome
+
+    def _fetch_in_full(self, question: bytes) -> Outcome:
+        if failure := self._be_ready(None):
+            return failure
+        self._live_child().send(question)
+        outcome = self._next_outcome(self.allowance())
+        if _is_unusual(outcome):
+            return self._settle(question, outcome) or self._fetch_in_full(question)
+        return self._remember(question, outcome)
+
+    def _take(self, outcome: Outcome) -> None:
+        """The reply to the oldest call that was sent ahead. It may be brief, so its rest is of no use to a suite."""
+        question = self._ahead.popleft()
+        if self._keeps_all or outcome.seconds >= COSTLY_SECONDS:
+            self._remember(question, for_the_record(outcome))
+
+    def _settle(self, question: bytes, unusual: Outcome) -> Outcome | None:
+        """None if the question must be asked again."""
+        # Only a fresh process can show that a crash is the program's own, or keep its objects for a suite.
+        if self._is_second_hand and unusual.kind is not Kind.TIMEOUT:
             self._insist_on_own_process()
-            return self._fetch(question, ())
-        self._remember(self._ahead.popleft(), outcome)
-        return self._stop(outcome) if outcome.is_fatal else outcome
+            return None
+        self._remember(question, for_the_record(unusual))
+        if unusual.is_fatal:
+            return self._stop(unusual)
+        self._holds_objects = True
+        if self._ahead:
+            self._ahead.popleft()
+        return unusual
 
     def _be_ready(self, wanted: bytes | None) -> Outcome | None:
         """Have a child whose next reply is the wanted one, or that owes none. Gives its failure to load, if any."""
@@ -257,29 +274,13 @@ class Subject:
 
     def _catch_up(self, wanted: bytes | None) -> None:
         """Read the replies that come before the wanted one. They are not needed, so a slow one is not waited for."""
-        if self._skimmed:
-            self._drop_skimmed()
+        allowance = Allowance(math.inf, WATCH_SECONDS)
         while self._ahead and self._ahead[0] != wanted:
-            outcome = self._next_outcome(Allowance(math.inf, WATCH_SECONDS))
-            if outcome.is_fatal:
+            if (outcome := self._next_outcome(allowance)).is_fatal:
                 self.close()
             else:
-                self._remember(self._ahead.popleft(), outcome)
-
-    def _worth_skimming(self, questions: Iterable[bytes]) -> Iterator[bytes]:
-        room = MOST_SKIMMED_BYTES
-        for question in islice(questions, MOST_SKIMMED):
-            room -= len(question)
-            if room < 0 or question in self._known:
-                return
-            yield question
-
-    def _drop_skimmed(self) -> None:
-        allowance = Allowance(math.inf, WATCH_SECONDS)
-        while self._skimmed:
-            self._skimmed.popleft()
-            if (outcome := self._next_outcome(allowance)).is_fatal or _has_objects(outcome):
-                self.close()
+                self._holds_objects |= _is_unusual(outcome)
+                self._take(outcome)
 
     def _insist_on_own_process(self) -> None:
         self.close()
@@ -287,17 +288,15 @@ class Subject:
 
     def _recall(self, question: bytes) -> Outcome | None:
         known = self._known.get(question)
-        if known is None and (stored := self.shelf.get(question)):
+        if known is None and not self.shelf.is_new and (stored := self.shelf.get(question)):
             known = self._known[question] = decode_outcome(stored)
         return known
 
     def _remember(self, question: bytes, outcome: Outcome) -> Outcome:
-        has_objects = _has_objects(outcome)
-        self._holds_objects |= has_objects
         size = len(outcome.value) + len(outcome.rest or b"")
         self._kept_bytes += size if size <= MOST_KEPT_BYTES else 0
         has_room = size <= (MOST_KEPT_BYTES if self._kept_bytes <= MOST_KEPT_IN_ALL else SMALL_BYTES)
-        kept = outcome if has_room and not has_objects else for_the_record(outcome, MOST_KEPT_BYTES if has_room else 0)
+        kept = outcome if has_room else for_the_record(outcome, 0)
         self._known[question] = kept
         self.shelf.put(question, encode_outcome(kept))
         return outcome
@@ -311,10 +310,6 @@ class Subject:
         except Ended as ended:
             return ended.outcome
 
-    def _needs_own_process(self, outcome: Outcome) -> bool:
-        """Only a fresh process can show that a crash is the program's own, or keep its objects for a suite."""
-        return self._is_second_hand and outcome.kind is not Kind.TIMEOUT and (outcome.is_fatal or _has_objects(outcome))
-
     def _live_child(self) -> Child:
         assert self._child is not None
         return self._child
@@ -324,5 +319,6 @@ class Subject:
         return outcome
 
 
-def _has_objects(outcome: Outcome) -> bool:
-    return is_live(outcome.value) or is_live(outcome.rest or b"")
+def _is_unusual(outcome: Outcome) -> bool:
+    """The process is at an end, or holds objects that the reply refers to."""
+    return outcome.kind not in ANSWERS or is_live(outcome.value + (outcome.rest or b""))

@@ -1,10 +1,11 @@
 """Run a suite that is a table: the program answers, and the host compares."""
 
+import re
 from collections.abc import Iterator
 
 from keyvet._cases.table import Entry
 from keyvet._run import plain
-from keyvet._run.observations import Call, Ending, Kind, Outcome, Reading, Run, StepRun
+from keyvet._run.observations import RETURNED, Call, Ending, Outcome, Reading, Run, StepRun
 from keyvet._run.players import Player
 from keyvet._run.subject import LARGE, MOST_KEPT_IN_ALL, SMALL_BYTES, for_the_record
 from keyvet._run.terms import Terms
@@ -12,7 +13,7 @@ from keyvet._run.terms import Terms
 # Most wrong programs fail early, so few questions are sent ahead at first and more with each one passed.
 LEAST_AHEAD = 2
 # Values whose comparison is not the plain one, or could be made slow.
-_UNUSUAL = (b'{"array"', b'{"numpy"', b'{"Decimal"', b'{"Fraction"')
+_UNUSUAL = re.compile(rb'\{"(array|numpy|Decimal|Fraction)"')
 
 
 def run_table(table: list[Entry], player: Player, terms: Terms) -> Run | None:
@@ -26,7 +27,7 @@ def run_table(table: list[Entry], player: Player, terms: Terms) -> Run | None:
     for at, entry in enumerate(entries):
         outcome = terms.charge(run, player.observe(entry.question, _after(entries, at)))
         run.cases_run += 1
-        holds = is_met(entry, outcome.value) if outcome.kind is Kind.RETURNED else False
+        holds = is_met(entry, outcome.value) if outcome.kind is RETURNED else False
         if holds is None:
             return None
         if terms.keep_going:
@@ -52,7 +53,7 @@ def is_met(entry: Entry, data: bytes) -> bool | None:
         return None if data == LARGE else entry.judge(data)
     if data == entry.encoded:
         return bool(entry.holds(entry.expected, entry.expected))
-    if b"{" in data and any(tag in data for tag in _UNUSUAL):
+    if _UNUSUAL.search(data):
         return None
     value = plain.decode(data)
     try:
@@ -63,7 +64,7 @@ def is_met(entry: Entry, data: bytes) -> bool | None:
 
 def _step_run(entry: Entry, outcome: Outcome, holds: bool, turn: int) -> StepRun:
     call = Call(entry.question, for_the_record(outcome))
-    if outcome.kind is not Kind.RETURNED:
+    if outcome.kind is not RETURNED:
         return StepRun(entry.step, Ending.STOPPED if outcome.is_fatal else Ending.RAISED, turn, calls=[call])
     reading = Reading(holds, call.outcome.value, entry.encoded) if entry.names_value else Reading(holds)
     return StepRun(entry.step, Ending.PASSED if holds else Ending.FAILED, turn, calls=[call], readings=[reading])

@@ -1,13 +1,12 @@
 """The terms of one run of a suite, whichever way it is run."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from keyvet._run.limits import SUITE_TOTAL, Limits
-from keyvet._run.observations import Kind, Outcome, Run
+from keyvet._run.observations import TIMEOUT, Outcome, Run
 
 
-@dataclass(frozen=True, slots=True)
-class Terms:
+class Terms(Struct, frozen=True):
     limits: Limits
     scale: int = 1
     # Report every step, and carry on after one fails.
@@ -22,7 +21,7 @@ class Terms:
         if outcome.seconds > run.slowest_call:
             run.slowest_call = outcome.seconds
         if run.all_calls > SUITE_TOTAL * self.limits.cpu_seconds * self.scale:
-            outcome = Outcome(Kind.TIMEOUT)
-        if outcome.kind is Kind.TIMEOUT:
+            outcome = Outcome(TIMEOUT)
+        if outcome.kind is TIMEOUT:
             run.timed_out = True
         return outcome

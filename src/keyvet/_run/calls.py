@@ -1,0 +1,42 @@
+"""Many calls in one message, in the form that a program's process reads quickest."""
+
+import marshal
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+
+from keyvet._guest.control import CALLS
+from keyvet._run import plain
+
+# Calls that follow a failure are wasted, and those that wait take the program's memory.
+MOST_CALLS, MOST_BYTES = 128, 1 << 16
+# A longer question goes as it is, so that the cache stays small.
+MOST_PREPARED_BYTES = 1 << 12
+
+
+def one_load(questions: Iterable[bytes]) -> list[bytes]:
+    """The first of them, and as many more as one message should hold."""
+    load: list[bytes] = []
+    room = MOST_BYTES
+    for question in questions:
+        room -= len(question)
+        if load and (room < 0 or len(load) == MOST_CALLS):
+            break
+        load.append(question)
+    return load
+
+
+def pack(questions: Iterable[bytes]) -> bytes:
+    calls = [_prepared(asked) if len(asked) <= MOST_PREPARED_BYTES else (asked, "", b"") for asked in questions]
+    return CALLS + marshal.dumps(calls)
+
+
+@lru_cache(maxsize=2048)  # every program of a task is asked the same
+def _prepared(question: bytes) -> tuple[bytes, str, bytes]:
+    _, operation, function, keywords, trees = question.split(b"\n")
+    values = plain.decode(trees) if (operation, keywords) == (b"call", b"[]") else None
+    # Only a sandbox has the hash seed that orders a set.
+    if isinstance(values, list) and b'set":' not in trees:
+        with suppress(ValueError):  # marshal knows only the built-in types
+            return question, function.decode(), marshal.dumps(values)
+    return question, "", b""
