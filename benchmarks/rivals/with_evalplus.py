@@ -28,7 +28,7 @@ def grade_task(task_line: str, programs: list[Row], seconds: float) -> list[Row]
             fast_check=True,
             min_time_limit=seconds,
         )
-        rows.append({"suite_id": task["task_id"], "program_id": program["program_id"], "passed": status == PASS})
+        rows.append({"task_id": task["task_id"], "program_id": program["program_id"], "passed": status == PASS})
     return rows
 
 
