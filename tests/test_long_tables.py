@@ -1,0 +1,77 @@
+"""Long tables, whose calls go many at a time and are seldom stored, get the verdicts of the plain way."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+from conftest import read_rows
+
+import keyvet
+from keyvet._run.bench import LONG_TABLE
+from keyvet._run.store import Conditions, Store, digest
+
+SIZE, LATE = 3 * LONG_TABLE, 150
+OPTIONS = keyvet.Options(jobs=1, limits=keyvet.Limits(cpu_seconds=0.2, result_mb=0.01))
+DEEPEST = "def deepest():\n    try: return deepest() + 1\n    except RecursionError: return 0\n"
+# What each program does on one late case, and how that ends.
+TWISTS = {
+    "pass": None,
+    "xs.append(0)": None,
+    "return n + 0.0": None,
+    "return -1": "wrong_answer",
+    "return xs, xs": "wrong_answer",
+    "return iter(xs)": "wrong_answer",
+    "return 1 // 0": "exception",
+    "return 'x' * 20000": "oversized",
+    "xs.extend(range(20000))": "oversized",
+    "return [0] * 10**10": "memory",
+    "while True: pass": "timeout",
+}
+SUITES = {
+    "assertions": {"test": "\n".join(f"assert f([{n}]) == {n}" for n in range(SIZE))},
+    "pairs": {"input_output": {"fn_name": "f", "inputs": [[[n]] for n in range(SIZE)], "outputs": list(range(SIZE))}},
+}
+
+
+def graded(suite, sources, out):
+    programs = [{"task_id": 1, "solution": source} for source in sources]
+    result = keyvet.grade([{"task_id": 1, "entry_point": "f", **suite}], programs=programs, out=out, options=OPTIONS)
+    return [(row["reason"], row["case"]) for row in read_rows(out / "verdicts.jsonl")], result.processes
+
+
+@pytest.mark.parametrize("form", SUITES)
+def test_a_late_case_is_judged_as_in_a_fresh_process(form, fresh):
+    sources = [f"def f(xs):\n    n = xs[0]\n    if n == {LATE}:\n        {twist}\n    return n" for twist in TWISTS]
+    rows, _ = graded(SUITES[form], sources, out := fresh())
+    assert [reason for reason, _ in rows] == list(TWISTS.values())
+    assert {case["line"] for _, case in rows if case} == {LATE + 1}
+    assert rows == graded(SUITES[form], [f"{source}\nimport os" for source in sources], fresh())[0]
+    assert graded(SUITES[form], sources, out) == (rows, 0)
+
+
+def test_calls_after_a_failure_change_nothing(fresh):
+    hangs_next = f"def f(xs):\n    while xs[0] > {LATE}: pass\n    return xs[0] - (xs[0] == {LATE})"
+    rows, _ = graded(SUITES["pairs"], [hangs_next, "def f(xs): return xs[0]"], fresh())
+    assert [reason for reason, _ in rows] == ["wrong_answer", None]
+
+
+def test_a_program_can_recurse_as_far_in_either_way(fresh):
+    source = f"{DEEPEST}def f(xs): return deepest()"
+    [brief, full], _ = graded(SUITES["pairs"], [source, f"{source}\nimport os"], fresh())
+    assert brief == full
+
+
+def test_observations_that_were_saved_one_to_a_row_are_still_read(tmp_path):
+    path, conditions = tmp_path / "store", Conditions("program", "f", "", 0, 0, "")
+    with Store(path) as store:
+        shelf = store.shelf(conditions)
+        shelf.put(b"new", b"small")
+        shelf.put(b"long", b"x" * 100_000)
+    with closing(sqlite3.connect(path)) as raw, raw:
+        raw.execute("INSERT INTO observations VALUES (?,?,?)", (shelf.key, digest(b"old"), b"single"))
+    with Store(path) as store:
+        assert list(map(store.shelf(conditions).get, (b"new", b"long", b"old"))) == [
+            b"small",
+            b"x" * 100_000,
+            b"single",
+        ]
