@@ -7,8 +7,8 @@ import pytest
 from conftest import read_rows
 
 import keyvet
-from keyvet._run.bench import LONG_TABLE
 from keyvet._run.store import Conditions, Store, digest
+from keyvet._run.sweep import LONG_TABLE
 
 SIZE, LATE = 3 * LONG_TABLE, 150
 OPTIONS = keyvet.Options(jobs=1, limits=keyvet.Limits(cpu_seconds=0.2, result_mb=0.01))
@@ -55,10 +55,17 @@ def test_calls_after_a_failure_change_nothing(fresh):
     assert [reason for reason, _ in rows] == ["wrong_answer", None]
 
 
-def test_a_program_can_recurse_as_far_in_either_way(fresh):
+def test_a_program_can_recurse_as_far_in_every_way(fresh):
     source = f"{DEEPEST}def f(xs): return deepest()"
     [brief, full], _ = graded(SUITES["pairs"], [source, f"{source}\nimport os"], fresh())
     assert brief == full
+    depths = [int(full[1]["got"]) + more for more in (-1, 0, 1)]
+    sources = [f"{DEEPEST}def f(xs): return xs[0] + (xs[0] == {LATE} and deepest() - {depth})" for depth in depths]
+    assert [reason for reason, _ in graded(SUITES["pairs"], sources, fresh())[0]] == [
+        "wrong_answer",
+        None,
+        "wrong_answer",
+    ]
 
 
 def test_observations_that_were_saved_one_to_a_row_are_still_read(tmp_path):

@@ -8,7 +8,7 @@ REPORT = struct.Struct("=d?i")  # CPU seconds, whether it broke a quota, exit co
 
 WATCH_SECONDS = 0.05
 
-# Begins a message to a program that holds many calls, whose values alone are wanted.
-CALLS = b"calls\n"
+# These begin a message of many calls to a program: one that gets a reply for each, and one that gets a single reply.
+CALLS, SWEEP = b"calls", b"sweep"
 # Ends the output of a script that raised, and is followed by the exception.
 RAISED_MARK = b"\0keyvet: raised\0"

@@ -14,7 +14,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from keyvet._guest import codec, loading
-from keyvet._guest.control import CALLS
+from keyvet._guest.control import CALLS, SWEEP
 from keyvet._guest.handles import BETWEEN_HANDLES
 from keyvet._guest.peer import Peer, error_record, question
 from keyvet._guest.wire import Wire
@@ -23,6 +23,8 @@ from keyvet._guest.wire import Wire
 OWN_FRAMES = 13
 # Enough for the interpreter to specialise the code that it runs.
 REHEARSALS = 20
+# A sweep starts no call after this long, since the host may already have a failure to find.
+SWEEP_SECONDS = 0.005
 
 OPERATIONS: dict[str, Callable[..., object]] = {
     **{function.__name__: function for function in (getattr, setattr, iter, next, len, reversed, abs, repr, hash)},
@@ -107,6 +109,42 @@ class ProgramPeer(Peer):
             return None
         return b"returned\n%.4f\n%b\n\n" % (seconds, value)
 
+    def sweep(self, function: str, calls: list[bytes]) -> None:
+        """Reply once, with the time and the values of as many of the first calls as are quick and plain."""
+        try:
+            seconds, values = self._swept(function, calls) if self._is_brief else (0.0, [])
+        except BaseException:
+            seconds, values = 0.0, []
+        self.wire.send(b"%.6f" % seconds, *values)
+
+    def _swept(self, function: str, calls: list[bytes]) -> tuple[float, list[bytes]]:
+        arguments, started = list(map(marshal.loads, calls)), time.process_time()
+        results = self._results(function, arguments)
+        seconds, values, room = time.process_time() - started, [], self.most_bytes
+        for result, after, before in zip(results, arguments, map(marshal.loads, calls), strict=False):
+            if after != before or (value := codec.dump_plain(result, room)) is None:
+                break
+            values.append(value)
+            room -= len(value)
+        return seconds, values
+
+    def _results(self, function: str, arguments: list[list[Any]]) -> list[object]:
+        """The calls share the time limit of one. If that ends the process, the host asks them again singly."""
+        results, clock = [], time.perf_counter
+        setitimer(ITIMER_PROF, self._cpu_seconds)
+        try:
+            found: Any = self.find(function)
+            deadline = clock() + SWEEP_SECONDS
+            for values in arguments:
+                results.append(found(*values))
+                if clock() > deadline:
+                    break
+        except Exception:
+            self._is_brief = False
+        finally:
+            setitimer(ITIMER_PROF, 0)
+        return results
+
     def find(self, target: str) -> object:
         return super().find(target) if target.startswith("#") else loading.look_up(self.module, target)
 
@@ -145,11 +183,17 @@ def _serve_one(wire: Wire, job: dict[str, Any]) -> bytes:
     setitimer(ITIMER_PROF, job["cpu_seconds"])
     wire.send(*_load(peer, job))
     setitimer(ITIMER_PROF, 0)
-    while (message := wire.receive()).startswith((b"ask\n", CALLS)):
-        is_many = message.startswith(CALLS)
-        for asked in peer.answer_briefly(marshal.loads(message[len(CALLS) :])) if is_many else (message,):
-            peer.answer(asked)
-    return message.partition(b"\n")[2]
+    while True:
+        word, _, body = (message := wire.receive()).partition(b"\n")
+        if word == b"ask":
+            peer.answer(message)
+        elif word == CALLS:
+            for asked in peer.answer_briefly(marshal.loads(body)):
+                peer.answer(asked)
+        elif word == SWEEP:
+            peer.sweep(*marshal.loads(body))
+        else:
+            return body
 
 
 def _load(peer: ProgramPeer, job: dict[str, Any]) -> list[bytes]:

@@ -18,7 +18,7 @@ def announced_size(buffer: bytearray) -> int:
 def take_frame(buffer: bytearray) -> bytes | None:
     if len(buffer) < HEADER_BYTES or len(buffer) < (end := HEADER_BYTES + int.from_bytes(buffer[:HEADER_BYTES])):
         return None
-    body = bytes(buffer[HEADER_BYTES:end])
+    body = bytes(buffer[HEADER_BYTES:end] if end < READ_BYTES else memoryview(buffer)[HEADER_BYTES:end])
     del buffer[:end]
     return body
 

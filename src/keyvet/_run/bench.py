@@ -1,7 +1,7 @@
 """The one executor: runs suites on the programs of a task, by the quickest way that gives the same observations."""
 
 from collections.abc import Callable
-from itertools import islice
+from functools import partial
 from typing import Self
 
 import msgspec
@@ -16,7 +16,7 @@ from keyvet._run.child import Child
 from keyvet._run.limits import MOST_SCALE, REFERENCE_ALLOWANCE, scale_for
 from keyvet._run.observations import Call, Ending, Kind, Outcome, Run, StepRun
 from keyvet._run.pairing import Pairing
-from keyvet._run.players import Constant, Player, Screened, Skimmed
+from keyvet._run.players import Constant, Player, Screened
 from keyvet._run.referee import Referee
 from keyvet._run.relay import Relay, suite_job
 from keyvet._run.sandbox import Sandbox
@@ -24,15 +24,14 @@ from keyvet._run.script import Script
 from keyvet._run.store import Shelf, Store
 from keyvet._run.subject import Setup, Subject, Variant, for_the_record, installed
 from keyvet._run.survey import Survey
-from keyvet._run.tabled import LEAST_AHEAD, run_table
+from keyvet._run.sweep import LONG_TABLE, Sweep
+from keyvet._run.tabled import LEAST_AHEAD, Places, run_table, tests_in
 from keyvet._run.terms import Terms
 
 # Enough for a panel and a contract to take turns without being started again.
 MOST_WARM_SUBJECTS = 4
 MOST_COMPILED_AHEAD = 128
 MOST_TRIAL_INPUTS = 5
-# A shorter table gains more from the calls that it shares with other suites than from being skimmed.
-LONG_TABLE = 64
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Run).decode
@@ -53,6 +52,7 @@ class Bench:
         self._warm: dict[Subject, None] = {}
         self._suite_children: dict[int, Child] = {}
         self._spares: dict[int, Child] = {}
+        self._sweeps: dict[Plan, Sweep | None] = {}
         self._scales: dict[Plan, int] = {}
         self._plans: dict[object, Plan] = {}
 
@@ -112,7 +112,7 @@ class Bench:
 
     def grade_all(self, sources: list[str], plans: list[Plan], may_share: bool) -> list[dict[Plan, Run]]:
         """Every suite on each program, in the order that starts fewest processes."""
-        tables = [plan.table for plan in plans if plan.table and not (plan.is_for_scripts or _is_long(plan))]
+        tables = [plan.table for plan in plans if plan.table and not plan.is_for_scripts]
         openings = list(dict.fromkeys(entry.question for table in tables for entry in table[:LEAST_AHEAD]))
         for source in sources[:MOST_COMPILED_AHEAD] if plans else ():
             traits_of(source)
@@ -180,9 +180,9 @@ class Bench:
         subject = self._subject(
             Setup(source, self.task.entry_point, variant, terms.scale, plan.listens, plan.watches_time)
         )
-        player = self._player(subject, plan, may_skim=not terms.keep_going)
+        player: Player = Script(self._sandbox, subject) if plan.is_for_scripts else subject
         player = Screened(player, self.referee.refuses) if screened else player
-        stores_calls = plan.is_for_scripts or (subject.traits.stateless and not isinstance(player, Skimmed))
+        stores_calls = plan.is_for_scripts or (subject.traits.stateless and not self._sweep(subject, plan, terms))
         if stores_calls and (table_run := _tabled(player, plan, terms)):
             return table_run  # its calls are stored one by one, for other suites to use
         task = self.task
@@ -199,15 +199,21 @@ class Bench:
             return self._stored(subject.shelf, b"shared" + key, lambda: self._together(subject, plan, terms))
         return run
 
-    def _player(self, subject: Subject, plan: Plan, may_skim: bool) -> Player:
-        if plan.is_for_scripts:
-            return Script(self._sandbox, subject)
-        return Skimmed(subject) if may_skim and subject.traits.stateless and _is_long(plan) else subject
+    def _sweep(self, subject: Subject, plan: Plan, terms: Terms) -> Sweep | None:
+        if plan.table is None or len(plan.table) < LONG_TABLE or plan.is_for_scripts:
+            return None
+        if terms.keep_going or not subject.traits.stateless:
+            return None
+        if plan not in self._sweeps:
+            tests = tests_in(plan.table)
+            self._sweeps[plan] = Sweep(tests) if len(tests) >= LONG_TABLE else None
+        return self._sweeps[plan]
 
     def _apart(self, subject: Subject, player: Player, plan: Plan, terms: Terms) -> Run:
         subject.needs_whole_values = plan.pairs is not None  # pairs have no suite process to compare them
-        is_untried = plan.pairs or not subject.traits.stateless or isinstance(player, Skimmed)
-        if is_untried and (run := _tabled(player, plan, terms)):
+        sweep = self._sweep(subject, plan, terms)
+        places = partial(sweep.unsettled, subject, terms) if sweep else None
+        if (plan.pairs or sweep or not subject.traits.stateless) and (run := _tabled(player, plan, terms, places)):
             return run
         seed, contained = subject.setup.variant.hash_seed, subject.traits.contained
         return _played(player, lambda: self._relay(player, plan, terms, seed, contained))
@@ -267,37 +273,33 @@ class Bench:
         return None if run.ending is Ending.NOT_LOADED else run.fault
 
     def _reference_outputs(self, plan: Plan) -> list[bytes | None]:
-        asked = [entry.question for entry in plan.table or ()]
-        outputs: list[bytes | None] = [None] * len(asked)
+        table, terms = plan.table or [], self._terms(REFERENCE_ALLOWANCE, frozenset())
         if not self.referee.reference:
-            return outputs
-        terms = self._terms(REFERENCE_ALLOWANCE, frozenset())
+            return [None] * len(table)
         subject = self._subject(Setup(self.referee.reference, self.task.entry_point, scale=terms.scale))
         subject.needs_whole_values = True
-        player = self._player(subject, plan, may_skim=True)
+        player: Player = Script(self._sandbox, subject) if plan.is_for_scripts else subject
 
         def collect() -> Run:
-            outcomes = (player.observe(question, islice(asked, at + 1, None)) for at, question in enumerate(asked))
+            is_swept = player is subject and subject.traits.stateless and len(table) >= LONG_TABLE
+            outcomes = Sweep(table).outcomes(subject) if is_swept else []
+            outcomes += (player.observe(entry.question) for entry in table[len(outcomes) :])
             return Run(Ending.PASSED, [StepRun(0, Ending.PASSED, calls=[Call(b"", each) for each in outcomes])])
 
-        for step in self._stored(subject.shelf, b"outputs" + _key(plan, terms), lambda: _played(player, collect)).steps:
-            outputs = [call.outcome.value if call.outcome.kind is Kind.RETURNED else None for call in step.calls]
-        return outputs
-
-
-def _is_long(plan: Plan) -> bool:
-    return plan.table is not None and len(plan.table) >= LONG_TABLE
+        run = self._stored(subject.shelf, b"outputs" + _key(plan, terms), lambda: _played(player, collect))
+        outcomes = [call.outcome for step in run.steps for call in step.calls]
+        return [each.value if each.kind is Kind.RETURNED else None for each in outcomes] or [None] * len(table)
 
 
 def _key(plan: Plan, terms: Terms) -> bytes:
     return f"{plan.digest} {terms.keep_going} {sorted(terms.removed)} {installed(plan.traits.packages)}".encode()
 
 
-def _tabled(player: Player, plan: Plan, terms: Terms) -> Run | None:
+def _tabled(player: Player, plan: Plan, terms: Terms, places: Places | None = None) -> Run | None:
     table = plan.table
     if table is None:
         return None
-    run = _played(player, lambda: run_table(table, player, terms) or Run(Ending.UNSUPPORTED))
+    run = _played(player, lambda: run_table(table, player, terms, places) or Run(Ending.UNSUPPORTED))
     return None if run.ending is Ending.UNSUPPORTED else run
 
 

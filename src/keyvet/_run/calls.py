@@ -15,7 +15,7 @@ MOST_PREPARED_BYTES = 1 << 12
 
 
 def one_load(questions: Iterable[bytes]) -> list[bytes]:
-    """The first of them, and as many more as one message should hold."""
+    """The first of them, and as many more as one message should hold, once each."""
     load: list[bytes] = []
     room = MOST_BYTES
     for question in questions:
@@ -23,16 +23,16 @@ def one_load(questions: Iterable[bytes]) -> list[bytes]:
         if load and (room < 0 or len(load) == MOST_CALLS):
             break
         load.append(question)
-    return load
+    return list(dict.fromkeys(load))
 
 
 def pack(questions: Iterable[bytes]) -> bytes:
     calls = [_prepared(asked) if len(asked) <= MOST_PREPARED_BYTES else (asked, "", b"") for asked in questions]
-    return CALLS + marshal.dumps(calls)
+    return CALLS + b"\n" + marshal.dumps(calls)
 
 
-@lru_cache(maxsize=2048)  # every program of a task is asked the same
-def _prepared(question: bytes) -> tuple[bytes, str, bytes]:
+def prepare(question: bytes) -> tuple[bytes, str, bytes]:
+    """The question, its function, and its marshalled arguments if it is a plain call."""
     _, operation, function, keywords, trees = question.split(b"\n")
     values = plain.decode(trees) if (operation, keywords) == (b"call", b"[]") else None
     # Only a sandbox has the hash seed that orders a set.
@@ -40,3 +40,6 @@ def _prepared(question: bytes) -> tuple[bytes, str, bytes]:
         with suppress(ValueError):  # marshal knows only the built-in types
             return question, function.decode(), marshal.dumps(values)
     return question, "", b""
+
+
+_prepared = lru_cache(maxsize=2048)(prepare)  # every program of a task is asked the same

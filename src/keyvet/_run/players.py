@@ -5,7 +5,6 @@ from typing import Protocol
 
 from keyvet._guest import codec
 from keyvet._run.observations import Kind, Outcome
-from keyvet._run.subject import Subject
 
 _LINEAGE = {"tuple": [{"tuple": ["builtins", "Exception"]}]}
 REFUSAL = Outcome(Kind.RAISED, codec.dump(["Exception", "", False, _LINEAGE, None, None]), rest=b"\n")
@@ -36,14 +35,6 @@ class Screened:
 
     def ask(self, question: bytes) -> Outcome | bytes:
         return REFUSAL if self._refuses(question) else self._player.ask(question)
-
-
-class Skimmed:
-    """A stateless program that is put to a long table, most of whose calls are quicker to do again than to store."""
-
-    def __init__(self, subject: Subject) -> None:
-        self.begin, self.observe, self.end = subject.begin, subject.skim, subject.end
-        self.ask, self.resume = subject.ask, subject.resume
 
 
 class Constant:

@@ -4,6 +4,7 @@ import math
 import os
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from importlib.machinery import PathFinder
 from itertools import chain, filterfalse
 from typing import NamedTuple
@@ -27,8 +28,6 @@ LARGE = b'{"opaque":"large value"}'
 MOST_KEPT_BYTES, SMALL_BYTES = 1 << 20, 1 << 10
 # All that is kept of one program. Past it, replies are still given, and only the suite's run is stored.
 MOST_KEPT_IN_ALL = 16 << 20
-# A skimmed call that takes this long is worth keeping after all.
-COSTLY_SECONDS = 0.01
 _REPEATABLE = (b"ask\ncall\n", b"ask\nlookup\n")
 _NEWLINE = ord("\n")
 _GARBLED = Outcome(Kind.CRASHED, b"broke its channel")
@@ -96,7 +95,6 @@ class Subject:
         self._holds_objects = False
         # Questions sent ahead of need, whose replies are still to be read.
         self._ahead: deque[bytes] = deque()
-        self._keeps_all = True
         self._expected: Iterable[bytes] = ()
         # A contained program cannot touch its own timer, so the host can leave it time to copy large values.
         copying = COPY_SECONDS if self.traits.contained else 0.0
@@ -142,11 +140,20 @@ class Subject:
         reply = self.ask(question)
         return reply if isinstance(reply, Outcome) else self._stop(_GARBLED)
 
-    def skim(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
-        """As `observe` for a stateless program, but only a costly call is kept."""
-        if not (self._ahead and self._ahead[0] == question) and self._recall(question):
-            return self.observe(question)
-        return self._fetch(question, filterfalse(self._known.get, likely_next), keeps_all=False)
+    def sweep(self, first_question: bytes, message: bytes) -> tuple[float, list[bytes]]:
+        """The time that a stateless program takes on some calls, and the first few values. They are not stored.
+
+        There are none if the first is stored already, or if anything goes wrong: `observe` can then say what.
+        """
+        if self._recall(first_question) or self._be_ready(None):
+            return 0.0, []
+        self._live_child().send(message)
+        with suppress(Ended, ValueError):
+            seconds, *values = self._live_child().receive(self.allowance()).split(b"\n")
+            if 0 <= float(seconds) < math.inf:
+                return float(seconds), values
+        self.close()
+        return 0.0, []
 
     def ask(self, question: bytes) -> Outcome | bytes:
         """Pass on a suite's question. Gives the outcome, or the program's own question to a callback."""
@@ -205,7 +212,7 @@ class Subject:
         child = self._child = spare or self._sandbox.child(setup.variant.hash_seed)
         self._is_second_hand = spare is not None
         self._ahead += calls.one_load(filterfalse(self._recall, self._expected))
-        self._expected, self._keeps_all = (), True
+        self._expected = ()
         child.send(self.job("program"), *([calls.pack(self._ahead)] if self._ahead else ()))
         try:
             if packages:
@@ -218,19 +225,17 @@ class Subject:
             return self._load()
         return outcome if outcome.kind is Kind.RETURNED else self._stop(outcome)
 
-    def _fetch(self, question: bytes, likely_next: Iterable[bytes], keeps_all: bool = True) -> Outcome:
+    def _fetch(self, question: bytes, likely_next: Iterable[bytes]) -> Outcome:
         """The value of a call, without the rest of a reply."""
         if not (self._ahead and self._ahead[0] == question):
             if failure := self._be_ready(question):
                 return failure
             if not self._ahead:
-                load = calls.one_load(chain([question], likely_next))
-                self._ahead += dict.fromkeys(load) if keeps_all else load
-                self._keeps_all = keeps_all
+                self._ahead += calls.one_load(chain([question], likely_next))
                 self._live_child().send(calls.pack(self._ahead))
         outcome = self._next_outcome(self.allowance())
         if _is_unusual(outcome):
-            return self._settle(question, outcome) or self._fetch(question, (), keeps_all)
+            return self._settle(question, outcome) or self._fetch(question, ())
         self._take(outcome)
         return outcome
 
@@ -245,9 +250,7 @@ class Subject:
 
     def _take(self, outcome: Outcome) -> None:
         """The reply to the oldest call that was sent ahead. It may be brief, so its rest is of no use to a suite."""
-        question = self._ahead.popleft()
-        if self._keeps_all or outcome.seconds >= COSTLY_SECONDS:
-            self._remember(question, for_the_record(outcome))
+        self._remember(self._ahead.popleft(), for_the_record(outcome))
 
     def _settle(self, question: bytes, unusual: Outcome) -> Outcome | None:
         """None if the question must be asked again."""

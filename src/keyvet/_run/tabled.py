@@ -1,7 +1,7 @@
 """Run a suite that is a table: the program answers, and the host compares."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from keyvet._cases.table import Entry
 from keyvet._run import plain
@@ -16,15 +16,24 @@ LEAST_AHEAD = 2
 _UNUSUAL = re.compile(rb'\{"(array|numpy|Decimal|Fraction)"')
 
 
-def run_table(table: list[Entry], player: Player, terms: Terms) -> Run | None:
+# Given the run so far: the places of the entries that still need to be asked.
+Places = Callable[[Run], Iterable[int]]
+
+
+def tests_in(table: list[Entry]) -> list[Entry]:
+    """A pair for which the reference has no output is no test."""
+    return [entry for entry in table if entry.encoded] if table and table[0].judge else table
+
+
+def run_table(table: list[Entry], player: Player, terms: Terms, places: Places | None = None) -> Run | None:
     """None if the program gives something that only a real suite process can judge."""
     run = Run(Ending.PASSED, reached_program=True)
     entries = [entry for entry in table if entry.step not in terms.removed] if terms.removed else table
-    if not terms.keep_going and table and table[0].judge:  # a pair for which the reference has no output is no test
-        entries = [entry for entry in entries if entry.encoded]
+    entries = entries if terms.keep_going else tests_in(entries)
     turns: dict[int, int] = {}
     room = MOST_KEPT_IN_ALL
-    for at, entry in enumerate(entries):
+    for at in places(run) if places else range(len(entries)):
+        entry = entries[at]
         outcome = terms.charge(run, player.observe(entry.question, _after(entries, at)))
         run.cases_run += 1
         holds = is_met(entry, outcome.value) if outcome.kind is RETURNED else False

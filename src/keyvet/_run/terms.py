@@ -15,12 +15,16 @@ class Terms(Struct, frozen=True):
     removed: frozenset[int] = frozenset()
     rerun: int = 0
 
+    @property
+    def total_seconds(self) -> float:
+        return SUITE_TOTAL * self.limits.cpu_seconds * self.scale
+
     def charge(self, run: Run, outcome: Outcome) -> Outcome:
         """Add a call's time to the run. A call that takes the run over its total is a time-out."""
         run.all_calls += outcome.seconds
         if outcome.seconds > run.slowest_call:
             run.slowest_call = outcome.seconds
-        if run.all_calls > SUITE_TOTAL * self.limits.cpu_seconds * self.scale:
+        if run.all_calls > self.total_seconds:
             outcome = Outcome(TIMEOUT)
         if outcome.kind is TIMEOUT:
             run.timed_out = True
