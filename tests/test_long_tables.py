@@ -7,6 +7,7 @@ import pytest
 from conftest import read_rows
 
 import keyvet
+from keyvet._guest import codec
 from keyvet._run.store import Conditions, Store, digest
 from keyvet._run.sweep import LONG_TABLE
 
@@ -82,3 +83,9 @@ def test_observations_that_were_saved_one_to_a_row_are_still_read(tmp_path):
             b"x" * 100_000,
             b"single",
         ]
+
+
+@pytest.mark.parametrize("last", ["", "\u00e9\ud800", '"', "\\", "\n", "\0"])
+def test_a_long_text_crosses_unchanged(last):
+    text = "x" * 2 * codec.LONG_TEXT + last
+    assert codec.dump(text) == codec.dump([text])[1:-1]

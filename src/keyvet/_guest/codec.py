@@ -17,6 +17,8 @@ Tree = Any
 SMALL_INTEGER = 1 << 256
 # More values than this are worth checking all at once.
 FEW = 4
+LONG_TEXT = 1 << 12
+_ESCAPED = b'"\\' + bytes(reversed(range(32)))
 _AS_THEY_ARE = frozenset({type(None), bool, float, str})
 _NESTED = frozenset({list, dict})
 _MUTABLE = (list, dict, set, bytearray, deque)
@@ -48,6 +50,10 @@ def dump(tree: Tree) -> bytes:
         return b"null" if tree is None else b"true" if tree else b"false"
     if type(tree) is float and tree - tree == 0:  # finite
         return b"%r" % tree
+    if type(tree) is str and len(tree) > LONG_TEXT:  # a search for each byte is quicker than one pass of escaping
+        data = tree.encode("utf-8", "surrogatepass")
+        if not any(byte in data for byte in _ESCAPED):
+            return b"".join((b'"', data, b'"'))
     return _write(tree).encode("utf-8", "surrogatepass")
 
 

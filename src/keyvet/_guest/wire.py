@@ -18,7 +18,7 @@ def announced_size(buffer: bytearray) -> int:
 def take_frame(buffer: bytearray) -> bytes | None:
     if len(buffer) < HEADER_BYTES or len(buffer) < (end := HEADER_BYTES + int.from_bytes(buffer[:HEADER_BYTES])):
         return None
-    body = bytes(buffer[HEADER_BYTES:end] if end < READ_BYTES else memoryview(buffer)[HEADER_BYTES:end])
+    body = bytes(memoryview(buffer)[HEADER_BYTES:end])
     del buffer[:end]
     return body
 
@@ -31,10 +31,11 @@ class Wire:
         self._buffer = bytearray()
 
     def send(self, *fields: bytes) -> None:
-        data = frame(b"\n".join(fields))
-        sent = os.write(self.descriptor, data)
-        while sent < len(data):
-            sent += os.write(self.descriptor, memoryview(data)[sent:])
+        body = b"\n".join(fields)
+        header = len(body).to_bytes(HEADER_BYTES, "big")
+        sent = os.writev(self.descriptor, (header, body))  # a large body is not copied again
+        while sent < HEADER_BYTES + len(body):
+            sent += os.writev(self.descriptor, (header[sent:], memoryview(body)[max(0, sent - HEADER_BYTES) :]))
 
     def receive(self) -> bytes:
         while (body := take_frame(self._buffer)) is None:
