@@ -15,8 +15,8 @@ from keyvet._run.worker import ANSWER_SECONDS, Report, Worker
 
 # A longer wait than was asked for means that the host itself was held up, which is not the child's doing.
 LONGEST_CHARGE_SECONDS = 4 * WATCH_SECONDS
-# The host's watch is a backstop. This lets a child's own timer, which is exact, go off first.
-GRACE_SECONDS = 0.1
+# The host's watch is a backstop. Letting this many looks pass lets a child's own timer, which is exact, go off first.
+GRACE_LOOKS = 2
 
 
 class Allowance(Struct, gc=False):
@@ -24,6 +24,7 @@ class Allowance(Struct, gc=False):
 
     cpu_seconds: float
     wall_seconds: float
+    seconds_between_looks: float = WATCH_SECONDS
     waited: float = 0.0
     inspected: float = 0.0
     cpu_before: float | None = None
@@ -96,10 +97,10 @@ class Child:
 
     def _wait(self, allowance: Allowance) -> None:
         started = time.monotonic()
-        if self._poll.poll(WATCH_SECONDS * 1000):
+        if self._poll.poll(allowance.seconds_between_looks * 1000):
             self._exchange()
         allowance.waited += min(time.monotonic() - started, LONGEST_CHARGE_SECONDS)
-        if allowance.waited - allowance.inspected >= WATCH_SECONDS:
+        if allowance.waited - allowance.inspected >= allowance.seconds_between_looks:
             self._inspect(allowance)
 
     def _exchange(self) -> None:
@@ -129,7 +130,7 @@ class Child:
         used = self._worker.report(INSPECT, self._token).cpu_seconds
         if allowance.cpu_before is None:
             allowance.cpu_before = used
-        is_over = used - allowance.cpu_before > allowance.cpu_seconds + GRACE_SECONDS
+        is_over = used - allowance.cpu_before > allowance.cpu_seconds + GRACE_LOOKS * allowance.seconds_between_looks
         if is_over or allowance.waited > allowance.wall_seconds:
             raise Ended(Kind.TIMEOUT, "" if is_over else "ran out of wall time")
 

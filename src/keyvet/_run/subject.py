@@ -28,6 +28,8 @@ LARGE = b'{"opaque":"large value"}'
 MOST_KEPT_BYTES, SMALL_BYTES = 1 << 20, 1 << 10
 # All that is kept of one program. Past it, replies are still given, and only the suite's run is stored.
 MOST_KEPT_IN_ALL = 16 << 20
+# How often replies that are not needed are looked for. They then get about the time that a new process would cost.
+QUICK_LOOK_SECONDS = 0.002
 _REPEATABLE = (b"ask\ncall\n", b"ask\nlookup\n")
 _NEWLINE = ord("\n")
 _GARBLED = Outcome(Kind.CRASHED, b"broke its channel")
@@ -277,7 +279,7 @@ class Subject:
 
     def _catch_up(self, wanted: bytes | None) -> None:
         """Read the replies that come before the wanted one. They are not needed, so a slow one is not waited for."""
-        allowance = Allowance(math.inf, WATCH_SECONDS)
+        allowance = Allowance(0.0, WATCH_SECONDS, QUICK_LOOK_SECONDS)
         while self._ahead and self._ahead[0] != wanted:
             if (outcome := self._next_outcome(allowance)).is_fatal:
                 self.close()
