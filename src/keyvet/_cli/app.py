@@ -5,7 +5,8 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -14,10 +15,17 @@ import typer
 
 import keyvet
 from keyvet._cli import flags, screens
+from keyvet._cli import probe as probing
 from keyvet._cli.flags import with_options, with_unrecorded_options
 from keyvet._commands.demo import DEFAULT_OUT
 from keyvet._commands.harden import DEFAULT_BUDGET, DEFAULT_MAX_CASES
+from keyvet._commands.probe import DEFAULT_SECONDS, NothingProbed
 from keyvet._write.text import plain_text
+
+Rollouts = Annotated[Path | None, typer.Option(help="A policy's samples, to see what the original key would teach it.")]
+MovedRollouts = Annotated[
+    Path | None, typer.Option(help="The run's rollouts.", rich_help_panel="Inputs that have moved")
+]
 
 
 class Exit(IntEnum):
@@ -76,6 +84,7 @@ def audit(
     *,
     suites: flags.Suites = None,
     programs: flags.LabelledPrograms = None,
+    rollouts: Rollouts = None,
     out: flags.Out,
     consensus: flags.Consensus = False,
     max_false_rejection: flags.MaxFalseRejection = None,
@@ -84,10 +93,17 @@ def audit(
     options: keyvet.Options,
 ) -> None:
     """Diagnose and repair suites, and measure them on programs that had no part in the repair."""
-    thresholds = {"max_false_rejection": max_false_rejection, "min_catch": min_catch}
+    thresholds: dict[str, Any] = {"max_false_rejection": max_false_rejection, "min_catch": min_catch}
     with screens.progress("Auditing", options, as_json) as watched:
         result = keyvet.audit(
-            tasks, suites=suites, programs=programs, out=out, consensus=consensus, options=watched, **thresholds
+            tasks,
+            suites=suites,
+            programs=programs,
+            rollouts=rollouts,
+            out=out,
+            consensus=consensus,
+            options=watched,
+            **thresholds,
         )
     _show(result, as_json, screens.show_audit)
 
@@ -136,6 +152,7 @@ def verify(
     tasks: flags.MovedTasks = None,
     suites: flags.MovedSuites = None,
     original_programs: flags.MovedPrograms = None,
+    rollouts: MovedRollouts = None,
     max_false_rejection: flags.MaxFalseRejection = None,
     min_catch: flags.MinCatch = None,
     as_json: flags.Json = False,
@@ -149,6 +166,7 @@ def verify(
             tasks=tasks,
             suites=suites,
             original_programs=original_programs,
+            rollouts=rollouts,
             max_false_rejection=max_false_rejection,
             min_catch=min_catch,
             options=watched,
@@ -156,6 +174,35 @@ def verify(
     _show(result, as_json, screens.show_verify)
     if result.summary["drift"]:
         raise typer.Exit(Exit.DRIFTED)
+
+
+@app.command()
+def probe(
+    function: probing.Function,
+    *,
+    check: probing.Check = False,
+    host: probing.CalledAs = None,
+    column: probing.Column = None,
+    data_source: probing.DataSource = None,
+    argument: probing.Arguments = None,
+    seconds: probing.Seconds = DEFAULT_SECONDS,
+    as_json: flags.Json = False,
+) -> None:
+    """Find programs that a reward function wrongly pays or refuses. The function runs outside the sandbox."""
+    arguments = probing.arguments_in(argument)
+    try:
+        report = keyvet.probe(
+            function, host=host, column=column, data_source=data_source, arguments=arguments, seconds=seconds
+        )
+    except NothingProbed as error:
+        _fail(Exit.BAD_INPUT, "\n".join(map(plain_text, str(error).split("\n"))))
+    with _output():
+        if as_json:
+            _print_json(report)
+        else:
+            probing.show(report)
+    if check and report["findings"]:
+        raise typer.Exit(Exit.THRESHOLD_MISSED)
 
 
 @app.command()
@@ -173,20 +220,27 @@ def doctor(as_json: flags.Json = False) -> None:
 def _show(result: keyvet.Result, as_json: bool, screen: Callable[[keyvet.Result], None]) -> None:
     for problem in result.summary["skipped_rows"]:
         print(f"keyvet: skipped {plain_text(problem)}", file=sys.stderr)
-    try:
+    with _output():
         if as_json:
             _print_json(result.summary)
         else:
             screen(result)
-        sys.stdout.flush()
-    except BrokenPipeError:  # as under `| head`: the work is done, and the exit status must still say how it went
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     if not all(threshold["met"] for threshold in result.summary.get("thresholds", ())):
         raise typer.Exit(Exit.THRESHOLD_MISSED)
 
 
+@contextmanager
+def _output() -> Iterator[None]:
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`: the work is done, and the exit status must still say how it went
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _print_json(summary: dict[str, Any]) -> None:
-    print(json.dumps(summary, indent=2))
+    json.dump(summary, sys.stdout, indent=2)
+    print()
 
 
 def _fail(status: int, message: str) -> NoReturn:
