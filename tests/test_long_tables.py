@@ -1,5 +1,6 @@
 """Long tables, whose calls go many at a time and are seldom stored, get the verdicts of the plain way."""
 
+import marshal
 import sqlite3
 from contextlib import closing
 
@@ -8,6 +9,8 @@ from conftest import read_rows
 
 import keyvet
 from keyvet._guest import codec
+from keyvet._guest.peer import question
+from keyvet._run import calls
 from keyvet._run.store import Conditions, Store, digest
 from keyvet._run.sweep import LONG_TABLE
 
@@ -89,3 +92,12 @@ def test_observations_that_were_saved_one_to_a_row_are_still_read(tmp_path):
 def test_a_long_text_crosses_unchanged(last):
     text = "x" * 2 * codec.LONG_TEXT + last
     assert codec.dump(text) == codec.dump([text])[1:-1]
+
+
+def test_only_arguments_that_marshal_keeps_as_they_are_go_in_its_form():
+    def prepared(value):
+        return calls.prepare(question("call", "f", [], codec.describe([value], 1000)))[2]
+
+    kept = [(1, 2.0, True), {"a{": [None]}, b"x", 1 << 300]
+    assert repr(marshal.loads(prepared(kept))) == repr([kept])
+    assert not any(map(prepared, (bytearray(b"x"), {1}, [frozenset("a")], range(2))))

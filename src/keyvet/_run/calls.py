@@ -1,6 +1,7 @@
 """Many calls in one message, in the form that a program's process reads quickest."""
 
 import marshal
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
@@ -12,6 +13,8 @@ from keyvet._run import plain
 MOST_CALLS, MOST_BYTES = 128, 1 << 16
 # A longer question goes as it is, so that the cache stays small.
 MOST_PREPARED_BYTES = 1 << 12
+# marshal would turn a bytearray or an array into bytes, and only a sandbox has the hash seed that orders a set.
+_OTHER_TAG = re.compile(rb'\{"(?!(?:tuple|dict|int|bytes)")\w+":')
 
 
 def one_load(questions: Iterable[bytes]) -> list[bytes]:
@@ -34,10 +37,9 @@ def pack(questions: Iterable[bytes]) -> bytes:
 def prepare(question: bytes) -> tuple[bytes, str, bytes]:
     """The question, its function, and its marshalled arguments if it is a plain call."""
     _, operation, function, keywords, trees = question.split(b"\n")
-    values = plain.decode(trees) if (operation, keywords) == (b"call", b"[]") else None
-    # Only a sandbox has the hash seed that orders a set.
-    if isinstance(values, list) and b'set":' not in trees:
-        with suppress(ValueError):  # marshal knows only the built-in types
+    is_plain = (operation, keywords) == (b"call", b"[]") and not _OTHER_TAG.search(trees)
+    if is_plain and isinstance(values := plain.decode(trees), list):
+        with suppress(ValueError):  # nested too deeply
             return question, function.decode(), marshal.dumps(values)
     return question, "", b""
 
