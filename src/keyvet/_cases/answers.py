@@ -57,6 +57,8 @@ def as_json(data: bytes) -> Any:
 
 def _converted(tree: Any) -> Any:
     if isinstance(tree, list):
+        if {list, dict}.isdisjoint(map(type, tree)):
+            return tree
         return [_converted(item) if isinstance(item, list | dict) else item for item in tree]
     if not isinstance(tree, dict):
         return tree

@@ -117,7 +117,7 @@ class Encoder:
             if kinds == {str}:
                 self._spend(sum(map(len, values)))
                 return list(values)
-            if kinds <= {float, bool} or (kinds == {int} and max(map(abs, values)) < SMALL_INTEGER):
+            if kinds <= {float, bool} or (kinds <= {int, float, bool} and max(map(abs, values)) < SMALL_INTEGER):
                 return list(values)
         return [self.tree(value) for value in values]
 

@@ -50,7 +50,8 @@ class Pairing:
             ours, theirs = answers.as_json(output), answers.as_json(expected)
             if self._is_stdin:
                 return answers.same_tokens(ours or "", theirs or "", atol)
-            return answers.same_json(ours, theirs, atol)
+            # Far quicker on a long list, but a list takes a NaN to equal itself.
+            return (b"NaN" not in expected and ours == theirs) or answers.same_json(ours, theirs, atol)
         return False
 
 
