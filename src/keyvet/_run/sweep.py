@@ -13,11 +13,13 @@ from keyvet._guest.control import SWEEP
 from keyvet._run import calls
 from keyvet._run.observations import Kind, Outcome, Run
 from keyvet._run.subject import SMALL_BYTES, Subject
-from keyvet._run.tabled import LEAST_AHEAD, is_met
+from keyvet._run.tabled import is_met
 from keyvet._run.terms import Terms
 
 # A shorter table gains more from the stored calls that it shares with other suites.
 LONG_TABLE = 64
+# A call that never ends costs its time limit twice if a sweep meets it, and most are among the first few.
+LEAD_IN = 12
 # Most wrong programs fail early, so a sweep covers only this many times the entries before it.
 GROWTH, MOST_CALLS = 4, 512
 
@@ -44,8 +46,8 @@ class Sweep:
 
     def unsettled(self, subject: Subject, terms: Terms, run: Run) -> Iterator[int]:
         """The places of the entries that must be asked singly. The others are added to the run as passed."""
-        yield from range(LEAST_AHEAD)  # these went with the program itself
-        at = LEAST_AHEAD
+        yield from range(LEAD_IN)
+        at = LEAD_IN
         while at < len(self._table):
             seconds, values = self._values(subject, at)
             if run.all_calls + seconds > terms.total_seconds:
