@@ -1,5 +1,6 @@
 """The adapters, in the real TRL and Inspect."""
 
+import json
 import math
 import re
 import subprocess
@@ -27,6 +28,7 @@ def test_trl_trains_on_the_rewards(tmp_path):
         [sys.executable, EXAMPLES / "train_with_trl.py"], cwd=tmp_path, text=True, timeout=900
     )
     steps = [tuple(map(float, found)) for found in re.findall(r"step \d+: reward (\S+), gradient (\S+)", said)]
+    print(said[said.index("step 1") :])
     assert len(steps) == 3
     assert any(0 < reward < 1 and gradient > 0 for reward, gradient in steps)
 
@@ -45,15 +47,14 @@ def test_inspect_leaves_no_verdict_out_of_its_metrics_and_can_score_a_log_again(
     tests = {"right": "assert f(2) == 4", "half": "assert f(2) == 4\nassert f(3) == 9", "empty": ""}
     reply = ModelOutput.from_content("mockllm", "```python\ndef f(x): return 2 * x\n```")
     reply.usage = ModelUsage()  # or Inspect would fetch a tokenizer to count with
-    scorer = inspect_scorer(
-        [{"task_id": name, "test": test} for name, test in tests.items()],
-        share=True,
-        options=Options(jobs=1, limits=Limits(cpu_seconds=2)),
-    )
+    tasks = tmp_path / "tasks.json"
+    tasks.write_text(json.dumps([{"task_id": name, "test": test} for name, test in tests.items()]))
+    scorer = inspect_scorer(tasks, share=True, options=Options(jobs=1, limits=Limits(cpu_seconds=2)))
     task = inspect_ai.Task([Sample("Double it.", id=name) for name in tests], scorer=scorer)
     model = get_model("mockllm/model", custom_outputs=[reply] * 3)
     [log] = inspect_ai.eval(task, model=model, log_dir=str(tmp_path), display="none")
-    inspect_cli("score", log.location, "--action", "overwrite", "--overwrite", cwd=tmp_path)
+    again = ["--scorer", "keyvet/inspect_scorer", "-S", f"tasks={tasks}", "-S", "share=true", "-S", "options={jobs: 1}"]
+    inspect_cli("score", log.location, *again, "--action", "overwrite", "--overwrite", cwd=tmp_path)
     for each in (log, read_eval_log(log.location)):
         values = {sample.id: sample.scores["inspect_scorer"].value for sample in each.samples}
         assert math.isnan(values.pop("empty"))

@@ -17,7 +17,7 @@ from keyvet._run.limits import Limits
 def _inspect_scorer(
     tasks: Rows | None = None, suites: Rows | None = None, share: bool = False, options: Options | Row | None = None
 ) -> Scorer:
-    if isinstance(options, dict):  # as Inspect gives it back from a log
+    if isinstance(options, dict):  # as Inspect's command line gives it
         logged: Row = options | {"limits": Limits(**options.get("limits", {}))}
         options = Options(**logged)
     grader = Grader(tasks, suites=suites, share=share, options=options)
