@@ -12,14 +12,14 @@ from pathlib import Path
 import keyvet
 
 TASKS_IN_A_BATCH = REPLIES_TO_A_TASK = 8
-WARM_UP_BATCHES = 3
+BATCHES, WARM_UP_BATCHES = 300, 3
 
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds humaneval/ and native/")
     parser.add_argument("--suites", type=Path, help="by default, HumanEval's own tests")
-    parser.add_argument("--batches", type=int, default=300)
+    parser.add_argument("--batches", type=int, default=BATCHES)
     given = parser.parse_args(argv)
     replies = defaultdict(list)
     with gzip.open(given.data / "humaneval/programs.jsonl.gz", "rt") as lines:

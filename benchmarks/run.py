@@ -10,6 +10,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+import grader
+import scale
+import soak
 from commands import time_commands
 from races import against_evalplus, against_human_eval, against_plain
 from workload import Workload
@@ -26,6 +29,11 @@ BENCHMARKS = {
     "human-eval": Benchmark(against_human_eval, needs_module="human_eval"),
     "evalplus": Benchmark(against_evalplus, needs_module="evalplus"),
     "commands": Benchmark(time_commands, needs_plain=True),
+    "grader": Benchmark(lambda work: grader.main([str(work.data), "--batches", str(grader.BATCHES // work.every)])),
+    "soak": Benchmark(lambda work: soak.main(["--gradings", str(soak.GRADINGS // work.every)])),
+    "scale": Benchmark(
+        lambda work: scale.main([str(work.data / "humaneval"), "--without-endless", "--every", str(work.every)])
+    ),
 }
 
 

@@ -63,13 +63,13 @@ def write_copies(corpus: Corpus, times: int, folder: Path) -> None:
 
 
 def run(command: str, folder: Path) -> tuple[Usage, int]:
-    """Also gives how many observations were stored, which shows whether work was reused."""
+    """Also gives how many distinct programs were run, which shows whether work was reused."""
     tasks, suites, programs = (folder / f"{kind}.jsonl" for kind in KINDS)
     with tempfile.TemporaryDirectory(dir=folder) as out:
         inputs = [tasks, "--suites", suites, "--programs", programs, "--out", out]
         usage = measure([sys.executable, "-m", "keyvet", command, *map(str, inputs), "--json"])
         with closing(sqlite3.connect(Path(out, "observations.sqlite"))) as store:
-            return usage, store.execute("SELECT count(*) FROM observations").fetchone()[0]
+            return usage, store.execute("SELECT count(DISTINCT program) FROM conditions").fetchone()[0]
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -88,7 +88,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     except OSError as error:
         parser.error(str(error))
     print(", ".join(f"{len(rows):,} {kind}" for kind, rows in corpus.items()), "at 1x. Memory is the peak, in MB.")
-    print(f"{'':14}{'seconds':>12}{'all keyvet':>12}{'main alone':>12}{'observations':>14}", flush=True)
+    print(f"{'':14}{'seconds':>12}{'all keyvet':>12}{'main alone':>12}{'programs run':>14}", flush=True)
     with tempfile.TemporaryDirectory(dir=given.scratch) as scratch:
         folders = {f"{times}x": Path(scratch, str(times)) for times in (1, given.times)}
         for folder in folders.values():

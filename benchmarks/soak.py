@@ -18,7 +18,7 @@ from memory import family_of, megabytes_of
 
 import keyvet
 
-ROUNDS, GROUPS_IN_A_BATCH, REPLIES_IN_A_GROUP = 10, 8, 8
+GRADINGS, ROUNDS, GROUPS_IN_A_BATCH, REPLIES_IN_A_GROUP = 50_000, 10, 8, 8
 LIMITS = keyvet.Limits(cpu_seconds=0.25, memory_mb=128, output_mb=1)
 # Caches fill during the first rounds.
 SETTLING_ROUNDS, MOST_GROWTH = 2, 1.1
@@ -96,7 +96,7 @@ def holdings() -> tuple[float, int, int]:
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--gradings", type=int, default=50_000)
+    parser.add_argument("--gradings", type=int, default=GRADINGS)
     size = max(parser.parse_args(argv).gradings // (ROUNDS * REPLIES_IN_A_GROUP), 1)
     dice, seen, wrong, held = random.Random(0), Counter[str](), 0, []
     print("gradings  cores  seconds  wrong      MB  descriptors  processes")

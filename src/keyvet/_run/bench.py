@@ -16,7 +16,7 @@ from keyvet._run.child import Child
 from keyvet._run.limits import MOST_SCALE, REFERENCE_ALLOWANCE, scale_for
 from keyvet._run.observations import Call, Ending, Kind, Outcome, Run, StepRun
 from keyvet._run.pairing import Pairing
-from keyvet._run.players import Constant, Player, Screened
+from keyvet._run.players import Constant, Player, Rationed, Screened
 from keyvet._run.referee import Referee
 from keyvet._run.relay import Relay, suite_job
 from keyvet._run.sandbox import Sandbox
@@ -32,6 +32,8 @@ from keyvet._run.terms import Terms
 MOST_WARM_SUBJECTS = 4
 MOST_COMPILED_AHEAD = 128
 MOST_TRIAL_INPUTS = 5
+# For an untrusted program that is run past its failures. An endless loop would cost a time limit for every case.
+MOST_STOPS = 10
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Run).decode
@@ -106,8 +108,9 @@ class Bench:
 
     def grade_fully(self, source: str, plan: Plan, may_share: bool) -> Run:
         """As written, but carries on after a failure."""
+        terms = Terms(self._sandbox.limits, keep_going=True, most_stops=MOST_STOPS)
         return self._in_time(
-            plan, lambda scale: self._run(source, Variant(), plan, self._terms(scale, frozenset()), may_share)
+            plan, lambda scale: self._run(source, Variant(), plan, replace(terms, scale=scale), may_share)
         )
 
     def grade_all(self, sources: list[str], plans: list[Plan], may_share: bool) -> list[dict[Plan, Run]]:
@@ -182,6 +185,7 @@ class Bench:
         )
         player: Player = Script(self._sandbox, subject) if plan.is_for_scripts else subject
         player = Screened(player, self.referee.refuses) if screened else player
+        player = Rationed(player, terms.most_stops) if terms.most_stops else player
         stores_calls = plan.is_for_scripts or (subject.traits.stateless and not self._sweep(subject, plan, terms))
         if stores_calls and (table_run := _tabled(player, plan, terms)):
             return table_run  # its calls are stored one by one, for other suites to use
@@ -292,7 +296,8 @@ class Bench:
 
 
 def _key(plan: Plan, terms: Terms) -> bytes:
-    return f"{plan.digest} {terms.keep_going} {sorted(terms.removed)} {installed(plan.traits.packages)}".encode()
+    how = terms.most_stops or terms.keep_going
+    return f"{plan.digest} {how} {sorted(terms.removed)} {installed(plan.traits.packages)}".encode()
 
 
 def _tabled(player: Player, plan: Plan, terms: Terms, places: Places | None = None) -> Run | None:

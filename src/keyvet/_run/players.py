@@ -8,6 +8,7 @@ from keyvet._run.observations import Kind, Outcome
 
 _LINEAGE = {"tuple": [{"tuple": ["builtins", "Exception"]}]}
 REFUSAL = Outcome(Kind.RAISED, codec.dump(["Exception", "", False, _LINEAGE, None, None]), rest=b"\n")
+_OVER_A_LIMIT = (Kind.TIMEOUT, Kind.MEMORY, Kind.OVERSIZED, Kind.QUOTA)
 
 
 class Player(Protocol):
@@ -35,6 +36,35 @@ class Screened:
 
     def ask(self, question: bytes) -> Outcome | bytes:
         return REFUSAL if self._refuses(question) else self._player.ask(question)
+
+
+class Rationed:
+    """A player that is asked no more once it has gone over its limits so many times. Each may cost a whole time limit."""
+
+    def __init__(self, player: Player, most_stops: int) -> None:
+        self._player = player
+        self._most_stops = most_stops
+        self._stops: list[Outcome] = []
+        self.resume, self.end = player.resume, player.end
+
+    def begin(self) -> Outcome:
+        self._stops.clear()
+        return self._player.begin()
+
+    def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
+        return self._last_stop() or self._noted(self._player.observe(question, likely_next))
+
+    def ask(self, question: bytes) -> Outcome | bytes:
+        reply = self._last_stop() or self._player.ask(question)
+        return self._noted(reply) if isinstance(reply, Outcome) else reply
+
+    def _last_stop(self) -> Outcome | None:
+        return self._stops[-1] if len(self._stops) >= self._most_stops else None
+
+    def _noted(self, outcome: Outcome) -> Outcome:
+        if outcome.kind in _OVER_A_LIMIT and len(self._stops) < self._most_stops:
+            self._stops.append(outcome)
+        return outcome
 
 
 class Constant:

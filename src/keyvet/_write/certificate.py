@@ -6,6 +6,7 @@ import os
 import platform
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -110,7 +111,9 @@ def describe_input(given: Path | None, rows_sha256: str, folder: Path) -> Input:
     return Input(rows_sha256, digest_of_file(given), path, str(given) if path.startswith(f"{os.pardir}/") else None)
 
 
+@cache
 def versions() -> dict[str, str]:
+    """The result is shared, so it must not be changed."""
     found = {"keyvet": __version__, "python": platform.python_version()}
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
