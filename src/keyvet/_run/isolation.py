@@ -80,7 +80,9 @@ def worker_command(layers: Layers, scratch_bytes: int) -> list[str]:
 
 def guest_command(layers: Layers, module: str, readable: list[str], mounts: list[str]) -> list[str]:
     """Starts the `main` of a module of `_guest`. `mounts` are more arguments for bubblewrap."""
-    start = f"import sys; sys.path.append({str(PACKAGE.parent)!r}); from keyvet._guest.{module} import main; main()"
+    # Importing leaves little garbage, so the collector waits until the worker is ready.
+    setup = f"import gc, sys; gc.disable(); sys.path.append({str(PACKAGE.parent)!r})"
+    start = f"{setup}; from keyvet._guest.{module} import main; main()"
     executable = os.path.realpath(sys.executable)
     python = [executable, "-S", "-P", "-X", "utf8", "-c", start]
     if not layers.bubblewrap:
