@@ -4,17 +4,21 @@ import math
 import os
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from importlib.machinery import PathFinder
+from itertools import chain, filterfalse
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from keyvet._cases.purity import traits_of
 from keyvet._guest.control import WATCH_SECONDS
+from keyvet._run import calls
 from keyvet._run.child import Allowance, Child, Ended
 from keyvet._run.isolation import import_path
 from keyvet._run.limits import COPY_SECONDS, IMPORT_SECONDS, in_bytes
-from keyvet._run.observations import Kind, Outcome, decode_outcome, encode_outcome, is_live
+from keyvet._run.observations import ANSWERS, Kind, Outcome, decode_outcome, encode_outcome, is_live
 from keyvet._run.sandbox import Sandbox
 from keyvet._run.store import Conditions, Store, digest
 
@@ -24,7 +28,10 @@ LARGE = b'{"opaque":"large value"}'
 MOST_KEPT_BYTES, SMALL_BYTES = 1 << 20, 1 << 10
 # All that is kept of one program. Past it, replies are still given, and only the suite's run is stored.
 MOST_KEPT_IN_ALL = 16 << 20
+# How often replies that are not needed are looked for. They then get about the time that a new process would cost.
+QUICK_LOOK_SECONDS = 0.002
 _REPEATABLE = (b"ask\ncall\n", b"ask\nlookup\n")
+_NEWLINE = ord("\n")
 _GARBLED = Outcome(Kind.CRASHED, b"broke its channel")
 _KINDS = {kind.encode(): kind for kind in Kind}
 
@@ -34,7 +41,7 @@ class Variant(NamedTuple):
     rerun: int = 0
 
 
-class Setup(NamedTuple):
+class Setup(Struct, frozen=True, cache_hash=True):
     source: str
     entry_point: str | None
     variant: Variant = Variant()
@@ -46,14 +53,14 @@ class Setup(NamedTuple):
 def parse_reply(reply: bytes) -> Outcome:
     fields = reply.split(b"\n", 3)
     kind = _KINDS.get(fields[0])
-    if kind in (Kind.MEMORY, Kind.OVERSIZED):
-        return Outcome(kind)
+    if kind not in ANSWERS:
+        return Outcome(kind) if kind in (Kind.MEMORY, Kind.OVERSIZED) else _GARBLED
     try:
         seconds = float(fields[1])
-        is_whole = kind in (Kind.RETURNED, Kind.RAISED) and 0 <= seconds < math.inf and b"\n" in fields[3]
+        is_whole = 0 <= seconds < math.inf and _NEWLINE in fields[3]
     except (ValueError, IndexError):
         return _GARBLED
-    return Outcome(kind, fields[2], seconds, fields[3]) if kind and is_whole else _GARBLED
+    return Outcome(kind, fields[2], seconds, fields[3]) if is_whole else _GARBLED
 
 
 def for_the_record(outcome: Outcome, most_bytes: int = MOST_KEPT_BYTES) -> Outcome:
@@ -91,6 +98,10 @@ class Subject:
         # Questions sent ahead of need, whose replies are still to be read.
         self._ahead: deque[bytes] = deque()
         self._expected: Iterable[bytes] = ()
+        # A contained program cannot touch its own timer, so the host can leave it time to copy large values.
+        copying = COPY_SECONDS if self.traits.contained else 0.0
+        self._cpu_seconds = copying + sandbox.limits.cpu_seconds * setup.scale
+        self._wall_seconds = copying + sandbox.limits.wall_seconds * setup.scale
         # One for each question that is being answered; a callback may ask another.
         self._allowances: list[Allowance] = []
 
@@ -125,18 +136,33 @@ class Subject:
             known = self._recall(question)
             if known and not (self.needs_whole_values and known.value == LARGE):
                 return known
-            outcome = self._fetch(question, likely_next)
+            outcome = self._fetch(question, filterfalse(self._recall, likely_next))
             # What is kept of it, so that this run and one from the store go the same way.
             return outcome if self.needs_whole_values else self._known.get(question, outcome)
         reply = self.ask(question)
         return reply if isinstance(reply, Outcome) else self._stop(_GARBLED)
+
+    def sweep(self, first_question: bytes, message: bytes) -> tuple[float, list[bytes]]:
+        """The time that a stateless program takes on some calls, and the first few values. They are not stored.
+
+        There are none if the first is stored already, or if anything goes wrong: `observe` can then say what.
+        """
+        if self._recall(first_question) or self._be_ready(None):
+            return 0.0, []
+        self._live_child().send(message)
+        with suppress(Ended, ValueError):
+            seconds, *values = self._live_child().receive(self.allowance()).split(b"\n")
+            if 0 <= float(seconds) < math.inf:
+                return float(seconds), values
+        self.close()
+        return 0.0, []
 
     def ask(self, question: bytes) -> Outcome | bytes:
         """Pass on a suite's question. Gives the outcome, or the program's own question to a callback."""
         is_repeatable = question.startswith(_REPEATABLE) and not is_live(question)
         if self.traits.stateless and is_repeatable and not self._holds_objects:
             known = self._recall(question)
-            return known if known and (known.is_fatal or known.rest is not None) else self._fetch(question, ())
+            return known if known and (known.is_fatal or known.rest is not None) else self._fetch_in_full(question)
         if self._is_second_hand:
             self._insist_on_own_process()
         if failure := self._be_ready(None):
@@ -187,9 +213,9 @@ class Subject:
         spare = self._spares.pop(setup.variant.hash_seed, None) if self._spares else None
         child = self._child = spare or self._sandbox.child(setup.variant.hash_seed)
         self._is_second_hand = spare is not None
-        self._ahead += dict.fromkeys(question for question in self._expected if not self._recall(question))
+        self._ahead += calls.one_load(filterfalse(self._recall, self._expected))
         self._expected = ()
-        child.send(self.job("program"), *self._ahead)
+        child.send(self.job("program"), *([calls.pack(self._ahead)] if self._ahead else ()))
         try:
             if packages:
                 child.receive(Allowance(IMPORT_SECONDS, IMPORT_SECONDS * 4))
@@ -202,21 +228,45 @@ class Subject:
         return outcome if outcome.kind is Kind.RETURNED else self._stop(outcome)
 
     def _fetch(self, question: bytes, likely_next: Iterable[bytes]) -> Outcome:
-        if failure := self._be_ready(question):
+        """The value of a call, without the rest of a reply."""
+        if not (self._ahead and self._ahead[0] == question):
+            if failure := self._be_ready(question):
+                return failure
+            if not self._ahead:
+                self._ahead += calls.one_load(chain([question], likely_next))
+                self._live_child().send(calls.pack(self._ahead))
+        outcome = self._next_outcome(self.allowance())
+        if _is_unusual(outcome):
+            return self._settle(question, outcome) or self._fetch(question, ())
+        self._take(outcome)
+        return outcome
+
+    def _fetch_in_full(self, question: bytes) -> Outcome:
+        if failure := self._be_ready(None):
             return failure
-        if not self._ahead:
-            self._ahead += dict.fromkeys([question, *(other for other in likely_next if not self._recall(other))])
-            self._live_child().send(*self._ahead)
-        try:
-            outcome = parse_reply(self._live_child().receive(self.allowance()))
-        except Ended as ended:
-            outcome = ended.outcome
+        self._live_child().send(question)
+        outcome = self._next_outcome(self.allowance())
+        if _is_unusual(outcome):
+            return self._settle(question, outcome) or self._fetch_in_full(question)
+        return self._remember(question, outcome)
+
+    def _take(self, outcome: Outcome) -> None:
+        """The reply to the oldest call that was sent ahead. It may be brief, so its rest is of no use to a suite."""
+        self._remember(self._ahead.popleft(), for_the_record(outcome))
+
+    def _settle(self, question: bytes, unusual: Outcome) -> Outcome | None:
+        """None if the question must be asked again."""
         # Only a fresh process can show that a crash is the program's own, or keep its objects for a suite.
-        if self._is_second_hand and outcome.kind is not Kind.TIMEOUT and (outcome.is_fatal or _has_objects(outcome)):
+        if self._is_second_hand and unusual.kind is not Kind.TIMEOUT:
             self._insist_on_own_process()
-            return self._fetch(question, ())
-        self._remember(self._ahead.popleft(), outcome)
-        return self._stop(outcome) if outcome.is_fatal else outcome
+            return None
+        self._remember(question, for_the_record(unusual))
+        if unusual.is_fatal:
+            return self._stop(unusual)
+        self._holds_objects = True
+        if self._ahead:
+            self._ahead.popleft()
+        return unusual
 
     def _be_ready(self, wanted: bytes | None) -> Outcome | None:
         """Have a child whose next reply is the wanted one, or that owes none. Gives its failure to load, if any."""
@@ -229,15 +279,13 @@ class Subject:
 
     def _catch_up(self, wanted: bytes | None) -> None:
         """Read the replies that come before the wanted one. They are not needed, so a slow one is not waited for."""
+        allowance = Allowance(0.0, WATCH_SECONDS, QUICK_LOOK_SECONDS)
         while self._ahead and self._ahead[0] != wanted:
-            try:
-                outcome = parse_reply(self._live_child().receive(Allowance(math.inf, WATCH_SECONDS)))
-            except Ended as ended:
-                outcome = ended.outcome
-            if outcome.is_fatal:
+            if (outcome := self._next_outcome(allowance)).is_fatal:
                 self.close()
             else:
-                self._remember(self._ahead.popleft(), outcome)
+                self._holds_objects |= _is_unusual(outcome)
+                self._take(outcome)
 
     def _insist_on_own_process(self) -> None:
         self.close()
@@ -245,28 +293,27 @@ class Subject:
 
     def _recall(self, question: bytes) -> Outcome | None:
         known = self._known.get(question)
-        if known is None and (stored := self.shelf.get(question)):
+        if known is None and not self.shelf.is_new and (stored := self.shelf.get(question)):
             known = self._known[question] = decode_outcome(stored)
         return known
 
     def _remember(self, question: bytes, outcome: Outcome) -> Outcome:
-        has_objects = _has_objects(outcome)
-        self._holds_objects |= has_objects
         size = len(outcome.value) + len(outcome.rest or b"")
         self._kept_bytes += size if size <= MOST_KEPT_BYTES else 0
         has_room = size <= (MOST_KEPT_BYTES if self._kept_bytes <= MOST_KEPT_IN_ALL else SMALL_BYTES)
-        kept = outcome if has_room and not has_objects else for_the_record(outcome, MOST_KEPT_BYTES if has_room else 0)
+        kept = outcome if has_room else for_the_record(outcome, 0)
         self._known[question] = kept
         self.shelf.put(question, encode_outcome(kept))
         return outcome
 
     def allowance(self) -> Allowance:
-        limits = self._sandbox.limits
-        # A contained program cannot touch its own timer, so the host can leave it time to copy large values.
-        copying = COPY_SECONDS if self.traits.contained else 0.0
-        return Allowance(
-            *(copying + seconds * self.setup.scale for seconds in (limits.cpu_seconds, limits.wall_seconds))
-        )
+        return Allowance(self._cpu_seconds, self._wall_seconds)
+
+    def _next_outcome(self, allowance: Allowance) -> Outcome:
+        try:
+            return parse_reply(self._live_child().receive(allowance))
+        except Ended as ended:
+            return ended.outcome
 
     def _live_child(self) -> Child:
         assert self._child is not None
@@ -277,5 +324,6 @@ class Subject:
         return outcome
 
 
-def _has_objects(outcome: Outcome) -> bool:
-    return is_live(outcome.value) or is_live(outcome.rest or b"")
+def _is_unusual(outcome: Outcome) -> bool:
+    """The process is at an end, or holds objects that the reply refers to."""
+    return outcome.kind not in ANSWERS or is_live(outcome.value + (outcome.rest or b""))
