@@ -152,6 +152,7 @@ def test_a_contract_must_accept_the_examples_and_refuse_something(propose, fresh
         "assert n > least": "it is broken by the example 4 (NameError)",
         "while n: assert n": "it does not end on the example 4",
         "assert half(4) == 2": "it has no assertion over the parameters",
+        "def big(x):\n    assert x > 9\nn = int(n)\nbig(n)": "it refuses the example 4 (AssertionError)",
         "assert n == 4": "",
         wrapped: "",
     }

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 import sys
 import threading
 import time
@@ -11,8 +10,10 @@ from pathlib import Path
 
 import pytest
 from conftest import cli, code, read_rows
+from typer.testing import CliRunner
 
 from keyvet import InputError
+from keyvet._cli.app import app
 from keyvet._propose.session import Meter, Session, Spent
 from keyvet.proposers import Budget, Command, Endpoint, ProposerError, Recording, Reply, Request
 
@@ -252,6 +253,7 @@ def test_a_record_that_was_cut_short_resumes_and_replays(tmp_path):
         recording.propose(Request("greeting", ({"role": "user", "content": "bye"},)))
 
 
+LOOP = "loop ladder.toml --prompt prompt.txt --isolation landlock"
 LADDER = """
     owner = "me"
     editable = ["n.txt"]
@@ -265,24 +267,27 @@ LADDER = """
 
 
 @pytest.fixture
-def loop(tmp_path):
+def loop(tmp_path, monkeypatch):
+    """In this process, where `openai` is imported already."""
+    monkeypatch.chdir(tmp_path)
     for name, text in {"ladder.toml": code(LADDER), "good.txt": "10\n", "bad.txt": "1\n", "prompt.txt": "Ten."}.items():
         (tmp_path / name).write_text(text)
-    return lambda line: cli("loop", "ladder.toml", "--prompt", "prompt.txt", *shlex.split(line), cwd=tmp_path)
+    return lambda line: CliRunner().invoke(app, f"{LOOP} {line}")
 
 
 def test_a_loop_with_an_endpoint_and_its_replay(server, loop):
     server.answers = [completion(text) for text in ("```\n3\n```", "ACCEPT", "```\n10\n```", "REJECT")]
     done = loop(f"--out one --endpoint {server.url} --model m --adviser-model judge --extra top_k=5 --check")
-    assert (done.returncode, done.stdout[:24]) == (0, "1 accepted in 2 attempts")
+    assert (done.exit_code, done.stdout[:24]) == (0, "1 accepted in 2 attempts")
     assert [(body["model"], body["top_k"]) for *_, body in server.seen] == [("m", 5), ("judge", 5)] * 2
     done = loop("--out two --replay one --adviser-replay one --max-calls 1 --check --json")
     summary = json.loads(done.stdout)
-    assert (done.returncode, summary["exit"], summary["advice"]["by_verdict"]["fail"]["accept"]) == (1, "calls", 1)
+    assert (done.exit_code, summary["exit"], summary["advice"]["by_verdict"]["fail"]["accept"]) == (1, "calls", 1)
 
 
 def test_an_error_of_several_lines_is_readable_and_inert(loop):
-    done = loop(r"""--out out --command 'sh -c "printf \"a.c:1: error\n\t\033[2J^\" >&2; exit 1"'""")
+    Path("model.sh").write_text(r"printf 'a.c:1: error\n\t\033[2J^' >&2; exit 1")
+    done = cli(*LOOP.split(), "--out", "out", "--command", "sh model.sh")
     assert done.returncode == 3
     assert "status 1\n  | a.c:1: error\n  |         \\x1b[2J^\n" in done.stderr
 
@@ -292,5 +297,5 @@ def test_an_error_of_several_lines_is_readable_and_inert(loop):
     [("--command cat --replay x", "exactly one"), ("--command cat --temperature 1", "--temperature is for --endpoint")],
 )
 def test_flags_that_do_not_go_together(loop, line, said):
-    done = loop(f"--out out {line}")
-    assert (done.returncode, said in done.stderr) == (2, True)
+    error = loop(f"--out out {line}").exception
+    assert (type(error), said in str(error)) == (InputError, True)

@@ -122,9 +122,11 @@ def _conditions(task: Task, reply: str) -> str:
             is_wrapper = isinstance(statement, Function) and _wraps(statement, names)
             found += statement.body if is_wrapper and isinstance(statement, Function) else [statement]
     found = [each for each in found if _is_about_inputs(each, task, names)]
+    checkers = {each.name for each in found if isinstance(each, Function) and _checks(each)}
     kept: list[ast.stmt] = []
     for statement in reversed(found):
-        is_check = not isinstance(statement, Function) and _checks(statement)
+        is_handed_on = called(statement) in checkers and names & names_in(statement)
+        is_check = not isinstance(statement, Function) and (_checks(statement) or is_handed_on)
         if is_check or binds(statement) & names_in(*kept):
             kept.insert(0, statement)
     imports = [each for each in found if isinstance(each, ast.Import | ast.ImportFrom) and each not in kept]
@@ -143,6 +145,8 @@ def _checks(statement: ast.stmt) -> bool:
 def _is_about_inputs(statement: ast.stmt, task: Task, names: set[str]) -> bool:
     """Not so for a test, a part of a solution, or a line that sets a parameter to try it out."""
     nodes = walk(statement)
-    if any(called(node) == task.entry_point for node in nodes) or binds(statement) & {*names, task.entry_point}:
+    if any(called(node) == task.entry_point for node in nodes) or task.entry_point in binds(statement):
         return False
+    if isinstance(statement, ast.Assign | ast.AnnAssign) and binds(statement) & names:
+        return bool(names & names_in(statement.value))
     return isinstance(statement, Function) or not any(isinstance(node, ast.Return | ast.Yield) for node in nodes)
