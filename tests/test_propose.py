@@ -247,7 +247,8 @@ def test_harden_tries_supplied_inputs_like_its_own(propose, fresh):
     programs = [
         {"task_id": "half", "label": "correct", "solution": "def half(n): return 0 if n == 13 else n >> 1"},
     ]
-    _, rows, _ = propose(task, "half(4), half(-3), half(13), half(4321)")
+    _, rows, [sample] = propose(task, "half(4), half(-3), half(13), half(4321)")
+    assert (sample["inputs"], sample["example_inputs"]) == (4, 1)
     rows.append({"task_id": "half", "test": "assert half(601) == 99\nassert half(1, 2) == 98"})
     result = keyvet.harden([task], programs=programs, inputs=rows, budget=0, out=fresh(), options=QUICK)
     [suite] = read_rows(result.out / "suites.jsonl")

@@ -49,6 +49,8 @@ def show(result: Result, tasks: Path, options: Options) -> None:
 
 
 def _advice(summary: Row) -> Iterator[str]:
+    if count := summary["example_inputs"]:
+        yield f"Of {_count(summary['inputs'], 'input')}, {count:,} came from the examples in the tasks' own text."
     if summary["outcomes"]["cut_off"]:
         yield "Some replies were cut off; raise --max-reply-tokens, or lower --count."
     if (short := summary["ran_out_of"]) in ("calls", "tokens", "seconds"):

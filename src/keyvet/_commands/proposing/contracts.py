@@ -39,12 +39,15 @@ class Examples(NamedTuple):
     source: str
 
 
-def examples_to_accept(task: Task) -> Examples:
+def examples_in_text(task: Task) -> list[Values]:
     if task.entry_point:  # an example that expects an exception is not written as a plain assertion
         asserted = "\n".join(line for line in example_suite(task).split("\n") if line.startswith("assert "))
-        inputs = calls_in(asserted, task.entry_point, parameters_of(task)).inputs
-    else:
-        inputs = [(text,) for text in examples_in(task.prompt).inputs]
+        return calls_in(asserted, task.entry_point, parameters_of(task)).inputs
+    return [(text,) for text in examples_in(task.prompt).inputs]
+
+
+def examples_to_accept(task: Task) -> Examples:
+    inputs = examples_in_text(task)
     return Examples(inputs, "text") if inputs else Examples(_own_inputs(task), "suite")
 
 

@@ -14,7 +14,7 @@ SAMPLES = "samples.jsonl"
 FORMAT_VERSION = 1
 # It is in the text, so that it goes wherever the contract is copied.
 MARK = "# model-written"
-_SUMMED = ("inputs", "repeated_inputs", "unread_inputs")
+_SUMMED = ("inputs", "repeated_inputs", "unread_inputs", "example_inputs")
 MOST_REASONS = 5
 
 

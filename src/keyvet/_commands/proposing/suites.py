@@ -4,6 +4,7 @@ import ast
 import re
 
 from keyvet._cases.syntax import NOT_LITERAL
+from keyvet._commands.proposing.contracts import examples_in_text
 from keyvet._commands.proposing.proposal import Outcome, Proposal, parameters_of
 from keyvet._commands.proposing.streams import pairs_in
 from keyvet._propose.calls import Calls, by_place, calls_in, json_holds, value_of, written
@@ -30,6 +31,7 @@ def suite_of(task: Task, calls: Calls, why_not: str) -> Proposal:
     """A suite with no expected values. The input of a stdin task is its one argument."""
     inputs = distinct(calls)
     facts = {"inputs": len(inputs), "repeated_inputs": len(calls.inputs) - len(inputs), "unread_inputs": calls.unread}
+    facts["example_inputs"] = len(inputs.keys() & distinct(Calls(examples_in_text(task))))
     if not inputs:
         return Proposal(Outcome.UNREADABLE, why_not, facts=facts)
     if not task.entry_point:
