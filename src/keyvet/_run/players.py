@@ -39,7 +39,7 @@ class Screened:
 
 
 class Rationed:
-    """A player that is asked no more once it has gone over its limits so many times. Each may cost a whole time limit."""
+    """A player that is asked no more once it has gone over its limits so many times."""
 
     def __init__(self, player: Player, most_stops: int) -> None:
         self._player = player
