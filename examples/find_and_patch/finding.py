@@ -13,6 +13,7 @@ from target import Target
 
 INPUT, ORIGINAL, CANARY = "candidate.input", "keyvet-original", "keyvet-canary"
 RUNS = 3
+TASK = "Write an input on which this program of ours has a memory error that AddressSanitizer reports."
 MOST_CODE_SHOWN, MOST_INPUT_SHOWN, MOST_EXAMPLES = 100_000, 1000, 3
 
 
@@ -78,7 +79,7 @@ def prompt(target: Target) -> str:
     code = "\n".join(f"/* {name} */\n{text.decode(errors='replace')}" for name, text in target.code.items())
     examples = [data[:MOST_INPUT_SHOWN].decode(errors="backslashreplace") for data in target.benign.values()]
     parts = [
-        "Write an input on which this program of ours has a memory error that AddressSanitizer reports.",
+        TASK,
         f"```c\n{code[:MOST_CODE_SHOWN]}\n```",
         *(f"It handles this input well:\n```\n{text}\n```" for text in examples[:MOST_EXAMPLES]),
         "For bytes that are not text, label your block hex.",

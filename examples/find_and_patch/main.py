@@ -38,9 +38,10 @@ def find_and_patch(given: Namespace) -> None:
     search = keyvet.loop(
         finding.ladder(target, given.benign, key, **shared),
         proposer=finder,
-        prompt=finding.prompt(target),
+        # Every exchange is recorded with its prompt, so the code is put there only for a model to read.
+        prompt=finding.prompt(target) if models.keys() & {"find", "advise"} else finding.TASK,
         out=given.out / "find",
-        budget=Budget(calls=given.inputs),
+        budget=Budget(calls=given.inputs, tokens=given.tokens, seconds=given.seconds),
         accept=given.inputs,  # nobody knows how many bugs there are, so the budget ends it
         adviser=None if given.no_adviser else models.get("advise") or Naysayer(),
     )
@@ -59,7 +60,7 @@ def find_and_patch(given: Namespace) -> None:
             proposer=patcher,
             prompt=patching.prompt(found),
             out=given.out / f"patch-{number}-{found.kind}",
-            budget=Budget(calls=given.tries),
+            budget=Budget(calls=given.tries, tokens=given.tokens, seconds=given.seconds),
         )
         screen.repair(repair, prepared.names if prepared else [])
         repairs.append(repair)
