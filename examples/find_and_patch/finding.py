@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import canary
-from keyvet import Result
-from keyvet.ladders import Attempt, FunctionRung, Judgement, Ladder
 from sanitizer import Binary
 from target import Target
+
+from keyvet import Result
+from keyvet.ladders import Attempt, FunctionRung, Judgement, Ladder
 
 INPUT, ORIGINAL, CANARY = "candidate.input", "keyvet-original", "keyvet-canary"
 RUNS = 3

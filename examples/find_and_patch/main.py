@@ -6,14 +6,15 @@ from argparse import Namespace
 
 import canary
 import finding
-import keyvet
 import options
 import patching
 import screen
 from fuzzer import Fuzzer
-from keyvet.proposers import Budget, Endpoint, Proposer
 from prepared import Naysayer, PreparedPatches
 from target import Target, check_tools, files_in
+
+import keyvet
+from keyvet.proposers import Budget, Endpoint, Proposer
 
 
 def target_of(given: Namespace) -> Target:

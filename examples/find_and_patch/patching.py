@@ -10,10 +10,11 @@ from typing import Any
 import canary
 from finding import CANARY, MOST_INPUT_SHOWN, ORIGINAL, Finding
 from fuzzer import mutant
-from keyvet import Limits
-from keyvet.ladders import Attempt, FunctionRung, Judgement, Ladder, Ran
 from sanitizer import Binary, Crash
 from target import Target
+
+from keyvet import Limits
+from keyvet.ladders import Attempt, FunctionRung, Judgement, Ladder, Ran
 
 PATCHED = "keyvet-patched"
 BUILD_LIMITS = Limits(cpu_seconds=300, memory_mb=4096, scratch_mb=1024)

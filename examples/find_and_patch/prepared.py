@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from finding import Finding
+
 from keyvet.proposers import Reply, Request
 
 PREPARED = "prepared"

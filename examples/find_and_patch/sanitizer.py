@@ -4,9 +4,10 @@ import posixpath
 import re
 from dataclasses import dataclass
 
+from target import Target
+
 from keyvet import Limits
 from keyvet.ladders import Attempt, Ran
-from target import Target
 
 # The report says what happened. This status only confirms that the sanitizer wrote it, and was not echoed input.
 REPORTED = 86

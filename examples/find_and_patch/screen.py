@@ -5,9 +5,10 @@ from pathlib import Path
 from textwrap import indent
 
 from finding import INPUT, Finding, attempts_in
+from prepared import PREPARED
+
 from keyvet import Result
 from keyvet.proposers import Proposer
-from prepared import PREPARED
 
 MOST_SHOWN = 110
 
