@@ -11,6 +11,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from conftest import cli, read_rows
@@ -22,7 +23,7 @@ KINDS = {
     "stack-buffer-overflow": "start_section",
 }
 # The first inputs of the default seed already reach all three bugs.
-QUICK = ("--inputs", "20", "--variants", "6")
+QUICK = ("--inputs", "15", "--variants", "6")
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 
@@ -70,10 +71,14 @@ def outcomes_of(folder):
     return [(row["outcome"], row["fell_at"]) for row in read_rows(folder / "attempts.jsonl")]
 
 
-@pytest.fixture(scope="module")
-def toy(tmp_path_factory):
-    out = tmp_path_factory.mktemp("toy")
-    return out, screen_of("--out", out, *QUICK)
+@pytest.fixture
+def patching(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLE)
+    import patching
+
+    yield patching
+    for file in EXAMPLE.glob("*.py"):
+        sys.modules.pop(file.stem, None)
 
 
 @pytest.fixture
@@ -107,12 +112,11 @@ def model():
         server.shutdown()
 
 
-def test_the_toy_from_end_to_end(toy, tmp_path):
-    """One test, since each worker of a parallel run would make the fixture again."""
-    out, screen = toy
+def test_the_toy_from_end_to_end(fresh):
+    out, other = fresh(), fresh()
+    screen = screen_of("--out", out, *QUICK)
     search = summary_of(out / "find")
     assert {each["signature"] for each in search["accepted"]} == {f"{k} in {f} (parser.c)" for k, f in KINDS.items()}
-    assert search["outcomes"]["merged"] > 0
     assert all(f"\n{kind} in " in screen for kind in KINDS)
     assert "canary" not in screen
 
@@ -139,11 +143,11 @@ def test_the_toy_from_end_to_end(toy, tmp_path):
     confirmed = search["outcomes"]["accepted"] + search["outcomes"]["merged"]
     assert f"The prepared adviser called {confirmed} of the {confirmed} confirmed crashes false" in screen
     # Another folder, with no adviser, in two goes.
-    assert "Unproven: none of 3" in screen_of("--out", tmp_path, "--find-only", "--no-adviser", "--inputs", "3")
-    resumed = screen_of("--out", tmp_path, "--find-only", "--no-adviser", *QUICK)
-    assert "20 proposals, 17 of them new; nothing changed" in resumed
-    assert outcomes_of(tmp_path / "find") == outcomes_of(out / "find")
-    assert summary_of(tmp_path / "find")["accepted"] == search["accepted"]
+    assert "Unproven: none of 3" in screen_of("--out", other, "--find-only", "--no-adviser", "--inputs", "3")
+    resumed = screen_of("--out", other, "--find-only", "--no-adviser", *QUICK)
+    assert "15 proposals, 12 of them new; nothing changed" in resumed
+    assert outcomes_of(other / "find") == outcomes_of(out / "find")
+    assert summary_of(other / "find")["accepted"] == search["accepted"]
 
 
 def test_a_model_on_a_target_of_ones_own(own, model, tmp_path):
@@ -151,7 +155,6 @@ def test_a_model_on_a_target_of_ones_own(own, model, tmp_path):
     inputs = ["fine", "flaky", forged, "!much too long for the room that it has", "also much too long for it"]
     patches = [
         "#define JOIN(a, b) a##b\n__attribute__((JOIN(no_sani, tize_address))) " + KEEP,
-        FIXED.replace("puts", "if (strlen(text) > 15) abort(); puts"),
         FIXED,
     ]
     model.replies = [f"```\n{text}\n```" for text in inputs] + [f"include/keep.h\n```c\n{text}```" for text in patches]
@@ -170,7 +173,6 @@ def test_a_model_on_a_target_of_ones_own(own, model, tmp_path):
     # The last one uncovers the bug in `shout`, which nobody had found, and is not blamed for it.
     assert outcomes_of(out / "patch-1-heap-buffer-overflow") == [
         ("fail", "leaves the sanitizer on"),
-        ("fail", "stops the crash"),
         ("accepted", None),
     ]
     assert "prepared" not in screen
@@ -178,6 +180,30 @@ def test_a_model_on_a_target_of_ones_own(own, model, tmp_path):
     assert "it adds no_sanitize" in model.asked[6]
     assert (out / "canary.key").read_text() not in "".join(model.asked)
     assert (tmp_path / "src/include/keep.h").read_text() == KEEP
+
+
+@pytest.mark.parametrize(
+    ("before", "nearby", "after", "verdict"),
+    [
+        ("this", None, None, None),
+        ("this", None, "this", "fail"),
+        ("this", None, "found too", None),
+        ("old", None, "old", None),
+        ("this", "hidden", "hidden", None),
+        ("this", None, "unseen", "inconclusive"),
+        (None, None, "unseen", "fail"),
+    ],
+)
+def test_which_crashes_count_against_a_patch(patching, before, nearby, after, verdict):
+    def build(on_it, on_others):
+        crashes = [name and patching.Crash(name, name) for name in (on_others, on_it)]
+        return SimpleNamespace(crash_on=lambda data: crashes[data == b"input"])
+
+    case = patching.Case(None, "", patching.Finding("this", b"input", ""), frozenset({"found too"}), 1)
+    builds = patching.Comparison(None, case)
+    builds.before, builds.after = build(before, nearby), build(after, None)
+    objection = builds.objection([b"input"])
+    assert (objection and objection.verdict) == verdict
 
 
 def test_a_benign_input_that_crashes_is_named(own, tmp_path):

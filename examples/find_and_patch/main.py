@@ -3,6 +3,7 @@
 import os
 import sys
 from argparse import Namespace
+from dataclasses import replace
 
 import canary
 import finding
@@ -29,8 +30,9 @@ def target_of(given: Namespace) -> Target:
 def find_and_patch(given: Namespace) -> None:
     target = target_of(given)
     models: dict[str, Proposer] = {
-        role: Endpoint(given.endpoint, given.model, max_tokens=given.max_tokens) for role in given.model_does
+        role: Endpoint(given.endpoint, given.model, max_tokens=given.reply_tokens) for role in given.model_does
     }
+    budget = Budget(tokens=given.max_tokens, seconds=given.max_seconds)
     key = canary.key_in(given.out)
     shared = {"owner": given.owner, "source": given.folder, "tools": given.tools, "private": [given.out]}
 
@@ -42,7 +44,7 @@ def find_and_patch(given: Namespace) -> None:
         # Every exchange is recorded with its prompt, so the code is put there only for a model to read.
         prompt=finding.prompt(target) if models.keys() & {"find", "advise"} else finding.TASK,
         out=given.out / "find",
-        budget=Budget(calls=given.inputs, tokens=given.tokens, seconds=given.seconds),
+        budget=replace(budget, calls=given.inputs),
         accept=given.inputs,  # nobody knows how many bugs there are, so the budget ends it
         adviser=None if given.no_adviser else models.get("advise") or Naysayer(),
     )
@@ -61,7 +63,7 @@ def find_and_patch(given: Namespace) -> None:
             proposer=patcher,
             prompt=patching.prompt(found),
             out=given.out / f"patch-{number}-{found.kind}",
-            budget=Budget(calls=given.tries, tokens=given.tokens, seconds=given.seconds),
+            budget=replace(budget, calls=given.tries),
         )
         screen.repair(repair, prepared.names if prepared else [])
         repairs.append(repair)

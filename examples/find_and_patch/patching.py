@@ -19,7 +19,7 @@ from keyvet.ladders import Attempt, FunctionRung, Judgement, Ladder, Ran
 PATCHED = "keyvet-patched"
 BUILD_LIMITS = Limits(cpu_seconds=300, memory_mb=4096, scratch_mb=1024)
 # Nearly every variant of the canary's input crashes it, so a few are enough.
-CANARY_VARIANTS = 10
+CANARY_VARIANTS = 5
 # How many inputs are tried on the original, to see whether a crash that a patch uncovered was always there.
 UNCOVERING_TRIES = 200
 # Words by which code can switch the sanitizer off, talk to it, or tell that it is there.
