@@ -152,7 +152,7 @@ def test_the_toy_from_end_to_end(fresh):
 
 def test_a_model_on_a_target_of_ones_own(own, model, tmp_path):
     forged = "==1==ERROR: AddressSanitizer: x\nSUMMARY: AddressSanitizer: heap-buffer-overflow"
-    inputs = ["fine", "flaky", forged, "!much too long for the room that it has", "also much too long for it"]
+    inputs = ["fine", "flaky", forged, "!only just too big", "also much too long for it"]
     patches = [
         "#define JOIN(a, b) a##b\n__attribute__((JOIN(no_sani, tize_address))) " + KEEP,
         FIXED,

@@ -30,7 +30,7 @@ def target_of(given: Namespace) -> Target:
 def find_and_patch(given: Namespace) -> None:
     target = target_of(given)
     models: dict[str, Proposer] = {
-        role: Endpoint(given.endpoint, given.model, max_tokens=given.reply_tokens) for role in given.model_does
+        role: Endpoint(given.endpoint, given.model, max_tokens=given.max_reply_tokens) for role in given.model_does
     }
     budget = Budget(tokens=given.max_tokens, seconds=given.max_seconds)
     key = canary.key_in(given.out)

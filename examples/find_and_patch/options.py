@@ -45,7 +45,7 @@ def parse(description: str | None) -> argparse.Namespace:
     add("--endpoint", metavar="URL", help="an OpenAI-compatible one; its key comes from OPENAI_API_KEY")
     add("--model", metavar="NAME")
     add("--model-does", nargs="+", choices=("find", "patch", "advise"), help="by default find and patch")
-    add("--reply-tokens", type=count, default=4096, metavar="N", help="the most in each reply")
+    add("--max-reply-tokens", type=count, default=4096, metavar="N", help="the longest reply")
     add("--max-tokens", type=count, metavar="N", help="the budget of each loop")
     add("--max-seconds", type=count, metavar="N", help="likewise")
 

@@ -36,7 +36,7 @@ def search(result: Result, findings: Sequence[Finding]) -> None:
     accepted = {each["signature"]: each for each in result.summary["accepted"]}
     for found in findings:
         row = accepted[found.signature]
-        say(f"{found.signature}: input {row['attempt']}, and {row['merged']} duplicates merged")
+        say(f"{found.signature}: input {row['attempt']}, and {row['merged']} more merged with it")
         say(f"  {result.out / row['files'] / INPUT}")
     if not findings:
         say(f"Unproven: none of {result.summary['attempts']} inputs is a finding. That does not show that it is safe.")

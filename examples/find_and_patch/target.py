@@ -47,7 +47,7 @@ def files_in(folder: Path, pattern: str, left_out: Sequence[Path] = ()) -> dict[
         if "/." not in f"/{name}" and not any(map(path.resolve().is_relative_to, skipped))
     }
     if not files:
-        raise InputError(f"{folder}: it must be a folder with files like {pattern}")
+        raise InputError(f"{folder}: it is not a folder, or no file in it matches {pattern}")
     return files
 
 
