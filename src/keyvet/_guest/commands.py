@@ -3,6 +3,7 @@
 A sanitizer cannot live under a limit on address space, and a compiler needs processes, so those limits are watched.
 """
 
+import gc
 import json
 import math
 import os
@@ -180,6 +181,7 @@ def main() -> None:
     settings = json.loads(wire.receive())
     try:
         program = _prepare(settings)
+        gc.enable()
         wire.send(b"ready")
         while True:
             report, output = Run(json.loads(wire.receive()), program, wire.descriptor).finish()
