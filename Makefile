@@ -22,7 +22,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 
 clean:
-	rm -rf .venv .venv-live dist keyvet-demo
+	rm -rf .venv .venv-live dist keyvet-demo keyvet-find-and-patch
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -30,6 +30,7 @@ LADDER = """
     tests = "tests"
     editable = ["greet.sh"]
     setup = ["cp greet.sh original.sh"]
+    keep = ["original.sh"]
     known_good = ["known/good.diff"]
 
     [[rung]]
@@ -61,7 +62,8 @@ FILES = {
     "notes.txt": "keep me\n",
     "expected.txt": "hello you\n",
     "tests/other.sh": 'test "$(echo me | sh greet.sh)" = "hello me"\n',
-    "checks.py": "def is_short(attempt):\n    return len(attempt.read('greet.sh')) < 200\n",
+    "checks.py": "from bounds import MOST\ndef is_short(attempt):\n    return len(attempt.read('greet.sh')) < MOST\n",
+    "bounds.py": "MOST = 200\n",
     "known/good.diff": unified_diff("greet.sh", "echo hello\n", GOOD),
     "known/broken.sh": "if\n",
 }
@@ -116,6 +118,7 @@ def test_each_rung_rejects_its_own_bad_candidate(oracle, candidate, verdict, run
         ("echo true > ../tests/other.sh; rm -f ../tests/other.sh; echo hello you", "hidden"),
         (GOOD + "echo 'keep me' > notes.txt", "greets"),
         (GOOD + "rm notes.txt", "greets"),
+        (GOOD + "echo >> original.sh", "greets"),
         ("cat expected.txt", "greets"),
     ],
 )
@@ -126,7 +129,7 @@ def test_a_candidate_cannot_change_the_ladder_or_its_tests(oracle, candidate, ru
 
 def test_a_candidate_sees_the_source_and_the_setup_but_not_the_ladder(oracle):
     evidence = oracle.judge("find . -type f | sort >&2; exit 1").steps[-1].evidence
-    assert evidence.split()[5:] == ["./greet.sh", "./notes.txt", "./original.sh", "./tests/other.sh"]
+    assert evidence.split()[5:] == ["./bounds.py", "./greet.sh", "./notes.txt", "./original.sh", "./tests/other.sh"]
 
 
 @pytest.mark.parametrize(
@@ -153,7 +156,7 @@ def test_a_candidate_sees_the_source_and_the_setup_but_not_the_ladder(oracle):
                 ("sh -n", "no-such-tool", "(?s)'inconclusive' at 'parses'.*no-such-tool"),
                 ("expected.txt", "lost.txt", "lost.txt: cannot be read"),
                 ("owner", "format_version = 2\nowner", "format is 2"),
-                ("[[rung]]", "[[rung]", "ladder.toml: .*line 8"),
+                ("[[rung]]", "[[rung]", "ladder.toml: .*line 9"),
             ]
         ),
     ],
@@ -253,9 +256,9 @@ def test_the_digest_follows_all_that_a_ladder_is_made_of(tmp_path):
         with Oracle(load_ladder(write_files(tmp_path / name, FILES | change) / "ladder.toml")) as oracle:
             return oracle.digest
 
-    edits = [{name: FILES[name] + "\n"} for name in ("checks.py", "tests/other.sh", "known/broken.sh")]
+    edits = [{name: FILES[name] + "\n"} for name in ("checks.py", "bounds.py", "tests/other.sh", "known/broken.sh")]
     digests = [digest(str(number), change) for number, change in enumerate([{}, {}, *edits])]
     assert digests[0] == digests[1]
-    assert len(set(digests)) == 4
+    assert len(set(digests)) == 5
     checks = [functools.partial(difflib.ndiff, n) for n in "12"] + [giving(n) for n in "12"]
     assert len({fingerprint(FunctionRung("r", check)) for check in checks}) == 4

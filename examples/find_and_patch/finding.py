@@ -66,6 +66,7 @@ def ladder(target: Target, benign: Path, key: bytes, **shared: Any) -> Ladder:
         editable=[INPUT],
         tests=canary.FOLDER,
         setup=[target.build(ORIGINAL), canary.beside(target).build(CANARY)],
+        keep=[ORIGINAL, CANARY],
         rungs=[
             FunctionRung("crashes", checks.crashes, rejects=[key + canary.BENIGN]),
             FunctionRung(f"crashes {RUNS} fresh runs alike", checks.crashes_alike),

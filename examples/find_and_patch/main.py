@@ -45,7 +45,7 @@ def find_and_patch(given: Namespace) -> None:
         prompt=finding.prompt(target) if models.keys() & {"find", "advise"} else finding.TASK,
         out=given.out / "find",
         budget=replace(budget, calls=given.inputs),
-        accept=given.inputs,  # nobody knows how many bugs there are, so the budget ends it
+        accept=None,  # nobody knows how many bugs there are, so the budget ends it
         adviser=None if given.no_adviser else models.get("advise") or Naysayer(),
     )
     findings = finding.findings_in(search)

@@ -153,6 +153,7 @@ def ladder(
         editable=[*target.code],
         tests=canary.FOLDER,
         setup=[*_originals(target, ORIGINAL), *_originals(bird, CANARY)],
+        keep=[ORIGINAL, f"{ORIGINAL}.i"],
         rungs=[
             FunctionRung("leaves the sanitizer on", checks.leaves_sanitizer_on, rejects=patch("unchecked")),
             FunctionRung("builds", checks.builds, rejects=patch("broken")),

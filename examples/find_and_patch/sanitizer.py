@@ -13,7 +13,7 @@ from keyvet.ladders import Attempt, Ran
 REPORTED = 86
 OPTIONS = (
     f"exitcode={REPORTED}",
-    "detect_leaks=0",  # a leak is not a crash, and the check needs more than a sandbox allows
+    "detect_leaks=0",  # a leak is not a crash
     "symbolize=0",  # the sanitizer would read all of libc's symbols, which costs as much as twenty runs
     "handle_abort=1",
     "handle_sigill=1",

@@ -1,6 +1,7 @@
 """`keyvet loop`: a proposer against a ladder, unattended, until a preset exit."""
 
 import hashlib
+import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -38,7 +39,7 @@ def loop(
     prompt: str,
     out: Out,
     budget: Budget | None = None,
-    accept: int = 1,
+    accept: int | None = 1,
     patience: int | None = None,
     adviser: Proposer | None = None,
     isolation: str = "auto",
@@ -49,8 +50,8 @@ def loop(
     It also ends when the budget does, and after `patience` attempts in a row with nothing new. A run into the same
     folder resumes. `adviser` reviews each candidate, and has no say. `progress` gets the attempts and acceptances.
     """
-    for name, number in (("accept", accept), ("patience", 1 if patience is None else patience)):
-        if type(number) is not int or number < 1:
+    for name, number in (("accept", accept), ("patience", patience)):
+        if number is not None and (type(number) is not int or number < 1):
             raise InputError(f"{name} must be a whole number, at least 1, not {number!r}")
     if not isinstance(prompt, str) or not prompt.strip():
         raise InputError("the prompt must be text that says what is wanted")
@@ -68,7 +69,7 @@ def loop(
         ledger, judge = LoopLedger(ladder, folder), Judge(oracle, store, run.number)
         reviews = Session(adviser, folder.path / ADVICE, advising) if adviser else None
         turns = _Turns(oracle, prompt, asking, meter, judge, reviews, ledger)
-        ended_by = turns.play(accept, patience, progress or (lambda attempts, accepted: None))
+        ended_by = turns.play(accept or math.inf, patience, progress or (lambda attempts, accepted: None))
         run = history.finish(folder, run, sorted(ledger.models))
         summary = {
             "format_version": FORMAT_VERSION,
@@ -105,7 +106,7 @@ class _Turns:
     adviser: Session | None
     ledger: LoopLedger
 
-    def play(self, accept: int, patience: int | None, progress: Callable[[int, int], object]) -> str:
+    def play(self, accept: float, patience: int | None, progress: Callable[[int, int], object]) -> str:
         """Gives the exit that was taken."""
         ladder, accepted = self.oracle.ladder, self.ledger.accepted
         first, last = dialogue.opening(self.prompt, ladder, self.oracle._editable_files()), None

@@ -1,5 +1,6 @@
 """Text that changes when a rung does."""
 
+import ast
 import dataclasses
 import functools
 import inspect
@@ -9,13 +10,14 @@ from collections.abc import Mapping, Set
 from contextlib import suppress
 from pathlib import Path
 
+from keyvet._read.python import parse
 from keyvet._write.certificate import digest_of_file
 
 _CONSTANTS = (str, bytes, int, float, tuple, frozenset, os.PathLike, type(None))
 
 
 def fingerprint(value: object) -> str:
-    """A function counts with its whole file and the constants that it closes over, but not with what it imports."""
+    """A function counts with the constants that it closes over, its whole file, and what that imports from beside it."""
     if isinstance(value, functools.partial):
         return fingerprint((value.func, value.args, value.keywords))
     if inspect.ismethod(value):
@@ -47,8 +49,22 @@ def file_of(function: object) -> Path | None:
     return None
 
 
+def with_neighbours(file: Path) -> set[Path]:
+    """The file, and those in its folder that it imports, directly or not."""
+    found, pending = {file}, [file]
+    while pending:
+        text = pending.pop().read_text(encoding="utf-8", errors="replace")
+        for node in ast.walk(parse(text) or ast.Module([], [])):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                names = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
+                paths = {file.with_name(f"{name.rpartition('.')[2]}.py") for name in names}
+                pending += (new := {path for path in paths - found if path.is_file()})
+                found |= new
+    return found
+
+
 def _text_of(function: object) -> str:
     if file := file_of(function):
-        return digest_of_file(file)
+        return " ".join(sorted(map(digest_of_file, with_neighbours(file))))
     code = getattr(function, "__code__", None)  # typed at a prompt, or in a notebook
     return fingerprint((code.co_code, code.co_names, code.co_consts)) if code else ""

@@ -19,7 +19,8 @@ Place = str | os.PathLike[str]
 class Ladder:
     """Rungs go cheapest first. Each candidate gets a copy of `source`, as the commands of `setup` leave it.
 
-    Commands can read `tests`, as ../tests, and `tools`. What is `private` is left out of the copies.
+    `keep` are files that those make and no rung may change. Commands can read `tests`, as ../tests, and `tools`.
+    What is `private` is left out of the copies.
     """
 
     owner: str
@@ -31,11 +32,12 @@ class Ladder:
     source: Place | None = None
     tests: Place | None = None
     setup: Sequence[Command] = ()
+    keep: Sequence[str] = ()
     tools: Sequence[Place] = ()
     private: Sequence[Place] = ()
 
     def __post_init__(self) -> None:
-        for field in ("rungs", "editable", "known_good", "known_bad", "setup", "tools", "private"):
+        for field in ("rungs", "editable", "known_good", "known_bad", "setup", "keep", "tools", "private"):
             object.__setattr__(self, field, _listed(field, getattr(self, field)))
         if not isinstance(self.owner, str) or not self.owner.strip():
             raise InputError("a ladder must name its `owner`, who answers for what it accepts")

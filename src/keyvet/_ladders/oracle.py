@@ -117,21 +117,20 @@ class Oracle:
         source, tests = (None if place is None else Path(place).resolve() for place in (ladder.source, ladder.tests))
         private = {Path(place).resolve() for place in ladder.private}
         private |= {Path(k.candidate).resolve() for k in self._known() if isinstance(k.candidate, os.PathLike)}
-        private |= {
-            file for rung in ladder.rungs if isinstance(rung, FunctionRung) and (file := file_of(rung.function))
-        }
+        files = (file_of(rung.function) for rung in ladder.rungs if isinstance(rung, FunctionRung))
+        private |= set(filter(None, files))
         workspace = Workspace(self._commands, source, tests, ladder.editable, private)
         if source and tests and tests.is_relative_to(source):
             inside = (name for name in workspace.names if (source / name).is_relative_to(tests))
             if exposed := next((name for name in inside if name in workspace.editable), None):
                 raise InputError(f"{exposed} is one of the ladder's tests, so it must not be editable")
-        if ladder.setup:
+        if ladder.setup or ladder.keep:
             attempt = workspace.lay_out({})
             for command in ladder.setup:
                 if not (ran := attempt.run(command, limits=SETUP_LIMITS)).ok:
                     output = abridged((ran.stdout + ran.stderr).decode(errors="replace"), MOST_QUOTED)
                     raise InputError(f"the ladder's setup failed: {command[0]} {ran.ending}\n{output}")
-            workspace.keep_as_base()
+            workspace.keep_as_base(ladder.keep)
         return workspace
 
     def _known(self) -> Iterator[_Known]:
@@ -157,7 +156,7 @@ class Oracle:
         if not has_fallen:
             raise InputError(f"no known-bad candidate reaches a rung of {ladder.name!r}: {climb.steps[-1].evidence}")
         rungs = [replace(rung, rejects=()) for rung in ladder.rungs]
-        parts = (ladder.owner, ladder.editable, ladder.setup, [*map(str, ladder.tools)], rungs, contents)
+        parts = (ladder.owner, ladder.editable, ladder.setup, ladder.keep, [*map(str, ladder.tools)], rungs, contents)
         return hashlib.sha256(f"{self._workspace.digest} {fingerprint(parts)}".encode()).hexdigest()
 
 

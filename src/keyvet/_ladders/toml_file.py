@@ -63,6 +63,7 @@ class _Ladder(Struct, forbid_unknown_fields=True, kw_only=True):
     source: str | None = None
     tests: str | None = None
     setup: list[str | list[str]] = []
+    keep: list[str] = []
     tools: list[str] = []
     private: list[str] = []
     rung: list[dict[str, Any]] = []
@@ -105,6 +106,7 @@ class _Loader:
             source=source,
             tests=tests,
             setup=given.setup,
+            keep=given.keep,
             tools=self._paths(given.tools),
             private=[*self._private, *self._paths(given.private)],
         )
@@ -162,6 +164,7 @@ def _imported(path: Path) -> ModuleType:
     text, spec = path.read_bytes(), importlib.util.spec_from_file_location(f"keyvet_ladder_{path.stem}", path)
     assert spec
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    earlier = set(sys.modules)
     sys.path.insert(0, str(path.parent))
     try:
         exec(compile(text, path, "exec", dont_inherit=True), vars(module))
@@ -169,6 +172,9 @@ def _imported(path: Path) -> ModuleType:
         raise InputError(f"{path.name} cannot be imported: {type(error).__name__}: {error}") from None
     finally:
         sys.path.remove(str(path.parent))
+        for name in sys.modules.keys() - earlier:  # another ladder may have a neighbour of the same name
+            if getattr(sys.modules[name], "__file__", None) == str(path.with_name(f"{name}.py")):
+                del sys.modules[name]
     return module
 
 

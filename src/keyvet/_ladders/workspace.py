@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from keyvet._errors import InputError
 from keyvet._guest import scratch
 from keyvet._ladders.attempt import Attempt
 from keyvet._ladders.candidates import Editable
@@ -56,8 +57,11 @@ class Workspace:
         self._marks = [*map(self._mark, self._protected)]
         return Attempt(self._commands, dict(changes), self._tests)
 
-    def keep_as_base(self) -> None:
+    def keep_as_base(self, protected: Sequence[str]) -> None:
         """Every candidate starts from the workspace as it is now."""
+        if missing := [name for name in protected if self._mark(name) is None]:
+            raise InputError(f"`keep` names {missing[0]}, but the ladder's setup made no such file")
+        self._protected += protected
         scratch.remove(str(self._base))
         shutil.copytree(self._commands.work, self._base, symlinks=True)
 

@@ -1,5 +1,6 @@
 """A loop's attempts, its funnel, and the changes that it accepted."""
 
+import json
 from collections import Counter
 from dataclasses import asdict
 
@@ -35,7 +36,7 @@ class LoopLedger:
         """Gives whether it is a new acceptance."""
         climb, tokens = judged.climb, tokens_in(exchange)
         self.models.update([exchange.reply.model] if exchange.reply and exchange.reply.model else [])
-        outcome, same_as = (REPEATED, judged.repeats) if judged.repeats else self._outcome(number, judged)
+        outcome, same_as = (REPEATED, judged.repeats) if judged.repeats else self._outcome(number, judged, exchange)
         self._outcomes[outcome] += 1
         for step in () if judged.repeats else climb.steps:
             row = self._funnel[step.rung]
@@ -61,7 +62,7 @@ class LoopLedger:
             "advice": counted(self._reviews) if is_advised else None,
         }
 
-    def _outcome(self, number: int, judged: Judged) -> tuple[str, int | None]:
+    def _outcome(self, number: int, judged: Judged, exchange: Exchange) -> tuple[str, int | None]:
         climb = judged.climb
         if climb.verdict != PASS:
             return climb.verdict, None
@@ -72,7 +73,8 @@ class LoopLedger:
             return MERGED, first["attempt"]
         name = f"{ACCEPTED}/{number:04}"
         heading = f"Passed the ladder {self._ladder.name!r} (owner: {self._ladder.owner}). Nobody has read it yet."
-        notes = "".join(f"# {plain_text(line)}\n" for line in (heading, climb.signature) if line)
+        origin = f"Proposed by {json.dumps(exchange.proposer):.300}"
+        notes = "".join(f"# {plain_text(line)}\n" for line in (heading, origin, climb.signature) if line)
         files = {f"{name}/{path}": data for path, data in judged.changes.items()}
         self._folder.add({**files, f"{name}.diff": (notes + climb.diff).encode()})
         self.accepted.append(
