@@ -265,3 +265,21 @@ def test_with_no_validator_a_supplied_input_must_look_like_the_vetted_ones(fresh
     rows = [{"task_id": "add", "input_output": {"inputs": ["2 3\n", "-2 3\n", "1 2 3 4\n5\n"]}}]
     supplied = keyvet.harden([ADD], inputs=rows, budget=0, out=fresh(), options=QUICK).summary["supplied"]
     assert (supplied["invalid"], supplied["chosen"]) == (2, 1)
+
+
+def test_results_that_rest_on_a_models_contract_say_so(propose, fresh):
+    _, tasks, _ = propose(HALF, "assert n >= 0", ask="contract")
+    suites = [{"task_id": "half", "test": "assert half(-2) == -1\nassert half(2) == 1"}]
+    out = keyvet.audit(tasks, suites=suites, out=fresh(), options=QUICK).out
+    assert "model-written contract" in read_rows(out / "suites.jsonl")[0]["cases"][0]["why"]
+    for name in ("summary.json", "panels.jsonl", "report.html"):
+        assert "a contract that a model wrote" in (out / name).read_text()
+
+
+def test_verify_runs_supplied_inputs_again(tmp_path):
+    tasks = write_rows(tmp_path / "tasks.jsonl", [HALF])
+    inputs = write_rows(tmp_path / "inputs.jsonl", [{"task_id": "half", "test": "half(9)"}])
+    out = keyvet.harden(tasks, inputs=inputs, budget=0, out=tmp_path / "out", options=QUICK).out
+    assert keyvet.verify(out, options=QUICK).summary["drift"] == []
+    drift = keyvet.verify(out, inputs=[{"task_id": "half", "test": "half(8)"}], options=QUICK).summary["drift"]
+    assert drift[0] == {"kind": "input", "name": "inputs", "detail": "its rows were changed"}

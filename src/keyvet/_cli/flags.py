@@ -46,6 +46,7 @@ Rollouts = Annotated[Path | None, typer.Option(help="A policy's samples, to see 
 MovedRollouts = Annotated[
     Path | None, typer.Option(help="The run's rollouts.", rich_help_panel="Inputs that have moved")
 ]
+MovedInputs = Annotated[Path | None, typer.Option(help="The run's --inputs.", rich_help_panel="Inputs that have moved")]
 
 _RUNNING: dict[str, tuple[Any, Any, str]] = {
     "jobs": (int | None, None, "How many processes work at once; by default one for each core."),

@@ -79,6 +79,10 @@ class Frame:
         self._options = options
         self._inputs = inputs
 
+    def add_input(self, kind: str, path: Path | None, rows_sha256: str) -> None:
+        """For the certificate: one that the command has read by itself."""
+        self._inputs[kind] = describe_input(path, rows_sha256, self.folder.path)
+
     def each(
         self,
         work: Work[Batch, Done],

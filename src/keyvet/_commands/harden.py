@@ -13,7 +13,7 @@ from keyvet._errors import InputError
 from keyvet._judge.thresholds import Thresholds
 from keyvet._read.files.rows import Rows, path_of
 from keyvet._read.records import Suite
-from keyvet._write.certificate import AUDITED, PANELS, SUITES, describe_input
+from keyvet._write.certificate import AUDITED, PANELS, SUITES
 
 DEFAULT_BUDGET, DEFAULT_MAX_CASES = 2000, 100
 
@@ -64,5 +64,5 @@ def _supplied(frame: Frame, inputs: Rows, outputs: list[str], skip_bad_rows: boo
     supplied, path, out = read_supplied(inputs, frame.dataset, skip_bad_rows), path_of(inputs), frame.folder.path
     if path and any((out / name).exists() and (out / name).samefile(path) for name in outputs):
         raise InputError(f"{path}: an output would replace this input; choose another --out")
-    frame._inputs["inputs"] = describe_input(path, supplied.rows_sha256, out)
+    frame.add_input("inputs", path, supplied.rows_sha256)
     return supplied.by_task

@@ -46,7 +46,8 @@ class Jury:
         parameters = signature(task, *(member.source for member in self.members))
         names = tuple(parameter.arg for parameter in parameters.args) if parameters else ()
         contradicted = {by_position(asked, names): example for asked, example in self._contradicted_examples().items()}
-        return Spec(task.prompt, task.atol, self.bench.referee.refuses, contradicted, names)
+        refuses, is_marked = self.bench.referee.refuses, task.has_model_written_rule
+        return Spec(task.prompt, task.atol, refuses, contradicted, names, has_model_written_rule=is_marked)
 
     def runs(self, plan: Plan, removed: frozenset[int]) -> list[list[Run]]:
         """Each member's runs. If any runs out of time, none is rerun: that would cost the time limit again."""

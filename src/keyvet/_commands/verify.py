@@ -30,7 +30,13 @@ from keyvet._write.certificate import (
 )
 
 FORMAT_VERSION = 1
-FLAGS = {"tasks": "--tasks", "suites": "--suites", "programs": "--original-programs", "rollouts": "--rollouts"}
+FLAGS = {
+    "tasks": "--tasks",
+    "suites": "--suites",
+    "programs": "--original-programs",
+    "rollouts": "--rollouts",
+    "inputs": "--inputs",
+}
 _ASSESSMENT = ("review_depth", "why", "bounds", "figures")
 
 
@@ -47,21 +53,22 @@ def verify(
     suites: Rows | None = None,
     original_programs: Rows | None = None,
     rollouts: Rows | None = None,
+    inputs: Rows | None = None,
     max_false_rejection: float | None = None,
     min_catch: float | None = None,
     options: Options | None = None,
 ) -> Result:
     """Check the digests in `folder` and run it all again; or, given `programs`, measure its suites on those.
 
-    `tasks`, `suites`, `original_programs` and `rollouts` stand in for inputs that have moved, or were not files.
+    `tasks`, `suites`, `original_programs`, `rollouts` and `inputs` stand in for those that moved, or were not files.
     The limits and `shared_process` are the certificate's; `fields` and `skip_bad_rows` apply to `programs` alone.
     The folder is never changed. `summary["drift"]` lists what differs, and is empty if nothing does.
     """
     folder, options = Path(folder), options or Options()
     thresholds = Thresholds(max_false_rejection, min_catch)
     summary, certificate = read_certified(folder)
-    moved = {"tasks": tasks, "suites": suites, "programs": original_programs, "rollouts": rollouts}
-    inputs = _find_inputs(folder, certificate, moved, runs_again=programs is None)
+    moved = {"tasks": tasks, "suites": suites, "programs": original_programs, "rollouts": rollouts, "inputs": inputs}
+    sources = _find_inputs(folder, certificate, moved, runs_again=programs is None)
     # Isolation is never the certificate's, or a folder could ask for its code to run unconfined.
     recorded = dataclasses.replace(
         options, limits=_limits(folder, certificate), **msgspec.structs.asdict(certificate.options)
@@ -72,12 +79,12 @@ def verify(
     with tempfile.TemporaryDirectory(prefix="keyvet-verify-") as scratch:
         try:
             if programs is None:
-                found, processes = _run_again(folder, summary, certificate, inputs, recorded, Path(scratch))
+                found, processes = _run_again(folder, summary, certificate, sources, recorded, Path(scratch))
             elif all(each["name"] != SUITES for each in changed):  # or the rates would not be the frozen suites'
                 pool = programs, Reading(options.skip_bad_rows, options.fields)
-                found, processes = _on_new_pool(folder, certificate, inputs, pool, recorded, Path(scratch))
+                found, processes = _on_new_pool(folder, certificate, sources, pool, recorded, Path(scratch))
         except InputError as error:
-            if not (unreadable := list(drift.in_unusable_inputs(certificate, inputs, error))):
+            if not (unreadable := list(drift.in_unusable_inputs(certificate, sources, error))):
                 raise
             changed += unreadable
     isolation = found.get("isolation")

@@ -55,6 +55,7 @@ class Spec:
     parameters: tuple[str, ...] = ()
     # For pairs, which have their own idea of the same output: given the case, outputs, and whether to be exact.
     same_output: Callable[[int, list[bytes], bool], bool] | None = None
+    has_model_written_rule: bool = False
 
     def example_among(self, questions: list[bytes]) -> str | None:
         keys = (by_position(question, self.parameters) for question in questions if self.contradicted)
@@ -143,7 +144,10 @@ def _first_that_fits(
     wants_exception = bool(raised) if all_pass else expects_exception
     if not wants_exception:
         if any(map(spec.refuses, questions)):
-            return Diagnosis.INVALID_INPUT, "the task's contract refuses this input"
+            return (
+                Diagnosis.INVALID_INPUT,
+                f"the task's {'model-written ' * spec.has_model_written_rule}contract refuses this input",
+            )
         if all(first and _got_no_value(first) for first in firsts):
             return Diagnosis.INVALID_INPUT, "no panel program gives a value for this input"
     if all_pass:

@@ -196,7 +196,9 @@ class _Reader:
         if stored:
             self._attach(entry, Origin(row, line.piece, stored), line, None, None)
             task.notes.extend(filter(None, [layout.caveat]))
-            self._notes.update(task.notes)
+        if task.has_model_written_rule:
+            task.notes.append("a contract that a model wrote decides which inputs are valid, and may be wrong")
+        self._notes.update(task.notes)
         self._roster.file(entry.position, Filed.TASK, None, "", (task, draft.stub, draft.named, own))
         if self._own.programs:
             self._skipped_programs += own.skipped

@@ -7,6 +7,8 @@ from msgspec import Struct
 
 Row = dict[str, Any]
 Id = str | int
+# Starts a contract or a validator. It is in the text, so that it goes wherever that is copied.
+MODEL_WRITTEN = "# model-written"
 
 
 class Label(StrEnum):
@@ -64,3 +66,7 @@ class Task(Struct, frozen=True):
     validator: str = ""
     # What the layout says of the task, for the audit to pass on.
     notes: list[str] = []
+
+    @property
+    def has_model_written_rule(self) -> bool:
+        return any(rule.startswith(MODEL_WRITTEN) for rule in (self.contract, self.validator))

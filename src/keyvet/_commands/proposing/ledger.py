@@ -6,14 +6,12 @@ from keyvet._commands.frame import Frame
 from keyvet._commands.proposing.batch import ProposeBatch, Proposed
 from keyvet._commands.proposing.contracts import best_of
 from keyvet._commands.proposing.proposal import Ask, Outcome, Proposal
-from keyvet._read.records import Id, Row, Task
+from keyvet._read.records import MODEL_WRITTEN, Id, Row, Task
 from keyvet._write.folder import json_line
 from keyvet._write.text import plain_text
 
 SAMPLES = "samples.jsonl"
 FORMAT_VERSION = 1
-# It is in the text, so that it goes wherever the contract is copied.
-MARK = "# model-written"
 _SUMMED = ("inputs", "repeated_inputs", "unread_inputs", "example_inputs")
 MOST_REASONS = 5
 
@@ -65,4 +63,4 @@ class ProposeLedger:
 
     def _marked(self, proposal: Proposal) -> Row:
         [(name, text)] = proposal.fields.items()
-        return {name: f"{MARK} by {plain_text(self._author)}\n{text}", f"{name}_author": self._author}
+        return {name: f"{MODEL_WRITTEN} by {plain_text(self._author)}\n{text}", f"{name}_author": self._author}

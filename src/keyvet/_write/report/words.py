@@ -43,6 +43,7 @@ ORIGINS = {
     "example": "from examples in the tasks' text",
     "pooled": "pooled from the input suites",
     "proposed": "on new inputs",
+    "supplied": "on inputs that were supplied",
     "shrunk": "on new inputs, shrunk",
     "carried": "carried over as code",
 }
