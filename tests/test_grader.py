@@ -129,6 +129,44 @@ def test_a_program_that_keeps_going_over_its_limits_loses_its_other_cases(sharin
     assert rewards(sharing, task, replies) == [11 / 20, 0]
 
 
+def test_a_case_that_cannot_fail_earns_no_share(sharing):
+    free = "assert True, 'first'\nassert 1 + 1 == 2\nassert f(1) == f(1)\n"
+    assert rewards(sharing, {"test": free + TASK["test"]}, [RIGHT, WRONG, "def f(x): pass"]) == [1, 0.5, 0]
+
+
+def test_messages_may_be_arrays_and_hold_reasoning(grader):
+    prompt = numpy.array([{"role": "system", "content": "Be brief."}, {"role": "user", "content": "def f(x):\n"}])
+    parts = numpy.array([{"type": "thinking", "text": "Let me see"}, {"type": "text", "text": "    return 2 * x"}])
+    reply = numpy.array([{"role": "assistant", "content": parts}])
+    assert rewards(grader, TASK | {"prompt": prompt}, [reply]) == [1]
+
+
+def test_a_row_of_a_mixed_table_keeps_its_layout(grader):
+    gaps = dict.fromkeys(("test_list", "problem_id", "base_input")) | {"input_output": dict.fromkeys(("inputs", "fn"))}
+    apps = {"problem_id": 1, "input_output": {"inputs": [[4]], "outputs": [2], "fn_name": "f"}}
+    rows = [gaps | apps, gaps | {"test_list": ["assert f(2) == 4"]}]
+    assert rewards(grader, rows, ["def f(x: List): return math.isqrt(x)", RIGHT]) == [1, 1]
+
+
+def test_a_reply_may_lean_on_the_code_that_its_prompt_quotes(grader):
+    quoted = "from typing import List\ndef half(x): return x // 2\ndef f(x: List):\n    pass\nassert f(1) == 2\n"
+    prompt = f"<|im_start|>user\nFinish it:\n```python\n{quoted}```<|im_end|>\n"
+    task = {"prompt": prompt, "entry_point": "f", "test": "assert half(f(3)) == 3"}
+    assert rewards(grader, task, ["def f(x: List): return 2 * x", RIGHT, WRONG, "No."]) == [1, 1, 0, 0]
+
+
+def test_tested_functions_may_come_in_blocks_of_their_own(grader):
+    task = {"test": TASK["test"] + "assert g(4) == 2"}
+    replies = [f"First:\n```python\n{RIGHT}\n```\nThen:\n```python\ndef g(x): return x {op} 2\n```" for op in "/*"]
+    assert rewards(grader, task, replies) == [1, 0]
+
+
+def test_a_check_with_no_entry_point_says_so(grader):
+    [grade] = grader.grade({"test": "def check(candidate):\n    assert candidate(1) == 2"}, [RIGHT])
+    assert grade.reward is None
+    assert "entry_point" in grade.detail
+
+
 @pytest.mark.parametrize(
     ("task", "reason"),
     [
@@ -194,6 +232,21 @@ def test_the_event_loop_runs_meanwhile_and_can_cancel(grader):
         return await grader.grade_async(TASK, [RIGHT])
 
     assert asyncio.run(impatient())[0].reward == 1
+
+
+def test_cancelling_ends_the_work_under_way(caplog):
+    async def impatient(grader):
+        waiting = asyncio.ensure_future(grader.grade_async(TASK, [SLEEPS]))
+        await asyncio.to_thread(wait_until, lambda: any(map(children, children() - before)))
+        [lane] = children() - before
+        waiting.cancel()
+        await asyncio.to_thread(wait_until, lambda: lane not in children())
+
+    before = children()
+    with Grader(options=Options(jobs=1)) as grader:
+        asyncio.run(impatient(grader))
+        assert rewards(grader, TASK, [RIGHT]) == [1]
+    assert not caplog.text
 
 
 def test_a_fork_and_a_pickle_get_workers_of_their_own(grader):

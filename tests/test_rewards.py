@@ -93,6 +93,13 @@ def test_verl_raises_on_no_verdict_unless_there_is_a_fallback(truth, words):
     assert (result["score"], result["verdict"]) == (-1, "none")
 
 
+def test_verl_tells_padding_from_a_second_key():
+    pairs = {"inputs": ["1"], "outputs": ["2"], "fn_name": float("nan")}
+    assert compute_score("d", "print(2)", pairs | {"assert_case": [""]})["score"] == 1
+    with pytest.raises(InputError, match="not both"):
+        compute_score("d", RIGHT, pairs | {"assert_case": [TEST]})
+
+
 def test_verl_tries_again_after_a_fault(monkeypatch):
     python, truth = sys.executable, {"assert_case": [TEST]}
     verl._grader(False, {"jobs": 1})

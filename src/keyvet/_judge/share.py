@@ -10,10 +10,15 @@ def cases_of(plan: Plan) -> list[Step | int]:
     """From the text alone, so that no program can shrink the count. Each row of a table stands for its assertions."""
     rows = [row for row in plan.rows.values() if not (row.is_relay or row.is_excused)]
     readers = {reader for row in plan.rows.values() for reader in row.values}
-    cases = [case for case in plan.cases if readers.isdisjoint(case.ancestors())]
+    cases = [case for case in plan.cases if readers.isdisjoint(case.ancestors()) and not _is_free(case)]
     if plan.pairs and plan.table:  # a pair for which the reference has no output is no test
         cases = [case for case in cases if plan.table[case.number].encoded]
     return [*cases, *(row.number for row in rows)]
+
+
+def _is_free(case: Step) -> bool:
+    """Any program that loads would be paid for it, as for the `assert True` lines of HumanEval."""
+    return case.independent or bool(case.check and case.check.why_vacuous)
 
 
 def cases_passed(plan: Plan, run: Run) -> int:

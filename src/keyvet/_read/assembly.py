@@ -31,7 +31,7 @@ def complete(prompt: str, text: str, entry_point: str | None) -> str:
         return program
     if name and (code := extract_function(text, name)):
         return _after_prompt(prompt, code)
-    if name and (header := _header(prompt, name)) and (program := extract_body(text, header, name)):
+    if name and (header := header_in(prompt, name)) and (program := extract_body(text, header, name)):
         return program
     if code := extract_script(text):
         return _after_prompt(prompt, code)
@@ -79,7 +79,7 @@ def _after_prompt(prompt: str, code: str) -> str:
 
 
 @lru_cache(maxsize=64)
-def _header(prompt: str, name: str) -> str:
+def header_in(prompt: str, name: str) -> str:
     """What a body continues: the prompt, or the signature that a prompt in prose quotes."""
     if prompt_code(prompt):
         return prompt

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from keyvet._read import fields
 from keyvet._read.assembly import complete, infer_entry_point
 from keyvet._read.entry import most_missed, most_tested
+from keyvet._read.lacking import with_other_tested, with_quoted
 from keyvet._read.layouts import ACECODE, APPS, KODCODE, MBPP, Layout
 from keyvet._read.own_programs import OwnPrograms, own_programs
 from keyvet._read.preloaded import with_preloaded
@@ -39,7 +40,12 @@ class Draft:
         return [*map(self.as_judged, self.own.whole), *map(self.completed, self.own.replies)]
 
     def completed(self, program: Program) -> Program:
-        return self.as_judged(replace(program, source=complete(self.stub, program.source, self.task.entry_point)))
+        reply, entry_point = program.source, self.task.entry_point
+        source = complete(self.stub, reply, entry_point)
+        if entry_point:
+            tests = [suite.test for suite in self.task.suites]
+            source = with_quoted(with_other_tested(source, reply, tests), self.stub, entry_point, tests)
+        return self.as_judged(replace(program, source=source))
 
     def as_judged(self, program: Program) -> Program:
         if self.layout is APPS and self.task.entry_point:

@@ -29,14 +29,18 @@ def most_tested(reference: str, tests: Sequence[str], named: Sequence[str] = ())
 
 
 def most_missed(tests: Sequence[str]) -> str | None:
-    """The name that most lines of the tests call, of those that only a program can give them."""
+    calls = missed_calls(tests)
+    return max(calls, key=lambda name: (not name[0].isupper(), calls[name]), default=None)
+
+
+def missed_calls(tests: Sequence[str]) -> dict[str, int]:
+    """How many lines of the tests call each name that only a program can give them."""
     text, calls = "\n".join(tests), _calls_in(tests)
     given = {*vars(builtins), *keyword.kwlist, *_DEFINITION.findall(text)}
     for module, names in _IMPORTED.findall(text):
         if module.partition(".")[0] in sys.stdlib_module_names:
             given.update(re.findall(r"\w+", names))
-    missed = [name for name in calls if name not in given]
-    return max(missed, key=lambda name: (not name[0].isupper(), calls[name]), default=None)
+    return {name: lines for name, lines in calls.items() if name not in given}
 
 
 def _calls_in(tests: Sequence[str]) -> Counter[str]:

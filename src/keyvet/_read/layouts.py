@@ -62,7 +62,13 @@ KNOWN_COLUMNS = frozenset(
 def recognise(row: View, more_ids: tuple[str, ...] = ()) -> Layout:
     """Find the row's layout, and let the row answer to keyvet's names."""
     layout = _layout_of(row) if row.aliases else _layout_by_columns(tuple(row.row), tuple(row.wanted.items()))
-    row.aliases = {**layout.aliases, "task_id": (*ID_ALIASES, *layout.aliases.get("task_id", ()), *more_ids)}
+    ids = layout.aliases.get("task_id", ())
+    if layout.aliases or layout is EVALPLUS:
+        # A table of several data sets has the columns of all, and null in those that a row lacks.
+        filled = _layout_by_columns(tuple(k for k, v in row.row.items() if v is not None), tuple(row.wanted.items()))
+        if filled.aliases and filled is not layout:
+            layout, ids = filled, (*filled.aliases.get("task_id", ()), *ids)
+    row.aliases = {**layout.aliases, "task_id": (*ID_ALIASES, *ids, *more_ids)}
     return layout
 
 

@@ -36,6 +36,12 @@ def imports_for(test: str) -> list[str]:
 
 
 def _unbound(source: str) -> set[str]:
+    used, bound = names_used_and_bound(source)
+    return used - bound
+
+
+def names_used_and_bound(source: str) -> tuple[set[str], set[str]]:
+    """In any scope."""
     used, bound = set[str](), set[str]()
     for node in ast.walk(parse(source) or ast.Module([], [])):
         if isinstance(node, ast.Name):
@@ -46,4 +52,4 @@ def _unbound(source: str) -> set[str]:
             bound.add(node.asname or node.name.partition(".")[0])
         elif isinstance(node, Definition):
             bound.add(node.name)
-    return used - bound
+    return used, bound

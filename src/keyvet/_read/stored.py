@@ -45,7 +45,7 @@ def stored_suite(row: View, layout: Layout) -> Stored | None:
     if not row.get("input_output"):
         order[:0] = [shelf.field for shelf in ARGUMENTS]
     present = [field for field in order if row.get(field) is not None]
-    field = min(present, key=lambda field: (field not in row.chosen, not row.get(field)), default=None)
+    field = min(present, key=lambda field: (field not in row.chosen, _is_blank(row.get(field))), default=None)
     if field is None:
         return None
     if field == "test":
@@ -54,6 +54,11 @@ def stored_suite(row: View, layout: Layout) -> Stored | None:
         return _from_asserts(row, field)
     shelves = next(each for each in (INPUT_OUTPUT, ARGUMENTS, CONTEST_TESTS) if field in (s.field for s in each))
     return Stored(pairs=read_arguments(row) if shelves is ARGUMENTS else read_pairs(row, shelves), shelves=shelves)
+
+
+def _is_blank(value: object) -> bool:
+    """A table may fill in an object that a row lacks, with null for each of its members."""
+    return not (any(value.values()) if isinstance(value, dict) else value)
 
 
 def _from_test(row: View) -> Stored:

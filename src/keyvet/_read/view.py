@@ -24,6 +24,10 @@ def _by_folded_name(columns: tuple[str, ...]) -> Mapping[str, list[str]]:
     return found
 
 
+def _is_empty(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value)  # an array cannot be compared
+
+
 class View:
     """A field is in the column that the user chose, else in the one of its name, else in one of its `aliases`."""
 
@@ -42,7 +46,7 @@ class View:
             return self.chosen.get(field)
         named = (self._named(name) for name in (field, *self.aliases.get(field, ())))
         columns = [column for column in named if column and column not in self.chosen.values()]
-        return next((c for c in columns if self._value(c) not in (None, "")), columns[0] if columns else None)
+        return next((c for c in columns if not _is_empty(self._value(c))), columns[0] if columns else None)
 
     def get(self, field: str) -> Any:
         if self._is_plain:  # the two usual cases, quickly

@@ -18,7 +18,7 @@ from keyvet._commands.lanes import Site, cores
 from keyvet._errors import InputError
 from keyvet._judge.verdicts import Reason, Verdict
 from keyvet._read.files import jsontext
-from keyvet._read.files.rows import Rows
+from keyvet._read.files.rows import BadRow, Rows
 from keyvet._read.keys import id_in_row, read_keys
 from keyvet._read.renaming import Renaming
 from keyvet._rewards.marking import BAD_TASK, Brief, Grade, Replies, no_verdict
@@ -133,7 +133,7 @@ class Grader:
             yield grades, pending
         finally:
             for future, _ in pending:
-                future.cancel()
+                self._pool.abandon(future)
 
     def _enter(self, grades: dict[int, Grade], places: list[list[int]], given: list[Grade]) -> None:
         for copies, grade in zip(places, given, strict=True):
@@ -156,8 +156,11 @@ class Grader:
             if not isinstance(task, Mapping):
                 raise InputError(f"it is {task!r:.100}, but this Grader was given no tasks; pass the task's row")
             row = {str(name): value for name, value in task.items() if self._renaming.is_field(name)}
+            if prompt := self._renaming.view("tasks", row, is_all_text=False).column("prompt"):
+                said = text_of(row[prompt], "user")
+                row[prompt] = row[prompt] if said is None else said
             return Brief(jsontext.dumps(row, True, _plain), tuple(self._options.fields.items()))
-        except (InputError, RecursionError) as error:
+        except (InputError, BadRow, RecursionError) as error:
             return no_verdict(BAD_TASK, str(error))
 
     def _named(self, task_id: Any) -> Brief:

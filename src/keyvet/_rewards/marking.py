@@ -23,6 +23,7 @@ from keyvet._run.store import Store
 
 # Why there is no verdict, besides the reasons that a suite can give.
 BAD_TASK, FAULT = "bad_task", "keyvet_fault"
+NO_ENTRY_POINT = "the suite checks a function that nothing names; give the task an 'entry_point'"
 # A group's replies may come one at a time, among those of a few other groups.
 MOST_PLANNED_TASKS = 16
 
@@ -69,6 +70,8 @@ def mark(batch: Replies, sandbox: Sandbox, store: Store) -> list[Grade]:
         # Such a suite could pass nobody, and a task that can only fail would teach nothing good.
         if ruling := next(filter(None, map(ruling_without_running, plans)), None):
             return [_graded(ruling)] * len(sources)
+        if not key.task.entry_point and any(map(_awaits_entry_point, plans)):
+            return [no_verdict(Reason.BROKEN_SUITE.value, NO_ENTRY_POINT)] * len(sources)
         grades = []
         for source, runs in zip(sources, bench.grade_all(sources, plans, batch.shared_process), strict=True):
             rulings = {plan: ruling_on(plan, run) for plan, run in runs.items()}
@@ -87,11 +90,15 @@ def _counting(plans: list[Plan]) -> list[Plan]:
     return [plan for plan in distinct if plan.cases or plan.syntax_error or plan.unsupported] or distinct
 
 
+def _awaits_entry_point(plan: Plan) -> bool:
+    return any(map(plan.binding.takes_candidate, plan.binding.uncalled))
+
+
 def _share(bench: Bench, source: str, rulings: Mapping[Plan, Ruling], may_share: bool) -> float:
     """A suite that fails as written never pays in full, whatever happens when it is made to carry on."""
     passed = total = 0
     for plan, ruling in rulings.items():
-        cases = max(len(cases_of(plan)), 1)
+        cases = len(cases_of(plan)) or int(ruling.verdict is not Verdict.PASS)
         total += cases
         if ruling.verdict is Verdict.PASS:
             passed += cases

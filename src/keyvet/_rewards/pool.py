@@ -48,6 +48,17 @@ class Pool:
             self._orders.put(order)
         return order.grades
 
+    def abandon(self, grades: Future[list[Grade]]) -> None:
+        """Nobody waits for these any more, so the next batch must not wait for them either."""
+        if grades.cancel() or grades.done():
+            return
+        with FORKS.lock:
+            for thread, awaited in list(self._awaited.items()):
+                if awaited is grades:
+                    del self._awaited[thread]
+                    if lane := self._lanes.get(thread):
+                        lane.interrupt()
+
     def stop(self) -> list[threading.Thread]:
         """Work that is under way ends with an error. It does not wait, since the collector may call it anywhere."""
         with FORKS.lock:
@@ -72,20 +83,32 @@ class Pool:
         self._idle = threading.Semaphore(0)
         self._threads: list[threading.Thread] = []
         self._lanes: dict[int, Lane[Replies, list[Grade]]] = {}
+        # What each thread is at work on, unless that has been abandoned.
+        self._awaited: dict[int, Future[list[Grade]]] = {}
 
     def _serve(self) -> None:
         while order := self._orders.get():
-            if not order.grades.set_running_or_notify_cancel():
-                self._idle.release()
-                continue
             try:
-                grades = self._mark(order.batch, ATTEMPTS)
+                grades = self._fill(order)
             except Exception as error:
+                self._idle.release()
                 order.grades.set_exception(error)
             else:
                 self._idle.release()  # before the caller wakes, or its next batch would start another lane
-                order.grades.set_result(grades)
+                if grades is not None:
+                    order.grades.set_result(grades)
         self._drop_lane()
+
+    def _fill(self, order: _Order) -> list[Grade] | None:
+        thread = threading.get_ident()
+        self._awaited[thread] = order.grades
+        try:
+            return self._mark(order.batch, ATTEMPTS) if order.grades.set_running_or_notify_cancel() else None
+        finally:
+            with FORKS.lock:
+                was_abandoned = self._awaited.pop(thread, None) is None
+            if was_abandoned:
+                self._drop_lane()
 
     def _mark(self, batch: Replies, attempts: int) -> list[Grade]:
         try:
@@ -94,8 +117,7 @@ class Pool:
             return lane.receive()[0]
         except (KeyvetError, OSError) as error:
             self._drop_lane()
-            if self._is_closed:
-                raise KeyvetError(CLOSED) from None
+            self._check_wanted()
             fault = str(error)
         if len(batch.replies) > 1:  # one by one, so that a fault which one of them brings on costs only that one
             return [self._mark(replace(batch, replies=[reply]), attempts)[0] for reply in batch.replies]
@@ -104,10 +126,15 @@ class Pool:
         logging.getLogger("keyvet").warning("a reply got no verdict: %s", fault)
         return [no_verdict(FAULT, fault)]
 
+    def _check_wanted(self) -> None:
+        if self._is_closed:
+            raise KeyvetError(CLOSED) from None
+        if threading.get_ident() not in self._awaited:
+            raise KeyvetError("the batch was abandoned") from None
+
     def _lane(self) -> Lane[Replies, list[Grade]]:
         with FORKS.lock:
-            if self._is_closed:
-                raise KeyvetError(CLOSED)
+            self._check_wanted()
             if (thread := threading.get_ident()) not in self._lanes:
                 self._lanes[thread] = Lane(mark, self._site)
             return self._lanes[thread]

@@ -1,6 +1,7 @@
 """A reward function for verl."""
 
 import dataclasses
+import math
 import time
 import warnings
 from collections.abc import Mapping
@@ -87,14 +88,28 @@ def _row(ground_truth: Any, extra_info: Mapping[str, Any]) -> Row:
         raise _Unreadable(f"ground_truth is not valid JSON: {error}") from None
     if not isinstance(truth, Mapping) or all(truth.get(name) is None for name in ("assert_case", "inputs")):
         raise _Unreadable("ground_truth must be an object with 'inputs' and 'outputs', or with 'assert_case'")
-    # A Parquet column of both kinds has None for what a row lacks, and arrays for lists.
-    truth = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in truth.items()}
+    truth = {name: _plain(value) for name, value in truth.items()}
     row = {name: extra_info[name] for name in _TASK_FIELDS if isinstance(extra_info.get(name), str | int | float)}
-    if truth.get("assert_case") or truth.get("inputs") is None:
-        return row | {"test_list": truth["assert_case"]}
+    if _holds_any(truth.get("assert_case")) or truth.get("inputs") is None:
+        if _holds_any(truth.get("inputs")) or _holds_any(truth.get("outputs")):
+            # verl would hold the program to both, so one alone could pay a wrong program.
+            raise _Unreadable("ground_truth may hold 'assert_case', or 'inputs' and 'outputs', but not both")
+        return row | {"test_list": truth.get("assert_case")}
     pairs = {name: truth.get(name) for name in ("inputs", "outputs", "fn_name")}
     # As an APPS row, whose functions may use common imports without making them, as they may in verl.
     return row | {"problem_id": 0, "input_output": _decoded(pairs) if pairs["fn_name"] else pairs}
+
+
+def _plain(value: Any) -> Any:
+    """A Parquet column of both kinds has None or NaN for what a row lacks, and arrays for lists."""
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _holds_any(items: Any) -> bool:
+    """verl pads the lists of the kind that is not in use."""
+    return any(map(_plain, items)) if isinstance(items, list | tuple) else bool(items)
 
 
 def _decoded(pairs: Row) -> Row:
