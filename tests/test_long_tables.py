@@ -101,3 +101,24 @@ def test_only_arguments_that_marshal_keeps_as_they_are_go_in_its_form():
     kept = [(1, 2.0, True), {"a{": [None]}, b"x", 1 << 300]
     assert repr(marshal.loads(prepared(kept))) == repr([kept])
     assert not any(map(prepared, (bytearray(b"x"), {1}, [frozenset("a")], range(2))))
+
+
+@pytest.mark.parametrize("from_reference", [False, True])
+def test_large_values_are_known_by_their_marks_and_judged_the_same(from_reference, fresh):
+    right = "def f(n): return [n] * 2500"
+    pairs = {"fn_name": "f", "inputs": [[n] for n in range(LONG_TABLE)]}
+    outputs = {} if from_reference else {"outputs": [[n] * 2500 for n in range(LONG_TABLE)]}
+    sources = {
+        right: None,
+        "def f(n): return [n for _ in range(2500)]": None,
+        "def f(n): return [n] * 2499 + [n + 0.0]": None,
+        "from collections import deque\ndef f(n): return deque([n] * 2500)": None,
+        "from collections import deque\ndef f(n): return deque([min(n, 49)] * 2500)": 51,
+        "def f(n): return [n] * 2499 + [n - (n == 60)]": 61,
+        "def f(n): return [n + (n == 20)] * 2500": 21,
+        "def f(n): return [n] * 2500 if n < 30 else 0": 31,
+    }
+    task = {"task_id": 1, "canonical_solution": right, "input_output": pairs | outputs}
+    programs = [{"task_id": 1, "solution": source} for source in sources]
+    out = keyvet.grade([task], programs=programs, out=fresh(), options=keyvet.Options(jobs=1)).out
+    assert [row["case"] and row["case"]["line"] for row in read_rows(out / "verdicts.jsonl")] == [*sources.values()]

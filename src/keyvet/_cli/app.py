@@ -246,7 +246,7 @@ def _fail(status: int, message: str) -> NoReturn:
 def _interrupt(number: int, _frame: object) -> NoReturn:
     for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(each, signal.SIG_IGN)  # a second Ctrl-C must not cut the cleaning up short
-    _fail(128 + number, "stopped; run the same command again to resume")
+    _fail(128 + number, "stopped" + "; run the same command again to resume" * ("--out" in " ".join(sys.argv)))
 
 
 def main() -> None:

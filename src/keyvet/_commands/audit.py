@@ -14,7 +14,7 @@ from keyvet._judge.thresholds import Thresholds
 from keyvet._read.files.rows import Rows
 from keyvet._read.records import Program, Task
 from keyvet._read.tasks import Entry
-from keyvet._write.certificate import PANELS, SUITES
+from keyvet._write.certificate import PANELS, SUITES, files_certified_in
 
 # Small enough that one task with many suites keeps every core busy.
 SUITES_IN_A_BATCH = 40
@@ -61,6 +61,8 @@ def audit(
         figures["settings"] = {"consensus": bool(consensus)}
         figures["thresholds"] = thresholds.tested_on(figures["measured"]["overall"][Treatment.PANEL])
         if rollouts is None:
+            if GROUPS in files_certified_in(frame.folder.path):  # it would pass for this run's
+                (frame.folder.path / GROUPS).unlink(missing_ok=True)
             return frame.finish("audit", ledger.files(), figures)
         return frame.finish("audit", ledger.files() | teaching.files(), figures | {"rollouts": teaching.figures()})
 

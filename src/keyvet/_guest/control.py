@@ -10,5 +10,7 @@ WATCH_SECONDS = 0.05
 
 # These begin a message of many calls to a program: one that gets a reply for each, and one that gets a single reply.
 CALLS, SWEEP = b"calls", b"sweep"
+# Begins the mark of a large value in a sweep's reply: a digest, which may come without the value.
+MARK, LEAST_MARKED_BYTES = b"#", 1 << 12
 # Ends the output of a script that raised, and is followed by the exception.
 RAISED_MARK = b"\0keyvet: raised\0"

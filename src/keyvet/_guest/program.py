@@ -14,7 +14,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from keyvet._guest import codec, loading
-from keyvet._guest.control import CALLS, SWEEP
+from keyvet._guest.control import CALLS, LEAST_MARKED_BYTES, MARK, SWEEP
 from keyvet._guest.handles import BETWEEN_HANDLES
 from keyvet._guest.peer import Peer, error_record, question
 from keyvet._guest.wire import Wire
@@ -109,22 +109,27 @@ class ProgramPeer(Peer):
             return None
         return b"returned\n%.4f\n%b\n\n" % (seconds, value)
 
-    def sweep(self, function: str, calls: list[bytes]) -> None:
+    def sweep(self, function: str, calls: list[bytes], marks_only: list[bool]) -> None:
         """Reply once, with the time and the values of as many of the first calls as are quick and plain."""
         try:
-            seconds, values = self._swept(function, calls) if self._is_brief else (0.0, [])
+            seconds, values = self._swept(function, calls, marks_only) if self._is_brief else (0.0, [])
         except BaseException:
             seconds, values = 0.0, []
         self.wire.send(b"%.6f" % seconds, *values)
 
-    def _swept(self, function: str, calls: list[bytes]) -> tuple[float, list[bytes]]:
+    def _swept(self, function: str, calls: list[bytes], marks_only: list[bool]) -> tuple[float, list[bytes]]:
         arguments, started = list(map(marshal.loads, calls)), time.process_time()
         results = self._results(function, arguments)
         seconds, values, room = time.process_time() - started, [], self.most_bytes
-        for result, after, before in zip(results, arguments, map(marshal.loads, calls), strict=False):
-            if after != before or (value := codec.dump_plain(result, room)) is None:
+        for result, after, call, is_mark_enough in zip(results, arguments, calls, marks_only, strict=False):
+            if after != marshal.loads(call):
                 break
-            values.append(value)
+            if is_mark_enough:
+                values.append(_mark_of(result))
+                continue
+            if (value := codec.dump_plain(result, room)) is None:
+                break
+            values.append(value if len(value) < LEAST_MARKED_BYTES else b"%b %b" % (_mark_of(result), value))
             room -= len(value)
         return seconds, values
 
@@ -162,6 +167,15 @@ class ProgramPeer(Peer):
         for stream in self._streams:
             stream.kept.clear()
         return printed
+
+
+def _mark_of(value: Any) -> bytes:
+    """Far quicker than writing numbers out. A value that is not of the built-in types gets the bare sign."""
+    try:
+        data = marshal.dumps(value, 2)  # later versions depend on which objects are shared
+    except ValueError:
+        return MARK
+    return b"%b%x:%x" % (MARK, len(data), hash(data))
 
 
 def serve(wire: Wire, message: bytes) -> None:

@@ -11,6 +11,7 @@ from keyvet._cases.pairs import examples_in, expect, plan_pairs, questions
 from keyvet._cases.plan import Plan, plan_suite
 from keyvet._cases.prompt import CONTRACT_FUNCTION
 from keyvet._cases.purity import traits_of
+from keyvet._guest.control import MARK
 from keyvet._read.records import Pairs, Task
 from keyvet._run.child import Child
 from keyvet._run.limits import MOST_SCALE, REFERENCE_ALLOWANCE, scale_for
@@ -56,6 +57,7 @@ class Bench:
         self._spares: dict[int, Child] = {}
         self._sweeps: dict[Plan, Sweep | None] = {}
         self._scales: dict[Plan, int] = {}
+        self._marked: dict[bytes, Outcome] = {}
         self._plans: dict[object, Plan] = {}
 
     def __enter__(self) -> Self:
@@ -210,7 +212,7 @@ class Bench:
             return None
         if plan not in self._sweeps:
             tests = tests_in(plan.table)
-            self._sweeps[plan] = Sweep(tests) if len(tests) >= LONG_TABLE else None
+            self._sweeps[plan] = Sweep(tests, self._marked) if len(tests) >= LONG_TABLE else None
         return self._sweeps[plan]
 
     def _apart(self, subject: Subject, player: Player, plan: Plan, terms: Terms) -> Run:
@@ -292,6 +294,8 @@ class Bench:
 
         run = self._stored(subject.shelf, b"outputs" + _key(plan, terms), lambda: _played(player, collect))
         outcomes = [call.outcome for step in run.steps for call in step.calls]
+        pairs = zip(table, outcomes, strict=False)
+        self._marked |= {entry.question: each for entry, each in pairs if (each.rest or b"").startswith(MARK)}
         return [each.value if each.kind is Kind.RETURNED else None for each in outcomes] or [None] * len(table)
 
 

@@ -1,15 +1,16 @@
 """Get through the passing stretches of a long table, hundreds of calls to a message.
 
-A sweep never fails a program. Whatever it does not see pass is asked again in the usual way.
+A sweep never fails a program. Whatever it does not see pass is asked again in the usual way. A large value
+comes with a mark, its digest. Once that value has passed an entry, later programs need send only the mark.
 """
 
 import marshal
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import accumulate
 
 from keyvet._cases.table import Entry
-from keyvet._guest.control import SWEEP
+from keyvet._guest.control import MARK, SWEEP
 from keyvet._run import calls
 from keyvet._run.observations import Kind, Outcome, Run
 from keyvet._run.subject import SMALL_BYTES, Subject
@@ -25,10 +26,18 @@ GROWTH, MOST_CALLS = 4, 512
 
 
 class Sweep:
-    """One table, for all the programs that are put to it. Its entries all call one function."""
+    """One table, for all the programs that are put to it. Its entries all call one function.
 
-    def __init__(self, table: list[Entry]) -> None:
+    `known` are the outcomes of a reference, by question, with any mark as their rest.
+    """
+
+    def __init__(self, table: list[Entry], known: Mapping[bytes, Outcome] | None = None) -> None:
         self._table = table
+        self._marks: dict[int, set[bytes]] = {
+            at: {outcome.rest}
+            for at, entry in enumerate(table if known else ())
+            if known and (outcome := known.get(entry.question)) and outcome.rest and is_met(entry, outcome.value)
+        }
         prepared = [calls.prepare(entry.question) for entry in table]
         self._function = prepared[0][1]
         self._arguments = [arguments for _, _, arguments in prepared]
@@ -40,44 +49,59 @@ class Sweep:
     def outcomes(self, subject: Subject) -> list[Outcome]:
         """Those of the first entries, as far as sweeps can get."""
         found: list[bytes] = []
-        while len(found) < len(self._table) and (values := self._values(subject, len(found))[1]):
+        while len(found) < len(self._table) and (values := self._values(subject, len(found), False)[1]):
             found += values
-        return [Outcome(Kind.RETURNED, value) for value in found]
+        return [Outcome(Kind.RETURNED, value, rest=mark) for mark, value in map(_parts, found)]
 
     def unsettled(self, subject: Subject, terms: Terms, run: Run) -> Iterator[int]:
         """The places of the entries that must be asked singly. The others are added to the run as passed."""
         yield from range(LEAD_IN)
-        at = LEAD_IN
+        at, by_marks = LEAD_IN, True
         while at < len(self._table):
-            seconds, values = self._values(subject, at)
+            seconds, values = self._values(subject, at, by_marks)
             if run.all_calls + seconds > terms.total_seconds:
                 break
             passed = self._count_passing(at, values)
             run.cases_run += passed
             at += passed
-            if not values or passed < len(values):
+            if passed < len(values) and by_marks and at in self._marks:
+                by_marks = False  # its value may be another that is also right, such as 2.0 for 2
+            elif not values or passed < len(values):
                 break
-            run.all_calls += seconds
+            else:
+                run.all_calls += seconds
         yield from range(at, len(self._table))
 
-    def _values(self, subject: Subject, at: int) -> tuple[float, list[bytes]]:
+    def _values(self, subject: Subject, at: int, by_marks: bool) -> tuple[float, list[bytes]]:
         """The time taken, and the results of some entries from this one on; perhaps of none."""
         if not self._is_possible:
             return 0.0, []
         with_room = bisect_right(self._offsets, self._offsets[at] + calls.MOST_BYTES) - 1
         end = max(at + 1, min(with_room, at + GROWTH * at, at + MOST_CALLS))
-        message = SWEEP + b"\n" + marshal.dumps((self._function, self._arguments[at:end]))
+        marks_only = [by_marks and place in self._marks for place in range(at, end)]
+        message = SWEEP + b"\n" + marshal.dumps((self._function, self._arguments[at:end], marks_only))
         seconds, values = subject.sweep(self._table[at].question, message)
         return seconds, values[: end - at]
 
     def _count_passing(self, start: int, values: list[bytes]) -> int:
         if values == self._passing[start : start + len(values)]:
             return len(values)
-        for at, value in enumerate(values, start):
-            entry = self._table[at]
-            if value != self._passing[at]:
-                if not is_met(entry, value):
-                    return at - start
-                if value == entry.encoded or len(value) <= SMALL_BYTES:
-                    self._passing[at] = entry.encoded if value == entry.encoded else value
+        for at, given in enumerate(values, start):
+            if given == self._passing[at] or (len(given) <= SMALL_BYTES and given in self._marks.get(at, ())):
+                continue
+            entry, (mark, value) = self._table[at], _parts(given)
+            if not (value and is_met(entry, value)):
+                return at - start
+            if mark:
+                self._marks.setdefault(at, set()).add(mark)
+            elif len(value) <= SMALL_BYTES or value == entry.encoded:
+                self._passing[at] = value
         return len(values)
+
+
+def _parts(given: bytes) -> tuple[bytes | None, bytes]:
+    """The mark, if it has a real one, and the value, if it has that."""
+    if not given.startswith(MARK):
+        return None, given
+    mark, _, value = given.partition(b" ")
+    return None if mark == MARK else mark, value

@@ -166,6 +166,14 @@ def read_certified(folder: Path) -> tuple[Row, Certificate]:
     return summary, certificate
 
 
+def files_certified_in(folder: Path) -> list[str]:
+    """Those of the folder's last run, if it has had one."""
+    try:
+        return list(read_certified(folder)[1].files)
+    except InputError:
+        return []
+
+
 def damaged(folder: Path, why: object) -> InputError:
     return InputError(f"{folder / SUMMARY}: the certificate is damaged: {why}")
 
