@@ -17,7 +17,7 @@ _CONSTANTS = (str, bytes, int, float, tuple, frozenset, os.PathLike, type(None))
 
 
 def fingerprint(value: object) -> str:
-    """A function counts with the constants that it closes over, its whole file, and what that imports from beside it."""
+    """A function counts with the constants that it closes over, its file, and the neighbours that it imports."""
     if isinstance(value, functools.partial):
         return fingerprint((value.func, value.args, value.keywords))
     if inspect.ismethod(value):
