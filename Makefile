@@ -22,7 +22,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 
 clean:
-	rm -rf .venv .venv-live dist keyvet-demo keyvet-find-and-patch
+	rm -rf .venv .venv-live dist keyvet-*/
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

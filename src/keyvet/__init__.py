@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from keyvet._commands.loop import loop
     from keyvet._commands.probe import probe
     from keyvet._commands.propose import propose
+    from keyvet._commands.study import study
     from keyvet._commands.verify import verify
+    from keyvet._commands.vet_list import vet_list
     from keyvet._rewards.grader import Grader
     from keyvet._rewards.marking import Grade
     from keyvet._run.limits import Limits
@@ -39,10 +41,12 @@ __all__ = [
     "loop",
     "probe",
     "propose",
+    "study",
     "verify",
+    "vet_list",
 ]
 
-_COMMANDS = ("audit", "demo", "doctor", "grade", "harden", "loop", "probe", "propose", "verify")
+_COMMANDS = ("audit", "demo", "doctor", "grade", "harden", "loop", "probe", "propose", "study", "verify", "vet_list")
 # Loaded on first use: the sandbox's warm parent imports this package, and every fork pays for what it holds.
 _HOMES = {
     **{name: f"_commands.{name}" for name in _COMMANDS},

@@ -1,12 +1,9 @@
 """Arguments in, exit status out."""
 
-import json
-import os
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from enum import IntEnum
 from functools import partial
 from pathlib import Path
@@ -15,10 +12,11 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import keyvet
-from keyvet._cli import flags, loop_flags, loop_screen, screens
+from keyvet._cli import flags, loop_flags, loop_screen, screens, study
 from keyvet._cli import probe as probing
 from keyvet._cli import propose as proposing
 from keyvet._cli.flags import with_options, with_unrecorded_options
+from keyvet._cli.output import output, print_json
 from keyvet._cli.proposer_flags import text_in, with_proposer
 from keyvet._commands.demo import DEFAULT_OUT
 from keyvet._commands.harden import DEFAULT_BUDGET, DEFAULT_MAX_CASES
@@ -38,6 +36,8 @@ class Exit(IntEnum):
 
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+app.add_typer(study.app, name="study")
 
 
 def _print_version(wanted: bool) -> None:
@@ -202,9 +202,9 @@ def probe(
         )
     except NothingProbed as error:
         _fail(Exit.BAD_INPUT, "\n".join(map(plain_text, str(error).split("\n"))))
-    with _output():
+    with output():
         if as_json:
-            _print_json(report)
+            print_json(report)
         else:
             probing.show(report)
     if check and report["findings"]:
@@ -276,9 +276,9 @@ def loop(
         isolation=isolation,
         progress=loop_screen.progress(as_json),
     )
-    with _output():
+    with output():
         if as_json:
-            _print_json(result.summary)
+            print_json(result.summary)
         else:
             loop_screen.show(result)
     if check and not result.summary["accepted"]:
@@ -290,7 +290,7 @@ def doctor(as_json: flags.Json = False) -> None:
     """Show which layers of isolation work on this machine."""
     report = keyvet.doctor()
     if as_json:
-        _print_json(report)
+        print_json(report)
     else:
         screens.show_doctor(report)
     if report["isolation"] is None:
@@ -300,27 +300,13 @@ def doctor(as_json: flags.Json = False) -> None:
 def _show(result: keyvet.Result, as_json: bool, screen: Callable[[keyvet.Result], None]) -> None:
     for problem in result.summary["skipped_rows"]:
         print(f"keyvet: skipped {plain_text(problem)}", file=sys.stderr)
-    with _output():
+    with output():
         if as_json:
-            _print_json(result.summary)
+            print_json(result.summary)
         else:
             screen(result)
     if not all(threshold["met"] for threshold in result.summary.get("thresholds", ())):
         raise typer.Exit(Exit.THRESHOLD_MISSED)
-
-
-@contextmanager
-def _output() -> Iterator[None]:
-    try:
-        yield
-        sys.stdout.flush()
-    except BrokenPipeError:  # as under `| head`: the work is done, and the exit status must still say how it went
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def _print_json(summary: dict[str, Any]) -> None:
-    json.dump(summary, sys.stdout, indent=2)
-    print()
 
 
 def _fail(status: int, message: str) -> NoReturn:

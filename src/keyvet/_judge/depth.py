@@ -1,5 +1,6 @@
 """How closely a person should review what a key passes, from the worse ends of its intervals."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 from keyvet._judge.rates import percent_at_least
@@ -17,8 +18,20 @@ class Depth(StrEnum):
 
 def review_depth(accept: float | None, catch: float | None) -> Depth:
     """From the lower 95% bounds on accepting correct programs and on catching wrong ones. None is not measured."""
-    worse = min(accept or 0.0, catch or 0.0)
-    return Depth.LIGHT if worse >= LIGHT_FROM else Depth.STANDARD if worse >= STANDARD_FROM else Depth.FULL
+    return depth_at(min(accept or 0.0, catch or 0.0))
+
+
+def depth_at(bound: float, light: float = LIGHT_FROM, standard: float = STANDARD_FROM) -> Depth:
+    return Depth.LIGHT if bound >= light else Depth.STANDARD if bound >= standard else Depth.FULL
+
+
+def deeper(depth: Depth) -> Depth:
+    return Depth.STANDARD if depth is Depth.LIGHT else Depth.FULL
+
+
+def strictest(depths: Iterable[Depth]) -> Depth:
+    """FULL if there is none."""
+    return max(depths, key=list(Depth).index, default=Depth.FULL)
 
 
 def review(rates: Row, catch_on: str = "programs") -> Row:

@@ -1,8 +1,9 @@
 """Rates as k of n with a 95% interval."""
 
 import math
+import statistics
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -46,6 +47,27 @@ def over_tasks(shares: Iterable[Share]) -> Row:
         return _rate(0, 0, None)
     resampled, exact = _bootstrap(counted), clopper_pearson(k / n * units, units)
     return _rate(k, n, (min(resampled[0], exact[0]), max(resampled[1], exact[1]))) | {"tasks": len(counted)}
+
+
+def paired_gain(differences: Sequence[float]) -> Row:
+    """The mean of one difference of shares for each task, with a bootstrap over tasks.
+
+    Alone that is too narrow for a few dozen tasks, so it is widened to Student's interval. Where no task differs from
+    the others, it allows for the share of tasks that could, unseen.
+    """
+    if not differences:
+        return {"gain": None, "low": None, "high": None, "tasks": 0}
+    from scipy.special import stdtrit
+
+    tasks, mean = len(differences), statistics.fmean(differences)
+    if max(differences) - min(differences) < 1e-9:
+        unseen = clopper_pearson(0, tasks)[1]
+        low, high = mean - unseen * (1 + mean), mean + unseen * (1 - mean)
+    else:
+        margin = float(stdtrit(tasks - 1, 1 - TAIL)) * statistics.stdev(differences) / math.sqrt(tasks)
+        low, high = _bootstrap([Share(round(difference, 9), 1, 1) for difference in differences])
+        low, high = max(min(low, mean - margin), -1.0), min(max(high, mean + margin), 1.0)
+    return {"gain": mean, "low": low, "high": high, "tasks": len(differences)}
 
 
 def pass_at(k: int, passed: int, samples: int) -> float:

@@ -136,6 +136,17 @@ class Bench:
         terms = replace(self._terms(1, removed), rerun=variant.rerun)
         return self._in_time(plan, lambda scale: self._run(source, variant, plan, replace(terms, scale=scale), True))
 
+    def ask_all(self, source: str, questions: list[bytes]) -> list[Outcome]:
+        """A trusted program's answers, from one process. One that does not load gives that for each."""
+        subject = self._subject(Setup(source, self.task.entry_point, scale=REFERENCE_ALLOWANCE))
+
+        def collect() -> Run:
+            calls = [Call(b"", for_the_record(subject.observe(question))) for question in questions]
+            return Run(Ending.PASSED, [StepRun(0, Ending.PASSED, calls=calls)])
+
+        run = self._stored(subject.shelf, b"all" + b"\n".join(questions), lambda: _played(subject, collect))
+        return [run.fault] * len(questions) if run.fault else [call.outcome for call in run.steps[0].calls]
+
     def grade_constant(self, value: bytes, plan: Plan) -> Run:
         """As `grade`, on a program that always returns the encoded value."""
         player, terms = Constant(value), self._terms(1)

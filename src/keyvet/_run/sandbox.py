@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Self
 
 from keyvet._cases.purity import traits_of
-from keyvet._errors import SandboxError
+from keyvet._errors import InputError, SandboxError
 from keyvet._run.child import Allowance, Child, Ended
 from keyvet._run.isolation import Isolation, Layers, find_bubblewrap
 from keyvet._run.limits import Limits, in_bytes
@@ -74,6 +74,13 @@ def why_not(layers: Layers, limits: Limits) -> str:
 def choose_layers(wanted: Isolation, limits: Limits) -> Layers:
     """The strongest layers that are wanted and work here. Never falls back to no isolation."""
     return _strongest(wanted, find_bubblewrap(), limits)
+
+
+def layers_named(isolation: str) -> Layers:
+    """For the default limits."""
+    if isolation not in list(Isolation):
+        raise InputError(f"isolation must be one of {', '.join(Isolation)}, not {isolation!r}")
+    return choose_layers(Isolation(isolation), Limits())
 
 
 @lru_cache(maxsize=16)  # each trial starts a worker, which is a fifth of a small run

@@ -1,0 +1,1 @@
+"""The parts of `keyvet study`: its frame, and its three kinds."""

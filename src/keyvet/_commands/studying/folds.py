@@ -1,0 +1,158 @@
+"""One task of a study of feedback: tests are chosen on one fold of wrong programs, and scored on the other."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from keyvet._cases.prompt import signature
+from keyvet._cases.source import Source
+from keyvet._cases.table import Entry
+from keyvet._commands.forms import POOLED_FUEL
+from keyvet._judge.panel import split_programs
+from keyvet._judge.values import as_literal
+from keyvet._judge.verdicts import Verdict, ruling_on
+from keyvet._read.python import parse
+from keyvet._read.records import Label, Program
+from keyvet._read.reply.lines import logical_lines
+from keyvet._read.reply.markup import answer_of
+from keyvet._run import plain
+from keyvet._run.bench import Bench
+from keyvet._run.survey import Reply, Surveyed
+from keyvet._run.tabled import is_met
+from keyvet._search.dice import Dice
+from keyvet._search.inputs import Arguments, Input, Origin
+from keyvet._search.proposals import Proposer
+from keyvet._search.stock import Stock
+
+# A mutation that gives an input which was tried before is drawn again, so many times.
+MOST_DRAWS = 10
+
+
+class Test(NamedTuple):
+    """`catches` are places in the selection fold. One that the reference fails is not valid, and catches nothing."""
+
+    text: str
+    given: Input | None = None
+    is_valid: bool = False
+    catches: frozenset[int] = frozenset()
+
+
+class Score(NamedTuple):
+    """How many of the scoring fold the frozen tests catch, before and after the panel removes some."""
+
+    apparent: int
+    audited: int
+    kept: int
+    removed: int
+
+
+class Folds:
+    def __init__(self, bench: Bench) -> None:
+        task, self._bench = bench.task, bench
+        split = split_programs(task, lambda program: bench.loads(program.source))
+        self.panel = split.panel
+        self.selection, self.scoring = (
+            [p for p in part if p.label is Label.WRONG] for part in (split.build, split.held_out)
+        )
+        bench.referee.reference = self.panel[0].source if self.panel else ""
+        parameters = signature(task, bench.referee.reference)
+        names = tuple(each.arg for each in (*parameters.posonlyargs, *parameters.args)) if parameters else ()
+        self._form = Arguments(task.entry_point or "", names)
+        self._surveyed = [Surveyed(program.source, task.entry_point) for program in (*self.panel[:1], *self.selection)]
+        self._tried: dict[str, Test] = {}
+
+    def why_unfit(self) -> str | None:
+        lacks = {
+            "no entry point": not self._bench.task.entry_point,
+            "fewer than two trusted programs": len(self.panel) < 2,
+            "a fold with no wrong program": not (self.selection and self.scoring),
+        }
+        return next((why for why, applies in lacks.items() if applies), None)
+
+    def tests_in(self, reply: str, most: int) -> list[Test]:
+        """The first assertions that compare a literal call with a literal, wherever they stand in the reply."""
+        texts = (text for text in _assertions_in(answer_of(reply)) if self._entry(text))
+        return self._tried_all([text for text, _ in zip(texts, range(most), strict=False)])
+
+    def mutants_of(self, tests: Sequence[Test], count: int, dice: Dice) -> list[Test]:
+        """Of inputs near those of the best tests so far. The reference alone gives their expected values."""
+        valid = [test.given.values for test in tests if test.is_valid and test.given and test.given.values is not None]
+        parents = [t.given.values for t in chosen(tests, count) if t.given and t.given.values is not None]
+        proposer, seen, inputs = Proposer(Stock(valid, ()), dice), {test.given.text for test in tests if test.given}, []
+        for _ in range(count if parents else 0):
+            drawn = (self._form.made(proposer.varied(dice.choice(parents)), Origin.PROPOSED) for _ in range(MOST_DRAWS))
+            if new := next((each for each in drawn if each and each.text not in seen), None):
+                seen.add(new.text)
+                inputs.append(new)
+        replies = self._replies(self._surveyed[0], inputs)
+        values = (plain.decode(reply.value) if reply.returned else plain.NOT_PLAIN for reply in replies)
+        literals = (None if value is plain.NOT_PLAIN else as_literal(value) for value in values)
+        calls = (f"{self._form.function}({each.text})" for each in inputs)
+        return self._tried_all(
+            [f"assert {call} == {text or '...'}" for call, text in zip(calls, literals, strict=True)]
+        )
+
+    def score(self, frozen: Sequence[Test]) -> Score:
+        """By real runs. What the panel disputes, or the contract refuses, is removed and not replaced."""
+        believed = [test for test in frozen if not self._fails(self.panel[0], [test])]
+        upheld = [test for test in believed if not self._is_disputed(test)]
+        apparent = [program for program in self.scoring if self._fails(program, believed)]
+        audited = apparent if upheld == believed else [program for program in apparent if self._fails(program, upheld)]
+        return Score(len(apparent), len(audited), len(believed), len(believed) - len(upheld))
+
+    def _is_disputed(self, test: Test) -> bool:
+        entry = self._entry(test.text)
+        return (
+            not entry
+            or self._bench.referee.refuses(entry.question)
+            or any(self._fails(p, [test]) for p in self.panel[1:])
+        )
+
+    def _fails(self, program: Program, tests: Sequence[Test]) -> bool:
+        if not tests:
+            return False
+        plan = self._bench.plan("".join(f"{test.text}\n" for test in tests))
+        return ruling_on(plan, self._bench.grade(program.source, plan)).verdict is Verdict.FAIL
+
+    def _entry(self, text: str) -> Entry | None:
+        table = self._bench.plan(text).table
+        return table[0] if table else None
+
+    def _tried_all(self, texts: list[str]) -> list[Test]:
+        new = {text: entry for text in texts if text not in self._tried and (entry := self._entry(text))}
+        inputs = {
+            text: given for text, entry in new.items() if (given := self._form.read(entry.question, Origin.POOLED))
+        }
+        reference, *wrong = (self._replies(program, [*inputs.values()]) for program in self._surveyed)
+        for at, (text, given) in enumerate(inputs.items()):
+            is_valid = _passes(new[text], reference[at])
+            catches = (place for place, replies in enumerate(wrong) if is_valid and not _passes(new[text], replies[at]))
+            self._tried[text] = Test(text, given, is_valid, frozenset(catches))
+        return [self._tried.get(text, Test(text)) for text in texts]
+
+    def _replies(self, program: Surveyed, inputs: list[Input]) -> list[Reply]:
+        return self._bench.survey.run(program, [each.marshalled for each in inputs], POOLED_FUEL)
+
+
+def chosen(tests: Sequence[Test], most: int) -> list[Test]:
+    """Greedily, by the wrong programs that each adds; of equals, the earliest."""
+    left = list({test.text: test for test in tests if test.is_valid}.values())
+    picked: list[Test] = []
+    caught: frozenset[int] = frozenset()
+    while left and len(picked) < most:
+        picked.append(left.pop(max(range(len(left)), key=lambda at: len(left[at].catches - caught))))
+        caught |= picked[-1].catches
+    return picked
+
+
+def _passes(entry: Entry, reply: Reply) -> bool:
+    return reply.returned and bool(is_met(entry, reply.value))
+
+
+def _assertions_in(answer: str) -> Iterator[str]:
+    """Without their messages."""
+    for line in logical_lines(answer):
+        match parse(text := line.text.strip()):
+            case ast.Module(body=[ast.Assert(test=test)]):
+                said = Source(text).of(test)
+                yield f"assert ({said})" if "\n" in said else f"assert {said}"

@@ -1,0 +1,61 @@
+"""Pin a study by digest before any run, and refuse it if it is edited afterwards."""
+
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from keyvet._commands.studying.design import Files
+from keyvet._errors import InputError
+from keyvet._write.folder import Folder
+
+FORMAT_VERSION = 1
+FROZEN = "frozen.json"
+
+
+class Frozen(Struct, frozen=True, kw_only=True):
+    """`wording` is the version of what keyvet itself says to an author, which is part of every prompt."""
+
+    format_version: int = FORMAT_VERSION
+    sha256: str
+    files: dict[str, str]
+    time: str
+    wording: int = 1
+
+
+def freeze(folder: Folder, files: Files, has_replies: bool) -> Frozen:
+    if (earlier := _read(folder.path)) and earlier.sha256 == files.digest:
+        return earlier
+    if has_replies:
+        why = _edited(earlier, files) if earlier else f"it has no {FROZEN}"
+        raise InputError(f"{folder.path} already holds replies, and {why}; a changed study needs another --out")
+    frozen = Frozen(sha256=files.digest, files=files.digests, time=datetime.now(UTC).isoformat(timespec="seconds"))
+    folder.replace({FROZEN: [json.dumps(msgspec.to_builtins(frozen), indent=2).encode(), b"\n"]})
+    return frozen
+
+
+def check_frozen(folder: Path, files: Files) -> Frozen:
+    if (frozen := _read(folder)) is None:
+        raise InputError(f"{folder}: no study is frozen here; run `keyvet study freeze` first")
+    if frozen.sha256 != files.digest:
+        raise InputError(f"the study is refused: {_edited(frozen, files)}. Undo that, or freeze it in another --out")
+    return frozen
+
+
+def _edited(frozen: Frozen, files: Files) -> str:
+    name = next((name for name, digest in files.digests.items() if frozen.files.get(name) != digest), "the study")
+    return f"{name} has changed since it was frozen at {frozen.time}"
+
+
+def _read(folder: Path) -> Frozen | None:
+    try:
+        stored = json.loads((folder / FROZEN).read_bytes())
+        if stored["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{folder / FROZEN}: written by a newer keyvet; upgrade")
+        return msgspec.convert(stored, Frozen)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (ValueError, TypeError, KeyError, msgspec.ValidationError) as error:
+        raise InputError(f"{folder / FROZEN}: it is damaged: {error}") from None

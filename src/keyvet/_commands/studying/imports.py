@@ -1,0 +1,115 @@
+"""Replies that were recorded elsewhere. Nothing shows that the study was fixed before them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from keyvet._commands.studying import pins
+from keyvet._commands.studying.design import AnyStudy, Authoring
+from keyvet._commands.studying.questions import Answer, Question, said
+from keyvet._errors import InputError
+from keyvet._read.files.documents import open_document
+from keyvet._read.files.rows import BadRow, Rows
+from keyvet._read.records import Row
+from keyvet._write.certificate import rows_in
+from keyvet._write.folder import json_line
+
+FORMAT_VERSION = 1
+IMPORTED = "imported.jsonl"
+TEXT_FIELDS = ("reply", "completion", "test")
+
+
+class Imported(Struct, frozen=True, kw_only=True):
+    """With no `arm`, it serves every arm."""
+
+    format_version: int = FORMAT_VERSION
+    run: str | int | None = None
+    arm: str | None = None
+    topic: str = ""
+    reply: str
+    refused: str | None = None
+    model: str | None = None
+    messages: list[dict[str, Any]] | None = None
+
+
+def rows_of(rows: Rows, name: str, columns: Collection[str] = ()) -> Iterator[tuple[str, Row]]:
+    """Each with its place. `columns` are those by which a table's header is found."""
+    with open_document(rows, name, columns.__contains__) as (document, lines):
+        document.is_kept = False
+        for line in lines:
+            if isinstance(line.content, BadRow):
+                raise InputError(f"{line.place}: {line.content}")
+            yield line.place, line.content
+
+
+def lines_to_import(study: AnyStudy, replies: Rows) -> list[bytes]:
+    lines = []
+    for place, row in rows_of(replies, "replies", (*TEXT_FIELDS, *Imported.__struct_fields__, "task_id")):
+        try:
+            lines.append(json_line(msgspec.to_builtins(_imported(study, row))))
+        except (BadRow, msgspec.ValidationError) as problem:
+            raise InputError(f"{place}: {problem}") from None
+    if not lines:
+        raise InputError("there are no replies to import")
+    if isinstance(study, Authoring) and len(lines) > study.runs * len(study.arms):
+        raise InputError(f"there are {len(lines)} replies, but the study has {study.runs} runs; none may be left out")
+    return lines
+
+
+def _imported(study: AnyStudy, row: Row) -> Imported:
+    if not (fields := [name for name in TEXT_FIELDS if name in row]):
+        raise BadRow(f"it needs its text in one of {', '.join(TEXT_FIELDS)}")
+    given = {name: value for name, value in row.items() if value is not False and value not in (None, "")}
+    if "arm" in given and all(arm.name != given["arm"] for arm in study.arms):
+        raise BadRow(f"the study has no arm {given['arm']!r:.60}")
+    topic = given.get("topic", row.get("task_id")) if not isinstance(study, Authoring) else ""
+    if topic is None:
+        raise BadRow("it needs a 'task_id' or a 'topic', to say what it answers")
+    if "prompt" in given:
+        given.setdefault("messages", list(said(given["prompt"])))
+    if given.get("refused") is True:
+        given["refused"] = "where it was recorded"
+    given |= {"reply": next((row[name] for name in fields if row[name] is not None), ""), "topic": str(topic)}
+    return msgspec.convert({"model": given.get("author")} | given | {"format_version": FORMAT_VERSION}, Imported)
+
+
+class Imports:
+    """A topic's rows answer its questions in order. Only a fresh question can have been answered elsewhere."""
+
+    def __init__(self, study: AnyStudy, path: Path) -> None:
+        self._study = study
+        self._rows: defaultdict[tuple[str | None, str], list[Imported]] = defaultdict(list)
+        self._used: Counter[tuple[str | None, str]] = Counter()
+        for row in _stored(path):
+            self._rows[row.arm, row.topic].append(row)
+
+    def answer(self, question: Question) -> Answer | None:
+        own = question.arm.name, question.topic
+        rows = self._rows.get(pool := own if own in self._rows else (None, question.topic), [])
+        if len(question.messages) > 1 or question.number >= len(rows):
+            return None
+        self._used[pool] = max(self._used[pool], question.number + 1)
+        row = rows[question.number]
+        refused = row.refused or (
+            pins.MODEL if row.model and not pins.is_model(self._study.author, row.model) else None
+        )
+        refused = refused or (pins.departure(question.messages, row.messages) if row.messages else None)
+        refused = refused or (pins.REASONING if pins.has_reasoned(question.arm, row.reply) else None)
+        return Answer(refused=refused) if refused else Answer(row.reply)
+
+    def unused(self) -> int:
+        return sum(len(rows) - self._used[pool] for pool, rows in self._rows.items())
+
+
+def _stored(path: Path) -> Iterator[Imported]:
+    try:
+        for row in rows_in(path):
+            if (imported := msgspec.convert(row, Imported)).format_version > FORMAT_VERSION:
+                raise InputError(f"{path}: written by a newer keyvet; upgrade")
+            yield imported
+    except (ValueError, msgspec.ValidationError) as error:
+        raise InputError(f"{path}: it is damaged: {error}") from None
