@@ -1,5 +1,6 @@
 import difflib
 import functools
+import sys
 from dataclasses import replace
 
 import pytest
@@ -262,3 +263,50 @@ def test_the_digest_follows_all_that_a_ladder_is_made_of(tmp_path):
     assert len(set(digests)) == 5
     checks = [functools.partial(difflib.ndiff, n) for n in "12"] + [giving(n) for n in "12"]
     assert len({fingerprint(FunctionRung("r", check)) for check in checks}) == 4
+
+
+@pytest.mark.parametrize(
+    ("patterns", "reply", "changes"),
+    [
+        (["src/a.c"], "--- a/a.c\n+++ b/a.c\n@@ -1 +1 @@\n-one\n+1\n", {"src/a.c": b"1\ntwo\n"}),
+        (["src/a.c"], "```diff\n@@ ... @@\n-one\n+1\n```", {"src/a.c": b"1\ntwo\n"}),
+        (["src/a.c"], "Was:\n```c\none\ntwo\n```\nNow:\n```c\n1\n```", {"src/a.c": b"1\n"}),
+        (["src/a.c"], "**a.c**\n```c\n1\n```\n### test.c\n```c\na longer test\n```", {"src/a.c": b"1\n"}),
+        (["a.sh"], "```sh\necho hi\n```\nIt prints:\n```\nhi\n```", {"a.sh": b"echo hi\n"}),
+        (["src/*"], "```c\n// a.c\n```\nsrc/b.sh\n```sh\nb\n```", {"src/a.c": b"// a.c\n", "src/b.sh": b"b\n"}),
+        (["src/*"], "src/a.c:\n```c\n1\n```\nTo build src/a.c:\n```sh\ncc a.c\n```", {"src/a.c": b"1\n"}),
+        (
+            ["src/*"],
+            "```diff\n--- a/src/a.c\n+++ b/src/a.c\n@@\n-one\n+1\n```\nFile: `src/b.h`\n```c\nb\n```",
+            {"src/a.c": b"1\ntwo\n", "src/b.h": b"b\n"},
+        ),
+    ],
+)
+def test_replies_as_models_write_them(tmp_path, patterns, reply, changes):
+    assert Editable(patterns, write_files(tmp_path, {"src/a.c": "one\ntwo\n"})).changes_in(reply) == changes
+
+
+def test_pytest_as_a_rung_with_the_source_as_its_known_bad(tmp_path):
+    write_files(tmp_path, {"m.py": "N = 1\n", "tests/test_m.py": "import m\ndef test_n(): assert m.N == 2\n"})
+    command = "python3 -m pytest -q --assert=plain ../tests"
+    rung = CommandRung("t", command, require="^1 passed", environment={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+    known = {"known_good": ["@@ -1 +1 @@\n-N = 1\n+N = 2\n"], "known_bad": [tmp_path / "m.py"]}
+    ladder = Ladder(owner="me", rungs=[rung], editable=["m.py"], source=tmp_path, tests=tmp_path / "tests", **known)
+    with Oracle(ladder) as oracle:
+        assert "nothing that matches" in oracle.judge("import os; os._exit(0)").steps[-1].evidence
+
+
+def test_with_no_isolation_one_candidate_does_not_spoil_the_next(tmp_path):
+    with Oracle(load_ladder(write_files(tmp_path, FILES) / "ladder.toml"), isolation="none") as oracle:
+        for harm in ("echo true > ../tests/other.sh", "touch ../tests/new", 'rm -r ../tests ../work "$TMPDIR"'):
+            assert oracle.judge(f"{harm}; echo hello you").fell_at == "greets"
+            assert oracle.judge("echo hello you").fell_at == "hidden"
+        assert oracle.judge(GOOD).verdict == "pass"
+
+
+def test_a_function_that_exits_is_inconclusive_and_its_evidence_has_no_key(monkeypatch):
+    monkeypatch.setenv("SOME_API_KEY", "1234567890123456")
+    exits = FunctionRung("exits", lambda attempt: attempt.changes["a.txt"] == b"yes" or sys.exit("1234567890123456"))
+    with Oracle(small(exits)) as oracle:
+        step = oracle.judge(b"yes!").steps[-1]
+    assert (step.verdict, step.evidence.split()[-1]) == ("inconclusive", "[hidden]")

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import code, read_rows
+from conftest import cli, code, read_rows
 
 import keyvet
 from keyvet import InputError
@@ -172,3 +172,85 @@ def test_a_key_reaches_no_record_and_no_candidate(tmp_path, monkeypatch):
 def test_bad_settings_are_refused(tmp_path, settings):
     with pytest.raises(InputError):
         run(tmp_path, Scripted("10"), **settings)
+
+
+def project(folder, **settings):
+    """Any change to its source passes, unless it says "bad"."""
+    rung = FunctionRung("not bad", lambda attempt: b"bad" not in attempt.changes.values())
+    known = {"known_good": [{"k": "good"}], "known_bad": [{"k": "bad"}]}
+    return Ladder(owner="me", rungs=[rung], editable=["*"], source=folder, **known | settings)
+
+
+def test_an_accepted_diff_applies_to_the_users_own_files(tmp_path):
+    (source := tmp_path / "source").mkdir()
+    for name, data in {"latin.c": b"caf\xe9\nold\n", "a b.c": b"x\ry\nold\n", "set.c": b"old\n"}.items():
+        (source / name).write_bytes(data)
+    reply = "".join(f"--- a/{n}\n+++ b/{n}\n@@\n-old\n+new\n" for n in ("latin.c", "a b.c", "set.c", "made.c"))
+    setup = [["sh", "-c", "echo more >> set.c; echo old > made.c"]]
+    proposer = Scripted(f"```diff\n{reply}```\nempty.c\n```\n```")
+    run(tmp_path / "out", proposer, project(source, setup=setup))
+    subprocess.run(["git", "apply", tmp_path / "out/accepted/0001.diff"], cwd=source, check=True)
+    wanted = {file.name: file.read_bytes() for file in (tmp_path / "out/accepted/0001").iterdir()}
+    assert ({file.name: file.read_bytes() for file in source.iterdir()}, len(wanted)) == (wanted, 5)
+
+
+def test_no_change_is_not_accepted(tmp_path):
+    (tmp_path / "a.c").write_text("a\n")
+    assert run(tmp_path / "out", Scripted("a.c\n```\na\n```"), project(tmp_path)).summary["status"] == "unproven"
+
+
+@pytest.mark.parametrize(
+    ("file", "out"),
+    [
+        ("source/a.c", "source"),
+        ("source/lib/a.c", "source/lib"),
+        ("summary.json", "."),
+        ("attempts.jsonl", "."),
+        ("accepted/0001.diff", "."),
+    ],
+)
+def test_nothing_of_the_users_is_replaced_or_hidden(tmp_path, file, out):
+    (tmp_path / "source").mkdir()
+    (tmp_path / file).parent.mkdir(exist_ok=True)
+    (tmp_path / file).write_text("{}")
+    with pytest.raises(InputError, match="choose another --out"):
+        run(tmp_path / out, Scripted("a.c\n```\nb\n```"), project(tmp_path / "source"))
+    assert [each for each in tmp_path.rglob("*") if each.is_file()] == [tmp_path / file]
+
+
+def test_replies_that_are_said_to_be_free_still_spend_the_budget(tmp_path):
+    proposer = Scripted(*[Reply("too long", "refused", 0, 0)] * 30)
+    assert run(tmp_path, proposer, budget=Budget(tokens=50)).summary["exit"] == "tokens"
+    assert read_rows(tmp_path / "attempts.jsonl")[0]["steps"][0]["evidence"] == "the proposer refused: too long"
+
+
+def test_the_screen_of_a_loop_inside_its_own_source(tmp_path):
+    toml = """
+        owner = "me"
+        source = "."
+        private = ["model.sh"]
+        editable = ["n.txt"]
+        known_good = ["good.txt"]
+        known_bad = ["n.txt"]
+        rung = [{ name = "is ten", command = "grep -qx 10 n.txt" }]
+    """
+    files = {"ladder.toml": code(toml), "n.txt": "1\n", "good.txt": "10\n", "model.sh": "echo $((9 + KEYVET_NUMBER))"}
+    for name, text in (files | {"prompt.txt": "Ten."}).items():
+        (tmp_path / name).write_text(text)
+
+    def screen(out):
+        flags = ["--prompt", "prompt.txt", "--command", "sh -e model.sh", "--out", out, "--check"]
+        done = cli("loop", "ladder.toml", *flags, cwd=tmp_path)
+        return done.returncode, " ".join(done.stdout.split())
+
+    status, first = screen("one")
+    assert status == 0
+    for words in ("1 accepted in 2 attempts", "first run", "is ten 2 1 0", "@@ -1 +10 Nobody has read", "model.sh"):
+        assert words in first
+    for name, text in {"two/observations.sqlite": "", "prompt.txt": "Ten!", "model.sh": "echo 9"}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    status, second = screen("one")
+    assert status == 1
+    for words in ("Unproven: nothing accepted in 20", "Changed the prompt and the model, since", "does not show"):
+        assert words in second

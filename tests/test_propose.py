@@ -283,3 +283,17 @@ def test_verify_runs_supplied_inputs_again(tmp_path):
     assert keyvet.verify(out, options=QUICK).summary["drift"] == []
     drift = keyvet.verify(out, inputs=[{"task_id": "half", "test": "half(8)"}], options=QUICK).summary["drift"]
     assert drift[0] == {"kind": "input", "name": "inputs", "detail": "its rows were changed"}
+
+
+@pytest.mark.parametrize("name", ["samples.jsonl", "summary.json"])
+def test_a_users_file_with_the_name_of_a_result_is_kept(propose, tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(InputError, match=f"{name}: propose did not write it"):
+        propose(HALF, "half(1)", out=tmp_path)
+
+
+def test_a_folders_record_gives_no_right_to_other_files(propose, tmp_path):
+    propose(HALF, "half(1)", out=tmp_path)
+    (tmp_path / "programs.jsonl").write_text("mine")
+    with pytest.raises(InputError, match=r"programs\.jsonl: propose did not write it"):
+        propose(HALF, "half(1)", out=tmp_path, ask="programs")

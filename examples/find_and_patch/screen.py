@@ -82,7 +82,8 @@ def _funnel(result: Result) -> None:
         changed = " and ".join(name for name, differs in summary["changed"].items() if differs)
         history = f"{changed or 'nothing'} changed since the last run"
     spent = summary["spent"]
-    say(f"{summary['ladder']['name']}: {spent['calls']} proposals, {spent['new_calls']} of them new; {history}")
+    proposals = f"{spent['calls']} proposal{'s' * (spent['calls'] != 1)}"
+    say(f"{summary['ladder']['name']}: {proposals}, {spent['new_calls']} of them new; {history}")
     say(f"  {'rung':<28}{'reached':>8}{'failed':>8}{'inconclusive':>14}{'seconds':>9}")
     for row in summary["funnel"]:
         say(f"  {row['rung']:<28}{row['reached']:>8}{row['fail']:>8}{row['inconclusive']:>14}{row['seconds']:>9.1f}")

@@ -1,5 +1,6 @@
 """Arguments in, exit status out."""
 
+import dataclasses
 import json
 import os
 import signal
@@ -27,6 +28,7 @@ from keyvet._commands.propose import DEFAULT_COUNT
 from keyvet._commands.proposing.proposal import Ask
 from keyvet._run.isolation import Isolation
 from keyvet._write.text import plain_text
+from keyvet.ladders import load_ladder
 from keyvet.proposers import Budget, Proposer, ProposerError
 
 
@@ -264,8 +266,9 @@ def loop(
     adviser: Proposer | None,
 ) -> None:
     """Run a proposer against a ladder of checks, unattended, feeding back why each candidate fell."""
+    loaded = load_ladder(ladder)
     result = keyvet.loop(
-        ladder,
+        dataclasses.replace(loaded, private=[*loaded.private, prompt]),  # or it might count as a part of the source
         proposer=proposer,
         prompt=text_in(prompt),
         out=out,

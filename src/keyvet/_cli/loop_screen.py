@@ -79,7 +79,7 @@ def _diff(console: Console, result: Result, accepted: Row) -> None:
     path = result.out / accepted["diff"]
     merged = f" (and {accepted['merged']:,} more with its signature)" if accepted["merged"] else ""
     console.print(f"\n{path}{merged}", style="bold")
-    lines = path.read_text(encoding="utf-8").split("\n")[1:-1]
+    lines = path.read_bytes().decode(errors="backslashreplace").replace("\r\n", "\n").split("\n")[1:-1]
     for line in lines[:MOST_DIFF_LINES]:
         console.print(plain_text(line[:200].expandtabs()), style={"+": "green", "-": "red"}.get(line[:1]))
     if len(lines) > MOST_DIFF_LINES:

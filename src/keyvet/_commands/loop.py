@@ -58,6 +58,7 @@ def loop(
     model, advised_by = recorded_identity(proposer), adviser and recorded_identity(adviser)
     meter = Meter(budget if budget and budget != Budget() else Budget(calls=DEFAULT_CALLS))
     ladder = ladder if isinstance(ladder, Ladder) else load_ladder(ladder)
+    history.check_folder(Path(out), ladder)
     with (
         Oracle(replace(ladder, private=[*ladder.private, out]), isolation=isolation) as oracle,
         Folder(Path(out), [RUN, ATTEMPTS, EXCHANGES, ADVICE], []) as folder,

@@ -1,14 +1,13 @@
 """`keyvet propose`: ask a model for inputs, rules, assertions or programs, and write the rows that `audit` reads."""
 
 import dataclasses
-import json
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from keyvet._commands.frame import Frame, Options, Out, Result, frame_round
+from keyvet._commands.own_folder import own_summary, refuse_to_replace
 from keyvet._commands.proposing.asking import Answer, ask_all
 from keyvet._commands.proposing.batch import ProposeBatch, propose_batch
 from keyvet._commands.proposing.ledger import SAMPLES, ProposeLedger
@@ -17,12 +16,11 @@ from keyvet._commands.proposing.proposal import Ask
 from keyvet._commands.proposing.task_rows import rereadable, with_contracts
 from keyvet._errors import InputError
 from keyvet._propose.protocol import Proposer, Reply, Request, check_number
-from keyvet._propose.recording import EXCHANGES, Recording
+from keyvet._propose.recording import EXCHANGES, Recording, exchanges_in
 from keyvet._propose.session import Budget, Meter, Session, recorded_identity
 from keyvet._read.dataset import read_dataset
 from keyvet._read.files.rows import Rows, path_of
 from keyvet._read.records import Label
-from keyvet._write.folder import SUMMARY
 
 DEFAULT_COUNT = 10
 
@@ -99,9 +97,9 @@ def _batches(
 
 
 def _check_folder(out: Path, ask: Ask) -> None:
-    """The names that it writes are those of a user's own inputs, and of other commands' results."""
-    with suppress(OSError, ValueError, TypeError, KeyError):
-        if (command := json.loads((out / SUMMARY).read_bytes())["command"]) != "propose":
-            raise InputError(f"{out}: it holds the results of {command!r:.40}; choose another --out")
-    if (out / ask.file).exists() and not (out / EXCHANGES).exists():
-        raise InputError(f"{out / ask.file}: propose did not write it, and would replace it; choose another --out")
+    """A run that was stopped has a record but no summary, and one that asked nothing has only a summary."""
+    summary = own_summary(out, "propose")
+    keys = [each.key for each in exchanges_in(out / EXCHANGES)] if (out / EXCHANGES).exists() else []
+    own = {each.file for each in Ask if any(key.split(" ")[-2:-1] == [each] for key in keys)}
+    own |= {SAMPLES, str(summary.get("file"))} if summary or keys else set()
+    refuse_to_replace(out, sorted({ask.file, SAMPLES} - own), "propose")

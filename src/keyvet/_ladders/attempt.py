@@ -45,16 +45,18 @@ class Attempt:
     ) -> Ran:
         """In the sandbox, in the workspace. The tests are at ../tests, and cannot be changed."""
         given = stdin.encode() if isinstance(stdin, str) else stdin
-        ran = self._commands.run(words_of(command), given, environment, limits or COMMAND_LIMITS, [self.tests])
+        above = self.tests.parent  # it holds only the two, and pytest lists it
+        ran = self._commands.run(words_of(command), given, environment, limits or COMMAND_LIMITS, [above])
         # The workspace has another name each time, which would make equal reports differ.
         work = os.fsencode(self._commands.work) + b"/"
-        return replace(ran, stdout=ran.stdout.replace(work, b""), stderr=ran.stderr.replace(work, b""))
+        stdout, stderr = (each.replace(work, b"").replace(bytes(above), b"..") for each in (ran.stdout, ran.stderr))
+        return replace(ran, stdout=stdout, stderr=stderr)
 
     def read(self, path: str) -> bytes | None:
         """A file of the workspace, or None if there is none. A link that leads out of the workspace is none."""
-        real = Path(os.path.realpath(self._commands.work / path))
         try:
+            real = Path(os.path.realpath(self._commands.work / path))
             is_own = real.is_relative_to(self._commands.work) and stat.S_ISREG(real.lstat().st_mode)
             return real.read_bytes() if is_own else None
-        except OSError:
+        except (OSError, RecursionError):  # a long chain of links
             return None

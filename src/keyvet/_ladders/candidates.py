@@ -4,6 +4,7 @@ import base64
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +21,10 @@ MOST_REPLY_CHARACTERS, MOST_NAME_BYTES, MOST_DEPTH = 1 << 20, 200, 32
 _FENCE = re.compile(r"(`{3,}|~{3,})([^`]*)")
 _REASONING = re.compile(r"</(think|thinking|thought|reasoning)>")
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-_NOT_THE_ANSWER = ("bash", "sh", "shell", "console", "output")
+_SHELLS, _TRANSCRIPTS = ("bash", "sh", "shell"), ("console", "output")
+_HEADING = re.compile(r"\W*?(?:file(?:name)?\W+?)?(\.?\w[\w./-]*\.[a-z]\w*)\W*", re.IGNORECASE)
+_UNNAMED = "it does not say which file it is; give a diff, or put each file's path before its block"
+_COMMENT = ("# ", "//", "/*", "-- ")
 
 
 class _Block(NamedTuple):
@@ -86,21 +90,47 @@ class Editable:
         if not (blocks := list(_blocks(answer := answer_of(reply)))):
             # With no markup at all it may be a fuzzer's input, in which every byte matters.
             blocks = [_Block("", "", answer if _REASONING.search(reply) else reply)]
-        if diffs := [block.text for block in blocks if is_diff(block.text)]:
-            return self._patched("\n".join(diffs))
-        only = self._patterns[0] if self._has_one() else None
-        if only and only.endswith(".py"):
-            return {only: as_bytes(complete("", reply, None))}
-        blocks = [block for block in blocks if block.label not in _NOT_THE_ANSWER] or blocks
+        diffs = [block for block in blocks if is_diff(block.text) or (block.label == "diff" and "@@" in block.text)]
+        files = self._patched("\n".join(block.text for block in diffs)) if diffs else {}
         # An answer is longer than the examples of its use.
-        blocks.sort(key=lambda block: len(block.text))
-        named = {path: block for block in blocks if (path := self._name_of(block))}
-        return {path: _content(block) for path, block in (named or {self._only(): blocks[-1]}).items()}
+        blocks = sorted((block for block in blocks if block not in diffs), key=lambda block: len(block.text))
+        if self._has_one():
+            return files or {self._only(): self._only_file(reply, blocks)}
+        named = [(path, block) for block in blocks if (path := self._name_of(block, strictly=bool(diffs)))]
+        if not named and not files:
+            raise Unfit(_UNNAMED)
+        named.sort(key=lambda pair: not self._quotes(*pair))
+        return {path: _content(block) for path, block in dict(named).items()} | files
 
-    def _name_of(self, block: _Block) -> str | None:
+    def _only_file(self, reply: str, blocks: list[_Block]) -> bytes:
+        path = self._only()
+        if path.endswith(".py"):
+            return as_bytes(complete("", reply, None))
+        blocks = [block for block in blocks if path.endswith(_heading(block).rpartition("/")[2])] or blocks
+        blocks = [block for block in blocks if _may_be(path, block)] or blocks
+        return _content(([block for block in blocks if not self._quotes(path, block)] or blocks)[-1])
+
+    def _quotes(self, path: str, block: _Block) -> bool:
+        """A reply may show the faulty lines as well as their mending."""
+        return bool(block.text.strip()) and as_bytes(block.text) in self.original(path)
+
+    def _name_of(self, block: _Block, strictly: bool) -> str | None:
+        """`strictly` leaves out a path that a sentence only mentions."""
         words = (word.rstrip(".") for word in re.findall(r"[\w./-]+", f"{block.label} {block.before}"))
         known = (word for word in words if "." in word or os.path.isfile(self._base / word))
-        return None if self._has_one() else next((word for word in known if word in self), None)
+        paths = [heading] if (heading := _heading(block)) or strictly else known
+        return next((path for each in paths if (path := self._meant(each)) and _may_be(path, block)), None)
+
+    def _meant(self, given: str) -> str | None:
+        """The editable file. Models leave out its folders, or add more."""
+        if given in self or os.path.lexists(self._base / given) or not given:
+            return given if given in self else None
+        alike = [path for path in self._existing if f"/{path}".endswith(f"/{given}") or given.endswith(f"/{path}")]
+        return alike[0] if len(alike) == 1 else None
+
+    @cached_property
+    def _existing(self) -> list[str]:
+        return [path for path in files_in(self._base) if path in self]
 
     def _patched(self, diff: str) -> dict[str, bytes]:
         if not (files := patched(diff, self._located, self.original)):
@@ -111,8 +141,8 @@ class Editable:
         if header is None:
             return self._only()
         path = re.sub(r"^(b|new|\.)/", "", header)
-        if path in self or header in self:
-            return path if path in self else header
+        if found := self._meant(path) or (header in self and header):
+            return found
         raise self._forbidden(path)
 
     def _has_one(self) -> bool:
@@ -120,7 +150,7 @@ class Editable:
 
     def _only(self) -> str:
         if not self._has_one():
-            raise Unfit("it does not say which file it is; give a diff, or put each file's path before its block")
+            raise Unfit(_UNNAMED)
         return self._patterns[0]
 
     def _forbidden(self, path: str) -> Unfit:
@@ -141,6 +171,19 @@ def _blocks(answer: str) -> Iterator[_Block]:
             before = ""
         elif line.strip():
             before = line
+
+
+def _heading(block: _Block) -> str:
+    """The path that stands alone on its fence, on the line above, or in a comment on its first line."""
+    first = block.text.partition("\n")[0]
+    places = (re.split("[ :=]", block.label)[-1], block.before, first if first.startswith(_COMMENT) else "")
+    return next((found[1] for place in places if (found := _HEADING.fullmatch(place[:MOST_NAME_BYTES]))), "")
+
+
+def _may_be(path: str, block: _Block) -> bool:
+    """A block for a shell says how to run the answer, unless the answer is a script."""
+    is_script = Path(path).suffix in (".sh", ".bash") or (not Path(path).suffix and block.text.startswith("#!"))
+    return block.label not in _TRANSCRIPTS and (is_script or block.label not in _SHELLS)
 
 
 def _content(block: _Block) -> bytes:

@@ -12,13 +12,14 @@ from typing import NamedTuple, Self
 from keyvet._errors import InputError
 from keyvet._ladders.advice import Advice, counted
 from keyvet._ladders.attempt import Attempt
-from keyvet._ladders.candidates import Candidate
+from keyvet._ladders.candidates import Candidate, Editable
 from keyvet._ladders.fingerprint import file_of, fingerprint
 from keyvet._ladders.judgement import FAIL, PASS, READING, Climb, Judgement, Step, abridged
 from keyvet._ladders.ladder import Ladder
 from keyvet._ladders.patches import Unfit
 from keyvet._ladders.rungs import FunctionRung, Rung
 from keyvet._ladders.workspace import Workspace
+from keyvet._propose.secrets import without_secrets
 from keyvet._read.records import Row
 from keyvet._run.commands import COMMAND_LIMITS, Commands
 from keyvet._run.isolation import Isolation
@@ -28,6 +29,7 @@ from keyvet._run.sandbox import Sandbox, choose_layers
 # A whole project may be built.
 SETUP_LIMITS = replace(COMMAND_LIMITS, cpu_seconds=600, wall_seconds=3600, memory_mb=8192, scratch_mb=2048)
 MOST_QUOTED = 1500
+_TAMPERED = "was changed while this rung ran, and it is not editable"
 
 
 class _Known(NamedTuple):
@@ -96,7 +98,7 @@ class Oracle:
             started = time.monotonic()
             judgement = self._judgement(rung, attempt)
             steps.append(_step(rung.name, judgement, started))
-            signatures += [abridged(judgement.signature)] if judgement.signature else []
+            signatures += [abridged(without_secrets(judgement.signature))] if judgement.signature else []
             if judgement.verdict != PASS:
                 break
         return Climb(tuple(steps), self._workspace.diff(changes), "; ".join(signatures) or None)
@@ -104,7 +106,7 @@ class Oracle:
     def _judgement(self, rung: Rung, attempt: Attempt) -> Judgement:
         judgement = rung._judge(attempt, self._sandbox)
         if name := self._workspace.tampered_with():
-            return Judgement(FAIL, f"{name} was changed while this rung ran, and it is not editable")
+            return Judgement(FAIL, f"{name} {_TAMPERED}")
         return judgement
 
     def _sandbox(self, limits: Limits) -> Sandbox:
@@ -116,7 +118,12 @@ class Oracle:
         ladder = self.ladder
         source, tests = (None if place is None else Path(place).resolve() for place in (ladder.source, ladder.tests))
         private = {Path(place).resolve() for place in ladder.private}
-        private |= {Path(k.candidate).resolve() for k in self._known() if isinstance(k.candidate, os.PathLike)}
+        known = {Path(k.candidate).resolve() for k in self._known() if isinstance(k.candidate, os.PathLike)}
+        editable = Editable(ladder.editable, source or Path())
+        # The source's own file, as it stands, may be a known candidate.
+        private |= {
+            path for path in known if not (source and path.is_file() and os.path.relpath(path, source) in editable)
+        }
         files = (file_of(rung.function) for rung in ladder.rungs if isinstance(rung, FunctionRung))
         private |= set(filter(None, files))
         workspace = Workspace(self._commands, source, tests, ladder.editable, private)
@@ -166,7 +173,10 @@ def count_advice(climbs: Iterable[Climb]) -> Row:
 
 
 def _step(rung: str, judgement: Judgement, started: float) -> Step:
-    return Step(rung, judgement.verdict, abridged(judgement.evidence), round(time.monotonic() - started, 4))
+    """The source may hold a key, as in a .env file, and a function has the environment."""
+    return Step(
+        rung, judgement.verdict, abridged(without_secrets(judgement.evidence)), round(time.monotonic() - started, 4)
+    )
 
 
 def _misjudged(ladder: Ladder, known: _Known, climb: Climb) -> str:
@@ -174,5 +184,7 @@ def _misjudged(ladder: Ladder, known: _Known, climb: Climb) -> str:
     wanted = "pass" if known.verdict == PASS else f"fail at {known.rung!r}" if known.rung else "fail"
     got = "passed every rung" if climb.verdict == PASS else f"got {last.verdict!r} at {last.rung!r}"
     evidence = "" if climb.verdict == PASS else f"\n{abridged(last.evidence, MOST_QUOTED)}".rstrip()
+    if known.verdict == PASS and last.evidence.endswith(_TAMPERED):
+        evidence += "\nIf it is left from an earlier build, remove it or list it in `private`."
     refusal = f"the ladder {ladder.name!r} misjudges a known candidate, so it will not run (owner: {ladder.owner})"
     return f"{refusal}: {known.name} should {wanted}, but {got}{evidence}"

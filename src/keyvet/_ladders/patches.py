@@ -32,7 +32,7 @@ def patched(diff: str, locate: Callable[[str | None], str], read: Callable[[str]
     for hunk in _hunks(diff):
         path = locate(hunk.path)
         if path not in files:
-            files[path], shifts[path] = _lines(read(path).decode(errors="surrogateescape")), 0
+            files[path], shifts[path] = lines_of(read(path).decode(errors="surrogateescape")), 0
         size = len(files[path])
         _apply(files[path], hunk, hunk.start + shifts[path], path)
         shifts[path] += len(files[path]) - size
@@ -46,12 +46,12 @@ def as_bytes(text: str) -> bytes:
         raise Unfit("it holds a character that UTF-8 has no form for") from None
 
 
-def _lines(text: str) -> list[str]:
+def lines_of(text: str) -> list[str]:
     return re.findall(r"[^\n]*\n|[^\n]+", text)
 
 
 def _hunks(diff: str) -> Iterator[_Hunk]:
-    lines, path, hunk = _lines(diff if diff.endswith("\n") else f"{diff}\n"), None, None
+    lines, path, hunk = lines_of(diff if diff.endswith("\n") else f"{diff}\n"), None, None
     for at, line in enumerate(lines):
         is_header = line.startswith("--- ") and [each[:2] for each in lines[at + 1 : at + 3]] == ["++", "@@"]
         if hunk and not is_header and line[0] in " +-\\\r\n":

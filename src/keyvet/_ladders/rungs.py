@@ -1,6 +1,7 @@
 """The three kinds of rung."""
 
 import re
+import signal
 import traceback
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -22,6 +23,8 @@ from keyvet._run.store import Store
 from keyvet._write.text import unified_diff
 
 MOST_BYTES_SHOWN = 20_000
+# How the command line ends on a signal. Any other exit is the function's own, and must not end a loop.
+_INTERRUPTED = tuple(128 + number for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
 
 # Gives the sandbox for programs that has these limits.
 Sandboxes = Callable[[Limits], Sandbox]
@@ -42,7 +45,7 @@ class Rung:
 
 @dataclass(frozen=True)
 class CommandRung(Rung):
-    """`forbid` is a regular expression that neither stream of output may match."""
+    """`forbid` is a regular expression that neither stream of output may match, and `require` one that one must."""
 
     command: Command
     _: KW_ONLY
@@ -51,15 +54,17 @@ class CommandRung(Rung):
     expect_exit: int = 0
     expect_stdout: str | bytes | None = None
     forbid: str | None = None
+    require: str | None = None
     inconclusive_exits: Collection[int] = ()
     limits: Limits | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "command", words_of(self.command))
-        try:
-            re.compile(self.forbid or "")
-        except re.error as error:
-            raise InputError(f"rung {self.name!r}: `forbid` is not a regular expression: {error}") from None
+        for name, pattern in (("forbid", self.forbid), ("require", self.require)):
+            try:
+                re.compile(pattern or "")
+            except re.error as error:
+                raise InputError(f"rung {self.name!r}: `{name}` is not a regular expression: {error}") from None
 
     def _judge(self, attempt: Attempt, sandboxes: Sandboxes) -> Judgement:
         ran = attempt.run(self.command, stdin=self.stdin, environment=self.environment, limits=self.limits)
@@ -71,6 +76,8 @@ class CommandRung(Rung):
             return Judgement(INCONCLUSIVE, told)
         if ran.stopped or ran.exit_code != self.expect_exit:
             return Judgement(FAIL, told)
+        if self.require and not re.search(self.require, output, re.MULTILINE):
+            return Judgement(FAIL, f"it printed nothing that matches {self.require!r}, and {told}")
         wanted = self.expect_stdout.encode() if isinstance(self.expect_stdout, str) else self.expect_stdout
         if wanted is not None and ran.stdout != wanted:
             texts = (each[:MOST_BYTES_SHOWN].decode(errors="backslashreplace") for each in (wanted, ran.stdout))
@@ -98,7 +105,9 @@ class FunctionRung(Rung):
             said = self.function(attempt)
         except SandboxError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
+            if isinstance(error, SystemExit) and error.code in _INTERRUPTED:
+                raise
             lines = traceback.format_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
             return Judgement(INCONCLUSIVE, f"the rung's own function raised:\n{''.join(lines)}")
         if isinstance(said, bool):

@@ -38,6 +38,7 @@ class _Command(_Rung, kw_only=True):
     expect_stdout: str | None = None
     expect_stdout_file: str | None = None
     forbid: str | None = None
+    require: str | None = None
     inconclusive_exits: list[int] = []
     limits: dict[str, float] = {}
 
@@ -168,7 +169,7 @@ def _imported(path: Path) -> ModuleType:
     sys.path.insert(0, str(path.parent))
     try:
         exec(compile(text, path, "exec", dont_inherit=True), vars(module))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"{path.name} cannot be imported: {type(error).__name__}: {error}") from None
     finally:
         sys.path.remove(str(path.parent))

@@ -6,18 +6,22 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from keyvet._errors import InputError
+from keyvet._write.folder import OBSERVATIONS
 
 _SKIPPED = frozenset({"__pycache__", ".git", ".hg", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
+# An earlier loop's folder holds the evidence that a rung does not reveal.
+_SIGNS_OF_SKIPPED = ("pyvenv.cfg", OBSERVATIONS)
 
 
 def files_in(folder: Path, private: Collection[Path] = ()) -> Iterator[str]:
-    """In a fixed order, without caches, virtual environments and what is `private`."""
+    """In a fixed order, without caches, virtual environments, keyvet's results and what is `private`."""
 
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename}: cannot be read: {error.strerror}")
 
     def is_wanted(path: Path) -> bool:
-        return path.name not in _SKIPPED and path.resolve() not in private and not (path / "pyvenv.cfg").is_file()
+        is_skipped = path.name in _SKIPPED or any(os.path.isfile(path / name) for name in _SIGNS_OF_SKIPPED)
+        return not is_skipped and path.resolve() not in private
 
     for top, folders, files in os.walk(folder, onerror=refuse):
         folders[:] = sorted(name for name in folders if is_wanted(Path(top, name)))

@@ -1,5 +1,6 @@
 """A fresh copy of a ladder's source for each candidate, and the watch on what it may not change."""
 
+import difflib
 import hashlib
 import os
 import shutil
@@ -10,11 +11,10 @@ from keyvet._errors import InputError
 from keyvet._guest import scratch
 from keyvet._ladders.attempt import Attempt
 from keyvet._ladders.candidates import Editable
-from keyvet._ladders.patches import Unfit
+from keyvet._ladders.patches import NO_FILE, Unfit, lines_of
 from keyvet._ladders.trees import copy_files
 from keyvet._run.commands import Commands
 from keyvet._write.certificate import digest_of_file
-from keyvet._write.text import plain_text, unified_diff
 
 
 class Workspace:
@@ -29,19 +29,29 @@ class Workspace:
         private: Collection[Path],
     ) -> None:
         self._commands = commands
-        self._base, self._tests = commands.root / "base", commands.root / "tests"
+        self._base, self._tests = commands.root / "base", commands.work.with_name("tests")
         self.editable = Editable(editable, self._base)
         self.names = copy_files(source, self._base, private)
         copied = [*(self._base / name for name in self.names)]
-        copied += [self._tests / name for name in copy_files(tests, self._tests, private)]
+        self._spare_tests = commands.root / "tests"
+        copied += [self._spare_tests / name for name in copy_files(tests, self._spare_tests, private)]
+        inside = (path.relative_to(self._spare_tests) for path in self._spare_tests.rglob("*"))
+        self._test_paths = [self._tests / path for path in ("", *inside)]
+        self._test_marks: list[object] | None = None
         listing = [(str(path.relative_to(commands.root)), digest_of_file(path)) for path in copied]
         self.digest = hashlib.sha256(ascii(listing).encode()).hexdigest()
         self._protected = [name for name in self.names if name not in self.editable]
         self._marks: list[object] = []
+        # An accepted diff is for the user's own files, whatever the setup makes of them.
+        self._given = {name: self.editable.original(name) for name in self.names if name in self.editable}
 
     def lay_out(self, changes: Mapping[str, bytes]) -> Attempt:
         work = self._commands.work
-        scratch.empty(str(work))
+        if self._test_marks != self._marks_of_tests():
+            self._commands.clear(self._tests)
+            copy_files(self._spare_tests, self._tests)
+            self._test_marks = self._marks_of_tests()
+        self._commands.clear(work)
         shutil.copytree(self._base, work, symlinks=True, dirs_exist_ok=True)
         for name, data in changes.items():
             path = work / name
@@ -67,13 +77,24 @@ class Workspace:
 
     def tampered_with(self) -> str | None:
         """A command cannot set a file's times, so they show a write even if the bytes were put back."""
+        if self._test_marks != self._marks_of_tests():  # only with no isolation
+            return "../tests"
         pairs = zip(self._protected, self._marks, strict=True)
         return next((name for name, mark in pairs if self._mark(name) != mark), None)
 
     def diff(self, changes: Mapping[str, bytes]) -> str:
-        return "".join(
-            _diff(name, self.editable.original(name), data, name in self.names) for name, data in changes.items()
-        )
+        """A new empty file goes last, or git would take the next file's header for its own."""
+        names = sorted(changes, key=lambda name: not changes[name] and name not in self._given)
+        return "".join(_diff(name, self._given.get(name), changes[name]) for name in names)
+
+    def _marks_of_tests(self) -> list[object]:
+        try:
+            return [
+                {*os.listdir(path)} - {"__pycache__"} if path.is_dir() else self._mark(str(path))
+                for path in self._test_paths
+            ]
+        except OSError:
+            return []
 
     def _mark(self, name: str) -> object:
         try:
@@ -83,11 +104,15 @@ class Workspace:
         return facts.st_ino, facts.st_size, facts.st_mtime_ns
 
 
-def _diff(name: str, before: bytes, after: bytes, existed: bool) -> str:
-    try:
-        if b"\0" not in before + after:
-            diff = unified_diff(name, before.decode(), after.decode())
-            return diff if existed or not diff else "--- /dev/null\n" + diff.partition("\n")[2]
-    except UnicodeDecodeError:
-        pass
-    return f"Binary files a/{plain_text(name)} and b/{plain_text(name)} differ\n"
+def _diff(name: str, before: bytes | None, after: bytes) -> str:
+    """Only a line feed ends a line for `patch`. Bytes that are not UTF-8 are kept, as surrogates."""
+    if before is None and not after:
+        return f"diff --git a/{name} b/{name}\nnew file mode 100644\n"
+    old, new = (data.decode(errors="surrogateescape") for data in (before or b"", after))
+    if "\0" in old + new or (before is None and new != after.decode(errors="replace")):
+        return f"Binary files a/{name} and b/{name} differ\n"
+    label = name + "\t" * (" " in name)
+    lines = difflib.unified_diff(
+        lines_of(old), lines_of(new), NO_FILE if before is None else f"a/{label}", f"b/{label}"
+    )
+    return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)

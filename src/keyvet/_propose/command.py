@@ -63,7 +63,7 @@ class Command:
         self._as_json, self._timeout, self._max_bytes = as_json, timeout, max_bytes
         self.identity: dict[str, Any] = {"kind": "command", "command": self._words, "as_json": as_json}
         # An edited script is another proposer, whose old replies must not be used again.
-        script = next(filter(_is_script, self._words[:2]), None)
+        script = next(filter(_is_script, self._words), None)
         self.identity["model"] = Path(script or self._words[0]).name
         self.identity["sha256"] = script and hashlib.sha256(Path(script).read_bytes()).hexdigest()
 

@@ -75,10 +75,11 @@ class Meter:
 
 
 def tokens_in(exchange: Exchange) -> int:
+    """A count of 0 is taken for none, or a loop of such replies would never spend its budget."""
     reply = exchange.reply or Reply("")
     asked = sum(len(message["content"]) for message in exchange.messages)
     counts = ((reply.prompt_tokens, asked), (reply.reply_tokens, len(reply.text)))
-    return sum(math.ceil(size / CHARACTERS_IN_A_TOKEN) if count is None else count for count, size in counts)
+    return sum(count or math.ceil(size / CHARACTERS_IN_A_TOKEN) for count, size in counts)
 
 
 def recorded_identity(proposer: Proposer) -> Row:
@@ -122,7 +123,7 @@ class Session:
     def _charged(self, exchange: Exchange) -> Reply:
         assert exchange.reply
         self._meter.add(tokens=tokens_in(exchange), seconds=exchange.seconds)
-        self._meter.is_estimate |= None in (exchange.reply.prompt_tokens, exchange.reply.reply_tokens)
+        self._meter.is_estimate |= not exchange.reply.prompt_tokens or exchange.reply.reply_tokens is None
         return exchange.reply
 
     def _call(self, request: Request, messages: list[dict[str, str]]) -> Exchange:

@@ -59,15 +59,16 @@ class Ran:
 
 class Commands(Guest):
     """Commands run in `work`, and can write only there and in a folder for temporary files. The rest of `root` is
-    the caller's, and hidden from a command unless it is named as `readable`. `tools` are more paths to read and run.
+    the caller's, and hidden from a command unless it is named as `readable`, as the folder above `work` can be.
+    `tools` are more paths to read and run.
     """
 
     def __init__(self, layers: Layers, tools: Sequence[Path] = ()) -> None:
         self.started = 0
         self.root = Path(tempfile.mkdtemp(prefix="keyvet-")).resolve()
-        self.work, self._temporary = self.root / "work", self.root / "tmp"
+        self.work, self._temporary = self.root / "open" / "work", self.root / "tmp"
         for folder in (self.work, self._temporary):
-            folder.mkdir()
+            folder.mkdir(parents=True)
         python = [os.path.join(top, name) for top in (sys.base_prefix, sys.prefix) for name in ("bin", "pyvenv.cfg")]
         paths = dict.fromkeys((*isolation.readable_paths(), *TOOL_PATHS, *python, *map(str, tools)))
         self._readable = [path for path in paths if os.path.exists(path)]
@@ -75,6 +76,13 @@ class Commands(Guest):
         self._search_path = os.pathsep.join((*own, os.path.dirname(sys.executable), *_SEARCH_PATH))
         command = isolation.guest_command(layers, "commands", self._readable, ["--bind", *[str(self.root)] * 2])
         super().__init__(command, 0, {"locked": layers.locked, "root": str(self.root)}, str(self.root))
+
+    @staticmethod
+    def clear(folder: Path) -> None:
+        """With no isolation, a command may have removed the folder itself, or changed its mode."""
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o700)
+        scratch.empty(str(folder))
 
     def run(
         self,
@@ -84,7 +92,7 @@ class Commands(Guest):
         limits: Limits = COMMAND_LIMITS,
         readable: Sequence[Path] = (),
     ) -> Ran:
-        scratch.empty(str(self._temporary))
+        self.clear(self._temporary)
         given = self.root / "stdin"  # a real file, so that it can be opened again as /dev/stdin
         given.write_bytes(stdin)
         places = {"PATH": self._search_path, "HOME": str(self._temporary), "TMPDIR": str(self._temporary)}

@@ -8,9 +8,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from keyvet._commands.own_folder import own_summary, refuse_to_replace
 from keyvet._errors import InputError
+from keyvet._ladders.ladder import Ladder
 from keyvet._propose.recording import EXCHANGES
-from keyvet._write.folder import SUMMARY, Folder
+from keyvet._write.folder import OBSERVATIONS, SUMMARY, Folder
 
 FORMAT_VERSION = 1
 RUN, ATTEMPTS, ADVICE, ACCEPTED, EARLIER = "run.json", "attempts.jsonl", "advice.jsonl", "accepted", "earlier"
@@ -30,6 +32,20 @@ class Run(Struct, frozen=True, kw_only=True):
     # The names under which the model has answered. An endpoint can swap the model behind a name.
     answered_as: list[str] = []
     finished: bool = False
+
+
+def check_folder(out: Path, ladder: Ladder) -> None:
+    """The output is left out of the ladder's copies, so it must hold nothing of theirs."""
+    is_new = _read(out / RUN) is None
+    for field, place in (("source", ladder.source), ("tests", ladder.tests)):
+        if place is not None and out.resolve().is_relative_to(top := Path(place).resolve()):
+            if out.resolve() == top:
+                raise InputError(f"{out}: it is the ladder's `{field}`; choose another --out, which may be inside it")
+            is_private = any(out.resolve().is_relative_to(Path(each).resolve()) for each in ladder.private)
+            if out.is_dir() and any(out.iterdir()) and not (is_private or (out / OBSERVATIONS).exists()):
+                raise InputError(f"{out}: it holds files of the ladder's `{field}`; choose another --out")
+    own_summary(out, "loop")
+    refuse_to_replace(out, (ATTEMPTS, ADVICE, ACCEPTED, EARLIER, EXCHANGES) if is_new else (), "loop")
 
 
 def begin(folder: Folder, wanted: Run) -> Run:
@@ -66,7 +82,7 @@ def _read(path: Path) -> Run | None:
         if stored["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path}: written by a newer keyvet; upgrade, or use another --out")
         return msgspec.convert(stored, Run)
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
     except (ValueError, TypeError, KeyError, msgspec.ValidationError) as error:
         raise InputError(f"{path}: it is not the record of a loop ({error}); use another --out") from None

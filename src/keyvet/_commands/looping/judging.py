@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from keyvet._ladders.judgement import FAIL, INCONCLUSIVE, READING, Climb, Step
+from keyvet._ladders.judgement import FAIL, INCONCLUSIVE, READING, Climb, Step, abridged
 from keyvet._ladders.oracle import Oracle
 from keyvet._propose.protocol import Ending, Reply
 from keyvet._run.store import Conditions, Store, digest
@@ -37,9 +37,12 @@ class Judge:
 
     def judge(self, number: int, reply: Reply) -> Judged:
         if reply.ending != Ending.WHOLE:
-            return Judged(Climb((Step(READING, FAIL, _NO_CANDIDATE[Ending(reply.ending)], 0.0),)), {})
+            cause = f": {abridged(reply.text)}" if reply.ending == Ending.REFUSED and reply.text else ""
+            return _unread(_NO_CANDIDATE[Ending(reply.ending)] + cause)
         if (changes := self._oracle._changes(reply.text)) is None:
             return Judged(self._oracle.judge(reply.text), {})
+        if not changes:
+            return _unread("it changes nothing")
         key = digest(ascii(changes).encode())
         if key in self._decided:
             first, climb = self._decided[key]
@@ -52,3 +55,7 @@ class Judge:
         if climb.verdict != INCONCLUSIVE:
             self._decided[key] = number, climb
         return Judged(climb, changes)
+
+
+def _unread(why: str) -> Judged:
+    return Judged(Climb((Step(READING, FAIL, why, 0.0),)), {})

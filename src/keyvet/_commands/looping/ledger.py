@@ -48,7 +48,11 @@ class LoopLedger:
             self._reviews.append((climb.verdict, advice))
         row = {"attempt": number, "outcome": outcome, "same_as": same_as, "verdict": climb.verdict}
         row |= {"fell_at": climb.fell_at, "signature": climb.signature, "steps": [*map(asdict, climb.steps)]}
-        row |= {"diff": climb.diff, "tokens": tokens, "proposer_seconds": exchange.seconds}
+        row |= {
+            "diff": climb.diff.encode(errors="backslashreplace").decode(),
+            "tokens": tokens,
+            "proposer_seconds": exchange.seconds,
+        }
         row["advice"] = None if advice is None else {"opinion": advice.opinion, "review": advice.review}
         self.spool.add(number, json_line(row))
         return outcome == ACCEPTED
@@ -73,10 +77,11 @@ class LoopLedger:
             return MERGED, first["attempt"]
         name = f"{ACCEPTED}/{number:04}"
         heading = f"Passed the ladder {self._ladder.name!r} (owner: {self._ladder.owner}). Nobody has read it yet."
-        origin = f"Proposed by {json.dumps(exchange.proposer):.300}"
+        named = [str(exchange.proposer[field]) for field in ("kind", "model") if exchange.proposer.get(field)]
+        origin = f"Proposed by {' '.join(named) or json.dumps(exchange.proposer):.300}"
         notes = "".join(f"# {plain_text(line)}\n" for line in (heading, origin, climb.signature) if line)
         files = {f"{name}/{path}": data for path, data in judged.changes.items()}
-        self._folder.add({**files, f"{name}.diff": (notes + climb.diff).encode()})
+        self._folder.add({**files, f"{name}.diff": (notes + climb.diff).encode(errors="surrogateescape")})
         self.accepted.append(
             {"attempt": number, "signature": climb.signature, MERGED: 0, "diff": f"{name}.diff", "files": name}
         )

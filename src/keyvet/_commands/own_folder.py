@@ -1,0 +1,27 @@
+"""`propose` and `loop` write names that a user's own files may have, so they replace only what they wrote."""
+
+import json
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from keyvet._errors import InputError
+from keyvet._read.records import Row
+from keyvet._write.folder import SUMMARY
+
+
+def own_summary(out: Path, command: str) -> Row:
+    """Empty if the folder has none. Anyone else's is refused."""
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        summary: Row = json.loads((out / SUMMARY).read_bytes())
+        if summary["command"] != command:
+            raise InputError(f"{out}: it holds the results of {summary['command']!r:.40}; choose another --out")
+        return summary
+    refuse_to_replace(out, [SUMMARY], command)
+    return {}
+
+
+def refuse_to_replace(out: Path, names: Iterable[str], command: str) -> None:
+    if taken := next((out / name for name in names if os.path.lexists(out / name)), None):
+        raise InputError(f"{taken}: {command} did not write it, and would replace it; choose another --out")
