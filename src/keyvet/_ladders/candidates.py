@@ -32,6 +32,10 @@ class _Block(NamedTuple):
     label: str
     text: str
 
+    @property
+    def is_diff(self) -> bool:
+        return is_diff(self.text) or (self.label == "diff" and "@@" in self.text)
+
 
 class Editable:
     """The files of the folder `base` that a candidate may change or add."""
@@ -90,10 +94,10 @@ class Editable:
         if not (blocks := list(_blocks(answer := answer_of(reply)))):
             # With no markup at all it may be a fuzzer's input, in which every byte matters.
             blocks = [_Block("", "", answer if _REASONING.search(reply) else reply)]
-        diffs = [block for block in blocks if is_diff(block.text) or (block.label == "diff" and "@@" in block.text)]
+        diffs = [block for block in blocks if block.is_diff]
         files = self._patched("\n".join(block.text for block in diffs)) if diffs else {}
         # An answer is longer than the examples of its use.
-        blocks = sorted((block for block in blocks if block not in diffs), key=lambda block: len(block.text))
+        blocks = sorted((block for block in blocks if not block.is_diff), key=lambda block: len(block.text))
         if self._has_one():
             return files or {self._only(): self._only_file(reply, blocks)}
         named = [(path, block) for block in blocks if (path := self._name_of(block, strictly=bool(diffs)))]

@@ -36,7 +36,7 @@ class Workspace:
         self._spare_tests = commands.root / "tests"
         copied += [self._spare_tests / name for name in copy_files(tests, self._spare_tests, private)]
         inside = (path.relative_to(self._spare_tests) for path in self._spare_tests.rglob("*"))
-        self._test_paths = [self._tests / path for path in ("", *inside)]
+        self._test_paths = [self._tests, *(self._tests / path for path in inside)]
         self._test_marks: list[object] | None = None
         listing = [(str(path.relative_to(commands.root)), digest_of_file(path)) for path in copied]
         self.digest = hashlib.sha256(ascii(listing).encode()).hexdigest()
