@@ -15,7 +15,7 @@ TASKS, WRONG = 20, 10
 SETS = Path(__file__).parents[1] / "examples/judge_list_rule/study.toml"
 
 
-def write_study(folder, arms, compare, tasks=TASKS, keep=4):
+def write_study(folder, arms, compare, tasks=TASKS, keep=12):
     """Each task's wrong programs fail near one place, each on a stretch of its own."""
     dice, rows, programs = random.Random(0), [], []
     for number in range(tasks):
@@ -55,7 +55,9 @@ class Writer:
         self.identity, self.listens, self.inputs = {"model": "m"}, listens, inputs
 
     def propose(self, request):
-        dice, told = random.Random(request.key), "\n".join(each["content"] for each in request.messages[2::2])
+        # As with a pinned seed, the arms' first replies are the same.
+        dice = random.Random(request.key if request.number else request.key.partition("/")[2])
+        told = "\n".join(each["content"] for each in request.messages[2::2])
         hits = [int(x) for x in re.findall(r"f\((-?\d+)\).*# catches \d", told)] if self.listens else []
         inputs = [
             max(dice.choice(hits) + dice.randint(-9, 9), 0) if hits else dice.choice(self.inputs) for _ in range(30)

@@ -62,9 +62,7 @@ class AuthoringKind:
         known = _bound_in(self._reference) | vars(builtins).keys()
         for each in self._study.classes:
             if unknown := names_in(parse(text := f"(\n{each.predicate}\n)")) - _bound_in(text) - known:
-                raise InputError(
-                    f"the class {each.name!r} uses {min(unknown)!r}, which the reference does not define"
-                )
+                raise InputError(f"the class {each.name!r} uses {min(unknown)!r}, which the reference does not define")
 
     def play(self, ask: Ask, sandbox: Sandbox, store: Store) -> Row:
         with Bench(sandbox, store, self._task, self._reference) as bench:

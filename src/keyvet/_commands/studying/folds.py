@@ -135,12 +135,13 @@ class Folds:
 
 
 def chosen(tests: Sequence[Test], most: int) -> list[Test]:
-    """Greedily, by the wrong programs that each adds; of equals, the earliest."""
+    """Greedily, by the wrong programs that each adds; of equals, by those that it catches in all, and then the earliest."""
     left = list({test.text: test for test in tests if test.is_valid}.values())
     picked: list[Test] = []
     caught: frozenset[int] = frozenset()
     while left and len(picked) < most:
-        picked.append(left.pop(max(range(len(left)), key=lambda at: len(left[at].catches - caught))))
+        picked.append(max(left, key=lambda test: (len(test.catches - caught), len(test.catches))))
+        left.remove(picked[-1])
         caught |= picked[-1].catches
     return picked
 
