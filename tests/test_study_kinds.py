@@ -15,7 +15,7 @@ TASKS, WRONG = 20, 10
 SETS = Path(__file__).parents[1] / "examples/judge_list_rule/study.toml"
 
 
-def write_study(folder, arms, compare, tasks=TASKS, keep=12):
+def write_study(folder, arms, compare, tasks=TASKS, keep=12, runs=1):
     """Each task's wrong programs fail near one place, each on a stretch of its own."""
     dice, rows, programs = random.Random(0), [], []
     for number in range(tasks):
@@ -30,7 +30,7 @@ def write_study(folder, arms, compare, tasks=TASKS, keep=12):
     write_rows(folder / "programs.jsonl", programs)
     (folder / "prompt.txt").write_text("$prompt Write $count tests.")
     lines = [
-        'kind = "feedback"\nname = "n"\nruns = 1\nauthor.model = "m"',
+        f'kind = "feedback"\nname = "n"\nruns = {runs}\nauthor.model = "m"',
         f"rules = {{ compare = {compare}, keep = {keep} }}",
         'prompt = "prompt.txt"\ntasks = "tasks.jsonl"\nprograms = "programs.jsonl"',
         *(
@@ -51,12 +51,12 @@ def run(study, out, author):
 class Writer:
     """It guesses. If it `listens`, it then looks near each input that was said to catch something."""
 
-    def __init__(self, listens, inputs=range(100)):
-        self.identity, self.listens, self.inputs = {"model": "m"}, listens, inputs
+    def __init__(self, listens, inputs=range(100), seed=""):
+        self.identity, self.listens, self.inputs, self.seed = {"model": "m"}, listens, inputs, seed
 
     def propose(self, request):
         # As with a pinned seed, the arms' first replies are the same.
-        dice = random.Random(request.key if request.number else request.key.partition("/")[2])
+        dice = random.Random(self.seed + (request.key if request.number % 2 else request.key.partition("/")[2]))
         told = "\n".join(each["content"] for each in request.messages[2::2])
         hits = [int(x) for x in re.findall(r"f\((-?\d+)\).*# catches \d", told)] if self.listens else []
         inputs = [
@@ -67,11 +67,11 @@ class Writer:
 
 @pytest.mark.parametrize(("listens", "conclusion"), [(True, "feedback is better"), (False, "inconclusive")])
 def test_the_design_finds_an_effect_of_feedback_only_if_there_is_one(tmp_path, listens, conclusion):
-    study = write_study(tmp_path, [("feedback", 2, 6), ("placebo", 2, 6)], [["feedback", "placebo"]])
+    study = write_study(tmp_path, [("feedback", 2, 6), ("placebo", 2, 6)], [["feedback", "placebo"]], runs=3)
     summary = run(study, tmp_path / "out", Writer(listens))
     [comparison] = summary["comparisons"]
     assert (comparison["conclusion"], comparison["audited"]["tasks"]) == (conclusion, TASKS)
-    assert {arm["used"]["k"] for arm in summary["arms"].values()} == {TASKS * 12}
+    assert {arm["used"]["k"] for arm in summary["arms"].values()} == {TASKS * 3 * 12}
     assert "def f" not in json.dumps(read_rows(tmp_path / "out/exchanges.jsonl"))
     assert keyvet.study("report", study, out=tmp_path / "out", isolation="landlock").summary == summary
 

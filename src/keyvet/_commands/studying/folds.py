@@ -135,7 +135,7 @@ class Folds:
 
 
 def chosen(tests: Sequence[Test], most: int) -> list[Test]:
-    """Greedily, by the wrong programs that each adds; of equals, by those that it catches in all, and then the earliest."""
+    """Greedily, by the wrong programs that each adds; then by how many it catches in all, and then in order."""
     left = list({test.text: test for test in tests if test.is_valid}.values())
     picked: list[Test] = []
     caught: frozenset[int] = frozenset()
