@@ -155,6 +155,9 @@ def test_a_run_that_differs_from_the_pins_is_refused_unread(study, tmp_path):
         ('"x > 0"', '"x"', "just once"),
         ('"x >= 0"', '"x >"', "while loading"),
         ('"sign"', '"f"', "no function f"),
+        ("temperature = 1.0", "temperature = 1.0, extra.temperature = 0", "'temperature' twice"),
+        ("temperature = 1.0", "temperature = 1.0, extra.day = 2026-01-01", "a date"),
+        ('model = "m"', 'model = "m", command = ["echo", "{seed}"]', "needs a `seed`"),
         ("prompt.txt", "lost.txt", "lost.txt: cannot be read"),
     ],
 )
@@ -166,11 +169,65 @@ def test_a_faulty_study_is_not_frozen(study, tmp_path, old, new, words):
 
 def test_the_command_line_with_a_command_as_the_author(study, tmp_path):
     (tmp_path / "author.sh").write_text('echo "assert sign(0) == 0  # $1"')
-    edit(tmp_path / "study.toml", 'model = "m"', 'model = "m", command = ["sh", "author.sh", "{temperature}"]')
+    edit(tmp_path / "study.toml", 'model = "m"', 'model = "m", command = ["sh", "author.sh", "{seed}", "LONG"]')
+    edit(tmp_path / "study.toml", "LONG", "x" * 300)
+    edit(tmp_path / "study.toml", "temperature = 1.0", "temperature = 1.0, seed = 3")
     assert "author.sh" in study("freeze")["study"]["files"]
     done = cli("study", "run", tmp_path / "study.toml", "--out", tmp_path / "out")
     assert "5/5 [0.4782, 1.0000]" in done.stdout
-    assert read_rows(tmp_path / "out/exchanges.jsonl")[0]["reply"]["text"].endswith("# 1.0\n")
+    assert [row["reply"]["text"].split()[-1] for row in read_rows(tmp_path / "out/exchanges.jsonl")] == [*"34567"]
+
+
+def test_another_author_is_found_out_before_a_study_is_paid_for(study):
+    study("freeze")
+    cold = Scripted()
+    cold.identity["settings"] = {"temperature": 0, "max_tokens": 4096}
+    for author, words in ((Scripted(model="other"), "pins 'm'"), (cold, "temperature = 0")):
+        with pytest.raises(InputError, match=words):
+            study("run", author=author)
+    with pytest.raises(InputError, match=r"m\.gguf.*answers_as"):
+        study("run", author=Scripted(Reply("", model="m.gguf")))
+    assert study("run", author=Scripted(*[""] * 5))["replies"]["refusals"] == {"model": 1}
+
+
+def test_keys_in_the_environment_do_not_change_a_report(study, tmp_path, monkeypatch):
+    (tmp_path / "prompt.txt").write_text("Test sign for the-billing-team.")
+    edit(tmp_path / "study.toml", "temperature = 1.0", 'temperature = 1.0, extra.user = "the-billing-team"')
+    study("freeze")
+    monkeypatch.setenv("PROJECT_KEY", "the-billing-team")
+    summary = study("run", author=Scripted(*[""] * 5))
+    monkeypatch.delenv("PROJECT_KEY")
+    assert summary["replies"]["refusals"] == {}
+    assert study("report") == summary
+
+
+def test_a_predicate_sees_the_reference_but_not_its_variables(study, tmp_path):
+    (tmp_path / "sign.py").write_text("def sign(x):\n    if x != 9: up = x > 0\n    return up - (x < 0)")
+    edit(tmp_path / "study.toml", '"x < 0"', '"up"')
+    with pytest.raises(InputError, match="uses 'up'"):
+        study("freeze")
+    edit(tmp_path / "study.toml", '"up"', '"any(sign(n) == -1 for n in [x])"')
+    study("freeze")
+    replies = [
+        "1. `assert sign(-2) == -1`",
+        "assert sign(9) == 1",
+        "\ud800",
+        "for _ in range(1 // (1 - sign(0))):\n  assert sign(1)",
+    ]
+    arm = study("import", replies=[{"reply": reply} for reply in replies])["arms"]["a"]
+    assert counts(arm["classes"]["negative"]["covered"]) == (1, 4)
+    assert counts(arm["defects"]["zero is positive"]) == (1, 4)
+
+
+def test_an_imported_reply_counts_once_and_none_is_left_out(study, tmp_path):
+    edit(tmp_path / "study.toml", "arm = [", 'arm = [{ name = "b", reasoning = false, temperature = 0 }, ')
+    study("freeze")
+    with pytest.raises(InputError, match="none may be left out"):
+        study("import", replies=[{"reply": ""}] * 6)
+    log = [{"role": "user", "content": "Test sign."}, {"role": "assistant", "content": "Hm"}]
+    rows = [{"reply": "Hm", "messages": log}, *({"reply": "", "refused": word} for word in ("False", "0", "", "TRUE"))]
+    replies = study("import", replies=rows)["replies"]
+    assert (counts(replies["refused"]), replies["endings"]["empty"]) == ((1, 5), 3)
 
 
 @pytest.mark.skipif(not RUNS.exists(), reason="the recorded runs are absent")

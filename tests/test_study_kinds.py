@@ -98,12 +98,20 @@ def test_what_the_panel_disputes_counts_only_in_the_apparent_figure(tmp_path):
         ([("feedback", 2, 3), ("placebo", 2, 4)], "budgets are 6 and 8"),
         ([("feedback", 2, 3), ("placebo", 3, 2)], "same rounds"),
         ([("feedback", 1, 6), ("placebo", 1, 6)], "needs more"),
+        ([("feedback", 2, 1), ("placebo", 2, 1)], "none can be shuffled"),
         ([("feedback", 2, 3)], "no such arm"),
     ],
 )
 def test_an_unfair_comparison_is_refused(tmp_path, arms, words):
     with pytest.raises(InputError, match=words):
         keyvet.study("freeze", write_study(tmp_path, arms, [["feedback", "placebo"]], tasks=1), out=tmp_path / "out")
+
+
+def test_a_placebo_must_sample_as_its_feedback_arm_does(tmp_path):
+    study = write_study(tmp_path, [("feedback", 2, 3), ("placebo", 2, 3)], [["feedback", "placebo"]], tasks=1)
+    study.write_text(study.read_text() + "\nmax_tokens = 9")
+    with pytest.raises(InputError, match="same max_tokens"):
+        keyvet.study("freeze", study, out=tmp_path / "out")
 
 
 class Namer:

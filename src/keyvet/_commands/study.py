@@ -92,7 +92,7 @@ def study(
             _import(folder, lines_to_import(design, replies))
         elif action == Action.RUN and (folder.path / IMPORTED).exists():
             raise InputError(f"{folder.path} holds imported replies; fresh ones need another --out")
-        author_of = partial(pins.pinned, design.author, folder=files.folder, given=author, endpoint=endpoint)
+        author_of = partial(pins.Pinned, design.author, folder=files.folder, given=author, endpoint=endpoint)
         kept = Replies(design, folder.path, author_of if action == Action.RUN else None, progress or (lambda _: None))
         figures = kind.play(kept.ask, sandbox, store)
         summary = _heading(design, frozen, layers.isolation) | kept.figures() | figures

@@ -1,13 +1,11 @@
 """Repeated authoring: how often one run of the author holds a correctly labelled case of each class."""
 
-import ast
-import builtins
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from keyvet._cases.prompt import signature
-from keyvet._cases.syntax import bound_by, names_in, walk
 from keyvet._commands.studying.cases import Case, Suite, cases_on, suite_in, suite_of
+from keyvet._commands.studying.classes import Classifier
 from keyvet._commands.studying.design import Arm, Authoring, Defect, Files, check_names
 from keyvet._commands.studying.questions import Ask, Question, said
 from keyvet._commands.studying.tables import Table, count, rate
@@ -16,13 +14,13 @@ from keyvet._guest import codec
 from keyvet._judge.depth import Depth, deeper, depth_at, strictest
 from keyvet._judge.rates import within_suite
 from keyvet._judge.wording import show_outcome, show_question
-from keyvet._read.python import parse
 from keyvet._read.records import Row, Task
 from keyvet._run.bench import Bench
 from keyvet._run.observations import Kind
-from keyvet._run.referee import OWN_FAULTS
 from keyvet._run.sandbox import Sandbox
 from keyvet._run.store import Store
+
+_UNREADABLE = Case((), passed=False)
 
 
 class _Run(NamedTuple):
@@ -46,12 +44,7 @@ class AuthoringKind:
         self._task = Task(study.name, entry_point=study.entry_point)
         if (parameters := signature(self._task, self._reference)) is None:
             raise InputError(f"{study.reference} does not parse, or defines no function {study.entry_point}")
-        header = f"{self._reference}\ndef {study.entry_point}({ast.unparse(parameters)}):"
-        self._classes = {}
-        for each in study.classes:
-            if not parse(f"(\n{each.predicate}\n)"):
-                raise InputError(f"the predicate of the class {each.name!r} is not a Python expression")
-            self._classes[each.name] = f"{header}\n    return bool(\n{each.predicate}\n    )\n"
+        self._classifier = Classifier(study.classes, self._reference, parameters)
         self._defects = {each.name: self._planted(each, files) for each in study.defects}
 
     def check(self, sandbox: Sandbox, store: Store) -> None:
@@ -59,10 +52,7 @@ class AuthoringKind:
             for name, source in {"the reference": self._reference, **self._defects}.items():
                 if (outcome := bench.load(source)).kind is not Kind.RETURNED:
                     raise InputError(f"{name} {show_outcome(outcome)} while loading")
-        known = _bound_in(self._reference) | vars(builtins).keys()
-        for each in self._study.classes:
-            if unknown := names_in(parse(text := f"(\n{each.predicate}\n)")) - _bound_in(text) - known:
-                raise InputError(f"the class {each.name!r} uses {min(unknown)!r}, which the reference does not define")
+        self._classifier.check()
 
     def play(self, ask: Ask, sandbox: Sandbox, store: Store) -> Row:
         with Bench(sandbox, store, self._task, self._reference) as bench:
@@ -71,42 +61,11 @@ class AuthoringKind:
 
     def tables(self, figures: Row) -> Iterator[Table]:
         for name, arm in figures["arms"].items():
-            of = f", arm {name}" if len(figures["arms"]) > 1 else ""
-            yield Table(
-                f"Runs with a correctly labelled case in each class{of}",
-                ("Class", "Runs, with an exact 95% interval", "Only wrong labels", "Distinct probes", "Review"),
-                [
-                    (
-                        name,
-                        rate(c["covered"]),
-                        count(c["only_wrong_labels"]),
-                        str(c["distinct_probes"]),
-                        c["review_depth"],
-                    )
-                    for name, c in arm["classes"].items()
-                ],
-            )
-            yield Table(
-                f"The replies{of}",
-                (),
-                [
-                    ("Labels that agree with the reference", count(arm["labels"])),
-                    ("Distinct replies", str(arm["distinct_replies"])),
-                    ("Distinct probes", str(arm["distinct_probes"])),
-                    ("Runs with no case to read", rate(arm["unreadable"])),
-                    ("Runs refused", rate(arm["refused"])),
-                ],
-                "Labels have no interval, since the cases of one run are not independent.",
-            )
-            if arm["defects"]:
-                rows: list[tuple[str, ...]] = [(name, rate(caught)) for name, caught in arm["defects"].items()]
-                yield Table(
-                    f"Runs in which a correctly labelled case fails a planted defect{of}", ("Defect", "Runs"), rows
-                )
+            yield from _tables_of(arm, f", arm {name}" if len(figures["arms"]) > 1 else "")
         if figures["new_cases"] is not None:
             rows = [
-                (c["input"] or "(unreadable)", ", ".join(c["classes"]) or "none", *c["review_depth"].values())
-                for c in figures["new_cases"]
+                (case["input"] or "(unreadable)", ", ".join(case["classes"]) or "none", *case["review_depth"].values())
+                for case in figures["new_cases"]
             ]
             yield Table("New cases", ("Input", "Classes", *(f"Review ({name})" for name in figures["arms"])), rows)
 
@@ -140,20 +99,14 @@ class AuthoringKind:
     def _run(self, text: str, bench: Bench) -> _Run:
         plan, malformed = suite_in(text, self._study.records, bench)
         cases = cases_on(self._reference, plan, bench)
-        caught = {
-            name
-            for name, source in self._defects.items()
-            if any(at in cases and cases[at].passed and not c.passed for at, c in cases_on(source, plan, bench).items())
-        }
+        caught = {name for name, source in self._defects.items() if _catches(cases, cases_on(source, plan, bench))}
         return _Run(text, [*cases.values()], malformed, caught)
 
     def _class(self, members: set[bytes], runs: list[_Run]) -> Row:
         labels = [[case.passed for case in run.cases if members.intersection(case.questions)] for run in runs]
-        rules, reached, covered = (
-            self._study.rules,
-            sum(map(bool, labels)),
-            within_suite(sum(map(any, labels)), len(runs)),
-        )
+        rules = self._study.rules
+        reached = sum(map(bool, labels))
+        covered = within_suite(sum(map(any, labels)), len(runs))
         wrong = reached - covered["k"]
         depth = depth_at(covered["low"], rules.light, rules.standard) if runs else Depth.FULL
         is_raised = bool(wrong) and wrong / reached >= rules.wrong_label_share
@@ -166,16 +119,7 @@ class AuthoringKind:
         }
 
     def _members(self, cases: list[Case], bench: Bench) -> dict[str, set[bytes]]:
-        """The calls that are of each class. One on which the predicate raises is not."""
-        questions = list(dict.fromkeys(question for case in cases for question in case.questions))
-        members = {}
-        for name, source in self._classes.items():
-            outcomes = dict(zip(questions, bench.ask_all(source, questions), strict=True))
-            for outcome in outcomes.values():
-                if outcome.kind is Kind.RAISED and outcome.raised.name in OWN_FAULTS:
-                    raise InputError(f"the predicate of the class {name!r} {show_outcome(outcome)}")
-            members[name] = {question for question, outcome in outcomes.items() if outcome.value == b"true"}
-        return members
+        return self._classifier.members((question for case in cases for question in case.questions), bench)
 
     def _probes(self, questions: Iterable[bytes]) -> int:
         ignored = self._study.records.ignore if self._study.records else []
@@ -188,24 +132,59 @@ class AuthoringKind:
             suites = [suite_of([row], records, bench, needs_labels=False) for row in given]
         else:
             suites = [suite_in(str(given), None, bench)]
-        cases = [
-            case
-            for suite in suites
-            for case in cases_on(self._reference, suite.plan, bench).values() or [Case((), False)]
-        ]
+        cases: list[Case] = []
+        for suite in suites:
+            cases += cases_on(self._reference, suite.plan, bench).values() or [_UNREADABLE]
         members, rows = self._members(cases, bench), []
         for case in cases:
             names = [name for name, questions in members.items() if questions.intersection(case.questions)]
-            depths = {
-                arm: strictest(Depth(arms[arm]["classes"][n]["review_depth"]) for n in names).value for arm in arms
-            }
             shown = show_question(case.questions[0]) if case.questions else None
+            depths = {name: _strictest_of(names, arm) for name, arm in arms.items()}
             rows.append({"input": shown, "classes": names, "review_depth": depths})
         return rows
 
 
-def _bound_in(source: str) -> set[str]:
-    return {name for node in walk(parse(source) or ast.Module([], [])) for name in bound_by(node)}
+def _catches(on_reference: dict[tuple[int, int], Case], on_defect: dict[tuple[int, int], Case]) -> bool:
+    """A defect may also stop a run on its way to a case. That counts if the reference passes all its turns."""
+    sound_steps = {step for step, _ in on_reference}
+    sound_steps -= {step for (step, _), case in on_reference.items() if not case.passed}
+    failures = (place for place, case in on_defect.items() if not case.passed)
+    return any(on_reference[place].passed if place in on_reference else place[0] in sound_steps for place in failures)
+
+
+def _strictest_of(classes: list[str], arm: Row) -> str:
+    return strictest(Depth(arm["classes"][name]["review_depth"]) for name in classes).value
+
+
+def _tables_of(arm: Row, of_arm: str) -> Iterator[Table]:
+    yield Table(
+        f"Runs with a correctly labelled case in each class{of_arm}",
+        ("Class", "Runs, with an exact 95% interval", "Only wrong labels", "Distinct probes", "Review"),
+        [_class_row(name, figures) for name, figures in arm["classes"].items()],
+    )
+    yield Table(
+        f"The replies{of_arm}",
+        (),
+        [
+            ("Labels that agree with the reference", count(arm["labels"])),
+            ("Distinct replies", str(arm["distinct_replies"])),
+            ("Distinct probes", str(arm["distinct_probes"])),
+            ("Runs with no case to read", rate(arm["unreadable"])),
+            ("Runs refused", rate(arm["refused"])),
+        ],
+        "Labels have no interval, since the cases of one run are not independent.",
+    )
+    if arm["defects"]:
+        yield Table(
+            f"Runs in which a correctly labelled case fails a planted defect{of_arm}",
+            ("Defect", "Runs"),
+            [(name, rate(caught)) for name, caught in arm["defects"].items()],
+        )
+
+
+def _class_row(name: str, figures: Row) -> tuple[str, ...]:
+    covered, wrong = rate(figures["covered"]), count(figures["only_wrong_labels"])
+    return name, covered, wrong, str(figures["distinct_probes"]), figures["review_depth"]
 
 
 def _probe(question: bytes, ignored: list[str]) -> bytes:

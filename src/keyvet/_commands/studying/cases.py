@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from keyvet._cases.plan import Plan
+from keyvet._commands.studying.assertions import without_list_marks
 from keyvet._commands.studying.design import Records
 from keyvet._judge.removal import held_a_case
 from keyvet._judge.sightings import sightings_in
@@ -38,17 +39,17 @@ class Case(NamedTuple):
 def suite_in(reply: str, records: Records | None, bench: Bench) -> Suite:
     answer = answer_of(reply)
     if records is None:
-        plan = bench.plan("\n".join(shifted(block.code) for block in code_blocks(answer)))
+        blocks = code_blocks(without_list_marks(answer))
+        plan = bench.plan("\n".join(shifted(block.code) for block in blocks))
         return Suite(plan, sum(held_a_case(plan, loss) for loss in plan.salvage.losses))
-    return suite_of(_records_in(answer), records, bench)
+    return suite_of(_records_in(answer, records), records, bench)
 
 
 def suite_of(rows: list[Any], records: Records, bench: Bench, needs_labels: bool = True) -> Suite:
     pairs = [(_at(row, records.input), _at(row, records.label) if needs_labels else None) for row in rows]
     whole = [pair for pair in pairs if _ABSENT not in pair]
-    inputs, labels = (
-        [jsontext.dumps(each, True) for each in side] for side in ([[x] for x, _ in whole], [y for _, y in whole])
-    )
+    inputs = [jsontext.dumps([given], ensure_ascii=True) for given, _ in whole]
+    labels = [jsontext.dumps(label, ensure_ascii=True) for _, label in whole]
     return Suite(bench.plan(Pairs(inputs, labels, bench.task.entry_point)), len(pairs) - len(whole))
 
 
@@ -67,12 +68,26 @@ def cases_on(source: str, plan: Plan, bench: Bench) -> dict[tuple[int, int], Cas
     return {place: case for place, case in cases.items() if case.questions or not case.passed}
 
 
-def _records_in(answer: str) -> list[Any]:
-    """The longest list of objects in it; failing that, the objects that stand alone, as in a list that was cut off."""
+def _records_in(answer: str, records: Records) -> list[Any]:
+    """The entries of its lists of records; failing that, whatever objects it has, as in a list that was cut off."""
     values = list(_values_in(answer))
-    inner = [each for value in values if isinstance(value, dict) and len(value) == 1 for each in value.values()]
-    lists = [each for each in (*values, *inner) if isinstance(each, list) and any(isinstance(x, dict) for x in each)]
-    return max(lists, key=len, default=[value for value in values if isinstance(value, dict)])
+    listed = [entry for value in values for entry in _listed_in(value, records)]
+    entries = (entry for value in values for entry in (value if isinstance(value, list) else [value]))
+    return listed or [entry for entry in entries if isinstance(entry, dict)]
+
+
+def _listed_in(value: Any, records: Records) -> list[Any]:
+    """A list may lie in an object that gives it a name, beside notes or other lists."""
+    if isinstance(value, list) and any(_is_record(entry, records) for entry in value):
+        return value
+    if not isinstance(value, list | dict) or _is_record(value, records):
+        return []
+    parts = value.values() if isinstance(value, dict) else value
+    return [entry for part in parts for entry in _listed_in(part, records)]
+
+
+def _is_record(value: Any, records: Records) -> bool:
+    return any(path and _at(value, path) is not _ABSENT for path in (records.input, records.label))
 
 
 def _values_in(text: str) -> Iterator[Any]:

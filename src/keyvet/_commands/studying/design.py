@@ -1,6 +1,7 @@
 """A study as its TOML file gives it, with every file that it names."""
 
 import hashlib
+import json
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +15,7 @@ from keyvet._judge.depth import LIGHT_FROM, STANDARD_FROM
 from keyvet._write.certificate import digest_of_file
 
 FORMAT_VERSION = 1
+SAMPLING = ("temperature", "top_p", "max_tokens", "seed")
 
 Count = Annotated[int, Meta(ge=1)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
@@ -34,6 +36,9 @@ class Author(_Table, frozen=True, kw_only=True):
     answers_as: list[str] = []
     reasoning_on: dict[str, Any] = {}
     reasoning_off: dict[str, Any] = {}
+
+    def reasoning_fields(self, arm: "Arm") -> dict[str, Any]:
+        return self.reasoning_on if arm.reasoning else self.reasoning_off
 
 
 class Arm(_Table, frozen=True, kw_only=True):
@@ -171,15 +176,30 @@ def read_study(path: Path) -> tuple[AnyStudy, Files]:
         if table.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
             raise ValueError(f"its format is {table['format_version']!r:.20}, but this keyvet reads {FORMAT_VERSION}")
         study: AnyStudy = msgspec.convert(table, AnyStudy)
+        for arm in study.arms:
+            _check_pins(study.author, arm)
     except (ValueError, msgspec.ValidationError) as error:
         raise InputError(f"{path}: {error}") from None
     check_names("arm", [arm.name for arm in study.arms])
-    author = study.author
-    if author.endpoint and author.command:
-        raise InputError(f"{path}: the author has both an endpoint and a command")
-    if author.endpoint and not author.reasoning_on and any(arm.reasoning for arm in study.arms):
-        raise InputError(f"{path}: an arm has reasoning on, so the author needs `reasoning_on`, the fields that say so")
     return study, files
+
+
+def _check_pins(author: Author, arm: Arm) -> None:
+    """Whatever would make a call differ from what the arm says of it."""
+    if author.endpoint and author.command:
+        raise ValueError("the author has both an endpoint and a command")
+    if author.endpoint and arm.reasoning and not author.reasoning_on:
+        raise ValueError("an arm has reasoning on, so the author needs `reasoning_on`, the fields that say so")
+    if arm.seed is None and any("{seed}" in word for word in author.command or ()):
+        raise ValueError(f"the command has {{seed}}, so the arm {arm.name!r} needs a `seed`")
+    reasoning = author.reasoning_fields(arm)
+    fields = ["model", "messages", *SAMPLING, *reasoning, *arm.extra]
+    if twice := [name for name in fields if fields.count(name) > 1]:
+        raise ValueError(f"the arm {arm.name!r} sets {twice[0]!r} twice; `extra` and the reasoning fields may only add")
+    try:
+        json.dumps([arm.temperature, reasoning, arm.extra], allow_nan=False)
+    except (TypeError, ValueError):
+        raise ValueError(f"the arm {arm.name!r} has a date, inf or nan, which a request cannot hold") from None
 
 
 def check_names(kind: str, names: list[str]) -> None:

@@ -3,11 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from itertools import product
 from statistics import fmean
 from string import Template
 from typing import NamedTuple
 
-from keyvet._commands.studying.design import Feedback, Files, WritingArm
+from keyvet._commands.studying.design import SAMPLING, Feedback, Files, WritingArm
 from keyvet._commands.studying.folds import Folds, Score, Test, chosen
 from keyvet._commands.studying.questions import Ask, Question, said
 from keyvet._commands.studying.tables import Table, count, rate
@@ -32,6 +33,13 @@ class _Trial(NamedTuple):
     written: int
     valid: int
 
+    def caught(self, measure: str) -> int:
+        return self.score.audited if measure == "audited" else self.score.apparent
+
+
+# An arm's trials, by task and run.
+_Trials = dict[str, dict[int, _Trial]]
+
 
 class FeedbackKind:
     def __init__(self, study: Feedback, files: Files) -> None:
@@ -45,6 +53,8 @@ class FeedbackKind:
         for arm in study.arms:
             if (arm.method == "one_shot") != (arm.rounds == 1):
                 raise InputError(f"the arm {arm.name!r}: one_shot has one round, and every other method needs more")
+            if arm.method == "placebo" and arm.tests_in_a_round < 2:
+                raise InputError(f"the arm {arm.name!r}: a placebo needs two tests in a round, or none can be shuffled")
         for pair in study.rules.compare:
             if unknown := [name for name in pair if name not in arms]:
                 raise InputError(f"`compare` names {unknown[0]!r}, and there is no such arm")
@@ -55,26 +65,19 @@ class FeedbackKind:
             raise InputError("no task has two trusted programs, and wrong programs enough for two folds")
 
     def play(self, ask: Ask, sandbox: Sandbox, store: Store) -> Row:
-        trials: dict[str, defaultdict[str, dict[int, _Trial]]] = {
-            arm.name: defaultdict(dict) for arm in self._study.arms
-        }
+        trials: dict[str, _Trials] = {arm.name: defaultdict(dict) for arm in self._study.arms}
         left_out = Counter[str]()
         for bench in self._benches(sandbox, store):
             if why := (folds := Folds(bench)).why_unfit():
                 left_out[why] += 1
                 continue
-            for arm, run in ((arm, run) for arm in self._study.arms for run in range(self._study.runs)):
+            for arm, run in product(self._study.arms, range(self._study.runs)):
                 if (tests := self._written(arm, run, bench.task, folds, ask)) is not None:
-                    score, valid = folds.score(chosen(tests, self._study.rules.keep)), sum(t.is_valid for t in tests)
-                    trials[arm.name][str(bench.task.task_id)][run] = _Trial(
-                        score, len(folds.scoring), len(tests), valid
-                    )
+                    trials[arm.name][str(bench.task.task_id)][run] = self._trial(tests, folds)
         return {
             "tasks_left_out": dict(sorted(left_out.items())),
             "arms": {arm.name: _arm(arm, trials[arm.name]) for arm in self._study.arms},
-            "comparisons": [
-                self._compared(pair, *(trials[name] for name in pair)) for pair in self._study.rules.compare
-            ],
+            "comparisons": [self._compared(pair, trials) for pair in self._study.rules.compare],
         }
 
     def tables(self, figures: Row) -> Iterator[Table]:
@@ -82,29 +85,13 @@ class FeedbackKind:
         yield Table(
             "Wrong programs of the scoring fold that each arm's frozen tests catch",
             ("Arm", "Tasks", "Budget used", "Valid", "Disputed", "Apparent (one reference)", "Audited (panel)"),
-            [
-                (
-                    name,
-                    str(arm["tasks"]),
-                    *(count(arm[n]) for n in ("used", "valid", "disputed")),
-                    *(rate(arm[n]) for n in MEASURES),
-                )
-                for name, arm in figures["arms"].items()
-            ],
+            [_arm_row(name, arm) for name, arm in figures["arms"].items()],
             f"Tasks left out: {left_out}." if left_out else "",
         )
         yield Table(
             "Gain in catch, in points, with a paired bootstrap over tasks (95%)",
             ("Arms", "Tasks", "Apparent", "Audited", "Conclusion"),
-            [
-                (
-                    " over ".join(c["arms"]),
-                    str(c["audited"]["tasks"]),
-                    *(_points(c[n]) for n in MEASURES),
-                    c["conclusion"],
-                )
-                for c in figures["comparisons"]
-            ],
+            [_comparison_row(comparison) for comparison in figures["comparisons"]],
             f"A conclusion needs {self._study.rules.least_tasks} tasks, and an audited interval that leaves out 0.",
         )
 
@@ -136,24 +123,12 @@ class FeedbackKind:
                 ]
         return tests
 
-    def _compared(
-        self, pair: tuple[str, str], ours: dict[str, dict[int, _Trial]], theirs: dict[str, dict[int, _Trial]]
-    ) -> Row:
-        """Only runs that both arms have are compared."""
-        both = [
-            [(runs[run], theirs[task][run]) for run in runs if run in theirs.get(task, ())]
-            for task, runs in ours.items()
-        ]
-        gains = {
-            name: paired_gain(
-                [
-                    fmean((getattr(a.score, name) - getattr(b.score, name)) / a.fold for a, b in runs)
-                    for runs in both
-                    if runs
-                ]
-            )
-            for name in MEASURES
-        }
+    def _trial(self, tests: list[Test], folds: Folds) -> _Trial:
+        score = folds.score(chosen(tests, self._study.rules.keep))
+        return _Trial(score, len(folds.scoring), len(tests), sum(test.is_valid for test in tests))
+
+    def _compared(self, pair: tuple[str, str], trials: dict[str, _Trials]) -> Row:
+        gains = {measure: paired_gain(_differences(trials[pair[0]], trials[pair[1]], measure)) for measure in MEASURES}
         audited, conclusion = gains["audited"], INCONCLUSIVE
         if audited["tasks"] >= self._study.rules.least_tasks and audited["low"] * audited["high"] > 0:
             conclusion = f"{pair[audited['gain'] < 0]} is better"
@@ -182,13 +157,26 @@ def _result(test: Test) -> str:
 
 def _check_fair(one: WritingArm, other: WritingArm) -> None:
     names = f"the arms {one.name!r} and {other.name!r}"
+    if one is other:
+        raise InputError(f"the arm {one.name!r} is compared with itself")
     if one.budget != other.budget:
         raise InputError(f"{names} cannot be compared: their budgets are {one.budget} and {other.budget} tests")
-    if {one.method, other.method} == {"feedback", "placebo"} and one.rounds != other.rounds:
-        raise InputError(f"{names} cannot be compared: a placebo needs the same rounds")
+    if {one.method, other.method} == {"feedback", "placebo"}:
+        for setting in ("rounds", "reasoning", *SAMPLING, "extra"):
+            if setting != "seed" and getattr(one, setting) != getattr(other, setting):
+                raise InputError(f"{names} cannot be compared: a placebo needs the same {setting}")
 
 
-def _arm(arm: WritingArm, by_task: dict[str, dict[int, _Trial]]) -> Row:
+def _differences(ours: _Trials, theirs: _Trials, measure: str) -> list[float]:
+    """For each task, the mean difference in catch over the runs that both arms have."""
+    differences = []
+    for task, runs in ours.items():
+        if pairs := [(trial, theirs[task][run]) for run, trial in runs.items() if run in theirs.get(task, ())]:
+            differences.append(fmean((a.caught(measure) - b.caught(measure)) / a.fold for a, b in pairs))
+    return differences
+
+
+def _arm(arm: WritingArm, by_task: _Trials) -> Row:
     tasks = [list(runs.values()) for runs in by_task.values()]
     trials = [trial for runs in tasks for trial in runs]
     written = sum(trial.written for trial in trials)
@@ -198,14 +186,23 @@ def _arm(arm: WritingArm, by_task: dict[str, dict[int, _Trial]]) -> Row:
         "used": {"k": written, "n": arm.budget * len(trials)},
         "valid": {"k": sum(trial.valid for trial in trials), "n": written},
         "disputed": {"k": sum(trial.score.removed for trial in trials), "n": sum(trial.score.kept for trial in trials)},
-        **{
-            name: over_tasks(
-                Share(sum(getattr(t.score, name) for t in runs), runs[0].fold * len(runs), runs[0].fold)
-                for runs in tasks
-            )
-            for name in MEASURES
-        },
+        **{measure: over_tasks(_catch(runs, measure) for runs in tasks) for measure in MEASURES},
     }
+
+
+def _catch(runs: list[_Trial], measure: str) -> Share:
+    fold = runs[0].fold
+    return Share(sum(trial.caught(measure) for trial in runs), fold * len(runs), fold)
+
+
+def _arm_row(name: str, arm: Row) -> tuple[str, ...]:
+    counts = (count(arm[figure]) for figure in ("used", "valid", "disputed"))
+    return name, str(arm["tasks"]), *counts, *(rate(arm[measure]) for measure in MEASURES)
+
+
+def _comparison_row(comparison: Row) -> tuple[str, ...]:
+    gains = (_points(comparison[measure]) for measure in MEASURES)
+    return " over ".join(comparison["arms"]), str(comparison["audited"]["tasks"]), *gains, comparison["conclusion"]
 
 
 def _points(gain: Row) -> str:

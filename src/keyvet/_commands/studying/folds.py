@@ -1,26 +1,24 @@
 """One task of a study of feedback: tests are chosen on one fold of wrong programs, and scored on the other."""
 
-import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from keyvet._cases.prompt import signature
-from keyvet._cases.source import Source
 from keyvet._cases.table import Entry
 from keyvet._commands.forms import POOLED_FUEL
+from keyvet._commands.studying.assertions import assertions_in
 from keyvet._judge.panel import split_programs
 from keyvet._judge.values import as_literal
 from keyvet._judge.verdicts import Verdict, ruling_on
-from keyvet._read.python import parse
 from keyvet._read.records import Label, Program
-from keyvet._read.reply.lines import logical_lines
 from keyvet._read.reply.markup import answer_of
 from keyvet._run import plain
 from keyvet._run.bench import Bench
 from keyvet._run.survey import Reply, Surveyed
 from keyvet._run.tabled import is_met
 from keyvet._search.dice import Dice
-from keyvet._search.inputs import Arguments, Input, Origin
+from keyvet._search.inputs import Arguments, Input, Origin, Values
 from keyvet._search.proposals import Proposer
 from keyvet._search.stock import Stock
 
@@ -51,9 +49,8 @@ class Folds:
         task, self._bench = bench.task, bench
         split = split_programs(task, lambda program: bench.loads(program.source))
         self.panel = split.panel
-        self.selection, self.scoring = (
-            [p for p in part if p.label is Label.WRONG] for part in (split.build, split.held_out)
-        )
+        self.selection = [program for program in split.build if program.label is Label.WRONG]
+        self.scoring = [program for program in split.held_out if program.label is Label.WRONG]
         bench.referee.reference = self.panel[0].source if self.panel else ""
         parameters = signature(task, bench.referee.reference)
         names = tuple(each.arg for each in (*parameters.posonlyargs, *parameters.args)) if parameters else ()
@@ -71,26 +68,21 @@ class Folds:
 
     def tests_in(self, reply: str, most: int) -> list[Test]:
         """The first assertions that compare a literal call with a literal, wherever they stand in the reply."""
-        texts = (text for text in _assertions_in(answer_of(reply)) if self._entry(text))
-        return self._tried_all([text for text, _ in zip(texts, range(most), strict=False)])
+        texts = filter(self._entry, assertions_in(answer_of(reply)))
+        return self._tried_all(list(islice(texts, most)))
 
     def mutants_of(self, tests: Sequence[Test], count: int, dice: Dice) -> list[Test]:
         """Of inputs near those of the best tests so far. The reference alone gives their expected values."""
-        valid = [test.given.values for test in tests if test.is_valid and test.given and test.given.values is not None]
-        parents = [t.given.values for t in chosen(tests, count) if t.given and t.given.values is not None]
-        proposer, seen, inputs = Proposer(Stock(valid, ()), dice), {test.given.text for test in tests if test.given}, []
+        parents = _arguments_of(chosen(tests, count))
+        proposer = Proposer(Stock(_arguments_of([test for test in tests if test.is_valid]), ()), dice)
+        seen, inputs = {test.given.text for test in tests if test.given}, []
         for _ in range(count if parents else 0):
             drawn = (self._form.made(proposer.varied(dice.choice(parents)), Origin.PROPOSED) for _ in range(MOST_DRAWS))
             if new := next((each for each in drawn if each and each.text not in seen), None):
                 seen.add(new.text)
                 inputs.append(new)
         replies = self._replies(self._surveyed[0], inputs)
-        values = (plain.decode(reply.value) if reply.returned else plain.NOT_PLAIN for reply in replies)
-        literals = (None if value is plain.NOT_PLAIN else as_literal(value) for value in values)
-        calls = (f"{self._form.function}({each.text})" for each in inputs)
-        return self._tried_all(
-            [f"assert {call} == {text or '...'}" for call, text in zip(calls, literals, strict=True)]
-        )
+        return self._tried_all([self._assertion(given, reply) for given, reply in zip(inputs, replies, strict=True)])
 
     def score(self, frozen: Sequence[Test]) -> Score:
         """By real runs. What the panel disputes, or the contract refuses, is removed and not replaced."""
@@ -99,6 +91,12 @@ class Folds:
         apparent = [program for program in self.scoring if self._fails(program, believed)]
         audited = apparent if upheld == believed else [program for program in apparent if self._fails(program, upheld)]
         return Score(len(apparent), len(audited), len(believed), len(believed) - len(upheld))
+
+    def _assertion(self, given: Input, reply: Reply) -> str:
+        """If the reference gave no plain value, it is one that nothing passes, and still spends the budget."""
+        value = plain.decode(reply.value) if reply.returned else plain.NOT_PLAIN
+        literal = None if value is plain.NOT_PLAIN else as_literal(value)
+        return f"assert {self._form.function}({given.text}) == {literal or '...'}"
 
     def _is_disputed(self, test: Test) -> bool:
         entry = self._entry(test.text)
@@ -150,10 +148,5 @@ def _passes(entry: Entry, reply: Reply) -> bool:
     return reply.returned and bool(is_met(entry, reply.value))
 
 
-def _assertions_in(answer: str) -> Iterator[str]:
-    """Without their messages."""
-    for line in logical_lines(answer):
-        match parse(text := line.text.strip()):
-            case ast.Module(body=[ast.Assert(test=test)]):
-                said = Source(text).of(test)
-                yield f"assert ({said})" if "\n" in said else f"assert {said}"
+def _arguments_of(tests: Sequence[Test]) -> list[Values]:
+    return [test.given.values for test in tests if test.given and test.given.values is not None]

@@ -16,13 +16,10 @@ FROZEN = "frozen.json"
 
 
 class Frozen(Struct, frozen=True, kw_only=True):
-    """`wording` is the version of what keyvet itself says to an author, which is part of every prompt."""
-
     format_version: int = FORMAT_VERSION
     sha256: str
     files: dict[str, str]
     time: str
-    wording: int = 1
 
 
 def freeze(folder: Folder, files: Files, has_replies: bool) -> Frozen:

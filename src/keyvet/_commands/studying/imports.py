@@ -11,7 +11,9 @@ from msgspec import Struct
 from keyvet._commands.studying import pins
 from keyvet._commands.studying.design import AnyStudy, Authoring
 from keyvet._commands.studying.questions import Answer, Question, said
+from keyvet._commands.studying.refusals import departure, unasked_reasoning
 from keyvet._errors import InputError
+from keyvet._propose.protocol import Reply
 from keyvet._read.files.documents import open_document
 from keyvet._read.files.rows import BadRow, Rows
 from keyvet._read.records import Row
@@ -21,13 +23,14 @@ from keyvet._write.folder import json_line
 FORMAT_VERSION = 1
 IMPORTED = "imported.jsonl"
 TEXT_FIELDS = ("reply", "completion", "test")
+# An arm's name, or None for the rows that serve every arm; and a topic.
+Pool = tuple[str | None, str]
 
 
 class Imported(Struct, frozen=True, kw_only=True):
     """With no `arm`, it serves every arm."""
 
     format_version: int = FORMAT_VERSION
-    run: str | int | None = None
     arm: str | None = None
     topic: str = ""
     reply: str
@@ -47,17 +50,18 @@ def rows_of(rows: Rows, name: str, columns: Collection[str] = ()) -> Iterator[tu
 
 
 def lines_to_import(study: AnyStudy, replies: Rows) -> list[bytes]:
-    lines = []
+    rows = []
     for place, row in rows_of(replies, "replies", (*TEXT_FIELDS, *Imported.__struct_fields__, "task_id")):
         try:
-            lines.append(json_line(msgspec.to_builtins(_imported(study, row))))
+            rows.append(_imported(study, row))
         except (BadRow, msgspec.ValidationError) as problem:
             raise InputError(f"{place}: {problem}") from None
-    if not lines:
+    if not rows:
         raise InputError("there are no replies to import")
-    if isinstance(study, Authoring) and len(lines) > study.runs * len(study.arms):
-        raise InputError(f"there are {len(lines)} replies, but the study has {study.runs} runs; none may be left out")
-    return lines
+    most = max(Counter(row.arm for row in rows).values())
+    if isinstance(study, Authoring) and most > study.runs:
+        raise InputError(f"an arm has {most} replies, but the study has {study.runs} runs; none may be left out")
+    return [json_line(msgspec.to_builtins(row)) for row in rows]
 
 
 def _imported(study: AnyStudy, row: Row) -> Imported:
@@ -69,12 +73,20 @@ def _imported(study: AnyStudy, row: Row) -> Imported:
     topic = given.get("topic", row.get("task_id")) if not isinstance(study, Authoring) else ""
     if topic is None:
         raise BadRow("it needs a 'task_id' or a 'topic', to say what it answers")
-    if "prompt" in given:
-        given.setdefault("messages", list(said(given["prompt"])))
-    if given.get("refused") is True:
-        given["refused"] = "where it was recorded"
-    given |= {"reply": next((row[name] for name in fields if row[name] is not None), ""), "topic": str(topic)}
-    return msgspec.convert({"model": given.get("author")} | given | {"format_version": FORMAT_VERSION}, Imported)
+    reply = next((row[name] for name in fields if row[name] is not None), "")
+    messages = given.get("messages", list(said(given["prompt"])) if "prompt" in given else None)
+    if isinstance(messages, list) and messages[-1:] == [{"role": "assistant", "content": reply}]:
+        messages = messages[:-1]  # a log often ends with the reply itself
+    known = {"arm": given.get("arm"), "model": given.get("model", given.get("author")), "messages": messages}
+    return msgspec.convert(known | {"topic": str(topic), "reply": reply, "refused": _reason(row)}, Imported)
+
+
+def _reason(row: Row) -> object:
+    """A table has its truth values as text."""
+    word = str(row.get("refused")).strip().lower()
+    if word in ("", "none", "null", "false", "no", "0"):
+        return None
+    return "where it was recorded" if word in ("true", "yes", "1") else row["refused"]
 
 
 class Imports:
@@ -82,27 +94,37 @@ class Imports:
 
     def __init__(self, study: AnyStudy, path: Path) -> None:
         self._study = study
-        self._rows: defaultdict[tuple[str | None, str], list[Imported]] = defaultdict(list)
-        self._used: Counter[tuple[str | None, str]] = Counter()
+        self._rows: defaultdict[Pool, list[Imported]] = defaultdict(list)
+        self._used: Counter[Pool] = Counter()
         for row in _stored(path):
             self._rows[row.arm, row.topic].append(row)
 
-    def answer(self, question: Question) -> Answer | None:
+    def place_of(self, question: Question) -> tuple[Pool, int]:
         own = question.arm.name, question.topic
-        rows = self._rows.get(pool := own if own in self._rows else (None, question.topic), [])
-        if len(question.messages) > 1 or question.number >= len(rows):
+        return own if own in self._rows else (None, question.topic), question.number
+
+    def answer(self, question: Question) -> Answer | None:
+        pool, number = self.place_of(question)
+        rows = self._rows.get(pool, [])
+        if len(question.messages) > 1 or number >= len(rows):
             return None
-        self._used[pool] = max(self._used[pool], question.number + 1)
-        row = rows[question.number]
-        refused = row.refused or (
-            pins.MODEL if row.model and not pins.is_model(self._study.author, row.model) else None
-        )
-        refused = refused or (pins.departure(question.messages, row.messages) if row.messages else None)
-        refused = refused or (pins.REASONING if pins.has_reasoned(question.arm, row.reply) else None)
-        return Answer(refused=refused) if refused else Answer(row.reply)
+        self._used[pool] = max(self._used[pool], number + 1)
+        if refused := self._why_refused(question, rows[number]):
+            return Answer(refused=refused)
+        reply = Reply(rows[number].reply)
+        return Answer(reply.text, reply.ending)
 
     def unused(self) -> int:
         return sum(len(rows) - self._used[pool] for pool, rows in self._rows.items())
+
+    def _why_refused(self, question: Question, row: Imported) -> str | None:
+        if row.refused:
+            return row.refused
+        if row.model and not pins.is_model(self._study.author, row.model):
+            return pins.MODEL
+        if row.messages and (why := departure(question, row.messages)):
+            return why
+        return unasked_reasoning(question.arm, row.reply)
 
 
 def _stored(path: Path) -> Iterator[Imported]:

@@ -1,20 +1,20 @@
 """A study's replies: those that its folder keeps, and fresh calls for those that it lacks."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 
 from keyvet._commands.studying import pins
 from keyvet._commands.studying.design import AnyStudy, Arm
 from keyvet._commands.studying.imports import IMPORTED, Imports
 from keyvet._commands.studying.questions import Answer, Question
+from keyvet._commands.studying.refusals import why_refused
+from keyvet._errors import InputError
 from keyvet._judge.rates import within_suite
 from keyvet._propose.protocol import Ending, Proposer, Request
 from keyvet._propose.recording import EXCHANGES, Exchange, exchanges_in
 from keyvet._propose.session import Budget, Meter, Session, Spent
 from keyvet._read.records import Row
-
-MISSING = "missing"
 
 
 def has_replies(folder: Path) -> bool:
@@ -47,31 +47,35 @@ class Replies:
         self._author_of = author_of
         self._progress = progress
         self._sessions: dict[str, Session] = {}
-        self._outcomes: Counter[str] = Counter()
-        self._refusals: Counter[str] = Counter()
+        self._asked = self._missing = 0
+        # By the reply's own place, since one that was imported may serve several arms and counts once.
+        self._endings: dict[Hashable, str] = {}
+        self._refusals: dict[Hashable, str] = {}
 
     def ask(self, question: Question) -> Answer | None:
         answer = self._imports.answer(question) if self._imports else self._own(question)
-        if answer and answer.refused:
-            self._refusals[answer.refused] += 1
-        elif answer:
-            self._outcomes[answer.ending if answer.text.strip() or answer.ending != Ending.WHOLE else Ending.EMPTY] += 1
+        place = self._imports.place_of(question) if self._imports else question.key
+        if answer is None:
+            self._missing += 1
+        elif answer.refused:
+            self._refusals[place] = answer.refused
         else:
-            self._outcomes[MISSING] += 1
-        self._progress(self._outcomes.total() + self._refusals.total())
+            self._endings[place] = answer.ending
+        self._asked += 1
+        self._progress(self._asked)
         return answer
 
     def figures(self) -> Row:
-        refused, missing = self._refusals.total(), self._outcomes[MISSING]
+        endings = Counter(self._endings.values())
         return {
             "preregistered": self._imports is None,
-            "complete": not missing,
+            "complete": not self._missing,
             "replies": {
-                "endings": {ending.value: self._outcomes[ending] for ending in Ending},
-                "missing": missing,
+                "endings": {ending.value: endings[ending] for ending in Ending},
+                "missing": self._missing,
                 "unused": self._imports.unused() if self._imports else 0,
-                "refused": within_suite(refused, refused + self._outcomes.total() - missing),
-                "refusals": dict(sorted(self._refusals.items())),
+                "refused": within_suite(len(self._refusals), len(self._refusals.keys() | self._endings.keys())),
+                "refusals": dict(sorted(Counter(self._refusals.values()).items())),
             },
         }
 
@@ -80,14 +84,12 @@ class Replies:
             return None
         author, reply = self._study.author, exchange.reply
         assert reply
-        refusals = {
-            pins.MODEL: exchange.proposer.get(pins.MODEL) != author.model
-            or (reply.model and not pins.is_model(author, reply.model)),
-            pins.SETTINGS: exchange.proposer.get(pins.SETTINGS) != pins.settings_of(question.arm),
-            pins.departure(question.messages, exchange.messages): True,
-        }
-        refused = next((why for why, applies in refusals.items() if why and applies), None)
-        refused = refused or (pins.REASONING if pins.has_reasoned(question.arm, reply.text) else None)
+        refused = why_refused(author, question, exchange)
+        if refused == pins.MODEL and not (self._kept or self._asked):  # so that a whole study is not paid for in vain
+            raise InputError(
+                f"the first reply came from {reply.model!r:.200}, but the study pins {author.model!r}. If that is the "
+                "same model, list the name in `answers_as` and freeze in another --out. To go on as it is, run again"
+            )
         # The author's own refusal is its answer, and an empty one.
         text = "" if reply.ending == Ending.REFUSED else reply.text
         return Answer(refused=refused) if refused else Answer(text, reply.ending)

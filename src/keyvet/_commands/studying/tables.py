@@ -8,6 +8,9 @@ from keyvet._judge.rates import NOT_MEASURED
 from keyvet._read.records import Row
 from keyvet._write.text import plain_text
 
+# In a study, "refused" is what keyvet does to a reply, not what an author does to a question.
+_ENDINGS = {"refused": "declined", "cut_off": "cut off"}
+
 
 class Table(NamedTuple):
     title: str
@@ -32,11 +35,11 @@ def _bound(share: float) -> str:
 def preamble(summary: Row) -> list[str]:
     study, replies = summary["study"], summary["replies"]
     reasons = ", ".join(f"{number} {why}" for why, number in replies["refusals"].items())
-    endings = replies["endings"] | {"declined": replies["endings"]["refused"], "refused": 0}
+    endings = ", ".join(f"{number} {_ENDINGS.get(name, name)}" for name, number in replies["endings"].items() if number)
     lines = [
         f"Author {study['model']}; frozen at {study['frozen']} as {study['sha256'][:12]}.",
         f"Refused before reading: {rate(replies['refused'])}{f' ({reasons})' * bool(reasons)}.",
-        f"Replies read: {', '.join(f'{n} {name}' for name, n in endings.items() if n).replace('_', ' ') or 'none'}.",
+        f"Replies read: {endings or 'none'}.",
     ]
     if not summary["preregistered"]:
         lines.insert(0, "NOT PREREGISTERED: the replies were recorded elsewhere, and imported.")
