@@ -52,7 +52,7 @@ class Pinned:
         return proposer.propose(request)
 
     def _command(self, number: int) -> Command:
-        settings = _sampling_of(self._arm) | {"reasoning": "on" if self._arm.reasoning else "off"}
+        settings: Row = _sampling_of(self._arm) | {"reasoning": "on" if self._arm.reasoning else "off"}
         if self._arm.seed is not None:  # as for an endpoint, or every run would be the same
             settings["seed"] += number
 
