@@ -1,6 +1,7 @@
 """The host's end of a warm parent: it starts, inspects and stops locked-down children."""
 
 import json
+import os
 import socket
 import subprocess
 import tempfile
@@ -37,6 +38,8 @@ class Guest:
         self._control.settimeout(ANSWER_SECONDS)
         try:
             with theirs:
+                if folder:  # made only here, where a signal that comes at any moment still has it removed
+                    os.makedirs(folder, 0o700, exist_ok=True)
                 theirs.setblocking(True)  # whatever default the caller's libraries have set
                 self._process = subprocess.Popen(
                     command,
@@ -87,7 +90,7 @@ class Worker(Guest):
         self._tokens = count()
         try:
             command = isolation.worker_command(layers, in_bytes(limits.scratch_mb))
-            root = None if layers.bubblewrap else tempfile.mkdtemp(prefix="keyvet-")
+            root = None if layers.bubblewrap else os.path.join(tempfile.gettempdir(), f"keyvet-{os.urandom(16).hex()}")
         except (OSError, subprocess.SubprocessError) as error:
             raise SandboxError(str(error)) from None
         settings = {
