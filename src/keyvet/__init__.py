@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from keyvet._commands.loop import loop
     from keyvet._commands.probe import probe
     from keyvet._commands.propose import propose
+    from keyvet._commands.score import score
     from keyvet._commands.study import study
     from keyvet._commands.verify import verify
     from keyvet._commands.vet_list import vet_list
@@ -41,12 +42,13 @@ __all__ = [
     "loop",
     "probe",
     "propose",
+    "score",
     "study",
     "verify",
     "vet_list",
 ]
 
-_COMMANDS = ("audit", "demo", "doctor", "grade", "harden", "loop", "probe", "propose", "study", "verify", "vet_list")
+_COMMANDS = [name for name in __all__ if name[0].islower()]
 # Loaded on first use: the sandbox's warm parent imports this package, and every fork pays for what it holds.
 _HOMES = {
     **{name: f"_commands.{name}" for name in _COMMANDS},

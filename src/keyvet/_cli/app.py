@@ -16,6 +16,7 @@ import keyvet
 from keyvet._cli import flags, loop_flags, loop_screen, screens, study
 from keyvet._cli import probe as probing
 from keyvet._cli import propose as proposing
+from keyvet._cli import score as scoring
 from keyvet._cli.flags import with_options, with_unrecorded_options
 from keyvet._cli.output import output, print_json
 from keyvet._cli.proposer_flags import text_in, with_proposer
@@ -279,13 +280,38 @@ def loop(
         isolation=isolation,
         progress=loop_screen.progress(as_json),
     )
-    with output():
-        if as_json:
-            print_json(result.summary)
-        else:
-            loop_screen.show(result)
+    _show(result, as_json, loop_screen.show)
     if check and not result.summary["accepted"]:
         raise typer.Exit(Exit.THRESHOLD_MISSED)
+
+
+@app.command()
+def score(
+    source: scoring.Source,
+    *,
+    attempts: scoring.Attempts = None,
+    out: flags.Out,
+    tasks: flags.MovedTasks = None,
+    suites: flags.MovedSuites = None,
+    programs: flags.MovedPrograms = None,
+    jobs: scoring.Jobs = None,
+    isolation: loop_flags.Confinement = Isolation.AUTO,
+    as_json: flags.Json = False,
+) -> None:
+    """Count the requirements that each attempt meets: a ladder's rungs, or the cases of graded suites."""
+    with screens.progress("Scoring", keyvet.Options(), as_json) as watched:
+        result = keyvet.score(
+            source,
+            attempts=attempts,
+            tasks=tasks,
+            suites=suites,
+            programs=programs,
+            out=out,
+            isolation=isolation,
+            jobs=jobs,
+            progress=watched.progress,
+        )
+    _show(result, as_json, scoring.show)
 
 
 @app.command()
@@ -301,7 +327,7 @@ def doctor(as_json: flags.Json = False) -> None:
 
 
 def _show(result: keyvet.Result, as_json: bool, screen: Callable[[keyvet.Result], None]) -> None:
-    for problem in result.summary["skipped_rows"]:
+    for problem in result.summary.get("skipped_rows", ()):
         print(f"keyvet: skipped {plain_text(problem)}", file=sys.stderr)
     with output():
         if as_json:

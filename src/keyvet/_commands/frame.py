@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from keyvet._commands.crew import Crew, hire
 from keyvet._commands.lanes import Batch, Done, Site, Work
 from keyvet._errors import InputError
@@ -106,6 +108,17 @@ class Frame:
                 self.processes += started
                 report(count, total)
 
+    def origin(self) -> Row:
+        """For a run with no certificate: what it takes to read its inputs again."""
+        inputs = {
+            kind: {"sha256": i.sha256, "path": i.path, "given_as": i.given_as} for kind, i in self._inputs.items()
+        }
+        return {"inputs": inputs, "options": msgspec.to_builtins(self._recorded())}
+
+    def _recorded(self) -> RecordedOptions:
+        options = self._options
+        return RecordedOptions(bool(options.shared_process), bool(options.skip_bad_rows), dict(options.fields))
+
     def finish(self, command: str, files: dict[str, Any], figures: Row) -> Result:
         entries = self.dataset.tasks.entries.values()
         summary = {
@@ -124,10 +137,9 @@ class Frame:
             "notes": self.dataset.notes,
             **figures,
         }
-        drafts, options = self.folder.draft(files), self._options
+        drafts = self.folder.draft(files)
         if command in WRITTEN_TREATMENT:
-            recorded = RecordedOptions(bool(options.shared_process), bool(options.skip_bad_rows), dict(options.fields))
-            summary["certificate"] = certify(summary, recorded, self._inputs, drafts)
+            summary["certificate"] = certify(summary, self._recorded(), self._inputs, drafts)
             self.folder.draft({REPORT: render_report(summary, drafts)})
         self.folder.publish({}, summary)
         return Result(self.folder.path, summary, self.processes)
@@ -170,8 +182,7 @@ def frame_round(
         Folder(Path(out), outputs, filter(None, paths.values())) as folder,
     ):
         # Now, since an input may be changed while the run is under way.
-        certified = [kind for kind in paths if kind in dataset.digests]
-        inputs = {kind: describe_input(paths[kind], dataset.digests[kind], folder.path) for kind in certified}
+        inputs = {kind: describe_input(paths[kind], dataset.digests.get(kind, ""), folder.path) for kind in paths}
         store = folder.path.resolve() / OBSERVATIONS
         with Store(store):  # made once here, so that lanes do not race to make it
             yield Frame(dataset, folder, crew, Site(crew.layers, options.limits, str(store)), options, inputs)

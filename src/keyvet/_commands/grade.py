@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from keyvet._cases.plan import Plan
 from keyvet._commands.frame import Options, Out, Result, open_frame
 from keyvet._judge.rates import Share, over_tasks, pass_at
 from keyvet._judge.verdicts import Reason, Verdict, failing_case, ruling_on, ruling_without_running
+from keyvet._read.dataset import Dataset
 from keyvet._read.files.rows import Rows
 from keyvet._read.records import Label, Row, Task
 from keyvet._run.bench import Bench
@@ -58,9 +60,7 @@ def grade(
             reasons.update(graded.reasons)
             shared += graded.shared
 
-        batches = (batch for task in frame.dataset.tasks for batch in _batches(task, options.shared_process))
-        total = sum(math.ceil(entry.programs / PROGRAMS_IN_A_BATCH) for entry in entries if entry.suites)
-        frame.each(grade_batch, batches, total, take)
+        frame.each(grade_batch, batches_in(frame.dataset, options.shared_process), count_batches(frame.dataset), take)
         counts = [by_task[task] for task in sorted(by_task)]
         figures = {
             "verdicts": {verdict.value: sum(task[verdict] for task in counts) for verdict in Verdict},
@@ -69,6 +69,7 @@ def grade(
             "tasks_without_programs": sum(not entry.programs for entry in entries),
             "programs_without_suites": sum(entry.programs for entry in entries if not entry.suites),
             "pass_at_k": _pass_at_k(counts) if suites is None else None,
+            **frame.origin(),
         }
         return frame.finish("grade", {VERDICTS: spool}, figures)
 
@@ -100,11 +101,16 @@ def _verdict(plan: Plan, run: Run | None) -> Row:
     return {"verdict": verdict, "reason": reason, "detail": detail, "case": case, "shared_process": shared}
 
 
-def _batches(task: Task, shared_process: bool) -> list[GradeBatch]:
-    reference = task.canonical or next((p for p in task.programs if p.label is Label.CORRECT), None)
-    starts = range(0, len(task.programs) if task.suites else 0, PROGRAMS_IN_A_BATCH)
-    parts = (replace(task, programs=task.programs[at : at + PROGRAMS_IN_A_BATCH]) for at in starts)
-    return [GradeBatch(part, reference.source if reference else None, shared_process) for part in parts]
+def batches_in(dataset: Dataset, shared_process: bool) -> Iterator[GradeBatch]:
+    for task in (task for task in dataset.tasks if task.suites):
+        reference = task.canonical or next((p for p in task.programs if p.label is Label.CORRECT), None)
+        for at in range(0, len(task.programs), PROGRAMS_IN_A_BATCH):
+            part = replace(task, programs=task.programs[at : at + PROGRAMS_IN_A_BATCH])
+            yield GradeBatch(part, reference.source if reference else None, shared_process)
+
+
+def count_batches(dataset: Dataset) -> int:
+    return sum(math.ceil(each.programs / PROGRAMS_IN_A_BATCH) for each in dataset.tasks.entries.values() if each.suites)
 
 
 def _pass_at_k(counts: list[Counter[Verdict]]) -> Row:

@@ -4,6 +4,7 @@ import hashlib
 import math
 import os
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -15,10 +16,11 @@ from keyvet._commands.looping.judging import Judge, Judged
 from keyvet._commands.looping.ledger import LoopLedger
 from keyvet._errors import InputError
 from keyvet._ladders.advice import Advice
+from keyvet._ladders.climber import Climber
 from keyvet._ladders.judgement import READING
 from keyvet._ladders.ladder import Ladder
-from keyvet._ladders.oracle import Oracle
 from keyvet._ladders.toml_file import load_ladder
+from keyvet._ladders.trial import try_on_known
 from keyvet._propose.protocol import Proposer, ProposerError, Request
 from keyvet._propose.recording import EXCHANGES
 from keyvet._propose.session import Budget, Meter, Session, Spent, recorded_identity
@@ -59,24 +61,24 @@ def loop(
     meter = Meter(budget if budget and budget != Budget() else Budget(calls=DEFAULT_CALLS))
     ladder = ladder if isinstance(ladder, Ladder) else load_ladder(ladder)
     history.check_folder(Path(out), ladder)
-    with (
-        Oracle(replace(ladder, private=[*ladder.private, out]), isolation=isolation) as oracle,
-        Folder(Path(out), [RUN, ATTEMPTS, EXCHANGES, ADVICE], []) as folder,
-        Store(folder.path / OBSERVATIONS) as store,
-    ):
+    with ExitStack() as stack:
+        climber = stack.enter_context(closing(Climber(replace(ladder, private=[*ladder.private, out]), isolation)))
+        digest = try_on_known(climber).digest
+        folder = stack.enter_context(Folder(Path(out), [RUN, ATTEMPTS, EXCHANGES, ADVICE], []))
+        store = stack.enter_context(Store(folder.path / OBSERVATIONS))
         prompt_digest = hashlib.sha256(prompt.encode(errors="surrogatepass")).hexdigest()
-        run = history.begin(folder, history.Run(ladder=oracle.digest, prompt=prompt_digest, model=model))
+        run = history.begin(folder, history.Run(ladder=digest, prompt=prompt_digest, model=model))
         asking, advising = Session(proposer, folder.path / EXCHANGES, meter), Meter(Budget())
-        ledger, judge = LoopLedger(ladder, folder), Judge(oracle, store, run.number)
+        ledger, judge = LoopLedger(ladder, folder), Judge(climber, digest, store, run.number)
         reviews = Session(adviser, folder.path / ADVICE, advising) if adviser else None
-        turns = _Turns(oracle, prompt, asking, meter, judge, reviews, ledger)
+        turns = _Turns(climber, prompt, asking, meter, judge, reviews, ledger)
         ended_by = turns.play(accept or math.inf, patience, progress or (lambda attempts, accepted: None))
         run = history.finish(folder, run, sorted(ledger.models))
         summary = {
             "format_version": FORMAT_VERSION,
             "command": "loop",
             "keyvet": __version__,
-            "isolation": oracle.isolation,
+            "isolation": climber.isolation,
             "status": ACCEPTED if ledger.accepted else UNPROVEN,
             "exit": ended_by,
             "run": run.number,
@@ -92,14 +94,14 @@ def loop(
             **ledger.figures(adviser is not None),
         }
         folder.publish({ATTEMPTS: ledger.spool}, summary)
-        return Result(folder.path, summary, oracle._processes())
+        return Result(folder.path, summary, climber.processes)
 
 
 @dataclass
 class _Turns:
     """A resumed run plays every turn again, from the record and the store."""
 
-    oracle: Oracle
+    climber: Climber
     prompt: str
     proposer: Session
     meter: Meter
@@ -109,8 +111,8 @@ class _Turns:
 
     def play(self, accept: float, patience: int | None, progress: Callable[[int, int], object]) -> str:
         """Gives the exit that was taken."""
-        ladder, accepted = self.oracle.ladder, self.ledger.accepted
-        first, last = dialogue.opening(self.prompt, ladder, self.oracle._editable_files()), None
+        ladder, accepted = self.climber.ladder, self.ledger.accepted
+        first, last = dialogue.opening(self.prompt, ladder, self.climber.editable_files()), None
         for number in count(1):
             try:
                 request = Request(f"attempt {number}", dialogue.conversation(first, last), number - 1)

@@ -21,10 +21,9 @@ from keyvet._run.limits import Limits
 from keyvet._write.certificate import (
     SUITES,
     Certificate,
-    Input,
     damaged,
     describe_input,
-    digest_of_file,
+    find_input,
     read_certified,
     versions,
 )
@@ -160,19 +159,5 @@ def _find_inputs(
             if rows is not None:
                 raise InputError(f"{FLAGS[kind]}: the run in {folder} was given no such input")
         elif runs_again or kind in ("tasks", "programs"):
-            inputs[kind] = _find(folder, kind, certificate.inputs[kind]) if rows is None else rows
+            inputs[kind] = find_input(folder, kind, certificate.inputs[kind], FLAGS[kind]) if rows is None else rows
     return inputs
-
-
-def _find(folder: Path, kind: str, recorded: Input) -> Path:
-    """Beside the folder, or else where it was given. Of two, the one that is unchanged."""
-    if recorded.path is None:
-        raise InputError(f"{folder}: its {kind} came from no file; give the same rows again with {FLAGS[kind]}")
-    places = [folder / recorded.path, *([Path(recorded.given_as)] if recorded.given_as else [])]
-    if not (files := [place for place in places if place.is_file()]):
-        tried = " or ".join(map(str, places))
-        raise InputError(f"{folder}: its {kind} are not at {tried}; say where they are with {FLAGS[kind]}")
-    try:
-        return next((file for file in files if digest_of_file(file) == recorded.sha256), files[0])
-    except OSError as error:
-        raise InputError(f"{error.filename}: cannot be read: {error.strerror}") from None

@@ -11,6 +11,8 @@ from keyvet._read.records import Row
 
 TAIL = 0.025
 RESAMPLES = 2000
+# Enough to fix the ends of an interval for one unit to about a tenth of a point.
+WEIGHINGS = 20_000
 SEED = 0
 NOT_MEASURED = "not measured"
 
@@ -47,6 +49,30 @@ def over_tasks(shares: Iterable[Share]) -> Row:
         return _rate(0, 0, None)
     resampled, exact = _bootstrap(counted), clopper_pearson(k / n * units, units)
     return _rate(k, n, (min(resampled[0], exact[0]), max(resampled[1], exact[1]))) | {"tasks": len(counted)}
+
+
+def mean_share(shares: Iterable[float]) -> Row:
+    """The mean of one share for each unit, with Gaffke's interval (2005), which for all-or-none is Clopper-Pearson's.
+
+    Each end is a quantile of the mean under random weights, with one more unit at that extreme. So unlike a bootstrap,
+    it holds for a handful of units, and for units that all agree.
+    """
+    kinds = sorted(Counter(round(share, 9) for share in shares).items())
+    k, n = math.fsum(share * units for share, units in kinds), sum(units for _, units in kinds)
+    if all(share in (0, 1) for share, _ in kinds):
+        return within_suite(int(k), n)
+    import numpy
+
+    draw, sums, weights = numpy.random.RandomState(SEED).standard_gamma, 0.0, 0.0
+    for share, units in kinds:
+        weight = draw(units, WEIGHINGS)
+        sums, weights = sums + share * weight, weights + weight  # type: ignore[assignment]
+    unseen = draw(1, WEIGHINGS)
+    low, high = (
+        numpy.quantile(sums / (weights + unseen), TAIL),
+        numpy.quantile((sums + unseen) / (weights + unseen), 1 - TAIL),
+    )
+    return _rate(k, n, (float(low), float(high)))
 
 
 def paired_gain(differences: Sequence[float]) -> Row:

@@ -2,7 +2,7 @@
 
 from keyvet._cases.plan import Plan
 from keyvet._cases.steps import Step
-from keyvet._judge.sightings import sightings_in
+from keyvet._judge.sightings import Sighting, sightings_in
 from keyvet._run.observations import Run
 
 
@@ -22,11 +22,15 @@ def _is_free(case: Step) -> bool:
 
 
 def cases_passed(plan: Plan, run: Run) -> int:
-    """`run` carried on after failures. A case passes if it was reached, and held each time."""
-    counted = set(cases_of(plan))
-    reached, failed = set[Step | int | None](), set[Step | int | None]()
+    return sum(each is not None and each.passed for each in deciding_sightings(plan, run).values())
+
+
+def deciding_sightings(plan: Plan, run: Run) -> dict[Step | int, Sighting | None]:
+    """For each case its first failure, or else a pass; None if it was not reached. `run` carried on after failures."""
+    deciding: dict[Step | int, Sighting | None] = dict.fromkeys(cases_of(plan))
     for case, turns in sightings_in(plan, run, plan.cases).items():
         for sighting in turns.values():
-            unit = case if case in counted else sighting.row
-            (reached if sighting.passed else failed).add(unit)
-    return len(counted & (reached - failed))
+            unit = case if case in deciding else sighting.row
+            if unit is not None and unit in deciding and ((earlier := deciding[unit]) is None or earlier.passed):
+                deciding[unit] = sighting
+    return deciding

@@ -13,6 +13,8 @@ from pathlib import Path
 from keyvet._read.python import parse
 from keyvet._write.certificate import digest_of_file
 
+# In the metadata of a field that is left out.
+UNMARKED = "unmarked"
 _CONSTANTS = (str, bytes, int, float, tuple, frozenset, os.PathLike, type(None))
 
 
@@ -27,7 +29,7 @@ def fingerprint(value: object) -> str:
         constants = {name: each for name, each in held.items() if isinstance(each, _CONSTANTS)}
         return f"{value.__qualname__} {_text_of(value)} {fingerprint(constants)}"
     if dataclasses.is_dataclass(value):
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if UNMARKED not in f.metadata}
         return fingerprint((type(value) if callable(value) else type(value).__name__, fields))
     if isinstance(value, Mapping):
         return fingerprint(set(map(fingerprint, value.items())))

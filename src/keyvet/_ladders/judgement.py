@@ -8,6 +8,8 @@ from keyvet._ladders.advice import Advice
 PASS, FAIL, INCONCLUSIVE = VERDICTS = ("pass", "fail", "inconclusive")
 # The step before the first rung, at which a candidate becomes files.
 READING = "reading"
+# No rung says this. It is for one that was not run, since a rung that it needs did not pass.
+NOT_REACHED = "not_reached"
 MOST_EVIDENCE = 8000
 
 

@@ -50,6 +50,10 @@ class Ladder:
             raise InputError("a ladder needs a rung")
         if repeated := next((name for name in names if names.count(name) > 1), None):
             raise InputError(f"the name {repeated!r} is taken; each rung needs one of its own")
+        for at, rung in enumerate(self.rungs, 1):
+            for name in (name for name in rung.needs if name not in names[1:at]):
+                why = "must come before it" if name in names[at:] else "is no rung of this ladder"
+                raise InputError(f"rung {rung.name!r} needs {name!r:.60}, which {why}")
         if not self.known_good or not (self.known_bad or any(rung.rejects for rung in self.rungs)):
             raise InputError("a ladder needs a known-good and a known-bad candidate, to be tried on before each run")
         for field, folder in (("source", self.source), ("tests", self.tests), *(("tools", t) for t in self.tools)):
@@ -59,7 +63,7 @@ class Ladder:
     def _settled(self, rung: Rung) -> Rung:
         if not isinstance(rung, Rung) or not isinstance(rung.name, str) or not rung.name.strip():
             raise InputError(f"{rung!r:.60} is not a CommandRung, FunctionRung or SuiteRung with a name")
-        rung = replace(rung, rejects=_listed("rejects", rung.rejects))
+        rung = replace(rung, rejects=_listed("rejects", rung.rejects), needs=_listed("needs", rung.needs))
         if not isinstance(rung, SuiteRung) or rung.program:
             return rung
         if len(self.editable) > 1 or {"*", "?"} & set(self.editable[0]):

@@ -12,6 +12,7 @@ from keyvet._errors import InputError, SandboxError
 from keyvet._judge.verdicts import Verdict, failing_case, ruling_on, ruling_without_running
 from keyvet._ladders.attempt import Attempt, Command, words_of
 from keyvet._ladders.candidates import Candidate
+from keyvet._ladders.fingerprint import UNMARKED
 from keyvet._ladders.judgement import FAIL, INCONCLUSIVE, PASS, Judgement
 from keyvet._read.keys import key_in_row
 from keyvet._read.records import Task
@@ -32,12 +33,17 @@ Sandboxes = Callable[[Limits], Sandbox]
 
 @dataclass(frozen=True)
 class Rung:
-    """`rejects` are known-bad candidates that must fall here. Without `reveal`, a proposer never sees the evidence."""
+    """`rejects` are known-bad candidates that must fall here. Without `reveal`, a proposer never sees the evidence.
+
+    `needs` names earlier rungs, without which `score` does not reach this one.
+    """
 
     name: str
     _: KW_ONLY
     rejects: Sequence[Candidate] = ()
     reveal: bool = True
+    # It cannot change a verdict, so a loop's folder still resumes when it is added.
+    needs: Sequence[str] = field(default=(), metadata={UNMARKED: True})
 
     def _judge(self, attempt: Attempt, sandboxes: Sandboxes) -> Judgement:
         raise NotImplementedError

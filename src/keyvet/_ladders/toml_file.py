@@ -27,6 +27,7 @@ class _Rung(Struct, forbid_unknown_fields=True, kw_only=True):
     name: str
     rejects: list[str] = []
     reveal: bool = True
+    needs: list[str] = []
 
 
 class _Command(_Rung, kw_only=True):

@@ -245,7 +245,8 @@ class _Reader:
         completion = None if solution else fields.text(row, "completion")
         if solution is None and completion is None:
             raise row.missing("solution", "completion")
-        program = Program(_or_unnamed(program_id), solution or completion or "", fields.author(row), fields.label(row))
+        source = solution or completion or ""
+        program = Program(_or_unnamed(program_id), source, fields.author(row), fields.label(row), fields.date(row))
         return entry, program, solution is not None and not completion
 
     def _attach(self, entry: Entry, origin: Origin, line: Line, suite_id: Id | None, author: str | None) -> None:

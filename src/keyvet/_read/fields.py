@@ -6,8 +6,9 @@ import textwrap
 from contextlib import suppress
 from typing import Any
 
+from keyvet._read import dates
 from keyvet._read.files import cells
-from keyvet._read.files.rows import json_kind
+from keyvet._read.files.rows import BadRow, json_kind
 from keyvet._read.python import parse_strictly
 from keyvet._read.records import Id, Label, Row
 from keyvet._read.view import View
@@ -85,6 +86,13 @@ def identifier(row: View, field: str) -> Id | None:
 
 def author(row: View) -> str | None:
     return (text(row, "author") or "").strip() or None
+
+
+def date(row: View) -> str | None:
+    """Unchecked: commands that have no use for it must not refuse a row for it."""
+    with suppress(BadRow, ValueError):
+        return dates.as_text(row.get("date"))
+    return None
 
 
 def label(row: View) -> Label | None:

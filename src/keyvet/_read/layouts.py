@@ -52,11 +52,11 @@ FIELDS = (
     *("suite_id", "test", "input_output", "author", "program_id", "solution", "completion", "label", "group_id"),
     *("base_input", "plus_input", "test_list", "test_setup_code", "test_imports", "test_cases", "test_info"),
     *("public_tests", "private_tests", "generated_tests", "starter_code"),
-    *("solutions", "incorrect_solutions", "inferences"),
+    *("solutions", "incorrect_solutions", "inferences", "date"),
 )
 KNOWN_COLUMNS = frozenset(
     {*FIELDS, *ID_ALIASES, *(name for layout in LAYOUTS for names in layout.aliases.values() for name in names)}
-)
+) - {"date"}  # which may well be a word of the title above a table
 
 
 def recognise(row: View, more_ids: tuple[str, ...] = ()) -> Layout:

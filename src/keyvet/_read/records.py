@@ -43,6 +43,8 @@ class Program(Struct, frozen=True):
     source: str
     author: str | None = None
     label: Label | None = None
+    # Unchecked, since only `score` reads it.
+    date: str | None = None
 
 
 class Rollout(Struct, frozen=True):

@@ -73,6 +73,11 @@ class Guest:
             scratch.remove(self._folder)
         return said.decode(errors="replace").strip().rpartition("\n")[2]
 
+    def interrupt(self) -> None:
+        """Tell it to end. Another thread's wait for it ends at once, with an error."""
+        with suppress(OSError):
+            self._control.shutdown(socket.SHUT_RDWR)
+
     def _read(self, size: int) -> bytes:
         data = bytearray()
         while len(data) < size:

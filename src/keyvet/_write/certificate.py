@@ -111,6 +111,20 @@ def describe_input(given: Path | None, rows_sha256: str, folder: Path) -> Input:
     return Input(rows_sha256, digest_of_file(given), path, str(given) if path.startswith(f"{os.pardir}/") else None)
 
 
+def find_input(folder: Path, kind: str, recorded: Input, flag: str) -> Path:
+    """Beside the folder, or else where it was given. Of two, the one that is unchanged."""
+    if recorded.path is None:
+        raise InputError(f"{folder}: its {kind} came from no file; give the same rows again with {flag}")
+    places = [folder / recorded.path, *([Path(recorded.given_as)] if recorded.given_as else [])]
+    if not (files := [place for place in places if place.is_file()]):
+        tried = " or ".join(map(str, places))
+        raise InputError(f"{folder}: its {kind} are not at {tried}; say where they are with {flag}")
+    try:
+        return next((file for file in files if digest_of_file(file) == recorded.sha256), files[0])
+    except OSError as error:
+        raise InputError(f"{error.filename}: cannot be read: {error.strerror}") from None
+
+
 @cache
 def versions() -> dict[str, str]:
     """The result is shared, so it must not be changed."""

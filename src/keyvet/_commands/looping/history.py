@@ -1,18 +1,16 @@
 """What a loop's folder was last run with. A run under another ladder, prompt or model is a new one."""
 
-import json
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keyvet._commands.own_folder import own_summary, refuse_to_replace
-from keyvet._errors import InputError
+from keyvet._commands.own_folder import check_apart_from, own_summary, refuse_to_replace
 from keyvet._ladders.ladder import Ladder
 from keyvet._propose.recording import EXCHANGES
-from keyvet._write.folder import OBSERVATIONS, SUMMARY, Folder
+from keyvet._write.folder import SUMMARY, Folder
+from keyvet._write.records import read_record, write_record
 
 FORMAT_VERSION = 1
 RUN, ATTEMPTS, ADVICE, ACCEPTED, EARLIER = "run.json", "attempts.jsonl", "advice.jsonl", "accepted", "earlier"
@@ -35,15 +33,8 @@ class Run(Struct, frozen=True, kw_only=True):
 
 
 def check_folder(out: Path, ladder: Ladder) -> None:
-    """The output is left out of the ladder's copies, so it must hold nothing of theirs."""
     is_new = _read(out / RUN) is None
-    for field, place in (("source", ladder.source), ("tests", ladder.tests)):
-        if place is not None and out.resolve().is_relative_to(top := Path(place).resolve()):
-            if out.resolve() == top:
-                raise InputError(f"{out}: it is the ladder's `{field}`; choose another --out, which may be inside it")
-            is_private = any(out.resolve().is_relative_to(Path(each).resolve()) for each in ladder.private)
-            if out.is_dir() and any(out.iterdir()) and not (is_private or (out / OBSERVATIONS).exists()):
-                raise InputError(f"{out}: it holds files of the ladder's `{field}`; choose another --out")
+    check_apart_from(ladder, out)
     own_summary(out, "loop")
     refuse_to_replace(out, (ATTEMPTS, ADVICE, ACCEPTED, EARLIER, EXCHANGES) if is_new else (), "loop")
 
@@ -72,17 +63,9 @@ def finish(folder: Folder, run: Run, answered_as: list[str]) -> Run:
 
 
 def _saved(folder: Folder, run: Run) -> Run:
-    folder.replace({RUN: [json.dumps(msgspec.to_builtins(run), indent=2).encode(), b"\n"]})
+    write_record(folder, RUN, run)
     return run
 
 
 def _read(path: Path) -> Run | None:
-    try:
-        stored = json.loads(path.read_bytes())
-        if stored["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{path}: written by a newer keyvet; upgrade, or use another --out")
-        return msgspec.convert(stored, Run)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except (ValueError, TypeError, KeyError, msgspec.ValidationError) as error:
-        raise InputError(f"{path}: it is not the record of a loop ({error}); use another --out") from None
+    return read_record(path, Run, FORMAT_VERSION, "it is not the record of a loop ({}); use another --out")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from keyvet._ladders.climber import Climber
 from keyvet._ladders.judgement import FAIL, INCONCLUSIVE, READING, Climb, Step, abridged
-from keyvet._ladders.oracle import Oracle
 from keyvet._propose.protocol import Ending, Reply
 from keyvet._run.store import Conditions, Store, digest
 
@@ -28,19 +28,19 @@ class Judged(NamedTuple):
 
 
 class Judge:
-    def __init__(self, oracle: Oracle, store: Store, run: int) -> None:
-        self._oracle = oracle
+    def __init__(self, climber: Climber, ladder_digest: str, store: Store, run: int) -> None:
+        self._climber = climber
         self._store = store
         # A command's result depends on the machine's tools too, so it is kept for one run only.
-        self._shelf = store.shelf(Conditions(oracle.digest, "", "", 0, run, f"ladder under {oracle.isolation}"))
+        self._shelf = store.shelf(Conditions(ladder_digest, "", "", 0, run, f"ladder under {climber.isolation}"))
         self._decided: dict[bytes, tuple[int, Climb]] = {}
 
     def judge(self, number: int, reply: Reply) -> Judged:
         if reply.ending != Ending.WHOLE:
             cause = f": {abridged(reply.text)}" if reply.ending == Ending.REFUSED and reply.text else ""
             return _unread(_NO_CANDIDATE[Ending(reply.ending)] + cause)
-        if (changes := self._oracle._changes(reply.text)) is None:
-            return Judged(self._oracle.judge(reply.text), {})
+        if (changes := self._climber.changes_in(reply.text)) is None:
+            return Judged(self._climber.climb(reply.text), {})
         if not changes:
             return _unread("it changes nothing")
         key = digest(ascii(changes).encode())
@@ -48,7 +48,7 @@ class Judge:
             first, climb = self._decided[key]
             return Judged(replace(climb, steps=tuple(replace(s, seconds=0.0) for s in climb.steps)), changes, first)
         if (stored := self._shelf.get(asked := b"%d %s" % (number, key))) is None:
-            stored = json.dumps(msgspec.to_builtins(self._oracle.judge(changes))).encode()
+            stored = json.dumps(msgspec.to_builtins(self._climber.climb(changes))).encode()
             self._shelf.put(asked, stored)
             self._store.save()
         climb = msgspec.convert(json.loads(stored), Climb)

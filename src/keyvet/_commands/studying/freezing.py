@@ -1,15 +1,14 @@
 """Pin a study by digest before any run, and refuse it if it is edited afterwards."""
 
-import json
 from datetime import UTC, datetime
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 
 from keyvet._commands.studying.design import Files
 from keyvet._errors import InputError
 from keyvet._write.folder import Folder
+from keyvet._write.records import read_record, write_record
 
 FORMAT_VERSION = 1
 FROZEN = "frozen.json"
@@ -29,7 +28,7 @@ def freeze(folder: Folder, files: Files, has_replies: bool) -> Frozen:
         why = _edited(earlier, files) if earlier else f"it has no {FROZEN}"
         raise InputError(f"{folder.path} already holds replies, and {why}; a changed study needs another --out")
     frozen = Frozen(sha256=files.digest, files=files.digests, time=datetime.now(UTC).isoformat(timespec="seconds"))
-    folder.replace({FROZEN: [json.dumps(msgspec.to_builtins(frozen), indent=2).encode(), b"\n"]})
+    write_record(folder, FROZEN, frozen)
     return frozen
 
 
@@ -47,12 +46,4 @@ def _edited(frozen: Frozen, files: Files) -> str:
 
 
 def _read(folder: Path) -> Frozen | None:
-    try:
-        stored = json.loads((folder / FROZEN).read_bytes())
-        if stored["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{folder / FROZEN}: written by a newer keyvet; upgrade")
-        return msgspec.convert(stored, Frozen)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except (ValueError, TypeError, KeyError, msgspec.ValidationError) as error:
-        raise InputError(f"{folder / FROZEN}: it is damaged: {error}") from None
+    return read_record(folder / FROZEN, Frozen, FORMAT_VERSION, "it is damaged: {}")
