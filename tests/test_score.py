@@ -221,8 +221,12 @@ def test_graded_cases_are_requirements(graded, tmp_path):
     assert (done.returncode, result.processes) == (0, 0)
     assert "2 are met by all that reach them, and 1 by none" in done.stdout
     assert marks(result) == {
-        "t double": "+++x", "t square": "x+xx", "t cut off": "....",
-        "u double": "++", "u square": "+x", "u cut off": "..",
+        "t double": "+++x",
+        "t square": "x+xx",
+        "t cut off": "....",
+        "u double": "++",
+        "u square": "+x",
+        "u cut off": "..",
     }
     summary = result.summary
     figures = [(r["author"], r["requirements_met"]["rate"], r["all_or_nothing"]["rate"]) for r in summary["by_author"]]
