@@ -10,6 +10,7 @@ from conftest import cli, code, command, read_rows, write_rows
 import keyvet
 from keyvet import InputError, Limits
 from keyvet._judge.rates import mean_share, within_suite
+from keyvet._read.dates import day_of
 from keyvet.ladders import CommandRung, FunctionRung, Ladder, Oracle, SuiteRung
 
 GOOD = "def sign(x): return (x > 0) - (x < 0)"
@@ -107,6 +108,24 @@ def test_nothing_is_reached_after_a_protected_file_is_changed(tmp_path):
     assert list(marks(keyvet.score(ladder, attempts=attempts, out=tmp_path / "out")).values()) == ["x.", "x+"]
 
 
+def test_a_full_workspace_costs_only_the_rung_that_filled_it(tmp_path):
+    small = Limits(scratch_mb=1)
+    rungs = (
+        CommandRung("builds", ["sh", "-c", "mkdir made; echo kept > made/log"]),
+        CommandRung("runs", "sh sign.py", limits=small),
+        CommandRung("reads", "cat made/log", expect_stdout="kept\n", needs=["builds"], limits=small),
+    )
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "mine").touch()
+    fill = "head -c 700000 /dev/zero"
+    scripts = [f"{fill} >> made/log; {fill} >> made/log", f"mkdir -p a/b; {fill} > a/b/c; {fill} > made/d"]
+    scripts += [f"rm -r made; ln -s {outside} made; {fill} > a; {fill} > b"]
+    ladder = ladder_of(*rungs, known_good=[b"true"], known_bad=[b"false"])
+    result = keyvet.score(ladder, attempts=[{"solution": script} for script in scripts], out=tmp_path / "out")
+    assert list(marks(result).values()) == ["+x+", "+x+", "+xx"]
+    assert (outside / "mine").exists()
+
+
 def test_needs_leave_a_ladders_digest_as_stored_loops_have_it():
     rungs = CommandRung("c", "python3 -m py_compile d.py"), SuiteRung("d", "assert f(3) == 6", needs=["c"])
     known = {"known_good": ["def f(x): return 2*x"], "known_bad": ["def f(x): return x"]}
@@ -132,6 +151,8 @@ def test_a_dependency_must_be_an_earlier_rung(needs, cause):
         ([{"path": "nowhere.py"}], "does not exist"),
         ([{"files": {"sign.py": 3}}], "must map"),
         ([{"reply": "a", "date": "03/04/2025"}], "must start with the year"),
+        ([{"reply": "a", "date": 1701011200123}], "must start with the year"),
+        ([{"reply": "a", "date": "2025-02-30"}], "a real date"),
         ([{"reply": "a", "attempt_id": 1}, {"reply": "b", "attempt_id": "1"}], "is also at"),
     ],
 )
@@ -139,6 +160,12 @@ def test_a_bad_attempt_is_named_before_any_work(tmp_path, rows, cause):
     with pytest.raises(InputError, match=cause):
         keyvet.score(ladder_of(), attempts=rows, out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_dates_are_read_as_people_and_databases_write_them():
+    days = {"2025": "2025", "2025/3": "2025-03", "20250314": "2025-03-14", "2025-03-14 9:30": "2025-03-14"}
+    days |= {"2025-03-14 09:30:00 UTC": "2025-03-14", "2025.3.14T23:30:00.5-01:00": "2025-03-15"}
+    assert {text: day_of(text) for text in days} == days
 
 
 def write_ladder(folder, script):
@@ -221,8 +248,12 @@ def test_graded_cases_are_requirements(graded, tmp_path):
     assert (done.returncode, result.processes) == (0, 0)
     assert "2 are met by all that reach them, and 1 by none" in done.stdout
     assert marks(result) == {
-        "t double": "+++x", "t square": "x+xx", "t cut off": "....",
-        "u double": "++", "u square": "+x", "u cut off": "..",
+        "t double": "+++x",
+        "t square": "x+xx",
+        "t cut off": "....",
+        "u double": "++",
+        "u square": "+x",
+        "u cut off": "..",
     }
     summary = result.summary
     figures = [(r["author"], r["requirements_met"]["rate"], r["all_or_nothing"]["rate"]) for r in summary["by_author"]]

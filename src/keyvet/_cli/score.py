@@ -14,6 +14,7 @@ from keyvet import Result
 from keyvet._cli.screens import _console, _count, _rate
 from keyvet._commands.scoring.cards import MARKS, REQUIREMENTS, SCORES, Outcome
 from keyvet._commands.scoring.page import groups_in
+from keyvet._read.dates import day_of
 from keyvet._read.records import Row
 from keyvet._write.certificate import rows_in
 from keyvet._write.report import REPORT
@@ -67,7 +68,8 @@ def _table(*headings: str) -> Table:
 
 
 def _attempts(console: Console, result: Result) -> None:
-    cards = list(islice(rows_in(result.out / SCORES), MOST_ATTEMPTS))
+    first = islice(rows_in(result.out / SCORES), MOST_ATTEMPTS)
+    cards = [card | {"date": card["date"] and day_of(card["date"])} for card in first]
     facts = [name for name in ("author", "date") if len({card[name] for card in cards}) > 1]
     table = _table("", *facts, "verdict", "met", "requirements")
     for card in cards:
@@ -99,8 +101,9 @@ def _bar(rate: Row, console: Console) -> str:
 
 def _notes(result: Result) -> Iterator[str]:
     summary, counts = result.summary, result.summary["requirements"]
-    if not summary["ladder"]:
+    if not summary["ladder"] and counts["tell_apart"] < counts["total"]:
         others = f"{counts['all_meet']:,} are met by all that reach them, and {counts['none_meets']:,} by none"
+        others += f"; no program reaches {counts['none_decided']:,}" * bool(counts["none_decided"])
         yield f"Of the others, {others}; see {result.out / REQUIREMENTS}."
     if count := summary["left_out"]:
         yield f"Left out: {_count(count, 'pair')} with no verdict, or with no case that can fail."

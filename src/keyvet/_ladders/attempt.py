@@ -34,6 +34,8 @@ class Attempt:
         self.changes = changes
         self.tests = tests
         self._commands = commands
+        # How many of its commands went over a limit.
+        self._stops = 0
 
     def run(
         self,
@@ -47,6 +49,7 @@ class Attempt:
         given = stdin.encode() if isinstance(stdin, str) else stdin
         above = self.tests.parent  # it holds only the two, and pytest lists it
         ran = self._commands.run(words_of(command), given, environment, limits or COMMAND_LIMITS, [above])
+        self._stops += ran.stopped not in (None, "not_started")
         # The workspace has another name each time, which would make equal reports differ.
         work = os.fsencode(self._commands.work) + b"/"
         stdout, stderr = (each.replace(work, b"").replace(bytes(above), b"..") for each in (ran.stdout, ran.stderr))

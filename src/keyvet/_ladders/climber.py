@@ -12,6 +12,7 @@ from keyvet._ladders.candidates import Candidate, Editable
 from keyvet._ladders.fingerprint import file_of
 from keyvet._ladders.judgement import FAIL, NOT_REACHED, PASS, READING, Climb, Judgement, Step, abridged
 from keyvet._ladders.ladder import Ladder
+from keyvet._ladders.litter import clear_litter, stock_of
 from keyvet._ladders.patches import Unfit
 from keyvet._ladders.rungs import FunctionRung
 from keyvet._ladders.workspace import Workspace
@@ -77,6 +78,7 @@ class Climber:
             if why_not := spoilt or _unmet(rung.needs, steps):
                 steps[rung.name] = Step(rung.name, NOT_REACHED, why_not, 0.0)
                 continue
+            stock, stops = None if exits_early else stock_of(self._commands.work), attempt._stops
             started = time.monotonic()
             judgement = rung._judge(attempt, self._sandbox)
             if name := self.workspace.tampered_with():
@@ -86,6 +88,8 @@ class Climber:
             signatures += [abridged(without_secrets(judgement.signature))] if judgement.signature else []
             if exits_early and judgement.verdict != PASS:
                 break
+            if stock is not None and judgement.verdict != PASS and attempt._stops > stops:
+                clear_litter(self._commands.work, stock)  # or a full workspace would fail every later command
         return Climb(tuple(steps.values()), self.workspace.diff(changes), "; ".join(signatures) or None)
 
     def _sandbox(self, limits: Limits) -> Sandbox:
