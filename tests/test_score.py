@@ -264,6 +264,16 @@ def test_graded_cases_are_requirements(graded, tmp_path):
     assert summary["requirements"] == {"total": 6, "tell_apart": 3, "all_meet": 2, "none_meets": 1, "none_decided": 0}
 
 
+def test_a_case_that_never_runs_is_not_met_by_a_program_that_passes(tmp_path):
+    test = "if f(2) > 100:\n    assert f(5) == 0\nassert f(1) == 2\nassert f(2) == 4"
+    given = {"tasks": [{"task_id": "t", "entry_point": "f", "test": test}]}
+    given["programs"] = [{"task_id": "t", "program_id": name, "solution": text} for name, text in PROGRAMS.items()]
+    keyvet.grade(**given, out=tmp_path / "graded", options=keyvet.Options(jobs=1))
+    result = keyvet.score(tmp_path / "graded", **given, out=tmp_path / "out", jobs=1)
+    assert marks(result) == {"double": ".++", "square": ".x+", "cut off": "..."}
+    assert result.summary["requirements"]["none_decided"] == 1
+
+
 def test_a_folder_is_scored_only_with_the_inputs_that_were_graded(graded, tmp_path):
     with pytest.raises(InputError, match="holds the results of 'grade'"):
         keyvet.score(graded, out=graded)

@@ -1,5 +1,6 @@
-"""Score graded programs, with a suite's cases as the requirements. Only a pair that failed is run again."""
+"""Score graded programs, with a suite's cases as the requirements. A pair is run again if its verdict is not enough."""
 
+import ast
 from collections import Counter
 from typing import NamedTuple
 
@@ -44,6 +45,7 @@ class _Case(NamedTuple):
 
 def score_batch(batch: ScoreBatch, sandbox: Sandbox, store: Store) -> Scored:
     task, verdicts, cards = batch.graded.task, iter(batch.verdicts), []
+    shares = batch.graded.shared_process
     with Bench(sandbox, store, task, batch.graded.reference) as bench:
         plans = [bench.plan(suite.pairs or suite.test) for suite in task.suites]
         listed = [_cases(plan) for plan in plans]
@@ -51,11 +53,10 @@ def score_batch(batch: ScoreBatch, sandbox: Sandbox, store: Store) -> Scored:
             for suite, plan, cases, graded in zip(task.suites, plans, listed, verdicts, strict=False):
                 if graded.verdict is Verdict.NONE or not cases:
                     continue
-                requirements = [_requirement(case, Outcome.MET) for case in cases]
                 if graded.verdict is Verdict.FAIL:
-                    requirements = _of_a_failure(
-                        bench, program.source, plan, cases, graded, batch.graded.shared_process
-                    )
+                    requirements = _of_a_failure(bench, program.source, plan, cases, graded, shares)
+                else:
+                    requirements = _of_a_pass(bench, program.source, plan, cases, shares)
                 about = {"attempt_id": program.program_id, "author": program.author, "date": program.date}
                 about |= {"task_id": task.task_id, "suite_id": suite.suite_id}
                 detail = ": ".join(filter(None, (graded.reason, graded.detail))) or None
@@ -79,6 +80,20 @@ def _source_of(plan: Plan, unit: Step | int) -> str:
         return plan.source.of(unit.node)
     items = plan.rows[unit].items
     return plan.source.of(items[0][0] if items else plan.steps[unit].node)
+
+
+def _of_a_pass(bench: Bench, source: str, plan: Plan, cases: list[_Case], shares: bool) -> list[Row]:
+    """A case that never ran is not met, or only the programs that fail would lose it."""
+    unseen: set[Step | int] = set()
+    if _may_skip_a_case(plan) and (run := bench.grade_fully(source, plan, shares)).ending is Ending.PASSED:
+        unseen = {unit for unit, sighting in deciding_sightings(plan, run).items() if sighting is None}
+    return [_requirement(case, Outcome.NOT_REACHED if case.unit in unseen else Outcome.MET) for case in cases]
+
+
+def _may_skip_a_case(plan: Plan) -> bool:
+    blocks = {outer.node for case in plan.cases for outer in case.ancestors()}.difference(plan.binding.drivers)
+    is_plain = all(isinstance(block, ast.For | ast.With) for block in blocks)
+    return bool(plan.framework) or not is_plain or any(case.conditional for case in plan.cases)
 
 
 def _of_a_failure(bench: Bench, source: str, plan: Plan, cases: list[_Case], graded: Graded, shares: bool) -> list[Row]:
