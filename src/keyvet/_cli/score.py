@@ -69,7 +69,7 @@ def _table(*headings: str) -> Table:
 
 def _attempts(console: Console, result: Result) -> None:
     first = islice(rows_in(result.out / SCORES), MOST_ATTEMPTS)
-    cards = [card | {"date": card["date"] and day_of(card["date"])} for card in first]
+    cards: list[Row] = [card | {"date": card["date"] and day_of(card["date"])} for card in first]
     facts = [name for name in ("author", "date") if len({card[name] for card in cards}) > 1]
     table = _table("", *facts, "verdict", "met", "requirements")
     for card in cards:
