@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 from asking import Asker, require
 from rules import legal, planes_of, random_pixels
-from scipy.stats import binomtest
 
 import keyvet
 
@@ -66,6 +65,8 @@ def _logits(ask: Asker, images: np.ndarray, pixels: np.ndarray) -> np.ndarray:
 
 
 def _interval(outcomes: np.ndarray) -> tuple[float, float]:
+    from scipy.stats import binomtest  # slow to import, and few requirements need it
+
     low, high = binomtest(int(outcomes.sum()), len(outcomes)).proportion_ci(method="wilson")
     return low, high
 
