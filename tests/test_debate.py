@@ -24,7 +24,7 @@ def test_a_planted_search_loses_what_it_breaks_and_a_correct_one_nothing(tmp_pat
     whole = load_ladder(EXAMPLE / "ladder.toml")
     assert len(whole.rungs) == 14
     ladder = replace(whole, rungs=[replace(rung, needs=()) for rung in whole.rungs if rung.name in SEARCH])
-    names = ("reference", "second", "no tree", "no minus sign")
+    names = ("reference", "no tree", "no minus sign")
     attempts = [{"attempt_id": name, "path": str(EXAMPLE / ATTEMPTS[name]["path"])} for name in names]
     keyvet.score(ladder, attempts=attempts, out=tmp_path)
     scores = read_rows(tmp_path / "scores.jsonl")

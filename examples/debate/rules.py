@@ -30,7 +30,7 @@ def _specks(count: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def offers_the_functions(ask: Asker) -> str:
-    offered = str(ask.call("dir"))
+    offered = str(ask.call("import"))
     missing = [name for name in FUNCTIONS if repr(name) not in offered]
     require(not missing, f"it lacks {', '.join(missing)}")
     return f"it has all {len(FUNCTIONS)}"

@@ -35,7 +35,7 @@ class TableJudge:
 
 def answer(attempt: ModuleType, function: str, given: Arrays, rng: np.random.Generator) -> tuple[object, int]:
     """What the function gives, and how many views it showed to a made-up judge."""
-    if function == "dir":
+    if function == "import":
         return [name for name in dir(attempt) if callable(getattr(attempt, name))], 0
     call = getattr(attempt, function)
     match function:
