@@ -13,7 +13,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import keyvet
-from keyvet._cli import flags, loop_flags, loop_screen, screens, study
+from keyvet._cli import flags, loop_flags, loop_screen, project, screens, study
 from keyvet._cli import probe as probing
 from keyvet._cli import propose as proposing
 from keyvet._cli import score as scoring
@@ -84,44 +84,41 @@ def grade(
 
 @app.command()
 @with_options
+@project.with_project_flags
 def audit(
-    tasks: flags.Tasks,
+    tasks: project.Subjects,
     *,
     suites: flags.Suites = None,
     programs: flags.LabelledPrograms = None,
     rollouts: flags.Rollouts = None,
-    out: flags.Out,
+    out: project.Out = None,
     consensus: flags.Consensus = False,
     max_false_rejection: flags.MaxFalseRejection = None,
     min_catch: flags.MinCatch = None,
     as_json: flags.Json = False,
+    check: project.Check = False,
+    in_project: dict[str, Any],
     options: keyvet.Options,
 ) -> None:
-    """Diagnose and repair suites, and measure them on programs that had no part in the repair."""
-    thresholds: dict[str, Any] = {"max_false_rejection": max_false_rejection, "min_catch": min_catch}
-    with screens.progress("Auditing", options, as_json) as watched:
-        result = keyvet.audit(
-            tasks,
-            suites=suites,
-            programs=programs,
-            rollouts=rollouts,
-            out=out,
-            consensus=consensus,
-            options=watched,
-            **thresholds,
-        )
-    _show(result, as_json, screens.show_audit)
+    """Diagnose, repair and measure a data set's suites, or a file of tests in your project."""
+    given = {"suites": suites, "programs": programs, "rollouts": rollouts, "consensus": consensus}
+    thresholds = {"max_false_rejection": max_false_rejection, "min_catch": min_catch}
+    command = partial(keyvet.audit, out=out, **{**given, **thresholds, **in_project})
+    _vet_each(
+        command, project.checked(tasks, out, check, as_json), "Auditing", screens.show_audit, as_json, check, options
+    )
 
 
 @app.command()
 @with_options
+@project.with_project_flags
 def harden(
-    tasks: flags.Tasks,
+    tasks: project.Subjects,
     *,
     suites: flags.Suites = None,
     programs: flags.LabelledPrograms = None,
     inputs: proposing.Inputs = None,
-    out: flags.Out,
+    out: project.Out = None,
     consensus: flags.Consensus = False,
     budget: flags.Budget = DEFAULT_BUDGET,
     max_cases: flags.MaxCases = DEFAULT_MAX_CASES,
@@ -129,25 +126,42 @@ def harden(
     max_false_rejection: flags.MaxFalseRejection = None,
     min_catch: flags.MinCatch = None,
     as_json: flags.Json = False,
+    check: project.Check = False,
+    in_project: dict[str, Any],
     options: keyvet.Options,
 ) -> None:
-    """Write one strong suite for each task, from its vetted cases and from new inputs."""
-    with screens.progress("Hardening", options, as_json) as watched:
-        result = keyvet.harden(
-            tasks,
-            suites=suites,
-            programs=programs,
-            inputs=inputs,
-            out=out,
-            consensus=consensus,
-            seed=seed,
-            budget=budget,
-            max_cases=max_cases,
-            max_false_rejection=max_false_rejection,
-            min_catch=min_catch,
-            options=watched,
-        )
-    _show(result, as_json, screens.show_harden)
+    """Write one strong suite for each task, or offer the cases that a file of tests lacks."""
+    given = {"suites": suites, "programs": programs, "inputs": inputs, "consensus": consensus}
+    search = {"seed": seed, "budget": budget, "max_cases": max_cases}
+    thresholds = {"max_false_rejection": max_false_rejection, "min_catch": min_catch}
+    command = partial(keyvet.harden, out=out, **{**given, **search, **thresholds, **in_project})
+    _vet_each(
+        command, project.checked(tasks, out, check, as_json), "Hardening", screens.show_harden, as_json, check, options
+    )
+
+
+def _vet_each(
+    command: Callable[..., keyvet.Result],
+    subjects: list[Path],
+    verb: str,
+    screen: Callable[[keyvet.Result], None],
+    as_json: bool,
+    check: bool,
+    options: keyvet.Options,
+) -> None:
+    """One file's bad set-up does not keep the others from being looked at."""
+    status = Exit.DONE
+    for subject in subjects:
+        try:
+            with screens.progress(verb, options, as_json) as watched:
+                result = command(subject, options=watched)
+        except keyvet.InputError as error:
+            print(f"keyvet: {_inert(error)}", file=sys.stderr)
+            status = Exit.BAD_INPUT
+            continue
+        _show(result, as_json, project.show if "findings" in result.summary else screen)
+        status = max(status, Exit.THRESHOLD_MISSED if check and result.summary["findings"] else Exit.DONE)
+    raise typer.Exit(status)
 
 
 @app.command()

@@ -1,13 +1,14 @@
 """`keyvet audit`: diagnose and repair suites, and measure the result on programs that had no part in it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from keyvet._commands.audit_batch import AuditBatch, Audited, audit_batch
 from keyvet._commands.frame import Options, Out, Result, open_frame
 from keyvet._commands.ledger import CHANGES, QUESTIONS, Ledger
+from keyvet._commands.project.command import DEFAULT_MAX_MUTANTS, Place, Wanted, needed, vet_file
 from keyvet._commands.teaching import GROUPS, Teaching
 from keyvet._judge.measure import Treatment
 from keyvet._judge.thresholds import Thresholds
@@ -26,11 +27,17 @@ def audit(
     suites: Rows | None = None,
     programs: Rows | None = None,
     rollouts: Rows | None = None,
-    out: Out,
+    out: Out | None = None,
     consensus: bool = False,
     max_false_rejection: float | None = None,
     min_catch: float | None = None,
     options: Options | None = None,
+    references: Sequence[Place] | Place = (),
+    wrong: Sequence[Place] | Place = (),
+    python: Place | None = None,
+    write: bool = False,
+    trust_reference: bool = False,
+    max_mutants: int = DEFAULT_MAX_MUTANTS,
 ) -> Result:
     """Diagnose, repair and measure the suites, and write them with the evidence in `out`.
 
@@ -39,11 +46,18 @@ def audit(
     With `consensus`, a task with no trusted program takes its panel from unlabelled programs that agree.
     `rollouts` take no part in the repair; `summary["rollouts"]` says how often the original suites would mislead them.
     The thresholds are shares from 0 to 1; `summary["thresholds"]` says whether each was met.
+
+    If `tasks` is a .py file of tests, it is run in its own project, with the `references` as its module. That needs no
+    `out`, and takes the arguments after `options`. The file is changed only if `write` is true.
     """
-    options = options or Options()
+    options, wanted = options or Options(), Wanted(references, wrong, python, write, trust_reference, max_mutants)
+    for_data: dict[str, object] = {"suites": suites, "programs": programs, "rollouts": rollouts, "consensus": consensus}
+    for_data |= {"max_false_rejection": max_false_rejection, "min_catch": min_catch}
+    if file := wanted.file_in(tasks, for_data):
+        return vet_file(file, wanted, None, out, options)
     thresholds = Thresholds(max_false_rejection, min_catch)
     outputs = [SUITES, PANELS, CHANGES, QUESTIONS, *[GROUPS] * (rollouts is not None)]
-    with open_frame((tasks, suites, programs), out, outputs, options, rollouts=rollouts, repairs=True) as frame:
+    with open_frame((tasks, suites, programs), needed(out), outputs, options, rollouts=rollouts, repairs=True) as frame:
         ledger, teaching = Ledger(frame), Teaching(frame)
 
         def batches() -> Iterator[AuditBatch]:

@@ -1,6 +1,6 @@
 """`keyvet harden`: write one strong suite for each task, and measure it on programs that had no part in it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
@@ -9,6 +9,8 @@ from keyvet._commands.hardening.batch import HardenBatch, Settings, harden_batch
 from keyvet._commands.hardening.ledger import MUTANTS, SURVIVORS, HardenLedger
 from keyvet._commands.hardening.supplied import read_supplied
 from keyvet._commands.ledger import QUESTIONS
+from keyvet._commands.project.command import DEFAULT_MAX_MUTANTS, Place, Wanted, needed, vet_file
+from keyvet._commands.project.strength import Search
 from keyvet._errors import InputError
 from keyvet._judge.thresholds import Thresholds
 from keyvet._read.files.rows import Rows, path_of
@@ -24,7 +26,7 @@ def harden(
     suites: Rows | None = None,
     programs: Rows | None = None,
     inputs: Rows | None = None,
-    out: Out,
+    out: Out | None = None,
     consensus: bool = False,
     seed: int = 0,
     budget: int = DEFAULT_BUDGET,
@@ -32,20 +34,33 @@ def harden(
     max_false_rejection: float | None = None,
     min_catch: float | None = None,
     options: Options | None = None,
+    references: Sequence[Place] | Place = (),
+    wrong: Sequence[Place] | Place = (),
+    python: Place | None = None,
+    write: bool = False,
+    trust_reference: bool = False,
+    max_mutants: int = DEFAULT_MAX_MUTANTS,
 ) -> Result:
     """Audit the suites, then write one suite of at most `max_cases` cases for each task in `out`.
 
     `budget` is how many new inputs are tried for a task. `inputs` are suites, such as `propose` writes, whose inputs
-    are tried besides. The other arguments are those of `audit`.
+    are tried besides. For a .py file of tests, it offers the cases that are missing. The other arguments are those of
+    `audit`.
     """
     options = options or Options()
     thresholds = Thresholds(max_false_rejection, min_catch)
     for name, number, least in (("seed", seed, 0), ("budget", budget, 0), ("max_cases", max_cases, 1)):
         if type(number) is not int or number < least:
             raise InputError(f"{name} must be a whole number, at least {least}, not {number!r}")
+    wanted = Wanted(references, wrong, python, write, trust_reference, max_mutants)
+    for_data: dict[str, object] = {"suites": suites, "programs": programs, "inputs": inputs, "consensus": consensus}
+    if file := wanted.file_in(tasks, for_data | {"max_false_rejection": max_false_rejection, "min_catch": min_catch}):
+        return vet_file(file, wanted, Search(seed, budget, max_cases), out, options)
     settings = Settings(bool(consensus), seed, budget, max_cases)
     outputs = [SUITES, AUDITED, PANELS, QUESTIONS, MUTANTS, SURVIVORS]
-    with open_frame((tasks, suites, programs), out, outputs, options, repairs=True, needs_suites=False) as frame:
+    with open_frame(
+        (tasks, suites, programs), needed(out), outputs, options, repairs=True, needs_suites=False
+    ) as frame:
         supplied = {} if inputs is None else _supplied(frame, inputs, outputs, options.skip_bad_rows)
         batches = (
             HardenBatch(task, options.shared_process, settings, supplied.get(str(task.task_id), []))

@@ -68,7 +68,7 @@ def _proposal(plan: Plan, turn: Finding, atol: float) -> tuple[list[Edit], bool]
         if all(reading.holds for _, reading in pairs):
             continue
         if claim.style in (Style.TRUE, Style.FALSE):
-            edits.append(_turned_round(plan, claim))
+            edits.append(turned_round(plan, claim))
             is_rows_own = False
             continue
         values = [plain.decode(reading.actual or b"") for _, reading in pairs]
@@ -76,7 +76,7 @@ def _proposal(plan: Plan, turn: Finding, atol: float) -> tuple[list[Edit], bool]
             return [], False
         for expected, wanted in _parts_at_fault(claim, values, plain.decode(pairs[0][1].expected or b"")):
             target = own_literal(plan, turn.case, expected, row) if expected else claim.node
-            if target is None or not (new := _new_value(plan, claim, target, wanted, atol)):
+            if target is None or not (new := new_value(plan, claim, target, wanted, atol)):
                 return [], False
             edits += new
             is_rows_own &= row is not None and _is_in_row(target, row)
@@ -111,7 +111,7 @@ def _is_the_programs_to_say(claim: Claim, value: object, calls: list[Call]) -> b
     return claim.shows_result and not is_check and not is_order
 
 
-def _turned_round(plan: Plan, claim: Claim) -> Edit:
+def turned_round(plan: Plan, claim: Claim) -> Edit:
     assert claim.actual is not None
     if claim.method and claim.method.args[0] is claim.actual:
         return _renamed(plan, claim.method, "assertFalse" if claim.style is Style.TRUE else "assertTrue")
@@ -134,7 +134,7 @@ def _called_anew(plan: Plan, method: ast.Call, name: str, arguments: str) -> Edi
     )
 
 
-def _new_value(plan: Plan, claim: Claim, target: ast.expr, values: list[Any], atol: float) -> list[Edit]:
+def new_value(plan: Plan, claim: Claim, target: ast.expr, values: list[Any], atol: float) -> list[Edit]:
     source, value = plan.source, values[0]
     text = as_literal(value, '"' if '"' in source.of(target) else "'")
     if text is None or claim.actual is None:

@@ -70,7 +70,10 @@ class Commands(Guest):
         for folder in (self.work, self._temporary):
             folder.mkdir(parents=True)
         python = [os.path.join(top, name) for top in (sys.base_prefix, sys.prefix) for name in ("bin", "pyvenv.cfg")]
-        paths = dict.fromkeys((*isolation.readable_paths(), *TOOL_PATHS, *python, *map(str, tools)))
+        usual = (*isolation.readable_paths(), *TOOL_PATHS, *python)
+        # A link cannot be mounted over, so what is inside one of those is left as it is.
+        more = (str(tool) for tool in tools if not (tool.is_symlink() and any(map(tool.is_relative_to, usual))))
+        paths = dict.fromkeys((*usual, *more))
         self._readable = [path for path in paths if os.path.exists(path)]
         own = [str(folder) for tool in tools for folder in (tool / "bin", tool) if folder.is_dir()]
         self._search_path = os.pathsep.join((*own, os.path.dirname(sys.executable), *_SEARCH_PATH))

@@ -1,0 +1,48 @@
+"""The plan of a file of tests that pytest runs in its own project. Only its cases, rows and claims are used."""
+
+import ast
+import builtins
+
+from keyvet._cases.binding import Binding
+from keyvet._cases.flow import Flow
+from keyvet._cases.plan import Plan
+from keyvet._cases.prompt import Prompt
+from keyvet._cases.rows import find_rows
+from keyvet._cases.source import Source
+from keyvet._cases.steps import Step, find_steps
+from keyvet._cases.syntax import bound_by, names_in, parametrization, walk
+from keyvet._read.python import Function, parse_strictly
+
+_NOT_THE_PROJECTS = frozenset(
+    {"self", "cls", "request", "tmp_path", "tmpdir", "monkeypatch", "mocker", "caplog", "recwarn", "subtests"}
+)
+
+
+def plan_in_project(text: str, packages: set[str]) -> Plan:
+    """The program is whatever comes from those `packages`, or from a fixture that the file does not define."""
+    tree = parse_strictly(text)
+    nodes, binding = walk(tree), Binding(None)
+    for node in nodes:
+        if isinstance(node, ast.ImportFrom) and (node.level or (node.module or "").partition(".")[0] in packages):
+            binding.names.update(name for alias in node.names for name in bound_by(alias))
+        elif isinstance(node, ast.Import):
+            ours = [alias for alias in node.names if alias.name.partition(".")[0] in packages]
+            binding.names.update(name for alias in ours for name in bound_by(alias))
+            binding.module_aliases.update(alias.asname or alias.name for alias in ours)
+    functions = [node for node in nodes if isinstance(node, Function)]
+    binding.drivers = [function for function in functions if function.name.startswith("test")]
+    binding.fixtures = {function.name for function in functions if function.decorator_list}
+    given = names_in(*(found[0] for found in map(parametrization, nodes) if found))
+    fixtures = {each.arg for test in binding.drivers for each in test.args.args} - given - binding.fixtures
+    unbound = names_in(tree) - {name for node in nodes for name in bound_by(node)} - vars(builtins).keys()
+    steps = find_steps(tree, binding, Flow(nodes, binding, (fixtures - _NOT_THE_PROJECTS) | unbound))
+    return Plan(Source(text), None, tree, binding, Prompt(), steps, find_rows(steps, nodes, binding), None, [])
+
+
+def functions_in(plan: Plan) -> dict[int, Step]:
+    """By their first lines, decorators included, as their code objects have them."""
+    return {first_line_of(step.node): step for step in plan.steps if isinstance(step.node, Function)}
+
+
+def first_line_of(statement: ast.stmt) -> int:
+    return min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))

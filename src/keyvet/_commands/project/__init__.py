@@ -1,0 +1,1 @@
+"""`audit` and `harden` for one file of tests in a project."""

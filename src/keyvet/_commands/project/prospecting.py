@@ -1,0 +1,121 @@
+"""Search for calls that tell the references from the mutants and wrong programs that the tests miss."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
+
+import msgspec
+
+from keyvet._cases.syntax import NOT_LITERAL
+from keyvet._commands.project.hunts import Hunts, Quarry
+from keyvet._commands.project.vetting import Vetting
+from keyvet._guest.project.probing import MODULE
+from keyvet._judge.project.explaining import are_alike, value_in
+from keyvet._judge.project.new_cases import can_be_written
+from keyvet._run.project.reports import Observed, Report, Value
+from keyvet._run.project.rig import Ask, Rig
+from keyvet._search.dice import Dice
+from keyvet._search.probes import Call, Probe, Prospector, simpler_probes, size_of
+
+# Each round builds on the calls that reached new lines in the one before.
+ROUNDS, SHRINKINGS, MOST_SIMPLER = 3, 3, 60
+
+
+class Found(NamedTuple):
+    """`exposes` are positions among the quarries."""
+
+    probe: Probe
+    outcome: Observed
+    exposes: list[int]
+
+
+class Prospecting:
+    """`tests` is the text whose calls are the seeds, and `run` a report on it."""
+
+    def __init__(self, rig: Rig, vetting: Vetting, hunts: Hunts, tests: str, run: Report) -> None:
+        self.spellings: dict[str, str] = {}
+        self.tried = 0
+        self._rig = rig
+        self._vetting = vetting
+        self._hunts = hunts
+        self._tests = tests
+        self._run = run
+
+    def search(self, quarries: Sequence[Quarry], seed: int, budget: int, most_cases: int) -> list[Found]:
+        prospector = Prospector(self._seeds(), self._vetting.opinions[0].text, Dice(f"project {seed}"))
+        agreed: list[tuple[Probe, Observed]] = []
+        ways: set[tuple[int, ...]] = set()
+        for turn in range(ROUNDS):
+            share = (budget - self.tried) // (ROUNDS - turn)
+            probes = prospector.openings(share) if turn == 0 else []
+            for probe, outcome in self._agreed(probes + prospector.varied(share - len(probes))):
+                agreed.append((probe, outcome))
+                if tuple(outcome.lines) not in ways:
+                    ways.add(tuple(outcome.lines))
+                    prospector.build_on(probe)
+        # A call that only ever gives None works by its effect, which a later call must show.
+        telling = {probe.calls[-1].template for probe, outcome in agreed if outcome.text not in ("None", None)}
+
+        def is_telling(pair: tuple[Probe, Observed]) -> bool:
+            return pair[1].text != "None" or pair[0].calls[-1].template in telling
+
+        found = self._chosen([*filter(is_telling, agreed)], quarries, range(len(quarries)))[:most_cases]
+        for _ in range(SHRINKINGS):
+            smaller = [each for case in found for each in prospector.fresh(simpler_probes(case.probe), MOST_SIMPLER)]
+            if not smaller:
+                break
+            pairs = [*filter(is_telling, self._agreed(smaller)), *((case.probe, case.outcome) for case in found)]
+            found = self._chosen(pairs, quarries, sorted(at for case in found for at in case.exposes))[:most_cases]
+        return found
+
+    def _seeds(self) -> list[Probe]:
+        ask = Ask("record", self._tests, self._vetting.opinions[0].text, 0, self._vetting.endless)
+        seeds = []
+        for event in self._rig.ask([ask])[0].of_kind("calls"):
+            self.spellings = event["spellings"]
+            for owner, calls in event["seeds"]:
+                read = [Call(template, tuple(value_in(Value(v, True)) for v in values)) for template, values in calls]
+                if not any(value is NOT_LITERAL for call in read for value in call.values):
+                    seeds.append(Probe(owner, tuple(read)))
+        return seeds
+
+    def _agreed(self, probes: list[Probe]) -> list[tuple[Probe, Observed]]:
+        """Each reference is asked twice: under another hash seed, and in the other order, so that state shows."""
+        self.tried += len(probes)
+        lines, steps = [_lines_of(probe) for probe in probes], (1, -1)
+        turns = list(product(self._vetting.opinions, enumerate(steps))) if probes else []
+        asks = [
+            Ask("probe", self._tests, each.text, seed, (), {"probes": lines[::step]}) for each, (seed, step) in turns
+        ]
+        columns = []
+        for answer, (_, (_, step)) in zip(self._rig.ask(asks), turns, strict=True):
+            given = [each for event in answer.of_kind("outcomes") for each in event["outcomes"]]
+            padded = [*msgspec.convert(given, list[Observed]), *[Observed(unfit=True)] * len(probes)]
+            columns.append(padded[: len(probes)][::step])
+        return [(probe, row[0]) for probe, *row in zip(probes, *columns, strict=True) if _agree(row)]
+
+    def _chosen(
+        self, agreed: list[tuple[Probe, Observed]], quarries: Sequence[Quarry], positions: Sequence[int]
+    ) -> list[Found]:
+        """Few cases that expose the most; of equals, the simplest."""
+        agreed = sorted(agreed, key=lambda pair: size_of(pair[0]))
+        probes = [[_lines_of(probe), msgspec.to_builtins(outcome)] for probe, outcome in agreed]
+        differences = self._hunts.differences(self._tests, self._run, [quarries[at] for at in positions], probes)
+        left, chosen = {at: each for at, each in zip(positions, differences, strict=True) if each}, []
+        while left:
+            counts = Counter(probe for probes in left.values() for probe in probes)
+            best = max(sorted(counts), key=counts.__getitem__)
+            chosen.append(Found(*agreed[best], [at for at in left if best in left[at]]))
+            left = {at: each for at, each in left.items() if best not in each}
+        return chosen
+
+
+def _lines_of(probe: Probe) -> list[str]:
+    return probe.lines(lambda name: f"{MODULE}.{name}")
+
+
+def _agree(outcomes: Sequence[Observed]) -> bool:
+    if not all(map(can_be_written, outcomes)) or len({(each.view, each.raises) for each in outcomes}) > 1:
+        return False
+    return are_alike([Value(each.text or "None", True) for each in outcomes])

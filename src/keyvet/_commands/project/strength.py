@@ -1,0 +1,130 @@
+"""What the tests miss, of the module's mutants and of programs known to be wrong; and the cases that would catch it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from keyvet._cases.module_mutants import ModuleMutant, mutants_of
+from keyvet._cases.source import Edit, apply, settled
+from keyvet._commands.project.hunts import Hunts, Quarry
+from keyvet._commands.project.prospecting import Found, Prospecting
+from keyvet._commands.project.vetting import Vetting
+from keyvet._guest.project.catching import CAUGHT, MISSED, UNREACHED
+from keyvet._judge.project.findings import Finding, Kind, Remedy
+from keyvet._judge.project.new_cases import Additions, CaseWriter, NewCase
+from keyvet._judge.project.remedies import edits_of
+from keyvet._read.project.files import PythonFile
+from keyvet._read.project.layout import Layout
+from keyvet._run.project.reports import Report
+from keyvet._run.project.rig import Ask, Rig
+
+# The fate of a mutant that only a new case catches.
+CAUGHT_BY_NEW = "caught_by_new"
+MOST_FREEZINGS = 3
+
+
+class Search(NamedTuple):
+    seed: int
+    budget: int
+    max_cases: int
+
+
+class Strength:
+    """It measures the tests as `--write` would leave them."""
+
+    def __init__(self, rig: Rig, layout: Layout, vetting: Vetting, hunts: Hunts) -> None:
+        self.edits = edits_of(vetting.plan, [finding for finding in vetting.findings if finding.is_trusted])
+        self.findings: list[Finding] = []
+        self.mutants: list[ModuleMutant] = []
+        self.fates: list[str | None] = []
+        self.possible_mutants = self.inputs_tried = 0
+        self._rig = rig
+        self._layout = layout
+        self._vetting = vetting
+        self._hunts = hunts
+        self._module = vetting.opinions[0].text
+        self._text = apply(vetting.plan.source.text, self.edits)
+        self._runs = self._run(self._text, self._module, range(2)) if self.edits else vetting.opinions[0].plain
+        self._passing: list[PythonFile] = []
+
+    @property
+    def is_measurable(self) -> bool:
+        run = self._runs[0]
+        return run.is_collected and len(run.tests) + len(self._vetting.endless) > run.imports.tests
+
+    def try_wrong(self, programs: Sequence[PythonFile]) -> list[Report]:
+        asks = [Ask("run", self._text, program.text, 0, self._vetting.endless) for program in programs]
+        failing = {test.id for run in self._runs for test in run.tests.values() if test.has_failed}
+        reports = self._rig.reports(asks)
+        for program, report in zip(programs, reports, strict=True):
+            if not any(test.has_failed and test.id not in failing for test in report.tests.values()):
+                self._passing.append(program)
+                why = f"{program.name} fails no test that {self._vetting.opinions[0].name} passes"
+                self.findings.append(Finding(Kind.PASSES_WRONG, 1, why=why))
+        return reports
+
+    def try_mutants(self, most: int) -> None:
+        """Of too many, those at even steps through the module."""
+        every = mutants_of(self._module)
+        self.possible_mutants, count = len(every), min(most, len(every))
+        self.mutants = [every[at * len(every) // count] for at in range(count)]
+        self.fates = self._hunts.fates(self._text, self._runs, [Quarry(m.edit, m.lines) for m in self.mutants])
+
+    def add_cases(self, search: Search) -> None:
+        missed = [at for at, fate in enumerate(self.fates) if fate in (MISSED, UNREACHED)]
+        quarries = [Quarry(self.mutants[at].edit, self.mutants[at].lines) for at in missed]
+        quarries += [Quarry(Edit(0, len(self._module), program.text, ""), []) for program in self._passing]
+        if not quarries or not search.budget:
+            return
+        prospecting = Prospecting(self._rig, self._vetting, self._hunts, self._text, self._runs[0])
+        found = prospecting.search(quarries, *search)
+        self.inputs_tried = prospecting.tried
+        found.sort(key=lambda case: min(case.exposes))
+        found, additions, runs = self._frozen(found, self._writer(prospecting))
+        if not found:
+            return
+        self.edits = self._with(additions)
+        text = apply(self._vetting.plan.source.text, self.edits)
+        fates = self._hunts.fates(text, runs, quarries)
+        for at, fate in zip(missed, fates, strict=False):
+            self.fates[at] = CAUGHT_BY_NEW if fate == CAUGHT else fate or self.fates[at]
+        for finding, fate in zip(self.findings, fates[len(missed) :], strict=True):
+            finding.why += "; a new case catches it" * (fate == CAUGHT)
+        line = self._vetting.plan.source.line_of(additions.edits[-1].start)
+        for case, (name, _) in zip(found, additions.tests, strict=True):
+            lines = sorted({self.mutants[missed[at]].lines[0] for at in case.exposes if at < len(missed)})
+            wrong = [self._passing[at - len(missed)].name for at in case.exposes if at >= len(missed)]
+            mutants = [f"mutants of line{'s' * (len(lines) > 1)} {', '.join(map(str, lines))}"] if lines else []
+            why = f"it catches {' and '.join(mutants + wrong)}"
+            self.findings.append(Finding(Kind.MISSING_CASE, line, name, why, remedy=Remedy.ADD, is_trusted=True))
+
+    def _writer(self, prospecting: Prospecting) -> CaseWriter:
+        tests = [test for test in self._vetting.baseline.tests.values() if test.cpu_seconds and test.wall_seconds]
+        note = "Added by keyvet. These values are what the code did then, so read them before you trust them."
+        is_unittest = bool(tests) and all(test.is_unittest for test in tests)
+        return CaseWriter(self._vetting.plan, self._layout.module_names[0], prospecting.spellings, is_unittest, note)
+
+    def _frozen(self, found: list[Found], writer: CaseWriter) -> tuple[list[Found], Additions, list[Report]]:
+        """Only those that every reference passes, each time, when pytest runs the whole file with them in it."""
+        for _ in range(MOST_FREEZINGS):
+            additions = writer.additions([NewCase(case.probe.lines, case.probe.owner, case.outcome) for case in found])
+            if not found:
+                break
+            runs = self._vetting.run(
+                apply(self._vetting.plan.source.text, self._with(additions)), self._vetting.seeds()
+            )
+            passed = (
+                {test.id.rpartition("::")[2] for test in r.tests.values() if not test.has_failed}
+                for rs in runs
+                for r in rs
+            )
+            steady = set.intersection(*passed)
+            if all(name in steady for name, _ in additions.tests):
+                return found, additions, runs[0]
+            found = [case for case, (name, _) in zip(found, additions.tests, strict=True) if name in steady]
+        return [], Additions([], []), []
+
+    def _with(self, additions: Additions) -> list[Edit]:
+        return settled(dict.fromkeys([*self.edits, *additions.edits]))
+
+    def _run(self, tests: str, module: str, seeds: range) -> list[Report]:
+        return self._rig.reports([Ask("run", tests, module, seed, self._vetting.endless) for seed in seeds])

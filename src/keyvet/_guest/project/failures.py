@@ -1,0 +1,89 @@
+"""What an exception says of a test: where it came from, and whether the set-up or the sandbox is to blame."""
+
+from __future__ import annotations
+
+import dis
+import errno
+import os
+import traceback
+from types import FrameType, TracebackType
+from typing import Any, Iterator
+
+from .values import repr_of, shown
+
+MOST_CHARACTERS, MOST_VARIABLES, MOST_CAUSES = 600, 30, 20
+_REFUSALS = (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENETUNREACH, errno.ENOSYS)
+# As SQLite and the resolver put it; neither gives a number.
+_REFUSED_IN_WORDS = ("readonly database", "unable to open database file")
+_PYTESTS_OWN = ("CollectError", "ConftestImportFailure")
+
+
+def described(error: BaseException, tests: str, module: str) -> dict[str, Any]:
+    while type(error).__name__ in _PYTESTS_OWN and (cause := error.__cause__ or getattr(error, "cause", None)):
+        error = cause
+    frames = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if _is_told(frame)]
+    in_tests = [(frame, line) for frame, line in frames if frame.f_code.co_filename == tests]
+    frame, line = in_tests[-1] if in_tests else (None, 0)
+    return {
+        "error": type(error).__name__,
+        "text": _text_of(error),
+        "is_check": isinstance(error, AssertionError) or type(error).__name__ == "Failed",
+        "line": line,
+        "raised_at": [frames[-1][0].f_code.co_filename, frames[-1][1]] if frames else None,
+        "through_module": any(frame.f_code.co_filename == module for frame, _ in frames),
+        "variables": variables_of(frame) if frame else {},
+        **{name: value for each in _chain(error) for name, value in _needs(each, is_last=each is error)},
+    }
+
+
+def variables_of(frame: FrameType) -> dict[str, Any]:
+    own = [(name, value) for name, value in frame.f_locals.items() if name.isidentifier() and name[:2] != "__"]
+    return {name: shown(value) for name, value in own[-MOST_VARIABLES:]}
+
+
+def is_on_purpose(error: BaseException) -> bool:
+    """Whether a `raise` statement made it."""
+    last: TracebackType | None = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    is_raise = last is not None and dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    return is_raise and not isinstance(error, AssertionError)
+
+
+def _is_told(frame: FrameType) -> bool:
+    return not (frame.f_code.co_filename.startswith("<frozen") or "__unittest" in frame.f_globals)
+
+
+def _text_of(error: BaseException) -> str:
+    try:
+        return str(error)[:MOST_CHARACTERS]
+    except Exception:
+        return repr_of(error)
+
+
+def _chain(error: BaseException) -> Iterator[BaseException]:
+    """Libraries wrap the error of a refused call in one of their own."""
+    found = [error]
+    for each in found:
+        yield each
+        inner = (each.__cause__, each.__context__, *each.args)
+        found += [other for other in inner if isinstance(other, BaseException) and len(found) < MOST_CAUSES]
+
+
+def _needs(error: BaseException, is_last: bool) -> Iterator[tuple[str, str]]:
+    """What the test could not have. A mock's error has no file, and is no refusal."""
+    kind, last = type(error).__name__, [*traceback.walk_tb(error.__traceback__)][-1:]
+    is_real = not is_on_purpose(error)
+    if isinstance(error, ModuleNotFoundError) and error.name and is_last:
+        yield "missing_module", error.name
+    elif kind == "FixtureLookupError" and is_last:
+        yield "missing_fixture", str(getattr(error, "argname", ""))
+    elif isinstance(error, FileNotFoundError) and isinstance(error.filename, (str, os.PathLike)):
+        yield "missing_file", os.fsdecode(error.filename)
+    elif isinstance(error, KeyError) and last and last[0][0].f_globals.get("__name__") == "os":
+        yield "missing_variable", str(error.args[0])
+    elif isinstance(error, OSError) and (error.errno in _REFUSALS or kind == "gaierror"):
+        if is_real or (last and last[0][0].f_globals.get("__name__") in ("socket", "subprocess")):
+            yield "refused", _text_of(error)
+    elif kind == "OperationalError" and is_real and any(words in str(error) for words in _REFUSED_IN_WORDS):
+        yield "refused", _text_of(error)

@@ -1,0 +1,54 @@
+"""Which lines of the module run."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from types import FrameType
+from typing import Any
+
+_STARTS_A_PROCESS = frozenset({"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.fork", "os.spawn"})
+
+
+class Lines:
+    """`is_blind` is set when code may have run unseen: in another process, or under someone else's trace function."""
+
+    def __init__(self, path: str) -> None:
+        self.seen: set[int] = set()
+        self.is_blind = False
+        self._path = path
+        self._on_call, self._on_line = self._call, self._line  # bound once, so that they can be recognised
+
+    def start(self) -> None:
+        threading.settrace(self._on_call)
+        sys.settrace(self._on_call)
+
+    def stop(self) -> None:
+        self.is_blind |= sys.gettrace() is not self._on_call
+        sys.settrace(None)
+        threading.settrace(None)
+
+    def notice_processes(self) -> None:
+        """For the rest of this process's life."""
+
+        def hear(event: str, _arguments: object) -> None:
+            if event in _STARTS_A_PROCESS:
+                self.is_blind = True
+
+        sys.addaudithook(hear)
+
+    def _call(self, frame: FrameType, _event: str, _value: object) -> Any:
+        return self._on_line if frame.f_code.co_filename == self._path else None
+
+    def _line(self, frame: FrameType, event: str, _value: object) -> Any:
+        if event == "line":
+            self.seen.add(frame.f_lineno)
+        return self._on_line
+
+
+def is_outermost(frame: FrameType) -> bool:
+    """Whether the call comes from outside its own file."""
+    outer = frame.f_back
+    while outer and outer.f_code.co_filename != frame.f_code.co_filename:
+        outer = outer.f_back
+    return outer is None

@@ -1,0 +1,1 @@
+"""Findings and edits for a project's own tests."""

@@ -1,0 +1,82 @@
+"""Assertions of a project's tests that cannot fail. Its own objects may compare in any way, so this is cautious."""
+
+import ast
+from collections.abc import Iterator
+
+from keyvet._cases.frameworks import is_excused
+from keyvet._cases.in_project import functions_in
+from keyvet._cases.plan import Plan
+from keyvet._cases.steps import Step
+from keyvet._cases.syntax import bound_by, called, is_literal, last_part, names_in, walk
+from keyvet._guest.project.watching import site_of
+from keyvet._judge.project.explaining import operands_of
+from keyvet._judge.project.findings import Finding, Kind
+from keyvet._read.python import Definition, Function, defined_names, parse
+from keyvet._run.project.reports import Ended, Report
+
+_OF_EQUALS = ("it compares a thing with itself", "its expected value is the program's own result")
+# A library may be tested for just these: that a name is exported, or that a length is an integer.
+_OF_NO_FAULT = ("is never called", "is never negative", "both a thing and its opposite", "expected to fail")
+
+
+def needs_watching(plan: Plan) -> bool:
+    return any(case.check and case.check.why_vacuous in _OF_EQUALS for case in plan.cases)
+
+
+def idle_cases(plan: Plan, report: Report, watched: Report | None) -> Iterator[tuple[Finding, Step | None]]:
+    """Each with its test, if that has nothing else that could fail it."""
+    objects = {site for test in (watched.tests.values() if watched else ()) for site in test.not_plain}
+    why = {case: _why_idle(case, objects) for case in plan.cases}
+    ran = {test.line: test.id for test in reversed(report.tests.values()) if test.outcome is Ended.PASSED}
+    failed = {test.line for test in report.tests.values() if test.has_failed}
+    for line, test in functions_in(plan).items():
+        if line in ran and line not in failed and not is_excused(getattr(test.node, "decorator_list", [])):
+            own = [case for case in plan.cases if test in case.ancestors()]
+            is_alone = all(why[case] for case in own) and not _calls_a_helper(plan, test)
+            # Beside real checks, a `try` that lets anything pass is only tidying up.
+            for case in (case for case in own if why[case] and (is_alone or not isinstance(case.node, ast.Try))):
+                finding = Finding(Kind.VACUOUS, case.node.lineno, ran[line], why[case], function=line)
+                yield finding, test if is_alone else None
+
+
+def pasted_copies(plan: Plan, module_text: str) -> Iterator[Finding]:
+    """A function of the module that the tests define again for themselves, and never take from it."""
+    nodes, module = walk(plan.tree), parse(module_text)
+    borrowed = {n.attr for n in nodes if isinstance(n, ast.Attribute)}
+    borrowed |= {n.name for n in nodes if isinstance(n, ast.alias) and n.name not in bound_by(n)}
+    checked = {called(node) for case in plan.cases for node in walk(case.node)}
+    theirs = {name for name in (defined_names(module) if module else ()) if not name.startswith("_")}
+    for copy in plan.tree.body:
+        if isinstance(copy, Function) and not copy.decorator_list and copy.name in (theirs & checked) - borrowed:
+            why = f"the tests define their own {copy.name}, and check that in place of the module's"
+            yield Finding(Kind.VACUOUS, copy.lineno, None, why)
+
+
+def _why_idle(case: Step, objects: set[str]) -> str:
+    why = case.check.why_vacuous if case.check else ""
+    if why in _OF_EQUALS:
+        sides = list(operands_of(case))
+        is_simple = all(_is_simple(side) and site_of(side) not in objects for side in sides)
+        return why if sides and is_simple else ""
+    if (
+        not why
+        and isinstance(case.node, ast.Assert)
+        and not names_in(case.node.test)
+        and case.check
+        and case.check.claims
+    ):
+        return "it does not depend on the code"
+    return "" if why.endswith(_OF_NO_FAULT) else why
+
+
+def _is_simple(side: ast.expr) -> bool:
+    if isinstance(side, ast.Call):
+        return bool(side.args) and all(map(is_literal, side.args)) and called(side) not in ("hash", "id")
+    return isinstance(side, ast.Name) or is_literal(side)
+
+
+def _calls_a_helper(plan: Plan, test: Step) -> bool:
+    own = {step.node.name for step in plan.steps if isinstance(step.node, Definition)}
+    checks = {node for case in plan.cases for node in walk(case.node)}
+    names = (last_part(called(node)) for node in walk(test.node) if isinstance(node, ast.Call) and node not in checks)
+    return any(name in own or name.lstrip("_").startswith(("assert", "check", "verify", "warns")) for name in names)

@@ -1,0 +1,1 @@
+"""A developer's own project: its files, its layout and its interpreter."""

@@ -1,0 +1,141 @@
+"""Where a project starts, and under what name its tests import the module."""
+
+import ast
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from keyvet._errors import InputError
+from keyvet._read.project.files import PythonFile, read_file
+from keyvet._read.python import parse
+
+_SIGNS_OF_A_ROOT = (
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "pytest.ini",
+    ".pytest.ini",
+    "pytest.toml",
+    "tox.ini",
+    ".git",
+)
+_IMPORT_ROOTS = ("src", "", "lib")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Tests run in `root`, and can read `visible`. The likeliest of the `module_names` comes first."""
+
+    root: Path
+    visible: Path
+    tests: Path
+    module: Path
+    module_names: list[str]
+    import_root: Path
+
+    @property
+    def packages(self) -> set[str]:
+        return {name.partition(".")[0] for name in self.module_names}
+
+
+def find_layout(tests: PythonFile, programs: Sequence[PythonFile]) -> Layout:
+    """The module is at the place of the first of the `programs` that the tests import. The others stand in for it."""
+    imported = _imported_by(tests)
+    parts, tops = {part for name in imported for part in name.split(".")}, {name.split(".")[0] for name in imported}
+    places = [program.path for program in programs if program.path.is_file()]
+    if not places:
+        raise InputError(f"{programs[0].name}: there is no such file in the working tree for it to stand in for")
+    if tests.path in places:
+        raise InputError(f"{tests.name}: it is given both as the tests and as the code")
+    module = max(places, key=lambda path: (_own_name(path) in parts, not tops.isdisjoint(path.parts[1:-1])))
+    visible = _visible(tests.path, module)
+    roots = [folder for folder in module.parents if folder.is_relative_to(visible) or folder == _above_package(module)]
+    usual = _above_package(module)
+    in_use = (folder for folder in (usual, *reversed(roots)) if _dotted(module, folder).partition(".")[0] in tops)
+    import_root = next(in_use, usual)
+    names = list(dict.fromkeys(_dotted(module, folder) for folder in (import_root, usual)))
+    root = _root_of(tests.path)
+    return Layout(
+        root if root and root.is_relative_to(visible) else visible, visible, tests.path, module, names, import_root
+    )
+
+
+def guess_module(tests: PythonFile) -> Path:
+    """Of the project's packages that the tests import: the module that the file is named after, or else the first."""
+    root = _root_of(tests.path) or tests.path.parent
+    stem = re.sub(r"^tests?_|_tests?$", "", tests.path.stem)
+    bases = dict.fromkeys((*(root / name for name in _IMPORT_ROOTS), tests.path.parent, _above_package(tests.path)))
+    bases[tests.path.parents[:2][-1]] = None
+    files = (file for name in _imported_by(tests) for base in bases for file in _files_for(base, name))
+    imported = [file for file in files if file != tests.path and not _is_for_testing(file, root)]
+    packages = (file.parent for file in imported if file.name == "__init__.py")
+    inside = (file for folder in packages for file in sorted(folder.rglob("*.py")) if not _is_for_testing(file, root))
+    named = (file for file in (*imported, *inside) if _own_name(file).lstrip("_") == stem)
+    if found := next(named, None) or max(imported, key=lambda file: file.name != "__init__.py", default=None):
+        return found
+    raise InputError(
+        f"{tests.name}: it imports no module of the project that keyvet can find; name it with --reference"
+    )
+
+
+def _files_for(base: Path, name: str) -> Iterator[Path]:
+    place = base.joinpath(*name.split("."))
+    return (file.resolve() for file in (place.with_name(f"{place.name}.py"), place / "__init__.py") if file.is_file())
+
+
+def _is_for_testing(file: Path, root: Path) -> bool:
+    words = Path(os.path.relpath(file, root)).with_suffix("").parts
+    return any(re.match(r"(tests?|conftest)(_|$)", word) for word in words)
+
+
+def _imported_by(tests: PythonFile) -> list[str]:
+    """Dotted names, the file's own first and then those of its conftest.py files."""
+    names, root = _imports_in(tests), _root_of(tests.path) or tests.path.parent
+    for folder in (folder for folder in tests.path.parents if folder.is_relative_to(root)):
+        with suppress(InputError):
+            names += _imports_in(read_file(folder / "conftest.py"))
+    return [name for name in dict.fromkeys(names) if name and name.partition(".")[0] not in sys.stdlib_module_names]
+
+
+def _imports_in(file: PythonFile) -> list[str]:
+    if (tree := parse(file.text)) is None:
+        return re.findall(r"^(?:from|import) +(\w[\w.]*)", file.text, re.MULTILINE)
+    package, names = file.path.relative_to(_above_package(file.path)).parts, list[str]()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names += (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = [*(package[: -node.level] if node.level else ()), *filter(None, [node.module])]
+            names += [*(".".join([*base, alias.name]) for alias in node.names if alias.name != "*"), ".".join(base)]
+    return names
+
+
+def _own_name(module: Path) -> str:
+    return module.parent.name if module.stem == "__init__" else module.stem
+
+
+def _above_package(file: Path) -> Path:
+    return next((folder for folder in file.parents if not (folder / "__init__.py").is_file()), file.parents[-1])
+
+
+def _dotted(module: Path, import_root: Path) -> str:
+    return ".".join(module.relative_to(import_root).with_suffix("").parts).removesuffix(".__init__")
+
+
+def _root_of(file: Path, signs: Sequence[str] = _SIGNS_OF_A_ROOT) -> Path | None:
+    """A home folder may be kept in git, and is still no project."""
+    folders = (folder for folder in file.parents[:-1] if folder != Path.home())
+    return next((folder for folder in folders if any(os.path.exists(folder / name) for name in signs)), None)
+
+
+def _visible(tests: Path, module: Path) -> Path:
+    """The whole repository, since one project in it may read another's files."""
+    starts = (_root_of(file, [".git"]) or _root_of(file) or _above_package(file) for file in (tests, module))
+    visible = Path(os.path.commonpath([*starts]))
+    if visible == visible.parent:
+        raise InputError(f"{tests} and {module} are not in one project; give the module that the tests import first")
+    return visible

@@ -1,0 +1,1 @@
+"""Running a project's own tests, with its own interpreter."""

@@ -1,0 +1,180 @@
+"""Sandboxes in which a project is read-only, and its own interpreter runs its tests on any text of the module."""
+
+import json
+import os
+import queue
+import shutil
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import msgspec
+
+from keyvet._errors import InputError, SandboxError
+from keyvet._guest import project as guest
+from keyvet._guest.project.hunting import PROGRESS
+from keyvet._guest.project.job import Job
+from keyvet._read.project.interpreter import Interpreter
+from keyvet._read.project.layout import Layout
+from keyvet._read.records import Row
+from keyvet._run.commands import Commands
+from keyvet._run.isolation import Layers
+from keyvet._run.limits import MOST_MESSAGE_MB, MOST_SECONDS, Limits
+from keyvet._run.project.reports import Imports, Report, TestRun, Unparsed
+
+# A test makes many calls. These are multiples of the limits for one.
+TEST_CPU, TEST_WALL, ALL_MEMORY, ALL_SCRATCH = 10, 3, 4, 8
+PACKAGE = "_keyvet_"
+_PYTEST_AND_ITS_NEEDS = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")
+_POLL_SECONDS = 0.2
+MOST_PRINTED = 1500
+
+
+class Ask(NamedTuple):
+    """One process's work. `tests` and `module` are the texts that stand in for those files."""
+
+    task: str
+    tests: str
+    module: str
+    seed: int = 0
+    endless: Collection[str] = ()
+    details: Mapping[str, Any] = {}
+
+
+class Answer(NamedTuple):
+    events: list[Row]
+    printed: str
+
+    def of_kind(self, kind: str) -> list[Row]:
+        return [event for event in self.events if event["event"] == kind]
+
+
+class Rig:
+    def __init__(self, layout: Layout, interpreter: Interpreter, layers: Layers, limits: Limits, jobs: int) -> None:
+        self.jobs = jobs
+        self._layout = layout
+        self._interpreter = interpreter
+        self._layers = layers
+        self._limits = limits
+        self._sandboxes: list[Commands] = []
+        self._idle: queue.SimpleQueue[Commands] = queue.SimpleQueue()
+        self._threads = ThreadPoolExecutor(jobs)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for sandbox in self._sandboxes:
+            sandbox.interrupt()
+        self._threads.shutdown()
+        for sandbox in self._sandboxes:
+            sandbox.close()
+
+    @property
+    def processes(self) -> int:
+        return sum(sandbox.started for sandbox in self._sandboxes)
+
+    def reports(self, asks: Sequence[Ask]) -> list[Report]:
+        return [_report(answer) for answer in self.ask(asks)]
+
+    def ask(self, asks: Sequence[Ask], on_mutants_done: Callable[[int], object] = lambda done: None) -> list[Answer]:
+        while len(self._sandboxes) < min(self.jobs, len(asks)):
+            self._sandboxes.append(
+                Commands(self._layers, _outermost([self._layout.visible, *self._interpreter.readable]))
+            )
+            self._idle.put(self._sandboxes[-1])
+        futures = [self._threads.submit(self._answer, ask) for ask in asks]
+        while wait(futures, _POLL_SECONDS).not_done:
+            on_mutants_done(sum(map(_mutants_done, self._sandboxes)))
+        return [future.result() for future in futures]
+
+    def _answer(self, ask: Ask) -> Answer:
+        sandbox = self._idle.get()
+        try:
+            self._furnish(sandbox)
+            command = [self._interpreter.executable, "-B", "-c", f"from {PACKAGE}.main import main; main()"]
+            job = json.dumps(self._job(ask, sandbox.work)._asdict()).encode()
+            ran = sandbox.run(command, job, self._environment(ask.seed, sandbox), self._limits_on_all())
+        finally:
+            self._idle.put(sandbox)
+        printed = ran.stderr.decode(errors="replace").strip()[-MOST_PRINTED:]
+        if ran.stopped in ("memory", "quota", "oversized") and ask.task == "run":
+            raise InputError(f"the tests {ran.ending}; --memory-mb and --scratch-mb raise the limits")
+        if ran.exit_code > 0 or ran.stopped == "not_started":
+            raise SandboxError(f"{self._interpreter.name} {ran.ending} in the sandbox:\n{printed}")
+        return Answer(list(_events(ran.stdout)), printed)
+
+    def _job(self, ask: Ask, work: Path) -> Job:
+        layout, limits = self._layout, self._limits
+        details = {**ask.details, "work": str(work)} if ask.details else {}
+        files = str(layout.tests), ask.tests, str(layout.module), ask.module, layout.module_names
+        seconds = TEST_CPU * limits.cpu_seconds, TEST_WALL * limits.wall_seconds
+        return Job(ask.task, str(layout.root), *files, ask.seed, *seconds, [*ask.endless], details)
+
+    def _limits_on_all(self) -> Limits:
+        """Time is limited test by test, inside."""
+        limits = self._limits
+        sizes = {"memory_mb": ALL_MEMORY * limits.memory_mb, "scratch_mb": ALL_SCRATCH * limits.scratch_mb}
+        return replace(limits, cpu_seconds=MOST_SECONDS, wall_seconds=MOST_SECONDS, output_mb=MOST_MESSAGE_MB, **sizes)
+
+    def _furnish(self, sandbox: Commands) -> None:
+        sandbox.clear(sandbox.work)
+        shutil.copytree(
+            Path(guest.__file__).parent, sandbox.work / PACKAGE, ignore=shutil.ignore_patterns("__pycache__")
+        )
+        (sandbox.work / "sitecustomize.py").write_text(
+            f"from {PACKAGE}.standins import serve_a_child\nserve_a_child()\n"
+        )
+        for spec in () if self._interpreter.has_pytest else map(find_spec, _PYTEST_AND_ITS_NEEDS):
+            if spec and spec.origin:
+                place = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
+                (sandbox.work / place.name).symlink_to(place)
+
+    def _environment(self, seed: int, sandbox: Commands) -> dict[str, str]:
+        """The project comes before whatever is installed."""
+        layout, interpreter = self._layout, self._interpreter
+        path = map(str, (sandbox.work, layout.import_root, layout.root, *interpreter.extra_path))
+        return {
+            "PYTHONPATH": os.pathsep.join(dict.fromkeys(path)),
+            "PYTHONHASHSEED": str(seed),
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE") or os.path.expanduser("~/.local"),
+            "PATH": os.pathsep.join((os.path.dirname(interpreter.executable), "/usr/local/bin", "/usr/bin", "/bin")),
+            "USER": "keyvet",
+            "HYPOTHESIS_STORAGE_DIRECTORY": str(sandbox.work / "hypothesis"),
+        }
+
+
+def _outermost(paths: Iterable[Path]) -> list[Path]:
+    """A path may be a link, so both it and its target are given. One mount cannot be made inside another."""
+    kept: list[Path] = []
+    for path in sorted({each for given in paths if os.path.exists(given) for each in (given, given.resolve())}):
+        if path.parent != path and not any(map(path.is_relative_to, kept)):
+            kept.append(path)
+    return kept
+
+
+def _mutants_done(sandbox: Commands) -> int:
+    with suppress(OSError):
+        return (sandbox.work / PROGRESS).lstat().st_size
+    return 0
+
+
+def _events(printed: bytes) -> Iterator[Row]:
+    """A .pth file of the environment may print too, and a run that was stopped may end within a line."""
+    for line in printed.splitlines():
+        with suppress(ValueError, RecursionError):
+            if isinstance(event := json.loads(line), dict) and "event" in event:
+                yield event
+
+
+def _report(answer: Answer) -> Report:
+    tests = [msgspec.convert(event, TestRun) for event in answer.of_kind("test")]
+    imports = msgspec.convert(answer.of_kind("imports"), list[Imports]) or [Imports()]
+    unparsed = msgspec.convert(answer.of_kind("unparsed"), list[Unparsed])
+    return Report({test.id: test for test in tests}, imports[-1], unparsed[0] if unparsed else None, answer.printed)
