@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+from functools import lru_cache
 
 from keyvet._cases.binding import Binding
 from keyvet._cases.flow import Flow
@@ -10,8 +11,8 @@ from keyvet._cases.prompt import Prompt
 from keyvet._cases.rows import find_rows
 from keyvet._cases.source import Source
 from keyvet._cases.steps import Step, find_steps
-from keyvet._cases.syntax import bound_by, names_in, parametrization, walk
-from keyvet._read.python import Function, parse_strictly
+from keyvet._cases.syntax import bound_by, called, last_part, names_in, parametrization, walk
+from keyvet._read.python import Function, parse, parse_strictly
 
 _NOT_THE_PROJECTS = frozenset(
     {"self", "cls", "request", "tmp_path", "tmpdir", "monkeypatch", "mocker", "caplog", "recwarn", "subtests"}
@@ -46,3 +47,21 @@ def functions_in(plan: Plan) -> dict[int, Step]:
 
 def first_line_of(statement: ast.stmt) -> int:
     return min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+
+
+@lru_cache(16)
+def may_vary(text: str) -> bool:
+    """Whether it makes a set for more than a test of membership, or draws on chance."""
+    nodes = walk(tree) if (tree := parse(text)) else []
+    only_searched = {side for node in nodes if isinstance(node, ast.Compare) for side in (node.left, *node.comparators)}
+    for node in (node for node in nodes if node not in only_searched):
+        match node:
+            case ast.Set() | ast.SetComp() | ast.Call(ast.Name("set" | "frozenset" | "hash")):
+                return True
+            case ast.Import(names) if any("random" in alias.name for alias in names):
+                return True
+            case ast.ImportFrom(str(module)) if "random" in module:
+                return True
+            case ast.BinOp(left) if last_part(called(left)) in ("keys", "items"):
+                return True
+    return False

@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 from keyvet._cases.in_project import first_line_of
 from keyvet._cases.mutants import mutations
+from keyvet._cases.rebinding import Rebinding, Rebindings
 from keyvet._cases.source import Edit, Source
 from keyvet._cases.syntax import blocks, called, dotted, is_main_guard, is_output, last_part, walk
 from keyvet._read.python import Function, parse
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _LOGGING = re.compile(r"(^|\.)_?(log|logger|logging)\.|(^|\.)warn$", re.IGNORECASE)
-_ONLY_FOR_TYPES = ("TypeVar", "NewType", "ParamSpec", "TypeVarTuple")
-_ONLY_DESCRIBE = ("__all__", "__slots__", "__version__", "__author__", "TYPE_CHECKING")
+_ONLY_FOR_TYPES = ("TypeVar", "NewType", "ParamSpec", "TypeVarTuple", "Literal")
+_ONLY_DESCRIBES = re.compile(r"__\w+__|TYPE_CHECKING")
 
 
 class ModuleMutant(NamedTuple):
@@ -23,6 +24,7 @@ class ModuleMutant(NamedTuple):
     edit: Edit
     shown: Edit
     lines: list[int]
+    rebinding: Rebinding | None
 
 
 def mutants_of(text: str) -> list[ModuleMutant]:
@@ -32,12 +34,12 @@ def mutants_of(text: str) -> list[ModuleMutant]:
     statements = [node for node in walk(tree) if isinstance(node, ast.stmt)]
     idle = [span for node in walk(tree) for span in _idle_spans(node, source)]
     owners = _lines_by_line(statements)
-    mutants = []
+    rebindings, mutants = Rebindings(tree, source, owners), []
     for edit in sorted(
         {*mutations(text, None), *_omissions(statements, source)}, key=lambda e: (e.start, e.end, e.new)
     ):
         if not any(start <= edit.start < end for start, end in idle) and (kept := _in_its_lines(edit, text)):
-            mutants.append(ModuleMutant(kept, edit, owners[source.line_of(edit.start)]))
+            mutants.append(ModuleMutant(kept, edit, owners[source.line_of(edit.start)], rebindings.of(edit)))
     return mutants
 
 
@@ -64,11 +66,13 @@ def _idle_spans(node: ast.AST, source: Source) -> Iterator[tuple[int, int]]:
         case ast.If(test=test) if is_main_guard(node) or last_part(dotted(test)) == "TYPE_CHECKING":
             yield source.span(node)[0], source.span(node.body[-1])[1]
         case ast.Assign(targets=[target, *_]) | ast.AnnAssign(target=target) | ast.AugAssign(target=target):
-            if dotted(target) in _ONLY_DESCRIBE:
+            if _ONLY_DESCRIBES.fullmatch(dotted(target)):
                 yield source.span(node)
         case ast.Expr() if _LOGGING.search(called(node)) or (is_output(node) and called(node) != "print"):
             yield source.span(node)
         case ast.Call() if last_part(called(node)) in _ONLY_FOR_TYPES:
+            yield source.span(node)
+        case ast.Subscript(value=value) if last_part(dotted(value)) in _ONLY_FOR_TYPES:
             yield source.span(node)
         case ast.Call(args=[kind, _]) if last_part(called(node)) == "cast":
             yield source.span(kind)

@@ -63,6 +63,7 @@ FOR_COMMANDS: dict[str, Numbers] = {
     # Files and socket pairs
     "creat": (85, None), "link": (86, None), "linkat": (265, 37), "flock": (73, 32), "fadvise64": (221, 223),
     "copy_file_range": (326, 285), "getxattr": (191, 8), "lgetxattr": (192, 9), "fgetxattr": (193, 10),
+    "listxattr": (194, 11), "llistxattr": (195, 12), "flistxattr": (196, 13),
     "sendmsg": (46, 211), "recvmsg": (47, 212), "epoll_create": (213, None),
     # Its own timers, and facts about itself
     "timer_create": (222, 107), "timer_settime": (223, 110), "timer_delete": (226, 111), "getpgrp": (111, None),

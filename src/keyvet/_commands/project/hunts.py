@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from keyvet._cases.rebinding import Rebinding
 from keyvet._cases.source import Edit
-from keyvet._guest.project.job import COLLECTING_FACTOR
+from keyvet._guest.project.hunting import Mutant
 from keyvet._guest.project.running import COLLECTION
 from keyvet._read.records import Row
 from keyvet._run.project.reports import Ended, Report
@@ -15,14 +16,19 @@ from keyvet._run.project.rig import Ask, Rig
 LEAST_IN_A_SHARE = 10
 # A mutant's import may take this many times as long as the original's.
 SLOWER_IMPORT = 4
-_KEEPS_STATE = re.compile(r"\b(global|nonlocal|lru_cache|cache|memoi[sz]e)\b")
+_KEEPS_STATE = re.compile(r"^\s*global \w", re.MULTILINE)
 
 
 class Quarry(NamedTuple):
     """A mutant, or a wrong program as an edit of the whole text, which has no `lines`."""
 
     edit: Edit
-    lines: list[int]
+    lines: list[int] | None = None
+    rebinding: Rebinding | None = None
+
+    def for_guest(self, number: int) -> Mutant:
+        code, words, lines = self.rebinding or ("", [], self.lines)
+        return Mutant(number, self.edit.start, self.edit.end, self.edit.new, lines, code, tuple(words))
 
 
 class Hunts:
@@ -55,12 +61,12 @@ class Hunts:
     def _hunt(
         self, task: str, tests: str, run: Report, quarries: Sequence[Quarry], details: Mapping[str, Any]
     ) -> list[Row]:
-        numbered = [[at, each.edit.start, each.edit.end, each.edit.new, each.lines] for at, each in enumerate(quarries)]
+        numbered = [each.for_guest(at) for at, each in enumerate(quarries)]
         shares = max(1, min(self._rig.jobs, len(numbered) // LEAST_IN_A_SHARE))
         common = {
             "files": run.imports.files,
             "is_pytests_own": run.imports.is_pytests_own,
-            "import_seconds": (1 + SLOWER_IMPORT * run.tests[COLLECTION].cpu_seconds) / COLLECTING_FACTOR,
+            "import_seconds": 1 + SLOWER_IMPORT * run.tests[COLLECTION].cpu_seconds,
         }
         asks = [
             Ask(task, tests, self._module, 0, self._endless, {**details, **common, "mutants": numbered[at::shares]})

@@ -67,12 +67,12 @@ class Strength:
         every = mutants_of(self._module)
         self.possible_mutants, count = len(every), min(most, len(every))
         self.mutants = [every[at * len(every) // count] for at in range(count)]
-        self.fates = self._hunts.fates(self._text, self._runs, [Quarry(m.edit, m.lines) for m in self.mutants])
+        self.fates = self._hunts.fates(self._text, self._runs, [*map(_quarry, self.mutants)])
 
     def add_cases(self, search: Search) -> None:
         missed = [at for at, fate in enumerate(self.fates) if fate in (MISSED, UNREACHED)]
-        quarries = [Quarry(self.mutants[at].edit, self.mutants[at].lines) for at in missed]
-        quarries += [Quarry(Edit(0, len(self._module), program.text, ""), []) for program in self._passing]
+        quarries = [_quarry(self.mutants[at]) for at in missed]
+        quarries += [Quarry(Edit(0, len(self._module), program.text, "")) for program in self._passing]
         if not quarries or not search.budget:
             return
         prospecting = Prospecting(self._rig, self._vetting, self._hunts, self._text, self._runs[0])
@@ -128,3 +128,7 @@ class Strength:
 
     def _run(self, tests: str, module: str, seeds: range) -> list[Report]:
         return self._rig.reports([Ask("run", tests, module, seed, self._vetting.endless) for seed in seeds])
+
+
+def _quarry(mutant: ModuleMutant) -> Quarry:
+    return Quarry(mutant.edit, mutant.lines, mutant.rebinding)

@@ -1,10 +1,10 @@
 """Run a file of tests on each reference, diagnose what fails, and try every remedy before it is offered."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 
+from keyvet._cases.in_project import may_vary
 from keyvet._cases.plan import Plan
 from keyvet._cases.source import apply
 from keyvet._errors import InputError
@@ -22,7 +22,6 @@ from keyvet._run.project.rig import Ask, Rig
 
 # Under this many hash seeds, the order of a set of two looks steady once in 32 times.
 SEEDS, SEEDS_FOR_SETS = 2, 6
-_MAY_VARY = re.compile(r"\b(set|frozenset|random|hash)\b|\{[^{}:\n]+\bfor\b[^{}:\n]+\}|\.keys\(\) *[-&|^]")
 MOST_TRIALS = 4
 Check = Callable[[Report, str], None]
 
@@ -72,8 +71,8 @@ class Vetting:
         return [reports[at : at + len(seeds)] for at in range(0, len(reports), len(seeds))]
 
     def seeds(self) -> range:
-        may_vary = any(_MAY_VARY.search(text) for text in (self.plan.source.text, *(o.text for o in self.opinions)))
-        return range(SEEDS_FOR_SETS if may_vary else SEEDS)
+        texts = (self.plan.source.text, *(opinion.text for opinion in self.opinions))
+        return range(SEEDS_FOR_SETS if any(map(may_vary, texts)) else SEEDS)
 
     def _observe(self) -> None:
         first, text = self.opinions[0], self.plan.source.text

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Callable
 
 from .forks import Channel, Event, forked
-from .hunting import Mutant, limit_memory
+from .hunting import Act, Mutant, limit_memory
 from .job import Job
 from .standins import StandIns
 from .tracing import Lines
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 CAUGHT, MISSED, UNREACHED = "caught", "missed", "unreached"
 # A mutant has run out of time once a test takes this many times as long as it did, and this much more.
 SLOWER, SPARE_CPU_SECONDS, SPARE_WALL_SECONDS = 10, 0.25, 3.0
-# If all the tests take no longer than this, a mutant is called missed only after all have run.
-QUICK_SECONDS = 1.0
 MOST_RECENT_CATCHERS = 3
 
 
@@ -35,38 +33,41 @@ class Catching:
         self._slowest = [max(each) for each in zip([0.0, 0.0], *self._passing.values())]
         self._lines: dict[Any, set[int] | None] = {}
         self._shared_lines: set[int] = set()
+        self._may_all_travel: bool = job.details["has_state"]
         self._catchers: list[Any] = []
         self._stands_alone: dict[Any, bool] = {}
 
     def prepare(self, session: Session) -> bool:
+        """A cache or a shared object can carry a line's work to a test that never runs it. The other order shows it."""
         items = self._all_of(session)
-        events: list[Event] = []
-        stop = forked(partial(self._trace, session, items), events.append)
-        traced = [event for event in events if event["event"] == "traced"]
-        for item, event in zip(items, traced):
-            self._shared_lines.update(event["shared"])
-            if self._counts(item):
-                self._lines[item] = None if event["is_blind"] else set(event["lines"])
-        self.needs_sharing = None in self._lines.values()
-        return not stop and all(event["passed"] for item, event in zip(items, traced) if self._counts(item))
+        forwards, backwards = self._traced(session, items), self._traced(session, items[::-1])
+        if forwards is None:
+            return False
+        self._lines = forwards
+        self.needs_sharing = None in forwards.values()
+        self._may_all_travel |= backwards is None
+        for item, lines in (backwards or {}).items():
+            self._shared_lines |= (lines or set()) ^ (forwards[item] or set())
+        return True
 
     def when_warm(self, session: Session, mutant: Mutant, become: Callable[[], None]) -> Event:
-        reaching = [item for item, lines in self._lines.items() if lines is None or not lines.isdisjoint(mutant.lines)]
-        is_shared = not self._shared_lines.isdisjoint(mutant.lines)
+        own = set(mutant.lines or ())
+        reaching = {item: None for item, lines in self._lines.items() if lines is None or not lines.isdisjoint(own)}
+        is_shared = not self._shared_lines.isdisjoint(own)
         if not reaching and not is_shared:
-            return {"fate": UNREACHED}
-        first = [item for item in self._catchers if item in reaching][:MOST_RECENT_CATCHERS]
-        catcher = self._catcher(session, first + [item for item in reaching if item not in first], become)
-        if catcher is not None and self._passes_alone(session, catcher):
-            self._catchers = [catcher, *(item for item in self._catchers if item is not catcher)]
-            return {"fate": CAUGHT}
-        # A cache or a shared fixture can carry its work to a test that never runs its lines.
-        may_travel = is_shared or self._job.details["has_state"] or self._seconds() <= QUICK_SECONDS
-        if catcher is not None or (may_travel and len(reaching) < len(self._lines)):
+            return {"fate": MISSED if mutant.rebinding else UNREACHED}
+        likeliest = [item for item in self._catchers if item in reaching][:MOST_RECENT_CATCHERS]
+        # What is carried depends on the order, so then only the file's own order can clear a mutant.
+        may_travel = is_shared or self._may_all_travel
+        first = [*dict.fromkeys([*likeliest, *reaching])][: MOST_RECENT_CATCHERS if may_travel else None]
+        catcher = self._catcher(session, first, become)
+        if may_travel if catcher is None else not self._passes_alone(session, catcher):
             catcher = self._catcher(session, self._all_of(session), become)
+        if catcher is not None:
+            self._catchers = [catcher, *(item for item in self._catchers if item is not catcher)]
         return {"fate": MISSED if catcher is None else CAUGHT}
 
-    def when_cold(self, mutant: Mutant, start: Callable[[Channel, Callable[[Session], object]], None]) -> Event:
+    def when_cold(self, mutant: Mutant, start: Callable[[Channel, Act], None]) -> Event:
         def act(channel: Channel, session: Session) -> None:
             if session.is_collected:
                 self._run(session, self._all_of(session), channel)
@@ -78,12 +79,20 @@ class Catching:
     def _all_of(self, session: Session) -> list[Any]:
         return [item for item in session.items if item.nodeid not in self._job.endless]
 
-    def _seconds(self) -> float:
-        return sum(wall for _, wall in self._passing.values())
-
     def _counts(self, item: Any) -> bool:
         """A test's id can change from run to run, and with the mutant."""
         return item.nodeid in self._passing or _function_of(item.nodeid) not in self._doubtful
+
+    def _traced(self, session: Session, items: list[Any]) -> dict[Any, set[int] | None] | None:
+        """The lines that each test runs, if they are known; or None if one fails."""
+        events: list[Event] = []
+        stop = forked(partial(self._trace, session, items), events.append)
+        traced = list(zip(items, (event for event in events if event["event"] == "traced")))
+        self._shared_lines.update(line for _, event in traced for line in event["shared"])
+        counted = [(item, event) for item, event in traced if self._counts(item)]
+        if stop or not all(event["passed"] for _, event in counted):
+            return None
+        return {item: None if event["is_blind"] else set(event["lines"]) for item, event in counted}
 
     def _trace(self, session: Session, items: list[Any], channel: Channel) -> None:
         from .session import in_turn

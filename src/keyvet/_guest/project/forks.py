@@ -6,6 +6,7 @@ import os
 import select
 import signal
 import traceback
+from contextlib import suppress
 from json import dumps, loads
 from os import write
 from typing import Any, Callable, Dict
@@ -16,6 +17,10 @@ TIMEOUT, CRASHED = "timeout", "crashed"
 FIRST_WAIT_SECONDS = 60.0
 
 
+class Resumed(BaseException):
+    """Raised in a fork, to leave its work and go on with what its parent was doing."""
+
+
 class Channel:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
@@ -24,6 +29,9 @@ class Channel:
         data = dumps(event).encode() + b"\n"
         while data:
             data = data[write(self._descriptor, data) :]
+
+    def take_over(self, other: Channel) -> None:
+        os.dup2(self._descriptor, other._descriptor, inheritable=False)
 
     def allow(self, cpu_seconds: float, wall_seconds: float, **about: object) -> None:
         """Limits on what this process does next. With no CPU seconds, it only waits for forks of its own."""
@@ -54,10 +62,12 @@ def _work(work: Callable[[Channel], object], channel: Channel) -> None:
         work(channel)
         if os.getpid() == own:  # a test may have forked
             channel.send({"event": "done"})
+    except Resumed:
+        raise
     except BaseException:
-        channel.send({"event": "fault", "text": traceback.format_exc()})
-    finally:
-        leave(0)
+        with suppress(BaseException):
+            channel.send({"event": "fault", "text": traceback.format_exc()})
+    leave(0)
 
 
 def _listen(reader: int, listen: Callable[[Event], object]) -> str | None:

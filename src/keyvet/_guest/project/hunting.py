@@ -1,9 +1,14 @@
-"""Put a trial to each mutant: in a fork of collected tests where that is sound, and else from a fresh import."""
+"""Put a trial to each mutant, in a fork that is taken as late as is sound.
+
+That is once the tests are collected, if the change can be made to the live module. Otherwise it is just before the
+module is imported, or failing that before pytest starts.
+"""
 
 from __future__ import annotations
 
 import gc
 import os
+import re
 import resource
 import shutil
 import sys
@@ -14,10 +19,10 @@ from functools import partial
 from types import CodeType
 from typing import TYPE_CHECKING, Any, Callable, NamedTuple, Protocol
 
-from .forks import Channel, Event, forked
+from .forks import Channel, Event, Resumed, finish, forked
 from .job import Job
 from .standins import StandIns, compiled
-from .swapping import LiveCode
+from .swapping import LiveCode, modules_from
 from .tracing import Lines
 
 if TYPE_CHECKING:
@@ -30,16 +35,23 @@ UNPARSED = "unparsed"
 SPARE_BYTES = 1 << 30
 # Each of a fork's own forks has a limit, so this is only a backstop.
 PATIENCE_SECONDS = 3600.0
+Act = Callable[["Session"], object]
 
 
 class Mutant(NamedTuple):
-    """An edit of the module. `lines` are those of the statement that it changes; with none, it may change anything."""
+    """An edit of the module, which matters only where one of its `lines` runs. With None, it may change anything.
+
+    Where it changes a value and not a function's code, `rebinding` does so in the live module. That is unsound if
+    another file has one of the `words`.
+    """
 
     number: int
     start: int
     end: int
     new: str
-    lines: list[int]
+    lines: list[int] | None = None
+    rebinding: str = ""
+    words: tuple[str, ...] = ()
 
 
 class Trial(Protocol):
@@ -53,8 +65,8 @@ class Trial(Protocol):
     def when_warm(self, session: Session, mutant: Mutant, become: Callable[[], None]) -> Event:
         """`become` turns the fork that calls it into the mutant."""
 
-    def when_cold(self, mutant: Mutant, start: Callable[[Channel, Callable[[Session], object]], None]) -> Event:
-        """`start` imports the mutant and the tests, in the fork that calls it."""
+    def when_cold(self, mutant: Mutant, start: Callable[[Channel, Act], None]) -> Event:
+        """`start` imports the mutant and the tests, in the fork that calls it, and then acts."""
 
 
 class Hunt:
@@ -64,36 +76,31 @@ class Hunt:
         self._host = host
         self._trial = trial
         self._left = {each[0]: Mutant(*each) for each in job.details["mutants"]}
+        self._words_elsewhere = set(re.findall(r"\w+", job.tests_text))
         self._progress = os.open(os.path.join(job.details["work"], PROGRESS), os.O_CREAT | os.O_WRONLY | os.O_APPEND)
 
     def run(self) -> None:
-        if not self._job.details["is_pytests_own"]:
-            self._warm_up()
-        if any(mutant.lines for mutant in self._left.values()):
+        self._warm_up()
+        if any(mutant.lines is not None for mutant in self._left.values()):
             forked(self._collect, self._hear)
-        # Tests that fail with no change at all would seem to catch everything.
-        if self._left and self._afresh(Mutant(-1, 0, 0, "", [])) == self._trial.when_unchanged:
-            for mutant in list(self._left.values()):
-                result = self._afresh(mutant) if self._code_of(mutant) else {"fate": UNPARSED}
-                self._hear({"event": "mutant", "number": mutant.number, **result})
-
-    def _afresh(self, mutant: Mutant) -> Event:
-        with _TidyScratch():
-            return self._trial.when_cold(mutant, partial(self._start_afresh, mutant))
+        for is_late in (True, False):
+            if self._left:
+                forked(partial(self._import_each, is_late), self._hear)
 
     def _warm_up(self) -> None:
         """What every fork would otherwise import or compile for itself."""
-        from _pytest.config import default_plugins
+        if not self._job.details["is_pytests_own"]:
+            from _pytest.config import default_plugins
 
-        from . import session  # noqa: F401
+            from . import session  # noqa: F401
 
-        for name in default_plugins:
-            with suppress(ImportError):
-                __import__(f"_pytest.{name}")
-        for path in self._job.details["files"]:
-            if path not in self._standins.codes:
-                with suppress(OSError, SyntaxError, ValueError), open(path, "rb") as file:
-                    self._standins.codes[path] = compiled(file.read(), path)
+            for name in default_plugins:
+                with suppress(ImportError):
+                    __import__(f"_pytest.{name}")
+        for path in set(self._job.details["files"]) - self._standins.codes.keys():
+            with suppress(OSError, SyntaxError, ValueError), open(path, "rb") as file:
+                self._standins.codes[path] = compiled(text := file.read(), path)
+                self._words_elsewhere.update(re.findall(r"\w+", text.decode(errors="replace")))
         gc.freeze()
 
     def _hear(self, event: Event) -> None:
@@ -124,35 +131,92 @@ class Hunt:
             if not self._trial.prepare(session):
                 return
         for mutant in self._left.values():
-            if mutant.lines and at_import.seen.isdisjoint(mutant.lines):
-                code = self._code_of(mutant)
-                if code and (swaps := live.swaps_for(code)) is not None:
-                    with _TidyScratch():
-                        result = self._trial.when_warm(session, mutant, partial(self._become, mutant, code, swaps))
-                    channel.send({"event": "mutant", "number": mutant.number, **result})
+            if mutant.lines is None or not at_import.seen.isdisjoint(mutant.lines) or not (code := self._code(mutant)):
+                continue
+            if (swaps := live.swaps_for(code)) is not None and (not mutant.rebinding or self._can_rebind(mutant)):
+                with _TidyScratch():
+                    result = self._trial.when_warm(session, mutant, partial(self._become, mutant, code, swaps))
+                channel.send({"event": "mutant", "number": mutant.number, **result})
+
+    def _can_rebind(self, mutant: Mutant) -> bool:
+        def attempt(channel: Channel) -> None:
+            channel.allow(self._job.details["import_seconds"], self._job.wall_seconds)
+            try:
+                self._rebind(mutant)
+            except BaseException:
+                os._exit(1)
+
+        is_sound = len(modules_from(self._job.module)) == 1 and self._words_elsewhere.isdisjoint(mutant.words)
+        return is_sound and not forked(attempt, lambda event: None)
+
+    def _rebind(self, mutant: Mutant) -> None:
+        for module in modules_from(self._job.module) if mutant.rebinding else ():
+            exec(compiled(mutant.rebinding, "<mutant>"), vars(module))
 
     def _become(self, mutant: Mutant, code: Any, swaps: list[Any]) -> None:
         for function, new in swaps:
             function.__code__ = new
+        self._rebind(mutant)
         self._standins.codes[self._job.module] = code
         if self._trial.needs_sharing:
             self._standins.share(self._job.module, self._text_of(mutant))
         limit_memory()
 
-    def _start_afresh(self, mutant: Mutant, channel: Channel, act: Callable[[Session], object]) -> None:
-        text = self._text_of(mutant)
-        self._standins.codes[self._job.module] = compiled(text, self._job.module)
-        self._standins.share(self._job.module, text)
-        from .session import Session
+    def _import_each(self, is_late: bool, channel: Channel) -> None:
+        """Each mutant's fork goes on from where pytest had got to, and takes over this channel."""
+        acts: list[Act] = []
 
-        def act_within_bounds(session: Session) -> None:
+        def branch() -> None:
+            if acts:
+                return
+            try:
+                self._try_each(channel, acts)
+            except Resumed:
+                channel.allow(self._job.details["import_seconds"], self._job.limits_to_collect[1])
+            else:
+                finish(channel)
+
+        def act(session: Session) -> None:
+            branch()
             limit_memory()
-            act(session)
+            acts[0](session)
 
-        # A mutant that never ends may do so as it is imported.
-        Session(self._job._replace(cpu_seconds=self._job.details["import_seconds"]), channel, act_within_bounds).start()
+        self._standins.on_load = lambda path: branch() if path == self._job.module else None
+        if not is_late:
+            branch()
+        try:
+            from .session import Session
 
-    def _code_of(self, mutant: Mutant) -> CodeType | None:
+            session = Session(self._job, channel, act)
+            if acts:
+                session.limits = self._job.details["import_seconds"], session.limits[1]
+            session.start()
+        except BaseException:
+            if not acts:  # else the mutant is of a module that pytest itself needs
+                raise
+
+    def _try_each(self, channel: Channel, acts: list[Act]) -> None:
+        def start(mutant: Mutant, own: Channel, act: Act) -> None:
+            text = self._text_of(mutant)
+            self._standins.codes[self._job.module] = compiled(text, self._job.module)
+            self._standins.share(self._job.module, text)
+            acts.append(act)
+            own.take_over(channel)
+            raise Resumed
+
+        def tried(mutant: Mutant) -> Event:
+            with _TidyScratch():
+                return self._trial.when_cold(mutant, partial(start, mutant))
+
+        channel.allow(0, PATIENCE_SECONDS)
+        gc.freeze()
+        # Tests that fail with no change at all would seem to catch everything.
+        if threading.active_count() == 1 and tried(Mutant(-1, 0, 0, "")) == self._trial.when_unchanged:
+            for mutant in self._left.values():
+                result = tried(mutant) if self._code(mutant) else {"fate": UNPARSED}
+                channel.send({"event": "mutant", "number": mutant.number, **result})
+
+    def _code(self, mutant: Mutant) -> CodeType | None:
         with suppress(SyntaxError, ValueError):
             return compiled(self._text_of(mutant), self._job.module)
         return None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import importlib
 import math
-import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -16,9 +15,10 @@ from typing import TYPE_CHECKING, Any, Callable
 
 from .failures import is_on_purpose
 from .forks import Channel, Event, forked
-from .hunting import PATIENCE_SECONDS, Mutant, limit_memory
+from .hunting import PATIENCE_SECONDS, Act, Mutant, limit_memory
 from .job import Job
 from .standins import compiled
+from .swapping import modules_from
 from .tracing import Lines
 from .values import literal_of, value_of
 
@@ -65,11 +65,7 @@ class _Unfit(BaseException):
 
 
 def module_of(job: Job) -> ModuleType:
-    loaded = (each for each in list(sys.modules.values()) if isinstance(each, ModuleType))
-    files = ((each, vars(each).get("__file__")) for each in loaded)
-    name = os.path.basename(job.module)
-    found = (each for each, file in files if file and file.endswith(name) and os.path.realpath(file) == job.module)
-    return next(found, None) or importlib.import_module(job.module_names[0])
+    return next(iter(modules_from(job.module)), None) or importlib.import_module(job.module_names[0])
 
 
 def probe_all(job: Job, host: Channel) -> None:
@@ -118,11 +114,11 @@ class TellingApart:
     def when_warm(self, session: Session, mutant: Mutant, become: Callable[[], None]) -> Event:
         def work(channel: Channel) -> None:
             become()
-            self._compare(set(mutant.lines), channel)
+            self._compare(set(mutant.lines or ()), channel)
 
         return self._differences(work)
 
-    def when_cold(self, mutant: Mutant, start: Callable[[Channel, Callable[[Session], object]], None]) -> Event:
+    def when_cold(self, mutant: Mutant, start: Callable[[Channel, Act], None]) -> Event:
         return self._differences(lambda channel: start(channel, lambda session: self._compare(None, channel)))
 
     def _differences(self, work: Callable[[Channel], None]) -> Event:

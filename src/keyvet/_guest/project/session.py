@@ -56,6 +56,7 @@ class Session:
         self.is_collected = True
         self.on_error: Callable[[BaseException], object] = lambda error: None
         self.in_shared_fixture = 0
+        self.limits = job.limits_to_collect
         self._job = job
         self._channel = channel
         self._act = act
@@ -63,7 +64,7 @@ class Session:
 
     def start(self) -> None:
         """Returns only if pytest could not be set up, when what it printed says why."""
-        self._channel.allow(*self._job.limits_to_collect)
+        self._channel.allow(*self.limits)
         cache = os.path.join(tempfile.gettempdir(), "cache")
         arguments = [self._job.tests, "--assert=plain", "--quiet", f"--override-ini=cache_dir={cache}"]
         sys.argv = ["pytest", self._job.tests]

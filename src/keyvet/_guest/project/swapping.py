@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import gc
+import os
+import sys
 from collections import Counter
-from types import CodeType, FunctionType, GeneratorType
+from types import CodeType, FunctionType, GeneratorType, ModuleType
 from typing import Tuple
 
 # A mutant has the lines of its original, so this finds the same function in both.
@@ -29,6 +31,13 @@ class LiveCode:
                 return None
             swaps.append((function, codes[key]))
         return None if self._is_under_way else swaps
+
+
+def modules_from(path: str) -> list[ModuleType]:
+    loaded = {id(each): each for each in list(sys.modules.values()) if isinstance(each, ModuleType)}
+    files = ((each, vars(each).get("__file__")) for each in loaded.values())
+    name = os.path.basename(path)
+    return [each for each, file in files if file and file.endswith(name) and os.path.realpath(file) == path]
 
 
 def _codes_in(module: CodeType) -> dict[Key, CodeType]:

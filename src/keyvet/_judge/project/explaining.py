@@ -101,7 +101,7 @@ class Explainer:
         """Of several joined by `and`, the last that was worked out."""
         claims = case.check.claims if case.check else []
         begun = [claim for claim in claims if any(site_of(node) in failure.values for node in _sides_of(claim))]
-        claim = (begun or claims[:1] or [None])[-1]
+        claim = begun[-1] if begun else next(iter(claims), None)
         return claim if claim and claim.actual else None
 
     def _expectation(self, case: Step | None, claim: Claim | None, test: TestRun, failure: Failure) -> str | None:
