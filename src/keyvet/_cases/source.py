@@ -32,7 +32,7 @@ class Source:
 
     @property
     def newline(self) -> str:
-        return "\r\n" if self.lines and self.lines[0].endswith("\r\n") else "\n"
+        return next((end for end in ("\r\n", "\r") if self.lines and self.lines[0].endswith(end)), "\n")
 
     def line_start(self, line: int) -> int:
         return self._starts[min(line - 1, len(self.lines))]

@@ -152,7 +152,7 @@ def _mutants(console: Console, missed: list[Row]) -> None:
         where = f"line{'s' * (len(lines) > 1)} {', '.join(lines[:MOST_MUTANTS])}{', ...' * (len(lines) > MOST_MUTANTS)}"
         place = f"{unreached[0]['file']}:{lines[0]}"
         console.print(
-            plain_text(f"{place}: no test runs {where}, with {_count(len(unreached), 'mutant')}"), style="bold"
+            plain_text(f"{place}: no passing test runs {where}, with {_count(len(unreached), 'mutant')}"), style="bold"
         )
     if missed:
         console.print()

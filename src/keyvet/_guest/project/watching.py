@@ -10,7 +10,7 @@ import builtins
 import sys
 import warnings
 from contextlib import contextmanager
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import Any, Iterator
 
 from .failures import described
@@ -92,12 +92,7 @@ class Watch:
         self._entered.add(code.co_firstlineno)
         if code.co_name.startswith(("<", "__")) or not is_outermost(frame):
             return None
-        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        given = [
-            (name, frame.f_locals[name]) for name in names if name in frame.f_locals and name not in ("self", "cls")
-        ]
-        arguments = (literal_of(value) or f"<{type(value).__name__}>" for _, value in given)
-        call = f"{code.co_name}({', '.join(text[:MOST_ARGUMENT_CHARACTERS] for text in arguments)})"
+        call = _call_in(frame)
 
         def on_return(_frame: FrameType, event: str, value: object) -> Any:
             if event == "return":
@@ -121,6 +116,25 @@ class _Wrapper(ast.NodeTransformer):
         if isinstance(node, ast.expr) and site in self._values:
             return ast.copy_location(_call("value", site, node), node)
         return node
+
+
+def _call_in(frame: FrameType) -> str:
+    """Without the arguments that have their defaults, where the function can be found."""
+    code, given = frame.f_code, frame.f_locals
+    names = [name for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if name in given]
+    defaults: dict[str, Any] = {}
+    owners = [frame.f_globals, *(vars(kind) for name in names[:1] for kind in type(given[name]).__mro__)]
+    for function in (owner.get(code.co_name) for owner in owners):
+        if isinstance(function, FunctionType) and function.__code__ is code:
+            positional = code.co_varnames[: code.co_argcount][::-1]
+            defaults = {**dict(zip(positional, (function.__defaults__ or ())[::-1])), **(function.__kwdefaults__ or {})}
+    arguments = (
+        f"{name}=" * (name in defaults)
+        + (literal_of(given[name]) or f"<{type(given[name]).__name__}>")[:MOST_ARGUMENT_CHARACTERS]
+        for name in names
+        if name not in ("self", "cls") and not (name in defaults and given[name] is defaults[name])
+    )
+    return f"{code.co_name}({', '.join(arguments)})"
 
 
 def _call(method: str, site: str, *arguments: ast.expr) -> ast.expr:

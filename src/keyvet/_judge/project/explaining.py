@@ -1,6 +1,7 @@
 """What a failed assertion expected and got, and the edit that would make it expect that."""
 
 import ast
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -52,7 +53,7 @@ class Explainer:
             return Sides(self._expectation(case, claim, test, failure), f"gives {shorten(actual.text)}", actual)
         operands = [node for node in (operands_of(case) if case else ()) if literal(node) is NOT_LITERAL]
         seen = [(self._quoted(node), value) for node in operands if (value := failure.values.get(site_of(node)))]
-        did = "; ".join(dict.fromkeys(f"{source} is {shorten(value.text)}" for source, value in seen))
+        did = ", and ".join(dict.fromkeys(f"gives {shorten(value.text)} for {source}" for source, value in seen))
         returned = f"returned {shorten(failure.returned.text)}" if failure.returned else ""
         is_telling = failure.text and not (case and case.awaits_error and failure.error == "Failed" and returned)
         said = shorten(" ".join(failure.text.split())) if is_telling else ""
@@ -120,7 +121,7 @@ class Explainer:
         return None if failure.is_check else "no exception"
 
     def _quoted(self, node: ast.expr | ast.stmt) -> str:
-        return shorten(" ".join(self._plan.source.of(node).split()))
+        return shorten(re.sub(r"\s*[\r\n]\s*", " ", self._plan.source.of(node)))
 
 
 def operands_of(case: Step) -> Iterator[ast.expr]:
@@ -133,7 +134,7 @@ def operands_of(case: Step) -> Iterator[ast.expr]:
 
 def value_in(value: Value | None) -> object:
     tree = parse(value.text) if value and value.is_literal else None
-    return literal(tree.body[0].value) if tree and isinstance(tree.body[0], ast.Expr) else NOT_LITERAL
+    return literal(tree.body[0].value) if tree and tree.body and isinstance(tree.body[0], ast.Expr) else NOT_LITERAL
 
 
 def are_alike(values: Iterable[Value | None]) -> bool:

@@ -1,6 +1,7 @@
 """Assertions of a project's tests that cannot fail. Its own objects may compare in any way, so this is cautious."""
 
 import ast
+import re
 from collections.abc import Iterator
 
 from keyvet._cases.frameworks import is_excused
@@ -17,6 +18,7 @@ from keyvet._run.project.reports import Ended, Report
 _OF_EQUALS = ("it compares a thing with itself", "its expected value is the program's own result")
 # A library may be tested for just these: that a name is exported, or that a length is an integer.
 _OF_NO_FAULT = ("is never called", "is never negative", "both a thing and its opposite", "expected to fail")
+_OF_SAMENESS = re.compile("determin|stable|consisten|same|repeat|twice|pure|cache|memo|equal", re.IGNORECASE)
 
 
 def needs_watching(plan: Plan) -> bool:
@@ -33,8 +35,11 @@ def idle_cases(plan: Plan, report: Report, watched: Report | None) -> Iterator[t
         if line in ran and line not in failed and not is_excused(getattr(test.node, "decorator_list", [])):
             own = [case for case in plan.cases if test in case.ancestors()]
             is_alone = all(why[case] for case in own) and not _calls_a_helper(plan, test)
-            # Beside real checks, a `try` that lets anything pass is only tidying up.
-            for case in (case for case in own if why[case] and (is_alone or not isinstance(case.node, ast.Try))):
+            is_of_sameness = not is_alone or _OF_SAMENESS.search(getattr(test.node, "name", ""))
+            for case in (case for case in own if why[case]):
+                # Beside real checks, a `try` that lets anything pass is only tidying up.
+                if (isinstance(case.node, ast.Try) and not is_alone) or (is_of_sameness and _calls_twice(case)):
+                    continue
                 finding = Finding(Kind.VACUOUS, case.node.lineno, ran[line], why[case], function=line)
                 yield finding, test if is_alone else None
 
@@ -67,6 +72,11 @@ def _why_idle(case: Step, objects: set[str]) -> str:
     ):
         return "it does not depend on the code"
     return "" if why.endswith(_OF_NO_FAULT) else why
+
+
+def _calls_twice(case: Step) -> bool:
+    """`f(1) == f(1)` does fail if the code is not deterministic, which may be what it is there for."""
+    return case.check is not None and case.check.why_vacuous in _OF_EQUALS and any(map(called, operands_of(case)))
 
 
 def _is_simple(side: ast.expr) -> bool:

@@ -66,4 +66,4 @@ def _reason(finding: Finding) -> str:
         return f"{HEADLINES[finding.kind]}: {finding.why}"
     named = len(set(finding.got.values())) > 1
     got = dict.fromkeys(f"{name if named else 'the code'} {did}" for name, did in finding.got.items())
-    return "; ".join(filter(None, (finding.expected and f"it expects {finding.expected}", *got)))
+    return "; ".join(filter(None, (finding.expected and f"the test expects {finding.expected}", *got)))

@@ -4,6 +4,7 @@ import ast
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -65,7 +66,7 @@ def find_layout(tests: PythonFile, programs: Sequence[PythonFile]) -> Layout:
 
 
 def guess_module(tests: PythonFile) -> Path:
-    """Of the project's packages that the tests import: the module that the file is named after, or else the first."""
+    """In the packages that the tests import: the module that the file is named after, or the one that it uses most."""
     root = _root_of(tests.path) or tests.path.parent
     stem = re.sub(r"^tests?_|_tests?$", "", tests.path.stem)
     bases = dict.fromkeys((*(root / name for name in _IMPORT_ROOTS), tests.path.parent, _above_package(tests.path)))
@@ -74,12 +75,19 @@ def guess_module(tests: PythonFile) -> Path:
     imported = [file for file in files if file != tests.path and not _is_for_testing(file, root)]
     packages = (file.parent for file in imported if file.name == "__init__.py")
     inside = (file for folder in packages for file in sorted(folder.rglob("*.py")) if not _is_for_testing(file, root))
-    named = (file for file in (*imported, *inside) if _own_name(file).lstrip("_") == stem)
-    if found := next(named, None) or max(imported, key=lambda file: file.name != "__init__.py", default=None):
-        return found
-    raise InputError(
-        f"{tests.name}: it imports no module of the project that keyvet can find; name it with --reference"
-    )
+    modules, words = list(dict.fromkeys((*imported, *inside))), Counter(re.findall(r"\w+", tests.text))
+    if not modules:
+        raise InputError(
+            f"{tests.name}: it imports no module of the project that keyvet can find; name it with --reference"
+        )
+    named = (file for file in modules if _own_name(file).lstrip("_") == stem and _defined_in(file))
+    return next(named, None) or max(modules, key=lambda file: sum(words[name] for name in _defined_in(file)))
+
+
+def _defined_in(file: Path) -> set[str]:
+    with suppress(InputError):
+        return set(re.findall(r"^\s*(?:async +)?(?:def|class) +(?!__)(\w+)", read_file(file).text, re.MULTILINE))
+    return set()
 
 
 def _files_for(base: Path, name: str) -> Iterator[Path]:
@@ -108,6 +116,12 @@ def _imports_in(file: PythonFile) -> list[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             names += (alias.name for alias in node.names)
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("import_module", "importorskip")):
+            names += (
+                given.value
+                for given in node.args[:1]
+                if isinstance(given, ast.Constant) and isinstance(given.value, str)
+            )
         elif isinstance(node, ast.ImportFrom):
             base = [*(package[: -node.level] if node.level else ()), *filter(None, [node.module])]
             names += [*(".".join([*base, alias.name]) for alias in node.names if alias.name != "*"), ".".join(base)]

@@ -124,9 +124,7 @@ class Rig:
 
     def _furnish(self, sandbox: Commands) -> None:
         sandbox.clear(sandbox.work)
-        shutil.copytree(
-            Path(guest.__file__).parent, sandbox.work / PACKAGE, ignore=shutil.ignore_patterns("__pycache__")
-        )
+        shutil.copytree(Path(guest.__file__).parent, sandbox.work / PACKAGE)
         (sandbox.work / "sitecustomize.py").write_text(
             f"from {PACKAGE}.standins import serve_a_child\nserve_a_child()\n"
         )
