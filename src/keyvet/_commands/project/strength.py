@@ -32,7 +32,7 @@ class Strength:
     """It measures the tests as `--write` would leave them."""
 
     def __init__(self, rig: Rig, layout: Layout, vetting: Vetting, hunts: Hunts) -> None:
-        self.edits = edits_of(vetting.plan, [finding for finding in vetting.findings if finding.is_trusted])
+        self.edits = edits_of([finding for finding in vetting.findings if finding.is_trusted])
         self.findings: list[Finding] = []
         self.mutants: list[ModuleMutant] = []
         self.fates: list[str | None] = []

@@ -1,28 +1,29 @@
-"""Run a file of tests on each reference, diagnose what fails, and try every remedy before it is offered."""
+"""Run a file of tests on each reference, and diagnose what fails."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 
 from keyvet._cases.in_project import may_vary
 from keyvet._cases.plan import Plan
-from keyvet._cases.source import apply
+from keyvet._cases.source import Edit, apply
+from keyvet._cases.steps import Step
 from keyvet._errors import InputError
 from keyvet._guest.project.running import COLLECTION
 from keyvet._judge.project.diagnosis import Diagnoser, Opinion
 from keyvet._judge.project.explaining import Explainer
-from keyvet._judge.project.findings import Finding, Kind, Remedy
+from keyvet._judge.project.findings import Finding, Kind
 from keyvet._judge.project.idle import idle_cases, needs_watching, pasted_copies
-from keyvet._judge.project.remedies import edits_of, mark_what_is_left
+from keyvet._judge.project.remedies import Marker
 from keyvet._judge.project.set_up import check_module_was_tested, need_of
+from keyvet._judge.project.trials import Trials
 from keyvet._read.project.files import PythonFile
 from keyvet._read.project.layout import Layout
+from keyvet._read.python import Function
 from keyvet._run.project.reports import Report, TestRun
 from keyvet._run.project.rig import Ask, Rig
 
 # Under this many hash seeds, the order of a set of two looks steady once in 32 times.
 SEEDS, SEEDS_FOR_SETS = 2, 6
-MOST_TRIALS = 4
 Check = Callable[[Report, str], None]
 
 
@@ -31,7 +32,7 @@ class Vetting:
 
     def __init__(self, rig: Rig, layout: Layout, plan: Plan, references: Sequence[PythonFile], check: Check) -> None:
         self.plan = plan
-        self.opinions = [Opinion(each.name, each.text, []) for each in references]
+        self.opinions = [Opinion(each.name, each.path, each.text, []) for each in references]
         self.findings: list[Finding] = []
         self.unjudged: list[tuple[TestRun, str]] = []
         self.endless: set[str] = set()
@@ -39,7 +40,6 @@ class Vetting:
         self._layout = layout
         self._check = check
         self._explainer = Explainer(plan)
-        self._markable: defaultdict[int, list[Finding]] = defaultdict(list)
 
     @property
     def baseline(self) -> Report:
@@ -47,21 +47,17 @@ class Vetting:
 
     def vet(self, trusts_one: bool) -> None:
         self._observe()
-        diagnoser = Diagnoser(self.plan, self._explainer, self.opinions, trusts_one)
+        diagnoser = Diagnoser(self.plan, self._explainer, self.opinions, self._layout.packages, trusts_one)
         for test in self.baseline.tests.values():
             runs = (run for opinion in self.opinions for run in opinion.runs_of(test.id))
             if need := next(filter(None, (need_of(run, self._layout) for run in runs)), None):
                 self.unjudged.append((test, need))
             else:
                 self.findings += diagnoser.findings(test)
-        for finding in self.findings:
-            self._markable[finding.function].append(finding)
-        for finding, whole_test in idle_cases(self.plan, self.baseline, self.opinions[0].watched):
-            finding.is_trusted = trusts_one or len(self.opinions) > 1
-            self.findings.append(finding)
-            self._markable[finding.function] += [finding] if whole_test else []
+        marker = Marker(self.plan, self._explainer, self.opinions[0], self._layout.root)
+        Trials(self.plan, self.opinions, self.findings, marker, self.run, self.seeds()).settle()
+        self.findings += idle_cases(self.plan, self.baseline, self.opinions[0].watched)
         self.findings += pasted_copies(self.plan, self.opinions[0].text)
-        self._settle_remedies()
         self.findings.sort(key=lambda finding: finding.line)
 
     def run(self, text: str, seeds: Sequence[int]) -> list[list[Report]]:
@@ -94,6 +90,17 @@ class Vetting:
             ]
             for opinion, report in zip(self.opinions, self._rig.reports(asks), strict=True):
                 opinion.watched = report
+        if not self.baseline.is_collected and first.watched and first.watched.is_collected:
+            self._run_past_loose_cases()
+
+    def _run_past_loose_cases(self) -> None:
+        """One that fails as the file is imported would hide every test, until it had been mended."""
+        source = self.plan.source
+        spans = [source.span(case.node) for case in self.plan.cases if not _is_in_a_function(case)]
+        blanks = [Edit(a, b, f"({source.newline * (source.line_of(b - 1) - source.line_of(a))})", "") for a, b in spans]
+        for opinion, reports in zip(self.opinions, self.run(apply(source.text, blanks), self.seeds()), strict=True):
+            for report, further in zip(opinion.plain, reports, strict=True):
+                report.tests.update(further.tests | report.tests)
 
     def _add_runs(self, seeds: range) -> None:
         for opinion, reports in zip(
@@ -102,58 +109,15 @@ class Vetting:
             opinion.plain += reports
             self.endless.update(test.id for report in reports for test in report.tests.values() if test.was_stopped)
 
-    def _settle_remedies(self) -> None:
-        """A new value that does not hold gives way to a mark, and a mark that does not work is withdrawn."""
-        for findings in filter(None, self._markable.values()):
-            mark_what_is_left(self.plan, self._explainer, self.opinions[0], findings)
-        for _ in range(MOST_TRIALS):
-            if not (unmended := set(self._unmended())):
-                return
-            for function in unmended:
-                findings = self._markable[function]
-                rewritten = [finding for finding in findings if finding.remedy is Remedy.REWRITE]
-                for finding in rewritten or findings:
-                    finding.withdraw()
-                if rewritten:
-                    mark_what_is_left(self.plan, self._explainer, self.opinions[0], findings)
-        for finding in self.findings:
-            finding.withdraw()
-
-    def _unmended(self) -> Iterator[int]:
-        """The functions whose remedies leave more failing than they should. Harm to any other withdraws them all."""
-        edited = {finding.function for finding in self.findings if finding.edits}
-        trusted = [finding for finding in self.findings if finding.edits and finding.is_trusted]
-        offered = [finding for finding in self.findings if finding.edits]
-        names = {test.line: _function_of(test) for test in self.baseline.tests.values()}
-        for findings in [offered, *([trusted] if trusted and trusted != offered else [])] if offered else ():
-            text = apply(self.plan.source.text, edits_of(self.plan, findings))
-            marked = {names[finding.function] for finding in findings if finding.remedy is Remedy.MARK}
-            for opinion, reports in zip(self.opinions, self.run(text, self.seeds() if trusted else [0]), strict=True):
-                allowed = self._left_failing(opinion, findings)
-                for report in reports:
-                    failed = Counter(_function_of(test) for test in report.tests.values() if test.has_failed)
-                    failed[COLLECTION] += report.unparsed is not None
-                    # A test that is expected to fail may well pass on another reference.
-                    worse = (failed - allowed).keys() - (marked if opinion is not self.opinions[0] else set())
-                    lines = {line for line in edited if names.get(line) in worse}
-                    is_spread = len(lines) < len(worse) and self.baseline.is_collected
-                    yield from edited if is_spread and not lines else lines
-
-    def _left_failing(self, opinion: Opinion, remedied: list[Finding]) -> Counter[str]:
-        mended = {finding.test for finding in remedied} - {f.test for f in self.findings if f not in remedied}
-        mended |= {finding.test for finding in remedied if finding.remedy is Remedy.MARK}
-        failing = {test.id: test for report in opinion.plain for test in report.tests.values() if test.has_failed}
-        return Counter(_function_of(test) for name, test in failing.items() if name not in mended)
-
 
 def is_unsettled(finding: Finding) -> bool:
     """Whether the code itself may be what is wrong."""
     return finding.shown_kind is Kind.DISAGREEMENT
 
 
+def _is_in_a_function(case: Step) -> bool:
+    return any(isinstance(outer.node, Function) for outer in case.ancestors())
+
+
 def _has_failure(report: Report) -> bool:
     return any(test.has_failed for test in report.tests.values())
-
-
-def _function_of(test: TestRun) -> str:
-    return test.id.partition("[")[0]

@@ -1,25 +1,25 @@
-"""What a failed assertion expected and got, and the edit that would make it expect that."""
+"""What a failed assertion expected and got."""
 
 import ast
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from keyvet._cases.claims import Claim, Style
 from keyvet._cases.plan import Plan
 from keyvet._cases.rows import Row
-from keyvet._cases.source import Edit
 from keyvet._cases.steps import Step
-from keyvet._cases.syntax import NOT_LITERAL, called, dotted, literal, walk
-from keyvet._guest.project.watching import site_of
-from keyvet._judge.rewriting import new_value, turned_round
-from keyvet._judge.targets import own_literal
+from keyvet._cases.syntax import NOT_LITERAL, argument, called, dotted, is_literal, last_part, literal, walk
+from keyvet._guest.project.watching import RAISED, site_of
 from keyvet._judge.values import agree
 from keyvet._judge.wording import shorten
 from keyvet._read.python import parse
 from keyvet._run.project.reports import Failure, TestRun, Value
 
-_ORDERING = ("list", "tuple", "str", "repr", "next")
+# Of two long values, this much is shown of what they have in common before they differ.
+MOST_IN_COMMON = 40
+_MATCHING = ("assertRaisesRegex", "assertWarnsRegex")
 
 
 class Sides(NamedTuple):
@@ -44,42 +44,24 @@ class Explainer:
         return {"statements": [*self._cases], "values": [site_of(node) for node in values if hasattr(node, "lineno")]}
 
     def sides(self, test: TestRun, failure: Failure) -> Sides:
-        case = self._case_of(failure)
-        claim = self._claim_of(case, failure) if case else None
-        raised = shorten(f"raised {failure.error}: {failure.text}".removesuffix(": "))
+        case, claim = self.claim_at(failure)
+        expected = self._expectation(case, claim, test, failure)
         if not failure.is_check or failure.through_module:
-            return Sides(self._expectation(case, claim, test, failure), raised)
+            return Sides(expected and shorten(expected), _raised(f"{failure.error}: {failure.text}"))
         if claim and claim.actual and (actual := failure.values.get(site_of(claim.actual))):
-            return Sides(self._expectation(case, claim, test, failure), f"gives {shorten(actual.text)}", actual)
-        operands = [node for node in (operands_of(case) if case else ()) if literal(node) is NOT_LITERAL]
-        seen = [(self._quoted(node), value) for node in operands if (value := failure.values.get(site_of(node)))]
-        did = ", and ".join(dict.fromkeys(f"gives {shorten(value.text)} for {source}" for source, value in seen))
-        returned = f"returned {shorten(failure.returned.text)}" if failure.returned else ""
-        is_telling = failure.text and not (case and case.awaits_error and failure.error == "Failed" and returned)
-        said = shorten(" ".join(failure.text.split())) if is_telling else ""
-        return Sides(
-            self._expectation(case, None, test, failure),
-            did or ", and ".join(filter(None, (returned, said))) or "fails it",
-        )
+            expected, got = _from_the_difference(expected or "", actual.text)
+            return Sides(expected, f"gives {got}", actual)
+        expected = self._expectation(case, None, test, failure)
+        return Sides(expected and shorten(expected), self._did(case, failure))
 
-    def rewrite(self, test: TestRun, failure: Failure, actuals: Sequence[Value | None]) -> list[Edit]:
-        """`actuals` are what each reference gave. There is no edit unless a literal of this case alone can take it."""
-        case = self._cases.get(failure.statement or "")
-        claim = self._claim_of(case, failure) if case else None
-        if not case or not claim or not failure.is_check or not test.entered or None in actuals:
-            return []
-        if claim.style in (Style.TRUE, Style.FALSE):
-            return [turned_round(self._plan, claim)] if not self.rows_of(case, test, failure) else []
-        values = [value_in(actual) for actual in actuals]
-        is_order = (
-            called(claim.actual) in _ORDERING and failure.returned and isinstance(value_in(failure.returned), set)
-        )
-        is_own_check = isinstance(values[0], bool) and failure.returned != actuals[0] and called(claim.actual)
-        if any(value is NOT_LITERAL for value in values) or not claim.shows_result or is_order or is_own_check:
-            return []
-        rows: list[Row | None] = [*self.rows_of(case, test, failure)] or [None]
-        targets = [own_literal(self._plan, case, claim.expected, row) if claim.expected else claim.node for row in rows]
-        return [edit for target in targets if target for edit in new_value(self._plan, claim, target, values, 0.0)]
+    def claim_at(self, failure: Failure) -> tuple[Step | None, Claim | None]:
+        """Of several claims joined by `and`, the last that was worked out; and only one that names a result."""
+        around = (c for c in self._plan.cases if c.node.lineno <= failure.line <= (c.node.end_lineno or 0))
+        case = self._cases.get(failure.statement or "") or next(around, None)
+        claims = _claims_of(case) if case else []
+        begun = [claim for claim in claims if any(site_of(node) in failure.values for node in _sides_of(claim))]
+        claim = begun[-1] if begun else next(iter(claims), None)
+        return case, claim if claim and claim.actual else None
 
     def rows_of(self, step: Step, test: TestRun, failure: Failure | None = None) -> list[Row]:
         """The row of a table that a turn had, by its values. There are several only if they are the same."""
@@ -94,26 +76,31 @@ class Explainer:
         spelt = {tuple(map(ast.dump, _cells(row))) for row in best}
         return best if len(spelt) == 1 and max(fits) >= 0 else []
 
-    def _case_of(self, failure: Failure) -> Step | None:
-        around = (c for c in self._plan.cases if c.node.lineno <= failure.line <= (c.node.end_lineno or 0))
-        return self._cases.get(failure.statement or "") or next(around, None)
-
-    def _claim_of(self, case: Step, failure: Failure) -> Claim | None:
-        """Of several joined by `and`, the last that was worked out."""
-        claims = case.check.claims if case.check else []
-        begun = [claim for claim in claims if any(site_of(node) in failure.values for node in _sides_of(claim))]
-        claim = begun[-1] if begun else next(iter(claims), None)
-        return claim if claim and claim.actual else None
+    def _did(self, case: Step | None, failure: Failure) -> str:
+        if case and case.awaits_error and RAISED in failure.values:
+            return _raised(failure.values[RAISED].text)
+        if case and case.awaits_error and failure.returned:
+            return f"returned {shorten(failure.returned.text)}"
+        operands = [node for node in (operands_of(case) if case else ()) if not is_literal(node)]
+        seen = [(self._quoted(node), value) for node in operands if (value := failure.values.get(site_of(node)))]
+        told = [f"{shorten(value.text)} for {source}" for source, value in seen if not value.text.startswith("<class")]
+        if told:
+            return f"gives {', and '.join(dict.fromkeys(told))}"
+        return shorten(f"fails it: {' '.join(failure.text.split())}".removesuffix(": "))
 
     def _expectation(self, case: Step | None, claim: Claim | None, test: TestRun, failure: Failure) -> str | None:
         if case and case.check and case.check.raises:
-            return f"it to raise {' or '.join(case.check.raises)}"
+            pattern = _pattern_in(case.node)
+            return f"it to raise {' or '.join(case.check.raises)}" + (
+                f" with {self._quoted(pattern)}" if pattern else ""
+            )
         if claim and claim.expected:
             known = {**failure.variables, **test.parameters}
             value = failure.values.get(site_of(claim.expected)) or known.get(dotted(claim.expected))
-            return "about " * (claim.style is Style.CLOSE) + (
-                shorten(value.text) if value else self._quoted(claim.expected)
-            )
+            text = value.text if value else self._quoted(claim.expected)
+            if last_part(called(claim.method)) == "assertCountEqual":
+                return f"{text} in any order"
+            return "about " * (claim.style is Style.CLOSE) + text
         if claim:
             return "None" if claim.style is Style.IDENTICAL else f"something {claim.style.name.lower()}"
         if case and isinstance(case.node, ast.Assert | ast.Expr):
@@ -125,11 +112,19 @@ class Explainer:
 
 
 def operands_of(case: Step) -> Iterator[ast.expr]:
-    claims = case.check.claims if case.check else []
+    claims = _claims_of(case)
     for claim in claims:
         yield from _sides_of(claim)
     if not claims and isinstance(case.node, ast.Expr) and isinstance(case.node.value, ast.Call):
         yield from (node for node in case.node.value.args if not isinstance(node, ast.Starred))
+
+
+def is_spelt_object(node: ast.expr) -> bool:
+    """As `Point(1, 2)` and `Colour.RED` are, going by their capitals."""
+    if isinstance(node, ast.Call):
+        given = (*node.args, *(word.value for word in node.keywords))
+        return last_part(called(node))[:1].isupper() and all(is_literal(n) or is_spelt_object(n) for n in given)
+    return isinstance(node, ast.Attribute) and node.attr.isupper() and last_part(dotted(node.value))[:1].isupper()
 
 
 def value_in(value: Value | None) -> object:
@@ -143,6 +138,36 @@ def are_alike(values: Iterable[Value | None]) -> bool:
         other == first or (value_in(first) is not NOT_LITERAL and agree(value_in(first), value_in(other), 0.0))
         for other in others
     )
+
+
+def _claims_of(case: Step) -> list[Claim]:
+    """Where both sides come from the project, one that only spells out an object is what is expected."""
+    claims = case.check.claims if case.check else []
+    match case.node:
+        case ast.Assert(test=ast.Compare(left=left, ops=[ast.Eq() | ast.Is()], comparators=[right]) as node) | ast.Expr(
+            ast.Call(ast.Attribute(attr="assertEqual" | "assertIs"), [left, right, *_]) as node
+        ) if not any(claim.actual for claim in claims) and is_spelt_object(left) != is_spelt_object(right):
+            actual, expected = (right, left) if is_spelt_object(left) else (left, right)
+            return [Claim(node, Style.EQUAL, actual, expected, shows_result=False)]
+    return claims
+
+
+def _raised(error: str) -> str:
+    return shorten(f"raised {error}".removesuffix(": "))
+
+
+def _pattern_in(statement: ast.stmt) -> ast.expr | None:
+    """What the message of an expected exception must match."""
+    call = statement.items[0].context_expr if isinstance(statement, ast.With) else getattr(statement, "value", None)
+    return argument(call, 1 if last_part(called(call)) in _MATCHING else None, "match") if call else None
+
+
+def _from_the_difference(expected: str, got: str) -> tuple[str, str]:
+    """Long values that are cut at their ends could look the same."""
+    skipped = len([*takewhile(bool, map(str.__eq__, expected, got))]) - MOST_IN_COMMON
+    if skipped > MOST_IN_COMMON:
+        expected, got = f"...{expected[skipped:]}", f"...{got[skipped:]}"
+    return shorten(expected), shorten(got)
 
 
 def _sides_of(claim: Claim) -> list[ast.expr]:

@@ -57,6 +57,8 @@ class Finding:
     remedy: Remedy = Remedy.NONE
     edits: list[Edit] = field(default_factory=list)
     is_trusted: bool = False
+    # Not so where trust would not make the test the one to blame.
+    is_editable: bool = True
     # The first line of its test's function.
     function: int = 0
 

@@ -12,6 +12,7 @@ from keyvet._cases.syntax import bound_by, called, is_literal, last_part, names_
 from keyvet._guest.project.watching import site_of
 from keyvet._judge.project.explaining import operands_of
 from keyvet._judge.project.findings import Finding, Kind
+from keyvet._judge.project.slips import slips_in
 from keyvet._read.python import Definition, Function, defined_names, parse
 from keyvet._run.project.reports import Ended, Report
 
@@ -25,8 +26,8 @@ def needs_watching(plan: Plan) -> bool:
     return any(case.check and case.check.why_vacuous in _OF_EQUALS for case in plan.cases)
 
 
-def idle_cases(plan: Plan, report: Report, watched: Report | None) -> Iterator[tuple[Finding, Step | None]]:
-    """Each with its test, if that has nothing else that could fail it."""
+def idle_cases(plan: Plan, report: Report, watched: Report | None) -> Iterator[Finding]:
+    """None has a remedy. Such a test still fails if the code raises, and a mark would take even that away."""
     objects = {site for test in (watched.tests.values() if watched else ()) for site in test.not_plain}
     why = {case: _why_idle(case, objects) for case in plan.cases}
     ran = {test.line: test.id for test in reversed(report.tests.values()) if test.outcome is Ended.PASSED}
@@ -36,12 +37,12 @@ def idle_cases(plan: Plan, report: Report, watched: Report | None) -> Iterator[t
             own = [case for case in plan.cases if test in case.ancestors()]
             is_alone = all(why[case] for case in own) and not _calls_a_helper(plan, test)
             is_of_sameness = not is_alone or _OF_SAMENESS.search(getattr(test.node, "name", ""))
+            found = dict(slips_in(test.node))
             for case in (case for case in own if why[case]):
                 # Beside real checks, a `try` that lets anything pass is only tidying up.
-                if (isinstance(case.node, ast.Try) and not is_alone) or (is_of_sameness and _calls_twice(case)):
-                    continue
-                finding = Finding(Kind.VACUOUS, case.node.lineno, ran[line], why[case], function=line)
-                yield finding, test if is_alone else None
+                if not ((isinstance(case.node, ast.Try) and not is_alone) or (is_of_sameness and _calls_twice(case))):
+                    found[case.node] = why[case]
+            yield from (Finding(Kind.VACUOUS, node.lineno, ran[line], found[node], function=line) for node in found)
 
 
 def pasted_copies(plan: Plan, module_text: str) -> Iterator[Finding]:

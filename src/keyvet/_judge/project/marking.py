@@ -1,15 +1,18 @@
 """Mark a test, or one row of its table, as expected to fail. Its own text stays as it is."""
 
 import ast
+from collections.abc import Mapping
 
 from keyvet._cases.in_project import first_line_of
 from keyvet._cases.plan import Plan
 from keyvet._cases.rows import Row
 from keyvet._cases.source import Edit
 from keyvet._cases.syntax import called, is_inert, last_part
+from keyvet._read.python import Function
+from keyvet._run.project.reports import Value
 
 REASON, PREFIX = "marked", "keyvet: "
-MOST_REASON_CHARACTERS = 200
+MOST_CONDITION_CHARACTERS = 200
 
 
 def mark_function(plan: Plan, function: ast.stmt, reason: str, *, is_unittest: bool, may_pass: bool) -> list[Edit]:
@@ -17,14 +20,14 @@ def mark_function(plan: Plan, function: ast.stmt, reason: str, *, is_unittest: b
     source, line = plan.source, first_line_of(function)
     if is_unittest and not may_pass:
         name, imports = module_name(plan, "unittest")
-        mark = f"{name}.expectedFailure  # {_quoted(reason)[1:-1]}"
+        mark = f"{name}.expectedFailure  # {_escaped(reason)}"
     elif is_unittest and module_name(plan, "pytest")[1]:
         name, imports = module_name(plan, "unittest")
         mark = f"{name}.skip({_quoted(reason)})"
     else:
         mark, imports = _xfail(plan, reason, may_pass)
-    text, at = source.lines[line - 1], source.line_start(line)
-    return [*imports, Edit(at, at, f"{text[: len(text) - len(text.lstrip())]}@{mark}{source.newline}", REASON)]
+    at = source.line_start(line)
+    return [*imports, Edit(at, at, f"{indent_at(plan, line)}@{mark}{source.newline}", REASON)]
 
 
 def mark_row(plan: Plan, row: Row, reason: str, *, may_pass: bool) -> list[Edit]:
@@ -47,6 +50,26 @@ def mark_row(plan: Plan, row: Row, reason: str, *, may_pass: bool) -> list[Edit]
     added = _before_closing(plan, node, f"marks={mark}")
     inside = source.text[start + 1 : added.start] + added.new + source.text[added.end : end - 1]
     return [*imports, Edit(start, end, f"{param}({inside})", REASON)]
+
+
+def mark_turn(plan: Plan, function: ast.stmt, parameters: Mapping[str, Value], reason: str) -> list[Edit]:
+    """For a turn that has no row of its own, as where tables are stacked, shared or worked out."""
+    if not isinstance(function, Function):
+        return []
+    names = [each.arg for each in function.args.args if each.arg in parameters and parameters[each.arg].is_literal]
+    condition = " and ".join(f"{name} {_equal_to(parameters[name].text)}" for name in names)
+    line = first_line_of(function.body[len(function.body) > 1 and is_inert(function.body[0])])
+    outer, inner = indent_at(plan, function.lineno), indent_at(plan, line)
+    if not 0 < len(condition) <= MOST_CONDITION_CHARACTERS or inner == outer:
+        return []
+    (name, imports), at = module_name(plan, "pytest"), plan.source.line_start(line)
+    lines = (f"if {condition}:", f"{inner.removeprefix(outer)}{name}.xfail({_quoted(reason)})")
+    return [*imports, Edit(at, at, "".join(inner + each + plan.source.newline for each in lines), REASON)]
+
+
+def indent_at(plan: Plan, line: int) -> str:
+    text = plan.source.lines[line - 1]
+    return text[: len(text) - len(text.lstrip())]
 
 
 def module_name(plan: Plan, module: str) -> tuple[str, list[Edit]]:
@@ -80,10 +103,17 @@ def _xfail(plan: Plan, reason: str, may_pass: bool) -> tuple[str, list[Edit]]:
     return f"{name}.mark.xfail(reason={_quoted(reason)}{', strict=False' * may_pass})", imports
 
 
+def _equal_to(value: str) -> str:
+    return f"is {value}" if value in ("None", "True", "False") else f"== {value}"
+
+
+def _escaped(reason: str) -> str:
+    """On one line, and in ASCII so that it suits any encoding."""
+    return "".join(each if each.isascii() and each.isprintable() else ascii(each)[1:-1] for each in PREFIX + reason)
+
+
 def _quoted(reason: str) -> str:
-    """As a Python string, in ASCII so that it suits any encoding."""
-    text = reason if len(reason) <= MOST_REASON_CHARACTERS else f"{reason[: MOST_REASON_CHARACTERS - 3]}..."
-    return '"' + (PREFIX + text).encode("unicode_escape").decode().replace('"', '\\"') + '"'
+    return '"' + _escaped(reason.replace("\\", "\\\\").replace('"', '\\"')) + '"'
 
 
 def _before_closing(plan: Plan, node: ast.Call | ast.List | ast.Tuple, addition: str) -> Edit:

@@ -1,69 +1,88 @@
 """Where no new value mends a test, mark it as expected to fail. Nothing is deleted, and no passing test is weakened."""
 
+import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from keyvet._cases.in_project import functions_in
 from keyvet._cases.plan import Plan
 from keyvet._cases.source import Edit, settled
+from keyvet._cases.syntax import walk
 from keyvet._judge.project.diagnosis import Opinion
 from keyvet._judge.project.explaining import Explainer
 from keyvet._judge.project.findings import HEADLINES, Finding, Kind, Remedy
-from keyvet._judge.project.marking import mark_function, mark_row
-from keyvet._judge.rewriting import helper_for
+from keyvet._judge.project.marking import mark_function, mark_row, mark_turn
+from keyvet._read.python import Function
 from keyvet._run.project.reports import Ended
 
-_MAY_PASS = (Kind.FLAKY, Kind.VACUOUS)
+MOST_CHARACTERS_OF_A_SIDE = 120
+_SANDBOX_FOLDER = re.compile(r"/[^\s'\"]*/keyvet-\w+/")
 
 
-def edits_of(plan: Plan, findings: Sequence[Finding]) -> list[Edit]:
-    edits = [edit for finding in findings for edit in finding.edits]
-    return settled(dict.fromkeys([*edits, *helper_for(plan, edits)]))
+def edits_of(findings: Sequence[Finding]) -> list[Edit]:
+    return settled(dict.fromkeys(edit for finding in findings for edit in finding.edits))
 
 
-def mark_what_is_left(plan: Plan, explainer: Explainer, first: Opinion, findings: Sequence[Finding]) -> None:
-    """`findings` are those of one test function that may be marked. `first` is the module as the project has it."""
-    function = functions_in(plan).get(findings[0].function)
-    left = {f.test: f for f in reversed(findings) if f.remedy is not Remedy.REWRITE and f.kind is not Kind.DISAGREEMENT}
-    if function is None or not left:
-        return
-    for finding in findings:
-        if finding.remedy is Remedy.MARK:
-            finding.withdraw()
-    turns = [run for run in first.plain[0].tests.values() if run.line == findings[0].function]
-    turns = [run for run in turns if run.outcome is not Ended.SKIPPED]
+class Marker:
+    """`first` is the module as the project has it, and `root` the project's folder."""
 
-    def may_pass(finding: Finding) -> bool:
-        return finding.kind in _MAY_PASS or not all(run.has_failed for run in first.runs_of(finding.test or ""))
+    def __init__(self, plan: Plan, explainer: Explainer, first: Opinion, root: Path) -> None:
+        self._plan = plan
+        self._explainer = explainer
+        self._first = first
+        self._root = root
+        self._functions = functions_in(plan)
+        set_ups = (node for node in walk(plan.tree) if isinstance(node, Function) and "setUp" in node.name)
+        self._set_up_lines = {line for node in set_ups for line in range(node.lineno, (node.end_lineno or 0) + 1)}
 
-    def are_all_faulty(tests: list[str]) -> bool:
-        return all(test in left for test in tests) and len({left[test].is_trusted for test in tests}) == 1
+    def mark_what_is_left(self, findings: Sequence[Finding]) -> None:
+        """`findings` are those of one test function. The whole is marked only if every turn of it fails."""
+        plan, first, function = self._plan, self._first, self._functions.get(findings[0].function)
+        left = {f.test: f for f in reversed(findings) if f.remedy is not Remedy.REWRITE and f.is_editable}
+        if function is None or not left:
+            return
+        for finding in findings:
+            if finding.remedy is Remedy.MARK:
+                finding.withdraw()
+        turns = [run for run in first.plain[0].tests.values() if run.line == findings[0].function]
+        watched = first.watched.tests if first.watched else {}
+        turns = [watched.get(run.id, run) for run in turns if run.outcome is not Ended.SKIPPED]
 
-    head = next(reversed(left.values()))
-    if head.kind is Kind.VACUOUS or are_all_faulty([run.id for run in turns]):
-        how = {"is_unittest": any(run.is_unittest for run in turns), "may_pass": any(map(may_pass, left.values()))}
-        _give(head, mark_function(plan, function.node, _reason(head), **how))
-        return
-    watched = first.watched.tests if first.watched else {}
-    rows = {run.id: explainer.rows_of(function, watched.get(run.id, run)) for run in turns}
-    for finding in left.values():
-        own = rows.get(finding.test or "", [])
-        if (
-            own
-            and are_all_faulty(sharers := [test for test in rows if rows[test] == own])
-            and sharers[0] == finding.test
-        ):
-            lenient = any(may_pass(left[test]) for test in sharers)
-            _give(finding, [edit for row in own for edit in mark_row(plan, row, _reason(finding), may_pass=lenient)])
+        def are_all_faulty(tests: list[str]) -> bool:
+            return all(test in left for test in tests) and len({left[test].is_trusted for test in tests}) == 1
+
+        def may_pass(tests: list[str]) -> bool:
+            return any(left[test].kind is Kind.FLAKY for test in tests)
+
+        if are_all_faulty(every := [run.id for run in turns]) and every:
+            # `expectedFailure` does not cover `setUp`, so that takes the mark of a test that may pass.
+            is_lenient = may_pass(every) or any(left[test].line in self._set_up_lines for test in every)
+            how = {"is_unittest": any(run.is_unittest for run in turns), "may_pass": is_lenient}
+            _give(left[every[0]], mark_function(plan, function.node, self._reason(left[every[0]]), **how))
+            return
+        rows = {run.id: self._explainer.rows_of(function, run) for run in turns}
+        for turn in (turn for turn in turns if turn.id in left):
+            own, reason = rows[turn.id], self._reason(left[turn.id])
+            sharers = [test for test in rows if rows[test] == own]
+            is_whole_row = own and are_all_faulty(sharers)
+            marks = [mark_row(plan, row, reason, may_pass=may_pass(sharers)) for row in own] if is_whole_row else []
+            if not (marks and all(marks)):
+                _give(left[turn.id], mark_turn(plan, function.node, turn.parameters, reason))
+            elif sharers[0] == turn.id:
+                _give(left[turn.id], [edit for edits in marks for edit in edits])
+
+    def _reason(self, finding: Finding) -> str:
+        """It goes into the repository, so it names no folder of this machine."""
+        named = len(set(finding.got.values())) > 1
+        got = dict.fromkeys(f"{name if named else 'the code'} {did}" for name, did in finding.got.items())
+        sides = [*([f"the test expects {finding.expected}"] if finding.expected else []), *got]
+        if finding.kind in (Kind.FLAKY, Kind.BROKEN):
+            sides = [f"{HEADLINES[finding.kind]}: {finding.why}"]
+        sides = [_SANDBOX_FOLDER.sub(".../", side.replace(f"{self._root}/", "")) for side in sides]
+        most = MOST_CHARACTERS_OF_A_SIDE
+        return "; ".join(side if len(side) <= most else f"{side[: most - 3]}..." for side in sides)
 
 
 def _give(finding: Finding, edits: list[Edit]) -> None:
     if edits:
         finding.remedy, finding.edits = Remedy.MARK, edits
-
-
-def _reason(finding: Finding) -> str:
-    if finding.why and finding.kind in (*_MAY_PASS, Kind.BROKEN):
-        return f"{HEADLINES[finding.kind]}: {finding.why}"
-    named = len(set(finding.got.values())) > 1
-    got = dict.fromkeys(f"{name if named else 'the code'} {did}" for name, did in finding.got.items())
-    return "; ".join(filter(None, (finding.expected and f"the test expects {finding.expected}", *got)))
