@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+from collections import defaultdict
 from functools import lru_cache
 
 from keyvet._cases.binding import Binding
@@ -11,7 +12,7 @@ from keyvet._cases.prompt import Prompt
 from keyvet._cases.rows import find_rows
 from keyvet._cases.source import Source
 from keyvet._cases.steps import Step, find_steps
-from keyvet._cases.syntax import bound_by, called, last_part, names_in, parametrization, walk
+from keyvet._cases.syntax import binds, bound_by, called, is_inert, last_part, names_in, parametrization, walk
 from keyvet._read.python import Function, parse, parse_strictly
 
 _NOT_THE_PROJECTS = frozenset(
@@ -47,6 +48,24 @@ def functions_in(plan: Plan) -> dict[int, Step]:
 
 def first_line_of(statement: ast.stmt) -> int:
     return min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+
+
+def constants_by_function(text: str) -> dict[str, list[object]]:
+    """Each function's own first, and then those of the helpers and tables that it names."""
+    nodes = walk(tree) if (tree := parse(text)) else []
+    asides = (n for n in nodes if isinstance(n, ast.stmt) and (is_inert(n) or isinstance(n, ast.Raise)))
+    idle = {inner for aside in asides for inner in walk(aside)}
+    makers: defaultdict[str, list[ast.AST]] = defaultdict(list)
+    for statement in (s for n in nodes if isinstance(n, ast.Module | ast.ClassDef) for s in n.body):
+        if isinstance(statement, Function | ast.Assign | ast.AnnAssign):
+            for name in binds(statement):
+                makers[name] += (node for node in walk(statement) if node not in idle)
+    found = {}
+    for name in {node.name for node in nodes if isinstance(node, Function)} & makers.keys():
+        words = (node.id if isinstance(node, ast.Name) else getattr(node, "attr", "") for node in makers[name])
+        near = (node for word in dict.fromkeys([name, *words]) for node in makers.get(word, ()))
+        found[name] = list[object](dict.fromkeys(node.value for node in near if isinstance(node, ast.Constant)))
+    return found
 
 
 @lru_cache(16)

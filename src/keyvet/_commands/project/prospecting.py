@@ -1,5 +1,6 @@
 """Search for calls that tell the references from the mutants and wrong programs that the tests miss."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from itertools import product
@@ -12,14 +13,16 @@ from keyvet._commands.project.hunts import Hunts, Quarry
 from keyvet._commands.project.vetting import Vetting
 from keyvet._guest.project.probing import MODULE
 from keyvet._judge.project.explaining import are_alike, value_in
-from keyvet._judge.project.new_cases import can_be_written
+from keyvet._judge.project.new_cases import can_be_written, without_added_cases
 from keyvet._run.project.reports import Observed, Report, Value
 from keyvet._run.project.rig import Ask, Rig
 from keyvet._search.dice import Dice
-from keyvet._search.probes import Call, Probe, Prospector, simpler_probes, size_of
+from keyvet._search.probes import Call, Probe, Prospector, simpler_probes
 
-# Each round builds on the calls that reached new lines in the one before.
-ROUNDS, SHRINKINGS, MOST_SIMPLER = 3, 3, 60
+# Shares of the budget. The rest goes to rounds of variation, each building on the calls that went a new way.
+SEEDS, OPENINGS, MISFITS = 0.15, 0.3, 0.1
+ROUNDS, SHRINKINGS, MOST_SIMPLER = 3, 2, 60
+Tried = tuple[Probe, Observed]
 
 
 class Found(NamedTuple):
@@ -41,36 +44,50 @@ class Prospecting:
         self._hunts = hunts
         self._tests = tests
         self._run = run
+        self._ways: set[tuple[str, tuple[int, ...]]] = set()
 
     def search(self, quarries: Sequence[Quarry], seed: int, budget: int, most_cases: int) -> list[Found]:
         prospector = Prospector(self._seeds(), self._vetting.opinions[0].text, Dice(f"project {seed}"))
-        agreed: list[tuple[Probe, Observed]] = []
-        ways: set[tuple[int, ...]] = set()
-        for turn in range(ROUNDS):
-            share = (budget - self.tried) // (ROUNDS - turn)
-            probes = prospector.openings(share) if turn == 0 else []
-            for probe, outcome in self._agreed(probes + prospector.varied(share - len(probes))):
-                agreed.append((probe, outcome))
-                if tuple(outcome.lines) not in ways:
-                    ways.add(tuple(outcome.lines))
-                    prospector.build_on(probe)
+        agreed = self._explored(prospector, budget)
         # A call that only ever gives None works by its effect, which a later call must show.
         telling = {probe.calls[-1].template for probe, outcome in agreed if outcome.text not in ("None", None)}
 
-        def is_telling(pair: tuple[Probe, Observed]) -> bool:
-            return pair[1].text != "None" or pair[0].calls[-1].template in telling
+        def chosen(pairs: list[Tried], positions: Sequence[int]) -> list[Found]:
+            pairs = [pair for pair in pairs if pair[1].text != "None" or pair[0].calls[-1].template in telling]
+            pairs.sort(key=lambda pair: prospector.cost_of(pair[0]))
+            costs = [prospector.cost_of(probe)[0] for probe, _ in pairs]
+            return self._chosen(pairs, costs, quarries, positions)[:most_cases]
 
-        found = self._chosen([*filter(is_telling, agreed)], quarries, range(len(quarries)))[:most_cases]
+        found = chosen(agreed, range(len(quarries)))
         for _ in range(SHRINKINGS):
             smaller = [each for case in found for each in prospector.fresh(simpler_probes(case.probe), MOST_SIMPLER)]
             if not smaller:
                 break
-            pairs = [*filter(is_telling, self._agreed(smaller)), *((case.probe, case.outcome) for case in found)]
-            found = self._chosen(pairs, quarries, sorted(at for case in found for at in case.exposes))[:most_cases]
+            pairs = [*self._agreed(smaller), *((case.probe, case.outcome) for case in found)]
+            found = chosen(pairs, sorted(at for case in found for at in case.exposes))
         return found
 
+    def _explored(self, prospector: Prospector, budget: int) -> list[Tried]:
+        agreed = self._built_on(prospector, self._agreed(prospector.seeds(math.ceil(SEEDS * budget))))
+        openings, misfits = prospector.openings(int(OPENINGS * budget)), prospector.misfits(int(MISFITS * budget))
+        odd, tried = {probe.text for probe in misfits}, self._agreed(openings + misfits)
+        agreed += self._built_on(prospector, [pair for pair in tried if pair[0].text not in odd])
+        for turn in range(ROUNDS):
+            probes = prospector.varied((budget - self.tried) // (ROUNDS - turn))
+            agreed += self._built_on(prospector, self._agreed(probes))
+        # An argument of another type makes a case only where the code provides for it.
+        usual = {line for _, outcome in agreed for line in outcome.lines}
+        return agreed + [(p, seen) for p, seen in tried if p.text in odd and (seen.raises or {*seen.lines} - usual)]
+
+    def _built_on(self, prospector: Prospector, agreed: list[Tried]) -> list[Tried]:
+        for probe, outcome in sorted(agreed, key=lambda pair: prospector.cost_of(pair[0])):
+            if (way := (probe.calls[-1].template, tuple(outcome.lines))) not in self._ways:
+                self._ways.add(way)
+                prospector.build_on(probe)
+        return agreed
+
     def _seeds(self) -> list[Probe]:
-        ask = Ask("record", self._tests, self._vetting.opinions[0].text, 0, self._vetting.endless)
+        ask = Ask("record", without_added_cases(self._tests), self._vetting.opinions[0].text, 0, self._vetting.endless)
         seeds = []
         for event in self._rig.ask([ask])[0].of_kind("calls"):
             self.spellings = event["spellings"]
@@ -80,7 +97,7 @@ class Prospecting:
                     seeds.append(Probe(owner, tuple(read)))
         return seeds
 
-    def _agreed(self, probes: list[Probe]) -> list[tuple[Probe, Observed]]:
+    def _agreed(self, probes: list[Probe]) -> list[Tried]:
         """Each reference is asked twice: under another hash seed, and in the other order, so that state shows."""
         self.tried += len(probes)
         lines, steps = [_lines_of(probe) for probe in probes], (1, -1)
@@ -96,16 +113,15 @@ class Prospecting:
         return [(probe, row[0]) for probe, *row in zip(probes, *columns, strict=True) if _agree(row)]
 
     def _chosen(
-        self, agreed: list[tuple[Probe, Observed]], quarries: Sequence[Quarry], positions: Sequence[int]
+        self, agreed: list[Tried], costs: list[int], quarries: Sequence[Quarry], positions: Sequence[int]
     ) -> list[Found]:
-        """Few cases that expose the most; of equals, the simplest."""
-        agreed = sorted(agreed, key=lambda pair: size_of(pair[0]))
+        """Few cases, that expose the most for what they cost to read. They are given simplest first."""
         probes = [[_lines_of(probe), msgspec.to_builtins(outcome)] for probe, outcome in agreed]
         differences = self._hunts.differences(self._tests, self._run, [quarries[at] for at in positions], probes)
         left, chosen = {at: each for at, each in zip(positions, differences, strict=True) if each}, []
         while left:
             counts = Counter(probe for probes in left.values() for probe in probes)
-            best = max(sorted(counts), key=counts.__getitem__)
+            best = max(sorted(counts), key=lambda at: counts[at] / costs[at])
             chosen.append(Found(*agreed[best], [at for at in left if best in left[at]]))
             left = {at: each for at, each in left.items() if best not in each}
         return chosen

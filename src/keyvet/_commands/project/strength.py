@@ -14,12 +14,12 @@ from keyvet._judge.project.new_cases import Additions, CaseWriter, NewCase
 from keyvet._judge.project.remedies import edits_of
 from keyvet._read.project.files import PythonFile
 from keyvet._read.project.layout import Layout
-from keyvet._run.project.reports import Report
+from keyvet._run.project.reports import Ended, Report
 from keyvet._run.project.rig import Ask, Rig
 
 # The fate of a mutant that only a new case catches.
 CAUGHT_BY_NEW = "caught_by_new"
-MOST_FREEZINGS = 3
+MOST_PROOFS = 4
 
 
 class Search(NamedTuple):
@@ -79,18 +79,16 @@ class Strength:
         found = prospecting.search(quarries, *search)
         self.inputs_tried = prospecting.tried
         found.sort(key=lambda case: min(case.exposes))
-        found, additions, runs = self._frozen(found, self._writer(prospecting))
+        found, additions, fates = self._proven(found, self._writer(prospecting), quarries)
         if not found:
             return
         self.edits = self._with(additions)
-        text = apply(self._vetting.plan.source.text, self.edits)
-        fates = self._hunts.fates(text, runs, quarries)
         for at, fate in zip(missed, fates, strict=False):
             self.fates[at] = CAUGHT_BY_NEW if fate == CAUGHT else fate or self.fates[at]
         for finding, fate in zip(self.findings, fates[len(missed) :], strict=True):
             finding.why += "; a new case catches it" * (fate == CAUGHT)
         line = self._vetting.plan.source.line_of(additions.edits[-1].start)
-        for case, (name, _) in zip(found, additions.tests, strict=True):
+        for case, name in zip(found, additions.names, strict=True):
             lines = sorted({self.mutants[missed[at]].lines[0] for at in case.exposes if at < len(missed)})
             wrong = [self._passing[at - len(missed)].name for at in case.exposes if at >= len(missed)]
             mutants = [f"mutants of line{'s' * (len(lines) > 1)} {', '.join(map(str, lines))}"] if lines else []
@@ -99,28 +97,29 @@ class Strength:
 
     def _writer(self, prospecting: Prospecting) -> CaseWriter:
         tests = [test for test in self._vetting.baseline.tests.values() if test.cpu_seconds and test.wall_seconds]
-        note = "Added by keyvet. These values are what the code did then, so read them before you trust them."
         is_unittest = bool(tests) and all(test.is_unittest for test in tests)
-        return CaseWriter(self._vetting.plan, self._layout.module_names[0], prospecting.spellings, is_unittest, note)
+        name = self._layout.module_names[0]
+        return CaseWriter(self._vetting.plan, name, self._module, prospecting.spellings, is_unittest)
 
-    def _frozen(self, found: list[Found], writer: CaseWriter) -> tuple[list[Found], Additions, list[Report]]:
-        """Only those that every reference passes, each time, when pytest runs the whole file with them in it."""
-        for _ in range(MOST_FREEZINGS):
-            additions = writer.additions([NewCase(case.probe.lines, case.probe.owner, case.outcome) for case in found])
+    def _proven(
+        self, found: list[Found], writer: CaseWriter, quarries: list[Quarry]
+    ) -> tuple[list[Found], Additions, list[str | None]]:
+        """Those that, in the whole file under pytest, pass on every reference each time and catch what they should."""
+        for _ in range(MOST_PROOFS):
             if not found:
                 break
-            runs = self._vetting.run(
-                apply(self._vetting.plan.source.text, self._with(additions)), self._vetting.seeds()
-            )
-            passed = (
-                {test.id.rpartition("::")[2] for test in r.tests.values() if not test.has_failed}
-                for rs in runs
-                for r in rs
-            )
-            steady = set.intersection(*passed)
-            if all(name in steady for name, _ in additions.tests):
-                return found, additions, runs[0]
-            found = [case for case, (name, _) in zip(found, additions.tests, strict=True) if name in steady]
+            additions = writer.additions([NewCase(case.probe.lines, case.probe.owner, case.outcome) for case in found])
+            text = apply(self._vetting.plan.source.text, self._with(additions))
+            runs = self._vetting.run(text, self._vetting.seeds())
+            steady = set.intersection(*(_passed_in(report) for reports in runs for report in reports))
+            if not steady.issuperset(additions.names):
+                found = [case for case, name in zip(found, additions.names, strict=True) if name in steady]
+                continue
+            fates = self._hunts.fates(text, runs[0], quarries)
+            found = [case._replace(exposes=[at for at in case.exposes if fates[at] == CAUGHT]) for case in found]
+            if all(case.exposes for case in found):
+                return found, additions, fates
+            found = [case for case in found if case.exposes]
         return [], Additions([], []), []
 
     def _with(self, additions: Additions) -> list[Edit]:
@@ -128,6 +127,10 @@ class Strength:
 
     def _run(self, tests: str, module: str, seeds: range) -> list[Report]:
         return self._rig.reports([Ask("run", tests, module, seed, self._vetting.endless) for seed in seeds])
+
+
+def _passed_in(report: Report) -> set[str]:
+    return {test.id.rpartition("::")[2] for test in report.tests.values() if test.outcome is Ended.PASSED}
 
 
 def _quarry(mutant: ModuleMutant) -> Quarry:

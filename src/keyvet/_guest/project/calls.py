@@ -25,12 +25,16 @@ if TYPE_CHECKING:
 
 NAME, HOLE, THIS = "\0", "\1", "\2"
 MOST_SEEDS, MOST_STEPS, MOST_VALUE_CHARACTERS, MOST_GUESSES = 2000, 6, 200, 3
-_OPERATORS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "add": "+", "sub": "-", "mul": "*"}
+_COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "and": "&", "or": "|"}
 _SPECIAL = {
-    **{f"__{name}__": f"({THIS} {sign} {{0}})" for name, sign in _OPERATORS.items()},
-    **{f"__{name}__": f"{name}({THIS})" for name in ("len", "str", "repr", "bool", "int", "float")},
+    # A case will only ask whether these hold.
+    **{f"__{name}__": f"bool({THIS} {sign} {{0}})" for name, sign in _COMPARISONS.items()},
+    "__contains__": f"bool({{0}} in {THIS})",
+    **{f"__{name}__": f"{THIS} {sign} {{0}}" for name, sign in _OPERATORS.items()},
+    **{f"__{name}__": f"{name}({THIS})" for name in ("len", "str", "repr", "bool", "int", "float", "abs")},
+    "__neg__": f"-{THIS}",
     "__iter__": f"list({THIS})",
-    "__contains__": f"({{0}} in {THIS})",
     "__getitem__": f"{THIS}[{{0}}]",
     "__setitem__": f"{THIS}[{{0}}] = {{1}}",
     "__delitem__": f"del {THIS}[{{0}}]",
@@ -43,6 +47,8 @@ _TYPICAL: dict[str, list[Any]] = {
     "bytes": [b"ab"],
     "dict": [{"a": 1, "b": 2}],
 }
+# For a parameter of which nothing is known. Those that do not suit it raise, and are not built on.
+_ANYTHING = [3, "Hello World", [3, 1, 2]]
 _COLLECTIONS = re.compile(r"(?:list|sequence|iterable|collection)\b(?:\[(\w+))?")
 
 
@@ -106,9 +112,9 @@ class _Recorder:
         self.seeds: dict[tuple[str, tuple[Call, ...]], None] = {}
         self._module = module
         public = {name: value for name, value in vars(module).items() if not name.startswith("_")}
-        self._classes = {
-            value: name for name, value in public.items() if type in type(value).__mro__ and self._is_own(value)
-        }
+        classes = [(name, value) for name, value in public.items() if type in type(value).__mro__]
+        classes.sort(key=lambda pair: pair[0] == pair[1].__name__)  # an alias gives way to the class's own name
+        self._classes = {value: name for name, value in classes if self._is_own(value)}
         self._members = {kind: list(_members_of(kind)) for kind in self._classes}
         functions = [
             _Callable(name, inspect.unwrap(value)) for name, value in public.items() if self._is_routine(value)
@@ -142,7 +148,14 @@ class _Recorder:
                     self.seeds.update({(name, (call,)): None for call in calls})
                 else:
                     first = (made or [Call(f"{NAME}{name}{NAME}()")])[0]
-                    self.seeds.update({(name, (first, call)): None for call in self._guesses(member, "")})
+                    calls = list(self._guesses(member, ""))
+                    if member.name[2:-2] in (*_COMPARISONS, *_OPERATORS):
+                        calls.insert(0, Call(_SPECIAL[member.name].format(first.template), first.values))
+                    self.seeds.update({(name, (first, call)): None for call in calls})
+        for made_object, steps in self._histories.values():
+            for attribute in (each for each in getattr(made_object, "__dict__", ()) if not each.startswith("_")):
+                if type(made_object) in self._classes and attribute.isidentifier():
+                    self.seeds[self._classes[type(made_object)], (*steps, Call(f"{THIS}.{attribute}"))] = None
 
     def _is_own(self, value: object) -> bool:
         return getattr(value, "__module__", None) == self._module.__name__
@@ -232,8 +245,9 @@ class _Recorder:
         if many := _COLLECTIONS.search(words):
             typical = [["b", "a", "c"] if many[1] == "str" else [3, 1, 2]]
         else:
-            typical = next((_TYPICAL[word] for word in re.findall(r"\w+", words) if word in _TYPICAL), [])
-        return known or typical or ([3, "Hello World", [3, 1, 2]] if parameter.default is parameter.empty else [])
+            typical = [each for word in re.findall(r"\w+", words) for each in _TYPICAL.get(word, ())]
+        is_unknown = parameter.default is None or parameter.default is parameter.empty
+        return known or typical or (_ANYTHING if is_unknown else [])
 
 
 def _members_of(kind: type) -> Iterator[_Callable]:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import builtins
 import importlib
+import inspect
 import math
 import signal
 import sys
+import traceback
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -57,6 +59,8 @@ _FICKLE_NAMES = (
     "id",
     "hash",
 )
+# The view of a coroutine.
+AWAITED = "asyncio.run"
 _UNFIT: Event = {"unfit": True}
 
 
@@ -143,12 +147,13 @@ class TellingApart:
 class _Prober:
     def __init__(self, job: Job) -> None:
         self._module = module_of(job)
+        self._files = job.module, job.root
         self._is_probing = self._is_spoilt = False
         sys.addaudithook(self._on_event)
         signal.signal(signal.SIGVTALRM, self._spoil)
 
     def outcome(self, probe: list[str], is_reference: bool, view: str | None = None) -> Event:
-        """A value is seen as it is, or through `list` or `repr`. A reference's exception must be meant."""
+        """A value is seen as it is, or through a `view`. A reference's exception must be meant."""
         names: dict[str, Any] = {MODULE: self._module}
         setup, last = compiled("\n".join(probe[:-1]), FILE), compile(probe[-1], FILE, "eval")
         is_set_up, self._is_spoilt, self._is_probing = False, False, True
@@ -158,7 +163,9 @@ class _Prober:
                 sys.setprofile(self._on_builtin if is_reference else None)
                 exec(setup, names)
                 is_set_up = True
-                outcome = _seen(eval(last, names), view)
+                value = eval(last, names)
+                view = _view_of(value, self._module) if view is None else view
+                outcome: Event = {"view": view, "text": _seen(value, view)}
             finally:
                 sys.setprofile(None)
                 self._is_probing = False
@@ -166,10 +173,19 @@ class _Prober:
         except (_Unfit, MemoryError, RecursionError):
             return _UNFIT
         except BaseException as error:
-            is_meant = is_set_up and isinstance(error, Exception) and is_on_purpose(error)
-            outcome = {"raises": self._name_of(type(error)) if is_meant or not is_reference else None}
+            is_meant = is_set_up and isinstance(error, Exception) and self._is_the_projects(error)
+            outcome = {
+                "view": view or "",
+                "raises": self._name_of(type(error)) if is_meant or not is_reference else None,
+            }
         is_fit = outcome.get("raises") or outcome.get("text")
         return _UNFIT if self._is_spoilt or (is_reference and not is_fit) else outcome
+
+    def _is_the_projects(self, error: Exception) -> bool:
+        """What a library raises on an odd argument is no promise of the project's, and may change with the library."""
+        (module, root), (frame, _) = self._files, [*traceback.walk_tb(error.__traceback__)][-1]
+        file = frame.f_code.co_filename
+        return is_on_purpose(error) and (file == module or (file.startswith(root) and "site-packages" not in file))
 
     def _name_of(self, kind: type) -> str | None:
         """Of the nearest class that the tests can name."""
@@ -207,19 +223,32 @@ def _is_importing(frame: FrameType | None) -> bool:
     return False
 
 
-def _seen(value: Any, view: str | None) -> Event:
-    if view is None:
-        is_described = _has_own_repr(value) and type(value) not in (float, complex)
-        view = "" if literal_of(value) else "list" if isinstance(value, Iterator) else "repr" if is_described else ""
-    if view == "list":
-        value = list(islice(value, MOST_ITEMS + 1))
-    text = literal_of(repr(value) if view == "repr" else value)
-    is_fit = text and len(text) <= MOST_RESULT_CHARACTERS and not (view == "repr" and " at 0x" in text)
-    return {"view": view, "text": text if is_fit and not (view == "list" and len(value) > MOST_ITEMS) else None}
+def _view_of(value: Any, module: ModuleType) -> str:
+    if literal_of(value) or type(value) in (float, complex):
+        return ""
+    if inspect.iscoroutine(value) or isinstance(value, Iterator):
+        return AWAITED if inspect.iscoroutine(value) else "list"
+    kinds = type(value).__mro__[:-1]
+    if any("__str__" in vars(kind) and kind.__module__ == module.__name__ for kind in kinds):
+        return "str"
+    return "repr" if any("__repr__" in vars(kind) for kind in kinds) else ""
 
 
-def _has_own_repr(value: Any) -> bool:
-    return any("__repr__" in vars(base) for base in type(value).__mro__[:-1])
+def _seen(value: Any, view: str) -> str | None:
+    if view == "list" and len(value := list(islice(value, MOST_ITEMS + 1))) > MOST_ITEMS:
+        return None
+    views: dict[str, Callable[[Any], Any]] = {"repr": repr, "str": str, AWAITED: _result_of}
+    text = literal_of(views[view](value) if view in views else value)
+    return text if text and len(text) <= MOST_RESULT_CHARACTERS and " at 0x" not in text else None
+
+
+def _result_of(coroutine: Any) -> Any:
+    """Of one that has nothing to wait for, and so needs no loop with its sockets and its clock."""
+    try:
+        coroutine.send(None)
+    except StopIteration as stop:
+        return stop.value
+    raise _Unfit
 
 
 def _differs(outcome: Event, expected: Event) -> bool:

@@ -5,107 +5,140 @@ import builtins
 import keyword
 import re
 from collections.abc import Callable, Mapping, Sequence
-from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from keyvet._cases.in_project import first_line_of
 from keyvet._cases.plan import Plan
 from keyvet._cases.source import Edit
-from keyvet._cases.syntax import bound_by, is_main_guard, names_in, walk
+from keyvet._cases.syntax import binds, bound_by, is_main_guard, walk
+from keyvet._guest.project.probing import AWAITED
+from keyvet._judge.project.case_names import name_of_case, numbered, snake
 from keyvet._judge.project.explaining import value_in
-from keyvet._judge.project.marking import import_edit, module_name
+from keyvet._judge.project.marking import import_edit, indent_at, module_name
+from keyvet._judge.project.new_values import quote_of
 from keyvet._judge.rewriting import tolerance_for
-from keyvet._judge.values import as_literal, holds_float
-from keyvet._read.python import parse
+from keyvet._judge.values import as_literal
+from keyvet._read.python import Definition, parse
 from keyvet._run.project.reports import Observed, Value
 
 REASON = "added"
+OPENING = "# Added by keyvet. These values are what the code gave, so read them."
+CLOSING = "# End of what keyvet added."
+MOST_COLUMNS, MOST_EXACT_DIGITS = 88, 6
+_OPPOSITES = {ast.Eq: ("==", "!="), ast.In: ("in", "not in")}
 
 
 class NewCase(NamedTuple):
-    """`lines` gives its statements, from a way to write the module's names and a name for its object."""
+    """`lines` gives its statements, from a way to write the module's names, a name for its object, and a quote."""
 
-    lines: Callable[[Callable[[str], str], str], list[str]]
+    lines: Callable[[Callable[[str], str], str, str], list[str]]
     owner: str
     outcome: Observed
 
 
 class Additions(NamedTuple):
-    """`tests` are the name and the text of each case's function."""
+    """`names` are those of the cases' functions."""
 
     edits: list[Edit]
-    tests: list[tuple[str, str]]
+    names: list[str]
 
 
 def can_be_written(outcome: Observed) -> bool:
-    """A float needs a tolerance, and unittest has none for those inside a container."""
+    """A float that is not round needs a tolerance, and unittest has none for those inside a container."""
     value = value_in(Value(outcome.text or "", True))
-    return not outcome.unfit and (bool(outcome.raises) or isinstance(value, float) or not holds_float(value))
+    return not outcome.unfit and (bool(outcome.raises) or isinstance(value, float) or _is_round(value))
+
+
+def without_added_cases(text: str) -> str:
+    return re.sub(f"{re.escape(OPENING)}.*?{re.escape(CLOSING)}", "", text, flags=re.DOTALL)
 
 
 class CaseWriter:
-    """`spellings` are how the file can already write the module's names. `note` says where the values came from."""
+    """`spellings` are how the file can already write the names of the `module`, whose source is `module_text`."""
 
-    def __init__(self, plan: Plan, module: str, spellings: Mapping[str, str], is_unittest: bool, note: str) -> None:
+    def __init__(
+        self, plan: Plan, module: str, module_text: str, spellings: Mapping[str, str], is_unittest: bool
+    ) -> None:
         self._plan = plan
         self._module = module
         self._spellings = spellings
         self._is_unittest = is_unittest
-        self._note = note
-        self._bound = {name for node in walk(plan.tree) for name in bound_by(node)} | names_in(plan.tree)
-        self._indent = next((m[1] for m in re.finditer(r":\r?\n([ \t]+)\S", plan.source.text)), "    ")
+        # Then `!=` would not run the code that `==` does.
+        self._has_own_inequality = "__ne__" in module_text
+        self._globals = {name for statement in plan.tree.body for name in binds(statement)}
+        bodies = (each.body[0] for each in plan.tree.body if isinstance(each, Definition))
+        self._indent = next(filter(None, (indent_at(plan, body.lineno) for body in bodies)), "    ")
+        self._quote = quote_of(plan.source.text)
+        self._imports: dict[Edit, None] = {}
+        self._needed: dict[str, str] = {}
 
     def additions(self, cases: Sequence[NewCase]) -> Additions:
-        imports: dict[Edit, None] = {}
-        needed: dict[str, str] = {}
-        taken = set(self._bound)
-
-        def spell(name: str) -> str:
-            if name not in self._spellings:
-                needed[name] = _unused(name, self._bound)
-            return self._spellings.get(name) or needed[name]
-
-        def library(module: str) -> str:
-            name, edits = module_name(self._plan, module)
-            imports.update(dict.fromkeys(edits))
-            return name
-
-        tests = []
+        self._imports, self._needed = {}, {}
+        taken = {name for node in walk(self._plan.tree) for name in bound_by(node)}
+        tests: dict[str, str] = {}
         for case in cases:
-            this = _unused(_snake(case.owner) or "this", {*self._bound, *vars(builtins), *self._spellings})
-            *setup, last = case.lines(spell, this)
-            taken.add(name := _numbered(f"test_{_subject_of(last, case.owner)}_added", taken))
-            body = [*setup, *self._check(last, case.outcome, spell, library)]
-            head = f"def {name}({'self' * self._is_unittest}):"
-            tests.append((name, "\n".join([head, *(self._indent + line for line in body)])))
+            name = name_of_case(case.owner, case.lines(str, "this", "'")[-1], case.outcome.raises, {*taken, *tests})
+            lines = [f"def {name}({'self' * self._is_unittest}):", *(self._indent + line for line in self._body(case))]
+            tests[name] = "\n".join(self._indent * self._is_unittest + line for line in lines)
         if not tests:
             return Additions([], [])
-        block = "\n\n\n".join(text for _, text in tests)
+        block = ("\n\n" if self._is_unittest else "\n\n\n").join(tests.values())
         if self._is_unittest:
-            members = "\n\n".join(re.sub(r"(?m)^", self._indent, text) for _, text in tests)
-            block = f"class {_numbered('TestAdded', taken)}({library('unittest')}.TestCase):\n{members}"
-        if needed:
-            names = ", ".join(name if name == alias else f"{name} as {alias}" for name, alias in sorted(needed.items()))
-            imports[import_edit(self._plan, f"from {self._module} import {names}")] = None
-        return Additions([*imports, self._placed(f"# {self._note}\n{block}\n")], tests)
+            block = f"class {numbered('TestAdded', taken)}({self._library('unittest')}.TestCase):\n{block}"
+        if self._needed:
+            names = (name if name == alias else f"{name} as {alias}" for name, alias in sorted(self._needed.items()))
+            self._imports[import_edit(self._plan, f"from {self._module} import {', '.join(names)}")] = None
+        return Additions([*self._imports, self._placed(f"{OPENING}\n{block}\n\n\n{CLOSING}\n")], [*tests])
 
-    def _check(
-        self, call: str, outcome: Observed, spell: Callable[[str], str], library: Callable[[str], str]
-    ) -> list[str]:
-        call = call[1:-1] if call.startswith("(") and self._is_unittest else call
+    def _body(self, case: NewCase) -> list[str]:
+        this, outcome = snake(case.owner), case.outcome
+        used = re.findall(r"(?<![\w.])\w+", " ".join(case.lines(self._spell, "_", self._quote)))
+        is_free = this not in (*used, *vars(builtins), "self", "pytest") and not keyword.iskeyword(this)
+        *setup, call = case.lines(self._spell, this if is_free else "subject", self._quote)
+        if outcome.view:
+            view = f"{self._library('asyncio')}.run" if outcome.view == AWAITED else outcome.view
+            call = f"{view}({call})"
         if outcome.raises:
-            error = outcome.raises if hasattr(builtins, outcome.raises) else spell(outcome.raises)
-            context = "self.assertRaises" if self._is_unittest else f"{library('pytest')}.raises"
-            return [f"with {context}({error}):", self._indent + call]
-        actual, value = f"{outcome.view}({call})" if outcome.view else call, value_in(Value(outcome.text or "", True))
-        expected = as_literal(value, '"')
-        if isinstance(value, float):
+            error = outcome.raises if hasattr(builtins, outcome.raises) else self._spell(outcome.raises)
+            context = "self.assertRaises" if self._is_unittest else f"{self._library('pytest')}.raises"
+            return [*setup, f"with {context}({error}):", self._indent + call]
+        value = value_in(Value(outcome.text or "", True))
+        check = self._check(call, value)
+        is_long = len(self._indent.expandtabs(4)) * (1 + self._is_unittest) + len(check) > MOST_COLUMNS
+        return [*setup, f"result = {call}", self._check("result", value)] if is_long else [*setup, check]
+
+    def _check(self, actual: str, value: object) -> str:
+        expected = as_literal(value, self._quote)
+        if actual.startswith("bool("):
+            return self._truth(actual.removeprefix("bool(")[:-1], bool(value))
+        if isinstance(value, float) and not _is_round(value):
             if self._is_unittest:
-                return [f"self.assertAlmostEqual({actual}, {expected}, delta={tolerance_for(value, 0)})"]
-            return [f"assert {actual} == {library('pytest')}.approx({expected})"]
-        if value is None or isinstance(value, bool):
-            return [f"self.assertIs({actual}, {value})" if self._is_unittest else f"assert {actual} is {value}"]
-        return [f"self.assertEqual({actual}, {expected})" if self._is_unittest else f"assert {actual} == {expected}"]
+                return f"self.assertAlmostEqual({actual}, {expected}, delta={tolerance_for(value, 0)})"
+            return f"assert {actual} == {self._library('pytest')}.approx({expected})"
+        if not self._is_unittest:
+            return f"assert {actual} {'is' if value is None or isinstance(value, bool) else '=='} {expected}"
+        if value is None:
+            return f"self.assertIsNone({actual})"
+        return f"self.{'assertIs' if isinstance(value, bool) else 'assertEqual'}({actual}, {expected})"
+
+    def _truth(self, claim: str, holds: bool) -> str:
+        match getattr(parse(claim), "body", None):
+            case [ast.Expr(ast.Compare(ops=[ast.Eq()]))] if self._has_own_inequality:
+                pass
+            case [ast.Expr(ast.Compare(left=left, ops=[operator]))] if not holds and type(operator) in _OPPOSITES:
+                head = claim.encode()[: left.end_col_offset].decode()
+                claim, holds = head + claim.removeprefix(head).replace(*_OPPOSITES[type(operator)], 1), True
+        return f"self.assert{holds}({claim})" if self._is_unittest else f"assert {'not ' * (not holds)}{claim}"
+
+    def _spell(self, name: str) -> str:
+        if name not in self._spellings:
+            self._needed[name] = numbered(name, self._globals)
+        return self._spellings.get(name) or self._needed[name]
+
+    def _library(self, module: str) -> str:
+        name, edits = module_name(self._plan, module)
+        self._imports.update(dict.fromkeys(edits))
+        return name
 
     def _placed(self, block: str) -> Edit:
         """Before a closing main guard, which would run the tests before these were defined."""
@@ -121,24 +154,7 @@ class CaseWriter:
         return Edit(at, at, text.replace("\n", source.newline), REASON)
 
 
-def _subject_of(call: str, owner: str) -> str:
-    """The function or member that is called."""
-    tree = parse(call)
-    node = tree.body[0].value if tree and isinstance(tree.body[0], ast.Expr) else None
-    node = node.func if isinstance(node, ast.Call) else node
-    member = node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
-    return "_".join(dict.fromkeys(filter(None, (_snake(owner), _snake(member)))))
-
-
-def _snake(name: str) -> str:
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
-
-
-def _unused(name: str, taken: set[str]) -> str:
-    while name in taken or keyword.iskeyword(name):
-        name += "_"
-    return name
-
-
-def _numbered(name: str, taken: set[str]) -> str:
-    return next(each for number in count(1) if (each := f"{name}_{number}".removesuffix("_1")) not in taken)
+def _is_round(value: Any) -> bool:
+    if isinstance(value, dict | list | tuple | set):
+        return all(map(_is_round, value.items() if isinstance(value, dict) else value))
+    return not isinstance(value, float) or float(f"{value:.{MOST_EXACT_DIGITS}g}") == value
