@@ -20,9 +20,12 @@ MOST_CALLS, MOST_CHARACTERS, MOST_CORNERS = 7, 200, 100
 NUMBER_MARGIN, LEAST_NUMBER_BOUND = 10, 100
 # What makes a case hard to read, as so many more characters.
 COST_OF_A_CALL, COST_OF_A_MADE_UP_TEXT, COST_OF_A_SIGN = 10, 20, 5
+# They index tables, and have every length and every last digit.
+_ROUND_NUMBERS = (*range(13), *(10**power for power in range(2, 10)))
 _OTHER_TYPES = (None, "text", 3, 2.5, [1, 2], b"text", {"a": 1})
 _OPTION = re.compile(rf"(, )?(\w+)={HOLE}")
 _CALLEE = re.compile(rf"(\w+){NAME}?\(")
+_SIGNS = re.compile(r"\W{1,2}")
 _WORDS = re.compile(r"[\w .%-]{0,30}")
 
 
@@ -97,7 +100,7 @@ class Prospector:
 
     def varied(self, count: int) -> list[Probe]:
         """A kind of call that has gone more ways through the module has more left to show."""
-        kinds = [each for each in self._parents.values() for _ in range(len(each).bit_length() ** 2)]
+        kinds = [each for each in self._parents.values() for _ in range(len(each).bit_length())]
         tries = (self._changed(self._dice.choice(self._dice.choice(kinds))) for _ in range(4 * count if kinds else 0))
         return self.fresh(tries, count)
 
@@ -123,10 +126,12 @@ class Prospector:
         return is_new and probe.gives_a_result and len(text) <= MOST_CHARACTERS
 
     def _simplest(self) -> list[Probe]:
-        """Of those with something in every argument, where there are any."""
-        return [
-            min(each, key=lambda p: (not all(p.calls[-1].values), self.cost_of(p))) for each in self._parents.values()
-        ]
+        """Of each kind and types of arguments; and of those with something in every argument, where there are any."""
+        found: dict[object, Probe] = {}
+        for kind, probes in self._parents.items():
+            for probe in sorted(probes, key=lambda each: (not all(each.calls[-1].values), self.cost_of(each))):
+                found.setdefault((kind, *map(type, probe.calls[-1].values[:1])), probe)
+        return [*found.values()]
 
     def _proposer(self, call: Call) -> Proposer:
         if call.template not in self._proposers:
@@ -140,7 +145,8 @@ class Prospector:
         for at, call in _ends_of(probe):
             bounds = self._dice.shuffled(self._proposer(call).at_boundaries(call.values))
             least = self._dice.shuffled([*islice(corners(call.values), MOST_CORNERS)])
-            ways += ([_with_values(probe, at, v) for v in each] for each in (self._at_constants(call), least, bounds))
+            kinds = (self._at_constants(call), _at_round_numbers(call.values), least, bounds)
+            ways += ([_with_values(probe, at, values) for values in each] for each in kinds)
         return _in_turn(ways)
 
     def _at_constants(self, call: Call) -> list[Values]:
@@ -149,8 +155,9 @@ class Prospector:
         for constant in self._by_function.get(_callee_of(call), ()):
             for at, old in enumerate(call.values):
                 news: list[Any] = [not old] if type(old) is bool else []
-                if type(old) is str and type(constant) is str and _WORDS.fullmatch(constant):
-                    news = [constant]
+                if type(old) is str and type(constant) is str:
+                    news = [constant] * bool(_WORDS.fullmatch(constant))
+                    news += [constant + old, old + constant] * bool(_SIGNS.fullmatch(constant))
                 elif type(old) in (int, float) and isinstance(constant, int | float):
                     news = [constant + step for step in (0, -1, 1)]
                 found += ((*call.values[:at], new, *call.values[at + 1 :]) for new in news)
@@ -192,6 +199,11 @@ def simpler_probes(probe: Probe) -> Iterator[Probe]:
         [_with_values(probe, at, values) for values in simpler(call.values) if len(values) == len(call.values)]
         for at, call in enumerate(calls)
     )
+
+
+def _at_round_numbers(values: Values) -> list[Values]:
+    places = [at for at, old in enumerate(values) if type(old) is int]
+    return [(*values[:at], number, *values[at + 1 :]) for at in places for number in _ROUND_NUMBERS]
 
 
 def _with_other_types(probe: Probe) -> Iterator[Probe]:

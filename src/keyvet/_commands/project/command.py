@@ -22,13 +22,13 @@ from keyvet._commands.project.strength import Search, Strength
 from keyvet._commands.project.vetting import Vetting, is_unsettled
 from keyvet._errors import InputError
 from keyvet._judge.project.findings import Finding, Kind
-from keyvet._judge.project.set_up import check_set_up
+from keyvet._judge.project.set_up import check_set_up, is_all_skipped
 from keyvet._read.project.files import PythonFile, read_file, read_program
 from keyvet._read.project.interpreter import Interpreter, find_interpreter
 from keyvet._read.project.layout import Layout, find_layout, guess_module
 from keyvet._read.python import parse
 from keyvet._read.records import Row
-from keyvet._run.project.reports import Imports, Report
+from keyvet._run.project.reports import Ended, Imports, Report
 from keyvet._run.project.rig import Ask, Rig
 from keyvet._run.sandbox import layers_named
 from keyvet._version import __version__
@@ -141,6 +141,13 @@ class _Review:
         self._vetting = vetting = Vetting(self._rig, self._layout, plan, self._references, self._check)
         vetting.vet(bool(self._wanted.trust_reference))
         self._findings += vetting.findings
+        self._notes += [
+            f"the project has no {name}, so it came from {file}" for name, file in self._rig.borrowed.items()
+        ]
+        if any(test.outcome is Ended.TIMEOUT for test in vetting.baseline.tests.values()):
+            self._notes.append("a test that ran out of time may only be slow; --cpu-seconds raises its limit")
+        if is_all_skipped(vetting.baseline):
+            self._notes.append("every test is skipped or expected to fail")
         hunts = Hunts(self._rig, references[0].text, vetting.endless, options.progress or (lambda done, total: None))
         self._strength = strength = Strength(self._rig, self._layout, vetting, hunts)
         if not strength.is_measurable:

@@ -20,7 +20,7 @@ from keyvet._search.dice import Dice
 from keyvet._search.probes import Call, Probe, Prospector, simpler_probes
 
 # Shares of the budget. The rest goes to rounds of variation, each building on the calls that went a new way.
-SEEDS, OPENINGS, MISFITS = 0.15, 0.3, 0.1
+SEEDS, OPENINGS, MISFITS = 0.1, 0.45, 0.1
 ROUNDS, SHRINKINGS, MOST_SIMPLER = 3, 2, 60
 Tried = tuple[Probe, Observed]
 
@@ -44,7 +44,7 @@ class Prospecting:
         self._hunts = hunts
         self._tests = tests
         self._run = run
-        self._ways: set[tuple[str, tuple[int, ...]]] = set()
+        self._ways: set[tuple[object, ...]] = set()
 
     def search(self, quarries: Sequence[Quarry], seed: int, budget: int, most_cases: int) -> list[Found]:
         prospector = Prospector(self._seeds(), self._vetting.opinions[0].text, Dice(f"project {seed}"))
@@ -81,7 +81,8 @@ class Prospecting:
 
     def _built_on(self, prospector: Prospector, agreed: list[Tried]) -> list[Tried]:
         for probe, outcome in sorted(agreed, key=lambda pair: prospector.cost_of(pair[0])):
-            if (way := (probe.calls[-1].template, tuple(outcome.lines))) not in self._ways:
+            last = probe.calls[-1]
+            if (way := (last.template, *map(type, last.values), *outcome.lines)) not in self._ways:
                 self._ways.add(way)
                 prospector.build_on(probe)
         return agreed

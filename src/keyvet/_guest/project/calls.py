@@ -11,6 +11,7 @@ import re
 import sys
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from types import FrameType, ModuleType
 from typing import TYPE_CHECKING, Any, Iterator, NamedTuple
 
@@ -149,8 +150,9 @@ class _Recorder:
                 else:
                     first = (made or [Call(f"{NAME}{name}{NAME}()")])[0]
                     calls = list(self._guesses(member, ""))
-                    if member.name[2:-2] in (*_COMPARISONS, *_OPERATORS):
-                        calls.insert(0, Call(_SPECIAL[member.name].format(first.template), first.values))
+                    if _takes_its_like(member, name):
+                        template = _SPECIAL.get(member.name, f"{THIS}.{member.name}({{0}})")
+                        calls.insert(0, Call(template.format(first.template), first.values))
                     self.seeds.update({(name, (first, call)): None for call in calls})
         for made_object, steps in self._histories.values():
             for attribute in (each for each in getattr(made_object, "__dict__", ()) if not each.startswith("_")):
@@ -243,9 +245,13 @@ class _Recorder:
         note = parameter.annotation
         words = "" if note is parameter.empty else (note.__name__ if type(note) is type else str(note)).lower()
         if many := _COLLECTIONS.search(words):
-            typical = [["b", "a", "c"] if many[1] == "str" else [3, 1, 2]]
+            typical: list[Any] = [["b", "a", "c"] if many[1] == "str" else [3, 1, 2]]
         else:
             typical = [each for word in re.findall(r"\w+", words) for each in _TYPICAL.get(word, ())]
+        # A text that the tests give elsewhere is likelier to be of the right form.
+        if typical and type(typical[0]) is str:
+            texts = (value for each in self._by_parameter.values() for value in each.values() if type(value) is str)
+            typical = [*islice(filter(None, texts), 1), *typical]
         is_unknown = parameter.default is None or parameter.default is parameter.empty
         return known or typical or (_ANYTHING if is_unknown else [])
 
@@ -258,6 +264,13 @@ def _members_of(kind: type) -> Iterator[_Callable]:
         is_public = not name.startswith("_") or name == "__init__" or name in _SPECIAL
         if is_public and callable(function) and inspect.isfunction(function := inspect.unwrap(function)):
             yield _Callable(name, function, takes, isinstance(member, property))
+
+
+def _takes_its_like(member: _Callable, owner: str) -> bool:
+    """Whether its one argument may be another object of its class."""
+    parameters = list(inspect.signature(member.function).parameters.values())[1:]
+    is_operator = member.name[2:-2] in (*_COMPARISONS, *_OPERATORS)
+    return len(parameters) == 1 and (is_operator or bool(re.match(rf"other\b|.*\b{owner}\b", str(parameters[0]))))
 
 
 def _on_class(owner: str, member: _Callable) -> str:

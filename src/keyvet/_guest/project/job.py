@@ -9,10 +9,14 @@ COLLECTING_FACTOR = 6
 
 
 class Job(NamedTuple):
-    """`tests` and `module` are real paths, and their texts stand in for those files. The limits are for one test."""
+    """`tests` and `module` are real paths, and their texts stand in for those files. The limits are for one test.
+
+    The project's own files are under `root`, and pytest starts in `folder`.
+    """
 
     task: str
     root: str
+    folder: str
     tests: str
     tests_text: str
     module: str

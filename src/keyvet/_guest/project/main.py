@@ -13,7 +13,7 @@ from .hunting import Hunt
 from .job import Job
 from .probing import TellingApart, probe_all
 from .running import run_all
-from .standins import StandIns, compiled
+from .standins import StandIns, compiled, reach_children
 
 
 def main() -> None:
@@ -22,7 +22,8 @@ def main() -> None:
         os.dup2(nothing.fileno(), 0)
         os.dup2(nothing.fileno(), 1)  # pytest's own errors go to standard error
     sys.path[:] = filter(None, sys.path)
-    os.chdir(job.root)
+    os.chdir(job.folder)
+    reach_children()
     standins = StandIns()
     for path, text in ((job.module, job.module_text), (job.tests, job.tests_text)):
         try:

@@ -9,7 +9,7 @@ import math
 import signal
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, MappingView
 from functools import partial
 from itertools import islice
 from types import FrameType, ModuleType
@@ -226,7 +226,7 @@ def _is_importing(frame: FrameType | None) -> bool:
 def _view_of(value: Any, module: ModuleType) -> str:
     if literal_of(value) or type(value) in (float, complex):
         return ""
-    if inspect.iscoroutine(value) or isinstance(value, Iterator):
+    if inspect.iscoroutine(value) or isinstance(value, (Iterator, MappingView)):
         return AWAITED if inspect.iscoroutine(value) else "list"
     kinds = type(value).__mro__[:-1]
     if any("__str__" in vars(kind) and kind.__module__ == module.__name__ for kind in kinds):

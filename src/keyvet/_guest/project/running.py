@@ -5,14 +5,18 @@ from __future__ import annotations
 import inspect
 import os
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Iterator
 
-from .failures import described
+from .attempts import Attempts
+from .failures import described, refusal_in
 from .forks import Channel, Event, forked
 from .job import Job
+from .places import is_standard
 from .standins import IMPORTED, StandIns
 from .values import shown
 from .watching import Watch
@@ -24,6 +28,7 @@ if TYPE_CHECKING:
 COLLECTION = "<import>"
 # Each test that never ends costs the whole limit.
 MOST_STOPS = 3
+MOST_ATTEMPTS = 100_000
 
 
 def run_all(job: Job, standins: StandIns, host: Channel) -> None:
@@ -33,16 +38,19 @@ def run_all(job: Job, standins: StandIns, host: Channel) -> None:
     def listen(event: Event) -> None:
         if event["event"] == "next":
             under_way.update(event)
+            host.send({"event": "started", "id": under_way["test"]["id"]})
         else:
             host.send(event)
 
     for _ in range(MOST_STOPS):
         first, under_way["test"] = under_way["position"] + 1, {"id": COLLECTION}
         if not (stop := forked(partial(_Run, job, standins, first), listen)):
-            return
+            break
         host.send({"event": "test", **under_way["test"], "outcome": stop})
         if under_way["test"]["id"] == COLLECTION:
-            return
+            break
+    for attempt in islice(Attempts.logged(), MOST_ATTEMPTS):
+        host.send({"event": "attempt", **attempt})
 
 
 class _Run:
@@ -56,13 +64,17 @@ class _Run:
         from .session import Session
 
         self._is_pytests_own = job.module in standins.files_read
-        session = Session(job, channel, self._run)
+        self._session = session = Session(job, channel, self._run)
+        if not self._watch:
+            session.on_owner = Attempts.start(job.root, tempfile.gettempdir()).begin
+            session.on_owner(COLLECTION)
         session.on_error = self._watch.fail if self._watch else self._note
         if self._watch:
             standins.codes[job.tests] = self._watch.tests()
             self._watch.begin()
         session.start()
         self._report({"id": COLLECTION, "outcome": "not_started"})
+        self._say_what_was_imported(0)
 
     def _run(self, session: Session) -> None:
         from .session import in_turn
@@ -86,7 +98,8 @@ class _Run:
         self._say_what_was_imported(len(session.items))
 
     def _note(self, error: BaseException) -> None:
-        self._failures.append({**described(error, self._job.tests, self._job.module), "variables": {}})
+        failure = described(error, self._job.tests, self._job.module)
+        self._failures.append({**failure, "variables": {}, "told_of": refusal_in(error, self._session.printed())})
 
     def _report(self, test: Event) -> None:
         seen = self._watch.end() if self._watch else {"failures": self._failures}
@@ -95,6 +108,7 @@ class _Run:
 
     def _about(self, item: Any) -> Event:
         test: Event = {"id": item.nodeid, "is_unittest": hasattr(getattr(item, "cls", None), "assertEqual")}
+        test["fixtures"] = list(getattr(item, "fixturenames", ()))
         with suppress(AttributeError, ValueError):  # a doctest has no function
             code = inspect.unwrap(item.function).__code__
             test["line"] = code.co_firstlineno if code.co_filename == self._job.tests else 0
@@ -104,14 +118,32 @@ class _Run:
 
     def _say_what_was_imported(self, tests: int) -> None:
         job, read = self._job, self._standins.files_read
-        files = (vars(sys.modules[name]).get("__file__") for name in job.module_names if sys.modules.get(name))
+        has_module = job.module in read or os.path.exists(IMPORTED)
         self._channel.send(
             {
                 "event": "imports",
                 "tests": tests,
-                "has_module": job.module in read or os.path.exists(IMPORTED),
-                "copy": next((file for file in files if file and os.path.realpath(file) != job.module), None),
+                "has_module": has_module,
+                "copy": next((file for file in self._copies() if not (has_module and is_standard(file))), None),
+                "why_skipped": self._session.why_skipped,
                 "is_pytests_own": self._is_pytests_own,
                 "files": [path for path in read if path.startswith(job.root) and "site-packages" not in path],
             }
         )
+
+    def _copies(self) -> Iterator[str]:
+        """Other files that have had the module's name, and packages that stand where its own should."""
+        job = self._job
+        yield from (path for name, path in self._standins.loaded if name in job.module_names and path != job.module)
+        for name in job.module_names:
+            if (file := _attribute(name, "__file__")) and os.path.realpath(file) != job.module:
+                yield file
+            while name := name.rpartition(".")[0]:
+                folders = [os.path.realpath(folder) for folder in _attribute(name, "__path__") or ()]
+                if folders and not any(job.module.startswith(folder + os.sep) for folder in folders):
+                    yield folders[0]
+
+
+def _attribute(module: str, name: str) -> Any:
+    """A module may put any object in its own place, and a lazy one must not be woken."""
+    return inspect.getattr_static(sys.modules.get(module), name, None)

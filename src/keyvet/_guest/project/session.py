@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
-import time
+from time import monotonic, process_time
 from typing import Any, Callable, Generator, NamedTuple
 
 import pytest
@@ -38,6 +38,7 @@ _OPTIONS: dict[str, object] = {
     "log_file": os.devnull,
     **dict.fromkeys(("xmlpath", "htmlpath", "basetemp", "report_log")),
 }
+MOST_PRINTED = 10_000
 _SEEDS = ("hypothesis_seed", "randomly_seed")
 _PYTEST_WRAPPER = pytest.hookimpl(hookwrapper=True, tryfirst=True)
 
@@ -49,15 +50,22 @@ class Ran(NamedTuple):
 
 
 class Session:
-    """A plugin. `act` is called once the tests are collected. `on_error` hears of each exception that fails one."""
+    """A plugin. `act` is called once the tests are collected. `on_error` hears of each exception that fails one.
+
+    `on_owner` hears whose work follows: a test's id, or the name of a shared fixture.
+    """
 
     def __init__(self, job: Job, channel: Channel, act: Callable[[Session], object]) -> None:
         self.items: list[Any] = []
         self.is_collected = True
         self.on_error: Callable[[BaseException], object] = lambda error: None
+        self.on_owner: Callable[[str], object] = lambda owner: None
+        self.why_skipped = self._owner = ""
         self.in_shared_fixture = 0
         self.limits = job.limits_to_collect
         self._job = job
+        # pytest would take brackets in a folder's name for parameters.
+        self._file = os.path.join(os.curdir, os.path.relpath(job.tests, job.folder))
         self._channel = channel
         self._act = act
         self._reports: list[Any] = []
@@ -65,14 +73,16 @@ class Session:
     def start(self) -> None:
         """Returns only if pytest could not be set up, when what it printed says why."""
         self._channel.allow(*self.limits)
-        cache = os.path.join(tempfile.gettempdir(), "cache")
-        arguments = [self._job.tests, "--assert=plain", "--quiet", f"--override-ini=cache_dir={cache}"]
-        sys.argv = ["pytest", self._job.tests]
-        pytest.main(arguments, plugins=[self])
+        sys.argv = ["pytest", self._file]
+        try:
+            pytest.main([self._file, "--assert=plain", "--quiet"], plugins=[self])
+        except (Exception, SystemExit) as error:
+            self.on_error(error)
 
     def run(self, item: Any, following: Any) -> Ran:
         self._reports = []
-        cpu, wall = time.process_time(), time.monotonic()
+        self._hand_to(item.nodeid)
+        cpu, wall = process_time(), monotonic()
         try:
             item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
         except BaseException:  # the test has ended the whole run, as `pytest.exit` does
@@ -82,21 +92,32 @@ class Session:
             outcome = "failed"
         elif any(report.skipped or hasattr(report, "wasxfail") for report in self._reports if _is_whole(report)):
             outcome = "skipped"
-        return Ran(outcome, time.process_time() - cpu, time.monotonic() - wall)
+        return Ran(outcome, process_time() - cpu, monotonic() - wall)
 
     def unexplained_failure(self) -> str:
         """A strict `xfail` that passes has no exception."""
         return next((str(report.longrepr) for report in self._reports if report.failed), "")
 
+    def printed(self) -> str:
+        """The end of what the test has written to standard error."""
+        return "".join(report.capstderr[-MOST_PRINTED:] for report in self._reports[-1:])
+
+    def _hand_to(self, owner: str) -> None:
+        self._owner = owner
+        self.on_owner(owner)
+
     @_PYTEST_WRAPPER
     def pytest_load_initial_conftests(self, early_config: Any) -> Hook:
         early_config.known_args_namespace.cov_source = []  # coverage would fight for the trace function
+        # As an option, this would be an unknown key to a project that turns the cache off.
+        early_config._inicache["cache_dir"] = os.path.join(tempfile.gettempdir(), "cache")
         outcome = yield
         if outcome.excinfo:
             self.on_error(outcome.excinfo[1])
 
     @_PYTEST_WRAPPER
     def pytest_cmdline_main(self, config: Any) -> Hook:
+        config.args = [self._file]  # `addopts` may name more
         options = vars(config.option)
         options.update({name: value for name, value in _OPTIONS.items() if name in options})
         options.update({name: self._job.seed for name in _SEEDS if options.get(name, 0) in (None, "default")})
@@ -108,11 +129,21 @@ class Session:
     def pytest_fixture_setup(self, fixturedef: Any) -> Hook:
         is_shared = fixturedef.scope != "function"
         self.in_shared_fixture += is_shared
+        owner = self._owner
+        if is_shared:
+            self._hand_to(fixturedef.argname)
         yield
+        if is_shared:
+            self._hand_to(owner)
         self.in_shared_fixture -= is_shared
 
     def pytest_collectreport(self, report: Any) -> None:
         self.is_collected &= not report.failed
+        if report.skipped:
+            self.why_skipped = str(report.longrepr[-1])
+
+    def pytest_internalerror(self, excinfo: Any) -> None:
+        self.on_error(excinfo.value)
 
     def pytest_exception_interact(self, call: Any) -> None:
         self.on_error(call.excinfo.value)

@@ -79,14 +79,7 @@ class Diagnoser:
         finding = Finding(Kind.DISAGREEMENT, line, test.id, function=test.line)
         unsteady = [name for name in seen if not all(run.has_failed for run in runs[name])]
         if len(failing) < len(runs):
-            # With a reference on its side the test may have caught a bug, so it is left as it is, trust or no trust.
-            finding.kind, finding.got = Kind.DISPUTED, {name: self._did(seen.get(name)) for name in runs}
-            if told.failures:
-                finding.expected = self._explainer.sides(told, told.failures[0]).expected
-                finding.call = told.failures[0].call
-            passing = next(name for name in runs if name not in seen)
-            finding.why = f"{passing} passes this test, so look for a bug in {failing[0].name}"
-            finding.is_editable = False
+            self._dispute(finding, [*runs], seen, failing)
         elif any(run.was_stopped or not run.failures or _passed_after_all(run) for run in seen.values()):
             finding.got, finding.is_editable = {name: self._did(run) for name, run in seen.items()}, False
         elif unsteady:
@@ -100,6 +93,21 @@ class Diagnoser:
             return
         yield finding
 
+    def _dispute(self, finding: Finding, names: list[str], seen: Mapping[str, TestRun], failing: list[Opinion]) -> None:
+        """The test is to blame if it refuses another's program. If it refuses the module, it may have caught a bug."""
+        own, told = self._opinions[0], seen[failing[0].name]
+        finding.kind, finding.got = Kind.DISPUTED, {name: self._did(seen.get(name)) for name in names}
+        if told.failures:
+            finding.expected = self._explainer.sides(told, told.failures[0]).expected
+            finding.call = told.failures[0].call
+        if own.name in seen:
+            passing = next(name for name in names if name not in seen)
+            finding.why = f"{passing} passes this test, so look for a bug in {own.name}"
+        else:
+            finding.why = f"the test refuses {failing[0].name}, which is given as right"
+        finding.is_trusted = self._trusts_one or (own.name not in seen and any(o.path != own.path for o in failing))
+        finding.is_editable = not any(run.was_stopped for run in seen.values())
+
     def _when_all_fail(self, test: TestRun, seen: Mapping[str, TestRun]) -> Iterator[Finding]:
         """What follows a failure that no new value can mend may only be its consequence."""
         told = next(iter(seen.values()))
@@ -111,8 +119,7 @@ class Diagnoser:
             others = [run.failures[at] for run in seen.values() if at < len(run.failures)]
             is_same = len({(other.error, other.line) for other in others}) == 1 and len(others) == len(seen)
             if not is_same or not are_alike(actuals):
-                finding.kind, finding.is_editable = Kind.DISPUTED, False
-                finding.why = "none passes this test, but they do not agree either"
+                finding.kind, finding.why = Kind.DISPUTED, "none passes this test, but they do not agree either"
             elif _is_own_mistake(failure):
                 self._blame_the_test(finding, failure)
             elif not self._concerns_the_module(told, failure):

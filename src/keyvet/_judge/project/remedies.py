@@ -1,4 +1,4 @@
-"""Where no new value mends a test, mark it as expected to fail. Nothing is deleted, and no passing test is weakened."""
+"""Where no new value mends a test, mark it as expected to fail. Nothing is deleted."""
 
 import re
 from collections.abc import Sequence
@@ -52,7 +52,7 @@ class Marker:
             return all(test in left for test in tests) and len({left[test].is_trusted for test in tests}) == 1
 
         def may_pass(tests: list[str]) -> bool:
-            return any(left[test].kind is Kind.FLAKY for test in tests)
+            return any(left[test].kind in (Kind.FLAKY, Kind.DISPUTED) for test in tests)
 
         if are_all_faulty(every := [run.id for run in turns]) and every:
             # `expectedFailure` does not cover `setUp`, so that takes the mark of a test that may pass.

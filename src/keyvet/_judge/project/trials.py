@@ -8,7 +8,7 @@ from keyvet._cases.plan import Plan
 from keyvet._cases.source import apply
 from keyvet._guest.project.running import COLLECTION
 from keyvet._judge.project.diagnosis import Opinion
-from keyvet._judge.project.findings import Finding, Remedy
+from keyvet._judge.project.findings import Finding, Kind, Remedy
 from keyvet._judge.project.remedies import Marker, edits_of
 from keyvet._run.project.reports import Ended, Report
 
@@ -86,6 +86,8 @@ class Trials:
         may_fail = {test.id for test in before if test.has_failed} - mended - marked
         passed = {test.id for test in opinion.plain[0].tests.values()}
         passed -= {test.id for test in before if test.outcome is not Ended.PASSED}
+        with_a_mark = {finding.function for finding in remedied if finding.remedy is Remedy.MARK}
+        passed -= {each.test for each in self._findings if each.kind is Kind.DISPUTED and each.function in with_a_mark}
         failed = _by_function(test.id for test in report.tests.values() if test.has_failed)
         passing = _by_function(test.id for test in report.tests.values() if test.outcome is Ended.PASSED)
         return {*(failed - _by_function(may_fail)), *(_by_function(passed) - passing)}

@@ -32,12 +32,13 @@ _SYSTEM_FILES = ("/etc/mime.types", "/etc/os-release", "/etc/localtime", "/etc/s
 
 @dataclass(frozen=True)
 class Interpreter:
-    """`extra_path` is the user's PYTHONPATH."""
+    """`path` is its own, and `extra_path` is the user's PYTHONPATH."""
 
     executable: str
     version: tuple[int, ...]
     has_pytest: bool
     readable: list[Path]
+    path: list[str]
     extra_path: list[str]
 
     @property
@@ -114,7 +115,7 @@ def _asked(executable: str) -> Interpreter:
     extra = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     places = [*(os.path.join(prefix, name) for prefix in prefixes for name in _IN_A_PREFIX), *_links_from(real)]
     places += [*path, *extra, *(folder for entry in path for folder in _editable_in(Path(entry))), *_SYSTEM_FILES]
-    return Interpreter(real, tuple(version), has_pytest, [Path(place) for place in places], extra)
+    return Interpreter(real, tuple(version), has_pytest, [Path(place) for place in places], path, extra)
 
 
 def _links_from(executable: str) -> Iterator[str]:

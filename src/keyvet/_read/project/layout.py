@@ -5,9 +5,10 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from keyvet._errors import InputError
@@ -25,13 +26,16 @@ _SIGNS_OF_A_ROOT = (
     ".git",
 )
 _IMPORT_ROOTS = ("src", "", "lib")
+_MADE_BY_TOOLS = ("build", "dist", "node_modules", "site-packages", "__pycache__")
+MOST_DEPTH = 3
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Tests run in `root`, and can read `visible`. The likeliest of the `module_names` comes first."""
+    """Tests run in `folder`, and can read `visible`. The likeliest of the `module_names` comes first."""
 
     root: Path
+    folder: Path
     visible: Path
     tests: Path
     module: Path
@@ -48,21 +52,20 @@ def find_layout(tests: PythonFile, programs: Sequence[PythonFile]) -> Layout:
     imported = _imported_by(tests)
     parts, tops = {part for name in imported for part in name.split(".")}, {name.split(".")[0] for name in imported}
     places = [program.path for program in programs if program.path.is_file()]
-    if not places:
-        raise InputError(f"{programs[0].name}: there is no such file in the working tree for it to stand in for")
+    places = places or [guess_module(tests)]  # it has been moved since those revisions
     if tests.path in places:
         raise InputError(f"{tests.name}: it is given both as the tests and as the code")
     module = max(places, key=lambda path: (_own_name(path) in parts, not tops.isdisjoint(path.parts[1:-1])))
     visible = _visible(tests.path, module)
     roots = [folder for folder in module.parents if folder.is_relative_to(visible) or folder == _above_package(module)]
     usual = _above_package(module)
-    in_use = (folder for folder in (usual, *reversed(roots)) if _dotted(module, folder).partition(".")[0] in tops)
-    import_root = next(in_use, usual)
-    names = list(dict.fromkeys(_dotted(module, folder) for folder in (import_root, usual)))
-    root = _root_of(tests.path)
-    return Layout(
-        root if root and root.is_relative_to(visible) else visible, visible, tests.path, module, names, import_root
-    )
+    import_root = max((usual, *reversed(roots)), key=lambda folder: _parts_shared(_dotted(module, folder), imported))
+    # Tests may say `src.pkg` where the package calls itself `pkg`. Under any other folder, it is in a namespace.
+    folders = (import_root, usual) if usual.name in _IMPORT_ROOTS else (import_root,)
+    names = list(dict.fromkeys(_dotted(module, folder) for folder in folders))
+    root = found if (found := _root_of(tests.path)) and found.is_relative_to(visible) else visible
+    folder = Path.cwd() if Path.cwd().is_relative_to(root) else root
+    return Layout(root, folder, visible, tests.path, module, names, import_root)
 
 
 def guess_module(tests: PythonFile) -> Path:
@@ -71,17 +74,39 @@ def guess_module(tests: PythonFile) -> Path:
     stem = re.sub(r"^tests?_|_tests?$", "", tests.path.stem)
     bases = dict.fromkeys((*(root / name for name in _IMPORT_ROOTS), tests.path.parent, _above_package(tests.path)))
     bases[tests.path.parents[:2][-1]] = None
-    files = (file for name in _imported_by(tests) for base in bases for file in _files_for(base, name))
-    imported = [file for file in files if file != tests.path and not _is_for_testing(file, root)]
+    imported = _imported_from(bases, tests, root) or _imported_from(_folders_in(root, MOST_DEPTH), tests, root)
     packages = (file.parent for file in imported if file.name == "__init__.py")
     inside = (file for folder in packages for file in sorted(folder.rglob("*.py")) if not _is_for_testing(file, root))
     modules, words = list(dict.fromkeys((*imported, *inside))), Counter(re.findall(r"\w+", tests.text))
+    # It may only run the module, in another process.
+    namesakes = (file for base in bases for pattern in ("", "*/") for file in sorted(base.glob(f"{pattern}*.py")))
+    modules = modules or [file for file in namesakes if file.stem == stem and not _is_for_testing(file, root)][:1]
     if not modules:
         raise InputError(
             f"{tests.name}: it imports no module of the project that keyvet can find; name it with --reference"
         )
     named = (file for file in modules if _own_name(file).lstrip("_") == stem and _defined_in(file))
     return next(named, None) or max(modules, key=lambda file: sum(words[name] for name in _defined_in(file)))
+
+
+def _imported_from(bases: Iterable[Path], tests: PythonFile, root: Path) -> list[Path]:
+    files = (file for name, base in product(_imported_by(tests), bases) for file in _files_for(base, name))
+    return [file for file in files if file != tests.path and not _is_for_testing(file, root)]
+
+
+def _folders_in(top: Path, depth: int) -> Iterator[Path]:
+    """Those that a project's configuration might put on the path."""
+    with suppress(OSError):
+        for folder in sorted(top.iterdir()) if depth else ():
+            is_own = folder.is_dir() and not folder.name.startswith(".") and folder.name not in _MADE_BY_TOOLS
+            if is_own and not any(os.path.exists(folder / name) for name in ("pyvenv.cfg", "__init__.py")):
+                yield from (folder, *_folders_in(folder, depth - 1))
+
+
+def _parts_shared(dotted: str, names: Sequence[str]) -> int:
+    parts = dotted.split(".")
+    counts = range(1, len(parts) + 1)
+    return sum(any(name.split(".")[:count] == parts[:count] for name in names) for count in counts)
 
 
 def _defined_in(file: Path) -> set[str]:
@@ -141,9 +166,10 @@ def _dotted(module: Path, import_root: Path) -> str:
 
 
 def _root_of(file: Path, signs: Sequence[str] = _SIGNS_OF_A_ROOT) -> Path | None:
-    """A home folder may be kept in git, and is still no project."""
+    """A home folder may be kept in git, and is still no project. Nor is a project's folder of tests."""
     folders = (folder for folder in file.parents[:-1] if folder != Path.home())
-    return next((folder for folder in folders if any(os.path.exists(folder / name) for name in signs)), None)
+    signed = [folder for folder in folders if any(os.path.exists(folder / name) for name in signs)]
+    return min(signed, key=lambda folder: folder.name in ("test", "tests"), default=None)
 
 
 def _visible(tests: Path, module: Path) -> Path:

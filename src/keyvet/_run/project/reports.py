@@ -23,7 +23,7 @@ class Value(Struct, frozen=True):
 
 
 class Failure(Struct, frozen=True):
-    """`line` is the last of the tests' own file that it passed through."""
+    """`line` is the last of the tests' own file that it passed through. `importing` is another that was loading."""
 
     error: str
     text: str
@@ -31,12 +31,18 @@ class Failure(Struct, frozen=True):
     line: int = 0
     raised_at: tuple[str, int] | None = None
     through_module: bool = False
-    # What it could not have.
+    importing: str | None = None
+    # What it could not have. `missing_name` is dotted, and was to come from the file `missing_from`.
     missing_module: str | None = None
+    missing_name: str | None = None
+    missing_from: str | None = None
+    missing_distribution: str | None = None
     missing_fixture: str | None = None
     missing_file: str | None = None
     missing_variable: str | None = None
     refused: str | None = None
+    # Words of a refusal in what it printed.
+    told_of: str | None = None
     # Only from a watched run. `statement` and the keys of `values` are sites; `call` is the last to the module.
     statement: str | None = None
     values: dict[str, Value] = {}
@@ -46,7 +52,7 @@ class Failure(Struct, frozen=True):
 
 
 class TestRun(Struct, frozen=True):
-    """`line` is the first of its function, or 0 if that is in another file."""
+    """`line` is the first of its function, or 0 if that is in another file. `want` is what it was denied."""
 
     id: str
     outcome: Ended
@@ -55,6 +61,8 @@ class TestRun(Struct, frozen=True):
     cpu_seconds: float = 0.0
     wall_seconds: float = 0.0
     failures: list[Failure] = []
+    fixtures: list[str] = []
+    want: str | None = None
     # Only from a watched run: the first lines of the module's functions that ran, and sites that had an object.
     parameters: dict[str, Value] = {}
     entered: list[int] = []
@@ -69,6 +77,16 @@ class TestRun(Struct, frozen=True):
         return self.outcome in (Ended.TIMEOUT, Ended.CRASHED)
 
 
+class Attempt(Struct, frozen=True):
+    """`owner` is a test's id or a shared fixture's name. `file` and `line` are of an import that was under way."""
+
+    owner: str
+    kind: str
+    what: str
+    file: str
+    line: int
+
+
 class Imports(Struct, frozen=True):
     """`copy` is another file that was imported under the module's name. `files` are the project's that were."""
 
@@ -77,6 +95,7 @@ class Imports(Struct, frozen=True):
     copy: str | None = None
     is_pytests_own: bool = False
     files: list[str] = []
+    why_skipped: str = ""
 
 
 class Unparsed(Struct, frozen=True):

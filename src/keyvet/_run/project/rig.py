@@ -18,13 +18,15 @@ from keyvet._errors import InputError, SandboxError
 from keyvet._guest import project as guest
 from keyvet._guest.project.hunting import PROGRESS
 from keyvet._guest.project.job import Job
+from keyvet._read.project.installed import installed_module
 from keyvet._read.project.interpreter import Interpreter
 from keyvet._read.project.layout import Layout
 from keyvet._read.records import Row
 from keyvet._run.commands import Commands
 from keyvet._run.isolation import Layers
 from keyvet._run.limits import MOST_MESSAGE_MB, MOST_SECONDS, Limits
-from keyvet._run.project.reports import Imports, Report, TestRun, Unparsed
+from keyvet._run.project.reports import Attempt, Imports, Report, TestRun, Unparsed
+from keyvet._run.project.wants import SYSTEM_PATH, Wants
 
 # A test makes many calls. These are multiples of the limits for one.
 TEST_CPU, TEST_WALL, ALL_MEMORY, ALL_SCRATCH = 10, 3, 4, 8
@@ -54,8 +56,11 @@ class Answer(NamedTuple):
 
 
 class Rig:
+    """`borrowed` are the files of modules that the project cannot do without, and only an installed copy has."""
+
     def __init__(self, layout: Layout, interpreter: Interpreter, layers: Layers, limits: Limits, jobs: int) -> None:
         self.jobs = jobs
+        self.borrowed: dict[str, str] = {}
         self._layout = layout
         self._interpreter = interpreter
         self._layers = layers
@@ -80,7 +85,11 @@ class Rig:
         return sum(sandbox.started for sandbox in self._sandboxes)
 
     def reports(self, asks: Sequence[Ask]) -> list[Report]:
-        return [_report(answer) for answer in self.ask(asks)]
+        while True:
+            reports = [*map(self._report, asks, self.ask(asks))]
+            if not (more := dict(self._to_borrow(reports))):
+                return reports
+            self.borrowed |= more
 
     def ask(self, asks: Sequence[Ask], on_mutants_done: Callable[[int], object] = lambda done: None) -> list[Answer]:
         while len(self._sandboxes) < min(self.jobs, len(asks)):
@@ -93,6 +102,24 @@ class Rig:
             on_mutants_done(sum(map(_mutants_done, self._sandboxes)))
         return [future.result() for future in futures]
 
+    def _to_borrow(self, reports: Sequence[Report]) -> Iterator[tuple[str, str]]:
+        """Not what a test asks for itself, which would then be all that it tests."""
+        layout = self._layout
+        for failure in (each for report in reports for test in report.tests.values() for each in test.failures):
+            name = failure.missing_module or failure.missing_name
+            is_needed = name and name not in self.borrowed and (failure.importing or failure.through_module)
+            if name and is_needed and (file := installed_module(name, layout, self._interpreter)):
+                yield name, str(file)
+
+    def _report(self, ask: Ask, answer: Answer) -> Report:
+        attempts = msgspec.convert(answer.of_kind("attempt"), list[Attempt])
+        texts = {self._layout.tests: ask.tests, self._layout.module: ask.module}
+        wants = Wants(self._layout, self._interpreter, self._layers.locked, texts, attempts)
+        tests = [wants.added_to(msgspec.convert(event, TestRun)) for event in answer.of_kind("test")]
+        imports = msgspec.convert(answer.of_kind("imports"), list[Imports]) or [Imports()]
+        unparsed = msgspec.convert(answer.of_kind("unparsed"), list[Unparsed])
+        return Report({test.id: test for test in tests}, imports[-1], next(iter(unparsed), None), answer.printed)
+
     def _answer(self, ask: Ask) -> Answer:
         sandbox = self._idle.get()
         try:
@@ -103,18 +130,21 @@ class Rig:
         finally:
             self._idle.put(sandbox)
         printed = ran.stderr.decode(errors="replace").strip()[-MOST_PRINTED:]
+        answer = Answer(list(_events(ran.stdout)), printed)
         if ran.stopped in ("memory", "quota", "oversized") and ask.task == "run":
-            raise InputError(f"the tests {ran.ending}; --memory-mb and --scratch-mb raise the limits")
+            last = "".join(f", in {event['id']}" for event in answer.of_kind("started")[-1:])
+            raise InputError(f"the run {ran.ending}{last}; --memory-mb and --scratch-mb raise the limits")
         if ran.exit_code > 0 or ran.stopped == "not_started":
             raise SandboxError(f"{self._interpreter.name} {ran.ending} in the sandbox:\n{printed}")
-        return Answer(list(_events(ran.stdout)), printed)
+        return answer
 
     def _job(self, ask: Ask, work: Path) -> Job:
         layout, limits = self._layout, self._limits
         details = {**ask.details, "work": str(work)} if ask.details else {}
         files = str(layout.tests), ask.tests, str(layout.module), ask.module, layout.module_names
         seconds = TEST_CPU * limits.cpu_seconds, TEST_WALL * limits.wall_seconds
-        return Job(ask.task, str(layout.root), *files, ask.seed, *seconds, [*ask.endless], details)
+        root, folder = str(layout.visible), str(layout.folder)
+        return Job(ask.task, root, folder, *files, ask.seed, *seconds, [*ask.endless], details)
 
     def _limits_on_all(self) -> Limits:
         """Time is limited test by test, inside."""
@@ -125,24 +155,28 @@ class Rig:
     def _furnish(self, sandbox: Commands) -> None:
         sandbox.clear(sandbox.work)
         shutil.copytree(Path(guest.__file__).parent, sandbox.work / PACKAGE)
+        layout, lent = self._layout, sandbox.work / "lent"
+        # `python -m pytest` has the folder on its path and `pytest` has not, so there it must hide nothing.
+        first, last = [layout.import_root, *self._interpreter.extra_path], [layout.folder, layout.root, lent]
+        arguments = sorted(layout.packages), [*map(str, first)], [*map(str, last)], self.borrowed
         (sandbox.work / "sitecustomize.py").write_text(
-            f"from {PACKAGE}.standins import serve_a_child\nserve_a_child()\n"
+            f"from {PACKAGE}.standins import prepare\nprepare{arguments!a}\n"
         )
+        lent.mkdir()
         for spec in () if self._interpreter.has_pytest else map(find_spec, _PYTEST_AND_ITS_NEEDS):
             if spec and spec.origin:
                 place = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
-                (sandbox.work / place.name).symlink_to(place)
+                (lent / place.name).symlink_to(place)
 
     def _environment(self, seed: int, sandbox: Commands) -> dict[str, str]:
-        """The project comes before whatever is installed."""
-        layout, interpreter = self._layout, self._interpreter
-        path = map(str, (sandbox.work, layout.import_root, layout.root, *interpreter.extra_path))
+        interpreter = self._interpreter
         return {
-            "PYTHONPATH": os.pathsep.join(dict.fromkeys(path)),
+            "PYTHONPATH": str(sandbox.work),
+            "TZ": ":/etc/localtime",
             "PYTHONHASHSEED": str(seed),
             "PYTHONDONTWRITEBYTECODE": "1",
             "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE") or os.path.expanduser("~/.local"),
-            "PATH": os.pathsep.join((os.path.dirname(interpreter.executable), "/usr/local/bin", "/usr/bin", "/bin")),
+            "PATH": os.pathsep.join((os.path.dirname(interpreter.executable), *SYSTEM_PATH)),
             "USER": "keyvet",
             "HYPOTHESIS_STORAGE_DIRECTORY": str(sandbox.work / "hypothesis"),
         }
@@ -169,10 +203,3 @@ def _events(printed: bytes) -> Iterator[Row]:
         with suppress(ValueError, RecursionError):
             if isinstance(event := json.loads(line), dict) and "event" in event:
                 yield event
-
-
-def _report(answer: Answer) -> Report:
-    tests = [msgspec.convert(event, TestRun) for event in answer.of_kind("test")]
-    imports = msgspec.convert(answer.of_kind("imports"), list[Imports]) or [Imports()]
-    unparsed = msgspec.convert(answer.of_kind("unparsed"), list[Unparsed])
-    return Report({test.id: test for test in tests}, imports[-1], unparsed[0] if unparsed else None, answer.printed)

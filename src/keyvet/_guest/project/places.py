@@ -1,0 +1,11 @@
+"""Whose a path is."""
+
+import os
+
+# The folder that holds this package, and that the host can read.
+WORK = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_STANDARD = os.path.dirname(os.__file__)
+
+
+def is_standard(path: str) -> bool:
+    return path.startswith((_STANDARD, "<frozen")) and "-packages" not in path
