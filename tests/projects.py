@@ -3,12 +3,14 @@
 import contextlib
 import subprocess
 import sys
+import venv
 
 from conftest import code
 
 import keyvet
 
 TESTS, MODULE = "tests/test_slug.py", "src/pkg/slug.py"
+INSTALLED = f".venv/lib/python3.{sys.version_info.minor}/site-packages"
 SLUG = """
 import re
 
@@ -37,11 +39,15 @@ PACKAGE = {
 
 
 class Project:
-    """The package above, with `files` added or replaced. Text is dedented, and bytes are written as they are."""
+    """The package above, with `files` added or replaced. Text is dedented, and bytes are written as they are.
+
+    Its environment is empty. It borrows keyvet's pytest, which starts far sooner without plugins.
+    """
 
     def __init__(self, root, files, base=PACKAGE):
         self.root = root
         self.add(base | files)
+        venv.create(root / ".venv", symlinks=True)
 
     def add(self, files):
         for name, content in files.items():
@@ -54,7 +60,7 @@ class Project:
     def audit(self, tests=TESTS, command=keyvet.audit, **given):
         """The summary. There are no mutants unless they are asked for."""
         with contextlib.chdir(self.root):
-            return command(tests, **{"references": MODULE, "python": sys.executable, "max_mutants": 0} | given).summary
+            return command(tests, **{"references": MODULE, "python": ".venv", "max_mutants": 0} | given).summary
 
     def harden(self, tests=TESTS, **given):
         return self.audit(tests, keyvet.harden, **{"max_mutants": 1000} | given)

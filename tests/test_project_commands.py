@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import sys
 from pathlib import Path
 
 import pytest
@@ -18,7 +17,7 @@ UNSOUND = SOUND + "\n\ndef test_symbols():\n    assert slugify('C++ [red]\\x1b')
 
 
 def run(project, *arguments):
-    return cli(*arguments, "--python", sys.executable, cwd=project.root)
+    return cli(*arguments, "--python", ".venv", cwd=project.root)
 
 
 def test_the_screen_gives_places_values_a_diff_and_missed_mutants(tmp_path):

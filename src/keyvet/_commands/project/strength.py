@@ -9,6 +9,7 @@ from keyvet._commands.project.hunts import Hunts, Quarry
 from keyvet._commands.project.prospecting import Found, Prospecting
 from keyvet._commands.project.vetting import Vetting
 from keyvet._guest.project.catching import CAUGHT, MISSED, UNREACHED
+from keyvet._guest.project.running import COLLECTION
 from keyvet._judge.project.findings import Finding, Kind, Remedy
 from keyvet._judge.project.new_cases import Additions, CaseWriter, NewCase
 from keyvet._judge.project.remedies import edits_of
@@ -96,7 +97,7 @@ class Strength:
             self.findings.append(Finding(Kind.MISSING_CASE, line, name, why, remedy=Remedy.ADD, is_trusted=True))
 
     def _writer(self, prospecting: Prospecting) -> CaseWriter:
-        tests = [test for test in self._vetting.baseline.tests.values() if test.cpu_seconds and test.wall_seconds]
+        tests = [test for test in self._vetting.baseline.tests.values() if test.id != COLLECTION]
         is_unittest = bool(tests) and all(test.is_unittest for test in tests)
         name = self._layout.module_names[0]
         return CaseWriter(self._vetting.plan, name, self._module, prospecting.spellings, is_unittest)

@@ -27,6 +27,7 @@ _ON_FILES = {
 }
 _ON_THE_NETWORK = ("socket.__new__", "socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr")
 _HEARD = frozenset({*_ON_FILES, *_ON_THE_NETWORK, "open", "os.utime", "subprocess.Popen", "os.system"})
+_PYTESTS_TURN = ("_pytest.runner", "_pytest.config")
 _WITH_A_FOLDER_LAST = ("os.mkdir", "os.symlink", "os.link", "os.remove", "os.rmdir", "os.chmod", "os.rename")
 
 
@@ -108,7 +109,7 @@ class Attempts:
     def _on_file(self, kind: str, given: Any) -> Iterator[tuple[str, str]]:
         if (name := self._text(given)) and not name.startswith((":memory:", "file:")):
             path = name if name.startswith("/") else f"{self._getcwd()}/{name}"
-            if not path.startswith((self._home, WORK)):
+            if not f"{path}/".startswith((self._home, WORK)):
                 yield kind, path
             elif kind == "read" and path.startswith(f"{self._home}."):
                 yield "read at home", path[len(self._home) :]
@@ -130,7 +131,7 @@ class Attempts:
         """What a library does as it is imported, and what pytest does for itself, is not the test's doing."""
         frame: FrameType | None = caller
         is_asked, place = False, ("", 0)
-        while frame and not frame.f_globals.get("__name__", "").startswith("_pytest.runner"):
+        while frame and not frame.f_globals.get("__name__", "").startswith(_PYTESTS_TURN):
             is_asked |= self._is_own(frame)
             if frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__":
                 place = frame.f_code.co_filename, frame.f_lineno

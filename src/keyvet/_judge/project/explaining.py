@@ -11,6 +11,7 @@ from keyvet._cases.plan import Plan
 from keyvet._cases.rows import Row
 from keyvet._cases.steps import Step
 from keyvet._cases.syntax import NOT_LITERAL, argument, called, dotted, is_literal, last_part, literal, walk
+from keyvet._guest.project.values import literal_of
 from keyvet._guest.project.watching import RAISED, site_of
 from keyvet._judge.values import agree
 from keyvet._judge.wording import shorten
@@ -97,7 +98,7 @@ class Explainer:
         if claim and claim.expected:
             known = {**failure.variables, **test.parameters}
             value = failure.values.get(site_of(claim.expected)) or known.get(dotted(claim.expected))
-            text = value.text if value else self._quoted(claim.expected)
+            text = value.text if value else literal_of(literal(claim.expected)) or self._quoted(claim.expected)
             if last_part(called(claim.method)) == "assertCountEqual":
                 return f"{text} in any order"
             return "about " * (claim.style is Style.CLOSE) + text
