@@ -32,6 +32,13 @@ def test_the_module_is_found_in_any_layout(module, tests, imports, more, tmp_pat
     assert (summary["module"], summary["tests"]["passed"], kinds(summary)) == (module, 1, [])
 
 
+def test_the_module_is_the_one_whose_names_are_used_and_not_one_with_like_methods(tmp_path):
+    files = {"src/pkg/__init__.py": OTHER_SLUG, MODULE: "class Other:\n    def split(self): ...\n"}
+    tests = "from pkg import slugify\n" + CHECK + "    assert 'a'.split() == 'a'.split(',') == 'a'.split(';')\n"
+    summary = Project(tmp_path, files | {"tests/test_a.py": tests}).audit("tests/test_a.py", references=())
+    assert summary["module"] == "src/pkg/__init__.py"
+
+
 def test_configuration_fixtures_mocks_and_objects_work_with_the_projects_plugins(tmp_path):
     settings = """
         [pytest]

@@ -40,9 +40,9 @@ class Catching:
     def prepare(self, session: Session) -> bool:
         """A cache or a shared object can carry a line's work to a test that never runs it. The other order shows it."""
         items = self._all_of(session)
-        forwards, backwards = self._traced(session, items), self._traced(session, items[::-1])
-        if forwards is None:
+        if (forwards := self._traced(session, items)) is None:
             return False
+        backwards = None if self._may_all_travel else self._traced(session, items[::-1])
         self._lines = forwards
         self.needs_sharing = None in forwards.values()
         self._may_all_travel |= backwards is None

@@ -11,12 +11,13 @@ import os
 import re
 import resource
 import shutil
+import signal
 import sys
 import tempfile
 import threading
 from contextlib import suppress
 from functools import partial
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any, Callable, NamedTuple, Protocol
 
 from .forks import Channel, Event, Resumed, finish, forked
@@ -76,6 +77,7 @@ class Hunt:
         self._host = host
         self._trial = trial
         self._left = {each[0]: Mutant(*each) for each in job.details["mutants"]}
+        self._modules: list[ModuleType] = []
         self._words_elsewhere = set(re.findall(r"\w+", job.tests_text))
         self._progress = os.open(os.path.join(job.details["work"], PROGRESS), os.O_CREAT | os.O_WRONLY | os.O_APPEND)
 
@@ -122,7 +124,8 @@ class Hunt:
         at_import.stop()
         self._standins.on_load = lambda path: None
         channel.allow(0, PATIENCE_SECONDS)
-        live = LiveCode(self._standins.codes[job.module])
+        live, self._modules = LiveCode(self._standins.codes[job.module]), modules_from(job.module)
+        session.warm_up()
         gc.freeze()
         # A fork has no other thread.
         if (is_imported and at_import.is_blind) or threading.active_count() > 1:
@@ -133,25 +136,29 @@ class Hunt:
         for mutant in self._left.values():
             if mutant.lines is None or not at_import.seen.isdisjoint(mutant.lines) or not (code := self._code(mutant)):
                 continue
-            if (swaps := live.swaps_for(code)) is not None and (not mutant.rebinding or self._can_rebind(mutant)):
-                with _TidyScratch():
-                    result = self._trial.when_warm(session, mutant, partial(self._become, mutant, code, swaps))
+            if (swaps := live.swaps_for(code)) is None or not self._may_rebind(mutant):
+                continue
+            with _TidyScratch():
+                result = self._trial.when_warm(session, mutant, partial(self._become, mutant, code, swaps))
+            # A fork whose rebinding fails runs nothing, and so finds no difference either.
+            if not mutant.rebinding or result != self._trial.when_unchanged or self._rebinds(mutant):
                 channel.send({"event": "mutant", "number": mutant.number, **result})
 
-    def _can_rebind(self, mutant: Mutant) -> bool:
-        def attempt(channel: Channel) -> None:
-            channel.allow(self._job.details["import_seconds"], self._job.wall_seconds)
-            try:
-                self._rebind(mutant)
-            except BaseException:
-                os._exit(1)
+    def _may_rebind(self, mutant: Mutant) -> bool:
+        is_elsewhere = not self._words_elsewhere.isdisjoint(mutant.words)
+        return not mutant.rebinding or (len(self._modules) == 1 and not is_elsewhere)
 
-        is_sound = len(modules_from(self._job.module)) == 1 and self._words_elsewhere.isdisjoint(mutant.words)
-        return is_sound and not forked(attempt, lambda event: None)
+    def _rebinds(self, mutant: Mutant) -> bool:
+        return not forked(lambda channel: self._rebind(mutant), lambda event: None)
 
     def _rebind(self, mutant: Mutant) -> None:
-        for module in modules_from(self._job.module) if mutant.rebinding else ():
-            exec(compiled(mutant.rebinding, "<mutant>"), vars(module))
+        """Only in a fork, which ends if it fails."""
+        if mutant.rebinding:
+            signal.setitimer(signal.ITIMER_PROF, self._job.details["import_seconds"])
+            try:
+                exec(compiled(mutant.rebinding, "<mutant>"), vars(self._modules[0]))
+            except BaseException:
+                os._exit(1)
 
     def _become(self, mutant: Mutant, code: Any, swaps: list[Any]) -> None:
         for function, new in swaps:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
+from contextlib import suppress
 from time import monotonic, process_time
 from typing import Any, Callable, Generator, NamedTuple
 
@@ -38,6 +39,9 @@ _OPTIONS: dict[str, object] = {
     "log_file": os.devnull,
     **dict.fromkeys(("xmlpath", "htmlpath", "basetemp", "report_log")),
 }
+# What these plugins make of each test is never read, and takes a tenth of a quick one's time.
+_REPORTERS = ("terminalreporter", "lfplugin", "logging-plugin")
+_REPORTING = ("pytest_runtest_logstart", "pytest_runtest_logreport", "pytest_runtest_logfinish")
 MOST_PRINTED = 10_000
 _SEEDS = ("hypothesis_seed", "randomly_seed")
 _PYTEST_WRAPPER = pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -78,6 +82,11 @@ class Session:
             pytest.main([self._file, "--assert=plain", "--quiet"], plugins=[self])
         except (Exception, SystemExit) as error:
             self.on_error(error)
+
+    def warm_up(self) -> None:
+        """Do once what pytest would do again in every fork."""
+        for item in self.items:
+            _ = item.location
 
     def run(self, item: Any, following: Any) -> Ran:
         self._reports = []
@@ -154,6 +163,11 @@ class Session:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> None:
         self.items = list(session.items)
+        plugins = session.config.pluginmanager
+        for reporter in filter(None, map(plugins.get_plugin, _REPORTERS)):
+            for name in _REPORTING:
+                with suppress(ValueError, AttributeError):
+                    getattr(plugins.hook, name)._remove_plugin(reporter)
         self._act(self)
         finish(self._channel)
 

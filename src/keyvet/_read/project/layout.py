@@ -85,8 +85,13 @@ def guess_module(tests: PythonFile) -> Path:
         raise InputError(
             f"{tests.name}: it imports no module of the project that keyvet can find; name it with --reference"
         )
-    named = (file for file in modules if _own_name(file).lstrip("_") == stem and _defined_in(file))
-    return next(named, None) or max(modules, key=lambda file: sum(words[name] for name in _defined_in(file)))
+    named = (file for file in modules if _own_name(file).lstrip("_") == stem and _defined_in(file, ""))
+
+    def uses(file: Path) -> list[int]:
+        """Methods only break a tie, since many classes have the same."""
+        return [sum(words[name] for name in _defined_in(file, indent)) for indent in ("", r"\s+")]
+
+    return next(named, None) or max(modules, key=uses)
 
 
 def _imported_from(bases: Iterable[Path], tests: PythonFile, root: Path) -> list[Path]:
@@ -109,9 +114,10 @@ def _parts_shared(dotted: str, names: Sequence[str]) -> int:
     return sum(any(name.split(".")[:count] == parts[:count] for name in names) for count in counts)
 
 
-def _defined_in(file: Path) -> set[str]:
+def _defined_in(file: Path, indent: str) -> set[str]:
     with suppress(InputError):
-        return set(re.findall(r"^\s*(?:async +)?(?:def|class) +(?!__)(\w+)", read_file(file).text, re.MULTILINE))
+        pattern = rf"^{indent}(?:async +)?(?:def|class) +(?!__)(\w+)"
+        return set(re.findall(pattern, read_file(file).text, re.MULTILINE))
     return set()
 
 
