@@ -31,7 +31,7 @@ class Package(NamedTuple):
     version: str
     module: str
     tests: str
-    # A test that mutmut cannot run on its copy of the package.
+    # Tests that mutmut cannot run on its copy of the package, or twice in one process.
     not_for_mutmut: str = ""
 
 
@@ -40,7 +40,7 @@ PACKAGES = (
     Package("humanize", "4.17.0", "src/humanize/i18n.py", "tests/test_i18n.py"),
     Package("inflection", "0.6.1", "inflection/__init__.py", "test_inflection.py"),
     Package("python_slugify", "9.2.1", "slugify/_legacy.py", "tests/test_legacy.py"),
-    Package("semver", "3.2.2", "src/semver/cli.py", "tests/test_pysemver-cli.py", "should_run_package_directly"),
+    Package("semver", "3.2.2", "src/semver/cli.py", "tests/test_pysemver-cli.py", "(directly or process_parsed)"),
 )
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from functools import partial
 from typing import TYPE_CHECKING, Any, Callable
 
 from .forks import Channel, Event, forked
 from .hunting import Act, Mutant, limit_memory
 from .job import Job
-from .standins import StandIns
+from .standins import IMPORTED, StandIns
 from .tracing import Lines
 
 if TYPE_CHECKING:
@@ -92,7 +93,9 @@ class Catching:
         counted = [(item, event) for item, event in traced if self._counts(item)]
         if stop or not all(event["passed"] for _, event in counted):
             return None
-        return {item: None if event["is_blind"] else set(event["lines"]) for item, event in counted}
+        # A program that does not import the module, such as git, is the same for every mutant.
+        unseen = ("is_blind", "has_child") if os.path.exists(IMPORTED) else ("is_blind",)
+        return {item: None if any(map(event.get, unseen)) else set(event["lines"]) for item, event in counted}
 
     def _trace(self, session: Session, items: list[Any], channel: Channel) -> None:
         from .session import in_turn
@@ -102,12 +105,12 @@ class Catching:
         limit_memory()
         for item, following in in_turn(items):
             channel.allow(SLOWER * self._job.cpu_seconds, SLOWER * self._job.wall_seconds)
-            lines.seen, lines.is_blind = set(), False
+            lines.seen, lines.is_blind, lines.has_started_a_program = set(), False, False
             lines.start()
             passed = session.run(item, following).outcome != "failed"
             lines.stop()
             seen = {"lines": list(lines.seen), "shared": list(lines.shared), "is_blind": lines.is_blind}
-            channel.send({"event": "traced", "passed": passed, **seen})
+            channel.send({"event": "traced", "passed": passed, "has_child": lines.has_started_a_program, **seen})
 
     def _catcher(self, session: Session, items: list[Any], become: Callable[[], None]) -> Any:
         def work(channel: Channel) -> None:

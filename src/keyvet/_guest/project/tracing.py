@@ -7,15 +7,15 @@ import threading
 from types import FrameType
 from typing import Any
 
-_STARTS_A_PROCESS = frozenset({"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.fork", "os.spawn"})
+_STARTS_A_PROGRAM = frozenset({"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn"})
 
 
 class Lines:
-    """`is_blind` is set when code may have run unseen: in another process, or under someone else's trace function."""
+    """`is_blind` is set when code may have run unseen: in a fork, or under someone else's trace function."""
 
     def __init__(self, path: str) -> None:
         self.seen: set[int] = set()
-        self.is_blind = False
+        self.is_blind = self.has_started_a_program = False
         self._path = path
         self._on_call, self._on_line = self._call, self._line  # bound once, so that they can be recognised
 
@@ -32,8 +32,8 @@ class Lines:
         """For the rest of this process's life."""
 
         def hear(event: str, _arguments: object) -> None:
-            if event in _STARTS_A_PROCESS:
-                self.is_blind = True
+            self.is_blind |= event in ("os.fork", "os.forkpty")
+            self.has_started_a_program |= event in _STARTS_A_PROGRAM
 
         sys.addaudithook(hear)
 
