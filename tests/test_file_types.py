@@ -175,7 +175,7 @@ class Bomb:
     ("name", "content", "message"),
     [
         ("a.jsonl", pickle.dumps(Bomb()), ": it is a pickle"),
-        ("a.gz", gzip.compress(pickle.dumps([Bomb()], 0)), ": it is a pickle"),
+        ("a.gz", gzip.compress(pickle.dumps([Bomb()], 0), mtime=0), ": it is a pickle"),
         ("a.pkl", b"[]", ": it is a pickle"),
         ("a.xlsx", b"PK\x03\x04", ": it is a zip archive or a spreadsheet"),
         ("a.parquet", b"version https://git-lfs.github.com/spec/v1", ": it is a Git LFS pointer"),

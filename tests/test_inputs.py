@@ -69,7 +69,12 @@ def test_a_bad_row_stops_the_run_or_is_skipped(files, kind, row, message):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"", "no rows"), (b"\n \n", "no rows"), (gzip.compress(b"{}" * 99)[:-9], "damaged"), (None, "cannot be read")],
+    [
+        (b"", "no rows"),
+        (b"\n \n", "no rows"),
+        (gzip.compress(b"{}" * 99, mtime=0)[:-9], "damaged"),
+        (None, "cannot be read"),
+    ],
 )
 def test_an_unusable_file_is_one_line_and_status_2(files, content, message):
     files["suites"].unlink() if content is None else files["suites"].write_bytes(content)
