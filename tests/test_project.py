@@ -39,8 +39,10 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def imports(stage):
     for file in (ROOT / "src/keyvet" / stage).rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                yield from [node.module] if isinstance(node, ast.ImportFrom) else (alias.name for alias in node.names)
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                yield node.module
 
 
 @pytest.mark.parametrize("stage", STAGES)
