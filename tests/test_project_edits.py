@@ -133,6 +133,36 @@ def test_a_value_that_another_test_needs_is_kept_and_its_user_marked(tmp_path):
     assert (finding["remedy"], b'WANTED = "a-b"\n' in project.read(), project.passes_plainly()) == ("mark", True, True)
 
 
+def test_objects_floats_and_parts_of_a_value_are_rewritten_as_a_person_would(tmp_path):
+    module = """
+        import enum
+
+        Size = enum.Enum("Size", "S L")
+
+        def size(): return Size.S
+        def tax(price): return price * 0.07
+        def summary(): return {"count": 2, "names": ["a"]}
+        """
+    tests = code("""
+        import pytest
+        from pkg.slug import *
+
+        def test_all():
+            assert size() is Size.L
+            assert tax(100) == 8
+            assert tax(10) == pytest.approx(0.8)
+            assert summary() == {
+                "count": 1,  # so far
+                "names": ["a"],
+            }
+        """)
+    project = Project(tmp_path, {MODULE: module, TESTS: tests})
+    project.audit(write=True, trust_reference=True)
+    for old, new in ((".L", ".S"), ("tax(100) == 8", "abs(tax(100) - 7.0) <= 1e-08"), ("0.8", "0.7"), (": 1,", ": 2,")):
+        tests = tests.replace(old, new)
+    assert project.read().decode() == tests
+
+
 def test_what_cannot_fail_is_reported_and_left_running(tmp_path):
     tests = """
         from unittest import mock

@@ -6,6 +6,7 @@ import builtins
 import importlib
 import inspect
 import math
+import re
 import signal
 import sys
 import traceback
@@ -59,6 +60,8 @@ _FICKLE_NAMES = (
     "id",
     "hash",
 )
+# A result that shows these would pin an address, or the name of a private class.
+_INSIDES = re.compile(r" at 0x|<class '[\w.]*\._")
 # The view of a coroutine.
 AWAITED = "asyncio.run"
 _UNFIT: Event = {"unfit": True}
@@ -239,7 +242,7 @@ def _seen(value: Any, view: str) -> str | None:
         return None
     views: dict[str, Callable[[Any], Any]] = {"repr": repr, "str": str, AWAITED: _result_of}
     text = literal_of(views[view](value) if view in views else value)
-    return text if text and len(text) <= MOST_RESULT_CHARACTERS and " at 0x" not in text else None
+    return text if text and len(text) <= MOST_RESULT_CHARACTERS and not _INSIDES.search(text) else None
 
 
 def _result_of(coroutine: Any) -> Any:

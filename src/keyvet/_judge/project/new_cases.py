@@ -5,7 +5,7 @@ import builtins
 import keyword
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from keyvet._cases.in_project import first_line_of
 from keyvet._cases.plan import Plan
@@ -15,7 +15,7 @@ from keyvet._guest.project.probing import AWAITED
 from keyvet._judge.project.case_names import name_of_case, numbered, snake
 from keyvet._judge.project.explaining import value_in
 from keyvet._judge.project.marking import import_edit, indent_at, module_name
-from keyvet._judge.project.new_values import quote_of
+from keyvet._judge.project.new_values import is_round, quote_of
 from keyvet._judge.rewriting import tolerance_for
 from keyvet._judge.values import as_literal
 from keyvet._read.python import Definition, parse
@@ -24,7 +24,7 @@ from keyvet._run.project.reports import Observed, Value
 REASON = "added"
 OPENING = "# Added by keyvet. These values are what the code gave, so read them."
 CLOSING = "# End of what keyvet added."
-MOST_COLUMNS, MOST_EXACT_DIGITS = 88, 6
+MOST_COLUMNS = 88
 _OPPOSITES = {ast.Eq: ("==", "!="), ast.In: ("in", "not in")}
 
 
@@ -46,7 +46,7 @@ class Additions(NamedTuple):
 def can_be_written(outcome: Observed) -> bool:
     """A float that is not round needs a tolerance, and unittest has none for those inside a container."""
     value = value_in(Value(outcome.text or "", True))
-    return not outcome.unfit and (bool(outcome.raises) or isinstance(value, float) or _is_round(value))
+    return not outcome.unfit and (bool(outcome.raises) or isinstance(value, float) or is_round(value))
 
 
 def without_added_cases(text: str) -> str:
@@ -111,7 +111,7 @@ class CaseWriter:
         expected = as_literal(value, self._quote)
         if actual.startswith("bool("):
             return self._truth(actual.removeprefix("bool(")[:-1], bool(value))
-        if isinstance(value, float) and not _is_round(value):
+        if isinstance(value, float) and not is_round(value):
             if self._is_unittest:
                 return f"self.assertAlmostEqual({actual}, {expected}, delta={tolerance_for(value, 0)})"
             return f"assert {actual} == {self._library('pytest')}.approx({expected})"
@@ -152,9 +152,3 @@ class CaseWriter:
             blank = len(re.findall(r"\r\n?|\n", source.text[len(source.text.rstrip()) :]))
             at, text = len(source.text), "\n" * max(3 - blank, 0 if source.text.endswith(("\n", "\r")) else 1) + block
         return Edit(at, at, text.replace("\n", source.newline), REASON)
-
-
-def _is_round(value: Any) -> bool:
-    if isinstance(value, dict | list | tuple | set):
-        return all(map(_is_round, value.items() if isinstance(value, dict) else value))
-    return not isinstance(value, float) or float(f"{value:.{MOST_EXACT_DIGITS}g}") == value

@@ -18,6 +18,7 @@ from keyvet._judge.values import as_literal
 from keyvet._read.python import parse
 from keyvet._run.project.reports import Failure, TestRun, Value
 
+MOST_EXACT_DIGITS, MOST_SURE_DIGITS = 6, 12
 _ORDERING = ("list", "tuple", "str", "repr", "next")
 
 
@@ -43,6 +44,12 @@ def quote_of(text: str) -> str:
     return "'" if text.count("'") > text.replace('"""', "").count('"') else '"'
 
 
+def is_round(value: Any) -> bool:
+    if isinstance(value, dict | list | tuple | set):
+        return all(map(is_round, value.items() if isinstance(value, dict) else value))
+    return not isinstance(value, float) or float(f"{value:.{MOST_EXACT_DIGITS}g}") == value
+
+
 def _is_the_codes_to_say(claim: Claim, failure: Failure, actual: Value) -> bool:
     """Not so for a check of the test's own, such as `.isupper() == True`, or for the order of a set."""
     if failure.returned == actual:
@@ -53,11 +60,14 @@ def _is_the_codes_to_say(claim: Claim, failure: Failure, actual: Value) -> bool:
 
 
 def _new_literal(plan: Plan, claim: Claim, target: ast.expr, values: list[Any]) -> list[Edit]:
-    is_exact = claim.style is Style.EQUAL and all(value == values[0] for value in values)
+    is_inline = target in (claim.expected, claim.node)
+    # The last digits of a float are noise. A table's row keeps them, since a tolerance would loosen the other rows.
+    is_noisy = isinstance(values[0], float) and not is_round(values[0]) and (is_inline or claim.style is Style.CLOSE)
+    is_exact = claim.style is Style.EQUAL and all(value == values[0] for value in values) and not is_noisy
+    values = [float(f"{values[0]:.{MOST_SURE_DIGITS}g}"), *values[1:]] if is_noisy else values
     edits = new_value(plan, replace(claim, style=Style.CLOSE) if is_exact else claim, target, values, 0.0)
     if [(edit.start, edit.end) for edit in edits] == [plan.source.span(target)] and target is not claim.node:
         return _joined(plan, [*_changed_parts(plan, target, values[0])])
-    is_inline = target in (claim.expected, claim.node)
     return edits if is_inline and not any(f"{HELPER_NAME}(" in edit.new for edit in edits) else []
 
 
