@@ -6,6 +6,8 @@ import pytest
 from projects import INSTALLED, MODULE, OTHER_SLUG, SLUG, TESTS, Project, kinds
 
 import keyvet
+from keyvet._read.project.files import read_file
+from keyvet._read.project.layout import guess_module
 
 CHECK = "\n\ndef test_words():\n    assert slugify('A b') == 'a-b'\n"
 SOUND = "from pkg.slug import slugify\n" + CHECK
@@ -32,11 +34,23 @@ def test_the_module_is_found_in_any_layout(module, tests, imports, more, tmp_pat
     assert (summary["module"], summary["tests"]["passed"], kinds(summary)) == (module, 1, [])
 
 
-def test_the_module_is_the_one_whose_names_are_used_and_not_one_with_like_methods(tmp_path):
-    files = {"src/pkg/__init__.py": OTHER_SLUG, MODULE: "class Other:\n    def split(self): ...\n"}
-    tests = "from pkg import slugify\n" + CHECK + "    assert 'a'.split() == 'a'.split(',') == 'a'.split(';')\n"
-    summary = Project(tmp_path, files | {"tests/test_a.py": tests}).audit("tests/test_a.py", references=())
-    assert summary["module"] == "src/pkg/__init__.py"
+@pytest.mark.parametrize(
+    ("name", "tests", "module"),
+    [
+        ("a", "from pkg import slugify\nslugify('a').split(), 'a'.split(), 'a'.split()", "__init__"),
+        ("a", "from pkg import slugify as s\ns('squeeze squeeze')  # squeeze", "__init__"),
+        ("a", "from pkg import slugify\nlist(slugify(list(list())))", "__init__"),
+        ("slugify", "import pkg\npkg.slugify(pkg.Other(), pkg.Other())", "__init__"),
+        ("slug_edges", "import pkg\npkg.slugify(pkg.slugify(pkg.Other()))", "slug"),
+        ("limits", "from pkg import limits, slugify\nslugify(limits.MOST, limits.MOST)", "limits"),
+        ("limits", "from pkg import limits, slugify\nslugify(slugify(limits.MOST))", "__init__"),
+    ],
+)
+def test_the_module_is_the_one_whose_names_are_used(name, tests, module, tmp_path):
+    other = "class Other:\n    def split(self): ...\n\ndef list(): ...\n"
+    files = {"src/pkg/__init__.py": OTHER_SLUG, MODULE: other, "src/pkg/limits.py": "MOST: int = 3"}
+    Project(tmp_path, files | {f"tests/test_{name}.py": tests})
+    assert guess_module(read_file(tmp_path / f"tests/test_{name}.py")).stem == module
 
 
 def test_configuration_fixtures_mocks_and_objects_work_with_the_projects_plugins(tmp_path):

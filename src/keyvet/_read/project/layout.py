@@ -1,6 +1,7 @@
 """Where a project starts, and under what name its tests import the module."""
 
 import ast
+import builtins
 import os
 import re
 import sys
@@ -28,6 +29,8 @@ _SIGNS_OF_A_ROOT = (
 _IMPORT_ROOTS = ("src", "", "lib")
 _MADE_BY_TOOLS = ("build", "dist", "node_modules", "site-packages", "__pycache__")
 MOST_DEPTH = 3
+_DEFINITION = r"(?:async +)?(?:def|class) +(?!__)(\w+)"
+_METHOD, _CONSTANT = rf"\s+{_DEFINITION}", r"(?!__)(\w+) *(?::.*)?="
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,7 @@ def guess_module(tests: PythonFile) -> Path:
     imported = _imported_from(bases, tests, root) or _imported_from(_folders_in(root, MOST_DEPTH), tests, root)
     packages = (file.parent for file in imported if file.name == "__init__.py")
     inside = (file for folder in packages for file in sorted(folder.rglob("*.py")) if not _is_for_testing(file, root))
-    modules, words = list(dict.fromkeys((*imported, *inside))), Counter(re.findall(r"\w+", tests.text))
+    modules, words = list(dict.fromkeys((*imported, *inside))), _words_in(tests)
     # It may only run the module, in another process.
     namesakes = (file for base in bases for pattern in ("", "*/") for file in sorted(base.glob(f"{pattern}*.py")))
     modules = modules or [file for file in namesakes if file.stem == stem and not _is_for_testing(file, root)][:1]
@@ -85,13 +88,27 @@ def guess_module(tests: PythonFile) -> Path:
         raise InputError(
             f"{tests.name}: it imports no module of the project that keyvet can find; name it with --reference"
         )
-    named = (file for file in modules if _own_name(file).lstrip("_") == stem and _defined_in(file, ""))
+    named = [file for file in modules if _own_name(file).lstrip("_") == stem]
 
     def uses(file: Path) -> list[int]:
-        """Methods only break a tie, since many classes have the same."""
-        return [sum(words[name] for name in _defined_in(file, indent)) for indent in ("", r"\s+")]
+        """The file may be named after a function, or a side of a module. Methods are alike in many classes."""
+        own = _defined_in(file, _CONSTANT if file in named else _DEFINITION)
+        is_prefix = stem.startswith(f"{_own_name(file).lstrip('_')}_") and file.stem != "__init__"
+        ranks = own & {stem}, own if is_prefix else (), own, _defined_in(file, _METHOD)
+        return [sum(words[name] for name in names) for names in ranks]
 
-    return next(named, None) or max(modules, key=uses)
+    return next((file for file in named if _defined_in(file, _DEFINITION)), None) or max(modules, key=uses)
+
+
+def _words_in(tests: PythonFile) -> Counter[str]:
+    """Not those of strings and comments, nor builtins. What is imported under another name counts under its own."""
+    if (tree := parse(tests.text)) is None:
+        return Counter(re.findall(r"\w+", tests.text))
+    nodes = list(ast.walk(tree))
+    imported = {node.asname or node.name: node.name for node in nodes if isinstance(node, ast.alias)}
+    names = (node.id for node in nodes if isinstance(node, ast.Name))
+    words = Counter(imported.get(name, name) for name in names if name in imported or name not in vars(builtins))
+    return words + Counter(node.attr for node in nodes if isinstance(node, ast.Attribute))
 
 
 def _imported_from(bases: Iterable[Path], tests: PythonFile, root: Path) -> list[Path]:
@@ -114,10 +131,9 @@ def _parts_shared(dotted: str, names: Sequence[str]) -> int:
     return sum(any(name.split(".")[:count] == parts[:count] for name in names) for count in counts)
 
 
-def _defined_in(file: Path, indent: str) -> set[str]:
+def _defined_in(file: Path, pattern: str) -> set[str]:
     with suppress(InputError):
-        pattern = rf"^{indent}(?:async +)?(?:def|class) +(?!__)(\w+)"
-        return set(re.findall(pattern, read_file(file).text, re.MULTILINE))
+        return set(re.findall(f"^{pattern}", read_file(file).text, re.MULTILINE))
     return set()
 
 
