@@ -1,5 +1,6 @@
 """Projects load as they do under pytest, and a fault of the set-up or of the sandbox is no finding."""
 
+import os
 import sys
 
 import pytest
@@ -114,6 +115,7 @@ def test_an_installed_copy_lends_only_what_a_build_makes(tmp_path):
         ),
         ({MODULE: "import absent\n" + SLUG}, "there is no module 'absent' in .* for src/pkg/slug.py:1"),
         ({MODULE: SLUG.replace("    slug =", "    import absent\n    slug =")}, "there is no module 'absent'"),
+        ({MODULE: SLUG.replace(".words", ".wrods")}, "no module 'pkg.wrods' .*; mend the import"),
         ({"conftest.py": "import absent"}, "there is no module 'absent'"),
         ({TESTS: SOUND.replace("words()", "words(mocker)")}, "no plugin or conftest.py gives the fixture 'mocker'"),
         ({"pytest.ini": "[pytest]\naddopts = --absent"}, "(?s)pytest cannot start.*--absent"),
@@ -148,7 +150,7 @@ def test_a_test_that_the_sandbox_hinders_is_not_judged_even_if_the_code_hides_wh
                 return False
 
         def token(name):
-            return os.getenv(name, "none")
+            return os.getenv(name, "none")  # and gmtime is not a file's time
         """
     tests = """
         from pkg.slug import has_sockets, save, token
@@ -164,15 +166,35 @@ def test_a_test_that_the_sandbox_hinders_is_not_judged_even_if_the_code_hides_wh
 
         def test_set_nowhere():
             assert token("SLUG_ABSENT") == "secret"
+
+        def test_locked_folder(tmp_path):
+            tmp_path.chmod(0o500)
+            assert not save(tmp_path / "a")
+
+        def test_locale():
+            __import__("locale").setlocale(0, "xx_XX.absent")
+
+        def test_copy(tmp_path):
+            __import__("shutil").copy2(__file__, tmp_path)
+            assert token("SLUG_ABSENT") == "secret"
+
+        def test_locked_file(tmp_path):
+            (tmp_path / "a").touch(0o400)
+            (tmp_path / "a").write_text(token("SLUG_ABSENT"))
         """
     monkeypatch.setenv("SLUG_TOKEN", "secret")
     summary = Project(tmp_path, {MODULE: module, TESTS: tests}).audit(trust_reference=True)
-    assert [each["why"] for each in summary["unjudged"]] == [
+    reasons = [each["why"] for each in summary["unjudged"]]
+    if is_root := os.geteuid() == 0:  # who could have written the locked file
+        assert reasons.pop().startswith("the sandbox refused it: [Errno 13]")
+    assert reasons == [
         f"the sandbox cannot write {tmp_path}/saved.txt",
         "the sandbox has no network",
         "the sandbox has no variable SLUG_TOKEN",
+        "the sandbox cannot make a file unreadable, or lock a folder",
+        "it sets a locale that is not installed",
     ]
-    assert kinds(summary) == [(13, "wrong_value")]
+    assert kinds(summary) == [(13, "wrong_value"), (24, "wrong_value"), *([] if is_root else [(28, "invented")])]
     assert not (tmp_path / "saved.txt").exists()
 
 

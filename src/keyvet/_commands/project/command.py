@@ -144,7 +144,8 @@ class _Review:
         self._notes += [
             f"the project has no {name}, so it came from {file}" for name, file in self._rig.borrowed.items()
         ]
-        if any(test.outcome is Ended.TIMEOUT for test in vetting.baseline.tests.values()):
+        runs = (run for opinion in vetting.opinions for test in vetting.endless for run in opinion.runs_of(test))
+        if any(run.outcome is Ended.TIMEOUT for run in runs):
             self._notes.append("a test that ran out of time may only be slow; --cpu-seconds raises its limit")
         if is_all_skipped(vetting.baseline):
             self._notes.append("every test is skipped or expected to fail")

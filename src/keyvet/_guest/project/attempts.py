@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import marshal
 import os
+import stat
 import sys
 from contextlib import suppress
 from types import FrameType
@@ -36,7 +37,7 @@ class Attempts:
         self._project = project + os.sep
         self._home = home + os.sep
         self._open, self._write, self._close, self._dumps = os.open, os.write, os.close, marshal.dumps
-        self._getcwd, self._fspath = os.getcwd, os.fspath
+        self._getcwd, self._fspath, self._stat = os.getcwd, os.fspath, os.stat
         self._seen: set[tuple[Any, ...]] = set()
         self._unset: set[str] = set()
         self._is_busy = False
@@ -103,8 +104,14 @@ class Attempts:
             if "importlib._bootstrap" not in caller.f_code.co_filename:
                 yield from self._on_file("write" if arguments[2] & _WRITING else "read", arguments[0])
         elif event not in _WITH_A_FOLDER_LAST or arguments[-1] == -1:
+            if event == "os.chmod" and self._locks_out(*arguments[:2]):
+                yield "mode", ""
             for kind, at in _ON_FILES[event]:
                 yield from self._on_file(kind, arguments[at])
+
+    def _locks_out(self, path: Any, mode: int) -> bool:
+        """The sandbox leaves these bits set, so that it can always clear its files away."""
+        return bool(~mode & (stat.S_IRWXU if stat.S_ISDIR(self._stat(path).st_mode) else stat.S_IRUSR))
 
     def _on_file(self, kind: str, given: Any) -> Iterator[tuple[str, str]]:
         if (name := self._text(given)) and not name.startswith((":memory:", "file:")):

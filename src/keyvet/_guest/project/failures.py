@@ -19,6 +19,7 @@ _REFUSED_IN_WORDS = ("readonly database", "unable to open database file")
 _PYTESTS_OWN = ("CollectError", "ConftestImportFailure")
 # As other programs put it.
 _REFUSED_IN_PRINT = re.compile(r"Read-only file system|Permission denied|Operation not permitted")
+_TEMPORARY, _IS_ROOT = os.path.join(os.environ.get("TMPDIR", "/tmp"), ""), os.geteuid() == 0
 
 
 def described(error: BaseException, tests: str, module: str) -> dict[str, Any]:
@@ -106,17 +107,23 @@ def _lacks(error: BaseException) -> Iterator[tuple[str, str]]:
 def _needs(error: BaseException) -> Iterator[tuple[str, str]]:
     """What the test could not have. A mock's error has no file, and is no refusal."""
     kind, last = type(error).__name__, [*traceback.walk_tb(error.__traceback__)][-1:]
-    is_real = not is_on_purpose(error)
+    is_real, raiser = not is_on_purpose(error), last[0][0].f_globals.get("__name__") if last else None
     if kind == "FixtureLookupError":
         yield "missing_fixture", str(getattr(error, "argname", ""))
     elif isinstance(error, FileNotFoundError) and isinstance(error.filename, (str, os.PathLike)):
         yield "missing_file", os.fsdecode(error.filename)
     elif isinstance(error, KeyError) and is_real and re.match(r".get(pw|gr)\w+\(\)", _text_of(error)):
         yield "refused", "the list of users and groups"
-    elif isinstance(error, KeyError) and last and last[0][0].f_globals.get("__name__") == "os":
+    elif isinstance(error, KeyError) and raiser == "os":
         yield "missing_variable", str(error.args[0])
     elif isinstance(error, OSError) and (error.errno in _REFUSALS or kind == "gaierror"):
-        if is_real or (last and last[0][0].f_globals.get("__name__") in ("socket", "subprocess")):
-            yield "refused", _text_of(error)
+        if (is_real or raiser in ("socket", "subprocess")) and not _is_by_a_mode(error):
+            yield "refused", _text_of(error) if error.filename else f"{_text_of(error)}, in {raiser}"
     elif kind == "OperationalError" and is_real and any(words in str(error) for words in _REFUSED_IN_WORDS):
         yield "refused", _text_of(error)
+
+
+def _is_by_a_mode(error: OSError) -> bool:
+    """In its own folder, a test is denied only what a file's mode denies it. Root would not be, outside."""
+    is_named = error.errno == errno.EACCES and isinstance(error.filename, (str, os.PathLike))
+    return is_named and not _IS_ROOT and os.path.realpath(error.filename).startswith(_TEMPORARY)

@@ -10,6 +10,7 @@ from keyvet._read.project.layout import Layout
 from keyvet._run.project.reports import Ended, Failure, Report, TestRun
 
 _NO_ASYNC_PLUGIN = "async def functions are not natively supported"
+_NO_LOCALE = "unsupported locale setting"
 
 
 def check_set_up(report: Report, program: str, layout: Layout, interpreter: Interpreter) -> None:
@@ -21,9 +22,11 @@ def check_set_up(report: Report, program: str, layout: Layout, interpreter: Inte
     for test in report.tests.values():
         for failure in test.failures:
             if lacking := _lacking(failure, layout):
+                is_own = (failure.missing_module or "").partition(".")[0] in layout.packages
+                advice = "mend the import, or install the project if a build makes it" if is_own else "install it there"
                 raise InputError(
                     f"set-up: {lacking} in {interpreter.name}, for {_place(failure, layout)}; "
-                    "install it there, or name the project's interpreter with --python"
+                    f"{advice}, or name the project's interpreter with --python"
                 )
     if (start := report.tests.get(COLLECTION)) is None or not start.has_failed:
         return
@@ -60,6 +63,8 @@ def need_of(test: TestRun, layout: Layout) -> str | None:
     for failure in test.failures:
         if failure.refused:
             return f"the sandbox refused it: {failure.refused}"
+        if failure.text == _NO_LOCALE and not failure.through_module:
+            return "it sets a locale that is not installed"
         file = failure.missing_file
         if file and os.path.exists(layout.folder / file) and not (layout.folder / file).is_relative_to(layout.visible):
             return f"the sandbox cannot see {file}"

@@ -21,7 +21,7 @@ from keyvet._read.python import Definition, parse
 from keyvet._run.project.reports import Attempt, TestRun
 
 # Every copy of a file sets its times, which matters only to code that looks at them.
-_LOOKS_AT_TIMES = re.compile(r"[amu]time")
+_LOOKS_AT_TIMES = re.compile(r"(?<![a-z])(get)?[amu]time")
 _WRITES = ("write", "make", "change")
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 
@@ -84,6 +84,8 @@ class Wants:
             return None
         if kind == "network":
             return "the sandbox has no network"
+        if kind == "mode":
+            return "the sandbox cannot make a file unreadable, or lock a folder"
         if kind == "times":
             return "the sandbox cannot set a file's times" if self._is_mentioned(_LOOKS_AT_TIMES) else None
         return f"the sandbox cannot write {os.path.normpath(what)}" if _could(kind, what) else None
