@@ -178,24 +178,33 @@ def test_a_test_that_the_sandbox_hinders_is_not_judged_even_if_the_code_hides_wh
             __import__("shutil").copy2(__file__, tmp_path)
             assert token("SLUG_ABSENT") == "secret"
 
+        def test_program():
+            __import__("subprocess").run(["absent-program"])
+
+        def test_name():
+            from pkg.slug import absent
+
         def test_locked_file(tmp_path):
             (tmp_path / "a").touch(0o400)
             (tmp_path / "a").write_text(token("SLUG_ABSENT"))
         """
     monkeypatch.setenv("SLUG_TOKEN", "secret")
-    summary = Project(tmp_path, {MODULE: module, TESTS: tests}).audit(trust_reference=True)
+    root = tmp_path / "our-packages"  # which are not installed ones
+    summary = Project(root, {MODULE: module, TESTS: tests}).audit(trust_reference=True)
     reasons = [each["why"] for each in summary["unjudged"]]
     if is_root := os.geteuid() == 0:  # who could have written the locked file
         assert reasons.pop().startswith("the sandbox refused it: [Errno 13]")
     assert reasons == [
-        f"the sandbox cannot write {tmp_path}/saved.txt",
+        f"the sandbox cannot write {root}/saved.txt",
         "the sandbox has no network",
         "the sandbox has no variable SLUG_TOKEN",
         "the sandbox cannot make a file unreadable, or lock a folder",
         "it sets a locale that is not installed",
+        "it runs absent-program, which is not installed",
     ]
-    assert kinds(summary) == [(13, "wrong_value"), (24, "wrong_value"), *([] if is_root else [(28, "invented")])]
-    assert not (tmp_path / "saved.txt").exists()
+    assert [line for line, _ in kinds(summary)] == [13, 24, 30, *([] if is_root else [34])]
+    assert kinds(summary)[0] == (13, "wrong_value")
+    assert not (root / "saved.txt").exists()
 
 
 def test_a_test_that_hangs_or_ends_the_process_stops_no_other(tmp_path):

@@ -14,7 +14,7 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any, Iterator
 
-from .places import WORK, is_standard
+from .places import WORK, is_installed, is_standard
 
 _LOG = os.path.join(WORK, "attempts.marshal")
 _WRITING, _APPENDING = os.O_WRONLY | os.O_RDWR, os.O_WRONLY | os.O_CREAT | os.O_APPEND
@@ -151,11 +151,7 @@ class Attempts:
 
     def _is_own(self, frame: FrameType) -> bool:
         file = frame.f_code.co_filename
-        return (
-            file.startswith(self._project)
-            and "-packages" not in file
-            and not (is_standard(file) or file.startswith(WORK))
-        )
+        return file.startswith(self._project) and not (is_installed(file) or is_standard(file) or file.startswith(WORK))
 
     def _log(self, record: tuple[Any, ...]) -> None:
         self._is_busy = True

@@ -8,4 +8,8 @@ _STANDARD = os.path.dirname(os.__file__)
 
 
 def is_standard(path: str) -> bool:
-    return path.startswith((_STANDARD, "<frozen")) and "-packages" not in path
+    return path.startswith((_STANDARD, "<frozen")) and not is_installed(path)
+
+
+def is_installed(path: str) -> bool:
+    return "/site-packages" in path or "/dist-packages" in path

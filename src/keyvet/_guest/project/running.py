@@ -16,7 +16,7 @@ from .attempts import Attempts
 from .failures import described, refusal_in
 from .forks import Channel, Event, forked
 from .job import Job
-from .places import is_standard
+from .places import is_installed, is_standard
 from .standins import IMPORTED, StandIns
 from .values import shown
 from .watching import Watch
@@ -127,7 +127,7 @@ class _Run:
                 "copy": next((file for file in self._copies() if not (has_module and is_standard(file))), None),
                 "why_skipped": self._session.why_skipped,
                 "is_pytests_own": self._is_pytests_own,
-                "files": [path for path in read if path.startswith(job.root) and "site-packages" not in path],
+                "files": [path for path in read if path.startswith(job.root) and not is_installed(path)],
             }
         )
 

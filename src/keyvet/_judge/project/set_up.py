@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from keyvet._errors import InputError
+from keyvet._guest.project.places import is_installed
 from keyvet._guest.project.running import COLLECTION
 from keyvet._read.project.interpreter import Interpreter
 from keyvet._read.project.layout import Layout
@@ -78,7 +79,7 @@ def _lacking(failure: Failure, layout: Layout) -> str | None:
         return "no plugin runs async tests"
     if failure.missing_distribution:
         return f"there is no distribution {failure.missing_distribution!r}"
-    if failure.missing_name and "-packages/" in (failure.missing_from or ""):
+    if failure.missing_name and is_installed(failure.missing_from or ""):
         return f"there is no {failure.missing_name!r}"
     if (name := failure.missing_module) is None:
         return None
@@ -89,6 +90,6 @@ def _lacking(failure: Failure, layout: Layout) -> str | None:
 
 def _place(failure: Failure, layout: Layout) -> str:
     file, line = failure.raised_at or (str(layout.tests), failure.line)
-    if failure.error == "SyntaxError" or not Path(file).is_relative_to(layout.visible) or "-packages/" in file:
+    if failure.error == "SyntaxError" or not Path(file).is_relative_to(layout.visible) or is_installed(file):
         return os.path.relpath(failure.importing or layout.tests)
     return f"{os.path.relpath(file)}:{line}"

@@ -79,6 +79,9 @@ class Wants:
             path = os.pathsep.join((os.path.dirname(self._interpreter.executable), *SYSTEM_PATH))
             if shutil.which(what) and not shutil.which(what, path=path):
                 return f"the sandbox cannot run {what}"
+            # The module may have the name wrong, which is a bug.
+            if "/" not in what and any(each.missing_file == what and not each.through_module for each in test.failures):
+                return f"it runs {what}, which is not installed"
             return next((f"the sandbox refused it: {each.told_of}" for each in test.failures if each.told_of), None)
         if not self._is_locked:
             return None
