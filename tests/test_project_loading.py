@@ -184,6 +184,9 @@ def test_a_test_that_the_sandbox_hinders_is_not_judged_even_if_the_code_hides_wh
         def test_name():
             from pkg.slug import absent
 
+        def test_link(tmp_path):
+            (tmp_path / "a").hardlink_to(__file__)
+
         def test_locked_file(tmp_path):
             (tmp_path / "a").touch(0o400)
             (tmp_path / "a").write_text(token("SLUG_ABSENT"))
@@ -194,6 +197,7 @@ def test_a_test_that_the_sandbox_hinders_is_not_judged_even_if_the_code_hides_wh
     reasons = [each["why"] for each in summary["unjudged"]]
     if is_root := os.geteuid() == 0:  # who could have written the locked file
         assert reasons.pop().startswith("the sandbox refused it: [Errno 13]")
+    assert reasons.pop().startswith("the sandbox refused it")
     assert reasons == [
         f"the sandbox cannot write {root}/saved.txt",
         "the sandbox has no network",
@@ -202,7 +206,7 @@ def test_a_test_that_the_sandbox_hinders_is_not_judged_even_if_the_code_hides_wh
         "it sets a locale that is not installed",
         "it runs absent-program, which is not installed",
     ]
-    assert [line for line, _ in kinds(summary)] == [13, 24, 30, *([] if is_root else [34])]
+    assert [line for line, _ in kinds(summary)] == [13, 24, 30, *([] if is_root else [37])]
     assert kinds(summary)[0] == (13, "wrong_value")
     assert not (root / "saved.txt").exists()
 

@@ -13,7 +13,7 @@ from typing import Any, Iterator
 from .values import repr_of, shown
 
 MOST_CHARACTERS, MOST_VARIABLES, MOST_CAUSES = 600, 30, 20
-_REFUSALS = (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENETUNREACH, errno.ENOSYS)
+_REFUSALS = (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENETUNREACH, errno.ENOSYS, errno.EXDEV)
 # As SQLite and the resolver put it; neither gives a number.
 _REFUSED_IN_WORDS = ("readonly database", "unable to open database file")
 _PYTESTS_OWN = ("CollectError", "ConftestImportFailure")
