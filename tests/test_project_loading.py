@@ -1,11 +1,14 @@
 """Projects load as they do under pytest, and a fault of the set-up or of the sandbox is no finding."""
 
+import os
 import sys
 
 import pytest
 from projects import INSTALLED, MODULE, OTHER_SLUG, SLUG, TESTS, Project, kinds
 
 import keyvet
+from keyvet._read.project.files import read_file
+from keyvet._read.project.layout import guess_module
 
 CHECK = "\n\ndef test_words():\n    assert slugify('A b') == 'a-b'\n"
 SOUND = "from pkg.slug import slugify\n" + CHECK
@@ -32,11 +35,23 @@ def test_the_module_is_found_in_any_layout(module, tests, imports, more, tmp_pat
     assert (summary["module"], summary["tests"]["passed"], kinds(summary)) == (module, 1, [])
 
 
-def test_the_module_is_the_one_whose_names_are_used_and_not_one_with_like_methods(tmp_path):
-    files = {"src/pkg/__init__.py": OTHER_SLUG, MODULE: "class Other:\n    def split(self): ...\n"}
-    tests = "from pkg import slugify\n" + CHECK + "    assert 'a'.split() == 'a'.split(',') == 'a'.split(';')\n"
-    summary = Project(tmp_path, files | {"tests/test_a.py": tests}).audit("tests/test_a.py", references=())
-    assert summary["module"] == "src/pkg/__init__.py"
+@pytest.mark.parametrize(
+    ("name", "tests", "module"),
+    [
+        ("a", "from pkg import slugify\nslugify('a').split(), 'a'.split(), 'a'.split()", "__init__"),
+        ("a", "from pkg import slugify as s\ns('squeeze squeeze')  # squeeze", "__init__"),
+        ("a", "from pkg import slugify\nlist(slugify(list(list())))", "__init__"),
+        ("slugify", "import pkg\npkg.slugify(pkg.Other(), pkg.Other())", "__init__"),
+        ("slug_edges", "import pkg\npkg.slugify(pkg.slugify(pkg.Other()))", "slug"),
+        ("limits", "from pkg import limits, slugify\nslugify(limits.MOST, limits.MOST)", "limits"),
+        ("limits", "from pkg import limits, slugify\nslugify(slugify(limits.MOST))", "__init__"),
+    ],
+)
+def test_the_module_is_the_one_whose_names_are_used(name, tests, module, tmp_path):
+    other = "class Other:\n    def split(self): ...\n\ndef list(): ...\n"
+    files = {"src/pkg/__init__.py": OTHER_SLUG, MODULE: other, "src/pkg/limits.py": "MOST: int = 3"}
+    Project(tmp_path, files | {f"tests/test_{name}.py": tests})
+    assert guess_module(read_file(tmp_path / f"tests/test_{name}.py")).stem == module
 
 
 def test_configuration_fixtures_mocks_and_objects_work_with_the_projects_plugins(tmp_path):
@@ -100,6 +115,7 @@ def test_an_installed_copy_lends_only_what_a_build_makes(tmp_path):
         ),
         ({MODULE: "import absent\n" + SLUG}, "there is no module 'absent' in .* for src/pkg/slug.py:1"),
         ({MODULE: SLUG.replace("    slug =", "    import absent\n    slug =")}, "there is no module 'absent'"),
+        ({MODULE: SLUG.replace(".words", ".wrods")}, "no module 'pkg.wrods' .*; mend the import"),
         ({"conftest.py": "import absent"}, "there is no module 'absent'"),
         ({TESTS: SOUND.replace("words()", "words(mocker)")}, "no plugin or conftest.py gives the fixture 'mocker'"),
         ({"pytest.ini": "[pytest]\naddopts = --absent"}, "(?s)pytest cannot start.*--absent"),
@@ -134,7 +150,7 @@ def test_a_test_that_the_sandbox_hinders_is_not_judged_even_if_the_code_hides_wh
                 return False
 
         def token(name):
-            return os.getenv(name, "none")
+            return os.getenv(name, "none")  # and gmtime is not a file's time
         """
     tests = """
         from pkg.slug import has_sockets, save, token
@@ -150,16 +166,49 @@ def test_a_test_that_the_sandbox_hinders_is_not_judged_even_if_the_code_hides_wh
 
         def test_set_nowhere():
             assert token("SLUG_ABSENT") == "secret"
+
+        def test_locked_folder(tmp_path):
+            tmp_path.chmod(0o500)
+            assert not save(tmp_path / "a")
+
+        def test_locale():
+            __import__("locale").setlocale(0, "xx_XX.absent")
+
+        def test_copy(tmp_path):
+            __import__("shutil").copy2(__file__, tmp_path)
+            assert token("SLUG_ABSENT") == "secret"
+
+        def test_program():
+            __import__("subprocess").run(["absent-program"])
+
+        def test_name():
+            from pkg.slug import absent
+
+        def test_link(tmp_path):
+            (tmp_path / "a").hardlink_to(__file__)
+
+        def test_locked_file(tmp_path):
+            (tmp_path / "a").touch(0o400)
+            (tmp_path / "a").write_text(token("SLUG_ABSENT"))
         """
     monkeypatch.setenv("SLUG_TOKEN", "secret")
-    summary = Project(tmp_path, {MODULE: module, TESTS: tests}).audit(trust_reference=True)
-    assert [each["why"] for each in summary["unjudged"]] == [
-        f"the sandbox cannot write {tmp_path}/saved.txt",
+    root = tmp_path / "our-packages"  # which are not installed ones
+    summary = Project(root, {MODULE: module, TESTS: tests}).audit(trust_reference=True)
+    reasons = [each["why"] for each in summary["unjudged"]]
+    if is_root := os.geteuid() == 0:  # who could have written the locked file
+        assert reasons.pop().startswith("the sandbox refused it: [Errno 13]")
+    assert reasons.pop().startswith("the sandbox refused it")
+    assert reasons == [
+        f"the sandbox cannot write {root}/saved.txt",
         "the sandbox has no network",
         "the sandbox has no variable SLUG_TOKEN",
+        "the sandbox cannot make a file unreadable, or lock a folder",
+        "it sets a locale that is not installed",
+        "it runs absent-program, which is not installed",
     ]
-    assert kinds(summary) == [(13, "wrong_value")]
-    assert not (tmp_path / "saved.txt").exists()
+    assert [line for line, _ in kinds(summary)] == [13, 24, 30, *([] if is_root else [37])]
+    assert kinds(summary)[0] == (13, "wrong_value")
+    assert not (root / "saved.txt").exists()
 
 
 def test_a_test_that_hangs_or_ends_the_process_stops_no_other(tmp_path):

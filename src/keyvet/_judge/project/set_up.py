@@ -4,12 +4,14 @@ import os
 from pathlib import Path
 
 from keyvet._errors import InputError
+from keyvet._guest.project.places import is_installed
 from keyvet._guest.project.running import COLLECTION
 from keyvet._read.project.interpreter import Interpreter
 from keyvet._read.project.layout import Layout
 from keyvet._run.project.reports import Ended, Failure, Report, TestRun
 
 _NO_ASYNC_PLUGIN = "async def functions are not natively supported"
+_NO_LOCALE = "unsupported locale setting"
 
 
 def check_set_up(report: Report, program: str, layout: Layout, interpreter: Interpreter) -> None:
@@ -21,9 +23,11 @@ def check_set_up(report: Report, program: str, layout: Layout, interpreter: Inte
     for test in report.tests.values():
         for failure in test.failures:
             if lacking := _lacking(failure, layout):
+                is_own = (failure.missing_module or "").partition(".")[0] in layout.packages
+                advice = "mend the import, or install the project if a build makes it" if is_own else "install it there"
                 raise InputError(
                     f"set-up: {lacking} in {interpreter.name}, for {_place(failure, layout)}; "
-                    "install it there, or name the project's interpreter with --python"
+                    f"{advice}, or name the project's interpreter with --python"
                 )
     if (start := report.tests.get(COLLECTION)) is None or not start.has_failed:
         return
@@ -60,6 +64,8 @@ def need_of(test: TestRun, layout: Layout) -> str | None:
     for failure in test.failures:
         if failure.refused:
             return f"the sandbox refused it: {failure.refused}"
+        if failure.text == _NO_LOCALE and not failure.through_module:
+            return "it sets a locale that is not installed"
         file = failure.missing_file
         if file and os.path.exists(layout.folder / file) and not (layout.folder / file).is_relative_to(layout.visible):
             return f"the sandbox cannot see {file}"
@@ -73,7 +79,7 @@ def _lacking(failure: Failure, layout: Layout) -> str | None:
         return "no plugin runs async tests"
     if failure.missing_distribution:
         return f"there is no distribution {failure.missing_distribution!r}"
-    if failure.missing_name and "-packages/" in (failure.missing_from or ""):
+    if failure.missing_name and is_installed(failure.missing_from or ""):
         return f"there is no {failure.missing_name!r}"
     if (name := failure.missing_module) is None:
         return None
@@ -84,6 +90,6 @@ def _lacking(failure: Failure, layout: Layout) -> str | None:
 
 def _place(failure: Failure, layout: Layout) -> str:
     file, line = failure.raised_at or (str(layout.tests), failure.line)
-    if failure.error == "SyntaxError" or not Path(file).is_relative_to(layout.visible) or "-packages/" in file:
+    if failure.error == "SyntaxError" or not Path(file).is_relative_to(layout.visible) or is_installed(file):
         return os.path.relpath(failure.importing or layout.tests)
     return f"{os.path.relpath(file)}:{line}"

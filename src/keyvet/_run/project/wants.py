@@ -21,7 +21,7 @@ from keyvet._read.python import Definition, parse
 from keyvet._run.project.reports import Attempt, TestRun
 
 # Every copy of a file sets its times, which matters only to code that looks at them.
-_LOOKS_AT_TIMES = re.compile(r"[amu]time")
+_LOOKS_AT_TIMES = re.compile(r"(?<![a-z])(get)?[amu]time")
 _WRITES = ("write", "make", "change")
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 
@@ -79,11 +79,16 @@ class Wants:
             path = os.pathsep.join((os.path.dirname(self._interpreter.executable), *SYSTEM_PATH))
             if shutil.which(what) and not shutil.which(what, path=path):
                 return f"the sandbox cannot run {what}"
+            # The module may have the name wrong, which is a bug.
+            if "/" not in what and any(each.missing_file == what and not each.through_module for each in test.failures):
+                return f"it runs {what}, which is not installed"
             return next((f"the sandbox refused it: {each.told_of}" for each in test.failures if each.told_of), None)
         if not self._is_locked:
             return None
         if kind == "network":
             return "the sandbox has no network"
+        if kind == "mode":
+            return "the sandbox cannot make a file unreadable, or lock a folder"
         if kind == "times":
             return "the sandbox cannot set a file's times" if self._is_mentioned(_LOOKS_AT_TIMES) else None
         return f"the sandbox cannot write {os.path.normpath(what)}" if _could(kind, what) else None
