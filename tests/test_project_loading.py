@@ -212,11 +212,25 @@ def test_a_test_that_the_sandbox_hinders_is_not_judged_even_if_the_code_hides_wh
 
 
 def test_a_test_that_hangs_or_ends_the_process_stops_no_other(tmp_path):
-    stoppers = "\ndef test_exit():\n    __import__('os')._exit(0)\n\ndef test_loop():\n    while slugify('a'): pass\n"
-    project = Project(tmp_path, {TESTS: "from pkg.slug import slugify\n" + stoppers + CHECK})
+    tests = """
+        import os
+        from pkg.slug import slugify
+
+        def test_exit():
+            os._exit(0)
+
+        def test_loop():
+            while slugify("a"): pass
+
+        def test_only_just_in_time():
+            while os.environ["PYTHONHASHSEED"] != "0": pass
+            assert slugify("A") == "a"
+        """
+    project = Project(tmp_path, {TESTS: tests})
     summary = project.audit(options=keyvet.Options(limits=keyvet.Limits(cpu_seconds=0.05)), trust_reference=True)
     assert [each["got"][0]["did"] for each in summary["findings"]] == ["ended the process", "ran out of time"]
     assert (summary["tests"]["passed"], summary["diff"]) == (1, "")
+    assert [each["why"] for each in summary["unjudged"]] == ["it passed on one run, and ran out of time on another"]
 
 
 def test_a_revision_stands_in_for_the_module(tmp_path):

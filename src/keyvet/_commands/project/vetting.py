@@ -19,7 +19,7 @@ from keyvet._judge.project.trials import Trials
 from keyvet._read.project.files import PythonFile
 from keyvet._read.project.layout import Layout
 from keyvet._read.python import Function
-from keyvet._run.project.reports import Report, TestRun
+from keyvet._run.project.reports import Ended, Report, TestRun
 from keyvet._run.project.rig import Ask, Rig
 
 # Under this many hash seeds, the order of a set of two looks steady once in 32 times.
@@ -52,6 +52,8 @@ class Vetting:
             runs = (run for opinion in self.opinions for run in opinion.runs_of(test.id))
             if need := next(filter(None, (need_of(run, self._layout) for run in runs)), None):
                 self.unjudged.append((test, need))
+            elif {run.outcome for run in self.opinions[0].runs_of(test.id)} == {Ended.PASSED, Ended.TIMEOUT}:
+                self.unjudged.append((test, "it passed on one run, and ran out of time on another"))
             else:
                 self.findings += diagnoser.findings(test)
         marker = Marker(self.plan, self._explainer, self.opinions[0], self._layout.root)
