@@ -16,9 +16,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from keyvet._cases.module_mutants import mutants_of
-from keyvet._cases.source import Source, apply
-from keyvet._commands.project.figures import changed_lines
+from keyvet._languages.python.suites.source import Source, apply
+from keyvet._project.figures import changed_lines
+from keyvet._project.module_mutants import mutants_of
 
 TOOLS = ("mutmut==3.10.0", "pytest", "pytest-cov", "pytest-benchmark", "freezegun", "text-unidecode")
 PLAIN_SECONDS, RACES = 15, 3

@@ -21,7 +21,7 @@ import keyvet
 GRADINGS, ROUNDS, GROUPS_IN_A_BATCH, REPLIES_IN_A_GROUP = 50_000, 10, 8, 8
 LIMITS = keyvet.Limits(cpu_seconds=0.25, memory_mb=128, output_mb=1)
 # Caches fill during the first rounds.
-SETTLING_ROUNDS, MOST_GROWTH = 2, 1.1
+SETTLING_ROUNDS, MAX_GROWTH = 2, 1.1
 INPUTS = range(4)
 
 
@@ -111,7 +111,7 @@ def main(argv: list[str] | None = None) -> None:
     growth = [last / first for first, last in zip(held[SETTLING_ROUNDS - 1], held[-1], strict=True)]
     print(", ".join(f"{count} {name}" for name, count in seen.most_common()))
     print("since it settled: memory {:.2f}x, descriptors {:.2f}x, processes {:.2f}x".format(*growth))
-    if wrong or max(growth) > MOST_GROWTH:
+    if wrong or max(growth) > MAX_GROWTH:
         sys.exit(1)
 
 

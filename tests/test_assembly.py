@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import keyvet
-from keyvet._read.assembly import complete, infer_entry_point
-from keyvet._read.python import parse
+from keyvet._languages.python.parsing import parse
+from keyvet._languages.python.replies.assembly import complete, infer_entry_point
 
 STUB = 'def f(xs):\n    """Sum of the squares."""\n'
 STARTER = "class Solution:\n    def f(self, xs):\n        "

@@ -3,8 +3,8 @@
 import operator
 from collections import Counter
 
-from keyvet._judge.ballot import Ballot, count
-from keyvet._read.records import Program
+from keyvet._audit.ballot import ProgramOutputs, count
+from keyvet._core.tasks import Program
 
 INPUTS = range(20)
 
@@ -15,7 +15,7 @@ def agreeing(*readings):
     for number, reading in enumerate(readings):
         answers = {given: answer for given in INPUTS if (answer := reading.get(given, b"0"))}
         passed = Counter(given for given, answer in answers.items() if answer == b"0")
-        ballots.append(Ballot(Program(number, ""), answers, passed))
+        ballots.append(ProgramOutputs(Program(number, ""), answers, passed))
     return [program.program_id for program in count(ballots, Counter(INPUTS), 0, operator.eq).agreeing]
 
 

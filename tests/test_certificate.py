@@ -8,9 +8,9 @@ import pytest
 from conftest import cli, read_rows, write_rows
 
 import keyvet
-from keyvet._judge.depth import review_depth
-from keyvet._judge.rates import within_suite
-from keyvet._write.certificate import RecordedOptions, certify
+from keyvet._core.rates import within_suite
+from keyvet._reporting.certificate import RecordedOptions, certify
+from keyvet._reporting.depth import review_depth
 
 TASKS = [{"task_id": "double", "entry_point": "f", "canonical_solution": "def f(x): return 2 * x"}]
 SUITES = [

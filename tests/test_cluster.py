@@ -6,12 +6,12 @@ import pytest
 from msgspec.structs import replace
 
 import keyvet
-from keyvet._commands.cluster.address import checked
-from keyvet._commands.cluster.crew import Cluster
-from keyvet._commands.cluster.node import Node, decode, demands_of_this_keyvet, encode
-from keyvet._commands.cluster.orders import Delivery, Roster
-from keyvet._commands.lanes import Site
-from keyvet._run.isolation import Isolation, Layers
+from keyvet._execution.workers.processes import WorkerConfig
+from keyvet._execution.workers.ray.address import checked
+from keyvet._execution.workers.ray.crew import Cluster
+from keyvet._execution.workers.ray.node import Node, decode, demands_of_this_keyvet, encode
+from keyvet._execution.workers.ray.orders import Delivery, Roster
+from keyvet._sandbox.isolation import Isolation, Layers
 
 LIMITS = keyvet.Limits()
 
@@ -89,7 +89,7 @@ class LastFirst:
 
 def test_batches_are_drawn_lazily_and_a_finished_one_is_never_done_again(tmp_path):
     def run(workers, batches, limits=LIMITS):
-        site = Site(Layers(True), limits, str(tmp_path / "store"))
+        site = WorkerConfig(Layers(True), limits, str(tmp_path / "store"))
         return Cluster(workers, Isolation.AUTO, limits).run(shout, batches, site, None)
 
     words, first, second = [*"abcdefg", "h\ud800"], LastFirst(), LastFirst()

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from keyvet._run.commands import COMMAND_LIMITS, Commands
-from keyvet._run.isolation import Layers, find_bubblewrap
-from keyvet._run.sandbox import why_not
+from keyvet._sandbox.commands import COMMAND_LIMITS, Commands
+from keyvet._sandbox.isolation import Layers, find_bubblewrap
+from keyvet._sandbox.sandbox import why_not
 
 needs_cc = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 

@@ -6,14 +6,14 @@ import pytest
 from conftest import read_rows
 
 import keyvet
-from keyvet._cases.arguments import arguments_in
-from keyvet._cases.pairs import encoded
+from keyvet._core.stated_time import stated_scale
+from keyvet._core.tasks import Pairs
+from keyvet._datasets.dataset import read_dataset
+from keyvet._datasets.layouts.allowances import allowances_in
+from keyvet._execution.comparator import OutputComparator
 from keyvet._guest import codec
-from keyvet._read.allowances import allowances_in
-from keyvet._read.dataset import read_dataset
-from keyvet._read.records import Pairs
-from keyvet._run.pairing import Pairing
-from keyvet._run.stated_time import stated_scale
+from keyvet._languages.pairs.arguments import arguments_in
+from keyvet._languages.pairs.plan import encoded
 
 OWN = {"task_id": 1}
 APPS = {"problem_id": 1, "question": "", "starter_code": ""}
@@ -63,7 +63,7 @@ def by_task(path):
     ],
 )
 def test_printed_output(row, key, right, wrong):
-    pairing = Pairing(Pairs(["given yes"], [key]), rules_of(row), None)
+    pairing = OutputComparator(Pairs(["given yes"], [key]), rules_of(row), None)
     passes = pairing.judge(0, pairing.expected[0])
     assert [text for text in right + wrong if passes(codec.dump(text))] == right
 
@@ -89,7 +89,7 @@ def test_printed_output(row, key, right, wrong):
     ids=lambda value: "",
 )
 def test_returned_results(row, keys, right, wrong):
-    pairing = Pairing(Pairs(["[]"] * len(keys), list(map(json.dumps, keys)), "f"), rules_of(row), None)
+    pairing = OutputComparator(Pairs(["[]"] * len(keys), list(map(json.dumps, keys)), "f"), rules_of(row), None)
     passes = pairing.judge(0, pairing.expected[0])
     verdicts = [passes(codec.dump(tree)) for tree in codec.describe(right + wrong, 1 << 20)]
     assert verdicts == [True] * len(right) + [False] * len(wrong)
@@ -97,7 +97,7 @@ def test_returned_results(row, keys, right, wrong):
 
 def test_evalplus_keeps_the_types_of_the_references_results():
     def passes(expected, result):
-        pairing = Pairing(Pairs(["[]"], None, "f"), rules_of(EVALPLUS), None)
+        pairing = OutputComparator(Pairs(["[]"], None, "f"), rules_of(EVALPLUS), None)
         return pairing.accepts(0, *map(codec.dump, codec.describe([expected, result], 1 << 20)))
 
     assert passes((1.0, 1j, {1: {2}}), (1.0000009, 1.0000009j, {1.0: {2}}))
@@ -306,7 +306,7 @@ def test_a_repair_is_written_as_the_key_is(tmp_path):
 
 
 def test_a_key_that_one_program_passes_is_never_rewritten_to_suit_another():
-    pairing = Pairing(Pairs([""], ["2"]), rules_of(OWN), None)
+    pairing = OutputComparator(Pairs([""], ["2"]), rules_of(OWN), None)
     outputs = [encoded(pairing.suite, text) for text in ("2", "2.0")]
     assert pairing.are_alike(*outputs)
     assert not pairing.agree(0, outputs, exactly=False)

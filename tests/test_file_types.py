@@ -16,9 +16,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keyvet
-from keyvet._read.dataset import read_dataset
-from keyvet._read.files import bounds, jsontext
-from keyvet._write.data import data_file
+from keyvet._core import jsontext
+from keyvet._datasets.dataset import read_dataset
+from keyvet._datasets.files import bounds
+from keyvet._datasets.writing.data import data_file
 
 CODE = "def f(x):\n    return 2 * x  # é"
 ROWS = [
@@ -222,7 +223,7 @@ def test_a_file_that_swells_is_refused_before_its_end(tmp_path):
 
 
 @pytest.mark.parametrize("content", [lines().encode(), json.dumps(ROWS).encode(), table().encode(), parquet()], ids=len)
-@pytest.mark.parametrize("limit", ["MOST_ROW_BYTES", "MOST_FILE_BYTES"])
+@pytest.mark.parametrize("limit", ["MAX_ROW_BYTES", "MAX_FILE_BYTES"])
 def test_the_limits_on_size_hold_for_every_type(tmp_path, monkeypatch, content, limit):
     (path := tmp_path / "rows").write_bytes(content)
     monkeypatch.setattr(bounds, limit, 60)

@@ -12,7 +12,7 @@ from keyvet import InputError, Limits
 from keyvet._ladders.candidates import Editable
 from keyvet._ladders.fingerprint import fingerprint
 from keyvet._ladders.patches import Unfit, patched
-from keyvet._write.text import unified_diff
+from keyvet._reporting.text import unified_diff
 from keyvet.ladders import (
     Advice,
     CommandRung,

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keyvet
-from keyvet._read.dataset import read_dataset
-from keyvet._read.files import jsontext
-from keyvet._read.records import Pairs
-from keyvet._write import columns
+from keyvet._core import jsontext
+from keyvet._core.tasks import Pairs
+from keyvet._datasets.dataset import read_dataset
+from keyvet._datasets.writing import columns
 
 DATA = Path(__file__).parents[2] / "shared/data"
 needs_data = pytest.mark.skipif(not DATA.exists(), reason="the corpus is absent")

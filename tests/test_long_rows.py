@@ -16,9 +16,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keyvet
-from keyvet._read.dataset import read_dataset
-from keyvet._read.files import bounds, long_rows
-from keyvet._write.data import data_file
+from keyvet._datasets.dataset import read_dataset
+from keyvet._datasets.files import bounds, long_rows
+from keyvet._datasets.writing.data import data_file
 
 ROW = '{"task_id": 1, "test": ""}'
 
@@ -34,7 +34,7 @@ def audit_in_little_memory(tmp_path, name, before, after, limit_mib):
         resource.setrlimit(resource.RLIMIT_AS, (400 * bounds.MIB,) * 2)
 
     script = (
-        f"from keyvet._read.files import bounds; bounds.MOST_ROW_BYTES = {limit_mib} * bounds.MIB\n"
+        f"from keyvet._datasets.files import bounds; bounds.MAX_ROW_BYTES = {limit_mib} * bounds.MIB\n"
         "from keyvet._cli.app import main; main()"
     )
     arguments = [sys.executable, "-c", script, "audit", name, "--out", "out"]
@@ -67,7 +67,7 @@ def test_running_out_of_memory_is_one_line(tmp_path):
 def test_parquet_is_refused_by_the_size_that_it_states(tmp_path, monkeypatch):
     rows = pyarrow.table({"task_id": [1, 2, 3, 4], "test": ["", "", "", "#" * 5000]})
     pyarrow.parquet.write_table(rows, tmp_path / "a.parquet", row_group_size=2)
-    monkeypatch.setattr(bounds, "MOST_ROW_BYTES", 1000)
+    monkeypatch.setattr(bounds, "MAX_ROW_BYTES", 1000)
     with pytest.raises(keyvet.InputError, match="one of rows 3 to 4: the row is larger"):
         read_dataset(tmp_path / "a.parquet", None, None)
 
@@ -79,7 +79,7 @@ def test_a_long_line_can_be_skipped_and_is_written_back(tmp_path, monkeypatch, e
     rows.insert(at, json.dumps({"task_id": 3, "test": "é" * 5000}, ensure_ascii=False))
     text = end.join(rows).encode()
     (path := tmp_path / "a.jsonl.gz").write_bytes(gzip.compress(text))
-    monkeypatch.setattr(bounds, "MOST_ROW_BYTES", 1000)
+    monkeypatch.setattr(bounds, "MAX_ROW_BYTES", 1000)
     monkeypatch.setattr(long_rows, "CHUNK_BYTES", 64)
     dataset = read_dataset(path, None, None, skip_bad_rows=True)
     assert [task.task_id for task in dataset.tasks] == [1, 2]

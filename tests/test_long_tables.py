@@ -8,11 +8,11 @@ import pytest
 from conftest import read_rows
 
 import keyvet
+from keyvet._core.cache import Cache, Conditions, digest
 from keyvet._guest import codec
 from keyvet._guest.peer import question
-from keyvet._run import calls
-from keyvet._run.store import Conditions, Store, digest
-from keyvet._run.sweep import LONG_TABLE
+from keyvet._languages.python.runner import calls
+from keyvet._languages.python.runner.batched_calls import LONG_TABLE
 
 SIZE, LATE = 3 * LONG_TABLE, 150
 OPTIONS = keyvet.Options(jobs=1, limits=keyvet.Limits(cpu_seconds=0.2, result_mb=0.01))
@@ -74,13 +74,13 @@ def test_a_program_can_recurse_as_far_in_every_way(fresh):
 
 def test_observations_that_were_saved_one_to_a_row_are_still_read(tmp_path):
     path, conditions = tmp_path / "store", Conditions("program", "f", "", 0, 0, "")
-    with Store(path) as store:
+    with Cache(path) as store:
         shelf = store.shelf(conditions)
         shelf.put(b"new", b"small")
         shelf.put(b"long", b"x" * 100_000)
     with closing(sqlite3.connect(path)) as raw, raw:
         raw.execute("INSERT INTO observations VALUES (?,?,?)", (shelf.key, digest(b"old"), b"single"))
-    with Store(path) as store:
+    with Cache(path) as store:
         assert list(map(store.shelf(conditions).get, (b"new", b"long", b"old"))) == [
             b"small",
             b"x" * 100_000,

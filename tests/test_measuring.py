@@ -5,10 +5,10 @@ import pytest
 from conftest import cli, command, read_rows, write_rows
 
 import keyvet
-from keyvet._cases.shape import shape_of
-from keyvet._judge.panel import split_programs
-from keyvet._judge.rates import Share, clopper_pearson, over_tasks, percent
-from keyvet._read.records import Label, Program, Task
+from keyvet._audit.split import split_programs
+from keyvet._core.rates import Share, clopper_pearson, over_tasks, percent
+from keyvet._core.tasks import Label, Program, Task
+from keyvet._languages.python.programs.shape import shape_of
 
 PLAIN = "def f(xs):\n    total = 0\n    for x in xs:\n        total += abs(x)\n    return total"
 

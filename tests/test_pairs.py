@@ -4,7 +4,7 @@ import pytest
 from conftest import read_rows
 
 import keyvet
-from keyvet._cases.pairs import examples_in
+from keyvet._languages.pairs.plan import examples_in
 
 TWICE = ["print(2 * int(input()))", "n = int(input())\nprint(n + n)"]
 ANY_DIVISOR = "def check(given, expected, output):\n    return int(output) > 1 and int(given) % int(output) == 0"

@@ -11,9 +11,9 @@ import pytest
 from conftest import cli, code, read_rows
 
 import keyvet
-from keyvet._commands.probing.answers import answer_of
-from keyvet._commands.probing.catalogue import probes_for
-from keyvet._commands.probing.keys import ENTRY_POINT, LAYOUTS, TRAP, Form, without_trap
+from keyvet._rewards.probe.answers import answer_of
+from keyvet._rewards.probe.catalogue import probes_for
+from keyvet._rewards.probe.keys import ENTRY_POINT, LAYOUTS, TRAP, Form, without_trap
 
 EXAMPLE = Path(__file__).parents[1] / "examples/probe"
 ALWAYS_EQUAL = {"equal_object", "equal_list", "equal_items"}

@@ -8,8 +8,8 @@ from conftest import code
 from projects import MODULE, OTHER_SLUG, SLUG, TESTS, Project, kinds
 
 from keyvet import InputError
-from keyvet._read.project.files import read_file
-from keyvet._write.in_place import write_in_place
+from keyvet._project.files import read_file
+from keyvet._project.in_place import write_in_place
 
 BOTH = [MODULE, "other.py"]
 BUGGY = SLUG.replace('.rstrip("-")', "")

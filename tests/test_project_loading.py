@@ -7,8 +7,8 @@ import pytest
 from projects import INSTALLED, MODULE, OTHER_SLUG, SLUG, TESTS, Project, kinds
 
 import keyvet
-from keyvet._read.project.files import read_file
-from keyvet._read.project.layout import guess_module
+from keyvet._project.files import read_file
+from keyvet._project.layout import guess_module
 
 CHECK = "\n\ndef test_words():\n    assert slugify('A b') == 'a-b'\n"
 SOUND = "from pkg.slug import slugify\n" + CHECK

@@ -7,9 +7,9 @@ import pytest
 from conftest import code
 from projects import Project
 
-from keyvet._cases.module_mutants import mutants_of
-from keyvet._cases.source import Source, apply
-from keyvet._commands.project.figures import changed_lines
+from keyvet._languages.python.suites.source import Source, apply
+from keyvet._project.figures import changed_lines
+from keyvet._project.module_mutants import mutants_of
 
 SHOP = code("""
     RATE = 2

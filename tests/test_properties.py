@@ -9,14 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import keyvet
-from keyvet._cases.plan import plan_suite
-from keyvet._cases.purity import traits_of
-from keyvet._cases.salvage import salvage
+from keyvet._core.tasks import Task
 from keyvet._guest import codec
-from keyvet._judge.values import as_literal
-from keyvet._judge.wording import show_value
-from keyvet._read.records import Task
-from keyvet._run import plain
+from keyvet._languages.python.programs.purity import traits_of
+from keyvet._languages.python.repair.values import as_literal
+from keyvet._languages.python.runner import plain
+from keyvet._languages.python.runner.wording import show_value
+from keyvet._languages.python.suites.plan import plan_suite
+from keyvet._languages.python.suites.salvage import salvage
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text() | st.binary()
 KEYS = SCALARS | st.tuples(SCALARS) | st.frozensets(SCALARS, max_size=3)

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from keyvet import InputError
 from keyvet._cli.app import app
-from keyvet._propose.session import Meter, Session, Spent
+from keyvet._models.proposers.session import Meter, Session, Spent
 from keyvet.proposers import Budget, Command, Endpoint, ProposerError, Recording, Reply, Request
 
 HELLO = ({"role": "user", "content": "hello"},)

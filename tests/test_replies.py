@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import keyvet
-from keyvet._read.assembly import complete
-from keyvet._read.python import parse
+from keyvet._languages.python.parsing import parse
+from keyvet._languages.python.replies.assembly import complete
 
 DATA = Path(__file__).parents[2] / "shared/data"
 needs_data = pytest.mark.skipif(not DATA.exists(), reason="the shared data is absent")

@@ -13,10 +13,10 @@ from conftest import DOUBLE, cli, read_rows, write_rows
 from playwright.sync_api import expect, sync_playwright
 
 import keyvet
-from keyvet._commands.vetting import Status
-from keyvet._judge.diagnosis import Diagnosis
-from keyvet._judge.rates import within_suite
-from keyvet._write.report import render_report, words
+from keyvet._audit.vetting import Status
+from keyvet._core.diagnoses import Diagnosis
+from keyvet._core.rates import within_suite
+from keyvet._reporting.html import render_report, words
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]

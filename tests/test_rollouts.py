@@ -6,11 +6,11 @@ import pytest
 from conftest import DOUBLE, cli, read_rows, write_rows
 
 import keyvet
-from keyvet._commands.audit import SUITES_IN_A_BATCH
-from keyvet._judge.groups import Marks, groups_of
-from keyvet._judge.verdicts import Verdict
-from keyvet._read.dataset import read_dataset
-from keyvet._read.records import Label, Program, Rollout
+from keyvet._api import SUITES_IN_A_BATCH
+from keyvet._audit.groups import Marks, groups_of
+from keyvet._core.tasks import Label, Program, Rollout
+from keyvet._datasets.dataset import read_dataset
+from keyvet._execution.verdicts import Verdict
 
 ONE_JOB = keyvet.Options(jobs=1)
 TASK = {"task_id": "t", "entry_point": "f", "canonical_solution": DOUBLE[0]}

@@ -9,8 +9,8 @@ from conftest import cli, code, command, read_rows, write_rows
 
 import keyvet
 from keyvet import InputError, Limits
-from keyvet._judge.rates import mean_share, within_suite
-from keyvet._read.dates import day_of
+from keyvet._core.rates import mean_share, within_suite
+from keyvet._datasets.dates import day_of
 from keyvet.ladders import CommandRung, FunctionRung, Ladder, Oracle, SuiteRung
 
 GOOD = "def sign(x): return (x > 0) - (x < 0)"

@@ -20,9 +20,9 @@ from hypothesis import strategies as st
 from test_file_types import lines, table
 
 import keyvet
-from keyvet._commands.audit import SUITES_IN_A_BATCH
-from keyvet._read.dataset import read_dataset
-from keyvet._read.files.stash import Stash
+from keyvet._api import SUITES_IN_A_BATCH
+from keyvet._datasets.dataset import read_dataset
+from keyvet._datasets.files.stash import SpillFile
 
 TASKS, ROW_BYTES = 200, 50_000
 SAVED = {
@@ -47,7 +47,7 @@ def peak_of(work, *arguments):
 import sys, tracemalloc
 import pyarrow.parquet
 from keyvet import Options, grade
-from keyvet._read.dataset import read_dataset
+from keyvet._datasets.dataset import read_dataset
 from keyvet._write.data import data_file
 TASKS, ROW_BYTES = {TASKS}, {ROW_BYTES}
 {inspect.getsource(large_rows)}
@@ -107,7 +107,7 @@ def test_a_task_in_several_batches_counts_once(tmp_path):
 
 @given(st.lists(st.tuples(st.integers(0, 20), st.text() | st.lists(st.integers()))))
 def test_a_stash_is_a_mapping_in_order_of_number(records):
-    stash = Stash()
+    stash = SpillFile()
     for number, record in records:
         stash.put(number, record)
         assert stash[records[0][0]] is not None  # reading in between must not move the end
@@ -130,7 +130,7 @@ def test_damage_to_a_whole_file_is_named_before_a_bad_row(tmp_path):
 
 def test_a_pipe_may_be_gzipped_and_a_kill_leaves_nothing(tmp_path):
     script = (
-        "from keyvet._read.dataset import read_dataset; import signal\n"
+        "from keyvet._datasets.dataset import read_dataset; import signal\n"
         "dataset = read_dataset('/dev/stdin', None, None); print(len(dataset.tasks), flush=True); signal.pause()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

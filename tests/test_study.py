@@ -13,7 +13,7 @@ from conftest import cli, code, read_rows, write_rows
 
 import keyvet
 from keyvet import InputError
-from keyvet._judge.rates import clopper_pearson, paired_gain
+from keyvet._core.rates import clopper_pearson, paired_gain
 from keyvet.proposers import ProposerError, Reply
 
 POLICY = Path(__file__).parents[1] / "examples/policy"

@@ -2,11 +2,11 @@
 
 import pytest
 
-from keyvet._commands.studying.answers import ItemReader, verdict_in
-from keyvet._commands.studying.assertions import assertions_in
-from keyvet._commands.studying.cases import _records_in
-from keyvet._commands.studying.design import Arm, Records
-from keyvet._commands.studying.refusals import unasked_reasoning
+from keyvet._studies.answers import ItemReader, verdict_in
+from keyvet._studies.assertions import assertions_in
+from keyvet._studies.cases import _records_in
+from keyvet._studies.design import Arm, Records
+from keyvet._studies.refusals import unasked_reasoning
 
 NUMBERS, WORDS = ItemReader(range(1, 13)), ItemReader(["level", "café", "a[0]", "moon"])
 

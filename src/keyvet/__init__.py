@@ -3,26 +3,25 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from keyvet._errors import InputError, KeyvetError, SandboxError
+from keyvet._core.errors import InputError, KeyvetError, SandboxError
 from keyvet._version import __version__
 
 if TYPE_CHECKING:
-    from keyvet._commands.audit import audit
-    from keyvet._commands.demo import demo
-    from keyvet._commands.doctor import doctor
-    from keyvet._commands.frame import Options, Result
-    from keyvet._commands.grade import grade
-    from keyvet._commands.harden import harden
-    from keyvet._commands.loop import loop
-    from keyvet._commands.probe import probe
-    from keyvet._commands.propose import propose
-    from keyvet._commands.score import score
-    from keyvet._commands.study import study
-    from keyvet._commands.verify import verify
-    from keyvet._commands.vet_list import vet_list
+    from keyvet._api import audit, harden
+    from keyvet._core.limits import Limits
+    from keyvet._demo.command import demo
+    from keyvet._doctor import doctor
+    from keyvet._grading.command import grade
+    from keyvet._ladders.loop.command import loop
+    from keyvet._models.propose.command import propose
+    from keyvet._reporting.run_context import Options, Result
     from keyvet._rewards.grader import Grader
     from keyvet._rewards.marking import Grade
-    from keyvet._run.limits import Limits
+    from keyvet._rewards.probe.command import probe
+    from keyvet._scoring.command import score
+    from keyvet._studies.command import study
+    from keyvet._studies.vet_list import vet_list
+    from keyvet._verification.command import verify
 
 __all__ = [
     "Grade",
@@ -48,15 +47,25 @@ __all__ = [
     "vet_list",
 ]
 
-_COMMANDS = [name for name in __all__ if name[0].islower()]
-# Loaded on first use: the sandbox's warm parent imports this package, and every fork pays for what it holds.
+# Loaded on first use: the sandbox's fork server imports this package, and every fork pays for what it holds.
 _HOMES = {
-    **{name: f"_commands.{name}" for name in _COMMANDS},
     "Grade": "_rewards.marking",
     "Grader": "_rewards.grader",
-    "Limits": "_run.limits",
-    "Options": "_commands.frame",
-    "Result": "_commands.frame",
+    "Limits": "_core.limits",
+    "Options": "_reporting.run_context",
+    "Result": "_reporting.run_context",
+    "audit": "_api",
+    "demo": "_demo.command",
+    "doctor": "_doctor",
+    "grade": "_grading.command",
+    "harden": "_api",
+    "loop": "_ladders.loop.command",
+    "probe": "_rewards.probe.command",
+    "propose": "_models.propose.command",
+    "score": "_scoring.command",
+    "study": "_studies.command",
+    "verify": "_verification.command",
+    "vet_list": "_studies.vet_list",
 }
 
 

@@ -7,7 +7,7 @@ from keyvet._ladders.ladder import Ladder
 from keyvet._ladders.oracle import Oracle, count_advice
 from keyvet._ladders.rungs import CommandRung, FunctionRung, SuiteRung
 from keyvet._ladders.toml_file import load_ladder
-from keyvet._run.commands import Ran
+from keyvet._sandbox.commands import Ran
 
 __all__ = [
     "Advice",

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from keyvet._commands.frame import Options
-from keyvet._errors import InputError
-from keyvet._read.files.rows import Rows
+from keyvet._core.errors import InputError
+from keyvet._datasets.files.rows import Rows
+from keyvet._reporting.run_context import Options
 from keyvet._rewards.grader import Grader
 from keyvet._rewards.trl import TrlReward
 from keyvet._rewards.verl import compute_score

@@ -44,7 +44,7 @@ COMMANDS = {
     "programs": ["propose", "tasks.jsonl", "--ask", "programs"],
     "loop": ["loop", "ladder.toml", "--prompt", "prompt.txt", "--max-calls", "2"],
 }
-MOST_TOKENS = 64
+MAX_TOKENS = 64
 
 
 def keyvet(folder, *arguments):
@@ -62,7 +62,7 @@ def folder(tmp_path_factory):
     for name, text in FILES.items():
         (folder / name).write_text(text)
     with serving() as url:
-        model = ["--endpoint", url, "--model", MODEL, "--max-reply-tokens", str(MOST_TOKENS), "--seed", "1"]
+        model = ["--endpoint", url, "--model", MODEL, "--max-reply-tokens", str(MAX_TOKENS), "--seed", "1"]
         for name, command in COMMANDS.items():
             keyvet(folder, *command, *model, "--out", name)
     return folder
@@ -73,8 +73,8 @@ def test_the_model_answered_within_its_limit(folder, name):
     replies = [exchange["reply"] for exchange in rows(folder / name / "exchanges.jsonl")]
     spent = json.loads((folder / name / "summary.json").read_text())["spent"]
     assert len(replies) == spent["calls"] > 0
-    assert all(reply["text"] and 0 < reply["reply_tokens"] <= MOST_TOKENS for reply in replies)
-    assert all(reply["reply_tokens"] == MOST_TOKENS for reply in replies if reply["ending"] == "cut_off")
+    assert all(reply["text"] and 0 < reply["reply_tokens"] <= MAX_TOKENS for reply in replies)
+    assert all(reply["reply_tokens"] == MAX_TOKENS for reply in replies if reply["ending"] == "cut_off")
     assert spent["tokens"] == sum(reply["prompt_tokens"] + reply["reply_tokens"] for reply in replies)
 
 

@@ -13,6 +13,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import keyvet
+from keyvet._api import DEFAULT_BUDGET, DEFAULT_MAX_CASES
 from keyvet._cli import flags, loop_flags, loop_screen, project, screens, study
 from keyvet._cli import probe as probing
 from keyvet._cli import propose as proposing
@@ -20,13 +21,12 @@ from keyvet._cli import score as scoring
 from keyvet._cli.flags import with_options, with_unrecorded_options
 from keyvet._cli.output import output, print_json
 from keyvet._cli.proposer_flags import text_in, with_proposer
-from keyvet._commands.demo import DEFAULT_OUT
-from keyvet._commands.harden import DEFAULT_BUDGET, DEFAULT_MAX_CASES
-from keyvet._commands.probe import DEFAULT_SECONDS, NothingProbed
-from keyvet._commands.propose import DEFAULT_COUNT
-from keyvet._commands.proposing.proposal import Ask
-from keyvet._run.isolation import Isolation
-from keyvet._write.text import plain_text
+from keyvet._demo.command import DEFAULT_OUT
+from keyvet._models.propose.command import DEFAULT_COUNT
+from keyvet._models.propose.proposal import Ask
+from keyvet._reporting.text import plain_text
+from keyvet._rewards.probe.command import DEFAULT_SECONDS, NothingProbed
+from keyvet._sandbox.isolation import Isolation
 from keyvet.ladders import load_ladder
 from keyvet.proposers import Budget, Proposer, ProposerError
 

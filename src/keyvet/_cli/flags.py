@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from keyvet import InputError, Limits, Options
-from keyvet._run.isolation import Isolation
+from keyvet._sandbox.isolation import Isolation
 
 Tasks = Annotated[Path, typer.Argument(help="Tasks, as JSON Lines, JSON, CSV or Parquet.", show_default=False)]
 Suites = Annotated[Path | None, typer.Option(help="Suites. Left out, each task's own test is used.")]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from keyvet._run.isolation import Isolation
+from keyvet._sandbox.isolation import Isolation
 
 Ladder = Annotated[Path, typer.Argument(help="The ladder's TOML file.", show_default=False)]
 Prompt = Annotated[Path, typer.Option(metavar="FILE", help="Text that says what is wanted.")]

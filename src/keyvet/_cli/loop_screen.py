@@ -9,11 +9,11 @@ from rich.table import Table
 
 from keyvet import Result
 from keyvet._cli.screens import LOG_SECONDS, _console, _count, _counts, _pairs, _rate
-from keyvet._commands.looping.history import ATTEMPTS, EARLIER
-from keyvet._read.records import Row
-from keyvet._write.text import plain_text
+from keyvet._core.tasks import Row
+from keyvet._ladders.loop.history import ATTEMPTS, EARLIER
+from keyvet._reporting.text import plain_text
 
-MOST_DIFFS, MOST_DIFF_LINES = 5, 40
+MAX_DIFFS, MAX_DIFF_LINES = 5, 40
 EXITS = {
     "accepted": "it has as many as were asked for",
     "stalled": "nothing new came within --patience",
@@ -50,10 +50,10 @@ def show(result: Result) -> None:
     _pairs(console, **lines, Changed=_changed(result), Run=f"isolation {summary['isolation']}")
     console.print()
     console.print(_funnel(summary["funnel"]), soft_wrap=False)
-    for each in accepted[:MOST_DIFFS]:
+    for each in accepted[:MAX_DIFFS]:
         _diff(console, result, each)
-    if len(accepted) > MOST_DIFFS:
-        console.print(f"\nAnd {len(accepted) - MOST_DIFFS:,} more beside those.")
+    if len(accepted) > MAX_DIFFS:
+        console.print(f"\nAnd {len(accepted) - MAX_DIFFS:,} more beside those.")
     if accepted:
         console.print(
             "\nNobody has read these changes yet. They passed the ladder, which shows only what its rungs check."
@@ -80,9 +80,9 @@ def _diff(console: Console, result: Result, accepted: Row) -> None:
     merged = f" (and {accepted['merged']:,} more with its signature)" if accepted["merged"] else ""
     console.print(f"\n{path}{merged}", style="bold")
     lines = path.read_bytes().decode(errors="backslashreplace").replace("\r\n", "\n").split("\n")[1:-1]
-    for line in lines[:MOST_DIFF_LINES]:
+    for line in lines[:MAX_DIFF_LINES]:
         console.print(plain_text(line[:200].expandtabs()), style={"+": "green", "-": "red"}.get(line[:1]))
-    if len(lines) > MOST_DIFF_LINES:
+    if len(lines) > MAX_DIFF_LINES:
         console.print("...")
 
 

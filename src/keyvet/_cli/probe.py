@@ -8,10 +8,10 @@ from rich.console import Console
 
 from keyvet import InputError
 from keyvet._cli.screens import _console, _count
-from keyvet._commands.probing.hosts import DEFAULT_DATA_SOURCE, Host
-from keyvet._commands.probing.outcomes import Outcome
-from keyvet._read.records import Row
-from keyvet._write.text import plain_text
+from keyvet._core.tasks import Row
+from keyvet._reporting.text import plain_text
+from keyvet._rewards.probe.hosts import DEFAULT_DATA_SOURCE, Host
+from keyvet._rewards.probe.outcomes import Outcome
 
 Function = Annotated[
     str,

@@ -12,10 +12,10 @@ from rich.console import Console
 
 from keyvet import InputError, Result
 from keyvet._cli.screens import _console, _count, _counts, _rate
-from keyvet._commands.project.command import DEFAULT_MAX_MUTANTS
-from keyvet._judge.project.findings import Kind, Remedy
-from keyvet._read.records import Row
-from keyvet._write.text import plain_text
+from keyvet._core.tasks import Row
+from keyvet._project.command import DEFAULT_MAX_MUTANTS
+from keyvet._project.findings import Kind, Remedy
+from keyvet._reporting.text import plain_text
 
 _PANEL = "For a .py file of tests"
 Subjects = Annotated[
@@ -43,7 +43,7 @@ _FLAGS: dict[str, tuple[str, Any, object, str]] = {
     "write": ("--write", bool, False, "Apply the diff. No test is ever deleted."),
     "max_mutants": ("--max-mutants", int, DEFAULT_MAX_MUTANTS, "The most mutants to try; 0 for none."),
 }
-MOST_FINDINGS, MOST_MUTANTS, MOST_DIFF_LINES, MOST_COLUMNS = 50, 30, 12, 240
+MAX_FINDINGS, MAX_MUTANTS, MAX_DIFF_LINES, MAX_COLUMNS = 50, 30, 12, 240
 
 
 def with_project_flags(command: Callable[..., None]) -> Callable[..., None]:
@@ -82,11 +82,11 @@ def checked(subjects: list[Path], out: Path | None, check: bool, as_json: bool) 
 def show(result: Result) -> None:
     console, summary = _console(), result.summary
     findings = [each for each in summary["findings"] if each["kind"] != Kind.MISSING_CASE]
-    for finding in findings[:MOST_FINDINGS]:
+    for finding in findings[:MAX_FINDINGS]:
         _finding(console, finding)
-    if more := len(findings[MOST_FINDINGS:]):
+    if more := len(findings[MAX_FINDINGS:]):
         console.print(f"And {more:,} more, which --json lists.\n")
-    for each in summary["unjudged"][:MOST_FINDINGS]:
+    for each in summary["unjudged"][:MAX_FINDINGS]:
         console.print(
             plain_text(f"{each['file']}:{each['line']}: not judged: {each['why']}  [{_name(each)}]"), style="yellow"
         )
@@ -112,18 +112,18 @@ def _finding(console: Console, finding: Row) -> None:
         console.print(f"    {plain_text(line)}")
     if finding["needs_trust"]:
         console.print("    With --trust-reference, which takes the code to be right:", style="dim")
-    _diff(console, finding["diff"].split("\n")[:-1], MOST_DIFF_LINES)
+    _diff(console, finding["diff"].split("\n")[:-1], MAX_DIFF_LINES)
     console.print()
 
 
 def _name(row: Row) -> str:
-    return str(row["test"].partition("::")[2] or row["test"])[:MOST_COLUMNS]
+    return str(row["test"].partition("::")[2] or row["test"])[:MAX_COLUMNS]
 
 
 def _diff(console: Console, lines: list[str], most: int | None = None, margin: str = "    ") -> None:
     for line in lines[:most]:
         text = plain_text(line.removesuffix("\r").expandtabs(4))
-        shown = text if most is None or len(text) <= MOST_COLUMNS else f"{text[:MOST_COLUMNS]}..."
+        shown = text if most is None or len(text) <= MAX_COLUMNS else f"{text[:MAX_COLUMNS]}..."
         console.print(margin + shown, style={"+": "green", "-": "red"}.get(line[:1]))
     if most and len(lines) > most:
         console.print(f"{margin}...")
@@ -132,18 +132,18 @@ def _diff(console: Console, lines: list[str], most: int | None = None, margin: s
 def _mutants(console: Console, missed: list[Row]) -> None:
     """The mutants of one line share its text."""
     reached = [each for each in missed if each["is_reached"]]
-    for (file, line), alike in groupby(reached[:MOST_MUTANTS], lambda each: (each["file"], each["line"])):
+    for (file, line), alike in groupby(reached[:MAX_MUTANTS], lambda each: (each["file"], each["line"])):
         diffs = [each["diff"].split("\n")[:-1] for each in alike]
         console.print(plain_text(f"{file}:{line}: the tests miss {_count(len(diffs), 'mutant')}"), style="bold")
         for at, diff in enumerate(diffs):
             before = [each for each in diffs[at - 1] if each[0] == "-"] if at else None
             is_same = before == [each for each in diff if each[0] == "-"]
-            _diff(console, diff[len(before or ()) :] if is_same else diff, MOST_DIFF_LINES)
-    if more := len(reached[MOST_MUTANTS:]):
+            _diff(console, diff[len(before or ()) :] if is_same else diff, MAX_DIFF_LINES)
+    if more := len(reached[MAX_MUTANTS:]):
         console.print(f"And {_count(more, 'more missed mutant')}, which --json lists.")
     if unreached := [each for each in missed if not each["is_reached"]]:
         lines = list(dict.fromkeys(str(each["line"]) for each in unreached))
-        where = f"line{'s' * (len(lines) > 1)} {', '.join(lines[:MOST_MUTANTS])}{', ...' * (len(lines) > MOST_MUTANTS)}"
+        where = f"line{'s' * (len(lines) > 1)} {', '.join(lines[:MAX_MUTANTS])}{', ...' * (len(lines) > MAX_MUTANTS)}"
         place = f"{unreached[0]['file']}:{lines[0]}"
         console.print(
             plain_text(f"{place}: no passing test runs {where}, with {_count(len(unreached), 'mutant')}"), style="bold"

@@ -10,10 +10,10 @@ import typer
 from keyvet import Options, Result
 from keyvet._cli.loop_screen import _spent
 from keyvet._cli.screens import _console, _count, _counts, _next, _pairs
-from keyvet._commands.proposing.ledger import SAMPLES
-from keyvet._commands.proposing.proposal import Ask
-from keyvet._read.records import Row
-from keyvet._write.text import plain_text
+from keyvet._core.tasks import Row
+from keyvet._models.propose.ledger import SAMPLES
+from keyvet._models.propose.proposal import Ask
+from keyvet._reporting.text import plain_text
 
 Wanted = Annotated[Ask, typer.Option(metavar="WHAT", help=f"One of {', '.join(Ask)}.")]
 Samples = Annotated[int, typer.Option(help="How many times to ask for each task.")]

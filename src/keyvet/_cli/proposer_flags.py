@@ -10,9 +10,9 @@ import typer
 
 from keyvet import InputError
 from keyvet._cli.probe import arguments_in
-from keyvet._commands.looping.history import ADVICE
-from keyvet._propose.endpoint import DEFAULT_MAX_TOKENS, DEFAULT_RETRIES, KEY_VARIABLE
-from keyvet._propose.protocol import DEFAULT_TIMEOUT
+from keyvet._ladders.loop.history import ADVICE
+from keyvet._models.proposers.endpoint import DEFAULT_MAX_TOKENS, DEFAULT_RETRIES, KEY_VARIABLE
+from keyvet._models.proposers.protocol import DEFAULT_TIMEOUT
 from keyvet.proposers import Budget, Command, Endpoint, Proposer, Recording
 
 # By name: the type, what stands for the value in the help, and the help.

@@ -12,13 +12,13 @@ from rich.text import Text
 
 from keyvet import Result
 from keyvet._cli.screens import _console, _count, _rate
-from keyvet._commands.scoring.cards import MARKS, REQUIREMENTS, SCORES, Outcome
-from keyvet._commands.scoring.page import groups_in
-from keyvet._read.dates import day_of
-from keyvet._read.records import Row
-from keyvet._write.certificate import rows_in
-from keyvet._write.report import REPORT
-from keyvet._write.text import plain_text
+from keyvet._core.tasks import Row
+from keyvet._datasets.dates import day_of
+from keyvet._reporting.certificate import rows_in
+from keyvet._reporting.html import REPORT
+from keyvet._reporting.text import plain_text
+from keyvet._scoring.cards import MARKS, REQUIREMENTS, SCORES, Outcome
+from keyvet._scoring.page import groups_in
 
 Source = Annotated[
     Path, typer.Argument(help="A ladder's TOML file, or the --out folder of `keyvet grade`.", show_default=False)
@@ -28,7 +28,7 @@ Jobs = Annotated[
     int | None, typer.Option(help="How many work at once; by default one on a ladder, and else one for each core.")
 ]
 
-MOST_ATTEMPTS, BAR_WIDTH = 40, 12
+MAX_ATTEMPTS, BAR_WIDTH = 40, 12
 _COLOURS = {
     Outcome.MET: "green",
     Outcome.FAILED: "bold red",
@@ -68,7 +68,7 @@ def _table(*headings: str) -> Table:
 
 
 def _attempts(console: Console, result: Result) -> None:
-    first = islice(rows_in(result.out / SCORES), MOST_ATTEMPTS)
+    first = islice(rows_in(result.out / SCORES), MAX_ATTEMPTS)
     cards: list[Row] = [card | {"date": card["date"] and day_of(card["date"])} for card in first]
     facts = [name for name in ("author", "date") if len({card[name] for card in cards}) > 1]
     table = _table("", *facts, "verdict", "met", "requirements")

@@ -14,24 +14,24 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 
 from keyvet import Options, Result
-from keyvet._commands.demo import INPUTS
-from keyvet._commands.grade import VERDICTS
-from keyvet._commands.hardening.ledger import SURVIVORS
-from keyvet._commands.hardening.mutation import Fate
-from keyvet._commands.ledger import CHANGES, QUESTIONS
-from keyvet._commands.teaching import GROUPS
-from keyvet._judge.rates import NOT_MEASURED, percent
-from keyvet._read.records import Row
-from keyvet._write.certificate import AUDITED, PANELS, SUITES
-from keyvet._write.folder import SUMMARY
-from keyvet._write.report import REPORT
-from keyvet._write.report.words import FAULTS, on_rollouts
-from keyvet._write.text import plain_text
+from keyvet._audit.results import CHANGES, QUESTIONS
+from keyvet._audit.rollout_results import GROUPS
+from keyvet._core.rates import NOT_MEASURED, percent
+from keyvet._core.tasks import Row
+from keyvet._demo.command import INPUTS
+from keyvet._grading.command import VERDICTS
+from keyvet._hardening.ledger import SURVIVORS
+from keyvet._hardening.mutation import MutantStatus
+from keyvet._reporting.certificate import AUDITED, PANELS, SUITES
+from keyvet._reporting.folder import SUMMARY
+from keyvet._reporting.html import REPORT
+from keyvet._reporting.html.words import FAULTS, on_rollouts
+from keyvet._reporting.text import plain_text
 
 # Where there is no terminal to redraw, progress is a line this often.
 LOG_SECONDS = 10
 # One change can move hundreds of figures; --json has them all.
-MOST_DRIFT_OF_A_KIND = 8
+MAX_DRIFT_OF_A_KIND = 8
 MAX_NAMED_TASKS = 3
 
 
@@ -122,7 +122,7 @@ def show_harden(result: Result) -> None:
     console.print(
         f"Hardened {_count(summary['tasks'], 'task')} from {_count(summary['suites'], 'suite')}", style="bold"
     )
-    fates = _counts({fate: summary["mutants"][fate] for fate in Fate})
+    fates = _counts({fate: summary["mutants"][fate] for fate in MutantStatus})
     _pairs(
         console, Suites=_counts(summary["statuses"]), Cases=_counts(summary["cases"]), Mutants=fates, Run=_how(result)
     )
@@ -300,8 +300,8 @@ def _assessment(console: Console, review: Row, thresholds: list[Row]) -> None:
 def _drift(drift: list[Row]) -> Iterator[str]:
     for kind in dict.fromkeys(each["kind"] for each in drift):
         alike = [each for each in drift if each["kind"] == kind]
-        yield from (f"{kind:<7}{each['name']}: {each['detail']}" for each in alike[:MOST_DRIFT_OF_A_KIND])
-        if more := len(alike[MOST_DRIFT_OF_A_KIND:]):
+        yield from (f"{kind:<7}{each['name']}: {each['detail']}" for each in alike[:MAX_DRIFT_OF_A_KIND])
+        if more := len(alike[MAX_DRIFT_OF_A_KIND:]):
             yield f"{kind:<7}and {more:,} more, which --json lists"
 
 

@@ -13,9 +13,9 @@ from keyvet._cli import flags
 from keyvet._cli.loop_flags import Confinement
 from keyvet._cli.output import output, print_json
 from keyvet._cli.screens import LOG_SECONDS, _console
-from keyvet._run.isolation import Isolation
-from keyvet._write.report import REPORT
-from keyvet._write.text import plain_text
+from keyvet._reporting.html import REPORT
+from keyvet._reporting.text import plain_text
+from keyvet._sandbox.isolation import Isolation
 
 app = typer.Typer(no_args_is_help=True, help="Measure how reliable an author is, by a study that is frozen first.")
 

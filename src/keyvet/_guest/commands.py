@@ -23,7 +23,7 @@ from keyvet._guest.wire import READ_BYTES, Wire
 if sys.platform == "linux":
     from keyvet._guest import kernel
 
-MOST_THREADS, MOST_OPEN_FILES = 256, 1024
+MAX_THREADS, MAX_OPEN_FILES = 256, 1024
 # A longer wait than was asked for means that this process was held up, which is not the command's doing.
 LONGEST_CHARGE_SECONDS = 4 * WATCH_SECONDS
 
@@ -122,7 +122,7 @@ class Run:
             "oversized": self._has_said_too_much(),
             "timeout": usage.cpu_seconds > job["cpu_seconds"],
             "memory": usage.memory_bytes > job["memory_bytes"],
-            "quota": usage.threads > MOST_THREADS or not scratch.fits(job["writable"], room, job["scratch_entries"]),
+            "quota": usage.threads > MAX_THREADS or not scratch.fits(job["writable"], room, job["scratch_entries"]),
         }
         return next((name for name, is_passed in limits.items() if is_passed), None)
 
@@ -152,7 +152,7 @@ class Run:
             (resource.RLIMIT_CORE, 0),
             (resource.RLIMIT_CPU, math.ceil(self._job["cpu_seconds"]) + 1),  # for where there is no /proc to watch
             (resource.RLIMIT_FSIZE, self._job["scratch_bytes"] + 1),
-            (resource.RLIMIT_NOFILE, MOST_OPEN_FILES),
+            (resource.RLIMIT_NOFILE, MAX_OPEN_FILES),
         ):
             hard = resource.getrlimit(limit)[1]
             resource.setrlimit(limit, (value if hard < 0 else min(value, hard),) * 2)

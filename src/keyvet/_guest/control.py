@@ -9,9 +9,9 @@ START, INSPECT, STOP, RELEASE = b"s", b"i", b"k", b"r"
 REPORT = struct.Struct("=d?i")  # CPU seconds, whether it broke a quota, exit code
 
 WATCH_SECONDS = 0.05
-MOST_OPEN_FILES = 128
+MAX_OPEN_FILES = 128
 
 # These begin a message of many calls to a program: one that gets a reply for each, and one that gets a single reply.
 CALLS, SWEEP = b"calls", b"sweep"
 # Begins the mark of a large value in a sweep's reply: a digest, which may come without the value.
-MARK, LEAST_MARKED_BYTES = b"#", 1 << 12
+MARK, MIN_MARKED_BYTES = b"#", 1 << 12

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 PROGRAM_FILE = "<program>"
-MOST_TEXT = 10_000
+MAX_TEXT = 10_000
 # A loaded library's classes may be raised as themselves, but not these, or a program could skip a test.
 FRAMEWORKS = ("unittest", "doctest", "bdb", "pytest", "_pytest", "hypothesis", "keyvet")
 _OWN_MODULES = ("__main__", "prompt", "solution")
@@ -23,7 +23,7 @@ def lineage(kind: type) -> Lineage:
 
 def text_of(error: BaseException) -> str:
     try:
-        return str(error)[:MOST_TEXT]
+        return str(error)[:MAX_TEXT]
     except Exception:
         return ""
 

@@ -21,7 +21,7 @@ from itertools import count
 from typing import Any, NamedTuple, NoReturn
 
 from keyvet._guest import allowances, modes, program, scratch, script, seccomp, suite, survey
-from keyvet._guest.control import MOST_OPEN_FILES, OWN_FOLDER, RELEASE, REPORT, REQUEST, START, STOP, WATCH_SECONDS
+from keyvet._guest.control import MAX_OPEN_FILES, OWN_FOLDER, RELEASE, REPORT, REQUEST, START, STOP, WATCH_SECONDS
 from keyvet._guest.wire import Wire, frame
 
 if sys.platform == "linux":
@@ -32,7 +32,7 @@ if sys.platform == "linux":
 CHANNEL = 3
 READY = frame(b"ready")
 # Room for any thread pool, and too few to use up the machine's process ids.
-MOST_THREADS = 256
+MAX_THREADS = 256
 # A rehearsal costs as much as it saves this many children, and a small run has fewer.
 REHEARSE_AFTER = 12
 # What libraries read to size their pools of threads, and to find the shared objects that are loaded.
@@ -168,7 +168,7 @@ class Parent:
     def _watch(self, slot: Slot) -> None:
         if slot.exit_code is None and (
             scratch.is_overfull(slot.folder.path, slot.pid, self._settings["scratch_bytes"])
-            or _threads(slot.pid) > MOST_THREADS
+            or _threads(slot.pid) > MAX_THREADS
         ):
             slot.over_quota = True
             self._stop(slot)
@@ -217,11 +217,11 @@ class Parent:
             kernel.die_with_parent()
         if locks and folder.ruleset is not None:
             os.dup2(folder.ruleset, CHANNEL + 1)
-            os.closerange(CHANNEL + 2, MOST_OPEN_FILES)
+            os.closerange(CHANNEL + 2, MAX_OPEN_FILES)
             locks.close(CHANNEL + 1)
             os.close(CHANNEL + 1)
         else:
-            os.closerange(CHANNEL + 1, MOST_OPEN_FILES)
+            os.closerange(CHANNEL + 1, MAX_OPEN_FILES)
             os.setsid()
 
 
@@ -263,7 +263,7 @@ def _prepare(settings: dict[str, Any]) -> None:
     allowances.cap_thread_stacks(settings["memory_bytes"])
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_FSIZE, (settings["scratch_bytes"],) * 2)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (MOST_OPEN_FILES,) * 2)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (MAX_OPEN_FILES,) * 2)
     if sys.platform == "linux":  # macOS refuses it
         resource.setrlimit(resource.RLIMIT_AS, (settings["memory_bytes"],) * 2)
     # An ignored signal is inherited from whoever started keyvet, and Python makes an exception of SIGINT.

@@ -16,7 +16,7 @@ from typing import Any
 
 from keyvet._guest import codec, handles, loading, rare, suite_classes
 from keyvet._guest.context import Context, ProgramContext
-from keyvet._guest.control import CALLS, LEAST_MARKED_BYTES, MARK, SWEEP
+from keyvet._guest.control import CALLS, MARK, MIN_MARKED_BYTES, SWEEP
 from keyvet._guest.graph import GraphReader, GraphWriter
 from keyvet._guest.handles import Description
 from keyvet._guest.peer import Peer, error_record, question
@@ -157,7 +157,7 @@ class ProgramPeer(Peer):
                 continue
             if (value := codec.dump_plain(result, room)) is None:
                 break
-            values.append(value if len(value) < LEAST_MARKED_BYTES else b"%b %b" % (_mark_of(result), value))
+            values.append(value if len(value) < MIN_MARKED_BYTES else b"%b %b" % (_mark_of(result), value))
             room -= len(value)
         return seconds, values
 

@@ -32,9 +32,9 @@ MODULES = frozenset({*CLASSES.values(), "abc", "builtins", "collections", "numpy
 _VIEWS = {type(getattr(kind(), view)()): view for kind in (dict, OrderedDict) for view in ("keys", "values", "items")}
 _DTYPE = re.compile(r"[<>|][biufcSUmM]\d{1,6}(\[\w{1,8}\])?")
 # Reducing a fraction takes quadratic time, so a forged one must not be huge.
-MOST_FRACTION_BITS = 1 << 18
+MAX_FRACTION_BITS = 1 << 18
 # An empty array carries no data to vouch for its shape.
-MOST_EMPTY_ROWS = 1 << 16
+MAX_EMPTY_ROWS = 1 << 16
 # A small part of a larger array crosses as a copy.
 MAX_VIEWED_BYTES = 1 << 20
 # The view's own reference, and the one that counting makes.
@@ -61,7 +61,7 @@ def flatten_array(array: Any) -> list[object]:
 
 def build_array(dtype: str, shape: tuple[int, ...], data: Any) -> Any:
     numpy = import_module("numpy")
-    if not data and math.prod(size or 1 for size in shape) > MOST_EMPTY_ROWS:
+    if not data and math.prod(size or 1 for size in shape) > MAX_EMPTY_ROWS:
         raise ValueError("an empty array of enormous shape")
     if dtype == "|O":
         return numpy.fromiter(data, dtype=object, count=len(data)).reshape(shape)
@@ -168,7 +168,7 @@ def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
 
 
 def _fraction(numerator: int, denominator: int) -> object:
-    if max(numerator.bit_length(), denominator.bit_length()) > MOST_FRACTION_BITS:
+    if max(numerator.bit_length(), denominator.bit_length()) > MAX_FRACTION_BITS:
         raise ValueError("a fraction too large to reduce")
     return import_module("fractions").Fraction(numerator, denominator)
 

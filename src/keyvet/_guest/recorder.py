@@ -15,7 +15,7 @@ SUITE_FILE = "<suite>"
 # How pytest and unittest leave a test early.
 SKIPS = ("Skipped", "SkipTest", "XFailed", "_ShouldStop")
 # Values above this are reported by type alone. No repair would write one so long into a suite.
-MOST_READING_BYTES = 1 << 20
+MAX_READING_BYTES = 1 << 20
 _UNSEEN = object()
 PROGRAMS_SKIP = "what the program did made the test skip"
 UNEXPECTED_PASS = "a test that was expected to fail passed"
@@ -255,4 +255,4 @@ def _with_numbers(numbers: str, rows: Iterable[Value]) -> Iterator[tuple[int | N
 
 
 def _encoded(value: object) -> bytes:
-    return codec.dump(codec.describe([value], MOST_READING_BYTES)[0])
+    return codec.dump(codec.describe([value], MAX_READING_BYTES)[0])

@@ -5,11 +5,11 @@ import stat
 from contextlib import suppress
 
 # Far more than a solution needs, and few enough to count twenty times a second.
-MOST_ENTRIES = 2000
+MAX_ENTRIES = 2000
 
 
 def is_overfull(folder: str, pid: int, most_bytes: int) -> bool:
-    return not fits([folder], most_bytes - unlinked_bytes(pid), MOST_ENTRIES)
+    return not fits([folder], most_bytes - unlinked_bytes(pid), MAX_ENTRIES)
 
 
 def fits(folders: list[str], most_bytes: int, most_entries: int) -> bool:

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from keyvet._guest import codec, errors, handles, loading
 from keyvet._guest.context import SuiteContext
 from keyvet._guest.peer import error_record, question
-from keyvet._guest.recorder import MOST_READING_BYTES
+from keyvet._guest.recorder import MAX_READING_BYTES
 from keyvet._guest.wire import Wire
 
 # The modules that a suite may use without importing them, if the program did, by the names that it would use.
@@ -106,15 +106,15 @@ class Local:
         def call(*arguments: object, **keywords: object) -> object:
             self.calls += 1
             vars(self._module).update(self._context.new_variables())
-            trees = codec.describe((*arguments, *keywords.values()), MOST_READING_BYTES)
+            trees = codec.describe((*arguments, *keywords.values()), MAX_READING_BYTES)
             asked, started = question("call", name, list(keywords), trees), time.process_time()
             try:
                 result = function(*arguments, **keywords)
             except BaseException as error:
                 errors.mark_foreign(error)
-                self._report(asked, b"raised", started, error_record(error, MOST_READING_BYTES))
+                self._report(asked, b"raised", started, error_record(error, MAX_READING_BYTES))
                 raise
-            self._report(asked, b"returned", started, codec.describe([result], MOST_READING_BYTES)[0])
+            self._report(asked, b"returned", started, codec.describe([result], MAX_READING_BYTES)[0])
             return result
 
         return call

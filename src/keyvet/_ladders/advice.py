@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NoReturn
 
-from keyvet._judge.rates import within_suite
-from keyvet._read.records import Row
-from keyvet._read.reply.markup import answer_of
+from keyvet._core.rates import within_suite
+from keyvet._core.tasks import Row
+from keyvet._languages.markup import answer_of
 
 ACCEPT, REJECT, UNCLEAR = OPINIONS = ("accept", "reject", "unclear")
 _OPINION = re.compile(r"^\W*(?:\w+\W*:\W*)?(accept|reject)(?:ed)?\b", re.IGNORECASE | re.MULTILINE)

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from keyvet._errors import InputError
-from keyvet._run.commands import COMMAND_LIMITS, Commands, Ran
-from keyvet._run.limits import Limits
+from keyvet._core.errors import InputError
+from keyvet._core.limits import Limits
+from keyvet._sandbox.commands import COMMAND_LIMITS, Commands, Ran
 
 Command = str | Sequence[str | os.PathLike[str]]
 

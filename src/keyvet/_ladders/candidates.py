@@ -8,16 +8,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from keyvet._errors import InputError
+from keyvet._core.errors import InputError
 from keyvet._ladders.patches import Unfit, as_bytes, is_diff, patched
 from keyvet._ladders.trees import files_in
-from keyvet._read.assembly import complete
-from keyvet._read.reply.markup import answer_of
+from keyvet._languages.markup import answer_of
+from keyvet._languages.python.replies.assembly import complete
 
 # A reply or a diff; the bytes of the one editable file; files by their paths; or a file, diff or folder on disk.
 Candidate = str | bytes | Mapping[str, str | bytes] | os.PathLike[str]
 
-MOST_REPLY_CHARACTERS, MOST_NAME_BYTES, MOST_DEPTH = 1 << 20, 200, 32
+MAX_REPLY_CHARACTERS, MAX_NAME_BYTES, MAX_DEPTH = 1 << 20, 200, 32
 _FENCE = re.compile(r"(`{3,}|~{3,})([^`]*)")
 _REASONING = re.compile(r"</(think|thinking|thought|reasoning)>")
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
@@ -49,9 +49,9 @@ class Editable:
     def __contains__(self, path: str) -> bool:
         parts = path.split("/")
         is_plain = path.isprintable() and all(
-            p not in ("", ".", "..") and len(p.encode()) < MOST_NAME_BYTES for p in parts
+            p not in ("", ".", "..") and len(p.encode()) < MAX_NAME_BYTES for p in parts
         )
-        return is_plain and len(parts) < MOST_DEPTH and bool(self._pattern.fullmatch(path))
+        return is_plain and len(parts) < MAX_DEPTH and bool(self._pattern.fullmatch(path))
 
     def original(self, path: str) -> bytes:
         return (self._base / path).read_bytes() if (self._base / path).is_file() else b""
@@ -89,7 +89,7 @@ class Editable:
         return {path.name if path.name in self else self._only(): data}
 
     def _in_reply(self, reply: str) -> dict[str, bytes]:
-        if len(reply) > MOST_REPLY_CHARACTERS:
+        if len(reply) > MAX_REPLY_CHARACTERS:
             raise Unfit("the reply has over a million characters")
         if not (blocks := list(_blocks(answer := answer_of(reply)))):
             # With no markup at all it may be a fuzzer's input, in which every byte matters.
@@ -181,7 +181,7 @@ def _heading(block: _Block) -> str:
     """The path that stands alone on its fence, on the line above, or in a comment on its first line."""
     first = block.text.partition("\n")[0]
     places = (re.split("[ :=]", block.label)[-1], block.before, first if first.startswith(_COMMENT) else "")
-    return next((found[1] for place in places if (found := _HEADING.fullmatch(place[:MOST_NAME_BYTES]))), "")
+    return next((found[1] for place in places if (found := _HEADING.fullmatch(place[:MAX_NAME_BYTES]))), "")
 
 
 def _may_be(path: str, block: _Block) -> bool:

@@ -7,7 +7,8 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-from keyvet._errors import InputError
+from keyvet._core.errors import InputError
+from keyvet._core.limits import Limits
 from keyvet._ladders.candidates import Candidate, Editable
 from keyvet._ladders.fingerprint import file_of
 from keyvet._ladders.judgement import FAIL, NOT_REACHED, PASS, READING, Climb, Judgement, Step, abridged
@@ -16,14 +17,13 @@ from keyvet._ladders.litter import clear_litter, stock_of
 from keyvet._ladders.patches import Unfit
 from keyvet._ladders.rungs import FunctionRung
 from keyvet._ladders.workspace import Workspace
-from keyvet._propose.secrets import without_secrets
-from keyvet._run.commands import COMMAND_LIMITS, Commands
-from keyvet._run.limits import Limits
-from keyvet._run.sandbox import Sandbox, layers_named
+from keyvet._models.proposers.secrets import without_secrets
+from keyvet._sandbox.commands import COMMAND_LIMITS, Commands
+from keyvet._sandbox.sandbox import Sandbox, layers_named
 
 # A whole project may be built.
 SETUP_LIMITS = replace(COMMAND_LIMITS, cpu_seconds=600, wall_seconds=3600, memory_mb=8192, scratch_mb=2048)
-MOST_QUOTED = 1500
+MAX_QUOTED = 1500
 TAMPERED = "was changed while this rung ran, and it is not editable"
 
 
@@ -119,7 +119,7 @@ class Climber:
             attempt = workspace.lay_out({})
             for command in ladder.setup:
                 if not (ran := attempt.run(command, limits=SETUP_LIMITS)).ok:
-                    output = abridged((ran.stdout + ran.stderr).decode(errors="replace"), MOST_QUOTED)
+                    output = abridged((ran.stdout + ran.stderr).decode(errors="replace"), MAX_QUOTED)
                     raise InputError(f"the ladder's setup failed: {command[0]} {ran.ending}\n{output}")
             workspace.keep_as_base(ladder.keep)
         return workspace

@@ -10,8 +10,8 @@ from collections.abc import Mapping, Set
 from contextlib import suppress
 from pathlib import Path
 
-from keyvet._read.python import parse
-from keyvet._write.manifest import digest_of_file
+from keyvet._languages.python.parsing import parse
+from keyvet._reporting.manifest import digest_of_file
 
 # In the metadata of a field that is left out.
 UNMARKED = "unmarked"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from keyvet._errors import InputError
+from keyvet._core.errors import InputError
 from keyvet._ladders.advice import Advice
 
 PASS, FAIL, INCONCLUSIVE = VERDICTS = ("pass", "fail", "inconclusive")
@@ -10,7 +10,7 @@ PASS, FAIL, INCONCLUSIVE = VERDICTS = ("pass", "fail", "inconclusive")
 READING = "reading"
 # No rung says this. It is for one that was not run, since a rung that it needs did not pass.
 NOT_REACHED = "not_reached"
-MOST_EVIDENCE = 8000
+MAX_EVIDENCE = 8000
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Climb:
         return None if self.verdict == PASS else self.steps[-1].rung
 
 
-def abridged(text: str, most: int = MOST_EVIDENCE) -> str:
+def abridged(text: str, most: int = MAX_EVIDENCE) -> str:
     """A compiler's first error is at the start, and a test's failure at the end."""
     text = text.encode(errors="backslashreplace").decode()
     return text if len(text) <= most else f"{text[: most * 2 // 3]}\n[...]\n{text[-(most // 3) :]}"

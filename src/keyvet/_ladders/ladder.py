@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from keyvet._errors import InputError
+from keyvet._core.errors import InputError
 from keyvet._ladders.attempt import Command, words_of
 from keyvet._ladders.candidates import Candidate
 from keyvet._ladders.judgement import READING

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Self
 
+from keyvet._core.tasks import Row
 from keyvet._ladders.advice import Advice, counted
 from keyvet._ladders.candidates import Candidate
 from keyvet._ladders.climber import Climber
 from keyvet._ladders.judgement import Climb
 from keyvet._ladders.ladder import Ladder
 from keyvet._ladders.trial import try_on_known
-from keyvet._read.records import Row
 
 
 class Oracle:

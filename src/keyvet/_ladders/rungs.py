@@ -7,23 +7,23 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from keyvet._cases.naming import with_entry_point
-from keyvet._errors import InputError, SandboxError
-from keyvet._judge.verdicts import Verdict, failing_case, ruling_on, ruling_without_running
+from keyvet._core.cache import Cache
+from keyvet._core.errors import InputError, SandboxError
+from keyvet._core.limits import Limits
+from keyvet._core.tasks import Task
+from keyvet._datasets.keys import key_in_row
+from keyvet._execution.executor import Executor
+from keyvet._execution.verdicts import Verdict, failing_case, ruling_on, ruling_without_running
 from keyvet._ladders.attempt import Attempt, Command, words_of
 from keyvet._ladders.candidates import Candidate
 from keyvet._ladders.fingerprint import UNMARKED
 from keyvet._ladders.judgement import FAIL, INCONCLUSIVE, PASS, Judgement
-from keyvet._read.keys import key_in_row
-from keyvet._read.records import Task
-from keyvet._run.bench import Bench
-from keyvet._run.commands import Ran
-from keyvet._run.limits import Limits
-from keyvet._run.sandbox import Sandbox
-from keyvet._run.store import Store
-from keyvet._write.text import unified_diff
+from keyvet._languages.python.naming import with_entry_point
+from keyvet._reporting.text import unified_diff
+from keyvet._sandbox.commands import Ran
+from keyvet._sandbox.sandbox import Sandbox
 
-MOST_BYTES_SHOWN = 20_000
+MAX_BYTES_SHOWN = 20_000
 # How the command line ends on a signal. Any other exit is the function's own, and must not end a loop.
 _INTERRUPTED = tuple(128 + number for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
 
@@ -86,7 +86,7 @@ class CommandRung(Rung):
             return Judgement(FAIL, f"it printed nothing that matches {self.require!r}, and {told}")
         wanted = self.expect_stdout.encode() if isinstance(self.expect_stdout, str) else self.expect_stdout
         if wanted is not None and ran.stdout != wanted:
-            texts = (each[:MOST_BYTES_SHOWN].decode(errors="backslashreplace") for each in (wanted, ran.stdout))
+            texts = (each[:MAX_BYTES_SHOWN].decode(errors="backslashreplace") for each in (wanted, ran.stdout))
             return Judgement(FAIL, f"its output is not the expected one\n{unified_diff('output', *texts)}")
         return Judgement(PASS, told)
 
@@ -148,9 +148,9 @@ class SuiteRung(Rung):
         reference = task.canonical.source if task.canonical else None
         if (source := attempt.read(self.program or "")) is None:
             return Judgement(FAIL, f"there is no file {self.program}")
-        with Store(None) as store, Bench(sandbox, store, task, reference) as bench:
-            plan = bench.plan(next((suite.pairs or suite.test for suite in task.suites), ""))
-            run = None if ruling_without_running(plan) else bench.grade(source.decode(errors="replace"), plan)
+        with Cache(None) as store, Executor(sandbox, store, task, reference) as executor:
+            plan = executor.plan(next((suite.pairs or suite.test for suite in task.suites), ""))
+            run = None if ruling_without_running(plan) else executor.grade(source.decode(errors="replace"), plan)
         verdict, reason, detail = ruling_on(plan, run)
         case = (run and failing_case(plan, run)) or {}
         lines = [": ".join(filter(None, (reason, detail)))]

@@ -13,12 +13,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from keyvet._errors import InputError
+from keyvet._core import jsontext
+from keyvet._core.errors import InputError
+from keyvet._core.limits import Limits
 from keyvet._ladders.ladder import Ladder
 from keyvet._ladders.rungs import CommandRung, FunctionRung, Rung, SuiteRung
-from keyvet._read.files import jsontext
-from keyvet._run.commands import COMMAND_LIMITS
-from keyvet._run.limits import Limits
+from keyvet._sandbox.commands import COMMAND_LIMITS
 
 FORMAT_VERSION = 1
 

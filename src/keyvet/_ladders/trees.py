@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from keyvet._errors import InputError
-from keyvet._write.manifest import MANIFEST, OBSERVATIONS
+from keyvet._core.errors import InputError
+from keyvet._reporting.manifest import MANIFEST, OBSERVATIONS
 
 _SKIPPED = frozenset({"__pycache__", ".git", ".hg", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
 # An earlier loop's folder holds the evidence that a rung does not reveal.

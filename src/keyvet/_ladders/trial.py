@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from keyvet._errors import InputError
+from keyvet._core.errors import InputError
 from keyvet._ladders.candidates import Candidate
-from keyvet._ladders.climber import MOST_QUOTED, TAMPERED, Climber
+from keyvet._ladders.climber import MAX_QUOTED, TAMPERED, Climber
 from keyvet._ladders.fingerprint import fingerprint
 from keyvet._ladders.judgement import FAIL, PASS, READING, Climb, abridged
 from keyvet._ladders.ladder import Ladder
@@ -58,7 +58,7 @@ def _misjudged(ladder: Ladder, known: _Known, climb: Climb) -> str:
     last = climb.steps[-1]
     wanted = "pass" if known.verdict == PASS else f"fail at {known.rung!r}" if known.rung else "fail"
     got = "passed every rung" if climb.verdict == PASS else f"got {last.verdict!r} at {last.rung!r}"
-    evidence = "" if climb.verdict == PASS else f"\n{abridged(last.evidence, MOST_QUOTED)}".rstrip()
+    evidence = "" if climb.verdict == PASS else f"\n{abridged(last.evidence, MAX_QUOTED)}".rstrip()
     if known.verdict == PASS and last.evidence.endswith(TAMPERED):
         evidence += "\nIf it is left from an earlier build, remove it or list it in `private`."
     refusal = f"the ladder {ladder.name!r} misjudges a known candidate, so it will not run (owner: {ladder.owner})"

@@ -7,14 +7,14 @@ import shutil
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from keyvet._errors import InputError
+from keyvet._core.errors import InputError
 from keyvet._guest import scratch
 from keyvet._ladders.attempt import Attempt
 from keyvet._ladders.candidates import Editable
 from keyvet._ladders.patches import NO_FILE, Unfit, lines_of
 from keyvet._ladders.trees import copy_files
-from keyvet._run.commands import Commands
-from keyvet._write.manifest import digest_of_file
+from keyvet._reporting.manifest import digest_of_file
+from keyvet._sandbox.commands import Commands
 
 
 class Workspace:

@@ -13,27 +13,27 @@ from typing import Any, Self
 
 import msgspec
 
-from keyvet._commands.frame import Options
-from keyvet._commands.lanes import Site, cores
-from keyvet._errors import InputError
-from keyvet._judge.verdicts import Reason, Verdict
-from keyvet._read.files import jsontext
-from keyvet._read.files.rows import BadRow, Rows
-from keyvet._read.keys import id_in_row, read_keys
-from keyvet._read.renaming import Renaming
-from keyvet._rewards.marking import BAD_TASK, Brief, Grade, Replies, no_verdict
+from keyvet._core import jsontext
+from keyvet._core.errors import InputError
+from keyvet._datasets.files.rows import BadRow, Rows
+from keyvet._datasets.keys import id_in_row, read_keys
+from keyvet._datasets.layouts.renaming import Renaming
+from keyvet._execution.verdicts import Reason, Verdict
+from keyvet._execution.workers.processes import WorkerConfig, cores
+from keyvet._reporting.run_context import Options
+from keyvet._rewards.marking import BAD_TASK, Grade, Replies, SerializedTask, no_verdict
 from keyvet._rewards.messages import text_of
 from keyvet._rewards.pool import FORKS, Pool
-from keyvet._run.isolation import Isolation
-from keyvet._run.sandbox import choose_layers
+from keyvet._sandbox.isolation import Isolation
+from keyvet._sandbox.sandbox import choose_layers
 
 GivenTask = str | int | Mapping[str, Any]
 Reply = str | Iterable[Mapping[str, Any]]
 
 # Replies to one task share work, but all that follow an endless loop wait for it.
-MOST_REPLIES_AT_ONCE = 8
+MAX_REPLIES_AT_ONCE = 8
 # Far more than a model writes at once. Picking a program out of text is not sandboxed, so its cost must be bounded.
-MOST_REPLY_CHARACTERS = 1 << 20
+MAX_REPLY_CHARACTERS = 1 << 20
 _TOO_LONG = Grade(0.0, Verdict.FAIL.value, Reason.OVERSIZED.value, "the reply has over a million characters")
 
 # What is sent to be graded, with the place of each of its replies' copies in the caller's batch.
@@ -97,32 +97,32 @@ class Grader:
         """End the workers. That also happens when the grader is dropped, or its process ends."""
         self._pool.close()
 
-    def _read(self, tasks: Rows, suites: Rows | None) -> dict[str, Brief]:
+    def _read(self, tasks: Rows, suites: Rows | None) -> dict[str, SerializedTask]:
         keys = read_keys(tasks, suites, self._options.skip_bad_rows, self._options.fields)
-        return {str(key.task.task_id): Brief(json.dumps(msgspec.to_builtins(key))) for key in keys}
+        return {str(key.task.task_id): SerializedTask(json.dumps(msgspec.to_builtins(key))) for key in keys}
 
     def _open(self) -> None:
         options = self._options
         with FORKS.lock:
             layers = choose_layers(Isolation(options.isolation), options.limits)
         self._jobs = options.jobs or cores()
-        self._pool = Pool(Site(layers, options.limits, store=""), self._jobs)
+        self._pool = Pool(WorkerConfig(layers, options.limits, store=""), self._jobs)
         weakref.finalize(self, self._pool.stop)
 
     @contextmanager
     def _submitted(self, tasks: object, replies: Iterable[Reply]) -> Iterator[tuple[dict[int, Grade], _Pending]]:
         """Gives the grades that need no run, by place, and the rest to wait for."""
         grades: dict[int, Grade] = {}
-        places: dict[Brief, dict[str, list[int]]] = {}
+        places: dict[SerializedTask, dict[str, list[int]]] = {}
         texts = _texts(replies)
         for at, (brief, text) in enumerate(zip(self._briefed(tasks, len(texts)), texts, strict=True)):
             if isinstance(brief, Grade):
                 self._enter(grades, [[at]], [brief])
-            elif len(text) > MOST_REPLY_CHARACTERS:
+            elif len(text) > MAX_REPLY_CHARACTERS:
                 grades[at] = _TOO_LONG
             else:
                 places.setdefault(brief, {}).setdefault(text, []).append(at)
-        size = min(math.ceil(sum(map(len, places.values())) / (2 * self._jobs)), MOST_REPLIES_AT_ONCE)
+        size = min(math.ceil(sum(map(len, places.values())) / (2 * self._jobs)), MAX_REPLIES_AT_ONCE)
         pending: _Pending = []
         try:
             for brief, by_text in places.items():
@@ -141,7 +141,7 @@ class Grader:
                 raise InputError(f"the task of reply {copies[0] + 1}: {grade.detail}")
             grades.update(dict.fromkeys(copies, grade))
 
-    def _briefed(self, tasks: object, count: int) -> list[Brief | Grade]:
+    def _briefed(self, tasks: object, count: int) -> list[SerializedTask | Grade]:
         if isinstance(tasks, str | Mapping) or not isinstance(tasks, Iterable):
             return [self._brief(tasks)] * count
         if len(given := list(tasks)) != count:
@@ -149,7 +149,7 @@ class Grader:
         briefs = {key: self._brief(task) for key, task in {id(task): task for task in given}.items()}
         return [briefs[id(task)] for task in given]
 
-    def _brief(self, task: Any) -> Brief | Grade:
+    def _brief(self, task: Any) -> SerializedTask | Grade:
         try:
             if self._briefs:
                 return self._named(id_in_row(task, self._renaming) if isinstance(task, Mapping) else task)
@@ -159,11 +159,11 @@ class Grader:
             if prompt := self._renaming.view("tasks", row, is_all_text=False).column("prompt"):
                 said = text_of(row[prompt], "user")
                 row[prompt] = row[prompt] if said is None else said
-            return Brief(jsontext.dumps(row, True, _plain), tuple(self._options.fields.items()))
+            return SerializedTask(jsontext.dumps(row, True, _plain), tuple(self._options.fields.items()))
         except (InputError, BadRow, RecursionError) as error:
             return no_verdict(BAD_TASK, str(error))
 
-    def _named(self, task_id: Any) -> Brief:
+    def _named(self, task_id: Any) -> SerializedTask:
         with suppress(TypeError):
             task_id = operator.index(task_id)  # numpy's and torch's integers
         if str(task_id) not in self._briefs:

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from inspect_ai.scorer import CORRECT, INCORRECT, Score, Scorer, Target, accuracy, scorer, stderr
 from inspect_ai.solver import TaskState
 
-from keyvet._commands.frame import Options
-from keyvet._read.files.rows import Rows
-from keyvet._read.keys import SUITE_FIELDS
-from keyvet._read.records import Row
+from keyvet._core.limits import Limits
+from keyvet._core.tasks import Row
+from keyvet._datasets.files.rows import Rows
+from keyvet._datasets.keys import SUITE_FIELDS
+from keyvet._reporting.run_context import Options
 from keyvet._rewards.grader import Grader
 from keyvet._rewards.marking import Grade
-from keyvet._run.limits import Limits
 
 
 def _inspect_scorer(

@@ -9,23 +9,23 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keyvet._cases.naming import with_entry_point
-from keyvet._cases.plan import Plan
-from keyvet._errors import InputError
-from keyvet._judge.share import cases_of, cases_passed
-from keyvet._judge.verdicts import Reason, Ruling, Verdict, failing_case, ruling_on, ruling_without_running
-from keyvet._read.files import jsontext
-from keyvet._read.keys import Key, key_in_row
-from keyvet._run.bench import Bench
-from keyvet._run.observations import Run
-from keyvet._run.sandbox import Sandbox
-from keyvet._run.store import Store
+from keyvet._core import jsontext
+from keyvet._core.cache import Cache
+from keyvet._core.errors import InputError
+from keyvet._core.observations import Run
+from keyvet._datasets.keys import Key, key_in_row
+from keyvet._execution.executor import Executor
+from keyvet._execution.share import cases_of, cases_passed
+from keyvet._execution.verdicts import Reason, Ruling, Verdict, failing_case, ruling_on, ruling_without_running
+from keyvet._languages.python.naming import with_entry_point
+from keyvet._languages.python.suites.plan import Plan
+from keyvet._sandbox.sandbox import Sandbox
 
 # Why there is no verdict, besides the reasons that a suite can give.
 BAD_TASK, FAULT = "bad_task", "keyvet_fault"
 NO_ENTRY_POINT = "the suite checks a function that nothing names; give the task an 'entry_point'"
 # A group's replies may come one at a time, among those of a few other groups.
-MOST_PLANNED_TASKS = 16
+MAX_PLANNED_TASKS = 16
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Grade:
     case: dict[str, Any] | None = None
 
 
-class Brief(Struct, frozen=True):
+class SerializedTask(Struct, frozen=True):
     """A task as JSON text: a `Key`, or a row to read with these `fields`."""
 
     text: str
@@ -47,7 +47,7 @@ class Brief(Struct, frozen=True):
 
 
 class Replies(Struct, frozen=True):
-    brief: Brief
+    brief: SerializedTask
     replies: list[str]
     share: bool
     shared_process: bool
@@ -57,14 +57,14 @@ def no_verdict(reason: str, detail: str) -> Grade:
     return Grade(None, Verdict.NONE.value, reason, detail)
 
 
-def mark(batch: Replies, sandbox: Sandbox, store: Store) -> list[Grade]:
+def mark(batch: Replies, sandbox: Sandbox, store: Cache) -> list[Grade]:
     try:
-        key, bench = _prepared(batch.brief, sandbox, store)
+        key, executor = _prepared(batch.brief, sandbox, store)
     except InputError as error:
         return [no_verdict(BAD_TASK, str(error))] * len(batch.replies)
     sources = [key.program_in(reply) for reply in batch.replies]
-    with bench:
-        plans = _counting([bench.plan(suite.pairs or suite.test) for suite in key.task.suites])
+    with executor:
+        plans = _counting([executor.plan(suite.pairs or suite.test) for suite in key.task.suites])
         if not plans:
             return [no_verdict(Reason.NO_CASE.value, "the task has no suite")] * len(sources)
         # Such a suite could pass nobody, and a task that can only fail would teach nothing good.
@@ -73,13 +73,13 @@ def mark(batch: Replies, sandbox: Sandbox, store: Store) -> list[Grade]:
         if not key.task.entry_point and any(map(_awaits_entry_point, plans)):
             return [no_verdict(Reason.BROKEN_SUITE.value, NO_ENTRY_POINT)] * len(sources)
         grades = []
-        for source, runs in zip(sources, bench.grade_all(sources, plans, batch.shared_process), strict=True):
+        for source, runs in zip(sources, executor.grade_all(sources, plans, batch.shared_process), strict=True):
             rulings = {plan: ruling_on(plan, run) for plan, run in runs.items()}
             failed = [plan for plan in plans if rulings[plan].verdict is Verdict.FAIL]
             if not failed:
                 grades.append(_graded(min(rulings.values(), key=lambda each: each.verdict is Verdict.PASS)))
                 continue
-            reward = _share(bench, source, rulings, batch.shared_process) if batch.share else 0.0
+            reward = _share(executor, source, rulings, batch.shared_process) if batch.share else 0.0
             grades.append(_graded(rulings[failed[0]], reward, (failed[0], runs[failed[0]])))
         return grades
 
@@ -94,7 +94,7 @@ def _awaits_entry_point(plan: Plan) -> bool:
     return any(map(plan.binding.takes_candidate, plan.binding.uncalled))
 
 
-def _share(bench: Bench, source: str, rulings: Mapping[Plan, Ruling], may_share: bool) -> float:
+def _share(executor: Executor, source: str, rulings: Mapping[Plan, Ruling], may_share: bool) -> float:
     """A suite that fails as written never pays in full, whatever happens when it is made to carry on."""
     passed = total = 0
     for plan, ruling in rulings.items():
@@ -103,7 +103,7 @@ def _share(bench: Bench, source: str, rulings: Mapping[Plan, Ruling], may_share:
         if ruling.verdict is Verdict.PASS:
             passed += cases
         elif cases > 1:
-            passed += min(cases_passed(plan, bench.grade_fully(source, plan, may_share)), cases - 1)
+            passed += min(cases_passed(plan, executor.grade_fully(source, plan, may_share)), cases - 1)
     return passed / total
 
 
@@ -113,9 +113,9 @@ def _graded(ruling: Ruling, partial: float = 0.0, failure: tuple[Plan, Run] | No
     return Grade(reward, ruling.verdict.value, reason, ruling.detail, failing_case(*failure) if failure else None)
 
 
-@lru_cache(maxsize=MOST_PLANNED_TASKS)
-def _prepared(brief: Brief, sandbox: Sandbox, store: Store) -> tuple[Key, Bench]:
+@lru_cache(maxsize=MAX_PLANNED_TASKS)
+def _prepared(brief: SerializedTask, sandbox: Sandbox, store: Cache) -> tuple[Key, Executor]:
     given = jsontext.loads(brief.text)
     key = msgspec.convert(given, Key) if brief.fields is None else key_in_row(given, dict(brief.fields))
     key = replace(key, task=with_entry_point(key.task))
-    return key, Bench(sandbox, store, key.task, key.task.canonical.source if key.task.canonical else None)
+    return key, Executor(sandbox, store, key.task, key.task.canonical.source if key.task.canonical else None)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from keyvet._commands.lanes import Lane, Site
-from keyvet._errors import KeyvetError
+from keyvet._core.errors import KeyvetError
+from keyvet._execution.workers.processes import Worker, WorkerConfig
 from keyvet._rewards.marking import FAULT, Grade, Replies, mark, no_verdict
 
 # For one reply, each on a new lane.
@@ -27,7 +27,7 @@ class _Order(NamedTuple):
 class Pool:
     """Each lane has a thread that feeds it. Both start only when there is work that no other is free for."""
 
-    def __init__(self, site: Site, jobs: int) -> None:
+    def __init__(self, site: WorkerConfig, jobs: int) -> None:
         self._site = site
         self._jobs = jobs
         self._is_closed = False
@@ -82,7 +82,7 @@ class Pool:
         self._orders: queue.SimpleQueue[_Order | None] = queue.SimpleQueue()
         self._idle = threading.Semaphore(0)
         self._threads: list[threading.Thread] = []
-        self._lanes: dict[int, Lane[Replies, list[Grade]]] = {}
+        self._lanes: dict[int, Worker[Replies, list[Grade]]] = {}
         # What each thread is at work on, unless that has been abandoned.
         self._awaited: dict[int, Future[list[Grade]]] = {}
 
@@ -132,11 +132,11 @@ class Pool:
         if threading.get_ident() not in self._awaited:
             raise KeyvetError("the batch was abandoned") from None
 
-    def _lane(self) -> Lane[Replies, list[Grade]]:
+    def _lane(self) -> Worker[Replies, list[Grade]]:
         with FORKS.lock:
             self._check_wanted()
             if (thread := threading.get_ident()) not in self._lanes:
-                self._lanes[thread] = Lane(mark, self._site)
+                self._lanes[thread] = Worker(mark, self._site)
             return self._lanes[thread]
 
     def _drop_lane(self) -> None:

@@ -8,13 +8,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from keyvet._commands.frame import Options
-from keyvet._errors import InputError, KeyvetError
-from keyvet._read.files import jsontext
-from keyvet._read.records import Row
+from keyvet._core import jsontext
+from keyvet._core.errors import InputError, KeyvetError
+from keyvet._core.limits import Limits
+from keyvet._core.tasks import Row
+from keyvet._reporting.run_context import Options
 from keyvet._rewards.grader import Grader
 from keyvet._rewards.marking import BAD_TASK, FAULT, Grade, no_verdict
-from keyvet._run.limits import Limits
 
 # A machine that is out of memory or processes needs a moment.
 PAUSES_SECONDS = (1.0, 5.0)

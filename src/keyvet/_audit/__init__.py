@@ -1,0 +1,1 @@
+"""JOINED: write a docstring."""

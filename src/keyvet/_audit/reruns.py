@@ -1,0 +1,87 @@
+"""The conditions under which a trusted program is run again, to see whether its results hold."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from keyvet._audit.diagnosis import Instability
+from keyvet._languages.python.parsing import parse
+from keyvet._languages.python.programs.purity import traits_of
+from keyvet._languages.python.programs.set_order import with_sets_reversed
+from keyvet._languages.python.runner.session import Variant
+from keyvet._languages.python.suites.plan import Plan
+from keyvet._languages.python.syntax import with_preamble
+
+FIRST, SECOND = Variant(0, 0), Variant(1, 1)
+OTHER_SEEDS = tuple(Variant(seed, 1) for seed in range(2, 6))
+RERUNS = tuple(Variant(0, rerun) for rerun in range(2, 6))
+# With these, a coin shows the same side in every run once in a hundred million times.
+MORE_RERUNS = tuple(Variant(0, rerun) for rerun in range(6, 31))
+
+DAY = 86_400
+# Each step of 396 days gives another year, month and weekday. The later ones also go round the hours of the day.
+COMING_YEARS = tuple(Variant(0, 0, step * 396 * DAY + max(step - 6, 0) * 12_343) for step in range(1, 13))
+# About 200 years. A test may well take such a date for "never", but no new value is written that it would change.
+FAR_FUTURE = Variant(0, 0, 73_211 * DAY + 40_271)
+
+_CHANCE = re.compile(r"\b(set|frozenset|hash|random|time)\b|\{\*|\{[^:{}]+\bfor\b")
+_RANDOM = re.compile(r"\b(random|secrets|urandom|uuid4)\b")
+_CLOCK = re.compile(
+    r"\.(today|now|utcnow)\b|\btime(\.time\b|\(\)| as\b)|\b(to_datetime|Timestamp)\b"
+    r"|\b(localtime|gmtime|strftime|ctime|asctime|time_ns|clock_gettime\w*|formatdate|dateutil)\b"
+)
+# A program that names one of these modules may reach the clock in a way that its text does not show.
+_CLOCK_MODULE = re.compile(r"\b(import|from)\b[^\n]*\b(time|datetime|calendar|uuid|pandas|logging|email)\b")
+# The times of files come from the kernel.
+_FILE_TIMES = re.compile(r"\b(st_|get)[acm]time(_ns)?\b|\buuid1\b")
+# numpy and SQLite read the clock in compiled code, where it cannot be set ahead.
+_COMPILED_CLOCK = re.compile(
+    r"""\b(datetime64|date|time|datetime|julianday|unixepoch|strftime)\([^()\n]*['"](now|today)\\?['"]"""
+    r"|\bCURRENT_(DATE|TIME)",
+    re.IGNORECASE,
+)
+_LOCAL_TIME = re.compile(r"\b(localtime|mktime|ctime|fromtimestamp|timestamp|astimezone)\(")
+# Eleven and a half hours behind UTC, so that both the day and the minute change.
+_OTHER_ZONE = "__import__('os').putenv('TZ', 'XXX11:30'); __import__('time').tzset()"
+
+
+class Probe(NamedTuple):
+    """A rerun that changes one thing. One that is `for_new_values` has no say on a case that passes as written."""
+
+    source: str
+    variant: Variant
+    shows: Instability
+    for_new_values: bool = False
+
+
+def reruns(source: str, plan: Plan) -> tuple[Variant, ...]:
+    """The reruns that every case gets."""
+    traits = traits_of(source)
+    if plan.is_for_scripts:  # every run of a script is a process, so only its words can tell
+        return (SECOND, *(OTHER_SEEDS if _CHANCE.search(source) else ()))
+    if traits.uses_sets or (plan.table is None and plan.traits.uses_sets):
+        return (SECOND, *OTHER_SEEDS)
+    is_settled = traits.contained and "random" not in plan.source.text
+    return (SECOND,) if is_settled else (SECOND, *RERUNS)
+
+
+def probes(source: str, plan: Plan) -> Iterator[Probe]:
+    """The further reruns that the text of the program or the suite gives a reason for."""
+    if traits_of(source).uses_sets and (reversed_source := with_sets_reversed(source)):
+        yield Probe(reversed_source, FIRST, Instability.SET_ORDER)
+    suite = "" if plan.pairs else "\n".join((plan.source.text, *plan.prompt.statements))
+    if _CLOCK.search(source) or _CLOCK.search(suite):
+        yield from (Probe(source, variant, Instability.DATE) for variant in COMING_YEARS)
+        yield Probe(source, FAR_FUTURE, Instability.DATE, for_new_values=True)
+    elif _CLOCK_MODULE.search(source):
+        yield from (Probe(source, v, Instability.DATE, for_new_values=True) for v in (*COMING_YEARS, FAR_FUTURE))
+    if _LOCAL_TIME.search(source) and (tree := parse(source)) and (moved := with_preamble(tree, _OTHER_ZONE)):
+        yield Probe(moved, FIRST, Instability.ZONE, for_new_values=True)
+    if _RANDOM.search(source):
+        yield from (Probe(source, variant, Instability.CHANCE, for_new_values=True) for variant in MORE_RERUNS)
+
+
+def reads_compiled_clock(source: str) -> bool:
+    if _FILE_TIMES.search(source):
+        return True
+    return bool(re.search(r"\b(numpy|sqlite3)\b", source) and _COMPILED_CLOCK.search(source))

@@ -1,1 +1,0 @@
-"""Commands: each takes the stages in order, from reading to writing."""

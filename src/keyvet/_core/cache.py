@@ -1,0 +1,158 @@
+"""Observations by content, in SQLite, so that a killed run resumes and a second run repeats nothing."""
+
+import hashlib
+import sqlite3
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from msgspec import DecodeError, msgpack
+
+from keyvet._core.errors import InputError, KeyvetError
+from keyvet._version import __version__
+
+FORMAT_VERSION = 1
+SCHEMA = f"""
+PRAGMA journal_mode = WAL;
+BEGIN;
+CREATE TABLE IF NOT EXISTS conditions (
+    id BLOB PRIMARY KEY, program TEXT, entry_point TEXT, limits TEXT, hash_seed INTEGER, rerun INTEGER,
+    setting TEXT, python TEXT, keyvet TEXT
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS observations (
+    conditions BLOB, input BLOB, outcome BLOB, PRIMARY KEY (conditions, input)
+) WITHOUT ROWID;
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+# The most work that a killed run loses.
+SAVE_SECONDS = 0.5
+BUSY_SECONDS = 300
+# A row takes far longer to insert than an observation to make, so what a shelf has gained is saved as one row. Its
+# input is this mark and a digest, and its outcome maps inputs to outcomes. Any other row holds one observation.
+BUNDLE = b"bundle"
+MAX_BUNDLED_BYTES = 1 << 12
+DIGEST_BYTES = 16
+_ON_A_SHELF = "SELECT input, outcome FROM observations WHERE conditions = ?"
+_unbundled = msgpack.Decoder(dict[bytes, bytes]).decode
+_DAMAGED = (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT)
+
+
+class Conditions(NamedTuple):
+    """Everything but the input that an observation depends on."""
+
+    program: str  # a digest of its source
+    entry_point: str
+    limits: str
+    hash_seed: int
+    rerun: int
+    setting: str
+    python: str = sys.version
+    keyvet: str = __version__
+
+
+def digest(data: bytes) -> bytes:
+    return hashlib.blake2b(data, digest_size=DIGEST_BYTES).digest()
+
+
+def _rows(key: bytes, outcomes: dict[bytes, bytes]) -> Iterator[tuple[bytes, bytes, bytes]]:
+    small = {given: outcome for given, outcome in outcomes.items() if len(outcome) <= MAX_BUNDLED_BYTES}
+    if small:
+        bundle = msgpack.encode(small)
+        yield key, BUNDLE + digest(bundle), bundle
+    yield from ((key, given, outcomes[given]) for given in outcomes.keys() - small)
+
+
+class Cache:
+    """With no path, an observation lasts only as long as its shelf."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._unsaved: dict[bytes, tuple[Conditions, dict[bytes, bytes]]] = {}
+        self._saved_at = time.monotonic()
+        with self._explained():
+            self._connection = sqlite3.connect(path or ":memory:", timeout=BUSY_SECONDS)
+            try:
+                self._prepare()
+            except BaseException:
+                self._connection.close()
+                raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self.save()
+        finally:
+            self._connection.close()
+
+    def shelf(self, conditions: Conditions) -> "CacheBucket":
+        key = digest(ascii(tuple(conditions)).encode())
+        if key in self._unsaved:
+            self.save()
+        outcomes: dict[bytes, bytes] = {}
+        with self._explained():
+            for given, outcome in self._connection.execute(_ON_A_SHELF, (key,)):
+                outcomes |= _unbundled(outcome) if len(given) > DIGEST_BYTES else {given: outcome}
+        return CacheBucket(self, key, conditions, outcomes)
+
+    def add(self, shelf: "CacheBucket", given: bytes, outcome: bytes) -> None:
+        if self._path is None:
+            return
+        if shelf.key not in self._unsaved:
+            self._unsaved[shelf.key] = shelf.conditions, {}
+        self._unsaved[shelf.key][1][given] = outcome
+        if time.monotonic() - self._saved_at > SAVE_SECONDS:
+            self.save()
+
+    def save(self) -> None:
+        if self._unsaved:
+            conditions = [(key, *fields) for key, (fields, _) in self._unsaved.items()]
+            rows = (row for key, (_, outcomes) in self._unsaved.items() for row in _rows(key, outcomes))
+            with self._explained(), self._connection:
+                self._connection.executemany("INSERT OR IGNORE INTO conditions VALUES (?,?,?,?,?,?,?,?,?)", conditions)
+                self._connection.executemany("INSERT OR IGNORE INTO observations VALUES (?,?,?)", rows)
+            self._unsaved.clear()
+        self._saved_at = time.monotonic()
+
+    def _prepare(self) -> None:
+        [version] = self._connection.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{self._path}: written by a newer keyvet (format {version}); upgrade, or use another --out"
+            )
+        if version == 0:
+            self._connection.executescript(SCHEMA)
+        self._connection.execute("PRAGMA synchronous = NORMAL")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, DecodeError) as error:
+            if isinstance(error, DecodeError) or getattr(error, "sqlite_errorcode", None) in _DAMAGED:
+                raise InputError(f"{self._path}: {error}; delete it, and the work will be done again") from None
+            raise KeyvetError(f"{self._path}: {error}") from None
+
+
+class CacheBucket:
+    """The observations of one program under one set of conditions."""
+
+    def __init__(self, store: Cache, key: bytes, conditions: Conditions, outcomes: dict[bytes, bytes]) -> None:
+        self.key = key
+        self.conditions = conditions
+        self.is_new = not outcomes
+        self._store = store
+        self._outcomes = outcomes
+
+    def get(self, given: bytes) -> bytes | None:
+        return self._outcomes.get(digest(given)) if self._outcomes else None
+
+    def put(self, given: bytes, outcome: bytes) -> None:
+        key = digest(given)
+        self._outcomes[key] = outcome
+        self._store.add(self, key, outcome)

@@ -1,0 +1,88 @@
+"""How much a program may use."""
+
+import math
+import resource
+from dataclasses import dataclass, fields
+
+from keyvet._core.errors import InputError, SandboxError
+from keyvet._guest.control import MAX_OPEN_FILES
+
+MEGABYTE = 1 << 20
+
+# A correct program may be this many times slower than the reference.
+REFERENCE_MARGIN = 5
+# Every program that never ends costs the whole limit, so it stops growing here.
+MAX_SCALE = 16
+# The reference's own limit, as a multiple of the floor. Each input on which it never ends costs this much, and the
+# first such input of a suite costs `MAX_SCALE` besides.
+REFERENCE_ALLOWANCE = 5
+# All of a program's calls in one suite, as a multiple of the limit for one call.
+SUITE_TOTAL = 30
+# A suite's own code, as multiples of the CPU and wall limits for one call.
+SUITE_CPU, SUITE_WALL = 5, 3
+# A suite is not charged for reporting its steps, up to a point that stops an endless loop of them.
+STEP_CREDIT_SECONDS, MAX_CREDIT_SECONDS = 0.0003, 60.0
+# For importing installed packages, which is not the program's own work. pandas with no bytecode takes about 5 s.
+IMPORT_SECONDS = 30.0
+# For encoding the largest value that the default limits allow.
+COPY_SECONDS = 20.0
+# The same for a program that could stop its own timer, and so must not be given long.
+SHORT_COPY_SECONDS = 5.0
+# The wall limit, unless one is given, as a multiple of the CPU limit. It leaves room for a very busy machine.
+WALL_FACTOR = 10
+# Python itself needs about 20 MB of address space, and numpy about 150 MB.
+MIN_MEMORY_MB = 64
+# Keeps every limit within what the kernel and the channel can express.
+MAX_SECONDS, MAX_MB, MAX_MESSAGE_MB = 86_400, 1 << 22, 512
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """The limits on each program. Time limits are for one call, and grow when the task's reference is slow."""
+
+    cpu_seconds: float = 1.0
+    wall_seconds: float = 0.0  # 0 stands for ten times `cpu_seconds`
+    memory_mb: float = 1024
+    output_mb: float = 16
+    result_mb: float = 64
+    scratch_mb: float = 64
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.name == "wall_seconds" and value == 0:
+                value = min(WALL_FACTOR * self.cpu_seconds, MAX_SECONDS)
+            most = MAX_SECONDS if field.name.endswith("seconds") else MAX_MB
+            most = MAX_MESSAGE_MB if field.name in ("output_mb", "result_mb") else most
+            if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value <= most:
+                raise InputError(f"the limit {field.name} must be above 0 and at most {most}, not {value!r}")
+            object.__setattr__(self, field.name, float(value))
+        if self.memory_mb < MIN_MEMORY_MB:
+            raise InputError(f"the limit memory_mb must be at least {MIN_MEMORY_MB}, or Python itself cannot run")
+
+
+def in_bytes(megabytes: float) -> int:
+    return math.ceil(megabytes * MEGABYTE)
+
+
+def check_room_for(limits: Limits) -> None:
+    """A process cannot give its children higher limits than it has itself."""
+    for limit, flag, wanted, unit, option in (
+        (resource.RLIMIT_AS, "-v", in_bytes(limits.memory_mb), MEGABYTE, "--memory-mb"),
+        (resource.RLIMIT_FSIZE, "-f", in_bytes(limits.scratch_mb), MEGABYTE, "--scratch-mb"),
+        (resource.RLIMIT_NOFILE, "-n", MAX_OPEN_FILES, 1, ""),
+    ):
+        hard = resource.getrlimit(limit)[1]
+        if hard != resource.RLIM_INFINITY and hard < wanted:
+            name = "MB" if option else "open files"
+            remedy = f"raise it, or give {option} {hard // unit} or less" if option else "raise it"
+            raise SandboxError(
+                f"a program is allowed {wanted // unit} {name}, but keyvet itself is limited to {hard // unit}"
+                f" (ulimit {flag}); {remedy}"
+            )
+
+
+def scale_for(limits: Limits, slowest_call: float, all_calls: float) -> int:
+    """How many times the floor a suite's limit is. A power of two, so that timing noise seldom moves it."""
+    needed = REFERENCE_MARGIN * max(slowest_call, all_calls / SUITE_TOTAL) / limits.cpu_seconds
+    return min(1 << math.ceil(math.log2(needed)), MAX_SCALE) if needed > 1 else 1

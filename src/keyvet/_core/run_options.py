@@ -1,0 +1,34 @@
+"""The terms of one run of a suite, whichever way it is run."""
+
+from msgspec import Struct
+
+from keyvet._core.limits import SUITE_TOTAL, Limits
+from keyvet._core.observations import TIMEOUT, Outcome, Run
+
+
+class RunOptions(Struct, frozen=True):
+    limits: Limits
+    scale: int = 1
+    # Report every step, and carry on after one fails.
+    keep_going: bool = False
+    # Steps and rows to leave out.
+    removed: frozenset[int] = frozenset()
+    rerun: int = 0
+    seconds_ahead: int = 0
+    # How often the program may go over a limit before it is asked no more; 0 for any number.
+    most_stops: int = 0
+
+    @property
+    def total_seconds(self) -> float:
+        return SUITE_TOTAL * self.limits.cpu_seconds * self.scale
+
+    def charge(self, run: Run, outcome: Outcome) -> Outcome:
+        """Add a call's time to the run. A call that takes the run over its total is a time-out."""
+        run.all_calls += outcome.seconds
+        if outcome.seconds > run.slowest_call:
+            run.slowest_call = outcome.seconds
+        if run.all_calls > self.total_seconds:
+            outcome = Outcome(TIMEOUT)
+        if outcome.kind is TIMEOUT:
+            run.timed_out = True
+        return outcome

@@ -1,0 +1,145 @@
+"""Take one checked field from a row. A field that is null counts as absent."""
+
+import keyword
+import re
+import textwrap
+from contextlib import suppress
+from typing import Any
+
+from keyvet._core.tasks import Id, Label, Row
+from keyvet._datasets import dates
+from keyvet._datasets.files import cells
+from keyvet._datasets.files.rows import BadRow, json_kind
+from keyvet._datasets.layouts.view import View
+from keyvet._languages.python.parsing import parse_strictly
+
+_PLAIN_NUMBER = re.compile(r"0|[1-9][0-9]{0,14}")
+# Beyond this a float no longer tells one whole number from the next.
+_EXACT_FLOATS = 2**53
+_LARGEST_ID = 10**100
+
+
+def text(row: View, field: str) -> str | None:
+    value = row.get(field)
+    if value is not None and not isinstance(value, str):
+        raise row.wrong(field, f"must be text, not {json_kind(value)}")
+    return value
+
+
+def structure(row: View, field: str) -> Any:
+    """A list or an object, which may be stored as text. Blank text counts as absent."""
+    value = row.get(field)
+    if not isinstance(value, str):
+        return value
+    try:
+        return cells.decoded(value) if value.strip() else None
+    except ValueError as error:
+        raise row.wrong(field, str(error)) from None
+
+
+def items(row: View, field: str) -> list[Any]:
+    value = structure(row, field)
+    # An empty object is how some data sets write an empty list.
+    if value is not None and value != {} and not isinstance(value, list | tuple):
+        raise row.wrong(field, f"must be a list, not {json_kind(value)}")
+    return list(value or ())
+
+
+def texts(row: View, field: str) -> list[str]:
+    values = items(row, field)
+    for number, value in enumerate(values, 1):
+        if not isinstance(value, str):
+            raise row.wrong(field, f"must be a list of text, but its item {number} is {json_kind(value)}")
+    return values
+
+
+def lists(row: View, field: str, first: str, second: str) -> Row:
+    """An object with two lists that run side by side. The second may be absent."""
+    value = structure(row, field)
+    if value is None or value in ({}, []):
+        return {first: [], second: []}
+    if not isinstance(value, dict):
+        raise row.wrong(field, f"must be an object with {first!r} and {second!r}, not {json_kind(value)}")
+    for key in (first, second):
+        if not isinstance(value.get(key), list) and (key == first or value.get(key) is not None):
+            raise row.wrong(field, f"must have a list in {key!r}, not {json_kind(value.get(key))}")
+    if value.get(second) is not None and len(value[first]) != len(value[second]):
+        raise row.wrong(field, f"has {len(value[first])} in {first!r} but {len(value[second])} in {second!r}")
+    return value
+
+
+def identifier(row: View, field: str) -> Id | None:
+    value = row.get(field)
+    if row.is_all_text and isinstance(value, str):
+        value = value.strip()
+        return int(value) if _PLAIN_NUMBER.fullmatch(value) else value or None
+    if isinstance(value, float) and value.is_integer() and abs(value) < _EXACT_FLOATS:
+        return int(value)
+    if value is not None and (isinstance(value, bool) or not isinstance(value, str | int)):
+        raise row.wrong(field, f"must be text or a whole number, not {json_kind(value)}")
+    if value == "":
+        raise row.wrong(field, "is empty")
+    if isinstance(value, int) and abs(value) > _LARGEST_ID:
+        raise row.wrong(field, "is too long a number for an id")
+    return value
+
+
+def author(row: View) -> str | None:
+    return (text(row, "author") or "").strip() or None
+
+
+def date(row: View) -> str | None:
+    """Unchecked: commands that have no use for it must not refuse a row for it."""
+    with suppress(BadRow, ValueError):
+        return dates.as_text(row.get("date"))
+    return None
+
+
+def label(row: View) -> Label | None:
+    value = text(row, "label")
+    try:
+        return Label(value.strip().lower()) if value and value.strip(" ") else None
+    except ValueError:
+        raise row.wrong("label", f"must be 'correct' or 'wrong', not {value!r:.60}") from None
+
+
+def is_name(value: object) -> bool:
+    return isinstance(value, str) and value.isidentifier() and not keyword.iskeyword(value)
+
+
+def entry_point(row: View) -> str | None:
+    name = (text(row, "entry_point") or "").strip()
+    if name and not is_name(name):
+        raise row.wrong("entry_point", f"must be a Python name, not {name!r:.60}")
+    return name or None
+
+
+def atol(row: View) -> float:
+    value = row.get("atol")
+    if isinstance(value, str):
+        with suppress(ValueError):
+            value = float(value.strip() or 0)
+    if value is None:
+        return 0.0
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 1e308:
+        shown = "one so large" if isinstance(value, int) and abs(value) > 1e308 else f"{value!r:.60}"
+        raise row.wrong("atol", f"must be a number that is not negative, such as 0.001, not {shown}")
+    return float(value)
+
+
+def contract(row: View) -> str:
+    return _parsing(row, "contract", textwrap.dedent(text(row, "contract") or "").strip("\n"))
+
+
+def program(row: View, field: str) -> str:
+    """Source that is part of the answer key, so that a fault in it is the input's and no finding."""
+    source = text(row, field) or ""
+    return _parsing(row, field, source) if source.strip() else ""
+
+
+def _parsing(row: View, field: str, source: str) -> str:
+    try:
+        parse_strictly(source)
+    except SyntaxError as error:
+        raise row.wrong(field, f"does not parse: {error.msg} in its line {error.lineno or 1}") from None
+    return source

@@ -1,0 +1,75 @@
+"""The programs that a task's own row brings."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from keyvet._core.tasks import Label, Program
+from keyvet._datasets.files.rows import json_kind
+from keyvet._datasets.layouts import fields
+from keyvet._datasets.layouts.layouts import ACECODE, APPS, CODE_CONTESTS, Layout
+from keyvet._datasets.layouts.view import View, folded
+from keyvet._languages.python.parsing import parse
+
+PYTHON_3 = "Python 3"
+# CodeContests gives a language by its number, or in some exports by its name.
+LANGUAGES = {
+    **dict.fromkeys(("1", "python"), "Python 2"),
+    **dict.fromkeys(("2", "cpp"), "C++"),
+    **dict.fromkeys(("3", "python3"), PYTHON_3),
+    **dict.fromkeys(("4", "java"), "Java"),
+}
+
+
+@dataclass
+class OwnPrograms:
+    """`replies` have yet to be made whole. `skipped` counts what is not Python 3, by what it is."""
+
+    whole: list[Program] = field(default_factory=list)
+    replies: list[Program] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+
+
+def own_programs(row: View, layout: Layout) -> OwnPrograms:
+    """An id says where in the row the program is."""
+    own = OwnPrograms()
+    for name, label in (("solutions", Label.CORRECT), ("incorrect_solutions", Label.WRONG)):
+        if layout is CODE_CONTESTS:
+            _add_by_language(own, row, name, label)
+        elif layout is APPS or name in row.chosen:
+            _add_those_that_parse(own, row, name, label)
+    if layout is ACECODE or "inferences" in row.chosen:
+        _add_inferences(own, row)
+    return own
+
+
+def _add_by_language(own: OwnPrograms, row: View, name: str, label: Label) -> None:
+    stored = fields.lists(row, name, "solution", "language")
+    if stored["solution"] and stored.get("language") is None:
+        raise row.wrong(name, "must have a list in 'language', not null")
+    for at, source in enumerate(stored["solution"]):
+        language = LANGUAGES.get(folded(str(stored["language"][at])), "unknown language")
+        if language != PYTHON_3:
+            own.skipped[language] += 1
+        elif isinstance(source, str):
+            own.whole.append(Program(f"{name}[{at}]", source, label=label))
+        else:
+            raise row.wrong(name, f"must hold text, but its solution {at + 1} is {json_kind(source)}")
+
+
+def _add_those_that_parse(own: OwnPrograms, row: View, name: str, label: Label) -> None:
+    # No language is given, and Python 2 that is labelled correct would count against every suite.
+    for at, source in enumerate(fields.texts(row, name)):
+        if parse(source):
+            own.whole.append(Program(f"{name}[{at}]", source, label=label))
+        else:
+            own.skipped["not valid Python 3"] += 1
+
+
+def _add_inferences(own: OwnPrograms, row: View) -> None:
+    # They get no label: `pass_rate` was measured with the very tests that are in question.
+    for at, inference in enumerate(fields.items(row, "inferences")):
+        if not isinstance(inference, dict) or not isinstance(inference.get("completion"), str):
+            raise row.wrong("inferences", f"must hold objects with text in 'completion'; item {at + 1} has none")
+        model = inference.get("model_name")
+        author = model if isinstance(model, str) else None
+        own.replies.append(Program(f"inferences[{at}]", inference["completion"], author))

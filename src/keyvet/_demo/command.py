@@ -1,0 +1,33 @@
+"""`keyvet demo`: the audit, on the example that ships in the package."""
+
+import tomllib
+from importlib import resources
+from pathlib import Path
+
+from keyvet._api import audit
+from keyvet._core.jsontext import json_line
+from keyvet._core.tasks import Row
+from keyvet._reporting.folder import Folder
+from keyvet._reporting.run_context import Options, Out, Result
+from keyvet._reporting.unlisted import DEMO_INPUTS
+
+DEFAULT_OUT = "keyvet-demo"
+INPUTS = Path(DEMO_INPUTS["tasks"]).parent.name
+
+
+def demo(*, out: Out = DEFAULT_OUT, options: Options | None = None) -> Result:
+    """Audit a small example. Its input files are written to `out/inputs`, to copy the layout from."""
+    with Folder(Path(out), "demo", [], []) as folder:
+        folder.replace({DEMO_INPUTS[kind]: map(json_line, rows) for kind, rows in _example().items()})
+    paths = {kind: Path(out, name) for kind, name in DEMO_INPUTS.items()}
+    return audit(paths["tasks"], suites=paths["suites"], programs=paths["programs"], out=out, options=options)
+
+
+def _example() -> dict[str, list[Row]]:
+    rows: dict[str, list[Row]] = {"tasks": [], "suites": [], "programs": []}
+    for file in sorted((resources.files(__package__) / "tasks").iterdir(), key=lambda file: file.name):
+        task = tomllib.loads(file.read_text(encoding="utf-8"))
+        for kind in ("suites", "programs"):
+            rows[kind] += [{"task_id": task["task_id"], **row} for row in task.pop(kind)]
+        rows["tasks"].append(task)
+    return rows

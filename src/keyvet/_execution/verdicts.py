@@ -1,0 +1,121 @@
+"""The verdict of a suite, as written, on a program."""
+
+import ast
+from enum import StrEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+from keyvet._core.observations import Ending, Kind, Outcome, Run
+from keyvet._core.tasks import Row
+from keyvet._languages.python.runner.wording import deciding_call, shorten, show_outcome, show_question, show_value
+from keyvet._languages.python.suites.plan import Plan
+from keyvet._languages.python.suites.source import Source
+from keyvet._languages.python.syntax import jumps
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    NONE = "none"
+
+
+class Reason(StrEnum):
+    WRONG_ANSWER = "wrong_answer"
+    EXCEPTION = "exception"
+    TIMEOUT = "timeout"
+    MEMORY = "memory"
+    SYNTAX_ERROR = "syntax_error"
+    MISSING_NAME = "missing_name"
+    CRASHED = "crashed"
+    OVERSIZED = "oversized"
+    QUOTA = "quota"
+    # The rest go with no verdict.
+    NO_CASE = "no_case"
+    BROKEN_SUITE = "broken_suite"
+    UNSUPPORTED = "unsupported"
+
+
+class Ruling(NamedTuple):
+    verdict: Verdict
+    reason: Reason | None = None
+    detail: str | None = None
+
+
+_PASS = Ruling(Verdict.PASS)
+_WRONG = Ruling(Verdict.FAIL, Reason.WRONG_ANSWER)
+_BY_ENDING = {
+    Ending.RAISED: Reason.EXCEPTION,
+    Ending.MISSING_NAME: Reason.MISSING_NAME,
+    Ending.HUNG: Reason.TIMEOUT,
+    Ending.DIED: Reason.CRASHED,
+}
+
+
+def ruling_without_running(plan: Plan) -> Ruling | None:
+    if plan.syntax_error:
+        return Ruling(Verdict.NONE, Reason.BROKEN_SUITE, f"the suite does not parse: {plan.syntax_error}")
+    if plan.unsupported:
+        return Ruling(Verdict.NONE, Reason.UNSUPPORTED, plan.unsupported)
+    return None if plan.cases else Ruling(Verdict.NONE, Reason.NO_CASE, "the suite has no case")
+
+
+def ruling_on(plan: Plan, run: Run | None) -> Ruling:
+    if run is None:
+        return ruling_without_running(plan) or Ruling(Verdict.NONE)
+    match run.ending:
+        case Ending.PASSED:
+            if run.cases_run:
+                return _PASS
+            if run.reached_program and _may_be_steered(plan):
+                return Ruling(Verdict.FAIL, Reason.WRONG_ANSWER, "what the program gave kept every case from running")
+            return Ruling(Verdict.NONE, Reason.NO_CASE, "none of the suite's cases ran")
+        case Ending.SKIPPED:
+            return Ruling(Verdict.NONE, Reason.NO_CASE, run.error)
+        case Ending.FAILED if run.reached_program:
+            return _WRONG
+        case Ending.UNSUPPORTED:
+            return Ruling(Verdict.NONE, Reason.UNSUPPORTED, run.error)
+        case Ending.NOT_LOADED | Ending.STOPPED if run.fault:
+            when = (
+                " while loading" if run.ending is Ending.NOT_LOADED and run.fault.kind is not Kind.SYNTAX_ERROR else ""
+            )
+            return Ruling(Verdict.FAIL, _reason_for(run.fault, plan), f"the program {show_outcome(run.fault)}{when}")
+        case Ending.FAILED | Ending.ERRORED | Ending.HUNG | Ending.DIED if not run.reached_program:
+            return Ruling(Verdict.NONE, Reason.BROKEN_SUITE, run.error)
+    error = run.error or (show_outcome(run.steps[0].calls[-1].outcome).removeprefix("raised ") if run.steps else None)
+    return Ruling(Verdict.FAIL, _BY_ENDING.get(run.ending, Reason.WRONG_ANSWER), error)
+
+
+def failing_case(plan: Plan, run: Run) -> Row | None:
+    if run.ending is Ending.PASSED or not run.steps:
+        return None
+    failed = run.steps[0]
+    node, call = plan.steps[failed.step].node, deciding_call(failed.calls)
+    reading = next((reading for reading in failed.readings if not reading.holds), None)
+    got = reading.actual if reading else None
+    return {
+        "line": node.lineno,
+        "source": _quoted(plan.source, node),
+        "input": show_question(call.question) if call else None,
+        "expected": show_value(reading.expected) if reading and reading.expected else None,
+        "got": show_value(got) if got else show_outcome(call.outcome).removeprefix("returned ") if call else None,
+    }
+
+
+@lru_cache(maxsize=1024)
+def _quoted(source: Source, node: ast.stmt) -> str:
+    return shorten(source.of(node))
+
+
+def _may_be_steered(plan: Plan) -> bool:
+    """Whether the suite has a way round its cases that a program could send it along."""
+    return any(step.conditional or (step.is_setup and jumps(step.node)) for step in plan.steps)
+
+
+def _reason_for(fault: Outcome, plan: Plan) -> Reason:
+    if fault.kind is not Kind.RAISED:
+        return Reason(fault.kind.value)
+    name, text, _ = fault.raised
+    if name in ("SyntaxError", "IndentationError", "TabError"):
+        return Reason.SYNTAX_ERROR
+    return Reason.MISSING_NAME if text == f"name {plan.entry_point!r} is not defined" else Reason.EXCEPTION

@@ -1,0 +1,30 @@
+"""Seeded choices that are the same on every Python, which promises that only of `random()`; and quicker too."""
+
+from collections.abc import Sequence
+from random import Random
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+
+class StableRandom:
+    def __init__(self, seed: str) -> None:
+        self.random = Random(seed).random
+
+    def choice(self, items: Sequence[Item]) -> Item:
+        return items[int(self.random() * len(items))]
+
+    def choices(self, items: Sequence[Item], k: int) -> list[Item]:
+        return [self.choice(items) for _ in range(k)]
+
+    def below(self, stop: int) -> int:
+        return min(int(self.random() * stop), stop - 1)
+
+    def between(self, least: int, most: int) -> int:
+        return least + self.below(most - least + 1)
+
+    def uniform(self, least: float, most: float) -> float:
+        return least + (most - least) * self.random()
+
+    def shuffled(self, items: Sequence[Item]) -> list[Item]:
+        return sorted(items, key=lambda _: self.random())

@@ -1,1 +1,0 @@
-"""Judge: verdicts, diagnoses, repairs and rates, as pure functions of observations."""

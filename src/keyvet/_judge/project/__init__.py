@@ -1,1 +1,0 @@
-"""Findings and edits for a project's own tests."""

@@ -1,0 +1,48 @@
+"""The arguments of a pair's call, between the JSON that stores them and the values that the function gets."""
+
+from contextlib import suppress
+from typing import Any
+
+from keyvet._core import jsontext
+from keyvet._core.rules import StandsFor
+
+ArgumentTypes = tuple[tuple[StandsFor, ...], ...]
+
+
+def arguments_in(text: str, types: ArgumentTypes) -> list[Any]:
+    given = jsontext.loads(text)
+    arguments = given if isinstance(given, list) else [given]
+    return [*map(_restored, arguments, types), *arguments[len(types) :]]
+
+
+def as_stored(value: object) -> object:
+    """The JSON value that stands for a set or a complex number."""
+    if isinstance(value, set):
+        return sorted(value, key=repr)
+    if isinstance(value, complex):
+        return str(value)
+    raise ValueError(f"JSON has no {type(value).__name__}")
+
+
+def _restored(value: Any, kinds: tuple[StandsFor, ...]) -> Any:
+    """`kinds` has what the value stands for, then its items, and so on. A value that does not fit stays as it is."""
+    if not kinds:
+        return value
+    if deeper := kinds[1:]:
+        if isinstance(value, list):
+            value = [_restored(item, deeper) for item in value]
+        elif isinstance(value, dict):
+            value = {key: _restored(item, deeper) for key, item in value.items()}
+    with suppress(TypeError, ValueError):
+        match kinds[0], value:
+            case StandsFor.TUPLE, list():
+                return tuple(value)
+            case StandsFor.SET_OR_EMPTY_DICT, []:
+                return {}
+            case StandsFor.SET | StandsFor.SET_OR_EMPTY_DICT, list():
+                return set(value)
+            case StandsFor.INTEGER_KEYS, dict():
+                return {int(key): item for key, item in value.items()}
+            case StandsFor.NUMBER, str():
+                return complex(value) if "j" in value else float(value)
+    return value

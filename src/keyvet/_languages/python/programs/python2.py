@@ -1,0 +1,64 @@
+"""A copy of a program that does as Python 2 did, where Python 3 runs the same text to another result."""
+
+import ast
+from functools import lru_cache
+
+from keyvet._languages.python.parsing import parse
+from keyvet._languages.python.syntax import walk, with_preamble
+
+_PREAMBLE = """
+import builtins as keyvet_builtins, math as keyvet_math
+from functools import reduce
+xrange, raw_input, long, unicode, basestring, unichr = range, input, int, str, str, chr
+def cmp(a, b): return (a > b) - (a < b)
+def map(*given): return [*keyvet_builtins.map(*given)]
+def filter(*given): return [*keyvet_builtins.filter(*given)]
+def zip(*given): return [*keyvet_builtins.zip(*given)]
+def round(number, places=0):
+    return keyvet_math.copysign(keyvet_math.floor(abs(number) * 10**places + 0.5) / 10**places, number)
+def keyvet_divide(a, b): return a // b if isinstance(a, int) and isinstance(b, int) else a / b
+"""
+_CHANGED_NAMES = {
+    *("reduce", "xrange", "raw_input", "long", "unicode", "basestring", "unichr"),
+    *("cmp", "map", "filter", "zip", "round"),
+}
+
+
+class _FloorDivision(ast.NodeTransformer):
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        return _divided(node.left, node.right) if isinstance(node.op, ast.Div) else node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
+        self.generic_visit(node)
+        if not isinstance(node.op, ast.Div):
+            return node
+        return ast.copy_location(ast.Assign([node.target], _divided(node.target, node.value)), node)
+
+
+def _divided(left: ast.expr, right: ast.expr) -> ast.expr:
+    return ast.Call(ast.Name("keyvet_divide", ast.Load()), [left, right], [])
+
+
+@lru_cache(maxsize=64)
+def as_python_2(source: str) -> str | None:
+    """None if the program uses nothing that the copy would change, or has syntax that Python 2 lacked."""
+    tree = parse(source)
+    nodes = walk(tree) if tree else []
+    if not tree or any(map(_is_python_3, nodes)) or not any(map(_has_changed, nodes)):
+        return None
+    try:
+        return with_preamble(_FloorDivision().visit(tree), _PREAMBLE)
+    except RecursionError:
+        return None
+
+
+def _is_python_3(node: ast.AST) -> bool:
+    is_annotated = isinstance(node, ast.arg) and node.annotation is not None
+    return is_annotated or isinstance(node, ast.JoinedStr | ast.NamedExpr | ast.AnnAssign | ast.Nonlocal)
+
+
+def _has_changed(node: ast.AST) -> bool:
+    if isinstance(node, ast.BinOp | ast.AugAssign):
+        return isinstance(node.op, ast.Div)
+    return isinstance(node, ast.Name) and node.id in _CHANGED_NAMES

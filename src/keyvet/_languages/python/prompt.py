@@ -1,0 +1,121 @@
+"""What a task's prompt gives to a suite's side, and the task's contract as a program."""
+
+import ast
+import re
+import textwrap
+import typing
+from dataclasses import dataclass
+from functools import lru_cache
+
+from keyvet._core.tasks import Task
+from keyvet._languages.python.parsing import Definition, Function, defined_names, parse
+from keyvet._languages.python.programs.purity import traits_of
+from keyvet._languages.python.replies.assembly import prompt_code
+from keyvet._languages.python.syntax import binds, called, is_inert, is_main_guard, last_part, names_in, walk
+
+CONTRACT_FUNCTION = "keyvet_contract"
+
+
+@dataclass(frozen=True)
+class Prompt:
+    statements: tuple[str, ...] = ()
+    names: frozenset[str] = frozenset()
+    # The helpers that call the entry point.
+    callers: frozenset[str] = frozenset()
+    # Its classes, other than exceptions.
+    classes: frozenset[str] = frozenset()
+    # Its variables that hold something which the program could change.
+    variables: frozenset[str] = frozenset()
+    contained: bool = True
+    packages: tuple[str, ...] = ()
+
+
+@lru_cache(maxsize=64)
+def read_prompt(prompt: str, entry_point: str | None) -> Prompt:
+    tree = parse(prompt_code(prompt))
+    # A variable that a function declares global is the program's to change, so the suite must ask the program.
+    changing = {name for node in (walk(tree) if tree else ()) if isinstance(node, ast.Global) for name in node.names}
+    kept = [s for s in (tree.body if tree else ()) if _is_given(s, entry_point) and changing.isdisjoint(binds(s))]
+    try:
+        statements = tuple(map(ast.unparse, kept))
+    except (RecursionError, ValueError):
+        return Prompt()
+    traits = traits_of("\n".join(statements))
+    return Prompt(
+        statements=statements,
+        names=frozenset(name for statement in kept for name in _names_given(statement)),
+        callers=frozenset(s.name for s in kept if isinstance(s, Definition) and entry_point in names_in(s)),
+        classes=frozenset(s.name for s in kept if isinstance(s, ast.ClassDef) and not _is_exception(s)),
+        variables=frozenset(name for s in kept if _holds_container(s) for name in binds(s)),
+        contained=traits.contained,
+        packages=traits.packages,
+    )
+
+
+def _holds_container(statement: ast.stmt) -> bool:
+    if not isinstance(statement, ast.Assign | ast.AnnAssign):
+        return False
+    is_made = last_part(called(statement.value)) in ("list", "dict", "set", "defaultdict", "deque", "Counter")
+    return is_made or isinstance(statement.value, ast.List | ast.Dict | ast.Set)
+
+
+def _is_exception(definition: ast.ClassDef) -> bool:
+    return any(name.endswith(("Error", "Exception", "Warning")) for name in names_in(*definition.bases))
+
+
+def _names_given(statement: ast.stmt) -> set[str]:
+    if isinstance(statement, ast.ImportFrom) and statement.module == "typing" and "*" in binds(statement):
+        return set(typing.__all__)
+    return binds(statement)
+
+
+def _is_given(statement: ast.stmt, entry_point: str | None) -> bool:
+    """Not so for the entry point, nor for any other function or class that is left for the program to write."""
+    if isinstance(statement, Definition):
+        return statement.name != entry_point and not any(_is_stub(node) for node in walk(statement))
+    return not (is_inert(statement) or is_main_guard(statement) or isinstance(statement, ast.Expr | ast.Assert))
+
+
+def _is_stub(node: ast.AST) -> bool:
+    if isinstance(node, ast.ClassDef):
+        return not node.bases and all(map(is_inert, node.body))
+    return isinstance(node, Function) and all(is_inert(s) or "NotImplementedError" in names_in(s) for s in node.body)
+
+
+def asked_for(task: Task) -> frozenset[str]:
+    """What a program must define: the prompt's stubs, and what its text names of the reference's definitions."""
+    return _asked_for(task.prompt, task.canonical.source if task.canonical else "", task.entry_point)
+
+
+@lru_cache(maxsize=64)
+def _asked_for(prompt: str, reference: str, entry_point: str | None) -> frozenset[str]:
+    trees = filter(None, map(parse, (prompt_code(prompt), reference)))
+    defined = {name for tree in trees for name in defined_names(tree)} - read_prompt(prompt, entry_point).names
+    as_code = {
+        name for name in defined if re.search(rf"(?<!\w){re.escape(name)}[(`]|class {re.escape(name)}\b", prompt)
+    }
+    return frozenset(name for name in as_code if name != "check" and not name.lower().startswith("test"))
+
+
+def signature(task: Task, *sources: str) -> ast.arguments | None:
+    """The entry point's parameters: as the prompt names them, else as the first source that has them does."""
+    for source in (prompt_code(task.prompt), *sources):
+        for statement in reversed(tree.body if (tree := parse(source)) else []):
+            if isinstance(statement, Function) and statement.name == task.entry_point:
+                return statement.args
+    return None
+
+
+def contract_program(task: Task, reference: str) -> str | None:
+    """A function with the entry point's parameters that raises on an input which the task rules out."""
+    parameters = signature(task, reference)
+    if not task.contract.strip() or parameters is None:
+        return None
+    for node in walk(parameters):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+    given = read_prompt(task.prompt, task.entry_point)
+    body = textwrap.indent(f"{task.contract}\npass", "    ")
+    function = f"def {CONTRACT_FUNCTION}({ast.unparse(parameters)}):\n{body}\n"
+    # A contract may use the reference's imports and helpers, as it would if it were written inside it.
+    return "\n".join([*given.statements, *read_prompt(reference, task.entry_point).statements, function])

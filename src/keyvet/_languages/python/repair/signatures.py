@@ -1,0 +1,137 @@
+"""Tell whether a call gives an argument of another type than the entry point's annotation names.
+
+It errs towards allowing. An annotation or a value that is not built in allows anything, and so does a near miss that
+people write freely: an int for a float, a bool for an int, a tuple for a list.
+"""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, repeat
+from typing import Any
+
+from keyvet._core.observations import Call
+from keyvet._guest import codec
+from keyvet._languages.python.parsing import Function, parse
+from keyvet._languages.python.runner import plain
+from keyvet._languages.python.syntax import dotted, last_part, walk
+
+_SEQUENCES, _SETS, _BYTES = (list, tuple), (set, frozenset), (bytes, bytearray)
+_COLLECTIONS = (*_SEQUENCES, *_SETS, dict, str, *_BYTES)
+# By the annotation's name in lower case, so that `List` is `list`.
+_ALLOWED: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(("int", "bool"), (int,)),
+    "float": (int, float),
+    "complex": (int, float, complex),
+    "str": (str,),
+    **dict.fromkeys(("bytes", "bytearray"), _BYTES),
+    **dict.fromkeys(("list", "tuple"), _SEQUENCES),
+    **dict.fromkeys(("set", "frozenset"), _SETS),
+    **dict.fromkeys(("dict", "mapping"), (dict,)),
+    **dict.fromkeys(("sequence", "iterable", "collection"), _COLLECTIONS),
+}
+_KNOWN = (type(None), bool, int, float, complex, *_COLLECTIONS)
+# Words with which a task says what to do with an argument of the wrong type.
+_HANDLES_ANY_TYPE = re.compile(
+    r"\b(invalid|any type|wrong type|other types?|non-?(integer|int|string|numeric|number|list)s?"
+    r"|(not|n't) (an? |all )?(valid )?(integer|int|string|str|number|numeric|list|float|dict|dictionary)s?)\b",
+    re.IGNORECASE,
+)
+_HANDLES_NONE = re.compile(r"\b(is|are|be|for|given|or|ignor\w+|skip\w*) [`'\"]*(None|null)\b(?! if\b)|None values?\b")
+
+
+@dataclass
+class Signature:
+    """An entry point's parameters in order, and the annotations that can be relied on."""
+
+    names: list[str]
+    annotations: dict[str, ast.expr]
+    allows_none: bool
+    # The parameter that takes any further arguments.
+    rest: str = ""
+
+    def misfits(self, question: bytes) -> list[str]:
+        """The parameters to which the call gives a value of another type."""
+        keywords, values = map(plain.decode, question.split(b"\n")[3:5])
+        if not (isinstance(keywords, list) and isinstance(values, list)):
+            return []
+        by_place = len(values) - len(keywords)
+        names = chain(self.names, repeat(self.rest))
+        given = [*zip(names, values[:by_place], strict=False), *zip(keywords, values[by_place:], strict=False)]
+        return [name for name, value in given if not self._fits(value, self.annotations.get(name))]
+
+    def _fits(self, value: Any, annotation: ast.expr | None) -> bool:
+        if type(value) not in _KNOWN or (value is None and self.allows_none):
+            return True
+        match annotation:
+            case ast.Constant(value=None):
+                return value is None
+            case ast.Constant(value=str(text)) if (tree := parse(text)) and tree.body:
+                return self._fits(value, getattr(tree.body[0], "value", None))
+            case ast.BinOp(left=left, op=ast.BitOr(), right=right):
+                return self._fits(value, left) or self._fits(value, right)
+            case ast.Subscript(value=generic, slice=inner):
+                return self._fits_generic(value, generic, inner.elts if isinstance(inner, ast.Tuple) else [inner])
+            case ast.Name() | ast.Attribute():
+                return isinstance(value, _ALLOWED.get(_name(annotation), object))
+        return True
+
+    def _fits_generic(self, value: Any, generic: ast.expr, parts: list[ast.expr]) -> bool:
+        name = _name(generic)
+        if name in ("optional", "union"):
+            return (value is None and name == "optional") or any(self._fits(value, part) for part in parts)
+        if name not in _ALLOWED or not self._fits(value, generic):
+            return name not in _ALLOWED
+        if name in ("dict", "mapping") and len(parts) == 2:
+            # JSON has only strings for keys.
+            keys = [key for key in value if not isinstance(key, str)]
+            return self._all_fit(keys, parts[:1]) and self._all_fit(value.values(), parts[1:])
+        kinds = [part for part in parts if not (isinstance(part, ast.Constant) and part.value is Ellipsis)]
+        return not kinds or not isinstance(value, _COLLECTIONS) or self._all_fit(value, kinds)
+
+    def _all_fit(self, values: Iterable[Any], kinds: list[ast.expr]) -> bool:
+        return all(any(self._fits(value, kind) for kind in kinds) for value in values)
+
+
+def entry_calls(calls: Iterable[Call], entry_point: str) -> Iterator[bytes]:
+    """The questions that call the entry point, or a method of its name as in `Solution().f(1)`."""
+    follows_lookup = False
+    for call in calls:
+        operation, target, *_, arguments = call.question.split(b"\n")[1:5]
+        if operation == b"call" and (follows_lookup or target == entry_point.encode()):
+            yield call.question
+        follows_lookup = operation == b"getattr" and arguments == codec.dump([entry_point])
+
+
+def quoted_signature(text: str, entry_point: str) -> str | None:
+    """A definition of the entry point, if prose gives its annotated parameters, as in "Write `f(x: int)`"."""
+    for found in re.finditer(rf"\b{re.escape(entry_point)}\([^()]{{0,500}}\)", text):
+        if ":" in found[0] and parse(source := f"def {found[0]}: pass"):
+            return source
+    return None
+
+
+def signature_in(source: str, entry_point: str, text: str, examples: list[bytes]) -> Signature | None:
+    """The signature that the source gives, less what the task's text or the calls in its examples contradict."""
+    tree = parse(source)
+    nodes = [node for node in (walk(tree) if tree else ()) if isinstance(node, Function) and node.name == entry_point]
+    if not nodes or _HANDLES_ANY_TYPE.search(text):
+        return None
+    given = nodes[-1].args
+    by_place = [each for each in (*given.posonlyargs, *given.args) if each.arg not in ("self", "cls")]
+    every = (*by_place, given.vararg, *given.kwonlyargs)
+    annotations = {each.arg: each.annotation for each in every if each and each.annotation}
+    defaults = [*zip(reversed(by_place), reversed(given.defaults), strict=False)]
+    for parameter, default in (*defaults, *zip(given.kwonlyargs, given.kw_defaults, strict=True)):
+        if isinstance(default, ast.Constant) and default.value is None and parameter.annotation:
+            annotations[parameter.arg] = ast.BinOp(parameter.annotation, ast.BitOr(), default)
+    rest = given.vararg.arg if given.vararg else ""
+    signature = Signature([each.arg for each in by_place], annotations, bool(_HANDLES_NONE.search(text)), rest)
+    for name in {name for question in examples for name in signature.misfits(question)}:
+        del annotations[name]
+    return signature if annotations else None
+
+
+def _name(annotation: ast.expr) -> str:
+    return last_part(dotted(annotation)).lower()

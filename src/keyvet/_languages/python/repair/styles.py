@@ -1,0 +1,237 @@
+"""Write new cases as a suite, in the style that the task's own suites have."""
+
+import ast
+import re
+import textwrap
+from collections import Counter
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import partial
+from typing import NamedTuple
+
+from keyvet._audit.key_style import Accepts, KeyStyle
+from keyvet._core.rules import Rules
+from keyvet._core.tasks import Pairs
+from keyvet._execution.checkers import Referee
+from keyvet._execution.comparator import OutputComparator
+from keyvet._generation.inputs import Input
+from keyvet._generation.selection import Candidate
+from keyvet._languages.pairs.plan import encoded
+from keyvet._languages.python.parsing import Definition, split_lines
+from keyvet._languages.python.repair.rewriting import HELPER, HELPER_NAME, tolerance_for
+from keyvet._languages.python.repair.values import as_literal, holds_float
+from keyvet._languages.python.repair.views import Sight, View
+from keyvet._languages.python.runner import plain
+from keyvet._languages.python.suites.plan import Plan
+from keyvet._languages.python.syntax import called, is_main_guard, walk
+
+INDENT = "    "
+MAIN_GUARD = 'if __name__ == "__main__":\n'
+
+
+class Shape(IntEnum):
+    """In order of preference, where a task's suites are evenly split."""
+
+    FLAT = 0
+    FUNCTIONS = 1
+    UNITTEST = 2
+    CHECK = 3
+    PAIRS = 4
+
+
+class Draft(NamedTuple):
+    suite: str | Pairs
+    # The first and last line of each new case.
+    lines: list[tuple[int, int]]
+
+
+def shape_of_suite(plan: Plan) -> Shape:
+    if plan.pairs:
+        return Shape.PAIRS
+    if plan.framework == "unittest":
+        return Shape.UNITTEST
+    if any(map(plan.binding.takes_candidate, plan.binding.drivers)):
+        return Shape.CHECK
+    return Shape.FUNCTIONS if plan.framework or plan.binding.drivers else Shape.FLAT
+
+
+def typical(plans: list[Plan]) -> Plan | None:
+    """The first suite of the commonest shape."""
+    counts = Counter(map(shape_of_suite, plans))
+    return min(plans, key=lambda plan: (-counts[shape_of_suite(plan)], shape_of_suite(plan)), default=None)
+
+
+class PairsStyle:
+    """New pairs, compared by the task's rules or its checker, with outputs in the style of those of `model`."""
+
+    def __init__(
+        self, fn_name: str | None, rules: Rules, checker: Referee | None, model: Pairs | None, is_wrapped: bool
+    ) -> None:
+        self.fn_name = fn_name
+        self._rules = rules
+        self._checker = checker
+        samples = model.outputs if model and model.outputs and model.fn_name == fn_name and not checker else []
+        self._key = KeyStyle(OutputComparator(Pairs([], [], fn_name), rules, None), samples, is_wrapped)
+
+    def passes(self, given: Input, expected: bytes, result: bytes) -> bool:
+        """Whether a result would pass the pair that is written for this input and this expected result."""
+        accepts = self._accepts(given)
+        text = self._key.bare_text([expected], accepts)
+        return accepts(expected if text is None else encoded(Pairs([], [], self.fn_name), text), result)
+
+    def can_write(self, case: Candidate) -> bool:
+        return not case.raises and self._output(case) is not None
+
+    def write(self, cases: list[Candidate], carried: Plan | None = None) -> Draft:
+        old = carried.pairs if carried and carried.pairs and carried.pairs.outputs else Pairs([], [])
+        inputs = [*old.inputs, *(case.input.text for case in cases)]
+        outputs = [*(old.outputs or ()), *(self._output(case) or "" for case in cases)]
+        return Draft(
+            Pairs(inputs, outputs, self.fn_name), [(at + 1,) * 2 for at in range(len(old.inputs), len(inputs))]
+        )
+
+    def _output(self, case: Candidate) -> str | None:
+        return self._key.text([case.expected], self._accepts(case.input))
+
+    def _accepts(self, given: Input) -> Accepts:
+        return partial(OutputComparator(Pairs([given.text], [], self.fn_name), self._rules, self._checker).accepts, 0)
+
+
+@dataclass(frozen=True)
+class PythonStyle:
+    """`model` is the suite whose shape, and way of reaching the program, are followed."""
+
+    function: str
+    model: Plan | None
+    sight: Sight
+
+    def can_write(self, case: Candidate) -> bool:
+        return case.raises or as_literal(self.sight.view.of(plain.decode(case.expected))) is not None
+
+    def write(self, cases: list[Candidate], carried: Plan | None = None) -> Draft:
+        """A carried suite is kept whole, and the new cases go after its own."""
+        model = carried or self.model
+        shape = shape_of_suite(model) if model else Shape.FLAT
+        head, tail = carried.source.text if carried else "", ""
+        head += "\n" * bool(head and not head.endswith("\n"))
+        if not cases:
+            return Draft(head, [])
+        callee, indent = self.function, ""
+        if shape is Shape.CHECK and model:
+            head, tail, callee, indent = self._round_check(model, head)
+        elif model:
+            head, tail = _round_the_end(model, head)
+            head += self._imports(model, shape, head)
+        bodies = [self._case(case, callee, shape is Shape.UNITTEST) for case in cases]
+        if any(f"{HELPER_NAME}(" in body for body in bodies) and f"def {HELPER_NAME}(" not in head:
+            head = _with_helper(head, shape)
+        if shape is Shape.UNITTEST:
+            head, indent = f"{_spaced(head)}class {_unused('TestHardened', head)}(unittest.TestCase):\n", INDENT
+        name, lines = _unused(f"test_{self.function}", head), []
+        for number, body in enumerate(bodies, 1):
+            if shape in (Shape.FUNCTIONS, Shape.UNITTEST):
+                body = f"def {name}_{number}({'self' * bool(indent)}):\n{textwrap.indent(body, INDENT)}"
+                head = head + "\n" * (number > 1) if indent else _spaced(head)
+            first = len(split_lines(head)) + 1
+            head += textwrap.indent(body, indent)
+            lines.append((first, first + body.count("\n") - 1))
+        names = [f"{name}_{number}" for number in range(1, len(cases) + 1)]
+        return Draft(head + (_runner(model, shape, names, bool(carried)) if model else "") + tail, lines)
+
+    def _round_check(self, model: Plan, carried: str) -> tuple[str, str, str, str]:
+        """The text before and after the end of the function that takes the program, its name for it, and its indent."""
+        check = next(filter(model.binding.takes_candidate, model.binding.drivers))
+        callee = check.args.args[0].arg
+        if carried and check.body[0].lineno > check.lineno:
+            end, indent = (
+                model.source.line_start((check.end_lineno or 0) + 1),
+                model.source.lines[check.body[0].lineno - 1],
+            )
+            return carried[:end].rstrip("\n") + "\n", carried[end:], callee, indent[: check.body[0].col_offset]
+        name = _unused("test_hardened", carried) if carried else check.name
+        call = "" if check in model.binding.uncalled else f"\n\n{name}({self.function})\n"
+        return f"{_spaced(carried)}def {name}({callee}):\n", call, callee, INDENT
+
+    def _imports(self, model: Plan, shape: Shape, head: str) -> str:
+        binding = model.binding
+        imports = sorted(binding.imports, key=lambda node: node.lineno)
+        homes = [
+            *("." * node.level + (node.module or "") for node in imports if _gives(node, self.function)),
+            *sorted(binding.modules),
+        ]
+        wanted = ["import unittest\n"] * (shape is Shape.UNITTEST)
+        wanted += [f"from {home} import {self.function}\n" for home in homes[:1]]
+        has_name = bool(head) and any(_gives(node, self.function) for node in imports)
+        return "".join(line for line in wanted if line not in head and not (has_name and line.startswith("from")))
+
+    def _case(self, case: Candidate, callee: str, is_method: bool) -> str:
+        call = f"{callee}({case.input.text})"
+        if case.raises:
+            error = case.expected.decode()
+            if is_method:
+                return f"with self.assertRaises({error}):\n{INDENT}{call}\n"
+            return f"try:\n{INDENT}{call}\nexcept {error}:\n{INDENT}pass\nelse:\n{INDENT}assert False, 'no {error}'\n"
+        view = self.sight.view
+        value = view.of(plain.decode(case.expected))
+        text, seen, atol = as_literal(value), f"{view}({call})" if view else call, self.sight.leeway.around(value)
+        if view is View.TRUTH:
+            plainly, method = f"{'not ' * (not value)}{call}", f"assert{value}({call})"
+        elif value is None:
+            plainly, method = f"{seen} is None", f"assertIsNone({seen})"
+        elif (type(value) is float and holds_float(value)) or (type(value) is int and atol and abs(value) < 1e15):
+            tolerance = tolerance_for(value, atol)
+            plainly = f"abs({seen} - {f'({text})' if str(text).startswith('-') else text}) <= {tolerance}"
+            method = f"assertAlmostEqual({seen}, {text}, delta={tolerance})"
+        elif holds_float(value):
+            plainly = f"{HELPER_NAME}({seen}, {text}{f', {atol}' if atol else ''})"
+            method = f"assertTrue({plainly})"
+        else:
+            plainly, method = f"{seen} == {text}", f"assertEqual({seen}, {text})"
+        return f"self.{method}\n" if is_method else f"assert {plainly}\n"
+
+
+def _ends_the_run(statement: ast.stmt) -> bool:
+    calls = (called(node) for node in walk(statement)) if not isinstance(statement, Definition) else ()
+    return any(name in ("main", "unittest.main", "pytest.main", "exit", "quit", "sys.exit") for name in calls)
+
+
+def _round_the_end(model: Plan, carried: str) -> tuple[str, str]:
+    """New cases must come before a last statement such as `unittest.main()`, or a script would never reach them."""
+    last = model.tree.body[-1] if carried and model.tree.body else None
+    if last is None or last.col_offset or not _ends_the_run(last):
+        return carried, ""
+    at = model.source.line_start(last.lineno)
+    return carried[:at], "\n\n" + carried[at:]
+
+
+def _runner(model: Plan, shape: Shape, names: list[str], is_carried: bool) -> str:
+    """What runs the new tests when the file is run as a script, if that ran the model's."""
+    binding, has_main = model.binding, not is_carried and any(map(_ends_the_run, model.tree.body))
+    if shape is Shape.UNITTEST:
+        return f"\n\n{MAIN_GUARD}{INDENT}unittest.main()\n" * has_main
+    if shape is not Shape.FUNCTIONS or not (has_main or set(binding.drivers) - set(binding.uncalled)):
+        return ""
+    calls = "".join(f"{name}()\n" for name in names)
+    is_guarded = model.framework or any(map(is_main_guard, model.tree.body))
+    return "\n\n" + (MAIN_GUARD + textwrap.indent(calls, INDENT) if is_guarded else calls)
+
+
+def _gives(node: ast.ImportFrom, function: str) -> bool:
+    return any(alias.name in (function, "*") and not alias.asname for alias in node.names)
+
+
+def _with_helper(head: str, shape: Shape) -> str:
+    if shape is not Shape.CHECK:
+        return _spaced(head) + HELPER
+    at = [found.start() for found in re.finditer(r"^def ", head, re.MULTILINE)][-1]
+    return head[:at] + HELPER + head[at:]
+
+
+def _spaced(text: str) -> str:
+    return text.rstrip("\n") + "\n\n\n" if text else ""
+
+
+def _unused(name: str, text: str) -> str:
+    while name in text:
+        name += "_more" if name.islower() else "More"
+    return name

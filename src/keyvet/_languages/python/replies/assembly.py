@@ -1,0 +1,165 @@
+"""Make a whole program out of a prompt and what was written after it."""
+
+import ast
+import re
+from functools import lru_cache
+
+from keyvet._languages.markers import all_turns
+from keyvet._languages.markup import answer_of, code_blocks
+from keyvet._languages.python.parsing import Function, defined_names, parse
+from keyvet._languages.python.replies.lines import margin_of, shifted
+from keyvet._languages.python.replies.replies import extract_body, extract_function, extract_script
+from keyvet._languages.python.replies.starter import functions_in, opening_of, with_bodies, with_postponed, with_prompt
+from keyvet._languages.python.replies.statements import is_method, is_stub, split_statements, statements_of
+from keyvet._languages.python.replies.stubs import with_stub_mended
+from keyvet._languages.python.suites.entry import most_missed, most_tested
+from keyvet._languages.python.suites.preloaded import names_used_and_bound
+
+# What is left of a fence whose backticks were stripped. It parses, as a name. Quotes may stand for the backticks.
+_LANGUAGE_LABEL = re.compile(r"\s*+(?:'''|\"\"\")?python3?\r?\n")
+# A marker such as `[DONE]`, `<file_sep>` or `END` may parse too, as a list, a comparison or a name.
+_MARKER_WORD = re.compile(r"(?<=\[)(?:[A-Z_\d]{3,}+|begin|done)(?=\])|(?<=<)\w++(?=>)|^[A-Z_]{3,}+$", re.MULTILINE)
+_TEST_NAME = re.compile(r"main|test(?:_\w*|[A-Z\d]\w*|s)?")
+
+
+@lru_cache(maxsize=64)
+def prompt_code(prompt: str) -> str:
+    """The prompt as a module that parses, or nothing if it is prose."""
+    for ending in ("\n", "\n    pass\n", "\n        pass\n"):
+        if _is_code(prompt + ending):
+            return prompt + ending
+    code = with_bodies(prompt) if "def " in prompt else ""
+    return code if _is_code(code) else ""
+
+
+def _is_code(text: str) -> bool:
+    tree = parse(text)
+    return bool(tree and any(not isinstance(statement, ast.Expr | ast.AnnAssign) for statement in tree.body))
+
+
+def complete(prompt: str, text: str, entry_point: str | None, is_script: bool = False) -> str:
+    """`text` is a body that continues the prompt, a program that may need the prompt's imports, or a model's reply.
+
+    `is_script` says that the program is known to be judged by what it prints.
+    """
+    name = entry_point or _asked_function(prompt)
+    program = None if _LANGUAGE_LABEL.match(text) else _as_written(prompt, text, name)
+    if program is None or _has_marker(program, text):
+        program = _extracted(prompt, text, name, is_script)
+    if not program.startswith(prompt.rstrip()):
+        program = with_postponed(program, prompt_code(prompt), is_script)
+    return with_stub_mended(program, prompt_code(header_in(prompt, name) if name else prompt))
+
+
+def _has_marker(program: str, text: str) -> bool:
+    if not (words := set(_MARKER_WORD.findall(text))):
+        return False
+    used, bound = names_used_and_bound(program)
+    return not words.isdisjoint(used - bound)
+
+
+def _extracted(prompt: str, reply: str, name: str | None, is_script: bool) -> str:
+    code = prompt_code(prompt)
+    if _stops_within_line(prompt) or (code and not name):
+        # There is no body to indent, so the answer can only follow the prompt as it is.
+        answer = answer_of(reply, code)
+        if answer != reply and answer.strip() and parse(prompt + answer, whole=True):
+            return _as_written(prompt, answer, name) or prompt + answer
+    if name and (found := extract_function(reply, name, code)):
+        if is_script:  # its calls of the function are no examples
+            found = extract_script(reply, code, is_script) or found
+        return with_prompt(code, found, name)
+    if name and (header := header_in(prompt, name)):
+        given = prompt_code(header)
+        opening = opening_of(header, given, name)
+        if found := extract_body(reply, opening or header, name, given):
+            return with_prompt(given, found, name) if opening else found
+    if found := extract_script(reply, code, is_script):
+        return with_prompt(code, found, name)
+    return prompt + reply if code else reply
+
+
+def _stops_within_line(prompt: str) -> bool:
+    last = prompt.rpartition("\n")[2]
+    return bool(last.strip()) and "#" not in last and not last.rstrip().endswith((":", '"""', "'''", "pass", "..."))
+
+
+def _as_written(prompt: str, text: str, name: str | None) -> str | None:
+    """Text that is Python already, alone or after the prompt, is not searched for markup."""
+    alone, code = parse(text, whole=True), prompt_code(prompt)
+    if not code:
+        if alone:
+            is_body = name and _leaves_stub(prompt_code(header_in(prompt, name)) + text, text, name)
+            return None if is_body or _is_displaced(text, name) else text
+        # The prompt may stop in the middle of a statement.
+        whole = parse(prompt + text, whole=True) if prompt else None
+        return prompt + text if whole and name in defined_names(whole) else None
+    if _is_displaced(text, name):
+        return None
+    if alone and (name in defined_names(alone) or "Solution" in defined_names(alone)):
+        return with_prompt(code, text, name)
+    opening = opening_of(prompt, code, name)
+    header = opening or prompt
+    if header.rpartition("\n")[2].lstrip().startswith("#") and not re.match(r" \S", text):
+        header += "\n"  # or the comment would swallow the body's first line
+    attempts = (header + text, f"{header}\n{text}")
+    program = next((attempt for attempt in attempts if parse(attempt, whole=True)), None)
+    if program is None or (name and _leaves_stub(program, text, name)):
+        return None
+    return with_prompt(code, program, name) if opening else program
+
+
+def _leaves_stub(program: str, text: str, name: str) -> bool:
+    """`text` has lost its indentation. It parses after the stub, but some of it lands outside."""
+    if margin_of(text) or not (tree := parse(program)):
+        return False
+    function = next((each for each in reversed(functions_in(tree)) if each.name == name), None)
+    own = split_statements(text)
+    if not function or any(name in each.binds for each in own):
+        return False
+    parameters = {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)}
+    statements = split_statements(program)
+    bound = {name for each in statements for name in each.binds}
+    is_used_outside = any(each.runs and each.uses & (parameters - bound) for each in statements)
+    lost_method = is_method(function) and any(is_method(each.node) for each in own)
+    return is_used_outside or lost_method or (is_stub(function) and any(each.runs and each.words for each in own))
+
+
+def _is_displaced(text: str, name: str | None) -> bool:
+    """A whole function that is indented, or a method without its class. Each parses, but could never be called."""
+    if f"def {name}(" not in text or not (tree := parse(shifted(text), whole=True)):
+        return False
+    functions = [each for each in tree.body if isinstance(each, Function) and each.name == name]
+    if margin_of(text):
+        return bool(functions) and all(isinstance(each, Function | ast.Import | ast.ImportFrom) for each in tree.body)
+    return any(map(is_method, functions))
+
+
+@lru_cache(maxsize=64)
+def header_in(prompt: str, name: str) -> str:
+    """What a body continues: the prompt, or the signature that a prompt in prose quotes."""
+    if prompt_code(prompt):
+        return prompt
+    quoted = (shifted(block.code) for block in reversed(code_blocks(answer_of(all_turns(prompt)))))
+    return next((code for code in quoted if f"def {name}(" in code and prompt_code(code)), "")
+
+
+@lru_cache(maxsize=64)
+def _asked_function(prompt: str) -> str | None:
+    """The prompt's last stub, else its last function that no other calls. Its own tests come last."""
+    functions = [each for each in statements_of(prompt_code(prompt)) if isinstance(each.node, Function)]
+    subjects = [each for each in functions if is_stub(each.node) or not _TEST_NAME.fullmatch(min(each.binds))]
+    called = {name for each in subjects for name in each.uses - each.binds}
+    ranked = sorted(subjects or functions, key=lambda each: (is_stub(each.node), each.binds.isdisjoint(called)))
+    return min(ranked[-1].binds) if ranked else None
+
+
+def infer_entry_point(prompt: str, canonical: str, tests: list[str]) -> str | None:
+    """What a prompt in code asks for, else the reference's function that tests call most, else the prompt's class."""
+    if name := _asked_function(prompt):
+        return name
+    names = defined_names(tree) if (tree := parse(canonical)) else []
+    if names:
+        return max(reversed(names), key=lambda name: sum(test.count(f"{name}(") for test in tests))
+    name = most_tested(prompt_code(prompt), tests)
+    return name if name == most_missed(tests) else None

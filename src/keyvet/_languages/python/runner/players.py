@@ -1,0 +1,120 @@
+"""What a suite can be run on: a real program, or something that answers in its place."""
+
+from collections.abc import Callable, Iterable
+from typing import Protocol
+
+from keyvet._core.observations import Kind, Outcome
+from keyvet._guest import codec
+from keyvet._guest.peer import standing_alone
+
+_LINEAGE = {"tuple": [{"tuple": ["builtins", "Exception"]}]}
+REFUSAL = Outcome(Kind.RAISED, codec.dump(["Exception", "", False, _LINEAGE, None, None]), rest=b"\n")
+_OVER_A_LIMIT = (Kind.TIMEOUT, Kind.MEMORY, Kind.OVERSIZED, Kind.QUOTA)
+
+
+class Runner(Protocol):
+    def begin(self) -> Outcome: ...
+
+    def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome: ...
+
+    def ask(self, question: bytes) -> Outcome | bytes: ...
+
+    def resume(self, message: bytes) -> Outcome | bytes: ...
+
+    def end(self) -> Outcome | None: ...
+
+
+class Screened:
+    """A player that is spared the inputs which the task rules out."""
+
+    def __init__(self, player: Runner, refuses: Callable[[bytes], bool]) -> None:
+        self._player = player
+        self._refuses = refuses
+        self.begin, self.resume, self.end = player.begin, player.resume, player.end
+
+    def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
+        return REFUSAL if self._refuses(question) else self._player.observe(question)
+
+    def ask(self, question: bytes) -> Outcome | bytes:
+        return REFUSAL if self._refuses(standing_alone(question)) else self._player.ask(question)
+
+
+class Rationed:
+    """A player that is asked no more once it has gone over its limits so many times."""
+
+    def __init__(self, player: Runner, most_stops: int) -> None:
+        self._player = player
+        self._most_stops = most_stops
+        self._stops: list[Outcome] = []
+        self.resume, self.end = player.resume, player.end
+
+    def begin(self) -> Outcome:
+        self._stops.clear()
+        return self._player.begin()
+
+    def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
+        return self._last_stop() or self._noted(self._player.observe(question, likely_next))
+
+    def ask(self, question: bytes) -> Outcome | bytes:
+        reply = self._last_stop() or self._player.ask(question)
+        return self._noted(reply) if isinstance(reply, Outcome) else reply
+
+    def _last_stop(self) -> Outcome | None:
+        return self._stops[-1] if len(self._stops) >= self._most_stops else None
+
+    def _noted(self, outcome: Outcome) -> Outcome:
+        if outcome.kind in _OVER_A_LIMIT and len(self._stops) < self._most_stops:
+            self._stops.append(outcome)
+        return outcome
+
+
+class Deferred:
+    """A player that is loaded only when it is first asked, so that it cannot touch a shared folder before then."""
+
+    def __init__(self, player: Runner) -> None:
+        self.loaded: Outcome | None = None
+        self._player = player
+        self.resume = player.resume
+
+    def begin(self) -> Outcome:
+        self.loaded = None
+        return Outcome(Kind.RETURNED)
+
+    def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
+        return self._failure_to_load() or self._player.observe(question, likely_next)
+
+    def ask(self, question: bytes) -> Outcome | bytes:
+        return self._failure_to_load() or self._player.ask(question)
+
+    def end(self) -> Outcome | None:
+        return self._player.end()
+
+    def _failure_to_load(self) -> Outcome | None:
+        self.loaded = self.loaded or self._player.begin()
+        # Never the exception itself, which the suite might be expecting of the call.
+        return None if self.loaded.kind is Kind.RETURNED else Outcome(Kind.CRASHED, b"did not load")
+
+
+class Constant:
+    """A program in which every function returns one value. It needs no process."""
+
+    def __init__(self, value: bytes) -> None:
+        self._outcome = Outcome(Kind.RETURNED, value, rest=b"\n")
+
+    def begin(self) -> Outcome:
+        return self._outcome
+
+    def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
+        return self._outcome
+
+    def ask(self, question: bytes) -> Outcome | bytes:
+        _, operation, target, _ = question.split(b"\n", 3)
+        if operation == b"lookup":
+            return Outcome(Kind.RETURNED, codec.dump({"function": target.decode(errors="replace")}), rest=b"\n")
+        return self._outcome if operation in (b"call", b"wait") else REFUSAL
+
+    def resume(self, message: bytes) -> Outcome | bytes:
+        return REFUSAL
+
+    def end(self) -> Outcome | None:
+        return None

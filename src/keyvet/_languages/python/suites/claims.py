@@ -1,0 +1,113 @@
+"""What an assertion claims: which part is the program's result, and which part is the test's expectation."""
+
+import ast
+import re
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from keyvet._languages.python.suites.flow import Flow
+from keyvet._languages.python.syntax import called, is_literal, last_part, literal
+
+_SAMENESS = re.compile(r"close|approx|almost|equal|^eq$|^same")
+
+
+class Style(Enum):
+    EQUAL = auto()
+    IDENTICAL = auto()
+    CLOSE = auto()  # equal within a tolerance of the test's own
+    TRUE = auto()
+    FALSE = auto()
+    PROPERTY = auto()  # anything else: it names no value
+
+
+@dataclass(frozen=True)
+class Claim:
+    node: ast.expr
+    style: Style = Style.PROPERTY
+    actual: ast.expr | None = None
+    expected: ast.expr | None = None
+    # The node says the opposite of the claim, as in `if f(1) != 2: raise`.
+    negated: bool = False
+    # The call of the assertion method that makes it. If that is also the node, the method does the comparing.
+    method: ast.Call | None = None
+
+    # The actual side is the program's result or a plain view of it, so its value can stand as an expectation.
+    shows_result: bool = True
+
+    def within(self, method: ast.Call) -> "Claim":
+        return replace(self, method=method)
+
+
+def claims_of(test: ast.expr, flow: Flow) -> list[Claim]:
+    if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And):
+        return [claim for part in test.values for claim in claims_of(part, flow)]
+    return [_claim(test, flow)]
+
+
+def claim_against(test: ast.expr, flow: Flow) -> Claim:
+    """The claim that the test is false."""
+    match test:
+        case ast.Compare(left=left, ops=[ast.NotEq()], comparators=[right]):
+            found = compared(test, Style.EQUAL, left, right, flow)
+        case ast.UnaryOp(op=ast.Not(), operand=operand):
+            found = _claim(operand, flow)
+        case _:
+            found = Claim(test, Style.FALSE, test) if _is_result(test, flow) else Claim(test)
+    return replace(found, node=test, negated=True)
+
+
+def compared(node: ast.expr, style: Style, left: ast.expr, right: ast.expr, flow: Flow) -> Claim:
+    for one, other in ((left, right), (right, left)):
+        if last_part(called(other)) == "approx" and isinstance(other, ast.Call) and other.args:
+            return compared(node, Style.CLOSE, one, other.args[0], flow)
+    nearer = flow.closeness(left) - flow.closeness(right) or flow.is_fixed(right) - flow.is_fixed(left)
+    if nearer == 0:
+        return Claim(node)
+    actual, expected = (left, right) if nearer > 0 else (right, left)
+    if called(actual) == "type":
+        return Claim(node)
+    return Claim(node, style, actual, expected, shows_result=flow.shows_result(actual))
+
+
+def _claim(test: ast.expr, flow: Flow) -> Claim:
+    match test:
+        case ast.Compare(left=bound, ops=[ast.Gt() | ast.GtE()], comparators=[size]) if is_literal(bound):
+            turned = _claim(ast.Compare(size, [ast.Lt()], [bound]), flow)
+            return replace(turned, node=test)
+        case ast.Compare(
+            left=ast.Call(args=[ast.BinOp(op=ast.Sub()) as gap, *_]) as size, ops=[op], comparators=[bound]
+        ):
+            name = last_part(called(size))
+            is_small = name in ("abs", "fabs") and isinstance(op, ast.Lt | ast.LtE)
+            if is_small or (name == "round" and isinstance(op, ast.Eq) and literal(bound) == 0):
+                return compared(test, Style.CLOSE, gap.left, gap.right, flow)
+    match test:
+        case ast.Compare(left=left, ops=[ast.Eq()], comparators=[right]):
+            return compared(test, Style.EQUAL, left, right, flow)
+        case ast.Compare(left=left, ops=[ast.Is()], comparators=[right]) if _names_a_value(left, right, flow):
+            return compared(test, Style.IDENTICAL, left, right, flow)
+        case ast.Call(args=[left, right, *_]) if _is_closeness_test(test, flow):
+            return compared(test, Style.CLOSE, left, right, flow)
+        case ast.UnaryOp(op=ast.Not(), operand=operand) if _is_result(operand, flow):
+            return Claim(test, Style.FALSE, operand)
+    return Claim(test, Style.TRUE, test) if _is_result(test, flow) else Claim(test)
+
+
+def _names_a_value(left: ast.expr, right: ast.expr, flow: Flow) -> bool:
+    """Not so for `f(xs) is xs`, which is about identity."""
+    is_expectation = isinstance(right, ast.Name) and right.id in flow.variables and flow.closeness(right) < 2
+    return is_expectation or is_literal(left) or is_literal(right)
+
+
+def _is_closeness_test(call: ast.Call, flow: Flow) -> bool:
+    name = called(call)
+    return name not in flow.program_names and bool(_SAMENESS.search(last_part(name)))
+
+
+def _is_result(node: ast.expr, flow: Flow) -> bool:
+    """Just what the program returned, and not some property of it."""
+    if isinstance(node, ast.Call) and called(node) == "bool" and node.args:
+        node = node.args[0]
+    if isinstance(node, ast.Name):
+        return node.id in flow.results
+    return flow.is_answer(node)

@@ -1,0 +1,128 @@
+"""A suite that is only calls with literal arguments, compared with literals, is data: no suite process is needed."""
+
+import ast
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from keyvet._guest import codec
+from keyvet._guest.peer import question
+from keyvet._languages.python.parsing import Function
+from keyvet._languages.python.programs.purity import SAFE_MEMBERS
+from keyvet._languages.python.suites.binding import Binding
+from keyvet._languages.python.suites.steps import Step
+from keyvet._languages.python.syntax import NOT_LITERAL, binds, called, is_literal, literal, names_in, walk
+
+_COMPARISONS: dict[type, Callable[[object, object], object]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
+}
+# A literal's text is in memory already, so its encoding needs no limit of its own.
+NO_LIMIT = 1 << 62
+
+
+@dataclass(slots=True)
+class Entry:
+    step: int
+    question: bytes
+    holds: Callable[[object, object], object] = operator.eq
+    expected: object = None
+    # The expected value as a program would send it; None for a test of truth.
+    encoded: bytes | None = None
+    # For a pair: the test of an encoded result, in place of `holds`.
+    judge: Callable[[bytes], bool] | None = None
+
+    @property
+    def names_value(self) -> bool:
+        return self.holds not in (operator.ne, operator.is_not)
+
+
+class _NotATable(Exception):
+    pass
+
+
+def as_table(steps: list[Step], binding: Binding, entry_point: str | None) -> list[Entry] | None:
+    """The entries in the order that they run."""
+    if not entry_point:
+        return None
+    try:
+        return _entries(steps, binding, entry_point)
+    except _NotATable:
+        return None
+
+
+def _entries(steps: list[Step], binding: Binding, entry_point: str) -> list[Entry]:
+    entries: list[Entry] = []
+    entered: set[Function] = set()
+    bodies: dict[str, tuple[Function, list[Entry]]] = {}
+    for step in (step for step in steps if step.parent is None):
+        node = step.node
+        if isinstance(node, ast.Assert):
+            entries.append(_entry(step, entry_point, entry_point))
+        elif (
+            isinstance(node, ast.FunctionDef) and node in binding.drivers and step.children and _is_plain(node, binding)
+        ):
+            callee = node.args.args[0].arg if node.args.args else entry_point
+            bodies[node.name] = node, [_entry(child, callee, entry_point) for child in step.children]
+        elif isinstance(node, ast.Expr) and called(node) in bodies:
+            function, body = bodies[called(node)]
+            if ast.unparse(node) != f"{function.name}({entry_point if function.args.args else ''})":
+                raise _NotATable
+            entries += body
+            entered.add(function)
+        elif not _is_idle(node) or not binds(node).isdisjoint([*bodies, entry_point]):
+            raise _NotATable
+    for function in (function for function in binding.drivers if function not in entered):
+        if function.name not in bodies:
+            raise _NotATable
+        entries += bodies[function.name][1]
+    return entries
+
+
+def _is_plain(function: ast.FunctionDef, binding: Binding) -> bool:
+    parameters = ast.unparse(function.args)
+    is_bare = not parameters or (binding.takes_candidate(function) and parameters.isidentifier())
+    return is_bare and not function.decorator_list and not names_in(function.returns)
+
+
+def _is_idle(statement: ast.stmt) -> bool:
+    """It cannot fail, and nothing in a table can see what it did."""
+    match statement:
+        case ast.Import(names=aliases):
+            return all(alias.name in SAFE_MEMBERS for alias in aliases)
+        case ast.ImportFrom(module="typing", names=aliases, level=0):
+            return all(alias.name in SAFE_MEMBERS["typing"] for alias in aliases)
+        case ast.Assign(targets=[ast.Name(id=name)], value=value):
+            return name.isupper() and is_literal(value)
+    return False
+
+
+def _entry(step: Step, callee: str, entry_point: str) -> Entry:
+    match step.node:
+        case ast.Assert(test=ast.Compare(left=left, ops=[op], comparators=[right])) if type(op) in _COMPARISONS:
+            call, other = (left, right) if called(left) == callee else (right, left)
+            expected = literal(other)
+            is_singleton = expected is None or isinstance(expected, bool)
+            if expected is NOT_LITERAL or (isinstance(op, ast.Is | ast.IsNot) and not is_singleton):
+                raise _NotATable
+            encoded = codec.dump(codec.describe([expected], NO_LIMIT)[0])
+            return Entry(step.number, _question(call, callee, entry_point), _COMPARISONS[type(op)], expected, encoded)
+        case ast.Assert(test=ast.UnaryOp(op=ast.Not(), operand=call)):
+            return Entry(step.number, _question(call, callee, entry_point), lambda value, _: not value)
+        case ast.Assert(test=call):
+            return Entry(step.number, _question(call, callee, entry_point), lambda value, _: value)
+    raise _NotATable
+
+
+def _question(call: ast.expr, callee: str, entry_point: str) -> bytes:
+    if not isinstance(call, ast.Call) or called(call) != callee:
+        raise _NotATable
+    keywords = [keyword.arg for keyword in call.keywords if keyword.arg]
+    values = [literal(node) for node in (*call.args, *(keyword.value for keyword in call.keywords))]
+    if any(isinstance(node, ast.Set) for node in walk(call)):  # only a sandbox has the hash seed that orders it
+        raise _NotATable
+    if len(keywords) < len(call.keywords) or any(value is NOT_LITERAL for value in values):
+        raise _NotATable
+    return question("call", entry_point, keywords, codec.Encoder(codec.opaque, NO_LIMIT).trees(values))

@@ -1,0 +1,95 @@
+"""What a proposer is asked. It is made from the task's text, never from its reference or its suites."""
+
+import re
+from string import Template
+
+from keyvet._core.errors import InputError
+from keyvet._core.tasks import Task
+from keyvet._languages.pairs.plan import examples_in
+from keyvet._models.propose.contracts import examples_to_accept
+from keyvet._models.propose.proposal import Ask, names_of
+
+DEFAULT_TEMPLATE = "Here is a programming task.\n\n$prompt\n\n$instruction"
+PLACES = ("prompt", "instruction", "task_id", "entry_point", "signature", "contract", "count")
+_READS_INPUT = re.compile(r"standard input|\bstdin\b|^\W*input\W*$", re.IGNORECASE | re.MULTILINE)
+
+_VARIED = "Keep to what the task allows, and include edge cases."
+_ONE_BLOCK = "Reply with one Python code block."
+_GENERATE = "a Python function `generate(rng)` that uses `rng`, a `random.Random`, to make one small valid input"
+_FOR_FUNCTIONS = {
+    Ask.INPUTS: "Do not solve it. Write {count} different calls of `{signature}` that would test a solution, one on "
+    f"each line, with literal arguments. {_VARIED} Give no results. {_ONE_BLOCK}",
+    Ask.GENERATOR: f"Do not solve it. Write {_GENERATE} for `{{signature}}`, and returns the arguments as a tuple. "
+    f"{_VARIED} {_ONE_BLOCK}",
+    Ask.PROPERTY: "Do not solve it. Write a Python function `holds(result, {names})` that returns True if `result` has "
+    "the properties that every correct result of `{signature}` must have, and False if not. Also write "
+    f"{_GENERATE}, and returns the arguments as a tuple. {_ONE_BLOCK}",
+    Ask.CONTRACT: "Do not solve it. Write `assert` statements over the parameters of `{signature}` that hold for every "
+    "valid input and fail for an invalid one: types, ranges and formats, as far as the task states them. Do not "
+    f"call the function. {_ONE_BLOCK}",
+    Ask.ASSERTIONS: "Do not solve it. Write {count} different `assert` statements, one on each line, that compare a "
+    f"call of `{{signature}}` with its expected result. {_VARIED} {_ONE_BLOCK}",
+    Ask.PROGRAMS: f"Write the whole function `{{signature}}`, with any imports that it needs. {_ONE_BLOCK}",
+}
+_EACH_INPUT = "Do not solve it. Write {count} different small inputs, each the whole of a program's standard input, "
+_FOR_SCRIPTS = {
+    Ask.INPUTS: f"{_EACH_INPUT}in a fenced block of its own labelled `input`. {_VARIED} Give no outputs.",
+    Ask.GENERATOR: f"Do not solve it. Write {_GENERATE}, and returns it as the whole text of standard input. "
+    f"{_VARIED} {_ONE_BLOCK}",
+    Ask.CONTRACT: "Do not solve it. Write a Python function `validate(text)` that gets the whole of standard input, "
+    f"and asserts that it has the format and keeps to the limits that the task states. {_ONE_BLOCK}",
+    Ask.ASSERTIONS: f"{_EACH_INPUT}in a fenced block labelled `input`. After each, give its expected output in a "
+    f"block labelled `output`. {_VARIED}",
+    Ask.PROGRAMS: f"Write a whole Python program that solves it. {_ONE_BLOCK}",
+}
+
+
+class Prompter:
+    def __init__(self, ask: Ask, count: int, template: str | None) -> None:
+        self._ask, self._count = ask, count
+        if not isinstance(template, str | None):
+            raise InputError(f"the prompt must be the text of a template, not a {type(template).__name__}")
+        self._template = Template(DEFAULT_TEMPLATE if template is None else template)
+        used = self._template.get_identifiers()
+        if unknown := [name for name in used if name not in PLACES]:
+            known = ", ".join(f"${name}" for name in PLACES)
+            raise InputError(f"the prompt has ${unknown[0]}, but only {known} are filled in; write $$ for a dollar")
+        if not {"prompt", "task_id"}.intersection(used):
+            raise InputError("the prompt must hold $prompt or $task_id, or it would be the same for every task")
+        self._needs_text = "prompt" in used
+
+    def objection(self, task: Task) -> str:
+        """Why no reply could be used for this task, so that none should be paid for."""
+        if self._needs_text and not task.prompt.strip():
+            return "it has no 'prompt' to show"
+        if self._ask is not Ask.PROGRAMS and not (task.entry_point or _reads_input(task)):
+            return "it has no 'entry_point', and does not seem to read standard input"
+        if self._ask is Ask.PROPERTY and not task.entry_point:
+            return "a property needs a function, and the task reads standard input"
+        if self._ask is not Ask.CONTRACT:
+            return ""
+        if task.contract.strip() or task.validator:
+            return "it has a contract or a validator already"
+        if task.entry_point and names_of(task) is None:
+            return "neither its prompt nor its reference has a function with the entry point's parameters"
+        return "" if examples_to_accept(task).inputs else "it has no example that a contract could be tried on"
+
+    def prompt(self, task: Task) -> str:
+        names = names_of(task)
+        listed = "*arguments" if names is None else ", ".join(names)
+        signature = f"{task.entry_point}({listed})" if task.entry_point else ""
+        wording = (_FOR_FUNCTIONS if task.entry_point else _FOR_SCRIPTS)[self._ask]
+        return self._template.safe_substitute(
+            prompt=task.prompt.strip("\n"),
+            instruction=wording.format(count=self._count, signature=signature, names=listed),
+            task_id=task.task_id,
+            entry_point=task.entry_point or "",
+            signature=signature,
+            contract=task.contract or task.validator,
+            count=self._count,
+        )
+
+
+def _reads_input(task: Task) -> bool:
+    has_pairs = any(suite.pairs and suite.pairs.inputs for suite in task.suites)
+    return has_pairs or bool(examples_in(task.prompt).inputs or _READS_INPUT.search(task.prompt))

@@ -1,0 +1,53 @@
+"""Values as text: a literal where there is one."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any
+
+MAX_CHARACTERS = 4000
+_SCALARS = (type(None), bool, int, str, bytes)
+_ADDRESS = re.compile(r" (at 0x[0-9a-f]+|id='\d+')")
+
+
+def literal_of(value: Any, exact: bool = False) -> str | None:
+    """Unless it must be `exact`, a subclass of a container is written as its base."""
+    try:
+        text = _literal(value, exact, [MAX_CHARACTERS])
+    except Exception:
+        return None
+    return text if len(text) <= MAX_CHARACTERS else None
+
+
+def value_of(literal: str) -> Any:
+    return eval(literal, {"__builtins__": {"set": set}})  # Python 3.8's `literal_eval` lacks the empty set
+
+
+def shown(value: Any) -> dict[str, Any]:
+    text = literal_of(value)
+    return {"text": text or repr_of(value), "is_literal": text is not None}
+
+
+def repr_of(value: Any) -> str:
+    try:
+        return _ADDRESS.sub("", repr(value)[:MAX_CHARACTERS])
+    except Exception:
+        return f"<{type(value).__name__} object>"
+
+
+def _literal(value: Any, exact: bool, room: list[int]) -> str:
+    kind = type(value)
+    room[0] -= 1
+    if room[0] > 0 and (kind in _SCALARS or (kind is float and math.isfinite(value))):
+        return repr(value)
+    base = next((base for base in (list, tuple, dict, set) if issubclass(kind, base)), None)
+    if room[0] <= 0 or base is None or (exact and kind is not base):
+        raise ValueError("it has no literal")
+    if base is dict:
+        pairs = (f"{_literal(k, exact, room)}: {_literal(v, exact, room)}" for k, v in dict.items(value))
+        return "{" + ", ".join(pairs) + "}"
+    items = [_literal(item, exact, room) for item in base.__iter__(value)]
+    if base is set:
+        return "{" + ", ".join(sorted(items)) + "}" if items else "set()"
+    return f"[{', '.join(items)}]" if base is list else f"({', '.join(items)}{',' * (len(items) == 1)})"

@@ -1,1 +1,0 @@
-"""Read: files and rows become checked tasks, suites and programs."""

@@ -1,1 +1,0 @@
-"""A developer's own project: its files, its layout and its interpreter."""

@@ -1,1 +1,0 @@
-"""Take the program out of a model's reply."""

@@ -1,0 +1,181 @@
+"""The output folder: held by one run at a time, and written atomically. Only a command's own files are replaced."""
+
+import fcntl
+import json
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self
+
+from keyvet._core.errors import InputError, KeyvetError
+from keyvet._core.tasks import Row
+from keyvet._datasets.files.stash import SpillFile
+from keyvet._reporting.manifest import (
+    MANIFEST,
+    Manifest,
+    check_replaceable,
+    claim,
+    digest_of_file,
+    encoded,
+    read_manifest,
+)
+from keyvet._reporting.manifest import OBSERVATIONS as OBSERVATIONS
+from keyvet._reporting.manifest import SUMMARY as SUMMARY
+from keyvet._reporting.unlisted import infer_manifest
+
+# Where a file is copied before it is replaced, if there is no digest to show that nobody has edited it.
+REPLACED = "replaced"
+
+
+class Spool:
+    """Takes pieces of a file in any order, on disk, and gives them back in order. It has no name to leave behind."""
+
+    def __init__(self, pieces: SpillFile[bytes]) -> None:
+        self._pieces = pieces
+
+    def add(self, position: int, data: bytes) -> None:
+        if data:
+            self._pieces.put(position, data)
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._pieces.values())
+
+
+def check_folder(path: Path, command: str) -> Manifest:
+    """Refuse a folder that holds anything but `command`'s own files, as it left them. It changes nothing."""
+    if not path.is_dir():
+        return Manifest(command=command)
+    with _opening(path):
+        return claim(path, read_manifest(path) or infer_manifest(path, command), command)
+
+
+@contextmanager
+def _opening(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        why = error.strerror
+        if isinstance(error, FileExistsError):
+            why = "it is a file" if path.exists() else "it is a link to nothing"
+        raise InputError(f"{path}: cannot be the output folder: {why}") from None
+
+
+def _read_whole(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as lines:
+        yield from lines
+
+
+def _write_whole(path: Path, pieces: Iterable[bytes]) -> None:
+    with path.open("wb") as file:
+        file.writelines(pieces)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+class Folder:
+    """The output folder of one run of `command`, which is refused if any of the `outputs` is one of the `inputs`."""
+
+    def __init__(self, path: Path, command: str, outputs: Iterable[str], inputs: Iterable[Path]) -> None:
+        self.path = path
+        self._stashes: list[SpillFile[Any]] = []
+        self._drafts: dict[str, Path] = {}
+        for given in inputs:
+            for name in (*outputs, SUMMARY, OBSERVATIONS):
+                if (path / name).exists() and given.exists() and (path / name).samefile(given):
+                    raise InputError(
+                        f"{given}: the output {path / name} would replace this input; choose another --out"
+                    )
+        with _opening(path), ExitStack() as on_failure:
+            path.mkdir(parents=True, exist_ok=True)
+            self._lock = os.open(path, os.O_RDONLY)
+            on_failure.callback(os.close, self._lock)
+            try:
+                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(f"{path}: another keyvet run is writing here") from None
+            except OSError:
+                pass  # some network file systems cannot lock a folder
+            self._manifest = check_folder(path, command)
+            self._save_manifest()
+            on_failure.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for stash in self._stashes:
+            stash.close()
+        for path in self._drafts.values():
+            path.unlink(missing_ok=True)
+        os.close(self._lock)
+
+    def stash(self) -> SpillFile[Any]:
+        self._stashes.append(SpillFile(self.path))
+        return self._stashes[-1]
+
+    def spool(self) -> Spool:
+        return Spool(self.stash())
+
+    def publish(self, files: dict[str, Iterable[bytes]], summary: Row) -> None:
+        text = chain(json.JSONEncoder(indent=2).iterencode(summary), "\n")
+        self.replace({**files, SUMMARY: map(str.encode, text)})
+
+    def draft(self, files: Mapping[str, Iterable[bytes]]) -> dict[str, Path]:
+        """Write the files under other names, where they can be read until `replace` puts them in place."""
+        with self._writing():
+            for name, pieces in files.items():
+                _write_whole(self._drafts.setdefault(name, self.path / f".{len(self._drafts)}.partial"), pieces)
+        return dict(self._drafts)
+
+    def replace(self, files: dict[str, Iterable[bytes]]) -> None:
+        """Put the files and every earlier draft in place, once all are whole on disk. They may be in inner folders."""
+        with self._writing():
+            names = list(self.draft(files))
+            unsure = filter(self._may_be_edited, names)
+            if copies := {f"{REPLACED}/{name}": _read_whole(self.path / name) for name in unsure}:
+                self.draft(copies)
+                self._put_in_place(copies)
+            self._put_in_place(names)
+
+    def remove_stale(self, inputs: Collection[str | None]) -> None:
+        """Remove the results of earlier runs that no draft will replace, since they would pass for this run's."""
+        with self._writing():
+            for name, digests in list(self._manifest.files.items()):
+                if digests and "/" not in name and name not in (SUMMARY, *self._drafts, *inputs):
+                    check_replaceable(self.path, name, self._manifest)
+                    (self.path / name).unlink(missing_ok=True)
+                    del self._manifest.files[name]
+
+    def _put_in_place(self, names: Collection[str]) -> None:
+        for name in names:  # again, since a file may have been put here or edited while the run was under way
+            check_replaceable(self.path, name, self._manifest)
+        listed = self._manifest.files
+        for name in names:
+            listed[name] = [digest_of_file(path) for path in (self.path / name, self._drafts[name]) if path.exists()]
+        self._save_manifest()  # with the old digests and the new, so that a run killed here can resume
+        for name in names:
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            self._drafts[name].replace(self.path / name)
+            del self._drafts[name]
+            listed[name] = listed[name][-1:]
+        self._save_manifest()
+
+    def _may_be_edited(self, name: str) -> bool:
+        """Whether the file has no known digest, and differs from its draft."""
+        path = self.path / name
+        if self._manifest.files.get(name) != [] or not path.is_file():
+            return False
+        return digest_of_file(path) != digest_of_file(self._drafts[name])
+
+    def _save_manifest(self) -> None:
+        _write_whole(draft := self.path / f"{MANIFEST}.partial", [encoded(self._manifest)])
+        draft.replace(self.path / MANIFEST)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise KeyvetError(f"{self.path}: cannot write the results: {error.strerror}") from None

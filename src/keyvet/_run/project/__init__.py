@@ -1,1 +1,0 @@
-"""Running a project's own tests, with its own interpreter."""

@@ -1,1 +1,0 @@
-"""Propose, describe and choose inputs. Nothing here runs a program."""

@@ -1,1 +1,0 @@
-"""Write: results become files in the output folder."""
