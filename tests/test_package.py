@@ -9,9 +9,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from conftest import read_rows
 
 import keyvet
+from tests.helpers import read_rows
 
 ROOT = Path(__file__).parents[1]
 CORPUS = ROOT.parent / "shared/data/humaneval"

@@ -8,7 +8,8 @@ import subprocess
 import sys
 
 import pytest
-from local_model import MODEL, serving
+
+from tests.live.local_model import MODEL, serving
 
 TASKS = [
     {

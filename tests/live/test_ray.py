@@ -12,7 +12,7 @@ import keyvet
 if not (find_spec("ray") and find_spec("psutil")):
     pytest.skip("ray and psutil are not both installed", allow_module_level=True)
 
-from ray_cluster import ADDRESS, HEAD, SECOND, Cluster, is_alive, kill, until, why_no_namespace
+from tests.live.ray_cluster import ADDRESS, HEAD, SECOND, Cluster, is_alive, kill, until, why_no_namespace
 
 if why := why_no_namespace():
     pytest.skip(why, allow_module_level=True)

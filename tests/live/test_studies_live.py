@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from local_model import MODEL, serving
 
 import keyvet
+from tests.live.local_model import MODEL, serving
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

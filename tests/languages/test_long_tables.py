@@ -1,0 +1,124 @@
+"""Long tables, whose calls go many at a time and are seldom stored, get the verdicts of the plain way."""
+
+import marshal
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+import keyvet
+from keyvet._core.cache import Cache, Conditions, digest
+from keyvet._guest import codec
+from keyvet._guest.peer import question
+from keyvet._languages.python.runner import calls
+from keyvet._languages.python.runner.batched_calls import LONG_TABLE
+from tests.helpers import read_rows
+
+SIZE, LATE = 3 * LONG_TABLE, 150
+OPTIONS = keyvet.Options(jobs=1, limits=keyvet.Limits(cpu_seconds=0.2, result_mb=0.01))
+DEEPEST = "def deepest():\n    try: return deepest() + 1\n    except RecursionError: return 0\n"
+# What each program does on one late case, and how that ends.
+TWISTS = {
+    "pass": None,
+    "xs.append(0)": None,
+    "return n + 0.0": None,
+    "return -1": "wrong_answer",
+    "return xs, xs": "wrong_answer",
+    "return iter(xs)": "wrong_answer",
+    "return 1 // 0": "exception",
+    "return 'x' * 20000": "oversized",
+    "xs.extend(range(20000))": "oversized",
+    "return [0] * 10**10": "memory",
+    "while True: pass": "timeout",
+}
+SUITES = {
+    "assertions": {"test": "\n".join(f"assert f([{n}]) == {n}" for n in range(SIZE))},
+    "pairs": {"input_output": {"fn_name": "f", "inputs": [[[n]] for n in range(SIZE)], "outputs": list(range(SIZE))}},
+}
+
+
+def graded(suite, sources, out):
+    programs = [{"task_id": 1, "solution": source} for source in sources]
+    result = keyvet.grade([{"task_id": 1, "entry_point": "f", **suite}], programs=programs, out=out, options=OPTIONS)
+    return [(row["reason"], row["case"]) for row in read_rows(out / "verdicts.jsonl")], result.processes
+
+
+@pytest.mark.parametrize("form", SUITES)
+def test_a_late_case_is_judged_as_in_a_fresh_process(form, fresh):
+    sources = [f"def f(xs):\n    n = xs[0]\n    if n == {LATE}:\n        {twist}\n    return n" for twist in TWISTS]
+    rows, _ = graded(SUITES[form], sources, out := fresh())
+    assert [reason for reason, _ in rows] == list(TWISTS.values())
+    assert {case["line"] for _, case in rows if case} == {LATE + 1}
+    assert rows == graded(SUITES[form], [f"{source}\nimport os" for source in sources], fresh())[0]
+    assert graded(SUITES[form], sources, out) == (rows, 0)
+
+
+def test_calls_after_a_failure_change_nothing(fresh):
+    hangs_next = f"def f(xs):\n    while xs[0] > {LATE}: pass\n    return xs[0] - (xs[0] == {LATE})"
+    rows, _ = graded(SUITES["pairs"], [hangs_next, "def f(xs): return xs[0]"], fresh())
+    assert [reason for reason, _ in rows] == ["wrong_answer", None]
+
+
+def test_a_program_can_recurse_as_far_in_every_way(fresh):
+    source = f"{DEEPEST}def f(xs): return deepest()"
+    [brief, full], _ = graded(SUITES["pairs"], [source, f"{source}\nimport os"], fresh())
+    assert brief == full
+    depths = [int(full[1]["got"]) + more for more in (-1, 0, 1)]
+    sources = [f"{DEEPEST}def f(xs): return xs[0] + (xs[0] == {LATE} and deepest() - {depth})" for depth in depths]
+    assert [reason for reason, _ in graded(SUITES["pairs"], sources, fresh())[0]] == [
+        "wrong_answer",
+        None,
+        "wrong_answer",
+    ]
+
+
+def test_observations_that_were_saved_one_to_a_row_are_still_read(tmp_path):
+    path, conditions = tmp_path / "store", Conditions("program", "f", "", 0, 0, "")
+    with Cache(path) as store:
+        shelf = store.shelf(conditions)
+        shelf.put(b"new", b"small")
+        shelf.put(b"long", b"x" * 100_000)
+    with closing(sqlite3.connect(path)) as raw, raw:
+        raw.execute("INSERT INTO observations VALUES (?,?,?)", (shelf.key, digest(b"old"), b"single"))
+    with Cache(path) as store:
+        assert list(map(store.shelf(conditions).get, (b"new", b"long", b"old"))) == [
+            b"small",
+            b"x" * 100_000,
+            b"single",
+        ]
+
+
+@pytest.mark.parametrize("last", ["", "\u00e9\ud800", '"', "\\", "\n", "\0"])
+def test_a_long_text_crosses_unchanged(last):
+    text = "x" * 2 * codec.LONG_TEXT + last
+    assert codec.dump(text) == codec.dump([text])[1:-1]
+
+
+def test_only_arguments_that_marshal_keeps_as_they_are_go_in_its_form():
+    def prepared(value):
+        return calls.prepare(question("call", "f", [], codec.describe([value], 1000)))[2]
+
+    kept = [(1, 2.0, True), {"a{": [None]}, b"x", 1 << 300]
+    assert repr(marshal.loads(prepared(kept))) == repr([kept])
+    assert not any(map(prepared, (bytearray(b"x"), {1}, [frozenset("a")], range(2))))
+
+
+@pytest.mark.parametrize("from_reference", [False, True])
+def test_large_values_are_known_by_their_marks_and_judged_the_same(from_reference, fresh):
+    right = "def f(n): return [n] * 2500"
+    pairs = {"fn_name": "f", "inputs": [[n] for n in range(LONG_TABLE)]}
+    outputs = {} if from_reference else {"outputs": [[n] * 2500 for n in range(LONG_TABLE)]}
+    sources = {
+        right: None,
+        "def f(n): return [n for _ in range(2500)]": None,
+        "def f(n): return [n] * 2499 + [n + 0.0]": None,
+        "from collections import deque\ndef f(n): return deque([n] * 2500)": None,
+        "from collections import deque\ndef f(n): return deque([min(n, 49)] * 2500)": 51,
+        "def f(n): return [n] * 2499 + [n - (n == 60)]": 61,
+        "def f(n): return [n + (n == 20)] * 2500": 21,
+        "def f(n): return [n] * 2500 if n < 30 else 0": 31,
+    }
+    task = {"task_id": 1, "canonical_solution": right, "input_output": pairs | outputs}
+    programs = [{"task_id": 1, "solution": source} for source in sources]
+    out = keyvet.grade([task], programs=programs, out=fresh(), options=keyvet.Options(jobs=1)).out
+    assert [row["case"] and row["case"]["line"] for row in read_rows(out / "verdicts.jsonl")] == [*sources.values()]

@@ -1,0 +1,258 @@
+"""Projects load as they do under pytest, and a fault of the set-up or of the sandbox is no finding."""
+
+import os
+import sys
+
+import pytest
+
+import keyvet
+from keyvet._project.files import read_file
+from keyvet._project.layout import guess_module
+from tests.project.projects import INSTALLED, MODULE, OTHER_SLUG, SLUG, TESTS, Project, kinds
+
+CHECK = "\n\ndef test_words():\n    assert slugify('A b') == 'a-b'\n"
+SOUND = "from pkg.slug import slugify\n" + CHECK
+STALE = {f"{INSTALLED}/pkg/__init__.py": "", f"{INSTALLED}/pkg/slug.py": "def slugify(text):\n    return 'stale'\n"}
+
+
+@pytest.mark.parametrize(
+    ("module", "tests", "imports", "more"),
+    [
+        ("slug.py", "test_slug.py", "from slug import slugify", {}),
+        (
+            "pkg/text/slug.py",
+            "pkg/tests/test_a.py",
+            "from ..text.slug import slugify",
+            ["pkg", "pkg/tests", "pkg/text"],
+        ),
+        ("src/space/pkg/slug.py", TESTS, "import space.pkg.slug\nslugify = space.pkg.slug.slugify", ["src/space/pkg"]),
+        ("src/pkg/slug.py", TESTS, "from src.pkg.slug import slugify", ["src/pkg"]),
+    ],
+)
+def test_the_module_is_found_in_any_layout(module, tests, imports, more, tmp_path):
+    files = {"setup.py": "", module: OTHER_SLUG, tests: imports + CHECK} | {f"{name}/__init__.py": "" for name in more}
+    summary = Project(tmp_path / "a [b]", files, {}).audit(tests, references=())
+    assert (summary["module"], summary["tests"]["passed"], kinds(summary)) == (module, 1, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "tests", "module"),
+    [
+        ("a", "from pkg import slugify\nslugify('a').split(), 'a'.split(), 'a'.split()", "__init__"),
+        ("a", "from pkg import slugify as s\ns('squeeze squeeze')  # squeeze", "__init__"),
+        ("a", "from pkg import slugify\nlist(slugify(list(list())))", "__init__"),
+        ("slugify", "import pkg\npkg.slugify(pkg.Other(), pkg.Other())", "__init__"),
+        ("slug_edges", "import pkg\npkg.slugify(pkg.slugify(pkg.Other()))", "slug"),
+        ("limits", "from pkg import limits, slugify\nslugify(limits.MOST, limits.MOST)", "limits"),
+        ("limits", "from pkg import limits, slugify\nslugify(slugify(limits.MOST))", "__init__"),
+    ],
+)
+def test_the_module_is_the_one_whose_names_are_used(name, tests, module, tmp_path):
+    other = "class Other:\n    def split(self): ...\n\ndef list(): ...\n"
+    files = {"src/pkg/__init__.py": OTHER_SLUG, MODULE: other, "src/pkg/limits.py": "MOST: int = 3"}
+    Project(tmp_path, files | {f"tests/test_{name}.py": tests})
+    assert guess_module(read_file(tmp_path / f"tests/test_{name}.py")).stem == module
+
+
+def test_configuration_fixtures_mocks_and_objects_work_with_the_projects_plugins(tmp_path):
+    settings = """
+        [pytest]
+        addopts = -n 2 -x --strict-markers --junitxml=report.xml
+        python_functions = check_* test_*
+        markers = slow
+        """
+    conftest = "import pytest\n\n@pytest.fixture\ndef title():\n    return 'A b'\n"
+    module = SLUG + "\n\nclass Slug(str):\n    def __eq__(self, other):\n        return self.lower() == other.lower()\n"
+    tests = """
+        from unittest import mock
+        import pytest
+        from pkg.slug import Slug, slugify
+
+        def test_wrong_object():
+            assert Slug("a") == Slug("b")
+
+        @pytest.mark.slow
+        def check_fixture(title, tmp_path):
+            (tmp_path / slugify(title)).touch()
+            assert (tmp_path / "a-b").exists()
+
+        def test_mock():
+            with mock.patch("pkg.slug.squeeze", return_value="x y") as squeeze:
+                assert Slug(slugify("a")) == Slug("X-Y")
+            squeeze.assert_called_once_with("a")
+        """
+    project = Project(tmp_path, {"pytest.ini": settings, "conftest.py": conftest, MODULE: module, TESTS: tests})
+    before = set(tmp_path.rglob("*"))
+    summary = project.audit(python=sys.executable)
+    assert (summary["tests"]["passed"], kinds(summary)) == (2, [(6, "disagreement")])
+    assert set(tmp_path.rglob("*")) == before
+
+
+def test_an_installed_copy_lends_only_what_a_build_makes(tmp_path):
+    tests = """
+        import subprocess, sys
+        from pkg.slug import slugify
+
+        def test_here():
+            assert slugify("A b") == "a-b"
+
+        def test_in_another_python():
+            script = "from pkg.slug import slugify; print(slugify('A b'))"
+            assert subprocess.check_output([sys.executable, "-c", script], env={}) == b"a-b\\n"
+        """
+    built = {f"{INSTALLED}/pkg/_version.py": "NUMBER = 1", "src/pkg/__init__.py": "from ._version import NUMBER"}
+    summary = Project(tmp_path, {TESTS: tests, f"{INSTALLED}/early.pth": "import pkg.slug"} | STALE | built).audit()
+    assert (summary["tests"]["passed"], kinds(summary)) == (2, [])
+    assert summary["notes"][0].startswith("the project has no pkg._version, so it came from")
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        (
+            STALE | {"conftest.py": f"import sys\nsys.path.insert(0, {INSTALLED!r})"},
+            "site-packages/pkg/slug.py in place",
+        ),
+        ({MODULE: "import absent\n" + SLUG}, "there is no module 'absent' in .* for src/pkg/slug.py:1"),
+        ({MODULE: SLUG.replace("    slug =", "    import absent\n    slug =")}, "there is no module 'absent'"),
+        ({MODULE: SLUG.replace(".words", ".wrods")}, "no module 'pkg.wrods' .*; mend the import"),
+        ({"conftest.py": "import absent"}, "there is no module 'absent'"),
+        ({TESTS: SOUND.replace("words()", "words(mocker)")}, "no plugin or conftest.py gives the fixture 'mocker'"),
+        ({"pytest.ini": "[pytest]\naddopts = --absent"}, "(?s)pytest cannot start.*--absent"),
+        ({TESTS: "from pkg.words import squeeze\ndef test_a():\n    assert squeeze('a')"}, "never import"),
+        ({TESTS: "import pkg.slug"}, "finds no test to run"),
+        ({MODULE: "def slugify(:"}, "src/pkg/slug.py:1: it does not parse"),
+    ],
+)
+def test_a_fault_of_the_set_up_is_an_error(files, words, tmp_path):
+    project = Project(tmp_path, {TESTS: SOUND} | files)
+    before = project.read()
+    with pytest.raises(keyvet.InputError, match=words):
+        project.audit(write=True, trust_reference=True)
+    assert project.read() == before
+
+
+def test_a_test_that_the_sandbox_hinders_is_not_judged_even_if_the_code_hides_why(tmp_path, monkeypatch):
+    module = """
+        import os, socket
+
+        def save(path):
+            try:
+                with open(path, "w"):
+                    return True
+            except OSError:
+                return False
+
+        def has_sockets():
+            try:
+                return not socket.socket().close()
+            except OSError:
+                return False
+
+        def token(name):
+            return os.getenv(name, "none")  # and gmtime is not a file's time
+        """
+    tests = """
+        from pkg.slug import has_sockets, save, token
+
+        def test_save():
+            assert save("saved.txt")
+
+        def test_sockets():
+            assert has_sockets()
+
+        def test_set():
+            assert token("SLUG_TOKEN") == "secret"
+
+        def test_set_nowhere():
+            assert token("SLUG_ABSENT") == "secret"
+
+        def test_locked_folder(tmp_path):
+            tmp_path.chmod(0o500)
+            assert not save(tmp_path / "a")
+
+        def test_locale():
+            __import__("locale").setlocale(0, "xx_XX.absent")
+
+        def test_copy(tmp_path):
+            __import__("shutil").copy2(__file__, tmp_path)
+            assert token("SLUG_ABSENT") == "secret"
+
+        def test_program():
+            __import__("subprocess").run(["absent-program"])
+
+        def test_name():
+            from pkg.slug import absent
+
+        def test_link(tmp_path):
+            (tmp_path / "a").hardlink_to(__file__)
+
+        def test_locked_file(tmp_path):
+            (tmp_path / "a").touch(0o400)
+            (tmp_path / "a").write_text(token("SLUG_ABSENT"))
+        """
+    monkeypatch.setenv("SLUG_TOKEN", "secret")
+    root = tmp_path / "our-packages"  # which are not installed ones
+    summary = Project(root, {MODULE: module, TESTS: tests}).audit(trust_reference=True)
+    reasons = [each["why"] for each in summary["unjudged"]]
+    if is_root := os.geteuid() == 0:  # who could have written the locked file
+        assert reasons.pop().startswith("the sandbox refused it: [Errno 13]")
+    assert reasons.pop().startswith("the sandbox refused it")
+    assert reasons == [
+        f"the sandbox cannot write {root}/saved.txt",
+        "the sandbox has no network",
+        "the sandbox has no variable SLUG_TOKEN",
+        "the sandbox cannot make a file unreadable, or lock a folder",
+        "it sets a locale that is not installed",
+        "it runs absent-program, which is not installed",
+    ]
+    assert [line for line, _ in kinds(summary)] == [13, 24, 30, *([] if is_root else [37])]
+    assert kinds(summary)[0] == (13, "wrong_value")
+    assert not (root / "saved.txt").exists()
+
+
+def test_a_test_that_hangs_or_ends_the_process_stops_no_other(tmp_path):
+    tests = """
+        import os
+        from pkg.slug import slugify
+
+        def test_exit():
+            os._exit(0)
+
+        def test_loop():
+            while slugify("a"): pass
+
+        def test_only_just_in_time():
+            while os.environ["PYTHONHASHSEED"] != "0": pass
+            assert slugify("A") == "a"
+        """
+    project = Project(tmp_path, {TESTS: tests})
+    summary = project.audit(options=keyvet.Options(limits=keyvet.Limits(cpu_seconds=0.05)), trust_reference=True)
+    assert [each["got"][0]["did"] for each in summary["findings"]] == ["ended the process"]
+    assert (summary["tests"]["passed"], summary["diff"]) == (1, "")
+    assert [each["why"] for each in summary["unjudged"]] == [
+        "it ran out of time, so it is slow or never ends",
+        "it passed on one run, and ran out of time on another",
+    ]
+
+
+def test_a_revision_stands_in_for_the_module(tmp_path):
+    project = Project(tmp_path, {TESTS: SOUND, MODULE: SLUG.replace(".lower()", "")})
+    project.git("init")
+    for text in (SLUG.replace('.strip("-")', ""), SLUG):
+        project.git("add", MODULE)
+        project.git("commit", "-m", "a bug")
+        project.add({MODULE: text})
+    summary = project.audit(wrong=[f"HEAD~1:{MODULE}", f"HEAD:{MODULE}"])
+    assert [each["why"] for each in summary["findings"]] == [f"HEAD:{MODULE} fails no test that {MODULE} passes"]
+    assert kinds(project.audit(references=f"HEAD~1:{MODULE}")) == [(5, "disagreement")]
+    with pytest.raises(keyvet.InputError, match=r"HEAD~9:.*it is no file, and git says"):
+        project.audit(wrong=f"HEAD~9:{MODULE}")
+
+
+def test_the_active_environment_comes_before_the_projects_own(tmp_path, monkeypatch):
+    project, other = (Project(tmp_path / name, {TESTS: SOUND}) for name in ("project", "other"))
+    monkeypatch.setenv("VIRTUAL_ENV", str(other.root / ".venv"))
+    assert project.audit(python=None)["python"].startswith(f"{other.root}/.venv/bin/python")
+    with pytest.raises(keyvet.InputError, match="--python absent: there is no such interpreter"):
+        project.audit(python="absent")
