@@ -7,6 +7,9 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+import msgspec
+from msgspec import UNSET, Struct, UnsetType
+
 from keyvet._core.tasks import Row
 
 TAIL = 0.025
@@ -15,6 +18,25 @@ RESAMPLES = 2000
 WEIGHINGS = 20_000
 SEED = 0
 NOT_MEASURED = "not measured"
+
+
+class Rate(Struct, frozen=True):
+    """k of n, with the ends of its interval. Where n is 0 there is no rate, and `note` says so.
+
+    `k` is a sum of shares where a unit can count in part. `tasks` is given if the interval was resampled over tasks.
+    """
+
+    k: int | float
+    n: int
+    rate: float | None
+    low: float | None
+    high: float | None
+    note: str | UnsetType = UNSET
+    tasks: int | UnsetType = UNSET
+
+
+def as_rate(row: Row) -> Rate:
+    return msgspec.convert(row, Rate)
 
 
 class Share(NamedTuple):

@@ -13,6 +13,7 @@ from msgspec import Struct
 from keyvet._core import jsontext
 from keyvet._core.errors import InputError
 from keyvet._core.tasks import Id, Row
+from keyvet._core.versioned import convert_record
 from keyvet._core.versions import versions
 from keyvet._reporting.depth import review
 from keyvet._reporting.manifest import SUMMARY, digest_of_file
@@ -142,14 +143,7 @@ def read_certified(folder: Path) -> tuple[Row, Certificate]:
         raise InputError(f"{path}: is not JSON: {error}") from None
     if not isinstance(summary, dict) or not isinstance(stored := summary.get("certificate"), dict):
         raise InputError(f"{path}: holds no certificate; only {' and '.join(WRITTEN_TREATMENT)} write one")
-    if (version := stored.get("format_version")) != FORMAT_VERSION:
-        raise InputError(
-            f"{path}: the certificate's format is {version!r:.20}, but this keyvet reads only {FORMAT_VERSION}"
-        )
-    try:
-        certificate = msgspec.convert(stored, Certificate)
-    except msgspec.ValidationError as error:
-        raise damaged(folder, error) from None
+    certificate = convert_record(stored, Certificate, FORMAT_VERSION, f"the certificate in {path}")
     if certificate.command not in WRITTEN_TREATMENT:
         raise damaged(folder, f"{certificate.command!r:.60} is no command that writes one")
     if "tasks" not in certificate.inputs or SUITES not in certificate.files:

@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from keyvet._core.errors import InputError
+from keyvet._core.versioned import decode_record
 
 FORMAT_VERSION = 1
 MANIFEST = ".keyvet.json"
@@ -47,13 +48,7 @@ def read_manifest(folder: Path) -> Manifest | None:
     path = folder / MANIFEST
     if not path.is_file():
         return None
-    try:
-        manifest = msgspec.convert(json.loads(path.read_bytes()), Manifest)
-    except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise InputError(f"{path}: it is damaged ({error}); delete it, or choose another --out") from None
-    if manifest.format_version > FORMAT_VERSION:
-        raise InputError(f"{path}: written by a newer keyvet; upgrade keyvet, or choose another --out")
-    return manifest
+    return decode_record(path.read_bytes(), Manifest, FORMAT_VERSION, path, "delete it, or choose another --out")
 
 
 def encoded(manifest: Manifest) -> bytes:

@@ -1,30 +1,22 @@
-"""A small JSON file of an output folder, which carries the version of its format."""
+"""Small JSON files in an output folder that each hold one versioned record, such as run.json and frozen.json."""
 
 import json
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
-from msgspec import Struct
 
-from keyvet._core.errors import InputError
+from keyvet._core.versioned import Record, decode_record
 from keyvet._reporting.folder import Folder
 
-Record = TypeVar("Record", bound=Struct)
 
-
-def write_record(folder: Folder, name: str, record: Struct) -> None:
+def write_record(folder: Folder, name: str, record: msgspec.Struct) -> None:
     folder.replace({name: [json.dumps(msgspec.to_builtins(record), indent=2).encode(), b"\n"]})
 
 
-def read_record(path: Path, kind: type[Record], newest_version: int, if_damaged: str) -> Record | None:
-    """None if there is no such file. The cause of any damage takes the place of `{}` in `if_damaged`."""
+def read_record(path: Path, kind: type[Record], newest_version: int, remedy: str = "") -> Record | None:
+    """The record in a file, or None if there is no such file. An error on damage ends with the `remedy`."""
     try:
-        stored = json.loads(path.read_bytes())
-        if stored["format_version"] > newest_version:
-            raise InputError(f"{path}: written by a newer keyvet; upgrade keyvet")
-        return msgspec.convert(stored, kind)
+        data = path.read_bytes()
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except (ValueError, TypeError, KeyError, RecursionError, msgspec.ValidationError) as error:
-        raise InputError(f"{path}: {if_damaged.format(error)}") from None
+    return decode_record(data, kind, newest_version, path, remedy)

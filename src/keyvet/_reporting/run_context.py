@@ -24,11 +24,11 @@ from keyvet._execution.workers.processes import MORE_MEMORY, Batch, Done, Work, 
 from keyvet._reporting.certificate import WRITTEN_TREATMENT, Input, RecordedOptions, certify, describe_input
 from keyvet._reporting.folder import OBSERVATIONS, Folder
 from keyvet._reporting.html import REPORT, render_report
+from keyvet._reporting.summary import FORMAT_VERSION as FORMAT_VERSION
+from keyvet._reporting.summary import Result as Result
 from keyvet._reporting.unlisted import DEMO_INPUTS
 from keyvet._sandbox.isolation import Isolation
 from keyvet._version import __version__
-
-FORMAT_VERSION = 1
 
 Out = str | os.PathLike[str]
 
@@ -58,15 +58,6 @@ class Options:
         names = (*self.fields, *self.fields.values()) if isinstance(self.fields, Mapping) else (None,)
         if not all(isinstance(name, str) for name in names):
             raise InputError(f"fields must map keyvet's names to yours, as in {{'test': 'tests'}}, not {self.fields!r}")
-
-
-@dataclass(frozen=True)
-class Result:
-    """`summary` is what summary.json holds. `processes` is how many sandboxed ones ran: 0 if all was stored."""
-
-    out: Path
-    summary: dict[str, Any]
-    processes: int
 
 
 class RunContext:

@@ -3,6 +3,7 @@
 import difflib
 
 from keyvet._core.diagnoses import Action
+from keyvet._core.rates import Rate, as_rate, percent
 from keyvet._core.tasks import Row
 from keyvet._languages.python.parsing import split_lines
 
@@ -10,6 +11,30 @@ from keyvet._languages.python.parsing import split_lines
 def plain_text(text: object) -> str:
     """One line, with nothing in it that a terminal would act on."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in str(text))
+
+
+def plain_lines(text: str) -> str:
+    """As `plain_text`, but the lines stay apart."""
+    return "\n".join(plain_text(line.expandtabs()) for line in text.splitlines())
+
+
+def spaced(term: str) -> str:
+    return term.replace("_", " ")
+
+
+def count(number: int, noun: str) -> str:
+    """A number and its noun, such as `1 task` or `1,200 tasks`."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s"
+
+
+def interval(rate: Rate | Row) -> str:
+    """The ends of a measured rate's interval."""
+    if not isinstance(rate, Rate):
+        rate = as_rate(rate)
+    assert rate.low is not None and rate.high is not None
+    return f"{percent(rate.low).rstrip('%')}\N{EN DASH}{percent(rate.high)}"
 
 
 def unified_diff(name: object, before: str, after: str) -> str:

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from keyvet._core.rates import percent_at_least
 from keyvet._core.tasks import Row
-from keyvet._reporting.html.words import count
+from keyvet._reporting.text import count
 
 # A bound this far under its rate says more of the sample than of the suites.
 WIDE_MARGIN = 0.2

@@ -9,7 +9,7 @@ from itertools import product
 from typing import NamedTuple
 
 from keyvet._core.tasks import Row
-from keyvet._reporting.html.words import spaced
+from keyvet._reporting.text import spaced
 
 # Each axis takes the first of these that holds every interval; the last tick is its far end.
 FALSE_REJECTION_TICKS = (

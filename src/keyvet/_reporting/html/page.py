@@ -4,12 +4,8 @@ import base64
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from functools import cache
-from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from keyvet._core.rates import percent
 from keyvet._core.tasks import Row
 from keyvet._reporting.certificate import WRITTEN_TREATMENT
 from keyvet._reporting.html import words
@@ -18,12 +14,8 @@ from keyvet._reporting.html.authors import Authors
 from keyvet._reporting.html.chart import chart_of
 from keyvet._reporting.html.packs import Packs
 from keyvet._reporting.html.suites import suites_in
-from keyvet._reporting.text import plain_text
+from keyvet._reporting.templates import read_asset, render_page
 
-if TYPE_CHECKING:
-    import jinja2
-
-REPORT = "report.html"
 # Joined in this order into one module, so each may use those before it.
 SCRIPTS = ("dom", "packs", "diff", "suite", "list", "csv", "interval", "sample", "compare", "main")
 
@@ -35,9 +27,12 @@ def render_report(summary: Row, files: Mapping[str, Path]) -> Iterator[bytes]:
         packs.add(entry, detail)
         authors.add(entry)
         left_open.update(questions=entry["questions"], survivors=entry["survivors"])
-    style = _asset("templates/page.css")
-    script = "\n".join(_asset(f"scripts/{name}.js") for name in SCRIPTS)
-    pieces = _page().generate(
+    style = read_asset(__package__, "templates/page.css")
+    script = "\n".join(read_asset(__package__, f"scripts/{name}.js") for name in SCRIPTS)
+    return render_page(
+        __package__,
+        "page.html",
+        words=words,
         summary=summary,
         hardening=summary["command"] == "harden",
         written=WRITTEN_TREATMENT[summary["command"]],
@@ -50,28 +45,6 @@ def render_report(summary: Row, files: Mapping[str, Path]) -> Iterator[bytes]:
         script=script,
         policy=_policy(style, script),
     )
-    return (piece.encode(errors="backslashreplace") for piece in pieces)
-
-
-@cache
-def _page() -> "jinja2.Template":
-    import jinja2  # here, so that lanes and other commands do not pay for it
-
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(lambda name: _asset(f"templates/{name}")),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(percent=percent, interval=words.interval, count=words.count, plain=plain_text)
-    environment.filters.update(number="{:,}".format, spaced=words.spaced)
-    environment.globals["words"] = words
-    return environment.get_template("page.html")
-
-
-def _asset(name: str) -> str:
-    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
 def _policy(style: str, script: str) -> str:

@@ -10,7 +10,8 @@ from keyvet._datasets.files.rows import BadRow
 from keyvet._datasets.layouts import fields
 from keyvet._datasets.layouts.renaming import Renaming
 from keyvet._reporting.certificate import AUDITED, PANELS, SUITES, rows_in
-from keyvet._reporting.html.words import k_of_n, spaced
+from keyvet._reporting.html.words import k_of_n
+from keyvet._reporting.text import spaced
 
 # One stdin pair can be megabytes, which nobody reads in a browser.
 MAX_CHARACTERS = 40_000

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from keyvet._core.rates import NOT_MEASURED, percent
 from keyvet._core.tasks import Row
+from keyvet._reporting.text import count, interval
 
 # Best first, which is the order on the page.
 STATUSES = {
@@ -47,18 +48,6 @@ ORIGINS = {
     "shrunk": "on new inputs, shrunk",
     "carried": "carried over as code",
 }
-
-
-def spaced(term: str) -> str:
-    return term.replace("_", " ")
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def interval(rate: Row) -> str:
-    return f"{percent(rate['low']).rstrip('%')}\N{EN DASH}{percent(rate['high'])}"
 
 
 def k_of_n(rate: Row) -> str:

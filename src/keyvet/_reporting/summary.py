@@ -1,0 +1,46 @@
+"""The summary of a run: what summary.json holds, what `--json` prints and what `Result.summary` gives."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+from msgspec import Struct, UnsetType
+
+from keyvet._version import __version__
+
+FORMAT_VERSION = 1
+
+
+class Summary(Struct, kw_only=True):
+    """The fields with which every summary begins. Each command has a subclass that adds its own.
+
+    A subclass must say `kw_only=True` again, or msgspec puts its fields before these. Fields are written in the order
+    in which they are declared, and one whose value is `msgspec.UNSET` is left out.
+    """
+
+    format_version: int = FORMAT_VERSION
+    command: str
+    keyvet: str | UnsetType = __version__
+
+    def as_dict(self) -> dict[str, Any]:
+        """The plain data that users get."""
+        plain: dict[str, Any] = msgspec.to_builtins(self)
+        return plain
+
+    @classmethod
+    def from_dict(cls, plain: dict[str, Any]) -> Self:
+        return msgspec.convert(plain, cls)
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a command gives back.
+
+    `out` is its output folder, and `summary` is what summary.json holds. `processes` is how many sandboxed processes
+    ran, which is 0 if every observation was already stored.
+    """
+
+    out: Path
+    summary: dict[str, Any]
+    processes: int
