@@ -2,7 +2,7 @@
 
 const LINE_KINDS = { "+": ".added", "-": ".removed", "@": ".faint", "\\": ".faint" };
 // Pairing lines takes quadratic time, and a long run of changes is a rewrite anyway.
-const MAX_PAIRED = 60;
+const MOST_PAIRED = 60;
 
 function diffView(diff) {
   const lines = diff.replace(/^--- .*\n\+\+\+ .*\n/, "").replace(/\n$/, "").split(/\r?\n/).map((text) => {
@@ -13,7 +13,7 @@ function diffView(diff) {
   lines.forEach((line, at) => {
     if (line.sign === " " || (line.sign === "-" && lines[at - 1]?.sign === "+")) removed = [];
     if (line.sign === "-") removed.push(line);
-    if (line.sign === "+" && removed.length <= MAX_PAIRED) pair(line, removed);
+    if (line.sign === "+" && removed.length <= MOST_PAIRED) pair(line, removed);
   });
   return make("pre.diff", lines.map(({ sign, kind, text, same }) => {
     const end = same && text.length - same.end;
