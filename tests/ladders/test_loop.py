@@ -1,3 +1,5 @@
+"""`keyvet loop`: its feedback, exits, output, resuming and screen."""
+
 import json
 import os
 import signal
@@ -6,64 +8,16 @@ import sys
 
 import pytest
 
-import keyvet
 from keyvet import InputError
-from keyvet.ladders import FunctionRung, Judgement, Ladder
+from keyvet.ladders import FunctionRung, Ladder
 from keyvet.proposers import Budget, ProposerError, Recording, Reply
 from tests.helpers import ROOT, cli, code, read_rows
+from tests.ladders.helpers import REPLIES, Scripted, ladder, run_loop
 
 
-def number_in(attempt):
-    return int(attempt.changes["n.txt"])
-
-
-def is_number(attempt):
-    return attempt.changes["n.txt"].strip().isdigit()
-
-
-def is_even(attempt):
-    number = number_in(attempt)
-    return Judgement("inconclusive" if number == 0 else "fail" if number % 2 else "pass", f"it is {number}")
-
-
-def is_large(attempt):
-    number = number_in(attempt)
-    return Judgement("pass" if number > 9 else "fail", "the secret bound is 9", f"{len(str(number))} digits")
-
-
-def ladder(owner="me"):
-    rungs = [
-        FunctionRung("number", is_number),
-        FunctionRung("even", is_even),
-        FunctionRung("large", is_large, reveal=False),
-    ]
-    return Ladder(owner=owner, rungs=rungs, editable=["n.txt"], known_good=[b"10"], known_bad=[b"1"])
-
-
-class Scripted:
-    def __init__(self, *replies, name="scripted"):
-        self.identity, self.replies, self.requests = {"model": name}, replies, []
-
-    def propose(self, request):
-        self.requests.append(request)
-        reply = self.replies[request.number] if request.number < len(self.replies) else None
-        if isinstance(reply, Exception):
-            raise reply
-        return reply
-
-
-def run(out, proposer, the_ladder=None, prompt="A large even number.", **settings):
-    return keyvet.loop(
-        the_ladder or ladder(), proposer=proposer, prompt=prompt, out=out, isolation="landlock", **settings
-    )
-
-
-REPLIES = ["x", "3", "0", "4", "", Reply("12", "cut_off"), "3", "```\n12\n```", "14", "100", "1000"]
-
-
-def test_the_funnel_the_feedback_and_the_diffs(tmp_path):
+def test_a_run_gives_its_funnel_its_feedback_and_its_diffs(tmp_path):
     proposer = Scripted(*REPLIES)
-    summary = run(tmp_path, proposer, accept=2).summary
+    summary = run_loop(tmp_path, proposer, accept=2).summary
     assert (summary["status"], summary["exit"], summary["changed"]) == ("accepted", "accepted", None)
     assert summary["outcomes"] == {"accepted": 2, "merged": 1, "repeated": 1, "fail": 5, "inconclusive": 1}
     funnel = [(row["rung"], row["reached"], row["fail"], row["inconclusive"]) for row in summary["funnel"]]
@@ -95,7 +49,7 @@ def test_the_funnel_the_feedback_and_the_diffs(tmp_path):
     ],
 )
 def test_finding_nothing_is_unproven(tmp_path, settings, exit, attempts):
-    summary = run(tmp_path, Scripted(*[Reply("1", prompt_tokens=9, reply_tokens=1)] * 30), **settings).summary
+    summary = run_loop(tmp_path, Scripted(*[Reply("1", prompt_tokens=9, reply_tokens=1)] * 30), **settings).summary
     assert (summary["status"], summary["exit"], summary["attempts"]) == ("unproven", exit, attempts)
 
 
@@ -103,7 +57,7 @@ def test_a_ladder_that_misjudges_is_never_run(tmp_path):
     proposer = Scripted("10")
     lenient = Ladder(**vars(ladder()) | {"rungs": ladder().rungs[:1]})
     with pytest.raises(InputError, match=r"known_bad\[0\] should fail"):
-        run(tmp_path / "out", proposer, lenient)
+        run_loop(tmp_path / "out", proposer, lenient)
     assert proposer.requests == []
 
 
@@ -111,17 +65,17 @@ def test_it_resumes_after_a_kill_and_replays_offline(tmp_path):
     script = f"""
         import os, sys
         sys.path.insert(0, {str(ROOT)!r})
-        from tests.ladders.test_loop import REPLIES, Scripted, run
+        from tests.ladders.helpers import REPLIES, Scripted, run_loop
         progress = lambda attempts, accepted: attempts == 4 and os.kill(os.getpid(), 9)
-        run({str(tmp_path / "killed")!r}, Scripted(*REPLIES), progress=progress)
+        run_loop({str(tmp_path / "killed")!r}, Scripted(*REPLIES), progress=progress)
     """
     assert subprocess.run([sys.executable, "-c", code(script)], timeout=60).returncode == -signal.SIGKILL
     with (tmp_path / "killed/exchanges.jsonl").open("a") as record:
         record.write('{"format_version": 1, "propo')
     proposer = Scripted(*REPLIES)
-    resumed = run(tmp_path / "killed", proposer).summary
+    resumed = run_loop(tmp_path / "killed", proposer).summary
     assert [request.number for request in proposer.requests] == [4, 5, 6, 7]
-    replayed = run(tmp_path / "replayed", Recording(tmp_path / "killed")).summary
+    replayed = run_loop(tmp_path / "replayed", Recording(tmp_path / "killed")).summary
     for name in ("outcomes", "accepted", "proposer", "changed"):
         assert resumed[name] == replayed[name]
     assert resumed["spent"]["calls"] == 8
@@ -129,16 +83,18 @@ def test_it_resumes_after_a_kill_and_replays_offline(tmp_path):
 
 def test_a_proposer_that_fails_loses_nothing(tmp_path):
     with pytest.raises(ProposerError, match="down"):
-        run(tmp_path, Scripted("1", ProposerError("down")))
-    summary = run(tmp_path, Scripted("never asked", "10")).summary
+        run_loop(tmp_path, Scripted("1", ProposerError("down")))
+    summary = run_loop(tmp_path, Scripted("never asked", "10")).summary
     assert (summary["status"], summary["spent"]["new_calls"]) == ("accepted", 1)
 
 
 def test_it_says_what_changed_since_the_last_run(tmp_path):
     def changed(*arguments, **settings):
-        return [name for name, differs in run(tmp_path, *arguments, **settings).summary["changed"].items() if differs]
+        return [
+            name for name, differs in run_loop(tmp_path, *arguments, **settings).summary["changed"].items() if differs
+        ]
 
-    run(tmp_path, Scripted("10"))
+    run_loop(tmp_path, Scripted("10"))
     assert changed(Scripted()) == []
     assert changed(Scripted("12"), ladder("you")) == ["ladder"]
     assert changed(Scripted(Reply("14", model="m1"), name="m"), ladder("you"), "Even.") == ["prompt", "model"]
@@ -150,8 +106,8 @@ def test_it_says_what_changed_since_the_last_run(tmp_path):
 def test_an_adviser_is_counted_and_changes_nothing(tmp_path):
     alone, advised = Scripted(*REPLIES), Scripted(*REPLIES)
     adviser = Scripted(ProposerError("down"), *["REJECT"] * 10)
-    plain = run(tmp_path / "a", alone, budget=Budget(calls=8)).summary
-    summary = run(tmp_path / "b", advised, budget=Budget(calls=8), adviser=adviser).summary
+    plain = run_loop(tmp_path / "a", alone, budget=Budget(calls=8)).summary
+    summary = run_loop(tmp_path / "b", advised, budget=Budget(calls=8), adviser=adviser).summary
     assert (summary["accepted"], advised.requests) == (plain["accepted"], alone.requests)
     assert summary["advice"]["by_verdict"]["pass"]["reject"] == 1
     assert (summary["advice"]["agreement"]["k"], summary["advice"]["agreement"]["n"]) == (2, 3)
@@ -161,7 +117,7 @@ def test_an_adviser_is_counted_and_changes_nothing(tmp_path):
 def test_a_key_reaches_no_record_and_no_candidate(tmp_path, monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", "1234567890123456")
     key = os.environ["SOME_API_KEY"]
-    summary = run(tmp_path, Scripted(key, name=key), prompt=f"Use {key}.").summary
+    summary = run_loop(tmp_path, Scripted(key, name=key), prompt=f"Use {key}.").summary
     assert summary["status"] == "unproven"
     assert [file for file in tmp_path.rglob("*") if key.encode() in file.read_bytes()] == []
     assert json.loads((tmp_path / "run.json").read_text())["model"] == {"model": "[hidden]"}
@@ -170,10 +126,10 @@ def test_a_key_reaches_no_record_and_no_candidate(tmp_path, monkeypatch):
 @pytest.mark.parametrize("settings", [{"accept": 0}, {"patience": 0}, {"prompt": " "}, {"adviser": print}])
 def test_bad_settings_are_refused(tmp_path, settings):
     with pytest.raises(InputError):
-        run(tmp_path, Scripted("10"), **settings)
+        run_loop(tmp_path, Scripted("10"), **settings)
 
 
-def project(folder, **settings):
+def lenient_ladder(folder, **settings):
     """Any change to its source passes, unless it says "bad"."""
     rung = FunctionRung("not bad", lambda attempt: b"bad" not in attempt.changes.values())
     known = {"known_good": [{"k": "good"}], "known_bad": [{"k": "bad"}]}
@@ -187,7 +143,7 @@ def test_an_accepted_diff_applies_to_the_users_own_files(tmp_path):
     reply = "".join(f"--- a/{n}\n+++ b/{n}\n@@\n-old\n+new\n" for n in ("latin.c", "a b.c", "set.c", "made.c"))
     setup = [["sh", "-c", "echo more >> set.c; echo old > made.c"]]
     proposer = Scripted(f"```diff\n{reply}```\nempty.c\n```\n```")
-    run(tmp_path / "out", proposer, project(source, setup=setup))
+    run_loop(tmp_path / "out", proposer, lenient_ladder(source, setup=setup))
     subprocess.run(["git", "apply", tmp_path / "out/accepted/0001.diff"], cwd=source, check=True)
     wanted = {file.name: file.read_bytes() for file in (tmp_path / "out/accepted/0001").iterdir()}
     assert ({file.name: file.read_bytes() for file in source.iterdir()}, len(wanted)) == (wanted, 5)
@@ -195,7 +151,10 @@ def test_an_accepted_diff_applies_to_the_users_own_files(tmp_path):
 
 def test_no_change_is_not_accepted(tmp_path):
     (tmp_path / "a.c").write_text("a\n")
-    assert run(tmp_path / "out", Scripted("a.c\n```\na\n```"), project(tmp_path)).summary["status"] == "unproven"
+    assert (
+        run_loop(tmp_path / "out", Scripted("a.c\n```\na\n```"), lenient_ladder(tmp_path)).summary["status"]
+        == "unproven"
+    )
 
 
 @pytest.mark.parametrize(
@@ -213,13 +172,13 @@ def test_nothing_of_the_users_is_replaced_or_hidden(tmp_path, file, out):
     (tmp_path / file).parent.mkdir(exist_ok=True)
     (tmp_path / file).write_text("{}")
     with pytest.raises(InputError, match="choose another --out"):
-        run(tmp_path / out, Scripted("a.c\n```\nb\n```"), project(tmp_path / "source"))
+        run_loop(tmp_path / out, Scripted("a.c\n```\nb\n```"), lenient_ladder(tmp_path / "source"))
     assert [each for each in tmp_path.rglob("*") if each.is_file()] == [tmp_path / file]
 
 
 def test_replies_that_are_said_to_be_free_still_spend_the_budget(tmp_path):
     proposer = Scripted(*[Reply("too long", "refused", 0, 0)] * 30)
-    assert run(tmp_path, proposer, budget=Budget(tokens=50)).summary["exit"] == "tokens"
+    assert run_loop(tmp_path, proposer, budget=Budget(tokens=50)).summary["exit"] == "tokens"
     assert read_rows(tmp_path / "attempts.jsonl")[0]["steps"][0]["evidence"] == "the proposer refused: too long"
 
 
@@ -244,8 +203,10 @@ def test_the_screen_of_a_loop_inside_its_own_source(tmp_path):
 
     status, first = screen("one")
     assert status == 0
-    for words in ("1 accepted in 2 attempts", "first run", "is ten 2 1 0", "@@ -1 +10 Nobody has read", "model.sh"):
+    for words in ("1 accepted in 2 attempts", "first run", "is ten 2 1 0", "@@ -1 +10", "model.sh"):
         assert words in first
+    assert "Nobody has read these changes" in first
+    assert first.endswith("Next: read one/accepted/0002.diff before you apply it.")
     for name, text in {"two/observations.sqlite": "", "prompt.txt": "Ten!", "model.sh": "echo 9"}.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)

@@ -1,110 +1,126 @@
-"""What a person sees of `keyvet loop`."""
+"""The screen of `keyvet loop`."""
 
-import sys
-import time
 from collections.abc import Callable
+from pathlib import Path
 
-from rich.console import Console
 from rich.table import Table
 
-from keyvet import Result
-from keyvet._cli.screens import LOG_SECONDS, _console, _count, _counts, _pairs, _rate
+from keyvet._cli.progress import ProgressLog
+from keyvet._cli.screen import Screen, counts_text, rate_text
 from keyvet._core.tasks import Row
-from keyvet._ladders.loop.history import ATTEMPTS, EARLIER
-from keyvet._reporting.text import plain_text
+from keyvet._ladders.judgement import FAIL, PASS, AdviceCounts
+from keyvet._ladders.loop.history import ACCEPTED_FOLDER, ATTEMPTS, EARLIER_FOLDER
+from keyvet._ladders.loop.results import AcceptedAttempt, FunnelRow, LoopSummary
+from keyvet._reporting.summary import Result
+from keyvet._reporting.text import count, plain_text
 
-MAX_DIFFS, MAX_DIFF_LINES = 5, 40
-EXITS = {
+MAX_DIFFS = 5
+MAX_DIFF_LINES = 40
+MAX_LINE_LENGTH = 200
+_DIFF_COLOURS = {"+": "green", "-": "red"}
+_WHY_IT_ENDED = {
     "accepted": "it has as many as were asked for",
     "stalled": "nothing new came within --patience",
     "proposals": "the proposer had no more",
-    **{name: f"the budget of {name} was spent" for name in ("calls", "tokens", "seconds")},
+    "calls": "the budget of calls was spent",
+    "tokens": "the budget of tokens was spent",
+    "seconds": "the budget of seconds was spent",
 }
 
 
 def progress(quiet: bool) -> Callable[[int, int], None]:
-    """A line now and then, since a loop is left alone and its end is not known."""
-    last = time.monotonic()
-
-    def log(attempts: int, accepted: int) -> None:
-        nonlocal last
-        if not quiet and time.monotonic() - last >= LOG_SECONDS:
-            last = time.monotonic()
-            print(f"{_count(attempts, 'attempt')}, {accepted:,} accepted", file=sys.stderr)
-
-    return log
+    """Report progress with a line now and then, since a loop is left alone and its end is not known."""
+    log = ProgressLog(quiet)
+    return lambda attempts, accepted: log.update(f"{count(attempts, 'attempt')}, {accepted:,} accepted")
 
 
 def show(result: Result) -> None:
-    console, summary = _console(), result.summary
-    ladder, accepted = summary["ladder"], summary["accepted"]
+    screen = Screen()
+    summary = LoopSummary.from_dict(result.summary)
+    accepted = summary.accepted
     title = f"{len(accepted):,} accepted" if accepted else "Unproven: nothing accepted"
-    where = f"the ladder {ladder['name']!r} (owner: {ladder['owner']})"
-    console.print(plain_text(f"{title} in {_count(summary['attempts'], 'attempt')} at {where}"), style="bold")
-    lines = {
-        "Ended": EXITS[summary["exit"]],
-        "Attempts": _counts(summary["outcomes"]),
-        "Spent": _spent(summary["spent"]),
+    screen.heading(plain_text(f"{title} in {count(summary.attempts, 'attempt')} at {summary.ladder}"))
+    facts = {
+        "Ended": _WHY_IT_ENDED[summary.exit],
+        "Attempts": counts_text(summary.outcomes),
+        "Spent": _spent(summary.spent),
     }
-    lines |= {"Advice": _advice(summary["advice"])} if summary["advice"] else {}
-    _pairs(console, **lines, Changed=_changed(result), Run=f"isolation {summary['isolation']}")
-    console.print()
-    console.print(_funnel(summary["funnel"]), soft_wrap=False)
-    for each in accepted[:MAX_DIFFS]:
-        _diff(console, result, each)
+    if summary.advice:
+        facts["Advice"] = _advice_text(summary.advice)
+    facts["Changed"] = _changed_text(summary, result.out)
+    facts["Run"] = f"isolation {summary.isolation}"
+    screen.facts(facts)
+    screen.print()
+    screen.table(_funnel_table(summary.funnel))
+    for attempt in accepted[:MAX_DIFFS]:
+        _show_diff(screen, result.out, attempt)
     if len(accepted) > MAX_DIFFS:
-        console.print(f"\nAnd {len(accepted) - MAX_DIFFS:,} more beside those.")
+        screen.print(f"\nAnd {len(accepted) - MAX_DIFFS:,} more beside those.")
+
+    files: dict[object, str] = {result.out / ATTEMPTS: "every attempt, with its evidence"}
     if accepted:
-        console.print(
-            "\nNobody has read these changes yet. They passed the ladder, which shows only what its rungs check."
-        )
+        files[result.out / ACCEPTED_FOLDER] = "each accepted change, as a diff and as whole files"
+        caution = "Nobody has read these changes yet. They passed the ladder, which shows only what its rungs check."
+        next_step = f"read {result.out / accepted[0].diff} before you apply it."
     else:
-        console.print("\nThat does not show that there is nothing to find.")
-    console.print(f"Every attempt, with its evidence: {result.out / ATTEMPTS}")
+        caution = "Accepting nothing does not show that there is nothing to find."
+        next_step = f"read why each attempt failed in {result.out / ATTEMPTS}."
+    screen.finish(next_step, [caution], files)
 
 
-def _funnel(rungs: list[Row]) -> Table:
+def _funnel_table(funnel: list[FunnelRow]) -> Table:
     table = Table("Rung", box=None, pad_edge=False)
-    columns = {"Reached": "reached", "Failed": "fail", "Inconclusive": "inconclusive", "Tokens lost": "tokens_lost"}
-    for heading in (*columns, "Seconds"):
+    for heading in ("Reached", "Failed", "Inconclusive", "Tokens lost", "Seconds"):
         table.add_column(heading, justify="right")
-    for rung in rungs:
-        table.add_row(
-            plain_text(rung["rung"]), *(f"{rung[name]:,}" for name in columns.values()), f"{rung['seconds']:.1f}"
-        )
+    for row in funnel:
+        counts = [f"{number:,}" for number in (row.reached, row.failed, row.inconclusive, row.tokens_lost)]
+        table.add_row(plain_text(row.rung), *counts, f"{row.seconds:.1f}")
     return table
 
 
-def _diff(console: Console, result: Result, accepted: Row) -> None:
-    path = result.out / accepted["diff"]
-    merged = f" (and {accepted['merged']:,} more with its signature)" if accepted["merged"] else ""
-    console.print(f"\n{path}{merged}", style="bold")
-    lines = path.read_bytes().decode(errors="backslashreplace").replace("\r\n", "\n").split("\n")[1:-1]
+def _show_diff(screen: Screen, out: Path, attempt: AcceptedAttempt) -> None:
+    path = out / attempt.diff
+    heading = f"\n{path}"
+    if attempt.merged:
+        heading += f" (and {attempt.merged:,} more with its signature)"
+    screen.heading(heading)
+    text = path.read_bytes().decode(errors="backslashreplace").replace("\r\n", "\n")
+    lines = text.split("\n")[1:-1]  # its first line says that nobody has read it, as the closing lines will
     for line in lines[:MAX_DIFF_LINES]:
-        console.print(plain_text(line[:200].expandtabs()), style={"+": "green", "-": "red"}.get(line[:1]))
+        screen.print(plain_text(line[:MAX_LINE_LENGTH].expandtabs()), style=_DIFF_COLOURS.get(line[:1]))
     if len(lines) > MAX_DIFF_LINES:
-        console.print("...")
+        screen.print("...")
 
 
 def _spent(spent: Row) -> str:
+    calls = count(spent["calls"], "call")
     recorded = spent["calls"] - spent["new_calls"]
-    calls = _count(spent["calls"], "call") + (f" ({recorded:,} from this folder's record)" if recorded > 0 else "")
-    tokens = "about " * spent["tokens_are_estimated"] + _count(spent["tokens"], "token")
+    if recorded > 0:
+        calls += f" ({recorded:,} from this folder's record)"
+    tokens = count(spent["tokens"], "token")
+    if spent["tokens_are_estimated"]:
+        tokens = f"about {tokens}"
     return f"{calls}, {tokens}, {spent['seconds']:.1f} s"
 
 
-def _advice(advice: Row) -> str:
-    rate, table = advice["agreement"], advice["by_verdict"]
-    agreed = f"agreed with the ladder on {rate['k']} of {rate['n']}, {_rate(rate)}" if rate["n"] else "gave no opinion"
-    unclear = sum(row["unclear"] for row in table.values())
-    wrong = f"against {table['pass']['reject']} that passed, for {table['fail']['accept']} that failed"
-    return f"{agreed}; {wrong}, {unclear} unclear"
+def _advice_text(advice: AdviceCounts) -> str:
+    rate = advice.agreement
+    agreement = "gave no opinion"
+    if rate.n:
+        agreement = f"agreed with the ladder on {rate.k} of {rate.n}, {rate_text(rate)}"
+    opinions = advice.by_verdict
+    unclear = sum(counts.unclear for counts in opinions.values())
+    mistakes = f"against {opinions[PASS].reject} that passed, for {opinions[FAIL].accept} that failed"
+    return f"{agreement}; {mistakes}, {unclear} unclear"
 
 
-def _changed(result: Result) -> str:
-    if (changed := result.summary["changed"]) is None:
+def _changed_text(summary: LoopSummary, out: Path) -> str:
+    if summary.changed is None:
         return "this is the folder's first run"
-    if not (names := [name for name, differs in changed.items() if differs]):
+    names = [name for name, differs in summary.changed.items() if differs]
+    if not names:
         return "nothing since the last run"
-    earlier = f"; earlier runs are in {result.out / EARLIER}" if result.summary["run"] > 1 else ""
-    return f"the {' and the '.join(names)}, since the last run{earlier}"
+    text = f"the {' and the '.join(names)}, since the last run"
+    if summary.run > 1:
+        text += f"; earlier runs are in {out / EARLIER_FOLDER}"
+    return text

@@ -1,72 +1,100 @@
-"""Text that changes when a rung does."""
+"""Describe a ladder's parts as text that changes whenever they do. The ladder's digest is a hash of that text.
 
-import ast
+A dataclass is described by its class's name and its fields, and a container by its items. A function's behaviour
+cannot be read off the object, so it is described by its name, the constants that it closes over, the file that defines
+it, and the files beside that one which it imports.
+
+Output folders store the digest, and resume only while it stays the same. So the text must not change between releases,
+and neither may the names of the rung classes and their fields.
+"""
+
 import dataclasses
 import functools
 import inspect
 import os
 import re
 from collections.abc import Mapping, Set
-from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from keyvet._languages.python.parsing import parse
+from keyvet._languages.python.imports import imported_names
 from keyvet._reporting.manifest import digest_of_file
 
-# In the metadata of a field that is left out.
-UNMARKED = "unmarked"
-_CONSTANTS = (str, bytes, int, float, tuple, frozenset, os.PathLike, type(None))
+# A dataclass field with this key in its metadata is left out.
+NOT_IN_FINGERPRINT = "not_in_fingerprint"
+_CONSTANT_TYPES = (str, bytes, int, float, tuple, frozenset, os.PathLike, type(None))
 
 
 def fingerprint(value: object) -> str:
-    """A function counts with the constants that it closes over, its file, and the neighbours that it imports."""
     if isinstance(value, functools.partial):
         return fingerprint((value.func, value.args, value.keywords))
     if inspect.ismethod(value):
         return fingerprint((value.__func__, value.__self__))
     if inspect.isfunction(value) or inspect.isclass(value):
-        held = inspect.getclosurevars(value).nonlocals if inspect.isfunction(value) else {}
-        constants = {name: each for name, each in held.items() if isinstance(each, _CONSTANTS)}
-        return f"{value.__qualname__} {_text_of(value)} {fingerprint(constants)}"
+        return f"{value.__qualname__} {_fingerprint_code(value)} {fingerprint(_closed_over_constants(value))}"
     if dataclasses.is_dataclass(value):
-        fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if UNMARKED not in f.metadata}
-        return fingerprint((type(value) if callable(value) else type(value).__name__, fields))
+        return _fingerprint_dataclass(value)
     if isinstance(value, Mapping):
-        return fingerprint(set(map(fingerprint, value.items())))
-    if isinstance(value, list | tuple | Set):
-        parts = [*map(fingerprint, value)]
-        return f"[{', '.join(sorted(parts) if isinstance(value, Set) else parts)}]"
+        return fingerprint({fingerprint(item) for item in value.items()})
+    if isinstance(value, Set):
+        return f"[{', '.join(sorted(map(fingerprint, value)))}]"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(fingerprint, value))}]"
     if callable(value) and not inspect.isroutine(value):
         return fingerprint(type(value))
-    return ascii(value) if isinstance(value, _CONSTANTS) else re.sub(r" at 0x\w+", "", ascii(value))
+    if isinstance(value, _CONSTANT_TYPES):
+        return ascii(value)
+    return re.sub(r" at 0x\w+", "", ascii(value))  # an address differs from run to run
 
 
-def file_of(function: object) -> Path | None:
+def defining_file(function: object) -> Path | None:
+    """The source file of a function, class or callable object, if it has one."""
     while isinstance(function, functools.partial):
         function = function.func
-    defined = function if inspect.isroutine(function) or inspect.isclass(function) else type(function)
-    with suppress(TypeError, OSError):
-        if (name := inspect.getsourcefile(defined)) and os.path.isfile(name):
+    definition = function if inspect.isroutine(function) or inspect.isclass(function) else type(function)
+    try:
+        name = inspect.getsourcefile(definition)
+        if name and os.path.isfile(name):
             return Path(name).resolve()
+    except (TypeError, OSError):
+        pass
     return None
 
 
-def with_neighbours(file: Path) -> set[Path]:
+def _fingerprint_dataclass(value: Any) -> str:
+    names = [field.name for field in dataclasses.fields(value) if NOT_IN_FINGERPRINT not in field.metadata]
+    fields = {name: getattr(value, name) for name in names}
+    if callable(value):  # it serves as a rung's function, so its code counts
+        return fingerprint((type(value), fields))
+    return fingerprint((type(value).__name__, fields))
+
+
+def _closed_over_constants(function: object) -> dict[str, object]:
+    if not inspect.isfunction(function):
+        return {}
+    variables = inspect.getclosurevars(function).nonlocals
+    return {name: value for name, value in variables.items() if isinstance(value, _CONSTANT_TYPES)}
+
+
+def _fingerprint_code(function: object) -> str:
+    file = defining_file(function)
+    if file:
+        return " ".join(sorted(map(digest_of_file, _with_imported_siblings(file))))
+    code = getattr(function, "__code__", None)  # it was typed at a prompt, or in a notebook
+    if code:
+        return fingerprint((code.co_code, code.co_names, code.co_consts))
+    return ""
+
+
+def _with_imported_siblings(file: Path) -> set[Path]:
     """The file, and those in its folder that it imports, directly or not."""
-    found, pending = {file}, [file]
+    found = {file}
+    pending = [file]
     while pending:
-        text = pending.pop().read_text(encoding="utf-8", errors="replace")
-        for node in ast.walk(parse(text) or ast.Module([], [])):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
-                paths = {file.with_name(f"{name.rpartition('.')[2]}.py") for name in names}
-                pending += (new := {path for path in paths - found if path.is_file()})
-                found |= new
+        source = pending.pop().read_text(encoding="utf-8", errors="replace")
+        for name in imported_names(source):
+            sibling = file.with_name(f"{name.rpartition('.')[2]}.py")
+            if sibling not in found and sibling.is_file():
+                found.add(sibling)
+                pending.append(sibling)
     return found
-
-
-def _text_of(function: object) -> str:
-    if file := file_of(function):
-        return " ".join(sorted(map(digest_of_file, with_neighbours(file))))
-    code = getattr(function, "__code__", None)  # typed at a prompt, or in a notebook
-    return fingerprint((code.co_code, code.co_names, code.co_consts)) if code else ""

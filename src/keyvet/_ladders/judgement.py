@@ -1,21 +1,36 @@
-"""What a rung says of a candidate, and what a whole ladder does."""
+"""What is said about a candidate: one rung's judgement, a whole ladder's result, and a model's advice."""
 
+import re
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NoReturn
+
+import msgspec
+from msgspec import Struct
 
 from keyvet._core.errors import InputError
-from keyvet._ladders.advice import Advice
+from keyvet._core.rates import Rate, as_rate, within_suite
+from keyvet._core.tasks import Row
+from keyvet._languages.markup import answer_of
 
 PASS, FAIL, INCONCLUSIVE = VERDICTS = ("pass", "fail", "inconclusive")
-# The step before the first rung, at which a candidate becomes files.
-READING = "reading"
-# No rung says this. It is for one that was not run, since a rung that it needs did not pass.
+# No rung gives this verdict. It marks a rung that was not run, as when one that it needs did not pass.
 NOT_REACHED = "not_reached"
+# The name of the step before the first rung, at which a candidate becomes files.
+READING = "reading"
 MAX_EVIDENCE = 8000
+
+ACCEPT, REJECT, UNCLEAR = "accept", "reject", "unclear"
+_OPINION = re.compile(r"^\W*(?:\w+\W*:\W*)?(accept|reject)(?:ed)?\b", re.IGNORECASE | re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Judgement:
-    """`verdict` is "pass", "fail" or "inconclusive". Accepted candidates with one `signature` count as one."""
+    """What one rung says about a candidate.
+
+    `verdict` is "pass", "fail" or "inconclusive". Accepted candidates with the same `signature` count as one.
+    """
 
     verdict: str
     evidence: str = ""
@@ -29,7 +44,27 @@ class Judgement:
 
 
 @dataclass(frozen=True)
-class Step:
+class Advice:
+    """A model's review of a candidate. It has its own type and its own words, so that nobody takes it for a verdict."""
+
+    review: str
+
+    @property
+    def opinion(self) -> str:
+        """The word "accept" or "reject", if lines of the review start with it and never the other; else "unclear"."""
+        opinions = {word.lower() for word in _OPINION.findall(answer_of(self.review))}
+        if len(opinions) != 1:
+            return UNCLEAR
+        return str(opinions.pop())
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("advice is neither true nor false: only a rung decides")
+
+
+@dataclass(frozen=True)
+class ClimbStep:
+    """The result of one rung, or of reading the candidate. Its fields are stored in caches and in output files."""
+
     rung: str
     verdict: str
     evidence: str
@@ -38,9 +73,9 @@ class Step:
 
 @dataclass(frozen=True)
 class Climb:
-    """A candidate's way up a ladder, as far as the first rung that it did not pass. `diff` is what it changes."""
+    """A candidate's result on a ladder, as far as the first rung that it did not pass. `diff` is what it changes."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[ClimbStep, ...]
     diff: str = ""
     signature: str | None = None
     advice: Advice | None = None
@@ -51,10 +86,51 @@ class Climb:
 
     @property
     def fell_at(self) -> str | None:
-        return None if self.verdict == PASS else self.steps[-1].rung
+        """The name of the rung that it did not pass, or None if it passed them all."""
+        if self.verdict == PASS:
+            return None
+        return self.steps[-1].rung
 
 
-def abridged(text: str, most: int = MAX_EVIDENCE) -> str:
-    """A compiler's first error is at the start, and a test's failure at the end."""
+class OpinionCounts(Struct):
+    """How many reviews gave each opinion."""
+
+    accept: int
+    reject: int
+    unclear: int
+
+
+class AdviceCounts(Struct):
+    """An adviser's opinions for each of the ladder's verdicts, and the rate at which the two agreed."""
+
+    by_verdict: dict[str, OpinionCounts]
+    agreement: Rate
+
+
+def compare_advice(reviews: Iterable[tuple[str, Advice]]) -> AdviceCounts:
+    """Count pairs of a ladder's verdict and the advice on the same candidate."""
+    counts = Counter((verdict, advice.opinion) for verdict, advice in reviews)
+    by_verdict = {
+        verdict: OpinionCounts(counts[verdict, ACCEPT], counts[verdict, REJECT], counts[verdict, UNCLEAR])
+        for verdict in VERDICTS
+    }
+    agreed = counts[PASS, ACCEPT] + counts[FAIL, REJECT]
+    disagreed = counts[PASS, REJECT] + counts[FAIL, ACCEPT]
+    return AdviceCounts(by_verdict, as_rate(within_suite(agreed, agreed + disagreed)))
+
+
+def count_advice(climbs: Iterable[Climb]) -> Row:
+    """Count the advice for and against these candidates, by the oracle's verdict, and how often the two agreed."""
+    reviews = [(climb.verdict, climb.advice) for climb in climbs if climb.advice is not None]
+    counts: Row = msgspec.to_builtins(compare_advice(reviews))
+    return counts
+
+
+def abridge(text: str, max_length: int = MAX_EVIDENCE) -> str:
+    """Cut the middle out of long text. A compiler's first error is at the start, and a test's failure at the end."""
     text = text.encode(errors="backslashreplace").decode()
-    return text if len(text) <= most else f"{text[: most * 2 // 3]}\n[...]\n{text[-(most // 3) :]}"
+    if len(text) <= max_length:
+        return text
+    start = text[: max_length * 2 // 3]
+    end = text[-(max_length // 3) :]
+    return f"{start}\n[...]\n{end}"

@@ -1,4 +1,7 @@
-"""The three kinds of rung."""
+"""The three kinds of rung: a command, a function of the ladder's owner, and a test suite.
+
+The names of these classes and of their fields are part of a ladder's digest; see `fingerprint.py`.
+"""
 
 import re
 import signal
@@ -14,28 +17,29 @@ from keyvet._core.tasks import Task
 from keyvet._datasets.keys import key_in_row
 from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Verdict, failing_case, ruling_on, ruling_without_running
-from keyvet._ladders.attempt import Attempt, Command, words_of
 from keyvet._ladders.candidates import Candidate
-from keyvet._ladders.fingerprint import UNMARKED
+from keyvet._ladders.fingerprint import NOT_IN_FINGERPRINT
 from keyvet._ladders.judgement import FAIL, INCONCLUSIVE, PASS, Judgement
+from keyvet._ladders.workspace import Attempt, Command, split_command
 from keyvet._languages.python.naming import with_entry_point
 from keyvet._reporting.text import unified_diff
 from keyvet._sandbox.commands import Ran
 from keyvet._sandbox.sandbox import Sandbox
 
 MAX_BYTES_SHOWN = 20_000
-# How the command line ends on a signal. Any other exit is the function's own, and must not end a loop.
-_INTERRUPTED = tuple(128 + number for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+# The command line exits with these on a signal. Any other exit is a rung function's own, and must not end a loop.
+_SIGNAL_EXIT_CODES = tuple(128 + number for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
 
 # Gives the sandbox for programs that has these limits.
-Sandboxes = Callable[[Limits], Sandbox]
+SandboxFactory = Callable[[Limits], Sandbox]
 
 
 @dataclass(frozen=True)
 class Rung:
-    """`rejects` are known-bad candidates that must fall here. Without `reveal`, a proposer never sees the evidence.
+    """One check of a ladder.
 
-    `needs` names earlier rungs, without which `score` does not reach this one.
+    `rejects` are known-bad candidates that must fail at this rung. Without `reveal`, a proposer never sees its
+    evidence. `needs` names earlier rungs that must pass before `score` runs this one.
     """
 
     name: str
@@ -43,15 +47,20 @@ class Rung:
     rejects: Sequence[Candidate] = ()
     reveal: bool = True
     # It cannot change a verdict, so a loop's folder still resumes when it is added.
-    needs: Sequence[str] = field(default=(), metadata={UNMARKED: True})
+    needs: Sequence[str] = field(default=(), metadata={NOT_IN_FINGERPRINT: True})
 
-    def _judge(self, attempt: Attempt, sandboxes: Sandboxes) -> Judgement:
+    def judge(self, attempt: Attempt, sandbox_for: SandboxFactory) -> Judgement:
+        """Run the check. This is for keyvet's own runner; use `Oracle.judge` to judge a candidate."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class CommandRung(Rung):
-    """`forbid` is a regular expression that neither stream of output may match, and `require` one that one must."""
+    """A rung that runs a command in the sandbox, and checks its exit status and output.
+
+    `forbid` and `require` are regular expressions. What the command prints, on both streams, must not match the first
+    and must match the second.
+    """
 
     command: Command
     _: KW_ONLY
@@ -65,40 +74,53 @@ class CommandRung(Rung):
     limits: Limits | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "command", words_of(self.command))
+        object.__setattr__(self, "command", split_command(self.command))
         for name, pattern in (("forbid", self.forbid), ("require", self.require)):
             try:
                 re.compile(pattern or "")
             except re.error as error:
                 raise InputError(f"rung {self.name!r}: `{name}` is not a regular expression: {error}") from None
 
-    def _judge(self, attempt: Attempt, sandboxes: Sandboxes) -> Judgement:
+    def judge(self, attempt: Attempt, sandbox_for: SandboxFactory) -> Judgement:
         ran = attempt.run(self.command, stdin=self.stdin, environment=self.environment, limits=self.limits)
         output = (ran.stdout + ran.stderr).decode(errors="replace")
-        told = f"{self.command[0]} {ran.ending}\n{output}".rstrip()
-        if self.forbid and (found := re.search(self.forbid, output, re.MULTILINE)):
-            return Judgement(FAIL, f"it printed {found[0]!r:.200}, and {told}")
-        if self._is_undecided(ran):
-            return Judgement(INCONCLUSIVE, told)
+        evidence = f"{self.command[0]} {ran.ending}\n{output}".rstrip()
+        if self.forbid:
+            forbidden = re.search(self.forbid, output, re.MULTILINE)
+            if forbidden:
+                return Judgement(FAIL, f"it printed {forbidden[0]!r:.200}, and {evidence}")
+        if self._is_inconclusive(ran):
+            return Judgement(INCONCLUSIVE, evidence)
         if ran.stopped or ran.exit_code != self.expect_exit:
-            return Judgement(FAIL, told)
+            return Judgement(FAIL, evidence)
         if self.require and not re.search(self.require, output, re.MULTILINE):
-            return Judgement(FAIL, f"it printed nothing that matches {self.require!r}, and {told}")
-        wanted = self.expect_stdout.encode() if isinstance(self.expect_stdout, str) else self.expect_stdout
-        if wanted is not None and ran.stdout != wanted:
-            texts = (each[:MAX_BYTES_SHOWN].decode(errors="backslashreplace") for each in (wanted, ran.stdout))
-            return Judgement(FAIL, f"its output is not the expected one\n{unified_diff('output', *texts)}")
-        return Judgement(PASS, told)
+            return Judgement(FAIL, f"it printed nothing that matches {self.require!r}, and {evidence}")
+        expected = self.expect_stdout
+        if isinstance(expected, str):
+            expected = expected.encode()
+        if expected is not None and ran.stdout != expected:
+            diff = unified_diff("output", _readable(expected), _readable(ran.stdout))
+            return Judgement(FAIL, f"its output is not the expected one\n{diff}")
+        return Judgement(PASS, evidence)
 
-    def _is_undecided(self, ran: Ran) -> bool:
-        if ran.stopped == "not_started":  # a missing tool is not the candidate's doing, but a missing binary is
-            return not re.match(r"(?!/|\.\./).*/", str(self.command[0]))
+    def _is_inconclusive(self, ran: Ran) -> bool:
+        if ran.stopped == "not_started":
+            # A missing tool is not the candidate's doing, but a binary that is missing from the workspace is.
+            is_in_workspace = re.match(r"(?!/|\.\./).*/", str(self.command[0]))
+            return not is_in_workspace
         return not ran.stopped and ran.exit_code in self.inconclusive_exits
+
+
+def _readable(output: bytes) -> str:
+    return output[:MAX_BYTES_SHOWN].decode(errors="backslashreplace")
 
 
 @dataclass(frozen=True)
 class FunctionRung(Rung):
-    """The function is the owner's, and is not sandboxed. It must run the candidate only through `Attempt.run`."""
+    """A rung that calls a function of the ladder's owner.
+
+    The function is not sandboxed. It must run the candidate only through `Attempt.run`.
+    """
 
     function: Callable[[Attempt], Judgement | bool]
 
@@ -106,26 +128,38 @@ class FunctionRung(Rung):
         if not callable(self.function):
             raise InputError(f"rung {self.name!r}: {self.function!r:.60} is not a function")
 
-    def _judge(self, attempt: Attempt, sandboxes: Sandboxes) -> Judgement:
+    def judge(self, attempt: Attempt, sandbox_for: SandboxFactory) -> Judgement:
         try:
-            said = self.function(attempt)
+            result = self.function(attempt)
         except SandboxError:
             raise
         except (Exception, SystemExit) as error:
-            if isinstance(error, SystemExit) and error.code in _INTERRUPTED:
+            if isinstance(error, SystemExit) and error.code in _SIGNAL_EXIT_CODES:
                 raise
-            lines = traceback.format_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
-            return Judgement(INCONCLUSIVE, f"the rung's own function raised:\n{''.join(lines)}")
-        if isinstance(said, bool):
-            return Judgement(PASS if said else FAIL)
-        if isinstance(said, Judgement):
-            return said
-        return Judgement(INCONCLUSIVE, f"the rung's function gave a {type(said).__name__}, not a Judgement or a bool")
+            return Judgement(INCONCLUSIVE, f"the rung's own function raised:\n{_traceback_below_caller(error)}")
+        if result is True:
+            return Judgement(PASS)
+        if result is False:
+            return Judgement(FAIL)
+        if isinstance(result, Judgement):
+            return result
+        return Judgement(INCONCLUSIVE, f"the rung's function gave a {type(result).__name__}, not a Judgement or a bool")
+
+
+def _traceback_below_caller(error: BaseException) -> str:
+    """The traceback without the frame that caught the error, which is keyvet's own."""
+    frames = error.__traceback__
+    if frames:
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames))
 
 
 @dataclass(frozen=True)
 class SuiteRung(Rung):
-    """`suite` is Python source, or a task's row. `program` is the file to grade; by default the editable one."""
+    """A rung that grades one file against a test suite, as `keyvet grade` does.
+
+    `suite` is Python source, or a task's row. `program` is the file to grade; by default it is the editable one.
+    """
 
     suite: str | Mapping[str, Any]
     _: KW_ONLY
@@ -134,25 +168,36 @@ class SuiteRung(Rung):
     limits: Limits | None = None
 
     def __post_init__(self) -> None:
-        self._task()
+        self._read_task()  # so that a bad suite is refused at once
 
-    def _task(self) -> Task:
-        row = dict(self.suite) if isinstance(self.suite, Mapping) else {"test": self.suite}
+    def judge(self, attempt: Attempt, sandbox_for: SandboxFactory) -> Judgement:
+        task = self._read_task()
+        sandbox = sandbox_for(self.limits or Limits())
+        reference = task.canonical.source if task.canonical else None
+        source = attempt.read(self.program or "")
+        if source is None:
+            return Judgement(FAIL, f"there is no file {self.program}")
+        with Cache(None) as cache, Executor(sandbox, cache, task, reference) as executor:
+            plan = executor.plan(next((suite.pairs or suite.test for suite in task.suites), ""))
+            run = None
+            if not ruling_without_running(plan):
+                run = executor.grade(source.decode(errors="replace"), plan)
+        verdict, reason, detail = ruling_on(plan, run)
+        lines = [": ".join(filter(None, (reason, detail)))]
+        if run:
+            case = failing_case(plan, run) or {}
+            lines += [f"{name}: {case[name]}" for name in ("source", "input", "expected", "got") if case.get(name)]
+        if verdict is Verdict.NONE:
+            return Judgement(INCONCLUSIVE, "\n".join(lines))
+        return Judgement(verdict.value, "\n".join(lines))
+
+    def _read_task(self) -> Task:
+        row: dict[str, Any] = {"entry_point": self.entry_point}
+        if isinstance(self.suite, Mapping):
+            row.update(self.suite)
+        else:
+            row["test"] = self.suite
         try:
-            return with_entry_point(key_in_row({"entry_point": self.entry_point} | row, {}).task)
+            return with_entry_point(key_in_row(row, {}).task)
         except InputError as error:
             raise InputError(f"rung {self.name!r}: {error}") from None
-
-    def _judge(self, attempt: Attempt, sandboxes: Sandboxes) -> Judgement:
-        task, sandbox = self._task(), sandboxes(self.limits or Limits())
-        reference = task.canonical.source if task.canonical else None
-        if (source := attempt.read(self.program or "")) is None:
-            return Judgement(FAIL, f"there is no file {self.program}")
-        with Cache(None) as store, Executor(sandbox, store, task, reference) as executor:
-            plan = executor.plan(next((suite.pairs or suite.test for suite in task.suites), ""))
-            run = None if ruling_without_running(plan) else executor.grade(source.decode(errors="replace"), plan)
-        verdict, reason, detail = ruling_on(plan, run)
-        case = (run and failing_case(plan, run)) or {}
-        lines = [": ".join(filter(None, (reason, detail)))]
-        lines += [f"{name}: {case[name]}" for name in ("source", "input", "expected", "got") if case.get(name)]
-        return Judgement(INCONCLUSIVE if verdict is Verdict.NONE else verdict.value, "\n".join(lines))

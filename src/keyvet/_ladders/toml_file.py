@@ -1,11 +1,10 @@
-"""A ladder out of a TOML file. Its paths start from the file's own folder."""
+"""Read a ladder from a TOML file. The paths in it start from the file's own folder."""
 
 import dataclasses
 import importlib.util
 import os
 import sys
 import tomllib
-from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -23,14 +22,18 @@ from keyvet._sandbox.commands import COMMAND_LIMITS
 FORMAT_VERSION = 1
 
 
-class _Rung(Struct, forbid_unknown_fields=True, kw_only=True):
+class _RungTable(Struct, forbid_unknown_fields=True, kw_only=True):
+    """The keys that every `[[rung]]` table may have."""
+
     name: str
     rejects: list[str] = []
     reveal: bool = True
     needs: list[str] = []
 
 
-class _Command(_Rung, kw_only=True):
+class _CommandTable(_RungTable, kw_only=True):
+    """The table of a `CommandRung`."""
+
     command: str | list[str]
     stdin: str = ""
     stdin_file: str | None = None
@@ -44,18 +47,24 @@ class _Command(_Rung, kw_only=True):
     limits: dict[str, float] = {}
 
 
-class _Function(_Rung, kw_only=True):
+class _FunctionTable(_RungTable, kw_only=True):
+    """The table of a `FunctionRung`."""
+
     function: str
 
 
-class _Suite(_Rung, kw_only=True):
+class _SuiteTable(_RungTable, kw_only=True):
+    """The table of a `SuiteRung`."""
+
     suite: str
     program: str | None = None
     entry_point: str | None = None
     limits: dict[str, float] = {}
 
 
-class _Ladder(Struct, forbid_unknown_fields=True, kw_only=True):
+class _LadderTable(Struct, forbid_unknown_fields=True, kw_only=True):
+    """The top level of the file."""
+
     format_version: int = FORMAT_VERSION
     name: str | None = None
     owner: str
@@ -71,117 +80,138 @@ class _Ladder(Struct, forbid_unknown_fields=True, kw_only=True):
     rung: list[dict[str, Any]] = []
 
 
-_KINDS: dict[str, type[_Rung]] = {"command": _Command, "function": _Function, "suite": _Suite}
+# The kind of a rung is told by which of these keys its table has.
+_RUNG_TABLES: dict[str, type[_RungTable]] = {"command": _CommandTable, "function": _FunctionTable, "suite": _SuiteTable}
 
 
 def load_ladder(path: str | os.PathLike[str]) -> Ladder:
-    """This imports the files of its function rungs, which are not sandboxed."""
+    """Read a ladder from a TOML file. This imports the files of its function rungs, which are not sandboxed."""
     try:
-        return _Loader(Path(path)).ladder()
+        return _LadderLoader(Path(path)).load()
     except OSError as error:
         raise InputError(f"{error.filename}: cannot be read: {error.strerror}") from None
     except (InputError, msgspec.ValidationError, ValueError) as error:
         raise InputError(f"{os.fspath(path)}: {error}") from None
 
 
-class _Loader:
+class _LadderLoader:
+    """The reader of one ladder's file. Every file that it reads becomes private, so that no candidate sees it."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._folder = path.absolute().parent
         self._private = [path.absolute()]
         self._modules: dict[Path, ModuleType] = {}
 
-    def ladder(self) -> Ladder:
-        table = tomllib.loads(self._path.read_text(encoding="utf-8-sig"))
-        if table.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-            raise InputError(f"its format is {table['format_version']!r:.20}, but this keyvet reads {FORMAT_VERSION}")
-        given = msgspec.convert(table, _Ladder)
-        rungs = [self._rung(number, each) for number, each in enumerate(given.rung, 1)]
-        source, tests = (None if name is None else self._folder / name for name in (given.source, given.tests))
+    def load(self) -> Ladder:
+        raw = tomllib.loads(self._path.read_text(encoding="utf-8-sig"))
+        if raw.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+            raise InputError(f"its format is {raw['format_version']!r:.20}, but this keyvet reads {FORMAT_VERSION}")
+        table = msgspec.convert(raw, _LadderTable)
+        rungs = [self._load_rung(number, rung) for number, rung in enumerate(table.rung, 1)]
         return Ladder(
-            name=given.name or self._path.stem,
-            owner=given.owner,
+            name=table.name or self._path.stem,
+            owner=table.owner,
             rungs=rungs,
-            editable=given.editable,
-            known_good=self._paths(given.known_good),
-            known_bad=self._paths(given.known_bad),
-            source=source,
-            tests=tests,
-            setup=given.setup,
-            keep=given.keep,
-            tools=self._paths(given.tools),
-            private=[*self._private, *self._paths(given.private)],
+            editable=table.editable,
+            known_good=self._paths(table.known_good),
+            known_bad=self._paths(table.known_bad),
+            source=self._optional_path(table.source),
+            tests=self._optional_path(table.tests),
+            setup=table.setup,
+            keep=table.keep,
+            tools=self._paths(table.tools),
+            private=[*self._private, *self._paths(table.private)],
         )
 
-    def _rung(self, number: int, table: dict[str, Any]) -> Rung:
-        if len(kinds := [kind for key, kind in _KINDS.items() if key in table]) != 1:
-            raise InputError(f"rung {number} must have just one of {', '.join(_KINDS)}")
+    def _load_rung(self, number: int, raw: dict[str, Any]) -> Rung:
+        kinds = [kind for key, kind in _RUNG_TABLES.items() if key in raw]
+        if len(kinds) != 1:
+            raise InputError(f"rung {number} must have just one of {', '.join(_RUNG_TABLES)}")
         try:
-            given = msgspec.convert(table, kinds[0])
+            table = msgspec.convert(raw, kinds[0])
         except msgspec.ValidationError as error:
             raise InputError(f"rung {number}: {error}") from None
-        fields: dict[str, Any] = msgspec.structs.asdict(given) | {"rejects": self._paths(given.rejects)}
-        if isinstance(given, _Function):
-            fields["function"] = self._function(given.function)
+        fields: dict[str, Any] = msgspec.structs.asdict(table)
+        fields["rejects"] = self._paths(table.rejects)
+        if isinstance(table, _FunctionTable):
+            fields["function"] = self._load_function(table.function)
             return FunctionRung(**fields)
-        if isinstance(given, _Suite):
-            fields.update(suite=self._suite(given.suite), limits=_limits(given.limits, Limits()))
+        if isinstance(table, _SuiteTable):
+            fields["suite"] = self._load_suite(table.suite)
+            fields["limits"] = _override_limits(Limits(), table.limits)
             return SuiteRung(**fields)
         for name in ("stdin", "expect_stdout"):
-            if file := fields.pop(f"{name}_file"):
-                fields[name] = self._read(file)
-        fields["limits"] = _limits(fields["limits"], COMMAND_LIMITS)
+            file = fields.pop(f"{name}_file")
+            if file:
+                fields[name] = self._read_private(file)
+        fields["limits"] = _override_limits(COMMAND_LIMITS, fields["limits"])
         return CommandRung(**fields)
+
+    def _load_suite(self, name: str) -> str | dict[str, Any]:
+        text = self._read_private(name).decode("utf-8-sig")
+        if not name.endswith((".json", ".jsonl")):
+            return text
+        row = jsontext.loads(text)
+        if not isinstance(row, dict):
+            raise InputError(f"{name} must hold one object: a task's row, or its inputs and outputs")
+        if "inputs" in row:
+            return {"input_output": row}
+        return row
+
+    def _load_function(self, reference: str) -> object:
+        file, _, name = reference.rpartition(":")
+        if not file.endswith(".py"):
+            raise InputError(f"a function must be given as in 'checks.py:no_crash', not {reference!r}")
+        path = self._folder / file
+        if path not in self._modules:
+            self._modules[path] = _import_file(path)
+        function = getattr(self._modules[path], name, None)
+        if not callable(function):
+            raise InputError(f"{file} has no function {name!r}")
+        return function
+
+    def _read_private(self, name: str) -> bytes:
+        self._private.append(self._folder / name)
+        return (self._folder / name).read_bytes()
 
     def _paths(self, names: list[str]) -> list[Path]:
         return [self._folder / name for name in names]
 
-    def _read(self, name: str) -> bytes:
-        self._private.append(self._folder / name)
-        return (self._folder / name).read_bytes()
-
-    def _suite(self, name: str) -> str | dict[str, Any]:
-        text = self._read(name).decode("utf-8-sig")
-        if not name.endswith((".json", ".jsonl")):
-            return text
-        if not isinstance(row := jsontext.loads(text), dict):
-            raise InputError(f"{name} must hold one object: a task's row, or its inputs and outputs")
-        return {"input_output": row} if "inputs" in row else row
-
-    def _function(self, given: str) -> Callable[..., Any]:
-        file, _, name = given.rpartition(":")
-        if not file.endswith(".py"):
-            raise InputError(f"a function must be given as in 'checks.py:no_crash', not {given!r}")
-        path = self._folder / file
-        if path not in self._modules:
-            self._modules[path] = _imported(path)
-        if not callable(function := getattr(self._modules[path], name, None)):
-            raise InputError(f"{file} has no function {name!r}")
-        found: Callable[..., Any] = function
-        return found
+    def _optional_path(self, name: str | None) -> Path | None:
+        if name is None:
+            return None
+        return self._folder / name
 
 
-def _imported(path: Path) -> ModuleType:
-    """From its text: bytecode is trusted for as long as a file's size and second stay the same."""
-    text, spec = path.read_bytes(), importlib.util.spec_from_file_location(f"keyvet_ladder_{path.stem}", path)
+def _import_file(path: Path) -> ModuleType:
+    """Import a file from its text. Cached bytecode would hide an edit that kept the file's size and second."""
+    source = path.read_bytes()
+    spec = importlib.util.spec_from_file_location(f"keyvet_ladder_{path.stem}", path)
     assert spec
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    earlier = set(sys.modules)
+    modules_before = set(sys.modules)
     sys.path.insert(0, str(path.parent))
     try:
-        exec(compile(text, path, "exec", dont_inherit=True), vars(module))
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
         raise InputError(f"{path.name} cannot be imported: {type(error).__name__}: {error}") from None
     finally:
         sys.path.remove(str(path.parent))
-        for name in sys.modules.keys() - earlier:  # another ladder may have a neighbour of the same name
+        # Forget the files beside it that it imported, since another ladder may have one of the same name.
+        for name in sys.modules.keys() - modules_before:
             if getattr(sys.modules[name], "__file__", None) == str(path.with_name(f"{name}.py")):
                 del sys.modules[name]
     return module
 
 
-def _limits(given: dict[str, float], usual: Limits) -> Limits | None:
-    if unknown := given.keys() - vars(usual).keys():
-        raise InputError(f"there is no limit {min(unknown)!r}; there are {', '.join(vars(usual))}")
-    wall = {"wall_seconds": 0.0} if "cpu_seconds" in given else {}  # which then follows the CPU limit
-    return dataclasses.replace(usual, **wall | given) if given else None
+def _override_limits(defaults: Limits, overrides: dict[str, float]) -> Limits | None:
+    """The defaults with a table's own limits in their place, or None if it sets none."""
+    if not overrides:
+        return None
+    unknown = overrides.keys() - vars(defaults).keys()
+    if unknown:
+        raise InputError(f"there is no limit {min(unknown)!r}; there are {', '.join(vars(defaults))}")
+    if "cpu_seconds" in overrides:
+        overrides = {"wall_seconds": 0.0} | overrides  # at zero, it follows the CPU limit
+    return dataclasses.replace(defaults, **overrides)

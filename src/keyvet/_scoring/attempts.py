@@ -1,4 +1,4 @@
-"""The attempts at a ladder, out of rows or a folder, in order of date."""
+"""Read the attempts at a ladder, from a folder or from rows that list them."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -13,40 +13,46 @@ from keyvet._datasets.files.rows import BadRow, FileType, Rows, path_of
 from keyvet._datasets.layouts import fields
 from keyvet._datasets.layouts.view import View, folded
 from keyvet._ladders.candidates import Candidate
-from keyvet._scoring.cards import in_time
+from keyvet._scoring.results import date_order
 
-# `solution` is a whole file, and `completion` a reply, as in rows of programs.
-CONTENTS = ("path", "files", "solution", "reply", "completion")
-_COLUMNS = frozenset(map(folded, (*CONTENTS, "attempt_id", "author", "date")))
+# As in rows of programs, `solution` is a whole file, and `completion` is a reply.
+_TEXT_FIELDS = ("solution", "reply", "completion")
+# A row gives its candidate in exactly one of these.
+_CANDIDATE_FIELDS = ("path", "files", *_TEXT_FIELDS)
+_COLUMNS = frozenset(map(folded, (*_CANDIDATE_FIELDS, "attempt_id", "author", "date")))
 
 
-class Entrant(NamedTuple):
+class GivenAttempt(NamedTuple):
+    """A candidate that the user has given to be scored, with who made it and when."""
+
     attempt_id: Id
     candidate: Candidate
     author: str | None = None
     date: str | None = None
 
 
-def read_attempts(attempts: Rows, out: Path) -> list[Entrant]:
-    path = path_of(attempts)
-    entrants = list(_in_folder(path, out) if path and path.is_dir() else _in_rows(attempts, path))
-    if not entrants:
+def read_attempts(source: Rows, out: Path) -> list[GivenAttempt]:
+    """The attempts in order of date. The output folder `out` is no attempt, even if it lies among them."""
+    path = path_of(source)
+    attempts = list(_read_folder(path, out) if path and path.is_dir() else _read_rows(source, path))
+    if not attempts:
         raise InputError(f"{path or 'attempts'}: there is no attempt to score")
-    return sorted(entrants, key=lambda entrant: in_time(entrant.date))
+    return sorted(attempts, key=lambda attempt: date_order(attempt.date))
 
 
-def _in_folder(folder: Path, out: Path) -> Iterator[Entrant]:
+def _read_folder(folder: Path, out: Path) -> Iterator[GivenAttempt]:
     try:
         paths = sorted(folder.iterdir())
     except OSError as error:
         raise InputError(f"{folder}: cannot be read: {error.strerror}") from None
     for path in paths:
         if not path.name.startswith((".", "__pycache__")) and not out.resolve().is_relative_to(path.resolve()):
-            yield Entrant(path.name, path)
+            yield GivenAttempt(path.name, path)
 
 
-def _in_rows(rows: Rows, file: Path | None) -> Iterator[Entrant]:
-    places: dict[str, str] = {}
+def _read_rows(rows: Rows, file: Path | None) -> Iterator[GivenAttempt]:
+    folder = file.parent if file else Path()
+    place_by_id: dict[str, str] = {}
     with open_document(rows, "attempts", lambda column: folded(column) in _COLUMNS) as (document, lines):
         document.is_kept = False
         for number, line in enumerate(lines, 1):
@@ -54,31 +60,46 @@ def _in_rows(rows: Rows, file: Path | None) -> Iterator[Entrant]:
                 if isinstance(line.content, BadRow):
                     raise line.content
                 row = View(line.content, {}, document.file_type is FileType.CSV)
-                entrant = _entrant(row, file.parent if file else Path(), str(line.key or f"attempt {number}"))
-                if (first := places.setdefault(str(entrant.attempt_id), line.place)) is not line.place:
-                    raise BadRow(f"the attempt {entrant.attempt_id!r:.100} is also at {first}; give each an attempt_id")
+                attempt = _read_row(row, folder, default_id=str(line.key or f"attempt {number}"))
+                first = place_by_id.get(str(attempt.attempt_id))
+                if first is not None:
+                    raise BadRow(f"the attempt {attempt.attempt_id!r:.100} is also at {first}; give each an attempt_id")
             except BadRow as problem:
                 raise InputError(f"{line.place}: {problem}") from None
-            yield entrant
+            place_by_id[str(attempt.attempt_id)] = line.place
+            yield attempt
 
 
-def _entrant(row: View, folder: Path, unnamed: str) -> Entrant:
-    # A model's reply may be empty, but so are the cells of a table that a row does not use.
-    present = [field for field in CONTENTS if row.get(field) is not None]
-    given = [field for field in present if row.get(field) != ""] or [f for f in present if f in CONTENTS[2:]][:1]
-    if len(given) != 1:
-        raise BadRow(f"an attempt needs just one of the fields {', '.join(CONTENTS)}; it has {len(given) or 'none'}")
-    if date := dates.as_text(row.get("date")):
+def _read_row(row: View, folder: Path, default_id: str) -> GivenAttempt:
+    field = _candidate_field(row)
+    date = dates.as_text(row.get("date"))
+    if date:
         try:
             dates.moment_of(date)
         except ValueError as error:
             raise row.wrong("date", str(error)) from None
-    name = fields.identifier(row, "attempt_id")
-    unnamed = str(row.get("path")) if given == ["path"] else unnamed
-    return Entrant(unnamed if name is None else name, _candidate(row, given[0], folder), fields.author(row), date)
+    attempt_id = fields.identifier(row, "attempt_id")
+    if attempt_id is None:
+        attempt_id = str(row.get("path")) if field == "path" else default_id
+    return GivenAttempt(attempt_id, _read_candidate(row, field, folder), fields.author(row), date)
 
 
-def _candidate(row: View, field: str, folder: Path) -> Candidate:
+def _candidate_field(row: View) -> str:
+    """The one field that holds the row's candidate."""
+    present = [field for field in _CANDIDATE_FIELDS if row.get(field) is not None]
+    filled = [field for field in present if row.get(field) != ""]
+    if len(filled) == 1:
+        return filled[0]
+    if not filled:
+        # The cells of a table that a row does not use are empty, but a model's reply may be empty too.
+        for field in present:
+            if field in _TEXT_FIELDS:
+                return field
+    choices = ", ".join(_CANDIDATE_FIELDS)
+    raise BadRow(f"an attempt needs just one of the fields {choices}; it has {len(filled) or 'none'}")
+
+
+def _read_candidate(row: View, field: str, folder: Path) -> Candidate:
     if field == "files":
         files = fields.structure(row, field)
         # A table fills in null for the files that only other rows have.
@@ -86,10 +107,14 @@ def _candidate(row: View, field: str, folder: Path) -> Candidate:
             raise row.wrong(field, "must map each file's path to its text")
         return {name: data for name, data in files.items() if data is not None}
     if field == "path":
-        given = row.get(field)
-        path = folder / (given if isinstance(given, os.PathLike) else (fields.text(row, field) or "").strip())
+        name = row.get(field)
+        if not isinstance(name, os.PathLike):
+            name = (fields.text(row, field) or "").strip()
+        path = Path(folder, name)
         if not os.path.exists(path):
             raise row.wrong(field, f"names {path}, which does not exist")
         return path
     text = fields.text(row, field) or ""
-    return text.encode(errors="backslashreplace") if field == "solution" else text
+    if field == "solution":  # as bytes it is the file itself, where text would be read as a reply
+        return text.encode(errors="backslashreplace")
+    return text

@@ -1,4 +1,4 @@
-"""`keyvet score`: requirements met beside the all-or-nothing verdict, so that partial progress shows."""
+"""`keyvet score`: the requirements that each attempt meets, beside its all-or-nothing verdict."""
 
 import dataclasses
 import os
@@ -6,34 +6,31 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import asdict
 
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError
-from keyvet._core.jsontext import json_line
-from keyvet._core.tasks import Row
+from keyvet._core.tasks import Row, Task
 from keyvet._datasets.dataset import Dataset
 from keyvet._datasets.dates import moment_of
 from keyvet._datasets.files.rows import Rows, path_of
 from keyvet._grading.command import batches_in, count_batches
-from keyvet._ladders.climber import Climber
-from keyvet._ladders.ladder import Ladder
-from keyvet._ladders.own_folder import check_apart_from
+from keyvet._ladders.ladder import Ladder, LadderIdentity, check_output_folder, with_private
+from keyvet._ladders.oracle import run_trial
+from keyvet._ladders.runner import LadderRunner
 from keyvet._ladders.toml_file import load_ladder
-from keyvet._ladders.trial import try_on_known
 from keyvet._reporting.folder import OBSERVATIONS, Folder, Spool, check_folder
-from keyvet._reporting.html import REPORT
-from keyvet._reporting.run_context import Options, Out, Result, open_frame
+from keyvet._reporting.run_context import Options, Out, open_frame
+from keyvet._reporting.summary import Result
+from keyvet._reporting.templates import REPORT
 from keyvet._scoring.attempts import read_attempts
-from keyvet._scoring.cards import REQUIREMENTS, SCORES
-from keyvet._scoring.cases import ScoreBatch, Scored, score_batch
-from keyvet._scoring.climbs import Climbs
-from keyvet._scoring.graded import GradeRun
-from keyvet._scoring.page import render_page
-from keyvet._scoring.tally import Tally
-from keyvet._version import __version__
+from keyvet._scoring.by_case import ScoreBatch, ScoredBatch, score_batch
+from keyvet._scoring.by_rung import RungScorer
+from keyvet._scoring.grade_folder import GradeFolder
+from keyvet._scoring.report import render_score_report
+from keyvet._scoring.results import ScoreResults
+from keyvet._scoring.rows import REQUIREMENTS, SCORES, Requirement, encode_row
 
-FORMAT_VERSION = 1
 OUTPUTS = (SCORES, REQUIREMENTS, REPORT)
 
 
@@ -49,89 +46,110 @@ def score(
     jobs: int | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> Result:
-    """Run every rung of a ladder on each of the `attempts`; or take the folder of a `grade` run, case by case.
+    """Count the requirements that each attempt meets.
 
-    `tasks`, `suites` and `programs` stand in for that run's inputs, if they have moved or were not files. A ladder has
-    one job unless more are asked for, since its functions are then called from several threads.
+    If `source` is a ladder, the requirements are its rungs, and every one is run on each of the `attempts`. A ladder
+    has one job unless more are asked for, since its functions are then called from several threads.
+
+    If `source` is the folder of a `grade` run, the requirements are the cases of its suites. `tasks`, `suites` and
+    `programs` stand in for that run's inputs, if they have moved or were not files.
     """
-    options, out = Options(isolation=isolation, jobs=jobs, progress=progress), Path(out)
-    graded = {"tasks": tasks, "suites": suites, "programs": programs}
+    options = Options(isolation=isolation, jobs=jobs, progress=progress)
+    out = Path(out)
+    graded_inputs = {"tasks": tasks, "suites": suites, "programs": programs}
     check_folder(out, "score")
-    if not isinstance(source, Ladder) and os.path.isdir(source):
-        if attempts is not None:
-            raise InputError(f"{os.fspath(source)} is a folder, but --attempts goes with a ladder's TOML file")
-        return _score_cases(GradeRun(Path(source)), graded, out, options)
-    ladder = source if isinstance(source, Ladder) else load_ladder(source)
-    if stray := next((kind for kind, rows in graded.items() if rows is not None), None):
-        raise InputError(f"--{stray} goes with the folder of `keyvet grade`; a ladder takes --attempts")
+    if not isinstance(source, Ladder):
+        if os.path.isdir(source):
+            if attempts is not None:
+                raise InputError(f"{os.fspath(source)} is a folder, but --attempts goes with a ladder's TOML file")
+            return _score_by_case(GradeFolder(Path(source)), graded_inputs, out, options)
+        source = load_ladder(source)
+    for kind, rows in graded_inputs.items():
+        if rows is not None:
+            raise InputError(f"--{kind} goes with the folder of `keyvet grade`; a ladder takes --attempts")
     if attempts is None:
         raise InputError("a ladder needs --attempts: a folder of them, or rows that list them")
-    return _score_rungs(ladder, attempts, out, options)
+    return _score_by_rung(source, attempts, out, options)
 
 
-def _score_rungs(ladder: Ladder, attempts: Rows, out: Path, options: Options) -> Result:
-    check_apart_from(ladder, out)
-    entrants, inputs = read_attempts(attempts, out), [*filter(None, [path_of(attempts)])]
-    ladder = dataclasses.replace(ladder, private=[*ladder.private, out, *inputs])
-    report, tally = options.progress or (lambda done, total: None), Tally(over_tasks=False)
-    tally.list_requirements(None, 0, [{"name": rung.name, "needs": [*rung.needs]} for rung in ladder.rungs])
+def _score_by_rung(ladder: Ladder, source: Rows, out: Path, options: Options) -> Result:
+    check_output_folder(ladder, out)
+    attempts = read_attempts(source, out)
+    path = path_of(source)
+    inputs = [path] if path else []
+    ladder = with_private(ladder, out, *inputs)
+    report_progress = options.progress or (lambda done, total: None)
+    results = ScoreResults(over_tasks=False)
+    results.add_requirements(0, [Requirement(name=rung.name, needs=list(rung.needs)) for rung in ladder.rungs])
     with ExitStack() as stack:
 
-        def hire() -> Climber:
-            others = (entrant.candidate for entrant in entrants)
-            return stack.enter_context(closing(Climber(ladder, options.isolation, others)))
+        def open_runner() -> LadderRunner:
+            candidates = [attempt.candidate for attempt in attempts]
+            return stack.enter_context(closing(LadderRunner(ladder, options.isolation, candidates)))
 
-        report(0, len(entrants))
-        trial = try_on_known(first := hire())
+        report_progress(0, len(attempts))
+        runner = open_runner()
+        trial = run_trial(runner)
         folder = stack.enter_context(Folder(out, "score", OUTPUTS, inputs))
-        climbs = Climbs(first, trial, stack.enter_context(Cache(out / OBSERVATIONS)), hire)
-        spool, cards = folder.spool(), stack.enter_context(closing(climbs.cards(entrants, options.jobs or 1)))
-        for done, (position, card) in enumerate(cards, 1):
-            spool.add(position, json_line(card))
-            tally.add(None, card)
-            report(done, len(entrants))
-        about = {"ladder": {"name": ladder.name, "owner": ladder.owner, "sha256": trial.digest}, "left_out": 0}
-        summary = _publish(folder, spool, tally, {"isolation": first.isolation} | about)
-        return Result(out, summary, sum(climber.processes for climber in climbs.climbers))
+        cache = stack.enter_context(Cache(out / OBSERVATIONS))
+        scorer = RungScorer(runner, trial, cache, open_runner)
+        rows = folder.spool()
+        # With several jobs, this must close before the runners do, so it is not on the stack with them.
+        with closing(scorer.score(attempts, options.jobs or 1)) as scores:
+            for done, (position, attempt_score) in enumerate(scores, 1):
+                rows.add(position, encode_row(attempt_score))
+                results.add_score(attempt_score)
+                report_progress(done, len(attempts))
+        summary = _publish(folder, rows, results, runner.isolation, trial.ladder)
+        return Result(out, summary, scorer.processes)
 
 
-def _score_cases(run: GradeRun, given: Mapping[str, Rows | None], out: Path, options: Options) -> Result:
-    # Isolation is never the folder's, or it could ask for its code to run unconfined.
-    options = dataclasses.replace(options, limits=run.limits, **msgspec.structs.asdict(run.options))
-    with open_frame("score", run.inputs(given), out, OUTPUTS, options) as frame:
-        entries, spool, left_out = frame.dataset.tasks.entries.values(), frame.folder.spool(), 0
-        tally = Tally(over_tasks=sum(bool(entry.suites and entry.programs) for entry in entries) > 1)
+def _score_by_case(graded: GradeFolder, given: Mapping[str, Rows | None], out: Path, options: Options) -> Result:
+    # The isolation is never taken from the folder, or a folder could ask for its code to run unconfined.
+    options = dataclasses.replace(options, limits=graded.limits, **asdict(graded.options))
+    with open_frame("score", graded.find_inputs(given), out, OUTPUTS, options) as context:
+        dataset = context.dataset
+        graded_tasks = sum(1 for entry in dataset.tasks.entries.values() if entry.suites and entry.programs)
+        results = ScoreResults(over_tasks=graded_tasks > 1)
+        rows = context.folder.spool()
 
-        def take(position: int, batch: ScoreBatch, scored: Scored) -> None:
-            nonlocal left_out
-            task = batch.graded.task
-            left_out += len(batch.verdicts) - len(scored.cards)
-            for suite, cases in zip(task.suites, scored.requirements, strict=True):
-                pair = {"task_id": task.task_id, "suite_id": suite.suite_id}
-                tally.list_requirements((task.task_id, suite.suite_id), position, [pair | case for case in cases])
-            for card in scored.cards:
-                tally.add((card["task_id"], card["suite_id"]), card)
-            spool.add(position, b"".join(map(json_line, scored.cards)))
+        def collect(position: int, batch: ScoreBatch, scored: ScoredBatch) -> None:
+            results.left_out += len(batch.verdicts) - len(scored.scores)
+            for requirements in scored.requirements:
+                results.add_requirements(position, requirements)
+            for attempt_score in scored.scores:
+                results.add_score(attempt_score)
+            rows.add(position, b"".join(map(encode_row, scored.scores)))
 
-        frame.each(score_batch, _batches(frame.dataset, run), count_batches(frame.dataset), take)
-        about = {"isolation": frame.isolation, "ladder": None, "left_out": left_out}
-        return Result(out, _publish(frame.folder, spool, tally, about), frame.processes)
-
-
-def _batches(dataset: Dataset, run: GradeRun) -> Iterator[ScoreBatch]:
-    for batch in batches_in(dataset, run.options.shared_process):
-        for program in (program for program in batch.task.programs if program.date):
-            try:
-                moment_of(program.date or "")
-            except ValueError as error:
-                where = f"program {program.program_id!r:.60} of task {batch.task.task_id!r:.60}"
-                raise InputError(f"{where}: its date {error}; or grade with --field date= to leave it unread") from None
-        yield ScoreBatch(batch, run.verdicts_of(batch))
-    run.check_none_is_left()
+        context.each(score_batch, _batches_with_verdicts(dataset, graded), count_batches(dataset), collect)
+        summary = _publish(context.folder, rows, results, context.isolation, None)
+        return Result(out, summary, context.processes)
 
 
-def _publish(folder: Folder, scores: Spool, tally: Tally, about: Row) -> Row:
-    summary = {"format_version": FORMAT_VERSION, "command": "score", "keyvet": __version__} | about | tally.figures()
-    drafts = folder.draft({SCORES: scores, REQUIREMENTS: map(json_line, tally.requirements())})
-    folder.publish({REPORT: render_page(summary, drafts)}, summary)
-    return summary
+def _batches_with_verdicts(dataset: Dataset, graded: GradeFolder) -> Iterator[ScoreBatch]:
+    for batch in batches_in(dataset, graded.options.shared_process):
+        _check_dates(batch.task)
+        yield ScoreBatch(batch, graded.take_verdicts(batch))
+    graded.check_all_verdicts_taken()
+
+
+def _check_dates(task: Task) -> None:
+    for program in task.programs:
+        if not program.date:
+            continue
+        try:
+            moment_of(program.date)
+        except ValueError as error:
+            where = f"program {program.program_id!r:.60} of task {task.task_id!r:.60}"
+            raise InputError(f"{where}: its date {error}; or grade with --field date= to leave it unread") from None
+
+
+def _publish(
+    folder: Folder, scores: Spool, results: ScoreResults, isolation: str, ladder: LadderIdentity | None
+) -> Row:
+    """Write every output file, and give the summary as plain data."""
+    summary = results.summarise(isolation, ladder)
+    drafts = folder.draft({SCORES: scores, REQUIREMENTS: map(encode_row, results.requirement_rows())})
+    plain_summary = summary.as_dict()
+    folder.publish({REPORT: render_score_report(summary, drafts)}, plain_summary)
+    return plain_summary

@@ -1,37 +1,37 @@
-"""`keyvet loop`: a proposer against a ladder, unattended, until a preset exit."""
+"""`keyvet loop`: run a proposer against a ladder, unattended, until a preset exit."""
 
 import hashlib
-import math
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError
-from keyvet._ladders.advice import Advice
-from keyvet._ladders.climber import Climber
-from keyvet._ladders.judgement import READING
-from keyvet._ladders.ladder import Ladder
-from keyvet._ladders.loop import dialogue, history
-from keyvet._ladders.loop.history import ACCEPTED, ADVICE, ATTEMPTS, RUN
-from keyvet._ladders.loop.judging import Judge, Judged
-from keyvet._ladders.loop.ledger import LoopLedger
+from keyvet._ladders.judgement import READING, Advice, compare_advice
+from keyvet._ladders.ladder import Ladder, check_output_folder, with_private
+from keyvet._ladders.loop import prompts
+from keyvet._ladders.loop.history import ADVICE, ATTEMPTS, RUN, LoopRun, begin_run, check_loop_folder, finish_run
+from keyvet._ladders.loop.judging import JudgedReply, ReplyJudge
+from keyvet._ladders.loop.results import ACCEPTED, LoopResults, LoopSettings, LoopSummary
+from keyvet._ladders.oracle import run_trial
+from keyvet._ladders.runner import LadderRunner
 from keyvet._ladders.toml_file import load_ladder
-from keyvet._ladders.trial import try_on_known
 from keyvet._models.proposers.protocol import Proposer, ProposerError, Request
 from keyvet._models.proposers.recording import EXCHANGES
 from keyvet._models.proposers.session import Budget, Meter, Session, Spent, recorded_identity
 from keyvet._reporting.folder import OBSERVATIONS, Folder
-from keyvet._reporting.run_context import Out, Result
-from keyvet._version import __version__
+from keyvet._reporting.run_context import Out
+from keyvet._reporting.summary import Result
 
-FORMAT_VERSION = 1
-# So that a loop always has an exit.
+# The budget when none is given, so that a loop always has an exit.
 DEFAULT_CALLS = 20
-STALLED, UNPROVEN = "stalled", "unproven"
+# The exit that is taken when `patience` runs out.
+STALLED = "stalled"
+# The status of a run that accepted nothing.
+UNPROVEN = "unproven"
 
 
 def loop(
@@ -50,90 +50,128 @@ def loop(
     """Ask for candidates, feeding back why each fell, until `accept` distinct ones pass the ladder.
 
     It also ends when the budget does, and after `patience` attempts in a row with nothing new. A run into the same
-    folder resumes. `adviser` reviews each candidate, and has no say. `progress` gets the attempts and acceptances.
+    folder resumes. `adviser` reviews each candidate, and has no say. `progress` is called with the number of attempts
+    and the number accepted.
     """
-    for name, number in (("accept", accept), ("patience", patience)):
+    settings = LoopSettings(accept, patience)
+    _check_arguments(settings, prompt)
+    proposer_identity = recorded_identity(proposer)
+    adviser_identity = recorded_identity(adviser) if adviser else None
+    if not budget or budget == Budget():
+        budget = Budget(calls=DEFAULT_CALLS)
+    meter = Meter(budget)
+    advice_meter = Meter(Budget())
+    if not isinstance(ladder, Ladder):
+        ladder = load_ladder(ladder)
+    # The folder is checked before the ladder's trial, which can take long.
+    out = Path(out)
+    check_output_folder(ladder, out)
+    check_loop_folder(out)
+
+    with ExitStack() as stack:
+        runner = stack.enter_context(closing(LadderRunner(with_private(ladder, out), isolation)))
+        identity = run_trial(runner).ladder
+        folder = stack.enter_context(Folder(out, "loop", [RUN, ATTEMPTS, EXCHANGES, ADVICE], []))
+        cache = stack.enter_context(Cache(out / OBSERVATIONS))
+        prompt_digest = hashlib.sha256(prompt.encode(errors="surrogatepass")).hexdigest()
+        run = begin_run(folder, LoopRun(ladder=identity.sha256, prompt=prompt_digest, model=proposer_identity))
+
+        results = LoopResults(ladder, identity, folder)
+        conversation = _Conversation(
+            runner=runner,
+            prompt=prompt,
+            proposer=Session(proposer, out / EXCHANGES, meter),
+            meter=meter,
+            judge=ReplyJudge(runner, identity.sha256, cache, run.number),
+            adviser=Session(adviser, out / ADVICE, advice_meter) if adviser else None,
+            results=results,
+        )
+        exit_taken = conversation.run(settings, progress)
+
+        run = finish_run(folder, run, sorted(results.model_names))
+        summary = LoopSummary(
+            command="loop",
+            isolation=runner.isolation,
+            status=ACCEPTED if results.accepted else UNPROVEN,
+            exit=exit_taken,
+            run=run.number,
+            changed=run.changed,
+            ladder=identity,
+            prompt_sha256=run.prompt,
+            proposer=proposer_identity,
+            answered_as=run.answered_as,
+            adviser=adviser_identity,
+            settings=settings,
+            spent=meter.figures() | {"new_calls": conversation.proposer.new_calls},
+            spent_on_advice=advice_meter.figures() if adviser else None,
+            attempts=sum(results.outcomes.values()),
+            outcomes=results.outcomes,
+            funnel=list(results.funnel.values()),
+            accepted=results.accepted,
+            advice=compare_advice(results.reviews) if adviser else None,
+        ).as_dict()
+        folder.publish({ATTEMPTS: results.rows}, summary)
+        return Result(out, summary, runner.processes)
+
+
+def _check_arguments(settings: LoopSettings, prompt: str) -> None:
+    for name, number in (("accept", settings.accept), ("patience", settings.patience)):
         if number is not None and (type(number) is not int or number < 1):
             raise InputError(f"{name} must be a whole number, at least 1, not {number!r}")
     if not isinstance(prompt, str) or not prompt.strip():
         raise InputError("the prompt must be text that says what is wanted")
-    model, advised_by = recorded_identity(proposer), adviser and recorded_identity(adviser)
-    meter = Meter(budget if budget and budget != Budget() else Budget(calls=DEFAULT_CALLS))
-    ladder = ladder if isinstance(ladder, Ladder) else load_ladder(ladder)
-    history.check_usable(Path(out), ladder)
-    with ExitStack() as stack:
-        climber = stack.enter_context(closing(Climber(replace(ladder, private=[*ladder.private, out]), isolation)))
-        digest = try_on_known(climber).digest
-        folder = stack.enter_context(Folder(Path(out), "loop", [RUN, ATTEMPTS, EXCHANGES, ADVICE], []))
-        store = stack.enter_context(Cache(folder.path / OBSERVATIONS))
-        prompt_digest = hashlib.sha256(prompt.encode(errors="surrogatepass")).hexdigest()
-        run = history.begin(folder, history.Run(ladder=digest, prompt=prompt_digest, model=model))
-        asking, advising = Session(proposer, folder.path / EXCHANGES, meter), Meter(Budget())
-        ledger, judge = LoopLedger(ladder, folder), Judge(climber, digest, store, run.number)
-        reviews = Session(adviser, folder.path / ADVICE, advising) if adviser else None
-        turns = _Turns(climber, prompt, asking, meter, judge, reviews, ledger)
-        ended_by = turns.play(accept or math.inf, patience, progress or (lambda attempts, accepted: None))
-        run = history.finish(folder, run, sorted(ledger.models))
-        summary = {
-            "format_version": FORMAT_VERSION,
-            "command": "loop",
-            "keyvet": __version__,
-            "isolation": climber.isolation,
-            "status": ACCEPTED if ledger.accepted else UNPROVEN,
-            "exit": ended_by,
-            "run": run.number,
-            "changed": run.changed,
-            "ladder": {"name": ladder.name, "owner": ladder.owner, "sha256": run.ladder},
-            "prompt_sha256": run.prompt,
-            "proposer": model,
-            "answered_as": run.answered_as,
-            "adviser": advised_by,
-            "settings": {"accept": accept, "patience": patience},
-            "spent": meter.figures() | {"new_calls": asking.new_calls},
-            "spent_on_advice": advising.figures() if adviser else None,
-            **ledger.figures(adviser is not None),
-        }
-        folder.publish({ATTEMPTS: ledger.spool}, summary)
-        return Result(folder.path, summary, climber.processes)
 
 
-@dataclass
-class _Turns:
-    """A resumed run plays every turn again, from the record and the store."""
+@dataclass(kw_only=True)
+class _Conversation:
+    """The turns of asking, judging and feeding back.
 
-    climber: Climber
+    It has no saved state of its own. A resumed run goes through every turn again, taking the replies from the recording
+    and their results from the cache, until it comes to a turn that is new.
+    """
+
+    runner: LadderRunner
     prompt: str
     proposer: Session
     meter: Meter
-    judge: Judge
+    judge: ReplyJudge
     adviser: Session | None
-    ledger: LoopLedger
+    results: LoopResults
 
-    def play(self, accept: float, patience: int | None, progress: Callable[[int, int], object]) -> str:
-        """Gives the exit that was taken."""
-        ladder, accepted = self.climber.ladder, self.ledger.accepted
-        first, last = dialogue.opening(self.prompt, ladder, self.climber.editable_files()), None
+    def run(self, settings: LoopSettings, progress: Callable[[int, int], object] | None) -> str:
+        """Take turns until an exit is reached, and give the name of that exit."""
+        ladder = self.runner.ladder
+        accepted = self.results.accepted
+        opening = prompts.opening_messages(self.prompt, ladder, self.runner.workspace.editable_files())
+        messages = opening
+        last_accepted = 0
         for number in count(1):
             try:
-                request = Request(f"attempt {number}", dialogue.conversation(first, last), number - 1)
-                reply, exchange = self.proposer.ask(request)
+                reply, exchange = self.proposer.ask(Request(f"attempt {number}", messages, number - 1))
             except Spent as spent:
                 return spent.shortage.value
             judged = self.judge.judge(number, reply)
             self.meter.add(seconds=sum(step.seconds for step in judged.climb.steps))
-            is_new = self.ledger.take(number, exchange, judged, self._advice(number, judged))
-            progress(number, len(accepted))
-            if len(accepted) >= accept or number - (accepted[-1]["attempt"] if accepted else 0) == patience:
+            outcome = self.results.add(number, exchange, judged, self._ask_adviser(number, judged))
+            if outcome == ACCEPTED:
+                last_accepted = number
+            if progress:
+                progress(number, len(accepted))
+            if len(accepted) == settings.accept:
+                return ACCEPTED
+            if number - last_accepted == settings.patience:
                 break
-            found = [each["signature"] for each in accepted if each["signature"]]
-            last = reply.text or "(nothing)", dialogue.feedback(ladder, judged.climb, is_new, found)
-        return ACCEPTED if len(accepted) >= accept else STALLED
+            signatures = [each.signature for each in accepted if each.signature]
+            feedback = prompts.feedback_on(ladder, judged.climb, outcome == ACCEPTED, signatures)
+            messages = prompts.follow_up_messages(opening, reply.text, feedback)
+        return STALLED
 
-    def _advice(self, number: int, judged: Judged) -> Advice | None:
+    def _ask_adviser(self, number: int, judged: JudgedReply) -> Advice | None:
         if self.adviser is None or judged.repeats or judged.climb.fell_at == READING:
             return None
-        request = Request(f"review {number}", dialogue.review_request(self.prompt, judged.climb), number - 1)
+        request = Request(f"review {number}", prompts.review_messages(self.prompt, judged.climb.diff), number - 1)
         try:
-            return Advice(self.adviser.ask(request)[0].text)
-        except (ProposerError, Spent):  # not even by failing may it change a run; its record has the error
+            reply, _ = self.adviser.ask(request)
+        except (ProposerError, Spent):  # an adviser may not change a run even by failing; its recording has the error
             return Advice("")
+        return Advice(reply.text)

@@ -1,61 +1,74 @@
-"""A loop's judgements, stored so that a resumed run gives the same feedback and judges nothing twice."""
+"""Judge a proposer's replies. Results are cached, so a resumed run gives the same feedback and judges nothing twice."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
 
-from keyvet._core.cache import Cache, Conditions, digest
-from keyvet._ladders.climber import Climber
-from keyvet._ladders.judgement import FAIL, INCONCLUSIVE, READING, Climb, Step, abridged
+from keyvet._core.cache import Cache, Conditions
+from keyvet._ladders.candidates import Changes, digest_of_changes
+from keyvet._ladders.judgement import FAIL, INCONCLUSIVE, READING, Climb, ClimbStep, abridge
+from keyvet._ladders.runner import LadderRunner
 from keyvet._models.proposers.protocol import Ending, Reply
 
-_NO_CANDIDATE = {
+_WHY_NO_CANDIDATE = {
     Ending.EMPTY: "the reply was empty",
     Ending.CUT_OFF: "the reply was cut off before its end; a shorter one is needed",
     Ending.REFUSED: "the proposer refused",
 }
 
 
-class Judged(NamedTuple):
-    """`repeats` is the earlier attempt that had just these `changes`, whose result this is."""
+class JudgedReply(NamedTuple):
+    """A reply's changes and their result. If an earlier attempt made the same changes, `repeats` is its number."""
 
     climb: Climb
-    changes: Mapping[str, bytes]
+    changes: Changes
     repeats: int | None = None
 
 
-class Judge:
-    def __init__(self, climber: Climber, ladder_digest: str, store: Cache, run: int) -> None:
-        self._climber = climber
-        self._store = store
+class ReplyJudge:
+    """Runs the ladder on the replies of one run of a loop."""
+
+    def __init__(self, runner: LadderRunner, ladder_digest: str, cache: Cache, run_number: int) -> None:
+        self._runner = runner
+        self._cache = cache
         # A command's result depends on the machine's tools too, so it is kept for one run only.
-        self._shelf = store.shelf(Conditions(ladder_digest, "", "", 0, run, f"ladder under {climber.isolation}"))
+        self._bucket = cache.shelf(Conditions(ladder_digest, "", "", 0, run_number, f"ladder under {runner.isolation}"))
+        # The number and result of the first attempt that passed or failed with each set of changes.
         self._decided: dict[bytes, tuple[int, Climb]] = {}
 
-    def judge(self, number: int, reply: Reply) -> Judged:
+    def judge(self, number: int, reply: Reply) -> JudgedReply:
+        """Judge the reply of the attempt with this number."""
         if reply.ending != Ending.WHOLE:
-            cause = f": {abridged(reply.text)}" if reply.ending == Ending.REFUSED and reply.text else ""
-            return _unread(_NO_CANDIDATE[Ending(reply.ending)] + cause)
-        if (changes := self._climber.changes_in(reply.text)) is None:
-            return Judged(self._climber.climb(reply.text), {})
+            why = _WHY_NO_CANDIDATE[Ending(reply.ending)]
+            if reply.ending == Ending.REFUSED and reply.text:
+                why += f": {abridge(reply.text)}"
+            return _failed_at_reading(why)
+        changes = self._runner.changes_in(reply.text)
+        if changes is None:  # the climb ends at once, and says why
+            return JudgedReply(self._runner.climb(reply.text), {})
         if not changes:
-            return _unread("it changes nothing")
-        key = digest(ascii(changes).encode())
-        if key in self._decided:
-            first, climb = self._decided[key]
-            return Judged(replace(climb, steps=tuple(replace(s, seconds=0.0) for s in climb.steps)), changes, first)
-        if (stored := self._shelf.get(asked := b"%d %s" % (number, key))) is None:
-            stored = json.dumps(msgspec.to_builtins(self._climber.climb(changes))).encode()
-            self._shelf.put(asked, stored)
-            self._store.save()
-        climb = msgspec.convert(json.loads(stored), Climb)
+            return _failed_at_reading("it changes nothing")
+
+        digest = digest_of_changes(changes)
+        if digest in self._decided:
+            earlier_number, climb = self._decided[digest]
+            untimed_steps = tuple(replace(step, seconds=0.0) for step in climb.steps)
+            return JudgedReply(replace(climb, steps=untimed_steps), changes, earlier_number)
+        climb = self._cached_climb(b"%d %s" % (number, digest), changes)
         if climb.verdict != INCONCLUSIVE:
-            self._decided[key] = number, climb
-        return Judged(climb, changes)
+            self._decided[digest] = number, climb
+        return JudgedReply(climb, changes)
+
+    def _cached_climb(self, key: bytes, changes: Changes) -> Climb:
+        stored = self._bucket.get(key)
+        if stored is None:
+            stored = json.dumps(msgspec.to_builtins(self._runner.climb(changes))).encode()
+            self._bucket.put(key, stored)
+            self._cache.save()
+        return msgspec.convert(json.loads(stored), Climb)
 
 
-def _unread(why: str) -> Judged:
-    return Judged(Climb((Step(READING, FAIL, why, 0.0),)), {})
+def _failed_at_reading(why: str) -> JudgedReply:
+    return JudgedReply(Climb((ClimbStep(READING, FAIL, why, 0.0),)), {})

@@ -1,16 +1,14 @@
+"""A ladder through `Oracle`: its rungs, its trial, its digest, and what a candidate cannot change."""
+
 import difflib
 import functools
 import sys
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from keyvet import InputError, Limits
-from keyvet._ladders.candidates import Editable
 from keyvet._ladders.fingerprint import fingerprint
-from keyvet._ladders.patches import Unfit, patched
 from keyvet._reporting.text import unified_diff
 from keyvet.ladders import (
     Advice,
@@ -24,6 +22,7 @@ from keyvet.ladders import (
     load_ladder,
 )
 from tests.helpers import DOUBLE, code
+from tests.ladders.helpers import write_files
 
 LADDER = """
     owner = "the shell team"
@@ -63,18 +62,11 @@ FILES = {
     "notes.txt": "keep me\n",
     "expected.txt": "hello you\n",
     "tests/other.sh": 'test "$(echo me | sh greet.sh)" = "hello me"\n',
-    "checks.py": "from bounds import MOST\ndef is_short(attempt):\n    return len(attempt.read('greet.sh')) < MOST\n",
-    "bounds.py": "MOST = 200\n",
+    "checks.py": "from bounds import LIMIT\ndef is_short(attempt):\n    return len(attempt.read('greet.sh')) < LIMIT\n",
+    "bounds.py": "LIMIT = 200\n",
     "known/good.diff": unified_diff("greet.sh", "echo hello\n", GOOD),
     "known/broken.sh": "if\n",
 }
-
-
-def write_files(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +75,7 @@ def oracle(tmp_path_factory):
         yield opened
 
 
-def small(*rungs, **settings):
+def small_ladder(*rungs, **settings):
     says_yes = FunctionRung("yes", lambda attempt: b"yes" in attempt.changes["a.txt"])
     usual = {"owner": "me", "editable": ["a.txt"], "known_good": [b"yes"], "known_bad": [b"no"]}
     return Ladder(rungs=[says_yes, *rungs], **usual | settings)
@@ -169,12 +161,12 @@ def test_a_faulty_ladder_refuses_to_run(tmp_path, change, words):
 
 def test_a_known_bad_candidate_must_reach_a_rung():
     with pytest.raises(InputError, match="no known-bad candidate reaches a rung"):
-        Oracle(small(known_bad=[{"b.txt": ""}]))
+        Oracle(small_ladder(known_bad=[{"b.txt": ""}]))
 
 
 def test_only_a_judgement_or_a_bool_decides():
     answers = {b"yes": Judgement("pass", signature="s"), b"yes 1": 1, b"yes 2": "pass", b"yes 3": Advice("ACCEPT")}
-    with Oracle(small(FunctionRung("last", lambda attempt: answers.get(attempt.changes["a.txt"])))) as oracle:
+    with Oracle(small_ladder(FunctionRung("last", lambda attempt: answers.get(attempt.changes["a.txt"])))) as oracle:
         assert {oracle.judge(b"yes %d" % number).verdict for number in range(4)} == {"inconclusive"}
         reviews = [(b"yes", "Verdict: **Reject**"), (b"no", "ACCEPT it"), (b"no", "reject"), (b"no", "I cannot accept")]
         climbs = [oracle.judge(candidate, advice=Advice(review)) for candidate, review in reviews]
@@ -191,11 +183,11 @@ def test_only_a_judgement_or_a_bool_decides():
 def test_a_function_cannot_be_led_to_read_outside_the_workspace(tmp_path):
     (tmp_path / "secret").write_text("1")
     link = CommandRung("link", ["ln", "-s", tmp_path / "secret", "out"])
-    with Oracle(small(link, FunctionRung("read", lambda attempt: attempt.read("out") is None))) as oracle:
+    with Oracle(small_ladder(link, FunctionRung("read", lambda attempt: attempt.read("out") is None))) as oracle:
         assert oracle.judge(b"yes").verdict == "pass"
 
 
-def test_a_suite_as_a_rung():
+def test_a_suite_rung_grades_the_editable_file():
     rungs = [
         SuiteRung("calls", "assert f(3) == 6", limits=Limits(cpu_seconds=0.1), rejects=["def f(x): return x"]),
         SuiteRung("pairs", {"input_output": {"inputs": [[0]], "outputs": [0], "fn_name": "f"}}),
@@ -209,46 +201,7 @@ def test_a_suite_as_a_rung():
         Oracle(replace(ladder, rungs=[*rungs, SuiteRung("empty", "")]))
 
 
-@pytest.mark.parametrize(
-    ("patterns", "reply", "changes"),
-    [
-        (
-            ["a.c"],
-            "Fixed:\n```c\nint a;\nint b;\n```\nRun:\n```sh\ncc a.c -o a -Wall\n```",
-            {"a.c": b"int a;\nint b;\n"},
-        ),
-        (["a.c"], "<think>\n```c\nint wrong;\n```\n</think>\n1. So:\n   ```\n   x\n   ```", {"a.c": b"x\n"}),
-        (["a.c"], "```diff\n@@ -90,2 +90,2 @@\n two\n-one\n+1\n```", {"a.c": b"one\r\ntwo\r\n1\r\n"}),
-        (["in"], "a\r\0</b> ", {"in": b"a\r\0</b> "}),
-        (["in"], "```hex\n00 ff\n```", {"in": b"\0\xff"}),
-        (["in"], "```base64\nAP8=\n```", {"in": b"\0\xff"}),
-        (["**/*.c"], "**b.c**\n```c\nb\n```\n```c d/e.c\ne\n```", {"b.c": b"b\n", "d/e.c": b"e\n"}),
-        (["*.c"], "--- /dev/null\n+++ b/n.c\n@@ -0,0 +1 @@\n+n\n", {"n.c": b"n\n"}),
-        (["*.c"], "```c\nb\n```", "does not say which file"),
-        (["*.c"], "--- a/d/e.c\n+++ b/d/e.c\n@@ -0,0 +1 @@\n+n\n", "only \\*.c may be changed"),
-        (["a.c"], "@@ -1 +1 @@\n-three\n+3\n", "does not apply"),
-        (["in"], "```hex\nxyz\n```", "not valid hex"),
-    ],
-)
-def test_a_reply_becomes_files(tmp_path, patterns, reply, changes):
-    (tmp_path / "a.c").write_bytes(b"one\r\ntwo\r\none\r\n")
-    if isinstance(changes, dict):
-        assert Editable(patterns, tmp_path).changes_in(reply) == changes
-    else:
-        with pytest.raises(Unfit, match=changes):
-            Editable(patterns, tmp_path).changes_in(reply)
-
-
-TEXTS = st.lists(st.sampled_from(["a", "b", "", "-- c", "++ d", "@@", " "]), max_size=14).map("\n".join)
-
-
-@given(TEXTS, TEXTS)
-def test_a_true_diff_applies_exactly(before, after):
-    diff = unified_diff("f", before, after)
-    assert patched(diff, str, lambda _: before.encode()).get("b/f", before.encode()) == after.encode()
-
-
-def giving(value):
+def closure_over(value):
     return lambda: value
 
 
@@ -261,29 +214,8 @@ def test_the_digest_follows_all_that_a_ladder_is_made_of(tmp_path):
     digests = [digest(str(number), change) for number, change in enumerate([{}, {}, *edits])]
     assert digests[0] == digests[1]
     assert len(set(digests)) == 5
-    checks = [functools.partial(difflib.ndiff, n) for n in "12"] + [giving(n) for n in "12"]
+    checks = [functools.partial(difflib.ndiff, n) for n in "12"] + [closure_over(n) for n in "12"]
     assert len({fingerprint(FunctionRung("r", check)) for check in checks}) == 4
-
-
-@pytest.mark.parametrize(
-    ("patterns", "reply", "changes"),
-    [
-        (["src/a.c"], "--- a/a.c\n+++ b/a.c\n@@ -1 +1 @@\n-one\n+1\n", {"src/a.c": b"1\ntwo\n"}),
-        (["src/a.c"], "```diff\n@@ ... @@\n-one\n+1\n```", {"src/a.c": b"1\ntwo\n"}),
-        (["src/a.c"], "Was:\n```c\none\ntwo\n```\nNow:\n```c\n1\n```", {"src/a.c": b"1\n"}),
-        (["src/a.c"], "**a.c**\n```c\n1\n```\n### test.c\n```c\na longer test\n```", {"src/a.c": b"1\n"}),
-        (["a.sh"], "```sh\necho hi\n```\nIt prints:\n```\nhi\n```", {"a.sh": b"echo hi\n"}),
-        (["src/*"], "```c\n// a.c\n```\nsrc/b.sh\n```sh\nb\n```", {"src/a.c": b"// a.c\n", "src/b.sh": b"b\n"}),
-        (["src/*"], "src/a.c:\n```c\n1\n```\nTo build src/a.c:\n```sh\ncc a.c\n```", {"src/a.c": b"1\n"}),
-        (
-            ["src/*"],
-            "```diff\n--- a/src/a.c\n+++ b/src/a.c\n@@\n-one\n+1\n```\nFile: `src/b.h`\n```c\nb\n```",
-            {"src/a.c": b"1\ntwo\n", "src/b.h": b"b\n"},
-        ),
-    ],
-)
-def test_replies_as_models_write_them(tmp_path, patterns, reply, changes):
-    assert Editable(patterns, write_files(tmp_path, {"src/a.c": "one\ntwo\n"})).changes_in(reply) == changes
 
 
 def test_pytest_as_a_rung_with_the_source_as_its_known_bad(tmp_path):
@@ -307,6 +239,6 @@ def test_with_no_isolation_one_candidate_does_not_spoil_the_next(tmp_path):
 def test_a_function_that_exits_is_inconclusive_and_its_evidence_has_no_key(monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", "1234567890123456")
     exits = FunctionRung("exits", lambda attempt: attempt.changes["a.txt"] == b"yes" or sys.exit("1234567890123456"))
-    with Oracle(small(exits)) as oracle:
+    with Oracle(small_ladder(exits)) as oracle:
         step = oracle.judge(b"yes!").steps[-1]
     assert (step.verdict, step.evidence.split()[-1]) == ("inconclusive", "[hidden]")

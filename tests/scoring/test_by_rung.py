@@ -1,5 +1,5 @@
-import json
-import random
+"""`keyvet score` on a ladder, with its rungs as the requirements."""
+
 import signal
 import subprocess
 import time
@@ -8,10 +8,9 @@ import pytest
 
 import keyvet
 from keyvet import InputError, Limits
-from keyvet._core.rates import mean_share, within_suite
-from keyvet._datasets.dates import day_of
 from keyvet.ladders import CommandRung, FunctionRung, Ladder, Oracle, SuiteRung
-from tests.helpers import cli, code, command, read_rows, write_rows
+from tests.helpers import cli, code, command, read_rows
+from tests.scoring.helpers import marks
 
 GOOD = "def sign(x): return (x > 0) - (x < 0)"
 QUICK = Limits(cpu_seconds=0.1)
@@ -26,12 +25,6 @@ def ladder_of(*rungs, **fields):
     )
     known = {"known_good": [GOOD], "known_bad": ["def sign(x): return x"]}
     return Ladder(owner="me", editable=["sign.py"], rungs=rungs, **known | fields)
-
-
-def marks(result):
-    letters = {"met": "+", "failed": "x", "inconclusive": "?", "not_reached": "."}
-    rows = read_rows(result.out / "scores.jsonl")
-    return {row["attempt_id"]: "".join(letters[each["outcome"]] for each in row["requirements"]) for row in rows}
 
 
 ATTEMPTS = [
@@ -162,12 +155,6 @@ def test_a_bad_attempt_is_named_before_any_work(tmp_path, rows, cause):
     assert not (tmp_path / "out").exists()
 
 
-def test_dates_are_read_as_people_and_databases_write_them():
-    days = {"2025": "2025", "2025/3": "2025-03", "20250314": "2025-03-14", "2025-03-14 9:30": "2025-03-14"}
-    days |= {"2025-03-14 09:30:00 UTC": "2025-03-14", "2025.3.14T23:30:00.5-01:00": "2025-03-15"}
-    assert {text: day_of(text) for text in days} == days
-
-
 def write_ladder(folder, script):
     (folder / "ladder.toml").write_text(
         code(f"""
@@ -215,90 +202,3 @@ def test_ctrl_c_ends_every_job_at_once(tmp_path):
         process.send_signal(signal.SIGINT)
         assert process.wait(40) == 130
     assert not list(scratch.iterdir())
-
-
-SUITE = code("""
-    assert True
-    assert f(1) == 2
-    for x, y in [(2, 4), (3, 6)]:
-        assert f(x) == y
-    assert f(0) == 7
-    """)
-PROGRAMS = {"double": "def f(x): return 2 * x", "square": "def f(x): return x * x", "cut off": "def f(x"}
-
-
-@pytest.fixture
-def graded(tmp_path):
-    tasks = write_rows(tmp_path / "tasks.jsonl", [{"task_id": name, "entry_point": "f"} for name in "tu"])
-    suites = [{"task_id": "t", "test": SUITE}, {"task_id": "t", "test": ""}]
-    suites += [{"task_id": "u", "input_output": {"fn_name": "f", "inputs": [[2], [5]], "outputs": [4, 10]}}]
-    programs = [
-        {"task_id": task, "program_id": f"{task} {name}", "by": name, "date": f"2025-0{9 - at}", "solution": source}
-        for at, (name, source) in enumerate(PROGRAMS.items())
-        for task in "tu"
-    ]
-    suites, programs = write_rows(tmp_path / "suites.jsonl", suites), write_rows(tmp_path / "programs.jsonl", programs)
-    options = keyvet.Options(fields={"author": "by"}, jobs=1)
-    return keyvet.grade(tasks, suites=suites, programs=programs, out=tmp_path / "graded", options=options).out
-
-
-def test_graded_cases_are_requirements(graded, tmp_path):
-    done = cli("score", graded, "--out", tmp_path / "out")
-    result = keyvet.score(graded, out=tmp_path / "out")
-    assert (done.returncode, result.processes) == (0, 0)
-    assert "2 are met by all that reach them, and 1 by none" in done.stdout
-    assert marks(result) == {
-        "t double": "+++x",
-        "t square": "x+xx",
-        "t cut off": "....",
-        "u double": "++",
-        "u square": "+x",
-        "u cut off": "..",
-    }
-    summary = result.summary
-    figures = [(r["author"], r["requirements_met"]["rate"], r["all_or_nothing"]["rate"]) for r in summary["by_author"]]
-    assert figures == [("cut off", 0, 0), ("square", 0.375, 0), ("double", 0.875, 0.5)]
-    assert (summary["unit"], summary["left_out"], summary["overall"]["requirements_met"]["n"]) == ("tasks", 3, 2)
-    idle = [(r["name"], r["source"]) for r in read_rows(result.out / "requirements.jsonl") if not r["tells_apart"]]
-    assert idle[:2] == [("line 3", "(2, 4)"), ("line 5", "assert f(0) == 7")]
-    assert summary["requirements"] == {"total": 6, "tell_apart": 3, "all_meet": 2, "none_meets": 1, "none_decided": 0}
-
-
-def test_a_case_that_never_runs_is_not_met_by_a_program_that_passes(tmp_path):
-    test = "if f(2) > 100:\n    assert f(5) == 0\nassert f(1) == 2\nassert f(2) == 4"
-    given = {"tasks": [{"task_id": "t", "entry_point": "f", "test": test}]}
-    given["programs"] = [{"task_id": "t", "program_id": name, "solution": text} for name, text in PROGRAMS.items()]
-    keyvet.grade(**given, out=tmp_path / "graded", options=keyvet.Options(jobs=1))
-    result = keyvet.score(tmp_path / "graded", **given, out=tmp_path / "out", jobs=1)
-    assert marks(result) == {"double": ".++", "square": ".x+", "cut off": "..."}
-    assert result.summary["requirements"]["none_decided"] == 1
-
-
-def test_a_folder_is_scored_only_with_the_inputs_that_were_graded(graded, tmp_path):
-    with pytest.raises(InputError, match="holds the results of 'grade'"):
-        keyvet.score(graded, out=graded)
-    programs = [{"author": row.pop("by")} | row for row in read_rows(tmp_path / "programs.jsonl")]
-    write_rows(tmp_path / "programs.jsonl", programs)
-    with pytest.raises(InputError, match="not the file that was graded"):
-        keyvet.score(graded, out=tmp_path / "out")
-
-    unrecorded = json.loads((graded / "summary.json").read_text())
-    del unrecorded["inputs"], unrecorded["options"]
-    (graded / "summary.json").write_text(json.dumps(unrecorded))
-    with pytest.raises(InputError, match="give --tasks"):
-        keyvet.score(graded, out=tmp_path / "out")
-    given = {"tasks": tmp_path / "tasks.jsonl", "suites": tmp_path / "suites.jsonl", "out": tmp_path / "out", "jobs": 1}
-    for others in (programs[:-1], programs[::-1]):
-        with pytest.raises(InputError, match="not made from these inputs"):
-            keyvet.score(graded, programs=others, **given)
-    assert marks(keyvet.score(graded, programs=programs, **given))["t square"] == "x+xx"
-
-
-def test_the_interval_for_a_mean_share_holds_for_a_few_skewed_units():
-    draw = random.Random(0)
-    samples = [tuple(sorted(draw.choices([0.0, 0.9, 1.0], [1, 4, 5], k=5))) for _ in range(1000)]
-    rates = {sample: mean_share(sample) for sample in set(samples)}
-    assert sum(rates[sample]["low"] <= 0.86 <= rates[sample]["high"] for sample in samples) >= 950
-    nearly, exact = mean_share([1e-6, 1e-6, 1, 1, 1]), within_suite(3, 5)
-    assert (nearly["low"], nearly["high"]) == pytest.approx((exact["low"], exact["high"]), abs=0.01)
-    assert mean_share([0.5] * 20)["low"] > within_suite(10, 20)["low"] + 0.1
