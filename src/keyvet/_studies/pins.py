@@ -6,7 +6,7 @@ from pathlib import Path
 
 from keyvet._core.errors import InputError
 from keyvet._core.tasks import Row
-from keyvet._models.proposers.command import Command
+from keyvet._models.proposers.local_command import Command
 from keyvet._models.proposers.endpoint import Endpoint
 from keyvet._models.proposers.protocol import Proposer, Reply, Request, identity_of
 from keyvet._studies.design import SAMPLING, Arm, Author

@@ -1,15 +1,14 @@
-"""One task's replies, made into what can be written. Whatever a model wrote is run only on the bench."""
+"""The work of one worker process: turn one task's replies into proposals."""
 
 from msgspec import Struct
 
 from keyvet._core.cache import Cache
 from keyvet._core.tasks import Task
 from keyvet._execution.executor import Executor
-from keyvet._languages.python.parsing import defined_names, parse
+from keyvet._languages.python.definitions import is_program_for
 from keyvet._languages.python.replies.assembly import complete
-from keyvet._models.propose.contracts import read_contract
-from keyvet._models.propose.proposal import Ask, Outcome, Proposal
-from keyvet._models.propose.rules import read_generator, read_property
+from keyvet._models.propose.proposal import Ask, Proposal, SampleOutcome
+from keyvet._models.propose.rules import read_contract, read_generator, read_property
 from keyvet._models.propose.suites import read_assertions, read_inputs
 from keyvet._models.proposers.protocol import Ending, Reply
 from keyvet._sandbox.sandbox import Sandbox
@@ -18,46 +17,57 @@ MAX_QUOTED = 300
 
 
 class ProposeBatch(Struct):
-    """`replies` has one for each sample, or else the name of what had run out. `objection` is why none was asked."""
+    """A task with its replies.
+
+    `replies` has one for each sample, or else the name of what had run out. It is empty if there is a `skip_reason`.
+    """
 
     task: Task
     ask: Ask
     count: int
     replies: list[Reply | str]
-    objection: str = ""
+    skip_reason: str = ""
 
 
-class Proposed(Struct):
+class ProposeBatchResult(Struct):
+    """One proposal for each sample of a task, or a single one if the task was skipped."""
+
     proposals: list[Proposal]
 
 
-def propose_batch(batch: ProposeBatch, sandbox: Sandbox, store: Cache) -> Proposed:
-    if batch.objection:
-        return Proposed([Proposal(Outcome.SKIPPED, batch.objection)])
-    with Executor(sandbox, store, batch.task) as executor:
-        return Proposed([_proposal(executor, batch, number, reply) for number, reply in enumerate(batch.replies)])
+def propose_batch(batch: ProposeBatch, sandbox: Sandbox, cache: Cache) -> ProposeBatchResult:
+    if batch.skip_reason:
+        return ProposeBatchResult([Proposal(SampleOutcome.SKIPPED, batch.skip_reason)])
+    with Executor(sandbox, cache, batch.task) as executor:
+        proposals = [_read_reply(executor, batch, sample, reply) for sample, reply in enumerate(batch.replies)]
+    return ProposeBatchResult(proposals)
 
 
-def _proposal(executor: Executor, batch: ProposeBatch, number: int, reply: Reply | str) -> Proposal:
+def _read_reply(executor: Executor, batch: ProposeBatch, sample: int, reply: Reply | str) -> Proposal:
     if isinstance(reply, str):
-        return Proposal(Outcome.UNASKED, f"no {reply} were left")
-    is_partial = reply.ending == Ending.CUT_OFF and not batch.ask.is_rule
-    is_read = reply.ending == Ending.WHOLE or is_partial or batch.ask is Ask.PROGRAMS
-    proposal = _read(executor, batch, number, reply.text) if is_read else Proposal(Outcome.UNREADABLE)
-    if reply.ending != Ending.WHOLE:
-        proposal.outcome = Outcome(reply.ending)
-        proposal.why = reply.text[:MAX_QUOTED] if reply.ending == Ending.REFUSED else proposal.why
+        return Proposal(SampleOutcome.UNASKED, f"no {reply} were left")
+    if reply.ending == Ending.WHOLE:
+        return _read_text(executor, batch, sample, reply.text)
+    # A reply that is not whole is counted by how it ended, though some of it may still be written.
+    is_partly_usable = reply.ending == Ending.CUT_OFF and not batch.ask.is_rule
+    if is_partly_usable or batch.ask is Ask.PROGRAMS:
+        proposal = _read_text(executor, batch, sample, reply.text)
+        proposal.outcome = SampleOutcome(reply.ending)
+    else:
+        proposal = Proposal(SampleOutcome(reply.ending))
+    if reply.ending == Ending.REFUSED:
+        proposal.why = reply.text[:MAX_QUOTED]
     return proposal
 
 
-def _read(executor: Executor, batch: ProposeBatch, number: int, text: str) -> Proposal:
+def _read_text(executor: Executor, batch: ProposeBatch, sample: int, text: str) -> Proposal:
     match batch.ask:
         case Ask.INPUTS:
             return read_inputs(executor.task, text)
         case Ask.GENERATOR:
-            return read_generator(executor, text, number, batch.count)
+            return read_generator(executor, text, sample, batch.count)
         case Ask.PROPERTY:
-            return read_property(executor, text, number, batch.count)
+            return read_property(executor, text, sample, batch.count)
         case Ask.CONTRACT:
             return read_contract(executor, text)
         case Ask.ASSERTIONS:
@@ -67,10 +77,8 @@ def _read(executor: Executor, batch: ProposeBatch, number: int, text: str) -> Pr
 
 
 def _read_program(task: Task, reply: str) -> Proposal:
-    """Every reply is written as it came. Leaving out the bad ones would flatter the model's pass@k."""
-    source = complete(task.prompt, reply, task.entry_point)
-    tree = parse(source, whole=True)
-    is_code = tree and tree.body and (not task.entry_point or {task.entry_point, "Solution"} & {*defined_names(tree)})
-    if is_code:
-        return Proposal(Outcome.USABLE, fields={"completion": reply})
-    return Proposal(Outcome.UNREADABLE, "it has no program that compiles", {"completion": reply})
+    """Keep the reply as it came, even if it is no program. To leave out the bad ones would flatter pass@k."""
+    fields = {"completion": reply}
+    if is_program_for(complete(task.prompt, reply, task.entry_point), task.entry_point):
+        return Proposal(SampleOutcome.USABLE, fields=fields)
+    return Proposal(SampleOutcome.UNREADABLE, "it has no program that compiles", fields)

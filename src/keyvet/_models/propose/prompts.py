@@ -1,4 +1,7 @@
-"""What a proposer is asked. It is made from the task's text, never from its reference or its suites."""
+"""The prompts of `keyvet propose`. They are made from a task's text, never from its reference or its suites.
+
+A recording finds its replies by their prompts, so any change of wording here stops earlier runs from being replayed.
+"""
 
 import re
 from string import Template
@@ -6,11 +9,11 @@ from string import Template
 from keyvet._core.errors import InputError
 from keyvet._core.tasks import Task
 from keyvet._languages.pairs.plan import examples_in
-from keyvet._models.propose.contracts import examples_to_accept
-from keyvet._models.propose.proposal import Ask, names_of
+from keyvet._models.propose.examples import parameters_of, valid_examples
+from keyvet._models.propose.proposal import Ask
 
 DEFAULT_TEMPLATE = "Here is a programming task.\n\n$prompt\n\n$instruction"
-PLACES = ("prompt", "instruction", "task_id", "entry_point", "signature", "contract", "count")
+PLACEHOLDERS = ("prompt", "instruction", "task_id", "entry_point", "signature", "contract", "count")
 _READS_INPUT = re.compile(r"standard input|\bstdin\b|^\W*input\W*$", re.IGNORECASE | re.MULTILINE)
 
 _VARIED = "Keep to what the task allows, and include edge cases."
@@ -45,21 +48,25 @@ _FOR_SCRIPTS = {
 
 
 class Prompter:
+    """Writes the prompt for each task, from keyvet's own template or the user's."""
+
     def __init__(self, ask: Ask, count: int, template: str | None) -> None:
-        self._ask, self._count = ask, count
+        self._ask = ask
+        self._count = count
         if not isinstance(template, str | None):
             raise InputError(f"the prompt must be the text of a template, not a {type(template).__name__}")
         self._template = Template(DEFAULT_TEMPLATE if template is None else template)
         used = self._template.get_identifiers()
-        if unknown := [name for name in used if name not in PLACES]:
-            known = ", ".join(f"${name}" for name in PLACES)
+        unknown = [name for name in used if name not in PLACEHOLDERS]
+        if unknown:
+            known = ", ".join(f"${name}" for name in PLACEHOLDERS)
             raise InputError(f"the prompt has ${unknown[0]}, but only {known} are filled in; write $$ for a dollar")
         if not {"prompt", "task_id"}.intersection(used):
             raise InputError("the prompt must hold $prompt or $task_id, or it would be the same for every task")
         self._needs_text = "prompt" in used
 
-    def objection(self, task: Task) -> str:
-        """Why no reply could be used for this task, so that none should be paid for."""
+    def skip_reason(self, task: Task) -> str:
+        """Why no reply could be used for a task, so that none should be paid for. Empty if one could."""
         if self._needs_text and not task.prompt.strip():
             return "it has no 'prompt' to show"
         if self._ask is not Ask.PROGRAMS and not (task.entry_point or _reads_input(task)):
@@ -70,18 +77,24 @@ class Prompter:
             return ""
         if task.contract.strip() or task.validator:
             return "it has a contract or a validator already"
-        if task.entry_point and names_of(task) is None:
+        if task.entry_point and not parameters_of(task).are_known:
             return "neither its prompt nor its reference has a function with the entry point's parameters"
-        return "" if examples_to_accept(task).inputs else "it has no example that a contract could be tried on"
+        if not valid_examples(task).inputs:
+            return "it has no example that a contract could be tried on"
+        return ""
 
     def prompt(self, task: Task) -> str:
-        names = names_of(task)
-        listed = "*arguments" if names is None else ", ".join(names)
-        signature = f"{task.entry_point}({listed})" if task.entry_point else ""
-        wording = (_FOR_FUNCTIONS if task.entry_point else _FOR_SCRIPTS)[self._ask]
+        parameters = parameters_of(task)
+        names = ", ".join(parameters.names) if parameters.are_known else "*arguments"
+        if task.entry_point:
+            signature = f"{task.entry_point}({names})"
+            wording = _FOR_FUNCTIONS[self._ask]
+        else:
+            signature = ""
+            wording = _FOR_SCRIPTS[self._ask]
         return self._template.safe_substitute(
             prompt=task.prompt.strip("\n"),
-            instruction=wording.format(count=self._count, signature=signature, names=listed),
+            instruction=wording.format(count=self._count, signature=signature, names=names),
             task_id=task.task_id,
             entry_point=task.entry_point or "",
             signature=signature,
@@ -91,5 +104,6 @@ class Prompter:
 
 
 def _reads_input(task: Task) -> bool:
+    """Whether a task's suites or its text show that it reads standard input."""
     has_pairs = any(suite.pairs and suite.pairs.inputs for suite in task.suites)
     return has_pairs or bool(examples_in(task.prompt).inputs or _READS_INPUT.search(task.prompt))

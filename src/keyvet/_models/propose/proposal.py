@@ -1,15 +1,15 @@
-"""What can be asked for, and what can come of a sample."""
+"""What `propose` can ask for, and what can come of one sample."""
 
-import ast
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
-from keyvet._core.tasks import Row, Task
-from keyvet._languages.python.prompt import signature
+from keyvet._core.tasks import Row
 
 
 class Ask(StrEnum):
+    """What a model is asked for: the values of `--ask`."""
+
     INPUTS = "inputs"
     GENERATOR = "generator"
     PROPERTY = "property"
@@ -19,46 +19,57 @@ class Ask(StrEnum):
 
     @property
     def is_rule(self) -> bool:
-        """A rule is code that has to be run, and is no use unless it is whole."""
+        """Whether it is code that has to be run, and so is no use unless it is whole."""
         return self in (Ask.GENERATOR, Ask.PROPERTY, Ask.CONTRACT)
 
     @property
     def file(self) -> str:
+        """The name of the file that the usable proposals go to."""
         return {Ask.CONTRACT: "tasks.jsonl", Ask.PROGRAMS: "programs.jsonl"}.get(self, "suites.jsonl")
 
 
-class Outcome(StrEnum):
+class SampleOutcome(StrEnum):
+    """What came of one sample."""
+
     USABLE = "usable"
     EMPTY = "empty"
     CUT_OFF = "cut_off"
     REFUSED = "refused"
     UNREADABLE = "unreadable"
-    # It was run, and was found wanting.
+    # It was run, and was not good enough.
     REJECTED = "rejected"
     # The budget or the recording had ended.
     UNASKED = "unasked"
+    # No reply could have been used for its task.
     SKIPPED = "skipped"
 
 
-class Proposal(Struct):
-    """`fields` are what is to be written, if anything is. `facts` are for the list of samples."""
+class InputCounts(Struct, frozen=True, kw_only=True):
+    """How many distinct inputs a sample gave, and what became of the others. A property has only the first count."""
 
-    outcome: Outcome
+    inputs: int
+    repeated_inputs: int | UnsetType = UNSET
+    unread_inputs: int | UnsetType = UNSET
+    # Those that the task's own text gives as examples.
+    example_inputs: int | UnsetType = UNSET
+
+
+class ContractCounts(Struct, frozen=True, kw_only=True):
+    """How a contract did on the task's examples, on spoiled copies of one, and on the task's own suite."""
+
+    examples: int
+    examples_from: str
+    odd_inputs_refused: int
+    own_inputs_refused: int
+
+
+class Proposal(Struct):
+    """What was made of one reply.
+
+    `fields` are the columns of the row to write, and are empty if there is none. The rest is for samples.jsonl.
+    """
+
+    outcome: SampleOutcome
     why: str = ""
     fields: Row = {}
-    facts: Row = {}
-
-
-def parameters_of(task: Task) -> ast.arguments | None:
-    return signature(task, reference_of(task))
-
-
-def reference_of(task: Task) -> str:
-    """It gives the parameters' names where the task's text does not. No more of it reaches a proposer."""
-    trusted = task.canonical or next((each for each in task.programs if each.label == "correct"), None)
-    return trusted.source if trusted else ""
-
-
-def names_of(task: Task) -> list[str] | None:
-    parameters = parameters_of(task)
-    return [each.arg for each in (*parameters.posonlyargs, *parameters.args)] if parameters else None
+    counts: InputCounts | ContractCounts | None = None

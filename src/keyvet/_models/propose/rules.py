@@ -1,112 +1,224 @@
-"""Suites out of rules: a generator, which is run in the sandbox to give inputs, and a property."""
+"""Proposals that are code to run: generators of inputs, properties of results, and contracts on inputs.
 
-import ast
+A model's code runs only in the sandbox, under a step budget. Unlike a clock, that gives the same results on a busy
+machine, so a replay writes the same files.
+"""
+
 import marshal
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from keyvet._core.tasks import Task
+from keyvet._execution.checkers import OWN_FAULTS, VALIDATOR_FUNCTION
 from keyvet._execution.executor import Executor
 from keyvet._generation.inputs import MARSHAL_VERSION, Values
-from keyvet._languages.markup import answer_of
-from keyvet._languages.python.parsing import Function, parse
-from keyvet._languages.python.replies.calls import Calls, by_place, calls_in
+from keyvet._languages.markup import answer_of, code_blocks
+from keyvet._languages.python.definitions import Parameters, compiles, returns_a_value, without_functions
+from keyvet._languages.python.prompt import CONTRACT_FUNCTION, contract_program
+from keyvet._languages.python.replies.assertions import contract_in
+from keyvet._languages.python.replies.calls import Calls
+from keyvet._languages.python.replies.lines import shifted
 from keyvet._languages.python.replies.replies import extract_function
 from keyvet._languages.python.runner import plain
 from keyvet._languages.python.runner.coverage import Reply, Surveyed
-from keyvet._languages.python.syntax import walk
-from keyvet._models.propose.contracts import examples_to_accept
-from keyvet._models.propose.proposal import Outcome, Proposal, names_of, parameters_of
-from keyvet._models.propose.suites import distinct, suite_of
+from keyvet._languages.python.runner.wording import shorten
+from keyvet._models.propose.examples import inputs_in_suites, parameters_of, reference_of, valid_examples
+from keyvet._models.propose.proposal import ContractCounts, InputCounts, Proposal, SampleOutcome
+from keyvet._models.propose.suites import distinct_inputs, suite_of_inputs
 
-GENERATE, HOLDS, SEEDED = "generate", "holds", "keyvet_generate"
-# Fuel, unlike a clock, gives the same inputs on a busy machine.
-FUEL = 200_000
-# Some tries repeat an input, and some fail. A generator that keeps running out of fuel is given up.
-TRIES_FOR_AN_INPUT, PATIENCE = 3, 5
-_SEEDED = f"""
+STEP_BUDGET = 200_000
+# Code that uses up its steps so many times is given up.
+MAX_GENERATOR_OVERRUNS = 5
+MAX_CONTRACT_OVERRUNS = 2
+# Some tries repeat an input, and some fail.
+TRIES_PER_INPUT = 3
+MAX_ERROR_LENGTH = 80
+
+# The functions that the prompts ask for, and keyvet's wrapper that seeds the generator.
+GENERATE = "generate"
+HOLDS = "holds"
+SEEDED = "keyvet_generate"
+_SEEDED_SOURCE = f"""
 def {SEEDED}(seed):
     import random
     random.seed(seed)
-    return {GENERATE}({{}})
+    return {GENERATE}({{argument}})
 """
+_ODD_VALUES: Values = (None, -1, 0, 10**30, 0.5, "", "?", [], [None], {})
 
 
-def read_generator(executor: Executor, reply: str, number: int, count: int) -> Proposal:
-    if not (source := extract_function(reply, GENERATE)):
-        return Proposal(Outcome.UNREADABLE, f"it has no function {GENERATE}")
-    calls, why_not = _generated(executor, source, number, count)
-    proposal = suite_of(executor.task, calls, why_not)
-    if not proposal.fields:
-        return Proposal(Outcome.REJECTED, why_not, facts=proposal.facts)
-    return Proposal(Outcome.USABLE, fields=proposal.fields | {"generator": source}, facts=proposal.facts)
+def read_generator(executor: Executor, reply: str, sample: int, count: int) -> Proposal:
+    """Run a reply's generator, and make a suite of up to `count` of its inputs."""
+    source = extract_function(reply, GENERATE)
+    if not source:
+        return Proposal(SampleOutcome.UNREADABLE, f"it has no function {GENERATE}")
+    calls, why_empty = _generate_inputs(executor, source, sample, count)
+    suite = suite_of_inputs(executor.task, calls, why_empty)
+    if not suite.fields:
+        return replace(suite, outcome=SampleOutcome.REJECTED)
+    return replace(suite, fields=suite.fields | {"generator": source})
 
 
-def read_property(executor: Executor, reply: str, number: int, count: int) -> Proposal:
-    """Whether the property is true is for the audit to find."""
-    task, function = executor.task, str(executor.task.entry_point)
-    source = extract_function(reply, HOLDS)
-    if not source or not (holds := _definition(source, HOLDS)):
-        return Proposal(Outcome.UNREADABLE, f"it has no function {HOLDS}")
-    calls = Calls(examples_to_accept(task).inputs + calls_in(answer_of(reply), function, parameters_of(task)).inputs)
-    if generator := extract_function(reply, GENERATE):
-        calls.inputs += _generated(executor, generator, number, count)[0].inputs
-    if not calls.inputs:
-        return Proposal(Outcome.REJECTED, "neither the reply nor the task gives an input to try it on")
-    fit = [text for text, values in distinct(calls).items() if by_place((None, *values), {}, holds.args) is not None]
-    if not fit:
-        return Proposal(Outcome.REJECTED, f"{HOLDS} does not take the result and then the arguments")
-    start = "assert " if any(isinstance(node, ast.Return) and node.value for node in walk(holds)) else ""
-    # The arguments are written twice, since the function may change them.
-    cases = "".join(f"{start}{HOLDS}({function}({text}){', ' * bool(text)}{text})\n" for text in fit)
-    test = f"{_without(source, (GENERATE, function))}\n\n\n{cases}"
-    return Proposal(Outcome.USABLE, fields={"test": test}, facts={"inputs": len(fit)})
+def read_property(executor: Executor, reply: str, sample: int, count: int) -> Proposal:
+    """Make a suite that checks a reply's property on each input to hand. Whether it is true is for an audit to find."""
+    task = executor.task
+    function = str(task.entry_point)
+    source = extract_function(reply, HOLDS) or ""
+    parameters = Parameters.of_function(source, HOLDS)
+    if not parameters.are_known:
+        return Proposal(SampleOutcome.UNREADABLE, f"it has no function {HOLDS}")
+
+    inputs = valid_examples(task).inputs + parameters_of(task).find_calls(answer_of(reply), function).inputs
+    generator = extract_function(reply, GENERATE)
+    if generator:
+        generated, _ = _generate_inputs(executor, generator, sample, count)
+        inputs += generated.inputs
+    if not inputs:
+        return Proposal(SampleOutcome.REJECTED, "neither the reply nor the task gives an input to try it on")
+    fitting = [text for text, values in distinct_inputs(inputs).items() if parameters.accept((None, *values))]
+    if not fitting:
+        return Proposal(SampleOutcome.REJECTED, f"{HOLDS} does not take the result and then the arguments")
+
+    # A property that returns nothing makes assertions of its own.
+    keyword = "assert " if returns_a_value(source, HOLDS) else ""
+    test = without_functions(source, (GENERATE, function)) + "\n\n\n"
+    for text in fitting:
+        # The arguments are written twice, since the function may change them.
+        arguments = f", {text}" if text else ""
+        test += f"{keyword}{HOLDS}({function}({text}){arguments})\n"
+    return Proposal(SampleOutcome.USABLE, fields={"test": test}, counts=InputCounts(inputs=len(fitting)))
 
 
-def _generated(executor: Executor, source: str, number: int, count: int) -> tuple[Calls, str]:
-    """Also says why there are none. The seeds follow from the sample's number alone, so a replay gives the same."""
-    generate = _definition(source, GENERATE)
-    takes_nothing = generate is not None and by_place((None,), {}, generate.args) is None
-    # Models often use `random` without importing it.
-    start = "" if "__future__" in source else "import random\n"
-    program = Surveyed(start + source + _SEEDED.format("" if takes_nothing else "random.Random(seed)"), SEEDED)
-    tries = TRIES_FOR_AN_INPUT * count
-    seeds = [marshal.dumps((number * tries + at,), MARSHAL_VERSION) for at in range(tries)]
-    replies, calls = executor.survey.run(program, seeds, FUEL, PATIENCE), Calls()
+def _generate_inputs(executor: Executor, source: str, sample: int, count: int) -> tuple[Calls, str]:
+    """Run a generator, and return its inputs with the reason to give if there are none."""
+    takes_rng = Parameters.of_function(source, GENERATE).accept((None,))
+    if "__future__" not in source:  # models often use `random` without importing it
+        source = "import random\n" + source
+    source += _SEEDED_SOURCE.format(argument="random.Random(seed)" if takes_rng else "")
+    # The seeds follow from the sample's number alone, so a replay gives the same inputs.
+    tries = TRIES_PER_INPUT * count
+    seeds = [(seed,) for seed in range(sample * tries, (sample + 1) * tries)]
+    results = _run(executor, Surveyed(source, SEEDED), seeds, MAX_GENERATOR_OVERRUNS)
+
+    calls = Calls()
     seen: set[str] = set()
-    for reply in replies:
-        values = _as_arguments(executor.task, plain.decode(reply.value)) if reply.returned else None
+    for result in results:
+        values = _as_arguments(executor.task, _value_of(result)) if result.returned else None
         if values is None:
             calls.unread += 1
         elif len(seen) < count:
             calls.inputs.append(values)
-            seen.update(distinct(Calls([values])))
-    return calls, f"{GENERATE} {_fault(replies[0])}"
+            seen.update(distinct_inputs([values]))
+    return calls, f"{GENERATE} {_generator_fault(results[0])}"
 
 
 def _as_arguments(task: Task, value: Any) -> Values | None:
+    """Take what a generator returned as an input, in whichever of the usual forms it has. None if it does not fit."""
     if not task.entry_point:
-        return (value.removesuffix("\n") + "\n",) if isinstance(value, str) and value.strip() else None
-    names, parameters = names_of(task) or [], parameters_of(task)
-    if isinstance(value, dict) and value and [*value] == names[: len(value)]:
-        return by_place((), value, parameters)
-    if isinstance(value, tuple) or (isinstance(value, list) and len(names) > 1):
-        return by_place(tuple(value), {}, parameters)
-    return None if value is None else by_place((value,), {}, parameters)
+        if isinstance(value, str) and value.strip():
+            return (value.removesuffix("\n") + "\n",)
+        return None
+    if value is None:
+        return None
+    parameters = parameters_of(task)
+    if isinstance(value, dict) and value and list(value) == parameters.names[: len(value)]:
+        return parameters.bind((), value)
+    if isinstance(value, tuple) or (isinstance(value, list) and len(parameters.names) > 1):
+        return parameters.bind(tuple(value))
+    return parameters.bind((value,))
 
 
-def _fault(reply: Reply) -> str:
-    if reply.is_costly:
+def _generator_fault(result: Reply) -> str:
+    if result.is_costly:
         return "did not end, or gave too large an input"
-    return "gave nothing that fits the task" if reply.returned else f"met {reply.value.decode(errors='replace')[:80]}"
+    if result.returned:
+        return "gave nothing that fits the task"
+    return f"met {_error_of(result)}"
 
 
-def _definition(source: str, name: str) -> Function | None:
-    body = tree.body if (tree := parse(source, whole=True)) else []
-    return next((each for each in reversed(body) if isinstance(each, Function) and each.name == name), None)
+def read_contract(executor: Executor, reply: str) -> Proposal:
+    """Try a reply's contract, or its validator for standard input. It must accept the examples and refuse something."""
+    task = executor.task
+    if task.entry_point:
+        field = "contract"
+        missing = "assertion over the parameters"
+        blocks = [shifted(block.code) for block in code_blocks(answer_of(reply))]
+        text = contract_in(blocks, task.entry_point, set(parameters_of(task).names))
+        program = Surveyed(contract_program(replace(task, contract=text), reference_of(task)) or "", CONTRACT_FUNCTION)
+    else:
+        field = "validator"
+        missing = f"function {VALIDATOR_FUNCTION}"
+        text = extract_function(reply, VALIDATOR_FUNCTION) or ""
+        program = Surveyed(text, VALIDATOR_FUNCTION)
+    if not text or not compiles(text):
+        return Proposal(SampleOutcome.UNREADABLE, f"it has no {missing}")
+
+    def run(inputs: Sequence[Values]) -> list[Reply]:
+        return _run(executor, program, inputs, MAX_CONTRACT_OVERRUNS)
+
+    examples = valid_examples(task)
+    for values, result in zip(examples.inputs, run(examples.inputs), strict=False):
+        if not result.returned or _refuses(result):
+            return Proposal(SampleOutcome.REJECTED, _contract_fault(result, values))
+    odd_inputs = list(_odd_inputs(task, examples.inputs[0]))
+    counts = ContractCounts(
+        examples=len(examples.inputs),
+        examples_from=examples.source,
+        odd_inputs_refused=sum(map(_refuses, run(odd_inputs))),
+        own_inputs_refused=sum(map(_refuses, run(inputs_in_suites(task)))),
+    )
+    if not counts.odd_inputs_refused:
+        why = f"it refuses none of {len(odd_inputs)} odd inputs, so it says nothing"
+        return Proposal(SampleOutcome.REJECTED, why, counts=counts)
+    return Proposal(SampleOutcome.USABLE, fields={field: text}, counts=counts)
 
 
-def _without(source: str, functions: Sequence[str]) -> str:
-    body = tree.body if (tree := parse(source)) else []
-    kept = [each for each in body if not (isinstance(each, Function) and each.name in functions)]
-    return ast.unparse(ast.Module(kept, []))
+def _refuses(result: Reply) -> bool:
+    """Whether a contract turned an input down, as opposed to accepting it or failing by a fault of its own."""
+    if result.returned:
+        return _value_of(result) is False
+    return not (result.is_costly or result.unloaded or _error_of(result) in OWN_FAULTS)
+
+
+def _contract_fault(result: Reply, example: Values) -> str:
+    shown = shorten(", ".join(map(repr, example)))
+    if result.is_costly:
+        return f"it does not end on the example {shown}"
+    if result.returned:
+        return f"it refuses the example {shown}"
+    verb = "refuses" if _refuses(result) else "is broken by"
+    return f"it {verb} the example {shown} ({_error_of(result)})"
+
+
+def _odd_inputs(task: Task, example: Values) -> Iterator[Values]:
+    """Copies of an example, each spoiled in one place."""
+    if not task.entry_point:
+        text = example[0]
+        for spoiled in ("", "?\n", text * 2, text[: len(text) // 2]):
+            yield (spoiled,)
+        for token in ("?", "-1", str(10**30)):
+            yield (re.sub(r"\S+", token, text, count=1),)
+        return
+    for index, value in enumerate(example):
+        others = list(_ODD_VALUES)
+        if isinstance(value, str | list | tuple):
+            others += [value * 2, value[::-1]]
+        for other in others:
+            yield (*example[:index], other, *example[index + 1 :])
+
+
+def _run(executor: Executor, program: Surveyed, inputs: Sequence[Values], max_overruns: int) -> list[Reply]:
+    """Call a function on each input. The results end early once it has used up its steps `max_overruns` times."""
+    marshalled = [marshal.dumps(values, MARSHAL_VERSION) for values in inputs]
+    return executor.survey.run(program, marshalled, STEP_BUDGET, max_overruns)
+
+
+def _value_of(result: Reply) -> object:
+    return plain.decode(result.value)
+
+
+def _error_of(result: Reply) -> str:
+    return result.value.decode(errors="replace")[:MAX_ERROR_LENGTH]

@@ -1,73 +1,140 @@
 """Suites out of replies that need no running: bare inputs, and whole assertions."""
 
-import ast
 import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
-from keyvet._core.tasks import Task
+from keyvet._core.tasks import Row, Task
+from keyvet._generation.inputs import Values
+from keyvet._languages.fences import FencedBlock, fenced_blocks
 from keyvet._languages.markup import answer_of, code_blocks
-from keyvet._languages.python.parsing import parse
-from keyvet._languages.python.replies.calls import Calls, by_place, calls_in, json_holds, value_of, written
+from keyvet._languages.python.definitions import Parameters, literal_in
+from keyvet._languages.python.replies.calls import Calls, json_holds, written
 from keyvet._languages.python.replies.lines import shifted
-from keyvet._languages.python.syntax import NOT_LITERAL
-from keyvet._models.propose.contracts import examples_in_text
-from keyvet._models.propose.proposal import Outcome, Proposal, parameters_of
-from keyvet._models.propose.streams import pairs_in
+from keyvet._models.propose.examples import inputs_in_text, parameters_of
+from keyvet._models.propose.proposal import InputCounts, Proposal, SampleOutcome
 
-_FENCED = re.compile(r"```[^\n]*\n(.*?)```", re.DOTALL)
-_CHECKS = re.compile(r"^\s*(?:self\.)?assert", re.MULTILINE)
+_ASSERTION = re.compile(r"^\s*(?:self\.)?assert", re.MULTILINE)
+# The words by which a model marks text as a program's input or as its output.
+_STREAM = r"(?:(?P<input>input|stdin)|output|stdout|expected|answer|result)"
+_STREAM_HEADING = re.compile(
+    rf"^[ \t#*]*(?:(?:sample|example|expected|test)[ \t]+)?{_STREAM}[ \t#\d*]*(?::[ \t*]*\n?|\n)", re.I | re.M
+)
+_LAST_STREAM = re.compile(rf".*\b{_STREAM}\b", re.IGNORECASE)
+_PLAIN_LABELS = ("", "text", "txt", "plain", "plaintext")
+
+
+@dataclass
+class _StdinExample:
+    """The whole of a program's standard input, with its output if the reply gives one."""
+
+    input: str
+    output: str | None = None
 
 
 def read_inputs(task: Task, reply: str) -> Proposal:
-    """Only arguments are taken from the reply, so any expected values in it are left behind."""
+    """Take only the arguments from a reply, so that any expected values in it are left behind."""
     answer = answer_of(reply)
     if not task.entry_point:
-        return suite_of(task, Calls([(given,) for given, _ in pairs_in(answer)]), "it has no fenced input")
-    calls = calls_in(answer, task.entry_point, parameters_of(task))
-    calls = calls if calls.inputs else _listed(answer, parameters_of(task)) or calls
-    return suite_of(task, calls, f"it has no call of {task.entry_point} with literal arguments that fit")
-
-
-def suite_of(task: Task, calls: Calls, why_not: str) -> Proposal:
-    """A suite with no expected values. The input of a stdin task is its one argument."""
-    inputs = distinct(calls)
-    facts = {"inputs": len(inputs), "repeated_inputs": len(calls.inputs) - len(inputs), "unread_inputs": calls.unread}
-    facts["example_inputs"] = len(inputs.keys() & distinct(Calls(examples_in_text(task))))
-    if not inputs:
-        return Proposal(Outcome.UNREADABLE, why_not, facts=facts)
-    if not task.entry_point:
-        fields: dict[str, object] = {"input_output": {"inputs": [text for (text,) in inputs.values()]}}
-    elif all(map(json_holds, inputs.values())):
-        fields = {"input_output": {"fn_name": task.entry_point, "inputs": [*map(list, inputs.values())]}}
-    else:
-        fields = {"test": "".join(f"assert {task.entry_point}({text}) == ...\n" for text in inputs)}
-    return Proposal(Outcome.USABLE, fields=fields, facts=facts)
-
-
-def distinct(calls: Calls) -> dict[str, tuple[object, ...]]:
-    """By their text, since 1, 1.0 and True are equal."""
-    return {written(each) if by_place(each, {}, None) is not None else repr(each): each for each in calls.inputs}
+        inputs: list[Values] = [(example.input,) for example in _stdin_examples(answer)]
+        return suite_of_inputs(task, Calls(inputs), "it has no fenced input")
+    parameters = parameters_of(task)
+    calls = parameters.find_calls(answer, task.entry_point)
+    if not calls.inputs:
+        calls = _listed_arguments(answer, parameters) or calls
+    return suite_of_inputs(task, calls, f"it has no call of {task.entry_point} with literal arguments that fit")
 
 
 def read_assertions(task: Task, reply: str) -> Proposal:
+    """Take a reply's assertions, or its inputs with their outputs, as they are."""
     answer = answer_of(reply)
     if not task.entry_point:
-        if not (pairs := [pair for pair in pairs_in(answer) if pair[1] is not None]):
-            return Proposal(Outcome.UNREADABLE, "it has no fenced input with its output")
-        inputs, outputs = map(list, zip(*pairs, strict=True))
-        return Proposal(Outcome.USABLE, fields={"input_output": {"inputs": inputs, "outputs": outputs}})
+        examples = [example for example in _stdin_examples(answer) if example.output is not None]
+        if not examples:
+            return Proposal(SampleOutcome.UNREADABLE, "it has no fenced input with its output")
+        pairs = {"inputs": [each.input for each in examples], "outputs": [each.output for each in examples]}
+        return Proposal(SampleOutcome.USABLE, fields={"input_output": pairs})
     test = "\n".join(shifted(block.code) for block in code_blocks(answer))
-    if not _CHECKS.search(test):
-        return Proposal(Outcome.UNREADABLE, "it has no assertion")
-    return Proposal(Outcome.USABLE, fields={"test": test})
+    if not _ASSERTION.search(test):
+        return Proposal(SampleOutcome.UNREADABLE, "it has no assertion")
+    return Proposal(SampleOutcome.USABLE, fields={"test": test})
 
 
-def _listed(answer: str, parameters: ast.arguments | None) -> Calls | None:
-    """A list of lists of arguments, alone or under "inputs", as a program or a model in JSON mode gives."""
-    for text in (answer, *_FENCED.findall(answer)):
-        match parse(text.strip()):
-            case ast.Module(body=[ast.Expr(value=node)]) if (value := value_of(node)) is not NOT_LITERAL:
-                rows = value.get("inputs") if isinstance(value, dict) else value
-                if isinstance(rows, list) and all(isinstance(row, list | tuple) for row in rows):
-                    fit = [values for row in rows if (values := by_place(tuple(row), {}, parameters)) is not None]
-                    return Calls(fit, len(rows) - len(fit))
+def suite_of_inputs(task: Task, calls: Calls, why_empty: str) -> Proposal:
+    """Make a suite with no expected values. `why_empty` is the reason to give if there is no input."""
+    inputs = distinct_inputs(calls.inputs)
+    counts = InputCounts(
+        inputs=len(inputs),
+        repeated_inputs=len(calls.inputs) - len(inputs),
+        unread_inputs=calls.unread,
+        example_inputs=len(inputs.keys() & distinct_inputs(inputs_in_text(task))),
+    )
+    if not inputs:
+        return Proposal(SampleOutcome.UNREADABLE, why_empty, counts=counts)
+    fields: Row
+    if not task.entry_point:
+        fields = {"input_output": {"inputs": [text for (text,) in inputs.values()]}}
+    elif all(map(json_holds, inputs.values())):
+        fields = {"input_output": {"fn_name": task.entry_point, "inputs": [list(each) for each in inputs.values()]}}
+    else:
+        fields = {"test": "".join(f"assert {task.entry_point}({text}) == ...\n" for text in inputs)}
+    return Proposal(SampleOutcome.USABLE, fields=fields, counts=counts)
+
+
+def distinct_inputs(inputs: Iterable[Values]) -> dict[str, Values]:
+    """Inputs by their text, which tells apart values that are equal, such as 1, 1.0 and True."""
+    by_text = {}
+    for values in inputs:
+        is_literal = Parameters().accept(values)
+        by_text[written(values) if is_literal else repr(values)] = values
+    return by_text
+
+
+def _listed_arguments(answer: str, parameters: Parameters) -> Calls | None:
+    """Read a list of lists of arguments, alone or under "inputs", as a program or a model in JSON mode gives."""
+    for text in (answer, *(block.text for block in _closed_blocks(answer))):
+        rows = literal_in(text)
+        if isinstance(rows, dict):
+            rows = rows.get("inputs")
+        if isinstance(rows, list) and all(isinstance(row, list | tuple) for row in rows):
+            bound = [parameters.bind(tuple(row)) for row in rows]
+            inputs = [values for values in bound if values is not None]
+            return Calls(inputs, unread=len(rows) - len(inputs))
     return None
+
+
+def _stdin_examples(answer: str) -> list[_StdinExample]:
+    """Each input in a reply's fenced blocks, with the output that follows it if one does."""
+    examples: list[_StdinExample] = []
+    for block in _closed_blocks(answer):
+        for is_input, text in _streams_in(block):
+            if not text.strip():
+                continue
+            text = text.strip("\n") + "\n"
+            if is_input:
+                examples.append(_StdinExample(text))
+            elif examples and examples[-1].output is None:
+                examples[-1].output = text
+    return examples
+
+
+def _streams_in(block: FencedBlock) -> Iterator[tuple[bool, str]]:
+    """The parts of a block, each with whether it is an input. One block may hold both kinds, under headings."""
+    if block.language in _PLAIN_LABELS:
+        stream = _LAST_STREAM.match(block.intro)
+    else:
+        stream = _LAST_STREAM.match(block.language.rstrip("-_0123456789"))
+        if stream is None:  # it is code
+            return
+    is_input = stream is None or bool(stream["input"])
+    start = 0
+    for heading in _STREAM_HEADING.finditer(block.text):
+        yield is_input, block.text[start : heading.start()]
+        is_input = bool(heading["input"])
+        start = heading.end()
+    yield is_input, block.text[start:]
+
+
+def _closed_blocks(answer: str) -> list[FencedBlock]:
+    # A block that never closes may have been cut off.
+    return [block for block in fenced_blocks(answer, lenient=True) if block.closed]

@@ -1,1 +1,6 @@
-"""Ask a model, or anything that stands in for one, for candidates. Nothing here can give a verdict."""
+"""Proposers: the sources of a model's replies.
+
+`protocol` says what a proposer is. keyvet has three: `endpoint` calls a server, `local_command` runs a program of the
+user's, and `recording` replays an earlier run. A command reaches any of them through `session`, which keeps to the
+budget and records every exchange. `secrets` keeps keys out of that record.
+"""

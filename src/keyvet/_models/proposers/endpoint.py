@@ -1,4 +1,8 @@
-"""A model behind an OpenAI-compatible address. Retries and the waits between them are the `openai` package's."""
+"""The proposer that calls a model behind an OpenAI-compatible address.
+
+The `openai` package makes the calls, and does the retries and the waits between them. This module adds a limit on the
+whole call, checks the shape of the answer, tells faults that may pass from wrong settings, and hides credentials.
+"""
 
 import base64
 import json
@@ -31,45 +35,65 @@ KEY_VARIABLE = "OPENAI_API_KEY"
 DEFAULT_MAX_TOKENS = 4096
 DEFAULT_RETRIES = 4
 # The package waits no longer than this for a Retry-After.
-LONGEST_WAIT = 120
+MAX_RETRY_WAIT = 120
 MAX_QUOTED = 500
-OLD_LIMIT, NEW_LIMIT = "max_tokens", "max_completion_tokens"
+# The two names that the limit on a reply's tokens has had in a request.
+OLD_LIMIT = "max_tokens"
+NEW_LIMIT = "max_completion_tokens"
 _OWN_FIELDS = ("model", "messages", "stream", "n", "seed", OLD_LIMIT, NEW_LIMIT)
 # Faults of one prompt, which must not stop a run that has others.
 _ABOUT_THE_PROMPT = re.compile(r"context[ _](length|size|window)|too long|content[ _](filter|policy)|invalid_prompt")
 _ENDINGS = {"length": Ending.CUT_OFF, "content_filter": Ending.REFUSED}
-_HINTS = {404: "check the model's name, and that the address ends as the server wants, often in /v1"}
 
 
-class _Part(Struct):
+class _ContentPart(Struct):
+    """One part of a message whose content is a list."""
+
     type: str = "text"
     text: str | None = None
 
 
-class _Message(Struct):
-    content: str | list[_Part] | None = None
+class _ChatMessage(Struct):
+    """The message that a model wrote."""
+
+    content: str | list[_ContentPart] | None = None
     refusal: str | None = None
 
+    @property
+    def text(self) -> str:
+        if self.refusal:
+            return self.refusal
+        if isinstance(self.content, list):
+            return "".join(part.text or "" for part in self.content if part.type == "text")
+        return self.content or ""
 
-class _Choice(Struct):
-    message: _Message | None = None
+
+class _ChatChoice(Struct):
+    """A message, with the reason why it ended."""
+
+    message: _ChatMessage | None = None
     finish_reason: str | None = None
 
 
-class _Usage(Struct):
+class _TokenUsage(Struct):
+    """The tokens that the server counted."""
+
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
 
 
-class _Completion(Struct):
-    choices: list[_Choice] | None = None
-    usage: _Usage | None = None
+class _ChatCompletion(Struct):
+    """The fields of a server's answer that keyvet reads."""
+
+    choices: list[_ChatChoice] | None = None
+    usage: _TokenUsage | None = None
     model: str | None = None
 
 
 class Endpoint:
-    """`url` is the base address, such as http://localhost:8000/v1. There is no default.
+    """A proposer that calls a model behind an OpenAI-compatible address.
 
+    `url` is the base address, such as http://localhost:8000/v1. There is no default.
     The key is read from the variable `key_variable`; left out, from OPENAI_API_KEY if that is set.
     `extra` holds more fields for the request's body. `timeout` is for each try, in seconds.
     """
@@ -99,13 +123,18 @@ class Endpoint:
         settings = {name: value for name, value in given.items() if value is not None}
         for name, value in settings.items():
             check_number(name, value, whole=name == "seed", may_be_zero=True)
-        if taken := [name for name in extra or () if name in _OWN_FIELDS]:
-            raise InputError(f"keyvet sets the field {taken[0]!r} itself, so it cannot be an extra one")
-        self._address = _Address(url)
+        for name in extra or ():
+            if name in _OWN_FIELDS:
+                raise InputError(f"keyvet sets the field {name!r} itself, so it cannot be an extra one")
+        self._address = _ServerAddress(url)
         self._key_variable = key_variable or KEY_VARIABLE
-        self._key = _key_in(self._key_variable, is_needed=key_variable is not None)
-        self._model, self._max_tokens, self._settings = model, max_tokens, settings | dict(extra or {})
-        self._timeout, self._retries = timeout, retries
+        self._key = _read_key(self._key_variable, is_needed=key_variable is not None)
+        self._secrets = [self._key, *self._address.credentials]
+        self._model = model
+        self._max_tokens = max_tokens
+        self._settings = settings | dict(extra or {})
+        self._timeout = timeout
+        self._retries = retries
         # Local servers may pass over the new name in silence, whereas a model that wants it says so.
         self._limit_name = OLD_LIMIT
 
@@ -118,7 +147,7 @@ class Endpoint:
         import openai
 
         # The package's time-out is for each read, and leaves out the waits between tries.
-        seconds = request.seconds or (self._timeout + LONGEST_WAIT) * (self._retries + 1)
+        seconds = request.seconds or (self._timeout + MAX_RETRY_WAIT) * (self._retries + 1)
         try:
             with openai.OpenAI(
                 base_url=self._address.base,
@@ -127,16 +156,18 @@ class Endpoint:
                 max_retries=self._retries,
                 timeout=self._timeout,
             ) as client:
-                return self._reply_in(_within(seconds, lambda: self._answer(client, request)))
+                body = _call_with_timeout(seconds, lambda: self._fetch(client, request))
+                return self._parse_reply(body)
         except openai.APIStatusError as error:
-            return self._after_status(error.status_code, error.body)
+            return self._handle_status(error.status_code, error.body)
         except (openai.APITimeoutError, TimeoutError):
             raise ProposerError(f"{self._address.shown} gave no answer in time") from None
         except openai.OpenAIError as error:
-            cause = self._quoted(error.__cause__ or error)
+            cause = self._quote(error.__cause__ or error)
             raise ProposerError(f"{self._address.shown} could not be reached: {cause}") from None
 
-    def _answer(self, client: Any, request: Request) -> str:
+    def _fetch(self, client: Any, request: Request) -> str:
+        """Get the body of the answer, changing to the new name of the limit if the server asks for that."""
         import openai
 
         name = self._limit_name
@@ -163,43 +194,50 @@ class Endpoint:
         )
         return str(response.text)
 
-    def _reply_in(self, body: str) -> Reply:
-        """The package builds its objects from any body without checking it."""
+    def _parse_reply(self, body: str) -> Reply:
+        # Checked here, since the package builds its objects from any body without checking it.
         try:
-            completion = msgspec.convert(json.loads(body), _Completion)
+            completion = msgspec.convert(json.loads(body), _ChatCompletion)
         except (ValueError, RecursionError, msgspec.ValidationError):
-            raise ProposerError(f"{self._address.shown} gave no chat completion, but: {self._quoted(body)}") from None
+            raise ProposerError(f"{self._address.shown} gave no chat completion, but: {self._quote(body)}") from None
         if not completion.choices:
-            raise ProposerError(f"{self._address.shown} gave no choices, but: {self._quoted(body)}")
-        choice, usage = completion.choices[0], completion.usage or _Usage()
-        message = choice.message or _Message()
-        content = message.content or ""
-        text = content if isinstance(content, str) else "".join(p.text or "" for p in content if p.type == "text")
+            raise ProposerError(f"{self._address.shown} gave no choices, but: {self._quote(body)}")
+        choice = completion.choices[0]
+        message = choice.message or _ChatMessage()
+        usage = completion.usage or _TokenUsage()
         ending = Ending.REFUSED if message.refusal else _ENDINGS.get(choice.finish_reason or "", Ending.WHOLE)
-        text = without_secrets(message.refusal or text, self._key, *self._address.credentials)
+        text = without_secrets(message.text, *self._secrets)
         return Reply(text, ending, usage.prompt_tokens, usage.completion_tokens, completion.model)
 
-    def _after_status(self, status: int, body: object) -> Reply:
-        said = self._quoted(body.get("message") or body.get("detail") or body if isinstance(body, dict) else body)
-        problem = f"{self._address.shown} answered {status}: {said}"
+    def _handle_status(self, status: int, body: object) -> Reply:
+        """Turn an HTTP error into a refusal if it is about this one prompt, and raise it otherwise."""
+        message = body
+        if isinstance(body, dict):
+            message = body.get("message") or body.get("detail") or body
+        problem = f"{self._address.shown} answered {status}: {self._quote(message)}"
         if status == 413 or (status in (400, 422) and _ABOUT_THE_PROMPT.search(str(body).lower())):
             return Reply(problem, Ending.REFUSED, 0, 0)
         if status in (408, 409, 429) or status >= 500:
             raise ProposerError(problem) from None
-        key = f"the key came from {self._key_variable}" if self._key else f"{self._key_variable} is not set"
-        hint = key if status in (401, 403) else _HINTS.get(status)
-        raise SettingError(f"{problem} ({hint})" if hint else problem) from None
+        if status in (401, 403) and self._key:
+            problem += f" (the key came from {self._key_variable})"
+        elif status in (401, 403):
+            problem += f" ({self._key_variable} is not set)"
+        elif status == 404:
+            problem += " (check the model's name, and that the address ends as the server wants, often in /v1)"
+        raise SettingError(problem) from None
 
-    def _quoted(self, said: object) -> str:
-        """A server may repeat a key that it turns down, however short."""
-        text = without_secrets(str(said or "nothing"), self._key, *self._address.credentials)
-        for secret in filter(None, (self._key, *self._address.credentials)):
+    def _quote(self, message: object) -> str:
+        """Make a server's message fit for an error: one short line, with no credential in it."""
+        text = without_secrets(str(message or "nothing"), *self._secrets)
+        # A server may repeat a key that it turns down, however short.
+        for secret in filter(None, self._secrets):
             text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", HIDDEN, text)
         return " ".join(text.split())[:MAX_QUOTED]
 
 
-class _Address:
-    """What is `shown` has no user, password or query, any of which may be a credential."""
+class _ServerAddress:
+    """An endpoint's URL in parts. `shown` leaves out the user, password and query, which may be credentials."""
 
     def __init__(self, url: str) -> None:
         try:
@@ -213,11 +251,14 @@ class _Address:
         self.base = f"{parts.scheme}://{parts.netloc}{path}"
         self.shown = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
         self.query = dict(parse_qsl(parts.query))
-        login = [unquote(parts.username), unquote(parts.password or "")] if parts.username is not None else []
-        self.credentials = [*self.query.values(), *login, base64.b64encode(":".join(login).encode()).decode()]
+        self.credentials = list(self.query.values())
+        if parts.username is not None:
+            login = [unquote(parts.username), unquote(parts.password or "")]
+            basic_auth = base64.b64encode(":".join(login).encode()).decode()
+            self.credentials += [*login, basic_auth]
 
 
-def _key_in(variable: str, is_needed: bool) -> str:
+def _read_key(variable: str, is_needed: bool) -> str:
     key = os.environ.get(variable, "").strip()
     if is_needed and not key:
         # A name that does not look like one may be the key itself.
@@ -228,8 +269,11 @@ def _key_in(variable: str, is_needed: bool) -> str:
     return key
 
 
-def _within(seconds: float, call: Callable[[], str]) -> str:
-    """A call that is given up ends at its next try, since its client is closed by then."""
+def _call_with_timeout(seconds: float, call: Callable[[], str]) -> str:
+    """Make a call in a thread, and raise `TimeoutError` if it takes too long.
+
+    A call that is given up ends at its next try, since its client is closed by then.
+    """
     results: queue.SimpleQueue[str | Exception] = queue.SimpleQueue()
 
     def run() -> None:

@@ -1,4 +1,4 @@
-"""What a proposer is asked, and what it gives."""
+"""The protocol that every proposer follows: its requests, its replies and its errors."""
 
 import json
 import math
@@ -18,10 +18,12 @@ class ProposerError(KeyvetError):
 
 
 class SettingError(ProposerError, InputError):
-    """No further try can help: the key, the address, the model or a setting is wrong."""
+    """A proposer's key, address, model or settings are wrong, so no further try can help."""
 
 
 class Ending(StrEnum):
+    """How a reply ended."""
+
     WHOLE = "whole"
     EMPTY = "empty"
     CUT_OFF = "cut_off"
@@ -30,8 +32,9 @@ class Ending(StrEnum):
 
 @dataclass(frozen=True)
 class Request:
-    """`key` names it within a run, and `number` counts from 0 among those that differ in nothing else.
+    """A conversation for a proposer to answer.
 
+    `key` names the request within a run, and `number` counts from 0 among requests that differ in nothing else.
     `max_tokens` and `seconds` are what is left of the budget, if there is one.
     """
 
@@ -44,7 +47,10 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
-    """`ending` is "whole", "empty", "cut_off" or "refused". `model` is the one that says it answered."""
+    """What a proposer answered.
+
+    `ending` is "whole", "empty", "cut_off" or "refused". `model` is the name that the answering model gave.
+    """
 
     text: str
     ending: str = Ending.WHOLE.value
@@ -55,31 +61,42 @@ class Reply:
     def __post_init__(self) -> None:
         if not isinstance(self.text, str) or self.ending not in list(Ending):
             raise InputError(f"a reply needs text, and one of the endings {', '.join(Ending)}")
-        is_empty = self.ending == Ending.WHOLE and not self.text.strip()
-        object.__setattr__(self, "ending", Ending.EMPTY.value if is_empty else str(self.ending))
+        ending = self.ending
+        if ending == Ending.WHOLE and not self.text.strip():
+            ending = Ending.EMPTY
+        object.__setattr__(self, "ending", str(ending))
 
 
 class Proposer(Protocol):
+    """Anything that answers requests, such as a model or a script."""
+
     @property
     def identity(self) -> Mapping[str, Any]:
         """All that decides its replies, such as the model and its settings, as JSON values. It is recorded."""
         ...
 
     def propose(self, request: Request) -> Reply | str | None:
-        """None means that it has no more to give. So that a run can resume, it must keep no count of its own."""
+        """Answer a request, or return None if there is no more to give.
+
+        A proposer must keep no count of its own, or a run could not be resumed.
+        """
         ...
 
 
 def check_number(name: str, value: Any, *, whole: bool = False, may_be_zero: bool = False) -> None:
-    is_number = type(value) in ((int,) if whole else (int, float))
-    if not is_number or not 0 <= value < math.inf or not (value or may_be_zero):
-        least = "that is not negative" if may_be_zero else "above 0"
-        raise InputError(f"{name} must be a {'whole ' * whole}number {least}, not {value!r}")
+    """Raise `InputError` unless a setting is a finite number above 0, or is 0 where that is allowed."""
+    is_number = type(value) is int or (type(value) is float and not whole)
+    if is_number and (0 < value < math.inf or (value == 0 and may_be_zero)):
+        return
+    noun = "whole number" if whole else "number"
+    bound = "that is not negative" if may_be_zero else "above 0"
+    raise InputError(f"{name} must be a {noun} {bound}, not {value!r}")
 
 
 def identity_of(proposer: Proposer) -> dict[str, Any]:
-    """Also checks that it is a proposer."""
-    name, identity = type(proposer).__name__, getattr(proposer, "identity", None)
+    """Check that an object is a proposer, and return its identity as plain JSON values."""
+    name = type(proposer).__name__
+    identity = getattr(proposer, "identity", None)
     if not callable(getattr(proposer, "propose", None)) or not isinstance(identity, Mapping):
         raise InputError(f"a {name} is no proposer: that needs a method `propose` and a mapping `identity`")
     try:

@@ -1,10 +1,17 @@
-"""One run's use of a proposer: within a budget, recorded, and never asking what is in the record already."""
+"""One run's use of a proposer: it keeps to a budget, records every exchange, and never pays for a reply twice.
+
+A request that the folder's record already answers is served from there. It still counts against the budget, so a run
+that is resumed stops where an unbroken one would have.
+"""
 
 import dataclasses
 import json
 import math
+import queue
 import threading
 import time
+from collections import deque
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -21,16 +28,25 @@ from keyvet._models.proposers.protocol import (
     check_number,
     identity_of,
 )
-from keyvet._models.proposers.recording import Exchange, append, exchanges_in, mend_last_line, question_id
+from keyvet._models.proposers.recording import (
+    Exchange,
+    append_exchange,
+    read_answered,
+    repair_last_line,
+    request_id,
+)
 from keyvet._models.proposers.secrets import without_secrets
 
 # For a proposer that does not count its tokens.
-CHARACTERS_IN_A_TOKEN = 4
+CHARACTERS_PER_TOKEN = 4
 
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """For a whole run, however often it is resumed. A call that has begun may take it a little over."""
+    """The most that a whole run may spend on a proposer, however often it is resumed.
+
+    A call that has begun may take the run a little over.
+    """
 
     calls: int | None = None
     tokens: int | None = None
@@ -43,6 +59,8 @@ class Budget:
 
 
 class Shortage(StrEnum):
+    """What has run out: a part of the budget, or the proposer's own supply of replies."""
+
     CALLS = "calls"
     TOKENS = "tokens"
     SECONDS = "seconds"
@@ -50,6 +68,8 @@ class Shortage(StrEnum):
 
 
 class Spent(Exception):
+    """A request cannot be answered, because something has run out."""
+
     def __init__(self, shortage: Shortage) -> None:
         self.shortage = shortage
 
@@ -58,49 +78,39 @@ class Meter:
     """What has been used of a budget. Several sessions may share one."""
 
     def __init__(self, budget: Budget) -> None:
-        self.calls = self.tokens = 0
+        self.calls = 0
+        self.tokens = 0
         self.seconds = 0.0
         self.is_estimate = False
         self._budget = budget
         self._lock = threading.Lock()
 
     def begin_call(self, request: Request) -> Request:
-        """Gives the request with what is left."""
+        """Count a call if the budget allows it, and return the request with the tokens and seconds that are left."""
         with self._lock:
-            left = {name: most - getattr(self, name) for name, most in vars(self._budget).items() if most}
-            if short := next((name for name, amount in left.items() if amount <= 0), None):
-                raise Spent(Shortage(short))
+            left = {name: limit - getattr(self, name) for name, limit in vars(self._budget).items() if limit}
+            for name, amount in left.items():
+                if amount <= 0:
+                    raise Spent(Shortage(name))
             self.calls += 1
         return dataclasses.replace(request, max_tokens=left.get("tokens"), seconds=left.get("seconds"))
 
     def add(self, *, calls: int = 0, tokens: int = 0, seconds: float = 0.0) -> None:
         with self._lock:
-            self.calls, self.tokens, self.seconds = self.calls + calls, self.tokens + tokens, self.seconds + seconds
+            self.calls += calls
+            self.tokens += tokens
+            self.seconds += seconds
 
     def figures(self) -> Row:
         used = {"calls": self.calls, "tokens": self.tokens, "seconds": round(self.seconds, 3)}
         return used | {"tokens_are_estimated": self.is_estimate, "budget": vars(self._budget)}
 
 
-def tokens_in(exchange: Exchange) -> int:
-    """A count of 0 is taken for none, or a loop of such replies would never spend its budget."""
-    reply = exchange.reply or Reply("")
-    asked = sum(len(message["content"]) for message in exchange.messages)
-    counts = ((reply.prompt_tokens, asked), (reply.reply_tokens, len(reply.text)))
-    return sum(count or math.ceil(size / CHARACTERS_IN_A_TOKEN) for count, size in counts)
-
-
-def recorded_identity(proposer: Proposer) -> Row:
-    identity: Row = json.loads(without_secrets(json.dumps(identity_of(proposer))))
-    return identity
-
-
-def _without_secrets(request: Request) -> list[dict[str, str]]:
-    return [{"role": each["role"], "content": without_secrets(each["content"])} for each in request.messages]
-
-
 class Session:
-    """It may be asked from several threads. The caller must hold the folder that `path` is in."""
+    """A proposer with its budget and its record, which is the file at `path`.
+
+    It may be asked from several threads. The caller must hold the lock on the folder that `path` is in.
+    """
 
     def __init__(self, proposer: Proposer, path: Path, meter: Meter) -> None:
         self.identity = recorded_identity(proposer)
@@ -109,66 +119,146 @@ class Session:
         self._path = path
         self._meter = meter
         self._lock = threading.Lock()
-        earlier = [each for each in exchanges_in(path) if each.reply] if path.exists() else []
-        self._kept = {question_id(each.key, each.messages): each for each in earlier if each.proposer == self.identity}
+        self._recorded: dict[str, Exchange] = {}
         if path.exists():
-            mend_last_line(path)
+            for exchange in read_answered(path):
+                if exchange.proposer == self.identity:
+                    self._recorded[request_id(exchange.key, exchange.messages)] = exchange
+            repair_last_line(path)
 
     def ask(self, request: Request) -> tuple[Reply, Exchange]:
-        """Raises `Spent` when the budget is, or when the proposer has no more."""
-        messages = _without_secrets(request)
+        """Get a reply, from the record if it has one. Raises `Spent` if the budget or the proposer has run out."""
+        messages = _messages_without_secrets(request)
         request = self._meter.begin_call(dataclasses.replace(request, messages=tuple(messages)))
-        exchange = self._kept.get(question_id(request.key, messages)) or self._call(request, messages)
-        return self._charged(exchange), exchange
+        exchange = self._recorded.get(request_id(request.key, messages))
+        if exchange is None:
+            exchange = self._call_and_record(request, messages)
+        return self._charge(exchange), exchange
 
     def recall(self, request: Request) -> Reply | None:
-        """The recorded reply, if there is one. It is paid for, so the budget counts it but never withholds it."""
-        if (exchange := self._kept.get(question_id(request.key, _without_secrets(request)))) is None:
+        """Get the recorded reply, if there is one. It is paid for, so the budget counts it but never withholds it."""
+        exchange = self._recorded.get(request_id(request.key, _messages_without_secrets(request)))
+        if exchange is None:
             return None
         self._meter.add(calls=1)
-        return self._charged(exchange)
+        return self._charge(exchange)
 
-    def _charged(self, exchange: Exchange) -> Reply:
-        assert exchange.reply
+    def _charge(self, exchange: Exchange) -> Reply:
+        reply = exchange.reply
+        assert reply
         self._meter.add(tokens=tokens_in(exchange), seconds=exchange.seconds)
-        self._meter.is_estimate |= not exchange.reply.prompt_tokens or exchange.reply.reply_tokens is None
-        return exchange.reply
+        if not reply.prompt_tokens or reply.reply_tokens is None:
+            self._meter.is_estimate = True
+        return reply
 
-    def _call(self, request: Request, messages: list[dict[str, str]]) -> Exchange:
-        started, now = time.monotonic(), datetime.now(UTC).isoformat(timespec="seconds")
-        reply, error, kind = None, None, ProposerError
+    def _call_and_record(self, request: Request, messages: list[dict[str, str]]) -> Exchange:
+        started = time.monotonic()
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        reply = None
+        error: ProposerError | None = None
         try:
-            reply = self._reply(request)
+            reply = self._call(request)
+        except SettingError as problem:
+            error = SettingError(without_secrets(str(problem)))
         except ProposerError as problem:
-            error, kind = without_secrets(str(problem)), SettingError if isinstance(problem, SettingError) else kind
-        seconds = round(time.monotonic() - started, 3)
+            error = ProposerError(without_secrets(str(problem)))
         exchange = Exchange(
             proposer=self.identity,
             key=request.key,
             messages=messages,
             reply=reply,
-            error=error,
-            seconds=seconds,
+            error=None if error is None else str(error),
+            seconds=round(time.monotonic() - started, 3),
             time=now,
         )
         with self._lock:
-            append(self._path, exchange)
+            append_exchange(self._path, exchange)
             self.new_calls += 1
         if error is None:
             return exchange
-        if (
-            request.seconds is not None and time.monotonic() - started >= request.seconds
-        ):  # it was the budget that cut it short
-            self._meter.add(seconds=seconds)
+        was_cut_short_by_budget = request.seconds is not None and time.monotonic() - started >= request.seconds
+        if was_cut_short_by_budget:
+            self._meter.add(seconds=exchange.seconds)
             raise Spent(Shortage.SECONDS)
-        raise kind(error)
+        raise error
 
-    def _reply(self, request: Request) -> Reply:
-        given = self._proposer.propose(request)
-        if given is None:
+    def _call(self, request: Request) -> Reply:
+        reply = self._proposer.propose(request)
+        if reply is None:
             self._meter.add(calls=-1)
             raise Spent(Shortage.PROPOSALS)
-        if not isinstance(given, Reply | str):
-            raise InputError(f"a proposer must give text, a Reply or None, not {type(given).__name__}")
-        reply = Reply(given) if isinstance(given, str) else given
+        if isinstance(reply, str):
+            reply = Reply(reply)
+        if not isinstance(reply, Reply):
+            raise InputError(f"a proposer must give text, a Reply or None, not {type(reply).__name__}")
         return dataclasses.replace(reply, text=without_secrets(reply.text))
+
+
+def ask_all(
+    session: Session, requests: Sequence[Request], concurrency: int, progress: Callable[[int, int], object]
+) -> list[Reply | Shortage]:
+    """Ask many requests, `concurrency` at a time, and return each one's reply or else what had run out.
+
+    After an error nothing new is asked, but the replies under way are awaited, so that they are recorded.
+    """
+    answers: dict[int, Reply | Shortage] = {}
+    waiting: deque[int] = deque()
+    for index, request in enumerate(requests):
+        recorded = session.recall(request)
+        if recorded is None:
+            waiting.append(index)
+        else:
+            answers[index] = recorded
+
+    results: queue.SimpleQueue[tuple[int, Reply | Shortage | BaseException]] = queue.SimpleQueue()
+
+    def ask(index: int) -> None:
+        try:
+            reply, _ = session.ask(requests[index])
+            results.put((index, reply))
+        except Spent as spent:
+            results.put((index, spent.shortage))
+        except BaseException as error:
+            results.put((index, error))
+
+    failure: BaseException | None = None
+    under_way = 0
+    while True:
+        progress(len(answers), len(requests))
+        while waiting and not failure and under_way < concurrency:
+            under_way += 1
+            if concurrency == 1:  # a proposer of the user's may be tied to its thread
+                ask(waiting.popleft())
+            else:  # not a pool, which at exit would make Ctrl-C wait for every reply
+                threading.Thread(target=ask, args=[waiting.popleft()], daemon=True).start()
+        if not under_way:
+            break
+        index, result = results.get()
+        under_way -= 1
+        if isinstance(result, BaseException):
+            failure = failure or result
+        else:
+            answers[index] = result
+    if failure:
+        raise failure
+    return [answers[index] for index in range(len(requests))]
+
+
+def tokens_in(exchange: Exchange) -> int:
+    """The tokens of a prompt and its reply, estimated from their lengths where the proposer gave no count."""
+    reply = exchange.reply or Reply("")
+    prompt_length = sum(len(message["content"]) for message in exchange.messages)
+    # A count of 0 is taken for none, or a loop of such replies would never spend its budget.
+    prompt_tokens = reply.prompt_tokens or math.ceil(prompt_length / CHARACTERS_PER_TOKEN)
+    reply_tokens = reply.reply_tokens or math.ceil(len(reply.text) / CHARACTERS_PER_TOKEN)
+    return prompt_tokens + reply_tokens
+
+
+def recorded_identity(proposer: Proposer) -> Row:
+    """A proposer's identity as a record holds it, with no secret in it."""
+    identity: Row = json.loads(without_secrets(json.dumps(identity_of(proposer))))
+    return identity
+
+
+def _messages_without_secrets(request: Request) -> list[dict[str, str]]:
+    return [{"role": each["role"], "content": without_secrets(each["content"])} for each in request.messages]

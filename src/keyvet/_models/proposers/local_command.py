@@ -1,4 +1,4 @@
-"""The user's own program as a proposer. It is trusted, so it runs outside the sandbox."""
+"""The proposer that runs a program of the user's. That program is trusted, so it runs outside the sandbox."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from keyvet._core.errors import InputError
 from keyvet._models.proposers.protocol import (
@@ -30,16 +30,18 @@ from keyvet._models.proposers.secrets import without_secrets
 
 DEFAULT_MAX_BYTES = 1 << 20
 # More is kept than is quoted, so that a key is hidden before it can be cut in two.
-KEPT_ERROR_BYTES, MAX_QUOTED = 1 << 16, 2000
+MAX_ERROR_BYTES = 1 << 16
+MAX_QUOTED = 2000
 # How soon a command's end is noticed when a child of its own holds the pipes open.
 POLL_SECONDS = 0.05
-_SCRIPTS = (".py", ".sh", ".js", ".rb", ".pl")
+_SCRIPT_SUFFIXES = (".py", ".sh", ".js", ".rb", ".pl")
 
 
 class Command:
-    """Runs once for each request, with the conversation on standard input. What it prints is the reply.
+    """A proposer that runs a program once for each request.
 
-    Text is split as a shell would split it, but no shell runs. With `as_json` the input is a list of messages.
+    The program gets the conversation on standard input, and what it prints is the reply. With `as_json` the input is a
+    list of messages. A `command` given as text is split as a shell would split it, but no shell runs.
     """
 
     def __init__(
@@ -53,43 +55,60 @@ class Command:
         check_number("timeout", timeout)
         check_number("max_bytes", max_bytes, whole=True)
         try:
-            self._words = shlex.split(command) if isinstance(command, str) else [os.fspath(w) for w in command]
+            if isinstance(command, str):
+                self._words = shlex.split(command)
+            else:
+                self._words = [os.fspath(word) for word in command]
         except (ValueError, TypeError) as error:
             raise InputError(f"the command cannot be split into words: {error}") from None
         if not self._words:
             raise InputError("the command is empty")
         if shutil.which(self._words[0]) is None:
             raise InputError(f"the command {self._words[0]!r} is not found, or cannot be run; no shell is used")
-        self._as_json, self._timeout, self._max_bytes = as_json, timeout, max_bytes
-        self.identity: dict[str, Any] = {"kind": "command", "command": self._words, "as_json": as_json}
-        # An edited script is another proposer, whose old replies must not be used again.
+        self._as_json = as_json
+        self._timeout = timeout
+        self._max_bytes = max_bytes
         script = next(filter(_is_script, self._words), None)
-        self.identity["model"] = Path(script or self._words[0]).name
-        self.identity["sha256"] = script and hashlib.sha256(Path(script).read_bytes()).hexdigest()
+        self.identity: dict[str, Any] = {
+            "kind": "command",
+            "command": self._words,
+            "as_json": as_json,
+            "model": Path(script or self._words[0]).name,
+            # An edited script is another proposer, whose old replies must not be used again.
+            "sha256": hashlib.sha256(Path(script).read_bytes()).hexdigest() if script else None,
+        }
 
     def propose(self, request: Request) -> Reply:
         seconds = min(self._timeout, request.seconds or self._timeout)
-        with self._started(request) as process:
+        with self._start(request) as process:
             # Also called when Python exits, as it may while another thread waits here.
-            end = weakref.finalize(process, _end_group, process.pid)
+            kill = weakref.finalize(process, _kill_group, process.pid)
             try:
-                printed, errors, status = self._listen(process, time.monotonic() + seconds)
+                stdout, stderr, status = self._read_output(process, time.monotonic() + seconds)
             finally:
-                end()
-        text = printed[: self._max_bytes].decode(errors="replace")
-        if len(printed) > self._max_bytes:
+                kill()
+        text = stdout[: self._max_bytes].decode(errors="replace")
+        if len(stdout) > self._max_bytes:
             return Reply(text, Ending.CUT_OFF)
         if status == 0:
             return Reply(text)
-        how = f"did not end in {seconds:g} s" if status is None else _ending(status)
-        tail = without_secrets(errors.decode(errors="replace")).strip()[-MAX_QUOTED:]
-        raise ProposerError(f"the command {self.identity['model']} {how}\n{tail}".rstrip())
+        if status is None:
+            failure = f"did not end in {seconds:g} s"
+        elif status < 0:
+            failure = f"was ended by signal {-status}"
+        else:
+            failure = f"exited with status {status}"
+        tail = without_secrets(stderr.decode(errors="replace")).strip()[-MAX_QUOTED:]
+        raise ProposerError(f"the command {self.identity['model']} {failure}\n{tail}".rstrip())
 
-    def _started(self, request: Request) -> subprocess.Popen[bytes]:
-        told = {"KEYVET_REQUEST": ascii(request.key)[1:-1], "KEYVET_NUMBER": str(request.number)}
-        told["KEYVET_MAX_TOKENS"] = str(request.max_tokens or "")
+    def _start(self, request: Request) -> subprocess.Popen[bytes]:
+        variables = {
+            "KEYVET_REQUEST": ascii(request.key)[1:-1],
+            "KEYVET_NUMBER": str(request.number),
+            "KEYVET_MAX_TOKENS": str(request.max_tokens or ""),
+        }
         with tempfile.TemporaryFile() as conversation:
-            conversation.write(self._conversation(request).encode(errors="backslashreplace"))
+            conversation.write(self._format_conversation(request).encode(errors="backslashreplace"))
             conversation.seek(0)
             try:
                 return subprocess.Popen(
@@ -97,56 +116,52 @@ class Command:
                     stdin=conversation,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,
-                    env={**os.environ, **told},
+                    env={**os.environ, **variables},
                     start_new_session=True,
                 )
             except OSError as error:
                 raise SettingError(f"the command {self._words[0]!r} cannot be run: {error.strerror}") from None
 
-    def _conversation(self, request: Request) -> str:
+    def _format_conversation(self, request: Request) -> str:
         if self._as_json:
-            return json.dumps([*map(dict, request.messages)]) + "\n"
+            return json.dumps([dict(message) for message in request.messages]) + "\n"
         if len(request.messages) == 1:
             return request.messages[0]["content"] + "\n"
         return "\n".join(f"[{each['role']}]\n{each['content']}\n" for each in request.messages)
 
-    def _listen(self, process: subprocess.Popen[bytes], deadline: float) -> tuple[bytearray, bytearray, int | None]:
-        """What it wrote to each stream, and its exit status if it has ended."""
-        printed, errors = bytearray(), bytearray()
-        streams: list[tuple[IO[bytes] | None, bytearray]] = [(process.stdout, printed), (process.stderr, errors)]
+    def _read_output(self, process: subprocess.Popen[bytes], deadline: float) -> tuple[bytearray, bytearray, int | None]:
+        """Return what the command wrote to each stream, and its exit status if it has ended."""
+        assert process.stdout and process.stderr
+        stdout, stderr = bytearray(), bytearray()
         with selectors.DefaultSelector() as selector:
-            for stream, kept in streams:
-                assert stream
-                selector.register(stream, selectors.EVENT_READ, kept)
-            while selector.get_map() and len(printed) <= self._max_bytes and time.monotonic() < deadline:
+            selector.register(process.stdout, selectors.EVENT_READ, stdout)
+            selector.register(process.stderr, selectors.EVENT_READ, stderr)
+            while selector.get_map() and len(stdout) <= self._max_bytes and time.monotonic() < deadline:
                 has_ended = process.poll() is not None
                 ready = selector.select(0 if has_ended else POLL_SECONDS)
                 if has_ended and not ready:
                     break
                 for key, _ in ready:
-                    if data := os.read(key.fd, 1 << 16):
+                    data = os.read(key.fd, 1 << 16)
+                    if data:
                         key.data.extend(data)
                     else:
                         selector.unregister(key.fileobj)
-                del errors[:-KEPT_ERROR_BYTES]
-        if len(printed) <= self._max_bytes:
+                del stderr[:-MAX_ERROR_BYTES]
+        if len(stdout) <= self._max_bytes:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(max(0, deadline - time.monotonic()))
-        return printed, errors, process.returncode
+        return stdout, stderr, process.returncode
 
 
 def _is_script(word: str) -> bool:
     with suppress(OSError, ValueError):
         if Path(word).is_file():
             with open(word, "rb") as file:
-                return word.endswith(_SCRIPTS) or file.read(2) == b"#!"
+                return word.endswith(_SCRIPT_SUFFIXES) or file.read(2) == b"#!"
     return False
 
 
-def _end_group(leader: int) -> None:
+def _kill_group(leader: int) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)
-
-
-def _ending(status: int) -> str:
-    return f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
