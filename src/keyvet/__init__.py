@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from keyvet._rewards.probe.command import probe
     from keyvet._scoring.command import score
     from keyvet._studies.command import study
-    from keyvet._studies.vet_list import vet_list
+    from keyvet._studies.sets.lists import vet_list
     from keyvet._verification.command import verify
 
 __all__ = [
@@ -65,7 +65,7 @@ _HOMES = {
     "score": "_scoring.command",
     "study": "_studies.command",
     "verify": "_verification.command",
-    "vet_list": "_studies.vet_list",
+    "vet_list": "_studies.sets.lists",
 }
 
 

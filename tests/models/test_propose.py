@@ -12,6 +12,7 @@ import keyvet
 from keyvet import InputError, Options
 from keyvet.proposers import Budget, ProposerError, Recording, Reply
 from tests.helpers import cli, code, command, read_rows, write_rows
+from tests.models.helpers import Scripted
 
 QUICK = Options(jobs=1, isolation="landlock")
 HALF = {
@@ -26,17 +27,6 @@ ADD = {
     "canonical_solution": "print(sum(map(int, input().split())))",
 }
 PAIR = {"task_id": "pair", "prompt": "def f(a, b=1):\n    'Both.'\n", "canonical_solution": "    return [a, b]\n"}
-
-
-class Scripted:
-    def __init__(self, *replies):
-        self.identity, self.replies, self.requests = {"model": "toy"}, replies, []
-
-    def propose(self, request):
-        self.requests.append(request)
-        if isinstance(reply := self.replies[request.number], Exception):
-            raise reply
-        return reply
 
 
 def fenced(text):
@@ -183,7 +173,7 @@ def test_tasks_keep_their_own_layout_and_contracts(propose, tmp_path):
     assert result.summary["spent"]["calls"] == 2
 
 
-def test_a_template_of_the_users(propose):
+def test_the_users_own_template_is_filled_in(propose):
     proposer = Scripted("half(1)")
     propose(HALF, proposer=proposer, samples=1, count=3, prompt="$task_id: {$count} of $signature, $$5 or $5")
     assert proposer.requests[0].messages[0]["content"] == "half: {3} of half(n), $5 or $5"
@@ -237,7 +227,7 @@ def test_a_killed_run_resumes_and_ends_with_a_command_that_works(tmp_path):
     assert subprocess.run(command(*line), cwd=tmp_path, timeout=120, check=False).returncode == -signal.SIGKILL
     screen = cli(*line, cwd=tmp_path).stdout.splitlines()
     assert (screen[0], (tmp_path / "calls").read_text()) == ("Wrote 2 suites by model.sh, for 1 of 1 task", "\n" * 3)
-    assert cli(*shlex.split(screen[-1])[1:], cwd=tmp_path).returncode == 0
+    assert cli(*shlex.split(screen[-1].removeprefix("Next: keyvet ")), cwd=tmp_path).returncode == 0
     suites = read_rows(tmp_path / "out/audited/suites.jsonl")
     assert [suite["input_output"]["outputs"] for suite in suites] == [[5], [5]]
 

@@ -15,7 +15,7 @@ from keyvet import InputError
 from keyvet._cli.app import app
 from keyvet._models.proposers.session import Meter, Session, Spent
 from keyvet.proposers import Budget, Command, Endpoint, ProposerError, Recording, Reply, Request
-from tests.helpers import cli, code, read_rows
+from tests.helpers import cli, code, read_rows, write_rows
 
 HELLO = ({"role": "user", "content": "hello"},)
 ASK = Request("greeting", HELLO)
@@ -120,7 +120,7 @@ def test_a_missing_extra_says_how_to_install_it(monkeypatch):
         (failure(400, "over the maximum context length"), "maximum context length", "refused"),
     ],
 )
-def test_how_a_reply_ended(server, answer, text, ending):
+def test_a_reply_says_how_it_ended(server, answer, text, ending):
     server.answers = [answer]
     reply = Endpoint(server.url, "m").propose(ASK)
     assert (reply.text.endswith(text), bool(reply.text), reply.ending) == (True, bool(text), ending)
@@ -152,7 +152,7 @@ def test_a_reply_comes_after_a_rate_limit_and_a_time_out(server):
     assert Endpoint(server.url, "m", timeout=0.5).propose(ASK).text == "hi"
 
 
-def test_a_server_that_has_gone(server):
+def test_a_server_that_has_gone_is_reported(server):
     server.shutdown()
     server.socket.shutdown(2)
     with pytest.raises(ProposerError, match="could not be reached"):
@@ -253,6 +253,18 @@ def test_a_record_that_was_cut_short_resumes_and_replays(tmp_path):
         recording.propose(Request("greeting", ({"role": "user", "content": "bye"},)))
 
 
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [({"reply": {"text": "", "ending": "lost"}}, "damaged"), ({"key": 1}, "damaged"), ({"format_version": 2}, "newer")],
+)
+def test_a_line_of_a_record_that_cannot_be_read_is_named(tmp_path, change, said):
+    session(Command("cat"), tmp_path).ask(ASK)
+    [row] = read_rows(tmp_path / "exchanges.jsonl")
+    write_rows(tmp_path / "exchanges.jsonl", [row, row | change])
+    with pytest.raises(InputError, match=rf"exchanges\.jsonl:2: .*{said}"):
+        Recording(tmp_path)
+
+
 LOOP = "loop ladder.toml --prompt prompt.txt --isolation landlock"
 LADDER = """
     owner = "me"
@@ -296,6 +308,6 @@ def test_an_error_of_several_lines_is_readable_and_inert(loop):
     ("line", "said"),
     [("--command cat --replay x", "exactly one"), ("--command cat --temperature 1", "--temperature is for --endpoint")],
 )
-def test_flags_that_do_not_go_together(loop, line, said):
+def test_flags_that_do_not_go_together_are_refused(loop, line, said):
     error = loop(f"--out out {line}").exception
     assert (type(error), said in str(error)) == (InputError, True)

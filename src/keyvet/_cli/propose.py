@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
+import msgspec
 import typer
 
 from keyvet import Options, Result
-from keyvet._cli.loop_screen import _spent
-from keyvet._cli.screens import _console, _count, _counts, _next, _pairs
-from keyvet._core.tasks import Row
-from keyvet._models.propose.ledger import SAMPLES
-from keyvet._models.propose.proposal import Ask
-from keyvet._reporting.text import plain_text
+from keyvet._cli.proposer_flags import spending_text
+from keyvet._cli.screen import Screen, counts_text
+from keyvet._models.propose.proposal import Ask, SampleOutcome
+from keyvet._models.propose.results import SAMPLES, ProposeSummary
+from keyvet._models.proposers.session import Shortage
+from keyvet._reporting.manifest import SUMMARY
+from keyvet._reporting.text import count, plain_text
 
 Wanted = Annotated[Ask, typer.Option(metavar="WHAT", help=f"One of {', '.join(Ask)}.")]
 Samples = Annotated[int, typer.Option(help="How many times to ask for each task.")]
@@ -28,57 +30,81 @@ Inputs = Annotated[
 ]
 
 _NOUNS = {Ask.CONTRACT: "contract", Ask.PROGRAMS: "program"}
+_INPUTS_FILE = "the inputs, with no expected values; keyvet harden also takes them, as --inputs"
+_FILE_CONTENTS = {
+    Ask.INPUTS: _INPUTS_FILE,
+    Ask.GENERATOR: _INPUTS_FILE,
+    Ask.PROPERTY: "the properties, as suites",
+    Ask.CONTRACT: "your tasks, with the contracts added",
+    Ask.ASSERTIONS: "the assertions, as suites",
+    Ask.PROGRAMS: "the programs",
+}
 
 
 def show(result: Result, tasks: Path, options: Options) -> None:
-    console, summary = _console(), result.summary
-    ask = Ask(summary["settings"]["ask"])
-    written = _count(summary["written"], _NOUNS.get(ask, "suite"))
-    served = f"{summary['tasks'] - summary['tasks_with_nothing']:,} of {_count(summary['tasks'], 'task')}"
-    console.print(plain_text(f"Wrote {written} by {summary['author']}, for {served}"), style="bold")
-    inputs = {"written": summary["inputs"], "repeated": summary["repeated_inputs"], "unread": summary["unread_inputs"]}
-    lines = {"Samples": _counts(summary["outcomes"])} | ({"Inputs": _counts(inputs)} if any(inputs.values()) else {})
-    _pairs(console, **lines, Spent=_spent(summary["spent"]))
-    for reason in summary["reasons"]:
-        console.print(plain_text(f"  {reason['count']:,} {reason['outcome']}: {reason['why']}"), style="yellow")
-    steps = [f"What came of each sample: {result.out / SAMPLES}", *_advice(summary)]
-    if summary["skipped_rows"]:
-        steps.append(f"{_count(len(summary['skipped_rows']), 'bad row')} skipped.")
-    steps += _commands(ask, tasks, result, options) if summary["written"] else ["Nothing was written to go on with."]
-    _next(console, summary | {"skipped_rows": [], "skipped_programs": {}}, steps)
+    summary = msgspec.convert(result.summary, ProposeSummary)
+    ask = summary.settings.ask
+    screen = Screen()
+    written = count(summary.written, _NOUNS.get(ask, "suite"))
+    served = f"{summary.tasks - summary.tasks_with_nothing:,} of {count(summary.tasks, 'task')}"
+    screen.heading(plain_text(f"Wrote {written} by {summary.author}, for {served}"))
+
+    facts = {"Samples": counts_text(summary.outcomes)}
+    inputs = {"written": summary.inputs, "repeated": summary.repeated_inputs, "unread": summary.unread_inputs}
+    if any(inputs.values()):
+        facts["Inputs"] = counts_text(inputs)
+    facts["Spent"] = spending_text(summary.spent)
+    screen.facts(facts)
+    for reason in summary.reasons:
+        screen.print(plain_text(f"  {reason.count:,} {reason.outcome}: {reason.why}"), style="yellow")
+
+    files: dict[object, str] = {result.out / SAMPLES: "what came of each sample"}
+    if summary.written:
+        files[result.out / ask.file] = _FILE_CONTENTS[ask]
+        next_step = _next_command(ask, tasks, result.out, options)
+    else:
+        next_step = f"read {result.out / SAMPLES}, which says why nothing was written"
+    screen.finish(next_step, _cautions(summary), files)
 
 
-def _advice(summary: Row) -> Iterator[str]:
-    if count := summary["example_inputs"]:
-        yield f"Of {_count(summary['inputs'], 'input')}, {count:,} came from the examples in the tasks' own text."
-    if summary["outcomes"]["cut_off"]:
+def _cautions(summary: ProposeSummary) -> Iterator[str]:
+    if summary.example_inputs:
+        inputs = count(summary.inputs, "input")
+        yield f"Of {inputs}, {summary.example_inputs:,} came from the examples in the tasks' own text."
+    if summary.outcomes[SampleOutcome.CUT_OFF]:
         yield "Some replies were cut off; raise --max-reply-tokens, or lower --count."
-    if (short := summary["ran_out_of"]) in ("calls", "tokens", "seconds"):
-        yield f"The budget was spent; run again with a higher --max-{short} to ask for the rest."
-    if count := summary["contracts_that_refuse_own_inputs"]:
-        yield f"{_count(count, 'contract')} may be too strict for the task's own suite; see `own_inputs_refused`."
+    if summary.ran_out_of not in (None, Shortage.PROPOSALS):
+        yield f"The budget was spent; run again with a higher --max-{summary.ran_out_of} to ask for the rest."
+    if summary.contracts_that_refuse_own_inputs:
+        contracts = count(summary.contracts_that_refuse_own_inputs, "contract")
+        yield f"{contracts} may be too strict for the task's own suite; see `own_inputs_refused`."
+    if summary.skipped_rows:
+        yield f"{count(len(summary.skipped_rows), 'bad row')} skipped, and listed in {SUMMARY}."
+    if summary.written and summary.settings.ask is Ask.CONTRACT:
+        yield "Nobody has read the contracts yet. Read them before you use them."
+    if summary.written and summary.settings.ask in (Ask.PROPERTY, Ask.ASSERTIONS):
+        yield "Nothing has vetted these suites yet. Audit them, with --programs if you have labelled ones."
 
 
-def _commands(ask: Ask, tasks: Path, result: Result, options: Options) -> list[str]:
-    file = result.out / ask.file
-
-    def line(command: str, *words: object, out: str) -> str:
-        carried = [word for pair in options.fields.items() for word in ("--field", _of_tasks("=".join(pair)))]
-        carried += ["--skip-bad-rows"] * options.skip_bad_rows
-        carried += ["--isolation", options.isolation] * (options.isolation != "auto")
-        return "  " + shlex.join(map(str, ("keyvet", command, *words, *carried, "--out", result.out / out)))
-
+def _next_command(ask: Ask, tasks: Path, out: Path, options: Options) -> str:
+    """The command line that uses what was written, with the options of this run that it needs too."""
+    file = out / ask.file
+    words: list[object]
     if ask is Ask.PROGRAMS:
-        return ["Grade them:", line("grade", tasks, "--programs", file, out="graded")]
-    if ask is Ask.CONTRACT:
-        return ["Read the contracts, which nobody has yet. Then use them:", line("harden", file, out="hardened")]
-    audit = line("audit", tasks, "--suites", file, out="audited")
-    if ask in (Ask.PROPERTY, Ask.ASSERTIONS):
-        return ["Nothing has vetted them yet. Audit them, with --programs if you have labelled ones:", audit]
-    harden = line("harden", tasks, "--inputs", file, out="hardened")
-    return ["To add them to a search for a strong suite:", harden, "To have the panel give expected values:", audit]
-
-
-def _of_tasks(field: str) -> str:
-    """The written file has keyvet's own names."""
-    return field if "." in field.partition("=")[0] else f"tasks.{field}"
+        words = ["grade", tasks, "--programs", file]
+        folder = "graded"
+    elif ask is Ask.CONTRACT:
+        words = ["harden", file]
+        folder = "hardened"
+    else:
+        words = ["audit", tasks, "--suites", file]
+        folder = "audited"
+    for name, column in options.fields.items():
+        # A field is renamed in the tasks only, since the written file has keyvet's own names.
+        qualified = name if "." in name else f"tasks.{name}"
+        words += ["--field", f"{qualified}={column}"]
+    if options.skip_bad_rows:
+        words.append("--skip-bad-rows")
+    if options.isolation != "auto":
+        words += ["--isolation", options.isolation]
+    return shlex.join(map(str, ["keyvet", *words, "--out", out / folder]))

@@ -1,8 +1,6 @@
 """`keyvet study` and its four actions."""
 
-import sys
-import time
-from collections.abc import Callable
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,11 +9,12 @@ import typer
 import keyvet
 from keyvet._cli import flags
 from keyvet._cli.loop_flags import Confinement
-from keyvet._cli.output import output, print_json
-from keyvet._cli.screens import LOG_SECONDS, _console
-from keyvet._reporting.html import REPORT
+from keyvet._cli.progress import ProgressLog
+from keyvet._cli.screen import Screen, print_json, printing
+from keyvet._reporting.templates import REPORT
 from keyvet._reporting.text import plain_text
 from keyvet._sandbox.isolation import Isolation
+from keyvet._studies.report import TEXT_REPORT, FrozenSummary, StudySummary
 
 app = typer.Typer(no_args_is_help=True, help="Measure how reliable an author is, by a study that is frozen first.")
 
@@ -30,13 +29,14 @@ Cases = Annotated[Path | None, typer.Option(help="New records or tests, each to 
 def freeze(study: Study, *, out: Out, isolation: Confinement = Isolation.AUTO, as_json: flags.Json = False) -> None:
     """Check the study, and pin it and all its files by digest."""
     result = keyvet.study("freeze", study, out=out, isolation=isolation)
-    facts = result.summary["study"]
-    with output():
+    with printing():
         if as_json:
             print_json(result.summary)
-        else:
-            _console().print(plain_text(f"Frozen as {facts['sha256'][:12]}: {', '.join(facts['files'])}"))
-            _console().print(plain_text(f"Next: keyvet study run {study} --out {out}"))
+            return
+        frozen = FrozenSummary.from_dict(result.summary).study
+        screen = Screen()
+        screen.heading(plain_text(f"Frozen as {frozen.sha256[:12]}: {', '.join(frozen.files)}"))
+        screen.finish(_run_command(study, out))
 
 
 @app.command()
@@ -49,7 +49,7 @@ def run(
     as_json: flags.Json = False,
 ) -> None:
     """Make the calls that the folder lacks, keep every reply, and report."""
-    _report("run", study, as_json, out=out, endpoint=endpoint, isolation=isolation)
+    _act_and_report("run", study, as_json, out=out, endpoint=endpoint, isolation=isolation)
 
 
 @app.command("import")
@@ -57,7 +57,7 @@ def import_replies(
     study: Study, *, replies: Replies, out: Out, isolation: Confinement = Isolation.AUTO, as_json: flags.Json = False
 ) -> None:
     """Take replies that were recorded elsewhere, and report. They are marked as not preregistered."""
-    _report("import", study, as_json, out=out, replies=replies, isolation=isolation)
+    _act_and_report("import", study, as_json, out=out, replies=replies, isolation=isolation)
 
 
 @app.command()
@@ -65,26 +65,26 @@ def report(
     study: Study, *, out: Out, cases: Cases = None, isolation: Confinement = Isolation.AUTO, as_json: flags.Json = False
 ) -> None:
     """Work everything out again from the kept replies. Nothing is called."""
-    _report("report", study, as_json, out=out, cases=cases, isolation=isolation)
+    _act_and_report("report", study, as_json, out=out, cases=cases, isolation=isolation)
 
 
-def _report(action: str, study: Path, as_json: bool, **given: Any) -> None:
-    result = keyvet.study(action, study, progress=None if as_json else _progress(), **given)
-    with output():
+def _act_and_report(action: str, study: Path, as_json: bool, **arguments: Any) -> None:
+    log = ProgressLog(quiet=as_json)
+    result = keyvet.study(action, study, progress=lambda asked: log.update(f"{asked:,} questions so far"), **arguments)
+    with printing():
         if as_json:
             print_json(result.summary)
+            return
+        summary = StudySummary.from_dict(result.summary)
+        screen = Screen()
+        screen.print((result.out / TEXT_REPORT).read_text(encoding="utf-8"), end="")
+        if summary.preregistered and not summary.complete:
+            next_step = _run_command(study, result.out)
         else:
-            _console().print((result.out / "report.txt").read_text(encoding="utf-8"))
-            _console().print(plain_text(f"As a page: {result.out / REPORT}"))
+            next_step = f"open {result.out / REPORT}"
+        files: dict[object, str] = {result.out / REPORT: "this report, as a page", result.out / TEXT_REPORT: "as text"}
+        screen.finish(next_step, files=files)
 
 
-def _progress() -> Callable[[int], None]:
-    last = time.monotonic()
-
-    def log(asked: int) -> None:
-        nonlocal last
-        if time.monotonic() - last >= LOG_SECONDS:
-            last = time.monotonic()
-            print(f"{asked:,} questions so far", file=sys.stderr)
-
-    return log
+def _run_command(study: Path, out: Path) -> str:
+    return shlex.join(["keyvet", "study", "run", str(study), "--out", str(out)])

@@ -1,11 +1,13 @@
 """`keyvet study`: a preregistered experiment on an author."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any
+
+import msgspec
 
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError
@@ -15,39 +17,29 @@ from keyvet._datasets.files.rows import Rows, path_of
 from keyvet._models.proposers.protocol import Proposer
 from keyvet._models.proposers.recording import EXCHANGES
 from keyvet._reporting.folder import OBSERVATIONS, Folder
-from keyvet._reporting.html import REPORT
-from keyvet._reporting.run_context import Out, Result
+from keyvet._reporting.run_context import Out
+from keyvet._reporting.summary import Result
+from keyvet._reporting.templates import REPORT
 from keyvet._sandbox.sandbox import Sandbox, layers_named
-from keyvet._studies import freezing, pins
-from keyvet._studies.authoring import AuthoringKind
-from keyvet._studies.design import AnyStudy, Authoring, Feedback, Files, read_study
-from keyvet._studies.feedback import FeedbackKind
-from keyvet._studies.imports import IMPORTED, lines_to_import, rows_of
-from keyvet._studies.questions import Ask
-from keyvet._studies.replies import Replies, has_replies
-from keyvet._studies.sets import SetsKind
-from keyvet._studies.tables import Table, as_page, as_text
-from keyvet._version import __version__
-
-FORMAT_VERSION = 1
-TEXT = "report.txt"
+from keyvet._studies.authoring.procedure import AuthoringProcedure
+from keyvet._studies.design import AnyDesign, AuthoringDesign, FeedbackDesign, read_design
+from keyvet._studies.feedback.procedure import FeedbackProcedure
+from keyvet._studies.freezing import FROZEN, FrozenStudy, PinnedFiles, check_frozen, freeze
+from keyvet._studies.imported import IMPORTED, convert_replies, read_rows
+from keyvet._studies.pins import PinnedAuthor, scripts_of
+from keyvet._studies.protocol import Procedure
+from keyvet._studies.replies import StudyReplies, has_replies
+from keyvet._studies.report import TEXT_REPORT, FrozenSummary, StudyFacts, StudySummary, render_html, render_text
+from keyvet._studies.sets.procedure import SetsProcedure
 
 
-class Action(StrEnum):
+class StudyAction(StrEnum):
+    """The four things that can be done with a study."""
+
     FREEZE = "freeze"
     RUN = "run"
     IMPORT = "import"
     REPORT = "report"
-
-
-class _Kind(Protocol):
-    """A kind of study is a procedure that is the same whether its replies are fresh or kept."""
-
-    def check(self, sandbox: Sandbox, store: Cache) -> None: ...
-
-    def play(self, ask: Ask, sandbox: Sandbox, store: Cache) -> Row: ...
-
-    def tables(self, figures: Row) -> Iterator[Table]: ...
 
 
 def study(
@@ -62,76 +54,102 @@ def study(
     isolation: str = "auto",
     progress: Callable[[int], object] | None = None,
 ) -> Result:
-    """`action` is "freeze", then "run" or "import", then "report". The last three all write the report.
+    """Take one step of the study that a TOML file describes.
 
+    `action` is "freeze", then "run" or "import", then "report". The last three all write the report.
     To run, `author` or `endpoint` may stand in for the study's own. `replies` are what is imported.
-    `cases` are new ones to give a review depth. `progress` is called with how many questions have been asked.
+    `cases` are new ones to give a review depth. `progress` is called with how many requests have been made.
     """
-    if action not in list(Action):
-        raise InputError(f"the action must be one of {', '.join(Action)}, not {action!r}")
-    if (replies is not None) != (action == Action.IMPORT) or ((author or endpoint) and action != Action.RUN):
+    if action not in list(StudyAction):
+        raise InputError(f"the action must be one of {', '.join(StudyAction)}, not {action!r}")
+    are_replies_misplaced = (replies is not None) != (action == StudyAction.IMPORT)
+    is_author_misplaced = (author or endpoint) and action != StudyAction.RUN
+    if are_replies_misplaced or is_author_misplaced:
         raise InputError("`replies` go with import, which needs them; an author or an endpoint goes only with run")
-    design, files = read_study(Path(file))
-    kind, layers = _kind_of(design, files, cases), layers_named(isolation)
-    if action != Action.FREEZE:
-        frozen = freezing.check_frozen(Path(out), files)
-    inputs = [*(files.folder / name for name in files.digests), *filter(None, map(path_of, (replies, cases)))]
+    design, files = read_design(Path(file))
+    for script in scripts_of(design.author, files.folder):
+        files.path(script)  # which pins it
+    procedure = _make_procedure(design, files, cases)
+    layers = layers_named(isolation)
+    if action != StudyAction.FREEZE:
+        frozen = check_frozen(Path(out), files)
+
+    inputs = [files.folder / name for name in files.digests]
+    inputs += filter(None, (path_of(replies), path_of(cases)))
     with (
-        Folder(Path(out), "study", [freezing.FROZEN, EXCHANGES, IMPORTED, TEXT, REPORT], inputs) as folder,
-        Cache(folder.path / OBSERVATIONS) as store,
+        Folder(Path(out), "study", [FROZEN, EXCHANGES, IMPORTED, TEXT_REPORT, REPORT], inputs) as folder,
+        Cache(folder.path / OBSERVATIONS) as cache,
         Sandbox(layers, Limits()) as sandbox,
     ):
-        if action == Action.FREEZE:
-            kind.check(sandbox, store)
-            frozen = freezing.freeze(folder, files, has_replies(folder.path))
-            return Result(folder.path, _heading(design, frozen, layers.isolation), sandbox.children_started)
+        if action == StudyAction.FREEZE:
+            procedure.check(sandbox, cache)
+            frozen = freeze(folder, files, has_replies(folder.path))
+            head = FrozenSummary(command="study", isolation=str(layers.isolation), study=_facts(design, frozen))
+            return Result(folder.path, head.as_dict(), sandbox.children_started)
+
+        make_author = None
         if replies is not None:
-            _import(folder, lines_to_import(design, replies))
-        elif action == Action.RUN and (folder.path / IMPORTED).exists():
-            raise InputError(f"{folder.path} holds imported replies; fresh ones need another --out")
-        author_of = partial(pins.Pinned, design.author, folder=files.folder, given=author, endpoint=endpoint)
-        kept = Replies(design, folder.path, author_of if action == Action.RUN else None, progress or (lambda _: None))
-        figures = kind.play(kept.ask, sandbox, store)
-        summary = _heading(design, frozen, layers.isolation) | kept.figures() | figures
-        tables = list(kind.tables(figures))
-        folder.publish(
-            {TEXT: [as_text(summary, tables).encode()], REPORT: [as_page(summary, tables).encode()]}, summary
+            _store_imported(folder, convert_replies(design, replies))
+        elif action == StudyAction.RUN:
+            if (folder.path / IMPORTED).exists():
+                raise InputError(f"{folder.path} holds imported replies; fresh ones need another --out")
+            make_author = partial(PinnedAuthor, design.author, folder=files.folder, stand_in=author, endpoint=endpoint)
+        source = StudyReplies(design, folder.path, make_author, progress)
+        figures = procedure.run(source.ask, sandbox, cache)
+
+        counts = source.counts()
+        summary = StudySummary(
+            command="study",
+            isolation=str(layers.isolation),
+            study=_facts(design, frozen),
+            preregistered=not source.are_imported,
+            complete=not counts.missing,
+            replies=counts,
         )
-        return Result(folder.path, summary, sandbox.children_started)
+        tables = list(procedure.tables(figures))
+        whole = summary.as_dict() | msgspec.to_builtins(figures)
+        folder.publish({TEXT_REPORT: render_text(summary, tables), REPORT: render_html(summary, tables)}, whole)
+        return Result(folder.path, whole, sandbox.children_started)
 
 
-def _kind_of(design: AnyStudy, files: Files, cases: Rows | None) -> _Kind:
-    for script in pins.scripts_of(design.author, files.folder):
-        files.path(script)
-    if isinstance(design, Authoring):
-        if cases is None or design.records:
-            return AuthoringKind(design, files, None if cases is None else [row for _, row in rows_of(cases, "cases")])
-        if (path := path_of(cases)) is None:
-            raise InputError("this study's cases are Python tests, so new ones must be the path of a file of those")
-        return AuthoringKind(design, files, Files(Path()).text(str(path)))
+def _make_procedure(design: AnyDesign, files: PinnedFiles, cases: Rows | None) -> Procedure[Any]:
+    """Set up the study's kind, which reads and so pins the files that it names."""
+    if isinstance(design, AuthoringDesign):
+        return AuthoringProcedure(design, files, _read_new_cases(design, cases))
     if cases is not None:
         raise InputError("only a study of authoring gives new cases a review depth")
-    return FeedbackKind(design, files) if isinstance(design, Feedback) else SetsKind(design, files)
+    if isinstance(design, FeedbackDesign):
+        return FeedbackProcedure(design, files)
+    return SetsProcedure(design, files)
 
 
-def _import(folder: Folder, lines: Iterable[bytes]) -> None:
-    data, path = b"".join(lines), folder.path / IMPORTED
-    if has_replies(folder.path) and not (path.exists() and path.read_bytes() == data):
+def _read_new_cases(design: AuthoringDesign, cases: Rows | None) -> str | list[Row] | None:
+    if cases is None:
+        return None
+    if design.records:
+        return [row for _, row in read_rows(cases, "cases")]
+    path = path_of(cases)
+    if path is None:
+        raise InputError("this study's cases are Python tests, so new ones must be the path of a file of those")
+    # Not through the study's own files, since new cases are no part of what is frozen.
+    return PinnedFiles(Path()).text(str(path))
+
+
+def _store_imported(folder: Folder, data: bytes) -> None:
+    path = folder.path / IMPORTED
+    is_same_import = path.exists() and path.read_bytes() == data
+    if has_replies(folder.path) and not is_same_import:
         raise InputError(f"{folder.path} already holds other replies; freeze the study in another --out")
     folder.replace({IMPORTED: [data]})
 
 
-def _heading(design: AnyStudy, frozen: freezing.Frozen, isolation: str) -> Row:
-    facts = {
-        "name": design.name,
-        "kind": type(design).__name__.lower(),
-        "model": design.author.model,
-        "runs": design.runs,
-    }
-    return {
-        "format_version": FORMAT_VERSION,
-        "command": "study",
-        "keyvet": __version__,
-        "isolation": str(isolation),
-        "study": facts | {"sha256": frozen.sha256, "files": frozen.files, "frozen": frozen.time},
-    }
+def _facts(design: AnyDesign, frozen: FrozenStudy) -> StudyFacts:
+    return StudyFacts(
+        name=design.name,
+        kind=design.kind,
+        model=design.author.model,
+        runs=design.runs,
+        sha256=frozen.sha256,
+        files=frozen.files,
+        frozen=frozen.time,
+    )

@@ -1,24 +1,24 @@
 """`keyvet propose`: ask a model for inputs, rules, assertions or programs, and write the rows that `audit` reads."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+import msgspec
 from msgspec.structs import replace
 
 from keyvet._core.errors import InputError
-from keyvet._core.tasks import Label
+from keyvet._core.tasks import Id, Label, Task
 from keyvet._datasets.dataset import read_dataset
 from keyvet._datasets.files.rows import Rows, path_of
-from keyvet._models.propose.asking import Answer, ask_all
 from keyvet._models.propose.batch import ProposeBatch, propose_batch
-from keyvet._models.propose.ledger import SAMPLES, ProposeLedger
 from keyvet._models.propose.prompts import Prompter
 from keyvet._models.propose.proposal import Ask
-from keyvet._models.propose.task_rows import rereadable, with_contracts
+from keyvet._models.propose.results import SAMPLES, ProposeResults, ProposeSettings, prepare_for_contracts
 from keyvet._models.proposers.protocol import Proposer, Reply, Request, check_number
 from keyvet._models.proposers.recording import EXCHANGES, Recording
-from keyvet._models.proposers.session import Budget, Meter, Session, recorded_identity
-from keyvet._reporting.run_context import Options, Out, Result, RunContext, frame_round
+from keyvet._models.proposers.session import Budget, Meter, Session, Shortage, ask_all, recorded_identity
+from keyvet._reporting.run_context import Options, Out, frame_round
+from keyvet._reporting.summary import Result
 
 DEFAULT_COUNT = 10
 
@@ -43,51 +43,66 @@ def propose(
     or assertions a sample should have. `prompt` is the text of a template. `concurrency` requests are made at once.
     A run into the same folder asks only for what its record lacks.
     """
-    options, budget = options or Options(), budget or Budget()
+    options = options or Options()
+    budget = budget or Budget()
     if ask not in list(Ask):
         raise InputError(f"ask must be one of {', '.join(Ask)}, not {ask!r}")
     for name, number in (("samples", samples), ("count", count), ("concurrency", concurrency)):
         check_number(name, number, whole=True)
-    wanted, identity = Ask(ask), recorded_identity(proposer)
-    prompter, author = Prompter(wanted, count, prompt), str(author or identity.get("model") or "model")
-    if isinstance(proposer, Recording):  # requests made at once may have gone over, and all of them are to be replayed
-        budget, concurrency = Budget(calls=budget.calls), 1
-    tasks = rereadable(tasks, options.fields) if wanted is Ask.CONTRACT else tasks
+    settings = ProposeSettings(Ask(ask), samples, count)
+    identity = recorded_identity(proposer)
+    prompter = Prompter(settings.ask, count, prompt)
+    author = str(author or identity.get("model") or "model")
+    if isinstance(proposer, Recording):
+        # Requests that were made at once may have gone over the budget, and all of them are to be replayed.
+        budget = Budget(calls=budget.calls)
+        concurrency = 1
+    if settings.ask is Ask.CONTRACT:
+        tasks = prepare_for_contracts(tasks, options.fields)
+
     dataset = read_dataset(tasks, None, None, options.skip_bad_rows, options.fields, needs_suites=False)
-    outputs, unwatched = [wanted.file, SAMPLES, EXCHANGES], dataclasses.replace(options, progress=None)
-    with frame_round("propose", dataset, {"tasks": path_of(tasks)}, out, outputs, unwatched) as frame:
-        (record := frame.folder.path / EXCHANGES).touch()
-        session = Session(proposer, record, meter := Meter(budget))
-        objections = [prompter.objection(task) for task in dataset.tasks]
-        asked = [(t.task_id, prompter.prompt(t)) for t, no in zip(dataset.tasks, objections, strict=True) if not no]
-        # Every task gets a first sample before any gets a second, in case the budget ends.
-        requests = [
-            Request(f"{task_id} {wanted} {number}", ({"role": "user", "content": text},), number)
-            for number in range(samples)
-            for task_id, text in asked
-        ]
-        answers = ask_all(session, requests, concurrency, options.progress or (lambda done, total: None))
-        by_task = (answers[at :: len(asked)] for at in range(len(asked)))
-        ledger = ProposeLedger(frame, wanted, author)
-        frame.each(propose_batch, _batches(frame, wanted, count, objections, by_task), len(objections), ledger.take)
-        rows = with_contracts(tasks, options.fields, ledger.contracts) if wanted is Ask.CONTRACT else ledger.rows
-        figures = {
-            "notes": [],  # they are about the tasks' own suites
-            "file": wanted.file,
-            "author": author,
-            "proposer": identity,
-            "answered_as": sorted({each.model for each in answers if isinstance(each, Reply) and each.model}),
-            "settings": {"ask": wanted.value, "samples": samples, "count": count},
-            "ran_out_of": next((each.value for each in answers if not isinstance(each, Reply)), None),
-            "spent": meter.figures() | {"new_calls": session.new_calls},
-        }
-        return frame.finish("propose", {wanted.file: rows, SAMPLES: ledger.samples}, figures | ledger.figures())
+    outputs = [settings.ask.file, SAMPLES, EXCHANGES]
+    # Progress follows the requests, which take most of the time, and not the reading of the replies.
+    progress = options.progress or (lambda done, total: None)
+    options = dataclasses.replace(options, progress=None)
+    with frame_round("propose", dataset, {"tasks": path_of(tasks)}, out, outputs, options) as context:
+        record = context.folder.path / EXCHANGES
+        record.touch()
+        meter = Meter(budget)
+        session = Session(proposer, record, meter)
+        skip_reasons = []
+        prompts = []
+        for task in dataset.tasks:
+            skip_reasons.append(prompter.skip_reason(task))
+            if not skip_reasons[-1]:
+                prompts.append((task.task_id, prompter.prompt(task)))
+        answers = ask_all(session, _requests(prompts, settings), concurrency, progress)
+
+        results = ProposeResults(context, settings, author)
+        answers_by_task = (answers[index :: len(prompts)] for index in range(len(prompts)))
+        batches = _batches(dataset.tasks, settings, skip_reasons, answers_by_task)
+        context.each(propose_batch, batches, len(skip_reasons), results.add)
+        rows = results.tasks_with_contracts(tasks, options.fields) if settings.ask is Ask.CONTRACT else results.rows
+        files = {settings.ask.file: rows, SAMPLES: results.samples}
+        figures = results.figures(identity, answers, meter.spending(session.new_calls))
+        return context.finish("propose", files, msgspec.to_builtins(figures))
+
+
+def _requests(prompts: list[tuple[Id, str]], settings: ProposeSettings) -> list[Request]:
+    """All the requests of a run. Every task gets a first sample before any gets a second, in case the budget ends."""
+    requests = []
+    for sample in range(settings.samples):
+        for task_id, prompt in prompts:
+            key = f"{task_id} {settings.ask} {sample}"
+            requests.append(Request(key, ({"role": "user", "content": prompt},), sample))
+    return requests
 
 
 def _batches(
-    frame: RunContext, ask: Ask, count: int, objections: list[str], answers: Iterator[list[Answer]]
+    tasks: Iterable[Task], settings: ProposeSettings, skip_reasons: list[str], answers: Iterator[list[Reply | Shortage]]
 ) -> Iterator[ProposeBatch]:
-    for task, objection in zip(frame.dataset.tasks, objections, strict=True):
+    """One batch for each task. `answers` has an entry for each task that was not skipped."""
+    for task, skip_reason in zip(tasks, skip_reasons, strict=True):
         trusted = [program for program in task.programs if program.label is Label.CORRECT][:1]
-        replies: list[Reply | str] = [] if objection else [*next(answers)]
-        yield ProposeBatch(replace(task, programs=trusted), ask, count, replies, objection)
+        replies: list[Reply | str] = [] if skip_reason else list(next(answers))
+        yield ProposeBatch(replace(task, programs=trusted), settings.ask, settings.count, replies, skip_reason)

@@ -72,4 +72,5 @@ class Proposal(Struct):
     outcome: SampleOutcome
     why: str = ""
     fields: Row = {}
-    counts: InputCounts | ContractCounts | None = None
+    input_counts: InputCounts | None = None
+    contract_counts: ContractCounts | None = None

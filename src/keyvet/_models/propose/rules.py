@@ -89,7 +89,7 @@ def read_property(executor: Executor, reply: str, sample: int, count: int) -> Pr
         # The arguments are written twice, since the function may change them.
         arguments = f", {text}" if text else ""
         test += f"{keyword}{HOLDS}({function}({text}){arguments})\n"
-    return Proposal(SampleOutcome.USABLE, fields={"test": test}, counts=InputCounts(inputs=len(fitting)))
+    return Proposal(SampleOutcome.USABLE, fields={"test": test}, input_counts=InputCounts(inputs=len(fitting)))
 
 
 def _generate_inputs(executor: Executor, source: str, sample: int, count: int) -> tuple[Calls, str]:
@@ -172,8 +172,8 @@ def read_contract(executor: Executor, reply: str) -> Proposal:
     )
     if not counts.odd_inputs_refused:
         why = f"it refuses none of {len(odd_inputs)} odd inputs, so it says nothing"
-        return Proposal(SampleOutcome.REJECTED, why, counts=counts)
-    return Proposal(SampleOutcome.USABLE, fields={field: text}, counts=counts)
+        return Proposal(SampleOutcome.REJECTED, why, contract_counts=counts)
+    return Proposal(SampleOutcome.USABLE, fields={field: text}, contract_counts=counts)
 
 
 def _refuses(result: Reply) -> bool:

@@ -70,7 +70,7 @@ def suite_of_inputs(task: Task, calls: Calls, why_empty: str) -> Proposal:
         example_inputs=len(inputs.keys() & distinct_inputs(inputs_in_text(task))),
     )
     if not inputs:
-        return Proposal(SampleOutcome.UNREADABLE, why_empty, counts=counts)
+        return Proposal(SampleOutcome.UNREADABLE, why_empty, input_counts=counts)
     fields: Row
     if not task.entry_point:
         fields = {"input_output": {"inputs": [text for (text,) in inputs.values()]}}
@@ -78,7 +78,7 @@ def suite_of_inputs(task: Task, calls: Calls, why_empty: str) -> Proposal:
         fields = {"input_output": {"fn_name": task.entry_point, "inputs": [list(each) for each in inputs.values()]}}
     else:
         fields = {"test": "".join(f"assert {task.entry_point}({text}) == ...\n" for text in inputs)}
-    return Proposal(SampleOutcome.USABLE, fields=fields, counts=counts)
+    return Proposal(SampleOutcome.USABLE, fields=fields, input_counts=counts)
 
 
 def distinct_inputs(inputs: Iterable[Values]) -> dict[str, Values]:

@@ -129,7 +129,9 @@ class Command:
             return request.messages[0]["content"] + "\n"
         return "\n".join(f"[{each['role']}]\n{each['content']}\n" for each in request.messages)
 
-    def _read_output(self, process: subprocess.Popen[bytes], deadline: float) -> tuple[bytearray, bytearray, int | None]:
+    def _read_output(
+        self, process: subprocess.Popen[bytes], deadline: float
+    ) -> tuple[bytearray, bytearray, int | None]:
         """Return what the command wrote to each stream, and its exit status if it has ended."""
         assert process.stdout and process.stderr
         stdout, stderr = bytearray(), bytearray()

@@ -21,6 +21,10 @@ class SettingError(ProposerError, InputError):
     """A proposer's key, address, model or settings are wrong, so no further try can help."""
 
 
+class InvalidReply(InputError, ValueError):
+    """A reply was made of wrong values. msgspec takes a `ValueError` for damage, so one in a record gets its place."""
+
+
 class Ending(StrEnum):
     """How a reply ended."""
 
@@ -60,7 +64,7 @@ class Reply:
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str) or self.ending not in list(Ending):
-            raise InputError(f"a reply needs text, and one of the endings {', '.join(Ending)}")
+            raise InvalidReply(f"a reply needs text, and one of the endings {', '.join(Ending)}")
         ending = self.ending
         if ending == Ending.WHOLE and not self.text.strip():
             ending = Ending.EMPTY

@@ -1,4 +1,4 @@
-"""Exchanges with a proposer, one on each line of a file, and the proposer that gives them again."""
+"""The record of a run's exchanges with a proposer, one on each line of a file, and the proposer that replays it."""
 
 import hashlib
 import json
@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from keyvet._core.errors import InputError
+from keyvet._core.versioned import decode_record
 from keyvet._models.proposers.protocol import Reply, Request
 
 FORMAT_VERSION = 1
@@ -19,7 +20,7 @@ EXCHANGES = "exchanges.jsonl"
 
 
 class Exchange(Struct, frozen=True, kw_only=True):
-    """It has a `reply`, or else the `error` that came in its place."""
+    """One request to a proposer, with its `reply` or else the `error` that came in its place."""
 
     format_version: int = FORMAT_VERSION
     proposer: dict[str, Any]
@@ -31,70 +32,82 @@ class Exchange(Struct, frozen=True, kw_only=True):
     time: str
 
 
-def question_id(key: str, messages: Sequence[Mapping[str, str]]) -> str:
-    """Only the opening messages count. Feedback may quote addresses and times, which differ from run to run."""
+class Recording:
+    """A proposer that gives the replies in an `exchanges.jsonl`, or in the folder of a run, and calls nothing."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path = Path(path) / EXCHANGES if Path(path).is_dir() else Path(path)
+        answered = list(read_answered(self._path))
+        if not answered:
+            raise InputError(f"{self._path}: it holds no reply")
+        # A file that several runs added to is replayed as the last of them.
+        self.identity: dict[str, Any] = answered[-1].proposer
+        answered = [each for each in answered if each.proposer == self.identity]
+        self._replies = {request_id(each.key, each.messages): each.reply for each in answered}
+        self._keys = {each.key for each in answered}
+
+    def propose(self, request: Request) -> Reply | None:
+        reply = self._replies.get(request_id(request.key, request.messages))
+        if reply is None and request.key in self._keys:
+            raise InputError(f"{self._path}: its reply for {request.key!r} was to another prompt")
+        return reply
+
+
+def request_id(key: str, messages: Sequence[Mapping[str, str]]) -> str:
+    """The digest by which a request's reply is found in a record.
+
+    Only the opening messages count, since feedback may quote addresses and times that differ from run to run.
+    """
     opening = takewhile(lambda message: message["role"] != "assistant", messages)
-    return hashlib.sha256(json.dumps([key, *((m["role"], m["content"]) for m in opening)]).encode()).hexdigest()
+    turns = [(message["role"], message["content"]) for message in opening]
+    return hashlib.sha256(json.dumps([key, *turns]).encode()).hexdigest()
 
 
-def exchanges_in(path: Path) -> Iterator[Exchange]:
+def read_answered(path: Path) -> Iterator[Exchange]:
+    """The exchanges of a record that have a reply."""
     try:
         with path.open("rb") as lines:
             for number, line in enumerate(lines, 1):
-                try:
-                    yield from [_exchange(line)] if line.strip() else ()
-                except (ValueError, TypeError, msgspec.ValidationError, InputError) as error:
-                    if line.endswith(b"\n"):  # else a run was killed while it wrote this
-                        raise InputError(f"{path}:{number}: not an exchange that keyvet can read: {error}") from None
+                if line.strip() and not _is_torn(line):
+                    exchange = _decode(line, f"{path}:{number}")
+                    if exchange.reply:
+                        yield exchange
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
 
 
-def _exchange(line: bytes) -> Exchange:
-    row = json.loads(line)
-    if isinstance(row, dict) and row.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
-        raise ValueError(f"it was written by a newer keyvet (format {row['format_version']})")
-    return msgspec.convert(row, Exchange)
-
-
-def append(path: Path, exchange: Exchange) -> None:
-    """A reply has been paid for, so it is on disk before it is used."""
+def append_exchange(path: Path, exchange: Exchange) -> None:
+    """Add an exchange to a record. Its reply has been paid for, so it is on disk before this returns."""
     with path.open("ab") as file:
         file.write(json.dumps(msgspec.to_builtins(exchange)).encode() + b"\n")
         file.flush()
         os.fsync(file.fileno())
 
 
-def mend_last_line(path: Path) -> None:
-    """So that what is appended starts a line."""
+def repair_last_line(path: Path) -> None:
+    """End a record's last line, or remove it if it is torn, so that what is appended starts a line."""
     with path.open("r+b") as file:
         last = b""
-        for last in file:  # noqa: B007
-            pass
-        if last and not last.endswith(b"\n"):
-            try:
-                _exchange(last)
-                file.write(b"\n")
-            except (ValueError, TypeError, msgspec.ValidationError, InputError):
-                file.truncate(file.tell() - len(last))
+        for line in file:
+            last = line
+        if not last or last.endswith(b"\n"):
+            return
+        if _is_torn(last):
+            file.truncate(file.tell() - len(last))
+        else:
+            file.write(b"\n")
 
 
-class Recording:
-    """Gives the replies in an `exchanges.jsonl`, or in the folder of a run, and calls nothing."""
+def _is_torn(line: bytes) -> bool:
+    """Whether a line is only the start of an exchange, as when a run was killed while it wrote."""
+    if line.endswith(b"\n"):
+        return False
+    try:
+        _decode(line, "the last line")
+    except InputError:
+        return True
+    return False
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = Path(path) / EXCHANGES if Path(path).is_dir() else Path(path)
-        answered = [each for each in exchanges_in(self._path) if each.reply]
-        if not answered:
-            raise InputError(f"{self._path}: it holds no reply")
-        # A file that several runs added to is replayed as the last of them.
-        self.identity: dict[str, Any] = answered[-1].proposer
-        answered = [each for each in answered if each.proposer == self.identity]
-        self._replies = {question_id(each.key, each.messages): each.reply for each in answered}
-        self._keys = {each.key for each in answered}
 
-    def propose(self, request: Request) -> Reply | None:
-        reply = self._replies.get(question_id(request.key, request.messages))
-        if reply is None and request.key in self._keys:
-            raise InputError(f"{self._path}: its reply for {request.key!r} was to another prompt")
-        return reply
+def _decode(line: bytes, place: str) -> Exchange:
+    return decode_record(line, Exchange, FORMAT_VERSION, place, "each line must be an exchange that keyvet recorded")

@@ -17,6 +17,9 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 
+import msgspec
+from msgspec import UNSET, Struct, UnsetType
+
 from keyvet._core.errors import InputError
 from keyvet._core.tasks import Row
 from keyvet._models.proposers.protocol import (
@@ -74,6 +77,17 @@ class Spent(Exception):
         self.shortage = shortage
 
 
+class Spending(Struct, frozen=True, kw_only=True):
+    """What a run has spent, as its summary gives it. `new_calls` are those that the record did not answer."""
+
+    calls: int
+    tokens: int
+    seconds: float
+    tokens_are_estimated: bool
+    budget: Budget
+    new_calls: int | UnsetType = UNSET
+
+
 class Meter:
     """What has been used of a budget. Several sessions may share one."""
 
@@ -101,9 +115,19 @@ class Meter:
             self.tokens += tokens
             self.seconds += seconds
 
+    def spending(self, new_calls: int | UnsetType = UNSET) -> Spending:
+        return Spending(
+            calls=self.calls,
+            tokens=self.tokens,
+            seconds=round(self.seconds, 3),
+            tokens_are_estimated=self.is_estimate,
+            budget=self._budget,
+            new_calls=new_calls,
+        )
+
     def figures(self) -> Row:
-        used = {"calls": self.calls, "tokens": self.tokens, "seconds": round(self.seconds, 3)}
-        return used | {"tokens_are_estimated": self.is_estimate, "budget": vars(self._budget)}
+        figures: Row = msgspec.to_builtins(self.spending())
+        return figures
 
 
 class Session:

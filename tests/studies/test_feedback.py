@@ -1,4 +1,4 @@
-"""Studies of feedback and of sets, with scripted authors whose behaviour is known."""
+"""Studies of feedback, with scripted authors whose behaviour is known."""
 
 import json
 import random
@@ -8,17 +8,18 @@ import pytest
 
 import keyvet
 from keyvet import InputError
-from tests.helpers import ROOT, read_rows, write_rows
+from keyvet._languages.python.replies.assertions import assertions_in
+from tests.helpers import read_rows, write_rows
+from tests.studies.helpers import freeze_and_run
 
 TASKS, WRONG = 20, 10
-SETS = ROOT / "examples/judge_list_rule/study.toml"
 
 
 def write_study(folder, arms, compare, tasks=TASKS, keep=12, runs=1):
     """Each task's wrong programs fail near one place, each on a stretch of its own."""
-    dice, rows, programs = random.Random(0), [], []
+    rng, rows, programs = random.Random(0), [], []
     for number in range(tasks):
-        place = dice.randrange(15, 85)
+        place = rng.randrange(15, 85)
         rows.append({"task_id": number, "prompt": f"Task {number}: double x.", "entry_point": "f"})
         rows[-1]["canonical_solution"] = "def f(x): return 2 * x"
         programs.append({"task_id": number, "label": "correct", "solution": "def f(x): return x + x if x >= 0 else 0"})
@@ -42,11 +43,6 @@ def write_study(folder, arms, compare, tasks=TASKS, keep=12, runs=1):
     return folder / "study.toml"
 
 
-def run(study, out, author):
-    keyvet.study("freeze", study, out=out, isolation="landlock")
-    return keyvet.study("run", study, out=out, author=author, isolation="landlock").summary
-
-
 class Writer:
     """It guesses. If it `listens`, it then looks near each input that was said to catch something."""
 
@@ -55,19 +51,17 @@ class Writer:
 
     def propose(self, request):
         # As with a pinned seed, the arms' first replies are the same.
-        dice = random.Random(self.seed + (request.key if request.number % 2 else request.key.partition("/")[2]))
+        rng = random.Random(self.seed + (request.key if request.number % 2 else request.key.partition("/")[2]))
         told = "\n".join(each["content"] for each in request.messages[2::2])
         hits = [int(x) for x in re.findall(r"f\((-?\d+)\).*# catches \d", told)] if self.listens else []
-        inputs = [
-            max(dice.choice(hits) + dice.randint(-9, 9), 0) if hits else dice.choice(self.inputs) for _ in range(30)
-        ]
+        inputs = [max(rng.choice(hits) + rng.randint(-9, 9), 0) if hits else rng.choice(self.inputs) for _ in range(30)]
         return "\n".join(f"assert f({x}) == {2 * x}, 'why'" for x in inputs)
 
 
 @pytest.mark.parametrize(("listens", "conclusion"), [(True, "feedback is better"), (False, "inconclusive")])
 def test_the_design_finds_an_effect_of_feedback_only_if_there_is_one(tmp_path, listens, conclusion):
     study = write_study(tmp_path, [("feedback", 2, 6), ("placebo", 2, 6)], [["feedback", "placebo"]], runs=3)
-    summary = run(study, tmp_path / "out", Writer(listens))
+    summary = freeze_and_run(study, tmp_path / "out", Writer(listens))
     [comparison] = summary["comparisons"]
     assert (comparison["conclusion"], comparison["audited"]["tasks"]) == (conclusion, TASKS)
     assert {arm["used"]["k"] for arm in summary["arms"].values()} == {TASKS * 3 * 12}
@@ -83,7 +77,7 @@ def test_what_the_panel_disputes_counts_only_in_the_apparent_figure(tmp_path):
         for n in range(1, 7)
     ]
     write_rows(tmp_path / "programs.jsonl", [read_rows(tmp_path / "programs.jsonl")[0], *programs])
-    summary = run(study, tmp_path / "out", Writer(False, range(-50, 0)))
+    summary = freeze_and_run(study, tmp_path / "out", Writer(False, range(-50, 0)))
     assert summary["tasks_left_out"] == {"fewer than two trusted programs": 1}
     for arm in summary["arms"].values():
         assert (arm["apparent"]["rate"], arm["audited"]["rate"], arm["used"]["k"]) == (1, 0, 6)
@@ -113,49 +107,14 @@ def test_a_placebo_must_sample_as_its_feedback_arm_does(tmp_path):
         keyvet.study("freeze", study, out=tmp_path / "out")
 
 
-class Namer:
-    """For multiples of 3 up to 12. It misses 12 as a judge, lists 4 and 15 besides, and never sees what is missing."""
-
-    identity = {"model": "m"}  # noqa: RUF012
-
-    def propose(self, request):
-        topic, asked = request.key.split("/")[2], request.messages[0]["content"]
-        if topic.startswith("judge"):
-            return {"3": "Yes.", "6": "yes, no doubt", "9": "<think></think>**Yes**", "1": "Hm"}.get(topic[6:], "No")
-        if topic.endswith("key"):
-            key = json.loads(re.search(r"\[.*?\]", asked)[0])
-            return f"**REMOVE:** {[x for x in key if x % 3]}\nADD: [7]"
-        return {"list": "They are [3, 4, 6, 9, 12, 15].", "rule": "```python\ndef member(x): return not x % 3\n```"}[
-            topic
-        ]
-
-
-def test_judging_listing_and_a_rule_are_scored_by_the_predicate(tmp_path):
-    text = SETS.read_text().replace("HuggingFaceTB/SmolLM2-135M-Instruct", "m")
-    (tmp_path / "study.toml").write_text(text[: text.index('[[set]]\nname = "primes"')])
-    [arm] = run(tmp_path / "study.toml", tmp_path / "out", Namer())["arms"].values()
-    ways = {
-        way: (each["omissions"], each["wrong_inclusions"], each["unreadable"]["k"]) for way, each in arm["ways"].items()
-    }
-    assert ways == {"judge": (1, 0, 1), "list": (0, 2, 0), "rule": (0, 0, 0)}
-    assert arm["ways"]["list"]["f1"]["rate"] == 0.8
-    review = {name: (each["k"], each["n"]) for name, each in arm["review"].items()}
-    assert (review["extra_found"], review["missing_found"], review["added_to_right_keys"]) == ((2, 2), (0, 2), (1, 8))
-    assert keyvet.study("freeze", SETS, out=tmp_path / "whole").summary["study"]["kind"] == "sets"
-
-
-@pytest.mark.parametrize("predicate", ["x % 3 == 0", "def member(x):\n    return not x % 3", lambda x: x % 3 == 0])
-def test_a_list_is_vetted_against_a_predicate(predicate):
-    found = keyvet.vet_list([3, 4, 6, 6, 15], predicate, among=range(1, 11))
-    assert (found["omissions"], found["wrong_inclusions"], found["outside"], found["repeated"]) == (
-        [9],
-        [4, 15],
-        [15],
-        [6],
-    )
-    assert (found["precision"]["rate"], found["recall"]["rate"], found["f1"]["rate"]) == (2 / 4, 2 / 3, 4 / 7)
-
-
-def test_a_predicate_that_fails_is_an_error():
-    with pytest.raises(InputError, match=r"ZeroDivisionError.* on 0"):
-        keyvet.vet_list([], "1 / x", among=range(3))
+@pytest.mark.parametrize(
+    "line",
+    [
+        "1. assert f(1) == 2",
+        "- `assert f(1) == 2` checks one",
+        "def test():\n    assert f(1) == 2, 'why'",
+        "        self.assertEqual(f(1), 2, 'why')",
+    ],
+)
+def test_an_assertion_is_found_wherever_it_stands(line):
+    assert list(assertions_in(f"Here's one:\n{line}\n")) == ["assert f(1) == 2"]
