@@ -151,7 +151,7 @@ class Session:
             repair_last_line(path)
 
     def ask(self, request: Request) -> tuple[Reply, Exchange]:
-        """Get a reply, from the record if it has one. Raises `Spent` if the budget or the proposer has run out."""
+        """Get a reply, from the record if it has one. Raises `Exhausted` if the budget or proposer has run out."""
         messages = _messages_without_secrets(request)
         request = self._meter.begin_call(dataclasses.replace(request, messages=tuple(messages)))
         exchange = self._recorded.get(request_id(request.key, messages))
