@@ -13,7 +13,7 @@ import keyvet
 from keyvet import InputError
 from tests.helpers import DOUBLE, cli, code, write_rows
 from tests.ladders.test_loop import Scripted, ladder
-from tests.studies.test_study import STUDY
+from tests.studies.helpers import STUDY
 
 TASK = {
     "task_id": 1,

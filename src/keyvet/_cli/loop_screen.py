@@ -6,8 +6,8 @@ from pathlib import Path
 from rich.table import Table
 
 from keyvet._cli.progress import ProgressLog
+from keyvet._cli.proposer_flags import spending_text
 from keyvet._cli.screen import Screen, counts_text, rate_text
-from keyvet._core.tasks import Row
 from keyvet._ladders.judgement import FAIL, PASS, AdviceCounts
 from keyvet._ladders.loop.history import ACCEPTED_FOLDER, ATTEMPTS, EARLIER_FOLDER
 from keyvet._ladders.loop.results import AcceptedAttempt, FunnelRow, LoopSummary
@@ -43,7 +43,7 @@ def show(result: Result) -> None:
     facts = {
         "Ended": _WHY_IT_ENDED[summary.exit],
         "Attempts": counts_text(summary.outcomes),
-        "Spent": _spent(summary.spent),
+        "Spent": spending_text(summary.spent),
     }
     if summary.advice:
         facts["Advice"] = _advice_text(summary.advice)
@@ -90,17 +90,6 @@ def _show_diff(screen: Screen, out: Path, attempt: AcceptedAttempt) -> None:
         screen.print(plain_text(line[:MAX_LINE_LENGTH].expandtabs()), style=_DIFF_COLOURS.get(line[:1]))
     if len(lines) > MAX_DIFF_LINES:
         screen.print("...")
-
-
-def _spent(spent: Row) -> str:
-    calls = count(spent["calls"], "call")
-    recorded = spent["calls"] - spent["new_calls"]
-    if recorded > 0:
-        calls += f" ({recorded:,} from this folder's record)"
-    tokens = count(spent["tokens"], "token")
-    if spent["tokens_are_estimated"]:
-        tokens = f"about {tokens}"
-    return f"{calls}, {tokens}, {spent['seconds']:.1f} s"
 
 
 def _advice_text(advice: AdviceCounts) -> str:

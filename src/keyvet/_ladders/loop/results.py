@@ -7,13 +7,12 @@ import msgspec
 from msgspec import Struct, field
 
 from keyvet._core.jsontext import json_line
-from keyvet._core.tasks import Row
 from keyvet._ladders.judgement import FAIL, INCONCLUSIVE, PASS, READING, Advice, AdviceCounts, ClimbStep
 from keyvet._ladders.ladder import Ladder, LadderIdentity
 from keyvet._ladders.loop.history import ACCEPTED_FOLDER
 from keyvet._ladders.loop.judging import JudgedReply
 from keyvet._models.proposers.recording import Exchange
-from keyvet._models.proposers.session import tokens_in
+from keyvet._models.proposers.session import Spending, tokens_in
 from keyvet._reporting.folder import Folder
 from keyvet._reporting.summary import Summary
 from keyvet._reporting.text import plain_text
@@ -105,8 +104,8 @@ class LoopSummary(Summary, kw_only=True):
     answered_as: list[str]
     adviser: dict[str, Any] | None
     settings: LoopSettings
-    spent: Row
-    spent_on_advice: Row | None
+    spent: Spending
+    spent_on_advice: Spending | None
     attempts: int
     outcomes: dict[str, int]
     funnel: list[FunnelRow]
