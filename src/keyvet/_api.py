@@ -8,12 +8,15 @@ from keyvet._core.errors import InputError
 from keyvet._datasets.files.rows import Rows
 from keyvet._hardening.batch import Settings
 from keyvet._hardening.command import harden_dataset
-from keyvet._project.command import DEFAULT_MAX_MUTANTS, Place, Wanted, needed, vet_file
-from keyvet._project.strength import Search
-from keyvet._reporting.run_context import Options, Out, Result
+from keyvet._project.command import DEFAULT_MAX_MUTANTS, ProjectOptions, StrPath, vet_file
+from keyvet._reporting.run_context import Options, Out
+from keyvet._reporting.summary import Result
 from keyvet._reporting.thresholds import Thresholds
+from keyvet._project.new_cases.search import SearchSettings
+import os
 
-DEFAULT_BUDGET, DEFAULT_MAX_CASES = 2000, 100
+DEFAULT_BUDGET = 2000
+DEFAULT_MAX_CASES = 100
 
 
 def audit(
@@ -27,9 +30,9 @@ def audit(
     max_false_rejection: float | None = None,
     min_catch: float | None = None,
     options: Options | None = None,
-    references: Sequence[Place] | Place = (),
-    wrong: Sequence[Place] | Place = (),
-    python: Place | None = None,
+    references: Sequence[StrPath] | StrPath = (),
+    wrong: Sequence[StrPath] | StrPath = (),
+    python: StrPath | None = None,
     write: bool = False,
     trust_reference: bool = False,
     max_mutants: int = DEFAULT_MAX_MUTANTS,
@@ -46,14 +49,22 @@ def audit(
     If `tasks` is a .py file of tests, it is run in its own project, with the `references` as its module. That needs no
     `out`, and takes the arguments after `options`. The file is changed only if `write` is true.
     """
-    options, wanted = options or Options(), Wanted(references, wrong, python, write, max_mutants=max_mutants)
-    for_data: dict[str, object] = {"suites": suites, "programs": programs, "rollouts": rollouts, "consensus": consensus}
-    for_data |= {"max_false_rejection": max_false_rejection, "min_catch": min_catch}
-    if file := wanted.file_in(tasks, for_data):
-        return vet_file(file, dataclasses.replace(wanted, trust_reference=trust_reference), None, out, options)
+    options = options or Options()
+    project = ProjectOptions(references, wrong, python, write, trust_reference, max_mutants)
+    dataset_arguments: dict[str, object] = {
+        "suites": suites,
+        "programs": programs,
+        "rollouts": rollouts,
+        "consensus": consensus,
+        "max_false_rejection": max_false_rejection,
+        "min_catch": min_catch,
+    }
+    file = _file_of_tests(tasks, project, dataset_arguments)
+    if file:
+        return vet_file(file, project, None, out, options)
     thresholds = Thresholds(max_false_rejection, min_catch)
     return audit_dataset(
-        (tasks, suites, programs), rollouts, needed(out), options, thresholds, bool(consensus), bool(trust_reference)
+        (tasks, suites, programs), rollouts, _required_out(out), options, thresholds, bool(consensus), bool(trust_reference)
     )
 
 
@@ -71,9 +82,9 @@ def harden(
     max_false_rejection: float | None = None,
     min_catch: float | None = None,
     options: Options | None = None,
-    references: Sequence[Place] | Place = (),
-    wrong: Sequence[Place] | Place = (),
-    python: Place | None = None,
+    references: Sequence[StrPath] | StrPath = (),
+    wrong: Sequence[StrPath] | StrPath = (),
+    python: StrPath | None = None,
     write: bool = False,
     trust_reference: bool = False,
     max_mutants: int = DEFAULT_MAX_MUTANTS,
@@ -89,10 +100,38 @@ def harden(
     for name, number, least in (("seed", seed, 0), ("budget", budget, 0), ("max_cases", max_cases, 1)):
         if type(number) is not int or number < least:
             raise InputError(f"{name} must be a whole number, at least {least}, not {number!r}")
-    wanted = Wanted(references, wrong, python, write, max_mutants=max_mutants)
-    for_data: dict[str, object] = {"suites": suites, "programs": programs, "inputs": inputs, "consensus": consensus}
-    if file := wanted.file_in(tasks, for_data | {"max_false_rejection": max_false_rejection, "min_catch": min_catch}):
-        wanted = dataclasses.replace(wanted, trust_reference=trust_reference)
-        return vet_file(file, wanted, Search(seed, budget, max_cases), out, options)
+    project = ProjectOptions(references, wrong, python, write, trust_reference, max_mutants)
+    dataset_arguments: dict[str, object] = {
+        "suites": suites,
+        "programs": programs,
+        "inputs": inputs,
+        "consensus": consensus,
+        "max_false_rejection": max_false_rejection,
+        "min_catch": min_catch,
+    }
+    file = _file_of_tests(tasks, project, dataset_arguments)
+    if file:
+        return vet_file(file, project, SearchSettings(seed, budget, max_cases), out, options)
     settings = Settings(bool(consensus), seed, budget, max_cases, bool(trust_reference))
-    return harden_dataset((tasks, suites, programs), inputs, needed(out), options, thresholds, settings)
+    return harden_dataset((tasks, suites, programs), inputs, _required_out(out), options, thresholds, settings)
+def _file_of_tests(tasks: Rows, project: ProjectOptions, dataset_arguments: dict[str, object]) -> StrPath | None:
+    """`tasks` if it is a file of tests in a project, and None if it is a data set.
+
+    A .py file is a data set too if it comes with an argument that only a data set takes.
+    """
+    # A data set takes `trust_reference` as well.
+    has_project_arguments = dataclasses.replace(project, trust_reference=False) != ProjectOptions()
+    if not isinstance(tasks, str | os.PathLike) or not os.fspath(tasks).endswith(".py"):
+        if has_project_arguments:
+            raise InputError("--reference, --wrong, --python, --write and their kin go with a .py file of tests")
+        return None
+    given = [name for name, value in dataset_arguments.items() if value is not None and value is not False]
+    if not given:
+        return tasks
+    if has_project_arguments:
+        raise InputError(f"--{given[0].replace('_', '-')} goes with a data set, not with a .py file of tests")
+    return None
+def _required_out(out: Out | None) -> Out:
+    if out is None:
+        raise InputError("a data set needs --out, the folder for its results; only a .py file of tests does not")
+    return out

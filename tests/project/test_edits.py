@@ -6,8 +6,7 @@ import os
 import pytest
 
 from keyvet import InputError
-from keyvet._project.files import read_file
-from keyvet._project.in_place import write_in_place
+from keyvet._project.discovery.files import read_file, write_in_place
 from tests.helpers import code
 from tests.project.projects import MODULE, OTHER_SLUG, SLUG, TESTS, Project, kinds
 

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import keyvet
-from keyvet._project.files import read_file
-from keyvet._project.layout import guess_module
+from keyvet._project.discovery.files import read_file
+from keyvet._project.discovery.layout import guess_module
 from tests.project.projects import INSTALLED, MODULE, OTHER_SLUG, SLUG, TESTS, Project, kinds
 
 CHECK = "\n\ndef test_words():\n    assert slugify('A b') == 'a-b'\n"

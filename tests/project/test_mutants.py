@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from keyvet._languages.python.suites.source import Source, apply
-from keyvet._project.figures import changed_lines
-from keyvet._project.module_mutants import mutants_of
+from keyvet._project.mutation.mutants import mutants_of
+from keyvet._project.summary import changed_lines
 from tests.helpers import code
 from tests.project.projects import Project
 

@@ -11,11 +11,20 @@ import typer
 from rich.console import Console
 
 from keyvet import InputError, Result
-from keyvet._cli.screens import _console, _count, _counts, _rate
 from keyvet._core.tasks import Row
 from keyvet._project.command import DEFAULT_MAX_MUTANTS
-from keyvet._project.findings import Kind, Remedy
+from keyvet._project.findings import FindingKind, Remedy
 from keyvet._reporting.text import plain_text
+from keyvet._cli.screen import Screen, counts_text, rate_text
+from keyvet._reporting.text import count
+from typing import NamedTuple
+from msgspec.structs import asdict
+
+MAX_FINDINGS = 50
+MAX_MUTANTS = 30
+MAX_DIFF_LINES = 12
+MAX_COLUMNS = 240
+_DIFF_STYLES = {"+": "green", "-": "red"}
 
 _PANEL = "For a .py file of tests"
 Subjects = Annotated[
@@ -30,162 +39,223 @@ Out = Annotated[
     Path | None, typer.Option(help="The folder for results. A data set needs it, and a run into the same one resumes.")
 ]
 Check = Annotated[bool, typer.Option("--check", help="Exit 1 if there is any finding.", rich_help_panel=_PANEL)]
-_FLAGS: dict[str, tuple[str, Any, object, str]] = {
-    "references": (
+
+
+class _Flag(NamedTuple):
+    """A flag that only a file of tests takes."""
+
+    name: str
+    kind: Any
+    default: object
+    help: str
+    metavar: str | None = None
+# By the name of the argument in Python.
+_FLAGS = {
+    "references": _Flag(
         "--reference",
         list[str] | None,
         None,
         "The module under test, or another that is right: a file, or REVISION:path in git. Repeatable. "
         "By default, the module that the file is named after.",
+        "FILE",
     ),
-    "wrong": ("--wrong", list[str] | None, None, "A version that the tests should fail. Repeatable."),
-    "python": ("--python", str | None, None, "The project's interpreter; by default the active environment's."),
-    "write": ("--write", bool, False, "Apply the diff. No test is ever deleted."),
-    "max_mutants": ("--max-mutants", int, DEFAULT_MAX_MUTANTS, "The most mutants to try; 0 for none."),
+    "wrong": _Flag("--wrong", list[str] | None, None, "A version that the tests should fail. Repeatable.", "FILE"),
+    "python": _Flag("--python", str | None, None, "The project's interpreter; by default the active environment's."),
+    "write": _Flag("--write", bool, False, "Apply the diff. No test is ever deleted."),
+    "max_mutants": _Flag("--max-mutants", int, DEFAULT_MAX_MUTANTS, "The most mutants to try; 0 for none."),
 }
-MAX_FINDINGS, MAX_MUTANTS, MAX_DIFF_LINES, MAX_COLUMNS = 50, 30, 12, 240
 
 
 def with_project_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command those flags, and hand them to it as one `in_project` argument."""
+    """Give a command the flags for a file of tests, and pass their values to it as one `in_project` argument."""
 
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:
-        project = {name: value for name in _FLAGS if (value := given.pop(name)) is not None}
-        command(**given, in_project=project)
+        values = {name: given.pop(name) for name in _FLAGS}
+        command(**given, in_project={name: value for name, value in values.items() if value is not None})
 
-    parameters = [
-        parameter for name, parameter in inspect.signature(command).parameters.items() if name != "in_project"
-    ]
-    for name, (flag, kind, default, text) in _FLAGS.items():
-        annotation = Annotated[kind, typer.Option(flag, help=text, rich_help_panel=_PANEL)]  # type: ignore[valid-type]
-        parameters.append(
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
-        )
-    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    parameters = dict(inspect.signature(command).parameters)
+    del parameters["in_project"]
+    for name, flag in _FLAGS.items():
+        option = typer.Option(flag.name, help=flag.help, metavar=flag.metavar, rich_help_panel=_PANEL)
+        annotation = Annotated[flag.kind, option]  # type: ignore[name-defined]
+        parameters[name] = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=flag.default, annotation=annotation)
+    wrapper.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
     return wrapper
 
 
 def checked(subjects: list[Path], out: Path | None, check: bool, as_json: bool) -> list[Path]:
-    if data := next((subject for subject in subjects if subject.suffix != ".py"), None):
-        if len(subjects) > 1 or data.is_dir():
-            raise InputError(f"{data}: give one file of tasks, or .py files of tests")
-        if check:
-            raise InputError(
-                "--check goes with a .py file of tests; a data set has --max-false-rejection and --min-catch"
-            )
+    """The same paths, if they are one data set or some files of tests, and the flags suit them."""
+    datasets = [subject for subject in subjects if subject.suffix != ".py"]
+    if datasets and (len(subjects) > 1 or datasets[0].is_dir()):
+        raise InputError(f"{datasets[0]}: give one file of tasks, or .py files of tests")
+    if datasets and check:
+        raise InputError("--check goes with a .py file of tests; a data set has --max-false-rejection and --min-catch")
     if len(subjects) > 1 and (out or as_json):
         raise InputError("--out and --json take one file of tests at a time")
     return subjects
 
 
 def show(result: Result) -> None:
-    console, summary = _console(), result.summary
-    findings = [each for each in summary["findings"] if each["kind"] != Kind.MISSING_CASE]
+    screen = Screen()
+    summary = ProjectSummary.from_dict(result.summary)
+    _show_findings(screen, summary.findings)
+    _show_unjudged(screen, summary.unjudged)
+    _show_missed_mutants(screen, summary.mutants.missed)
+    _show_new_cases(screen, summary)
+    _show_totals(screen, summary)
+    screen.finish(_next_step(summary), _cautions(summary))
+def _show_findings(screen: Screen, all_findings: list[FindingRow]) -> None:
+    findings = [finding for finding in all_findings if finding.kind is not FindingKind.MISSING_CASE]
+    trust_label = "With --trust-reference, which takes the code to be right:"
     for finding in findings[:MAX_FINDINGS]:
-        _finding(console, finding)
-    if more := len(findings[MAX_FINDINGS:]):
-        console.print(f"And {more:,} more, which --json lists.\n")
-    for each in summary["unjudged"][:MAX_FINDINGS]:
-        console.print(
-            plain_text(f"{each['file']}:{each['line']}: not judged: {each['why']}  [{_name(each)}]"), style="yellow"
-        )
-    _mutants(console, summary["mutants"]["missed"])
-    _new_cases(console, summary)
-    for note in summary["notes"]:
-        console.print(f"Note: {plain_text(note)}.", style="yellow")
-    for at, line in enumerate(_closing(summary)):
-        console.print(plain_text(line), style=None if at else "bold")
-
-
-def _finding(console: Console, finding: Row) -> None:
-    test = f"  [{_name(finding)}]" if finding["test"] else ""
-    console.print(plain_text(f"{finding['file']}:{finding['line']}: {finding['message']}{test}"), style="bold")
-    got = {each["reference"]: each["did"] for each in finding["got"]}
-    got = {"the code": next(iter(got.values()))} if len(set(got.values())) == 1 else got
-    lines = [finding["why"], finding["call"] and f"on {finding['call']}"]
-    lines += [
-        finding["expected"] and f"the test expects {finding['expected']}",
-        *(f"{name} {did}" for name, did in got.items()),
-    ]
-    for line in filter(None, lines):
-        console.print(f"    {plain_text(line)}")
-    if finding["needs_trust"]:
-        console.print("    With --trust-reference, which takes the code to be right:", style="dim")
-    _diff(console, finding["diff"].split("\n")[:-1], MAX_DIFF_LINES)
-    console.print()
-
-
-def _name(row: Row) -> str:
-    return str(row["test"].partition("::")[2] or row["test"])[:MAX_COLUMNS]
-
-
-def _diff(console: Console, lines: list[str], most: int | None = None, margin: str = "    ") -> None:
-    for line in lines[:most]:
-        text = plain_text(line.removesuffix("\r").expandtabs(4))
-        shown = text if most is None or len(text) <= MAX_COLUMNS else f"{text[:MAX_COLUMNS]}..."
-        console.print(margin + shown, style={"+": "green", "-": "red"}.get(line[:1]))
-    if most and len(lines) > most:
-        console.print(f"{margin}...")
-
-
-def _mutants(console: Console, missed: list[Row]) -> None:
-    """The mutants of one line share its text."""
-    reached = [each for each in missed if each["is_reached"]]
-    for (file, line), alike in groupby(reached[:MAX_MUTANTS], lambda each: (each["file"], each["line"])):
-        diffs = [each["diff"].split("\n")[:-1] for each in alike]
-        console.print(plain_text(f"{file}:{line}: the tests miss {_count(len(diffs), 'mutant')}"), style="bold")
-        for at, diff in enumerate(diffs):
-            before = [each for each in diffs[at - 1] if each[0] == "-"] if at else None
-            is_same = before == [each for each in diff if each[0] == "-"]
-            _diff(console, diff[len(before or ()) :] if is_same else diff, MAX_DIFF_LINES)
-    if more := len(reached[MAX_MUTANTS:]):
-        console.print(f"And {_count(more, 'more missed mutant')}, which --json lists.")
-    if unreached := [each for each in missed if not each["is_reached"]]:
-        lines = list(dict.fromkeys(str(each["line"]) for each in unreached))
-        where = f"line{'s' * (len(lines) > 1)} {', '.join(lines[:MAX_MUTANTS])}{', ...' * (len(lines) > MAX_MUTANTS)}"
-        place = f"{unreached[0]['file']}:{lines[0]}"
-        console.print(
-            plain_text(f"{place}: no passing test runs {where}, with {_count(len(unreached), 'mutant')}"), style="bold"
-        )
+        headline = f"{finding.file}:{finding.line}: {finding.message}"
+        if finding.test:
+            headline += f"  [{_short_name(finding.test)}]"
+        screen.heading(plain_text(headline))
+        for line in _evidence(finding):
+            screen.print(f"    {plain_text(line)}")
+        if finding.needs_trust:
+            screen.print(f"    {trust_label}", style="dim")
+            trust_label = "With --trust-reference:"
+        _show_excerpt(screen, _lines_of(finding.diff))
+        screen.print()
+    if len(findings) > MAX_FINDINGS:
+        screen.print(f"And {len(findings) - MAX_FINDINGS:,} more, which --json lists.\n")
+def _evidence(finding: FindingRow) -> Iterator[str]:
+    if finding.why and finding.why != NOT_INDEPENDENT:  # that one is said once, with the cautions
+        yield finding.why
+    if finding.call:
+        yield f"on {finding.call}"
+    if finding.expected:
+        yield f"the test expects {finding.expected}"
+    if len({result.did for result in finding.got}) == 1:
+        yield f"the code {finding.got[0].did}"
+    else:
+        yield from (f"{result.reference} {result.did}" for result in finding.got)
+def _show_unjudged(screen: Screen, unjudged: list[UnjudgedRow]) -> None:
+    """Give each reason once, with the tests that it applies to."""
+    by_reason: dict[str, list[UnjudgedRow]] = {}
+    for test in unjudged[:MAX_FINDINGS]:
+        by_reason.setdefault(test.why, []).append(test)
+    for why, tests in by_reason.items():
+        screen.print(plain_text(f"Not judged: {why}"), style="yellow")
+        for test in tests:
+            screen.print(plain_text(f"    {test.file}:{test.line}  [{_short_name(test.test)}]"))
+    if unjudged:
+        screen.print()
+def _show_missed_mutants(screen: Screen, missed: list[MissedMutantRow]) -> None:
+    reached = [mutant for mutant in missed if mutant.is_reached]
+    for (file, line), mutants in groupby(reached[:MAX_MUTANTS], lambda mutant: (mutant.file, mutant.line)):
+        diffs = [_lines_of(mutant.diff) for mutant in mutants]
+        screen.heading(plain_text(f"{file}:{line}: the tests miss {count(len(diffs), 'mutant')}"))
+        # Mutants in a row that replace the same text show it only once.
+        last_removed = None
+        for diff in diffs:
+            removed = [text for text in diff if text.startswith("-")]
+            _show_excerpt(screen, diff[len(removed) :] if removed == last_removed else diff)
+            last_removed = removed
+    if len(reached) > MAX_MUTANTS:
+        screen.print(f"And {count(len(reached) - MAX_MUTANTS, 'more missed mutant')}, which --json lists.")
+    unreached = [mutant for mutant in missed if not mutant.is_reached]
+    if unreached:
+        screen.heading(plain_text(_unreached_text(unreached)))
     if missed:
-        console.print()
-
-
-def _new_cases(console: Console, summary: Row) -> None:
-    if cases := [each for each in summary["findings"] if each["kind"] == Kind.MISSING_CASE]:
-        for each in cases:
-            console.print(
-                plain_text(f"{each['file']}:{each['line']}: {each['message']}; {each['why']}  [{each['test']}]")
-            )
-        console.print()
-        _diff(console, summary["diff"].split("\n")[:-1], margin="")
-        console.print()
-
-
-def _closing(summary: Row) -> Iterator[str]:
-    tests, mutants, findings = summary["tests"], summary["mutants"], summary["findings"]
-    counts = _counts({name.replace("_", " "): count for name, count in tests.items() if name != "total"})
-    found = _count(len(findings), "finding") if findings else "No finding"
-    yield f"{found} in {summary['file']}, against {' and '.join(summary['references'])}"
-    yield f"Tests: {counts}" + f"; {len(summary['unjudged']):,} not judged" * bool(summary["unjudged"])
-    if (caught := mutants["caught"])["n"]:
-        more = (
-            [f"the new cases catch {mutants['caught_by_new_cases']:,} more"] if mutants["caught_by_new_cases"] else []
-        )
-        more += [f"{mutants['possible'] - mutants['tried']:,} more were not tried"] * (
-            mutants["tried"] < mutants["possible"]
-        )
-        more += [f"{mutants['undecided']:,} undecided"] * bool(mutants["undecided"])
-        yield "; ".join([f"Mutants: {caught['k']:,} of {caught['n']:,} caught, {_rate(caught)}", *more])
-    elif mutants["tried"]:
-        yield "Mutants: none could be judged, since the tests do not pass steadily"
-    yield f"Run with {summary['python']}; isolation {summary['isolation']}"
-    ready = sum(each["remedy"] != Remedy.NONE and not each["needs_trust"] for each in findings)
-    if summary["written"]:
-        yield f"Wrote {_count(ready, 'change')} to {summary['file']}."
-    elif ready:
-        yield f"--write would make {_count(ready, 'change')}."
-    if any(each["kind"] == Kind.DISAGREEMENT for each in findings):
+        screen.print()
+def _unreached_text(mutants: list[MissedMutantRow]) -> str:
+    lines = list(dict.fromkeys(str(mutant.line) for mutant in mutants))
+    if len(lines) > MAX_MUTANTS:
+        lines[MAX_MUTANTS:] = ["..."]
+    noun = "lines" if len(lines) > 1 else "line"
+    place = f"{mutants[0].file}:{lines[0]}"
+    return f"{place}: no passing test runs {noun} {', '.join(lines)}, with {count(len(mutants), 'mutant')}"
+def _show_new_cases(screen: Screen, summary: ProjectSummary) -> None:
+    cases = [finding for finding in summary.findings if finding.kind is FindingKind.MISSING_CASE]
+    if not cases:
+        return
+    for case in cases:
+        screen.print(plain_text(f"{case.file}:{case.line}: {case.message}; {case.why}  [{case.test}]"))
+    screen.print()
+    for line in _lines_of(summary.diff):
+        screen.print(line, style=_DIFF_STYLES.get(line[:1]))
+    screen.print()
+def _show_excerpt(screen: Screen, diff: list[str]) -> None:
+    """Show the start of a diff, indented and with long lines cut."""
+    for line in diff[:MAX_DIFF_LINES]:
+        if len(line) > MAX_COLUMNS:
+            line = f"{line[:MAX_COLUMNS]}..."
+        screen.print(f"    {line}", style=_DIFF_STYLES.get(line[:1]))
+    if len(diff) > MAX_DIFF_LINES:
+        screen.print("    ...")
+def _lines_of(diff: str) -> list[str]:
+    """The lines of a diff, made safe to print."""
+    return [plain_text(line.removesuffix("\r").expandtabs(4)) for line in diff.split("\n")[:-1]]
+def _short_name(test_id: str) -> str:
+    """A test's id without its file."""
+    return (test_id.partition("::")[2] or test_id)[:MAX_COLUMNS]
+def _show_totals(screen: Screen, summary: ProjectSummary) -> None:
+    found = count(len(summary.findings), "finding") if summary.findings else "No finding"
+    screen.heading(plain_text(f"{found} in {summary.file}, against {' and '.join(summary.references)}"))
+    tests = counts_text({name.replace("_", " "): number for name, number in asdict(summary.tests).items() if name != "total"})
+    if summary.unjudged:
+        tests += f"; {len(summary.unjudged):,} not judged"
+    screen.print(f"Tests: {tests}")
+    if summary.mutants.tried:
+        screen.print(f"Mutants: {_mutants_text(summary.mutants)}")
+    screen.print(plain_text(f"Run with {summary.python}; isolation {summary.isolation}"))
+    if summary.written:
+        screen.print(plain_text(f"Wrote {count(_trusted_changes(summary), 'change')} to {summary.file}."))
+def _mutants_text(mutants: ProjectMutants) -> str:
+    caught = mutants.caught
+    if not caught.n:
+        return "none could be judged, since the tests do not pass steadily"
+    parts = [f"{caught.k:,} of {caught.n:,} caught, {rate_text(caught)}"]
+    if mutants.caught_by_new_cases:
+        parts.append(f"the new cases catch {mutants.caught_by_new_cases:,} more")
+    if mutants.tried < mutants.possible:
+        parts.append(f"{mutants.possible - mutants.tried:,} more were not tried")
+    if mutants.undecided:
+        parts.append(f"{mutants.undecided:,} undecided")
+    return "; ".join(parts)
+def _cautions(summary: ProjectSummary) -> Iterator[str]:
+    for note in summary.notes:
+        yield f"{note}."
+    if _has_disagreement(summary):
         yield "Where test and code disagree, either may be wrong, so --write leaves the test alone."
-        yield "A second --reference, written independently, can settle it."
+    if any(finding.why == NOT_INDEPENDENT for finding in summary.findings):
+        yield "For some tests the references share their history or their code, so they count as one."
+def _next_step(summary: ProjectSummary) -> str:
+    """The most useful thing to do now."""
+    changes = _trusted_changes(summary)
+    if changes and not summary.written:
+        return f"run again with --write to make {count(changes, 'change')}."
+    if _has_disagreement(summary):
+        return "mend the test or the code where they disagree. A second, independent --reference can say which."
+    if summary.written:
+        return f"read the changes to {summary.file} before you commit them."
+    if summary.findings:
+        return "mend the findings above by hand."
+    if summary.unjudged:
+        return "run the tests that were not judged with pytest."
+    if summary.mutants.missed and summary.command == AUDIT_COMMAND:
+        return "run keyvet harden on this file, to look for cases that catch the missed mutants."
+    if summary.mutants.missed:
+        return "write a test for each missed mutant that changes what the code does."
+    return "nothing in this file needs a change."
+def _trusted_changes(summary: ProjectSummary) -> int:
+    """How many changes `--write` makes."""
+    return sum(finding.remedy is not Remedy.NONE and not finding.needs_trust for finding in summary.findings)
+def _has_disagreement(summary: ProjectSummary) -> bool:
+    return any(finding.kind is FindingKind.DISAGREEMENT for finding in summary.findings)
+
+
+
+
+
+
+
+
+
+
+
+

@@ -1,4 +1,4 @@
-"""Vet one file of tests in its own project."""
+"""The entry point of project mode: audit or harden one file of tests in its own project."""
 
 import os
 import sys
@@ -16,207 +16,210 @@ from keyvet._languages.python.parsing import parse
 from keyvet._languages.python.programs.shape import shape_of
 from keyvet._languages.python.suites.plan import Plan
 from keyvet._languages.python.suites.source import apply
-from keyvet._project.figures import counts_of_tests, finding_rows, mutant_figures
-from keyvet._project.files import PythonFile, read_file, read_program
-from keyvet._project.findings import Finding, Kind
-from keyvet._project.hunts import MutationRunner
-from keyvet._project.in_place import write_in_place
-from keyvet._project.in_project import plan_in_project
-from keyvet._project.interpreter import Interpreter, find_interpreter
-from keyvet._project.layout import Layout, find_layout, guess_module
-from keyvet._project.pytest_runner import Ask, PytestRunner
-from keyvet._project.reports import Ended, Imports, Report
-from keyvet._project.set_up import check_set_up, is_all_skipped
-from keyvet._project.strength import MutationAnalysis, Search
-from keyvet._project.vetting import Vetting, is_unsettled
+from keyvet._project.diagnosis.audit import SuiteAudit
+from keyvet._project.discovery.files import PythonFile, read_file, read_program, write_in_place
+from keyvet._project.discovery.interpreter import Interpreter, find_interpreter
+from keyvet._project.discovery.layout import ProjectLayout, find_layout, guess_module
+from keyvet._project.findings import FindingKind, ProjectFinding
+from keyvet._project.mutation.analysis import MutationAnalysis
+from keyvet._project.mutation.runner import MutationRunner
+from keyvet._project.plan import plan_in_project
+from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
+from keyvet._project.running.reports import ImportReport, RunReport, TestOutcome
+from keyvet._project.running.set_up import check_set_up, is_all_skipped
+from keyvet._project.summary import count_tests
 from keyvet._reporting.folder import Folder
-from keyvet._reporting.run_context import Options, Out, Result
+from keyvet._reporting.run_context import Options, Out
+from keyvet._reporting.summary import Result
 from keyvet._reporting.text import unified_diff
 from keyvet._sandbox.sandbox import layers_named
 from keyvet._version import __version__
+from keyvet._project.new_cases.search import SearchSettings
 
-FORMAT_VERSION = 1
+AUDIT_COMMAND = "audit tests"
+HARDEN_COMMAND = "harden tests"
 DEFAULT_MAX_MUTANTS = 1000
-Place = str | os.PathLike[str]
+StrPath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """The arguments that only a file of tests takes."""
+class ProjectOptions:
+    """The arguments of `audit` and `harden` that only a file of tests takes."""
 
-    references: Sequence[Place] | Place = ()
-    wrong: Sequence[Place] | Place = ()
-    python: Place | None = None
+    references: Sequence[StrPath] | StrPath = ()
+    wrong: Sequence[StrPath] | StrPath = ()
+    python: StrPath | None = None
     write: bool = False
     trust_reference: bool = False
     max_mutants: int = DEFAULT_MAX_MUTANTS
 
-    def file_in(self, tasks: object, for_data: Row) -> Place | None:
-        """The file of tests, or None if `tasks` are a data set. `for_data` are the arguments that only one takes."""
-        given = [name for name, value in for_data.items() if value is not None and value is not False]
-        file = tasks if isinstance(tasks, str | os.PathLike) and os.fspath(tasks).endswith(".py") else None
-        if self != Wanted() and file is None:
-            raise InputError("--reference, --wrong, --python, --write and their kin go with a .py file of tests")
-        if self != Wanted() and given:
-            raise InputError(f"--{given[0].replace('_', '-')} goes with a data set, not with a .py file of tests")
-        return None if given else file
 
 
-def needed(out: Out | None) -> Out:
-    if out is None:
-        raise InputError("a data set needs --out, the folder for its results; only a .py file of tests does not")
-    return out
 
 
-def vet_file(file: Place, wanted: Wanted, search: Search | None, out: Out | None, options: Options) -> Result:
-    """With a `search`, it also looks for the cases that are missing."""
-    command = f"{'harden' if search else 'audit'} tests"
-    if type(wanted.max_mutants) is not int or wanted.max_mutants < 0:
-        raise InputError(f"max_mutants must be a whole number, at least 0, not {wanted.max_mutants!r}")
+def vet_file(
+    file: StrPath, project: ProjectOptions, search: SearchSettings | None, out: Out | None, options: Options
+) -> Result:
+    """Audit a file of tests. With `search`, also look for the cases that it lacks."""
+    if type(project.max_mutants) is not int or project.max_mutants < 0:
+        raise InputError(f"max_mutants must be a whole number, at least 0, not {project.max_mutants!r}")
     if options.ray:
         raise InputError("--ray goes with a data set; a project's tests run where the project is")
+    command = HARDEN_COMMAND if search else AUDIT_COMMAND
     tests = read_file(file)
-    read = partial(read_program, near=tests.path.parent)
-    references = [*map(read, _listed(wanted.references) or [os.path.relpath(guess_module(tests))])]
-    wrong = [*map(read, _listed(wanted.wrong))]
+    reference_names = _as_list(project.references) or [os.path.relpath(guess_module(tests))]
+    references = [read_program(name, tests.path.parent) for name in reference_names]
+    wrong = [read_program(name, tests.path.parent) for name in _as_list(project.wrong)]
     layout = find_layout(tests, [*references, *wrong])
-    interpreter, layers = find_interpreter(wanted.python, layout.root), layers_named(options.isolation)
+    interpreter = find_interpreter(project.python, layout.root)
+    layers = layers_named(options.isolation)
+
     with ExitStack() as stack:
-        folder = None if out is None else stack.enter_context(Folder(Path(out), command, [CHANGES], [tests.path]))
-        rig = stack.enter_context(PytestRunner(layout, interpreter, layers, options.limits, options.jobs or cores()))
-        review = _Review(tests, layout, interpreter, rig, wanted)
-        review.run(references, wrong, search, options)
-        text = review.written_text()
-        if wanted.write and text != tests.text:
+        folder = None
+        if out is not None:
+            folder = stack.enter_context(Folder(Path(out), command, [CHANGES], [tests.path]))
+        runner = stack.enter_context(PytestRunner(layout, interpreter, layers, options.limits, options.jobs or cores()))
+        review = _FileReview(tests, references, wrong, runner, project)
+        review.run(search, options.progress)
+
+        text = review.edited_text()
+        is_written = bool(project.write) and text != tests.text
+        if is_written:
             write_in_place(tests, text)
-        summary = {
-            "format_version": FORMAT_VERSION,
-            "command": command,
-            "keyvet": __version__,
-            "isolation": layers.isolation.value,
-            "shared_process": True,
-            "python": interpreter.name,
-            **review.figures(),
-            "diff": unified_diff(os.path.relpath(tests.name), tests.text, text),
-            "written": bool(wanted.write) and text != tests.text,
-        }
-        if folder:
-            folder.publish(
-                {CHANGES: [summary["diff"].encode(tests.encoding.removesuffix("-sig"), "backslashreplace")]}, summary
-            )
-        return Result(folder.path if folder else layout.root, summary, rig.processes)
+        summary = review.summary(command, layers.isolation.value, is_written)
+        stored = summary.as_dict()
+        if folder is None:
+            return Result(layout.root, stored, runner.processes)
+        diff = summary.diff.encode(tests.encoding.removesuffix("-sig"), "backslashreplace")
+        folder.publish({CHANGES: [diff]}, stored)
+        return Result(folder.path, stored, runner.processes)
 
 
-def _listed(places: Sequence[Place] | Place) -> list[Place]:
-    return [places] if isinstance(places, str | os.PathLike) else list(places)
+def _as_list(paths: Sequence[StrPath] | StrPath) -> list[StrPath]:
+    if isinstance(paths, str | os.PathLike):
+        return [paths]
+    return list(paths)
+class _FileReview:
+    """The steps for one file of tests, and what they have found. A file that does not load skips the later steps."""
 
-
-class _Review:
     def __init__(
-        self, tests: PythonFile, layout: Layout, interpreter: Interpreter, rig: PytestRunner, wanted: Wanted
+        self, tests: PythonFile, references: list[PythonFile], wrong: list[PythonFile], runner: PytestRunner, project: ProjectOptions
     ) -> None:
         self._tests = tests
-        self._layout = layout
-        self._interpreter = interpreter
-        self._rig = rig
-        self._wanted = wanted
-        self._check = partial(check_set_up, layout=layout, interpreter=interpreter)
-        self._references: list[PythonFile] = []
-        self._findings: list[Finding] = []
+        self._runner = runner
+        self._project = project
         self._notes: list[str] = []
-        self._vetting: Vetting | None = None
-        self._strength: MutationAnalysis | None = None
+        self._findings: list[ProjectFinding] = []
+        self._edits: list[Edit] = []
+        self._test_counts = TestCounts()
+        self._unjudged: list[UnjudgedRow] = []
+        self._mutants = MutationResults()
+        self._inputs_tried = 0
 
-    def run(
-        self, references: list[PythonFile], wrong: list[PythonFile], search: Search | None, options: Options
-    ) -> None:
-        # The module as the project has it comes first.
-        references.sort(key=lambda each: not (each.path == self._layout.module and os.path.lexists(each.name)))
-        shapes: dict[str, PythonFile] = {}
-        self._references = [each for each in references if self._is_distinct(each, shapes)]
-        wrong = [each for each in wrong if self._is_distinct(each, shapes)]
-        if (plan := self._plan()) is None:
+        by_shape: dict[str, PythonFile] = {}
+        working_copy_first = sorted(references, key=self._is_working_copy, reverse=True)
+        self._references = self._without_duplicates(working_copy_first, by_shape)
+        self._wrong = self._without_duplicates(wrong, by_shape)
+
+    def run(self, search: SearchSettings | None, progress: Callable[[int, int], object] | None) -> None:
+        try:
+            plan = plan_in_project(self._tests.text, self._runner.layout.packages)
+        except (SyntaxError, RecursionError) as error:
+            self._findings.append(self._syntax_finding(error))
             return
-        self._vetting = vetting = Vetting(self._rig, self._layout, plan, self._references, self._check)
-        vetting.vet(bool(self._wanted.trust_reference))
-        self._findings += vetting.findings
-        self._notes += [
-            f"the project has no {name}, so it came from {file}" for name, file in self._rig.borrowed.items()
-        ]
-        runs = (run for opinion in vetting.opinions for test in vetting.endless for run in opinion.runs_of(test))
-        if any(run.outcome is Ended.TIMEOUT for run in runs):
-            self._notes.append("a test that ran out of time may only be slow; --cpu-seconds raises its limit")
-        if is_all_skipped(vetting.baseline):
-            self._notes.append("every test is skipped or expected to fail")
-        hunts = MutationRunner(
-            self._rig, references[0].text, vetting.endless, options.progress or (lambda done, total: None)
-        )
-        self._strength = strength = MutationAnalysis(self._rig, self._layout, vetting, hunts)
-        if not strength.is_measurable:
+        audit = self._audit(plan)
+        analysis = MutationAnalysis(self._runner, audit)
+        self._edits = analysis.edits
+        if not analysis.is_measurable:
             self._notes.append("the tests do not load or do not end, so no mutant or wrong program was tried")
             return
-        for program, report in zip(wrong, strength.try_wrong(wrong), strict=True):
-            self._check(report, program.name)
-        strength.try_mutants(self._wanted.max_mutants)
-        if parse(references[0].text) is None:
+        analysis.try_wrong_programs(self._wrong)
+        analysis.try_mutants(self._project.max_mutants, progress)
+        self._mutants = analysis.results
+        self._findings += [program.finding for program in analysis.passing_programs]
+        if parse(self._references[0].text) is None:
             self._notes.append("keyvet's own Python is too old to parse the module, so it made no mutant")
-        if search and any(map(is_unsettled, vetting.findings)):
+        if search:
+            self._harden(audit, analysis, search)
+
+    def edited_text(self) -> str:
+        """The file as `--write` would leave it."""
+        return apply(self._tests.text, self._edits)
+
+    def summary(self, command: str, isolation: str, is_written: bool) -> ProjectSummary:
+        file = self._tests.name
+        source = Source(self._tests.text)
+        module = os.path.relpath(self._runner.layout.module)
+        mutated = self._references[0]
+        mutated_name = module if self._is_working_copy(mutated) else mutated.name
+        return ProjectSummary(
+            command=command,
+            isolation=isolation,
+            shared_process=True,
+            python=self._runner.interpreter.name,
+            file=file,
+            module=module,
+            references=[reference.name for reference in self._references],
+            trust_reference=bool(self._project.trust_reference),
+            tests=self._test_counts,
+            findings=[finding_row(file, source, finding) for finding in self._findings],
+            unjudged=self._unjudged,
+            mutants=summarise_mutants(mutated_name, Source(mutated.text), self._mutants),
+            inputs_tried=self._inputs_tried,
+            notes=self._notes,
+            diff=unified_diff(os.path.relpath(file), self._tests.text, self.edited_text()),
+            written=is_written,
+        )
+
+    def _audit(self, plan: Plan) -> SuiteAudit:
+        audit = SuiteAudit(self._runner, plan, self._references)
+        audit.diagnose(bool(self._project.trust_reference))
+        self._findings += audit.findings
+        self._test_counts = count_tests(audit.baseline)
+        self._unjudged = [unjudged_row(self._tests.name, test, why) for test, why in audit.unjudged]
+        for name, file in self._runner.borrowed.items():
+            self._notes.append(f"the project has no {name}, so it came from {file}")
+        if audit.has_timeout():
+            self._notes.append("a test that ran out of time may only be slow; --cpu-seconds raises its limit")
+        if audit.baseline.is_all_skipped:
+            self._notes.append("every test is skipped or expected to fail")
+        return audit
+
+    def _harden(self, audit: SuiteAudit, analysis: MutationAnalysis, search: SearchSettings) -> None:
+        if any(finding.shown_kind is FindingKind.DISAGREEMENT for finding in audit.findings):
             self._notes.append("no case is offered while test and code disagree, since it could fix a bug in place")
-        elif search:
-            strength.add_cases(search)
-        self._findings += strength.findings
+            return
+        hardener = FileHardener(self._runner, audit, analysis)
+        hardener.add_cases(search)
+        self._edits = hardener.edits
+        self._findings += hardener.findings
+        self._inputs_tried = hardener.inputs_tried
 
-    def written_text(self) -> str:
-        return apply(self._tests.text, self._strength.edits if self._strength else [])
+    def _is_working_copy(self, program: PythonFile) -> bool:
+        """Whether it is the module as the project has it now, and not a revision or another file."""
+        return program.path == self._runner.layout.module and os.path.lexists(program.name)
 
-    def figures(self) -> Row:
-        vetting, strength, file = self._vetting, self._strength, self._tests.name
-        module = os.path.relpath(self._layout.module)
-        is_working_copy = self._references[0].path == self._layout.module and os.path.lexists(self._references[0].name)
-        return {
-            "file": file,
-            "module": module,
-            "references": [each.name for each in self._references],
-            "trust_reference": bool(self._wanted.trust_reference),
-            "tests": counts_of_tests(vetting.baseline if vetting else Report({}, Imports(), None, "")),
-            "findings": finding_rows(file, vetting.plan if vetting else None, self._findings),
-            "unjudged": [
-                {
-                    "file": file,
-                    "line": next((f.line for f in test.failures if f.line), test.line or 1),
-                    "test": test.id,
-                    "why": why,
-                }
-                for test, why in (vetting.unjudged if vetting else ())
-            ],
-            "mutants": mutant_figures(
-                module if is_working_copy else self._references[0].name, self._references[0].text, strength
-            ),
-            "inputs_tried": strength.inputs_tried if strength else 0,
-            "notes": self._notes,
-        }
+    def _without_duplicates(self, programs: list[PythonFile], by_shape: dict[str, PythonFile]) -> list[PythonFile]:
+        distinct = []
+        for program in programs:
+            first = by_shape.setdefault(shape_of(program.text, None), program)
+            if first is program:
+                distinct.append(program)
+            else:
+                self._notes.append(f"{program.name} is left out, since it is {first.name} but for names, comments or layout")
+        return distinct
 
-    def _is_distinct(self, program: PythonFile, shapes: dict[str, PythonFile]) -> bool:
-        first = shapes.setdefault(shape_of(program.text, None), program)
-        if first is not program:
-            self._notes.append(
-                f"{program.name} is left out, since it is {first.name} but for names, comments or layout"
-            )
-        return first is program
+    def _syntax_finding(self, error: Exception) -> ProjectFinding:
+        """The finding for a file that keyvet cannot parse. The project's Python decides, since it may be newer."""
+        module = self._references[0]
+        [report] = self._runner.run_tests([RunRequest(RUN_TESTS, self._tests.text, module.text)])
+        check_set_up(report, module.name, self._runner.layout, self._runner.interpreter)
+        if report.unparsed is None:
+            version = ".".join(map(str, sys.version_info[:2]))
+            raise InputError(
+                f"{self._tests.name}: keyvet, on Python {version}, cannot parse it: {error}; "
+                f"install keyvet with {self._runner.interpreter.name}"
+            ) from None
+        return ProjectFinding(FindingKind.BROKEN, report.unparsed.line, why=f"it does not parse: {report.unparsed.text}")
 
-    def _plan(self) -> Plan | None:
-        try:
-            return plan_in_project(self._tests.text, self._layout.packages)
-        except (SyntaxError, RecursionError) as error:
-            [report] = self._rig.reports([Ask("run", self._tests.text, self._references[0].text)])
-            self._check(report, self._references[0].name)
-            if report.unparsed is None:
-                ours = ".".join(map(str, sys.version_info[:2]))
-                raise InputError(
-                    f"{self._tests.name}: keyvet, on Python {ours}, cannot parse it: {error}; "
-                    f"install keyvet with {self._interpreter.name}"
-                ) from None
-            self._findings.append(
-                Finding(Kind.BROKEN, report.unparsed.line, why=f"it does not parse: {report.unparsed.text}")
-            )
-            return None
+

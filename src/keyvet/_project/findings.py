@@ -1,28 +1,32 @@
-"""What is reported of a project's tests."""
+"""The findings about a project's tests: their kinds, their remedies and the edits that they carry."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from keyvet._core.edits import Edit
 from keyvet._core.tasks import Row
+from keyvet._languages.python.suites.source import settled
+from keyvet._core.diagnoses import Diagnosis
 
 
-class Kind(StrEnum):
-    """Those that are also diagnoses of a data set's cases mean the same."""
+class FindingKind(StrEnum):
+    """What a finding says: one of the diagnoses that a data set's cases get, or a kind that only a project has."""
 
+    BROKEN = Diagnosis.BROKEN.value
+    VACUOUS = Diagnosis.VACUOUS.value
+    INVALID_INPUT = Diagnosis.INVALID_INPUT.value
+    FLAKY = Diagnosis.FLAKY.value
+    DISPUTED = Diagnosis.DISPUTED.value
+    WRONG_VALUE = Diagnosis.WRONG_VALUE.value
+    INVENTED = Diagnosis.INVENTED.value
     DISAGREEMENT = "disagreement"
-    BROKEN = "broken"
-    VACUOUS = "vacuous"
-    INVALID_INPUT = "invalid_input"
-    FLAKY = "flaky"
-    DISPUTED = "disputed"
-    WRONG_VALUE = "wrong_value"
-    INVENTED = "invented"
     PASSES_WRONG = "passes_wrong"
     MISSING_CASE = "missing_case"
 
 
 class Remedy(StrEnum):
+    """What `--write` would do about a finding."""
     NONE = "none"
     REWRITE = "rewrite"
     MARK = "mark"
@@ -30,24 +34,27 @@ class Remedy(StrEnum):
 
 
 HEADLINES = {
-    Kind.DISAGREEMENT: "test and code disagree",
-    Kind.BROKEN: "the test is broken",
-    Kind.VACUOUS: "this cannot fail",
-    Kind.INVALID_INPUT: "the code gives no value for this input",
-    Kind.FLAKY: "the test is flaky",
-    Kind.DISPUTED: "the references differ",
-    Kind.WRONG_VALUE: "the expected value is wrong",
-    Kind.INVENTED: "the test demands what the code does not do",
-    Kind.PASSES_WRONG: "a wrong program passes",
-    Kind.MISSING_CASE: "a case is missing",
+    FindingKind.DISAGREEMENT: "test and code disagree",
+    FindingKind.BROKEN: "the test is broken",
+    FindingKind.VACUOUS: "this cannot fail",
+    FindingKind.INVALID_INPUT: "the code gives no value for this input",
+    FindingKind.FLAKY: "the test is flaky",
+    FindingKind.DISPUTED: "the references differ",
+    FindingKind.WRONG_VALUE: "the expected value is wrong",
+    FindingKind.INVENTED: "the test demands what the code does not do",
+    FindingKind.PASSES_WRONG: "a wrong program passes",
+    FindingKind.MISSING_CASE: "a case is missing",
 }
 
 
 @dataclass(eq=False)
-class Finding:
-    """`got` is by reference. `edits` make the `remedy`, which `--write` applies only if it `is_trusted`."""
+class ProjectFinding:
+    """One thing that is wrong with a file of tests, with the edits that would remedy it.
 
-    kind: Kind
+    `got` says what each reference did, by its name. `--write` applies the `edits` only if the finding `is_trusted`.
+    """
+
+    kind: FindingKind
     line: int
     test: str | None = None
     why: str = ""
@@ -57,30 +64,26 @@ class Finding:
     remedy: Remedy = Remedy.NONE
     edits: list[Edit] = field(default_factory=list)
     is_trusted: bool = False
-    # Not so where trust would not make the test the one to blame.
+    # False where the test would not be to blame even if the references were trusted.
     is_editable: bool = True
     # The first line of its test's function.
     function: int = 0
 
     @property
-    def shown_kind(self) -> Kind:
-        """With only the code's own word, nothing says which of the two is wrong."""
-        blames_the_test = self.kind in (Kind.WRONG_VALUE, Kind.INVENTED, Kind.INVALID_INPUT)
-        return Kind.DISAGREEMENT if blames_the_test and not self.is_trusted else self.kind
+    def shown_kind(self) -> FindingKind:
+        """The kind that is reported. Without trust, nothing says whether the test or the code is wrong."""
+        blames_the_test = self.kind in (FindingKind.WRONG_VALUE, FindingKind.INVENTED, FindingKind.INVALID_INPUT)
+        if blames_the_test and not self.is_trusted:
+            return FindingKind.DISAGREEMENT
+        return self.kind
 
     def withdraw(self) -> None:
-        self.remedy, self.edits = Remedy.NONE, []
+        """Take back the remedy, and keep the finding."""
+        self.remedy = Remedy.NONE
+        self.edits = []
 
-    def facts(self) -> Row:
-        return {
-            "line": self.line,
-            "test": self.test,
-            "kind": self.shown_kind.value,
-            "message": HEADLINES[self.shown_kind],
-            "why": self.why or None,
-            "call": self.call,
-            "expected": self.expected,
-            "got": [{"reference": name, "did": did} for name, did in self.got.items()],
-            "remedy": self.remedy.value,
-            "needs_trust": bool(self.edits) and not self.is_trusted,
-        }
+
+
+def edits_of(findings: Sequence[ProjectFinding]) -> list[Edit]:
+    """The edits of all the findings, in order and without repeats."""
+    return settled(dict.fromkeys(edit for finding in findings for edit in finding.edits))

@@ -1,4 +1,7 @@
-"""Take one job on standard input, and print its events as JSON lines. Only forks run the project's code."""
+"""The guest's entry point: read one job from standard input, and print its events as JSON lines.
+
+Only forks of this process run the project's code.
+"""
 
 from __future__ import annotations
 
@@ -6,39 +9,43 @@ import json
 import os
 import sys
 
-from .calls import record_calls
-from .catching import Catching
+from .mutation.loop import MutantLoop
+from .mutation.suite_check import SuiteCheck
+from .new_cases.evaluation import CandidateCheck, evaluate_candidates
+from .new_cases.recording import record_calls
+from .running.tests import run_tests
+
 from .forks import Channel
-from .hunting import Hunt
-from .job import Job
-from .probing import TellingApart, probe_all
-from .running import run_all
-from .standins import StandIns, compiled, reach_children
+from .job import CATCH_MUTANTS, COMPARE_MUTANTS, EVALUATE_CANDIDATES, RECORD_CALLS, RUN_TESTS, Job
+from .overrides import SourceOverrides, compile_quietly, patch_subprocess
 
 
 def main() -> None:
-    job, host = Job(**json.load(sys.stdin)), Channel(os.dup(1))
+    job = Job(**json.load(sys.stdin))
+    host = Channel(os.dup(1))
     with open(os.devnull, "r+b") as nothing:
         os.dup2(nothing.fileno(), 0)
         os.dup2(nothing.fileno(), 1)  # pytest's own errors go to standard error
     sys.path[:] = filter(None, sys.path)
     os.chdir(job.folder)
-    reach_children()
-    standins = StandIns()
+    patch_subprocess()
+    overrides = SourceOverrides()
     for path, text in ((job.module, job.module_text), (job.tests, job.tests_text)):
         try:
-            standins.codes[path] = compiled(text, path)
+            overrides.codes[path] = compile_quietly(text, path)
         except (SyntaxError, ValueError) as error:
-            line, words = getattr(error, "lineno", 1), getattr(error, "msg", str(error))
-            host.send({"event": "unparsed", "path": path, "line": line or 1, "text": words})
+            line = getattr(error, "lineno", None) or 1
+            host.send({"event": "unparsed", "path": path, "line": line, "text": getattr(error, "msg", str(error))})
             return
-    standins.share(job.module, job.module_text)
-    if job.task == "run":
-        run_all(job, standins, host)
-    elif job.task == "record":
+    overrides.share(job.module, job.module_text)
+    if job.task == RUN_TESTS:
+        run_tests(job, overrides, host)
+    elif job.task == RECORD_CALLS:
         record_calls(job, host)
-    elif job.task == "probe":
-        probe_all(job, host)
-    else:
-        Hunt(job, standins, host, Catching(job, standins) if job.task == "catch" else TellingApart(job)).run()
+    elif job.task == EVALUATE_CANDIDATES:
+        evaluate_candidates(job, host)
+    elif job.task == CATCH_MUTANTS:
+        MutantLoop(job, overrides, host, SuiteCheck(job, overrides)).run()
+    elif job.task == COMPARE_MUTANTS:
+        MutantLoop(job, overrides, host, CandidateCheck(job)).run()
     host.send({"event": "end"})

@@ -1,4 +1,4 @@
-"""Let pytest configure itself and collect as usual, and then take over the running of its tests."""
+"""A pytest plugin that lets pytest configure itself and collect as usual, and then takes over the running of tests."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .job import Job
 
 Hook = Generator[None, Any, None]
 # Options of pytest and its common plugins that would move the tests to other processes, reorder them, or wait.
-_OPTIONS: dict[str, object] = {
+_FORCED_OPTIONS: dict[str, object] = {
     "numprocesses": None,
     "dist": "no",
     "tx": [],
@@ -43,30 +43,33 @@ _OPTIONS: dict[str, object] = {
 _REPORTERS = ("terminalreporter", "lfplugin", "logging-plugin")
 _REPORTING = ("pytest_runtest_logstart", "pytest_runtest_logreport", "pytest_runtest_logfinish")
 MAX_PRINTED = 10_000
-_SEEDS = ("hypothesis_seed", "randomly_seed")
+_SEED_OPTIONS = ("hypothesis_seed", "randomly_seed")
 _PYTEST_WRAPPER = pytest.hookimpl(hookwrapper=True, tryfirst=True)
 
 
-class Ran(NamedTuple):
+class TestResult(NamedTuple):
+    """How one test ended, and how long it took."""
     outcome: str
     cpu_seconds: float
     wall_seconds: float
 
 
-class Session:
-    """A plugin. `act` is called once the tests are collected. `on_error` hears of each exception that fails one.
+class PytestSession:
+    """One run of pytest, which calls `act` once the tests are collected and then ends the process.
 
-    `on_owner` hears whose work follows: a test's id, or the name of a shared fixture.
+    `on_error` is called with each exception that fails a test or the collection. `on_owner_change` is called with the
+    id of each test, or the name of each shared fixture, as it starts to run.
     """
 
-    def __init__(self, job: Job, channel: Channel, act: Callable[[Session], object]) -> None:
+    def __init__(self, job: Job, channel: Channel, act: Callable[[PytestSession], object]) -> None:
         self.items: list[Any] = []
         self.is_collected = True
         self.on_error: Callable[[BaseException], object] = lambda error: None
-        self.on_owner: Callable[[str], object] = lambda owner: None
-        self.why_skipped = self._owner = ""
+        self.on_owner_change: Callable[[str], object] = lambda owner: None
+        self.why_skipped = ""
+        self._owner = ""
         self.in_shared_fixture = 0
-        self.limits = job.limits_to_collect
+        self.limits = job.collection_limits
         self._job = job
         # pytest would take brackets in a folder's name for parameters.
         self._file = os.path.join(os.curdir, os.path.relpath(job.tests, job.folder))
@@ -75,7 +78,7 @@ class Session:
         self._reports: list[Any] = []
 
     def start(self) -> None:
-        """Returns only if pytest could not be set up, when what it printed says why."""
+        """Start pytest. This returns only if pytest could not be set up, and then what it printed says why."""
         self._channel.allow(*self.limits)
         sys.argv = ["pytest", self._file]
         try:
@@ -88,32 +91,37 @@ class Session:
         for item in self.items:
             _ = item.location
 
-    def run(self, item: Any, following: Any) -> Ran:
+    def run(self, item: Any, next_item: Any) -> TestResult:
         self._reports = []
-        self._hand_to(item.nodeid)
+        self._set_owner(item.nodeid)
         cpu, wall = process_time(), monotonic()
         try:
-            item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=next_item)
         except BaseException:  # the test has ended the whole run, as `pytest.exit` does
             os._exit(1)
         outcome = "passed"
         if any(report.failed for report in self._reports):
             outcome = "failed"
-        elif any(report.skipped or hasattr(report, "wasxfail") for report in self._reports if _is_whole(report)):
+        elif any(
+            report.skipped or hasattr(report, "wasxfail") for report in self._reports if _is_of_whole_test(report)
+        ):
             outcome = "skipped"
-        return Ran(outcome, process_time() - cpu, monotonic() - wall)
+        return TestResult(outcome, process_time() - cpu, monotonic() - wall)
 
     def unexplained_failure(self) -> str:
-        """A strict `xfail` that passes has no exception."""
+        """pytest's words for a failure that had no exception, such as a strict `xfail` that passed."""
         return next((str(report.longrepr) for report in self._reports if report.failed), "")
+    def runnable_items(self) -> list[Any]:
+        """The collected tests, without those that are known not to end."""
+        return [item for item in self.items if item.nodeid not in self._job.endless]
 
     def printed(self) -> str:
         """The end of what the test has written to standard error."""
         return "".join(report.capstderr[-MAX_PRINTED:] for report in self._reports[-1:])
 
-    def _hand_to(self, owner: str) -> None:
+    def _set_owner(self, owner: str) -> None:
         self._owner = owner
-        self.on_owner(owner)
+        self.on_owner_change(owner)
 
     @_PYTEST_WRAPPER
     def pytest_load_initial_conftests(self, early_config: Any) -> Hook:
@@ -128,8 +136,8 @@ class Session:
     def pytest_cmdline_main(self, config: Any) -> Hook:
         config.args = [self._file]  # `addopts` may name more
         options = vars(config.option)
-        options.update({name: value for name, value in _OPTIONS.items() if name in options})
-        options.update({name: self._job.seed for name in _SEEDS if options.get(name, 0) in (None, "default")})
+        options.update({name: value for name, value in _FORCED_OPTIONS.items() if name in options})
+        options.update({name: self._job.seed for name in _SEED_OPTIONS if options.get(name, 0) in (None, "default")})
         if config.pluginmanager.hasplugin("rerunfailures"):  # beside xdist it opens a socket, whatever the options
             config.pluginmanager.set_blocked("xdist")
         yield
@@ -140,10 +148,10 @@ class Session:
         self.in_shared_fixture += is_shared
         owner = self._owner
         if is_shared:
-            self._hand_to(fixturedef.argname)
+            self._set_owner(fixturedef.argname)
         yield
         if is_shared:
-            self._hand_to(owner)
+            self._set_owner(owner)
         self.in_shared_fixture -= is_shared
 
     def pytest_collectreport(self, report: Any) -> None:
@@ -172,10 +180,10 @@ class Session:
         finish(self._channel)
 
 
-def in_turn(items: list[Any]) -> list[tuple[Any, Any]]:
-    """Each with the next, which tells pytest what to tear down."""
+def with_next_item(items: list[Any]) -> list[tuple[Any, Any]]:
+    """Pair each test with the one after it, which tells pytest what to tear down."""
     return list(zip(items, [*items[1:], None]))
 
 
-def _is_whole(report: Any) -> bool:
+def _is_of_whole_test(report: Any) -> bool:
     return not hasattr(report, "context")  # which a subtest's has

@@ -1,4 +1,4 @@
-"""Which lines of the module run."""
+"""Trace which lines of the module run."""
 
 from __future__ import annotations
 
@@ -10,12 +10,15 @@ from typing import Any
 _STARTS_A_PROGRAM = frozenset({"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn"})
 
 
-class Lines:
-    """`is_blind` is set when code may have run unseen: in a fork, or under someone else's trace function."""
+class LineTracer:
+    """Collects in `seen` the lines of one file that run.
+
+    `is_incomplete` is set when code may have run unseen, in a fork or under someone else's trace function.
+    """
 
     def __init__(self, path: str) -> None:
         self.seen: set[int] = set()
-        self.is_blind = self.has_started_a_program = False
+        self.is_incomplete = self.has_started_a_program = False
         self._path = path
         self._on_call, self._on_line = self._call, self._line  # bound once, so that they can be recognised
 
@@ -24,18 +27,18 @@ class Lines:
         sys.settrace(self._on_call)
 
     def stop(self) -> None:
-        self.is_blind |= sys.gettrace() is not self._on_call
+        self.is_incomplete |= sys.gettrace() is not self._on_call
         sys.settrace(None)
         threading.settrace(None)
 
     def notice_processes(self) -> None:
-        """For the rest of this process's life."""
+        """Take note of forks and of programs that are started, for the rest of this process's life."""
 
-        def hear(event: str, _arguments: object) -> None:
-            self.is_blind |= event in ("os.fork", "os.forkpty")
+        def on_event(event: str, _arguments: object) -> None:
+            self.is_incomplete |= event in ("os.fork", "os.forkpty")
             self.has_started_a_program |= event in _STARTS_A_PROGRAM
 
-        sys.addaudithook(hear)
+        sys.addaudithook(on_event)
 
     def _call(self, frame: FrameType, _event: str, _value: object) -> Any:
         return self._on_line if frame.f_code.co_filename == self._path else None
@@ -47,7 +50,7 @@ class Lines:
 
 
 def is_outermost(frame: FrameType) -> bool:
-    """Whether the call comes from outside its own file."""
+    """Whether a frame was called from outside its own file, with no frame of that file above it."""
     outer = frame.f_back
     while outer and outer.f_code.co_filename != frame.f_code.co_filename:
         outer = outer.f_back

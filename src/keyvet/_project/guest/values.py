@@ -1,4 +1,4 @@
-"""Values as text: a literal where there is one."""
+"""Write values as text: as a literal where there is one, and otherwise as their `repr`."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _ADDRESS = re.compile(r" (at 0x[0-9a-f]+|id='\d+')")
 
 
 def literal_of(value: Any, exact: bool = False) -> str | None:
-    """Unless it must be `exact`, a subclass of a container is written as its base."""
+    """The literal for a value, or None. Unless it must be `exact`, a subclass of a container is written as its base."""
     try:
         text = _literal(value, exact, [MAX_CHARACTERS])
     except Exception:
@@ -24,12 +24,14 @@ def value_of(literal: str) -> Any:
     return eval(literal, {"__builtins__": {"set": set}})  # Python 3.8's `literal_eval` lacks the empty set
 
 
-def shown(value: Any) -> dict[str, Any]:
+def show_value(value: Any) -> dict[str, Any]:
+    """A value as the host's `ShownValue`."""
     text = literal_of(value)
     return {"text": text or repr_of(value), "is_literal": text is not None}
 
 
 def repr_of(value: Any) -> str:
+    """A `repr` that cannot fail, and that has no addresses, since those differ from run to run."""
     try:
         return _ADDRESS.sub("", repr(value)[:MAX_CHARACTERS])
     except Exception:
@@ -37,6 +39,7 @@ def repr_of(value: Any) -> str:
 
 
 def _literal(value: Any, exact: bool, room: list[int]) -> str:
+    """Write a literal, or raise ValueError. `room[0]` counts down the values that may still be written."""
     kind = type(value)
     room[0] -= 1
     if room[0] > 0 and (kind in _SCALARS or (kind is float and math.isfinite(value))):
@@ -50,4 +53,8 @@ def _literal(value: Any, exact: bool, room: list[int]) -> str:
     items = [_literal(item, exact, room) for item in base.__iter__(value)]
     if base is set:
         return "{" + ", ".join(sorted(items)) + "}" if items else "set()"
-    return f"[{', '.join(items)}]" if base is list else f"({', '.join(items)}{',' * (len(items) == 1)})"
+    if base is list:
+        return f"[{', '.join(items)}]"
+    if len(items) == 1:
+        return f"({items[0]},)"
+    return f"({', '.join(items)})"

@@ -1,0 +1,177 @@
+"""Find the project's own Python, the paths that it must be able to read, and what is installed in it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote, urlparse
+
+from keyvet._core.errors import InputError
+from keyvet._project.discovery.layout import ProjectLayout
+
+
+MIN_VERSION = (3, 8)
+# keyvet's own pytest needs nothing compiled, and from this version on nothing that keyvet lacks.
+MIN_VERSION_TO_BORROW_PYTEST = (3, 11)
+START_SECONDS = 60
+_INSPECTION_SCRIPT = """
+import sys
+sys.path[:] = filter(None, sys.path)
+import json
+from importlib.util import find_spec
+prefixes = [sys.prefix, sys.base_prefix, sys.base_exec_prefix]
+print(); print(json.dumps([sys.version_info[:3], sys.executable, prefixes, sys.path, bool(find_spec("pytest"))]))
+"""
+_PREFIX_ENTRIES = ("bin", "lib", "lib64", "pyvenv.cfg")
+# Read by the standard library.
+_SYSTEM_FILES = ("/etc/mime.types", "/etc/os-release", "/etc/localtime", "/etc/ssl/certs", "/etc/ssl/openssl.cnf")
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    """A Python that can run the tests. `path` is its own `sys.path`, and `extra_path` is the user's PYTHONPATH."""
+
+    executable: str
+    version: tuple[int, ...]
+    has_pytest: bool
+    readable: list[Path]
+    path: list[str]
+    extra_path: list[str]
+
+    @property
+    def name(self) -> str:
+        return f"{self.executable} (Python {'.'.join(map(str, self.version))})"
+
+
+def find_interpreter(given: str | os.PathLike[str] | None, root: Path) -> Interpreter:
+    """The one `given`, or else that of the active environment, the project's .venv, PATH or keyvet, in that order."""
+    found = _default_interpreter(root) if given is None else _inspect(_executable(os.fspath(given)))
+    if found.version < MIN_VERSION:
+        raise InputError(f"{found.name} is too old; keyvet runs tests on Python {'.'.join(map(str, MIN_VERSION))} or later")
+    if not found.has_pytest and found.version < MIN_VERSION_TO_BORROW_PYTEST:
+        raise InputError(f"{found.name} has no pytest; install it there, or name another with --python")
+    return found
+def _default_interpreter(root: Path) -> Interpreter:
+    for environment in _environments(root):
+        if (environment / "bin/python").exists():
+            return _inspect(str(environment / "bin/python"))
+    return _on_path() or _inspect(sys.executable)
+
+
+def _environments(root: Path) -> Iterator[Path]:
+    """The active environments, and then the usual places for the project's own."""
+    active = [os.environ.get("VIRTUAL_ENV")]
+    # conda's base is active in every shell, so it says less than a project's own environment does.
+    if os.environ.get("CONDA_DEFAULT_ENV") != "base":
+        active.append(os.environ.get("CONDA_PREFIX"))
+    for folder in active:
+        if folder and not _is_pre_commit_environment(Path(folder)):
+            yield Path(folder)
+    yield from (root / ".venv", root / "venv")
+
+
+def _is_pre_commit_environment(environment: Path) -> bool:
+    """Whether it is the environment that pre-commit makes, and activates, for keyvet alone."""
+    return any(environment.glob(".install_state_v*"))
+
+
+def _on_path() -> Interpreter | None:
+    """The Python on PATH, if it works and has pytest."""
+    folders = (
+        folder for folder in os.get_exec_path() if folder and not _is_pre_commit_environment(Path(folder).parent)
+    )
+    path = os.pathsep.join(folders)
+    with suppress(InputError):
+        executable = shutil.which("python3", path=path) or shutil.which("python", path=path)
+        if executable:
+            found = _inspect(executable)
+            return found if found.has_pytest else None
+    return None
+
+
+def _executable(given: str) -> str:
+    """The path that `--python` means. Links are not followed, since a virtual environment is known by its link."""
+    found = shutil.which(os.path.join(given, "bin", "python") if os.path.isdir(given) else given)
+    if found is None:
+        raise InputError(f"--python {given}: there is no such interpreter or virtual environment")
+    return os.path.abspath(found)
+
+
+def _inspect(executable: str) -> Interpreter:
+    """Ask a Python about itself.
+
+    This runs outside the sandbox, so neither the current folder nor PYTHONPATH may supply a module.
+    """
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    try:
+        done = subprocess.run(
+            [executable, "-B", "-c", _INSPECTION_SCRIPT],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=START_SECONDS,
+            check=False,
+        )
+        version, real, prefixes, path, has_pytest = json.loads(done.stdout.splitlines()[-1])
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise InputError(f"{executable} cannot be run: {error}") from None
+    except (ValueError, IndexError):
+        message = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise InputError(f"{executable} does not answer as Python 3 does: {message:.200}") from None
+    extra = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    places = [*(os.path.join(prefix, name) for prefix in prefixes for name in _PREFIX_ENTRIES), *_symlink_chain(real)]
+    places += [*path, *extra, *(folder for entry in path for folder in _editable_installs(Path(entry))), *_SYSTEM_FILES]
+    return Interpreter(real, tuple(version), has_pytest, [Path(place) for place in places], path, extra)
+
+
+def _symlink_chain(executable: str) -> Iterator[str]:
+    yield executable
+    while os.path.islink(executable):
+        executable = os.path.normpath(os.path.join(os.path.dirname(executable), os.readlink(executable)))
+        yield executable
+
+
+def _editable_installs(packages: Path) -> Iterator[str]:
+    """The source folders of the editable installs in a site-packages folder."""
+    for record in packages.glob("*.dist-info/direct_url.json"):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            origin = json.loads(record.read_bytes())
+            if origin["dir_info"]["editable"]:
+                yield unquote(urlparse(origin["url"]).path)
+
+
+
+
+def installed_module(name: str, layout: ProjectLayout, interpreter: Interpreter) -> Path | None:
+    """The file that an installed copy of the project has for a module, such as one that a build makes.
+
+    It is never the module under test, nor a package that holds it.
+    """
+    *package, own = name.split(".")
+    is_named = any(f"{each}.".startswith(f"{name}.") for each in layout.module_names)
+    if is_named or not package or package[0] not in layout.packages or not own.isidentifier():
+        return None
+    patterns = (f"{own}/__init__.py", f"{own}.*.so", f"{own}.so", f"{own}.py")
+    folders = _installed_copies(Path(*package), layout, interpreter)
+    for folder, pattern in product(folders, patterns):
+        files = sorted(folder.glob(pattern))
+        if files:
+            return files[0]
+    return None
+
+
+def installed_file(path: Path, layout: ProjectLayout, interpreter: Interpreter) -> Path | None:
+    """The installed copy's version of a file in the project's packages, if there is one."""
+    if any(path.is_relative_to(layout.import_root / package) for package in layout.packages):
+        return next(_installed_copies(path.relative_to(layout.import_root), layout, interpreter), None)
+    return None
+
+
+def _installed_copies(inside: Path, layout: ProjectLayout, interpreter: Interpreter) -> Iterator[Path]:
+    folders = (Path(entry) for entry in interpreter.path if Path(entry).resolve() != layout.import_root)
+    return (folder / inside for folder in folders if os.path.exists(folder / inside))

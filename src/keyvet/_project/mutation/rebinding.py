@@ -1,0 +1,118 @@
+"""Find the mutants that can be applied by one assignment in the imported module.
+
+Swapping the code of functions does not change a module's constant or a default argument, and importing the module
+again is far slower. An assignment does as well, provided that nothing has kept a copy of the old value.
+"""
+
+import ast
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from keyvet._core.edits import Edit
+from keyvet._languages.python.parsing import Definition, Function
+from keyvet._languages.python.suites.source import Source
+from keyvet._languages.python.syntax import bound_by, dotted, is_literal, names_in, walk
+
+# What reads a default other than by calling its function.
+_READERS_OF_DEFAULTS = ["signature", "getfullargspec", "__defaults__", "__kwdefaults__"]
+
+
+class Rebinding(NamedTuple):
+    """An assignment, `code`, that turns the imported module into a mutant.
+
+    It is sound if no other file contains one of the `words`, and if none of the `lines`, which read the value, ran
+    during the import.
+    """
+
+    code: str
+    words: list[str]
+    lines: list[int]
+
+
+class _Rebindable(NamedTuple):
+    """The span of a value that can be rebound. `target` is the assignment, with `{}` in place of the new value."""
+    start: int
+    end: int
+    target: str
+    words: list[str]
+    lines: list[int]
+
+
+class RebindingFinder:
+    """Finds the rebinding for an edit of a module. `statement_lines` gives, for a line, all those of its statement."""
+
+    def __init__(self, tree: ast.Module, source: Source, statement_lines: dict[int, list[int]]) -> None:
+        self._tree = tree
+        self._source = source
+        self._statement_lines = statement_lines
+        self._nodes = walk(tree)
+        self._times_bound = Counter(name for node in self._nodes for name in bound_by(node))
+        self._values = [*self._constants(), *self._defaults(tree.body, "")]
+
+    def for_edit(self, edit: Edit) -> Rebinding | None:
+        value = next((each for each in self._values if each.start <= edit.start and edit.end <= each.end), None)
+        if value is None:
+            return None
+        new = self._source.text[value.start : edit.start] + edit.new + self._source.text[edit.end : value.end]
+        return Rebinding(value.target.format(f"({new}\n)"), value.words, value.lines)
+
+    def _constants(self) -> Iterator[_Rebindable]:
+        """The constants that are built from literals and imports alone, and so come out the same later."""
+        imports = (statement for statement in self._tree.body if isinstance(statement, ast.Import | ast.ImportFrom))
+        imported = {name for statement in imports for alias in statement.names for name in bound_by(alias)}
+        indirect = {text for node in self._nodes for text in _indirect_names(node)}
+        for statement in self._tree.body:
+            match statement:
+                case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
+                    is_steady = all(self._times_bound[read] == (read in imported) for read in names_in(value))
+                    if is_steady and self._times_bound[name] == 1 and indirect.isdisjoint((name, "globals", "eval")):
+                        yield _Rebindable(*self._source.span(value), f"{name} = {{}}", [name], self._readers_of(name))
+
+    def _readers_of(self, name: str) -> list[int]:
+        """The lines of the statements that read a name."""
+        reads = (n for n in self._nodes if isinstance(n, ast.Name) and n.id == name and type(n.ctx) is not ast.Store)
+        return sorted({line for node in reads for line in self._statement_lines[node.lineno]})
+
+    def _defaults(self, block: list[ast.stmt], owner: str) -> Iterator[_Rebindable]:
+        """The default arguments of the undecorated functions and methods in a block that are defined only once."""
+        if any(word in self._source.text for word in _READERS_OF_DEFAULTS):
+            return
+        names = Counter(name for statement in block for name in _own_names(statement))
+        for node in (each for each in block if isinstance(each, Definition) and not each.decorator_list):
+            is_mangled = node.name.startswith("__") and not node.name.endswith("__")
+            if names[node.name] > 1 or is_mangled or (not owner and self._times_bound[node.name] > 1):
+                continue
+            if isinstance(node, Function):
+                yield from self._defaults_of(node, owner + node.name)
+            elif not node.keywords:
+                yield from self._defaults(node.body, f"{owner}{node.name}.")
+
+    def _defaults_of(self, function: Function, name: str) -> Iterator[_Rebindable]:
+        given = function.args
+        old = f"{name}.__defaults__"
+        targets: list[tuple[str, ast.expr | None]] = [
+            (f"{old} = (*{old}[:{index}], {{}}, *{old}[{index + 1}:])", value) for index, value in enumerate(given.defaults)
+        ]
+        for parameter, default in zip(given.kwonlyargs, given.kw_defaults, strict=True):
+            targets.append((f"{name}.__kwdefaults__[{parameter.arg!r}] = {{}}", default))
+        body = list(range(function.body[0].lineno, last_line_of(function) + 1))
+        for target, value in targets:
+            if value and is_literal(value):
+                yield _Rebindable(*self._source.span(value), target, _READERS_OF_DEFAULTS, body)
+
+
+def _own_names(statement: ast.stmt) -> list[str]:
+    if isinstance(statement, Definition):
+        return [statement.name]
+    return [name for node in walk(statement) for name in bound_by(node)]
+
+
+def _indirect_names(node: ast.AST) -> list[str]:
+    """The names that a node could reach indirectly: as an attribute, in a string, or through a call such as `eval`."""
+    match node:
+        case ast.Attribute(attr=name) | ast.Constant(value=str(name)):
+            return [name]
+        case ast.Call(func=function):
+            return [dotted(function)]
+    return []

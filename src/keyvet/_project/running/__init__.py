@@ -1,0 +1,5 @@
+"""Running a project's tests in sandboxes.
+
+`pytest_runner.py` sends requests to the guest, and `reports.py` has the types of what comes back. `set_up.py` and
+`denials.py` recognise the failures that come from the set-up or the sandbox, so that no test is blamed for them.
+"""

@@ -1,0 +1,193 @@
+"""Find what the sandbox denied a failing test that the test would have had outside.
+
+The guest logs every attempt to use a file, a variable, a program or the network, since code can swallow a refusal. An
+attempt counts against a test if it would have worked for the user, and if the test or one of its fixtures made it. An
+attempt made during an import counts against the tests that use, through any chain of names, what that statement bound.
+"""
+
+import ast
+import os
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from keyvet._core.errors import InputError
+from keyvet._languages.python.parsing import Definition, parse
+from keyvet._project.discovery.files import read_file
+from keyvet._project.discovery.interpreter import Interpreter, installed_file
+from keyvet._project.discovery.layout import ProjectLayout
+from keyvet._project.guest.job import COLLECTION
+from keyvet._project.running.reports import AccessAttempt, TestRun
+
+# Every copy of a file sets its times, which matters only to code that looks at them.
+_LOOKS_AT_TIMES = re.compile(r"(?<![a-z])(get)?[amu]time")
+_WRITES = ("write", "make", "change")
+_SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
+
+
+class SandboxDenials:
+    """The denials of one run. `texts` are those that stood in for the tests and the module, by path."""
+
+    def __init__(
+        self,
+        layout: ProjectLayout,
+        interpreter: Interpreter,
+        is_isolated: bool,
+        texts: Mapping[Path, str],
+        attempts: Sequence[AccessAttempt],
+    ) -> None:
+        self._layout = layout
+        self._interpreter = interpreter
+        self._is_isolated = is_isolated
+        self._texts = texts
+        self._by_owner: defaultdict[str, list[AccessAttempt]] = defaultdict(list)
+        for attempt in attempts:
+            self._by_owner[attempt.owner].append(attempt)
+        self._at_import = [attempt for attempt in attempts if attempt.file]
+        self._written = {os.path.normpath(each.what) for each in attempts if each.kind in _WRITES}
+        self._reach: dict[AccessAttempt, set[int]] = {}
+
+    def annotate(self, test: TestRun) -> TestRun:
+        """The same run, with its `denial` filled in if it failed."""
+        if not test.has_failed:
+            return test
+        if not self._is_isolated:  # then no refusal was the sandbox's
+            failures = [replace(failure, refused=None, printed_refusal=None) for failure in test.failures]
+            test = replace(test, failures=failures)
+        return replace(test, denial=self._first_denial(test))
+    def _first_denial(self, test: TestRun) -> str | None:
+        own = [attempt for owner in (test.id, *test.fixtures) for attempt in self._by_owner[owner]]
+        for attempt in (*own, *self._at_import):
+            denial = self._denied(attempt, test)
+            if denial and self._affects(attempt, test):
+                return denial
+        return None
+    def _affects(self, attempt: AccessAttempt, test: TestRun) -> bool:
+        if not attempt.file:
+            return True
+        # An import that fails has used what it was denied if it fails in the same file.
+        failing_files = {failure.importing or str(self._layout.tests) for failure in test.failures}
+        if test.id == COLLECTION and attempt.file in failing_files:
+            return True
+        return test.line in self._functions_reached(attempt)
+
+
+    def _denied(self, attempt: AccessAttempt, test: TestRun) -> str | None:
+        """What the sandbox denied in an attempt, in words. It is None if the attempt would have failed anyway."""
+        what = attempt.what
+        match attempt.kind:
+            case "variable" | "library's variable":
+                if what in os.environ and self._is_variable_needed(attempt, test):
+                    return f"the sandbox has no variable {what}"
+            case "read at home":
+                if os.path.isfile(os.path.expanduser(f"~/{what}")):
+                    return f"the sandbox cannot see ~/{what}"
+            case "read":
+                return self._denied_read(Path(os.path.normpath(what)))
+            case "run":
+                return self._denied_program(what, test)
+            case _ if not self._is_isolated:
+                return None
+            case "network":
+                return "the sandbox has no network"
+            case "mode":
+                return "the sandbox cannot make a file unreadable, or lock a folder"
+            case "times":
+                if self._is_mentioned(_LOOKS_AT_TIMES):
+                    return "the sandbox cannot set a file's times"
+            case kind if _user_could(kind, what):
+                return f"the sandbox cannot write {os.path.normpath(what)}"
+        return None
+    def _is_variable_needed(self, attempt: AccessAttempt, test: TestRun) -> bool:
+        """Whether a variable matters. One that a library read does only if the test failed on it or it is named."""
+        if attempt.kind == "variable" or any(failure.missing_variable == attempt.what for failure in test.failures):
+            return True
+        return self._is_mentioned(rf"\b{re.escape(attempt.what)}\b")
+    def _denied_program(self, program: str, test: TestRun) -> str | None:
+        if shutil.which(program) and not shutil.which(program, path=sandbox_path(self._interpreter)):
+            return f"the sandbox cannot run {program}"
+        # If the module ran it, the module may have the name wrong, which is a bug.
+        is_missing = any(failure.missing_file == program and not failure.through_module for failure in test.failures)
+        if is_missing and "/" not in program:
+            return f"it runs {program}, which is not installed"
+        for failure in test.failures:
+            if failure.printed_refusal:
+                return f"the sandbox refused it: {failure.printed_refusal}"
+        return None
+
+    def _denied_read(self, path: Path) -> str | None:
+        layout = self._layout
+        if os.access(path, os.R_OK):
+            return f"the sandbox cannot see {path}" if self._is_isolated else None
+        if self._is_isolated and str(path) in self._written and _user_could("write", str(path)):
+            return f"the sandbox cannot write {path}"
+        installed = installed_file(path, layout, self._interpreter)
+        if installed:
+            return f"only the installed copy has {installed}"
+        name = os.path.relpath(path, layout.folder)
+        for folder in (layout.root, Path.cwd()):
+            if os.path.exists(folder / name):
+                return f"it finds {name} only when pytest starts in {folder}"
+        return None
+
+    def _is_mentioned(self, pattern: str | re.Pattern[str]) -> bool:
+        return any(re.search(pattern, text) for text in self._texts.values())
+
+    def _functions_reached(self, attempt: AccessAttempt) -> set[int]:
+        """The first lines of the tests' functions that use what the attempt's statement bound, through any names."""
+        if attempt not in self._reach:
+            trees = {path: parse_module(text) for path, text in self._texts_with(attempt.file).items()}
+            names = _names_depending_on(attempt, trees)
+            functions = (node for node in ast.walk(trees[self._layout.tests]) if isinstance(node, Definition))
+            self._reach[attempt] = {first_line_of(function) for function in functions if _names_used(function) & names}
+        return self._reach[attempt]
+
+    def _texts_with(self, file: str) -> Mapping[Path, str]:
+        with suppress(InputError):
+            if Path(file).resolve().is_relative_to(self._layout.visible):
+                return {Path(file): read_file(file).text, **self._texts}
+        return self._texts
+def sandbox_path(interpreter: Interpreter) -> str:
+    """The PATH that the tests get."""
+    return os.pathsep.join((os.path.dirname(interpreter.executable), *_SYSTEM_PATH))
+
+
+def _user_could(kind: str, path: str) -> bool:
+    """Whether the user could have written, made or changed a path outside the sandbox."""
+    if os.path.lexists(path):
+        return kind != "make" and os.access(path, os.W_OK)
+    return kind != "change" and os.access(os.path.dirname(path), os.W_OK)
+def _names_depending_on(attempt: AccessAttempt, trees: Mapping[Path, ast.Module]) -> set[str]:
+    """The names that the attempt's statement binds, and all the top-level names that are built from them."""
+    names: set[str] = set()
+    if Path(attempt.file) in trees:
+        for statement in trees[Path(attempt.file)].body:
+            if first_line_of(statement) <= attempt.line <= last_line_of(statement):
+                names |= _names_bound(statement)
+    statements = [(_names_used(each), _names_bound(each)) for tree in trees.values() for each in tree.body]
+    while True:
+        reached = names.union(*(bound for used, bound in statements if used & names))
+        if reached == names:
+            return names
+        names = reached
+
+
+
+
+def _names_bound(statement: ast.stmt) -> set[str]:
+    if isinstance(statement, Definition):
+        return {statement.name}
+    nodes = list(ast.walk(statement))
+    stored = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    return stored | {node.name for node in nodes if isinstance(node, Definition)}
+
+
+def _names_used(statement: ast.stmt) -> set[str]:
+    """Its names and attributes, and its parameters, which may be fixtures."""
+    names = (vars(node).get(field) for node in ast.walk(statement) for field in ("id", "attr", "arg"))
+    return set(filter(None, names))

@@ -1,0 +1,157 @@
+"""The summary of one file of tests, as `--json` prints it, and the functions that fill its parts."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from keyvet._core.edits import Edit
+from keyvet._core.rates import within_suite
+from keyvet._core.tasks import Row
+from keyvet._languages.python.parsing import split_lines
+from keyvet._languages.python.suites.plan import Plan
+from keyvet._languages.python.suites.source import Source, apply
+from keyvet._project.findings import ProjectFinding
+from keyvet._project.guest.job import COLLECTION
+from keyvet._project.guest.mutation.suite_check import CAUGHT, MISSED, UNREACHED
+from keyvet._project.mutation.analysis import CAUGHT_BY_NEW, MutationAnalysis
+from keyvet._project.running.reports import RunReport, TestOutcome
+from msgspec import Struct
+from keyvet._core.rates import Rate, as_rate
+from keyvet._reporting.summary import Summary
+class TestCounts(Struct, frozen=True):
+    """How the tests ended on the module as it stands."""
+
+    total: int = 0
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    not_run: int = 0
+class ReferenceResult(Struct, frozen=True):
+    """What one reference did in a test, in words."""
+
+    reference: str
+    did: str
+class FindingRow(Struct, frozen=True):
+    """A finding as it is reported."""
+
+    file: str
+    line: int
+    test: str | None
+    kind: FindingKind
+    message: str
+    why: str | None
+    call: str | None
+    expected: str | None
+    got: list[ReferenceResult]
+    remedy: Remedy
+    needs_trust: bool
+    diff: str
+class UnjudgedRow(Struct, frozen=True):
+    """A test that got no verdict, because the sandbox hindered it or it ran out of time."""
+
+    file: str
+    line: int
+    test: str
+    why: str
+class MissedMutantRow(Struct, frozen=True):
+    """A mutant that no test catches. It `is_reached` if a passing test runs its line."""
+
+    file: str
+    line: int
+    change: str
+    diff: str
+    is_reached: bool
+class ProjectMutants(Struct, frozen=True):
+    """The results of mutation testing."""
+
+    possible: int
+    tried: int
+    undecided: int
+    caught: Rate
+    caught_by_new_cases: int
+    missed: list[MissedMutantRow]
+class ProjectSummary(Summary, kw_only=True):
+    """Everything that `audit` or `harden` reports about one file of tests."""
+
+    isolation: str
+    shared_process: bool
+    python: str
+    file: str
+    module: str
+    references: list[str]
+    trust_reference: bool
+    tests: TestCounts
+    findings: list[FindingRow]
+    unjudged: list[UnjudgedRow]
+    mutants: ProjectMutants
+    inputs_tried: int
+    notes: list[str]
+    diff: str
+    written: bool
+def count_tests(report: RunReport) -> TestCounts:
+    tests = report.own_tests
+    counts = Counter(test.outcome for test in tests)
+    total = max(report.imports.tests, len(tests))
+    return TestCounts(
+        total=total,
+        passed=counts[TestOutcome.PASSED],
+        failed=sum(test.has_failed for test in tests),
+        skipped=counts[TestOutcome.SKIPPED],
+        not_run=total - len(tests),
+    )
+def finding_row(file: str, source: Source, finding: ProjectFinding) -> FindingRow:
+    edits = [edit for edit in finding.edits if edit.reason != IMPORT_REASON]
+    return FindingRow(
+        file=file,
+        line=finding.line,
+        test=finding.test,
+        kind=finding.shown_kind,
+        message=HEADLINES[finding.shown_kind],
+        why=finding.why or None,
+        call=finding.call,
+        expected=finding.expected,
+        got=[ReferenceResult(name, did) for name, did in finding.got.items()],
+        remedy=finding.remedy,
+        needs_trust=bool(finding.edits) and not finding.is_trusted,
+        diff="".join(line for edit in edits for line in changed_lines(source, edit)),
+    )
+def unjudged_row(file: str, test: TestRun, why: str) -> UnjudgedRow:
+    return UnjudgedRow(file, test.failing_line or test.line or 1, test.id, why)
+def summarise_mutants(file: str, source: Source, results: MutationResults) -> ProjectMutants:
+    """Count the mutants of the module `source` by status, and list those that were missed."""
+    counts = Counter(results.statuses)
+    judged = sum(counts[status] for status in (CAUGHT, CAUGHT_BY_NEW, MISSED, UNREACHED))
+    missed = []
+    for index in results.missed():
+        edit = results.mutants[index].shown
+        diff = "".join(changed_lines(source, edit))
+        is_reached = results.statuses[index] != UNREACHED
+        missed.append(MissedMutantRow(file, source.line_of(edit.start), edit.reason, diff, is_reached))
+    return ProjectMutants(
+        possible=results.possible,
+        tried=len(results.mutants),
+        undecided=len(results.mutants) - judged,
+        caught=as_rate(within_suite(counts[CAUGHT], judged)),
+        caught_by_new_cases=counts[CAUGHT_BY_NEW],
+        missed=missed,
+    )
+def changed_lines(source: Source, edit: Edit) -> Iterator[str]:
+    """The `-` and `+` lines of the diff that an edit makes, with no context."""
+    start = source.line_start(source.line_of(edit.start))
+    if edit.start == edit.end == start and edit.new.endswith("\n"):
+        end = start  # it only inserts whole lines
+    else:
+        last_line = source.line_of(max(edit.start, edit.end - 1))
+        end = source.line_start(last_line + 1)
+    old = source.text[start:end]
+    new = apply(old, [Edit(edit.start - start, edit.end - start, edit.new, "")])
+    for sign, text in (("-", old), ("+", new)):
+        for line in split_lines(text):
+            yield sign + line.rstrip("\r\n") + "\n"
+
+
+
+
+
+
+
+
