@@ -1,6 +1,7 @@
 """`keyvet.audit` and `keyvet.harden`, which take either a data set or a file of tests in a project."""
 
 import dataclasses
+import os
 from collections.abc import Sequence
 
 from keyvet._audit.command import audit_dataset
@@ -9,11 +10,10 @@ from keyvet._datasets.files.rows import Rows
 from keyvet._hardening.batch import Settings
 from keyvet._hardening.command import harden_dataset
 from keyvet._project.command import DEFAULT_MAX_MUTANTS, ProjectOptions, StrPath, vet_file
+from keyvet._project.new_cases.search import SearchSettings
 from keyvet._reporting.run_context import Options, Out
 from keyvet._reporting.summary import Result
 from keyvet._reporting.thresholds import Thresholds
-from keyvet._project.new_cases.search import SearchSettings
-import os
 
 DEFAULT_BUDGET = 2000
 DEFAULT_MAX_CASES = 100
@@ -64,7 +64,13 @@ def audit(
         return vet_file(file, project, None, out, options)
     thresholds = Thresholds(max_false_rejection, min_catch)
     return audit_dataset(
-        (tasks, suites, programs), rollouts, _required_out(out), options, thresholds, bool(consensus), bool(trust_reference)
+        (tasks, suites, programs),
+        rollouts,
+        _required_out(out),
+        options,
+        thresholds,
+        bool(consensus),
+        bool(trust_reference),
     )
 
 
@@ -114,6 +120,8 @@ def harden(
         return vet_file(file, project, SearchSettings(seed, budget, max_cases), out, options)
     settings = Settings(bool(consensus), seed, budget, max_cases, bool(trust_reference))
     return harden_dataset((tasks, suites, programs), inputs, _required_out(out), options, thresholds, settings)
+
+
 def _file_of_tests(tasks: Rows, project: ProjectOptions, dataset_arguments: dict[str, object]) -> StrPath | None:
     """`tasks` if it is a file of tests in a project, and None if it is a data set.
 
@@ -131,6 +139,8 @@ def _file_of_tests(tasks: Rows, project: ProjectOptions, dataset_arguments: dict
     if has_project_arguments:
         raise InputError(f"--{given[0].replace('_', '-')} goes with a data set, not with a .py file of tests")
     return None
+
+
 def _required_out(out: Out | None) -> Out:
     if out is None:
         raise InputError("a data set needs --out, the folder for its results; only a .py file of tests does not")

@@ -8,7 +8,7 @@ import pytest
 from keyvet import InputError
 from keyvet._project.discovery.files import read_file, write_in_place
 from tests.helpers import code
-from tests.project.projects import MODULE, OTHER_SLUG, SLUG, TESTS, Project, kinds
+from tests.project.helpers import MODULE, OTHER_SLUG, SLUG, TESTS, Project, kinds
 
 BOTH = [MODULE, "other.py"]
 BUGGY = SLUG.replace('.rstrip("-")', "")

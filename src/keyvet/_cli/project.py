@@ -5,20 +5,18 @@ import inspect
 from collections.abc import Callable, Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
-from rich.console import Console
+from msgspec.structs import asdict
 
 from keyvet import InputError, Result
-from keyvet._core.tasks import Row
-from keyvet._project.command import DEFAULT_MAX_MUTANTS
-from keyvet._project.findings import FindingKind, Remedy
-from keyvet._reporting.text import plain_text
 from keyvet._cli.screen import Screen, counts_text, rate_text
-from keyvet._reporting.text import count
-from typing import NamedTuple
-from msgspec.structs import asdict
+from keyvet._project.command import AUDIT_COMMAND, DEFAULT_MAX_MUTANTS
+from keyvet._project.diagnosis.diagnoser import NOT_INDEPENDENT
+from keyvet._project.findings import FindingKind, Remedy
+from keyvet._project.summary import FindingRow, MissedMutantRow, ProjectMutants, ProjectSummary, UnjudgedRow
+from keyvet._reporting.text import count, plain_text
 
 MAX_FINDINGS = 50
 MAX_MUTANTS = 30
@@ -49,6 +47,8 @@ class _Flag(NamedTuple):
     default: object
     help: str
     metavar: str | None = None
+
+
 # By the name of the argument in Python.
 _FLAGS = {
     "references": _Flag(
@@ -79,7 +79,9 @@ def with_project_flags(command: Callable[..., None]) -> Callable[..., None]:
     for name, flag in _FLAGS.items():
         option = typer.Option(flag.name, help=flag.help, metavar=flag.metavar, rich_help_panel=_PANEL)
         annotation = Annotated[flag.kind, option]  # type: ignore[name-defined]
-        parameters[name] = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=flag.default, annotation=annotation)
+        parameters[name] = inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=flag.default, annotation=annotation
+        )
     wrapper.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
     return wrapper
 
@@ -105,6 +107,8 @@ def show(result: Result) -> None:
     _show_new_cases(screen, summary)
     _show_totals(screen, summary)
     screen.finish(_next_step(summary), _cautions(summary))
+
+
 def _show_findings(screen: Screen, all_findings: list[FindingRow]) -> None:
     findings = [finding for finding in all_findings if finding.kind is not FindingKind.MISSING_CASE]
     trust_label = "With --trust-reference, which takes the code to be right:"
@@ -122,6 +126,8 @@ def _show_findings(screen: Screen, all_findings: list[FindingRow]) -> None:
         screen.print()
     if len(findings) > MAX_FINDINGS:
         screen.print(f"And {len(findings) - MAX_FINDINGS:,} more, which --json lists.\n")
+
+
 def _evidence(finding: FindingRow) -> Iterator[str]:
     if finding.why and finding.why != NOT_INDEPENDENT:  # that one is said once, with the cautions
         yield finding.why
@@ -133,6 +139,8 @@ def _evidence(finding: FindingRow) -> Iterator[str]:
         yield f"the code {finding.got[0].did}"
     else:
         yield from (f"{result.reference} {result.did}" for result in finding.got)
+
+
 def _show_unjudged(screen: Screen, unjudged: list[UnjudgedRow]) -> None:
     """Give each reason once, with the tests that it applies to."""
     by_reason: dict[str, list[UnjudgedRow]] = {}
@@ -144,6 +152,8 @@ def _show_unjudged(screen: Screen, unjudged: list[UnjudgedRow]) -> None:
             screen.print(plain_text(f"    {test.file}:{test.line}  [{_short_name(test.test)}]"))
     if unjudged:
         screen.print()
+
+
 def _show_missed_mutants(screen: Screen, missed: list[MissedMutantRow]) -> None:
     reached = [mutant for mutant in missed if mutant.is_reached]
     for (file, line), mutants in groupby(reached[:MAX_MUTANTS], lambda mutant: (mutant.file, mutant.line)):
@@ -162,6 +172,8 @@ def _show_missed_mutants(screen: Screen, missed: list[MissedMutantRow]) -> None:
         screen.heading(plain_text(_unreached_text(unreached)))
     if missed:
         screen.print()
+
+
 def _unreached_text(mutants: list[MissedMutantRow]) -> str:
     lines = list(dict.fromkeys(str(mutant.line) for mutant in mutants))
     if len(lines) > MAX_MUTANTS:
@@ -169,6 +181,8 @@ def _unreached_text(mutants: list[MissedMutantRow]) -> str:
     noun = "lines" if len(lines) > 1 else "line"
     place = f"{mutants[0].file}:{lines[0]}"
     return f"{place}: no passing test runs {noun} {', '.join(lines)}, with {count(len(mutants), 'mutant')}"
+
+
 def _show_new_cases(screen: Screen, summary: ProjectSummary) -> None:
     cases = [finding for finding in summary.findings if finding.kind is FindingKind.MISSING_CASE]
     if not cases:
@@ -179,6 +193,8 @@ def _show_new_cases(screen: Screen, summary: ProjectSummary) -> None:
     for line in _lines_of(summary.diff):
         screen.print(line, style=_DIFF_STYLES.get(line[:1]))
     screen.print()
+
+
 def _show_excerpt(screen: Screen, diff: list[str]) -> None:
     """Show the start of a diff, indented and with long lines cut."""
     for line in diff[:MAX_DIFF_LINES]:
@@ -187,16 +203,24 @@ def _show_excerpt(screen: Screen, diff: list[str]) -> None:
         screen.print(f"    {line}", style=_DIFF_STYLES.get(line[:1]))
     if len(diff) > MAX_DIFF_LINES:
         screen.print("    ...")
+
+
 def _lines_of(diff: str) -> list[str]:
     """The lines of a diff, made safe to print."""
     return [plain_text(line.removesuffix("\r").expandtabs(4)) for line in diff.split("\n")[:-1]]
+
+
 def _short_name(test_id: str) -> str:
     """A test's id without its file."""
     return (test_id.partition("::")[2] or test_id)[:MAX_COLUMNS]
+
+
 def _show_totals(screen: Screen, summary: ProjectSummary) -> None:
     found = count(len(summary.findings), "finding") if summary.findings else "No finding"
     screen.heading(plain_text(f"{found} in {summary.file}, against {' and '.join(summary.references)}"))
-    tests = counts_text({name.replace("_", " "): number for name, number in asdict(summary.tests).items() if name != "total"})
+    tests = counts_text(
+        {name.replace("_", " "): number for name, number in asdict(summary.tests).items() if name != "total"}
+    )
     if summary.unjudged:
         tests += f"; {len(summary.unjudged):,} not judged"
     screen.print(f"Tests: {tests}")
@@ -205,6 +229,8 @@ def _show_totals(screen: Screen, summary: ProjectSummary) -> None:
     screen.print(plain_text(f"Run with {summary.python}; isolation {summary.isolation}"))
     if summary.written:
         screen.print(plain_text(f"Wrote {count(_trusted_changes(summary), 'change')} to {summary.file}."))
+
+
 def _mutants_text(mutants: ProjectMutants) -> str:
     caught = mutants.caught
     if not caught.n:
@@ -217,6 +243,8 @@ def _mutants_text(mutants: ProjectMutants) -> str:
     if mutants.undecided:
         parts.append(f"{mutants.undecided:,} undecided")
     return "; ".join(parts)
+
+
 def _cautions(summary: ProjectSummary) -> Iterator[str]:
     for note in summary.notes:
         yield f"{note}."
@@ -224,6 +252,8 @@ def _cautions(summary: ProjectSummary) -> Iterator[str]:
         yield "Where test and code disagree, either may be wrong, so --write leaves the test alone."
     if any(finding.why == NOT_INDEPENDENT for finding in summary.findings):
         yield "For some tests the references share their history or their code, so they count as one."
+
+
 def _next_step(summary: ProjectSummary) -> str:
     """The most useful thing to do now."""
     changes = _trusted_changes(summary)
@@ -242,20 +272,12 @@ def _next_step(summary: ProjectSummary) -> str:
     if summary.mutants.missed:
         return "write a test for each missed mutant that changes what the code does."
     return "nothing in this file needs a change."
+
+
 def _trusted_changes(summary: ProjectSummary) -> int:
     """How many changes `--write` makes."""
     return sum(finding.remedy is not Remedy.NONE and not finding.needs_trust for finding in summary.findings)
+
+
 def _has_disagreement(summary: ProjectSummary) -> bool:
     return any(finding.kind is FindingKind.DISAGREEMENT for finding in summary.findings)
-
-
-
-
-
-
-
-
-
-
-
-

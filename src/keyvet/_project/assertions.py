@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from keyvet._languages.python.parsing import parse
 from keyvet._languages.python.repair.values import agree
 from keyvet._languages.python.runner.wording import shorten
 from keyvet._languages.python.suites.claims import Claim, Style
@@ -20,6 +19,7 @@ from keyvet._languages.python.suites.steps import Step
 from keyvet._languages.python.syntax import NOT_LITERAL, argument, called, dotted, is_literal, last_part, literal, walk
 from keyvet._project.guest.running.watching import RAISED, site_of
 from keyvet._project.guest.values import literal_of
+from keyvet._project.plan import last_line_of, parse_expression
 from keyvet._project.running.reports import Failure, ShownValue, TestRun
 
 # Of two long values, this much is shown of what they have in common before they differ.
@@ -39,6 +39,7 @@ class Explanation(NamedTuple):
 
 class AssertionExplainer:
     """Explains the failures of one file of tests."""
+
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._cases = {site_of(case.node): case for case in plan.cases if _can_be_watched(case)}
@@ -47,6 +48,7 @@ class AssertionExplainer:
         """The statements and expressions that a watched run should record."""
         values = (node for case in self._cases.values() for node in operands_of(case))
         return {"statements": [*self._cases], "values": [site_of(node) for node in values if hasattr(node, "lineno")]}
+
     def explain(self, test: TestRun, failure: Failure) -> Explanation:
         case, claim = self.claim_at(failure)
         expected = self._expectation(case, claim, test, failure)
@@ -58,7 +60,6 @@ class AssertionExplainer:
             return Explanation(expected, f"gives {got}", actual)
         expected = self._expectation(case, None, test, failure)
         return Explanation(expected and shorten(expected), self._describe_result(case, failure))
-
 
     def claim_at(self, failure: Failure) -> tuple[Step | None, Claim | None]:
         """The case that failed, and its claim if that names a result.
@@ -131,6 +132,7 @@ class AssertionExplainer:
         if case and isinstance(case.node, ast.Expr):
             return self._quoted(case.node)
         return None if failure.is_check else "no exception"
+
     def _claimed_value(self, claim: Claim, test: TestRun, failure: Failure) -> str:
         if not claim.expected:
             if claim.style is Style.IDENTICAL:
@@ -172,6 +174,8 @@ def parse_value(value: ShownValue | None) -> object:
     if value is None or not value.is_literal:
         return NOT_LITERAL
     return parse_literal(value.text)
+
+
 def parse_literal(text: str) -> object:
     """The value of a literal, or NOT_LITERAL."""
     node = parse_expression(text)
@@ -239,6 +243,8 @@ def _sides_of(claim: Claim) -> list[ast.expr]:
     else:
         parts = [inner]
     return [part for part in parts if hasattr(part, "lineno") and not isinstance(part, ast.Starred)]
+
+
 def _can_be_watched(case: Step) -> bool:
     is_assertion = isinstance(case.node, ast.Assert | ast.Expr) and not case.awaits_error
     return is_assertion and not any(map(_may_catch, case.ancestors()))
@@ -264,4 +270,6 @@ def _match_score(node: ast.expr, value: ShownValue | None) -> int:
         return 0
     if type(written) is type(seen) and written == seen:
         return 1
-    return 0 if isinstance(written, list | dict | set) else -1000
+    if isinstance(written, list | dict | set):
+        return 0
+    return -1000

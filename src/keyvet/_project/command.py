@@ -2,39 +2,45 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from keyvet._audit.results import CHANGES
+from keyvet._core.edits import Edit
 from keyvet._core.errors import InputError
-from keyvet._core.tasks import Row
 from keyvet._execution.workers.processes import cores
 from keyvet._languages.python.parsing import parse
 from keyvet._languages.python.programs.shape import shape_of
 from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.source import apply
+from keyvet._languages.python.suites.source import Source, apply
 from keyvet._project.diagnosis.audit import SuiteAudit
 from keyvet._project.discovery.files import PythonFile, read_file, read_program, write_in_place
-from keyvet._project.discovery.interpreter import Interpreter, find_interpreter
-from keyvet._project.discovery.layout import ProjectLayout, find_layout, guess_module
+from keyvet._project.discovery.interpreter import find_interpreter
+from keyvet._project.discovery.layout import find_layout, guess_module
 from keyvet._project.findings import FindingKind, ProjectFinding
-from keyvet._project.mutation.analysis import MutationAnalysis
-from keyvet._project.mutation.runner import MutationRunner
+from keyvet._project.guest.job import RUN_TESTS
+from keyvet._project.mutation.analysis import MutationAnalysis, MutationResults
+from keyvet._project.new_cases.hardening import FileHardener
+from keyvet._project.new_cases.search import SearchSettings
 from keyvet._project.plan import plan_in_project
 from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
-from keyvet._project.running.reports import ImportReport, RunReport, TestOutcome
-from keyvet._project.running.set_up import check_set_up, is_all_skipped
-from keyvet._project.summary import count_tests
+from keyvet._project.running.set_up import check_set_up
+from keyvet._project.summary import (
+    ProjectSummary,
+    TestCounts,
+    UnjudgedRow,
+    count_tests,
+    finding_row,
+    summarise_mutants,
+    unjudged_row,
+)
 from keyvet._reporting.folder import Folder
 from keyvet._reporting.run_context import Options, Out
 from keyvet._reporting.summary import Result
 from keyvet._reporting.text import unified_diff
 from keyvet._sandbox.sandbox import layers_named
-from keyvet._version import __version__
-from keyvet._project.new_cases.search import SearchSettings
 
 AUDIT_COMMAND = "audit tests"
 HARDEN_COMMAND = "harden tests"
@@ -52,9 +58,6 @@ class ProjectOptions:
     write: bool = False
     trust_reference: bool = False
     max_mutants: int = DEFAULT_MAX_MUTANTS
-
-
-
 
 
 def vet_file(
@@ -99,11 +102,18 @@ def _as_list(paths: Sequence[StrPath] | StrPath) -> list[StrPath]:
     if isinstance(paths, str | os.PathLike):
         return [paths]
     return list(paths)
+
+
 class _FileReview:
     """The steps for one file of tests, and what they have found. A file that does not load skips the later steps."""
 
     def __init__(
-        self, tests: PythonFile, references: list[PythonFile], wrong: list[PythonFile], runner: PytestRunner, project: ProjectOptions
+        self,
+        tests: PythonFile,
+        references: list[PythonFile],
+        wrong: list[PythonFile],
+        runner: PytestRunner,
+        project: ProjectOptions,
     ) -> None:
         self._tests = tests
         self._runner = runner
@@ -206,7 +216,9 @@ class _FileReview:
             if first is program:
                 distinct.append(program)
             else:
-                self._notes.append(f"{program.name} is left out, since it is {first.name} but for names, comments or layout")
+                self._notes.append(
+                    f"{program.name} is left out, since it is {first.name} but for names, comments or layout"
+                )
         return distinct
 
     def _syntax_finding(self, error: Exception) -> ProjectFinding:
@@ -220,6 +232,6 @@ class _FileReview:
                 f"{self._tests.name}: keyvet, on Python {version}, cannot parse it: {error}; "
                 f"install keyvet with {self._runner.interpreter.name}"
             ) from None
-        return ProjectFinding(FindingKind.BROKEN, report.unparsed.line, why=f"it does not parse: {report.unparsed.text}")
-
-
+        return ProjectFinding(
+            FindingKind.BROKEN, report.unparsed.line, why=f"it does not parse: {report.unparsed.text}"
+        )

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from keyvet._core.edits import Edit
-from keyvet._core.tasks import Row
-from keyvet._languages.python.suites.source import settled
 from keyvet._core.diagnoses import Diagnosis
+from keyvet._core.edits import Edit
+from keyvet._languages.python.suites.source import settled
 
 
 class FindingKind(StrEnum):
@@ -27,6 +26,7 @@ class FindingKind(StrEnum):
 
 class Remedy(StrEnum):
     """What `--write` would do about a finding."""
+
     NONE = "none"
     REWRITE = "rewrite"
     MARK = "mark"
@@ -81,7 +81,6 @@ class ProjectFinding:
         """Take back the remedy, and keep the finding."""
         self.remedy = Remedy.NONE
         self.edits = []
-
 
 
 def edits_of(findings: Sequence[ProjectFinding]) -> list[Edit]:

@@ -6,7 +6,7 @@ pytest runs the file as it is, so only the plan's cases, rows and claims are use
 import ast
 import builtins
 
-from keyvet._languages.python.parsing import Function, parse_strictly
+from keyvet._languages.python.parsing import Function, parse, parse_strictly
 from keyvet._languages.python.prompt import Prompt
 from keyvet._languages.python.suites.binding import Binding
 from keyvet._languages.python.suites.flow import Flow
@@ -20,6 +20,7 @@ from keyvet._languages.python.syntax import (
     parametrization,
     walk,
 )
+from keyvet._project.discovery.layout import top_package
 
 _STANDARD_FIXTURES = frozenset(
     {"self", "cls", "request", "tmp_path", "tmpdir", "monkeypatch", "mocker", "caplog", "recwarn", "subtests"}
@@ -58,20 +59,30 @@ def functions_in(plan: Plan) -> dict[int, Step]:
 def first_line_of(statement: ast.stmt) -> int:
     """The first line of a statement, counting its decorators."""
     return min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+
+
 def last_line_of(statement: ast.stmt) -> int:
     return statement.end_lineno or statement.lineno
+
+
 def indent_at(plan: Plan, line: int) -> str:
     text = plan.source.lines[line - 1]
     return text[: len(text) - len(text.lstrip())]
+
+
 def parse_module(text: str) -> ast.Module:
     """The tree of some source, which is empty if the source does not parse."""
     return parse(text) or ast.Module([], [])
+
+
 def parse_expression(text: str) -> ast.expr | None:
     """The expression that some source starts with, if it does."""
     match parse_module(text).body:
         case [ast.Expr(value=value), *_]:
             return value
     return None
+
+
 def name_or_attribute(node: ast.AST) -> str:
     """The `x` of `x` or of `thing.x`, and an empty string for any other node."""
     match node:

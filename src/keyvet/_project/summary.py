@@ -1,22 +1,22 @@
 """The summary of one file of tests, as `--json` prints it, and the functions that fill its parts."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+
+from msgspec import Struct
 
 from keyvet._core.edits import Edit
-from keyvet._core.rates import within_suite
-from keyvet._core.tasks import Row
+from keyvet._core.rates import Rate, as_rate, within_suite
 from keyvet._languages.python.parsing import split_lines
-from keyvet._languages.python.suites.plan import Plan
 from keyvet._languages.python.suites.source import Source, apply
-from keyvet._project.findings import ProjectFinding
-from keyvet._project.guest.job import COLLECTION
+from keyvet._project.edits.imports import IMPORT_REASON
+from keyvet._project.findings import HEADLINES, FindingKind, ProjectFinding, Remedy
 from keyvet._project.guest.mutation.suite_check import CAUGHT, MISSED, UNREACHED
-from keyvet._project.mutation.analysis import CAUGHT_BY_NEW, MutationAnalysis
-from keyvet._project.running.reports import RunReport, TestOutcome
-from msgspec import Struct
-from keyvet._core.rates import Rate, as_rate
+from keyvet._project.mutation.analysis import CAUGHT_BY_NEW, MutationResults
+from keyvet._project.running.reports import RunReport, TestOutcome, TestRun
 from keyvet._reporting.summary import Summary
+
+
 class TestCounts(Struct, frozen=True):
     """How the tests ended on the module as it stands."""
 
@@ -25,11 +25,15 @@ class TestCounts(Struct, frozen=True):
     failed: int = 0
     skipped: int = 0
     not_run: int = 0
+
+
 class ReferenceResult(Struct, frozen=True):
     """What one reference did in a test, in words."""
 
     reference: str
     did: str
+
+
 class FindingRow(Struct, frozen=True):
     """A finding as it is reported."""
 
@@ -45,6 +49,8 @@ class FindingRow(Struct, frozen=True):
     remedy: Remedy
     needs_trust: bool
     diff: str
+
+
 class UnjudgedRow(Struct, frozen=True):
     """A test that got no verdict, because the sandbox hindered it or it ran out of time."""
 
@@ -52,6 +58,8 @@ class UnjudgedRow(Struct, frozen=True):
     line: int
     test: str
     why: str
+
+
 class MissedMutantRow(Struct, frozen=True):
     """A mutant that no test catches. It `is_reached` if a passing test runs its line."""
 
@@ -60,6 +68,8 @@ class MissedMutantRow(Struct, frozen=True):
     change: str
     diff: str
     is_reached: bool
+
+
 class ProjectMutants(Struct, frozen=True):
     """The results of mutation testing."""
 
@@ -69,6 +79,8 @@ class ProjectMutants(Struct, frozen=True):
     caught: Rate
     caught_by_new_cases: int
     missed: list[MissedMutantRow]
+
+
 class ProjectSummary(Summary, kw_only=True):
     """Everything that `audit` or `harden` reports about one file of tests."""
 
@@ -87,6 +99,8 @@ class ProjectSummary(Summary, kw_only=True):
     notes: list[str]
     diff: str
     written: bool
+
+
 def count_tests(report: RunReport) -> TestCounts:
     tests = report.own_tests
     counts = Counter(test.outcome for test in tests)
@@ -98,6 +112,8 @@ def count_tests(report: RunReport) -> TestCounts:
         skipped=counts[TestOutcome.SKIPPED],
         not_run=total - len(tests),
     )
+
+
 def finding_row(file: str, source: Source, finding: ProjectFinding) -> FindingRow:
     edits = [edit for edit in finding.edits if edit.reason != IMPORT_REASON]
     return FindingRow(
@@ -114,8 +130,12 @@ def finding_row(file: str, source: Source, finding: ProjectFinding) -> FindingRo
         needs_trust=bool(finding.edits) and not finding.is_trusted,
         diff="".join(line for edit in edits for line in changed_lines(source, edit)),
     )
+
+
 def unjudged_row(file: str, test: TestRun, why: str) -> UnjudgedRow:
     return UnjudgedRow(file, test.failing_line or test.line or 1, test.id, why)
+
+
 def summarise_mutants(file: str, source: Source, results: MutationResults) -> ProjectMutants:
     """Count the mutants of the module `source` by status, and list those that were missed."""
     counts = Counter(results.statuses)
@@ -134,6 +154,8 @@ def summarise_mutants(file: str, source: Source, results: MutationResults) -> Pr
         caught_by_new_cases=counts[CAUGHT_BY_NEW],
         missed=missed,
     )
+
+
 def changed_lines(source: Source, edit: Edit) -> Iterator[str]:
     """The `-` and `+` lines of the diff that an edit makes, with no context."""
     start = source.line_start(source.line_of(edit.start))
@@ -147,11 +169,3 @@ def changed_lines(source: Source, edit: Edit) -> Iterator[str]:
     for sign, text in (("-", old), ("+", new)):
         for line in split_lines(text):
             yield sign + line.rstrip("\r\n") + "\n"
-
-
-
-
-
-
-
-

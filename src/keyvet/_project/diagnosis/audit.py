@@ -5,13 +5,13 @@ reference then records the values that the assertions saw.
 """
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
 
 from keyvet._core.edits import Edit
 from keyvet._core.errors import InputError
-from keyvet._languages.python.parsing import Function, parse
+from keyvet._languages.python.parsing import Function
 from keyvet._languages.python.suites.plan import Plan
 from keyvet._languages.python.suites.source import apply
 from keyvet._languages.python.suites.steps import Step
@@ -20,14 +20,14 @@ from keyvet._project.assertions import AssertionExplainer
 from keyvet._project.diagnosis.diagnoser import Diagnoser
 from keyvet._project.diagnosis.vacuous import needs_watching, pasted_copies, vacuous_checks
 from keyvet._project.discovery.files import PythonFile
-from keyvet._project.discovery.layout import ProjectLayout
 from keyvet._project.edits.marks import XfailMarker
 from keyvet._project.edits.validation import RemedyValidator
-from keyvet._project.findings import FindingKind, ProjectFinding
-from keyvet._project.guest.job import COLLECTION
+from keyvet._project.findings import ProjectFinding
+from keyvet._project.guest.job import COLLECTION, RUN_TESTS
+from keyvet._project.plan import parse_module
 from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
-from keyvet._project.running.reports import ReferenceRuns, RunReport, TestOutcome, TestRun
-from keyvet._project.running.set_up import check_module_was_tested, sandbox_hindrance
+from keyvet._project.running.reports import ReferenceRuns, RunReport, TestOutcome, TestRun, failed_tests
+from keyvet._project.running.set_up import check_module_was_tested, check_set_up, sandbox_hindrance
 
 HASH_SEEDS = 2
 # Under this many hash seeds, the order of a set of two looks steady once in 32 times.
@@ -49,6 +49,7 @@ class SuiteAudit:
         self.endless: set[str] = set()
         self._runner = runner
         self._explainer = AssertionExplainer(plan)
+
     @property
     def module(self) -> ReferenceRuns:
         """The first reference, which is the module as the project has it if that was given."""
@@ -58,6 +59,7 @@ class SuiteAudit:
     def baseline(self) -> RunReport:
         """The first run on the first reference."""
         return self.module.plain[0]
+
     def diagnose(self, trust_reference: bool) -> None:
         self._add_runs(range(HASH_SEEDS))
         self._check_set_up()
@@ -75,26 +77,33 @@ class SuiteAudit:
             else:
                 self.findings += diagnoser.diagnose(test)
         marker = XfailMarker(self.plan, self._explainer, self.module, layout.root)
-        RemedyValidator(self.plan, self.references, self.findings, marker, self.run_on_references, self.seeds()).settle()
+        RemedyValidator(
+            self.plan, self.references, self.findings, marker, self.run_on_references, self.seeds()
+        ).settle()
         self.findings += vacuous_checks(self.plan, self.baseline, self.module.watched)
         self.findings += pasted_copies(self.plan, self.module.text)
         self.findings.sort(key=lambda finding: finding.line)
+
     def run_on_references(self, text: str, seeds: Sequence[int]) -> list[list[RunReport]]:
         """Run a text of the tests. The reports are by reference, and then by hash seed."""
-        requests = [RunRequest(RUN_TESTS, text, reference.text, seed, self.endless) for reference, seed in product(self.references, seeds)]
+        requests = [
+            RunRequest(RUN_TESTS, text, reference.text, seed, self.endless)
+            for reference, seed in product(self.references, seeds)
+        ]
         reports = self._runner.run_tests(requests)
         return [reports[start : start + len(seeds)] for start in range(0, len(reports), len(seeds))]
-
-
 
     def seeds(self) -> range:
         """The hash seeds to run under. There are more if the tests or a reference may depend on one."""
         texts = (self.plan.source.text, *(reference.text for reference in self.references))
         return range(HASH_SEEDS_FOR_SETS if any(map(may_vary, texts)) else HASH_SEEDS)
+
     def has_timeout(self) -> bool:
         return any(run.outcome is TestOutcome.TIMEOUT for test_id in self.endless for run in self._runs_of(test_id))
+
     def _runs_of(self, test_id: str) -> list[TestRun]:
         return [run for reference in self.references for run in reference.runs_of(test_id)]
+
     def _why_unjudged(self, test_id: str) -> str | None:
         runs = self._runs_of(test_id)
         for run in runs:
@@ -106,6 +115,7 @@ class SuiteAudit:
         if all(run.outcome is TestOutcome.TIMEOUT for run in runs):
             return "it ran out of time, so it is slow or never ends"
         return None
+
     def _check_set_up(self) -> None:
         for reference in self.references:
             report = reference.plain[0]
@@ -118,6 +128,7 @@ class SuiteAudit:
                 raise InputError(message)
         has_module_level_cases = any(not case.parent for case in self.plan.cases)
         check_module_was_tested(self.baseline, self._runner.layout, has_module_level_cases)
+
     def _add_watched_runs(self) -> None:
         """Watch each reference under the first hash seed on which it failed, if there is anything to explain."""
         failing_seeds = [_failing_seeds(reference) for reference in self.references]
@@ -130,7 +141,6 @@ class SuiteAudit:
         ]
         for reference, report in zip(self.references, self._runner.run_tests(requests), strict=True):
             reference.watched = report
-
 
     def _run_without_module_level_cases(self) -> None:
         """Add the tests that an assertion hides by failing while the file is imported."""
@@ -153,16 +163,14 @@ class SuiteAudit:
         for reference, reports in zip(self.references, runs, strict=True):
             reference.plain += reports
             self.endless.update(test.id for report in reports for test in report.tests.values() if test.was_stopped)
+
+
 def _failing_seeds(reference: ReferenceRuns) -> list[int]:
     return [seed for seed, report in enumerate(reference.plain) if failed_tests([report])]
 
 
-
-
 def _is_in_a_function(case: Step) -> bool:
     return any(isinstance(outer.node, Function) for outer in case.ancestors())
-
-
 
 
 @lru_cache(16)

@@ -20,15 +20,14 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import combinations
 
-from keyvet._languages.python.parsing import parse
 from keyvet._languages.python.suites.plan import Plan
 from keyvet._languages.python.syntax import binds, walk
-from keyvet._project.assertions import AssertionExplainer, Explanation, are_alike
-from keyvet._project.diagnosis.independence import are_independent, executed_code
+from keyvet._project.assertions import EXPECTS_ERROR, AssertionExplainer, Explanation, are_alike
+from keyvet._project.diagnosis.independence import ExecutedCode, are_independent, executed_code
 from keyvet._project.edits.imports import import_edit
 from keyvet._project.edits.values import rewrite_expectation
 from keyvet._project.findings import FindingKind, ProjectFinding, Remedy
-from keyvet._project.plan import functions_in
+from keyvet._project.plan import functions_in, name_or_attribute, parse_module
 from keyvet._project.running.reports import Failure, ReferenceRuns, TestOutcome, TestRun
 
 _HOW_IT_STOPPED = {
@@ -43,10 +42,15 @@ _MISSING_NAME_ERRORS = ("AttributeError", "ImportError", "ModuleNotFoundError", 
 
 
 class Diagnoser:
-    """Diagnoses the tests of one file. The first of the `references` is the module, and `packages` are the project's."""
+    """Diagnoses the tests of one file. The first reference is the module, and `packages` are the project's."""
 
     def __init__(
-        self, plan: Plan, explainer: AssertionExplainer, references: Sequence[ReferenceRuns], packages: Collection[str], trust_reference: bool
+        self,
+        plan: Plan,
+        explainer: AssertionExplainer,
+        references: Sequence[ReferenceRuns],
+        packages: Collection[str],
+        trust_reference: bool,
     ) -> None:
         self._plan = plan
         self._explainer = explainer
@@ -55,6 +59,7 @@ class Diagnoser:
         self._trust_reference = trust_reference
         self._executed_code = cache(partial(executed_code, packages=packages))
         self._module_names = _names_defined_in(references[0].text)
+
     def diagnose(self, test: TestRun) -> list[ProjectFinding]:
         runs = self._runs_by_reference(test.id)
         failing = [each for each in self._references if any(run.has_failed for run in runs.get(each.name, ()))]
@@ -75,10 +80,13 @@ class Diagnoser:
             failures = sum(run.has_failed for run in runs[name])
             finding.kind = FindingKind.FLAKY
             finding.why = f"it failed on {failures} of {len(runs[name])} runs, each under another hash seed"
-            finding.is_trusted = self._trust_reference or (len(unsteady) == len(runs) and self._has_independent_pair(failed))
+            finding.is_trusted = self._trust_reference or (
+                len(unsteady) == len(runs) and self._has_independent_pair(failed)
+            )
         else:
             return list(self._diagnose_steady_failure(test, failed))
         return [finding]
+
     def _runs_by_reference(self, test_id: str) -> dict[str, list[TestRun]]:
         """The runs of a test. Another reference's are left out if it only passed a test that is marked to fail."""
         by_name = {}
@@ -87,7 +95,6 @@ class Diagnoser:
             if runs and (reference.name == self._references[0].name or not _passed_unexpectedly(runs[0])):
                 by_name[reference.name] = runs
         return by_name
-
 
     def _describe_dispute(
         self, finding: ProjectFinding, names: list[str], failed: Mapping[str, TestRun], failing: list[ReferenceRuns]
@@ -112,6 +119,7 @@ class Diagnoser:
             finding.why = f"the test refuses {failing[0].name}, which is given as right"
             finding.is_trusted = self._trust_reference or any(other.path != module.path for other in failing)
         finding.is_editable = not any(run.was_stopped for run in failed.values())
+
     def _diagnose_steady_failure(self, test: TestRun, failed: Mapping[str, TestRun]) -> Iterator[ProjectFinding]:
         """One finding for each failed assertion of a test that every reference fails.
 
@@ -145,6 +153,7 @@ class Diagnoser:
                 return
             finding.remedy = Remedy.REWRITE
             yield finding
+
     def _describe_broken_test(self, finding: ProjectFinding, failure: Failure) -> None:
         """Fill in the finding for a test that fails in its own code, and add an import if that is all it lacks."""
         finding.kind = FindingKind.BROKEN
@@ -155,8 +164,6 @@ class Diagnoser:
         if name and name[1] in {"pytest", *sys.stdlib_module_names} - self._module_names:
             finding.edits = [import_edit(self._plan, f"import {name[1]}")]
 
-
-
     def _concerns_the_module(self, test: TestRun, failure: Failure) -> bool:
         """Whether a failure has anything to do with the module.
 
@@ -166,6 +173,7 @@ class Diagnoser:
             return True
         scope = self._functions[test.line].node if test.line in self._functions else self._plan.tree
         return failure.is_check and not self._module_names.isdisjoint(map(name_or_attribute, walk(scope)))
+
     def _add_evidence(self, finding: ProjectFinding, failed: Mapping[str, TestRun], index: int) -> list[Explanation]:
         """Put in the finding what the failure at `index` expected and got. Gives the explanations that it used."""
         failures = {name: run.failures[index] for name, run in failed.items() if index < len(run.failures)}
@@ -176,7 +184,6 @@ class Diagnoser:
         finding.got = dict.fromkeys(failed, "passes it")
         finding.got |= {name: explanation.did for name, explanation in explanations.items()}
         return list(explanations.values())
-
 
     def _describe_result(self, run: TestRun | None) -> str:
         if run is None:
@@ -204,6 +211,8 @@ class Diagnoser:
         if test.line in self._functions:
             return self._functions[test.line].node.lineno
         return test.line or 1
+
+
 def _fail_alike(runs: Collection[TestRun], index: int) -> bool:
     """Whether every run has a failure at `index`, with the same error on the same line."""
     failures = [run.failures[index] for run in runs if index < len(run.failures)]

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from keyvet._languages.python.parsing import Definition, Function, parse
 from keyvet._languages.python.programs.shape import shape_of
 from keyvet._languages.python.syntax import binds, bound_by, dotted, header, is_inert, names_in, walk
+from keyvet._project.discovery.layout import top_package
 from keyvet._project.plan import first_line_of
 
 # In nodes. Two authors may well write the same thing, if it is smaller than this.
@@ -48,10 +49,16 @@ def are_independent(one: ExecutedCode, other: ExecutedCode) -> bool:
     """Whether two pieces of code could not have a bug from the same source."""
     is_copied = _has_copied(one, other) or _has_copied(other, one)
     return one.shape != other.shape and not is_copied and one.project_imports.isdisjoint(other.project_imports)
+
+
 def _statements_used(tree: ast.Module, entered: Collection[int]) -> list[ast.stmt]:
     """The functions that ran, and then the constants and tables that they read, directly or through one another."""
     functions = sorted((node for node in walk(tree) if isinstance(node, Function)), key=lambda function: function.name)
-    unread = [each for each in _outside_functions(tree.body) if not is_inert(each) and not isinstance(each, ast.Import | ast.ImportFrom)]
+    unread = [
+        each
+        for each in _outside_functions(tree.body)
+        if not is_inert(each) and not isinstance(each, ast.Import | ast.ImportFrom)
+    ]
     if not entered:
         return [*functions, *unread]
     used: list[ast.stmt] = [function for function in functions if first_line_of(function) in entered]
@@ -81,6 +88,8 @@ def _statements_in(unit: ast.stmt, own_names: set[str]) -> Iterator[tuple[str, i
         nodes = (node for part in filter(None, parts) for node in ast.walk(part))
         tokens = [_token_of(node, own_names) for node in nodes if not isinstance(node, ast.expr_context)]
         yield " ".join(tokens), len(tokens)
+
+
 def _is_commonplace(statement: ast.stmt) -> bool:
     """Whether anyone would write it so, as when it only stores a value or raises."""
     if isinstance(statement, ast.Assign | ast.AnnAssign) and dotted(statement.value):

@@ -8,7 +8,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from keyvet._languages.python.parsing import Definition, Function, defined_names, parse
+from keyvet._languages.python.parsing import Definition, Function, defined_names
 from keyvet._languages.python.suites.frameworks import is_excused
 from keyvet._languages.python.suites.plan import Plan
 from keyvet._languages.python.suites.steps import Step
@@ -16,9 +16,8 @@ from keyvet._languages.python.syntax import blocks, bound_by, called, is_inert, 
 from keyvet._project.assertions import operands_of
 from keyvet._project.findings import FindingKind, ProjectFinding
 from keyvet._project.guest.running.watching import site_of
-from keyvet._project.plan import functions_in
+from keyvet._project.plan import functions_in, parse_module
 from keyvet._project.running.reports import RunReport, TestOutcome
-
 
 _SELF_COMPARISON_REASONS = ("it compares a thing with itself", "its expected value is the program's own result")
 # A library may be tested for just these: that a name is exported, or that a length is an integer.
@@ -47,6 +46,8 @@ def vacuous_checks(plan: Plan, report: RunReport, watched: RunReport | None) -> 
             continue
         for statement, why in _vacuous_in(plan, function, reasons).items():
             yield ProjectFinding(FindingKind.VACUOUS, statement.lineno, passed[line], why, function=line)
+
+
 def _vacuous_in(plan: Plan, function: Step, reasons: dict[Step, str]) -> dict[ast.stmt, str]:
     """The statements of one test that cannot fail, each with the reason."""
     cases = [case for case in plan.cases if function in case.ancestors()]
@@ -109,7 +110,6 @@ def _calls_a_helper(plan: Plan, test: Step) -> bool:
     checks = {node for case in plan.cases for node in walk(case.node)}
     names = (last_part(called(node)) for node in walk(test.node) if isinstance(node, ast.Call) and node not in checks)
     return any(name in own or name.lstrip("_").startswith(("assert", "check", "verify", "warns")) for name in names)
-
 
 
 _MOCK_ASSERTIONS = ("assert_called", "assert_not_", "assert_any_", "assert_has_", "assert_awaited")

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from keyvet._core.errors import InputError
 
-
 GIT_SECONDS = 60
 MAX_BYTES = 1 << 24
 
@@ -79,8 +78,6 @@ def _decode(name: str, path: Path, data: bytes) -> PythonFile:
         return PythonFile(name, path, data, encoding, data.decode(encoding))
     except (SyntaxError, UnicodeError, LookupError) as error:
         raise InputError(f"{name}: Python cannot decode it: {error}") from None
-
-
 
 
 def write_in_place(file: PythonFile, text: str) -> None:

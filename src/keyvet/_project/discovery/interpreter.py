@@ -8,12 +8,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 from keyvet._core.errors import InputError
 from keyvet._project.discovery.layout import ProjectLayout
-
 
 MIN_VERSION = (3, 8)
 # keyvet's own pytest needs nothing compiled, and from this version on nothing that keyvet lacks.
@@ -52,10 +52,14 @@ def find_interpreter(given: str | os.PathLike[str] | None, root: Path) -> Interp
     """The one `given`, or else that of the active environment, the project's .venv, PATH or keyvet, in that order."""
     found = _default_interpreter(root) if given is None else _inspect(_executable(os.fspath(given)))
     if found.version < MIN_VERSION:
-        raise InputError(f"{found.name} is too old; keyvet runs tests on Python {'.'.join(map(str, MIN_VERSION))} or later")
+        raise InputError(
+            f"{found.name} is too old; keyvet runs tests on Python {'.'.join(map(str, MIN_VERSION))} or later"
+        )
     if not found.has_pytest and found.version < MIN_VERSION_TO_BORROW_PYTEST:
         raise InputError(f"{found.name} has no pytest; install it there, or name another with --python")
     return found
+
+
 def _default_interpreter(root: Path) -> Interpreter:
     for environment in _environments(root):
         if (environment / "bin/python").exists():
@@ -96,7 +100,8 @@ def _on_path() -> Interpreter | None:
 
 def _executable(given: str) -> str:
     """The path that `--python` means. Links are not followed, since a virtual environment is known by its link."""
-    found = shutil.which(os.path.join(given, "bin", "python") if os.path.isdir(given) else given)
+    program = os.path.join(given, "bin", "python") if os.path.isdir(given) else given
+    found = shutil.which(program)
     if found is None:
         raise InputError(f"--python {given}: there is no such interpreter or virtual environment")
     return os.path.abspath(found)
@@ -124,9 +129,10 @@ def _inspect(executable: str) -> Interpreter:
         message = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise InputError(f"{executable} does not answer as Python 3 does: {message:.200}") from None
     extra = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
-    places = [*(os.path.join(prefix, name) for prefix in prefixes for name in _PREFIX_ENTRIES), *_symlink_chain(real)]
-    places += [*path, *extra, *(folder for entry in path for folder in _editable_installs(Path(entry))), *_SYSTEM_FILES]
-    return Interpreter(real, tuple(version), has_pytest, [Path(place) for place in places], path, extra)
+    in_prefixes = [os.path.join(prefix, name) for prefix in prefixes for name in _PREFIX_ENTRIES]
+    editable = [folder for entry in path for folder in _editable_installs(Path(entry))]
+    readable = [*in_prefixes, *_symlink_chain(real), *path, *extra, *editable, *_SYSTEM_FILES]
+    return Interpreter(real, tuple(version), has_pytest, list(map(Path, readable)), path, extra)
 
 
 def _symlink_chain(executable: str) -> Iterator[str]:
@@ -143,8 +149,6 @@ def _editable_installs(packages: Path) -> Iterator[str]:
             origin = json.loads(record.read_bytes())
             if origin["dir_info"]["editable"]:
                 yield unquote(urlparse(origin["url"]).path)
-
-
 
 
 def installed_module(name: str, layout: ProjectLayout, interpreter: Interpreter) -> Path | None:

@@ -56,6 +56,8 @@ class ProjectLayout:
     @property
     def packages(self) -> set[str]:
         return {top_package(name) for name in self.module_names}
+
+
 def top_package(dotted_name: str) -> str:
     return dotted_name.partition(".")[0]
 
@@ -68,7 +70,9 @@ def find_layout(tests: PythonFile, programs: Sequence[PythonFile]) -> ProjectLay
 
     usual_root = _above_package(module)
     roots = [folder for folder in module.parents if folder.is_relative_to(visible) or folder == usual_root]
-    import_root = max((usual_root, *reversed(roots)), key=lambda folder: _parts_shared(_dotted_name(module, folder), imported))
+    import_root = max(
+        (usual_root, *reversed(roots)), key=lambda folder: _parts_shared(_dotted_name(module, folder), imported)
+    )
     names = [_dotted_name(module, import_root)]
     # Tests may say `src.pkg` where the package calls itself `pkg`. Under any other folder, it is in a namespace.
     if usual_root.name in _IMPORT_ROOTS and _dotted_name(module, usual_root) not in names:
@@ -79,6 +83,8 @@ def find_layout(tests: PythonFile, programs: Sequence[PythonFile]) -> ProjectLay
         root = visible
     folder = Path.cwd() if Path.cwd().is_relative_to(root) else root
     return ProjectLayout(root, folder, visible, tests.path, module, names, import_root)
+
+
 def _module_path(tests: PythonFile, programs: Sequence[PythonFile], imported: list[str]) -> Path:
     """The path of the program that best fits the `imported` names. The other programs will stand in for it."""
     paths = [program.path for program in programs if program.path.is_file()]
@@ -96,7 +102,9 @@ def guess_module(tests: PythonFile) -> Path:
     stem = re.sub(r"^tests?_|_tests?$", "", tests.path.stem)
     modules = _possible_modules(tests, stem)
     if not modules:
-        raise InputError(f"{tests.name}: it imports no module of the project that keyvet can find; name it with --reference")
+        raise InputError(
+            f"{tests.name}: it imports no module of the project that keyvet can find; name it with --reference"
+        )
     namesakes = [file for file in modules if _own_name(file).lstrip("_") == stem]
     for file in namesakes:
         if _defined_in(file, _DEFINITION):
@@ -113,6 +121,8 @@ def guess_module(tests: PythonFile) -> Path:
         return [sum(counts[name] for name in names) for names in groups]
 
     return max(modules, key=rank)
+
+
 def _possible_modules(tests: PythonFile, stem: str) -> list[Path]:
     """The project's modules that the tests import, and all those in the packages that they import."""
     root = _root_of(tests.path) or tests.path.parent

@@ -5,12 +5,11 @@ import ast
 from keyvet._core.edits import Edit
 from keyvet._languages.python.suites.plan import Plan
 from keyvet._languages.python.syntax import is_inert
-from keyvet._project.plan import first_line_of
-
-
-
+from keyvet._project.plan import first_line_of, last_line_of
 
 IMPORT_REASON = "import"
+
+
 def ensure_imported(plan: Plan, module: str) -> tuple[str, list[Edit]]:
     """The name that the file has for a module, and the edit that imports it if one is needed."""
     imports = (statement for statement in _leading_imports(plan) if isinstance(statement, ast.Import))

@@ -6,20 +6,20 @@ goes on the faulty row of a `parametrize` table, or, where there is no such row,
 
 import ast
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from keyvet._core.edits import Edit
 from keyvet._languages.python.parsing import Function
 from keyvet._languages.python.suites.plan import Plan
 from keyvet._languages.python.suites.rows import Row
+from keyvet._languages.python.suites.steps import Step
 from keyvet._languages.python.syntax import called, is_inert, last_part, walk
 from keyvet._project.assertions import AssertionExplainer
-from keyvet._project.edits.imports import ensure_imported, indent_at
+from keyvet._project.edits.imports import ensure_imported
 from keyvet._project.findings import HEADLINES, FindingKind, ProjectFinding, Remedy
-from keyvet._project.plan import first_line_of, functions_in
-from keyvet._project.running.reports import ReferenceRuns, ShownValue, TestOutcome
-
+from keyvet._project.plan import first_line_of, functions_in, indent_at, last_line_of
+from keyvet._project.running.reports import ReferenceRuns, ShownValue, TestOutcome, TestRun
 
 REASON = "marked"
 PREFIX = "keyvet: "
@@ -59,18 +59,23 @@ class XfailMarker:
             self._mark_whole(function, runs, unmended)
         else:
             self._mark_each(function, runs, unmended)
+
     def _runs_of_function(self, line: int) -> list[TestRun]:
         """Its tests that were not skipped, as the watched run saw them if there was one."""
         watched = self._module.watched.tests if self._module.watched else {}
         runs = (run for run in self._module.plain[0].tests.values() if run.line == line)
         return [watched.get(run.id, run) for run in runs if run.outcome is not TestOutcome.SKIPPED]
+
     def _mark_whole(self, function: Step, runs: list[TestRun], unmended: _Unmended) -> None:
         findings = [unmended[run.id] for run in runs]
         # `expectedFailure` does not cover `setUp`, so a failure there takes the mark of a test that may pass.
         may_pass = _may_pass(findings) or any(finding.line in self._set_up_lines for finding in findings)
         is_unittest = any(run.is_unittest for run in runs)
         reason = self._reason(findings[0])
-        _set_mark(findings[0], mark_function(self._plan, function.node, reason, is_unittest=is_unittest, may_pass=may_pass))
+        _set_mark(
+            findings[0], mark_function(self._plan, function.node, reason, is_unittest=is_unittest, may_pass=may_pass)
+        )
+
     def _mark_each(self, function: Step, runs: list[TestRun], unmended: _Unmended) -> None:
         rows = {run.id: self._explainer.rows_of(function, run) for run in runs}
         for run in runs:
@@ -97,6 +102,8 @@ class XfailMarker:
                 clause = f"{clause[: MAX_CLAUSE_CHARACTERS - 3]}..."
             clauses.append(clause)
         return "; ".join(clauses)
+
+
 def _reason_clauses(finding: ProjectFinding) -> Iterator[str]:
     if finding.kind in (FindingKind.FLAKY, FindingKind.BROKEN):
         yield f"{HEADLINES[finding.kind]}: {finding.why}"
@@ -108,9 +115,13 @@ def _reason_clauses(finding: ProjectFinding) -> Iterator[str]:
         yield f"the code {results.pop()}"
     else:
         yield from (f"{name} {did}" for name, did in finding.got.items())
+
+
 def _can_share_a_mark(tests: list[str], unmended: _Unmended) -> bool:
     """Whether all the tests need a mark, and `--write` would give it to all of them or to none."""
     return all(test in unmended for test in tests) and len({unmended[test].is_trusted for test in tests}) == 1
+
+
 def _may_pass(findings: list[ProjectFinding]) -> bool:
     return any(finding.kind in (FindingKind.FLAKY, FindingKind.DISPUTED) for finding in findings)
 
@@ -119,9 +130,6 @@ def _set_mark(finding: ProjectFinding, edits: list[Edit]) -> None:
     if edits:
         finding.remedy = Remedy.MARK
         finding.edits = edits
-
-
-
 
 
 def mark_function(plan: Plan, function: ast.stmt, reason: str, *, is_unittest: bool, may_pass: bool) -> list[Edit]:
@@ -144,7 +152,7 @@ def mark_function(plan: Plan, function: ast.stmt, reason: str, *, is_unittest: b
 
 
 def mark_row(plan: Plan, row: Row, reason: str, *, may_pass: bool) -> list[Edit]:
-    """The edits that mark one row of a table. There are none if other tests read it, or it is not written in one piece."""
+    """The edits that mark one row of a table, unless other tests read the row or it is not written in one piece."""
     if not row.is_case or len(row.values) != 1 or row.items[0][0] is not row.items[0][1]:
         return []
     source = plan.source
@@ -164,6 +172,8 @@ def mark_row(plan: Plan, row: Row, reason: str, *, may_pass: bool) -> list[Edit]
         return []
     pytest_name, _ = ensure_imported(plan, "pytest")
     return [*imports, Edit(start, end, f"{pytest_name}.param({arguments})", REASON)]
+
+
 def _add_to_param(plan: Plan, param: ast.Call, mark: str) -> Edit:
     """The edit that adds a mark to a `pytest.param`, beside any that it has."""
     marks = next((keyword.value for keyword in param.keywords if keyword.arg == "marks"), None)
@@ -220,10 +230,7 @@ def _quoted(reason: str) -> str:
 
 def _append_item(plan: Plan, node: ast.Call | ast.List | ast.Tuple, item: str) -> Edit:
     """The edit that puts one more item in a node's brackets."""
-    if isinstance(node, ast.Call):
-        items = [*node.args, *(keyword.value for keyword in node.keywords)]
-    else:
-        items = node.elts
+    items = [*node.args, *(keyword.value for keyword in node.keywords)] if isinstance(node, ast.Call) else node.elts
     closing = plan.source.span(node)[1] - 1
     last_end = max((plan.source.span(each)[1] for each in items), default=closing)
     # The last item may be followed by brackets of its own, a comma or a comment.

@@ -6,16 +6,15 @@ tests are matched across runs by the name of their function.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from keyvet._languages.python.suites.plan import Plan
 from keyvet._languages.python.suites.source import apply
 from keyvet._project.edits.marks import XfailMarker
 from keyvet._project.findings import FindingKind, ProjectFinding, Remedy, edits_of
-from keyvet._project.guest.job import COLLECTION
+from keyvet._project.guest.job import COLLECTION, function_of
 from keyvet._project.plan import functions_in
-from keyvet._project.running.reports import ReferenceRuns, RunReport, TestOutcome
-from keyvet._project.guest.job import function_of
+from keyvet._project.running.reports import ReferenceRuns, RunReport, TestOutcome, failed_tests
 
 MAX_ROUNDS = 5
 # Runs a text of the tests under some hash seeds, and gives the reports by reference and then by seed.
@@ -63,6 +62,7 @@ class RemedyValidator:
             for finding in findings:
                 if finding.is_trusted and finding.is_editable and not finding.why:
                     finding.why = "no safe edit mends or marks it, so it is left as it is"
+
     def _fall_back(self, findings: list[ProjectFinding]) -> None:
         """Replace a function's rewrites with marks. If it has no rewrite, withdraw its marks."""
         rewritten = [finding for finding in findings if finding.remedy is Remedy.REWRITE]
@@ -82,6 +82,7 @@ class RemedyValidator:
         if trusted and trusted != offered:
             faulty |= self._try_remedies(trusted, self._seeds)
         return faulty
+
     def _try_remedies(self, findings: list[ProjectFinding], seeds: Sequence[int]) -> set[int]:
         """Run the file with these findings' edits, and give the functions to blame if anything got worse."""
         runs = self._run(apply(self._plan.source.text, edits_of(findings)), seeds)
@@ -98,7 +99,9 @@ class RemedyValidator:
         # Only other tests got worse, so suspect first the edits of something that tests share.
         return {finding.function for finding in findings if self._edits_outside_its_test(finding)} or edited
 
-    def _functions_made_worse(self, reference: ReferenceRuns, report: RunReport, remedied: list[ProjectFinding]) -> set[str]:
+    def _functions_made_worse(
+        self, reference: ReferenceRuns, report: RunReport, remedied: list[ProjectFinding]
+    ) -> set[str]:
         """The names of the functions with more failing tests than they should have, or fewer passing than they had."""
         if report.unparsed:
             return {COLLECTION}
@@ -108,10 +111,16 @@ class RemedyValidator:
         may_fail = failed_tests(reference.plain) - mended - {finding.test for finding in marked}
 
         before = [test for run in reference.plain for test in run.tests.values()]
-        must_pass = set(reference.plain[0].tests) - {test.id for test in before if test.outcome is not TestOutcome.PASSED}
+        must_pass = set(reference.plain[0].tests) - {
+            test.id for test in before if test.outcome is not TestOutcome.PASSED
+        }
         # A disputed test passed on some references, and once it is marked it passes on none.
         marked_functions = {finding.function for finding in marked}
-        must_pass -= {finding.test for finding in self._findings if finding.kind is FindingKind.DISPUTED and finding.function in marked_functions}
+        must_pass -= {
+            finding.test
+            for finding in self._findings
+            if finding.kind is FindingKind.DISPUTED and finding.function in marked_functions
+        }
 
         failing = _count_by_function(failed_tests([report]))
         passing = _count_by_function(test.id for test in report.tests.values() if test.outcome is TestOutcome.PASSED)
@@ -126,5 +135,3 @@ class RemedyValidator:
 
 def _count_by_function(tests: Iterable[str]) -> Counter[str]:
     return Counter(map(function_of, tests))
-
-

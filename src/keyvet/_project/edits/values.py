@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 from keyvet._core.edits import Edit
-from keyvet._languages.python.parsing import parse
 from keyvet._languages.python.repair.rewriting import HELPER_NAME, REASON, new_value, turned_round
 from keyvet._languages.python.repair.targets import own_literal
 from keyvet._languages.python.repair.values import as_literal
@@ -17,6 +16,7 @@ from keyvet._languages.python.suites.rows import Row
 from keyvet._languages.python.suites.source import apply
 from keyvet._languages.python.syntax import NOT_LITERAL, called, dotted, last_part, literal
 from keyvet._project.assertions import AssertionExplainer, is_object_literal, parse_value
+from keyvet._project.plan import parse_module
 from keyvet._project.running.reports import Failure, ShownValue, TestRun
 
 # A float with more digits than this is compared with a tolerance.
@@ -55,7 +55,9 @@ def rewrite_expectation(
 
 def quote_of(text: str) -> str:
     """The quotation mark that a file mostly uses."""
-    return "'" if text.count("'") > text.replace('"""', "").count('"') else '"'
+    singles = text.count("'")
+    doubles = text.replace('"""', "").count('"')
+    return "'" if singles > doubles else '"'
 
 
 def is_round(value: Any) -> bool:
@@ -86,7 +88,8 @@ def _new_literal(plan: Plan, claim: Claim, target: ast.expr, values: list[Any]) 
     is_exact = claim.style is Style.EQUAL and all(value == values[0] for value in values) and not is_noisy
     if is_noisy:
         values = [float(f"{values[0]:.{MAX_SURE_DIGITS}g}"), *values[1:]]
-    edits = new_value(plan, replace(claim, style=Style.CLOSE) if is_exact else claim, target, values, 0.0)
+    style = Style.CLOSE if is_exact else claim.style
+    edits = new_value(plan, replace(claim, style=style), target, values, 0.0)
     if [(edit.start, edit.end) for edit in edits] == [plan.source.span(target)] and target is not claim.node:
         return _joined(plan, [*_changed_parts(plan, target, values[0])])
     if not is_inline or any(f"{HELPER_NAME}(" in edit.new for edit in edits):
@@ -117,6 +120,8 @@ def _joined(plan: Plan, parts: list[Edit]) -> list[Edit]:
         return []
     start, end = parts[0].start, parts[-1].end
     return [Edit(start, end, apply(plan.source.text[:end], parts)[start:], REASON)]
+
+
 def _object_literal(plan: Plan, expected: ast.expr, actual: ShownValue) -> str | None:
     """The source of an object: another member of the same enum, or the same class with the literals in its `repr`."""
     if isinstance(expected, ast.Attribute):
@@ -134,5 +139,3 @@ def _object_literal(plan: Plan, expected: ast.expr, actual: ShownValue) -> str |
                 arguments.append(f"{name}={text}" if name else text)
             return f"{called(expected)}({', '.join(arguments)})"
     return None
-
-

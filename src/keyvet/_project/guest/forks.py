@@ -30,6 +30,7 @@ class Resumed(BaseException):
 
 class Channel:
     """The pipe on which a process sends events, as JSON lines, to its parent or to the host."""
+
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
 
@@ -66,6 +67,8 @@ def run_in_fork(work: Callable[[Channel], object], listen: Callable[[Event], obj
     if os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGPROF:
         return TIMEOUT
     return ending
+
+
 def collect_events(work: Callable[[Channel], object]) -> list[Event]:
     """Run `work` in a fork, and give the events that it sent before it ended or was stopped."""
     events: list[Event] = []

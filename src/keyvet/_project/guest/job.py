@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from typing import Any, NamedTuple
 
-
 # The id under which the import of the file of tests is reported, as if it were a test.
 COLLECTION = "<import>"
+
 # The tasks that a job can have.
 RUN_TESTS = "run"
 RECORD_CALLS = "record"
@@ -17,11 +17,11 @@ COMPARE_MUTANTS = "compare"
 
 # Importing a project can take far longer than any of its tests.
 COLLECTING_FACTOR = 6
-
-
 # The folder that holds this package, and that the host can read.
 WORK = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _STANDARD = os.path.dirname(os.__file__)
+
+
 class Job(NamedTuple):
     """The work for one guest process.
 
@@ -47,12 +47,11 @@ class Job(NamedTuple):
     @property
     def collection_limits(self) -> tuple[float, float]:
         return COLLECTING_FACTOR * self.cpu_seconds, COLLECTING_FACTOR * self.wall_seconds
+
+
 def function_of(test_id: str) -> str:
     """A test's id without its parameters."""
     return test_id.partition("[")[0]
-
-
-
 
 
 def is_standard(path: str) -> bool:

@@ -9,15 +9,14 @@ import json
 import os
 import sys
 
+from .forks import Channel
+from .job import CATCH_MUTANTS, COMPARE_MUTANTS, EVALUATE_CANDIDATES, RECORD_CALLS, RUN_TESTS, Job
 from .mutation.loop import MutantLoop
 from .mutation.suite_check import SuiteCheck
 from .new_cases.evaluation import CandidateCheck, evaluate_candidates
 from .new_cases.recording import record_calls
-from .running.tests import run_tests
-
-from .forks import Channel
-from .job import CATCH_MUTANTS, COMPARE_MUTANTS, EVALUATE_CANDIDATES, RECORD_CALLS, RUN_TESTS, Job
 from .overrides import SourceOverrides, compile_quietly, patch_subprocess
+from .running.tests import run_tests
 
 
 def main() -> None:

@@ -18,9 +18,8 @@ from importlib.util import module_from_spec, spec_from_file_location
 from types import CodeType, FrameType
 from typing import Any, Callable
 
-from .running.access_log import AccessLog
-
 from .job import WORK, is_standard
+from .running.access_log import AccessLog
 
 # The module's path and text, for the processes that a test starts.
 SHARED = os.path.join(WORK, "overrides.marshal")

@@ -49,6 +49,7 @@ _PYTEST_WRAPPER = pytest.hookimpl(hookwrapper=True, tryfirst=True)
 
 class TestResult(NamedTuple):
     """How one test ended, and how long it took."""
+
     outcome: str
     cpu_seconds: float
     wall_seconds: float
@@ -111,6 +112,7 @@ class PytestSession:
     def unexplained_failure(self) -> str:
         """pytest's words for a failure that had no exception, such as a strict `xfail` that passed."""
         return next((str(report.longrepr) for report in self._reports if report.failed), "")
+
     def runnable_items(self) -> list[Any]:
         """The collected tests, without those that are known not to end."""
         return [item for item in self.items if item.nodeid not in self._job.endless]

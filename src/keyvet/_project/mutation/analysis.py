@@ -1,26 +1,25 @@
 """Measure what the tests catch, of the module's mutants and of programs that are known to be wrong."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from keyvet._core.edits import Edit
-from keyvet._languages.python.suites.source import apply, settled
-from keyvet._project.diagnosis.audit import SuiteAudit
+from keyvet._languages.python.suites.source import apply
+from keyvet._project.diagnosis.audit import HASH_SEEDS, SuiteAudit
 from keyvet._project.discovery.files import PythonFile
-from keyvet._project.discovery.layout import ProjectLayout
-from keyvet._project.findings import FindingKind, ProjectFinding, Remedy, edits_of
-from keyvet._project.guest.job import COLLECTION
-from keyvet._project.guest.mutation.suite_check import CAUGHT, MISSED, UNREACHED
+from keyvet._project.findings import FindingKind, ProjectFinding, edits_of
+from keyvet._project.guest.job import RUN_TESTS
+from keyvet._project.guest.mutation.suite_check import MISSED, UNREACHED
 from keyvet._project.mutation.mutants import ModuleMutant, mutants_of
 from keyvet._project.mutation.runner import FaultyVersion, MutationRunner
-from keyvet._project.new_cases.search import CaseSearch, ChosenCase
-from keyvet._project.new_cases.writer import Additions, CaseWriter, NewCase
 from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
-from keyvet._project.running.reports import RunReport, TestOutcome
-from dataclasses import dataclass, field
+from keyvet._project.running.reports import failed_tests
+from keyvet._project.running.set_up import check_set_up
 
 # The status of a mutant that only a new case catches.
 CAUGHT_BY_NEW = "caught_by_new"
+
+
 @dataclass
 class MutationResults:
     """The mutants that were tried, out of the `possible` ones, and the status of each. None means undecided."""
@@ -32,11 +31,15 @@ class MutationResults:
     def missed(self) -> list[int]:
         """The indexes of the mutants that no test catches."""
         return [index for index, status in enumerate(self.statuses) if status in (MISSED, UNREACHED)]
+
+
 class PassingProgram(NamedTuple):
     """A wrong program that the tests pass, with the finding that says so."""
 
     file: PythonFile
     finding: ProjectFinding
+
+
 class MutationAnalysis:
     """The strength of a file of tests, measured as `--write` would leave the file.
 
@@ -82,11 +85,3 @@ class MutationAnalysis:
 
     def _request(self, module: str, seed: int) -> RunRequest:
         return RunRequest(RUN_TESTS, self.text, module, seed, self._audit.endless)
-
-
-
-
-
-
-
-

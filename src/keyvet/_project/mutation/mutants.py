@@ -15,7 +15,7 @@ from keyvet._languages.python.programs.mutants import mutations
 from keyvet._languages.python.suites.source import Source
 from keyvet._languages.python.syntax import blocks, called, dotted, is_main_guard, is_output, last_part, walk
 from keyvet._project.mutation.rebinding import Rebinding, RebindingFinder
-from keyvet._project.plan import first_line_of
+from keyvet._project.plan import first_line_of, last_line_of, parse_expression
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _LOGGING = re.compile(r"(^|\.)_?(log|logger|logging)\.|(^|\.)warn$", re.IGNORECASE)

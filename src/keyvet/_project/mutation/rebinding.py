@@ -13,6 +13,7 @@ from keyvet._core.edits import Edit
 from keyvet._languages.python.parsing import Definition, Function
 from keyvet._languages.python.suites.source import Source
 from keyvet._languages.python.syntax import bound_by, dotted, is_literal, names_in, walk
+from keyvet._project.plan import last_line_of
 
 # What reads a default other than by calling its function.
 _READERS_OF_DEFAULTS = ["signature", "getfullargspec", "__defaults__", "__kwdefaults__"]
@@ -32,6 +33,7 @@ class Rebinding(NamedTuple):
 
 class _Rebindable(NamedTuple):
     """The span of a value that can be rebound. `target` is the assignment, with `{}` in place of the new value."""
+
     start: int
     end: int
     target: str
@@ -92,7 +94,8 @@ class RebindingFinder:
         given = function.args
         old = f"{name}.__defaults__"
         targets: list[tuple[str, ast.expr | None]] = [
-            (f"{old} = (*{old}[:{index}], {{}}, *{old}[{index + 1}:])", value) for index, value in enumerate(given.defaults)
+            (f"{old} = (*{old}[:{index}], {{}}, *{old}[{index + 1}:])", value)
+            for index, value in enumerate(given.defaults)
         ]
         for parameter, default in zip(given.kwonlyargs, given.kw_defaults, strict=True):
             targets.append((f"{name}.__kwdefaults__[{parameter.arg!r}] = {{}}", default))

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from keyvet._core.edits import Edit
 from keyvet._core.tasks import Row
-from keyvet._project.guest.job import COLLECTION
+from keyvet._project.guest.job import CATCH_MUTANTS, COLLECTION, COMPARE_MUTANTS
 from keyvet._project.guest.mutation.loop import MutantEdit
+from keyvet._project.mutation.mutants import ModuleMutant
 from keyvet._project.mutation.rebinding import Rebinding
 from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
-from keyvet._project.running.reports import RunReport, TestOutcome
-from keyvet._project.guest.job import CATCH_MUTANTS, COMPARE_MUTANTS
+from keyvet._project.running.reports import RunReport, TestOutcome, failed_tests
 
 # Each sandbox first collects and traces the tests, which is worth it only for this many.
 MIN_MUTANTS_PER_SANDBOX = 10
@@ -51,7 +51,11 @@ class MutationRunner:
         self._endless = endless
 
     def statuses(
-        self, tests: str, reports: Sequence[RunReport], versions: Sequence[FaultyVersion], progress: Callable[[int, int], object] | None = None
+        self,
+        tests: str,
+        reports: Sequence[RunReport],
+        versions: Sequence[FaultyVersion],
+        progress: Callable[[int, int], object] | None = None,
     ) -> list[str | None]:
         """Whether the text `tests` catches each version, or None where that is undecided.
 
@@ -73,8 +77,15 @@ class MutationRunner:
         """For each version, the indexes of the first few `candidates` on which it differs from the references."""
         results = self._run(COMPARE_MUTANTS, tests, report, versions, {"candidates": candidates})
         return [result.get("differs", []) for result in results]
+
     def _run(
-        self, task: str, tests: str, report: RunReport, versions: Sequence[FaultyVersion], details: Mapping[str, Any], progress: Callable[[int, int], object] | None = None
+        self,
+        task: str,
+        tests: str,
+        report: RunReport,
+        versions: Sequence[FaultyVersion],
+        details: Mapping[str, Any],
+        progress: Callable[[int, int], object] | None = None,
     ) -> list[Row]:
         """The guest's event for each version, which is empty if it reached no result."""
         if not versions:
@@ -99,4 +110,3 @@ class MutationRunner:
         outputs = self._runner.run(requests, on_mutants_done)
         results = {event["number"]: event for output in outputs for event in output.events_of("mutant")}
         return [results.get(number, {}) for number in range(len(mutants))]
-

@@ -9,7 +9,7 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice, zip_longest
+from itertools import islice, product, zip_longest
 from typing import Any, NamedTuple
 
 from keyvet._generation.dictionary import ValueDictionary, children
@@ -17,10 +17,11 @@ from keyvet._generation.inputs import Values
 from keyvet._generation.mutator import InputMutator, corners
 from keyvet._generation.shrinking import simpler
 from keyvet._generation.stable_random import StableRandom
-from keyvet._languages.python.parsing import Function, parse
+from keyvet._languages.python.parsing import Function
 from keyvet._languages.python.repair.values import as_literal
 from keyvet._languages.python.syntax import binds, is_inert, walk
 from keyvet._project.guest.new_cases.recording import HOLE, NAME, THIS
+from keyvet._project.plan import name_or_attribute, parse_module
 
 MAX_CALLS = 7
 MAX_CHARACTERS = 200
@@ -43,6 +44,7 @@ _WORDS = re.compile(r"[\w .%-]{0,30}")
 
 class CallTemplate(NamedTuple):
     """One call: its source with holes, and the values that fill them."""
+
     template: str
     values: Values
 
@@ -59,10 +61,12 @@ class CandidateCase(NamedTuple):
         if len(lines) > 1:
             lines[0] = f"{this} = {lines[0]}"
         return lines
+
     @property
     def last(self) -> CallTemplate:
         """The call whose result is checked."""
         return self.calls[-1]
+
     @property
     def kind(self) -> tuple[str, str]:
         return self.owner, self.last.template
@@ -164,7 +168,7 @@ class CandidateGenerator:
         return is_new and candidate.gives_a_result and len(text) <= MAX_CHARACTERS
 
     def _simplest(self) -> list[CandidateCase]:
-        """The simplest parent of each kind and type of first argument, with no empty argument if there is such a one."""
+        """The simplest parent for each kind and type of first argument. One with no empty argument comes first."""
         found: dict[object, CandidateCase] = {}
         for kind, candidates in self._parents.items():
             for candidate in sorted(candidates, key=lambda each: (not all(each.last.values), self.cost_of(each))):
@@ -183,7 +187,7 @@ class CandidateGenerator:
         for index, call in _last_and_first_calls(candidate):
             bounds = self._rng.shuffled(self._mutator(call).at_boundaries(call.values))
             smallest = self._rng.shuffled([*islice(corners(call.values), MAX_CORNERS)])
-            kinds = (self._at_constants(call), _at_round_numbers(call.values), smallest,  bounds)
+            kinds = (self._at_constants(call), _at_round_numbers(call.values), smallest, bounds)
             groups += ([_with_values(candidate, index, values) for values in each] for each in kinds)
         return _interleave(groups)
 
@@ -213,6 +217,7 @@ class CandidateGenerator:
             constants = self._at_constants(call)
         values = rng.choice(constants) if constants else self._mutator(call).varied(call.values)
         return _with_values(CandidateCase(candidate.owner, tuple(calls)), index, values)
+
     def _insert_method_calls(self, calls: list[CallTemplate], methods: list[list[CallTemplate]]) -> None:
         rng = self._rng
         for _ in range(rng.choice((1, 1, 2, 3))):
@@ -236,7 +241,9 @@ class CandidateGenerator:
 def simpler_candidates(candidate: CandidateCase) -> Iterator[CandidateCase]:
     """The ways to shrink a candidate: without one call, without one option, or with simpler values."""
     calls = candidate.calls
-    yield from (CandidateCase(candidate.owner, calls[:index] + calls[index + 1 :]) for index in range(1, len(calls) - 1))
+    yield from (
+        CandidateCase(candidate.owner, calls[:index] + calls[index + 1 :]) for index in range(1, len(calls) - 1)
+    )
     for index, call in enumerate(calls):
         for place, option in _options_of(call):
             template = (call.template[: option.start()] + call.template[option.end() :]).replace("(, ", "(")
@@ -245,6 +252,8 @@ def simpler_candidates(candidate: CandidateCase) -> Iterator[CandidateCase]:
         [_with_values(candidate, index, values) for values in simpler(call.values) if len(values) == len(call.values)]
         for index, call in enumerate(calls)
     )
+
+
 def _near_constant(old: Any, constant: object) -> list[Any]:
     """Values of the same type as `old` that are at a constant, or just beside it."""
     if type(old) is bool:
@@ -259,6 +268,8 @@ def _near_constant(old: Any, constant: object) -> list[Any]:
     if type(old) in (int, float) and isinstance(constant, int | float):
         return [constant + step for step in (0, -1, 1)]
     return []
+
+
 def _replaced(values: Values, index: int, new: Any) -> Values:
     return (*values[:index], new, *values[index + 1 :])
 
@@ -281,7 +292,7 @@ def _last_and_first_calls(candidate: CandidateCase) -> list[tuple[int, CallTempl
 
 
 def _interleave(groups: Iterable[Iterable[CandidateCase]]) -> Iterator[CandidateCase]:
-    return (candidate for turn in zip_longest(*groups) for candidate in turn if candidate)
+    return (candidate for row in zip_longest(*groups) for candidate in row if candidate)
 
 
 def _callee_of(call: CallTemplate) -> str:
@@ -326,6 +337,8 @@ def constants_by_function(text: str) -> dict[str, list[object]]:
         near = (node for other in names for node in nodes_by_name.get(other, ()))
         constants[name] = list[object](dict.fromkeys(node.value for node in near if isinstance(node, ast.Constant)))
     return constants
+
+
 def _nodes_by_name(nodes: list[ast.AST]) -> dict[str, list[ast.AST]]:
     """The nodes that define each name of a module or its classes, without docstrings and `raise` statements."""
     ignored: set[ast.AST] = set()

@@ -1,8 +1,19 @@
 """Add the cases that a file of tests lacks: search for them, write them, and keep those that work under pytest."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from keyvet._core.edits import Edit
+from keyvet._languages.python.suites.source import apply, settled
+from keyvet._project.diagnosis.audit import SuiteAudit
+from keyvet._project.findings import FindingKind, ProjectFinding, Remedy
 from keyvet._project.guest.mutation.suite_check import CAUGHT
+from keyvet._project.mutation.analysis import CAUGHT_BY_NEW, MutationAnalysis
+from keyvet._project.mutation.runner import FaultyVersion
+from keyvet._project.new_cases.search import CaseSearch, ChosenCase, SearchSettings
+from keyvet._project.new_cases.writer import Additions, CaseWriter, NewCase
+from keyvet._project.running.pytest_runner import PytestRunner
+from keyvet._project.running.reports import RunReport, TestOutcome
 
 # Each round drops the cases that did not work, and runs the file again with the rest.
 MAX_VALIDATION_ROUNDS = 4
@@ -50,7 +61,9 @@ class FileHardener:
         line = self._audit.plan.source.line_of(validated.additions.edits[-1].start)
         for case, name in zip(validated.cases, validated.additions.names, strict=True):
             why = self._what_it_catches(case)
-            self.findings.append(ProjectFinding(FindingKind.MISSING_CASE, line, name, why, remedy=Remedy.ADD, is_trusted=True))
+            self.findings.append(
+                ProjectFinding(FindingKind.MISSING_CASE, line, name, why, remedy=Remedy.ADD, is_trusted=True)
+            )
 
     def _writer(self, spellings: Mapping[str, str]) -> CaseWriter:
         tests = self._audit.baseline.own_tests

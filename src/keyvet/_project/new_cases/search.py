@@ -10,24 +10,22 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from itertools import product
 from typing import NamedTuple
 
 import msgspec
 
 from keyvet._generation.stable_random import StableRandom
 from keyvet._languages.python.syntax import NOT_LITERAL
-from keyvet._project.assertions import are_alike, parse_value
+from keyvet._project.assertions import are_alike, parse_literal
 from keyvet._project.diagnosis.audit import SuiteAudit
-from keyvet._project.guest.new_cases.evaluation import MODULE
-from keyvet._project.mutation.runner import FaultyVersion, MutationRunner
-from keyvet._project.new_cases.candidates import CallTemplate, CandidateCase, CandidateGenerator, simpler_candidates
-from keyvet._project.new_cases.writer import can_be_written, without_added_cases
-from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
-from keyvet._project.running.reports import CallOutcome, RunReport, ShownValue
 from keyvet._project.guest.job import EVALUATE_CANDIDATES, RECORD_CALLS
-
-
+from keyvet._project.guest.new_cases.evaluation import MODULE
+from keyvet._project.mutation.analysis import MutationAnalysis
+from keyvet._project.mutation.runner import FaultyVersion
+from keyvet._project.new_cases.candidates import CallTemplate, CandidateCase, CandidateGenerator, simpler_candidates
+from keyvet._project.new_cases.writer import NewCase, can_be_written, without_added_cases
+from keyvet._project.running.pytest_runner import PytestRunner, RunOutput, RunRequest
+from keyvet._project.running.reports import CallOutcome, ShownValue
 
 # Shares of the budget. The rest goes to the rounds of variation.
 SEED_SHARE = 0.1
@@ -37,25 +35,33 @@ VARIATION_ROUNDS = 3
 SHRINK_ROUNDS = 2
 # For one case in one round of shrinking.
 MAX_SIMPLER = 60
+
+
 class SearchSettings(NamedTuple):
     """The arguments of `harden`. `budget` is how many candidates to try."""
 
     seed: int
     budget: int
     max_cases: int
+
+
 class ChosenCase(NamedTuple):
     """A candidate that is worth a test. `exposes` are the indexes of the faulty versions that it catches."""
 
     candidate: CandidateCase
     outcome: CallOutcome
     exposes: list[int]
+
+
 class CaseSearch:
     """One search for cases that expose the faulty `versions`, seeded by the tests as the `analysis` measured them.
 
     Afterwards, `tried` is how many candidates it ran, and `spellings` is how the tests write the module's names.
     """
 
-    def __init__(self, runner: PytestRunner, audit: SuiteAudit, analysis: MutationAnalysis, versions: Sequence[FaultyVersion]) -> None:
+    def __init__(
+        self, runner: PytestRunner, audit: SuiteAudit, analysis: MutationAnalysis, versions: Sequence[FaultyVersion]
+    ) -> None:
         self.spellings: dict[str, str] = {}
         self.tried = 0
         self._runner = runner
@@ -72,7 +78,9 @@ class CaseSearch:
         informative = {case.candidate.last.template for case in explored if case.outcome.text not in ("None", None)}
 
         def choose(cases: list[NewCase], targets: Sequence[int]) -> list[ChosenCase]:
-            cases = [case for case in cases if case.outcome.text != "None" or case.candidate.last.template in informative]
+            cases = [
+                case for case in cases if case.outcome.text != "None" or case.candidate.last.template in informative
+            ]
             return self._greedy_cover(generator, cases, targets)[: settings.max_cases]
 
         chosen = choose(explored, range(len(self._versions)))
@@ -87,14 +95,16 @@ class CaseSearch:
         return chosen
 
     def _record_seeds(self) -> list[CandidateCase]:
-        """The calls that the tests make, leaving out the cases that keyvet added, so that a second search is the same."""
+        """The calls that the tests make. Cases that keyvet added are left out, so that a second search is the same."""
         tests = without_added_cases(self._analysis.text)
         [output] = self._runner.run([RunRequest(RECORD_CALLS, tests, self._audit.module.text, 0, self._audit.endless)])
         seeds = []
         for event in output.events_of("calls"):
             self.spellings = event["spellings"]
             for owner, recorded in event["seeds"]:
-                calls = tuple(CallTemplate(template, tuple(map(parse_literal, values))) for template, values in recorded)
+                calls = tuple(
+                    CallTemplate(template, tuple(map(parse_literal, values))) for template, values in recorded
+                )
                 if not any(value is NOT_LITERAL for call in calls for value in call.values):
                     seeds.append(CandidateCase(owner, calls))
         return seeds
@@ -150,8 +160,10 @@ class CaseSearch:
         by_candidate = zip(candidates, *runs, strict=True)
         return [NewCase(candidate, outcomes[0]) for candidate, *outcomes in by_candidate if _agree(outcomes)]
 
-    def _greedy_cover(self, generator: CandidateGenerator, cases: list[NewCase], targets: Sequence[int]) -> list[ChosenCase]:
-        """Pick, again and again, the case that exposes the most of the remaining `targets` for what it costs to read."""
+    def _greedy_cover(
+        self, generator: CandidateGenerator, cases: list[NewCase], targets: Sequence[int]
+    ) -> list[ChosenCase]:
+        """Keep picking the case that exposes the most of the remaining `targets` for what it costs to read."""
         cases = sorted(cases, key=lambda case: generator.cost_of(case.candidate))
         costs = [generator.cost_of(case.candidate)[0] for case in cases]
         differences = self._analysis.mutation_runner.differences(
@@ -169,13 +181,13 @@ class CaseSearch:
             chosen.append(ChosenCase(*cases[best], [target for target in remaining if best in remaining[target]]))
             remaining = {target: indexes for target, indexes in remaining.items() if best not in indexes}
         return chosen
+
+
 def _outcomes_in(output: RunOutput, count: int) -> list[CallOutcome]:
     """Exactly `count` outcomes. A candidate that the run did not reach is unfit."""
     given = [outcome for event in output.events_of("outcomes") for outcome in event["outcomes"]]
     outcomes = msgspec.convert(given[:count], list[CallOutcome])
     return outcomes + [CallOutcome(unfit=True)] * (count - len(outcomes))
-
-
 
 
 def _lines_of(candidate: CandidateCase) -> list[str]:

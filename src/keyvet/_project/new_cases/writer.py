@@ -4,23 +4,23 @@ import ast
 import builtins
 import keyword
 import re
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
 from keyvet._core.edits import Edit
-from keyvet._languages.python.parsing import Definition, parse
+from keyvet._languages.python.parsing import Definition
 from keyvet._languages.python.repair.rewriting import tolerance_for
 from keyvet._languages.python.repair.values import as_literal
 from keyvet._languages.python.suites.plan import Plan
 from keyvet._languages.python.syntax import binds, bound_by, called, is_main_guard, last_part, literal, walk
-from keyvet._project.assertions import parse_value
-from keyvet._project.edits.imports import ensure_imported, import_edit, indent_at
+from keyvet._project.assertions import parse_literal
+from keyvet._project.edits.imports import ensure_imported, import_edit
 from keyvet._project.edits.values import is_round, quote_of
 from keyvet._project.guest.new_cases.evaluation import AWAITED
-from keyvet._project.plan import first_line_of
-from keyvet._project.running.reports import CallOutcome, ShownValue
-
+from keyvet._project.new_cases.candidates import CandidateCase
+from keyvet._project.plan import first_line_of, indent_at, parse_expression, parse_module
+from keyvet._project.running.reports import CallOutcome
 
 REASON = "added"
 HEADER_COMMENT = "# Added by keyvet. These values are what the code gave, so read them."
@@ -95,6 +95,7 @@ class CaseWriter:
             self._imports[import_edit(self._plan, f"from {self._module} import {', '.join(names)}")] = None
         insertion = self._insertion(f"{HEADER_COMMENT}\n{block}\n\n\n{FOOTER_COMMENT}\n")
         return Additions([*self._imports, insertion], list(functions))
+
     def _function(self, name: str, body: list[str]) -> str:
         lines = [self._indent + line for line in body]
         if self._is_unittest:
@@ -116,6 +117,7 @@ class CaseWriter:
         if depth * len(self._indent.expandtabs(4)) + len(check) > MAX_COLUMNS:
             return [*setup, f"result = {call}", self._check("result", value)]
         return [*setup, check]
+
     def _object_name(self, candidate: CandidateCase) -> str:
         """The variable for a case's object, which is named after its class if that hides nothing."""
         name = snake_case(candidate.owner)
@@ -123,6 +125,7 @@ class CaseWriter:
         if name in (*used, *vars(builtins), "self", "pytest") or keyword.iskeyword(name):
             return "subject"
         return name
+
     def _raises_check(self, error: str) -> str:
         if not hasattr(builtins, error):
             error = self._qualified_name(error)
@@ -188,7 +191,6 @@ class CaseWriter:
             position = len(source.text)
             text = "\n" * max(3 - line_ends, needed) + block
         return Edit(position, position, text.replace("\n", source.newline), REASON)
-
 
 
 _OPERATIONS = {"Eq": "equality", "NotEq": "inequality", "In": "contains", "Subscript": "item", "USub": "negation"}

@@ -10,18 +10,19 @@ import os
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from keyvet._core.errors import InputError
-from keyvet._languages.python.parsing import Definition, parse
+from keyvet._languages.python.parsing import Definition
 from keyvet._project.discovery.files import read_file
 from keyvet._project.discovery.interpreter import Interpreter, installed_file
 from keyvet._project.discovery.layout import ProjectLayout
 from keyvet._project.guest.job import COLLECTION
+from keyvet._project.plan import first_line_of, last_line_of, parse_module
 from keyvet._project.running.reports import AccessAttempt, TestRun
 
 # Every copy of a file sets its times, which matters only to code that looks at them.
@@ -60,6 +61,7 @@ class SandboxDenials:
             failures = [replace(failure, refused=None, printed_refusal=None) for failure in test.failures]
             test = replace(test, failures=failures)
         return replace(test, denial=self._first_denial(test))
+
     def _first_denial(self, test: TestRun) -> str | None:
         own = [attempt for owner in (test.id, *test.fixtures) for attempt in self._by_owner[owner]]
         for attempt in (*own, *self._at_import):
@@ -67,6 +69,7 @@ class SandboxDenials:
             if denial and self._affects(attempt, test):
                 return denial
         return None
+
     def _affects(self, attempt: AccessAttempt, test: TestRun) -> bool:
         if not attempt.file:
             return True
@@ -75,7 +78,6 @@ class SandboxDenials:
         if test.id == COLLECTION and attempt.file in failing_files:
             return True
         return test.line in self._functions_reached(attempt)
-
 
     def _denied(self, attempt: AccessAttempt, test: TestRun) -> str | None:
         """What the sandbox denied in an attempt, in words. It is None if the attempt would have failed anyway."""
@@ -103,11 +105,13 @@ class SandboxDenials:
             case kind if _user_could(kind, what):
                 return f"the sandbox cannot write {os.path.normpath(what)}"
         return None
+
     def _is_variable_needed(self, attempt: AccessAttempt, test: TestRun) -> bool:
         """Whether a variable matters. One that a library read does only if the test failed on it or it is named."""
         if attempt.kind == "variable" or any(failure.missing_variable == attempt.what for failure in test.failures):
             return True
         return self._is_mentioned(rf"\b{re.escape(attempt.what)}\b")
+
     def _denied_program(self, program: str, test: TestRun) -> str | None:
         if shutil.which(program) and not shutil.which(program, path=sandbox_path(self._interpreter)):
             return f"the sandbox cannot run {program}"
@@ -152,6 +156,8 @@ class SandboxDenials:
             if Path(file).resolve().is_relative_to(self._layout.visible):
                 return {Path(file): read_file(file).text, **self._texts}
         return self._texts
+
+
 def sandbox_path(interpreter: Interpreter) -> str:
     """The PATH that the tests get."""
     return os.pathsep.join((os.path.dirname(interpreter.executable), *_SYSTEM_PATH))
@@ -162,6 +168,8 @@ def _user_could(kind: str, path: str) -> bool:
     if os.path.lexists(path):
         return kind != "make" and os.access(path, os.W_OK)
     return kind != "change" and os.access(os.path.dirname(path), os.W_OK)
+
+
 def _names_depending_on(attempt: AccessAttempt, trees: Mapping[Path, ast.Module]) -> set[str]:
     """The names that the attempt's statement binds, and all the top-level names that are built from them."""
     names: set[str] = set()
@@ -175,8 +183,6 @@ def _names_depending_on(attempt: AccessAttempt, trees: Mapping[Path, ast.Module]
         if reached == names:
             return names
         names = reached
-
-
 
 
 def _names_bound(statement: ast.stmt) -> set[str]:

@@ -24,16 +24,20 @@ from keyvet._core.tasks import Row
 from keyvet._project import guest
 from keyvet._project.discovery.interpreter import Interpreter, installed_module
 from keyvet._project.discovery.layout import ProjectLayout
-from keyvet._project.guest.job import Job
+from keyvet._project.guest.job import RUN_TESTS, Job
 from keyvet._project.guest.mutation.loop import PROGRESS
-from keyvet._project.running.denials import SandboxDenials
+from keyvet._project.running.denials import SandboxDenials, sandbox_path
 from keyvet._project.running.reports import AccessAttempt, ImportReport, ParseFailure, RunReport, TestRun
 from keyvet._sandbox.commands import Commands
 from keyvet._sandbox.isolation import Layers
-from keyvet._project.guest.job import RUN_TESTS
 
-# A test makes many calls. These are multiples of the limits for one.
-TEST_CPU, TEST_WALL, ALL_MEMORY, ALL_SCRATCH = 10, 3, 4, 8
+# The user's limits are for one call, and a test makes many. So one test gets these multiples of the time,
+TEST_CPU_FACTOR = 10
+TEST_WALL_FACTOR = 3
+# and a whole run gets these multiples of the space.
+RUN_MEMORY_FACTOR = 4
+RUN_SCRATCH_FACTOR = 8
+# The name of the guest's package in the sandbox.
 PACKAGE = "_keyvet_"
 _PYTEST_AND_DEPENDENCIES = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")
 _POLL_SECONDS = 0.2
@@ -53,6 +57,7 @@ class RunRequest(NamedTuple):
 
 class RunOutput(NamedTuple):
     """What one sandboxed process gave: its events, and the end of its standard error."""
+
     events: list[Row]
     printed: str
 
@@ -108,10 +113,9 @@ class PytestRunner:
     ) -> list[RunOutput]:
         """Run requests of any kind in parallel, and give their outputs in the same order."""
         while len(self._sandboxes) < min(self.jobs, len(requests)):
-            self._sandboxes.append(
-                Commands(self._layers, _outermost([self.layout.visible, *self.interpreter.readable]))
-            )
-            self._idle.put(self._sandboxes[-1])
+            sandbox = Commands(self._layers, _outermost([self.layout.visible, *self.interpreter.readable]))
+            self._sandboxes.append(sandbox)
+            self._idle.put(sandbox)
         futures = [self._threads.submit(self._run_one, request) for request in requests]
         while wait(futures, _POLL_SECONDS).not_done:
             on_mutants_done(sum(map(_mutants_done, self._sandboxes)))
@@ -171,8 +175,8 @@ class PytestRunner:
             module_text=request.module,
             module_names=self.layout.module_names,
             seed=request.seed,
-            cpu_seconds=TEST_CPU * self._limits.cpu_seconds,
-            wall_seconds=TEST_WALL * self._limits.wall_seconds,
+            cpu_seconds=TEST_CPU_FACTOR * self._limits.cpu_seconds,
+            wall_seconds=TEST_WALL_FACTOR * self._limits.wall_seconds,
             endless=list(request.endless),
             details=details,
         )
@@ -180,11 +184,14 @@ class PytestRunner:
     def _sandbox_limits(self) -> Limits:
         """The limits on a whole run. They leave time alone, since the guest limits it test by test."""
         limits = self._limits
-        sizes = {"memory_mb": ALL_MEMORY * limits.memory_mb, "scratch_mb": ALL_SCRATCH * limits.scratch_mb}
+        sizes = {
+            "memory_mb": RUN_MEMORY_FACTOR * limits.memory_mb,
+            "scratch_mb": RUN_SCRATCH_FACTOR * limits.scratch_mb,
+        }
         return replace(limits, cpu_seconds=MAX_SECONDS, wall_seconds=MAX_SECONDS, output_mb=MAX_MESSAGE_MB, **sizes)
 
     def _prepare_work_folder(self, sandbox: Commands) -> None:
-        """Put the guest in the sandbox, with a `sitecustomize` that starts it, and keyvet's pytest if that is needed."""
+        """Put the guest and its `sitecustomize` in the sandbox, with keyvet's pytest if the project has none."""
         sandbox.clear(sandbox.work)
         shutil.copytree(Path(guest.__file__).parent, sandbox.work / PACKAGE)
         lent = sandbox.work / "lent"
@@ -192,7 +199,9 @@ class PytestRunner:
         # `python -m pytest` has the current folder on its path and `pytest` has not, so it goes last and hides nothing.
         last = [str(folder) for folder in (self.layout.folder, self.layout.root, lent)]
         arguments = sorted(self.layout.packages), first, last, self.borrowed
-        (sandbox.work / "sitecustomize.py").write_text(f"from {PACKAGE}.overrides import prepare\nprepare{arguments!a}\n")
+        (sandbox.work / "sitecustomize.py").write_text(
+            f"from {PACKAGE}.overrides import prepare\nprepare{arguments!a}\n"
+        )
         lent.mkdir()
         if not self.interpreter.has_pytest:
             _link_own_pytest(lent)
@@ -208,6 +217,8 @@ class PytestRunner:
             "USER": "keyvet",
             "HYPOTHESIS_STORAGE_DIRECTORY": str(sandbox.work / "hypothesis"),
         }
+
+
 def _link_own_pytest(folder: Path) -> None:
     for spec in map(find_spec, _PYTEST_AND_DEPENDENCIES):
         if spec and spec.origin:
@@ -219,8 +230,9 @@ def _link_own_pytest(folder: Path) -> None:
 
 def _outermost(paths: Iterable[Path]) -> list[Path]:
     """The paths to mount: each one and its link's target, but none inside another, since mounts cannot nest."""
+    existing = [path for path in paths if os.path.exists(path)]
     kept: list[Path] = []
-    for path in sorted({each for given in paths if os.path.exists(given) for each in (given, given.resolve())}):
+    for path in sorted({*existing, *(path.resolve() for path in existing)}):
         if path.parent != path and not any(map(path.is_relative_to, kept)):
             kept.append(path)
     return kept

@@ -1,5 +1,6 @@
 """The typed reports of a run of a project's tests, which are built from the guest's events."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -11,6 +12,7 @@ from keyvet._project.guest.job import COLLECTION
 
 class TestOutcome(StrEnum):
     """How a test ended."""
+
     PASSED = "passed"
     FAILED = "failed"
     # Also a test that is expected to fail.
@@ -22,6 +24,7 @@ class TestOutcome(StrEnum):
 
 class ShownValue(Struct, frozen=True):
     """A value from the sandbox as text: its literal if it has one, and otherwise its `repr`."""
+
     text: str
     is_literal: bool
 
@@ -87,6 +90,7 @@ class TestRun(Struct, frozen=True):
     def was_stopped(self) -> bool:
         """Whether it timed out or ended its process."""
         return self.outcome in (TestOutcome.TIMEOUT, TestOutcome.CRASHED)
+
     @property
     def failing_line(self) -> int:
         """The line of the file of tests at which it first failed, or 0."""
@@ -122,6 +126,7 @@ class ImportReport(Struct, frozen=True):
 
 class ParseFailure(Struct, frozen=True):
     """A syntax error that the project's Python found in the tests or the module."""
+
     path: str
     line: int
     text: str
@@ -139,13 +144,17 @@ class RunReport(Struct, frozen=True):
     def is_collected(self) -> bool:
         """Whether the file was imported and its tests were collected."""
         return COLLECTION in self.tests and self.tests[COLLECTION].outcome is TestOutcome.PASSED
+
     @property
     def own_tests(self) -> list[TestRun]:
         """The tests, without the entry for the import."""
         return [test for test in self.tests.values() if test.id != COLLECTION]
+
     @property
     def is_all_skipped(self) -> bool:
         return {test.outcome for test in self.own_tests} == {TestOutcome.SKIPPED}
+
+
 def failed_tests(reports: Iterable[RunReport]) -> set[str]:
     """The ids of the tests that failed in any of the runs."""
     return {test.id for report in reports for test in report.tests.values() if test.has_failed}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from keyvet._core.errors import InputError
 from keyvet._project.discovery.interpreter import Interpreter
-from keyvet._project.discovery.layout import ProjectLayout
+from keyvet._project.discovery.layout import ProjectLayout, top_package
 from keyvet._project.guest.job import COLLECTION, is_installed
 from keyvet._project.running.reports import Failure, RunReport, TestOutcome, TestRun
 
@@ -24,6 +24,8 @@ def check_set_up(report: RunReport, program: str, layout: ProjectLayout, interpr
             _check_dependencies(failure, layout, interpreter)
     if COLLECTION in report.tests and report.tests[COLLECTION].has_failed:
         _check_failed_import(report, program, layout, interpreter)
+
+
 def _check_dependencies(failure: Failure, layout: ProjectLayout, interpreter: Interpreter) -> None:
     missing = _missing_dependency(failure, layout)
     if missing is None:
@@ -35,6 +37,8 @@ def _check_dependencies(failure: Failure, layout: ProjectLayout, interpreter: In
         f"set-up: {missing} in {interpreter.name}, for {_location(failure, layout)}; "
         f"{advice}, or name the project's interpreter with --python"
     )
+
+
 def _check_failed_import(report: RunReport, program: str, layout: ProjectLayout, interpreter: Interpreter) -> None:
     """Raise an InputError unless the tests or the module are themselves why the file could not be imported."""
     collection = report.tests[COLLECTION]
@@ -64,8 +68,6 @@ def check_module_was_tested(report: RunReport, layout: ProjectLayout, has_module
         raise InputError(
             f"set-up: the tests never import {layout.module}; name the module that they test with --reference"
         )
-
-
 
 
 def sandbox_hindrance(test: TestRun, layout: ProjectLayout) -> str | None:

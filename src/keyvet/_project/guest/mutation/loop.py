@@ -25,20 +25,21 @@ from functools import partial
 from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any, Callable, NamedTuple, Protocol
 
-from ..overrides import SourceOverrides, compile_quietly
-
 from ..forks import BACKSTOP_SECONDS, Channel, Event, Resumed, finish, limit_memory, run_in_fork
 from ..job import Job
-from .swapping import LiveCode, modules_from
+from ..overrides import SourceOverrides, compile_quietly
 from ..tracing import LineTracer
+from .swapping import LiveCode, modules_from
 
 if TYPE_CHECKING:
     from ..session import PytestSession
 
 # One byte for each mutant that is done, which the host looks at.
 PROGRESS = "progress"
+# The status of a mutant that does not compile.
 UNPARSED = "unparsed"
-SessionAction = Callable[["Session"], object]
+# What to do once the tests are collected.
+SessionAction = Callable[["PytestSession"], object]
 
 
 class MutantEdit(NamedTuple):
@@ -68,7 +69,9 @@ class MutantCheck(Protocol):
     def prepare(self, session: PytestSession) -> bool:
         """Get ready for pass 1, and say whether forks of this session behave as the session itself would."""
 
-    def check_in_live_session(self, session: PytestSession, mutant: MutantEdit, apply_mutant: Callable[[], None]) -> Event:
+    def check_in_live_session(
+        self, session: PytestSession, mutant: MutantEdit, apply_mutant: Callable[[], None]
+    ) -> Event:
         """Check a mutant in pass 1. `apply_mutant` swaps it into the fork that calls it."""
 
     def check_after_import(self, mutant: MutantEdit, start: Callable[[Channel, SessionAction], None]) -> Event:
@@ -77,12 +80,13 @@ class MutantCheck(Protocol):
 
 class MutantLoop:
     """Runs a check on each mutant of a job, and sends the host a `mutant` event for each that it decides."""
+
     def __init__(self, job: Job, overrides: SourceOverrides, host: Channel, check: MutantCheck) -> None:
         self._job = job
         self._overrides = overrides
         self._host = host
         self._check = check
-        self._left = {each[0]: MutantEdit(*each) for each in job.details["mutants"]}
+        self._left = {mutant.number: mutant for mutant in map(MutantEdit._make, job.details["mutants"])}
         self._modules: list[ModuleType] = []
         self._words_in_other_files = set(re.findall(r"\w+", job.tests_text))
         self._progress = os.open(os.path.join(job.details["work"], PROGRESS), os.O_CREAT | os.O_WRONLY | os.O_APPEND)
@@ -111,6 +115,7 @@ class MutantLoop:
                 self._overrides.codes[path] = compile_quietly(text, path)
                 self._words_in_other_files.update(re.findall(r"\w+", text.decode(errors="replace")))
         gc.freeze()
+
     def _on_module_load(self, callback: Callable[[], None]) -> None:
         def on_load(path: str) -> None:
             if path == self._job.module:
@@ -151,12 +156,14 @@ class MutantLoop:
         for mutant in self._left.values():
             if mutant.lines is None or not at_import.seen.isdisjoint(mutant.lines):
                 continue
-            code = self._code(mutant)
+            code = self._compiled(mutant)
             swaps = live.swaps_for(code) if code else None
             if swaps is None or not self._may_rebind(mutant):
                 continue
             with _ScratchCleanup():
-                result = self._check.check_in_live_session(session, mutant, partial(self._apply_mutant, mutant, code, swaps))
+                result = self._check.check_in_live_session(
+                    session, mutant, partial(self._apply_mutant, mutant, code, swaps)
+                )
             # A fork whose rebinding fails runs nothing, and so finds no difference either.
             if not mutant.rebinding or result != self._check.unchanged_result or self._rebinds(mutant):
                 channel.send({"event": "mutant", "number": mutant.number, **result})
@@ -239,10 +246,10 @@ class MutantLoop:
         # Tests that fail with no change at all would seem to catch everything.
         if threading.active_count() == 1 and check(MutantEdit(-1, 0, 0, "")) == self._check.unchanged_result:
             for mutant in self._left.values():
-                result = check(mutant) if self._code(mutant) else {"status": UNPARSED}
+                result = check(mutant) if self._compiled(mutant) else {"status": UNPARSED}
                 channel.send({"event": "mutant", "number": mutant.number, **result})
 
-    def _code(self, mutant: MutantEdit) -> CodeType | None:
+    def _compiled(self, mutant: MutantEdit) -> CodeType | None:
         with suppress(SyntaxError, ValueError):
             return compile_quietly(self._text_of(mutant), self._job.module)
         return None

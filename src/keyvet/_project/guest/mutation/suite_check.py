@@ -12,12 +12,11 @@ import os
 from functools import partial
 from typing import TYPE_CHECKING, Any, Callable
 
-from ..overrides import IMPORTED, SourceOverrides
-
 from ..forks import Channel, Event, collect_events, limit_memory, run_in_fork
 from ..job import Job, function_of
-from .loop import MutantEdit, SessionAction
+from ..overrides import IMPORTED, SourceOverrides
 from ..tracing import LineTracer
+from .loop import MutantEdit, SessionAction
 
 if TYPE_CHECKING:
     from ..session import PytestSession
@@ -35,7 +34,7 @@ MAX_RECENT_CATCHERS = 3
 class SuiteCheck:
     """The `MutantCheck` that runs the tests.
 
-    The job's `passing` has the CPU and wall seconds of each test that passed steadily. Other tests' results do not count.
+    The job's `passing` has the CPU and wall seconds of each test that passed steadily. No other test counts.
     """
 
     def __init__(self, job: Job, overrides: SourceOverrides) -> None:
@@ -69,7 +68,9 @@ class SuiteCheck:
             self._shared_lines |= (lines or set()) ^ (forwards[item] or set())
         return True
 
-    def check_in_live_session(self, session: PytestSession, mutant: MutantEdit, apply_mutant: Callable[[], None]) -> Event:
+    def check_in_live_session(
+        self, session: PytestSession, mutant: MutantEdit, apply_mutant: Callable[[], None]
+    ) -> Event:
         changed = set(mutant.lines or ())
         reaching = {item: None for item, lines in self._lines.items() if lines is None or not lines.isdisjoint(changed)}
         is_shared = not self._shared_lines.isdisjoint(changed)
@@ -81,11 +82,9 @@ class SuiteCheck:
         if depends_on_order:
             items = items[:MAX_RECENT_CATCHERS]
         catcher = self._first_failing(session, items, apply_mutant)
-        if catcher is None:
-            needs_whole_file = depends_on_order
-        else:
-            needs_whole_file = not self._passes_alone(session, catcher)
-        if needs_whole_file:
+        is_doubtful_miss = catcher is None and depends_on_order
+        is_doubtful_catch = catcher is not None and not self._passes_alone(session, catcher)
+        if is_doubtful_miss or is_doubtful_catch:
             catcher = self._first_failing(session, session.runnable_items(), apply_mutant)
         if catcher is None:
             return {"status": MISSED}
@@ -98,15 +97,16 @@ class SuiteCheck:
                 self._run(session, session.runnable_items(), channel)
 
         events = collect_events(lambda channel: start(channel, partial(act, channel)))
-        return {"status": MISSED if any(event["event"] == "all passed" for event in events) else CAUGHT}
-
+        if any(event["event"] == "all passed" for event in events):
+            return {"status": MISSED}
+        return {"status": CAUGHT}
 
     def _is_counted(self, item: Any) -> bool:
-        """Whether a test's failure catches a mutant. An id can change between runs, so a new one goes by its function."""
+        """Whether a test's failure catches a mutant. Ids can change between runs, so a new one goes by its function."""
         return item.nodeid in self._passing or function_of(item.nodeid) not in self._doubtful
 
     def _traced(self, session: PytestSession, items: list[Any]) -> dict[Any, set[int] | None] | None:
-        """The lines that each counted test runs, with None where they are unknown. The whole is None if a test fails."""
+        """The lines that each counted test runs, or None where they are unknown. Gives None if a test fails."""
         events: list[Event] = []
         stop = run_in_fork(partial(self._trace, session, items), events.append)
         traced = list(zip(items, (event for event in events if event["event"] == "traced")))
@@ -115,8 +115,12 @@ class SuiteCheck:
         if stop or not all(event["passed"] for _, event in counted):
             return None
         # A program that does not import the module, such as git, is the same for every mutant.
-        unseen = ("is_incomplete", "has_child") if os.path.exists(IMPORTED) else ("is_incomplete",)
-        return {item: None if any(map(event.get, unseen)) else set(event["lines"]) for item, event in counted}
+        do_children_matter = os.path.exists(IMPORTED)
+        lines: dict[Any, set[int] | None] = {}
+        for item, event in counted:
+            is_unknown = event["is_incomplete"] or (do_children_matter and event["has_child"])
+            lines[item] = None if is_unknown else set(event["lines"])
+        return lines
 
     def _trace(self, session: PytestSession, items: list[Any], channel: Channel) -> None:
         from ..session import with_next_item
@@ -136,6 +140,7 @@ class SuiteCheck:
 
     def _first_failing(self, session: PytestSession, items: list[Any], apply_mutant: Callable[[], None]) -> Any:
         """Run some tests on a mutant in a fork, and give the first that fails or is stopped, if any."""
+
         def work(channel: Channel) -> None:
             apply_mutant()
             self._run(session, items, channel)
@@ -175,6 +180,7 @@ class SuiteCheck:
 
 class _FixtureAwareTracer(LineTracer):
     """A tracer that also collects in `shared` the lines that run while a shared fixture is set up."""
+
     def __init__(self, path: str, session: PytestSession) -> None:
         super().__init__(path)
         self.shared: set[int] = set()
@@ -184,5 +190,3 @@ class _FixtureAwareTracer(LineTracer):
         if self._session.in_shared_fixture:
             self.shared.add(frame.f_lineno)
         return super()._line(frame, event, value)
-
-

@@ -26,7 +26,9 @@ class LiveCode:
         keys = {id(code): key for key, code in _codes_in(original).items()}
         functions = [each for each in objects if type(each) is FunctionType and each.__code__.co_filename == path]
         self._functions = [(function, keys.get(id(function.__code__))) for function in functions]
-        self._has_live_generator = any(type(each) is GeneratorType and each.gi_code.co_filename == path for each in objects)
+        self._has_live_generator = any(
+            type(each) is GeneratorType and each.gi_code.co_filename == path for each in objects
+        )
 
     def swaps_for(self, mutant: CodeType) -> list[tuple[FunctionType, CodeType]] | None:
         """Each function with its code in the mutant.

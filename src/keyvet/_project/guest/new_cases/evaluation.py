@@ -21,13 +21,12 @@ from itertools import islice
 from types import FrameType, ModuleType
 from typing import TYPE_CHECKING, Any, Callable
 
+from ..forks import BACKSTOP_SECONDS, Channel, Event, collect_events, limit_memory, run_in_fork
+from ..job import Job
 from ..mutation.loop import MutantEdit, SessionAction
 from ..mutation.swapping import modules_from
 from ..overrides import compile_quietly
 from ..running.failures import is_deliberate
-
-from ..forks import BACKSTOP_SECONDS, Channel, Event, collect_events, limit_memory, run_in_fork
-from ..job import Job
 from ..tracing import LineTracer
 from ..values import literal_of, value_of
 
@@ -93,6 +92,7 @@ def module_of(job: Job) -> ModuleType:
 
 def evaluate_candidates(job: Job, host: Channel) -> None:
     """Send the host the outcome of each of the job's candidates. One that stops its process is unfit."""
+
     def act(channel: Channel, session: PytestSession) -> None:
         channel.allow(0, BACKSTOP_SECONDS)
         done: list[Event] = []
@@ -139,7 +139,9 @@ class CandidateCheck:
     def prepare(self, session: PytestSession) -> bool:
         return True
 
-    def check_in_live_session(self, session: PytestSession, mutant: MutantEdit, apply_mutant: Callable[[], None]) -> Event:
+    def check_in_live_session(
+        self, session: PytestSession, mutant: MutantEdit, apply_mutant: Callable[[], None]
+    ) -> Event:
         def work(channel: Channel) -> None:
             apply_mutant()
             self._compare(set(mutant.lines or ()), channel)
@@ -172,6 +174,7 @@ class CandidateCheck:
 
 class _CandidateEvaluator:
     """Runs candidates in this process, and watches for what would make them unfit."""
+
     def __init__(self, job: Job) -> None:
         self._module = module_of(job)
         self._job = job
@@ -206,11 +209,10 @@ class _CandidateEvaluator:
         except (_UnfitCandidate, MemoryError, RecursionError):
             return _UNFIT
         except BaseException as error:
-            is_meant = is_set_up and isinstance(error, Exception) and self._is_raised_by_project(error)
-            outcome = {
-                "view": view or "",
-                "raises": self._name_of(type(error)) if is_meant or not is_reference else None,
-            }
+            is_intended = is_set_up and isinstance(error, Exception) and self._is_raised_by_project(error)
+            outcome = {"view": view or "", "raises": None}
+            if is_intended or not is_reference:
+                outcome["raises"] = self._name_of(type(error))
         is_fit = outcome.get("raises") or outcome.get("text")
         if self._is_unfit or (is_reference and not is_fit):
             return _UNFIT

@@ -19,11 +19,11 @@ from itertools import islice
 from types import FrameType, ModuleType
 from typing import TYPE_CHECKING, Any, Iterator, NamedTuple
 
-from .evaluation import module_of
 from ..forks import Channel, run_in_fork
 from ..job import Job
 from ..tracing import is_outermost
 from ..values import literal_of, value_of
+from .evaluation import module_of
 
 if TYPE_CHECKING:
     from ..session import PytestSession
@@ -62,6 +62,7 @@ _COLLECTIONS = re.compile(r"(?:list|sequence|iterable|collection)\b(?:\[(\w+))?"
 
 class RecordedCall(NamedTuple):
     """One call: its template, and the literals that fill its holes."""
+
     template: str
     values: tuple[str, ...] = ()
 
@@ -116,7 +117,11 @@ def _spellings(module: ModuleType, names: dict[str, Any]) -> Iterator[tuple[str,
 
 
 class _CallRecorder:
-    """Collects seeds. Each is the name of a class, or an empty string, and some calls, the first of which makes the object."""
+    """Collects seeds.
+
+    A seed is an empty string and one call of a function, or a class's name and some calls, the first of which makes the
+    object that the others use.
+    """
 
     def __init__(self, module: ModuleType) -> None:
         self.seeds: dict[tuple[str, tuple[RecordedCall, ...]], None] = {}
@@ -158,6 +163,7 @@ class _CallRecorder:
             for attribute in getattr(instance, "__dict__", ()):
                 if not attribute.startswith("_") and attribute.isidentifier():
                     self.seeds[self._classes[type(instance)], (*steps, RecordedCall(f"{THIS}.{attribute}"))] = None
+
     def _guess_members(self, kind: type, name: str) -> None:
         constructors = [steps[0] for owner, steps in self.seeds if owner == name]
         for member in sorted(self._members[kind], key=lambda member: member.name != "__init__"):
@@ -256,9 +262,10 @@ class _CallRecorder:
         named = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
         choices = {name: self._choices(parameter) for name, parameter in named.items()}
         seen = self._given.get(called, {})
-        for turn in range(1 if called in self._given else MAX_GUESSES):
-            needed = [name for name, parameter in named.items() if parameter.default is parameter.empty]
-            given = {name: seen.get(name, choices[name][turn % len(choices[name])]) for name in needed}
+        needed = [name for name, parameter in named.items() if parameter.default is parameter.empty]
+        guesses = 1 if called in self._given else MAX_GUESSES
+        for guess in range(guesses):
+            given = {name: seen.get(name, choices[name][guess % len(choices[name])]) for name in needed}
             with suppress(KeyError, IndexError):
                 yield self._call(called, callee, given)
                 for name in (name for name in named if name not in needed):
@@ -274,12 +281,17 @@ class _CallRecorder:
         if typical and type(typical[0]) is str:
             texts = (value for each in self._by_parameter.values() for value in each.values() if type(value) is str)
             typical = [*islice(filter(None, texts), 1), *typical]
-        is_unknown = parameter.default is None or parameter.default is parameter.empty
-        return known or typical or (_ANYTHING if is_unknown else [])
+        if not typical and (parameter.default is None or parameter.default is parameter.empty):
+            typical = _ANYTHING
+        return known or typical
+
+
 def _parameters_of(called: _Callable) -> list[inspect.Parameter]:
     """Its parameters, without `self` or `cls`."""
     parameters = list(inspect.signature(called.function).parameters.values())
     return parameters[1:] if called.takes else parameters
+
+
 def _typical_values(parameter: inspect.Parameter) -> list[Any]:
     """Values of the types that a parameter's annotation names."""
     annotation = parameter.annotation

@@ -36,6 +36,7 @@ _EVENTS_WITH_DIR_FD = ("os.mkdir", "os.symlink", "os.link", "os.remove", "os.rmd
 
 class AccessLog:
     """Logs the attempts of this process. `project` is the project's folder, and `home` is the sandbox's own."""
+
     def __init__(self, project: str, home: str) -> None:
         self._project = project + os.sep
         self._home = home + os.sep
@@ -52,7 +53,7 @@ class AccessLog:
             try:
                 return usual(mapping, name)
             except KeyError:
-                # A test that has cleared them all wants none.
+                # If this one is gone, a test has cleared them all on purpose.
                 if mapping is variables and b"PYTHONHASHSEED" in vars(mapping)["_data"]:
                     self._note_unset_variable(name, sys._getframe(1))
                 raise
@@ -120,7 +121,9 @@ class AccessLog:
 
     def _locks_out(self, path: Any, mode: int) -> bool:
         """Whether a mode takes away the owner's access, which the sandbox keeps so that it can clean up."""
-        return bool(~mode & (stat.S_IRWXU if stat.S_ISDIR(self._stat(path).st_mode) else stat.S_IRUSR))
+        is_folder = stat.S_ISDIR(self._stat(path).st_mode)
+        kept_bits = stat.S_IRWXU if is_folder else stat.S_IRUSR
+        return bool(~mode & kept_bits)
 
     def _on_file(self, kind: str, given: Any) -> Iterator[tuple[str, str]]:
         name = self._text(given)

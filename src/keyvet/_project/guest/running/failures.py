@@ -75,6 +75,8 @@ def is_deliberate(error: BaseException) -> bool:
         last = last.tb_next
     is_raise = last is not None and dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
     return is_raise and not isinstance(error, AssertionError)
+
+
 def _unwrapped(error: BaseException) -> BaseException:
     """The project's own exception, where pytest has wrapped it."""
     while type(error).__name__ in _PYTEST_WRAPPERS:

@@ -8,18 +8,15 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Iterator
 
-from ..job import is_installed, is_standard
+from ..forks import Channel, Event, run_in_fork
+from ..job import COLLECTION, Job, is_installed, is_standard
 from ..overrides import IMPORTED, SourceOverrides
-
+from ..values import show_value
 from .access_log import AccessLog
 from .failures import describe_failure, refusal_in
-from ..forks import Channel, Event, run_in_fork
-from ..job import COLLECTION, Job
-from ..values import show_value
 from .watching import AssertionWatcher
 
 if TYPE_CHECKING:
@@ -58,6 +55,7 @@ def run_tests(job: Job, overrides: SourceOverrides, host: Channel) -> None:
 
 class _SuiteRun:
     """One fork's run of the tests, from the one at position `first`. It is a watched run if the job has details."""
+
     def __init__(self, job: Job, overrides: SourceOverrides, first: int, channel: Channel) -> None:
         self._job = job
         self._overrides = overrides
@@ -70,6 +68,7 @@ class _SuiteRun:
         # That import was of pytest, so if the module has been read by now, pytest needs it.
         self._is_used_by_pytest = job.module in overrides.files_read
         self._session = PytestSession(job, channel, self._run)
+
     def start(self) -> None:
         session = self._session
         if self._watcher:
@@ -105,7 +104,9 @@ class _SuiteRun:
 
     def _note_failure(self, error: BaseException) -> None:
         failure = describe_failure(error, self._job.tests, self._job.module)
-        self._failures.append({**failure, "variables": {}, "printed_refusal": refusal_in(error, self._session.printed())})
+        self._failures.append(
+            {**failure, "variables": {}, "printed_refusal": refusal_in(error, self._session.printed())}
+        )
 
     def _report(self, test: Event) -> None:
         seen = self._watcher.end() if self._watcher else {"failures": self._failures}

@@ -17,12 +17,11 @@ from contextlib import contextmanager
 from types import CodeType, FrameType, FunctionType
 from typing import Any, Iterator
 
-from ..overrides import compile_quietly
-
-from .failures import describe_failure
 from ..job import Job
+from ..overrides import compile_quietly
 from ..tracing import is_outermost
 from ..values import literal_of, show_value
+from .failures import describe_failure
 
 # The builtin through which instrumented code reaches the watcher.
 NAME = "_keyvet_watch_"
@@ -64,6 +63,7 @@ class _WatchedCall:
 
 class AssertionWatcher:
     """Records, test by test, each failure with the values that its assertion saw."""
+
     def __init__(self, job: Job) -> None:
         self._job = job
         self._values: dict[str, Any] = {}
@@ -105,7 +105,9 @@ class AssertionWatcher:
         values = {site: show_value(value) for site, value in self._values.items()} if self._statement else {}
         call = self._call_behind(error, failure["is_check"])
         if call:
-            failure.update(call=call.text, returned=show_value(call.returned[0]) if call.returned else None)
+            failure["call"] = call.text
+            if call.returned:
+                failure["returned"] = show_value(call.returned[0])
             if call.raised is not None:
                 raised = describe_failure(call.raised, self._job.tests, self._job.module)
                 values[RAISED] = {"text": f"{raised['error']}: {raised['text']}", "is_literal": False}
@@ -170,6 +172,7 @@ class AssertionWatcher:
 
 class _Instrumenter(ast.NodeTransformer):
     """Wraps the statements and the expressions at the given sites in calls to the watcher."""
+
     def __init__(self, statements: set[str], values: set[str]) -> None:
         self._statements = statements
         self._values = values
@@ -213,12 +216,16 @@ def _describe_call(frame: FrameType) -> str:
     arguments = [_brief(value) for value in (*by_position, *rest)]
     arguments += [f"{name}={_brief(value)}" for name, value in by_name.items()]
     return f"{callee}({', '.join(arguments)})"
+
+
 def _classes_of(receiver: Any) -> tuple[type, ...]:
     """The classes in which a method of `self` or `cls` is looked up."""
     if receiver is None:
         return ()
     owner: type = receiver if type in type(receiver).__mro__ else type(receiver)
     return owner.__mro__
+
+
 def _defaults_of(code: CodeType, members: list[Any]) -> dict[str, Any]:
     """The default arguments of the one of the `members` that has this code."""
     for function in reversed(members):
@@ -231,8 +238,12 @@ def _defaults_of(code: CodeType, members: list[Any]) -> dict[str, Any]:
 
 def _brief(value: Any) -> str:
     """A short text for an argument. It avoids `repr`, which would run the project's code in the midst of a test."""
-    text = literal_of(value) or (repr(value) if type(value) is float else f"<{type(value).__name__}>")
-    return text if len(text) <= MAX_ARGUMENT_CHARACTERS else f"{text[:MAX_ARGUMENT_CHARACTERS]}..."
+    if type(value) is float:  # which may be one with no literal, such as nan
+        return repr(value)
+    text = literal_of(value) or f"<{type(value).__name__}>"
+    if len(text) > MAX_ARGUMENT_CHARACTERS:
+        return f"{text[:MAX_ARGUMENT_CHARACTERS]}..."
+    return text
 
 
 def _watcher_call(method: str, site: str, *arguments: ast.expr) -> ast.expr:

@@ -29,6 +29,8 @@ def slugify(text, most=None):
     kept = "".join(c if c.isascii() and c.isalnum() else " " for c in text.lower())
     return "-".join(kept.split())[:most].rstrip("-")
 """
+CHECK = "\n\ndef test_words():\n    assert slugify('A b') == 'a-b'\n"
+SOUND = "from pkg.slug import slugify\n" + CHECK
 PACKAGE = {
     "pyproject.toml": "[project]\nname = 'pkg'\nversion = '1'\n",
     "src/pkg/__init__.py": "",

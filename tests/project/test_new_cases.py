@@ -1,7 +1,7 @@
 """The cases that `harden` offers for a file of tests in a project."""
 
 from tests.helpers import code
-from tests.project.projects import MODULE, SLUG, TESTS, Project, kinds
+from tests.project.helpers import MODULE, SLUG, TESTS, Project, kinds
 
 WEAK = "from pkg.slug import slugify\n\n\ndef test_words():\n    assert slugify('A b') == 'a-b'\n"
 

@@ -1,4 +1,4 @@
-"""The mutants of a project's module: every shortcut must give the fate that a fresh Python gives."""
+"""The mutants of a project's module: every shortcut must give the result that a fresh Python gives."""
 
 import subprocess
 import sys
@@ -9,7 +9,7 @@ from keyvet._languages.python.suites.source import Source, apply
 from keyvet._project.mutation.mutants import mutants_of
 from keyvet._project.summary import changed_lines
 from tests.helpers import code
-from tests.project.projects import Project
+from tests.project.helpers import Project
 
 SHOP = code("""
     RATE = 2

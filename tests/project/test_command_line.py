@@ -8,9 +8,8 @@ import pytest
 
 import keyvet
 from tests.helpers import ROOT, cli
-from tests.project.projects import MODULE, SLUG, TESTS, Project
+from tests.project.helpers import MODULE, SLUG, SOUND, TESTS, Project
 
-SOUND = "from pkg.slug import slugify\n\n\ndef test_words():\n    assert slugify('A b') == 'a-b'\n"
 UNSOUND = SOUND + "\n\ndef test_symbols():\n    assert slugify('C++ [red]\\x1b') == 'cpp'\n"
 
 
@@ -32,7 +31,30 @@ def test_the_screen_gives_places_values_a_diff_and_missed_mutants(tmp_path):
         "    +    assert slugify('C++ [red]\\x1b') == 'c-red'",
     ]
     assert re.search(r"^src/pkg/slug.py:\d+: the tests miss \d+ mutants?\n    -.*\n    \+", done.stdout, re.MULTILINE)
+    assert done.stdout.splitlines()[-1].startswith("Next: mend the test or the code where they disagree.")
     assert project.read() == UNSOUND.encode()
+
+
+def test_the_screen_says_each_caution_once_and_ends_with_one_next_step(tmp_path):
+    tests = """
+        import socket
+
+        import pytest
+        from pkg.slug import slugify
+
+        @pytest.mark.parametrize(("text", "slug"), [("A", "b"), ("C", "d")])
+        def test_letters(text, slug):
+            assert slugify(text) == slug
+
+        @pytest.mark.parametrize("text", ["a", "b"])
+        def test_with_a_socket(text):
+            socket.socket().close()
+            assert not slugify(text)
+        """
+    screen = run(Project(tmp_path, {TESTS: tests}), "audit", TESTS, "--max-mutants", "0").stdout
+    assert screen.count("With --trust-reference") == screen.count("[test_with_a_socket[") == 2
+    for words in ("takes the code to be right", "Not judged:", "either may be wrong", "Next:"):
+        assert screen.count(words) == 1
 
 
 def test_the_hook_checks_each_file_and_fails_on_a_finding(tmp_path):
