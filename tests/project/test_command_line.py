@@ -73,7 +73,7 @@ def test_the_summary_is_printed_and_stored_and_documented(tmp_path):
     summary = json.loads(done.stdout)
     assert (done.returncode, summary["findings"], summary["format_version"]) == (0, [], 1)
     assert summary == json.loads((tmp_path / "out/summary.json").read_text())
-    page = (ROOT / "docs/project.md").read_text()
+    page = (ROOT / "docs/reference/outputs.md").read_text()
     assert [name for name in (*summary, *summary["mutants"], *summary["tests"]) if f"`{name}`" not in page] == []
 
 
