@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from keyvet._languages.python.suites.source import Source, apply
-from keyvet._project.figures import changed_lines
-from keyvet._project.module_mutants import mutants_of
+from keyvet._project.mutation.mutants import mutants_of
+from keyvet._project.summary import changed_lines
 
 TOOLS = ("mutmut==3.10.0", "pytest", "pytest-cov", "pytest-benchmark", "freezegun", "text-unidecode")
 PLAIN_SECONDS, RACES = 15, 3

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 import typer
 from conftest import DOUBLE, cli
+from keyvet._commands.vetting import Status
+from keyvet._judge.diagnosis import Diagnosis
+from keyvet._judge.verdicts import Reason
 
 import keyvet
 from keyvet import ladders, proposers, rewards
 from keyvet._cli.app import app
-from keyvet._commands.vetting import Status
-from keyvet._judge.diagnosis import Diagnosis
-from keyvet._judge.verdicts import Reason
 
 ROOT = Path(__file__).resolve().parents[1]
 DOCS = ROOT / "docs"
