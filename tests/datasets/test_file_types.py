@@ -19,25 +19,10 @@ from keyvet._core import jsontext
 from keyvet._datasets.dataset import read_dataset
 from keyvet._datasets.files import bounds
 from keyvet._datasets.writing.data import data_file
+from tests.datasets.helpers import CODE, ROWS, lines, table
 from tests.helpers import cli, read_rows, write_rows
 
-CODE = "def f(x):\n    return 2 * x  # é"
-ROWS = [
-    {"task_id": 7, "text": 'Say "a, b"; c', "code": CODE, "test_list": ["assert f(1) == 2", "assert f(4) == 99"]},
-    {"task_id": 8, "text": "Double.", "code": CODE, "test_list": ["assert f('a') == \"aa\""]},
-]
 HUGE = "7" * 5000
-
-
-def table(rows=ROWS, cell=json.dumps, header=str, **dialect):
-    text = io.StringIO()
-    cells = ([cell(value) if isinstance(value, list) else value for value in row.values()] for row in rows)
-    csv.writer(text, **dialect).writerows([map(header, rows[0]), *cells])
-    return text.getvalue()
-
-
-def lines(rows=ROWS, end="\n"):
-    return "".join(json.dumps(row, ensure_ascii=False) + end for row in rows)
 
 
 def keyed(rows=ROWS):
@@ -93,6 +78,38 @@ def test_every_form_gives_the_same_tasks_and_comes_back_the_same(tmp_path, name,
     written = b"".join(data_file(read_dataset(path, None, None).document, {}))
     unpacked = gzip.decompress if save == "gzip" else bytes
     assert unpacked(written) == unpacked(path.read_bytes())
+
+
+ENCODINGS = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize(
+    "start", ["", "\ufeff", "Épreuves\n", "é任务\n", "\ufeff任务\n", "\ufeff\U0001f600\n"], ids=ascii
+)
+def test_a_changed_row_is_written_in_the_encoding_and_with_the_mark_of_its_file(tmp_path, encoding, start):
+    text = start + table()
+    (path := tmp_path / "in.csv").write_bytes(text.encode(encoding))
+    assert facts(path) == facts(ROWS)
+    dataset = read_dataset(path, None, None)
+    written = b"".join(data_file(dataset.document, {dataset.origins[1].piece: {"text": "二倍"}}))
+    assert written == text.replace("Double.", "二倍").encode(encoding)
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("text", ["", "\ufeff", "\n", "[]", "\ufeff[]"], ids=ascii)
+def test_an_empty_file_is_called_empty_in_any_encoding(tmp_path, encoding, text):
+    (path := tmp_path / "in.json").write_bytes(text.encode(encoding))
+    with pytest.raises(keyvet.InputError, match="it has no rows"):
+        facts(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize("title", ["任务\n", "Задачи для проверки\n"], ids=["short", "long"])
+def test_a_file_whose_start_hides_its_encoding_is_told_to_get_a_mark(tmp_path, encoding, title):
+    (path := tmp_path / "in.csv").write_bytes((title + table()).encode(encoding))
+    with pytest.raises(keyvet.InputError, match="save it with a byte order mark"):
+        facts(path)
 
 
 def test_python_objects_give_the_same_tasks():

@@ -1,3 +1,5 @@
+"""Bad rows, files and options get a clear error, and untidy ones give the same result as clean ones."""
+
 import gzip
 import json
 

@@ -54,7 +54,7 @@ def audit_in_little_memory(tmp_path, name, before, after, limit_mib):
         ("a.csv", 'task_id,test\n1,a\n2,"', '"\n', 3),
     ],
 )
-def test_it_is_refused_without_being_held(tmp_path, name, before, after, line):
+def test_a_long_row_is_refused_without_being_held(tmp_path, name, before, after, line):
     said = audit_in_little_memory(tmp_path, name, before, after, limit_mib=4)
     assert said == f"keyvet: {name}:{line}: the row is larger than the limit of 4 MiB\n"
 

@@ -16,12 +16,12 @@ import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from keyvet._datasets.files.spill import SpillFile
 
 import keyvet
 from keyvet._audit.command import SUITES_IN_A_BATCH
 from keyvet._datasets.dataset import read_dataset
-from keyvet._datasets.files.stash import SpillFile
-from tests.datasets.test_file_types import lines, table
+from tests.datasets.helpers import lines, table
 from tests.helpers import DOUBLE, cli, code, read_rows, write_rows
 
 TASKS, ROW_BYTES = 200, 50_000
@@ -106,12 +106,12 @@ def test_a_task_in_several_batches_counts_once(tmp_path):
 
 
 @given(st.lists(st.tuples(st.integers(0, 20), st.text() | st.lists(st.integers()))))
-def test_a_stash_is_a_mapping_in_order_of_number(records):
-    stash = SpillFile()
+def test_a_spill_file_is_a_mapping_in_order_of_number(records):
+    spill = SpillFile()
     for number, record in records:
-        stash.put(number, record)
-        assert stash[records[0][0]] is not None  # reading in between must not move the end
-    assert list(stash.items()) == sorted(dict(records).items())
+        spill.put(number, record)
+        assert spill[records[0][0]] is not None  # reading in between must not move the end
+    assert list(spill.items()) == sorted(dict(records).items())
 
 
 def test_a_callers_own_objects_are_never_pickled():

@@ -1,4 +1,8 @@
-"""A task as its row gives it, and what can be settled only once its suites are known."""
+"""Make a task out of its row, in two steps.
+
+The row alone gives a draft. The rest must wait until the task's suites are known, which may be in another file: they
+can decide the entry point, and the entry point decides how a completion is made into a whole program.
+"""
 
 from dataclasses import dataclass
 
@@ -6,10 +10,10 @@ from msgspec.structs import replace
 
 from keyvet._core.tasks import Id, Label, Program, Task
 from keyvet._datasets.layouts import fields
-from keyvet._datasets.layouts.layouts import ACECODE, APPS, KODCODE, MBPP, Layout
-from keyvet._datasets.layouts.row_rules import rules_of
+from keyvet._datasets.layouts.layouts import Layout
+from keyvet._datasets.layouts.programs import OwnPrograms, own_programs
+from keyvet._datasets.layouts.rules import rules_of
 from keyvet._datasets.layouts.view import View
-from keyvet._datasets.own_programs import OwnPrograms, own_programs
 from keyvet._languages.python.replies.assembly import complete, infer_entry_point
 from keyvet._languages.python.replies.lacking import with_other_tested, with_quoted
 from keyvet._languages.python.suites.entry import most_missed, most_tested
@@ -19,17 +23,21 @@ CANONICAL_ID = "canonical_solution"
 
 
 @dataclass
-class Draft:
-    """`stub` is what a completion continues. `named` are the functions that the row says are tested."""
+class TaskDraft:
+    """A task, with what is needed to finish it and to make its programs whole."""
 
     task: Task
     layout: Layout
+    # What a completion continues: the starter code, or else the prompt.
     stub: str
-    named: list[str]
+    # The functions that the row says are tested.
+    tested_names: list[str]
     own: OwnPrograms
 
-    def settle(self) -> None:
-        task, entry_point = self.task, self._entry_point()
+    def finish(self) -> None:
+        """Settle the entry point and make the reference whole, now that the task has its suites."""
+        task = self.task
+        entry_point = self._find_entry_point()
         self.task = replace(task, entry_point=entry_point)
         if task.canonical:
             self.task = replace(self.task, canonical=self.completed(task.canonical))
@@ -41,44 +49,59 @@ class Draft:
         return [*map(self.as_judged, self.own.whole), *map(self.completed, self.own.replies)]
 
     def completed(self, program: Program) -> Program:
-        reply, entry_point = program.source, self.task.entry_point
+        """The whole program, from one that may be only a body, or a model's reply."""
+        reply = program.source
+        entry_point = self.task.entry_point
         is_script = not entry_point and any(suite.pairs for suite in self.task.suites)
         source = complete(self.stub, reply, entry_point, is_script)
         if entry_point:
             tests = [suite.test for suite in self.task.suites]
-            source = with_quoted(with_other_tested(source, reply, tests), self.stub, entry_point, tests)
+            source = with_other_tested(source, reply, tests)
+            source = with_quoted(source, self.stub, entry_point, tests)
         return self.as_judged(replace(program, source=source))
 
     def as_judged(self, program: Program) -> Program:
-        if self.layout is APPS and self.task.entry_point:
+        """A whole program, with any imports that the data set's own judge would give it."""
+        if self.layout.preloads_imports and self.task.entry_point:
             return replace(program, source=with_preloaded(program.source))
         return program
 
-    def _entry_point(self) -> str | None:
+    def _find_entry_point(self) -> str | None:
+        """The function under test, from the surest source that names one. A task with only stdin pairs has none."""
         task = self.task
         pairs = [suite.pairs for suite in task.suites if suite.pairs]
         tests = [suite.test for suite in task.suites if suite.test.strip()]
         if not tests and all(each.fn_name is None for each in pairs) and any(each.inputs for each in pairs):
             return None
-        if name := task.entry_point or next((each.fn_name for each in pairs if each.fn_name), None):
-            return name
-        reference = task.canonical or next((p for p in self.own.whole if p.label is Label.CORRECT), None)
+        for stated in (task.entry_point, *(each.fn_name for each in pairs)):
+            if stated:
+                return stated
+        reference = task.canonical or self.first_correct_program()
         source = reference.source if reference else ""
-        return (
-            infer_entry_point(self.stub, "", [])
-            or most_tested(source, tests, self.named)
-            or next(iter(self.named), None)
-            or (infer_entry_point(self.stub, source, tests) if tests or task.canonical else None)
-            or (most_missed(tests) if self.layout in (ACECODE, MBPP, APPS) else None)
-        )
+        name = infer_entry_point(self.stub, "", []) or most_tested(source, tests, self.tested_names)
+        if not name and self.tested_names:
+            name = self.tested_names[0]
+        if not name and (tests or task.canonical):
+            name = infer_entry_point(self.stub, source, tests)
+        if not name and self.layout.tests_name_entry_point:
+            name = most_missed(tests)
+        return name
+
+    def first_correct_program(self) -> Program | None:
+        return next((program for program in self.own.whole if program.label is Label.CORRECT), None)
 
 
-def draft_task(row: View, layout: Layout, task_id: Id) -> Draft:
-    prompt, canonical = fields.text(row, "prompt") or "", fields.text(row, "canonical_solution") or ""
+def draft_task(row: View, layout: Layout, task_id: Id) -> TaskDraft:
+    prompt = fields.text(row, "prompt") or ""
+    canonical = fields.text(row, "canonical_solution") or ""
     starter = fields.text(row, "starter_code") or ""
+    stub = prompt
+    if starter.strip():
+        stub = starter
+        prompt = "\n\n".join(filter(None, (prompt, starter)))
     task = Task(
         task_id=task_id,
-        prompt="\n\n".join(filter(None, (prompt, starter))) if starter.strip() else prompt,
+        prompt=prompt,
         entry_point=fields.entry_point(row),
         canonical=Program(CANONICAL_ID, canonical, label=Label.CORRECT) if canonical.strip() else None,
         contract=fields.contract(row),
@@ -87,7 +110,11 @@ def draft_task(row: View, layout: Layout, task_id: Id) -> Draft:
         validator=fields.program(row, "validator"),
     )
     task = replace(task, rules=rules_of(row, layout, task))
-    infos = fields.items(row, "test_info") if layout is KODCODE or "test_info" in row.chosen else []
-    names = [info.get("function_name") for info in infos if isinstance(info, dict)]
-    named = [str(name) for name in names if fields.is_name(name)]
-    return Draft(task, layout, starter if starter.strip() else prompt, named, own_programs(row, layout))
+    return TaskDraft(task, layout, stub, _tested_names(row, layout), own_programs(row, layout))
+
+
+def _tested_names(row: View, layout: Layout) -> list[str]:
+    if not layout.reads(row, "test_info"):
+        return []
+    names = [info.get("function_name") for info in fields.items(row, "test_info") if isinstance(info, dict)]
+    return [str(name) for name in names if fields.is_name(name)]

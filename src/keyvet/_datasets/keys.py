@@ -1,4 +1,4 @@
-"""A task's answer key, in a form that can take replies one at a time."""
+"""Read answer keys: tasks with their suites, for replies that will come one at a time, as they do in training."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,16 +8,18 @@ from msgspec import Struct
 from keyvet._core.errors import InputError
 from keyvet._core.tasks import Program, Row, Task
 from keyvet._datasets.dataset import read_drafts
-from keyvet._datasets.drafts import Draft
+from keyvet._datasets.drafts import TaskDraft
 from keyvet._datasets.files.rows import BadRow, Rows
 from keyvet._datasets.layouts.layouts import LAYOUTS, recognise
+from keyvet._datasets.layouts.programs import OwnPrograms
 from keyvet._datasets.layouts.renaming import Renaming
-from keyvet._datasets.own_programs import OwnPrograms
 
 SUITE_FIELDS = ("test", "input_output", "test_list", "test_cases", "base_input", "public_tests")
 
 
 class Key(Struct, frozen=True):
+    """A task with its suites, and what is needed to take a program out of a reply to it."""
+
     task: Task
     layout: str
     # What a reply that is only a body continues.
@@ -25,7 +27,8 @@ class Key(Struct, frozen=True):
 
     def program_in(self, reply: str) -> str:
         layout = next(each for each in LAYOUTS if each.name == self.layout)
-        return Draft(self.task, layout, self.stub, [], OwnPrograms()).completed(Program("", reply)).source
+        draft = TaskDraft(self.task, layout, self.stub, [], OwnPrograms())
+        return draft.completed(Program("", reply)).source
 
 
 def read_keys(tasks: Rows, suites: Rows | None, skip_bad_rows: bool, fields: Mapping[str, str]) -> list[Key]:
@@ -33,7 +36,10 @@ def read_keys(tasks: Rows, suites: Rows | None, skip_bad_rows: bool, fields: Map
 
 
 def key_in_row(row: Row, fields: Mapping[str, str]) -> Key:
-    """The row needs no id. A suite that is null is no error: a mixed data set has rows that are not about code."""
+    """The answer key in one row, which needs no id.
+
+    A suite that is null is no error, since a mixed data set has rows that are not about code.
+    """
     try:
         [key] = read_keys([row | {"task_id": 0}], None, False, fields)
     except InputError as error:
@@ -47,10 +53,12 @@ def key_in_row(row: Row, fields: Mapping[str, str]) -> Key:
 
 
 def id_in_row(row: Mapping[str, Any], renaming: Renaming) -> object:
+    """The id of the task that a row refers to, whatever its layout calls that."""
     try:
         view = renaming.view("tasks", dict(row), is_all_text=False)
         recognise(view)
-        if (task_id := view.get("task_id")) is None:
+        task_id = view.get("task_id")
+        if task_id is None:
             raise InputError("it has no 'task_id'; if its id has another name, give Options(fields={'task_id': NAME})")
     except BadRow as problem:
         raise InputError(str(problem)) from None

@@ -1,4 +1,4 @@
-"""The special tokens and turn markers that a model leaves in its reply, such as `<|im_end|>`, `<eos>` and `[DONE]`."""
+"""Remove the special tokens and turn markers that a model leaves in its reply, such as `<|im_end|>` and `[DONE]`."""
 
 import re
 
@@ -45,16 +45,20 @@ def without_markers(text: str, prompt: str) -> str:
     if not _MARKER.search(text):
         return text
     mask = masked(text)
-    first_code, names = _code_in(text)
+    first_code, names = _find_code(text)
     names.update(_WORD.findall(prompt))
-    kept, at, has_begun, is_asking = list[str](), 0, False, False
+    kept: list[str] = []
+    at = 0
+    has_begun = False
+    is_in_user_turn = False
     for marker in _MARKER.finditer(text):
         follows_code = first_code < marker.start()
         if not _is_marker(marker, mask, names, follows_code):
             continue
-        before, at = text[at : marker.start()], marker.end()
-        if is_asking:
-            is_asking = not _ANSWERS.search(marker[0])
+        before = text[at : marker.start()]
+        at = marker.end()
+        if is_in_user_turn:
+            is_in_user_turn = not _ANSWERS.search(marker[0])
             continue
         kept.append(before)
         has_begun = has_begun or bool(before.strip())
@@ -63,7 +67,7 @@ def without_markers(text: str, prompt: str) -> str:
         if has_begun:
             kept.append("\n")
         else:
-            is_asking = bool(_ASKS.search(marker[0]))  # the reply repeats the conversation from its start
+            is_in_user_turn = bool(_ASKS.search(marker[0]))  # the reply repeats the conversation from its start
     return "".join(kept) + text[at:]
 
 
@@ -72,9 +76,11 @@ def all_turns(prompt: str) -> str:
     return _MARKER.sub("\n", prompt)
 
 
-def _code_in(text: str) -> tuple[int, set[str]]:
+def _find_code(text: str) -> tuple[int, set[str]]:
     """Where the first line of code starts, and the names in all such lines."""
-    first, at, names = len(text), 0, set[str]()
+    first = len(text)
+    names: set[str] = set()
+    at = 0
     for line in logical_lines(_MARKER.sub(lambda marker: "\n" * len(marker[0]), text)):
         if not line.prose:
             names.update(_WORD.findall(line.bare))
@@ -85,7 +91,7 @@ def _code_in(text: str) -> tuple[int, set[str]]:
 
 
 def _is_marker(marker: re.Match[str], mask: str, names: set[str], follows_code: bool) -> bool:
-    """Not so in a string or a comment, where prose only mentions it, or where it is code."""
+    """Whether a match is really a marker: not in a string or a comment, not only mentioned in prose, and not code."""
     start, end = marker.span()
     before = mask[max(0, start - MAX_CONTEXT) : start].rpartition("\n")[2]
     after = mask[end : end + MAX_CONTEXT].partition("\n")[0]
@@ -100,6 +106,7 @@ def _is_marker(marker: re.Match[str], mask: str, names: set[str], follows_code: 
         return False
     if marker["angled"]:  # `a<s>b` is a comparison
         return not (marker["angled"] in names and before.strip() and _OPERAND.match(after))
-    if word := marker["bracketed"]:
+    word = marker["bracketed"]
+    if word:
         return word not in names and (follows_code or word == "INST")
     return follows_code or not marker["speaker"]

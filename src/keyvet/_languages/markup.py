@@ -1,13 +1,20 @@
-"""Cut a model's reply into blocks of code, leaving out its reasoning, its prose and other languages."""
+"""Cut a model's reply into blocks of code, leaving out its reasoning, its prose and other languages.
+
+Models mark their code with fences, with tags such as `<code>` or `[PYTHON]`, or not at all, and often lose one mark of
+a pair. So the marks are not paired, as `fences.fenced_blocks` pairs them: a missing one would turn the rest of the
+reply inside out. Each mark only separates one stretch of text from the next, and the lines of each stretch are then
+told apart as code or prose.
+"""
 
 import html
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from keyvet._languages.fences import FENCE, without_margin
 from keyvet._languages.markers import without_markers
 from keyvet._languages.python.parsing import parse
-from keyvet._languages.python.replies.lines import Line, logical_lines, masked, shifted
+from keyvet._languages.python.replies.lines import LogicalLine, logical_lines, masked, shifted, text_of
 
 _THOUGHT = "(?:think|thinking|thought|reasoning|scratchpad)"
 _THOUGHT_OPENS = rf"(?:^|(?<=[|\uff5c]>))[ \t]*+(?:<{_THOUGHT}>|\[THINK\]|<\|begin_of_thought\|>)"
@@ -18,9 +25,10 @@ _THOUGHT_TAG = re.compile(
 )
 _END_OF_THOUGHT = re.compile(rf"{_THOUGHT_CLOSES}|(?=^<answer>)", re.IGNORECASE | re.MULTILINE)
 
+# A fence with its label, which names Python, plain text or another language; or any other mark of where code lies.
 _MARK = re.compile(
-    r"""
-    (?P<fence>`{3,}+|(?<!\S)~{3,}+) [ \t]*+
+    rf"(?P<fence>{FENCE})"
+    r""" [ \t]*+
     (?: (?P<python>\{?\.?i?py(?:thon|py)?[\d.]*+\b\}?) (?:[:{].*|[ ]\w++[=.].*+(?=\n)|[ \t]*+)
       | (?:text|txt|plain|plaintext|code) [ \t]*+$
       | (?P<other>[\w+-]++) [ \t]*+$ )?
@@ -40,7 +48,9 @@ _INLINE_CODE = re.compile(r"(?<!`)`((?:def|return) [^`]++)`")
 
 
 @dataclass(frozen=True, slots=True)
-class Block:
+class CodeBlock:
+    """A run of Python code in a reply."""
+
     code: str
     declared: bool = False  # fenced as Python and closed, so a syntax error in it is the model's own
     unfinished: bool = False  # the reply ends before its fence does
@@ -51,72 +61,83 @@ def answer_of(reply: str, prompt: str = "") -> str:
     """The reply without its reasoning, up to the model's end token."""
     text = reply.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\0\x04\ufffd")
     text = _QUOTES_AS_FENCE.sub(r"```python\n\2```", text)
-    mask, kept, at = masked(text), list[str](), 0
+    mask = masked(text)
+    kept: list[str] = []
+    at = 0
     while tag := _THOUGHT_TAG.search(mask, at):
-        if not tag["opens"]:  # the chat template opened it
-            kept, at = [], tag.end()
+        if not tag["opens"]:  # the chat template opened it, so all before it is reasoning
+            kept = []
+            at = tag.end()
             continue
         kept.append(text[at : tag.start()])
-        if end := _END_OF_THOUGHT.search(text, tag.end()):
-            at = end.end()
-        else:
+        end = _END_OF_THOUGHT.search(text, tag.end())
+        if not end:
             # A model that stops just after a block has answered. One that stops elsewhere ran out while thinking.
             has_answered = without_markers(text, prompt).rstrip().endswith(("```", "~~~"))
             at = tag.end() if has_answered else len(text)
             break
+        at = end.end()
     return without_markers("".join(kept) + text[at:], prompt)
 
 
-def code_blocks(answer: str) -> list[Block]:
-    """Each mark only separates. A bare fence may open or close, so a missing one cannot turn the rest inside out."""
-    parts, opening = list[Block | str](), None
+def code_blocks(answer: str) -> list[CodeBlock]:
+    """The Python code in an answer. If it has no block, that is any function or `return` that its prose quotes."""
+    parts: list[CodeBlock | str] = []
+    opening = None
     for mark in _MARK.finditer(masked(answer)):
-        if mark["fence"] or not (opening and (opening["python"] or opening["other"])):
-            parts += _between(answer, opening, mark)
+        if mark["fence"] or not _names_language(opening):  # only a fence ends a labelled block
+            parts += _blocks_between(answer, opening, mark)
             opening = mark
-    parts += _between(answer, opening, None)
-    blocks, prose = list[Block](), list[str]()
+    parts += _blocks_between(answer, opening, None)
+
+    blocks = []
+    prose = []
     for part in parts:
         if isinstance(part, str):
             prose.append(part)
         else:
             blocks.append(replace(part, intro="".join(prose).strip()))
             prose = []
-    return blocks or [Block(code + "\n") for code in _INLINE_CODE.findall(answer)]
+    return blocks or [CodeBlock(code + "\n") for code in _INLINE_CODE.findall(answer)]
 
 
-def _between(answer: str, opening: re.Match[str] | None, closing: re.Match[str] | None) -> Iterator[Block | str]:
-    """The blocks between two marks, and the prose round them."""
-    text = answer[opening.end() if opening else 0 : closing.start() if closing else len(answer)]
+def _names_language(mark: re.Match[str] | None) -> bool:
+    return bool(mark and (mark["python"] or mark["other"]))
+
+
+def _blocks_between(
+    answer: str, opening: re.Match[str] | None, closing: re.Match[str] | None
+) -> Iterator[CodeBlock | str]:
+    """The blocks between two marks, and the prose round them. None stands for the start or the end of the answer."""
+    start = opening.end() if opening else 0
+    end = closing.start() if closing else len(answer)
+    text = answer[start:end]
     if not text.strip() or (opening and opening["other"]):
         return
-    if opening and text.startswith("\n") and opening["fence"]:
-        text = _without_margin(text[1:], answer[answer.rfind("\n", 0, opening.start()) + 1 : opening.start()])
+    if opening and opening["fence"] and text.startswith("\n"):
+        line_start = answer.rfind("\n", 0, opening.start()) + 1
+        text = without_margin(text[1:], answer[line_start : opening.start()])
     elif opening and opening[0].startswith("<code") and not parse(shifted(text)):
         text = html.unescape(text)
-    declared = bool(opening and opening["python"] and closing and not (closing["python"] or closing["other"]))
+    declared = bool(opening and opening["python"] and closing and not _names_language(closing))
+    is_left_open = bool(opening and opening["fence"] and not closing)
     runs = list(_runs_of_code(text, unbroken=declared))
-    last = next((run for run in reversed(runs) if not isinstance(run, str)), None)
+    last_code = next((run for run in reversed(runs) if not isinstance(run, str)), None)
     for run in runs:
         if isinstance(run, str):
             yield run
-            continue
-        unfinished = bool(opening and opening["fence"]) and not closing and run is last
-        yield Block("".join(line.text for line in run).strip("\n").rstrip(" \t") + "\n", declared, unfinished)
+        else:
+            code = text_of(run).strip("\n").rstrip(" \t") + "\n"
+            yield CodeBlock(code, declared, unfinished=is_left_open and run is last_code)
 
 
-def _without_margin(text: str, margin: str) -> str:
-    """Take off what a list or a quotation puts before the fence and each of its lines."""
-    if margin.strip(" \t>") or not text.lstrip("\n").startswith(margin):
-        return text
-    blank = margin.rstrip()
-    return "\n".join("" if row == blank else row.removeprefix(margin) for row in text.split("\n"))
+def _runs_of_code(text: str, unbroken: bool) -> Iterator[list[LogicalLine] | str]:
+    """The text as runs of code lines and the prose between them.
 
-
-def _runs_of_code(text: str, unbroken: bool) -> Iterator[list[Line] | str]:
-    """Prose separates runs, except inside a function, which must not be cut short there."""
-    run: list[Line] = []
-    gap: list[Line] = []
+    Prose does not end a run inside a function, which must not be cut short there, nor in a text that is `unbroken`.
+    """
+    run: list[LogicalLine] = []
+    gap: list[LogicalLine] = []
     for line in logical_lines(text):
         if not line.bare and not gap:
             run.append(line)
@@ -124,17 +145,17 @@ def _runs_of_code(text: str, unbroken: bool) -> Iterator[list[Line] | str]:
             gap.append(line)
         else:
             if gap and not any(earlier.bare for earlier in reversed(run)):
-                yield "".join(each.text for each in run + gap)  # a heading reads as a comment
+                yield text_of(run + gap)  # a heading reads as a comment
                 run = []
             elif gap and (unbroken or (gap[0].margin and line.margin)):
                 run += gap
             elif gap:
                 yield run
-                yield "".join(each.text for each in gap)
+                yield text_of(gap)
                 run = []
             run.append(line)
             gap = []
     if any(line.bare for line in run):
         yield run
         run = []
-    yield "".join(each.text for each in run + gap)
+    yield text_of(run + gap)

@@ -1,4 +1,6 @@
-"""How large and how deep an input may be."""
+"""The limits on the size and the depth of an input, with their checks and messages."""
+
+from typing import Any
 
 from keyvet._core.errors import InputError
 
@@ -8,12 +10,13 @@ MAX_ROW_BYTES = 512 * MIB
 # The large public sets are published in smaller shards than this.
 MAX_FILE_BYTES = 8192 * MIB
 # Code and tests pack about ten to one. A small file may pack as well as it likes.
-MAX_PACKING = 100
+MAX_COMPRESSION_RATIO = 100
 ALWAYS_UNPACKED_BYTES = 64 * MIB
 # Test inputs nest a few levels, and Python's own parser stops at 200.
 MAX_DEPTH = 100
 
 SCALARS = frozenset({str, int, float, bool, type(None)})
+_CONTAINERS = (dict, list, tuple)
 TOO_DEEP = f"nested too deeply (the limit is {MAX_DEPTH} levels)"
 
 
@@ -28,19 +31,29 @@ def check_file_size(name: str, size: int) -> None:
 
 def check_unpacked_size(name: str, size: int, packed: int) -> None:
     check_file_size(name, size)
-    if size > max(ALWAYS_UNPACKED_BYTES, MAX_PACKING * packed):
+    if size > max(ALWAYS_UNPACKED_BYTES, MAX_COMPRESSION_RATIO * packed):
         raise InputError(
-            f"{name}: it unpacks to more than the limit of {MAX_PACKING} times its size; "
+            f"{name}: it unpacks to more than the limit of {MAX_COMPRESSION_RATIO} times its size; "
             "if you trust it, save it uncompressed"
         )
 
 
 def is_too_deep(value: object) -> bool:
+    if not isinstance(value, _CONTAINERS):
+        return False
     if isinstance(value, dict) and SCALARS.issuperset(map(type, value.values())):  # most rows are flat
         return False
-    level = [value] if isinstance(value, dict | list | tuple) else []
+    level: list[Any] = [value]
     for _ in range(MAX_DEPTH):
-        members = (each.values() if isinstance(each, dict) else each for each in level)
-        if not (level := [item for items in members for item in items if isinstance(item, (dict, list, tuple))]):
+        level = _containers_in(level)
+        if not level:
             return False
     return True
+
+
+def _containers_in(containers: list[Any]) -> list[Any]:
+    inner = []
+    for container in containers:
+        items = container.values() if isinstance(container, dict) else container
+        inner += [item for item in items if isinstance(item, _CONTAINERS)]
+    return inner

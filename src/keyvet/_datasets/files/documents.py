@@ -1,17 +1,22 @@
-"""Tell an input's type, by its content before its name, and hand it to the reader of that type."""
+"""Open an input, which is a file or Python objects, as a document and its rows.
+
+A file's type is told by its content before its name.
+"""
 
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
-from keyvet._datasets.files.csv_rows import csv_lines
-from keyvet._datasets.files.given_rows import given_lines
-from keyvet._datasets.files.json_rows import json_lines
-from keyvet._datasets.files.parquet_rows import parquet_lines
-from keyvet._datasets.files.rows import Document, FileType, Line, Rows, path_of
-from keyvet._datasets.files.unpacking import as_utf8, is_parquet, reading, start_of, unpack
+from keyvet._core.errors import InputError
+from keyvet._datasets.files import bounds
+from keyvet._datasets.files.csv_rows import read_csv
+from keyvet._datasets.files.json_rows import read_json
+from keyvet._datasets.files.parquet_rows import read_parquet
+from keyvet._datasets.files.rows import BadRow, Document, FileType, Line, Rows, path_of
+from keyvet._datasets.files.unpacking import as_input_errors, as_utf8, is_parquet, peek, unpack
 
 _JSON_START = re.compile(rb"""\s*(\{\s*["'}]|\[\s*[{\]]|\Z)""")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -19,28 +24,74 @@ _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 @contextmanager
 def open_document(rows: Rows, kind: str, is_field: Callable[[str], bool]) -> Iterator[tuple[Document, Iterator[Line]]]:
-    """`is_field` knows the names by which a table's header is told from a title."""
-    if (path := path_of(rows)) is None:
+    """Open an input, whose rows are then read one at a time.
+
+    `kind` names an input that is no file. `is_field` knows the names by which a table's header is told from a title.
+    """
+    path = path_of(rows)
+    if path is None:
         document = Document(kind, FileType.GIVEN, ".jsonl")
-        yield document, given_lines(document, rows)
+        yield document, _read_objects(document, rows)
         return
-    with ExitStack() as files, reading(path):
+    with ExitStack() as files, as_input_errors(path):
         content, gzipped = unpack(path, files)
         if is_parquet(content):
             document = Document(str(path), FileType.PARQUET, _suffix(path, ".parquet", gzipped), gzipped=gzipped)
-            yield document, parquet_lines(document, content)
+            yield document, read_parquet(document, content)
             return
         content, encoding, mark = as_utf8(str(path), content, files)
-        head = start_of(content)
+        is_json = _JSON_START.match(peek(content)) or _suffix(path, "", gzipped).lower().startswith(_JSON_SUFFIXES)
         text = files.enter_context(io.TextIOWrapper(content, "utf-8", "surrogateescape", newline=""))
-        if _JSON_START.match(head) or _suffix(path, "", gzipped).lower().startswith(_JSON_SUFFIXES):
+        if is_json:
             document = Document(str(path), FileType.JSON, _suffix(path, ".json", gzipped), encoding, mark, gzipped)
-            yield document, json_lines(document, content, text)
+            yield document, read_json(document, content, text)
         else:
             document = Document(str(path), FileType.CSV, _suffix(path, ".csv", gzipped), encoding, mark, gzipped)
-            yield document, csv_lines(document, content, text, is_field)
+            yield document, read_csv(document, content, text, is_field)
 
 
-def _suffix(path: Path, usual: str, gzipped: bool) -> str:
-    inner = Path(path.stem) if path.suffix.lower() == ".gz" else path
-    return (inner.suffix or usual) + ".gz" * gzipped
+def _suffix(path: Path, default: str, gzipped: bool) -> str:
+    """The suffix to write the file back with. It ends in `.gz` only if the file really is gzipped."""
+    if path.suffix.lower() == ".gz":
+        path = Path(path.stem)
+    suffix = path.suffix or default
+    return f"{suffix}.gz" if gzipped else suffix
+
+
+def _read_objects(document: Document, rows: object) -> Iterator[Line]:
+    """The rows of a list of dicts, a Hugging Face Dataset, or a dict that is keyed by id."""
+    if not isinstance(rows, Iterable):
+        raise InputError(f"{document.name} must be a path or an iterable of dicts, not {type(rows).__name__}")
+    if hasattr(rows, "iterrows"):  # iterating over a pandas frame gives the names of its columns
+        raise InputError(f"{document.name} is a data frame; pass its rows, as frame.to_dict('records')")
+    keyed = rows.items() if isinstance(rows, Mapping) else ((None, row) for row in rows)
+    for number, (key, row) in enumerate(keyed, 1):
+        try:
+            content = _plain_copy(row, depth=0)
+        except BadRow as problem:
+            content = problem
+            piece = document.keep(str(problem))
+        else:
+            piece = document.keep(content)
+        if not isinstance(content, dict | BadRow):
+            content = BadRow(f"a row must be a mapping, not {type(row).__name__}")
+        yield Line(f"{document.name}, row {number}", content, piece, key)
+
+
+def _plain_copy(value: Any, depth: int) -> Any:
+    """A copy with lists for numpy's arrays, and Python's numbers for its scalars."""
+    if type(value) in bounds.SCALARS:
+        return value
+    if depth >= bounds.MAX_DEPTH:
+        raise BadRow(f"the row is {bounds.TOO_DEEP}")
+    if isinstance(value, Mapping):
+        return {_plain_key(key): _plain_copy(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain_copy(item, depth + 1) for item in value]
+    if hasattr(value, "tolist"):
+        return _plain_copy(value.tolist(), depth + 1)
+    return value
+
+
+def _plain_key(key: object) -> object:
+    return key if type(key) in bounds.SCALARS else str(key)

@@ -20,19 +20,24 @@ MAX_BRACKETS = 10_000
 _KEYED_START = re.compile(rb'\s*\{\s*"(?:[^"\\]|\\.)*+"\s*:\s*(?:null|\{|\[\s*[{\]])')
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
-# It is given each chunk in turn, and says whether that chunk lies wholly within one row.
+# A scanner is given each chunk in turn, and says whether that chunk lies wholly within one row.
 Scanner = Callable[[bytes], bool]
 
 
 def refuse_long_row(name: str, file: IO[bytes], start: int, scanner: Scanner, line: int = 1) -> None:
-    """Scan from the offset `start`, which is where `line` begins. The file is left where it was."""
-    size, line_in_row = 0, line
+    """Raise InputError if the scanner finds a row that is too long. The file is left where it was.
+
+    The scan begins at the offset `start`, which is where `line` begins.
+    """
+    size = 0
+    line_in_row = line
     with closing(_chunks(file, start)) as chunks:
         for chunk in chunks:
             size += len(chunk)
             line += chunk.count(b"\n")
             if not scanner(chunk):
-                size, line_in_row = 0, line
+                size = 0
+                line_in_row = line
             if size > bounds.MAX_ROW_BYTES:
                 raise InputError(f"{name}:{line_in_row}: {bounds.too_large_a_row()}")
 
@@ -50,7 +55,7 @@ def is_first_line_too_long(file: IO[bytes]) -> bool:
 
 
 def _chunks(file: IO[bytes], start: int) -> Generator[bytes, None, None]:
-    """None at all from a file that is too small to hold a long row."""
+    """The file from `start` on, in chunks. There are none if it is too small to hold a long row."""
     place = file.tell()
     try:
         if file.seek(0, os.SEEK_END) - start > bounds.MAX_ROW_BYTES:
@@ -71,40 +76,63 @@ def starts_with_a_row(start: bytes) -> bool:
 
 
 class JsonScanner:
-    """Follows the brackets of a JSON text that begins with `start`."""
+    """A scanner that follows the brackets of a JSON text that begins with `start`.
+
+    To be quick, it works on whole chunks. It drops all but the quotes and brackets, then the strings, and then the
+    brackets that pair up. What is left closes some of the brackets that were open, and opens others. Those that stayed
+    open throughout show whether the chunk was inside one row.
+    """
 
     def __init__(self, start: bytes) -> None:
         self._is_row_at_top = starts_with_a_row(start)
-        # The brackets that are open, and what to put before the next chunk: an open quote, or half of an escape.
-        self._open = self._carried = b""
+        self._open_brackets = b""
+        # What to put before the next chunk: an open quote, or half of an escape.
+        self._carried = b""
 
     def __call__(self, chunk: bytes) -> bool:
-        text, was_in_string = self._carried + chunk, self._carried.startswith(b'"')
+        was_in_string = self._carried.startswith(b'"')
+        text = self._carried + chunk
         if b"\\" in text:
             text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+        # The parts lie outside and inside strings by turns.
         parts = text.translate(None, _NOT_STRUCTURE).split(b'"')
-        self._carried = b'"' * (len(parts) % 2 == 0) + b"\\" * text.endswith(b"\\")
-        unpaired = b"".join(parts[::2])
-        for _ in range(MAX_BRACKETS):
-            if (fewer := unpaired.replace(b"[]", b"").replace(b"{}", b"")) == unpaired:
-                break
-            unpaired = fewer
+        self._carried = b""
+        if len(parts) % 2 == 0:
+            self._carried += b'"'
+        if text.endswith(b"\\"):
+            self._carried += b"\\"
+
+        unpaired = _without_pairs(b"".join(parts[::2]))
         opened = unpaired.lstrip(b"]}")
-        throughout = self._open[: max(0, len(self._open) - (len(unpaired) - len(opened)))]
-        self._open = (throughout + opened)[:MAX_BRACKETS]
+        closed = len(unpaired) - len(opened)
+        open_throughout = self._open_brackets[: max(0, len(self._open_brackets) - closed)]
+        self._open_brackets = (open_throughout + opened)[:MAX_BRACKETS]
+
         if was_in_string and len(parts) == 2:  # one string, whatever holds it
             return True
         if self._is_row_at_top:
-            return bool(throughout)
-        return throughout not in (b"", b"[", b"{", b"{[")  # those that hold rows
+            return bool(open_throughout)
+        return open_throughout not in (b"", b"[", b"{", b"{[")  # those that hold rows
+
+
+def _without_pairs(brackets: bytes) -> bytes:
+    for _ in range(MAX_BRACKETS):
+        fewer = brackets.replace(b"[]", b"").replace(b"{}", b"")
+        if fewer == brackets:
+            break
+        brackets = fewer
+    return brackets
 
 
 class CsvScanner:
-    """Follows the quotes of a table. As for Python's reader, a quote has a meaning only at the start of a cell."""
+    """A scanner that follows the quotes of a table. As in Python's reader, only a quote that starts a cell counts."""
 
     def __init__(self, dialect: dict[str, Any]) -> None:
-        self._spaces = b" " if dialect["skipinitialspace"] else b""
-        cell_start = rb"(?<![^%b\r\n])" % re.escape(dialect["delimiter"]).encode() + (b" *+" if self._spaces else b"")
+        cell_start = rb"(?<![^%b\r\n])" % re.escape(dialect["delimiter"]).encode()
+        self._spaces = b""
+        if dialect["skipinitialspace"]:
+            self._spaces = b" "
+            cell_start += b" *+"
         # The group matches only in a cell that may go on in the next chunk.
         self._quoted_cell = re.compile(cell_start + rb'"(?:[^"]++|"")*+(?:("?)\Z|")')
         # What to put before the next chunk, for it to be read as if it followed this one.

@@ -1,4 +1,4 @@
-"""Rows out of Parquet, by way of the optional pyarrow."""
+"""Read the rows of a Parquet file, by way of the optional pyarrow."""
 
 import os
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from keyvet._datasets.files import bounds
 from keyvet._datasets.files.rows import BadRow, Document, Line
 
 # Earlier versions unpickle what a file's metadata tells them to.
-OLDEST_PYARROW = 15
+MIN_PYARROW_VERSION = 15
 # Few, so that a file which swells as it is decoded is stopped early.
 ROWS_IN_A_BATCH = 16
 
@@ -19,14 +19,14 @@ def batches_in(file: Any) -> Any:
     return file.iter_batches(ROWS_IN_A_BATCH, use_threads=False)
 
 
-def parquet_lines(document: Document, content: IO[bytes]) -> Iterator[Line]:
-    advice = f"{document.name}: Parquet needs pyarrow {OLDEST_PYARROW} or later; run: pip install pyarrow"
+def read_parquet(document: Document, content: IO[bytes]) -> Iterator[Line]:
+    advice = f"{document.name}: Parquet needs pyarrow {MIN_PYARROW_VERSION} or later; run: pip install pyarrow"
     try:
         import pyarrow
         import pyarrow.parquet
     except ImportError:
         raise InputError(advice) from None
-    if int(pyarrow.__version__.partition(".")[0]) < OLDEST_PYARROW:
+    if int(pyarrow.__version__.partition(".")[0]) < MIN_PYARROW_VERSION:
         raise InputError(advice)
     try:
         while document.is_kept and (chunk := content.read(bounds.MIB)):
@@ -50,10 +50,11 @@ def parquet_lines(document: Document, content: IO[bytes]) -> Iterator[Line]:
 
 
 def _refuse_long_row(name: str, groups: list[Any]) -> None:
-    """Only a group of rows has its size stated, which shows a long row if even the average is too long."""
+    """Refuse a group of rows in which even the average row is too long. Parquet states no size for a single row."""
     last = 0
     for group in groups:
-        first, last = last + 1, last + group.num_rows
+        first = last + 1
+        last += group.num_rows
         if group.num_rows and group.total_byte_size > group.num_rows * bounds.MAX_ROW_BYTES:
             rows = f"row {first}" if first == last else f"one of rows {first} to {last}"
             raise InputError(f"{name}, {rows}: {bounds.too_large_a_row()}")
@@ -63,5 +64,9 @@ def _rows_in(batch: Any) -> Iterator[Row | BadRow]:
     if batch.nbytes <= bounds.MAX_ROW_BYTES:
         yield from batch.to_pylist()
         return
-    for row in (batch.slice(at, 1) for at in range(batch.num_rows)):
-        yield BadRow(bounds.too_large_a_row()) if row.nbytes > bounds.MAX_ROW_BYTES else row.to_pylist()[0]
+    for at in range(batch.num_rows):
+        row = batch.slice(at, 1)
+        if row.nbytes > bounds.MAX_ROW_BYTES:
+            yield BadRow(bounds.too_large_a_row())
+        else:
+            yield from row.to_pylist()

@@ -1,4 +1,4 @@
-"""Records that wait on disk, in a file that has no name and so is never left behind."""
+"""Keep records on disk rather than in memory, in temporary files that have no name and so are never left behind."""
 
 import datetime
 import os
@@ -30,22 +30,26 @@ _PLAIN = frozenset(
 
 
 def scratch_file(folder: Path | None = None) -> IO[bytes]:
+    """A temporary file that stays in memory while it is small."""
     if folder is None and not os.environ.get("TMPDIR") and os.access(_ON_DISK, os.W_OK | os.X_OK):
         folder = Path(_ON_DISK)
     return tempfile.SpooledTemporaryFile(MAX_BYTES_IN_MEMORY, dir=str(folder) if folder else None)
 
 
-def no_room(why: object) -> KeyvetError:
+def no_room_error(why: object) -> KeyvetError:
     return KeyvetError(f"cannot write a temporary file: {why}; set TMPDIR to a folder with room for the inputs")
 
 
-def discard(file: IO[bytes]) -> None:
+def close_quietly(file: IO[bytes]) -> None:
     with suppress(OSError):  # closing flushes, which a full disk refuses
         file.close()
 
 
 class SpillFile(Mapping[int, Record]):
-    """Takes numbered records in any order, and gives copies back. Each costs eight bytes of memory."""
+    """A mapping from numbers to records that is kept on disk.
+
+    It takes records in any order, and gives copies back. Each costs eight bytes of memory.
+    """
 
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
@@ -55,14 +59,15 @@ class SpillFile(Mapping[int, Record]):
         self._is_at_end = True
         self._held: dict[int, object] = {}
         self._pickler = _Pickler(self._file, self._held)
-        self.close = weakref.finalize(self, discard, self._file)
+        self.close = weakref.finalize(self, close_quietly, self._file)
 
     @property
     def next_number(self) -> int:
         return len(self._offsets)
 
     def add(self, record: Record) -> int:
-        self.put(number := self.next_number, record)
+        number = self.next_number
+        self.put(number, record)
         return number
 
     def put(self, number: int, record: Record) -> None:
@@ -72,9 +77,10 @@ class SpillFile(Mapping[int, Record]):
             if not self._is_at_end:
                 self._file.seek(self._end)
             self._pickler.dump(record)
-            self._end, self._is_at_end = self._file.tell(), True
+            self._end = self._file.tell()
+            self._is_at_end = True
         except OSError as error:
-            raise self._failure(error) from None
+            raise self._write_error(error) from None
         finally:
             self._pickler.memo = {}
 
@@ -86,7 +92,7 @@ class SpillFile(Mapping[int, Record]):
             self._file.seek(self._offsets[number])
             record: Record = _Unpickler(self._file, self._held).load()
         except OSError as error:
-            raise self._failure(error) from None
+            raise self._write_error(error) from None
         return record
 
     def __contains__(self, number: object) -> bool:
@@ -98,14 +104,14 @@ class SpillFile(Mapping[int, Record]):
     def __len__(self) -> int:
         return len(self._offsets) - self._offsets.count(_ABSENT)
 
-    def _failure(self, error: OSError) -> KeyvetError:
+    def _write_error(self, error: OSError) -> KeyvetError:
         if self._folder:
             return KeyvetError(f"{self._folder}: cannot write the results: {error.strerror}")
-        return no_room(error.strerror)
+        return no_room_error(error.strerror)
 
 
 class _Pickler(pickle.Pickler):
-    """Only plain data and keyvet's own records are copied. Any other object in a caller's row stays in memory."""
+    """A pickler of plain data and keyvet's own records. Any other object in a caller's row is held in memory."""
 
     def __init__(self, file: IO[bytes], held: dict[int, object]) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
@@ -120,6 +126,8 @@ class _Pickler(pickle.Pickler):
 
 
 class _Unpickler(pickle.Unpickler):
+    """An unpickler that puts back the objects which `_Pickler` held."""
+
     def __init__(self, file: IO[bytes], held: dict[int, object]) -> None:
         super().__init__(file)
         self._held = held

@@ -1,18 +1,20 @@
-"""What the text of a task allows in an output: any letter case, or an error in a number."""
+"""Find what the text of a task allows in an output: any letter case, or an error in a number."""
 
 import re
+from itertools import chain
 from typing import NamedTuple
 
 # A larger number is more likely a part of the problem than a tolerance.
 MAX_TOLERANCE = 0.01
 # In characters. No real task or statement is longer, and the bounds keep the patterns quick on any text.
-MAX_TEXT, MAX_SENTENCE = 50_000, 600
+MAX_TEXT = 50_000
+MAX_SENTENCE = 600
 
 # A single line break may only be wrapping, so it ends a sentence only after a full stop.
 _SENTENCE_END = re.compile(r"(?<!\bi\.e)(?<!\be\.g)[.!?]\s|\n\s*\n")
 # Most sentences have none of these, and need no closer look.
 _MAY_ALLOW = re.compile(r"cas[ei]|register|capitali|10|\de|\.0|at least")
-_PLAIN = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻\u2212\u2013\u2019\n", "0123456789---' ", "$*`")
+_TO_PLAIN_TEXT = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻\u2212\u2013\u2019\n", "0123456789---' ", "$*`")
 
 _WRITES = r"\b(?:print|output|answer|respon[sd]|checker|judge)\w*"
 _EITHER_CASE = r"(?:upper|lower)[- ]?(?:case)? or (?:in )?(?:upper|lower)[- ]?case"
@@ -51,44 +53,51 @@ _SMALL_NUMBER = re.compile(
 _MIN_PLACES = re.compile(r"\bat least (\d\d?) (?:\w+ )?(?:decimal (?:places|digits)|digits after the decimal)")
 
 
-class Tolerance(NamedTuple):
+class StatedTolerance(NamedTuple):
+    """The error that a task's text allows in a number. A kind of error that it does not allow is 0."""
+
     absolute: float
     relative: float
 
 
 class Allowances(NamedTuple):
+    """The ways in which a task's text lets an output differ from the expected one."""
+
     any_case: bool
-    tolerance: Tolerance | None
+    tolerance: StatedTolerance | None
 
 
 def allowances_in(text: str) -> Allowances:
     sentences = [
-        " ".join(sentence[-MAX_SENTENCE:].translate(_PLAIN).split())
+        " ".join(sentence[-MAX_SENTENCE:].translate(_TO_PLAIN_TEXT).split())
         for sentence in _SENTENCE_END.split(text[:MAX_TEXT].lower())
         if _MAY_ALLOW.search(sentence)
     ]
     any_case = any(map(_ALLOWS_ANY_CASE.search, sentences))
     if any(map(_CASE_NO_MATTER.match, sentences)) and re.search(r"\byes\b", text, re.IGNORECASE):
         any_case = True
-    stated = next(filter(None, map(_tolerance_in, sentences)), None)
-    return Allowances(any_case, stated or next(filter(None, map(_places_in, sentences)), None))
+    tolerances = chain(map(_tolerance_in, sentences), map(_places_in, sentences))
+    return Allowances(any_case, next(filter(None, tolerances), None))
 
 
-def _tolerance_in(sentence: str) -> Tolerance | None:
+def _tolerance_in(sentence: str) -> StatedTolerance | None:
     if not any(first.search(sentence) and second.search(sentence) for first, second in _TOLERANCE_WORDS):
         return None
     for found in _SMALL_NUMBER.finditer(sentence):
         size = float(found["plain"] or f"1e-{found['power']}")
         if 0 < size <= MAX_TOLERANCE:
-            is_relative = "relative" in sentence
-            is_absolute = "absolute" in sentence or not is_relative
-            return Tolerance(size * is_absolute, size * is_relative)
+            if "relative" not in sentence:
+                return StatedTolerance(size, 0.0)
+            if "absolute" not in sentence:
+                return StatedTolerance(0.0, size)
+            return StatedTolerance(size, size)
     return None
 
 
-def _places_in(sentence: str) -> Tolerance | None:
-    """A task that asks for at least six places takes an output that is cut off after six."""
+def _places_in(sentence: str) -> StatedTolerance | None:
+    """The tolerance that decimal places imply: "at least six" takes an output that is cut off after six."""
     found = _MIN_PLACES.search(sentence)
-    if found and 0 < (size := float(f"1e-{found[1]}")) <= MAX_TOLERANCE:
-        return Tolerance(size, 0.0)
-    return None
+    if not found:
+        return None
+    size = float(f"1e-{found[1]}")
+    return StatedTolerance(size, 0.0) if 0 < size <= MAX_TOLERANCE else None

@@ -1,4 +1,7 @@
-"""Take one checked field from a row. A field that is null counts as absent."""
+"""Take one field from a row, and check its value. Each function is named for the kind of value that it gives.
+
+A field that is null counts as absent. A bad value raises BadRow, with the name that the row has for the field.
+"""
 
 import keyword
 import re
@@ -15,8 +18,8 @@ from keyvet._languages.python.parsing import parse_strictly
 
 _PLAIN_NUMBER = re.compile(r"0|[1-9][0-9]{0,14}")
 # Beyond this a float no longer tells one whole number from the next.
-_EXACT_FLOATS = 2**53
-_LARGEST_ID = 10**100
+MAX_EXACT_FLOAT = 2**53
+MAX_ID = 10**100
 
 
 def text(row: View, field: str) -> str | None:
@@ -31,8 +34,10 @@ def structure(row: View, field: str) -> Any:
     value = row.get(field)
     if not isinstance(value, str):
         return value
+    if not value.strip():
+        return None
     try:
-        return cells.decoded(value) if value.strip() else None
+        return cells.decode(value)
     except ValueError as error:
         raise row.wrong(field, str(error)) from None
 
@@ -60,10 +65,13 @@ def lists(row: View, field: str, first: str, second: str) -> Row:
         return {first: [], second: []}
     if not isinstance(value, dict):
         raise row.wrong(field, f"must be an object with {first!r} and {second!r}, not {json_kind(value)}")
-    for key in (first, second):
-        if not isinstance(value.get(key), list) and (key == first or value.get(key) is not None):
-            raise row.wrong(field, f"must have a list in {key!r}, not {json_kind(value.get(key))}")
-    if value.get(second) is not None and len(value[first]) != len(value[second]):
+    if not isinstance(value.get(first), list):
+        raise row.wrong(field, f"must have a list in {first!r}, not {json_kind(value.get(first))}")
+    if value.get(second) is None:
+        return value
+    if not isinstance(value[second], list):
+        raise row.wrong(field, f"must have a list in {second!r}, not {json_kind(value[second])}")
+    if len(value[first]) != len(value[second]):
         raise row.wrong(field, f"has {len(value[first])} in {first!r} but {len(value[second])} in {second!r}")
     return value
 
@@ -72,14 +80,16 @@ def identifier(row: View, field: str) -> Id | None:
     value = row.get(field)
     if row.is_all_text and isinstance(value, str):
         value = value.strip()
-        return int(value) if _PLAIN_NUMBER.fullmatch(value) else value or None
-    if isinstance(value, float) and value.is_integer() and abs(value) < _EXACT_FLOATS:
+        if _PLAIN_NUMBER.fullmatch(value):
+            return int(value)
+        return value or None
+    if isinstance(value, float) and value.is_integer() and abs(value) < MAX_EXACT_FLOAT:
         return int(value)
     if value is not None and (isinstance(value, bool) or not isinstance(value, str | int)):
         raise row.wrong(field, f"must be text or a whole number, not {json_kind(value)}")
     if value == "":
         raise row.wrong(field, "is empty")
-    if isinstance(value, int) and abs(value) > _LARGEST_ID:
+    if isinstance(value, int) and abs(value) > MAX_ID:
         raise row.wrong(field, "is too long a number for an id")
     return value
 
@@ -89,7 +99,7 @@ def author(row: View) -> str | None:
 
 
 def date(row: View) -> str | None:
-    """Unchecked: commands that have no use for it must not refuse a row for it."""
+    """The text of the date, unchecked: commands that have no use for it must not refuse a row for it."""
     with suppress(BadRow, ValueError):
         return dates.as_text(row.get("date"))
     return None
@@ -97,8 +107,10 @@ def date(row: View) -> str | None:
 
 def label(row: View) -> Label | None:
     value = text(row, "label")
+    if not value or not value.strip(" "):
+        return None
     try:
-        return Label(value.strip().lower()) if value and value.strip(" ") else None
+        return Label(value.strip().lower())
     except ValueError:
         raise row.wrong("label", f"must be 'correct' or 'wrong', not {value!r:.60}") from None
 
@@ -128,16 +140,16 @@ def atol(row: View) -> float:
 
 
 def contract(row: View) -> str:
-    return _parsing(row, "contract", textwrap.dedent(text(row, "contract") or "").strip("\n"))
+    return _checked_source(row, "contract", textwrap.dedent(text(row, "contract") or "").strip("\n"))
 
 
 def program(row: View, field: str) -> str:
-    """Source that is part of the answer key, so that a fault in it is the input's and no finding."""
+    """Source that is part of the answer key, such as a checker. A fault in it is bad input rather than a finding."""
     source = text(row, field) or ""
-    return _parsing(row, field, source) if source.strip() else ""
+    return _checked_source(row, field, source) if source.strip() else ""
 
 
-def _parsing(row: View, field: str, source: str) -> str:
+def _checked_source(row: View, field: str, source: str) -> str:
     try:
         parse_strictly(source)
     except SyntaxError as error:

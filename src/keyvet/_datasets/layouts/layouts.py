@@ -1,4 +1,7 @@
-"""The public layouts: how each is recognised, and what it calls keyvet's fields."""
+"""The public layouts, one entry for each: how it is recognised, what it calls keyvet's fields, and how it judges.
+
+docs/layouts.md names the source of each judge's rules, and says where keyvet departs from them.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,64 +10,118 @@ from functools import lru_cache
 from keyvet._core.rules import FLOAT_NOISE, Comparison, LetterCase, Rules, StandsFor
 from keyvet._datasets.layouts.view import View
 
-# Suites and programs may name their task by any of these, whatever the layout.
-ID_ALIASES = ("problem_id", "question_id")
-
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """A row is of this layout if it has a field from each group of `marks`."""
+    """The way in which one data set lays out its rows, and all that sets it apart from the others."""
 
     name: str
-    marks: tuple[tuple[str, ...], ...] = ()
+    # A row is of this layout if it has a column from each of these groups.
+    recognised_by: tuple[tuple[str, ...], ...] = ()
+    # The layout's own names for keyvet's fields.
     aliases: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # Fields whose names are too common to trust elsewhere. Other layouts read them only if --field asks for it.
+    extra_fields: tuple[str, ...] = ()
+    # How the data set's own judge compares outputs.
+    rules: Rules = field(default_factory=Rules)
     # What to keep in mind when the rows' own suites are used.
     caveat: str = ""
-    rules: Rules = field(default_factory=Rules)
+
+    # The rows have only keyvet's own fields, under keyvet's names.
+    is_plain: bool = False
+    # A row with no id is cited by its position.
+    numbers_rows: bool = False
+    # Each of the row's solutions comes with its language.
+    gives_languages: bool = False
+    # The field `assertion` shows how the judge passes arguments and compares results.
+    gives_assertion: bool = False
+    # The judge imports common modules for a program that it calls.
+    preloads_imports: bool = False
+    # Nothing but the tests may name the function under test.
+    tests_name_entry_point: bool = False
+    # The time limits were copied from web pages, so one that makes no sense is ignored rather than refused.
+    has_scraped_time_limits: bool = False
+
+    def reads(self, row: View, extra_field: str) -> bool:
+        return extra_field in self.extra_fields or extra_field in row.chosen
 
 
-# The rules of each data set's own judge. docs/layouts.md names the sources, and says where keyvet departs from them.
-_EVALPLUS_RULES = Rules(returned=Comparison(absolute=1e-6, relative=1e-7, keeps_types=True))
-_CODE_CONTESTS_RULES = Rules(
-    Comparison(
-        LetterCase.IGNORED_UNLESS_COPIED, absolute=1e-5, relative=FLOAT_NOISE, rounded_from=4, whole_as_decimal=True
-    )
+EVALPLUS = Layout(
+    "EvalPlus",
+    recognised_by=(("base_input", "plus_input"),),
+    rules=Rules(returned=Comparison(absolute=1e-6, relative=1e-7, keeps_types=True)),
+    gives_assertion=True,
 )
-_KODCODE_RULES = Rules(Comparison())
-_APPS_RULES = Rules(
-    Comparison(absolute=1e-8, relative=1e-5, rounded_from=3, whole_as_decimal=True),
-    Comparison(relative=FLOAT_NOISE, rounded_from=5, wrapped=True),
-    arguments=((StandsFor.INTEGER_KEYS,),),
-    time_limit=4,
+
+MBPP = Layout(
+    "MBPP",
+    recognised_by=(("test_list",),),
+    aliases={"prompt": ("text",), "canonical_solution": ("code",)},
+    tests_name_entry_point=True,
 )
 
-EVALPLUS = Layout("EvalPlus", (("base_input", "plus_input"),), rules=_EVALPLUS_RULES)
-MBPP = Layout("MBPP", (("test_list",),), {"prompt": ("text",), "canonical_solution": ("code",)})
 CODE_CONTESTS = Layout(
     "CodeContests",
-    (("public_tests", "private_tests", "generated_tests"),),
-    {"task_id": ("name",), "prompt": ("description",)},
-    rules=_CODE_CONTESTS_RULES,
+    recognised_by=(("public_tests", "private_tests", "generated_tests"),),
+    aliases={"task_id": ("name",), "prompt": ("description",)},
+    extra_fields=("solutions", "incorrect_solutions"),
+    rules=Rules(
+        printed=Comparison(
+            LetterCase.IGNORED_UNLESS_COPIED, absolute=1e-5, relative=FLOAT_NOISE, rounded_from=4, whole_as_decimal=True
+        )
+    ),
+    gives_languages=True,
+    has_scraped_time_limits=True,
 )
+
 KODCODE = Layout(
     "KodCode",
-    (("question_id",), ("solution", "test_info"), ("test", "test_code")),
-    {"prompt": ("question",), "canonical_solution": ("solution",), "test": ("test_code",)},
-    "each KodCode solution was chosen because it passes its test, so that it passes proves little",
-    _KODCODE_RULES,
+    recognised_by=(("question_id",), ("solution", "test_info"), ("test", "test_code")),
+    aliases={"prompt": ("question",), "canonical_solution": ("solution",), "test": ("test_code",)},
+    extra_fields=("test_info",),
+    rules=Rules(printed=Comparison()),
+    caveat="each KodCode solution was chosen because it passes its test, so that it passes proves little",
 )
+
 ACECODE = Layout(
-    "AceCode", (("test_cases",), ("id", "question", "inferences")), {"task_id": ("id",), "prompt": ("question",)}
+    "AceCode",
+    recognised_by=(("test_cases",), ("id", "question", "inferences")),
+    aliases={"task_id": ("id",), "prompt": ("question",)},
+    extra_fields=("test_cases", "inferences"),
+    tests_name_entry_point=True,
 )
+
+# TACO has this layout too, without the ids.
 APPS = Layout(
     "APPS",
-    (("question", "problem_id"), ("input_output", "solutions", "starter_code")),
-    {"task_id": ("id",), "prompt": ("question",)},
-    rules=_APPS_RULES,
+    recognised_by=(("question", "problem_id"), ("input_output", "solutions", "starter_code")),
+    aliases={"task_id": ("id",), "prompt": ("question",)},
+    extra_fields=("solutions", "incorrect_solutions"),
+    rules=Rules(
+        printed=Comparison(absolute=1e-8, relative=1e-5, rounded_from=3, whole_as_decimal=True),
+        returned=Comparison(relative=FLOAT_NOISE, rounded_from=5, wrapped=True),
+        arguments=((StandsFor.INTEGER_KEYS,),),
+        time_limit=4,
+    ),
+    numbers_rows=True,
+    preloads_imports=True,
+    tests_name_entry_point=True,
+    has_scraped_time_limits=True,
 )
-HUMANEVAL = Layout("HumanEval", (("prompt",), ("entry_point",), ("canonical_solution",), ("test",)))
-OWN = Layout("keyvet")
-LAYOUTS = (EVALPLUS, MBPP, CODE_CONTESTS, KODCODE, ACECODE, APPS, HUMANEVAL, OWN)
+
+HUMANEVAL = Layout(
+    "HumanEval",
+    recognised_by=(("prompt",), ("entry_point",), ("canonical_solution",), ("test",)),
+    is_plain=True,
+)
+
+KEYVET = Layout("keyvet", is_plain=True)
+
+# A row has the first layout that fits it. keyvet's own fits every row.
+LAYOUTS = (EVALPLUS, MBPP, CODE_CONTESTS, KODCODE, ACECODE, APPS, HUMANEVAL, KEYVET)
+
+# Suites and programs may name their task by any of these, whatever the layout.
+ID_ALIASES = ("problem_id", "question_id")
 
 # Every field that is read, and so can be the left side of --field.
 FIELDS = (
@@ -75,29 +132,40 @@ FIELDS = (
     *("solutions", "incorrect_solutions", "inferences", "date", "compare", "time_limit", "assertion"),
     *("input_file", "output_file"),
 )
-KNOWN_COLUMNS = frozenset(
-    {*FIELDS, *ID_ALIASES, *(name for layout in LAYOUTS for names in layout.aliases.values() for name in names)}
-) - {"date"}  # which may well be a word of the title above a table
+
+
+def known_columns() -> set[str]:
+    """The names by which a table's header is told from a title above it. "Date" may well be a word of the title."""
+    columns = {*FIELDS, *ID_ALIASES}
+    for layout in LAYOUTS:
+        columns.update(*layout.aliases.values())
+    return columns - {"date"}
 
 
 def recognise(row: View, more_ids: tuple[str, ...] = ()) -> Layout:
-    """Find the row's layout, and let the row answer to keyvet's names."""
-    layout = _layout_of(row) if row.aliases else _layout_by_columns(tuple(row.row), tuple(row.wanted.items()))
+    """Find the row's layout, and give the row that layout's aliases. `more_ids` are further aliases of `task_id`."""
+    renamed = tuple(row.renamed.items())
+    layout = _layout_of(row) if row.aliases else _layout_by_columns(tuple(row.row), renamed)
     ids = layout.aliases.get("task_id", ())
-    if layout.aliases or layout is EVALPLUS:
+    if not layout.is_plain:
         # A table of several data sets has the columns of all, and null in those that a row lacks.
-        filled = _layout_by_columns(tuple(k for k, v in row.row.items() if v is not None), tuple(row.wanted.items()))
+        filled_columns = tuple(column for column, value in row.row.items() if value is not None)
+        filled = _layout_by_columns(filled_columns, renamed)
         if filled.aliases and filled is not layout:
-            layout, ids = filled, (*filled.aliases.get("task_id", ()), *ids)
+            layout = filled
+            ids = (*filled.aliases.get("task_id", ()), *ids)
     row.aliases = {**layout.aliases, "task_id": (*ID_ALIASES, *ids, *more_ids)}
     return layout
 
 
 def _layout_of(row: View) -> Layout:
-    return next(each for each in LAYOUTS if all(any(map(row.column, group)) for group in each.marks))
+    def fits(layout: Layout) -> bool:
+        return all(any(map(row.column, group)) for group in layout.recognised_by)
+
+    return next(filter(fits, LAYOUTS))
 
 
 @lru_cache(maxsize=256)
-def _layout_by_columns(columns: tuple[str, ...], wanted: tuple[tuple[str, str], ...]) -> Layout:
-    """Values play no part, and most rows of a file have the same columns."""
-    return _layout_of(View(dict.fromkeys(columns), dict(wanted)))
+def _layout_by_columns(columns: tuple[str, ...], renamed: tuple[tuple[str, str], ...]) -> Layout:
+    """The layout of a row with these columns. It is cached, since most rows of a file have the same ones."""
+    return _layout_of(View(dict.fromkeys(columns), dict(renamed)))

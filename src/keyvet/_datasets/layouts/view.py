@@ -12,7 +12,7 @@ from keyvet._datasets.files.rows import BadRow
 
 @lru_cache(maxsize=1024)
 def folded(name: object) -> str:
-    """`Task ID`, `taskId` and `task_id` are one name."""
+    """A name without its case and spacing, so that `Task ID`, `taskId` and `task_id` are one."""
     return re.sub(r"[\W_]", "", str(name)).casefold()
 
 
@@ -29,49 +29,72 @@ def _is_empty(value: object) -> bool:
 
 
 class View:
-    """A field is in the column that the user chose, else in the one of its name, else in one of its `aliases`."""
+    """A row whose values are looked up by keyvet's names for the fields.
 
-    def __init__(self, row: Row, chosen: Mapping[str, str], is_all_text: bool = False) -> None:
+    A field is in the column that the user chose, else in the one of its name, else in one of its `aliases`, which the
+    row gets once its layout is known. `renamed` is the user's choice, and `chosen` the part of it that this row has.
+    A row `is_all_text` if it comes from a CSV file, where a number cannot be told from its digits.
+    """
+
+    def __init__(self, row: Row, renamed: Mapping[str, str], is_all_text: bool = False) -> None:
         self.row = row
+        self.renamed = renamed
         self.is_all_text = is_all_text
         self.aliases: Mapping[str, tuple[str, ...]] = {}
-        self.wanted = chosen
+        self.chosen: dict[str, str] = {}
         self._columns = _by_folded_name(tuple(row))
-        self._unread = {ours for ours, theirs in chosen.items() if not theirs}
-        self.chosen = {ours: found for ours, theirs in chosen.items() if theirs and (found := self._named(theirs))}
-        self._is_plain = not chosen and len(self._columns) == len(row)
+        self._unread: set[str] = set()
+        for ours, theirs in renamed.items():
+            if not theirs:
+                self._unread.add(ours)
+            elif column := self._column_named(theirs):
+                self.chosen[ours] = column
+        self._is_plain = not renamed and len(self._columns) == len(row)
 
     def column(self, field: str) -> str | None:
+        """The column that holds the field. Of several, it is the first that is not empty."""
         if field in self.chosen or field in self._unread:
             return self.chosen.get(field)
-        named = (self._named(name) for name in (field, *self.aliases.get(field, ())))
+        named = map(self._column_named, (field, *self.aliases.get(field, ())))
         columns = [column for column in named if column and column not in self.chosen.values()]
-        return next((c for c in columns if not _is_empty(self._value(c))), columns[0] if columns else None)
+        for column in columns:
+            if not _is_empty(self._value(column)):
+                return column
+        return columns[0] if columns else None
 
     def get(self, field: str) -> Any:
         if self._is_plain:  # the two usual cases, quickly
-            if isinstance(value := self.row.get(field), str) and value:
+            value = self.row.get(field)
+            if isinstance(value, str) and value:
                 return value
             if field not in self.aliases and folded(field) not in self._columns:
                 return None
-        return self._value(column) if (column := self.column(field)) else None
+        column = self.column(field)
+        return self._value(column) if column else None
 
     def name(self, field: str) -> str:
+        """What the row calls the field."""
         return self.column(field) or field
 
     def wrong(self, field: str, problem: str) -> BadRow:
+        """The error to raise for a field with a bad value."""
         return BadRow(f"field {self.name(field)!r} {problem}")
 
     def missing(self, *fields: str) -> BadRow:
+        """The error to raise when the row needs one of these fields and has none."""
         present = ", ".join(repr(name)[:40] for name, value in list(self.row.items())[:12] if value is not None)
-        hint = "" if any(map(self.column, fields)) else f"; if it has another name, use --field {fields[0]}=NAME"
-        return BadRow(f"field {' or '.join(map(repr, fields))} is missing (the row has {present or 'no fields'}){hint}")
+        message = f"field {' or '.join(map(repr, fields))} is missing (the row has {present or 'no fields'})"
+        if not any(map(self.column, fields)):
+            message += f"; if it has another name, use --field {fields[0]}=NAME"
+        return BadRow(message)
 
     def _value(self, column: str) -> Any:
         value = self.row[column]
-        return None if isinstance(value, float) and math.isnan(value) else value  # pandas has NaN for a gap
+        if isinstance(value, float) and math.isnan(value):  # pandas has NaN for a gap
+            return None
+        return value
 
-    def _named(self, name: str) -> str | None:
+    def _column_named(self, name: str) -> str | None:
         if name in self.row:
             return name
         columns = self._columns.get(folded(name), [])

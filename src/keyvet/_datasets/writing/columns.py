@@ -9,8 +9,7 @@ from keyvet._core.tasks import NO_JSON, Pairs, Row
 from keyvet._datasets.dataset import Origin
 from keyvet._datasets.files import cells
 from keyvet._datasets.layouts import fields
-from keyvet._datasets.layouts.pairs import INPUT_OUTPUT, Shelf
-from keyvet._datasets.layouts.stored import ADDED, IMPORTS, SETUP, Part
+from keyvet._datasets.layouts.stored import ADDED, IMPORTS, INPUT_OUTPUT, SETUP, PairsField, SuitePart
 from keyvet._datasets.layouts.view import View
 from keyvet._languages.python.parsing import defined_names, parse
 
@@ -19,76 +18,100 @@ Outputs = Sequence[str | None]
 
 
 def with_test(origin: Origin, test: str, edits: list[Row]) -> Row:
-    """The columns that change, with their new values."""
-    row, parts = origin.row, origin.stored.parts
+    """The columns that change, with their new values, when `edits` turn a suite's source into `test`."""
+    row = origin.row
+    parts = origin.stored.parts
     if not edits:
         return {}
     if not parts:
         return {row.name("test"): test}
-    edited, changes = _edited_parts(row, parts, edits), {}
-    for field in dict.fromkeys(part.field for part in (*parts, *edited) if part.field != ADDED):
-        before, after = ([part.text for part in each if part.field == field] for each in (parts, edited))
-        if before != after:
-            changes[row.name(field)] = "\n".join(after) if field == SETUP else cells.encoded_like(row.get(field), after)
+    edited = _edit_parts(row, parts, edits)
+    changes = {}
+    for field in dict.fromkeys(part.field for part in (*parts, *edited)):
+        before = [part.text for part in parts if part.field == field]
+        after = [part.text for part in edited if part.field == field]
+        if field == ADDED or before == after:
+            continue
+        if field == SETUP:
+            changes[row.name(field)] = "\n".join(after)
+        else:
+            changes[row.name(field)] = cells.encode_like(row.get(field), after)
     return changes
 
 
 def with_outputs(origin: Origin, pairs: Pairs, outputs: Outputs | None) -> Row:
-    """The columns that change, with their new values."""
-    row, changes, start = origin.row, {}, 0
+    """The columns that change, with their new values, when a suite's pairs get these outputs."""
     if outputs is None:
         return {}
-    for shelf in origin.stored.shelves:
-        before = _shelved(row, shelf)
-        end = start + len(before[shelf.inputs])
-        old = pairs.outputs[start:end] if pairs.outputs else None
-        after = before | _kept(before, shelf, old, outputs[start:end], pairs.fn_name)
-        # Not by ==, which takes 1 for True and tells NaN from itself.
-        if len(after[shelf.inputs]) < end - start or (shelf.outputs and (old or []) != list(outputs[start:end])):
-            value = after if shelf.inputs else after[shelf.inputs]
-            changes[row.name(shelf.field)] = cells.encoded_like(row.get(shelf.field), value)
+    row = origin.row
+    changes = {}
+    start = 0
+    for field in origin.stored.pairs_fields:
+        before = _stored_lists(row, field)
+        end = start + len(before[field.inputs])
+        old = (pairs.outputs or [])[start:end]
+        new = list(outputs[start:end])
         start = end
+        # The texts are compared, since == on values takes 1 for True and tells NaN from itself.
+        if None in new or (field.outputs and old != new):
+            after = before | _new_lists(before, field, old, new, pairs.fn_name)
+            value = after if field.inputs else after[field.inputs]
+            changes[row.name(field.name)] = cells.encode_like(row.get(field.name), value)
     return changes
 
 
 def input_output(origin: Origin, pairs: Pairs, outputs: Outputs | None, changes: Row) -> Any:
     """The written suite as the field `input_output`: in the form that it came in, if it came in that field."""
     row = origin.row
-    if origin.stored.shelves == INPUT_OUTPUT:
+    if origin.stored.pairs_fields == INPUT_OUTPUT:
         return changes.get(row.name("input_output"), row.get("input_output"))
     decode = jsontext.loads if pairs.fn_name else str
     texts = pairs.outputs if outputs is None else outputs
-    written: Row = {"inputs": [decode(x) for at, x in enumerate(pairs.inputs) if not texts or texts[at] is not None]}
+    inputs = [text for at, text in enumerate(pairs.inputs) if not texts or texts[at] is not None]
+    written: Row = {"inputs": [decode(text) for text in inputs]}
     if texts is not None and not (pairs.fn_name and NO_JSON in texts):  # else the reference must give them again
         written["outputs"] = [decode(text) for text in texts if text is not None]
-    return written | ({"fn_name": pairs.fn_name} if pairs.fn_name else {})
+    if pairs.fn_name:
+        written["fn_name"] = pairs.fn_name
+    return written
 
 
-def _shelved(row: View, shelf: Shelf) -> Row:
-    return fields.lists(row, *shelf) if shelf.inputs else {shelf.inputs: fields.items(row, shelf.field)}
+def _stored_lists(row: View, field: PairsField) -> Row:
+    """The field's lists by their keys. A field that is itself a list of inputs has it under the empty key."""
+    if field.inputs:
+        return fields.lists(row, field.name, field.inputs, field.outputs)
+    return {field.inputs: fields.items(row, field.name)}
 
 
-def _kept(stored: Row, shelf: Shelf, old: list[str] | None, outputs: Outputs, fn_name: str | None) -> Row:
-    def value(at: int, text: str) -> Any:
-        original = stored[shelf.outputs][at] if old else None
+def _new_lists(stored: Row, field: PairsField, old: list[str], new: Outputs, fn_name: str | None) -> Row:
+    """The field's lists without the removed pairs, and with each new output in the form of the old one."""
+
+    def output_at(at: int, text: str) -> Any:
+        original = stored[field.outputs][at] if old else None
         if old and old[at] == text:
             return original
         if fn_name:
             return jsontext.loads(text)
-        return text.removesuffix("\n").split("\n") if isinstance(original, list) else text
+        if isinstance(original, list):
+            return text.removesuffix("\n").split("\n")
+        return text
 
-    kept = [(at, text) for at, text in enumerate(outputs) if text is not None]
-    inputs = {shelf.inputs: [stored[shelf.inputs][at] for at, _ in kept]}
-    return inputs | ({shelf.outputs: [value(at, text) for at, text in kept]} if shelf.outputs else {})
+    kept = {at: text for at, text in enumerate(new) if text is not None}
+    lists = {field.inputs: [stored[field.inputs][at] for at in kept]}
+    if field.outputs:
+        lists[field.outputs] = [output_at(at, text) for at, text in kept.items()]
+    return lists
 
 
-def _edited_parts(row: View, parts: Sequence[Part], edits: list[Row]) -> list[Part]:
+def _edit_parts(row: View, parts: Sequence[SuitePart], edits: list[Row]) -> list[SuitePart]:
+    """Apply edits, whose offsets are in the joined source, to the parts. A part that is left blank is dropped."""
     starts = [0, *accumulate(len(part.text) + 1 for part in parts)]
-    helpers = [edit for edit in edits if edit["start"] == edit["end"] and edit["start"] in starts and _defines(edit)]
+    insertions = [edit for edit in edits if edit["start"] == edit["end"] and edit["start"] in starts]
+    helpers = [edit for edit in insertions if _names_defined_by(edit)]
     others = [edit for edit in edits if edit not in helpers]
     edited = []
     for part, start in zip(parts, starts, strict=False):
-        text = _edited(f"{part.text}\n", start, others).removesuffix("\n")
+        text = _edit_part(f"{part.text}\n", start, others).removesuffix("\n")
         if text.strip() or text == part.text:
             edited.append(part._replace(text=text))
     for helper in helpers:
@@ -96,25 +119,36 @@ def _edited_parts(row: View, parts: Sequence[Part], edits: list[Row]) -> list[Pa
     return edited
 
 
-def _edited(text: str, start: int, edits: list[Row]) -> str:
-    """An edit that spans several parts leaves its new text in the first."""
-    pieces, at = [], 0
+def _edit_part(text: str, start: int, edits: list[Row]) -> str:
+    """Edit the part that begins at `start`. An edit that spans several parts leaves its new text in the first."""
+    pieces = []
+    at = 0
     for edit in edits:
-        first, last = edit["start"] - start, edit["end"] - start
-        if first < len(text) and (first >= 0 or last > 0):
-            pieces += [text[at : max(first, 0)], edit["new"] if first >= 0 else ""]
+        first = edit["start"] - start
+        last = edit["end"] - start
+        if 0 <= first < len(text):
+            pieces += [text[at:first], edit["new"]]
+            at = last
+        elif first < 0 < last:
             at = last
     return "".join([*pieces, text[at:]])
 
 
-def _defines(edit: Row) -> list[str]:
-    return defined_names(tree) if (tree := parse(edit["new"])) else []
+def _names_defined_by(edit: Row) -> list[str]:
+    tree = parse(edit["new"])
+    return defined_names(tree) if tree else []
 
 
-def _with_helper(row: View, parts: list[Part], helper: Row) -> list[Part]:
-    """A harness may run each item alone. So a helper goes with the setup or, with none, into each item that uses it."""
+def _with_helper(row: View, parts: list[SuitePart], helper: Row) -> list[SuitePart]:
+    """Add a helper to the setup or, if the row has none, to each item that uses it. A harness may run each alone."""
     source = helper["new"].strip("\r\n")
-    if home := next((field for field in (SETUP, IMPORTS) if row.get(field) is not None), None):
-        return [*parts, Part(home, source)]
-    names = _defines(helper)
-    return [p._replace(text=f"{source}\n{p.text}") if any(name in p.text for name in names) else p for p in parts]
+    for field in (SETUP, IMPORTS):
+        if row.get(field) is not None:
+            return [*parts, SuitePart(field, source)]
+    names = _names_defined_by(helper)
+    edited = []
+    for part in parts:
+        if any(name in part.text for name in names):
+            part = part._replace(text=f"{source}\n{part.text}")
+        edited.append(part)
+    return edited

@@ -1,4 +1,4 @@
-"""The input that held the suites, written again in its own file type. Only the changed cells differ."""
+"""Write the input that held the suites again, in its own file type and encoding. Only the changed cells differ."""
 
 import csv
 import io
@@ -14,7 +14,7 @@ from keyvet._datasets.files.csv_rows import next_cells
 from keyvet._datasets.files.parquet_rows import batches_in
 from keyvet._datasets.files.rows import Document, FileType
 
-# By a row's piece of the document, its changed columns.
+# The changed columns of each row, by the number of the row's piece of the document.
 Changes = Mapping[int, Row]
 
 # zlib's own gzip header has no time and no name in it, so the bytes are the same on every run.
@@ -26,9 +26,14 @@ def data_name(document: Document) -> str:
 
 
 def data_file(document: Document, changes: Changes) -> Iterable[bytes]:
-    writers = {FileType.GIVEN: _given, FileType.PARQUET: _parquet}
-    pieces = writers.get(document.file_type, _text)(document, changes)
-    return _gzipped(pieces) if document.gzipped else pieces
+    """The bytes of the document with these changes, in chunks."""
+    if document.file_type is FileType.GIVEN:
+        chunks = _write_objects(document, changes)
+    elif document.file_type is FileType.PARQUET:
+        chunks = _write_parquet(document, changes)
+    else:
+        chunks = _write_text(document, changes)
+    return _gzipped(chunks) if document.gzipped else chunks
 
 
 def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
@@ -37,23 +42,28 @@ def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
     yield packer.flush()
 
 
-def _given(document: Document, changes: Changes) -> Iterator[bytes]:
-    return (json_line(row | changes[at] if at in changes else row) for at, row in document.pieces.items())
+def _write_objects(document: Document, changes: Changes) -> Iterator[bytes]:
+    for at, row in document.pieces.items():
+        if at in changes:
+            row = row | changes[at]
+        yield json_line(row)
 
 
-def _text(document: Document, changes: Changes) -> Iterator[bytes]:
+def _write_text(document: Document, changes: Changes) -> Iterator[bytes]:
     yield document.byte_order_mark
     for at, text in document.pieces.items():
         if at not in changes:
             yield text.encode(document.encoding, "surrogateescape")
             continue
-        is_csv = document.file_type is FileType.CSV
-        changed = _csv_row(document, text, changes[at]) if is_csv else _json_row(text, changes[at])
+        if document.file_type is FileType.CSV:
+            changed = _edit_csv_row(document, text, changes[at])
+        else:
+            changed = _edit_json_row(text, changes[at])
         # A lone surrogate can only be in a string literal, where its escape means the same.
         yield changed.encode(document.encoding, "backslashreplace")
 
 
-def _json_row(text: str, changes: Row) -> str:
+def _edit_json_row(text: str, changes: Row) -> str:
     members, _ = jsontext.members(text, jsontext.skip_space(text, 0))
     is_ascii = text.isascii()
     for member in reversed(members):
@@ -62,7 +72,7 @@ def _json_row(text: str, changes: Row) -> str:
     return text
 
 
-def _csv_row(document: Document, text: str, changes: Row) -> str:
+def _edit_csv_row(document: Document, text: str, changes: Row) -> str:
     cells = next_cells(csv.reader(io.StringIO(text, newline=""), **document.dialect)) or []
     for column, value in changes.items():
         cells[document.header.index(column)] = value
@@ -70,14 +80,15 @@ def _csv_row(document: Document, text: str, changes: Row) -> str:
     # Where spaces after a separator are skipped, only quotes keep a cell's own.
     quoting: Any = csv.QUOTE_ALL if document.dialect["skipinitialspace"] else csv.QUOTE_MINIMAL
     csv.writer(written, quoting=quoting, **document.dialect).writerow(cells)
-    return written.getvalue().removesuffix("\r\n") + text[len(text.rstrip("\r\n")) :]
+    line_ending = text[len(text.rstrip("\r\n")) :]
+    return written.getvalue().removesuffix("\r\n") + line_ending
 
 
-def _parquet(document: Document, changes: Changes) -> Iterator[bytes]:
+def _write_parquet(document: Document, changes: Changes) -> Iterator[bytes]:
     import pyarrow
     import pyarrow.parquet
 
-    # Whole, since a repaired value in any row can change the type of its column.
+    # The table is read whole, since a repaired value in any row can change the type of its column.
     file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(b"".join(document.pieces.values())))
     table = pyarrow.Table.from_batches(list(batches_in(file)))
     for name in sorted({name for row in changes.values() for name in row}):
@@ -91,13 +102,13 @@ def _parquet(document: Document, changes: Changes) -> Iterator[bytes]:
 
 
 def _arrow_column(values: list[Any], original_type: Any) -> Any:
-    """In the column's own type if that holds the repaired values exactly; else in one that does; else as JSON text."""
+    """A column of the original type if that holds the values exactly, else of a type that does, else of JSON text."""
     import pyarrow
 
-    wanted = jsontext.dumps(values, default=str)
+    expected = jsontext.dumps(values, default=str)
     for column_type in (original_type, None):
         with suppress(pyarrow.ArrowException, OverflowError, TypeError, ValueError):
             column = pyarrow.array(values, column_type)
-            if jsontext.dumps(column.to_pylist(), default=str) == wanted:
+            if jsontext.dumps(column.to_pylist(), default=str) == expected:
                 return column
     return pyarrow.array([None if value is None else jsontext.dumps(value, True, str) for value in values])

@@ -1,4 +1,8 @@
-"""Make a whole program out of a prompt and what was written after it."""
+"""Make a whole program out of a prompt and what was written after it.
+
+Text that is Python already, alone or after the prompt, is taken as it is written. Any other text is a model's reply,
+which is searched for the function that was asked for, then for a body of that function, and then for a script.
+"""
 
 import ast
 import re
@@ -10,7 +14,7 @@ from keyvet._languages.python.parsing import Function, defined_names, parse
 from keyvet._languages.python.replies.lines import margin_of, shifted
 from keyvet._languages.python.replies.replies import extract_body, extract_function, extract_script
 from keyvet._languages.python.replies.starter import functions_in, opening_of, with_bodies, with_postponed, with_prompt
-from keyvet._languages.python.replies.statements import is_method, is_stub, split_statements, statements_of
+from keyvet._languages.python.replies.statements import bound_names, is_method, is_stub, split_statements, statements_of
 from keyvet._languages.python.replies.stubs import with_stub_mended
 from keyvet._languages.python.suites.entry import most_missed, most_tested
 from keyvet._languages.python.suites.preloaded import names_used_and_bound
@@ -38,45 +42,69 @@ def _is_code(text: str) -> bool:
 
 
 def complete(prompt: str, text: str, entry_point: str | None, is_script: bool = False) -> str:
-    """`text` is a body that continues the prompt, a program that may need the prompt's imports, or a model's reply.
+    """The whole program that `text` stands for.
 
+    `text` is a body that continues the prompt, a program that may need the prompt's imports, or a model's reply.
     `is_script` says that the program is known to be judged by what it prints.
     """
     name = entry_point or _asked_function(prompt)
-    program = None if _LANGUAGE_LABEL.match(text) else _as_written(prompt, text, name)
+    program = None
+    if not _LANGUAGE_LABEL.match(text):
+        program = _from_python(prompt, text, name)
     if program is None or _has_marker(program, text):
-        program = _extracted(prompt, text, name, is_script)
+        program = _from_reply(prompt, text, name, is_script)
     if not program.startswith(prompt.rstrip()):
         program = with_postponed(program, prompt_code(prompt), is_script)
-    return with_stub_mended(program, prompt_code(header_in(prompt, name) if name else prompt))
+    header = header_in(prompt, name) if name else prompt
+    return with_stub_mended(program, prompt_code(header))
 
 
 def _has_marker(program: str, text: str) -> bool:
-    if not (words := set(_MARKER_WORD.findall(text))):
+    """Whether the text holds what looks like a marker, and the program defines no such name."""
+    words = set(_MARKER_WORD.findall(text))
+    if not words:
         return False
     used, bound = names_used_and_bound(program)
     return not words.isdisjoint(used - bound)
 
 
-def _extracted(prompt: str, reply: str, name: str | None, is_script: bool) -> str:
+def _from_reply(prompt: str, reply: str, name: str | None, is_script: bool) -> str:
+    """The program in a reply. If there is none, the reply itself is left to fail."""
     code = prompt_code(prompt)
     if _stops_within_line(prompt) or (code and not name):
         # There is no body to indent, so the answer can only follow the prompt as it is.
         answer = answer_of(reply, code)
         if answer != reply and answer.strip() and parse(prompt + answer, whole=True):
-            return _as_written(prompt, answer, name) or prompt + answer
-    if name and (found := extract_function(reply, name, code)):
-        if is_script:  # its calls of the function are no examples
-            found = extract_script(reply, code, is_script) or found
-        return with_prompt(code, found, name)
-    if name and (header := header_in(prompt, name)):
-        given = prompt_code(header)
-        opening = opening_of(header, given, name)
-        if found := extract_body(reply, opening or header, name, given):
-            return with_prompt(given, found, name) if opening else found
-    if found := extract_script(reply, code, is_script):
-        return with_prompt(code, found, name)
+            return _from_python(prompt, answer, name) or prompt + answer
+    if name:
+        program = _from_function(code, reply, name, is_script) or _from_body(prompt, reply, name)
+        if program:
+            return program
+    script = extract_script(reply, code, is_script)
+    if script:
+        return with_prompt(code, script, name)
     return prompt + reply if code else reply
+
+
+def _from_function(code: str, reply: str, name: str, is_script: bool) -> str | None:
+    found = extract_function(reply, name, code)
+    if not found:
+        return None
+    if is_script:  # its calls of the function are no examples
+        found = extract_script(reply, code, is_script) or found
+    return with_prompt(code, found, name)
+
+
+def _from_body(prompt: str, reply: str, name: str) -> str | None:
+    header = header_in(prompt, name)
+    if not header:
+        return None
+    code = prompt_code(header)
+    opening = opening_of(header, code, name)
+    found = extract_body(reply, opening or header, name, code)
+    if found and opening:
+        return with_prompt(code, found, name)
+    return found
 
 
 def _stops_within_line(prompt: str) -> bool:
@@ -84,34 +112,41 @@ def _stops_within_line(prompt: str) -> bool:
     return bool(last.strip()) and "#" not in last and not last.rstrip().endswith((":", '"""', "'''", "pass", "..."))
 
 
-def _as_written(prompt: str, text: str, name: str | None) -> str | None:
-    """Text that is Python already, alone or after the prompt, is not searched for markup."""
-    alone, code = parse(text, whole=True), prompt_code(prompt)
-    if not code:
-        if alone:
-            is_body = name and _leaves_stub(prompt_code(header_in(prompt, name)) + text, text, name)
-            return None if is_body or _is_displaced(text, name) else text
+def _from_python(prompt: str, text: str, name: str | None) -> str | None:
+    """The program, if the text is Python already, alone or after the prompt. Such text is not searched for markup."""
+    alone = parse(text, whole=True)
+    code = prompt_code(prompt)
+    if not code and not alone:
         # The prompt may stop in the middle of a statement.
         whole = parse(prompt + text, whole=True) if prompt else None
-        return prompt + text if whole and name in defined_names(whole) else None
+        if whole and name in defined_names(whole):
+            return prompt + text
+        return None
     if _is_displaced(text, name):
         return None
+    if not code:
+        is_body = name and _falls_outside_stub(prompt_code(header_in(prompt, name)) + text, text, name)
+        return None if is_body else text
     if alone and (name in defined_names(alone) or "Solution" in defined_names(alone)):
         return with_prompt(code, text, name)
+
     opening = opening_of(prompt, code, name)
     header = opening or prompt
     if header.rpartition("\n")[2].lstrip().startswith("#") and not re.match(r" \S", text):
         header += "\n"  # or the comment would swallow the body's first line
     attempts = (header + text, f"{header}\n{text}")
     program = next((attempt for attempt in attempts if parse(attempt, whole=True)), None)
-    if program is None or (name and _leaves_stub(program, text, name)):
+    if program is None or (name and _falls_outside_stub(program, text, name)):
         return None
     return with_prompt(code, program, name) if opening else program
 
 
-def _leaves_stub(program: str, text: str, name: str) -> bool:
-    """`text` has lost its indentation. It parses after the stub, but some of it lands outside."""
-    if margin_of(text) or not (tree := parse(program)):
+def _falls_outside_stub(program: str, text: str, name: str) -> bool:
+    """Whether `text` is a body that lost its indentation: it parses after the stub, but some of it lands outside."""
+    if margin_of(text):
+        return False
+    tree = parse(program)
+    if not tree:
         return False
     function = next((each for each in reversed(functions_in(tree)) if each.name == name), None)
     own = split_statements(text)
@@ -119,15 +154,18 @@ def _leaves_stub(program: str, text: str, name: str) -> bool:
         return False
     parameters = {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)}
     statements = split_statements(program)
-    bound = {name for each in statements for name in each.binds}
-    is_used_outside = any(each.runs and each.uses & (parameters - bound) for each in statements)
+    unbound = parameters - bound_names(statements)
+    is_used_outside = any(each.runs and each.uses & unbound for each in statements)
     lost_method = is_method(function) and any(is_method(each.node) for each in own)
     return is_used_outside or lost_method or (is_stub(function) and any(each.runs and each.words for each in own))
 
 
 def _is_displaced(text: str, name: str | None) -> bool:
-    """A whole function that is indented, or a method without its class. Each parses, but could never be called."""
-    if f"def {name}(" not in text or not (tree := parse(shifted(text), whole=True)):
+    """Whether the text is the function indented, or a method without its class. Each parses, but cannot be called."""
+    if f"def {name}(" not in text:
+        return False
+    tree = parse(shifted(text), whole=True)
+    if not tree:
         return False
     functions = [each for each in tree.body if isinstance(each, Function) and each.name == name]
     if margin_of(text):
@@ -155,10 +193,14 @@ def _asked_function(prompt: str) -> str | None:
 
 
 def infer_entry_point(prompt: str, canonical: str, tests: list[str]) -> str | None:
-    """What a prompt in code asks for, else the reference's function that tests call most, else the prompt's class."""
+    """The name of the function under test.
+
+    It is what a prompt in code asks for, else the reference's function that tests call most, else the prompt's class.
+    """
     if name := _asked_function(prompt):
         return name
-    names = defined_names(tree) if (tree := parse(canonical)) else []
+    tree = parse(canonical)
+    names = defined_names(tree) if tree else []
     if names:
         return max(reversed(names), key=lambda name: sum(test.count(f"{name}(") for test in tests))
     name = most_tested(prompt_code(prompt), tests)

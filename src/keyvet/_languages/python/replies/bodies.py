@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice, product
 
 from keyvet._languages.python.parsing import Function, parse
-from keyvet._languages.python.replies.lines import Line, logical_lines, margin_of, shifted
+from keyvet._languages.python.replies.lines import LogicalLine, logical_lines, margin_of, shifted, text_of
 from keyvet._languages.python.replies.statements import (
     Statement,
     always_exits,
@@ -29,15 +29,15 @@ def placements(header: str, body: str) -> Iterator[str]:
     own_margin, margin = _margins(header)
     if margin_of(body):
         yield header + shifted(body, margin)
-    for restored in _restorations(body):
-        inside, outside = _split(restored)
+    for restored in _reindentations(body):
+        inside, outside = _split_off_rest(restored)
         methods = [each for each in outside if own_margin and is_method(each.node)]
         others = [each for each in outside if each not in methods]
         yield header + shifted(inside, margin) + shifted(joined(methods), own_margin) + joined(others)
 
 
 def parameters_of(header: str) -> set[str]:
-    """Those of the header's last function."""
+    """The names of the parameters of the header's last function."""
     tree = parse(f"{header.rstrip()}\n{_margins(header)[1]}pass\n") or ast.Module([], [])
     functions = [node for node in ast.walk(tree) if isinstance(node, Function)]
     if not functions:
@@ -47,17 +47,22 @@ def parameters_of(header: str) -> set[str]:
 
 
 def _margins(header: str) -> tuple[str, str]:
-    """Those of the header's last function, and of its body."""
-    own, margin, opened = "", _STEP, False
+    """The indentation of the header's last function, and that of its body."""
+    own = ""
+    body = _STEP
+    is_after_signature = False
     for line in logical_lines(header):
         if line.bare.startswith(("def ", "async def ")):
-            own, margin, opened = line.margin, line.margin + _STEP, True
-        elif line.bare and opened:
-            margin, opened = line.margin, False
-    return own, margin
+            own = line.margin
+            body = line.margin + _STEP
+            is_after_signature = True
+        elif line.bare and is_after_signature:
+            body = line.margin
+            is_after_signature = False
+    return own, body
 
 
-def _restorations(body: str) -> Iterator[str]:
+def _reindentations(body: str) -> Iterator[str]:
     """The body as it may have been before it lost indentation."""
     yield body
     # Chat clients strip a reply, which takes the indentation off its first line only.
@@ -66,18 +71,19 @@ def _restorations(body: str) -> Iterator[str]:
     rest = lines[first + 1 :]
     margins = sorted({line.margin for line in rest if line.bare and line.margin}, key=len)
     for margin in margins[:MAX_MARGINS]:
-        yield margin + lines[first].text.lstrip(" \t") + "".join(line.text for line in rest)
-    if not margins and (only := _only_reading([line for line in lines if line.bare])):
-        yield only
+        yield margin + lines[first].text.lstrip(" \t") + text_of(rest)
+    if not margins:
+        only = _only_reading([line for line in lines if line.bare])
+        if only:
+            yield only
 
 
-def _split(code: str) -> tuple[str, list[Statement]]:
+def _split_off_rest(code: str) -> tuple[str, list[Statement]]:
     """The body itself, and the helpers and examples that follow it."""
     if margin_of(code):
         lines = list(logical_lines(code))
         end = next((at for at, line in enumerate(lines) if line.bare and not line.margin), len(lines))
-        outside = "".join(line.text for line in lines[end:])
-        return "".join(line.text for line in lines[:end]), split_statements(outside)
+        return text_of(lines[:end]), split_statements(text_of(lines[end:]))
     statements = split_statements(code)
     last_exit = max((at for at, each in enumerate(statements) if leaves_function(each)), default=-1)
     used = set[str]()
@@ -93,7 +99,7 @@ def _split(code: str) -> tuple[str, list[Statement]]:
     return code, []
 
 
-def _only_reading(lines: list[Line]) -> str | None:
+def _only_reading(lines: list[LogicalLine]) -> str | None:
     """Indent lines that have no indentation, if only one way gives a function that makes sense."""
     if len(lines) > MAX_FLAT_LINES:
         return None
@@ -112,15 +118,19 @@ def _only_reading(lines: list[Line]) -> str | None:
 
 
 def _makes_sense(body: str) -> bool:
-    """It returns on every path, can reach each of its lines, and has no loop that always ends in its first turn."""
+    """Whether a body returns on every path, can reach each line, and has no loop that always ends in its first turn."""
     tree = parse("def f():\n" + shifted(body, _STEP), whole=True)
-    if not (tree and isinstance(function := tree.body[0], Function) and always_exits(function.body)):
+    if not tree:
+        return False
+    function = tree.body[0]
+    if not (isinstance(function, Function) and always_exits(function.body)):
         return False
     for node, field in product(ast.walk(function), ("body", "orelse")):
         block = getattr(node, field, None)
         if not isinstance(block, list):
             continue
-        reached = block if isinstance(node, ast.For | ast.While) and field == "body" else block[:-1]
-        if any(always_exits([each]) or isinstance(each, ast.Break | ast.Continue) for each in reached):
+        is_loop_body = isinstance(node, ast.For | ast.While) and field == "body"
+        must_go_on = block if is_loop_body else block[:-1]
+        if any(always_exits([each]) or isinstance(each, ast.Break | ast.Continue) for each in must_go_on):
             return False
     return True

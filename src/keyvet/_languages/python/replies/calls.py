@@ -1,18 +1,22 @@
-"""The calls of a function in any text, such as a reply that is partly prose or is cut off. Nothing is run."""
+"""Find the calls of a function, with their literal arguments, in any text. Nothing is run.
+
+The text may be a reply that is partly prose or is cut off, so each call is parsed by itself.
+"""
 
 import ast
-import inspect
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from inspect import Parameter, Signature
 from itertools import islice
 from typing import Any
 
 from keyvet._core import jsontext
-from keyvet._generation.inputs import Values
 from keyvet._languages.python.parsing import parse
 from keyvet._languages.python.repair.values import MAX_LITERAL_CHARACTERS, as_literal
 from keyvet._languages.python.syntax import NOT_LITERAL, called, literal
+
+CallArguments = tuple[Any, ...]
 
 # A string comes first, so that a bracket inside one is passed over.
 _BRACKET = re.compile(r"""(?s)'''.*?'''|\"\"\".*?\"\"\"|'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|#[^\n]*+|([()])""")
@@ -24,16 +28,19 @@ MAX_CALLS = 2000
 
 @dataclass
 class Calls:
-    """`unread` counts those that are unfinished, too long, not literal or do not fit the parameters."""
+    """The arguments of the calls in a text.
 
-    inputs: list[Values] = field(default_factory=list)
+    `unread` counts the calls that are unfinished, too long, not literal or do not fit the parameters.
+    """
+
+    inputs: list[CallArguments] = field(default_factory=list)
     unread: int = 0
 
 
 def calls_in(text: str, function: str, parameters: ast.arguments | None) -> Calls:
     calls = Calls()
     for mention in islice(re.finditer(rf"(?<!\w)(?<!def ){re.escape(function)}\(", text), MAX_CALLS):
-        values = _arguments(_call_at(text, mention.end() - 1), parameters)
+        values = _arguments_of(_call_at(text, mention.end() - 1), parameters)
         if values is None:
             calls.unread += 1
         else:
@@ -41,24 +48,29 @@ def calls_in(text: str, function: str, parameters: ast.arguments | None) -> Call
     return calls
 
 
-def by_place(values: Values, named: dict[str, Any], parameters: ast.arguments | None) -> Values | None:
-    """None unless the function could be called so, with no keyword, by a suite that holds the values as literals."""
+def by_place(values: CallArguments, named: dict[str, Any], parameters: ast.arguments | None) -> CallArguments | None:
+    """The arguments of a call, all by position.
+
+    It is None unless the function could be called so, with no keyword, by a suite that holds the values as literals.
+    """
     if parameters is not None:
         try:
             bound = _signature(parameters).bind(*values, **named)
         except (TypeError, ValueError):
             return None
         values, named = bound.args, bound.kwargs
-    return None if named or as_literal(list(values)) is None else values
+    if named or as_literal(list(values)) is None:
+        return None
+    return values
 
 
-def written(values: Values) -> str:
-    """As they stand between the brackets of a call."""
+def written(values: CallArguments) -> str:
+    """The arguments as they stand between the brackets of a call."""
     return str(as_literal(list(values)))[1:-1]
 
 
-def json_holds(values: Values) -> bool:
-    """Not so for a tuple, a set, bytes, an infinity or a key that is not text."""
+def json_holds(values: CallArguments) -> bool:
+    """Whether JSON gives the values back. It changes a tuple, a set, bytes, an infinity and a key that is not text."""
     with suppress(TypeError, ValueError):
         text = written(values)
         return "float(" not in text and written(tuple(jsontext.loads(jsontext.dumps(list(values))))) == text
@@ -66,13 +78,15 @@ def json_holds(values: Values) -> bool:
 
 
 def value_of(node: ast.expr) -> object:
+    """The value of a literal as a model may write it, or NOT_LITERAL."""
     try:
-        return literal(_Plainer().visit(node))
+        return literal(_LiteralSpellings().visit(node))
     except RecursionError:
         return NOT_LITERAL
 
 
 def _call_at(text: str, opening: int) -> ast.expr | None:
+    """The call whose opening bracket is at this offset, if it closes and parses."""
     depth = 0
     for token in _BRACKET.finditer(text, opening, opening + MAX_LITERAL_CHARACTERS):
         depth += {"(": 1, ")": -1}.get(token[1], 0)
@@ -84,34 +98,39 @@ def _call_at(text: str, opening: int) -> ast.expr | None:
     return None
 
 
-def _arguments(call: ast.expr | None, parameters: ast.arguments | None) -> Values | None:
+def _arguments_of(call: ast.expr | None, parameters: ast.arguments | None) -> CallArguments | None:
     if not isinstance(call, ast.Call):
         return None
-    values, named = tuple(map(value_of, call.args)), {str(each.arg): value_of(each.value) for each in call.keywords}
+    values = tuple(map(value_of, call.args))
+    named = {str(each.arg): value_of(each.value) for each in call.keywords}
     return by_place(values, named, parameters)
 
 
-def _signature(parameters: ast.arguments) -> inspect.Signature:
-    each = inspect.Parameter
-    places = [*parameters.posonlyargs, *parameters.args]
-    needed = len(places) - len(parameters.defaults)
-    listed = [
-        each(place.arg, each.POSITIONAL_OR_KEYWORD, default=each.empty if at < needed else None)
-        for at, place in enumerate(places)
-    ]
-    listed += [each(parameters.vararg.arg, each.VAR_POSITIONAL)] if parameters.vararg else []
-    pairs = zip(parameters.kwonlyargs, parameters.kw_defaults, strict=True)
-    return inspect.Signature([*listed, *(each(name.arg, each.KEYWORD_ONLY) for name, default in pairs if not default)])
+def _signature(parameters: ast.arguments) -> Signature:
+    """A signature to bind calls with. It leaves out the keyword-only parameters that have defaults."""
+    positional = [*parameters.posonlyargs, *parameters.args]
+    required = len(positional) - len(parameters.defaults)
+    listed = []
+    for at, parameter in enumerate(positional):
+        default = Parameter.empty if at < required else None
+        listed.append(Parameter(parameter.arg, Parameter.POSITIONAL_OR_KEYWORD, default=default))
+    if parameters.vararg:
+        listed.append(Parameter(parameters.vararg.arg, Parameter.VAR_POSITIONAL))
+    for parameter, keyword_default in zip(parameters.kwonlyargs, parameters.kw_defaults, strict=True):
+        if not keyword_default:
+            listed.append(Parameter(parameter.arg, Parameter.KEYWORD_ONLY))
+    return Signature(listed)
 
 
-class _Plainer(ast.NodeTransformer):
-    """Takes JSON's words, and such values as `float("inf")`, for literals."""
+class _LiteralSpellings(ast.NodeTransformer):
+    """Turns JSON's words, and such values as `float("inf")`, into literals."""
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         return ast.Constant(_SPELLINGS[node.id]) if node.id in _SPELLINGS else node
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
-        if (convert := _CONVERSIONS.get(called(node))) and not node.keywords:
+        convert = _CONVERSIONS.get(called(node))
+        if convert and not node.keywords:
             with suppress(TypeError, ValueError, OverflowError):
                 value: Any = convert(*map(value_of, node.args))
                 return ast.Constant(value)

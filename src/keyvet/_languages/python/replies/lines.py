@@ -1,8 +1,12 @@
-"""Read text that mixes Python with prose, line by line. `tokenize` gives up at the first apostrophe."""
+"""Read text that mixes Python with prose, line by line.
+
+`tokenize` gives up at the first apostrophe in a sentence. So strings and comments are found here by pattern and
+masked, and brackets, markup and prose are then looked for in the mask, which has the same offsets as the text.
+"""
 
 import keyword
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 _QUOTE = r"""(?<!\\)(?:"|(?:(?<!\w)|(?<=\b[rbfuRBFU])|(?<=\b[rbfRBF]{2}))')"""
@@ -33,8 +37,8 @@ _NEVER_IN_BRACKETS = re.compile(r"[ \t]*+(?:def|class|return) ")
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
-    """A logical line: a string or a bracket may carry it over several line breaks."""
+class LogicalLine:
+    """A line of code or of prose. A string or a bracket may carry it over several line breaks."""
 
     text: str
     bare: str  # without indentation, strings and comments
@@ -45,17 +49,24 @@ class Line:
         return self.text[: len(self.text) - len(self.text.lstrip(" \t"))]
 
 
+def text_of(lines: Iterable[LogicalLine]) -> str:
+    return "".join(line.text for line in lines)
+
+
 def masked(text: str) -> str:
     """The text at the same offsets, with comments blanked and strings hidden, line breaks and all."""
-    pieces, done, at = [], 0, 0
+    pieces = []
+    done = at = 0
     while opening := _OPENING.search(text, at):
         at = opening.end()
         if opening[0].startswith("#"):
             filler = " "
-        elif (rest := _REST_OF_STRING[opening[0]].match(text, at)) and (len(opening[0]) == 1 or _closes(rest)):
-            filler, at = _HIDDEN, rest.end()
         else:
-            continue
+            rest = _REST_OF_STRING[opening[0]].match(text, at)
+            if not rest or (len(opening[0]) > 1 and not _really_closes(rest)):
+                continue
+            filler = _HIDDEN
+            at = rest.end()
         pieces += [text[done : opening.start()], filler * (at - opening.start())]
         done = at
     return "".join(pieces) + text[done:]
@@ -65,31 +76,39 @@ def without_comment(text: str) -> str:
     return "".join(letter for letter, mask in zip(text, masked(text), strict=True) if mask != " " or letter == " ")
 
 
-def _closes(rest: re.Match[str]) -> bool:
-    """After a stray triple quote, the next one opens a docstring. Pairing the two would hide the markup between."""
+def _really_closes(rest: re.Match[str]) -> bool:
+    """Whether the triple quote that ends `rest` closes a string.
+
+    After a stray triple quote, the next one opens a docstring. Pairing the two would hide the markup between.
+    """
     return bool(_AFTER_STRING.match(rest.string, rest.end())) and not _HEADER_AT_END.search(rest[0][:-3])
 
 
-def logical_lines(text: str) -> Iterator[Line]:
-    rows, at, start = masked(text).split("\n"), 0, 0
+def logical_lines(text: str) -> Iterator[LogicalLine]:
+    rows = masked(text).split("\n")
+    at = start = 0
     while at < len(rows):
-        first, prose = at, is_prose(rows[at])
-        depth = 0 if prose else _opened(rows[at])
+        first = at
+        prose = is_prose(rows[at])
+        depth = 0 if prose else _brackets_opened(rows[at])
         at += 1
         while at < len(rows) and (depth > 0 or rows[at - 1].endswith("\\")) and not _NEVER_IN_BRACKETS.match(rows[at]):
-            depth += _opened(rows[at])
+            depth += _brackets_opened(rows[at])
             at += 1
         mask = "\n".join(rows[first:at])
-        yield Line(text[start : start + len(mask) + 1], mask.strip(), prose)
+        yield LogicalLine(text[start : start + len(mask) + 1], mask.strip(), prose)
         start += len(mask) + 1
 
 
-def _opened(row: str) -> int:
+def _brackets_opened(row: str) -> int:
     return sum(map(row.count, "([{")) - sum(map(row.count, ")]}"))
 
 
 def is_prose(row: str) -> bool:
-    """When in doubt it is code: a mistyped or cut-off line must stay, and fail, not vanish from its program."""
+    """Whether a masked line is prose.
+
+    When in doubt it is code: a mistyped or cut-off line must stay, and fail, not vanish from its program.
+    """
     bare = _UNFINISHED_STRING.sub(_HIDDEN, row).strip()
     if not bare:
         return False
@@ -103,15 +122,18 @@ def is_prose(row: str) -> bool:
 
 def _missing_operators(bare: str) -> int:
     """How often a word directly follows a value, as in a sentence and never in Python."""
-    count, after_value = 0, False
+    count = 0
+    after_value = False
     for token in _TOKEN.findall(bare):
-        word = token[0].isalnum() and not keyword.iskeyword(token)
-        count += word and after_value
-        after_value = word or token in ")]"
+        is_word = token[0].isalnum() and not keyword.iskeyword(token)
+        if is_word and after_value:
+            count += 1
+        after_value = is_word or token in ")]"
     return count
 
 
 def margin_of(code: str) -> str:
+    """The indentation of the first statement."""
     return next((line.margin for line in logical_lines(code) if line.bare), "")
 
 
@@ -120,7 +142,10 @@ def shifted(code: str, margin: str = "") -> str:
     old = margin_of(code)
     if old == margin:
         return code
-    return "".join(
-        margin + line.text[len(old) :] if line.bare and line.text.startswith(old) else line.text
-        for line in logical_lines(code)
-    )
+    texts = []
+    for line in logical_lines(code):
+        if line.bare and line.text.startswith(old):
+            texts.append(margin + line.text.removeprefix(old))
+        else:
+            texts.append(line.text)
+    return "".join(texts)

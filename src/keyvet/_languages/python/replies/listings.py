@@ -1,4 +1,4 @@
-"""The blocks of one reply as parts of a program: which are examples, and what one block needs from the others."""
+"""Treat the blocks of one reply as parts of a program: drop its examples, and find what one block needs from others."""
 
 import ast
 import builtins
@@ -7,25 +7,33 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from keyvet._languages.markup import Block
+from keyvet._languages.markup import CodeBlock
 from keyvet._languages.python.replies.lines import shifted
 from keyvet._languages.python.replies.statements import Statement, is_stub, leaves_function, split_statements
 
 _BUILTINS = frozenset(vars(builtins))
-SIGNS_OF_A_DEMO = frozenset({"print", "input", "stdin", "argv", "exit", "unittest", "doctest", "pytest", "__name__"})
+# A statement with one of these reads, prints or tests, and so is likely to be an example of use.
+DEMO_WORDS = frozenset({"print", "input", "stdin", "argv", "exit", "unittest", "doctest", "pytest", "__name__"})
 
 
 @dataclass(frozen=True, slots=True)
 class Listing:
-    block: Block
+    """A block of code, split into statements."""
+
+    block: CodeBlock
     statements: list[Statement]
 
     @property
     def parses(self) -> bool:
         return all(statement.node for statement in self.statements)
 
+    @property
+    def is_intact(self) -> bool:
+        """Whether it is as the model meant it: it parses, or its fences show that it was not cut off."""
+        return self.parses or self.block.declared
 
-def listing_of(block: Block) -> Listing:
+
+def listing_of(block: CodeBlock) -> Listing:
     return Listing(block, split_statements(shifted(block.code)))
 
 
@@ -37,25 +45,26 @@ def without_demos(listing: Listing, subjects: frozenset[str]) -> Listing:
         statements = earlier  # cut off while repeating itself
     needed = reachable(statements, subjects)
     defined_at = max((at for at, s in enumerate(statements) if s.binds & subjects), default=-1)
-    tainted, kept = set(subjects | SIGNS_OF_A_DEMO), []
+    demo_names = set(subjects | DEMO_WORDS)
+    kept = []
     for at, statement in enumerate(statements):
         if statement.touches & needed or (at == defined_at + 1 and leaves_function(statement)):
             kept.append(statement)
             continue
         if statement.node is None:
             may_be_lent = defined_at < 0 and statement.is_definition
-            demo = not may_be_lent and (at > defined_at or not listing.block.declared)
+            is_demo = not may_be_lent and (at > defined_at or not listing.block.declared)
         else:
-            demo = _is_idle(statement.node) or not tainted.isdisjoint(statement.words)
-        if demo:
-            tainted |= statement.binds
-        if not demo or (statement.node and not statement.runs):
+            is_demo = _is_idle(statement.node) or not demo_names.isdisjoint(statement.words)
+        if is_demo:
+            demo_names |= statement.binds
+        if not is_demo or (statement.node and not statement.runs):
             kept.append(statement)
     return Listing(listing.block, kept)
 
 
 def _is_idle(node: ast.stmt) -> bool:
-    """An assertion, a pasted result, or the first letters of a statement that was cut off."""
+    """Whether it does nothing useful: an assertion, a pasted result, or the first letters of a cut-off statement."""
     if isinstance(node, ast.Expr):
         return not any(isinstance(part, ast.Call) for part in ast.walk(node))
     return isinstance(node, ast.Assert) or (isinstance(node, ast.AnnAssign) and not node.value)
@@ -67,7 +76,9 @@ def reachable(statements: Iterable[Statement], names: frozenset[str]) -> set[str
     for statement in statements:
         for name in statement.touches:
             makers[name].append(statement)
-    found, pending, seen = set(names), list(names), set[Statement]()
+    found = set(names)
+    pending = list(names)
+    seen: set[Statement] = set()
     while pending:
         for statement in makers[pending.pop()]:
             if statement not in seen:
@@ -77,8 +88,11 @@ def reachable(statements: Iterable[Statement], names: frozenset[str]) -> set[str
     return found
 
 
-class Library:
-    """Lends a block the statements of other blocks that make the names it lacks."""
+class ListingIndex:
+    """The statements of a reply's listings by the names that they make, so that one listing can borrow what it lacks.
+
+    Listings are known by their positions. `places` has the position of each statement: its listing's, and its own.
+    """
 
     def __init__(self, listings: list[Listing]) -> None:
         self.listings = listings
@@ -96,7 +110,7 @@ class Library:
                         self._binders[name].append(at)
 
     def borrowed_by(self, main: int) -> list[Statement]:
-        """In the order of the reply."""
+        """The statements of other listings that the `main` one needs, directly or not, in the order of the reply."""
         found: set[Statement] = set()
         pending = [(main, name) for statement in self.listings[main].statements for name in statement.uses]
         asked = set[tuple[int, str]]()
@@ -104,7 +118,7 @@ class Library:
             user, name = pending.pop()
             lender = self._lender(name, user, main)
             if lender is None and name not in _BUILTINS and name != "*":
-                pending.append((user, "*"))
+                pending.append((user, "*"))  # it may come from a star import
             if lender is None or lender == main or (lender, name) in asked:
                 continue
             asked.add((lender, name))
@@ -115,11 +129,18 @@ class Library:
         return sorted(found, key=self.places.__getitem__)
 
     def _lender(self, name: str, user: int, main: int) -> int | None:
-        """The main block or the user itself, else the nearest before the main one, else the first after it."""
+        """The listing to take a name from.
+
+        It is the main one or the name's `user` itself, else the nearest before the main one, else the first after it.
+        """
         binders = self._binders.get(name, [])
         for own in (main, user):
-            if (at := bisect_left(binders, own)) < len(binders) and binders[at] == own:
+            at = bisect_left(binders, own)
+            if at < len(binders) and binders[at] == own:
                 return own
-        if before := bisect_left(binders, main):
+        before = bisect_left(binders, main)
+        if before:
             return binders[before - 1]
-        return binders[0] if binders and name not in _BUILTINS else None
+        if binders and name not in _BUILTINS:
+            return binders[0]
+        return None

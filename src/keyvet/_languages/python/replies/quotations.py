@@ -60,33 +60,36 @@ _EXIT_ON_SAME_LINE = re.compile(r"(?<=:)(?=return|raise|break|continue)")
 def quotations(listings: list[Listing], places: Sequence[int], name: str | None = None) -> set[int]:
     """Those of `places` that quote an earlier one of them. With a `name`, only its definitions are compared."""
     parts = {at: _definitions(listings[at], name) for at in [*places[:1], *places[-MAX_COMPARED:]]}
-    rows = {at: _rows(statements) for at, statements in parts.items()}
+    rows = {at: _comparable_lines(statements) for at, statements in parts.items()}
     found = set[int]()
     for at, statements in parts.items():
         earlier = (each for each in reversed(parts) if each < at and each not in found)
-        original = next((each for each in earlier if _is_within(rows[at], rows[each])), None)
-        if original is not None and _quotes(statements, parts[original], listings[at].block.intro):
+        original = next((each for each in earlier if _is_subsequence(rows[at], rows[each])), None)
+        if original is not None and _is_quotation(statements, parts[original], listings[at].block.intro):
             found.add(at)
     return found
 
 
 def is_quoted_from(later: Statement, earlier: Statement, intro: str) -> bool:
-    return _is_within(_rows([later]), _rows([earlier])) and _quotes([later], [earlier], intro)
+    """Whether a later definition only quotes an earlier one. `intro` is the prose before the later one's block."""
+    return _is_subsequence(_comparable_lines([later]), _comparable_lines([earlier])) and _is_quotation(
+        [later], [earlier], intro
+    )
 
 
 def quotes_body(listings: list[Listing], place: int, name: str) -> bool:
     """Whether a block gives the function's header with only some lines of an earlier body, and so lacks its end."""
     later = _definitions(listings[place], name)
-    function = _functions(later).get(name)
+    function = _functions_by_name(later).get(name)
     if function and always_exits(function.body) and not has_omission(joined(later)):
         return False
-    rows = [row for row in _rows(later) if not _HEADER.match(row)]
+    rows = [row for row in _comparable_lines(later) if not _HEADER.match(row)]
     bodies = (each.statements for each in listings[:place][:MAX_COMPARED] if any(map(leaves_function, each.statements)))
-    return any(_is_within(rows, _rows(body)) for body in bodies)
+    return any(_is_subsequence(rows, _comparable_lines(body)) for body in bodies)
 
 
 def has_omission(source: str) -> bool:
-    """It has `...`, or a comment to that effect, in place of some of its lines."""
+    """Whether the source has `...`, or a comment to that effect, in place of some of its lines."""
     return any(_OMISSION.search(line.text) for line in logical_lines(source) if _is_blank(line.bare))
 
 
@@ -95,10 +98,12 @@ def _is_blank(bare: str) -> bool:
 
 
 def is_counterexample(listing: Listing) -> bool:
-    """The sentence before it, or its opening comment, says that this is how not to do it."""
+    """Whether the sentence before a block, or its opening comment, says that this is how not to do it."""
     sentence = re.split(r"[.!?] |\n", listing.block.intro)[-1]
     opening = listing.block.code.lstrip().partition("\n")[0]
-    labels = [sentence] if sentence.rstrip("*").endswith(":") else []
+    labels = []
+    if sentence.rstrip("*").endswith(":"):
+        labels.append(sentence)
     if opening.startswith("#"):
         labels.append(opening)
     return any(_WARNS.search(label) and not _LOOKS_BACK.search(label) for label in labels)
@@ -108,7 +113,7 @@ def _definitions(listing: Listing, name: str | None) -> list[Statement]:
     return [each for each in listing.statements if name is None or each.binds & {name, "Solution"}]
 
 
-def _rows(statements: list[Statement]) -> list[str]:
+def _comparable_lines(statements: list[Statement]) -> list[str]:
     """Lines without what a quotation changes freely: layout, comments, docstrings and the signature."""
     rows = []
     for line in logical_lines(joined(statements)):
@@ -119,30 +124,35 @@ def _rows(statements: list[Statement]) -> list[str]:
     return rows
 
 
-def _is_within(rows: list[str], whole: list[str]) -> bool:
+def _is_subsequence(rows: list[str], whole: list[str]) -> bool:
+    """Whether `rows` are some of the lines of `whole`, though not all, in their order."""
     remaining = iter(whole)
     return len(rows) < len(whole) and all(row in remaining for row in rows)
 
 
-def _quotes(later: list[Statement], earlier: list[Statement], intro: str) -> bool:
+def _is_quotation(later: list[Statement], earlier: list[Statement], intro: str) -> bool:
+    """Whether statements that only leave out lines of earlier ones quote them, rather than correct them."""
     if has_omission(joined(later)) or _cannot_stand_alone(later, earlier):
         return True
     if _REVISES.search(intro):
         return False
-    is_stretch = "\n{}\n".format("\n".join(_rows(later))) in "\n{}\n".format("\n".join(_rows(earlier)))
+    part = "\n".join(_comparable_lines(later))
+    whole = "\n".join(_comparable_lines(earlier))
+    is_stretch = f"\n{part}\n" in f"\n{whole}\n"
     return is_stretch or bool(_EXPLAINS.search(intro))
 
 
 def _cannot_stand_alone(later: list[Statement], earlier: list[Statement]) -> bool:
-    """It does not parse, lacks a name or a method that it had, or no longer returns on every path."""
+    """Whether the later code does not parse, lacks a name or a method that it had, or no longer always returns."""
     if not all(each.node for each in later) or not free_names(later) <= free_names(earlier):
         return True
-    quoted, whole = _functions(later), _functions(earlier)
+    quoted = _functions_by_name(later)
+    whole = _functions_by_name(earlier)
     if any(always_exits(whole[name].body) and not always_exits(quoted[name].body) for name in quoted.keys() & whole):
         return True
     return bool(quoted) and any(is_method(whole[name]) for name in whole.keys() - quoted.keys())
 
 
-def _functions(statements: list[Statement]) -> dict[str, Function]:
+def _functions_by_name(statements: list[Statement]) -> dict[str, Function]:
     nodes = (node for each in statements if each.node for node in ast.walk(each.node))
     return {node.name: node for node in nodes if isinstance(node, Function)}

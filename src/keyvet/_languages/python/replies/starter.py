@@ -1,4 +1,4 @@
-"""Which of a prompt's code goes with a program or a body, and where.
+"""Decide which of a prompt's starter code goes with a program or a body, and where.
 
 Throughout, `code` is the prompt as a module that parses. Its imports, helpers and constants go before the program. Its
 examples are left out, since they would run against the stub, and what needs the finished function waits until after it.
@@ -11,9 +11,10 @@ from functools import lru_cache
 
 from keyvet._languages.python.parsing import Function, defined_names, first_line, parse, split_lines
 from keyvet._languages.python.replies.lines import logical_lines, shifted
-from keyvet._languages.python.replies.listings import SIGNS_OF_A_DEMO, reachable
+from keyvet._languages.python.replies.listings import DEMO_WORDS, reachable
 from keyvet._languages.python.replies.statements import (
     Statement,
+    bound_names,
     free_names,
     futures_first,
     is_stub,
@@ -38,20 +39,26 @@ def with_bodies(prompt: str) -> str:
             continue
         is_open = line.bare.endswith(":")
         if not is_open and line.bare.startswith("def ") and parse(f"{line.text.strip()}: pass"):
-            texts[at], is_open = line.text.rstrip() + ":\n", True
+            texts[at] = line.text.rstrip() + ":\n"
+            is_open = True
         if is_open and (following is None or len(lines[following].margin) <= len(line.margin)):
             texts[at] += f"{line.margin}    pass\n"
     return "".join(texts)
 
 
 def functions_in(tree: ast.Module) -> list[Function]:
-    """Its functions, and the methods of its classes."""
-    members = (each for top in tree.body for each in (top.body if isinstance(top, ast.ClassDef) else [top]))
+    """The functions of a module, and the methods of its classes."""
+    members = []
+    for statement in tree.body:
+        if isinstance(statement, ast.ClassDef):
+            members += statement.body
+        else:
+            members.append(statement)
     return [each for each in members if isinstance(each, Function)]
 
 
 def is_unwritten(function: Function) -> bool:
-    """It is a stub, or has only a docstring and the return of a placeholder such as `None`, `0` or `[]`."""
+    """Whether it is a stub, or has only a docstring and the return of a placeholder such as `None`, `0` or `[]`."""
     *earlier, last = function.body
     if isinstance(last, ast.Return) and all(map(_is_text, earlier)):
         return all(isinstance(node, _LITERAL_PARTS) for node in ast.walk(last))
@@ -69,48 +76,41 @@ def with_prompt(code: str, program: str, name: str | None) -> str:
     """A whole program, after what the prompt gives it. The prompt's copy of what it defines is left out."""
     if not code:
         return program
-    if not (tree := parse(program, whole=True)):
+    tree = parse(program, whole=True)
+    if not tree:
         return code + program
     written = set(defined_names(tree))
     if name and any(function.name == name for function in functions_in(tree)):
         written.add(name)  # as a method of `Solution`, which a stub of the same name would hide
     rows = set(program.split("\n"))
     given = [each for each in statements_of(code) if not _is_replaced(each, written, rows)]
-    whole = _loadable(given, written, program, has_examples=name is not None) + program
+    whole = _loadable_part(given, written, program, has_examples=name is not None) + program
     if "__future__" in program:
         whole = joined(futures_first(split_statements(whole)))
     return whole if parse(whole, whole=True) else program
 
 
 def _is_replaced(statement: Statement, written: Set[str], rows: Set[str]) -> bool:
+    """Whether the program has its own copy of a statement of the prompt. `rows` are the program's lines."""
     if statement.runs:
         return _reads_or_prints(statement) and set(statement.source.strip().split("\n")) <= rows
     return bool(statement.binds) and statement.binds <= written
 
 
 def _reads_or_prints(statement: Statement) -> bool:
-    return not SIGNS_OF_A_DEMO.isdisjoint(statement.words)
+    return not DEMO_WORDS.isdisjoint(statement.words)
 
 
 @lru_cache(maxsize=64)
 def opening_of(prompt: str, code: str, name: str | None) -> str:
     """The function or class that a body continues, up to where that body begins. Empty if the prompt has none."""
-    statements = statements_of(code)
-    owners = {function: each for each in statements for function in _functions(each)}
-    last = _functions(statements[-1])[-1:] if statements else []
-    named = [function for function in owners if function.name == name]
-    choices = [
-        *filter(is_stub, last),
-        *filter(is_unwritten, reversed(named)),
-        *(function for function in last if function in named or is_unwritten(function)),
-        *filter(is_stub, reversed(owners)),
-        *last,
-    ]
-    if not choices:
+    continued = _function_to_continue(statements_of(code), name)
+    if not continued:
         return ""
-    function, owner = choices[0], owners[choices[0]]
+    function, owner = continued
     lines = split_lines(owner.source)
-    start, end = first_line(function) - 1, function.end_lineno or 0
+    start = first_line(function) - 1
+    end = function.end_lineno or 0
     if owner.node and owner.node.end_lineno == end:
         end = len(lines)  # with the comments that follow it
     own = lines[start:end]
@@ -120,13 +120,33 @@ def opening_of(prompt: str, code: str, name: str | None) -> str:
         head = lines[placeholder.lineno - 1].encode()[: placeholder.col_offset].decode()
         own = [*lines[start : placeholder.lineno - 1], head]
     opening = "".join(lines[:start] + lines[end:] + own).rstrip()
-    # A prompt may end with the indentation of the body's first line, or within a line.
-    is_at_end = prompt.rstrip().endswith(opening.rpartition("\n")[2])
-    return opening + (prompt[len(prompt.rstrip()) :] if is_at_end else "\n")
+    if prompt.rstrip().endswith(opening.rpartition("\n")[2]):
+        # A prompt may end with the indentation of the body's first line, or within a line.
+        return opening + prompt[len(prompt.rstrip()) :]
+    return opening + "\n"
 
 
-def _loadable(statements: Sequence[Statement], awaited: Set[str], program: str, has_examples: bool) -> str:
-    """Without examples, and without what cannot run before the names in `awaited` are defined.
+def _function_to_continue(statements: Sequence[Statement], name: str | None) -> tuple[Function, Statement] | None:
+    """The function that a body most likely belongs to, with the top-level statement that holds it."""
+    if not statements:
+        return None
+    owners = {function: each for each in statements for function in _functions_of(each)}
+    last = _functions_of(statements[-1])[-1:]
+    named = [function for function in owners if function.name == name]
+    choices = [
+        *filter(is_stub, last),
+        *filter(is_unwritten, reversed(named)),
+        *(function for function in last if function in named or is_unwritten(function)),
+        *filter(is_stub, reversed(owners)),
+        *last,
+    ]
+    if not choices:
+        return None
+    return choices[0], owners[choices[0]]
+
+
+def _loadable_part(statements: Sequence[Statement], awaited: Set[str], program: str, has_examples: bool) -> str:
+    """The prompt's code without its examples, and without what cannot run before the names in `awaited` are defined.
 
     A statement that the program has no use for is not allowed to fail it. A prompt that asks for no function is the
     start of a script, so nothing in it is an example.
@@ -134,8 +154,9 @@ def _loadable(statements: Sequence[Statement], awaited: Set[str], program: str, 
     if all(each.node is None or _is_harmless(each.node) for each in statements):
         return joined(statements)
     needed = reachable(statements, free_names(split_statements(program)))
-    known = {*vars(builtins), *(name for each in statements for name in each.binds)}
-    unready = {*awaited, *(name for each in statements if any(map(is_stub, _functions(each))) for name in each.binds)}
+    known = {*vars(builtins), *bound_names(statements)}
+    stubs = [each for each in statements if any(map(is_stub, _functions_of(each)))]
+    unready = {*awaited, *bound_names(stubs)}
     kept = []
     for statement in statements:
         is_needed = not needed.isdisjoint(statement.touches) or "*" in statement.binds
@@ -143,7 +164,11 @@ def _loadable(statements: Sequence[Statement], awaited: Set[str], program: str, 
         is_example = has_examples and statement.runs and not is_needed and _reads_or_prints(statement)
         if statement.node is None or _is_harmless(statement.node):
             kept.append(statement.source)
-        elif isinstance(statement.node, ast.Assert) or is_example or _loads(statement, statements) & unready:
+        elif (
+            isinstance(statement.node, ast.Assert)
+            or is_example
+            or _names_needed_to_load(statement, statements) & unready
+        ):
             unready |= statement.binds
         elif isinstance(statement.node, ast.ClassDef) or (is_needed and is_defined):
             kept.append(statement.source)
@@ -153,7 +178,7 @@ def _loadable(statements: Sequence[Statement], awaited: Set[str], program: str, 
 
 
 def _is_harmless(node: ast.stmt) -> bool:
-    """It loads whatever else is defined, or else `stubs.py` sees to it."""
+    """Whether a statement loads whatever else is defined, or else is one that `stubs.py` mends."""
     match node:
         case ast.Assign(value=value, targets=[ast.Name()]) | ast.Expr(value=value):
             return not any(isinstance(each, ast.Name) for each in ast.walk(value))
@@ -166,7 +191,7 @@ def _is_harmless(node: ast.stmt) -> bool:
     return isinstance(node, ast.Import | ast.ImportFrom)
 
 
-def _loads(statement: Statement, statements: Sequence[Statement]) -> set[str]:
+def _names_needed_to_load(statement: Statement, statements: Sequence[Statement]) -> set[str]:
     """The names that may be needed at the moment when the statement runs."""
     if isinstance(statement.node, ast.ClassDef):
         return {node.id for base in statement.node.bases for node in ast.walk(base) if isinstance(node, ast.Name)}
@@ -180,35 +205,41 @@ def with_postponed(program: str, code: str, is_script: bool) -> str:
 
     A script has a use for the lines that call its functions, unless it has such lines of its own.
     """
-    postponed = [
-        each
-        for each in statements_of(code)
-        if (each.runs or isinstance(each.node, ast.ClassDef)) and not isinstance(each.node, ast.Assert)
-        if each.source.strip() not in program
-    ]
-    if not postponed or not (tree := parse(program, whole=True)):
+    postponed = [each for each in statements_of(code) if _may_wait(each) and each.source.strip() not in program]
+    if not postponed:
+        return program
+    tree = parse(program, whole=True)
+    if not tree:
         return program
     own = split_statements(program)
-    bound = {name for each in own for name in each.binds}
+    bound = bound_names(own)
     needed = reachable(postponed, free_names(own)) - bound
     functions = functions_in(tree)
     names = {function.name for function in functions}
     is_driver = is_script and any(each.words & names for each in postponed) and not any(map(is_stub, functions))
     needs_driver = is_driver and not any(each.runs and each.words & names for each in own)
-    added = [
-        each
-        for each in postponed
-        if each.touches & needed or (needs_driver if each.runs else each.binds.isdisjoint(bound))
-        if _guarded(each) not in program
-    ]
+
+    def is_useful(statement: Statement) -> bool:
+        if statement.touches & needed:
+            return True
+        if statement.runs:
+            return needs_driver
+        return statement.binds.isdisjoint(bound)
+
+    added = [each for each in postponed if is_useful(each) and _guarded(each) not in program]
     return f"{program}\n{joined(added)}" if added else program
 
 
+def _may_wait(statement: Statement) -> bool:
+    return (statement.runs or isinstance(statement.node, ast.ClassDef)) and not isinstance(statement.node, ast.Assert)
+
+
 def _guarded(statement: Statement) -> str:
+    """The statement in a `try`, so that its failure does not fail the program."""
     # A library that is not installed must still show: that is the task's fault, and the user can mend it.
     handlers = "except ModuleNotFoundError:\n    raise\nexcept Exception:\n    pass\n"
     return f"try:\n{shifted(statement.source, '    ')}{handlers}"
 
 
-def _functions(statement: Statement) -> list[Function]:
+def _functions_of(statement: Statement) -> list[Function]:
     return functions_in(ast.Module([statement.node], [])) if statement.node else []

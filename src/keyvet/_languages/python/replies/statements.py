@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -17,6 +17,8 @@ _SCOPES = (Definition, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Statement:
+    """A top-level statement, which may not parse, with the names that it defines, changes and needs."""
+
     source: str
     node: ast.stmt | None  # None if it does not parse
     binds: frozenset[str]
@@ -43,7 +45,7 @@ class Statement:
 
 
 def split_statements(code: str) -> list[Statement]:
-    """Their sources add up to `code`."""
+    """The top-level statements of the code, each with the comments above it. Their sources add up to `code`."""
     sources: list[list[str]] = [[]]
     comments: list[str] = []
     continues = True
@@ -54,14 +56,15 @@ def split_statements(code: str) -> list[Statement]:
         if not (continues or line.margin or _CLAUSE.match(line.bare)):
             sources.append([])
         sources[-1] += [*comments, line.text]
-        comments, continues = [], line.bare.startswith("@")
+        comments = []
+        continues = line.bare.startswith("@")
     sources[-1] += comments
-    return [_statement("".join(lines)) for lines in sources]
+    return [_analyse("".join(lines)) for lines in sources]
 
 
 @lru_cache(maxsize=64)
 def statements_of(code: str) -> tuple[Statement, ...]:
-    """The same, remembered: a prompt is looked at several times for each of its replies."""
+    """`split_statements`, cached: a prompt is looked at several times for each of its replies."""
     return tuple(split_statements(code)) if code else ()
 
 
@@ -69,10 +72,14 @@ def joined(statements: Iterable[Statement]) -> str:
     return "".join(statement.source for statement in statements)
 
 
+def bound_names(statements: Iterable[Statement]) -> set[str]:
+    return {name for statement in statements for name in statement.binds}
+
+
 def free_names(statements: Sequence[Statement]) -> frozenset[str]:
     """The names that they use and none of them defines."""
     used = frozenset(name for each in statements for name in each.uses)
-    return used.difference(*(each.binds for each in statements))
+    return used - bound_names(statements)
 
 
 def futures_first(statements: Iterable[Statement]) -> list[Statement]:
@@ -80,7 +87,7 @@ def futures_first(statements: Iterable[Statement]) -> list[Statement]:
 
 
 def always_exits(block: Sequence[ast.stmt]) -> bool:
-    """Every path through the block ends in a `return` or a `raise`."""
+    """Whether every path through the block ends in a `return` or a `raise`."""
     pending = [block]
     while pending:  # a chain of `elif` may be too long to recurse through
         match pending.pop():
@@ -98,7 +105,7 @@ def always_exits(block: Sequence[ast.stmt]) -> bool:
 
 
 def is_stub(node: ast.AST | None) -> bool:
-    """A signature with nothing in it but a docstring, `pass`, `...` or a `raise NotImplementedError`."""
+    """Whether it is a function with nothing in it but a docstring, `pass`, `...` or a `raise NotImplementedError`."""
     return isinstance(node, Function) and all(
         isinstance(line, ast.Pass)
         or (isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant))
@@ -112,39 +119,52 @@ def is_method(node: ast.AST | None) -> bool:
 
 
 def leaves_function(statement: Statement) -> bool:
-    """It holds a `return` or `yield` of a function whose header is elsewhere."""
+    """Whether the statement holds a `return` or `yield` of a function whose header is elsewhere."""
     if statement.node is None:
         return statement.runs and bool(re.search(r"^[ \t]*+(?:return|yield)\b", statement.source, re.MULTILINE))
     return any(isinstance(node, ast.Return | ast.Yield | ast.YieldFrom) for node in _outer_nodes(statement.node))
 
 
-def _statement(source: str) -> Statement:
+def _analyse(source: str) -> Statement:
     tree = parse(source)
     if not tree or not tree.body:
-        mask = masked(source)
-        words, defined = frozenset(re.findall(r"\w+", mask)), frozenset(_DEFINED.findall(mask))
-        return Statement(source, None, defined, frozenset(() if defined else _ASSIGNED.findall(mask)), words, words)
-    outer, inner = list(_outer_nodes(tree)), list(ast.walk(tree))
+        return _analyse_unparsed(source)
+    outer = list(_outer_nodes(tree))
     updated = {node.target for node in outer if isinstance(node, ast.AugAssign)}
-    changes = frozenset(name for node in outer if (name := _changed(node)))
-    shared = {name for node in inner if isinstance(node, ast.Global) for name in node.names}
-    own = {name for node in inner if (name := _bound(node))}
-    loaded = {node.id for node in inner if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
-    binds = frozenset(name for node in outer if node not in updated and (name := _bound(node)))
-    uses = (loaded - own) | shared | (changes - binds)
+    binds = _names(_name_bound_by, (node for node in outer if node not in updated))
+    changes = _names(_name_changed_by, outer)
+
+    nodes = list(ast.walk(tree))
+    declared_global = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+    loaded = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    uses = (loaded - _names(_name_bound_by, nodes)) | declared_global | (changes - binds)
     return Statement(source, tree.body[-1], binds, changes, frozenset(uses), _words(tree))
+
+
+def _analyse_unparsed(source: str) -> Statement:
+    """Guess the names from the text. Any word in it may be one that it needs."""
+    mask = masked(source)
+    words = frozenset(re.findall(r"\w+", mask))
+    defined = frozenset(_DEFINED.findall(mask))
+    changed = frozenset(() if defined else _ASSIGNED.findall(mask))
+    return Statement(source, None, binds=defined, changes=changed, uses=words, words=words)
+
+
+def _names(name_in: Callable[[ast.AST], str | None], nodes: Iterable[ast.AST]) -> frozenset[str]:
+    return frozenset(filter(None, map(name_in, nodes)))
 
 
 def _outer_nodes(root: ast.AST) -> Iterator[ast.AST]:
     """The nodes that are in the module's own scope."""
     pending = [root]
     while pending:
-        yield (node := pending.pop())
+        node = pending.pop()
+        yield node
         if not isinstance(node, _SCOPES):
             pending += ast.iter_child_nodes(node)
 
 
-def _bound(node: ast.AST) -> str | None:
+def _name_bound_by(node: ast.AST) -> str | None:
     match node:
         case ast.Name(id=name, ctx=ast.Store()) | ast.arg(arg=name):
             return name
@@ -153,7 +173,7 @@ def _bound(node: ast.AST) -> str | None:
     return node.name if isinstance(node, Definition) else None
 
 
-def _changed(node: ast.AST) -> str | None:
+def _name_changed_by(node: ast.AST) -> str | None:
     match node:
         case ast.AugAssign(target=target) | ast.Expr(value=ast.Call(func=ast.Attribute(value=target))):
             part: ast.expr = target

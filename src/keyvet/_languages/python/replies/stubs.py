@@ -17,7 +17,13 @@ from importlib import import_module
 from itertools import accumulate
 
 from keyvet._languages.python.parsing import Definition, Function, parse, split_lines
-from keyvet._languages.python.replies.statements import Statement, futures_first, split_statements, statements_of
+from keyvet._languages.python.replies.statements import (
+    Statement,
+    bound_names,
+    futures_first,
+    split_statements,
+    statements_of,
+)
 
 # Where a stub's names are looked for, in this order. Importing these has no side effect.
 _MODULES = (
@@ -38,12 +44,13 @@ _TYPES = {
 # Contest sites describe their node classes in a comment or a string.
 _CLASS = re.compile(r"^([ \t]*+)class (\w++).*\n(?:\1[ \t].*\n)++", re.MULTILINE)
 
-Edits = dict[ast.expr | ast.stmt, str]
+# The source to put in the place of each node.
+_Replacements = dict[ast.expr | ast.stmt, str]
 
 
 @dataclass(frozen=True)
 class _Stub:
-    """What a prompt's code uses, and so vouches for."""
+    """The names and annotations that a prompt's code uses, and so vouches for, with the mends for its faults."""
 
     names: frozenset[str]
     annotations: frozenset[str]
@@ -54,38 +61,55 @@ class _Stub:
 
 
 def with_stub_mended(program: str, code: str) -> str:
-    """`code` is the prompt's."""
+    """The program, with the faults that it has from the prompt's `code` made harmless."""
     try:
-        return program if _is_sound(code) else _mended(program, _read_stub(code))
+        if _needs_no_mending(code):
+            return program
+        return _mend(program, _read_stub(code))
     except RecursionError:  # an annotation that is too deep to write out
         return program
 
 
 @lru_cache(maxsize=64)
-def _is_sound(code: str) -> bool:
-    """It has only imports and functions, which load. A class or variable that they annotate with may be left out."""
-    is_plain = all(each.is_import or isinstance(each.node, Function) for each in statements_of(code))
-    return not code or (is_plain and not (stub := _read_stub(code)).supplies and _mended(code, stub) == code)
+def _needs_no_mending(code: str) -> bool:
+    """Whether the prompt has only imports and functions, and they load.
+
+    A class or a variable is not enough to be sure of, since the program may annotate with it and leave it out.
+    """
+    if not code:
+        return True
+    if not all(each.is_import or isinstance(each.node, Function) for each in statements_of(code)):
+        return False
+    stub = _read_stub(code)
+    return not stub.supplies and _mend(code, stub) == code
 
 
 @lru_cache(maxsize=64)
 def _read_stub(code: str) -> _Stub:
-    statements, tree = statements_of(code), parse(code) or ast.Module([], [])
-    imports = {
-        ast.unparse(node): working
-        for node in tree.body
-        if isinstance(node, ast.Import | ast.ImportFrom) and (working := _working_part(node)) != ast.unparse(node)
-    }
+    statements = statements_of(code)
+    tree = parse(code) or ast.Module([], [])
+    imports = {}
+    for node in _imports_in(tree):
+        working = _working_part(node)
+        if working != ast.unparse(node):
+            imports[ast.unparse(node)] = working
     failing = [each for each in statements if each.node and each.is_import and ast.unparse(each.node) in imports]
-    names = {name for each in statements for name in each.uses}.union(*(each.binds for each in failing))
+
+    names = {name for each in statements for name in each.uses} | bound_names(failing)
     # A class may annotate with its own name, which does not exist yet.
-    names |= {node.id for each in _annotations(tree) for node in ast.walk(each) if isinstance(node, ast.Name)}
-    bound = set(vars(builtins)).union(*(each.binds for each in statements if each not in failing))
+    for annotation in _annotations(tree):
+        names.update(node.id for node in ast.walk(annotation) if isinstance(node, ast.Name))
+
+    bound = set(vars(builtins)) | bound_names(each for each in statements if each not in failing)
     uncommented = re.sub(r"(?m)^[ \t]*+#", "", code)
     classes = {found[2]: textwrap.dedent(found[0]) for found in _CLASS.finditer(uncommented)}
     offers = {name: classes.get(name) or _import_of(name) for name in names.union(classes) - bound}
     supplies = {name: text for name, text in offers.items() if text and parse(text)}
     return _Stub(frozenset(names), frozenset(map(ast.unparse, _annotations(tree))), imports, supplies)
+
+
+def _imports_in(tree: ast.Module) -> list[ast.Import | ast.ImportFrom]:
+    return [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
 
 
 def _working_part(node: ast.Import | ast.ImportFrom) -> str:
@@ -102,6 +126,7 @@ def _working_part(node: ast.Import | ast.ImportFrom) -> str:
 
 
 def _import_of(name: str) -> str:
+    """The line that imports a well-known name, or "" for any other name."""
     if name in _WHOLE_MODULES:
         return _WHOLE_MODULES[name] + "\n"
     for module in map(import_module, _MODULES):
@@ -110,35 +135,44 @@ def _import_of(name: str) -> str:
     return ""
 
 
-def _mended(program: str, stub: _Stub) -> str:
-    if not (tree := parse(program, whole=True)):
+def _mend(program: str, stub: _Stub) -> str:
+    tree = parse(program, whole=True)
+    if not tree:
         return program
-    imports = (node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom))
-    source = _edited(
-        program, {node: stub.imports[text] for node in imports if (text := ast.unparse(node)) in stub.imports}
-    )
-    statements = futures_first([*_supplied(statements_of(source), stub), *statements_of(source)])
-    everywhere = {*vars(builtins), *(name for each in statements for name in each.binds)}
-    known, sources = set(vars(builtins)), []
+    working_imports: _Replacements = {}
+    for node in _imports_in(tree):
+        text = ast.unparse(node)
+        if text in stub.imports:
+            working_imports[node] = stub.imports[text]
+    source = _apply(program, working_imports)
+
+    own = statements_of(source)
+    statements = futures_first([*_missing_definitions(own, stub), *own])
+    defined_anywhere = {*vars(builtins), *bound_names(statements)}
+    defined_so_far = set(vars(builtins))
+    sources = []
     for statement in statements:
-        edits: Edits = {}
+        edits: _Replacements = {}
         if statement.node:
-            edits = _quoted(statement.node, stub, known)
-            if "*" not in everywhere:
-                edits |= _left_out(statement.node, stub.names - everywhere)
-        sources.append(_edited(statement.source, edits))
-        known |= _surely_bound(statement)
+            edits = _quote_annotations(statement.node, stub, defined_so_far)
+            if "*" not in defined_anywhere:
+                edits |= _stand_ins(statement.node, stub.names - defined_anywhere)
+        sources.append(_apply(statement.source, edits))
+        defined_so_far |= _surely_bound(statement)
     mended = "".join(sources)
-    return mended if mended != source and parse(mended, whole=True) else source
+    if mended != source and parse(mended, whole=True):
+        return mended
+    return source
 
 
-def _supplied(statements: Sequence[Statement], stub: _Stub) -> list[Statement]:
-    """What the prompt lacks and the program uses before any definition of its own."""
-    early, bound = set[str](), set[str]()
+def _missing_definitions(statements: Sequence[Statement], stub: _Stub) -> list[Statement]:
+    """Definitions of the names that the prompt lacks, and that the program uses before it defines them."""
+    early: set[str] = set()
+    bound: set[str] = set()
     for statement in statements:
         early |= statement.uses - bound
         bound |= _surely_bound(statement)
-    defined = {name for each in statements if each.is_definition for name in each.binds}
+    defined = bound_names(each for each in statements if each.is_definition)
     texts = sorted((stub.supplies[name] for name in (early - defined) & stub.supplies.keys()), reverse=True)
     return split_statements("".join(texts)) if texts else []
 
@@ -154,13 +188,14 @@ def _surely_bound(statement: Statement) -> frozenset[str]:
 
 def _annotations(root: ast.AST) -> Iterator[ast.expr]:
     for node in ast.walk(root):
-        if annotation := getattr(node, "annotation", None) or getattr(node, "returns", None):
+        annotation = getattr(node, "annotation", None) or getattr(node, "returns", None)
+        if annotation:
             yield annotation
 
 
-def _quoted(root: ast.stmt, stub: _Stub, known: set[str]) -> Edits:
-    """Python does not evaluate an annotation that is a string."""
-    edits: Edits = {}
+def _quote_annotations(root: ast.stmt, stub: _Stub, known: set[str]) -> _Replacements:
+    """Turn the prompt's annotations that would fail into strings, which Python does not evaluate."""
+    edits: _Replacements = {}
     for annotation in _annotations(root):
         text = ast.unparse(annotation)
         unknown = [node for node in ast.walk(annotation) if isinstance(node, ast.Name) and node.id not in known]
@@ -173,7 +208,7 @@ def _quoted(root: ast.stmt, stub: _Stub, known: set[str]) -> Edits:
 
 
 def _is_type(annotation: ast.expr) -> bool:
-    """It is sure to evaluate, as `List[int, str]` and `np.Array` are not."""
+    """Whether an annotation is sure to evaluate, as `List[int, str]` and `np.Array` are not."""
     try:
         _as_type(annotation)
     except (TypeError, SyntaxError):
@@ -198,10 +233,13 @@ def _as_type(node: ast.expr) -> typing.Any:
     raise TypeError
 
 
-def _left_out(root: ast.stmt, undefined: frozenset[str]) -> Edits:
+def _stand_ins(root: ast.stmt, undefined: frozenset[str]) -> _Replacements:
     """Stand-ins for the decorators, defaults and base classes that name what nothing defines."""
-    stand_ins: Edits = {}
-    for node in (root, *root.body) if isinstance(root, ast.ClassDef) else (root,):
+    stand_ins: _Replacements = {}
+    nodes = [root]
+    if isinstance(root, ast.ClassDef):
+        nodes += root.body
+    for node in nodes:
         if isinstance(node, Definition):
             stand_ins |= dict.fromkeys(node.decorator_list, "(lambda definition: definition)")
         if isinstance(node, Function):
@@ -215,11 +253,14 @@ def _left_out(root: ast.stmt, undefined: frozenset[str]) -> Edits:
     }
 
 
-def _edited(source: str, edits: Edits) -> str:
+def _apply(source: str, edits: _Replacements) -> str:
     if not edits:
         return source
     lines = [line.encode() for line in split_lines(source)]  # columns are counted in bytes
-    starts, data, pieces, done = [0, *accumulate(map(len, lines))], b"".join(lines), [], 0
+    starts = [0, *accumulate(map(len, lines))]
+    data = b"".join(lines)
+    pieces = []
+    done = 0
     for node in sorted(edits, key=lambda node: (node.lineno, node.col_offset)):
         pieces += [data[done : starts[node.lineno - 1] + node.col_offset], edits[node].encode()]
         done = starts[(node.end_lineno or 1) - 1] + (node.end_col_offset or 0)

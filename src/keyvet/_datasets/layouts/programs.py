@@ -1,4 +1,4 @@
-"""The programs that a task's own row brings."""
+"""Take out of a task's row the programs that come with it: the solutions of a contest, or the replies of models."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from keyvet._core.tasks import Label, Program
 from keyvet._datasets.files.rows import json_kind
 from keyvet._datasets.layouts import fields
-from keyvet._datasets.layouts.layouts import ACECODE, APPS, CODE_CONTESTS, Layout
+from keyvet._datasets.layouts.layouts import Layout
 from keyvet._datasets.layouts.view import View, folded
 from keyvet._languages.python.parsing import parse
 
@@ -22,7 +22,10 @@ LANGUAGES = {
 
 @dataclass
 class OwnPrograms:
-    """`replies` have yet to be made whole. `skipped` counts what is not Python 3, by what it is."""
+    """The programs in a task's own row.
+
+    `replies` have yet to be made whole. `skipped` counts those that are not Python 3, by what they are.
+    """
 
     whole: list[Program] = field(default_factory=list)
     replies: list[Program] = field(default_factory=list)
@@ -30,14 +33,16 @@ class OwnPrograms:
 
 
 def own_programs(row: View, layout: Layout) -> OwnPrograms:
-    """An id says where in the row the program is."""
+    """The row's programs, each with an id that says where in the row it is, such as `solutions[0]`."""
     own = OwnPrograms()
     for name, label in (("solutions", Label.CORRECT), ("incorrect_solutions", Label.WRONG)):
-        if layout is CODE_CONTESTS:
+        if not layout.reads(row, name):
+            continue
+        if layout.gives_languages:
             _add_by_language(own, row, name, label)
-        elif layout is APPS or name in row.chosen:
+        else:
             _add_those_that_parse(own, row, name, label)
-    if layout is ACECODE or "inferences" in row.chosen:
+    if layout.reads(row, "inferences"):
         _add_inferences(own, row)
     return own
 
