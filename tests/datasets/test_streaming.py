@@ -16,7 +16,7 @@ import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from keyvet._datasets.files.spill import SpillFile
+from keyvet._datasets.files.stash import SpillFile
 
 import keyvet
 from keyvet._audit.command import SUITES_IN_A_BATCH

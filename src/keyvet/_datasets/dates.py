@@ -19,6 +19,7 @@ _YEAR = len("2025")
 _MONTH = len("2025-03")
 _DAY = len("2025-03-14")
 
+_YEAR_OR_MONTH = re.compile(r"(\d{4})(?:[-/](\d\d?))?")
 _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.](\d\d?)[-/.](\d\d?)|(\d\d)(\d\d))(?:[T ]+(\d\d?)(.*?)(?: UTC)?)?")
 _NUMBER = re.compile(r"[\d.]+")
 # dateutil takes "GMT+1" as POSIX does, for an hour behind. JavaScript and people mean an hour ahead.
@@ -68,12 +69,13 @@ def _read(text: str) -> _Date:
 
 def _read_iso(text: str) -> _Date | None:
     with suppress(ValueError):
-        if len(text) == _YEAR and text.isdigit():
-            return _Date(datetime(int(text), 1, 1), _YEAR)
+        if parts := _YEAR_OR_MONTH.fullmatch(text):
+            year, month = parts.groups()
+            return _Date(datetime(int(year), int(month or 1), 1), _MONTH if month else _YEAR)
         if parts := _YEAR_FIRST.fullmatch(text):
-            day = f"{parts[1]}-{parts[2] or parts[4]:0>2}-{parts[3] or parts[5]:0>2}"
-            time = f"{parts[6] or 0:0>2}{parts[7] or ''}"
-            return _Date(datetime.fromisoformat(f"{day}T{time}"), _DAY)
+            year, month, day, packed_month, packed_day, hour, rest = parts.groups(default="")
+            padded = f"{year}-{month or packed_month:0>2}-{day or packed_day:0>2}T{hour:0>2}{rest}"
+            return _Date(datetime.fromisoformat(padded), _DAY)
     return None
 
 
