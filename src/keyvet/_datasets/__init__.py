@@ -8,5 +8,5 @@ An input passes through three layers:
 
 `dataset` drives these and checks every row before any work starts. The checked rows wait on disk in `tasks`, and
 `drafts` finishes each task when it is asked for. `keys` reads tasks whose programs are yet to come, as in training.
-`writing` goes the other way.
+`renaming` holds the user's own names for columns, and `writing` puts repaired suites back.
 """
