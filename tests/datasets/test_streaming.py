@@ -16,11 +16,11 @@ import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from keyvet._datasets.files.stash import SpillFile
 
 import keyvet
 from keyvet._audit.command import SUITES_IN_A_BATCH
 from keyvet._datasets.dataset import read_dataset
+from keyvet._datasets.files.stash import SpillFile
 from tests.datasets.helpers import lines, table
 from tests.helpers import DOUBLE, cli, code, read_rows, write_rows
 
