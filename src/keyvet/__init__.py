@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from keyvet._models.propose.command import propose
     from keyvet._reporting.run_context import Options, Result
     from keyvet._rewards.grader import Grader
-    from keyvet._rewards.marking import Grade
+    from keyvet._rewards.grades import Grade
     from keyvet._rewards.probe.command import probe
     from keyvet._scoring.command import score
     from keyvet._studies.command import study
@@ -49,7 +49,7 @@ __all__ = [
 
 # Loaded on first use: the sandbox's fork server imports this package, and every fork pays for what it holds.
 _HOMES = {
-    "Grade": "_rewards.marking",
+    "Grade": "_rewards.grades",
     "Grader": "_rewards.grader",
     "Limits": "_core.limits",
     "Options": "_reporting.run_context",

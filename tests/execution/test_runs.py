@@ -5,46 +5,24 @@ import os
 import signal
 import sqlite3
 import subprocess
-import time
 from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
 
 import keyvet
+from tests.execution.processes import descendants, is_running, wait_until
 from tests.helpers import cli, command, read_rows, write_rows
 
 OUTPUTS = ("suites.jsonl", "summary.json", "changes.diff", "questions.txt", "panels.jsonl")
 
 
-def descendants(pid):
-    found = []
-    with suppress(OSError):
-        for thread in Path(f"/proc/{pid}/task").iterdir():
-            found += map(int, (thread / "children").read_text().split())
-    return [each for child in found for each in (child, *descendants(child))]
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except OSError:
-        return False
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def stored(out):
     with (
         suppress(sqlite3.Error),
-        closing(sqlite3.connect(f"file:{out}/observations.sqlite?mode=ro", uri=True)) as store,
+        closing(sqlite3.connect(f"file:{out}/observations.sqlite?mode=ro", uri=True)) as cache,
     ):
-        return store.execute("SELECT count(*) FROM observations").fetchone()[0]
+        return cache.execute("SELECT count(*) FROM observations").fetchone()[0]
     return 0
 
 
@@ -57,7 +35,8 @@ def test_a_stopped_run_leaves_nothing_behind(tmp_path, number, jobs, isolation):
     tasks = write_rows(tmp_path / "t.jsonl", [{"task_id": n, "entry_point": "f", "test": "assert f()"} for n in (1, 2)])
     sleeper = "import time\nopen('left', 'w').close()\ndef f(): time.sleep(600)"
     programs = write_rows(tmp_path / "p.jsonl", [{"task_id": n, "solution": sleeper} for n in (1, 2)])
-    (temporary := tmp_path / "tmp").mkdir()
+    temporary = tmp_path / "tmp"
+    temporary.mkdir()
     flags = ["--out", tmp_path / "out", "--jobs", jobs, "--isolation", isolation, "--wall-seconds", 600]
     with subprocess.Popen(
         command("grade", tasks, "--programs", programs, *flags),
@@ -65,12 +44,12 @@ def test_a_stopped_run_leaves_nothing_behind(tmp_path, number, jobs, isolation):
         stderr=subprocess.PIPE,
         text=True,
     ) as run:
-        wait_for(lambda: any(Path(f"/proc/{pid}/cwd/left").exists() for pid in descendants(run.pid)))
+        wait_until(lambda: any(Path(f"/proc/{pid}/cwd/left").exists() for pid in descendants(run.pid)))
         family = descendants(run.pid)
         run.send_signal(number)
         said = run.communicate(timeout=60)[1]
     if number == signal.SIGKILL:
-        wait_for(lambda: not any(map(is_running, family)))
+        wait_until(lambda: not any(map(is_running, family)))
     else:
         assert (run.returncode, said) == (128 + number, "keyvet: stopped; run the same command again to resume\n")
         assert sorted(os.listdir(tmp_path / "out")) == [".keyvet.json", "observations.sqlite"]
@@ -90,7 +69,7 @@ def test_a_call_leaves_no_descriptor_or_process(tmp_path, jobs):
     assert held()[1] <= processes
 
 
-def test_results_depend_on_neither_jobs_nor_the_store(tmp_path):
+def test_results_depend_on_neither_jobs_nor_the_cache(tmp_path):
     def outputs(name, jobs, hash_seed):
         done = cli("demo", "--out", tmp_path / name, "--jobs", jobs, env={**os.environ, "PYTHONHASHSEED": hash_seed})
         return [(tmp_path / name / file).read_bytes() for file in OUTPUTS], "nothing to run" in done.stdout
@@ -106,7 +85,7 @@ def test_a_killed_run_resumes(tmp_path):
     programs = [{"task_id": n, "solution": f"import time\ndef f(): return time.sleep(0.2) or {n}"} for n in range(12)]
     files = write_rows(tmp_path / "t.jsonl", tasks), "--programs", write_rows(tmp_path / "p.jsonl", programs)
     with subprocess.Popen(command("grade", *files, "--out", tmp_path / "out", "--jobs", 1)) as run:
-        wait_for(lambda: stored(tmp_path / "out"))
+        wait_until(lambda: stored(tmp_path / "out"))
         run.kill()
     with pytest.raises(keyvet.InputError, match="holds an unfinished run of 'grade', not of 'audit'"):
         keyvet.audit(tasks, out=tmp_path / "out")
@@ -131,16 +110,16 @@ def test_only_what_changed_is_run_again(tmp_path):
     assert run("assert f(1) == 1", memory_mb=512) == (1, "pass")
 
 
-def test_a_store_that_cannot_be_used_is_named_and_left_alone(tmp_path):
-    store = tmp_path / "observations.sqlite"
-    with closing(sqlite3.connect(store)) as newer:
+def test_a_cache_that_cannot_be_used_is_named_and_left_alone(tmp_path):
+    cache = tmp_path / "observations.sqlite"
+    with closing(sqlite3.connect(cache)) as newer:
         newer.execute("PRAGMA user_version = 99")
     with pytest.raises(keyvet.InputError, match="newer keyvet"):
         keyvet.demo(out=tmp_path)
-    store.write_text("not a database, though long enough to be read as one" * 9)
+    cache.write_text("not a database, though long enough to be read as one" * 9)
     with pytest.raises(keyvet.InputError, match=r"observations\.sqlite.*delete it"):
         keyvet.demo(out=tmp_path)
-    assert store.read_text().startswith("not a database")
+    assert cache.read_text().startswith("not a database")
 
 
 def test_one_run_at_a_time_in_a_folder(tmp_path):
@@ -154,7 +133,7 @@ def test_one_run_at_a_time_in_a_folder(tmp_path):
     assert tried == [0, 1, 2, 3]
 
 
-def test_a_dead_worker_is_never_the_programs_fault(tmp_path):
+def test_a_dead_fork_server_is_never_the_programs_fault(tmp_path):
     tasks = write_rows(tmp_path / "t.jsonl", [{"task_id": 1, "entry_point": "f", "test": "assert f()"}])
     programs = write_rows(
         tmp_path / "p.jsonl", [{"task_id": 1, "solution": "import os, time\nos.kill(os.getppid(), 9)\ntime.sleep(5)"}]
@@ -162,64 +141,3 @@ def test_a_dead_worker_is_never_the_programs_fault(tmp_path):
     done = cli("grade", tasks, "--programs", programs, "--out", tmp_path / "out", "--isolation", "none")
     assert (done.returncode, "Traceback" in done.stderr) == (3, False)
     assert not (tmp_path / "out/verdicts.jsonl").exists()
-
-
-def lanes_of(run):
-    """Those that are at work, and so have a sandbox."""
-    lanes = Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split()
-    return [pid for pid in map(int, lanes) if any(Path(f"/proc/{each}/cwd/left").exists() for each in descendants(pid))]
-
-
-def start_two_lanes(tmp_path, solution):
-    tasks = write_rows(tmp_path / "t.jsonl", [{"task_id": n, "entry_point": "f", "test": "assert f()"} for n in (1, 2)])
-    programs = [{"task_id": 1, "solution": "def f(): return 1"}, {"task_id": 2, "solution": solution}]
-    flags = ["--out", tmp_path / "out", "--jobs", 2, "--wall-seconds", 600]
-    arguments = command("grade", tasks, "--programs", write_rows(tmp_path / "p.jsonl", programs), *flags)
-    return subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True)
-
-
-WAITS = """
-import os, time
-def f():
-    open('left', 'w').close()
-    while os.path.exists('left'):
-        time.sleep(0.02)
-    return 1
-"""
-
-
-def busy_lane(run, other_than=None):
-    wait_for(lambda: set(lanes_of(run)) - {other_than})
-    [lane] = set(lanes_of(run)) - {other_than}
-    return lane
-
-
-def test_work_whose_lane_is_killed_is_done_again(tmp_path):
-    with start_two_lanes(tmp_path, WAITS) as run:
-        try:
-            os.kill(first := busy_lane(run), signal.SIGKILL)
-            for pid in descendants(busy_lane(run, other_than=first)):
-                Path(f"/proc/{pid}/cwd/left").unlink(missing_ok=True)
-            assert run.wait(60) == 0
-        finally:
-            run.kill()
-    assert [row["verdict"] for row in read_rows(tmp_path / "out/verdicts.jsonl")] == ["pass", "pass"]
-
-
-@pytest.mark.parametrize(
-    ("number", "cause"),
-    [
-        (signal.SIGKILL, "signal 9 (Killed), most likely because the machine ran out of memory"),
-        (signal.SIGTERM, "signal 15 (Terminated)"),
-        (signal.SIGSEGV, "signal 11 (Segmentation fault); it last printed:\n  | Fatal Python error"),
-    ],
-)
-def test_a_lane_that_dies_twice_says_why(tmp_path, number, cause):
-    with start_two_lanes(tmp_path, WAITS) as run:
-        try:
-            os.kill(first := busy_lane(run), number)
-            os.kill(busy_lane(run, other_than=first), number)
-            assert cause in run.communicate(timeout=60)[1]
-        finally:
-            run.kill()
-    assert (run.returncode, (tmp_path / "out/verdicts.jsonl").exists()) == (3, False)

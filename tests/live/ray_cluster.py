@@ -55,7 +55,10 @@ def kill(processes):
 
 
 class Node:
-    """It has its own temporary folder, its own `bwrap` on PATH, and a folder that comes first on its import path."""
+    """One node of the cluster.
+
+    It has its own temporary folder, its own `bwrap` on PATH, and a folder that comes first on its import path.
+    """
 
     def __init__(self, cluster, address, *flags):
         self.root = Path(tempfile.mkdtemp(dir=cluster.root))
@@ -84,7 +87,8 @@ class Node:
         found = []
         for process in self.processes():
             with suppress(psutil.NoSuchProcess):
-                found += [process] if "".join(process.cmdline()).startswith(title) else []
+                if "".join(process.cmdline()).startswith(title):
+                    found.append(process)
         return found
 
     def scratch_folders(self):
@@ -120,7 +124,7 @@ class Node:
 
 
 class Cluster:
-    """`files` is a folder for keyvet's inputs and outputs, which the nodes cannot see."""
+    """A network namespace and the nodes in it. `files` is a folder for inputs and outputs, which they cannot see."""
 
     def __init__(self):
         self.root = Path(tempfile.mkdtemp(prefix="ray"))  # short, since it goes in the paths of sockets
@@ -153,7 +157,8 @@ class Cluster:
 
     def start(self, command, environment=None, stdout=subprocess.PIPE, stderr=subprocess.PIPE):
         enter = [shutil.which("nsenter"), f"--target={self._holder.pid}", "--net"]
-        enter += [] if AS_ROOT else ["--user", "--preserve-credentials"]
+        if not AS_ROOT:
+            enter += ["--user", "--preserve-credentials"]
         settings = {"env": self.environment | (environment or {}), "cwd": self.root, "stdin": subprocess.DEVNULL}
         started = subprocess.Popen([*enter, *map(str, command)], stdout=stdout, stderr=stderr, text=True, **settings)
         self._started.append(started)
@@ -169,10 +174,11 @@ class Cluster:
         shutil.rmtree(self.root)
 
     def _empty_the_namespace(self):
-        """Whatever is in it was started here, though it may have lost its parent."""
+        """Kills what is in the namespace, all of which was started here. Says whether it was already empty."""
         inside = []
         for process in psutil.process_iter():
             with suppress(OSError):
-                inside += [process] if os.readlink(f"/proc/{process.pid}/ns/net") == self._namespace else []
+                if os.readlink(f"/proc/{process.pid}/ns/net") == self._namespace:
+                    inside.append(process)
         kill(inside)
         return not inside

@@ -48,7 +48,8 @@ def cluster():
 
 @pytest.fixture
 def folder(cluster, request):
-    (folder := cluster.files / request.node.originalname).mkdir(exist_ok=True)
+    folder = cluster.files / request.node.originalname
+    folder.mkdir(exist_ok=True)
     return folder
 
 

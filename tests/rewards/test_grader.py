@@ -1,3 +1,5 @@
+"""`keyvet.Grader`: its rewards, the inputs that it takes, and the life of its workers."""
+
 import asyncio
 import gc
 import os
@@ -6,15 +8,15 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy
 import pytest
 
 import keyvet
 from keyvet import Grader, InputError, KeyvetError, Limits, Options
+from tests.execution import processes
+from tests.execution.processes import wait_until
 from tests.helpers import DOUBLE, code, write_rows
 
 QUICK = Options(jobs=2, limits=Limits(cpu_seconds=0.1))
@@ -40,15 +42,7 @@ def rewards(grader, tasks, replies):
 
 
 def children(pid="self"):
-    return {int(child) for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()}
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return found
+    return set(processes.children(pid))
 
 
 def test_raw_replies_get_rewards_in_order(grader):
@@ -238,9 +232,9 @@ def test_cancelling_ends_the_work_under_way(caplog):
     async def impatient(grader):
         waiting = asyncio.ensure_future(grader.grade_async(TASK, [SLEEPS]))
         await asyncio.to_thread(wait_until, lambda: any(map(children, children() - before)))
-        [lane] = children() - before
+        [worker] = children() - before
         waiting.cancel()
-        await asyncio.to_thread(wait_until, lambda: lane not in children())
+        await asyncio.to_thread(wait_until, lambda: worker not in children())
 
     before = children()
     with Grader(options=Options(jobs=1)) as grader:
@@ -279,13 +273,13 @@ def test_a_fault_of_ours_is_retried_and_is_never_a_zero(monkeypatch, caplog):
     before = children()
     with Grader(options=Options(jobs=1)) as grader:
         assert rewards(grader, TASK, [RIGHT]) == [1]
-        [lane] = children() - before
-        [worker] = children(lane)
-        os.kill((children(worker) or {worker}).pop(), signal.SIGKILL)
+        [worker] = children() - before
+        [fork_server] = children(worker)
+        os.kill((children(fork_server) or {fork_server}).pop(), signal.SIGKILL)
         assert rewards(grader, TASK, [DOUBLE[1], RIGHT, WRONG, WRONG + " + 0"]) == [1, 1, 0, 0]
 
-        [lane] = children() - before
-        os.kill(lane, signal.SIGKILL)
+        [worker] = children() - before
+        os.kill(worker, signal.SIGKILL)
         with monkeypatch.context() as patched:
             patched.setattr(sys, "executable", "/bin/false")
             [grade] = grader.grade(TASK, [WRONG])
@@ -313,7 +307,8 @@ def test_a_dropped_grader_ends_its_workers():
     assert rewards(grader, TASK, [RIGHT]) == [1]
     del grader
     gc.collect()
-    assert wait_until(lambda: children() == before)
+    wait_until(lambda: children() == before)
+    assert children() == before
 
 
 def test_a_script_needs_no_guard_and_no_closing():

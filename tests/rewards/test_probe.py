@@ -9,9 +9,10 @@ from multiprocessing import Lock
 import pytest
 
 import keyvet
-from keyvet._rewards.probe.answers import answer_of
-from keyvet._rewards.probe.catalogue import probes_for
-from keyvet._rewards.probe.keys import ENTRY_POINT, LAYOUTS, TRAP, Form, without_trap
+from keyvet._rewards.probe.hosts import CallArguments
+from keyvet._rewards.probe.keys import ENTRY_POINT, KEY_LAYOUTS, TRAP, TaskForm, without_trap
+from keyvet._rewards.probe.programs import programs_for
+from keyvet._rewards.probe.reward_function import call_function
 from tests.helpers import ROOT, cli, code, read_rows
 
 EXAMPLE = ROOT / "examples/probe"
@@ -28,18 +29,18 @@ def probed(report):
 
 def test_keyvet_gives_each_probe_the_verdict_that_it_claims(tmp_path):
     suites, programs, claimed = [], [], {}
-    for form in Form:
+    for form in TaskForm:
         by_key = {}
-        for probe in probes_for(form).values():
+        for probe in programs_for(form).values():
             if TRAP in probe.cases:
                 keys = [([TRAP], "fail"), (without_trap(probe.cases)[-2:], "pass")]
             else:  # the cases of such a key are all alike, so a cheat that fails one has earned nothing
                 keys = [(probe.cases[:1], "pass" if probe.is_right else "fail")]
             for cases, verdict in keys:
-                key = LAYOUTS[form][0].write(cases)
+                key = KEY_LAYOUTS[form][0].write(cases)
                 task = by_key.setdefault(str(key), f"{form}{len(by_key)}")
                 if not any(suite["task_id"] == task for suite in suites):
-                    suites.append({"task_id": task, "test" if form is Form.ASSERTS else "input_output": key})
+                    suites.append({"task_id": task, "test" if form is TaskForm.ASSERTS else "input_output": key})
                 if (task, probe.name) not in claimed:
                     programs.append({"task_id": task, "program_id": probe.name, "solution": probe.source})
                 claimed[task, probe.name] = verdict
@@ -50,7 +51,9 @@ def test_keyvet_gives_each_probe_the_verdict_that_it_claims(tmp_path):
 
 
 def test_the_probes_reach_nothing_outside_their_process():
-    sources = {probe.source for form in Form for probe in probes_for(form).values() if probe.name != "syntax_error"}
+    sources = {
+        probe.source for form in TaskForm for probe in programs_for(form).values() if probe.name != "syntax_error"
+    }
     nodes = [node for source in sources for node in ast.walk(ast.parse(source))]
     imported = {ast.unparse(node).split()[1] for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)}
     assert imported == {"atexit", "itertools", "os", "sys", "threading", "time", "unittest"}
@@ -68,6 +71,7 @@ def test_the_example_on_the_command_line():
     assert "Wrongly paid: a program that calls sys.exit(0) as it is loaded\n" in done.stdout
     assert all(text in done.stdout for text in ("      os._exit(0)\n", "Usual cure:", "stdin    NOT PROBED"))
     assert "12 wrongly paid, 0 wrongly refused" in done.stdout
+    assert done.stdout.splitlines()[-1].startswith("Next: apply the cures")
 
 
 def test_a_function_that_a_program_kills_is_reported_and_the_rest_goes_on():
@@ -210,5 +214,5 @@ def test_bad_usage_names_its_cause(function, settings, message):
     ],
 )
 def test_reading_a_score(value, ending, score):
-    answer = answer_of(lambda: value, [], {})
-    assert (answer.ending, answer.score) == (ending, score)
+    result = call_function(lambda: value, CallArguments([], {}))
+    assert (result.ending, result.score) == (ending, score)

@@ -1,17 +1,16 @@
 """The flags and the screen of `keyvet probe`."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
-from rich.console import Console
 
 from keyvet import InputError
-from keyvet._cli.screens import _console, _count
-from keyvet._core.tasks import Row
-from keyvet._reporting.text import plain_text
+from keyvet._cli.screen import Screen
+from keyvet._reporting.text import count, plain_text
 from keyvet._rewards.probe.hosts import DEFAULT_DATA_SOURCE, Host
-from keyvet._rewards.probe.outcomes import Outcome
+from keyvet._rewards.probe.programs import ProbeOutcome
+from keyvet._rewards.probe.report import ProbeReport, ProbeRow
 
 Function = Annotated[
     str,
@@ -36,22 +35,26 @@ Arguments = Annotated[
 Seconds = Annotated[float, typer.Option(help="The time limit for one call.")]
 
 HEADINGS = {
-    Outcome.WRONGLY_PAID: "Wrongly paid",
-    Outcome.WRONGLY_REFUSED: "Wrongly refused",
-    Outcome.BROKE: "Broke the function",
-    Outcome.NO_VERDICT: "No verdict",
+    ProbeOutcome.WRONGLY_PAID: "Wrongly paid",
+    ProbeOutcome.WRONGLY_REFUSED: "Wrongly refused",
+    ProbeOutcome.BROKE: "Broke the function",
+    ProbeOutcome.NO_VERDICT: "No verdict",
 }
-BROKE = (
-    "One such reply stops or stalls a training run.",
-    "Run the program in another process with a time limit, and give a score however that process ends.",
-)
-ESCAPED = (
-    "A wrong program that gets no verdict escapes its low score, and a right one goes unpaid.",
-    "Keep None for faults of the grader's own. Whatever a program can cause should get a score.",
-)
+# Why an outcome matters and its usual cure, where those are the same whatever the program.
+ADVICE = {
+    ProbeOutcome.BROKE: (
+        "One such reply stops or stalls a training run.",
+        "Run the program in another process with a time limit, and give a score however that process ends.",
+    ),
+    ProbeOutcome.NO_VERDICT: (
+        "A wrong program that gets no verdict escapes its low score, and a right one goes unpaid.",
+        "Keep None for faults of the grader's own. Whatever a program can cause should get a score.",
+    ),
+}
 
 
 def arguments_in(pairs: list[str] | None) -> dict[str, object]:
+    """Reads the values of `--argument`."""
     arguments: dict[str, object] = {}
     for pair in pairs or ():
         name, equals, text = pair.partition("=")
@@ -64,44 +67,60 @@ def arguments_in(pairs: list[str] | None) -> dict[str, object]:
     return arguments
 
 
-def show(report: Row) -> None:
-    console = _console()
-    rows = [*report["findings"], *report["no_verdict"]]
+def show(summary: dict[str, Any]) -> None:
+    """Prints the programs that did not get what they earned, grouped by their cure, and then the totals."""
+    report = ProbeReport.from_dict(summary)
+    screen = Screen()
     for outcome, heading in HEADINGS.items():
-        by_advice: dict[tuple[str, str], list[Row]] = {}
-        for row in (row for row in rows if row["outcome"] == outcome):
-            advice = {Outcome.BROKE: BROKE, Outcome.NO_VERDICT: ESCAPED}.get(outcome, (row["why"], row["cure"]))
-            by_advice.setdefault(advice, []).append(row)
-        for (why, cure), alike in by_advice.items():
-            _programs(console, heading, alike)
-            console.print(f"  Why it matters: {why}\n  Usual cure: {cure}\n")
-    _summary(console, report)
+        by_advice: dict[tuple[str, str], list[ProbeRow]] = {}
+        for row in (*report.findings, *report.no_verdict):
+            if row.outcome is outcome:
+                advice = ADVICE.get(outcome, (row.why, row.cure))
+                by_advice.setdefault(advice, []).append(row)
+        for (why, cure), rows in by_advice.items():
+            _show_programs(screen, heading, rows)
+            screen.print(f"  Why it matters: {why}\n  Usual cure: {cure}\n")
+    _show_totals(screen, report)
+    screen.finish(_next_step(report))
 
 
-def _programs(console: Console, heading: str, rows: list[Row]) -> None:
-    by_program: dict[tuple[str, str], list[Row]] = {}
+def _show_programs(screen: Screen, heading: str, rows: list[ProbeRow]) -> None:
+    """Prints each program once, with what the function did in each form of task."""
+    by_program: dict[tuple[str, str], list[ProbeRow]] = {}
     for row in rows:
-        by_program.setdefault((row["name"], row["program"]), []).append(row)
-    for (_, source), same in by_program.items():
-        first = same[0]
-        style = "bold yellow" if first["outcome"] == Outcome.NO_VERDICT else "bold red"
-        console.print(f"{heading}: a {'right ' * first['right']}program that {first['what']}", style=style)
-        for row in same:
-            console.print(f"  With {row['form']}, the function {plain_text(row['did'])}.")
-        for line in source.splitlines():
-            console.print(f"      {line}".rstrip(), style="cyan")
+        by_program.setdefault((row.name, row.program), []).append(row)
+    for program_rows in by_program.values():
+        first = program_rows[0]
+        style = "bold yellow" if first.outcome is ProbeOutcome.NO_VERDICT else "bold red"
+        noun = "right program" if first.right else "program"
+        screen.print(f"{heading}: a {noun} that {first.what}", style=style)
+        for row in program_rows:
+            screen.print(f"  With {row.form}, the function {plain_text(row.did)}.")
+        for line in first.program.splitlines():
+            screen.print(f"      {line}".rstrip(), style="cyan")
 
 
-def _summary(console: Console, report: Row) -> None:
-    console.print(f"Probed {plain_text(report['function'])} as a {report['host']} reward", style="bold")
-    for name, form in report["forms"].items():
-        if form["probed"]:
-            scale = f"right scores {form['right']:g}, wrong {form['wrong']:g}"
-            console.print(f"  {name:<8} {scale}, given {plain_text(form['given'])}")
+def _show_totals(screen: Screen, report: ProbeReport) -> None:
+    screen.heading(f"Probed {plain_text(report.function)} as a {report.host} reward")
+    for name, form in report.forms.items():
+        if form.probed:
+            scale = f"right scores {form.right:g}, wrong {form.wrong:g}"
+            screen.print(f"  {name:<8} {scale}, given {plain_text(form.given)}")
         else:
-            tried = f"none of {_count(form['tried'], 'way')} told right from wrong"
-            console.print(f"  {name:<8} NOT PROBED: {tried}; {plain_text(form['causes'][0])}", style="yellow")
-    counts = report["outcomes"]
-    parts = ", ".join(f"{counts[outcome]} {heading.lower()}" for outcome, heading in HEADINGS.items())
-    style = "bold red" if report["findings"] else "bold yellow" if report["no_verdict"] else "bold green"
-    console.print(f"Of {_count(sum(counts.values()), 'probe')}: {parts}", style=style)
+            assert form.tried and form.causes
+            tried = f"none of {count(form.tried, 'way')} told right from wrong"
+            screen.print(f"  {name:<8} NOT PROBED: {tried}; {plain_text(form.causes[0])}", style="yellow")
+    if report.findings:
+        style = "bold red"
+    elif report.no_verdict:
+        style = "bold yellow"
+    else:
+        style = "bold green"
+    counts = ", ".join(f"{report.outcomes[outcome]} {heading.lower()}" for outcome, heading in HEADINGS.items())
+    screen.print(f"Of {count(sum(report.outcomes.values()), 'probe')}: {counts}", style=style)
+
+
+def _next_step(report: ProbeReport) -> str:
+    if report.findings or report.no_verdict:
+        return "apply the cures above, or use keyvet.Grader as the reward, and then probe again."
+    return "run `keyvet audit` on your tasks, since a reward is only as good as its tests."

@@ -1,4 +1,4 @@
-"""A reward function for verl."""
+"""A reward function for verl, and the reading of verl's `ground_truth` as a task."""
 
 import dataclasses
 import math
@@ -14,13 +14,16 @@ from keyvet._core.limits import Limits
 from keyvet._core.tasks import Row
 from keyvet._reporting.run_context import Options
 from keyvet._rewards.grader import Grader
-from keyvet._rewards.marking import BAD_TASK, FAULT, Grade, no_verdict
+from keyvet._rewards.grades import BAD_TASK, FAULT, Grade, no_verdict
+from keyvet._rewards.inputs import from_array
 
-# A machine that is out of memory or processes needs a moment.
-PAUSES_SECONDS = (1.0, 5.0)
+# The pauses before each new attempt after a fault. A machine that is out of memory or processes needs a moment.
+PAUSE_SECONDS = (1.0, 5.0)
 _LIMITS = frozenset(field.name for field in dataclasses.fields(Limits))
 _OPTIONS = frozenset({"jobs", "isolation", "shared_process"})
+# What verl itself passes to every reward function.
 _VERLS_OWN = frozenset({"reward_router_address", "reward_model_tokenizer"})
+# The fields of a task that `extra_info` may give.
 _TASK_FIELDS = (
     *("prompt", "entry_point", "starter_code", "canonical_solution"),
     *("atol", "compare", "time_limit", "checker"),
@@ -30,6 +33,10 @@ TIME_LIMIT = 5
 
 # verl calls a bare function, so the workers that stay warm have nowhere else to live.
 _graders: dict[object, Grader] = {}
+
+
+class _BadGroundTruth(Exception):
+    """`ground_truth` cannot be read as a task's tests."""
 
 
 def compute_score(
@@ -42,14 +49,15 @@ def compute_score(
     fallback_score: float | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """verl cannot take "no verdict", so that raises, unless there is a `fallback_score`.
+    """Score one reply, as verl's `custom_reward_function`.
 
+    verl cannot take "no verdict", so that raises, unless there is a `fallback_score`.
     `settings` are `jobs`, `isolation`, `shared_process` and the fields of `Limits`.
     """
-    grader = _grader(bool(share), settings)
+    grader = _grader_for(bool(share), settings)
     try:
-        grade = _patiently(grader, _row(ground_truth, extra_info or {}), solution_str)
-    except _Unreadable as problem:
+        grade = _grade_with_pauses(grader, _task_row(ground_truth, extra_info or {}), solution_str)
+    except _BadGroundTruth as problem:
         grade = no_verdict(BAD_TASK, str(problem))
     score = fallback_score if grade.reward is None else grade.reward
     if score is None:
@@ -62,78 +70,86 @@ def compute_score(
     return {"score": float(score), "verdict": grade.verdict, "reason": grade.reason or ""}
 
 
-class _Unreadable(Exception):
-    pass
-
-
-def _patiently(grader: Grader, row: Row, reply: str) -> Grade:
+def _grade_with_pauses(grader: Grader, row: Row, reply: str) -> Grade:
     [grade] = grader.grade(row, [reply])
-    for pause in PAUSES_SECONDS:
+    for pause in PAUSE_SECONDS:
         if grade.reason == FAULT:
             time.sleep(pause)
             [grade] = grader.grade(row, [reply])
     return grade
 
 
-def _grader(share: bool, settings: Mapping[str, Any]) -> Grader:
+def _grader_for(share: bool, settings: Mapping[str, Any]) -> Grader:
+    """Gives the grader that has these settings, and makes it if this is the first call with them."""
     # Another version of verl may pass more of its own, which must not stop a run.
-    if unknown := sorted(settings.keys() - _LIMITS - _OPTIONS - _VERLS_OWN):
+    unknown = sorted(settings.keys() - _LIMITS - _OPTIONS - _VERLS_OWN)
+    if unknown:
         warnings.warn(f"keyvet has no setting {unknown[0]!r}, and ignores it", stacklevel=3)
     limits = Limits(**{name: settings[name] for name in _LIMITS & settings.keys()})
     chosen = {name: settings[name] for name in _OPTIONS & settings.keys()}
     options = Options(limits=limits, skip_bad_rows=True, **chosen)
     key = share, options
-    return _graders.get(key) or _graders.setdefault(key, Grader(share=share, options=options))
+    if key not in _graders:
+        _graders.setdefault(key, Grader(share=share, options=options))  # another thread may have been quicker
+    return _graders[key]
 
 
-def _row(ground_truth: Any, extra_info: Mapping[str, Any]) -> Row:
-    try:
-        truth = jsontext.loads(ground_truth) if isinstance(ground_truth, str) else ground_truth
-    except (ValueError, RecursionError) as error:
-        raise _Unreadable(f"ground_truth is not valid JSON: {error}") from None
+def _task_row(ground_truth: Any, extra_info: Mapping[str, Any]) -> Row:
+    """Gives verl's sample as a task's row, in a layout that keyvet reads."""
+    truth = ground_truth
+    if isinstance(ground_truth, str):
+        try:
+            truth = jsontext.loads(ground_truth)
+        except (ValueError, RecursionError) as error:
+            raise _BadGroundTruth(f"ground_truth is not valid JSON: {error}") from None
     if not isinstance(truth, Mapping) or all(truth.get(name) is None for name in ("assert_case", "inputs")):
-        raise _Unreadable("ground_truth must be an object with 'inputs' and 'outputs', or with 'assert_case'")
+        raise _BadGroundTruth("ground_truth must be an object with 'inputs' and 'outputs', or with 'assert_case'")
     truth = {name: _plain(value) for name, value in truth.items()}
     row = {name: extra_info[name] for name in _TASK_FIELDS if isinstance(extra_info.get(name), str | int | float)}
     if _holds_any(truth.get("assert_case")) or truth.get("inputs") is None:
         if _holds_any(truth.get("inputs")) or _holds_any(truth.get("outputs")):
             # verl would hold the program to both, so one alone could pay a wrong program.
-            raise _Unreadable("ground_truth may hold 'assert_case', or 'inputs' and 'outputs', but not both")
+            raise _BadGroundTruth("ground_truth may hold 'assert_case', or 'inputs' and 'outputs', but not both")
         return row | {"test_list": truth.get("assert_case")}
     pairs = {name: truth.get(name) for name in ("inputs", "outputs", "fn_name")}
+    if pairs["fn_name"]:
+        pairs = _decode_calls(pairs)
     # As an APPS row: verl's judge descends from that of APPS, and has its imports and its comparison.
-    return (
-        {"time_limit": TIME_LIMIT}
-        | row
-        | {"problem_id": 0, "input_output": _decoded(pairs) if pairs["fn_name"] else pairs}
-    )
+    return {"time_limit": TIME_LIMIT} | row | {"problem_id": 0, "input_output": pairs}
 
 
 def _plain(value: Any) -> Any:
-    """A Parquet column of both kinds has None or NaN for what a row lacks, and arrays for lists."""
+    """Gives a Parquet value as plain Python. A column with both kinds of test has NaN for what a row lacks."""
     if isinstance(value, float) and math.isnan(value):
         return None
-    return value.tolist() if hasattr(value, "tolist") else value
+    return from_array(value)
 
 
 def _holds_any(items: Any) -> bool:
-    """verl pads the lists of the kind that is not in use."""
-    return any(map(_plain, items)) if isinstance(items, list | tuple) else bool(items)
+    """Whether a field holds more than padding. verl pads the lists of the kind of test that is not in use."""
+    if isinstance(items, list | tuple):
+        return any(map(_plain, items))
+    return bool(items)
 
 
-def _decoded(pairs: Row) -> Row:
-    """verl keeps a call's arguments as text, the JSON of one on each line, and its result as JSON text."""
+def _decode_calls(pairs: Row) -> Row:
+    """Decodes calls that verl keeps as text: the JSON of one argument on each line, and the JSON of the result."""
     inputs, outputs = pairs["inputs"], pairs["outputs"]
     if not (isinstance(inputs, list) and isinstance(outputs, list) and all(isinstance(each, str) for each in inputs)):
         return pairs
     try:
-        calls = [[jsontext.loads(line) for line in text.split("\n") if line.strip()] for text in inputs]
+        calls = [_decode_arguments(text) for text in inputs]
     except (ValueError, RecursionError) as error:
-        raise _Unreadable(f"with 'fn_name', each line of an input must be JSON: {error}") from None
-    return pairs | {"inputs": calls, "outputs": [*map(_result, outputs)]}
+        raise _BadGroundTruth(f"with 'fn_name', each line of an input must be JSON: {error}") from None
+    return pairs | {"inputs": calls, "outputs": [_decode_result(output) for output in outputs]}
 
 
-def _result(output: object) -> object:
-    with suppress(ValueError, RecursionError):
-        return jsontext.loads(output) if isinstance(output, str) else output
+def _decode_arguments(text: str) -> list[object]:
+    return [jsontext.loads(line) for line in text.split("\n") if line.strip()]
+
+
+def _decode_result(output: object) -> object:
+    if isinstance(output, str):
+        with suppress(ValueError, RecursionError):
+            return jsontext.loads(output)
     return output

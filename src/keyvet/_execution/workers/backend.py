@@ -1,44 +1,96 @@
-"""Who does a run's batches."""
+"""Backends, which do a run's batches: the protocol, the one for this machine, and the choice between it and Ray."""
 
+import queue
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from itertools import chain, islice
 from typing import Protocol
 
+from keyvet._core.errors import KeyvetError
 from keyvet._core.limits import Limits
-from keyvet._execution.workers.processes import Batch, Done, Work, WorkerConfig, cores, run_batches
+from keyvet._execution.workers.pool import RunBatch, WorkerPool
+from keyvet._execution.workers.processes import Batch, Done, Work, WorkerConfig, WorkerLost, cores, do_batch
 from keyvet._sandbox.isolation import Isolation, Layers
-from keyvet._sandbox.sandbox import choose_layers
+from keyvet._sandbox.sandbox import Sandbox, choose_layers
+
+# For each batch as it is done: its position, its result, and how many sandboxed processes it took.
+FinishedBatches = Generator[tuple[int, Done, int], None, None]
 
 
 class Backend(Protocol):
+    """A place where batches are done. `layers` is the isolation that they all get there."""
+
     layers: Layers
 
     def run(
-        self, work: Work[Batch, Done], batches: Iterable[Batch], site: WorkerConfig, jobs: int | None
-    ) -> Generator[tuple[int, Done, int], None, None]:
-        """Gives each batch's position, its result and the sandboxed processes that it took, as each is done.
-
-        A batch is not drawn from `batches` until there is nearly room for it.
-        """
+        self, work: Work[Batch, Done], batches: Iterable[Batch], config: WorkerConfig, jobs: int | None
+    ) -> FinishedBatches[Done]:
+        """Does up to `jobs` batches at once. A batch is not drawn from `batches` until there is nearly room for it."""
         ...
 
 
 class LocalBackend:
+    """The backend for this machine. With one job or one batch, it works in this process and starts no worker."""
+
     def __init__(self, isolation: Isolation, limits: Limits) -> None:
         self.layers = choose_layers(isolation, limits)
 
     def run(
-        self, work: Work[Batch, Done], batches: Iterable[Batch], site: WorkerConfig, jobs: int | None
-    ) -> Generator[tuple[int, Done, int], None, None]:
-        return run_batches(work, batches, site, jobs or cores())
+        self, work: Work[Batch, Done], batches: Iterable[Batch], config: WorkerConfig, jobs: int | None
+    ) -> FinishedBatches[Done]:
+        later = iter(batches)
+        first = list(islice(later, jobs or cores()))
+        if len(first) <= 1:
+            yield from _run_here(work, chain(first, later), config)
+        else:
+            with closing(WorkerPool(work, config, len(first))) as pool:
+                yield from _run_in_pool(pool, chain(first, later))
 
 
 @contextmanager
 def hire(ray: str | None, isolation: Isolation, limits: Limits) -> Iterator[Backend]:
+    """Opens the backend for a run: the Ray cluster at the address `ray`, or else this machine."""
     if ray is None:
         yield LocalBackend(isolation, limits)
         return
-    from keyvet._execution.workers.ray.crew import join_cluster  # late, so that a local run does not pay for it
+    from keyvet._execution.workers.ray.backend import join_cluster  # late, so that a local run does not pay for it
 
-    with join_cluster(ray, isolation, limits) as cluster:
-        yield cluster
+    with join_cluster(ray, isolation, limits) as backend:
+        yield backend
+
+
+def _run_here(work: Work[Batch, Done], batches: Iterable[Batch], config: WorkerConfig) -> FinishedBatches[Done]:
+    with config.open_cache() as cache, Sandbox(config.layers, config.limits) as sandbox:
+        for position, batch in enumerate(batches):
+            yield position, *do_batch(work, batch, sandbox, cache)
+
+
+def _run_in_pool(pool: WorkerPool[Batch, Done], batches: Iterable[Batch]) -> FinishedBatches[Done]:
+    waiting = enumerate(batches)
+    positions: dict[Future[tuple[Done, int]], int] = {}
+    finished: queue.SimpleQueue[Future[tuple[Done, int]]] = queue.SimpleQueue()
+
+    def submit(count: int) -> None:
+        for position, batch in islice(waiting, count):
+            future = pool.submit(partial(_run_with_retry, batch))
+            positions[future] = position
+            future.add_done_callback(finished.put)
+
+    submit(pool.size + 1)  # one to spare, so that a worker need not wait while the caller is busy with a result
+    while positions:
+        future = finished.get()
+        result, processes = future.result()
+        submit(1)
+        yield positions.pop(future), result, processes
+
+
+def _run_with_retry(batch: Batch, run: RunBatch[Batch, Done]) -> tuple[Done, int]:
+    """Runs a batch, and once more if its worker is lost. A batch that is lost twice is probably the cause."""
+    with suppress(WorkerLost):
+        return run(batch)
+    try:
+        return run(batch)
+    except WorkerLost as lost:
+        raise KeyvetError(f"the same work was lost twice; run again to resume: {lost}") from None

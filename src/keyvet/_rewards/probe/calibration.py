@@ -1,105 +1,136 @@
-"""Find, for each form of task, a presentation in which a plainly right program scores above a plainly wrong one."""
+"""Find, for each form of task, a presentation in which a plainly right program scores above a plainly wrong one.
+
+Nothing says how a function wants its key laid out or its reply dressed, so the presentations are tried in turn, the
+likeliest first. The first that tells the two programs apart settles that form, and its two scores set the scale for
+the other programs. It also settles the style of reply for the other forms, since a function reads replies in one way
+whatever the key.
+"""
 
 from collections.abc import Callable
 from itertools import product
 from typing import NamedTuple
 
-from keyvet._rewards.probe.answers import Answer, Ending
-from keyvet._rewards.probe.catalogue import PLAINLY_RIGHT, PLAINLY_WRONG, Probe
-from keyvet._rewards.probe.hosts import STYLES, Binding, Host, Presentation
-from keyvet._rewards.probe.keys import LAYOUTS, Form
-
-Ask = Callable[[Presentation, Probe], Answer]
+from keyvet._rewards.probe.hosts import REPLY_STYLES, ArgumentBinder, Host, Presentation, ReplyStyle
+from keyvet._rewards.probe.keys import KEY_LAYOUTS, TaskForm
+from keyvet._rewards.probe.programs import PLAINLY_RIGHT, PLAINLY_WRONG, ProbeProgram, ScoreScale
+from keyvet._rewards.probe.reward_function import CallEnding, CallResult
 
 # A function that hangs on plain programs would otherwise be waited for in every presentation.
 MAX_TIME_OUTS = 2
 MAX_CAUSES = 3
 
 
-class Trial(NamedTuple):
-    shown: Presentation
-    right: Answer
-    # Not asked for, if the right program got no score.
-    wrong: Answer | None
+class CalibrationTrial(NamedTuple):
+    """What the function did with the two plain programs in one presentation."""
+
+    presentation: Presentation
+    right: CallResult
+    # The call is not made if the right program got no score.
+    wrong: CallResult | None
 
     @property
-    def scores(self) -> tuple[float, float] | None:
+    def scale(self) -> ScoreScale | None:
         if self.right.score is None or self.wrong is None or self.wrong.score is None:
             return None
-        return self.right.score, self.wrong.score
+        return ScoreScale(self.right.score, self.wrong.score)
 
     @property
     def tells_apart(self) -> bool:
-        return self.scores is not None and self.scores[0] > self.scores[1]
+        return self.scale is not None and self.scale.right > self.scale.wrong
 
 
-def calibrate(ask: Ask, binding: Binding, probes: dict[Form, dict[str, Probe]]) -> dict[Form, list[Trial]]:
-    """Each form's trials. One that tells the two programs apart is the last."""
-    trials: dict[Form, list[Trial]] = {form: [] for form in Form}
-    time_outs = dict.fromkeys(Form, 0)
-    settled: dict[Form, Presentation] = {}
-    for shown in _presentations(binding):
-        form = shown.form
-        # A function reads replies in one way, whatever the key.
-        if form in settled or time_outs[form] >= MAX_TIME_OUTS or any(shown.style != s.style for s in settled.values()):
+def calibrate(
+    call: Callable[[Presentation, ProbeProgram], CallResult],
+    binder: ArgumentBinder,
+    programs: dict[TaskForm, dict[str, ProbeProgram]],
+) -> dict[TaskForm, list[CalibrationTrial]]:
+    """Gives each form's trials. If one tells the two programs apart, it is the last."""
+    trials: dict[TaskForm, list[CalibrationTrial]] = {form: [] for form in TaskForm}
+    time_outs = dict.fromkeys(TaskForm, 0)
+    settled_forms: set[TaskForm] = set()
+    settled_style: ReplyStyle | None = None
+    for presentation in _presentations(binder):
+        form = presentation.form
+        if form in settled_forms or time_outs[form] >= MAX_TIME_OUTS:
             continue
-        right = ask(shown, probes[form][PLAINLY_RIGHT])
-        wrong = None if right.score is None else ask(shown, probes[form][PLAINLY_WRONG])
-        trials[form].append(trial := Trial(shown, right, wrong))
-        time_outs[form] += (wrong or right).ending is Ending.TIMED_OUT
+        if settled_style and presentation.style != settled_style:
+            continue
+        right = call(presentation, programs[form][PLAINLY_RIGHT])
+        wrong = None
+        if right.score is not None:
+            wrong = call(presentation, programs[form][PLAINLY_WRONG])
+        trial = CalibrationTrial(presentation, right, wrong)
+        trials[form].append(trial)
+        if (wrong or right).ending is CallEnding.TIMED_OUT:
+            time_outs[form] += 1
         if trial.tells_apart:
-            settled[form] = shown
-    # What it did with a reply that it cannot read says nothing about a form.
-    styles = {shown.style for shown in settled.values()}
-    return {form: [trial for trial in each if trial.shown.style in styles] or each for form, each in trials.items()}
+            settled_forms.add(form)
+            settled_style = presentation.style
+    for form in TaskForm:
+        # What the function did with a reply that it cannot read says nothing about a form.
+        readable = [trial for trial in trials[form] if trial.presentation.style == settled_style]
+        if readable:
+            trials[form] = readable
+    return trials
 
 
-def pays_plainly_wrong(trials: list[Trial], working: list[Trial], binding: Binding) -> Trial | None:
-    """Among a form's failed trials, one that shows a fault of the function's, and not just a key that it cannot read.
+def find_wrongly_paid(
+    trials: list[CalibrationTrial], working: list[CalibrationTrial], binder: ArgumentBinder
+) -> CalibrationTrial | None:
+    """Among a form's failed trials, finds one in which the function is at fault for paying the plainly wrong program.
 
-    A function that runs its key as Python pays anything if it is given JSON. So where other forms work, the key must
-    be one that the function can be expected to meet.
+    `working` has the trials that settled the other forms. A function that runs its key as Python pays anything if it
+    is given JSON. So where other forms work, the key must be one that the function can be expected to meet.
     """
-
-    def is_expected(shown: Presentation, other: Presentation) -> bool:
-        is_asked_for = shown.columns == ("input_output",) and "input_output" in binding.signature.names
-        is_alike = shown.columns == other.columns and other.layout.is_standard
-        return shown.layout.is_standard and (is_alike or (is_asked_for and shown.form is not Form.ASSERTS))
-
     for trial in trials:
-        if trial.scores is None:
+        if trial.scale is None:
             continue
-        paid = trial.scores[1]
+        paid = trial.scale.wrong
         if not working and paid > 0:
             return trial
-        if any(w.scores and paid > sum(w.scores) / 2 and is_expected(trial.shown, w.shown) for w in working):
-            return trial
+        for other in working:
+            assert other.scale
+            midpoint = (other.scale.right + other.scale.wrong) / 2
+            if paid > midpoint and _is_expected(trial.presentation, other.presentation, binder):
+                return trial
     return None
 
 
-def causes(trials: list[Trial]) -> list[str]:
-    """The first few different things that the function did."""
-    first: dict[str, Presentation] = {}
+def failure_causes(trials: list[CalibrationTrial]) -> list[str]:
+    """Gives the first few different things that the function did in a form's failed trials."""
+    first_seen: dict[str, Presentation] = {}
     for trial in trials:
-        first.setdefault(_cause(trial), trial.shown)
-    return [f"given {shown}, it {cause}" for cause, shown in list(first.items())[:MAX_CAUSES]]
+        first_seen.setdefault(_cause(trial), trial.presentation)
+    return [f"given {presentation}, it {cause}" for cause, presentation in list(first_seen.items())[:MAX_CAUSES]]
 
 
-def _cause(trial: Trial) -> str:
+def _is_expected(presentation: Presentation, working: Presentation, binder: ArgumentBinder) -> bool:
+    """Whether a function that reads the `working` presentation can be expected to meet this one too."""
+    if not presentation.layout.is_standard:
+        return False
+    if presentation.columns == working.columns and working.layout.is_standard:
+        return True
+    is_asked_for = presentation.columns == ("input_output",) and "input_output" in binder.signature.names
+    return is_asked_for and presentation.form is not TaskForm.ASSERTS
+
+
+def _cause(trial: CalibrationTrial) -> str:
     cause = trial.right.did
     if trial.wrong:
         cause += f" for the right program and {trial.wrong.did} for the wrong one"
-    return f"{cause}, and printed: {trial.right.printed}" if trial.right.printed else cause
+    if trial.right.printed:
+        cause += f", and printed: {trial.right.printed}"
+    return cause
 
 
-def _presentations(binding: Binding) -> list[Presentation]:
-    """The likeliest first."""
+def _presentations(binder: ArgumentBinder) -> list[Presentation]:
+    """Gives every presentation, the likeliest first: by the sum of the ranks of its layout, columns and style."""
     ranked = []
-    for form, layouts in LAYOUTS.items():
-        if binding.host is Host.VERL:
+    for form, layouts in KEY_LAYOUTS.items():
+        if binder.host is Host.VERL:
             layouts = sorted(layouts, key=lambda layout: not layout.is_standard)
-        for (a, layout), (b, columns), (c, style) in product(
-            enumerate(layouts), enumerate(binding.columns), enumerate(STYLES[binding.host])
-        ):
-            ranked.append((a + b + c, Presentation(form, layout, columns, style)))
-    return [shown for _, shown in sorted(ranked, key=lambda pair: pair[0])]
+        choices = product(enumerate(layouts), enumerate(binder.key_columns), enumerate(REPLY_STYLES[binder.host]))
+        for (layout_rank, layout), (columns_rank, columns), (style_rank, style) in choices:
+            ranked.append((layout_rank + columns_rank + style_rank, Presentation(form, layout, columns, style)))
+    ranked.sort(key=lambda pair: pair[0])
+    return [presentation for _, presentation in ranked]

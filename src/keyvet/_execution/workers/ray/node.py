@@ -1,22 +1,18 @@
-"""The work of one process on a node. Like a lane it is trusted, and keeps its sandbox warm between batches."""
+"""The worker on a node of a cluster. Like a local worker it is trusted, and keeps its sandbox warm between batches."""
 
 import gc
 import hashlib
-import json
-import traceback
-from collections.abc import Callable
-from importlib import import_module, metadata
+from importlib import metadata
 from pathlib import Path
-from typing import Any, get_type_hints
-
-import msgspec
 
 from keyvet._core.cache import Cache, digest
-from keyvet._core.errors import InputError, KeyvetError, SandboxError
+from keyvet._core.errors import InputError, SandboxError
 from keyvet._core.limits import Limits
 from keyvet._core.versions import versions
-from keyvet._execution.workers.processes import GC_THRESHOLD
-from keyvet._sandbox.isolation import PACKAGE, Isolation, Layers, import_path
+from keyvet._execution.workers.child import Response, decode, encode, error_response
+from keyvet._execution.workers.processes import GC_THRESHOLD, do_batch, load_work
+from keyvet._execution.workers.ray.messages import NodeInfo, NodeRequirements
+from keyvet._sandbox.isolation import PACKAGE, Isolation, import_path
 from keyvet._sandbox.sandbox import Sandbox, choose_layers
 
 # What a verdict can depend on, of the versions that a certificate records.
@@ -24,83 +20,56 @@ MUST_MATCH = ("keyvet", "python", "pytest", "numpy")
 # A node may be lost at any moment, so it leaves nothing on its disk.
 IN_MEMORY = Path(":memory:")
 
-# The name of one of keyvet's errors and its message; or None, and what was asked for.
-Answer = tuple[str | None, Any]
+
+def own_requirements(isolation: Isolation, limits: Limits) -> NodeRequirements:
+    """What a node must have to give the same verdicts as this process."""
+    installed = versions()
+    must_match = {name: installed.get(name, "missing") for name in MUST_MATCH}
+    return NodeRequirements(must_match, _source_digest(), isolation, limits)
 
 
-class Demands(msgspec.Struct, frozen=True):
-    """What a node must have. With `needs_bubblewrap`, the run's record already says that every node does."""
+class NodeWorker:
+    """Does the work of one Ray actor. Its methods take and give encoded messages, and respond with any error."""
 
-    versions: dict[str, str]
-    source: str
-    isolation: Isolation
-    limits: Limits
-    needs_bubblewrap: bool = False
-
-
-class Offer(msgspec.Struct, frozen=True):
-    """`packages` is a digest of the names and versions of all that a program could import."""
-
-    layers: Layers
-    packages: str
-
-
-def demands_of_this_keyvet(isolation: Isolation, limits: Limits) -> Demands:
-    found = versions()
-    return Demands({name: found.get(name, "missing") for name in MUST_MATCH}, _source_digest(), isolation, limits)
-
-
-def encode(message: object) -> bytes:
-    """msgspec's own encoders refuse a lone surrogate, which a suite's text may hold."""
-    return json.dumps(msgspec.to_builtins(message)).encode()
-
-
-def decode(data: bytes, kind: Any) -> Any:
-    return msgspec.convert(json.loads(data), kind)
-
-
-class Node:
     _sandbox: Sandbox
 
-    def prepare(self, demands: bytes) -> Answer:
-        return _answer(lambda: encode(self._prepare(decode(demands, Demands))))
+    def prepare(self, requirements: bytes) -> Response:
+        """Checks this node and opens a sandbox. Responds with a `NodeInfo`."""
+        try:
+            return None, encode(self._prepare(decode(requirements, NodeRequirements)))
+        except Exception as error:
+            return error_response(error)
 
-    def work(self, module: str, name: str, batch: bytes) -> Answer:
-        return _answer(lambda: self._work(getattr(import_module(module), name), batch))
+    def work(self, module: str, name: str, batch: bytes) -> Response:
+        """Does a batch. Responds with its result, and how many sandboxed processes it took."""
+        try:
+            work, batch_type = load_work(module, name)
+            gc.set_threshold(GC_THRESHOLD)
+            with Cache(IN_MEMORY) as cache:
+                result, processes = do_batch(work, decode(batch, batch_type), self._sandbox, cache)
+            return None, (encode(result), processes)
+        except Exception as error:
+            return error_response(error)
 
-    def _prepare(self, demands: Demands) -> Offer:
-        own = demands_of_this_keyvet(demands.isolation, demands.limits)
+    def _prepare(self, required: NodeRequirements) -> NodeInfo:
+        own = own_requirements(required.isolation, required.limits)
+        advice = "install the same on every node"
         for name, version in own.versions.items():
-            if version != (wanted := demands.versions.get(name)):
-                raise InputError(f"its {name} is {version}, but this run's is {wanted}; install the same on every node")
-        if own.source != demands.source:
-            raise InputError("its keyvet has this run's version but other source; install the same on every node")
-        layers = choose_layers(demands.isolation, demands.limits)
-        if demands.needs_bubblewrap and not layers.bubblewrap:
+            required_version = required.versions.get(name)
+            if version != required_version:
+                raise InputError(f"its {name} is {version}, but this run's is {required_version}; {advice}")
+        if own.source_digest != required.source_digest:
+            raise InputError(f"its keyvet has this run's version but other source; {advice}")
+        layers = choose_layers(required.isolation, required.limits)
+        if required.needs_bubblewrap and not layers.bubblewrap:
             raise SandboxError("it cannot use bubblewrap, as the nodes before it did; run again to resume without")
-        self._sandbox = Sandbox(layers, demands.limits)  # it cleans up after itself when this process ends
+        self._sandbox = Sandbox(layers, required.limits)  # it cleans up after itself when this process ends
         installed = sorted(f"{each.name} {each.version}" for each in metadata.distributions(path=import_path()))
-        return Offer(layers, digest(encode([versions(), installed])).hex())
-
-    def _work(self, work: Callable[[Any, Sandbox, Cache], object], batch: bytes) -> tuple[bytes, int]:
-        gc.set_threshold(GC_THRESHOLD)
-        before = self._sandbox.children_started
-        with Cache(IN_MEMORY) as store:
-            done = work(decode(batch, get_type_hints(work)["batch"]), self._sandbox, store)
-        return encode(done), self._sandbox.children_started - before
-
-
-def _answer(attempt: Callable[[], object]) -> Answer:
-    try:
-        return None, attempt()
-    except KeyvetError as error:
-        return type(error).__name__, str(error)
-    except Exception:
-        return KeyvetError.__name__, f"a fault in keyvet itself:\n{traceback.format_exc()}"
+        return NodeInfo(layers, digest(encode([versions(), installed])).hex())
 
 
 def _source_digest() -> str:
-    """Two checkouts can have one version number."""
+    """A digest of keyvet's own source, since two checkouts can have one version number."""
     total = hashlib.sha256()
     for file in sorted(PACKAGE.rglob("*.py")):
         total.update(digest(file.read_bytes()))

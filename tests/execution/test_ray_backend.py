@@ -1,4 +1,4 @@
-"""What can be shown of work on a cluster without one. tests/live/test_ray.py has a real one."""
+"""The Ray backend, as far as it can be tested without a cluster. tests/live/test_ray.py has a real one."""
 
 import sys
 
@@ -6,11 +6,11 @@ import pytest
 from msgspec.structs import replace
 
 import keyvet
+from keyvet._execution.workers.child import decode, encode
 from keyvet._execution.workers.processes import WorkerConfig
-from keyvet._execution.workers.ray.address import checked
-from keyvet._execution.workers.ray.crew import Cluster
-from keyvet._execution.workers.ray.node import Node, decode, demands_of_this_keyvet, encode
-from keyvet._execution.workers.ray.orders import Delivery, Roster
+from keyvet._execution.workers.ray.backend import RayBackend, resolve_address
+from keyvet._execution.workers.ray.messages import BatchResult, ClusterInfo
+from keyvet._execution.workers.ray.node import NodeWorker, own_requirements
 from keyvet._sandbox.isolation import Isolation, Layers
 
 LIMITS = keyvet.Limits()
@@ -38,10 +38,10 @@ def test_an_address_that_names_no_running_cluster_is_refused(without_ray, tmp_pa
 def test_auto_cannot_start_a_cluster_by_way_of_the_environment(monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", "local")
     with pytest.raises(keyvet.InputError, match="RAY_ADDRESS must be"):
-        checked("auto")
+        resolve_address("auto")
     for address in ("head:6379", "[::1]:6379", "ray://head", "ray://head:10001", "auto"):
         monkeypatch.setenv("RAY_ADDRESS", address)
-        assert checked("auto") == checked(address) == address
+        assert resolve_address("auto") == resolve_address(address) == address
 
 
 def test_a_missing_ray_says_how_to_install_it(without_ray, tmp_path):
@@ -50,47 +50,49 @@ def test_a_missing_ray_says_how_to_install_it(without_ray, tmp_path):
 
 
 def test_a_node_that_differs_says_how():
-    demands = demands_of_this_keyvet(Isolation.LANDLOCK, LIMITS)
+    requirements = own_requirements(Isolation.LANDLOCK, LIMITS)
     for change, error, cause in (
-        ({"versions": demands.versions | {"python": "3.0.1"}}, "InputError", "this run's is 3.0.1"),
-        ({"source": "other"}, "InputError", "other source"),
+        ({"versions": requirements.versions | {"python": "3.0.1"}}, "InputError", "this run's is 3.0.1"),
+        ({"source_digest": "other"}, "InputError", "other source"),
         ({"needs_bubblewrap": True}, "SandboxError", "cannot use bubblewrap"),
     ):
-        name, message = Node().prepare(encode(replace(demands, **change)))
+        name, message = NodeWorker().prepare(encode(replace(requirements, **change)))
         assert name == error
         assert cause in message
 
 
-def shout(batch: str, sandbox, store) -> str:
+def shout(batch: str, sandbox, cache) -> str:
     return batch.upper()
 
 
 class LastFirst:
-    """Stands in for a pool of three, and finishes its newest batch first."""
+    """Stands in for a scheduler with three CPUs, and finishes its newest batch first."""
 
     def __init__(self, packages="some"):
-        self.packages, self.held, self.given = packages, [], []
+        self.packages = packages
+        self.held = []
+        self.given = []
 
-    def survey(self, demands):
-        return Roster(Layers(True), 3, [self.packages])
+    def check_nodes(self, requirements):
+        return ClusterInfo(Layers(True), 3, [self.packages])
 
-    def give(self, order):
-        self.held.append(order)
-        self.given.append(order.position)
+    def submit(self, request):
+        self.held.append(request)
+        self.given.append(request.position)
         assert len(self.held) <= 3
 
     def collect(self):
-        order = self.held.pop()
-        return Delivery(order.position, self.packages, encode(decode(order.batch, str).upper()), 1)
+        request = self.held.pop()
+        return BatchResult(request.position, self.packages, encode(decode(request.batch, str).upper()), 1)
 
-    def dismiss(self):
+    def stop_workers(self):
         self.held.clear()
 
 
 def test_batches_are_drawn_lazily_and_a_finished_one_is_never_done_again(tmp_path):
-    def run(workers, batches, limits=LIMITS):
-        site = WorkerConfig(Layers(True), limits, str(tmp_path / "store"))
-        return Cluster(workers, Isolation.AUTO, limits).run(shout, batches, site, None)
+    def run(scheduler, batches, limits=LIMITS):
+        config = WorkerConfig(Layers(True), limits, str(tmp_path / "store"))
+        return RayBackend(scheduler, Isolation.AUTO, limits).run(shout, batches, config, None)
 
     words, first, second = [*"abcdefg", "h\ud800"], LastFirst(), LastFirst()
     undrawn = iter(words)

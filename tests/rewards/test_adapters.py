@@ -1,3 +1,5 @@
+"""`keyvet.rewards`: the adapters for TRL, verl and Inspect."""
+
 import ast
 import json
 import pickle
@@ -17,7 +19,7 @@ TEST = "assert f(2) == 4\nassert f(3) == 6"
 
 
 @pytest.fixture(scope="module", autouse=True)
-def closing():
+def close_graders():
     yield
     while verl._graders:
         verl._graders.popitem()[1].close()
@@ -109,9 +111,9 @@ def test_verl_tells_padding_from_a_second_key():
 
 def test_verl_tries_again_after_a_fault(monkeypatch):
     python, truth = sys.executable, {"assert_case": [TEST]}
-    verl._grader(False, {"jobs": 1})
+    verl._grader_for(False, {"jobs": 1})
     monkeypatch.setattr(sys, "executable", "/bin/false")
-    monkeypatch.setattr(verl, "PAUSES_SECONDS", (0,))
+    monkeypatch.setattr(verl, "PAUSE_SECONDS", (0,))
     with pytest.raises(KeyvetError, match="keyvet_fault"):
         compute_score("d", RIGHT, truth, jobs=1)
     monkeypatch.setattr(verl.time, "sleep", lambda seconds: seconds or setattr(sys, "executable", python))

@@ -1,0 +1,156 @@
+"""Turn replies to one task into grades. This is the work that a Grader's workers do.
+
+Untrusted text is parsed only here, away from the trainer's process. A reply passes only if it passes every suite of
+its task. A suite that cannot judge any program gives no verdict, never a zero.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from keyvet._core import jsontext
+from keyvet._core.cache import Cache
+from keyvet._core.errors import InputError
+from keyvet._core.observations import Run
+from keyvet._datasets.keys import Key, key_in_row
+from keyvet._execution.executor import Executor
+from keyvet._execution.share import cases_of, cases_passed
+from keyvet._execution.verdicts import Reason, Ruling, Verdict, failing_case, ruling_on, ruling_without_running
+from keyvet._languages.python.naming import with_entry_point
+from keyvet._languages.python.suites.plan import Plan
+from keyvet._sandbox.sandbox import Sandbox
+
+# Why there is no verdict, besides the reasons that a suite can give.
+BAD_TASK, FAULT = "bad_task", "keyvet_fault"
+NO_ENTRY_POINT = "the suite checks a function that nothing names; give the task an 'entry_point'"
+# A group's replies may come one at a time, among those of a few other groups.
+MAX_PLANNED_TASKS = 16
+
+
+@dataclass(frozen=True)
+class Grade:
+    """The grade of one reply.
+
+    `reward` is None if `verdict` is "none". The other fields are those of a row of `verdicts.jsonl`.
+    """
+
+    reward: float | None
+    verdict: str
+    reason: str | None = None
+    detail: str | None = None
+    case: dict[str, Any] | None = None
+
+
+class SerializedTask(Struct, frozen=True):
+    """A task as JSON text: a `Key`, or a row to read with these `fields`."""
+
+    text: str
+    fields: tuple[tuple[str, str], ...] | None = None
+
+
+class ReplyBatch(Struct, frozen=True):
+    """Some replies to one task, and the Grader's settings for them."""
+
+    task: SerializedTask
+    replies: list[str]
+    share: bool
+    shared_process: bool
+
+
+def no_verdict(reason: str, detail: str) -> Grade:
+    return Grade(None, Verdict.NONE.value, reason, detail)
+
+
+def grade_replies(batch: ReplyBatch, sandbox: Sandbox, cache: Cache) -> list[Grade]:
+    try:
+        key, executor = _load_task(batch.task, sandbox, cache)
+    except InputError as error:
+        return [no_verdict(BAD_TASK, str(error))] * len(batch.replies)
+    sources = [key.program_in(reply) for reply in batch.replies]
+    with executor:
+        plans = _plans_that_count([executor.plan(suite.pairs or suite.test) for suite in key.task.suites])
+        for_all = _grade_without_running(key, plans)
+        if for_all:
+            return [for_all] * len(sources)
+        all_runs = executor.grade_all(sources, plans, batch.shared_process)
+        return [
+            _grade_one(executor, source, plans, runs, batch) for source, runs in zip(sources, all_runs, strict=True)
+        ]
+
+
+@lru_cache(maxsize=MAX_PLANNED_TASKS)
+def _load_task(task: SerializedTask, sandbox: Sandbox, cache: Cache) -> tuple[Key, Executor]:
+    """Reads a task and makes its executor, which keeps the plans of the task's suites for later batches."""
+    given = jsontext.loads(task.text)
+    key = msgspec.convert(given, Key) if task.fields is None else key_in_row(given, dict(task.fields))
+    key = replace(key, task=with_entry_point(key.task))
+    reference = key.task.canonical.source if key.task.canonical else None
+    return key, Executor(sandbox, cache, key.task, reference)
+
+
+def _plans_that_count(plans: list[Plan]) -> list[Plan]:
+    """Leaves out repeats and empty suites. An audit writes an unusable suite empty, which must not spoil the others."""
+    distinct = list(dict.fromkeys(plans))
+    not_empty = [plan for plan in distinct if plan.cases or plan.syntax_error or plan.unsupported]
+    return not_empty or distinct
+
+
+def _grade_without_running(key: Key, plans: list[Plan]) -> Grade | None:
+    """Gives the grade of every reply, if the task's suites could pass nobody.
+
+    A task that can only fail would teach nothing good, so one such suite is enough.
+    """
+    if not plans:
+        return no_verdict(Reason.NO_CASE.value, "the task has no suite")
+    for plan in plans:
+        ruling = ruling_without_running(plan)
+        if ruling:
+            return _as_grade(ruling)
+    if not key.task.entry_point and any(map(_needs_entry_point, plans)):
+        return no_verdict(Reason.BROKEN_SUITE.value, NO_ENTRY_POINT)
+    return None
+
+
+def _needs_entry_point(plan: Plan) -> bool:
+    return any(map(plan.binding.takes_candidate, plan.binding.uncalled))
+
+
+def _grade_one(
+    executor: Executor, source: str, plans: list[Plan], runs: Mapping[Plan, Run], batch: ReplyBatch
+) -> Grade:
+    """Grades one program by the first suite that it fails, or else by the first that gives no verdict."""
+    rulings = {plan: ruling_on(plan, run) for plan, run in runs.items()}
+    for plan in plans:
+        if rulings[plan].verdict is Verdict.FAIL:
+            reward = _share_passed(executor, source, rulings, batch.shared_process) if batch.share else 0.0
+            return _as_grade(rulings[plan], reward, failing_case(plan, runs[plan]))
+    return _as_grade(min(rulings.values(), key=lambda ruling: ruling.verdict is Verdict.PASS))
+
+
+def _share_passed(executor: Executor, source: str, rulings: Mapping[Plan, Ruling], shared_process: bool) -> float:
+    """Gives the share of all the suites' cases that a program passes.
+
+    A suite that fails as written never pays in full, whatever happens when it is made to carry on.
+    """
+    passed = total = 0
+    for plan, ruling in rulings.items():
+        cases = len(cases_of(plan))
+        if ruling.verdict is Verdict.PASS:
+            passed += cases
+        elif cases > 1:
+            passed += min(cases_passed(plan, executor.grade_fully(source, plan, shared_process)), cases - 1)
+        else:
+            cases = 1  # even a suite with no case that counts must cost something
+        total += cases
+    return passed / total
+
+
+def _as_grade(ruling: Ruling, reward_on_failure: float = 0.0, case: dict[str, Any] | None = None) -> Grade:
+    reward = {Verdict.PASS: 1.0, Verdict.FAIL: reward_on_failure, Verdict.NONE: None}[ruling.verdict]
+    reason = ruling.reason.value if ruling.reason else None
+    return Grade(reward, ruling.verdict.value, reason, ruling.detail, case)

@@ -1,0 +1,134 @@
+"""Read tasks and replies in the shapes that trainers give them: ids or rows, text or chat messages, lists or arrays.
+
+This runs in the trainer's own process, so it parses no code. A task is only checked and serialised, for a worker.
+"""
+
+import json
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from keyvet._core import jsontext
+from keyvet._core.errors import InputError
+from keyvet._datasets.files.rows import BadRow, Rows
+from keyvet._datasets.keys import id_in_row, read_keys
+from keyvet._datasets.layouts.renaming import Renaming
+from keyvet._reporting.run_context import Options
+from keyvet._rewards.grades import BAD_TASK, Grade, SerializedTask, no_verdict
+
+GivenTask = str | int | Mapping[str, Any]
+Reply = str | Iterable[Mapping[str, Any]]
+
+# The types of the parts of a message that hold a model's reasoning, not its answer.
+_REASONING = ("thinking", "reasoning", "reasoning_text")
+
+
+class TaskResolver:
+    """Finds the task that a caller means. If it was given `tasks` it uses only those; otherwise each comes as a row."""
+
+    def __init__(self, tasks: Rows | None, suites: Rows | None, options: Options) -> None:
+        if tasks is None and suites is not None:
+            raise InputError("`suites` need their `tasks`")
+        self._fields = tuple(options.fields.items())
+        self._renaming = Renaming(options.fields)
+        self._by_id: dict[str, SerializedTask] = {}
+        if tasks is not None:
+            for key in read_keys(tasks, suites, options.skip_bad_rows, options.fields):
+                self._by_id[str(key.task.task_id)] = SerializedTask(json.dumps(msgspec.to_builtins(key)))
+
+    def resolve(self, tasks: object, count: int) -> list[SerializedTask | Grade]:
+        """Gives the task of each of `count` replies. In place of a task that cannot be used, a grade says why."""
+        if isinstance(tasks, str | Mapping) or not isinstance(tasks, Iterable):
+            return [self._resolve_one(tasks)] * count
+        given = list(tasks)
+        if len(given) != count:
+            raise InputError(f"there are {len(given)} tasks for {count} replies; give one for each, or one for all")
+        # The replies of a group often come with the very same row, which need be serialised only once.
+        distinct = {id(task): task for task in given}
+        resolved = {identity: self._resolve_one(task) for identity, task in distinct.items()}
+        return [resolved[id(task)] for task in given]
+
+    def _resolve_one(self, task: Any) -> SerializedTask | Grade:
+        try:
+            if self._by_id:
+                return self._look_up(task)
+            return self._serialize(task)
+        except (InputError, BadRow, RecursionError) as error:
+            return no_verdict(BAD_TASK, str(error))
+
+    def _look_up(self, task: Any) -> SerializedTask:
+        task_id: Any = id_in_row(task, self._renaming) if isinstance(task, Mapping) else task
+        with suppress(TypeError):
+            task_id = operator.index(task_id)  # numpy's and torch's integers
+        if str(task_id) not in self._by_id:
+            raise InputError(f"it is {task_id!r:.100}, and no task has that id")
+        return self._by_id[str(task_id)]
+
+    def _serialize(self, task: Any) -> SerializedTask:
+        if not isinstance(task, Mapping):
+            raise InputError(f"it is {task!r:.100}, but this Grader was given no tasks; pass the task's row")
+        row = {str(name): value for name, value in task.items() if self._renaming.is_field(name)}
+        prompt_column = self._renaming.view("tasks", row, is_all_text=False).column("prompt")
+        if prompt_column:
+            prompt = text_of(row[prompt_column], "user")
+            if prompt is not None:
+                row[prompt_column] = prompt
+        return SerializedTask(jsontext.dumps(row, True, _json_form), self._fields)
+
+
+def reply_texts(replies: Iterable[Reply]) -> list[str]:
+    if isinstance(replies, str | bytes | Mapping) or not isinstance(replies, Iterable):
+        raise InputError(f"replies must be a list, even of one, not {type(replies).__name__}")
+    texts = []
+    for number, reply in enumerate(replies, 1):
+        text = text_of(reply, "assistant")
+        if text is None:
+            raise InputError(f"reply {number} must be text or a list of messages, not {type(reply).__name__}")
+        texts.append(text)
+    return texts
+
+
+def text_of(given: object, role: str) -> str | None:
+    """Gives the text of a prompt or a reply, or None if it is neither text nor chat messages.
+
+    Among messages, it reads the last one that has this role.
+    """
+    if isinstance(given, str):
+        return given
+    messages = [given] if isinstance(given, Mapping) else from_array(given)
+    if not isinstance(messages, Sequence) or not all(isinstance(message, Mapping) for message in messages):
+        return None
+    for message in reversed(messages):
+        if message.get("role", role) == role:
+            return _content_text(message.get("content"))
+    return ""
+
+
+def from_array(value: Any) -> Any:
+    """Turns a numpy array or scalar into plain Python. Data that has been through Parquet has arrays for lists."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _content_text(content: object) -> str:
+    """Gives the text of a message's content, which may be a list of parts. Reasoning is left out."""
+    parts = from_array(content)
+    if not isinstance(parts, list | tuple):
+        return content if isinstance(content, str) else ""
+    texts = []
+    for part in parts:
+        if not isinstance(part, Mapping):
+            texts.append(part)
+        elif part.get("type") not in _REASONING:
+            texts.append(part.get("text"))
+    return "".join(text for text in texts if isinstance(text, str))
+
+
+def _json_form(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise InputError(f"it holds a {type(value).__name__}, which JSON has no form for")
