@@ -16,7 +16,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from keyvet._languages.python.suites.source import Source, apply
+from keyvet._core.edits import apply
+from keyvet._languages.python.suites.source import Source
 from keyvet._project.figures import changed_lines
 from keyvet._project.module_mutants import mutants_of
 

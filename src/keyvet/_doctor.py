@@ -10,8 +10,8 @@ from typing import Any
 from keyvet._core.errors import SandboxError
 from keyvet._core.limits import Limits, in_bytes
 from keyvet._core.tasks import Row
-from keyvet._guest import codec
-from keyvet._guest.peer import question
+from keyvet._languages.python.runner import encoding, requests
+from keyvet._languages.python.runner.jobs import program_job
 from keyvet._languages.python.runner.session import parse_reply
 from keyvet._sandbox.child import Allowance, Ended
 from keyvet._sandbox.isolation import Layers, find_bubblewrap
@@ -77,11 +77,11 @@ def _probe(layers: Layers, limits: Limits) -> list[bool]:
         marker.touch()
         child = sandbox.child()
         try:
-            asked = question("call", "probe", [], [str(marker), 2 * in_bytes(limits.memory_mb)])
-            child.send(sandbox.program_job(PROBE, "probe"), asked)
+            asked = requests.for_call("probe", [str(marker), 2 * in_bytes(limits.memory_mb)])
+            child.send(program_job("program", PROBE, limits, entry_point="probe"), asked)
             replies = [child.receive(Allowance(PROBE_SECONDS, PROBE_SECONDS)) for _ in ("load", "call")]
         except Ended:
             raise SandboxError(f"a sandboxed {sys.executable} ended while it was being checked") from None
         finally:
             child.close()
-    return [answer is True for answer in codec.load(parse_reply(replies[-1]).value)]
+    return [answer is True for answer in encoding.as_json(parse_reply(replies[-1]).value)]

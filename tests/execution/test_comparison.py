@@ -9,10 +9,9 @@ from keyvet._core.stated_time import stated_scale
 from keyvet._core.tasks import Pairs
 from keyvet._datasets.dataset import read_dataset
 from keyvet._datasets.layouts.allowances import allowances_in
-from keyvet._execution.comparator import OutputComparator
 from keyvet._guest import codec
-from keyvet._languages.pairs.arguments import arguments_in
-from keyvet._languages.pairs.plan import encoded
+from keyvet._languages.pairs.arguments import arguments_in, encoded
+from keyvet._languages.pairs.comparator import OutputComparator
 from tests.helpers import read_rows
 
 OWN = {"task_id": 1}

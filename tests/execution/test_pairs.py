@@ -3,7 +3,7 @@
 import pytest
 
 import keyvet
-from keyvet._languages.pairs.plan import examples_in
+from keyvet._languages.pairs.samples import examples_in
 from tests.helpers import read_rows
 
 TWICE = ["print(2 * int(input()))", "n = int(input())\nprint(n + n)"]

@@ -1,5 +1,6 @@
 """keyvet suspects its own way of running before it blames a program or edits a test."""
 
+import glob
 import os
 import resource
 import signal
@@ -129,7 +130,8 @@ if __name__ == '__main__': print(f())
     programs = write_rows(tmp_path / "p.jsonl", [{"task_id": 1, "solution": solution}])
     arguments = command("grade", tasks, "--programs", programs, "--out", tmp_path / "out", "--isolation", "landlock")
     with subprocess.Popen([*arguments, "--wall-seconds", "100"], env=os.environ | {"TMPDIR": str(tmp_path)}) as run:
-        while run.poll() is None and not list(tmp_path.glob("keyvet-*/*/started")):
+        # Unlike `Path.glob`, this does not mind a folder that is removed while it looks.
+        while run.poll() is None and not glob.glob("keyvet-*/*/started", root_dir=tmp_path):
             time.sleep(0.01)
         os.kill(descendants(run.pid)[victim], number)
         (tmp_path / "go").touch()

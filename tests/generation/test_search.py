@@ -9,6 +9,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from keyvet._core.edits import apply
 from keyvet._generation.dictionary import ValueDictionary
 from keyvet._generation.features import Features
 from keyvet._generation.inference import infer_layout
@@ -17,9 +18,9 @@ from keyvet._generation.mutator import InputMutator
 from keyvet._generation.shrinking import simpler
 from keyvet._generation.stable_random import StableRandom
 from keyvet._guest.meter import Meter
+from keyvet._languages.python.programs.inspection import constants_in
 from keyvet._languages.python.programs.metering import metered
 from keyvet._languages.python.programs.mutants import mutations
-from keyvet._languages.python.suites.source import apply
 
 scalars = (
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=8) | st.binary(max_size=3)
@@ -39,7 +40,7 @@ values = st.recursive(
 @given(st.lists(st.lists(values, max_size=3).map(tuple), min_size=1, max_size=4), st.text(max_size=3))
 @example([([10**400, 1.5], -(10**400), float("inf")), ([2.5], 3, 1)], "")
 def test_any_input_can_be_varied_shrunk_and_described_and_is_written_as_it_is_run(seeds, seed):
-    stock = ValueDictionary(seeds, ["def f(x): return x > 1e400 or x in ('a', 2.5, 10**400, 7)"])
+    stock = ValueDictionary(seeds, constants=constants_in("def f(x): return x > 1e400 or x in ('a', 2.5, 10**400, 7)"))
     proposer, features, form = InputMutator(stock, StableRandom(seed)), Features(stock), Arguments("f", ())
     before = repr(seeds)
     for each in (*(proposer.varied(one) for one in seeds for _ in range(30)), *islice(simpler(seeds[0]), 30)):
@@ -81,7 +82,7 @@ def test_a_token_holds_no_white_space():
 
 
 def test_a_result_of_any_type_is_described():
-    features = Features(ValueDictionary((), ()))
+    features = Features(ValueDictionary(()))
     assert features.of(Counter("aab")) == features.of({"a": 2, "b": 1})
     assert features.of([bytearray(1)]) != features.of([deque()])
 

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from keyvet._languages.python.suites.source import Source, apply
+from keyvet._core.edits import apply
+from keyvet._languages.python.suites.source import Source
 from keyvet._project.figures import changed_lines
 from keyvet._project.module_mutants import mutants_of
 from tests.helpers import code

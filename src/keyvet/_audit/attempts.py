@@ -3,16 +3,15 @@
 from functools import cached_property
 from itertools import islice
 
-from keyvet._audit.diagnosis import Finding, Spec
+from keyvet._audit.diagnosis import Spec
 from keyvet._audit.examples import failed_examples
 from keyvet._audit.split import distinct_unlabelled
 from keyvet._audit.witnesses import can_be_confirmed, weigh
-from keyvet._core.diagnoses import Diagnosis
+from keyvet._core.diagnoses import Diagnosis, Finding
+from keyvet._core.plans import Plan
 from keyvet._core.tasks import Id, Program
 from keyvet._execution.executor import Executor
 from keyvet._execution.sightings import sightings_in
-from keyvet._languages.python.programs.shape import shape_of
-from keyvet._languages.python.suites.plan import Plan
 
 # How many attempts of a task are tried on its examples, and how many of those that pass are heard.
 MAX_TRIED, MAX_HEARD = 48, 12
@@ -28,9 +27,10 @@ class Attempts:
 
     @cached_property
     def _witnesses(self) -> list[Program]:
-        task = self._executor.task
+        task, language = self._executor.task, self._executor.language
         # By shape, so that the order of the input does not decide who is heard.
-        tried = sorted(distinct_unlabelled(task), key=lambda each: shape_of(each.source, task.entry_point))[:MAX_TRIED]
+        attempts = distinct_unlabelled(task, language)
+        tried = sorted(attempts, key=lambda each: language.fingerprint(each.source, task.entry_point))[:MAX_TRIED]
         return list(islice(filter(self._passes_examples, tried), MAX_HEARD))
 
     def settle(self, plan: Plan, removed: frozenset[int], findings: list[Finding], spec: Spec, is_table: bool) -> None:

@@ -6,21 +6,19 @@ from keyvet._audit.attempts import Attempts
 from keyvet._audit.consensus import seek_consensus
 from keyvet._audit.groups import Marks
 from keyvet._audit.measure import HeldOut, Trial, Verdicts
-from keyvet._audit.outputs import outputs_after
 from keyvet._audit.panel import Panel, Trust
 from keyvet._audit.rows import case_rows
 from keyvet._audit.split import PANEL_SIZE, Split, split_programs
 from keyvet._audit.vetting import Status, Vetted, vet
 from keyvet._core.cache import Cache
 from keyvet._core.diagnoses import Diagnosis
-from keyvet._core.edits import Edit
+from keyvet._core.edits import UNUSED, Edit
+from keyvet._core.plans import Plan
 from keyvet._core.tasks import Label, Program, Row, Suite, Task
 from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Verdict, ruling_on, ruling_without_running
-from keyvet._languages.python.repair.removal import UNUSED
 from keyvet._languages.python.runner.wording import show_outcome
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.source import apply
+from keyvet._languages.suite_kinds import editor_for
 from keyvet._reporting.text import unified_diff
 from keyvet._sandbox.sandbox import Sandbox
 
@@ -56,11 +54,11 @@ def audit_batch(batch: AuditBatch, sandbox: Sandbox, store: Cache) -> Audited:
 
 
 def convene(executor: Executor, by_consensus: bool, trust: Trust) -> tuple[Split, Panel]:
-    split = split_programs(executor.task, lambda program: executor.loads(program.source))
+    split = split_programs(executor.task, lambda program: executor.loads(program.source), executor.language)
     if by_consensus and not split.panel:
         seek_consensus(executor, split)
     if split.panel:
-        executor.referee.reference = split.panel[0].source
+        executor.reference = split.panel[0].source
     if trust.defers_to_key and len(split.panel) == PANEL_SIZE and not split.consensus:
         _leave_out_misfit(executor, split, trust)
     attempts = Attempts(executor) if len(split.panel) == 1 and not trust.trust_reference else None
@@ -70,12 +68,12 @@ def convene(executor: Executor, by_consensus: bool, trust: Trust) -> tuple[Split
 
 def _leave_out_misfit(executor: Executor, split: Split, trust: Trust) -> None:
     """Where one member alone fails half of a task's own key, the fault is that member's."""
-    plans = [executor.plan(suite.pairs or suite.test) for suite in executor.task.suites]
+    plans = [executor.plan(suite) for suite in executor.task.suites]
     misfits = [member for member in split.panel if any(map(Panel(executor, [member], trust).misfit, plans))]
     if len(misfits) == 1:
         split.outvoted = misfits
         split.panel.remove(misfits[0])
-        executor.referee.reference = split.panel[0].source
+        executor.reference = split.panel[0].source
 
 
 def audit_suites(split: Split, jury: Panel, may_share: bool) -> tuple[Audited, dict[Plan, list[Vetted]]]:
@@ -84,7 +82,7 @@ def audit_suites(split: Split, jury: Panel, may_share: bool) -> tuple[Audited, d
     # The first of these shows what trusting one reference would do, so it needs no second witness.
     sizes = [1] if jury.attempts else range(1, len(split.panel))
     smaller = [Panel(executor, split.panel[:size], jury.trust) for size in sizes]
-    originals = [executor.plan(suite.pairs or suite.test) for suite in task.suites]
+    originals = [executor.plan(suite) for suite in task.suites]
     jury.warm_up(list(dict.fromkeys(originals)))
     repairs = {plan: _repairs_of(plan, smaller, jury) for plan in dict.fromkeys(originals)}
 
@@ -99,7 +97,7 @@ def audit_suites(split: Split, jury: Panel, may_share: bool) -> tuple[Audited, d
         vetted = repairs[plan][-1]
         if jury.trust.defers_to_key and vetted.corrections:
             _spare_key(vetted, split.held_out, verdicts[plan])
-        corrected.append(_edited(plan, vetted.corrections, vetted.status, executor))
+        corrected.append(_edited(plan, vetted.corrections, vetted.status))
         rows.append(
             _suite_row(task, suite, plan, vetted, jury)
             | {"gate": gate, "shared_process": gate_shared or not shared.isdisjoint({plan, vetted.written})}
@@ -173,7 +171,7 @@ def _mark_rollouts(executor: Executor, batch: AuditBatch, repairs: dict[Plan, Ve
             is_unchanged=vetted.status.is_usable and not vetted.edits,
         )
 
-    return [marks(executor.plan(suite.pairs or suite.test)) for suite in batch.task.suites]
+    return [marks(executor.plan(suite)) for suite in batch.task.suites]
 
 
 def _suite_row(task: Task, suite: Suite, plan: Plan, vetted: Vetted, jury: Panel) -> Row:
@@ -183,31 +181,17 @@ def _suite_row(task: Task, suite: Suite, plan: Plan, vetted: Vetted, jury: Panel
         "suite_id": suite.suite_id,
         "status": vetted.status,
         "why": vetted.why,
-        **_edited(plan, vetted.edits, vetted.status, jury.executor),
+        **_edited(plan, vetted.edits, vetted.status),
         "cases": case_rows(plan, vetted.decided, jury.members) if is_proven else [],
-        "diff": unified_diff(suite.suite_id, plan.source.text, vetted.written.source.text),
+        "diff": unified_diff(suite.suite_id, plan.text, vetted.written.text),
         "panel": [member.program_id for member in jury.members],
         "unstated_names": vetted.written.unstated_names(task.prompt),
     }
 
 
-def _edited(plan: Plan, edits: list[Edit], status: Status, executor: Executor) -> Row:
+def _edited(plan: Plan, edits: list[Edit], status: Status) -> Row:
     """The suite after the edits, as its `test` or its `outputs`, and the edits themselves."""
-    source, pairs = plan.source, plan.pairs
-    if pairs:
-        after = outputs_after(pairs, executor.pairings[plan].expected, edits)
-        rows = [
-            {"line": edit.start + 1, "old": pairs.outputs[edit.start] if pairs.outputs else None}
-            | {"new": after[edit.start], "reason": edit.reason}
-            for edit in edits
-        ]
-        return {"outputs": None if status is Status.UNPROVEN else after, "edits": rows}
-    rows = [
-        {"line": source.line_of(edit.start), "start": edit.start, "end": edit.end}
-        | {"old": source.text[edit.start : edit.end], "new": edit.new, "reason": edit.reason}
-        for edit in edits
-    ]
-    return {"test": apply(source.text, edits), "edits": rows}
+    return editor_for(plan).as_row(edits, is_proven=status is not Status.UNPROVEN)
 
 
 def _task_row(executor: Executor, split: Split, jury: Panel) -> Row:
@@ -219,7 +203,7 @@ def _task_row(executor: Executor, split: Split, jury: Panel) -> Row:
         *(f"{p.program_id} is left out: a copy of it has the other label" for p in split.contradicted),
         *(f"{p.program_id} is left out: it alone fails half of the task's own key" for p in split.outvoted),
         *(f"the panel contradicts the example {example}" for example in jury.spec.contradicted.values()),
-        *(f"the {who} could not always be used: {why}" for who, why in executor.referee.faults.items()),
+        *(f"the {who} could not always be used: {why}" for who, why in executor.validator.faults.items()),
         *executor.task.notes,
     ]
     parts = {"panel": split.panel, "build": split.build, "held_out": split.held_out, "copies": split.copies}

@@ -8,18 +8,18 @@ from keyvet._audit.examples import examples_of
 from keyvet._audit.forms import form_of, pooled_fuel
 from keyvet._audit.split import PANEL_SIZE, Split, distinct_unlabelled
 from keyvet._core.observations import Ending
+from keyvet._core.plans import Entry, Plan
 from keyvet._core.tasks import Pairs, Program
-from keyvet._execution.comparator import OutputComparator
 from keyvet._execution.executor import Executor
 from keyvet._generation.inputs import Arguments, Input, Origin, StandardInput
+from keyvet._languages.coverage import Surveyed
+from keyvet._languages.pairs.comparator import OutputComparator
 from keyvet._languages.python.prompt import signature
-from keyvet._languages.python.repair.styles import typical
 from keyvet._languages.python.repair.values import all_agree
-from keyvet._languages.python.runner.coverage import Surveyed
-from keyvet._languages.python.runner.tabled import is_met
+from keyvet._languages.python.runner import encoding
+from keyvet._languages.python.runner.encoding import encode
 from keyvet._languages.python.runner.wording import deciding_call
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.table import Entry
+from keyvet._languages.suite_kinds import typical
 
 # Suites that are not tables need a process each, so they are asked only where the tables have fewer cases than this.
 ENOUGH_CASES = 20
@@ -27,7 +27,7 @@ MAX_INPUTS = 300
 # A program that runs out of fuel this often has no more of a say.
 PATIENCE = 8
 # Where many results are right, or the result is an object, passing is the only answer to compare.
-PASSED = b'"passed"'
+PASSED = encode("passed")
 
 
 @dataclass
@@ -43,8 +43,8 @@ class _Paper:
 
 def seek_consensus(executor: Executor, split: Split) -> None:
     """Fills in the split's panel if there is a consensus, and says in any case how far the programs agree."""
-    task, programs = executor.task, distinct_unlabelled(executor.task)
-    plans = list(dict.fromkeys(executor.plan(suite.pairs or suite.test) for suite in task.suites))
+    task, programs = executor.task, distinct_unlabelled(executor.task, executor.language)
+    plans = list(dict.fromkeys(executor.plan(suite) for suite in task.suites))
     plans = [plan for plan in plans if plan.cases and not plan.unsupported]
     form = form_of(task, typical(plans), [], programs)
     paper = _set_paper(executor, form, plans)
@@ -66,7 +66,7 @@ def _set_paper(executor: Executor, form: Arguments | StandardInput, plans: list[
         for entry in plan.table or ():
             given = form.read(entry.question, Origin.POOLED)
             has_room = given and (given.text in inputs or len(inputs) < MAX_INPUTS)
-            if given and has_room and not (has_rules and executor.referee.refuses(entry.question)):
+            if given and has_room and not (has_rules and executor.validator.refuses(entry.question)):
                 given = inputs.setdefault(given.text, given)
                 cases = paper.cases.setdefault(given, [])
                 if plan is examples:
@@ -85,9 +85,9 @@ def _ballot(executor: Executor, form: Arguments | StandardInput, paper: _Paper, 
     for (given, cases), reply in zip(paper.cases.items(), replies, strict=False):
         if reply.returned:
             ballot.answers[given] = reply.value
-            ballot.passed[given] = sum(bool(is_met(entry, reply.value)) for entry in cases)
+            ballot.passed[given] = sum(bool(entry.is_met(reply.value)) for entry in cases)
     answers = ((entry, ballot.answers.get(given)) for given, entry in paper.examples)
-    ballot.examples_passed = sum(bool(answer and is_met(entry, answer)) for entry, answer in answers)
+    ballot.examples_passed = sum(bool(answer and entry.is_met(answer)) for entry, answer in answers)
     if executor.task.checker:
         ballot.answers |= {
             given: PASSED for given, cases in paper.cases.items() if 0 < len(cases) == ballot.passed[given]
@@ -97,7 +97,7 @@ def _ballot(executor: Executor, form: Arguments | StandardInput, paper: _Paper, 
             if plan.steps[step.step].check and step.ending in (Ending.PASSED, Ending.FAILED):
                 turn, call = (plan, step.step, step.turn), deciding_call(step.calls)
                 paper.tests[turn], ballot.passed[turn] = 1, step.ending is Ending.PASSED
-                ballot.answers[turn] = PASSED if ballot.passed[turn] else call.outcome.value if call else b"null"
+                ballot.answers[turn] = PASSED if ballot.passed[turn] else call.outcome.value if call else encoding.NONE
     return ballot
 
 

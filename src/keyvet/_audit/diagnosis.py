@@ -1,43 +1,23 @@
 """Give one turn of a case its diagnosis, from what each panel program did on each of its runs."""
 
 import re
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from dataclasses import dataclass, field
-from enum import StrEnum
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from functools import partial
 
-from keyvet._core.diagnoses import Diagnosis
-from keyvet._core.observations import Call, Ending, Kind, Reading
-from keyvet._core.tasks import Id
-from keyvet._execution.sightings import CaseResult
-from keyvet._guest import codec
-from keyvet._languages.pairs.plan import STDIN
+from keyvet._core.diagnoses import Diagnosis, Finding, Instability, Views
+from keyvet._core.observations import Call, CaseResult, Ending, Kind
+from keyvet._core.plans import Check, Step, Style, TableRow, paired
 from keyvet._languages.python.repair.values import all_agree
+from keyvet._languages.python.runner import encoding, requests
+from keyvet._languages.python.runner.encoding import raised_in
+from keyvet._languages.python.runner.requests import by_position
 from keyvet._languages.python.runner.wording import deciding_call
-from keyvet._languages.python.suites.checks import Check
-from keyvet._languages.python.suites.claims import Claim, Style
-from keyvet._languages.python.suites.rows import Row
-from keyvet._languages.python.suites.steps import Step
-from keyvet._languages.python.syntax import binds, called, last_part, literal
-
-
-class Instability(StrEnum):
-    """Why a result is not the same on every run."""
-
-    CHANCE = "a panel program differs from itself on a rerun or under another hash seed"
-    SET_ORDER = "the result depends on the order of a set, which changes with the hash seed"
-    DATE = "the result depends on the date or the time of day"
-    ZONE = "the result depends on the time zone"
-
 
 OWN_FAULTS = (Ending.ERRORED, Ending.MISSING_NAME, Ending.HUNG, Ending.DIED)
 _NO_VALUE = (Ending.RAISED, Ending.STOPPED)
 _OVER_A_LIMIT = (Kind.TIMEOUT, Kind.MEMORY, Kind.OVERSIZED, Kind.QUOTA)
 _PROMISES_AN_ERROR = re.compile(r"\b(raise|throw)s?\b(?! NotImplemented)", re.IGNORECASE)
-
-# By panel program, then by run of it. None where that run never came to this turn.
-Views = list[list[CaseResult | None]]
 
 
 @dataclass(frozen=True)
@@ -50,8 +30,8 @@ class Spec:
     # The calls whose example in the text the panel contradicts, each with that example.
     contradicted: dict[bytes, str]
     parameters: tuple[str, ...] = ()
-    # For pairs, which have their own idea of the same output: given the case, outputs, and whether to be exact.
-    same_output: Callable[[int, list[bytes], bool], bool] | None = None
+    # The `results_agree` of the plan that is being diagnosed, since pairs have their own idea of the same output.
+    results_agree: Callable[[Step, list[bytes], float | None], bool] = lambda _, results, atol: all_agree(results, atol)
     has_model_written_rule: bool = False
     # Given some calls: a parameter that gets another type than the signature names, if any does.
     mistyped: Callable[[Iterable[Call]], str | None] = lambda _: None
@@ -63,56 +43,7 @@ class Spec:
         return next(filter(None, map(self.contradicted.get, keys)), None)
 
     def agree(self, case: Step, values: list[bytes], exactly: bool) -> bool:
-        if len(set(values)) > 1 and self.same_output:
-            return self.same_output(case.number, values, exactly)
-        return all_agree(values, None if exactly else self.atol)
-
-
-@dataclass(eq=False)
-class Finding:
-    """The diagnosis of one turn of a case."""
-
-    case: Step
-    diagnosis: Diagnosis
-    why: str
-    views: Views
-    turn: int = 0
-    # Whether the fault shows only in what the panel did, and not in the test's or the task's own text.
-    rests_on_panel: bool = False
-    # Whether the test may be right after all, so that a person should decide.
-    is_question: bool = False
-    # What the unlabelled attempts that were heard did.
-    attempts: dict[Id, CaseResult] = field(default_factory=dict)
-
-    @property
-    def is_set_aside(self) -> bool:
-        return self.is_question or self.diagnosis in (Diagnosis.SPEC_CONFLICT, Diagnosis.DISPUTED)
-
-    def set_aside(self, doubt: str) -> None:
-        """Make it a question, since the test may be right."""
-        self.diagnosis, self.why = Diagnosis.DISPUTED, f"{self.why}, but {doubt}"
-
-    @property
-    def seen(self) -> list[CaseResult]:
-        return [sighting for runs in self.views for sighting in runs if sighting]
-
-    @property
-    def row(self) -> int | None:
-        return next((sighting.row for sighting in self.seen), None)
-
-
-def by_position(question: bytes, parameters: tuple[str, ...]) -> bytes:
-    """The same for `f(2)` and `f(x=2)`, and for inputs to a script that differ only in white space."""
-    *start, names, trees = question.split(b"\n")
-    with suppress(codec.Undecodable, TypeError, KeyError, AttributeError):
-        if start[1] == STDIN.encode():
-            return b"\n".join((*start, names, codec.dump(codec.load(trees)[0].split())))
-        if keywords := codec.load(names):
-            values = codec.load(trees)
-            given, named = values[: -len(keywords)], dict(zip(keywords, values[-len(keywords) :], strict=False))
-            rest = [named[name] for name in parameters[len(given) : len(values)]]
-            return b"\n".join((*start, b"[]", codec.dump(given + rest))) if len(rest) == len(named) else question
-    return question
+        return self.results_agree(case, values, None if exactly else self.atol)
 
 
 def diagnose_unreached(case: Step) -> Finding:
@@ -121,12 +52,12 @@ def diagnose_unreached(case: Step) -> Finding:
     return Finding(case, Diagnosis.VACUOUS, "it never runs", [])
 
 
-def diagnose(case: Step, views: Views, spec: Spec, rows: dict[int, Row]) -> Finding:
+def diagnose(case: Step, views: Views, spec: Spec, rows: Mapping[int, TableRow]) -> Finding:
     if any(seen and seen.row is not None and rows[seen.row].is_excused for runs in views for seen in runs):
         return Finding(case, Diagnosis.VACUOUS, "its row is marked as expected to fail", views)
     assert case.check is not None
     row = next((rows[seen.row] for runs in views for seen in runs if seen and seen.row is not None), None)
-    expects_exception = case.expects_exception and not _gives_quiet_context(row, case.check)
+    expects_exception = case.expects_exception and not (row and row.waives_exception(case))
     all_pass = all(seen.passed for runs in views for seen in runs if seen)
     finding = Finding(case, Diagnosis.SOUND, "the panel passes it", views)
     raised = [call for seen in finding.seen for call in seen.calls if _is_raising_call(call)]
@@ -136,7 +67,7 @@ def diagnose(case: Step, views: Views, spec: Spec, rows: dict[int, Row]) -> Find
     elif not all_pass:
         finding.diagnosis, finding.why = _fault_in_runs(finding, case.check, spec, wants_exception)
         # `f(x) == ...` names no value, so to fill one in overrules nothing.
-        is_blank = all(literal(claim.expected) is Ellipsis for claim in case.check.claims)
+        is_blank = all(claim.is_blank for claim in case.check.claims)
         finding.rests_on_panel = not (is_blank and finding.diagnosis is Diagnosis.WRONG_VALUE)
     elif raised and not spec.keeps_what_passes and not _is_promised(case.check, raised, spec.text):
         finding.diagnosis = Diagnosis.INVENTED
@@ -165,13 +96,8 @@ def is_over_a_limit(finding: Finding) -> bool:
     return any(kind in _OVER_A_LIMIT for kind in kinds) or any(seen.ending is Ending.HUNG for seen in finding.seen)
 
 
-def _gives_quiet_context(row: Row | None, check: Check) -> bool:
-    contexts = [values[check.context] for values in (row.values.values() if row else ()) if check.context in values]
-    return any(last_part(called(context)) not in ("", "raises") for context in contexts)
-
-
 def _is_raising_call(call: Call) -> bool:
-    return call.outcome.kind is Kind.RAISED and call.question.startswith(b"ask\ncall\n")
+    return call.outcome.kind is Kind.RAISED and requests.is_call(call.question)
 
 
 def _fault_in_text(finding: Finding, check: Check, spec: Spec, wants_exception: bool) -> tuple[Diagnosis, str] | None:
@@ -240,7 +166,7 @@ def _fault_in_runs(finding: Finding, check: Check, spec: Spec, wants_exception: 
         return Diagnosis.FLAKY, Instability.CHANCE.value
     if not alike(check, [runs[0] for runs in views], partial(spec.agree, case, exactly=False)):
         return Diagnosis.DISPUTED, "the panel programs differ"
-    failing = [claim for sighting in seen for claim, reading in paired(check, sighting) if not reading.holds]
+    failing = [claim for sighting in seen for claim, reading in paired(check.claims, sighting) if not reading.holds]
     if failing and not wants_exception and all(claim.style is not Style.PROPERTY for claim in failing):
         is_near = any(sighting.passed for sighting in seen)
         return (
@@ -255,7 +181,7 @@ def _fault_in_runs(finding: Finding, check: Check, spec: Spec, wants_exception: 
 
 
 def _reads_uncaught(case: Step, error: str) -> bool:
-    caught = {name for step in case.support if step.awaits_error for name in binds(step.node)}
+    caught = case.caught_names
     return error.startswith(("UnboundLocalError", "NameError")) and any(repr(name) in error for name in caught)
 
 
@@ -263,10 +189,6 @@ def got_no_value(sighting: CaseResult) -> bool:
     call = deciding_call(sighting.calls)
     was_caught = sighting.ending is Ending.FAILED and call is not None and call.outcome.kind is Kind.RAISED
     return was_caught or sighting.ending in _NO_VALUE
-
-
-def paired(check: Check, sighting: CaseResult) -> list[tuple[Claim, Reading]]:
-    return list(zip(check.claims, sighting.readings, strict=False))
 
 
 def alike(check: Check, sightings: list[CaseResult | None], agree: Callable[[list[bytes]], bool]) -> bool:
@@ -282,33 +204,29 @@ def alike(check: Check, sightings: list[CaseResult | None], agree: Callable[[lis
 
 def _observed(check: Check, sighting: CaseResult) -> list[bytes]:
     values = []
-    for claim, reading in paired(check, sighting):
+    for claim, reading in paired(check.claims, sighting):
         if claim.style in (Style.TRUE, Style.FALSE):
-            values.append(b"true" if reading.holds else b"false")
+            values.append(encoding.TRUE if reading.holds else encoding.FALSE)
         elif claim.style is not Style.PROPERTY and reading.actual is not None:
-            is_unordered = last_part(called(claim.method)) == "assertCountEqual"
-            values += [_in_order(reading.actual) if is_unordered else reading.actual, reading.expected or b"null"]
+            actual = encoding.in_order(reading.actual) if claim.ignores_order else reading.actual
+            values += [actual, reading.expected or encoding.NONE]
         else:
             return [*values, *map(_result, sighting.calls)]
     return values or list(map(_result, sighting.calls))
 
 
-def _in_order(value: bytes) -> bytes:
-    return codec.dump(sorted(codec.load(value), key=codec.dump)) if value.startswith(b"[") else value
-
-
 def _result(call: Call) -> bytes:
     if call.outcome.kind is not Kind.RETURNED:
-        return b'{"opaque":"no value"}'
+        return encoding.NO_VALUE
     # Objects that stay with the program show what they are through the calls made on them.
-    return b'{"opaque":"object"}' if call.outcome.value.startswith(b'{"handle"') else call.outcome.value
+    return encoding.SOME_OBJECT if encoding.is_object(call.outcome.value) else call.outcome.value
 
 
 def _is_promised(check: Check, raised: list[Call], text: str) -> bool:
-    if all(call.outcome.raised.on_purpose for call in raised):
+    if all(raised_in(call.outcome).on_purpose for call in raised):
         return True
     caught = check.raises or ()
     if not {"Exception", "BaseException"}.isdisjoint(caught) and _PROMISES_AN_ERROR.search(text):
         return True
-    names = [{call.outcome.raised.name, *(caught if len(caught) == 1 else ())} for call in raised]
+    names = [{raised_in(call.outcome).name, *(caught if len(caught) == 1 else ())} for call in raised]
     return all(any(re.search(rf"\b{re.escape(name)}\b", text) for name in each if name) for each in names)

@@ -3,14 +3,12 @@
 import re
 from contextlib import suppress
 
-from keyvet._audit.diagnosis import Finding, Instability
 from keyvet._audit.misfit import is_blank
-from keyvet._core.diagnoses import Diagnosis
-from keyvet._core.observations import Ending, Kind, Reading
+from keyvet._core.diagnoses import Diagnosis, Finding, Instability
+from keyvet._core.observations import CaseResult, Ending, Kind, Reading
 from keyvet._core.rules import FLOAT_NOISE, Comparison, LetterCase, Order
-from keyvet._execution.sightings import CaseResult
 from keyvet._languages.pairs import answers
-from keyvet._languages.python.runner import plain
+from keyvet._languages.python.runner import encoding, plain
 
 _SEVERAL_ANSWERS = re.compile(
     r"(?<!not )(?<!n't )(?<!never )\b(?:print|output|return|find|construct)s? (?:any|an arbitrary)\b"
@@ -63,9 +61,9 @@ def doubt_in_own_key(finding: Finding, is_stdin: bool) -> str | None:
 def unanswered(findings: list[Finding]) -> list[Finding]:
     """The cases that would come to expect None, if no call of the suite returns anything else."""
     wrong = [finding for finding in findings if finding.diagnosis is Diagnosis.WRONG_VALUE]
-    wrong = [finding for finding in wrong if any(reading.actual == b"null" for reading in _failing(finding))]
+    wrong = [finding for finding in wrong if any(reading.actual == encoding.NONE for reading in _failing(finding))]
     outcomes = (call.outcome for finding in findings for seen in finding.seen for call in seen.calls)
-    return [] if not wrong or any(o.kind is Kind.RETURNED and o.value != b"null" for o in outcomes) else wrong
+    return [] if not wrong or any(o.kind is Kind.RETURNED and o.value != encoding.NONE for o in outcomes) else wrong
 
 
 def _lacks_something(seen: CaseResult) -> bool:
@@ -77,12 +75,15 @@ def _failing(finding: Finding) -> list[Reading]:
 
 
 def _is_yes_or_no(finding: Finding) -> bool:
-    return all(reading.actual in (None, b"true", b"false") for reading in _failing(finding))
+    return all(reading.actual in (None, encoding.TRUE, encoding.FALSE) for reading in _failing(finding))
 
 
 def _differs_only_by(comparison: Comparison, finding: Finding, is_stdin: bool) -> bool:
     for reading in _failing(finding):
-        actual, expected = plain.decode(reading.actual or b"null"), plain.decode(reading.expected or b"null")
+        actual, expected = (
+            plain.decode(reading.actual or encoding.NONE),
+            plain.decode(reading.expected or encoding.NONE),
+        )
         if actual is plain.NOT_PLAIN or expected is plain.NOT_PLAIN:
             continue
         if is_stdin:

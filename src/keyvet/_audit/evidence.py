@@ -1,23 +1,20 @@
 """A case's row in the output: its diagnosis, what was done about it, and who said what."""
 
-from keyvet._audit.diagnosis import OWN_FAULTS, Finding, paired
-from keyvet._core.diagnoses import Action, Diagnosis
+from keyvet._audit.diagnosis import OWN_FAULTS
+from keyvet._core.diagnoses import Action, Diagnosis, Finding
+from keyvet._core.observations import CaseResult
+from keyvet._core.plans import Plan, Style, UnparsedLines, paired
 from keyvet._core.tasks import Program, Row
-from keyvet._execution.sightings import CaseResult
-from keyvet._languages.python.repair.removal import lost_text
 from keyvet._languages.python.runner.wording import deciding_call, shorten, show_outcome, show_question, show_value
-from keyvet._languages.python.suites.claims import Style
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.salvage import Loss
 
 
-def lost_case(plan: Plan, loss: Loss) -> Row:
+def lost_case(lost: UnparsedLines) -> Row:
     return {
-        "line": loss.first,
-        "source": shorten(lost_text(plan, loss).strip()),
+        "line": lost.line,
+        "source": shorten(lost.text.strip()),
         "diagnosis": Diagnosis.BROKEN,
         "action": Action.DROPPED,
-        "why": f"it does not parse: {loss.why}",
+        "why": f"it does not parse: {lost.why}",
         "evidence": {"input": None, "expected": None, "panel": []},
     }
 
@@ -43,7 +40,7 @@ def _expected(plan: Plan, finding: Finding) -> str | None:
     check = finding.case.check
     if check is None or check.raises is not None:
         return f"raises {' or '.join(check.raises or ['an exception'])}" if check else None
-    pairs = [pair for sighting in finding.seen for pair in paired(check, sighting)]
+    pairs = [pair for sighting in finding.seen for pair in paired(check.claims, sighting)]
     claim, reading = next((pair for pair in pairs if not pair[1].holds), pairs[0] if pairs else (None, None))
     claim = claim or next(iter(check.claims), None)
     if reading and reading.expected is not None:
@@ -52,7 +49,7 @@ def _expected(plan: Plan, finding: Finding) -> str | None:
         return None
     if claim.style in (Style.TRUE, Style.FALSE):
         return f"something {claim.style.name.lower()}"
-    return shorten("not " * (claim.negated and not claim.expected) + plan.source.of(claim.expected or claim.node))
+    return shorten(plan.expectation_of(finding.case, claim))
 
 
 def _did(sighting: CaseResult | None) -> str:

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from keyvet._core.observations import Ending, Run
+from keyvet._core.observations import CaseResult, Ending, Run
+from keyvet._core.plans import Plan
 from keyvet._execution.executor import Executor
-from keyvet._execution.sightings import CaseResult, sightings_in
-from keyvet._languages.pairs.plan import examples_in
+from keyvet._execution.sightings import sightings_in
+from keyvet._languages.pairs.samples import examples_in
 from keyvet._languages.python.examples import example_suite
 from keyvet._languages.python.repair.values import all_agree
 from keyvet._languages.python.runner.wording import shorten
-from keyvet._languages.python.suites.plan import Plan
 
 
 def examples_of(executor: Executor) -> Plan:
@@ -27,7 +27,7 @@ def failed_examples(executor: Executor, run_on: Callable[[Plan], list[Run]]) -> 
         sightings = [sighting for each in seen for sighting in each[case].values()]
         is_tried = all(s.calls and s.ending not in (Ending.ERRORED, Ending.MISSING_NAME) for s in sightings)
         if sightings and is_tried and not any(_is_met(sighting, executor.task.atol) for sighting in sightings):
-            example = " ".join(plan.source.of(case.node).removeprefix("assert ").split("\n"))
+            example = " ".join(plan.source_of(case).removeprefix("assert ").split("\n"))
             failed[sightings[0].calls[0].question] = shorten(example)
     return failed
 

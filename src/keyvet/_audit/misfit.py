@@ -4,12 +4,11 @@ import re
 from collections.abc import Callable
 
 from keyvet._audit.diagnosis import got_no_value
-from keyvet._core.observations import Ending, Kind, Run
-from keyvet._execution.sightings import CaseResult, sightings_in
-from keyvet._languages.python.repair.removal import held_a_case, lost_text
+from keyvet._core.observations import CaseResult, Ending, Kind, Run
+from keyvet._core.plans import Plan
+from keyvet._execution.sightings import sightings_in
 from keyvet._languages.python.runner import plain
 from keyvet._languages.python.runner.wording import deciding_call, show_outcome, show_question, show_value
-from keyvet._languages.python.suites.plan import Plan
 
 # A print statement, a long integer, `<>`, or the old forms of `except` and `raise`.
 _PYTHON_2 = re.compile(r"""^\s*(print +(['"]|\w+ *(,|$))|except \w+, *\w+:|raise \w+, )|\b\d+L\b| <> """, re.MULTILINE)
@@ -23,9 +22,9 @@ def why_misfit(
     Half of a task's own key is not wrong by chance. Half of other pairs may be, so those are left only if the programs
     give nothing for them, or also contradict the task's examples.
     """
-    for loss in plan.salvage.losses if is_own_key else ():
-        if _PYTHON_2.search(lost_text(plan, loss)):
-            return f"some lines do not parse, so it is left as it came; line {loss.first} may be Python 2"
+    for lost in plan.unparsed if is_own_key else ():
+        if _PYTHON_2.search(lost.text):
+            return f"some lines do not parse, so it is left as it came; line {lost.line} may be Python 2"
     failures: dict[object, CaseResult | None] = {}
     for run in runs:
         for case, turns in sightings_in(plan, run, plan.cases).items():
@@ -36,7 +35,7 @@ def why_misfit(
     failed = [seen for seen in failures.values() if seen]
     if not (is_own_key or contradicts_example):
         failed = list(filter(_gave_nothing, failed))
-    unparsed = sum(held_a_case(plan, loss) for loss in plan.salvage.losses)
+    unparsed = sum(lost.held_a_case for lost in plan.unparsed)
     count, total = len(failed) + unparsed, len(failures) + unparsed
     if not count or 2 * count < total:
         return None

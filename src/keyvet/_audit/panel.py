@@ -8,25 +8,25 @@ from functools import cached_property
 from msgspec import Struct
 
 from keyvet._audit.attempts import Attempts
-from keyvet._audit.diagnosis import Finding, Instability, Spec, by_position, diagnose_again
+from keyvet._audit.diagnosis import Spec, diagnose_again
 from keyvet._audit.doubts import doubt_in_own_key, doubt_in_task, unanswered
 from keyvet._audit.examples import examples_of, failed_examples
 from keyvet._audit.misfit import why_misfit
-from keyvet._audit.reruns import FIRST, OTHER_SEEDS, RERUNS, SECOND, probes, reads_compiled_clock, reruns
-from keyvet._core.diagnoses import Diagnosis
-from keyvet._core.observations import Call, Kind, Run, is_live
+from keyvet._core.diagnoses import Diagnosis, Finding, Instability
+from keyvet._core.observations import Call, Kind, Run
+from keyvet._core.plans import Plan, Style
+from keyvet._core.run_options import FIRST
 from keyvet._core.tasks import Program
 from keyvet._execution.executor import Executor
 from keyvet._execution.sightings import sightings_in
 from keyvet._execution.verdicts import Verdict, ruling_on, ruling_without_running
-from keyvet._languages.python.programs.purity import traits_of
-from keyvet._languages.python.programs.python2 import as_python_2
-from keyvet._languages.python.prompt import signature
+from keyvet._languages.protocols import Language
+from keyvet._languages.python.prompt import parameter_names, signature
 from keyvet._languages.python.repair.signatures import Signature, entry_calls, quoted_signature, signature_in
 from keyvet._languages.python.replies.assembly import prompt_code
+from keyvet._languages.python.runner import encoding
+from keyvet._languages.python.runner.requests import by_position
 from keyvet._languages.python.runner.wording import show_value
-from keyvet._languages.python.suites.claims import Style
-from keyvet._languages.python.suites.plan import Plan
 
 # A constant that passes must meet the first cases too, so later expected values add next to nothing.
 MAX_CONSTANTS = 20
@@ -60,24 +60,27 @@ class Panel:
     attempts: Attempts | None = None
     reserves: list[Program] = field(default_factory=list)
 
+    @property
+    def language(self) -> Language:
+        return self.executor.language
+
     @cached_property
     def is_stateless(self) -> bool:
-        return all(traits_of(member.source).stateless for member in self.members)
+        return all(self.language.facts(member.source).is_stateless for member in self.members)
 
     @cached_property
     def reads_compiled_clock(self) -> bool:
-        return any(reads_compiled_clock(member.source) for member in self.members)
+        return any(self.language.facts(member.source).reads_fixed_clock for member in self.members)
 
     @cached_property
     def spec(self) -> Spec:
         task, trust = self.executor.task, self.trust
-        parameters = signature(task, *(member.source for member in self.members))
-        names = tuple(parameter.arg for parameter in parameters.args) if parameters else ()
+        names = parameter_names(task, *(member.source for member in self.members), only_keywords=True)
         failed = failed_examples(self.executor, self._first_runs)
         return Spec(
             task.prompt,
             task.atol,
-            self.executor.referee.refuses,
+            self.executor.validator.refuses,
             {by_position(asked, names): example for asked, example in failed.items()},
             names,
             has_model_written_rule=task.has_model_written_rule,
@@ -87,7 +90,7 @@ class Panel:
 
     def misfit(self, plan: Plan) -> str | None:
         """Why a suite that was given must be left as it came, if the members fail too much of it."""
-        is_own_key, has_outputs = self.trust.has_own_keys, plan.pairs and plan.pairs.outputs
+        is_own_key, has_outputs = self.trust.has_own_keys, plan.has_stored_outputs
         if self.trust.trust_reference or plan.unsupported or not (self.members and (is_own_key or has_outputs)):
             return None
         runs = self._first_runs(plan) if plan.cases else []
@@ -101,7 +104,10 @@ class Panel:
         return [
             [
                 first,
-                *(self.executor.trace(member.source, plan, removed, other) for other in reruns(member.source, plan)),
+                *(
+                    self.executor.trace(member.source, plan, removed, other)
+                    for other in self.language.reruns(member.source, plan)
+                ),
             ]
             for member, first in zip(self.members, firsts, strict=True)
         ]
@@ -109,7 +115,7 @@ class Panel:
     def probe(self, plan: Plan, removed: frozenset[int], findings: list[Finding], spec: Spec) -> None:
         """Make flaky each finding that does not hold on another date, in another order of sets or with other luck."""
         for at, member in enumerate(self.members):
-            for probe in probes(member.source, plan):
+            for probe in self.language.probes(member.source, plan):
                 doubted = [Diagnosis.WRONG_VALUE]
                 if not (probe.for_new_values or self.trust.trust_reference):
                     doubted.append(Diagnosis.SOUND)
@@ -135,7 +141,7 @@ class Panel:
             if finding.diagnosis is Diagnosis.SOUND or finding.is_set_aside:
                 continue
             doubt = None
-            if finding.rests_on_panel and not (plan.pairs and task.checker):
+            if finding.rests_on_panel and not plan.has_checker:
                 doubt = doubt_in_task(finding, task.prompt, plan.is_for_scripts)
             if not doubt and self.trust.has_own_keys:
                 doubt = doubt_in_own_key(finding, plan.is_for_scripts)
@@ -145,14 +151,14 @@ class Panel:
             self._hear_others(plan, removed, findings)
 
     def _hear_others(self, plan: Plan, removed: frozenset[int], findings: list[Finding]) -> None:
-        """A case of a task's own key stands if a reserve passes it, or a member does as Python 2 would run it."""
+        """A case of a task's own key stands if a reserve passes it, or a member does in an older dialect."""
         asked = [f for f in findings if f.rests_on_panel and not f.is_set_aside and f.diagnosis is not Diagnosis.FLAKY]
         if not asked:
             return
         others = {f"{each.program_id} passes it": each.source for each in self.reserves[:MAX_RESERVES]}
         for member in self.members:
-            if source := as_python_2(member.source):
-                others[f"{member.program_id} passes it by the rules of Python 2"] = source
+            for version, source in self.language.other_readings(member.source).items():
+                others[f"{member.program_id} passes it by the rules of {version}"] = source
         for doubt, source in others.items():
             seen = sightings_in(plan, self.executor.trace(source, plan, removed, FIRST), plan.cases)
             for finding in asked:
@@ -166,9 +172,10 @@ class Panel:
             p for m in self.members for p in runnable if self.executor.trace(m.source, p, frozenset(), FIRST).timed_out
         }
         for member in self.members:
-            for variant in (SECOND, *OTHER_SEEDS, *RERUNS):
-                for plan in runnable:
-                    if plan not in slow and variant in reruns(member.source, plan):
+            reruns = {plan: self.language.reruns(member.source, plan) for plan in runnable if plan not in slow}
+            for variant in dict.fromkeys(variant for variants in reruns.values() for variant in variants):
+                for plan, variants in reruns.items():
+                    if variant in variants:
                         self.executor.trace(member.source, plan, frozenset(), variant)
 
     def objection(self, written: Plan) -> tuple[int | None, str] | None:
@@ -183,11 +190,11 @@ class Panel:
 
     def constant_that_passes(self, written: Plan) -> str | None:
         run = self.executor.trace(self.members[0].source, written, frozenset(), FIRST)
-        values = [b"null"]
+        values = [encoding.NONE]
         for step in run.steps:
             check = written.steps[step.step].check
             for claim, reading in zip(check.claims if check else (), step.readings, strict=False):
-                truth = {Style.TRUE: b"true", Style.FALSE: b"false"}.get(claim.style)
+                truth = {Style.TRUE: encoding.TRUE, Style.FALSE: encoding.FALSE}.get(claim.style)
                 values += [value for value in (truth or reading.expected,) if value]
         # A case of another shape may still spell out the value that the panel gives.
         calls = (call for step in run.steps if not any(r.expected for r in step.readings) for call in step.calls)
@@ -195,9 +202,9 @@ class Panel:
         values += [
             value
             for value in results
-            if re.search(rf"(?<![\w.]){re.escape(show_value(value))}(?![\w.])(?! *\) *[<>=!])", written.source.text)
+            if re.search(rf"(?<![\w.]){re.escape(show_value(value))}(?![\w.])(?! *\) *[<>=!])", written.text)
         ]
-        for value in [v for v in dict.fromkeys(values) if b'{"opaque"' not in v and not is_live(v)][:MAX_CONSTANTS]:
+        for value in [v for v in dict.fromkeys(values) if encoding.is_copy(v)][:MAX_CONSTANTS]:
             if ruling_on(written, self.executor.grade_constant(value, written)).verdict is Verdict.PASS:
                 return show_value(value)
         return None

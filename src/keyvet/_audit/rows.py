@@ -3,16 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from keyvet._audit.diagnosis import Finding
 from keyvet._audit.evidence import described, lost_case
-from keyvet._core.diagnoses import Action, Diagnosis
+from keyvet._core.diagnoses import Action, Diagnosis, Finding
 from keyvet._core.edits import Edit
+from keyvet._core.plans import Plan, Step
 from keyvet._core.tasks import Program, Row
-from keyvet._languages.python.repair import removal
-from keyvet._languages.python.repair.staleness import stale_texts
 from keyvet._languages.python.runner.wording import shorten
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.steps import Step
+from keyvet._languages.suite_kinds import editor_for
 
 RANK = {diagnosis: rank for rank, diagnosis in enumerate(Diagnosis)}
 # A table's other faulty rows are repaired too, but only this many are described.
@@ -31,11 +28,11 @@ class Decision:
 
 
 def case_rows(plan: Plan, decided: dict[Step, list[Decision]], panel: list[Program]) -> list[Row]:
-    rows = [lost_case(plan, loss) for loss in plan.salvage.losses if removal.held_a_case(plan, loss)]
+    rows = [lost_case(lost) for lost in plan.unparsed if lost.held_a_case]
     by_row: dict[int, list[Decision]] = {number: [] for number, row in plan.rows.items() if row.is_case}
     rows_of: dict[Step, list[int]] = {}
     for number in by_row:
-        for reader in plan.rows[number].values:
+        for reader in plan.rows[number].readers:
             rows_of.setdefault(reader, []).append(number)
     tests = {case: _tests_of(plan, case, decided[case], rows_of) for case in plan.cases}
     tables = {case: {rows_of[test][0] for test in own} for case, own in tests.items()}
@@ -56,7 +53,7 @@ def case_rows(plan: Plan, decided: dict[Step, list[Decision]], panel: list[Progr
                 by_row[number] += loose
     for number, decisions in by_row.items():
         row = plan.rows[number]
-        place = {"line": row.line, "source": shorten(plan.source.of(row.items[0][0]))}
+        place = {"line": row.line, "source": shorten(plan.source_of(row))}
         idle = _MALFORMED if row.is_malformed else _NEVER_RUN
         skipped = Decision(Finding(row.owner, *idle, []), Action.DROPPED)
         of_test = [] if decisions else [d for case in tests if row.owner in tests[case] for d in decided[case]]
@@ -71,7 +68,7 @@ def _tests_of(plan: Plan, case: Step, decisions: list[Decision], rows_of: dict[S
     if around := rows_of.keys() & case.ancestors():
         return around
     turns = (plan.rows[decision.finding.row] for decision in decisions if decision.finding.row is not None)
-    return {reader for row in turns if row.is_case for reader in row.values}
+    return {reader for row in turns if row.is_case for reader in row.readers}
 
 
 def _rank(decision: Decision) -> tuple[bool, bool, int]:
@@ -85,14 +82,14 @@ def _is_gone(decisions: list[Decision]) -> bool:
 
 def _swept_along(case: Step, cause: Decision) -> Decision:
     """A row that is gone for a fault which was found elsewhere."""
-    why = f"it went with the case on line {cause.finding.case.node.lineno}: {cause.finding.why}"
+    why = f"it went with the case on line {cause.finding.case.line}: {cause.finding.why}"
     return Decision(Finding(case, cause.finding.diagnosis, why, []), cause.action)
 
 
 def _assertion_row(plan: Plan, decisions: list[Decision], by_row: dict[int, Decision], panel: list[Program]) -> Row:
     worst = min(decisions, key=lambda decision: (RANK[decision.finding.diagnosis], _rank(decision)))
-    node = worst.finding.case.node
-    row = {"line": node.lineno, "source": shorten(plan.source.of(node)), **_described(plan, worst, panel)}
+    case = worst.finding.case
+    row = {"line": case.line, "source": shorten(plan.source_of(case)), **_described(plan, worst, panel)}
     if not by_row:
         return row
     if _is_gone([worst]) and not _is_gone(decisions):
@@ -125,11 +122,11 @@ def _decisions_by_row(plan: Plan, case: Step, decided: dict[Step, list[Decision]
     if any(plan.rows[number].is_computed for number in by_row):
         return {} if is_gone or all(each.action is Action.KEPT for each in decisions) else by_row
 
-    readers = {plan.rows[number].owner for number in by_row if plan.rows[number].items}
+    readers = {plan.rows[number].owner for number in by_row if plan.rows[number].is_listed}
     written = [row for row in plan.rows.values() if not (row.is_relay or row.is_computed)]
-    every_reader = {reader for row in written for reader in row.values}
+    every_reader = {reader for row in written for reader in row.readers}
     nearest = next((outer for outer in case.ancestors() if outer in every_reader), None)
-    own = [row.number for row in written if nearest in row.values or (nearest is None and row.owner in readers)]
+    own = [row.number for row in written if nearest in row.readers or (nearest is None and row.owner in readers)]
     if not own:
         return by_row
     neighbours = [decided[other] for other in decided if other is not case and nearest in set(other.ancestors())]
@@ -144,5 +141,5 @@ def _decisions_by_row(plan: Plan, case: Step, decided: dict[Step, list[Decision]
 
 def _described(plan: Plan, decision: Decision, panel: list[Program]) -> Row:
     has_new_value = decision.edits and decision.finding.diagnosis is Diagnosis.WRONG_VALUE
-    stale = stale_texts(plan, decision.finding, decision.edits) if has_new_value and not plan.pairs else []
+    stale = editor_for(plan).stale_texts(decision.finding, decision.edits) if has_new_value else []
     return described(plan, decision.finding, decision.action, panel) | ({"stale": stale} if stale else {})

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from keyvet._core.tasks import Label, Program, Task
-from keyvet._languages.python.programs.shape import shape_of
+from keyvet._languages.protocols import Language
+from keyvet._languages.registry import DEFAULT_LANGUAGE
 
 PANEL_SIZE = 3
 
@@ -26,8 +27,9 @@ class Split:
     dissenting: list[Program] = field(default_factory=list)
 
 
-def split_programs(task: Task, loads: Callable[[Program], bool]) -> Split:
-    by_shape = grouped_by_shape((p for p in (task.canonical, *task.programs) if p and p.label), task.entry_point)
+def split_programs(task: Task, loads: Callable[[Program], bool], language: Language = DEFAULT_LANGUAGE) -> Split:
+    labelled = (program for program in (task.canonical, *task.programs) if program and program.label)
+    by_shape = grouped_by_shape(labelled, task.entry_point, language)
     split = Split()
     for shape, alike in list(by_shape.items()):
         if len({program.label for program in alike}) > 1:
@@ -48,16 +50,18 @@ def split_programs(task: Task, loads: Callable[[Program], bool]) -> Split:
     return split
 
 
-def grouped_by_shape(programs: Iterable[Program], entry_point: str | None) -> dict[str, list[Program]]:
+def grouped_by_shape(
+    programs: Iterable[Program], entry_point: str | None, language: Language
+) -> dict[str, list[Program]]:
     by_shape: dict[str, list[Program]] = {}
     for program in programs:
-        by_shape.setdefault(shape_of(program.source, entry_point), []).append(program)
+        by_shape.setdefault(language.fingerprint(program.source, entry_point), []).append(program)
     return by_shape
 
 
-def distinct_unlabelled(task: Task) -> list[Program]:
+def distinct_unlabelled(task: Task, language: Language) -> list[Program]:
     """One of each shape that no labelled program has. So none is a copy of a trusted or a held-out program."""
-    by_shape = grouped_by_shape(filter(None, (task.canonical, *task.programs)), task.entry_point)
+    by_shape = grouped_by_shape(filter(None, (task.canonical, *task.programs)), task.entry_point, language)
     return [alike[0] for alike in by_shape.values() if not any(program.label for program in alike)]
 
 

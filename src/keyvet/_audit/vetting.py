@@ -3,24 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import cached_property
 
-from keyvet._audit import outputs
-from keyvet._audit.diagnosis import Finding, Spec, diagnose, diagnose_unreached, is_over_a_limit
+from keyvet._audit.diagnosis import Spec, diagnose, diagnose_unreached, is_over_a_limit
 from keyvet._audit.panel import Panel
 from keyvet._audit.rows import RANK, Decision
-from keyvet._core.diagnoses import Action, Diagnosis
+from keyvet._core.diagnoses import Action, Diagnosis, Finding
 from keyvet._core.edits import Edit
-from keyvet._core.observations import Ending, Run
-from keyvet._execution.sightings import has_failed, sightings_in
-from keyvet._languages.python.repair import removal
-from keyvet._languages.python.repair.removal import Removed
-from keyvet._languages.python.repair.rewriting import helper_for, rewrites
-from keyvet._languages.python.repair.tolerance import tolerances
-from keyvet._languages.python.runner.tabled import is_met
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.source import apply, settled
-from keyvet._languages.python.suites.steps import Step
+from keyvet._core.observations import Ending, Run, has_failed
+from keyvet._core.plans import Plan, Removed, Step
+from keyvet._execution.sightings import sightings_in
+from keyvet._languages.suite_kinds import editor_for
 
 # Where cases may share state they are removed one at a time, but each removal costs a run of the whole panel.
 MAX_CAREFUL_ROUNDS = 16
@@ -82,10 +74,7 @@ def vet(plan: Plan, jury: Panel) -> Vetted:
 
 
 def _edited(plan: Plan, edits: list[Edit], jury: Panel) -> Plan:
-    if plan.pairs is None:
-        return jury.executor.plan(apply(plan.source.text, edits))
-    after = outputs.outputs_after(plan.pairs, jury.executor.pairings[plan].expected, edits)
-    return jury.executor.plan(outputs.pairs_with(plan.pairs, after))
+    return jury.executor.plan(editor_for(plan).edited(edits))
 
 
 def _status(written: Plan, with_questions: Plan | None, jury: Panel) -> tuple[Status, str]:
@@ -111,6 +100,7 @@ class _Repair:
     def __init__(self, plan: Plan, jury: Panel) -> None:
         self._plan = plan
         self._jury = jury
+        self._editor = editor_for(plan)
         self._removed: Removed = {}
         self._taken_out: dict[Step, list[Finding]] = {}
         self._turns: dict[Step, list[Finding]] = {}
@@ -119,11 +109,11 @@ class _Repair:
         # What was removed for a proven fault. After a question has been set aside, a fault may be only its effect.
         self._proven: Removed = {}
         self.has_questions = False
-        self._adds_tolerance = not jury.trust.trust_reference and not plan.pairs
+        self._adds_tolerance = not jury.trust.trust_reference
         self._loosened: dict[Finding, list[Edit]] = {}
 
     def kept_cases(self) -> list[Step]:
-        return [case for case in self._plan.cases if not removal.is_gone(case, self._removed)]
+        return [case for case in self._plan.cases if not case.is_gone(self._removed)]
 
     def edits(self) -> list[Edit]:
         while self.kept_cases() and self._round():
@@ -132,7 +122,7 @@ class _Repair:
         for case in self.kept_cases() if self._adds_tolerance else ():
             turns = self._turns[case]
             rewritten = [edit for turn in turns for edit in self._mended.get(turn, ())]
-            self._loosened |= tolerances(self._plan, turns, rewritten, self._jury.members, self._jury.spec.atol)
+            self._loosened |= self._editor.tolerances(turns, rewritten, self._jury.members, self._jury.spec.atol)
         return self._edits_for(self._removed, [*self._mended.items(), *self._loosened.items()])
 
     def corrections(self) -> list[Edit]:
@@ -140,17 +130,11 @@ class _Repair:
         if self._jury.trust.trust_reference or not self.has_questions:
             return self._edits_for(self._removed, [*self._mended.items()])
         mended = [] if self._may_share_state() else [*self._mended.items()]
-        return self._edits_for(removal.with_leftovers(self._plan, self._proven), mended)
+        return self._edits_for(self._editor.with_leftovers(self._proven), mended)
 
     def _edits_for(self, removed: Removed, changed: list[tuple[Finding, list[Edit]]]) -> list[Edit]:
-        plan = self._plan
-        values = [edit for turn, edits in changed if not removal.is_gone(turn.case, self._removed) for edit in edits]
-        if plan.pairs:
-            return settled([*values, *(outputs.removal_of(at, why) for at, why in removed.items())])
-        if all(removal.is_gone(case, removed) for case in plan.cases):
-            return [Edit(0, len(plan.source.text), "", Status.UNUSABLE)] if plan.source.text else []
-        removals = [*removal.salvage_edits(plan), *removal.removal_edits(plan, removed)]
-        return settled([*removals, *values, *helper_for(plan, values)])
+        values = [edit for turn, edits in changed if not turn.case.is_gone(self._removed) for edit in edits]
+        return self._editor.all_edits(removed, values)
 
     def decided(self) -> dict[Step, list[Decision]]:
         decided, kept = {}, set(self.kept_cases())
@@ -179,7 +163,7 @@ class _Repair:
             if self._jury.attempts:
                 finding.diagnosis = Diagnosis.DISPUTED
             self._take_out([(finding, case.number)])
-        self._removed = removal.with_leftovers(self._plan, self._removed)
+        self._removed = self._editor.with_leftovers(self._removed)
 
     def _round(self) -> bool:
         """Diagnose what is left and remove what must go. Gives whether what is then left needs diagnosing again."""
@@ -206,13 +190,12 @@ class _Repair:
             self.has_questions |= bool(loose) and self._jury.trust.defers_to_key
         if len(self._removed) == len(removed):
             return False
-        self._removed = removal.with_leftovers(plan, self._removed)
+        self._removed = self._editor.with_leftovers(self._removed)
         return shares_state or is_partial or plan.table is None
 
     def _diagnose(self, runs: list[list[Run]], is_partial: bool) -> None:
-        plan, cases, spec = self._plan, self.kept_cases(), self._jury.spec
-        if pairing := self._jury.executor.pairings.get(plan):
-            spec = replace(spec, same_output=pairing.agree)
+        plan, cases = self._plan, self.kept_cases()
+        spec = replace(self._jury.spec, results_agree=plan.results_agree)
         seen = [[sightings_in(self._plan, run, cases) for run in member] for member in runs]
         for case in cases:
             numbers = sorted({turn for member in seen for run in member for turn in run[case]})
@@ -222,12 +205,7 @@ class _Repair:
             self._turns[case] = turns or [waiting if is_partial else diagnose_unreached(case)]
         findings = [turn for case in cases for turn in self._turns[case]]
         self._review(findings, spec, timed_out=any(run.timed_out for member in runs for run in member))
-        if pairing:
-            self._mended = outputs.new_outputs(pairing, findings)
-        else:
-            self._mended = {}
-            for case in cases:
-                self._mended |= rewrites(plan, self._turns[case], spec.atol)
+        self._mended = self._editor.new_values({case: self._turns[case] for case in cases}, spec.atol)
         for finding in findings if self._jury.trust.defers_to_key else ():
             if finding.diagnosis is Diagnosis.WRONG_VALUE and finding not in self._mended:
                 finding.set_aside("that value cannot be written in its place")
@@ -245,16 +223,10 @@ class _Repair:
             is_table = plan.table is not None and not self._may_share_state()
             jury.attempts.settle(plan, removed, findings, spec, is_table)
         jury.raise_doubts(plan, removed, findings)
-        for finding in findings if self._refused_outputs else ():
-            if finding.diagnosis is Diagnosis.SOUND and finding.case.number in self._refused_outputs:
+        refused = plan.refused_outputs
+        for finding in findings:
+            if finding.diagnosis is Diagnosis.SOUND and finding.case.number in refused:
                 finding.diagnosis, finding.why = Diagnosis.DISPUTED, "the task's checker refuses the expected output"
-
-    @cached_property
-    def _refused_outputs(self) -> set[int]:
-        """The pairs whose own output the checker refuses. If half are, the outputs are only hints for the checker."""
-        table = self._plan.table if self._plan.pairs and self._jury.executor.task.checker else None
-        refused = {entry.step for entry in table or () if entry.encoded and is_met(entry, entry.encoded) is False}
-        return refused if 2 * len(refused) < len(table or ()) else set()
 
     def _doomed(self) -> Iterator[tuple[Finding, int]]:
         """Each faulty turn that cannot be mended, with the row or else the case that must go for it."""
@@ -262,7 +234,7 @@ class _Repair:
             turns = self._turns[case]
             faulty = [turn for turn in turns if turn.diagnosis is not Diagnosis.SOUND and turn not in self._mended]
             rows = {turn.row for turn in faulty}
-            if faulty and removal.rows_can_go_alone(self._plan, faulty, turns):
+            if faulty and _rows_can_go_alone(self._plan, faulty, turns):
                 yield from ((turn, turn.row) for turn in faulty if turn.row is not None)
             elif faulty:
                 worst = min(faulty, key=lambda turn: RANK[turn.diagnosis])
@@ -271,7 +243,7 @@ class _Repair:
     def _loose_faults(self, runs: list[Run]) -> Removed:
         """Statements that belong to no case, yet would fail a correct program."""
         needed = {step.number for case in self.kept_cases() for step in case.support}
-        return removal.failed_blocks(self._plan, runs) | {
+        return _failed_blocks(self._plan, runs) | {
             ran.step: "failing_statement"
             for run in runs
             for ran in run.steps
@@ -288,20 +260,20 @@ class _Repair:
         rows = (
             row
             for row in self._plan.rows.values()
-            if row.is_case and not all(removal.is_gone(test, self._removed) for test in row.values)
+            if row.is_case and not all(test.is_gone(self._removed) for test in row.readers)
         )
         idle = [row.number for row in rows if row.number not in ran and row.number not in self._removed]
         return {} if is_partial else dict.fromkeys(idle, Diagnosis.VACUOUS)
 
     def _may_share_state(self) -> bool:
-        if self._plan.pairs and self._plan.pairs.fn_name is None:
+        if self._plan.is_for_scripts:
             return False
         if not self._jury.is_stateless:
             return True
         if self._plan.table is not None:
             return False
         sources = [step for case in self._plan.cases for step in case.support if step.is_setup]
-        return not self._plan.traits.contained or len(set(sources)) < len(sources)
+        return not self._plan.is_contained or len(set(sources)) < len(sources)
 
     def _take_out(self, doomed: list[tuple[Finding, int]]) -> None:
         asked = {number for finding, number in doomed if finding.is_set_aside}
@@ -315,3 +287,25 @@ class _Repair:
 
 def _swept_along(case: Step) -> Finding:
     return Finding(case, Diagnosis.VACUOUS, "it never runs once the faulty code round it is gone", [])
+
+
+def _rows_can_go_alone(plan: Plan, faulty: list[Finding], turns: list[Finding]) -> bool:
+    """Whether removing the rows of a case's `faulty` turns mends it, and leaves it some."""
+    rows = {turn.row for turn in faulty}
+    others = {turn.row for turn in turns} - rows
+    if None in rows or not others:
+        return False
+    # Where most turns of a computed table fail, the fault is in how it is computed, and the rest pass by chance.
+    failing = {turn.row for turn in faulty if turn.diagnosis is not Diagnosis.INVALID_INPUT}
+    return sum(plan.rows[row].is_computed for row in failing if row is not None) <= len(others)
+
+
+def _failed_blocks(plan: Plan, runs: list[Run]) -> Removed:
+    """The tests and loops that hold no case of their own and fail outside their statements, or their rows that do."""
+    turns = [ran for run in runs for ran in run.steps if plan.steps[ran.step].children]
+    working = {ran.step for ran in turns if not has_failed(ran)}
+    return {
+        ran.row if ran.row is not None and ran.step in working else ran.step: "failing_statement"
+        for ran in turns
+        if has_failed(ran) and not plan.steps[ran.step].holds_case
+    }

@@ -58,6 +58,10 @@ def digest(data: bytes) -> bytes:
     return hashlib.blake2b(data, digest_size=DIGEST_BYTES).digest()
 
 
+def source_digest(source: str) -> str:
+    return digest(source.encode("utf-8", "surrogatepass")).hex()
+
+
 def _rows(key: bytes, outcomes: dict[bytes, bytes]) -> Iterator[tuple[bytes, bytes, bytes]]:
     small = {given: outcome for given, outcome in outcomes.items() if len(outcome) <= MAX_BUNDLED_BYTES}
     if small:

@@ -2,7 +2,8 @@
 
 import math
 import resource
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import lru_cache
 
 from keyvet._core.errors import InputError, SandboxError
 from keyvet._guest.control import MAX_OPEN_FILES
@@ -30,6 +31,8 @@ COPY_SECONDS = 20.0
 SHORT_COPY_SECONDS = 5.0
 # The wall limit, unless one is given, as a multiple of the CPU limit. It leaves room for a very busy machine.
 WALL_FACTOR = 10
+# How deep a value in the data may be nested. Test inputs nest a few levels, and Python's own parser stops at 200.
+MAX_DEPTH = 100
 # Python itself needs about 20 MB of address space, and numpy about 150 MB.
 MIN_MEMORY_MB = 64
 # Keeps every limit within what the kernel and the channel can express.
@@ -59,6 +62,16 @@ class Limits:
             object.__setattr__(self, field.name, float(value))
         if self.memory_mb < MIN_MEMORY_MB:
             raise InputError(f"the limit memory_mb must be at least {MIN_MEMORY_MB}, or Python itself cannot run")
+
+
+@lru_cache(maxsize=64)
+def scaled(limits: Limits, scale: int) -> Limits:
+    """The same limits, with `scale` times as much time."""
+    return replace(
+        limits,
+        cpu_seconds=min(limits.cpu_seconds * scale, MAX_SECONDS),
+        wall_seconds=min(limits.wall_seconds * scale, MAX_SECONDS),
+    )
 
 
 def in_bytes(megabytes: float) -> int:

@@ -1,14 +1,9 @@
 """What running yields. Verdicts, diagnoses and rates are functions of these records alone."""
 
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
 
 from msgspec import Struct, msgpack
-
-from keyvet._guest import codec
-from keyvet._guest.peer import LIVE_TAGS
-
-_BRACE, _HASH = b"{#"
 
 
 class Kind(StrEnum):
@@ -47,12 +42,6 @@ class Ending(StrEnum):
     UNSUPPORTED = "unsupported"
 
 
-class Raised(NamedTuple):
-    name: str
-    text: str
-    on_purpose: bool
-
-
 class Outcome(Struct, frozen=True, array_like=True):
     kind: Kind
     # An encoded value or exception; for the other kinds, a few words.
@@ -64,14 +53,6 @@ class Outcome(Struct, frozen=True, array_like=True):
     @property
     def is_fatal(self) -> bool:
         return self.kind not in ANSWERS
-
-    @property
-    def raised(self) -> Raised:
-        try:
-            name, text, on_purpose = codec.load(self.value)[:3]
-        except (codec.Undecodable, ValueError, TypeError, KeyError):
-            return Raised("Exception", "", False)
-        return Raised(printable(name), printable(text), on_purpose is True)
 
 
 encode_outcome = msgpack.Encoder().encode
@@ -120,11 +101,25 @@ class Run(Struct, array_like=True):
     denied: str = ""
 
 
-def is_live(message: bytes) -> bool:
-    """Whether it mentions an object that lasts only as long as its process."""
-    if _BRACE not in message and _HASH not in message:  # a search for one byte is ten times as quick
-        return False
-    return any(tag in message for tag in LIVE_TAGS) or b"\n#" in message
+@dataclass(slots=True)
+class CaseResult:
+    """What one turn of a case saw in a run, together with the steps that set it up."""
+
+    ending: Ending
+    error: str = ""
+    calls: list[Call] = field(default_factory=list)
+    readings: list[Reading] = field(default_factory=list)
+    row: int | None = None
+    # Its place in the run.
+    order: int = 0
+
+    @property
+    def passed(self) -> bool:
+        return self.ending is Ending.PASSED
+
+
+def has_failed(step: StepRun) -> bool:
+    return step.ending is not Ending.PASSED and step.ending is not Ending.UNWOUND
 
 
 def printable(text: object) -> str:

@@ -1,9 +1,23 @@
 """The terms of one run of a suite, whichever way it is run."""
 
+from typing import NamedTuple
+
 from msgspec import Struct
 
 from keyvet._core.limits import SUITE_TOTAL, Limits
 from keyvet._core.observations import TIMEOUT, Outcome, Run
+
+
+class Variant(NamedTuple):
+    """The conditions that differ between reruns of a program. `seconds_ahead` is how far its clock is set ahead."""
+
+    hash_seed: int = 0
+    rerun: int = 0
+    seconds_ahead: int = 0
+
+
+# The first run of a program, and the rerun that every trusted program gets.
+FIRST, SECOND = Variant(0, 0), Variant(1, 1)
 
 
 class RunOptions(Struct, frozen=True):

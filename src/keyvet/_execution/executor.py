@@ -1,117 +1,117 @@
-"""The one executor: runs suites on the programs of a task, by the quickest way that gives the same observations."""
+"""The executor, through which every command runs suites on programs."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Self
 
-import msgspec
 from msgspec.structs import replace
 
-from keyvet._core.cache import Cache, CacheBucket
+from keyvet._core.cache import Cache
+from keyvet._core.errors import InputError
 from keyvet._core.limits import MAX_SCALE, REFERENCE_ALLOWANCE, scale_for
-from keyvet._core.observations import Call, Ending, Kind, Outcome, Run, StepRun
-from keyvet._core.run_options import RunOptions
+from keyvet._core.observations import Ending, Kind, Outcome, Run
+from keyvet._core.plans import Plan
+from keyvet._core.run_options import FIRST, RunOptions, Variant
 from keyvet._core.stated_time import stated_scale
-from keyvet._core.tasks import Pairs, Task
-from keyvet._execution.checkers import Referee
-from keyvet._execution.comparator import OutputComparator
+from keyvet._core.tasks import Pairs, Suite, Task
+from keyvet._execution.checkers import InputValidator, ProgramChecker
 from keyvet._execution.own_fault import own_fault
+from keyvet._execution.python import PythonExecutor
 from keyvet._execution.reference import ReferenceCheck, Standing, Way
-from keyvet._guest.control import MARK
-from keyvet._languages.pairs.plan import examples_in, expect, plan_pairs, questions
-from keyvet._languages.python.libraries import installed
-from keyvet._languages.python.programs.purity import traits_of
+from keyvet._execution.stdin import StdinExecutor
+from keyvet._execution.tables import MIN_AHEAD, run_table
+from keyvet._languages.coverage import Coverage
+from keyvet._languages.pairs.plan import PairsPlan
+from keyvet._languages.pairs.samples import examples_in
+from keyvet._languages.protocols import Language
+from keyvet._languages.python.language import PYTHON
 from keyvet._languages.python.prompt import CONTRACT_FUNCTION
-from keyvet._languages.python.runner.batched_calls import LONG_TABLE, BatchedCalls
-from keyvet._languages.python.runner.coverage import CoverageRunner
-from keyvet._languages.python.runner.players import Constant, Deferred, Rationed, Runner, Screened
-from keyvet._languages.python.runner.relay import Relay, suite_job
-from keyvet._languages.python.runner.script import Script
-from keyvet._languages.python.runner.session import PythonSession, Setup, Variant, for_the_record
-from keyvet._languages.python.runner.tabled import MIN_AHEAD, Places, run_table, tests_in
-from keyvet._languages.python.suites.plan import Plan, plan_suite
-from keyvet._sandbox.child import Child
-from keyvet._sandbox.sandbox import Sandbox, needs_extras
+from keyvet._languages.python.runner import encoding
+from keyvet._languages.python.runner.players import Constant
+from keyvet._languages.python.suites.plan import PythonPlan, plan_suite
+from keyvet._languages.registry import DEFAULT_LANGUAGE
+from keyvet._sandbox.sandbox import Sandbox
 
-# Enough for a panel and a contract to take turns without being started again.
-MAX_WARM_SUBJECTS = 4
-MAX_COMPILED_AHEAD = 128
 MAX_TRIAL_INPUTS = 5
 # For an untrusted program that is run past its failures. An endless loop would cost a time limit for every case.
 MAX_STOPS = 10
 
-_encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Run).decode
-_FIRST = Variant()
-
 
 class Executor:
-    """Runs suites on the programs of one task.
+    """Runs suites on the programs of one task, which are in `language`.
+
+    It makes a plan of each suite, gives each run its time limit, and lets `ReferenceCheck` choose how it is made.
+    Suites of standard inputs then go to `StdinExecutor`, and those that call functions go to `PythonExecutor`.
 
     `reference` is a trusted program. Time limits are scaled from it, and it shows which suites can be judged apart.
+    An audit sets it only after it has tried some programs.
     """
 
-    def __init__(self, sandbox: Sandbox, store: Cache, task: Task, reference: str | None = None) -> None:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        store: Cache,
+        task: Task,
+        reference: str | None = None,
+        language: Language = DEFAULT_LANGUAGE,
+    ) -> None:
         self.task = task
-        self.referee = Referee(task, self._consult)
-        self.referee.reference = reference or ""
-        self.pairings: dict[Plan, OutputComparator] = {}
-        self.survey = CoverageRunner(sandbox, store)
+        self.language = language
+        self.reference = reference or ""
+        self.validator = InputValidator(task, self._consult, lambda: self.reference)
         self._sandbox = sandbox
-        self._store = store
-        self._subjects: dict[Setup, PythonSession] = {}
-        self._warm: dict[PythonSession, None] = {}
-        self._suite_children: dict[int, Child] = {}
-        self._spares: dict[int, Child] = {}
-        self._sweeps: dict[Plan, BatchedCalls | None] = {}
+        self._coverage = language.coverage(sandbox, store)
+        self._stdin = StdinExecutor(language, sandbox, store, task.entry_point)
+        self._python = PythonExecutor(sandbox, store, task)
+        # The task's own validator is Python, whatever its programs are.
+        self._own_scripts = StdinExecutor(PYTHON, sandbox, store, None)
+        self._plans: dict[object, Plan] = {}
         self._scales: dict[Plan, int] = {}
         self._own_faults: dict[Plan, Run | None] = {}
         self._latest_check: ReferenceCheck | None = None
         self._least_scale = stated_scale(task.rules, sandbox.limits)
         self._reference_scale = max(self._least_scale, REFERENCE_ALLOWANCE)
-        self._marked: dict[bytes, Outcome] = {}
-        self._plans: dict[object, Plan] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Ends every process and forgets every program. The plans stay, so a bench may be entered again."""
-        self.survey.close()
-        for subject in self._subjects.values():
-            subject.close()
-        for child in (*self._suite_children.values(), *self._spares.values()):
-            child.close()
-        for held in (self._subjects, self._warm, self._suite_children, self._spares):
-            held.clear()
+        """Ends every process and forgets every program. The plans stay, so an executor may be entered again."""
+        if self._coverage:
+            self._coverage.close()
+        self._python.close()
+        self._stdin.close()
+        self._own_scripts.close()
 
-    def plan(self, suite: str | Pairs) -> Plan:
+    @property
+    def survey(self) -> Coverage:
+        """Runs programs with coverage, for a search or a consensus."""
+        if self._coverage is None:
+            raise InputError(f"programs in {self.language.name} cannot be run with coverage, which this command needs")
+        return self._coverage
+
+    def plan(self, suite: Suite | Pairs | str) -> Plan:
+        """The plan of a suite, of bare pairs or of Python source. Equal suites get the same plan."""
+        if isinstance(suite, Suite):
+            suite = suite.pairs or suite.test
         key = suite if isinstance(suite, str) else (suite.fn_name, tuple(suite.inputs), tuple(suite.outputs or ()))
         if key not in self._plans:
             self._plans[key] = plan_suite(suite, self.task) if isinstance(suite, str) else self._plan_pairs(suite)
         return self._plans[key]
 
+    def checker_for(self, function: str | None) -> ProgramChecker | None:
+        """The task's own checker, if it has one, for pairs that call `function` or else give standard input."""
+        return ProgramChecker(self.task, function, self._consult) if self.task.checker else None
+
     def load(self, source: str) -> Outcome:
         """Whether a trusted program loads, given a reference's time to do so."""
-        subject = self._subject(Setup(source, self.task.entry_point, scale=self._reference_scale))
-        missing = [
-            name
-            for name, found in zip(subject.traits.packages, installed(subject.traits.packages), strict=True)
-            if found is None
-        ]
-        if missing and "except" not in source:  # even if it imports only when it is called
-            return Outcome(Kind.CRASHED, f"needs the missing module {missing[0]}".encode())
+        if missing := self.language.facts(source).missing_library:
+            return Outcome(Kind.CRASHED, f"needs the missing module {missing}".encode())
         scripts = [suite.pairs for suite in self.task.suites if suite.pairs and not suite.pairs.fn_name]
         if not (self.task.suites or self.task.entry_point):
             scripts = [examples_in(self.task.prompt)]
-        if scripts:  # a script has no loading apart from running, so it must run on some input
-            script, outcome = Script(self._sandbox, subject), None
-            for asked in questions(scripts[0])[:MAX_TRIAL_INPUTS] if not subject.traits.syntax_error else ():
-                if (outcome := script.observe(asked)).kind is Kind.RETURNED:
-                    break
-            return outcome or script.begin()
-        run = self._stored(subject.shelf, b"load alone", lambda: self._played(subject, lambda: Run(Ending.PASSED)))
-        return run.fault or Outcome(Kind.RETURNED)
+        if scripts:
+            return self._stdin.load(source, scripts[0].inputs[:MAX_TRIAL_INPUTS], self._reference_scale)
+        return self._python.load(source, self._reference_scale)
 
     def loads(self, source: str) -> bool:
         return self.load(source).kind is Kind.RETURNED
@@ -119,24 +119,22 @@ class Executor:
     def grade(self, source: str, plan: Plan, may_share: bool = False) -> Run:
         """As written: stops at the first failure."""
         if plan.table is None and not (standing := self.standing(plan)).obstacle:
-            if standing.run is None or standing.run.ending is not Ending.PASSED:
-                if fault := self._own_fault(plan):
-                    return fault
-            elif not standing.run.cases_run:
+            if fault := self._own_fault(plan, standing.run):
+                return fault
+            if standing.run and standing.run.ending is Ending.PASSED and not standing.run.cases_run:
                 return Run(Ending.SKIPPED, error="the task's reference reaches none of the suite's cases")
-        return self._check.graded(source, _FIRST, plan, self._terms(1), may_share)
+        return self._check.graded(source, FIRST, plan, self._terms(1), may_share)
 
     def grade_trusted(self, source: str, plan: Plan) -> Run:
         """As `grade`, on a trusted program, which may share the suite's process."""
-        run = self._check.trusted(source, _FIRST, plan, self._terms(1)).run
-        if run.ending is not Ending.PASSED and (fault := self._own_fault(plan)):
-            return replace(fault, steps=run.steps)
-        return run
+        run = self._check.trusted(source, FIRST, plan, self._terms(1)).run
+        fault = self._own_fault(plan, run)
+        return replace(fault, steps=run.steps) if fault else run
 
     def grade_fully(self, source: str, plan: Plan, may_share: bool, removed: frozenset[int] = frozenset()) -> Run:
         """As written, less the `removed` steps, but carries on after a failure."""
         terms = RunOptions(self._sandbox.limits, keep_going=True, removed=removed, most_stops=MAX_STOPS)
-        return self._check.graded(source, _FIRST, plan, terms, may_share)
+        return self._check.graded(source, FIRST, plan, terms, may_share)
 
     def standing(self, plan: Plan) -> Standing:
         """Whether and how programs can be judged on the suite. No graded program has a say in it."""
@@ -144,76 +142,72 @@ class Executor:
 
     def grade_all(self, sources: list[str], plans: list[Plan], may_share: bool) -> list[dict[Plan, Run]]:
         """Every suite on each program, in the order that starts fewest processes."""
-        tables = [plan.table for plan in plans if plan.table and not plan.is_for_scripts]
-        openings = list(dict.fromkeys(entry.question for table in tables for entry in table[:MIN_AHEAD]))
-        for source in sources[:MAX_COMPILED_AHEAD] if plans else ():
-            traits_of(source)
+        calling = [plan for plan in plans if not plan.is_for_scripts]
+        openings = list(dict.fromkeys(entry.question for plan in calling for entry in (plan.table or ())[:MIN_AHEAD]))
+        if calling:
+            self._python.compile_ahead(sources)
         runs = []
         for source in sources:
-            if plans:
-                self._subject(Setup(source, self.task.entry_point)).expect(openings)
+            if calling:
+                self._python.expect(source, openings)
             runs.append({plan: self.grade(source, plan, may_share) for plan in plans})
-            for setup in [setup for setup in self._subjects if setup.source == source]:
-                self._warm.pop(self._subjects[setup], None)
-                self._subjects.pop(setup).retire()
+            self._python.forget(source)
+            self._stdin.forget(source)
         return runs
 
     def trace(self, source: str, plan: Plan, removed: frozenset[int], variant: Variant) -> Run:
         """Every step, on a trusted program. If the suite proves not to be runnable here, the plan is marked so."""
         terms = replace(self._terms(1, removed), rerun=variant.rerun, seconds_ahead=variant.seconds_ahead)
-        if not self.referee.reference:  # then no program is trusted yet
+        if not self.reference:  # then no program is trusted yet
             return self._check.graded(source, variant, plan, terms, True)
         runs = self._check.trusted(source, variant, plan, terms)
-        if source == self.referee.reference and variant == _FIRST and not (removed or plan.unsupported):
+        if source == self.reference and variant == FIRST and not (removed or plan.unsupported):
             plan.unsupported = self._check.obstacle_in(plan, runs)
         return runs.run
 
     def ask_all(self, source: str, questions: list[bytes]) -> list[Outcome]:
-        """A trusted program's answers, from one process. One that does not load gives that for each."""
-        subject = self._subject(Setup(source, self.task.entry_point, scale=REFERENCE_ALLOWANCE))
-
-        def collect() -> Run:
-            calls = [Call(b"", for_the_record(subject.observe(question))) for question in questions]
-            return Run(Ending.PASSED, [StepRun(0, Ending.PASSED, calls=calls)])
-
-        run = self._stored(subject.shelf, b"all" + b"\n".join(questions), lambda: self._played(subject, collect))
-        return [run.fault] * len(questions) if run.fault else [call.outcome for call in run.steps[0].calls]
+        """A trusted Python program's answers, from one process. One that does not load gives that for each."""
+        return self._python.ask_all(source, questions)
 
     def grade_constant(self, value: bytes, plan: Plan) -> Run:
         """As `grade`, on a program that always returns the encoded value."""
-        player, terms = Constant(value), self._terms(1)
-        if plan.table is not None and (run := run_table(plan.table, player, terms)):
+        terms = self._terms(1)
+        if plan.table is not None and (run := run_table(plan, Constant(value), terms)):
             return run
-        shelf = self._subject(Setup("", self.task.entry_point)).shelf
-        relayed = partial(self._relay, player, plan, terms, 0, True)
-        return self._stored(shelf, value + _key(plan, terms), lambda: self._played(player, relayed))
+        assert isinstance(plan, PythonPlan)  # the host can judge any value that is a copy against pairs
+        return self._python.run_constant(value, plan, terms)
 
-    def _plan_pairs(self, suite: Pairs) -> Plan:
-        pairing = OutputComparator(suite, self.task.rules, self.referee if self.task.checker else None)
-        plan = plan_pairs(suite, self.task)
+    def _plan_pairs(self, suite: Pairs) -> PairsPlan:
+        checker = self.checker_for(suite.fn_name)
+        plan = PairsPlan(suite, self.task, checker)
         if suite.outputs is None:
-            pairing.take_expected(self._reference_outputs(plan))
-        expect(plan, pairing.expected, pairing.judge)
-        plan.unsupported = self.referee.checker_fault()
+            plan.expect(self._reference_outputs(plan))
+        plan.unsupported = checker.fault() if checker else ""
         if plan.is_for_scripts and self.task.rules.not_by_output:
             plan.unsupported = self.task.rules.not_by_output
-        elif suite.inputs and not any(pairing.expected):
+        elif suite.inputs and not plan.graded_entries:
             plan.unsupported = "its expected values come from a reference, and none could be run"
-        self.pairings[plan] = pairing
         return plan
+
+    def _reference_outputs(self, plan: PairsPlan) -> list[bytes | None]:
+        if not self.reference:
+            return [None] * len(plan.table)
+        executor = self._stdin if plan.is_for_scripts else self._python
+        return executor.outputs(self.reference, plan, self._reference_scale)
 
     @property
     def _check(self) -> ReferenceCheck:
-        """An audit settles on its reference only after it has tried some programs."""
-        reference = self.referee.reference
-        if self._latest_check is None or self._latest_check.reference != reference:
+        if self._latest_check is None or self._latest_check.reference != self.reference:
             ways = partial(self._in_time, self._apart), partial(self._in_time, self._together)
-            self._latest_check = ReferenceCheck(self.task.prompt, reference, self._terms(1), *ways)
+            self._latest_check = ReferenceCheck(self.task.prompt, self.language, self.reference, self._terms(1), *ways)
         return self._latest_check
 
-    def _own_fault(self, plan: Plan) -> Run | None:
+    def _own_fault(self, plan: Plan, trusted: Run | None) -> Run | None:
+        """The run that stands for every program's, if the suite is broken in itself. A trusted pass shows it is not."""
+        if not isinstance(plan, PythonPlan) or (trusted and trusted.ending is Ending.PASSED):
+            return None
         if plan not in self._own_faults:
-            self._own_faults[plan] = own_fault(plan, self.task, partial(self.grade_constant, b"null"))
+            self._own_faults[plan] = own_fault(plan, self.task, partial(self.grade_constant, encoding.NONE))
         return self._own_faults[plan]
 
     def _terms(self, scale: int, removed: frozenset[int] | None = None) -> RunOptions:
@@ -229,203 +223,34 @@ class Executor:
         return run
 
     def _time_reference(self, plan: Plan) -> int:
-        if not self.referee.reference:
+        if not self.reference:
             return 1
         scale = 1
         for allowed in sorted({self._least_scale, self._reference_scale, max(self._reference_scale, MAX_SCALE)}):
             # An input on which it never ends costs all that is allowed, so the longest wait is had only once.
             terms = replace(self._terms(allowed, frozenset()), most_stops=int(allowed > self._reference_scale))
-            run = self._apart(self.referee.reference, _FIRST, plan, terms, screened=True)
+            run = self._apart(self.reference, FIRST, plan, terms, screened=True)
             if run.ending is Ending.UNSUPPORTED:
-                run = self._together(self.referee.reference, _FIRST, plan, terms)
+                run = self._together(self.reference, FIRST, plan, terms)
             scale = max(scale, scale_for(self._sandbox.limits, run.slowest_call, run.all_calls))
             if not run.timed_out:
                 break
         return scale
 
-    def _subject_for(self, source: str, variant: Variant, plan: Plan, terms: RunOptions) -> PythonSession:
-        is_watched = plan.watches_time or plan.sharing.uses_files
-        return self._subject(
-            Setup(source, self.task.entry_point, variant, terms.scale, plan.listens, is_watched, plan.value_packages)
-        )
-
     def _apart(self, source: str, variant: Variant, plan: Plan, terms: RunOptions, screened: bool = False) -> Run:
+        """With the program in a process of its own. If `screened`, it is spared the inputs that the task rules out."""
         if plan.needs_shared:
             return Run(Ending.UNSUPPORTED, error=plan.needs_shared)
-        subject = self._subject_for(source, variant, plan, terms)
-        player: Runner = Script(self._sandbox, subject) if plan.is_for_scripts else subject
-        player = Screened(player, self.referee.refuses) if screened else player
-        player = Rationed(player, terms.most_stops) if terms.most_stops else player
-        stores_calls = plan.is_for_scripts or (subject.traits.stateless and not self._sweep(subject, plan, terms))
-        if stores_calls and (table_run := self._tabled(player, plan, terms)):
-            return table_run  # its calls are stored one by one, for other suites to use
-        task = self.task
-        key = (
-            _key(plan, terms) + ascii((task.rules, task.checker, screened and (task.contract, task.validator))).encode()
-        )
-        if plan.pairs and plan.pairs.outputs is None:
-            key += self.referee.reference.encode(errors="replace")
-        return self._stored(subject.shelf, key, lambda: self._run_apart(subject, player, plan, terms))
-
-    def _sweep(self, subject: PythonSession, plan: Plan, terms: RunOptions) -> BatchedCalls | None:
-        if plan.table is None or len(plan.table) < LONG_TABLE or plan.is_for_scripts:
-            return None
-        if terms.keep_going or not subject.traits.stateless:
-            return None
-        if plan not in self._sweeps:
-            tests = tests_in(plan.table)
-            self._sweeps[plan] = BatchedCalls(tests, self._marked) if len(tests) >= LONG_TABLE else None
-        return self._sweeps[plan]
-
-    def _run_apart(self, subject: PythonSession, player: Runner, plan: Plan, terms: RunOptions) -> Run:
-        subject.needs_whole_values = plan.pairs is not None  # pairs have no suite process to compare them
-        sweep = self._sweep(subject, plan, terms)
-        places = partial(sweep.unsettled, subject, terms) if sweep else None
-        if (plan.pairs or sweep or not subject.traits.stateless) and (run := self._tabled(player, plan, terms, places)):
-            return run
-        if plan.sharing.uses_files and not subject.traits.syntax_error:
-            return self._sandbox.despite_kills(lambda: self._in_one_folder(subject, player, plan, terms))
-        seed, contained = subject.setup.variant.hash_seed, subject.traits.contained
-        return self._played(player, lambda: self._relay(player, plan, terms, seed, contained))
-
-    def _in_one_folder(self, subject: PythonSession, player: Runner, plan: Plan, terms: RunOptions) -> Run:
-        """Two processes, which share the suite's scratch folder."""
-        deferred = Deferred(player)
-        child = self._sandbox.child(subject.setup.variant.hash_seed, bool(plan.framework), with_extras=True)
-        try:
-            subject.beside = child
-            relay = Relay(child, deferred, plan, terms, _imported_by(plan))
-            run = _play(deferred, lambda: relay.run(suite_job(plan, terms, None)))
-        finally:
-            subject.beside = None
-            child.close()
-        loaded = deferred.loaded
-        if loaded is None:  # the suite never asked it anything
-            return self._played(player, lambda: run)
-        run.slowest_call = max(run.slowest_call, loaded.seconds)
-        return run if loaded.kind is Kind.RETURNED else _not_loaded(loaded)
+        refuses = self.validator.refuses if screened else None
+        if plan.is_for_scripts:
+            return self._stdin.run(source, variant, plan, terms, refuses)
+        return self._python.run_apart(source, variant, plan, terms, refuses, self.reference)
 
     def _together(self, source: str, variant: Variant, plan: Plan, terms: RunOptions) -> Run:
-        """The plain way: suite and program in one sandboxed process."""
-        subject = self._subject_for(source, variant, plan, terms)
-        if subject.traits.syntax_error:
-            return _not_loaded(subject.begin())
+        assert isinstance(plan, PythonPlan)  # no other kind can share a process
+        return self._python.run_together(source, variant, plan, terms)
 
-        def attempt() -> Run:
-            with_extras = _needs_extras(plan) or needs_extras(source)
-            child = self._sandbox.child(variant.hash_seed, bool(plan.framework), with_extras=with_extras)
-            try:
-                packages = (*_imported_by(plan), *subject.traits.packages)
-                return Relay(child, None, plan, terms, packages).run(suite_job(plan, terms, source))
-            finally:
-                child.close()
-
-        return self._stored(subject.shelf, b"shared" + _key(plan, terms), lambda: self._sandbox.despite_kills(attempt))
-
-    def _relay(self, player: Runner, plan: Plan, terms: RunOptions, hash_seed: int, program_is_contained: bool) -> Run:
-        is_reusable = program_is_contained and plan.traits.contained and plan.prompt.contained
-        used = self._suite_children.pop(hash_seed, None) if is_reusable else None
-        child = used or self._sandbox.child(hash_seed, bool(plan.framework), with_extras=_needs_extras(plan))
-        relay = Relay(child, player, plan, terms, _imported_by(plan))
-        try:
-            return relay.run(suite_job(plan, terms, None))
-        finally:
-            if is_reusable and relay.suite_survived and hash_seed == 0:
-                self._suite_children[hash_seed] = child
-            else:
-                child.close()
-
-    def _tabled(self, player: Runner, plan: Plan, terms: RunOptions, places: Places | None = None) -> Run | None:
-        table = plan.table
-        if table is None:
-            return None
-        run = self._played(player, lambda: run_table(table, player, terms, places) or Run(Ending.UNSUPPORTED))
-        return None if run.ending is Ending.UNSUPPORTED else run
-
-    def _played(self, player: Runner, play: Callable[[], Run]) -> Run:
-        return self._sandbox.despite_kills(lambda: _play(player, play))
-
-    def _stored(self, shelf: CacheBucket, key: bytes, make: Callable[[], Run]) -> Run:
-        if (stored := shelf.get(key)) is None:
-            shelf.put(key, stored := _encode(make()))
-        return _decode(stored)
-
-    def _subject(self, setup: Setup, takes_turn: bool = True) -> PythonSession:
-        subject = self._subjects.get(setup)
-        if subject is None:
-            subject = self._subjects[setup] = PythonSession(self._sandbox, self._store, setup, self._spares)
-        if takes_turn:
-            self._warm.pop(subject, None)
-            self._warm[subject] = None
-            if len(self._warm) > MAX_WARM_SUBJECTS:
-                coldest = next(iter(self._warm))
-                del self._warm[coldest]
-                coldest.retire()
-        return subject
-
-    def _consult(self, source: str, entry_point: str | None, question: bytes) -> Outcome | None:
-        """The task's own code is asked in the middle of other subjects' runs, so it takes no warm one's place."""
-        subject = self._subject(
-            Setup(source, entry_point, scale=1 if entry_point == CONTRACT_FUNCTION else MAX_SCALE), False
-        )
-        player: Runner = subject if entry_point else Script(self._sandbox, subject)
-
-        def ask() -> Run:
-            return self._played(player, lambda: Run(Ending.PASSED, fault=for_the_record(player.observe(question))))
-
-        is_remembered = subject.traits.stateless or not entry_point
-        run = ask() if is_remembered else self._stored(subject.shelf, question, ask)
-        return None if run.ending is Ending.NOT_LOADED else run.fault
-
-    def _reference_outputs(self, plan: Plan) -> list[bytes | None]:
-        table, terms = plan.table or [], self._terms(self._reference_scale, frozenset())
-        if not self.referee.reference:
-            return [None] * len(table)
-        subject = self._subject(Setup(self.referee.reference, self.task.entry_point, scale=terms.scale))
-        subject.needs_whole_values = True
-        player: Runner = Script(self._sandbox, subject) if plan.is_for_scripts else subject
-
-        def collect() -> Run:
-            is_swept = player is subject and subject.traits.stateless and len(table) >= LONG_TABLE
-            outcomes = BatchedCalls(table).outcomes(subject) if is_swept else []
-            outcomes += (player.observe(entry.question) for entry in table[len(outcomes) :])
-            return Run(Ending.PASSED, [StepRun(0, Ending.PASSED, calls=[Call(b"", each) for each in outcomes])])
-
-        key = b"outputs" + _key(plan, terms) + ascii(self.task.rules.arguments).encode()
-        run = self._stored(subject.shelf, key, lambda: self._played(player, collect))
-        outcomes = [call.outcome for step in run.steps for call in step.calls]
-        pairs = zip(table, outcomes, strict=False)
-        self._marked |= {entry.question: each for entry, each in pairs if (each.rest or b"").startswith(MARK)}
-        return [each.value if each.kind is Kind.RETURNED else None for each in outcomes] or [None] * len(table)
-
-
-def _key(plan: Plan, terms: RunOptions) -> bytes:
-    how = (terms.most_stops, terms.keep_going)
-    return f"{plan.digest} {how} {sorted(terms.removed)} {installed(plan.traits.packages)}".encode()
-
-
-def _imported_by(plan: Plan) -> tuple[str, ...]:
-    """The packages that the suite's process may have to import."""
-    return (*plan.traits.packages, *plan.value_packages, *plan.prompt.packages)
-
-
-def _needs_extras(plan: Plan) -> bool:
-    return plan.sharing.uses_files or any(name != "pytest" for name in _imported_by(plan))
-
-
-def _not_loaded(loaded: Outcome) -> Run:
-    return Run(Ending.NOT_LOADED, fault=for_the_record(loaded), timed_out=loaded.kind is Kind.TIMEOUT)
-
-
-def _play(player: Runner, play: Callable[[], Run]) -> Run:
-    loaded = player.begin()
-    if loaded.kind is not Kind.RETURNED:
-        return _not_loaded(loaded)
-    try:
-        run = play()
-    finally:
-        fault = player.end()
-    run.slowest_call = max(run.slowest_call, loaded.seconds)
-    if fault:
-        run.ending, run.fault = Ending.STOPPED, fault
-    return run
+    def _consult(self, source: str, function: str | None, question: bytes) -> Outcome | None:
+        if function is None:
+            return self._own_scripts.consult(source, question, MAX_SCALE)
+        return self._python.consult(source, function, question, 1 if function == CONTRACT_FUNCTION else MAX_SCALE)

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from keyvet._core.observations import Ending, Run
 from keyvet._core.tasks import Task
 from keyvet._guest.recorder import UNEXPECTED_PASS
-from keyvet._languages.python.suites.plan import Plan
+from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.without_program import plan_without_program
 
 _BROKEN = (Ending.FAILED, Ending.ERRORED, Ending.HUNG, Ending.DIED)
 
 
-def own_fault(plan: Plan, task: Task, run_alone: Callable[[Plan], Run]) -> Run | None:
+def own_fault(plan: PythonPlan, task: Task, run_alone: Callable[[PythonPlan], Run]) -> Run | None:
     """The run that stands for every program's, if the suite has such a fault."""
     part = plan_without_program(plan, task)
     if part is None:

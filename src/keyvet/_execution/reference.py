@@ -6,19 +6,19 @@ way, no program can be judged apart. If it fails both ways, the key is at fault,
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from keyvet._core.observations import Ending, Kind, Outcome, Run, StepRun
-from keyvet._core.run_options import RunOptions
+from keyvet._core.observations import Ending, Kind, Outcome, Run, has_failed
+from keyvet._core.plans import Plan
+from keyvet._core.run_options import FIRST, RunOptions, Variant
+from keyvet._languages.protocols import Language
 from keyvet._languages.python import libraries
 from keyvet._languages.python.programs.purity import traits_of
 from keyvet._languages.python.runner import plain
-from keyvet._languages.python.runner.session import Variant
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.sharing import may_need_shared_process
+from keyvet._languages.python.runner.encoding import raised_in
 
 # Runs a program on a suite, in one of the two ways.
 Way = Callable[[str, Variant, Plan, RunOptions], Run]
@@ -26,10 +26,6 @@ Way = Callable[[str, Variant, Plan, RunOptions], Run]
 _NO_MODULE = re.compile(r"No module named '(\w+)|Missing optional dependency '(\w+)")
 # Under bubblewrap, the system's files are not refused but absent.
 _REFUSED = re.compile(r"\[Errno (?:1\]|(?:2|13|30)\] [\w -]+: '(/(?:dev|etc|proc|sys|tmp|usr|var)\b[^']*)')")
-_SYSTEM_WORDS = re.compile(r"\b(subprocess|multiprocessing|socket|fork|system)\b|/(dev|etc|proc|tmp|usr)/")
-_LIBRARY_STATE = re.compile(
-    r"\bplt\.(close|cl[af]|gc[af]|get_fignums|fignum_exists)|\b(addHandler|getLogger|setlocale|getcontext|freeze_time|tzset)\b"
-)
 _PLAIN_KINDS = (Kind.RAISED, Kind.TIMEOUT, Kind.MEMORY)
 _NO_VERDICT = (Ending.UNSUPPORTED, Ending.SKIPPED)
 
@@ -57,9 +53,12 @@ class TrustedRuns(NamedTuple):
 class ReferenceCheck:
     """Chooses between the two ways of running for the suites of one task. `terms` are those of a plain grading."""
 
-    def __init__(self, prompt: str, reference: str, terms: RunOptions, apart: Way, together: Way) -> None:
+    def __init__(
+        self, prompt: str, language: Language, reference: str, terms: RunOptions, apart: Way, together: Way
+    ) -> None:
         self.reference = reference
         self._prompt = prompt
+        self._language = language
         self._terms = terms
         self._apart = apart
         self._together = together
@@ -70,8 +69,8 @@ class ReferenceCheck:
         if plan not in self._standings:
             standing = self._lacking_library(plan)
             if standing is None and self.reference:
-                standing = _standing_by(self.trusted(self.reference, Variant(), plan, self._terms))
-            self._standings[plan] = standing or _standing_by_text(plan)
+                standing = _standing_by(self.trusted(self.reference, FIRST, plan, self._terms))
+            self._standings[plan] = standing or Standing(needs_shared=plan.why_may_need_shared())
         return self._standings[plan]
 
     def obstacle_in(self, plan: Plan, runs: TrustedRuns) -> str:
@@ -112,18 +111,17 @@ class ReferenceCheck:
     def _is_plain(self, plan: Plan) -> bool:
         """Whether the texts show that only a very large result could fail the reference apart, so it need not run."""
         if plan not in self._plain:
-            traits = traits_of(self.reference)
-            if plan.pairs:
-                is_plain = not (traits.packages or _SYSTEM_WORDS.search(self.reference))
+            if plan.can_share_process:
+                is_plain = plan.table is not None and traits_of(self.reference).contained
             else:
-                is_plain = plan.table is not None and traits.contained
+                is_plain = not self.reference or self._language.facts(self.reference).is_self_contained
             self._plain[plan] = is_plain and not self._lacking_library(plan)
         return self._plain[plan]
 
     def _lacking_library(self, plan: Plan) -> Standing | None:
         if missing := libraries.not_installed(libraries.imported_by_prompt(self._prompt)):
             return _lacking("the task", missing)
-        if missing := libraries.not_installed(libraries.needed_by_suite(plan)):
+        if missing := libraries.not_installed(plan.needed_libraries()):
             return _lacking("the suite", missing, is_suites_own=True)
         return None
 
@@ -133,23 +131,13 @@ def _standing_by(runs: TrustedRuns) -> Standing:
     lacked = (found[1] or found[2] for text in _errors(run, [Ending.RAISED]) if (found := _NO_MODULE.search(text)))
     if missing := libraries.not_installed(lacked):
         return _lacking("the task's reference", missing)
-    if need := run.denied or _refused_path(run):
+    refusals = _refusals_in(_errors(run, [Ending.RAISED, Ending.ERRORED]))
+    if need := run.denied or next((path or "a system call" for path in refusals), ""):
         return Standing(f"the task's reference or its test needs {need}, which the sandbox denies")
     if run is apart:
         return Standing(run=run)
     why = apart.error if apart.ending is Ending.UNSUPPORTED else "the task's reference passes it only in one process"
     return Standing(needs_shared=why, run=run)
-
-
-def _standing_by_text(plan: Plan) -> Standing:
-    """With no reference to try, whatever might fail a right program counts."""
-    text = plan.source.text if plan.table is None else ""
-    if not plan.needs_shared and (found := _LIBRARY_STATE.search(text)):
-        return Standing(needs_shared=f"it shares a library's state with the program ({found[0]})")
-    if plan.needs_shared or not text:
-        return Standing(needs_shared=plan.needs_shared)
-    names = {*plan.binding.names, *plan.program_names} - set(plan.assumed_modules)
-    return Standing(needs_shared=may_need_shared_process(plan.tree, names, plan.sharing))
 
 
 def _lacking(who: str, missing: list[str], is_suites_own: bool = False) -> Standing:
@@ -160,8 +148,8 @@ def _lacking(who: str, missing: list[str], is_suites_own: bool = False) -> Stand
 
 def _is_beyond_doubt(plan: Plan, source: str, apart: Run) -> bool:
     """Whether one process is sure to give the same, so that the plain way need not be tried."""
-    failed = [step for step in apart.steps if _has_failed(step)]
-    if plan.pairs or traits_of(source).syntax_error or (apart.ending is Ending.PASSED and not failed):
+    failed = [step for step in apart.steps if has_failed(step)]
+    if not plan.can_share_process or traits_of(source).syntax_error or (apart.ending is Ending.PASSED and not failed):
         return True
     outcomes = [call.outcome for step in failed for call in step.calls] or filter(None, [apart.fault])
     return plan.table is not None and traits_of(source).contained and all(map(_is_plain_outcome, outcomes))
@@ -177,38 +165,36 @@ def _tells_more(together: Run, apart: Run) -> bool:
     """Whether something that failed apart passed in one process, or failed there for what the sandbox denies."""
     if apart.ending is Ending.UNSUPPORTED or together.denied:
         return True
-    if together.ending is Ending.PASSED and not any(map(_has_failed, together.steps)):
+    if together.ending is Ending.PASSED and not any(map(has_failed, together.steps)):
         return True
     passed = {(step.step, step.turn) for step in together.steps if step.ending is Ending.PASSED}
     if passed:  # it carried on after failures
-        return any(_has_failed(step) and (step.step, step.turn) in passed for step in apart.steps)
+        return any(has_failed(step) and (step.step, step.turn) in passed for step in apart.steps)
     return together.cases_run > apart.cases_run
-
-
-def _has_failed(step: StepRun) -> bool:
-    return step.ending not in (Ending.PASSED, Ending.UNWOUND)
-
-
-def _refused_path(run: Run) -> str:
-    for text in _errors(run, [Ending.RAISED, Ending.ERRORED]):
-        if found := _REFUSED.search(text):
-            return found[1] or "a system call"
-    return ""
 
 
 def _refused_to_suite(run: Run, plan: Plan) -> str:
     """A path that the suite's own code was refused. It must name the folder, or a program could have chosen it."""
-    errors = [step.error for step in run.steps if step.ending is Ending.ERRORED]
-    for text in [*errors, *([run.error] if run.ending is Ending.ERRORED else [])]:
-        found = _REFUSED.search(text)
-        if found and found[1] and re.search(rf"""['"]/{found[1].split("/")[1]}[/'"]""", plan.source.text):
-            return found[1]
+    for path in filter(None, _refusals_in(_own_errors(run, [Ending.ERRORED]))):
+        if re.search(rf"""['"]/{path.split("/")[1]}[/'"]""", plan.text):
+            return path
     return ""
+
+
+def _refusals_in(errors: list[str]) -> Iterator[str]:
+    """For each error that the sandbox may have caused: the path that was refused, or nothing for a system call."""
+    return (found[1] or "" for found in map(_REFUSED.search, errors) if found)
+
+
+def _own_errors(run: Run, endings: list[Ending]) -> list[str]:
+    """What the suite itself reported of the failures of these kinds."""
+    errors = [step.error for step in run.steps if step.ending in endings]
+    return [*errors, run.error] if run.ending in endings else errors
 
 
 def _errors(run: Run, endings: list[Ending]) -> list[str]:
     """The texts of the exceptions behind the failures of these kinds, and behind a failure to load."""
     failed = [step for step in run.steps if step.ending in endings]
     outcomes = [*(call.outcome for step in failed for call in step.calls[-1:]), *filter(None, [run.fault])]
-    texts = [each.raised.text for each in outcomes if each.kind is Kind.RAISED]
-    return [*texts, *(step.error for step in failed), *([run.error] if run.ending in endings else [])]
+    texts = [raised_in(each).text for each in outcomes if each.kind is Kind.RAISED]
+    return [*texts, *_own_errors(run, endings)]

@@ -1,24 +1,16 @@
 """How many of a suite's cases a program passes."""
 
-from keyvet._core.observations import Run
-from keyvet._execution.sightings import CaseResult, sightings_in
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.steps import Step
+from keyvet._core.observations import CaseResult, Run
+from keyvet._core.plans import Plan, Step
+from keyvet._execution.sightings import sightings_in
 
 
 def cases_of(plan: Plan) -> list[Step | int]:
     """From the text alone, so that no program can shrink the count. Each row of a table stands for its assertions."""
     rows = [row for row in plan.rows.values() if not (row.is_relay or row.is_excused or row.is_computed)]
-    readers = {reader for row in plan.rows.values() if not row.is_computed for reader in row.values}
-    cases = [case for case in plan.cases if readers.isdisjoint(case.ancestors()) and not _is_free(case)]
-    if plan.pairs and plan.table:  # a pair for which the reference has no output is no test
-        cases = [case for case in cases if plan.table[case.number].encoded]
+    readers = {reader for row in plan.rows.values() if not row.is_computed for reader in row.readers}
+    cases = [case for case in plan.cases if readers.isdisjoint(case.ancestors()) and plan.is_graded(case)]
     return [*cases, *(row.number for row in rows)]
-
-
-def _is_free(case: Step) -> bool:
-    """Any program that loads would be paid for it, as for the `assert True` lines of HumanEval."""
-    return case.independent or bool(case.check and case.check.why_vacuous)
 
 
 def cases_passed(plan: Plan, run: Run) -> int:

@@ -1,12 +1,11 @@
 """What each case saw in a run: its own step, together with the steps that set it up."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from keyvet._core.observations import Call, Ending, Kind, Reading, Run, StepRun
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.steps import Step
+from keyvet._core.observations import Call, CaseResult, Ending, Kind, Run, StepRun, has_failed
+from keyvet._core.plans import Plan, Step
 
 # What befalls a case without its being reached has a turn below zero; this one is for a fault of the whole run.
 UNREACHED = -(1 << 62)
@@ -14,42 +13,24 @@ UNREACHED = -(1 << 62)
 JUMPED = 1 << 62
 
 
-@dataclass(slots=True)
-class CaseResult:
-    ending: Ending
-    error: str = ""
-    calls: list[Call] = field(default_factory=list)
-    readings: list[Reading] = field(default_factory=list)
-    row: int | None = None
-    # Its place in the run.
-    order: int = 0
-
-    @property
-    def passed(self) -> bool:
-        return self.ending is Ending.PASSED
-
-
 Sightings = dict[Step, dict[int, CaseResult]]
 
 
-def has_failed(step: StepRun) -> bool:
-    return step.ending is not Ending.PASSED and step.ending is not Ending.UNWOUND
-
-
-def sightings_in(plan: Plan, run: Run, cases: list[Step]) -> Sightings:
+def sightings_in(plan: Plan, run: Run, cases: Sequence[Step]) -> Sightings:
     seen: Sightings = {case: {} for case in cases}
     latest: dict[Step, StepRun] = {}
     # The calls that went into building each row, which come before its first turn.
     built: dict[int | None, list[Call]] = {}
     for order, ran in enumerate(run.steps):
         step = plan.steps[ran.step]
+        row = None if ran.row is None else plan.rows.get(ran.row)
         latest[step] = ran
         if step in seen:
             sighting = seen[step][ran.turn] = _with_support(ran, _support_runs(step, latest), order)
             if ran.row in built:
                 sighting.calls[:0] = built[ran.row]
-        elif ran.ending is Ending.PASSED and ran.row in plan.rows and step in plan.rows[ran.row].values:
-            if plan.rows[ran.row].cells or plan.rows[ran.row].is_computed:
+        elif ran.ending is Ending.PASSED and row and step in row.readers:
+            if row.is_worked_out:
                 built.setdefault(ran.row, []).extend(ran.calls)
         elif has_failed(ran):  # a block, or a call to a helper, that failed on the way to its cases
             is_row = ran.step in plan.rows

@@ -1,16 +1,13 @@
 """The verdict of a suite, as written, on a program."""
 
-import ast
 from enum import StrEnum
-from functools import lru_cache
 from typing import NamedTuple
 
 from keyvet._core.observations import Ending, Kind, Outcome, Run
+from keyvet._core.plans import Plan
 from keyvet._core.tasks import Row
+from keyvet._languages.python.runner.encoding import raised_in
 from keyvet._languages.python.runner.wording import deciding_call, shorten, show_outcome, show_question, show_value
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.source import Source
-from keyvet._languages.python.syntax import jumps
 
 
 class Verdict(StrEnum):
@@ -66,7 +63,7 @@ def ruling_on(plan: Plan, run: Run | None) -> Ruling:
         case Ending.PASSED:
             if run.cases_run:
                 return _PASS
-            if run.reached_program and _may_be_steered(plan):
+            if run.reached_program and plan.may_be_steered:
                 return Ruling(Verdict.FAIL, Reason.WRONG_ANSWER, "what the program gave kept every case from running")
             return Ruling(Verdict.NONE, Reason.NO_CASE, "none of the suite's cases ran")
         case Ending.SKIPPED:
@@ -90,32 +87,22 @@ def failing_case(plan: Plan, run: Run) -> Row | None:
     if run.ending is Ending.PASSED or not run.steps:
         return None
     failed = run.steps[0]
-    node, call = plan.steps[failed.step].node, deciding_call(failed.calls)
+    step, call = plan.steps[failed.step], deciding_call(failed.calls)
     reading = next((reading for reading in failed.readings if not reading.holds), None)
     got = reading.actual if reading else None
     return {
-        "line": node.lineno,
-        "source": _quoted(plan.source, node),
+        "line": step.line,
+        "source": shorten(plan.source_of(step)),
         "input": show_question(call.question) if call else None,
         "expected": show_value(reading.expected) if reading and reading.expected else None,
         "got": show_value(got) if got else show_outcome(call.outcome).removeprefix("returned ") if call else None,
     }
 
 
-@lru_cache(maxsize=1024)
-def _quoted(source: Source, node: ast.stmt) -> str:
-    return shorten(source.of(node))
-
-
-def _may_be_steered(plan: Plan) -> bool:
-    """Whether the suite has a way round its cases that a program could send it along."""
-    return any(step.conditional or (step.is_setup and jumps(step.node)) for step in plan.steps)
-
-
 def _reason_for(fault: Outcome, plan: Plan) -> Reason:
     if fault.kind is not Kind.RAISED:
         return Reason(fault.kind.value)
-    name, text, _ = fault.raised
+    name, text, _ = raised_in(fault)
     if name in ("SyntaxError", "IndentationError", "TabError"):
         return Reason.SYNTAX_ERROR
     return Reason.MISSING_NAME if text == f"name {plan.entry_point!r} is not defined" else Reason.EXCEPTION

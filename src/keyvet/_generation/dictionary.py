@@ -1,16 +1,13 @@
 """What the vetted inputs hold at each place, and the constants of the programs: the raw material of new inputs."""
 
-import ast
 import re
 import string
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 from keyvet._generation.inputs import Values, members
-from keyvet._languages.python.parsing import parse
-from keyvet._languages.python.syntax import is_inert, is_main_guard, walk
 
 # A choice that shows this few kinds in this many sightings is taken to have no others.
 FEW_KINDS, MANY_SIGHTINGS = 4, 24
@@ -101,21 +98,12 @@ def _closed(sightings: list[Any], most_kinds: int) -> frozenset[Any] | None:
 
 
 class ValueDictionary:
-    def __init__(self, vetted: Iterable[Values], sources: Iterable[str]) -> None:
+    def __init__(self, vetted: Iterable[Values], *, constants: Sequence[object] = ()) -> None:
         self.places: defaultdict[str, Place] = defaultdict(Place)
         pending: list[tuple[str, Any]] = [("", values) for values in vetted]
         for path, value in pending:
             self.places[path].values.append(value)
             pending += children(path, value)
-        constants = [value for source in sources for value in _constants(source)]
         self.numbers: list[Any] = list(dict.fromkeys(value for value in constants if type(value) in (int, float)))
         texts = (value for value in constants if type(value) is str and 0 < len(value) <= MAX_CONSTANT_CHARACTERS)
         self.texts = list(dict.fromkeys(texts))
-
-
-def _constants(source: str) -> list[object]:
-    """Without those of docstrings, messages and try-outs, which are no part of the logic."""
-    nodes = walk(tree) if (tree := parse(source)) else []
-    asides = (n for n in nodes if isinstance(n, ast.stmt) and (is_inert(n) or is_main_guard(n) or type(n) is ast.Raise))
-    idle = {inner for aside in asides for inner in walk(aside)}
-    return [node.value for node in nodes if isinstance(node, ast.Constant) and node not in idle]

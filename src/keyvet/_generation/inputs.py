@@ -6,16 +6,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Protocol
 
-from keyvet._audit.diagnosis import by_position
 from keyvet._core import jsontext
 from keyvet._generation.layout import Layout
-from keyvet._guest import codec
-from keyvet._guest.peer import question
 from keyvet._languages.pairs.arguments import as_stored
-from keyvet._languages.pairs.plan import STDIN
 from keyvet._languages.python.repair.values import MAX_LITERAL_CHARACTERS, as_literal
-from keyvet._languages.python.runner import plain
-from keyvet._languages.python.suites.table import NO_LIMIT
+from keyvet._languages.python.runner import plain, requests
 
 Values = tuple[Any, ...]
 # Later versions keep two equal lists as one, which a literal does not, and their bytes vary from run to run.
@@ -67,12 +62,14 @@ class Arguments:
         return None if text is None else Input(text if self.as_json else text[1:-1], values, marshalled, origin)
 
     def read(self, asked: bytes, origin: Origin) -> Input | None:
-        start, _, trees = by_position(asked, self.parameters).rpartition(b"\n")
-        values = plain.decode(trees) if start == f"ask\ncall\n{self.function}\n[]".encode() else None
+        if not requests.is_call_of(asked, self.function):
+            return None
+        call = requests.unpack(requests.by_position(asked, self.parameters))
+        values = None if call.has_keywords else plain.decode(call.arguments)
         return self.made(tuple(values), origin) if isinstance(values, list) else None
 
     def question(self, given: Input) -> bytes:
-        return question("call", self.function, [], codec.describe(given.values or (), NO_LIMIT))
+        return requests.for_call(self.function, given.values or ())
 
 
 @dataclass(frozen=True)
@@ -89,10 +86,10 @@ class StandardInput:
         return made if made.values is not None and self.layout.written(made.values) == text else None
 
     def read(self, asked: bytes, origin: Origin) -> Input | None:
-        return self._input(stdin_of(asked), origin)
+        return self._input(requests.stdin_of(asked), origin)
 
     def question(self, given: Input) -> bytes:
-        return question(STDIN, STDIN, [], [given.text])
+        return requests.for_stdin(given.text)
 
     def _input(self, text: str, origin: Origin) -> Input:
         values = self.layout.parsed(text) if self.layout else None
@@ -103,10 +100,6 @@ def _as_python(values: list[Any]) -> str | None:
     """`repr` is many times quicker, and is right unless there is a set, a call or a float that has no literal."""
     text = repr(values)
     return as_literal(values) if len(text) > MAX_LITERAL_CHARACTERS or _UNUSUAL.search(text) else text
-
-
-def stdin_of(asked: bytes) -> str:
-    return str(codec.load(asked.rpartition(b"\n")[2])[0])
 
 
 def members(value: Any) -> list[Any]:

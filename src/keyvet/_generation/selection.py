@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from keyvet._core.writing import NewCase
 from keyvet._generation.features import each_bit
 from keyvet._generation.inputs import Input, Origin
 
@@ -40,6 +41,10 @@ class Candidate:
     marks: int = 0
     wrong_programs: int = 0
     mutants: int = 0
+
+    @property
+    def as_case(self) -> NewCase:
+        return NewCase(self.input.text, self.expected, self.raises)
 
 
 class Doubts(NamedTuple):

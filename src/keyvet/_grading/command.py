@@ -10,13 +10,13 @@ from msgspec.structs import astuple, replace
 from keyvet._core.cache import Cache
 from keyvet._core.jsontext import json_line
 from keyvet._core.observations import Run
+from keyvet._core.plans import Plan
 from keyvet._core.rates import Share, over_tasks, pass_at
 from keyvet._core.tasks import Id, Label, Program, Row, Task
 from keyvet._datasets.dataset import Dataset
 from keyvet._datasets.files.rows import Rows
 from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Reason, Verdict, failing_case, ruling_on, ruling_without_running
-from keyvet._languages.python.suites.plan import Plan
 from keyvet._reporting.run_context import Options, Out, Result, open_frame
 from keyvet._sandbox.sandbox import Sandbox
 
@@ -94,7 +94,7 @@ def grade_batch(batch: GradeBatch, sandbox: Sandbox, store: Cache) -> Graded:
     # Each stage is done for the whole batch. Taking turns with the sandbox leaves the processor's caches cold.
     task = batch.task
     with Executor(sandbox, store, task, batch.reference) as executor:
-        plans = [executor.plan(suite.pairs or suite.test) for suite in task.suites]
+        plans = [executor.plan(suite) for suite in task.suites]
         runnable = [plan for plan in dict.fromkeys(plans) if not ruling_without_running(plan)]
         runs = executor.grade_all([program.source for program in task.programs], runnable, batch.shared_process)
         key = (

@@ -24,8 +24,7 @@ from keyvet._hardening.oracle import Oracle, Target
 from keyvet._hardening.pool import SeedCorpus, gather
 from keyvet._hardening.search import Search
 from keyvet._hardening.supplied import FATES, inputs_in
-from keyvet._languages.python.repair.styles import PairsStyle
-from keyvet._languages.python.runner.coverage import Surveyed
+from keyvet._languages.coverage import Surveyed
 from keyvet._sandbox.sandbox import Sandbox
 
 # Large pairs test speed and overflow, which no small input can, so this share of a suite is kept for them.
@@ -98,9 +97,7 @@ def harden_batch(batch: HardenBatch, sandbox: Sandbox, store: Cache) -> Hardened
             dice = StableRandom(f"deciding {settings.seed}")
             decide_fates(built.mutants, built.ground, frozen, budget, dice)
             run_survivors(built.mutants, executor, frozen)
-        trusting = (
-            executor.plan(pool.style.write(built.on_trust, frozen.carried).suite) if built.on_trust else frozen.plan
-        )
+        trusting = executor.plan(pool.write(built.on_trust, frozen.carried).suite) if built.on_trust else frozen.plan
         verdicts, _ = try_programs(executor, split.held_out, [frozen.plan, trusting], batch.shared_process)
         held_out = zip(split.held_out, verdicts[frozen.plan] or (), strict=False)
         passing = [program for program, verdict in held_out if program.label is Label.WRONG and verdict is Verdict.PASS]
@@ -139,8 +136,10 @@ def _build(
     if not any(each.is_agreed for each in pooled):
         return _Built(large[:most], usable, supplied=Counter(untried=len(supplied)))
     function, dice = pool.form.function, StableRandom(f"building {settings.seed}")
-    ground = InputDomain(oracle, pool, pooled, [program.source for program in (*oracle.programs, *wrong)])
-    mutants = make_mutants(split.panel, oracle.programs, function, dice)
+    language = oracle.executor.language
+    constants = [value for program in (*oracle.programs, *wrong) for value in language.constants(program.source)]
+    ground = InputDomain(oracle, pool, pooled, constants)
+    mutants = make_mutants(oracle.executor, split.panel, oracle.programs, function, dice)
     targets = [
         *(Target(each.program_id, Surveyed(each.source, function, with_marks=True), is_known=True) for each in wrong),
         *(Target(each.program_id, Surveyed(each.source, function)) for each in split.dissenting),
@@ -168,8 +167,10 @@ def _is_readable(candidate: Candidate) -> bool:
 
 def _large_pairs(pool: SeedCorpus, pooled: list[Candidate]) -> list[Candidate]:
     """Those that are long, or too much work for the search; the longest first."""
-    if not isinstance(pool.style, PairsStyle):
+    if not pool.writer.keeps_large_inputs:
         return []
     small = {each.input for each in pooled if len(each.input.text) <= LARGE_CHARACTERS}
     large = [Candidate(given, value) for given, value in pool.vetted.items() if given not in small]
-    return sorted(filter(pool.style.can_write, large), key=lambda each: -len(each.input.text))
+    return sorted(
+        (each for each in large if pool.writer.can_write(each.as_case)), key=lambda each: -len(each.input.text)
+    )

@@ -4,17 +4,15 @@ from dataclasses import dataclass
 
 from keyvet._audit.batch import try_programs
 from keyvet._audit.panel import Panel
-from keyvet._audit.reruns import FIRST, probes
 from keyvet._audit.vetting import Status, Vetted, vet
 from keyvet._core.diagnoses import Action
 from keyvet._core.observations import Ending
+from keyvet._core.plans import Plan, Step
+from keyvet._core.run_options import FIRST, Variant
 from keyvet._core.tasks import Program
 from keyvet._execution.verdicts import Verdict
 from keyvet._generation.selection import Candidate
 from keyvet._hardening.pool import SeedCorpus
-from keyvet._languages.python.runner.session import Variant
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.steps import Step
 
 
 @dataclass
@@ -56,10 +54,10 @@ class Freezer:
         """Those whose result is the same on other dates, with sets in another order and with other luck."""
         if self.jury.reads_compiled_clock:
             return []
-        draft = self.pool.style.write(chosen)
+        draft = self.pool.write(chosen)
         plan = self.jury.executor.plan(draft.suite)
-        reruns = (probe for member in self.jury.members for probe in probes(member.source, plan))
-        lines = {step.node.lineno for each in reruns for step in self._failing_steps(each.source, plan, each.variant)}
+        reruns = (probe for member in self.jury.members for probe in self.jury.language.probes(member.source, plan))
+        lines = {step.line for each in reruns for step in self._failing_steps(each.source, plan, each.variant)}
         spans = zip(chosen, draft.lines, strict=True)
         return [case for case, (first, last) in spans if lines.isdisjoint(range(first, last + 1))]
 
@@ -70,14 +68,14 @@ class Freezer:
     def _freeze(self, chosen: list[Candidate], carried: Plan | None) -> Frozen:
         """A case that fails any check here is left out."""
         while True:
-            draft = self.pool.style.write(chosen, carried)
+            draft = self.pool.write(chosen, carried)
             plan = self.jury.executor.plan(draft.suite)
             frozen = Frozen(plan, vet(plan, self.jury), dict(zip(chosen, draft.lines, strict=True)), carried)
             decided = frozen.vetted.decided
             faulty = [case for case, turns in decided.items() if any(turn.action != Action.KEPT for turn in turns)]
             for program in self.others:
                 faulty += self._failing_steps(program.source, plan, FIRST)
-            dropped = {frozen.case_at(step.node.lineno) for step in faulty} - {None}
+            dropped = {frozen.case_at(step.line) for step in faulty} - {None}
             if not chosen or not (dropped or frozen.vetted.edits):
                 return frozen
             chosen = [case for case in chosen if case not in dropped] if dropped else []
@@ -87,7 +85,7 @@ class Freezer:
         is_idle, missed = frozen.vetted.status in (Status.WEAK, Status.UNUSABLE), self.missed_by(frozen)
         plans = [plan for plan in self.pool.repaired if is_idle or missed or plan in irreplaceable]
         if frozen.cases:
-            plans = [plan for plan in plans if (plan.pairs is None) == (frozen.plan.pairs is None)]
+            plans = [plan for plan in plans if type(plan) is type(frozen.plan)]
             # Plain cases were left out for want of room, and so must not come back past the limit.
             plans = [p for p in plans if p in irreplaceable or p.table is None or len(p.cases) < self.max_cases]
         rejected, caught = (self._failures(programs, plans) for programs in (self.others, missed))

@@ -20,13 +20,15 @@ WORK_MARGIN, LITTLE_FUEL = 2, 50
 
 
 class InputDomain:
-    def __init__(self, oracle: Oracle, pool: SeedCorpus, pooled: list[Candidate], sources: list[str]) -> None:
+    def __init__(self, oracle: Oracle, pool: SeedCorpus, pooled: list[Candidate], constants: list[object]) -> None:
         self.oracle, self.form, self.stated = oracle, pool.form, pool.stated
         self.pooled = pooled
         self.minds_luck = False
         self.vetted = [each for each in pooled if each.is_agreed and each.input in pool.vetted]
-        self.stock = ValueDictionary((each.input.values for each in self.vetted if each.input.values), sources)
-        self.features, self._results = Features(self.stock), Features(ValueDictionary((), ()))
+        self.stock = ValueDictionary(
+            (each.input.values for each in self.vetted if each.input.values), constants=constants
+        )
+        self.features, self._results = Features(self.stock), Features(ValueDictionary(()))
         self._most_fuel = WORK_MARGIN * max((each.fuel for each in self.vetted), default=0) + LITTLE_FUEL
         for each in pooled:
             each.features = self.features.of(each.input.values or ())

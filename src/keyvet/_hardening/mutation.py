@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from keyvet._audit.split import is_held_out
+from keyvet._core.edits import apply, line_at
 from keyvet._core.tasks import Program
 from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Verdict, ruling_on
@@ -13,10 +14,7 @@ from keyvet._hardening.freezing import Frozen
 from keyvet._hardening.ground import InputDomain
 from keyvet._hardening.oracle import Target
 from keyvet._hardening.search import Search
-from keyvet._languages.python.programs.mutants import mutations
-from keyvet._languages.python.programs.shape import shape_of
-from keyvet._languages.python.runner.coverage import Surveyed
-from keyvet._languages.python.suites.source import Source, apply
+from keyvet._languages.coverage import Surveyed
 
 MAX_MUTANTS = 60
 # The search that decides which held-out mutants are wrong, as a multiple of the budget.
@@ -41,17 +39,18 @@ class Mutant:
 
 
 def make_mutants(
-    panel: list[Program], correct: list[Program], function: str | None, dice: StableRandom
+    executor: Executor, panel: list[Program], correct: list[Program], function: str | None, dice: StableRandom
 ) -> list[Mutant]:
-    edits = [(member, edit) for member in panel for edit in mutations(member.source, function)]
-    shapes = {shape_of(program.source, function) for program in correct}
+    language = executor.language
+    edits = [(member, edit) for member in panel for edit in language.mutations(member.source, function)]
+    shapes = {language.fingerprint(program.source, function) for program in correct}
     mutants: list[Mutant] = []
     for member, edit in dice.shuffled(edits):
         source = apply(member.source, [edit])
-        shape, surveyed = shape_of(source, function), Surveyed(source, function, kin=member.source)
-        if shape not in shapes and surveyed.compiled:
+        shape, surveyed = language.fingerprint(source, function), Surveyed(source, function, kin=member.source)
+        if shape not in shapes and executor.survey.can_run(surveyed):
             shapes.add(shape)
-            name = f"{member.program_id}:{Source(member.source).line_of(edit.start)}:{shape[:6]}"
+            name = f"{member.program_id}:{line_at(member.source, edit.start)}:{shape[:6]}"
             mutants.append(Mutant(Target(name, surveyed), member, edit.reason, is_held_out(shape)))
         if len(mutants) == MAX_MUTANTS:
             break

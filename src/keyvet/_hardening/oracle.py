@@ -4,17 +4,17 @@ from dataclasses import dataclass, field
 
 from keyvet._audit.forms import pooled_fuel
 from keyvet._core.tasks import Id, Program
+from keyvet._core.writing import NewCase
 from keyvet._execution.checkers import OWN_FAULTS
 from keyvet._execution.executor import Executor
 from keyvet._generation.features import Bits
 from keyvet._generation.inputs import Input
 from keyvet._generation.selection import Candidate
 from keyvet._hardening.pool import SeedCorpus
+from keyvet._languages.coverage import Reply, Surveyed
 from keyvet._languages.python.prompt import CONTRACT_FUNCTION, contract_program
-from keyvet._languages.python.repair.styles import PairsStyle
 from keyvet._languages.python.repair.values import holds_float
-from keyvet._languages.python.runner import plain
-from keyvet._languages.python.runner.coverage import Reply, Surveyed
+from keyvet._languages.python.runner import encoding, plain
 
 # The least fuel for a proposed input: a few milliseconds, so that a whole suite is quick for any fair program.
 FUEL = 20_000
@@ -59,7 +59,7 @@ class Oracle:
         self.costly: list[Input] = []
         # For each candidate that the programs dispute: the first that differs from the lead, and what it did.
         self.disputes: dict[Candidate, tuple[Program, Reply]] = {}
-        self._executor, self._pool, self._bits = executor, pool, Bits()
+        self.executor, self._pool, self._bits = executor, pool, Bits()
         function, fuel = pool.form.function, pooled_fuel(pool.form)
         self._members = [_Member(each, Surveyed(each.source, function, with_marks=True), fuel) for each in correct]
         contract = contract_program(executor.task, correct[0].source) if function == executor.task.entry_point else None
@@ -71,8 +71,8 @@ class Oracle:
 
     @property
     def has_rules(self) -> bool:
-        task = self._executor.task
-        return bool(self._contract or task.validator) and not self._executor.referee.faults
+        task = self.executor.task
+        return bool(self._contract or task.validator) and not self.executor.validator.faults
 
     def try_pool(self) -> list[Candidate]:
         """The pooled inputs. They also show which programs can be surveyed, and how much fuel each needs."""
@@ -104,8 +104,8 @@ class Oracle:
                 self._contract = None  # it is broken, so the vetted inputs must say what is valid
             else:
                 inputs = [each for each, reply in zip(inputs, replies, strict=True) if reply.returned]
-        if self._executor.task.validator:
-            inputs = [each for each in inputs if not self._executor.referee.refuses(self._pool.form.question(each))]
+        if self.executor.task.validator:
+            inputs = [each for each in inputs if not self.executor.validator.refuses(self._pool.form.question(each))]
         return inputs
 
     def lead(self, inputs: list[Input]) -> list[Candidate]:
@@ -137,11 +137,7 @@ class Oracle:
         return candidate in self.disputes and self.disputes[candidate][1].returned
 
     def alike(self, given: Input, expected: bytes, result: bytes) -> bool:
-        if expected == result:
-            return True
-        if isinstance(self._pool.style, PairsStyle):
-            return self._pool.style.passes(given, expected, result)
-        return self._pool.sight.sees_alike(expected, result)
+        return expected == result or self._pool.writer.passes(NewCase(given.text, expected), result)
 
     def _meets(self, candidate: Candidate, reply: Reply) -> bool:
         if candidate.raises or not reply.returned:
@@ -157,12 +153,15 @@ class Oracle:
                 candidate = Candidate(given, reply.value, not reply.returned, reply.fuel)
                 candidate.is_agreed = given.text not in self._pool.disputed
                 candidate.marks = self._marks(self._members[0], reply.marks)
-                is_ordinary = len(reply.value) < 100 and b"{" not in reply.value and b"NaN" not in reply.value
-                if (is_ordinary and not self._pool.sight.view and reply.returned) or self._pool.style.can_write(
-                    candidate
-                ):
+                if self._can_write(candidate):
                     candidates.append(candidate)
         return candidates
+
+    def _can_write(self, candidate: Candidate) -> bool:
+        writer = self._pool.writer
+        if writer.compares_whole_results and not candidate.raises and encoding.is_simple(candidate.expected):
+            return True  # most are, and this is far quicker than asking
+        return writer.can_write(candidate.as_case)
 
     def _compare(self, member: _Member, candidates: list[Candidate], replies: list[Reply]) -> None:
         for candidate, reply in zip(candidates, replies, strict=True):
@@ -183,7 +182,7 @@ class Oracle:
         return mask
 
     def _ask(self, program: Surveyed, inputs: list[Input], fuel: int, patience: int = 0) -> list[Reply]:
-        replies = self._executor.survey.run(program, [each.marshalled for each in inputs], fuel, patience)
+        replies = self.executor.survey.run(program, [each.marshalled for each in inputs], fuel, patience)
         self.spent += sum(reply.fuel for reply in replies)
         return replies
 

@@ -7,22 +7,28 @@ from dataclasses import dataclass, field
 from keyvet._audit.examples import examples_of
 from keyvet._audit.forms import form_of
 from keyvet._audit.panel import Panel
-from keyvet._audit.reruns import FIRST
 from keyvet._audit.vetting import Vetted
-from keyvet._core.observations import Call, Ending, Kind, StepRun, is_live
+from keyvet._core.observations import Call, Ending, Kind, StepRun
+from keyvet._core.plans import Plan
+from keyvet._core.run_options import FIRST
+from keyvet._core.writing import Draft, SuiteWriter
+from keyvet._execution.executor import Executor
 from keyvet._generation.inputs import Arguments, Input, Origin, StandardInput
-from keyvet._languages.python.repair.demands import demands_of
-from keyvet._languages.python.repair.leeway import Tolerance
-from keyvet._languages.python.repair.styles import PairsStyle, PythonStyle, typical
-from keyvet._languages.python.repair.views import Sight, View, sight_in
-from keyvet._languages.python.suites.plan import Plan
+from keyvet._generation.selection import Candidate
+from keyvet._languages.pairs.plan import PairsPlan
+from keyvet._languages.pairs.writer import PairsWriter
+from keyvet._languages.python.repair.styles import PythonWriter
+from keyvet._languages.python.repair.views import sight_in
+from keyvet._languages.python.runner import requests
+from keyvet._languages.python.runner.encoding import is_live, raised_in
+from keyvet._languages.python.suites.plan import PythonPlan
+from keyvet._languages.suite_kinds import demands_of, typical
 
 
 @dataclass
 class SeedCorpus:
     form: Arguments | StandardInput
-    style: PairsStyle | PythonStyle
-    sight: Sight
+    writer: SuiteWriter
     # The usable suites, as the whole panel repaired them.
     repaired: list[Plan]
     inputs: list[Input] = field(default_factory=list)
@@ -37,6 +43,9 @@ class SeedCorpus:
     stated: dict[Plan, set[Input]] = field(default_factory=dict)
     # The text of each input on which the only reference and a test differ. A new case must not settle that.
     disputed: set[str] = field(default_factory=set)
+
+    def write(self, chosen: list[Candidate], carried: Plan | None = None) -> Draft:
+        return self.writer.write([each.as_case for each in chosen], carried)
 
     def irreplaceable(self, usable: set[Input]) -> list[Plan]:
         """The suites that new cases on these inputs cannot stand for. What only a few suites ask is let go."""
@@ -53,16 +62,10 @@ def gather(jury: Panel, repairs: dict[Plan, list[Vetted]]) -> SeedCorpus:
     examples = examples_of(executor)
     passed = {plan: _passed_steps(jury, plan) for plan in (examples, *repaired, *by_one)}
     calls = {plan: [call for step in steps for call in step.calls] for plan, steps in passed.items()}
-    model = typical(repaired) or typical([plan for plan in repairs if plan.cases or plan.pairs])
+    model = typical(repaired) or typical([plan for plan in repairs if plan.cases or isinstance(plan, PairsPlan)])
     form = form_of(task, model, [call.question for plan in (examples, *repaired) for call in calls[plan]], jury.members)
-    if form.function is None or form.as_json:
-        wraps = model in repaired and executor.pairings[model].is_wrapped(call.outcome.value for call in calls[model])
-        checker = executor.referee if task.checker else None
-        style = PairsStyle(form.function, task.rules, checker, model.pairs if model else None, wraps)
-        pool = SeedCorpus(form, style, Sight(View.EXACT, Tolerance(task.atol)), repaired)
-    else:
-        sight = sight_in(repaired, form.function, task.atol)
-        pool = SeedCorpus(form, PythonStyle(form.function, model, sight), sight, repaired)
+    results = [call.outcome.value for call in calls[model]] if model in repaired else []
+    pool = SeedCorpus(form, _writer_for(executor, form, model, results, repaired), repaired)
 
     demands = {plan: demands_of(plan, passed[plan], form.function) for plan in repaired}
     if 2 * sum(each.is_open for each in demands.values()) > len(repaired):
@@ -84,6 +87,20 @@ def gather(jury: Panel, repairs: dict[Plan, list[Vetted]]) -> SeedCorpus:
     return pool
 
 
+def _writer_for(
+    executor: Executor, form: Arguments | StandardInput, model: Plan | None, passing: list[bytes], repaired: list[Plan]
+) -> SuiteWriter:
+    """New cases follow `model`, a typical suite of the task. `passing` are results that pass it."""
+    task = executor.task
+    if form.function is not None and not form.as_json:
+        sight = sight_in(repaired, form.function, task.atol)
+        return PythonWriter(form.function, model if isinstance(model, PythonPlan) else None, sight)
+    checker = executor.checker_for(form.function)
+    if isinstance(model, PairsPlan):
+        return PairsWriter(form.function, task.rules, checker, model.pairs, model.comparator.is_wrapped(passing))
+    return PairsWriter(form.function, task.rules, checker, None, is_wrapped=False)
+
+
 def _in_dispute(vetted: Vetted) -> list[bytes]:
     findings = [turn.finding for turns in vetted.decided.values() for turn in turns if turn.finding.is_set_aside]
     return [call.question for finding in findings for seen in finding.seen[:1] for call in seen.calls]
@@ -98,7 +115,7 @@ def _note_demand(pool: SeedCorpus, plan: Plan, call: Call, given: Input | None, 
     if plan not in pool.elaborate and (plan.listens or plan.needs_shared or _is_elaborate(call, pool.form, given)):
         pool.elaborate.append(plan)
     if given is None:
-        if call.question.startswith(b"ask\ncall\n") and call.outcome.kind is Kind.RETURNED:
+        if requests.is_call(call.question) and call.outcome.kind is Kind.RETURNED:
             pool.richer.add(plan)  # its input is too long to write, or has no literal
     elif is_stated and call.outcome.kind is Kind.RETURNED:
         pool.stated.setdefault(plan, set()).add(given)
@@ -106,19 +123,19 @@ def _note_demand(pool: SeedCorpus, plan: Plan, call: Call, given: Input | None, 
 
 def _is_elaborate(call: Call, form: Arguments | StandardInput, given: Input | None) -> bool:
     """It uses an object, another function than new cases call, or a keyword that no place stands for."""
-    _, operation, target, rest = call.question.split(b"\n", 3)
-    is_other = target.decode(errors="replace") != form.function or (given is None and not rest.startswith(b"[]"))
-    uses_object = operation != b"lookup" and (is_live(call.question) or is_live(call.outcome.value))
-    return uses_object or (operation == b"call" and is_other)
+    request = requests.unpack(call.question)
+    is_other = request.target != form.function or (given is None and request.has_keywords)
+    uses_object = request.operation != requests.LOOKUP and (is_live(call.question) or is_live(call.outcome.value))
+    return uses_object or (request.operation == requests.CALL and is_other)
 
 
 def _vouch_for(pool: SeedCorpus, given: Input, call: Call, plan: Plan, text: str) -> None:
     if call.outcome.kind is Kind.RETURNED:
         pool.vetted.setdefault(given, call.outcome.value)
     elif call.outcome.kind is Kind.RAISED:
-        name = call.outcome.raised.name
+        name = raised_in(call.outcome).name
         is_promised = re.search(rf"\b{re.escape(name)}\b|\b(?i:raise|throw)s?\b(?! NotImplemented)", text)
-        if is_promised and hasattr(builtins, name) and name in plan.source.text + text:
+        if is_promised and hasattr(builtins, name) and name in plan.text + text:
             pool.vetted.setdefault(given, name.encode())
             pool.errors.add(name.encode())
         else:

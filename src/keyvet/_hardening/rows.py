@@ -4,15 +4,15 @@ from keyvet._audit.panel import Panel
 from keyvet._audit.rows import case_rows
 from keyvet._audit.vetting import Status
 from keyvet._core import jsontext
+from keyvet._core.plans import Plan
 from keyvet._core.tasks import Pairs, Program, Row, Task
 from keyvet._generation.inputs import Form, Origin
 from keyvet._generation.selection import Candidate
 from keyvet._hardening.freezing import Frozen
 from keyvet._hardening.mutation import Mutant, MutantStatus
 from keyvet._hardening.oracle import Oracle, Target
-from keyvet._languages.python.runner.coverage import Reply
+from keyvet._languages.coverage import Reply
 from keyvet._languages.python.runner.wording import show_question, show_value
-from keyvet._languages.python.suites.plan import Plan
 from keyvet._reporting.text import unified_diff
 
 # The inputs that correct programs differ on are mostly alike, and a person has to read them.
@@ -21,9 +21,10 @@ MAX_DISPUTES = 3
 
 def unproven_row(task: Task, why: str, key: Plan | None = None) -> Row:
     """`key` is the suite to pass on as it came."""
-    written: Row = {"test": key.source.text if key and not key.pairs else ""}
-    if key and key.pairs and key.pairs.outputs:
-        written = {"input_output": _input_output(key.pairs)}
+    suite = key.suite if key else ""
+    if isinstance(suite, Pairs) and not suite.outputs:
+        suite = ""
+    written = _as_fields(suite)
     return _row(task, Status.UNPROVEN, why) | written | {"cases": [], "panel": [], "survivors": [], "disputed": []}
 
 
@@ -35,7 +36,7 @@ def suite_row(task: Task, frozen: Frozen, jury: Panel, tried: int) -> Row:
         row["origin"] = case.input.origin if case else Origin.CARRIED
         row["exposes"] = (case.wrong_programs | case.mutants).bit_count() if case else 0
     why = vetted.why if plan.cases else "neither its suites nor its text gave an input that the panel agrees on"
-    written = {"input_output": _input_output(plan.pairs)} if plan.pairs else {"test": vetted.written.source.text}
+    written = _as_fields(plan.suite if isinstance(plan.suite, Pairs) else vetted.written.suite)
     panel = [member.program_id for member in jury.members]
     return _row(task, vetted.status, why) | written | {"cases": cases, "panel": panel, "inputs_tried": tried}
 
@@ -88,6 +89,10 @@ def disputed(form: Form, oracle: Oracle) -> list[Row]:
 
 def _row(task: Task, status: Status, why: str) -> Row:
     return {"task_id": task.task_id, "suite_id": f"{task.task_id}:hardened", "status": status, "why": why}
+
+
+def _as_fields(suite: str | Pairs) -> Row:
+    return {"test": suite} if isinstance(suite, str) else {"input_output": _input_output(suite)}
 
 
 def _input_output(pairs: Pairs) -> Row:

@@ -16,10 +16,9 @@ from keyvet._datasets.layouts.renaming import Renaming
 from keyvet._datasets.layouts.stored import stored_suite
 from keyvet._datasets.layouts.view import View
 from keyvet._generation.inputs import Arguments, Input, Origin, StandardInput, Values
-from keyvet._guest.peer import question
-from keyvet._languages.pairs.plan import STDIN
 from keyvet._languages.python.prompt import signature
 from keyvet._languages.python.replies.calls import by_place, calls_in, json_holds
+from keyvet._languages.python.runner import requests
 
 # What can become of one, in order. Those that are `chosen` are also `agreed`.
 FATES = ("given", "unfit", "untried", "known", "invalid", "unagreed", "agreed", "chosen")
@@ -69,7 +68,7 @@ def inputs_in(
         elif form.function:
             yield from (made(tuple(jsontext.loads(text))) for text in suite.pairs.inputs)
         else:
-            yield from (form.read(question(STDIN, STDIN, [], [text]), Origin.SUPPLIED) for text in suite.pairs.inputs)
+            yield from (form.read(requests.for_stdin(text), Origin.SUPPLIED) for text in suite.pairs.inputs)
 
 
 def _suite_in(line: Line, dataset: Dataset, is_all_text: bool) -> tuple[str, Suite]:

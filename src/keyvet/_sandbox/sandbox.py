@@ -1,7 +1,5 @@
 """The workers of one process, started when first needed; and the choice of layers for them."""
 
-import marshal
-import re
 import sys
 from collections.abc import Callable
 from functools import lru_cache
@@ -9,7 +7,7 @@ from typing import Self, TypeVar
 
 from keyvet._core.errors import InputError, SandboxError
 from keyvet._core.limits import Limits, check_room_for, in_bytes
-from keyvet._languages.python.programs.purity import traits_of
+from keyvet._guest.jobs import has_loaded, job_message
 from keyvet._sandbox.child import Allowance, Child, Ended, Killed
 from keyvet._sandbox.fork_server import ANSWER_SECONDS, ForkServer
 from keyvet._sandbox.isolation import Isolation, Layers, find_bubblewrap
@@ -17,19 +15,8 @@ from keyvet._sandbox.isolation import Isolation, Layers, find_bubblewrap
 WAY_ROUND = "`keyvet doctor` has the details; `--isolation none` runs the code unconfined, if you trust it"
 # A program that is killed this many times more is taken to do that to itself.
 RETRIES = 2
-_CHANGES_FILES = re.compile(r"\b(shutil|l?chmod|fchmod|utime|touch|tarfile|TemporaryDirectory)\b")
 
 Result = TypeVar("Result")
-
-
-def needs_extras(source: str) -> bool:
-    """Whether it uses a library, or may set a file's mode or times. Such a child is slower to start."""
-    traits = traits_of(source)
-    return not traits.contained and bool(traits.packages or _CHANGES_FILES.search(source))
-
-
-def uses_pools(source: str) -> bool:
-    return "multiprocessing" in source or "ProcessPoolExecutor" in source
 
 
 class Sandbox:
@@ -81,24 +68,6 @@ class Sandbox:
         finally:
             self._will_run_again = was
 
-    def program_job(
-        self, source: str, entry_point: str | None, scale: int = 1, role: str = "program", **details: object
-    ) -> bytes:
-        job = {
-            "code": traits_of(source).code,
-            "entry_point": entry_point,
-            "cpu_seconds": self.limits.cpu_seconds * scale,
-            "result_bytes": in_bytes(self.limits.result_mb),
-            "output_bytes": 0,
-            "packages": (),
-            "random_seed": None,
-            "seconds_ahead": 0,
-            "uses_pools": uses_pools(source),
-            "stateless": False,
-        }
-        # marshal is only ever read by the sandbox, never from it.
-        return f"{role}\n".encode() + marshal.dumps(job | details)
-
 
 def why_not(layers: Layers, limits: Limits) -> str:
     """Load an empty program under these layers. Gives what went wrong, or nothing."""
@@ -108,7 +77,7 @@ def why_not(layers: Layers, limits: Limits) -> str:
         with Sandbox(layers, limits) as sandbox:
             child = sandbox.child()
             try:
-                child.send(sandbox.program_job("", None, cpu_seconds=ANSWER_SECONDS))
+                child.send(job_message("program", ANSWER_SECONDS, in_bytes(limits.result_mb)))
                 reply = child.receive(Allowance(ANSWER_SECONDS, ANSWER_SECONDS))
             finally:
                 child.close()
@@ -116,7 +85,7 @@ def why_not(layers: Layers, limits: Limits) -> str:
         return str(error)
     except Ended as ended:
         return f"an empty program {ended.outcome.value.decode() or 'was stopped'}"
-    return "" if reply.startswith(b"returned") else "an empty program did not load"
+    return "" if has_loaded(reply) else "an empty program did not load"
 
 
 def choose_layers(wanted: Isolation, limits: Limits) -> Layers:

@@ -3,12 +3,12 @@
 import dataclasses
 import inspect
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import msgspec
 
-import keyvet
+from keyvet._api import audit, harden
 from keyvet._core.errors import InputError
 from keyvet._core.limits import Limits
 from keyvet._core.tasks import Row
@@ -29,6 +29,8 @@ FLAGS = {
     "rollouts": "--rollouts",
     "inputs": "--inputs",
 }
+# The commands that write a certificate. Reading one has checked that it names one of these.
+_CERTIFYING: dict[str, Callable[..., Result]] = {"audit": audit, "harden": harden}
 _ASSESSMENT = ("review_depth", "why", "bounds", "figures")
 
 
@@ -98,8 +100,7 @@ def verify(
 def _run_again(
     folder: Path, summary: Row, certificate: Certificate, inputs: dict[str, Rows], options: Options, out: Path
 ) -> tuple[Row, int]:
-    if (command := getattr(keyvet, certificate.command, None)) is None:
-        raise InputError(f"{folder}: this keyvet has no command {certificate.command!r}; upgrade keyvet")
+    command = _CERTIFYING[certificate.command]
     try:
         tested = msgspec.convert(summary.get("thresholds", []), list[_Tested])
     except msgspec.ValidationError as error:
@@ -110,7 +111,7 @@ def _run_again(
         raise InputError(f"{folder}: this keyvet's {certificate.command} has no setting {unknown[0]!r}; upgrade keyvet")
     if unknown := sorted(certificate.inputs.keys() - (parameters & FLAGS.keys())):
         raise InputError(f"{folder}: this keyvet's {certificate.command} has no input {unknown[0]!r}; upgrade keyvet")
-    again: Result = command(**inputs, out=out, options=options, **settings)
+    again = command(**inputs, out=out, options=options, **settings)
     second = again.summary["certificate"]
     found = {name: second[name] for name in (*_ASSESSMENT, "isolation")}
     return found | {"drift": list(drift.in_second_run(summary, certificate, again.summary))}, again.processes

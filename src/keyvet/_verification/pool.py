@@ -9,7 +9,7 @@ from keyvet._audit.measure import RATES
 from keyvet._audit.split import grouped_by_shape
 from keyvet._core.rates import Share, over_tasks
 from keyvet._core.tasks import UNKNOWN_AUTHOR, Id, Program, Row, Task
-from keyvet._languages.python.programs.shape import shape_of
+from keyvet._languages.registry import DEFAULT_LANGUAGE
 
 
 class LeftOut(StrEnum):
@@ -34,7 +34,7 @@ class Judged(NamedTuple):
 def shapes_of_makers(task: Task, earlier: list[Program], held_out: list[Id], hears_attempts: bool) -> set[str]:
     """Of the programs that may have had a part in the suites. Unlabelled ones count only if attempts were heard."""
     used = [program for program in (task.canonical, *earlier) if program and (program.label or hears_attempts)]
-    shapes = [(program, shape_of(program.source, task.entry_point)) for program in used]
+    shapes = [(program, DEFAULT_LANGUAGE.fingerprint(program.source, task.entry_point)) for program in used]
     measured = {shape for program, shape in shapes if program.program_id in held_out}
     return {shape for program, shape in shapes if not program.label or shape not in measured}
 
@@ -43,7 +43,8 @@ def fit_to_measure(task: Task, makers: set[str]) -> tuple[list[Program], Counter
     if not task.suites:
         return [], Counter({LeftOut.NO_SUITE: len(task.programs)})
     left_out = Counter(LeftOut.UNLABELLED for program in task.programs if not program.label)
-    by_shape = grouped_by_shape((program for program in task.programs if program.label), task.entry_point)
+    labelled = (program for program in task.programs if program.label)
+    by_shape = grouped_by_shape(labelled, task.entry_point, DEFAULT_LANGUAGE)
     fit = []
     for shape, alike in by_shape.items():
         if shape in makers:

@@ -1,15 +1,12 @@
 """When an output counts as the expected one, for input and output pairs."""
 
-import json
 import math
 import re
 from decimal import Decimal
-from importlib import import_module
 from itertools import groupby
 from typing import Any
 
 from keyvet._core.rules import Comparison, LetterCase, Order
-from keyvet._guest import codec
 
 NUMBER = re.compile(r"[+-]?(\d{1,400}\.?\d{0,400}|\.\d{1,400})([eE][+-]?\d{1,3})?", re.ASCII)
 # No float is larger, and converting a huge integer to decimal digits takes quadratic time.
@@ -17,8 +14,6 @@ MAX_FLOAT_BITS = 1024
 _HALF = Decimal("0.5")
 _PLACES = re.compile(r"\.(\d*)")
 _COLLECTIONS = (list, tuple, set, frozenset)
-_SEQUENCES = ("tuple", "keys", "values")
-_MAPPINGS = ("dict", "Counter", "OrderedDict", "defaultdict")
 
 
 def same_text(output: str, expected: str, comparison: Comparison, given: str = "") -> bool:
@@ -134,39 +129,3 @@ def _is_real(value: Any) -> bool:
     if type(value) is int:
         return value.bit_length() <= MAX_FLOAT_BITS
     return type(value) is float and math.isfinite(value)
-
-
-def as_json(data: bytes) -> Any:
-    """An encoded value as JSON would hold it: tuples as lists, keys as text. ValueError if it has no such form."""
-    try:
-        return _converted(codec.load(data))
-    except (codec.Undecodable, TypeError, LookupError, RecursionError, AttributeError) as error:
-        raise ValueError(str(error)) from None
-
-
-def _converted(tree: Any) -> Any:
-    if isinstance(tree, list):
-        if {list, dict}.isdisjoint(map(type, tree)):
-            return tree
-        return [_converted(item) if isinstance(item, list | dict) else item for item in tree]
-    if not isinstance(tree, dict):
-        return tree
-    [(tag, body)] = tree.items()
-    if tag == "int":
-        return int(body, 16)
-    if tag in ("set", "frozenset"):
-        return _converted(
-            sorted(body, key=lambda item: (0, item, b"") if type(item) is int else (1, 0, codec.dump(item)))
-        )
-    if tag in _SEQUENCES or tag in ("deque", "namedtuple"):
-        return _converted(body[{"deque": 1, "namedtuple": 2}.get(tag, 0) :])
-    if tag in _MAPPINGS:
-        parts = _converted(body[len(body) % 2 :])
-        return {k if isinstance(k, str) else json.dumps(k): v for k, v in zip(parts[::2], parts[1::2], strict=True)}
-    if tag == "complex":
-        return dict(zip(("real", "imag"), _converted(body), strict=True))
-    if tag in ("array", "numpy"):
-        value = codec.Decoder(lambda *_: None, share=False).value(tree)
-        if import_module("numpy").asarray(value).dtype.kind in "biufU":
-            return value.tolist()
-    raise ValueError(f"JSON has no {tag}")

@@ -1,12 +1,27 @@
-"""The arguments of a pair's call, between the JSON that stores them and the values that the function gets."""
+"""The inputs and outputs of pairs, between the text that stores them and what a program is sent or gives."""
 
 from contextlib import suppress
 from typing import Any
 
 from keyvet._core import jsontext
 from keyvet._core.rules import StandsFor
+from keyvet._core.tasks import Pairs
+from keyvet._languages.python.runner import requests
+from keyvet._languages.python.runner.encoding import encode
 
 ArgumentTypes = tuple[tuple[StandsFor, ...], ...]
+
+
+def request_for(function: str | None, given: str, types: ArgumentTypes = ()) -> bytes:
+    """The request for one input. With no `function`, the input is a standard input."""
+    if function is None:
+        return requests.for_stdin(given)
+    return requests.for_call(function, arguments_in(given, types))
+
+
+def encoded(pairs: Pairs, text: str) -> bytes:
+    """An expected output, as a program would give it."""
+    return encode(jsontext.loads(text) if pairs.fn_name else text)
 
 
 def arguments_in(text: str, types: ArgumentTypes) -> list[Any]:

@@ -1,81 +1,100 @@
-"""A suite of input and output pairs, as a plan: a table with a case on each line."""
+"""The plan of a suite of input and output pairs: a table, with one case for each pair."""
 
-import ast
-import re
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
 
-from keyvet._core import jsontext
+from keyvet._core.plans import Check, Claim, Entry, Plan, Step, TableRow
 from keyvet._core.tasks import Pairs, Task
-from keyvet._guest import codec
-from keyvet._guest.peer import question
-from keyvet._languages.pairs.arguments import ArgumentTypes, arguments_in
-from keyvet._languages.python.prompt import Prompt
-from keyvet._languages.python.suites.binding import Binding
-from keyvet._languages.python.suites.checks import Check
-from keyvet._languages.python.suites.claims import Claim, Style
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.source import Source
-from keyvet._languages.python.suites.steps import Step
-from keyvet._languages.python.suites.table import NO_LIMIT, Entry
+from keyvet._languages.pairs.arguments import request_for
+from keyvet._languages.pairs.comparator import OutputComparator
+from keyvet._languages.protocols import Checker
+from keyvet._languages.python.runner import encoding
 
-STDIN = "stdin"
 MAX_SHOWN = 140
-
-_HEADING = r"^[ \t#*-]*(?:(?:sample|example)[ \t]+)?{}(?:[ \t]*#?\d+)?[ \t:*-]*\n+(?:```\w*\n)?"
-_EXAMPLE = re.compile(
-    rf"{_HEADING.format('input')}((?:(?!^[ \t#*-]*(?:sample|example|input|output)\b|^```).*\n){{1,60}}?)(?:```)?\s*?"
-    rf"{_HEADING.format('output')}((?:(?![ \t]*$|-----|```|(?:sample|example|input|explanation|note)\b).+\n?){{1,60}})",
-    re.IGNORECASE | re.MULTILINE,
-)
-_ON_ONE_LINE = re.compile(r"^([ \t#*-]*(?:(?:sample|example)[ \t]+)?(?:in|out)put\**:\**)[ \t]+(?=\S)", re.I | re.M)
-
-# Given a pair's place and its expected value, encoded: the test of an encoded result.
-Judge = Callable[[int, bytes], Callable[[bytes], bool]]
+_EQUALS_EXPECTED = Check([Claim()])
 
 
-def examples_in(text: str) -> Pairs:
-    """The samples in a contest task. Sections before them with the same headings describe the format."""
-    start = re.search(r"^[ \t#*-]*(sample|example)", text, re.IGNORECASE | re.MULTILINE)
-    samples = _ON_ONE_LINE.sub("\\1\n", text[start.start() :].replace("\r\n", "\n")) if start else ""
-    found = _EXAMPLE.findall(samples)
-    return Pairs([given for given, _ in found], [wanted for _, wanted in found])
+@dataclass(slots=True)
+class PairEntry(Entry):
+    """One pair. It cannot fail unless it has an expected output."""
+
+    step: int
+    question: bytes
+    encoded: bytes | None = None
+    judge: Callable[[bytes], bool] | None = None
+
+    def is_met(self, result: bytes) -> bool | None:
+        if result == encoding.LARGE:
+            return None
+        return self.judge is None or self.judge(result)
 
 
-def encoded(pairs: Pairs, text: str) -> bytes:
-    value = jsontext.loads(text) if pairs.fn_name else text
-    return codec.dump(codec.describe([value], NO_LIMIT)[0])
+class PairsPlan(Plan):
+    """Its text has a line for each pair. With no `checker`, outputs are compared by the task's rules."""
 
+    table: list[PairEntry]
 
-def questions(pairs: Pairs, types: ArgumentTypes = ()) -> list[bytes]:
-    if pairs.fn_name is None:
-        return [question(STDIN, STDIN, [], [given]) for given in pairs.inputs]
-    calls = (arguments_in(text, types) for text in pairs.inputs)
-    return [question("call", pairs.fn_name, [], codec.describe(arguments, NO_LIMIT)) for arguments in calls]
+    def __init__(self, pairs: Pairs, task: Task, checker: Checker | None) -> None:
+        self.pairs = pairs
+        self.comparator = OutputComparator(pairs, task.rules, checker)
+        self.entry_point = task.entry_point
+        self.is_for_scripts = pairs.fn_name is None
+        self.has_checker = checker is not None
+        self.has_stored_outputs = bool(pairs.outputs)
+        self.steps = [Step(at, line=at + 1, check=_EQUALS_EXPECTED) for at in range(len(pairs.inputs))]
+        self.rows = {}
+        self.table = [
+            PairEntry(at, request_for(pairs.fn_name, given, task.rules.arguments))
+            for at, given in enumerate(pairs.inputs)
+        ]
+        self._graded: list[PairEntry] = []
+        if pairs.outputs is not None:
+            self._set_expectations()
 
+    def expect(self, outputs: list[bytes | None]) -> None:
+        """Expect what a reference gave, in a suite that stores no outputs. None means that it gave nothing."""
+        self.comparator.take_expected(outputs)
+        self._set_expectations()
 
-def plan_pairs(pairs: Pairs, task: Task) -> Plan:
-    """No pair can fail until `expect` has given it a value."""
-    outputs = pairs.outputs or ["(the reference's)"] * len(pairs.inputs)
-    lines = [
-        f"{_shown(pairs, given)} -> {_shown(pairs, wanted)}"
-        for given, wanted in zip(pairs.inputs, outputs, strict=True)
-    ]
-    steps: list[Step] = []
-    for at, line in enumerate(lines):
-        place: dict[str, Any] = {"lineno": at + 1, "col_offset": 0, "end_lineno": at + 1, "end_col_offset": len(line)}
-        side = ast.Name("", **place)
-        steps.append(Step(at, ast.Assert(side, **place), None, steps, Check([Claim(side, Style.EQUAL, side, side)])))
-    table = [Entry(at, asked, judge=lambda _: True) for at, asked in enumerate(questions(pairs, task.rules.arguments))]
-    source, binding = Source("".join(f"{line}\n" for line in lines)), Binding(task.entry_point)
-    return Plan(source, task.entry_point, ast.Module([], []), binding, Prompt(), steps, {}, table, [], pairs=pairs)
+    @property
+    def suite(self) -> Pairs:
+        return self.pairs
 
+    @cached_property
+    def text(self) -> str:
+        return "".join(f"{self.source_of(step)}\n" for step in self.steps)
 
-def expect(plan: Plan, expected: list[bytes | None], judge: Judge) -> None:
-    """An expected value of None means that the pair has none."""
-    for entry, wanted in zip(plan.table or (), expected, strict=True):
-        if wanted:
-            entry.encoded, entry.judge = wanted, judge(entry.step, wanted)
+    def source_of(self, part: Step | TableRow) -> str:
+        pairs = self.pairs
+        wanted = pairs.outputs[part.number] if pairs.outputs else "(the reference's)"
+        return f"{_shown(pairs, pairs.inputs[part.number])} -> {_shown(pairs, wanted)}"
+
+    def results_agree(self, case: Step, results: list[bytes], atol: float | None) -> bool:
+        """The task's rules or its checker say how near two numbers must be, whatever size `atol` has."""
+        return len(set(results)) <= 1 or self.comparator.agree(case.number, results, exactly=atol is None)
+
+    @property
+    def graded_entries(self) -> list[PairEntry]:
+        return self._graded
+
+    def is_graded(self, case: Step) -> bool:
+        """A pair for which the reference has no output is no test."""
+        return self.table[case.number].encoded is not None
+
+    @cached_property
+    def refused_outputs(self) -> set[int]:
+        """If the checker refuses half of the outputs, they are only hints for it, and none counts as refused."""
+        if not self.has_checker:
+            return set()
+        refused = {entry.step for entry in self.table if entry.encoded and entry.is_met(entry.encoded) is False}
+        return refused if 2 * len(refused) < len(self.table) else set()
+
+    def _set_expectations(self) -> None:
+        for entry, wanted in zip(self.table, self.comparator.expected, strict=True):
+            if wanted:
+                entry.encoded, entry.judge = wanted, self.comparator.judge(entry.step, wanted)
+                self._graded.append(entry)
 
 
 def _shown(pairs: Pairs, text: str) -> str:

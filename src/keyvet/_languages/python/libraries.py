@@ -10,7 +10,7 @@ from importlib.machinery import PathFinder
 from keyvet._guest.loading import MODULE_NAME
 from keyvet._languages.python.parsing import Definition, parse
 from keyvet._languages.python.replies.assembly import prompt_code
-from keyvet._languages.python.suites.plan import Plan
+from keyvet._languages.python.suites.binding import Binding
 from keyvet._languages.python.syntax import blocks, bound_by, is_main_guard, names_in
 from keyvet._sandbox.isolation import import_path
 
@@ -48,14 +48,12 @@ def imported_by_prompt(prompt: str) -> frozenset[str]:
     return _packages_of(each for each in tree.body if isinstance(each, Import)) if tree else frozenset()
 
 
-def needed_by_suite(plan: Plan) -> frozenset[str]:
+def needed_by_suite(tree: ast.Module, binding: Binding) -> frozenset[str]:
     """Not one that it never uses, which an audit can simply remove, nor a name that it has for the program."""
-    if not plan.traits.packages:
-        return frozenset()
-    used, own = names_in(plan.tree), {*plan.binding.imports, *plan.binding.skipped}
-    imports = (each for each in _sure_imports(plan.tree.body) if each not in own)
+    used, own = names_in(tree), {*binding.imports, *binding.skipped}
+    imports = (each for each in _sure_imports(tree.body) if each not in own)
     needed = (each for each in imports if any(used.intersection(bound_by(alias)) for alias in each.names))
-    return _packages_of(needed) - {name.partition(".")[0] for name in plan.binding.modules}
+    return _packages_of(needed) - {name.partition(".")[0] for name in binding.modules}
 
 
 def _packages_of(imports: Iterable[Import]) -> frozenset[str]:

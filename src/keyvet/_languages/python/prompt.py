@@ -106,6 +106,15 @@ def signature(task: Task, *sources: str) -> ast.arguments | None:
     return None
 
 
+def parameter_names(task: Task, *sources: str, only_keywords: bool = False) -> tuple[str, ...]:
+    """The entry point's parameters that can be given by place; or those of them that can also be given by name."""
+    parameters = signature(task, *sources) if task.entry_point else None
+    if parameters is None:
+        return ()
+    wanted = parameters.args if only_keywords else [*parameters.posonlyargs, *parameters.args]
+    return tuple(parameter.arg for parameter in wanted)
+
+
 def contract_program(task: Task, reference: str) -> str | None:
     """A function with the entry point's parameters that raises on an input which the task rules out."""
     parameters = signature(task, reference)

@@ -1,32 +1,21 @@
 """What a suite demands of results, set against what plain cases of the form `f(x) == y` would."""
 
 import ast
-from dataclasses import dataclass, field
 
 from keyvet._core.observations import StepRun
+from keyvet._core.plans import Style
+from keyvet._core.writing import Demands
 from keyvet._languages.python.repair.views import view_of
-from keyvet._languages.python.suites.claims import Claim, Style
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.steps import Step
+from keyvet._languages.python.suites.claims import PythonClaim
+from keyvet._languages.python.suites.plan import PythonPlan
+from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.syntax import called, last_part, literal
 
 # A suite that names a value for fewer of its inputs than this is one of properties.
 NAMED_SHARE = 1 / 3
 
 
-@dataclass
-class Demands:
-    # Several results may be right, so one that the panel agrees on would be too much to demand.
-    is_open: bool = False
-    # It checks something that a plain case does not, such as a type or an argument.
-    says_more: bool = False
-    # The questions whose results it names.
-    stated: set[bytes] = field(default_factory=set)
-
-
-def demands_of(plan: Plan, passed: list[StepRun], function: str | None) -> Demands:
-    if plan.pairs or function is None:
-        return Demands(stated={call.question for run in passed for call in run.calls})
+def python_demands(plan: PythonPlan, passed: list[StepRun], function: str) -> Demands:
     demands, named = Demands(), 0
     for run in passed:
         if check := (case := plan.steps[run.step]).check:
@@ -42,11 +31,11 @@ def demands_of(plan: Plan, passed: list[StepRun], function: str | None) -> Deman
     return demands
 
 
-def _wants_a_bool(claim: Claim) -> bool:
+def _wants_a_bool(claim: PythonClaim) -> bool:
     return claim.style is Style.IDENTICAL and isinstance(literal(claim.expected), bool)
 
 
-def _offers_a_choice(case: Step) -> bool:
+def _offers_a_choice(case: PythonStep) -> bool:
     match case.node:
         case ast.Assert(test=ast.Compare(left=actual, ops=[ast.In()], comparators=[choices])):
             return _is_a_choice(actual, choices, case)
@@ -57,7 +46,7 @@ def _offers_a_choice(case: Step) -> bool:
     return False
 
 
-def _is_a_choice(actual: ast.expr, choices: ast.expr, case: Step) -> bool:
+def _is_a_choice(actual: ast.expr, choices: ast.expr, case: PythonStep) -> bool:
     setting = case.setting_of(actual.id) if isinstance(actual, ast.Name) else None
     items = choices.elts if isinstance(choices, ast.List | ast.Tuple | ast.Set) else []
     is_of_truth = all(isinstance(literal(item), bool) for item in items)

@@ -3,8 +3,9 @@
 import ast
 from typing import Any, NamedTuple
 
-from keyvet._languages.python.suites.claims import Claim, Style
-from keyvet._languages.python.suites.steps import Step
+from keyvet._core.plans import Style
+from keyvet._languages.python.suites.claims import PythonClaim
+from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.syntax import argument, called, last_part, literal, walk
 
 
@@ -18,7 +19,7 @@ class Tolerance(NamedTuple):
         return max(self.absolute, float(f"{scaled:.2g}"))
 
 
-def leeway_of(claim: Claim, case: Step) -> Tolerance | None:
+def leeway_of(claim: PythonClaim, case: PythonStep) -> Tolerance | None:
     """None if it allows none, or none that its text shows."""
 
     def number(node: ast.expr | None, default: float = 0.0) -> float:

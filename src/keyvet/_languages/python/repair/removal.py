@@ -6,76 +6,43 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from keyvet._audit.diagnosis import Finding
-from keyvet._core.diagnoses import Diagnosis
-from keyvet._core.edits import Edit
-from keyvet._core.observations import Run
-from keyvet._execution.sightings import has_failed
+from keyvet._core.edits import UNUSED, Edit
+from keyvet._core.plans import Removed
 from keyvet._languages.python.parsing import Definition
 from keyvet._languages.python.suites.parametrize import Use
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.salvage import FENCE, Loss
+from keyvet._languages.python.suites.plan import PythonPlan
+from keyvet._languages.python.suites.salvage import FENCE
 from keyvet._languages.python.suites.source import Source
-from keyvet._languages.python.suites.steps import Step
+from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.suites.tables import Item, appended_by
 from keyvet._languages.python.syntax import blocks, called, header, names_in, walk
 
-# Step and row numbers, each with the reason that it goes.
-Removed = dict[int, str]
-
-UNUSED = "unused"
 _COMMA = re.compile(r"\s*,[ \t]*")
 _CLOSING = re.compile(r"\s*\)")
 
 
-def is_gone(step: Step, removed: Removed) -> bool:
-    return step.number in removed or any(outer.number in removed for outer in step.ancestors())
-
-
-def rows_can_go_alone(plan: Plan, faulty: list[Finding], turns: list[Finding]) -> bool:
-    """Whether removing the rows of a case's `faulty` turns mends it, and leaves it some."""
-    rows = {turn.row for turn in faulty}
-    others = {turn.row for turn in turns} - rows
-    if None in rows or not others:
-        return False
-    # Where most turns of a computed table fail, the fault is in how it is computed, and the rest pass by chance.
-    failing = {turn.row for turn in faulty if turn.diagnosis is not Diagnosis.INVALID_INPUT}
-    return sum(plan.rows[row].is_computed for row in failing if row is not None) <= len(others)
-
-
-def failed_blocks(plan: Plan, runs: list[Run]) -> Removed:
-    """The tests and loops that hold no case of their own and fail outside their statements, or their rows that do."""
-    turns = [ran for run in runs for ran in run.steps if plan.steps[ran.step].children]
-    working = {ran.step for ran in turns if not has_failed(ran)}
-    return {
-        ran.row if ran.row is not None and ran.step in working else ran.step: "failing_statement"
-        for ran in turns
-        if has_failed(ran) and not plan.steps[ran.step].holds_case
-    }
-
-
-def with_leftovers(plan: Plan, removed: Removed) -> Removed:
+def with_leftovers(plan: PythonPlan, removed: Removed) -> Removed:
     """Add the blocks that have no case left, and the setup that only removed cases used."""
     removed = dict(removed)
-    kept = [case for case in plan.cases if not is_gone(case, removed)]
+    kept = [case for case in plan.cases if not case.is_gone(removed)]
     needed = {step for case in kept for step in case.support}
-    for step in dict.fromkeys(step for case in plan.cases if is_gone(case, removed) for step in case.support):
+    for step in dict.fromkeys(step for case in plan.cases if case.is_gone(removed) for step in case.support):
         if step not in needed and not step.check:
             for unused in _with_its_callers(plan, step, removed):
                 removed.setdefault(unused.number, UNUSED)
     return removed
 
 
-def _with_its_callers(plan: Plan, step: Step, removed: Removed) -> list[Step]:
+def _with_its_callers(plan: PythonPlan, step: PythonStep, removed: Removed) -> list[PythonStep]:
     if not isinstance(step.node, Definition):
         return [step]
     name = step.node.name
-    users = [s for s in plan.steps if not s.children and name in names_in(s.node) and not is_gone(s, removed)]
+    users = [s for s in plan.steps if not s.children and name in names_in(s.node) and not s.is_gone(removed)]
     # A harness outside the suite may call `check`.
     return [step, *users] if name != "check" and all(called(user.node) == name for user in users) else []
 
 
-def removal_edits(plan: Plan, removed: Removed) -> list[Edit]:
+def removal_edits(plan: PythonPlan, removed: Removed) -> list[Edit]:
     reasons = {plan.steps[number].node: why for number, why in removed.items() if number < len(plan.steps)}
     reasons |= dict.fromkeys(plan.binding.pasted, "pasted_copy")
     stand_ins = plan.binding.stand_ins | dict(_slimmer_imports(plan, removed))
@@ -106,18 +73,18 @@ def _filtered(source: Source, use: Use, removed: Removed) -> Iterator[Edit]:
         yield Edit(end, end, f"{after}) if at not in {places}{closing}", why)
 
 
-def _slimmer_imports(plan: Plan, removed: Removed) -> Iterator[tuple[ast.stmt, str]]:
+def _slimmer_imports(plan: PythonPlan, removed: Removed) -> Iterator[tuple[ast.stmt, str]]:
     """An import fails if the program lacks one of its names, but the cases that are left still need the others."""
     for step in plan.steps:
         if isinstance(node := step.node, ast.ImportFrom) and step.number in removed and node in plan.binding.imports:
-            left = [other for other in plan.steps if not is_gone(other, removed)]
+            left = [other for other in plan.steps if not other.is_gone(removed)]
             used = names_in(*(part for s in left for part in (header(s.node) if s.children else [s.node])))
             kept = [alias for alias in node.names if (alias.asname or alias.name) in used]
             if 0 < len(kept) < len(node.names):
                 yield node, ast.unparse(ast.ImportFrom(node.module, kept, node.level))
 
 
-def salvage_edits(plan: Plan) -> list[Edit]:
+def salvage_edits(plan: PythonPlan) -> list[Edit]:
     start, saved = plan.source.line_start, plan.salvage
     fences = [start(line) + plan.source.lines[line - 1].rindex(FENCE) for line in saved.fenced]
     return [
@@ -165,12 +132,3 @@ def _without_last_commas(source: Source, edits: list[Edit]) -> list[Edit]:
             if source.text.endswith(", ", 0, first.start):
                 by_end[first.end] = replace(first, start=first.start - 2)
     return list(by_end.values())
-
-
-def lost_text(plan: Plan, loss: Loss) -> str:
-    return "".join(plan.source.lines[loss.first - 1 : loss.last])
-
-
-def held_a_case(plan: Plan, loss: Loss) -> bool:
-    """Prose and code fences are lost too, but they were never cases."""
-    return bool(re.search(rf"^[\W\d]*(self\.)?assert|^\s*{plan.entry_point}\(", lost_text(plan, loss), re.MULTILINE))

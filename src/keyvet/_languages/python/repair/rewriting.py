@@ -4,17 +4,17 @@ import ast
 import math
 from typing import Any
 
-from keyvet._audit.diagnosis import Finding, paired
-from keyvet._core.diagnoses import Diagnosis
+from keyvet._core.diagnoses import Diagnosis, Finding
 from keyvet._core.edits import Edit
 from keyvet._core.observations import Call
-from keyvet._guest import codec
+from keyvet._core.plans import Style, paired
 from keyvet._languages.python.repair.targets import is_within_approx, own_literal
 from keyvet._languages.python.repair.values import RELATIVE_TOLERANCE, as_literal, holds_float
 from keyvet._languages.python.runner import plain
-from keyvet._languages.python.suites.claims import Claim, Style
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.rows import Row
+from keyvet._languages.python.runner.encoding import encode, may_hold_set
+from keyvet._languages.python.suites.claims import PythonClaim
+from keyvet._languages.python.suites.plan import PythonPlan
+from keyvet._languages.python.suites.rows import PythonRow
 from keyvet._languages.python.syntax import called, is_literal, last_part, walk
 
 REASON = "wrong_value"
@@ -41,7 +41,7 @@ HELPER = f'''def {HELPER_NAME}(actual, expected, atol=0):
 '''
 
 
-def rewrites(plan: Plan, turns: list[Finding], atol: float) -> dict[Finding, list[Edit]]:
+def rewrites(plan: PythonPlan, turns: list[Finding], atol: float) -> dict[Finding, list[Edit]]:
     """The edits for each wrong turn of one case that can be mended without changing what another turn checks."""
     proposed = {turn: _proposal(plan, turn, atol) for turn in turns if turn.diagnosis is Diagnosis.WRONG_VALUE}
     by_row: dict[int | None, list[Finding]] = {}
@@ -55,16 +55,17 @@ def rewrites(plan: Plan, turns: list[Finding], atol: float) -> dict[Finding, lis
     return mended
 
 
-def _proposal(plan: Plan, turn: Finding, atol: float) -> tuple[list[Edit], bool]:
+def _proposal(plan: PythonPlan, turn: Finding, atol: float) -> tuple[list[Edit], bool]:
     """The edits, and whether every value that they change is in the turn's own row."""
-    check, firsts = turn.case.check, [runs[0] for runs in turn.views if runs[0]]
+    case = plan.steps[turn.case.number]
+    check, firsts = case.check, [runs[0] for runs in turn.views if runs[0]]
     if check is None or any(len(sighting.readings) != len(check.claims) for sighting in firsts):
         return [], False
     if not firsts[0].calls:  # then the value is not the panel's
         return [], False
     row = plan.rows.get(turn.row) if turn.row is not None else None
     edits, is_rows_own = [], row is not None
-    for pairs in zip(*(paired(check, sighting) for sighting in firsts), strict=True):
+    for pairs in zip(*(paired(check.claims, sighting) for sighting in firsts), strict=True):
         claim = pairs[0][0]
         if all(reading.holds for _, reading in pairs):
             continue
@@ -76,7 +77,7 @@ def _proposal(plan: Plan, turn: Finding, atol: float) -> tuple[list[Edit], bool]
         if not _is_the_programs_to_say(claim, values[0], firsts[0].calls):
             return [], False
         for expected, wanted in _parts_at_fault(claim, values, plain.decode(pairs[0][1].expected or b"")):
-            target = own_literal(plan, turn.case, expected, row) if expected else claim.node
+            target = own_literal(plan, case, expected, row) if expected else claim.node
             if target is None or not (new := new_value(plan, claim, target, wanted, atol)):
                 return [], False
             edits += new
@@ -84,7 +85,7 @@ def _proposal(plan: Plan, turn: Finding, atol: float) -> tuple[list[Edit], bool]
     return edits, is_rows_own
 
 
-def _parts_at_fault(claim: Claim, values: list[Any], was: object) -> list[tuple[ast.expr | None, list[Any]]]:
+def _parts_at_fault(claim: PythonClaim, values: list[Any], was: object) -> list[tuple[ast.expr | None, list[Any]]]:
     """The expectation, or those parts of it that must change, each with what the panel programs gave for it."""
     value, is_exact = values[0], claim.style is Style.EQUAL and not any(map(holds_float, values))
     match claim.expected:
@@ -100,19 +101,19 @@ def _parts_at_fault(claim: Claim, values: list[Any], was: object) -> list[tuple[
     return [(claim.expected, values)]
 
 
-def _is_in_row(target: ast.expr, row: Row) -> bool:
+def _is_in_row(target: ast.expr, row: PythonRow) -> bool:
     return any(target in walk(value) for values in row.values.values() for value in values.values())
 
 
-def _is_the_programs_to_say(claim: Claim, value: object, calls: list[Call]) -> bool:
+def _is_the_programs_to_say(claim: PythonClaim, value: object, calls: list[Call]) -> bool:
     """Not so for a check of the test's own, such as `.isupper() == True`, or for the order of a set."""
     results = [call.outcome.value for call in calls]
-    is_check = isinstance(value, bool) and codec.dump(value) not in results and isinstance(claim.actual, ast.Call)
-    is_order = called(claim.actual) in _ORDERING and any(b'set":' in result for result in results)
+    is_check = isinstance(value, bool) and encode(value) not in results and isinstance(claim.actual, ast.Call)
+    is_order = called(claim.actual) in _ORDERING and any(map(may_hold_set, results))
     return claim.shows_result and not is_check and not is_order
 
 
-def turned_round(plan: Plan, claim: Claim) -> Edit:
+def turned_round(plan: PythonPlan, claim: PythonClaim) -> Edit:
     assert claim.actual is not None
     if claim.method and claim.method.args[0] is claim.actual:
         return _renamed(plan, claim.method, "assertFalse" if claim.style is Style.TRUE else "assertTrue")
@@ -120,12 +121,12 @@ def turned_round(plan: Plan, claim: Claim) -> Edit:
     return Edit(*plan.source.span(claim.node), "not " * says_not + plan.source.of(claim.actual), REASON)
 
 
-def _renamed(plan: Plan, method: ast.Call, name: str) -> Edit:
+def _renamed(plan: PythonPlan, method: ast.Call, name: str) -> Edit:
     end = plan.source.span(method.func)[1]
     return Edit(end - len(last_part(called(method))), end, name, REASON)
 
 
-def _called_anew(plan: Plan, method: ast.Call, name: str, arguments: str) -> Edit:
+def _called_anew(plan: PythonPlan, method: ast.Call, name: str, arguments: str) -> Edit:
     """Another assertion method in place of this one, with the same message."""
     used = 1 if last_part(called(method)) == "assertIsNone" else 2
     messages = [*method.args[used : used + 1], *(word.value for word in method.keywords if word.arg == "msg")]
@@ -135,7 +136,7 @@ def _called_anew(plan: Plan, method: ast.Call, name: str, arguments: str) -> Edi
     )
 
 
-def new_value(plan: Plan, claim: Claim, target: ast.expr, values: list[Any], atol: float) -> list[Edit]:
+def new_value(plan: PythonPlan, claim: PythonClaim, target: ast.expr, values: list[Any], atol: float) -> list[Edit]:
     source, value = plan.source, values[0]
     text = as_literal(value, '"' if '"' in source.of(target) else "'")
     if text is None or claim.actual is None:
@@ -164,7 +165,7 @@ def new_value(plan: Plan, claim: Claim, target: ast.expr, values: list[Any], ato
     return [whole, *([] if is_inline else [in_place])]
 
 
-def with_tolerance(plan: Plan, claim: Claim, expected: str, value: object, atol: float) -> Edit:
+def with_tolerance(plan: PythonPlan, claim: PythonClaim, expected: str, value: object, atol: float) -> Edit:
     """Compare with the text `expected` within a tolerance. `value` is what that text spells out, if it is a literal."""
     assert claim.actual is not None
     actual = _operand(plan, claim.actual)
@@ -176,12 +177,12 @@ def with_tolerance(plan: Plan, claim: Claim, expected: str, value: object, atol:
     return _restated(plan, claim, comparison, "assertTrue", comparison)
 
 
-def _operand(plan: Plan, node: ast.expr) -> str:
+def _operand(plan: PythonPlan, node: ast.expr) -> str:
     is_atom = isinstance(node, ast.Call | ast.Name | ast.Subscript | ast.Attribute | ast.List | ast.Tuple)
     return plan.source.of(node) if is_atom else f"({plan.source.of(node)})"
 
 
-def _restated(plan: Plan, claim: Claim, comparison: str, method: str, arguments: str) -> Edit:
+def _restated(plan: PythonPlan, claim: PythonClaim, comparison: str, method: str, arguments: str) -> Edit:
     """The claim as another comparison or, if an assertion method makes it, as a call of another method."""
     if claim.method and claim.method is claim.node:
         return _called_anew(plan, claim.method, method, arguments)
@@ -196,7 +197,7 @@ def tolerance_for(value: float, atol: float) -> float:
     return float(f"1e{math.ceil(math.log10(relative))}") if relative else TOLERANCE_AT_ZERO
 
 
-def helper_for(plan: Plan, edits: list[Edit]) -> list[Edit]:
+def helper_for(plan: PythonPlan, edits: list[Edit]) -> list[Edit]:
     """The helper's definition, if an edit uses it: placed before the first statement that can run one."""
     is_used = any(f"{HELPER_NAME}(" in edit.new for edit in edits)
     if not is_used or f"def {HELPER_NAME}(" in plan.source.text:

@@ -12,9 +12,9 @@ from itertools import chain, repeat
 from typing import Any
 
 from keyvet._core.observations import Call
-from keyvet._guest import codec
 from keyvet._languages.python.parsing import Function, parse
-from keyvet._languages.python.runner import plain
+from keyvet._languages.python.runner import plain, requests
+from keyvet._languages.python.runner.encoding import encode
 from keyvet._languages.python.syntax import dotted, last_part, walk
 
 _SEQUENCES, _SETS, _BYTES = (list, tuple), (set, frozenset), (bytes, bytearray)
@@ -53,7 +53,8 @@ class Signature:
 
     def misfits(self, question: bytes) -> list[str]:
         """The parameters to which the call gives a value of another type."""
-        keywords, values = map(plain.decode, question.split(b"\n")[3:5])
+        call = requests.unpack(question)
+        keywords, values = plain.decode(call.keywords), plain.decode(call.arguments)
         if not (isinstance(keywords, list) and isinstance(values, list)):
             return []
         by_place = len(values) - len(keywords)
@@ -98,10 +99,10 @@ def entry_calls(calls: Iterable[Call], entry_point: str) -> Iterator[bytes]:
     """The questions that call the entry point, or a method of its name as in `Solution().f(1)`."""
     follows_lookup = False
     for call in calls:
-        operation, target, *_, arguments = call.question.split(b"\n")[1:5]
-        if operation == b"call" and (follows_lookup or target == entry_point.encode()):
+        operation, target, _, arguments = requests.unpack(call.question)
+        if operation == requests.CALL and (follows_lookup or target == entry_point):
             yield call.question
-        follows_lookup = operation == b"getattr" and arguments == codec.dump([entry_point])
+        follows_lookup = operation == "getattr" and arguments == encode([entry_point])
 
 
 def quoted_signature(text: str, entry_point: str) -> str | None:

@@ -3,16 +3,17 @@
 import ast
 import re
 
-from keyvet._audit.diagnosis import Finding
+from keyvet._core.diagnoses import Finding
 from keyvet._core.edits import Edit
+from keyvet._core.plans import Style
 from keyvet._languages.python.parsing import Function
+from keyvet._languages.python.runner import encoding
 from keyvet._languages.python.runner.wording import shorten, show_question, show_value
-from keyvet._languages.python.suites.claims import Style
 from keyvet._languages.python.suites.frameworks import messages_of
 from keyvet._languages.python.suites.mentions import mentions_of
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.rows import Row
-from keyvet._languages.python.suites.steps import Step
+from keyvet._languages.python.suites.plan import PythonPlan
+from keyvet._languages.python.suites.rows import PythonRow
+from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.syntax import walk
 
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|-?\d+(?:\.\d+)?")
@@ -22,28 +23,29 @@ _DEMANDS = re.compile(r"\b(should|must|expected)\b", re.IGNORECASE)
 _COMMENT = re.compile(r"""^(?:[^#'"]|'[^']*'|"[^"]*")*(#.*)""")
 
 
-def stale_texts(plan: Plan, finding: Finding, edits: list[Edit]) -> list[str]:
+def stale_texts(plan: PythonPlan, finding: Finding, edits: list[Edit]) -> list[str]:
     sighting = next(sighting for sighting in finding.seen if not sighting.passed)
     inputs = {word for call in sighting.calls for word in _words(show_question(call.question).partition("(")[2])}
-    claims = finding.case.check.claims if finding.case.check else []
+    case = plan.steps[finding.case.number]
+    claims = case.check.claims if case.check else []
     old: list[list[str]] = []
     for claim, reading in zip(claims, sighting.readings, strict=False):
         if not reading.holds:
             was = show_value(reading.expected) if reading.expected else claim.style.name.lower()
             was = "none" if was == "identical" else was
             forms = [_words(was), _words(_SPELLINGS.get(was, ""))]
-            now = _words(show_value(reading.actual or b"null"))
+            now = _words(show_value(reading.actual or encoding.NONE))
             old += [
                 form for form in forms if form and not (set(forms[0]) <= inputs and forms[0]) and not _holds(now, form)
             ]
-    texts = _texts(plan, finding.case, plan.rows.get(finding.row) if finding.row is not None else None, edits)
+    texts = _texts(plan, case, plan.rows.get(finding.row) if finding.row is not None else None, edits)
     stale = [text for text in texts if any(_holds(_words(text), form) for form in old)]
     if any(claim.style in (Style.TRUE, Style.FALSE) for claim in claims):  # its message demands the other side
-        stale += filter(_DEMANDS.search, map(plan.source.of, messages_of(finding.case.node)))
+        stale += filter(_DEMANDS.search, map(plan.source.of, messages_of(case.node)))
     return [shorten(text) for text in dict.fromkeys(stale)]
 
 
-def _labels(row: Row) -> list[ast.expr]:
+def _labels(row: PythonRow) -> list[ast.expr]:
     """The row's entry in `ids`, and its texts that only go into a message."""
     cells = {cell: name for values in row.values.values() for name, cell in values.items()}
     bodies = [statement for reader in row.values for statement in getattr(reader.node, "body", ())]
@@ -52,7 +54,7 @@ def _labels(row: Row) -> list[ast.expr]:
     return [node for node in found if isinstance(node, ast.Constant) and isinstance(node.value, str)]
 
 
-def _texts(plan: Plan, case: Step, row: Row | None, edits: list[Edit]) -> list[str]:
+def _texts(plan: PythonPlan, case: PythonStep, row: PythonRow | None, edits: list[Edit]) -> list[str]:
     source, texts = plan.source, []
     changed = {source.line_of(edit.start) for edit in edits}
     for line in sorted(changed | {case.node.lineno}):

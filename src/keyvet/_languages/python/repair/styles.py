@@ -3,26 +3,17 @@
 import ast
 import re
 import textwrap
-from collections import Counter
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import partial
-from typing import NamedTuple
 
-from keyvet._audit.key_style import Accepts, KeyStyle
-from keyvet._core.rules import Rules
-from keyvet._core.tasks import Pairs
-from keyvet._execution.checkers import Referee
-from keyvet._execution.comparator import OutputComparator
-from keyvet._generation.inputs import Input
-from keyvet._generation.selection import Candidate
-from keyvet._languages.pairs.plan import encoded
+from keyvet._core.plans import Plan
+from keyvet._core.writing import Draft, NewCase
 from keyvet._languages.python.parsing import Definition, split_lines
 from keyvet._languages.python.repair.rewriting import HELPER, HELPER_NAME, tolerance_for
 from keyvet._languages.python.repair.values import as_literal, holds_float
 from keyvet._languages.python.repair.views import Sight, View
 from keyvet._languages.python.runner import plain
-from keyvet._languages.python.suites.plan import Plan
+from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.syntax import called, is_main_guard, walk
 
 INDENT = "    "
@@ -36,18 +27,9 @@ class Shape(IntEnum):
     FUNCTIONS = 1
     UNITTEST = 2
     CHECK = 3
-    PAIRS = 4
 
 
-class Draft(NamedTuple):
-    suite: str | Pairs
-    # The first and last line of each new case.
-    lines: list[tuple[int, int]]
-
-
-def shape_of_suite(plan: Plan) -> Shape:
-    if plan.pairs:
-        return Shape.PAIRS
+def shape_of_suite(plan: PythonPlan) -> Shape:
     if plan.framework == "unittest":
         return Shape.UNITTEST
     if any(map(plan.binding.takes_candidate, plan.binding.drivers)):
@@ -55,64 +37,30 @@ def shape_of_suite(plan: Plan) -> Shape:
     return Shape.FUNCTIONS if plan.framework or plan.binding.drivers else Shape.FLAT
 
 
-def typical(plans: list[Plan]) -> Plan | None:
-    """The first suite of the commonest shape."""
-    counts = Counter(map(shape_of_suite, plans))
-    return min(plans, key=lambda plan: (-counts[shape_of_suite(plan)], shape_of_suite(plan)), default=None)
-
-
-class PairsStyle:
-    """New pairs, compared by the task's rules or its checker, with outputs in the style of those of `model`."""
-
-    def __init__(
-        self, fn_name: str | None, rules: Rules, checker: Referee | None, model: Pairs | None, is_wrapped: bool
-    ) -> None:
-        self.fn_name = fn_name
-        self._rules = rules
-        self._checker = checker
-        samples = model.outputs if model and model.outputs and model.fn_name == fn_name and not checker else []
-        self._key = KeyStyle(OutputComparator(Pairs([], [], fn_name), rules, None), samples, is_wrapped)
-
-    def passes(self, given: Input, expected: bytes, result: bytes) -> bool:
-        """Whether a result would pass the pair that is written for this input and this expected result."""
-        accepts = self._accepts(given)
-        text = self._key.bare_text([expected], accepts)
-        return accepts(expected if text is None else encoded(Pairs([], [], self.fn_name), text), result)
-
-    def can_write(self, case: Candidate) -> bool:
-        return not case.raises and self._output(case) is not None
-
-    def write(self, cases: list[Candidate], carried: Plan | None = None) -> Draft:
-        old = carried.pairs if carried and carried.pairs and carried.pairs.outputs else Pairs([], [])
-        inputs = [*old.inputs, *(case.input.text for case in cases)]
-        outputs = [*(old.outputs or ()), *(self._output(case) or "" for case in cases)]
-        return Draft(
-            Pairs(inputs, outputs, self.fn_name), [(at + 1,) * 2 for at in range(len(old.inputs), len(inputs))]
-        )
-
-    def _output(self, case: Candidate) -> str | None:
-        return self._key.text([case.expected], self._accepts(case.input))
-
-    def _accepts(self, given: Input) -> Accepts:
-        return partial(OutputComparator(Pairs([given.text], [], self.fn_name), self._rules, self._checker).accepts, 0)
-
-
 @dataclass(frozen=True)
-class PythonStyle:
-    """`model` is the suite whose shape, and way of reaching the program, are followed."""
+class PythonWriter:
+    """Writes new cases as Python. `model` is the suite whose shape, and way of reaching the program, are followed."""
 
     function: str
-    model: Plan | None
+    model: PythonPlan | None
     sight: Sight
 
-    def can_write(self, case: Candidate) -> bool:
+    keeps_large_inputs = False
+
+    @property
+    def compares_whole_results(self) -> bool:
+        return self.sight.view is View.EXACT
+
+    def passes(self, case: NewCase, result: bytes) -> bool:
+        return self.sight.sees_alike(case.expected, result)
+
+    def can_write(self, case: NewCase) -> bool:
         return case.raises or as_literal(self.sight.view.of(plain.decode(case.expected))) is not None
 
-    def write(self, cases: list[Candidate], carried: Plan | None = None) -> Draft:
-        """A carried suite is kept whole, and the new cases go after its own."""
-        model = carried or self.model
+    def write(self, cases: list[NewCase], carried: Plan | None = None) -> Draft:
+        model = carried if isinstance(carried, PythonPlan) else self.model
         shape = shape_of_suite(model) if model else Shape.FLAT
-        head, tail = carried.source.text if carried else "", ""
+        head, tail = carried.text if carried else "", ""
         head += "\n" * bool(head and not head.endswith("\n"))
         if not cases:
             return Draft(head, [])
@@ -138,7 +86,7 @@ class PythonStyle:
         names = [f"{name}_{number}" for number in range(1, len(cases) + 1)]
         return Draft(head + (_runner(model, shape, names, bool(carried)) if model else "") + tail, lines)
 
-    def _round_check(self, model: Plan, carried: str) -> tuple[str, str, str, str]:
+    def _round_check(self, model: PythonPlan, carried: str) -> tuple[str, str, str, str]:
         """The text before and after the end of the function that takes the program, its name for it, and its indent."""
         check = next(filter(model.binding.takes_candidate, model.binding.drivers))
         callee = check.args.args[0].arg
@@ -152,7 +100,7 @@ class PythonStyle:
         call = "" if check in model.binding.uncalled else f"\n\n{name}({self.function})\n"
         return f"{_spaced(carried)}def {name}({callee}):\n", call, callee, INDENT
 
-    def _imports(self, model: Plan, shape: Shape, head: str) -> str:
+    def _imports(self, model: PythonPlan, shape: Shape, head: str) -> str:
         binding = model.binding
         imports = sorted(binding.imports, key=lambda node: node.lineno)
         homes = [
@@ -164,8 +112,8 @@ class PythonStyle:
         has_name = bool(head) and any(_gives(node, self.function) for node in imports)
         return "".join(line for line in wanted if line not in head and not (has_name and line.startswith("from")))
 
-    def _case(self, case: Candidate, callee: str, is_method: bool) -> str:
-        call = f"{callee}({case.input.text})"
+    def _case(self, case: NewCase, callee: str, is_method: bool) -> str:
+        call = f"{callee}({case.input})"
         if case.raises:
             error = case.expected.decode()
             if is_method:
@@ -195,7 +143,7 @@ def _ends_the_run(statement: ast.stmt) -> bool:
     return any(name in ("main", "unittest.main", "pytest.main", "exit", "quit", "sys.exit") for name in calls)
 
 
-def _round_the_end(model: Plan, carried: str) -> tuple[str, str]:
+def _round_the_end(model: PythonPlan, carried: str) -> tuple[str, str]:
     """New cases must come before a last statement such as `unittest.main()`, or a script would never reach them."""
     last = model.tree.body[-1] if carried and model.tree.body else None
     if last is None or last.col_offset or not _ends_the_run(last):
@@ -204,7 +152,7 @@ def _round_the_end(model: Plan, carried: str) -> tuple[str, str]:
     return carried[:at], "\n\n" + carried[at:]
 
 
-def _runner(model: Plan, shape: Shape, names: list[str], is_carried: bool) -> str:
+def _runner(model: PythonPlan, shape: Shape, names: list[str], is_carried: bool) -> str:
     """What runs the new tests when the file is run as a script, if that ran the model's."""
     binding, has_main = model.binding, not is_carried and any(map(_ends_the_run, model.tree.body))
     if shape is Shape.UNITTEST:

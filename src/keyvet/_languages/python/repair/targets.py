@@ -5,9 +5,9 @@ from functools import cached_property
 
 from keyvet._languages.python.parsing import Function
 from keyvet._languages.python.suites.mentions import is_apart, mentions_of, notes_of, outside_branch
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.rows import Row
-from keyvet._languages.python.suites.steps import Step
+from keyvet._languages.python.suites.plan import PythonPlan
+from keyvet._languages.python.suites.rows import PythonRow
+from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.suites.tables import assignments, cell_name, places, returned_by, variable_name
 from keyvet._languages.python.syntax import (
     NOT_LITERAL,
@@ -28,11 +28,11 @@ _CONSTRUCTORS = ("float", "list", "tuple", "set", "frozenset", "dict")
 MAX_HOPS = 12
 
 
-def own_literal(plan: Plan, case: Step, expected: ast.expr, row: Row | None) -> ast.expr | None:
+def own_literal(plan: PythonPlan, case: PythonStep, expected: ast.expr, row: PythonRow | None) -> ast.expr | None:
     return _Trail(plan, row, notes_of(case)).origin(expected, (), case)
 
 
-def is_within_approx(plan: Plan, target: ast.expr) -> bool:
+def is_within_approx(plan: PythonPlan, target: ast.expr) -> bool:
     return any(last_part(called(node)) == "approx" and target in walk(node) for node in walk(plan.tree))
 
 
@@ -51,7 +51,7 @@ def _is_spelled_out(node: ast.expr) -> bool:
 class _Trail:
     """Follows a value back through variables, rows, helpers and fixtures, for as long as nothing else reads it."""
 
-    def __init__(self, plan: Plan, row: Row | None, notes: set[ast.AST]) -> None:
+    def __init__(self, plan: PythonPlan, row: PythonRow | None, notes: set[ast.AST]) -> None:
         self._notes = notes
         self._plan = plan
         self._row = row
@@ -61,7 +61,7 @@ class _Trail:
     def _nodes(self) -> list[ast.AST]:
         return walk(self._plan.tree)
 
-    def origin(self, node: ast.expr | None, path: Path, at: Step) -> ast.expr | None:
+    def origin(self, node: ast.expr | None, path: Path, at: PythonStep) -> ast.expr | None:
         self._hops += 1
         if node is None or self._hops > MAX_HOPS:
             return None
@@ -83,7 +83,7 @@ class _Trail:
             return self.origin(self._member(node, path[0]), path[1:], at)
         return node if _is_spelled_out(node) else None
 
-    def _of_variable(self, name: ast.expr, path: Path, at: Step) -> ast.expr | None:
+    def _of_variable(self, name: ast.expr, path: Path, at: PythonStep) -> ast.expr | None:
         around = list(at.ancestors())
         relays = (row for row in self._plan.rows.values() if row.is_relay and self._is_read_round(row.number))
         for row in filter(None, (self._row, *relays)):
@@ -100,18 +100,18 @@ class _Trail:
     def _is_read_round(self, call: int) -> bool:
         return self._row is not None and any(outer in self._row.values for outer in self._plan.steps[call].ancestors())
 
-    def _is_only_relay(self, relay: Row) -> bool:
+    def _is_only_relay(self, relay: PythonRow) -> bool:
         others = (row for row in self._plan.rows.values() if row.is_relay and row.owner is relay.owner)
         return sum(self._is_read_round(row.number) for row in others) == 1
 
-    def _of_fixture(self, test: Function, name: ast.expr, path: Path, at: Step) -> ast.expr | None:
+    def _of_fixture(self, test: Function, name: ast.expr, path: Path, at: PythonStep) -> ast.expr | None:
         takers = [node for node in self._nodes if isinstance(node, ast.arg) and node.arg == dotted(name)]
         makers = [node for node in self._nodes if isinstance(node, Function) and node.name == dotted(name)]
         is_alone = len(takers) == len(makers) == 1 and is_apart(test, name, mentions_of(test, dotted(name)), path)
         value = returned_by(makers[0]) if is_alone and makers[0].decorator_list else None
         return self.origin(value, path, at) if is_literal(value) else None
 
-    def _of_assignment(self, function: Function | None, name: ast.expr, path: Path, at: Step) -> ast.expr | None:
+    def _of_assignment(self, function: Function | None, name: ast.expr, path: Path, at: PythonStep) -> ast.expr | None:
         """The variable must be set just before this use, and not be used again until it is next set."""
         of_classes = class_attributes(self._nodes)
         word = variable_name(name, of_classes)
@@ -181,7 +181,7 @@ def _parts(target: ast.expr) -> list[tuple[Path, ast.expr]]:
     return [((at, *path), inner) for at, part in places(target.elts) for path, inner in _parts(part)]
 
 
-def _is_alone_in_row(row: Row, name: ast.expr, value: ast.expr, path: Path, at: Step) -> bool:
+def _is_alone_in_row(row: PythonRow, name: ast.expr, value: ast.expr, path: Path, at: PythonStep) -> bool:
     elsewhere = outside_branch(at) | notes_of(at)
     for reader, values in row.values.items():
         for word, given in values.items():

@@ -7,15 +7,16 @@ from math import isfinite
 
 from msgspec.structs import replace
 
-from keyvet._audit.diagnosis import Finding, paired
-from keyvet._core.diagnoses import Diagnosis
+from keyvet._core.diagnoses import Diagnosis, Finding
 from keyvet._core.edits import Edit
+from keyvet._core.observations import CaseResult
+from keyvet._core.plans import Style, paired
 from keyvet._core.tasks import Program
-from keyvet._execution.sightings import CaseResult
 from keyvet._languages.python.repair.rewriting import with_tolerance
-from keyvet._languages.python.runner import plain
-from keyvet._languages.python.suites.claims import Claim, Style
-from keyvet._languages.python.suites.plan import Plan
+from keyvet._languages.python.runner import plain, requests
+from keyvet._languages.python.runner.encoding import may_hold_fraction
+from keyvet._languages.python.suites.claims import PythonClaim
+from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.syntax import called, last_part, literal, walk
 
 REASON = "exact_float"
@@ -25,14 +26,15 @@ _ROUNDS = re.compile(r"\b(round|quantize)\(")
 
 
 def tolerances(
-    plan: Plan, turns: list[Finding], rewritten: list[Edit], panel: list[Program], atol: float
+    plan: PythonPlan, turns: list[Finding], rewritten: list[Edit], panel: list[Program], atol: float
 ) -> dict[Finding, list[Edit]]:
     """The edits for each sound turn of one case that needs any. They keep clear of the edits in `rewritten`."""
     loosened: dict[Finding, list[Edit]] = {}
     for turn in turns:
-        if turn.diagnosis is not Diagnosis.SOUND or not (turn.case.check and turn.seen):
+        check = plan.steps[turn.case.number].check
+        if turn.diagnosis is not Diagnosis.SOUND or not (check and turn.seen):
             continue
-        for claim, reading in paired(turn.case.check, turn.seen[0]):
+        for claim, reading in paired(check.claims, turn.seen[0]):
             if claim.style is not Style.EQUAL or not claim.expected or not claim.shows_result:
                 continue
             if not _is_inexact(reading.expected or b"", turn.seen[0], panel) or _has_leeway(claim):
@@ -48,9 +50,10 @@ def tolerances(
 
 def _is_inexact(expected: bytes, sighting: CaseResult, panel: list[Program]) -> bool:
     """Whether it holds a float that another order of the same arithmetic could change."""
-    if b"." not in expected and b"e-" not in expected:
+    if not may_hold_fraction(expected):
         return False
-    given = {size for call in sighting.calls for size in _sizes(plain.decode(call.question.rpartition(b"\n")[2]))}
+    arguments = (plain.decode(requests.unpack(call.question).arguments) for call in sighting.calls)
+    given = {size for values in arguments for size in _sizes(values)}
     computed = set(_sizes(plain.decode(expected))) - given - {0.0}
     if any(float(f"{size:.{MAX_MEANT_DIGITS}g}") != size and not size.is_integer() for size in computed):
         return True
@@ -73,5 +76,5 @@ def _sizes(value: object) -> Iterator[float]:
             yield from _sizes(item)
 
 
-def _has_leeway(claim: Claim) -> bool:
+def _has_leeway(claim: PythonClaim) -> bool:
     return any(last_part(called(node)) in ("round", "approx") for node in walk(claim.node))

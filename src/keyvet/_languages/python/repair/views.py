@@ -3,18 +3,19 @@
 import ast
 import builtins
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import islice
 from typing import Any
 
+from keyvet._core.plans import Plan, Style
 from keyvet._languages.python.repair.leeway import Tolerance, leeway_of
 from keyvet._languages.python.repair.values import agree, holds_float
 from keyvet._languages.python.runner import plain
-from keyvet._languages.python.suites.claims import Claim, Style
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.steps import Step
+from keyvet._languages.python.suites.claims import PythonClaim
+from keyvet._languages.python.suites.plan import PythonPlan
+from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.syntax import called, dotted, last_part, literal, walk
 
 # The share of a task's claims that must look at results in a looser way for that to be the task's way.
@@ -56,10 +57,12 @@ class Sight:
             return False
 
 
-def sight_in(plans: Iterable[Plan], function: str, atol: float) -> Sight:
+def sight_in(plans: Sequence[Plan], function: str, atol: float) -> Sight:
     """The task's `atol`, if it has one, overrules the tolerance of its tests."""
-    claims = [(case, claim) for plan in plans for case in plan.cases if case.check for claim in case.check.claims]
+    cases = [case for plan in plans if isinstance(plan, PythonPlan) for case in plan.cases]
+    claims = [(case, claim) for case in cases if case.check for claim in case.check.claims]
     counts = Counter(view for case, claim in claims if (view := view_of(claim, case, function)) is not None)
+    counts[View.EXACT] += sum(len(plan.cases) for plan in plans) - len(cases)  # a pair names a whole result
     view = next((view for view, count in counts.items() if count >= LOOSE_SHARE * counts.total()), View.EXACT)
     read = [(leeway_of(claim, case), claim) for case, claim in claims]
     lenient = [leeway for leeway, _ in read if leeway]
@@ -69,17 +72,17 @@ def sight_in(plans: Iterable[Plan], function: str, atol: float) -> Sight:
     return Sight(view, sorted(lenient, key=sum)[len(lenient) // 2])
 
 
-def view_of(claim: Claim, case: Step, function: str) -> View | None:
+def view_of(claim: PythonClaim, case: PythonStep, function: str) -> View | None:
     """None unless it names the value of a whole result. It may be about a part, a property or an argument."""
     if claim.style in (Style.TRUE, Style.FALSE):
         return View.TRUTH
     if claim.actual is None or not claim.shows_result:
         return None
     view = _view_through(claim.actual, case, function)
-    return View.SORTED if view is View.EXACT and last_part(called(claim.method)) == "assertCountEqual" else view
+    return View.SORTED if view is View.EXACT and claim.ignores_order else view
 
 
-def _view_through(node: ast.expr, step: Step, function: str) -> View | None:
+def _view_through(node: ast.expr, step: PythonStep, function: str) -> View | None:
     match node:
         case ast.Name(id=name):
             if setting := step.setting_of(name):
@@ -97,7 +100,7 @@ def _view_through(node: ast.expr, step: Step, function: str) -> View | None:
     return View.EXACT if isinstance(node, ast.Call | ast.Await) else None
 
 
-def _is_an_argument(name: str, step: Step, function: str) -> bool:
+def _is_an_argument(name: str, step: PythonStep, function: str) -> bool:
     earlier = (each for each in islice(step.predecessors(), MAX_STEPS_BACK) if not each.children)
     nodes = (node for each in earlier for node in walk(each.node))
     calls = (n for n in nodes if isinstance(n, ast.Call) and last_part(called(n)) in (function, "candidate"))

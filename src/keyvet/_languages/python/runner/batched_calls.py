@@ -6,16 +6,15 @@ comes with a mark, its digest. Once that value has passed an entry, later progra
 
 import marshal
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 
 from keyvet._core.observations import Kind, Outcome, Run
+from keyvet._core.plans import Entry
 from keyvet._core.run_options import RunOptions
 from keyvet._guest.control import MARK, SWEEP
 from keyvet._languages.python.runner import calls
 from keyvet._languages.python.runner.session import SMALL_BYTES, PythonSession
-from keyvet._languages.python.runner.tabled import is_met
-from keyvet._languages.python.suites.table import Entry
 
 # A shorter table gains more from the stored calls that it shares with other suites.
 LONG_TABLE = 64
@@ -31,12 +30,12 @@ class BatchedCalls:
     `known` are the outcomes of a reference, by question, with any mark as their rest.
     """
 
-    def __init__(self, table: list[Entry], known: Mapping[bytes, Outcome] | None = None) -> None:
+    def __init__(self, table: Sequence[Entry], known: Mapping[bytes, Outcome] | None = None) -> None:
         self._table = table
         self._marks: dict[int, set[bytes]] = {
             at: {outcome.rest}
             for at, entry in enumerate(table if known else ())
-            if known and (outcome := known.get(entry.question)) and outcome.rest and is_met(entry, outcome.value)
+            if known and (outcome := known.get(entry.question)) and outcome.rest and entry.is_met(outcome.value)
         }
         prepared = [calls.prepare(entry.question) for entry in table]
         self._function = prepared[0][1]
@@ -90,13 +89,18 @@ class BatchedCalls:
             if given == self._passing[at] or (len(given) <= SMALL_BYTES and given in self._marks.get(at, ())):
                 continue
             entry, (mark, value) = self._table[at], _parts(given)
-            if not (value and is_met(entry, value)):
+            if not (value and entry.is_met(value)):
                 return at - start
             if mark:
                 self._marks.setdefault(at, set()).add(mark)
             elif len(value) <= SMALL_BYTES or value == entry.encoded:
                 self._passing[at] = value
         return len(values)
+
+
+def has_mark(outcome: Outcome) -> bool:
+    """Whether one of `BatchedCalls.outcomes` carries the mark of its value."""
+    return (outcome.rest or b"").startswith(MARK)
 
 
 def _parts(given: bytes) -> tuple[bytes | None, bytes]:

@@ -1,26 +1,24 @@
-"""Run metered programs on many inputs at once. It is the quick, approximate look that a search needs.
-
-What it finds goes into no suite before the bench has run that suite in the ordinary way.
-"""
+"""Python's runs with coverage: a program is compiled with a meter, and answers many inputs in one process."""
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from marshal import dumps
-from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import msgspec
 
-from keyvet._core.cache import Cache, CacheBucket, Conditions, digest
+from keyvet._core.cache import Cache, CacheBucket, Conditions, digest, source_digest
 from keyvet._core.limits import IMPORT_SECONDS, REFERENCE_ALLOWANCE
 from keyvet._core.observations import Kind
 from keyvet._guest.survey import COSTLY, NOT_LOADED, RAISED, RETURNED
+from keyvet._languages.coverage import UNLOADED, Reply, Surveyed
 from keyvet._languages.python.libraries import installed
 from keyvet._languages.python.programs.metering import Metered, metered
 from keyvet._languages.python.programs.purity import traits_of
+from keyvet._languages.python.runner.jobs import needs_extras
 from keyvet._sandbox.child import Allowance, Child, Ended
-from keyvet._sandbox.sandbox import Sandbox, needs_extras
+from keyvet._sandbox.sandbox import Sandbox
 
 # A longer result could not be written in a suite that anyone would read.
 MAX_RESULT_BYTES = 4000
@@ -29,45 +27,21 @@ MIN_SECONDS, SECONDS_FOR_A_TICK = 0.15, 5e-6
 MAX_WARM_CHILDREN = 16
 
 
-class Reply(NamedTuple):
-    word: bytes
-    fuel: int = 0
-    marks: bytes = b""
-    # The encoded result, or the name of the exception.
-    value: bytes = b""
-
-    @property
-    def is_costly(self) -> bool:
-        return self.word == COSTLY
-
-    @property
-    def returned(self) -> bool:
-        return self.word == RETURNED
-
-    @property
-    def unloaded(self) -> bool:
-        return self == _UNLOADED
-
-
 _DIED = Reply(RAISED, value=b"a crash")
-_UNLOADED = Reply(RAISED, value=b"an error while loading")
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[Reply]).decode
 
 
-@dataclass(eq=False)
-class Surveyed:
-    """A program to survey. With no entry point it is a script. A mutant has the source that it came from as `kin`."""
+class _Prepared:
+    """What is worked out once for a program, and only if it is needed."""
 
-    source: str
-    entry_point: str | None
-    with_marks: bool = False
-    kin: str = ""
-    shelf: CacheBucket | None = field(default=None, repr=False)
+    def __init__(self, program: Surveyed) -> None:
+        self._source, self._with_marks = program.source, program.with_marks
+        self.shelf: CacheBucket | None = None
 
     @cached_property
     def compiled(self) -> Metered | None:
-        return metered(self.source, self.with_marks)
+        return metered(self._source, self._with_marks)
 
 
 class CoverageRunner:
@@ -75,16 +49,20 @@ class CoverageRunner:
         self._sandbox = sandbox
         self._store = store
         self._children: dict[str, Child] = {}
+        self._programs: WeakKeyDictionary[Surveyed, _Prepared] = WeakKeyDictionary()
 
     def close(self) -> None:
         while self._children:
             self._children.popitem()[1].close()
 
+    def can_run(self, program: Surveyed) -> bool:
+        return self._prepared(program).compiled is not None
+
     def run(self, program: Surveyed, inputs: Sequence[bytes], fuel: int, patience: int = 0) -> list[Reply]:
-        """Inputs are marshalled. With `patience`, the replies end after that many costly ones."""
         if not inputs:
             return []
-        shelf = program.shelf = program.shelf or self._shelf(program)
+        prepared = self._prepared(program)
+        shelf = prepared.shelf = prepared.shelf or self._shelf(program)
         key = b"%d %d " % (fuel, patience) + b"".join(inputs)
         if (stored := shelf.get(key)) is not None:
             return _decode(zlib.decompress(stored))
@@ -98,24 +76,30 @@ class CoverageRunner:
         self._store.add(shelf, digest(key), zlib.compress(_encode(replies), level=1))
         return replies
 
+    def _prepared(self, program: Surveyed) -> _Prepared:
+        if program not in self._programs:
+            self._programs[program] = _Prepared(program)
+        return self._programs[program]
+
     def _shelf(self, program: Surveyed) -> CacheBucket:
         packages = traits_of(program.kin or program.source).packages
         setting = ascii(("survey", self._sandbox.layers.locked, program.with_marks, installed(packages)))
-        source = digest(program.source.encode("utf-8", "surrogatepass")).hex()
+        source = source_digest(program.source)
         limits = ascii(tuple(vars(self._sandbox.limits).values()))
         return self._store.shelf(Conditions(source, program.entry_point or "", limits, 0, 0, setting))
 
     def _ask(self, program: Surveyed, inputs: Sequence[bytes], fuel: int, patience: int) -> list[Reply]:
         """Replies up to the end, or to the input that the child died of."""
-        if program.compiled is None:
-            return [_UNLOADED] * len(inputs)
+        compiled = self._prepared(program).compiled
+        if compiled is None:
+            return [UNLOADED] * len(inputs)
         limits, traits = self._sandbox.limits, traits_of(program.kin or program.source)
         # Only programs that can leave no trace share a process with strangers.
         home = "" if traits.traceless and program.entry_point else program.kin or program.source
         seconds = MIN_SECONDS + fuel * SECONDS_FOR_A_TICK
         job = {
-            "code": program.compiled.code,
-            "marks": program.compiled.marks,
+            "code": compiled.code,
+            "marks": compiled.marks,
             "entry_point": program.entry_point,
             "inputs": list(inputs),
             "fuel": fuel,
@@ -132,7 +116,7 @@ class CoverageRunner:
         is_loaded = False
         try:
             if child.receive(Allowance(IMPORT_SECONDS, IMPORT_SECONDS * 4)) == NOT_LOADED:
-                return [_UNLOADED] * len(inputs)
+                return [UNLOADED] * len(inputs)
             is_loaded = True
             while len(replies) < len(inputs) and patience:
                 replies.append(_parsed(child.receive(Allowance(2 * seconds, 2 * seconds + limits.wall_seconds))))
@@ -140,7 +124,7 @@ class CoverageRunner:
         except Ended as ended:
             self._children.pop(home).close()
             fate = _DIED if ended.outcome.kind is Kind.CRASHED else Reply(COSTLY, fuel)
-            return [*replies, fate] if is_loaded else [_UNLOADED] * len(inputs)
+            return [*replies, fate] if is_loaded else [UNLOADED] * len(inputs)
         return replies
 
     def _child(self, home: str, with_extras: bool) -> Child:

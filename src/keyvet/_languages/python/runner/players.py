@@ -1,7 +1,7 @@
-"""What a suite can be run on: a real program, or something that answers in its place."""
+"""What a suite can be run on: a real program, or something that answers requests in its place."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Protocol
 
 from keyvet._core.observations import Kind, Outcome
 from keyvet._guest import codec
@@ -12,25 +12,52 @@ REFUSAL = Outcome(Kind.RAISED, codec.dump(["Exception", "", False, _LINEAGE, Non
 _OVER_A_LIMIT = (Kind.TIMEOUT, Kind.MEMORY, Kind.OVERSIZED, Kind.QUOTA)
 
 
-class Runner(Protocol):
-    def begin(self) -> Outcome: ...
+class Responder(ABC):
+    """Answers the requests of one suite after another. A table only observes; a suite's own process also asks."""
 
-    def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome: ...
+    @abstractmethod
+    def begin(self) -> Outcome:
+        """Get ready for a suite. Gives the outcome of loading the program."""
 
-    def ask(self, question: bytes) -> Outcome | bytes: ...
+    @abstractmethod
+    def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
+        """Answer a request of plain values, for the host's own use. Those that are `likely_next` may be sent ahead."""
 
-    def resume(self, message: bytes) -> Outcome | bytes: ...
+    def ask(self, question: bytes) -> Outcome | bytes:
+        """Answer a request from a suite's process. Gives the outcome, or the program's own request to a callback."""
+        return REFUSAL
 
-    def end(self) -> Outcome | None: ...
+    def resume(self, message: bytes) -> Outcome | bytes:
+        """Carry on, with the suite's answer to the program's request."""
+        return REFUSAL
+
+    def end(self) -> Outcome | None:
+        """The suite is over. Gives a fault that shows only now."""
+        return None
 
 
-class Screened:
-    """A player that is spared the inputs which the task rules out."""
+class _Wrapper(Responder):
+    """Passes on to another responder whatever a subclass does not change."""
 
-    def __init__(self, player: Runner, refuses: Callable[[bytes], bool]) -> None:
+    def __init__(self, player: Responder) -> None:
         self._player = player
+
+    def begin(self) -> Outcome:
+        return self._player.begin()
+
+    def resume(self, message: bytes) -> Outcome | bytes:
+        return self._player.resume(message)
+
+    def end(self) -> Outcome | None:
+        return self._player.end()
+
+
+class Screened(_Wrapper):
+    """A responder that is spared the inputs which the task rules out."""
+
+    def __init__(self, player: Responder, refuses: Callable[[bytes], bool]) -> None:
+        super().__init__(player)
         self._refuses = refuses
-        self.begin, self.resume, self.end = player.begin, player.resume, player.end
 
     def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
         return REFUSAL if self._refuses(question) else self._player.observe(question)
@@ -39,14 +66,13 @@ class Screened:
         return REFUSAL if self._refuses(standing_alone(question)) else self._player.ask(question)
 
 
-class Rationed:
-    """A player that is asked no more once it has gone over its limits so many times."""
+class Rationed(_Wrapper):
+    """A responder that is asked no more once it has gone over its limits so many times."""
 
-    def __init__(self, player: Runner, most_stops: int) -> None:
-        self._player = player
+    def __init__(self, player: Responder, most_stops: int) -> None:
+        super().__init__(player)
         self._most_stops = most_stops
         self._stops: list[Outcome] = []
-        self.resume, self.end = player.resume, player.end
 
     def begin(self) -> Outcome:
         self._stops.clear()
@@ -68,13 +94,12 @@ class Rationed:
         return outcome
 
 
-class Deferred:
-    """A player that is loaded only when it is first asked, so that it cannot touch a shared folder before then."""
+class Deferred(_Wrapper):
+    """A responder that is loaded only when it is first asked, so that it cannot touch a shared folder before then."""
 
-    def __init__(self, player: Runner) -> None:
+    def __init__(self, player: Responder) -> None:
+        super().__init__(player)
         self.loaded: Outcome | None = None
-        self._player = player
-        self.resume = player.resume
 
     def begin(self) -> Outcome:
         self.loaded = None
@@ -86,16 +111,13 @@ class Deferred:
     def ask(self, question: bytes) -> Outcome | bytes:
         return self._failure_to_load() or self._player.ask(question)
 
-    def end(self) -> Outcome | None:
-        return self._player.end()
-
     def _failure_to_load(self) -> Outcome | None:
         self.loaded = self.loaded or self._player.begin()
         # Never the exception itself, which the suite might be expecting of the call.
         return None if self.loaded.kind is Kind.RETURNED else Outcome(Kind.CRASHED, b"did not load")
 
 
-class Constant:
+class Constant(Responder):
     """A program in which every function returns one value. It needs no process."""
 
     def __init__(self, value: bytes) -> None:
@@ -112,9 +134,3 @@ class Constant:
         if operation == b"lookup":
             return Outcome(Kind.RETURNED, codec.dump({"function": target.decode(errors="replace")}), rest=b"\n")
         return self._outcome if operation in (b"call", b"wait") else REFUSAL
-
-    def resume(self, message: bytes) -> Outcome | bytes:
-        return REFUSAL
-
-    def end(self) -> Outcome | None:
-        return None

@@ -14,12 +14,12 @@ from keyvet._core.run_options import RunOptions
 from keyvet._guest import codec
 from keyvet._guest.peer import QUESTION_FIELDS, standing_alone
 from keyvet._languages.python.programs.purity import traits_of
-from keyvet._languages.python.runner.players import Runner
+from keyvet._languages.python.runner.jobs import uses_pools
+from keyvet._languages.python.runner.players import Responder
 from keyvet._languages.python.runner.session import MAX_KEPT_BYTES, for_the_record, parse_reply
-from keyvet._languages.python.suites.plan import Plan
+from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.sharing import definitions_in
 from keyvet._sandbox.child import Allowance, Child, Ended
-from keyvet._sandbox.sandbox import uses_pools
 
 # Bounds on the record of a suite that loops. Later turns of a step are recorded only if they fail.
 MAX_TURNS, MAX_CALLS, MAX_RECORD_BYTES = 1000, 200, 32 << 20
@@ -30,7 +30,7 @@ MAX_TEXT = 500
 _Left = tuple[int, Ending, int | None, str, list[tuple[bool, str | None, str | None]]]
 
 
-def suite_job(plan: Plan, terms: RunOptions, shared_with: str | None) -> bytes:
+def suite_job(plan: PythonPlan, terms: RunOptions, shared_with: str | None) -> bytes:
     texts = (plan.source.text, shared_with or "", *plan.prompt.statements)
     job = {
         "sources": plan.instrumented,
@@ -70,7 +70,7 @@ class Relay:
     """`player` is None when the program shares the suite's process. `packages` are those that this process imports."""
 
     def __init__(
-        self, suite: Child, player: Runner | None, plan: Plan, terms: RunOptions, packages: Collection[str]
+        self, suite: Child, player: Responder | None, plan: PythonPlan, terms: RunOptions, packages: Collection[str]
     ) -> None:
         self.suite_survived = False
         self._suite = suite
@@ -204,7 +204,7 @@ class Relay:
             self._open.clear()
             raise _Over(step.ending, step.error)
 
-    def _converse(self, player: Runner, message: bytes, is_question: bool) -> None:
+    def _converse(self, player: Responder, message: bytes, is_question: bool) -> None:
         self._run.reached_program = True
         started = time.monotonic()
         reply = player.ask(message) if is_question else player.resume(message)

@@ -5,25 +5,28 @@ from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import chain, filterfalse
-from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keyvet._core.cache import Cache, Conditions, digest
+from keyvet._core.cache import Cache
 from keyvet._core.errors import SandboxError
-from keyvet._core.limits import COPY_SECONDS, IMPORT_SECONDS, SHORT_COPY_SECONDS, in_bytes
-from keyvet._core.observations import ANSWERS, Kind, Outcome, decode_outcome, encode_outcome, is_live
+from keyvet._core.limits import IMPORT_SECONDS, in_bytes, scaled
+from keyvet._core.observations import ANSWERS, Kind, Outcome, decode_outcome, encode_outcome
+from keyvet._core.run_options import FIRST, Variant
 from keyvet._guest.control import WATCH_SECONDS
 from keyvet._guest.peer import standing_alone
+from keyvet._languages.caching import bucket_for
 from keyvet._languages.python.libraries import installed
 from keyvet._languages.python.programs.purity import traits_of
 from keyvet._languages.python.runner import calls
+from keyvet._languages.python.runner.encoding import LARGE, is_live
+from keyvet._languages.python.runner.jobs import needs_extras, program_job, seconds_to_wait
+from keyvet._languages.python.runner.players import Responder
 from keyvet._sandbox.child import Allowance, Child, Ended
-from keyvet._sandbox.sandbox import Sandbox, needs_extras
+from keyvet._sandbox.sandbox import Sandbox
 
 LOAD = b"load"
-LARGE = b'{"opaque":"large value"}'
 # Larger replies are passed on but not kept, so that the host's memory and the store stay small.
 MAX_KEPT_BYTES, SMALL_BYTES = 1 << 20, 1 << 10
 # All that is kept of one program. Past it, replies are still given, and only the suite's run is stored.
@@ -36,18 +39,10 @@ _GARBLED = Outcome(Kind.CRASHED, b"broke its channel")
 _KINDS = {kind.encode(): kind for kind in Kind}
 
 
-class Variant(NamedTuple):
-    """The conditions that differ between reruns of a program. `seconds_ahead` is how far its clock is set ahead."""
-
-    hash_seed: int = 0
-    rerun: int = 0
-    seconds_ahead: int = 0
-
-
 class Setup(Struct, frozen=True, cache_hash=True):
     source: str
     entry_point: str | None
-    variant: Variant = Variant()
+    variant: Variant = FIRST
     scale: int = 1
     listened_to: bool = False
     # Whether each call must really be made: the suite times it, or shares files with it.
@@ -75,7 +70,7 @@ def for_the_record(outcome: Outcome, most_bytes: int = MAX_KEPT_BYTES) -> Outcom
     return Outcome(outcome.kind, value, outcome.seconds)
 
 
-class PythonSession:
+class PythonSession(Responder):
     """`spares` holds, by hash seed, processes that traceless programs of the same task have finished with."""
 
     def __init__(self, sandbox: Sandbox, store: Cache, setup: Setup, spares: dict[int, Child]) -> None:
@@ -84,11 +79,17 @@ class PythonSession:
         if setup.is_watched:
             self.traits = replace(self.traits, stateless=False, traceless=False)
         self._sandbox = sandbox
-        self._digest = digest(setup.source.encode("utf-8", "surrogatepass")).hex()
-        hash_seed, rerun, seconds_ahead = setup.variant
-        setting = ascii((sandbox.layers.locked, setup.listened_to, seconds_ahead, installed(self.traits.packages)))
-        limits = ascii((*vars(sandbox.limits).values(), setup.scale))
-        self.shelf = store.shelf(Conditions(self._digest, setup.entry_point or "", limits, hash_seed, rerun, setting))
+        self._limits = scaled(sandbox.limits, setup.scale)
+        self.shelf = bucket_for(
+            store,
+            sandbox,
+            setup.source,
+            setup.entry_point,
+            setup.variant,
+            setup.scale,
+            installed(self.traits.packages),
+            setup.listened_to,
+        )
         self.needs_whole_values = False
         self._kept_bytes = 0
         self._known: dict[bytes, Outcome] = {}
@@ -102,14 +103,7 @@ class PythonSession:
         # Questions sent ahead of need, whose replies are still to be read.
         self._ahead: deque[bytes] = deque()
         self._expected: Iterable[bytes] = ()
-        # A contained program cannot touch its own timer, so the host can leave it time to copy large values.
-        self._cpu_seconds = sandbox.limits.cpu_seconds * setup.scale
-        self._wall_seconds = sandbox.limits.wall_seconds * setup.scale
-        if self.traits.contained:
-            self._cpu_seconds += COPY_SECONDS
-            self._wall_seconds += COPY_SECONDS
-        elif "signal" not in setup.source:
-            self._cpu_seconds += SHORT_COPY_SECONDS
+        self._cpu_seconds, self._wall_seconds = seconds_to_wait(setup.source, self._limits)
         # One for each question that is being answered; a callback may ask another.
         self._allowances: list[Allowance] = []
 
@@ -196,15 +190,18 @@ class PythonSession:
         outcome = parse_reply(reply)
         return self._stop(outcome) if outcome.is_fatal else outcome
 
-    def job(self, role: str, **details: object) -> bytes:
+    def _job(self) -> bytes:
         setup = self.setup
-        # Each program and rerun draws its own numbers, so that luck is seen as luck, yet every run is repeatable.
-        seed = hash((int(self._digest, 16), *setup.variant[:2])) if "random" in setup.source else None
-        output = in_bytes(self._sandbox.limits.output_mb) if setup.listened_to else 0
-        details |= {"packages": self._packages, "random_seed": seed, "output_bytes": output}
-        details["stateless"] = self.traits.stateless
-        details["seconds_ahead"] = 0 if self.traits.contained else setup.variant.seconds_ahead
-        return self._sandbox.program_job(setup.source, setup.entry_point, setup.scale, role, **details)
+        return program_job(
+            "program",
+            setup.source,
+            self._limits,
+            setup.variant,
+            entry_point=setup.entry_point,
+            packages=self._packages,
+            stateless=self.traits.stateless,
+            output_bytes=in_bytes(self._limits.output_mb) if setup.listened_to else 0,
+        )
 
     def retire(self) -> None:
         """Leave the process to the next program, if this one can have left no trace in it."""
@@ -232,7 +229,7 @@ class PythonSession:
         self._is_second_hand = spare is not None
         self._ahead += calls.one_load(filterfalse(self._recall, self._expected))
         self._expected = ()
-        child.send(self.job("program"), *([calls.pack(self._ahead)] if self._ahead else ()))
+        child.send(self._job(), *([calls.pack(self._ahead)] if self._ahead else ()))
         try:
             if packages:
                 child.receive(Allowance(IMPORT_SECONDS, IMPORT_SECONDS * 4))

@@ -6,6 +6,7 @@ from typing import Any
 
 from keyvet._core.observations import Call, Kind, Outcome, printable
 from keyvet._guest import codec
+from keyvet._languages.python.runner.encoding import raised_in
 
 MAX_CHARACTERS = 300
 _BRACKETS = {"set": ("{", "}"), "tuple": ("(", ")")}
@@ -45,7 +46,7 @@ def show_outcome(outcome: Outcome) -> str:
     if outcome.kind is Kind.RETURNED:
         return f"returned {show_value(outcome.value)}"
     if outcome.kind is Kind.RAISED:
-        name, text, _ = outcome.raised
+        name, text, _ = raised_in(outcome)
         return shorten(f"raised {name}: {text}".removesuffix(": "))
     words = outcome.value.decode(errors="replace")
     return f"does not parse: {words}" if outcome.kind is Kind.SYNTAX_ERROR else words or _FATES.get(outcome.kind, "")

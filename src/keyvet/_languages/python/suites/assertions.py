@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from keyvet._core.limits import MAX_DEPTH
 from keyvet._core.rules import Comparison, Order, StandsFor
-from keyvet._datasets.files.bounds import MAX_DEPTH
 from keyvet._languages.python.parsing import parse
 
 # By an argument's place and a depth within it.

@@ -3,25 +3,18 @@
 import ast
 import re
 from dataclasses import dataclass, replace
-from enum import Enum, auto
 
+from keyvet._core.plans import Claim, Style
 from keyvet._languages.python.suites.flow import Flow
 from keyvet._languages.python.syntax import called, is_literal, last_part, literal
 
 _SAMENESS = re.compile(r"close|approx|almost|equal|^eq$|^same")
 
 
-class Style(Enum):
-    EQUAL = auto()
-    IDENTICAL = auto()
-    CLOSE = auto()  # equal within a tolerance of the test's own
-    TRUE = auto()
-    FALSE = auto()
-    PROPERTY = auto()  # anything else: it names no value
-
-
 @dataclass(frozen=True)
-class Claim:
+class PythonClaim(Claim):
+    """A claim with the nodes that make it, and those of its two sides."""
+
     node: ast.expr
     style: Style = Style.PROPERTY
     actual: ast.expr | None = None
@@ -34,17 +27,25 @@ class Claim:
     # The actual side is the program's result or a plain view of it, so its value can stand as an expectation.
     shows_result: bool = True
 
-    def within(self, method: ast.Call) -> "Claim":
+    @property
+    def is_blank(self) -> bool:
+        return literal(self.expected) is Ellipsis
+
+    @property
+    def ignores_order(self) -> bool:
+        return last_part(called(self.method)) == "assertCountEqual"
+
+    def within(self, method: ast.Call) -> "PythonClaim":
         return replace(self, method=method)
 
 
-def claims_of(test: ast.expr, flow: Flow) -> list[Claim]:
+def claims_of(test: ast.expr, flow: Flow) -> list[PythonClaim]:
     if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And):
         return [claim for part in test.values for claim in claims_of(part, flow)]
     return [_claim(test, flow)]
 
 
-def claim_against(test: ast.expr, flow: Flow) -> Claim:
+def claim_against(test: ast.expr, flow: Flow) -> PythonClaim:
     """The claim that the test is false."""
     match test:
         case ast.Compare(left=left, ops=[ast.NotEq()], comparators=[right]):
@@ -52,24 +53,24 @@ def claim_against(test: ast.expr, flow: Flow) -> Claim:
         case ast.UnaryOp(op=ast.Not(), operand=operand):
             found = _claim(operand, flow)
         case _:
-            found = Claim(test, Style.FALSE, test) if _is_result(test, flow) else Claim(test)
+            found = PythonClaim(test, Style.FALSE, test) if _is_result(test, flow) else PythonClaim(test)
     return replace(found, node=test, negated=True)
 
 
-def compared(node: ast.expr, style: Style, left: ast.expr, right: ast.expr, flow: Flow) -> Claim:
+def compared(node: ast.expr, style: Style, left: ast.expr, right: ast.expr, flow: Flow) -> PythonClaim:
     for one, other in ((left, right), (right, left)):
         if last_part(called(other)) == "approx" and isinstance(other, ast.Call) and other.args:
             return compared(node, Style.CLOSE, one, other.args[0], flow)
     nearer = flow.closeness(left) - flow.closeness(right) or flow.is_fixed(right) - flow.is_fixed(left)
     if nearer == 0:
-        return Claim(node)
+        return PythonClaim(node)
     actual, expected = (left, right) if nearer > 0 else (right, left)
     if called(actual) == "type":
-        return Claim(node)
-    return Claim(node, style, actual, expected, shows_result=flow.shows_result(actual))
+        return PythonClaim(node)
+    return PythonClaim(node, style, actual, expected, shows_result=flow.shows_result(actual))
 
 
-def _claim(test: ast.expr, flow: Flow) -> Claim:
+def _claim(test: ast.expr, flow: Flow) -> PythonClaim:
     match test:
         case ast.Compare(left=bound, ops=[ast.Gt() | ast.GtE()], comparators=[size]) if is_literal(bound):
             turned = _claim(ast.Compare(size, [ast.Lt()], [bound]), flow)
@@ -89,8 +90,8 @@ def _claim(test: ast.expr, flow: Flow) -> Claim:
         case ast.Call(args=[left, right, *_]) if _is_closeness_test(test, flow):
             return compared(test, Style.CLOSE, left, right, flow)
         case ast.UnaryOp(op=ast.Not(), operand=operand) if _is_result(operand, flow):
-            return Claim(test, Style.FALSE, operand)
-    return Claim(test, Style.TRUE, test) if _is_result(test, flow) else Claim(test)
+            return PythonClaim(test, Style.FALSE, operand)
+    return PythonClaim(test, Style.TRUE, test) if _is_result(test, flow) else PythonClaim(test)
 
 
 def _names_a_value(left: ast.expr, right: ast.expr, flow: Flow) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from keyvet._languages.python.suites.checks import Check, is_failure
+from keyvet._languages.python.suites.checks import PythonCheck, is_failure
 from keyvet._languages.python.suites.claims import claim_against, claims_of
 from keyvet._languages.python.suites.flow import Flow
 from keyvet._languages.python.syntax import EXITS, blocks, called, dotted, is_inert, is_output, literal, names_in, walk
@@ -25,7 +25,7 @@ class _Holds(Enum):
 class Collector:
     report: ast.stmt
     # The statements that compare, where they are not assertions already.
-    checks: dict[ast.stmt, Check]
+    checks: dict[ast.stmt, PythonCheck]
     # Those, and the `try` statements whose handlers note a failure.
     sources: list[ast.stmt]
 
@@ -136,7 +136,7 @@ class _Reader:
                 return self.reads([s for s in statement.body + statement.orelse if not self._notes(s)])
         return False
 
-    def _check_in(self, statement: ast.stmt) -> Check | None:
+    def _check_in(self, statement: ast.stmt) -> PythonCheck | None:
         flow = self._flow
         match statement:
             case ast.If(test=test, body=body, orelse=otherwise) if self._name not in names_in(test) and flow.gives(
@@ -149,14 +149,14 @@ class _Reader:
                         and not any(map(self._notes, other))
                     ):
                         must_hold = (noting is body) == (self._holds is _Holds.PASSES)
-                        return Check(claims_of(test, flow) if must_hold else [claim_against(test, flow)])
+                        return PythonCheck(claims_of(test, flow) if must_hold else [claim_against(test, flow)])
             case ast.Expr(value=ast.Call(args=[test])) if called(statement) == f"{self._name}.append":
                 if self._holds is _Holds.RESULTS and isinstance(test, ast.Compare):
-                    return Check(claims_of(test, flow))
+                    return PythonCheck(claims_of(test, flow))
             case ast.AugAssign(op=ast.BitAnd(), value=ast.Compare() as test) if self._holds is _Holds.FLAG:
-                return Check(claims_of(test, flow))
+                return PythonCheck(claims_of(test, flow))
             case ast.Assign(value=ast.BoolOp(ast.And(), [ast.Name(), test])) if self._holds is _Holds.FLAG:
-                return Check(claims_of(test, flow))
+                return PythonCheck(claims_of(test, flow))
         return None
 
     def _only_notes(self, block: list[ast.stmt]) -> bool:

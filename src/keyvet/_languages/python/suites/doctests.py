@@ -3,7 +3,7 @@
 import ast
 import re
 
-from keyvet._languages.python.suites.steps import Step
+from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.syntax import called, last_part, walk
 
 WHY = "its checks are doctests, which keyvet does not run"
@@ -11,7 +11,7 @@ _EXAMPLE = re.compile(r"^[ \t]*>>> ", re.MULTILINE)
 _RUNNERS = ("testmod", "testfile", "DocTestSuite", "DocFileSuite", "DocTestRunner", "DebugRunner")
 
 
-def rests_on_doctests(text: str, tree: ast.Module, steps: list[Step]) -> bool:
+def rests_on_doctests(text: str, tree: ast.Module, steps: list[PythonStep]) -> bool:
     """Not so for a suite with cases of its own and a plain `doctest.testmod()`, which prints and fails nothing."""
     if not _EXAMPLE.search(text):
         return False

@@ -2,7 +2,8 @@
 
 import ast
 
-from keyvet._languages.python.suites.claims import Claim, Style, claim_against, claims_of, compared
+from keyvet._core.plans import Style
+from keyvet._languages.python.suites.claims import PythonClaim, claim_against, claims_of, compared
 from keyvet._languages.python.suites.flow import Flow
 from keyvet._languages.python.syntax import argument, called, dotted, last_part, literal
 
@@ -18,7 +19,7 @@ _TAKING_ONE = ("assertTrue", "assertFalse", "assertIsNone", "assertIsNotNone")
 _EXCUSES = ("xfail", "expectedFailure")
 
 
-def method_claims(call: ast.Call, flow: Flow) -> list[Claim]:
+def method_claims(call: ast.Call, flow: Flow) -> list[PythonClaim]:
     """What an assertion method, such as `self.assertEqual`, claims."""
     name, given = last_part(called(call)), call.args
     if name in _COMPARING:
@@ -30,7 +31,7 @@ def method_claims(call: ast.Call, flow: Flow) -> list[Claim]:
     if name == "assertFalse" and given:
         return [claim_against(given[0], flow).within(call)]
     if name == "assertIsNone" and given:
-        return [Claim(call, Style.IDENTICAL, given[0], shows_result=flow.shows_result(given[0])).within(call)]
+        return [PythonClaim(call, Style.IDENTICAL, given[0], shows_result=flow.shows_result(given[0])).within(call)]
     if name in _COMPARING and len(given) >= 2:
         claim = compared(call, _COMPARING[name], given[0], given[1], flow)
         return [claim.within(call)] if claim.actual else []

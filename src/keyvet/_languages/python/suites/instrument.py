@@ -8,17 +8,17 @@ from keyvet._guest import recorder
 from keyvet._guest.loading import MODULE_NAME
 from keyvet._languages.python.parsing import Function
 from keyvet._languages.python.suites.binding import Binding, required_parameters
-from keyvet._languages.python.suites.claims import Claim
+from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.parametrize import Use
-from keyvet._languages.python.suites.rows import Row
-from keyvet._languages.python.suites.steps import Step
+from keyvet._languages.python.suites.rows import PythonRow
+from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.syntax import binds, dotted
 
 _LEAVES = (ast.Constant, ast.Name, ast.expr_context, ast.operator, ast.unaryop, ast.cmpop)
 
 
 def instrument(
-    tree: ast.Module, steps: list[Step], rows: dict[int, Row], binding: Binding, has_framework: bool
+    tree: ast.Module, steps: list[PythonStep], rows: dict[int, PythonRow], binding: Binding, has_framework: bool
 ) -> tuple[str, str]:
     """The suite, and what follows it: a call to each `check` or test function that it has not itself entered."""
     rewriter = _Rewriter(steps, rows, binding)
@@ -47,15 +47,15 @@ def _report(method: str, *arguments: ast.expr) -> ast.expr:
 
 
 class _Rewriter:
-    def __init__(self, steps: list[Step], rows: dict[int, Row], binding: Binding) -> None:
+    def __init__(self, steps: list[PythonStep], rows: dict[int, PythonRow], binding: Binding) -> None:
         self._steps = {step.node: step for step in steps}
         self._rows = rows
         self._binding = binding
         self._entry_point = binding.entry_point
         self._operands: dict[ast.AST, str] = {}
-        self._claims: dict[ast.AST, Claim] = {}
+        self._claims: dict[ast.AST, PythonClaim] = {}
         self._tables: dict[ast.AST, Use] = {use.source: use for row in rows.values() for use in row.uses}
-        self._cells: dict[ast.AST, Row] = {cell: row for row in rows.values() for cell in row.cells}
+        self._cells: dict[ast.AST, PythonRow] = {cell: row for row in rows.values() for cell in row.cells}
         builders = [(use.builder, use) for use in self._tables.values() if use.builder]
         self._inputs: dict[ast.AST, Use] = {builder.generators[0].iter: use for builder, use in builders}
         self._built: dict[ast.AST, Use] = {builder.elt: use for builder, use in builders}
@@ -142,7 +142,7 @@ def _numbered(table: ast.expr, use: Use) -> ast.expr:
     return _report(method, _row_numbers(use), _numbers_of(use.readers), ast.Constant(width), table)
 
 
-def _cell(row: ast.expr, readers: Iterable[Step], value: ast.expr) -> ast.expr:
+def _cell(row: ast.expr, readers: Iterable[PythonStep], value: ast.expr) -> ast.expr:
     return _report("cell", row, _numbers_of(readers), ast.Lambda(ast.arguments([], [], None, [], [], None, []), value))
 
 
@@ -151,7 +151,7 @@ def _row_numbers(use: Use) -> ast.expr:
     return ast.Constant(" ".join(map(str, use.rows)))
 
 
-def _numbers_of(steps: Iterable[Step]) -> ast.expr:
+def _numbers_of(steps: Iterable[PythonStep]) -> ast.expr:
     return ast.List([ast.Constant(step.number) for step in steps])
 
 

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Container, Iterable, Iterator
 
 from keyvet._languages.python.suites.frameworks import messages_of
-from keyvet._languages.python.suites.steps import Step
+from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.suites.tables import cell_name, variable_name
 from keyvet._languages.python.syntax import NOT_LITERAL, called, is_output, last_part, literal, walk
 
@@ -33,7 +33,7 @@ def is_apart(scope: ast.AST, use: ast.expr, uses: Iterable[ast.expr], path: tupl
     return all(keys.get(other, NOT_LITERAL) not in (NOT_LITERAL, path[0]) for other in others)
 
 
-def outside_branch(case: Step) -> set[ast.AST]:
+def outside_branch(case: PythonStep) -> set[ast.AST]:
     """Where a row picks its check, as by `if want is None`: that test, and the branch that the row did not take."""
     found: set[ast.AST] = set()
     for inner in (case, *case.ancestors()):
@@ -44,7 +44,7 @@ def outside_branch(case: Step) -> set[ast.AST]:
     return found
 
 
-def notes_of(case: Step) -> set[ast.AST]:
+def notes_of(case: PythonStep) -> set[ast.AST]:
     """Where a loop collects its failures: what it says of this case's."""
     if not any(step.is_report for step in case.support):
         return set()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from keyvet._languages.python.parsing import Function
-from keyvet._languages.python.suites.steps import Step
+from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.suites.tables import returned_by
 from keyvet._languages.python.syntax import argument, called, dotted, last_part, names_in, parametrization, walk
 
@@ -17,7 +17,7 @@ class Use:
     source: ast.expr
     target: ast.expr
     # The loop or the tests that get its values.
-    readers: list[Step] = field(default_factory=list)
+    readers: list[PythonStep] = field(default_factory=list)
     # For pytest: how many values a row holds, or 0 if it is one bare value. None for a loop.
     width: int | None = None
     ids: ast.expr | None = None
@@ -27,7 +27,7 @@ class Use:
     builder: ast.ListComp | None = None
 
 
-def parametrized(steps: list[Step]) -> list[Use]:
+def parametrized(steps: list[PythonStep]) -> list[Use]:
     """A turn of a test has one row, so of stacked tables only the likeliest to hold its expectations is given."""
     functions = [step.node for step in steps if isinstance(step.node, Function)]
     helpers = {step.node.name for step in steps if isinstance(step.node, Function) and step.children}
@@ -53,7 +53,7 @@ def parametrized(steps: list[Step]) -> list[Use]:
     return [use for use in uses.values() if use not in passed_over]
 
 
-def _expected_names(test: Step, steps: list[Step]) -> set[str]:
+def _expected_names(test: PythonStep, steps: list[PythonStep]) -> set[str]:
     checks = (step.check for step in steps[test.number :] if step.check and test in step.ancestors())
     return names_in(*(claim.expected for check in checks for claim in check.claims))
 

@@ -1,34 +1,47 @@
-"""Everything that a suite's text says about how to run it and what its cases are."""
+"""The plan of a suite that is Python source: all that its text says about its cases and how to run them."""
 
 import ast
 import builtins
 import hashlib
 import re
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from msgspec.structs import replace
 
+from keyvet._core.plans import Claim, Plan, Step, TableRow, UnparsedLines
 from keyvet._core.tasks import Pairs, Task
 from keyvet._guest.sources import ASSUMED_MODULES
+from keyvet._languages.python.libraries import needed_by_suite
 from keyvet._languages.python.parsing import Function, compile_strictly, described, parse_strictly
 from keyvet._languages.python.programs.purity import Traits, traits_of_tree
 from keyvet._languages.python.prompt import Prompt, asked_for, read_prompt
+from keyvet._languages.python.repair.values import all_agree
 from keyvet._languages.python.suites import doctests
 from keyvet._languages.python.suites.binding import Binding, bind, live_nodes, required_parameters
+from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.comprehensions import spell_out_loops
 from keyvet._languages.python.suites.flow import Flow
 from keyvet._languages.python.suites.instrument import instrument
-from keyvet._languages.python.suites.rows import Row, find_rows
+from keyvet._languages.python.suites.rows import PythonRow, find_rows
 from keyvet._languages.python.suites.salvage import Salvage, salvage
-from keyvet._languages.python.suites.sharing import Sharing, find_sharing, needs_shared_process, outer_names
+from keyvet._languages.python.suites.sharing import (
+    Sharing,
+    find_sharing,
+    may_need_shared_process,
+    needs_shared_process,
+    outer_names,
+)
 from keyvet._languages.python.suites.source import Source
-from keyvet._languages.python.suites.steps import Step, find_steps
-from keyvet._languages.python.suites.table import Entry, as_table
-from keyvet._languages.python.syntax import binds, bound_by, dotted, last_part, walk
+from keyvet._languages.python.suites.steps import PythonStep, find_steps
+from keyvet._languages.python.suites.table import LiteralEntry, as_table
+from keyvet._languages.python.syntax import binds, bound_by, dotted, jumps, last_part, walk
 
 _LISTENS = re.compile(r"\b(stdout|stderr|redirect_stdout|redirect_stderr|capsys|capfd)\b")
 _TIMES = re.compile(r"\b(time|timeit|datetime)\b")
+_LIBRARY_STATE = re.compile(
+    r"\bplt\.(close|cl[af]|gc[af]|get_fignums|fignum_exists)|\b(addHandler|getLogger|setlocale|getcontext|freeze_time|tzset)\b"
+)
 _BUILTINS = frozenset(vars(builtins))
 # Most suites hold only these. They bind no name and always compile, which spares several analyses.
 _FLAT = frozenset(
@@ -40,48 +53,90 @@ MAX_DEPTH = 100
 
 
 @dataclass(eq=False)
-class Plan:
+class PythonPlan(Plan):
+    """A Python suite with its syntax tree."""
+
+    can_share_process = True
+
     source: Source
     entry_point: str | None
     tree: ast.Module
     binding: Binding
     prompt: Prompt
-    steps: list[Step]
-    rows: dict[int, Row]
-    table: list[Entry] | None
+    steps: list[PythonStep]
+    rows: dict[int, PythonRow]
+    table: list[LiteralEntry] | None
     # Names that only the program can supply, besides the entry point.
     program_names: list[str]
     sharing: Sharing = field(default_factory=Sharing)
-    # Why the suite cannot run apart from the program, and why it cannot run at all.
     needs_shared: str = ""
     unsupported: str = ""
     # "pytest" or "unittest", if one of them runs its tests.
     framework: str = ""
-    pairs: Pairs | None = None
     # Modules that it uses without importing them.
     assumed_modules: list[str] = field(default_factory=list)
     # The attributes and keyword parameters that it expects of the program's modules, objects and functions.
     members: set[str] = field(default_factory=set)
-    # If it does not parse, the rest of the plan is of the lines that do.
     syntax_error: str = ""
     salvage: Salvage = field(default_factory=lambda: Salvage([]))
 
-    def unstated_names(self, text: str) -> list[str]:
-        """The names that the suite takes from the program and that the task's text never gives."""
+    @property
+    def suite(self) -> str:
+        return self.source.text
+
+    @property
+    def text(self) -> str:
+        return self.source.text
+
+    def source_of(self, part: Step | TableRow) -> str:
+        if isinstance(part, PythonRow) and part.items:
+            return self.source.of(part.items[0][0])
+        return _quoted(self.source, self.steps[part.number].node)  # a call to a helper is both a step and a row
+
+    def expectation_of(self, case: Step, claim: Claim) -> str:
+        assert isinstance(claim, PythonClaim)
+        if claim.expected:
+            return self.source.of(claim.expected)
+        return f"not {self.source.of(claim.node)}" if claim.negated else self.source.of(claim.node)
+
+    def results_agree(self, case: Step, results: list[bytes], atol: float | None) -> bool:
+        return all_agree(results, atol)
+
+    @property
+    def unparsed(self) -> list[UnparsedLines]:
+        found = []
+        for loss in self.salvage.losses:
+            text = "".join(self.source.lines[loss.first - 1 : loss.last])
+            case = re.search(rf"^[\W\d]*(self\.)?assert|^\s*{self.entry_point}\(", text, re.MULTILINE)
+            found.append(UnparsedLines(loss.first, text, loss.why, held_a_case=bool(case)))
+        return found
+
+    @property
+    def may_be_steered(self) -> bool:
+        return any(step.conditional or (step.is_setup and jumps(step.node)) for step in self.steps)
+
+    @property
+    def is_contained(self) -> bool:
+        return self.traits.contained
+
+    def needed_libraries(self) -> frozenset[str]:
+        return needed_by_suite(self.tree, self.binding) if self.traits.packages else frozenset()
+
+    def why_may_need_shared(self) -> str:
+        if self.needs_shared or self.table is not None or not self.text:
+            return self.needs_shared
+        if found := _LIBRARY_STATE.search(self.text):
+            return f"it shares a library's state with the program ({found[0]})"
+        names = {*self.binding.names, *self.program_names} - set(self.assumed_modules)
+        return may_need_shared_process(self.tree, names, self.sharing)
+
+    def _other_names_needed(self) -> set[str]:
         aliases = self.binding.module_aliases
         imported = {a.name for node in self.binding.imports for a in node.names if (a.asname or a.name) not in aliases}
-        entry = [self.entry_point] if text and self.entry_point and self.cases else []
-        needed = {*self.program_names, *imported, *self.members, *entry} - {"*", *([] if text else [self.entry_point])}
-        return sorted(
-            name for name in needed if name[:2] not in ("", "__") and not re.search(rf"\b{re.escape(name)}\b", text)
-        )
+        return {*self.program_names, *imported, *self.members} - {"*"}
 
     @cached_property
-    def is_for_scripts(self) -> bool:
-        return self.pairs is not None and self.pairs.fn_name is None
-
-    @cached_property
-    def cases(self) -> list[Step]:
+    def cases(self) -> list[PythonStep]:
         return [step for step in self.steps if step.check]
 
     @cached_property
@@ -103,7 +158,6 @@ class Plan:
 
     @cached_property
     def listens(self) -> bool:
-        """Whether the suite may look at what the program prints."""
         return bool(_LISTENS.search(self.source.text))
 
     @cached_property
@@ -123,12 +177,20 @@ class Plan:
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(
-            ascii((self.source.text, self.prompt.statements, self.pairs, self.sharing)).encode()
-        ).hexdigest()
+        return suite_digest(self.text, self.prompt.statements, None, self.sharing)
 
 
-def plan_suite(text: str, task: Task) -> Plan:
+def suite_digest(text: str, statements: tuple[str, ...], pairs: Pairs | None, sharing: Sharing) -> str:
+    """Stands for a suite in the keys of its stored runs, so the form of what is hashed must not change."""
+    return hashlib.sha256(ascii((text, statements, pairs, sharing)).encode()).hexdigest()
+
+
+@lru_cache(maxsize=1024)  # many programs fail the same case
+def _quoted(source: Source, node: ast.stmt) -> str:
+    return source.of(node)
+
+
+def plan_suite(text: str, task: Task) -> PythonPlan:
     try:
         return _plan(Source(text), parse_strictly(text), task)
     except SyntaxError as error:
@@ -143,7 +205,7 @@ def plan_suite(text: str, task: Task) -> Plan:
     return plan
 
 
-def _plan(source: Source, tree: ast.Module, task: Task) -> Plan:
+def _plan(source: Source, tree: ast.Module, task: Task) -> PythonPlan:
     nodes = walk(tree)
     if len(nodes) > MAX_DEPTH and _is_too_deep(tree):
         raise SyntaxError("it is nested too deeply to analyse")
@@ -169,7 +231,7 @@ def _plan(source: Source, tree: ast.Module, task: Task) -> Plan:
     sets_variables = bool(bound) and not bound.isdisjoint(outer_names(task, live))
     table = None if framework or sets_variables else as_table(steps, binding, task.entry_point)
     sharing = Sharing() if table is not None else find_sharing(tree, live, binding, prompt, unknown - assumed, task)
-    return Plan(
+    return PythonPlan(
         source=source,
         entry_point=task.entry_point,
         tree=tree,

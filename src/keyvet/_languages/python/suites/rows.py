@@ -5,15 +5,17 @@ rows out, they are known only by their places, and a faulty one is filtered out 
 """
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
+from keyvet._core.plans import Step, TableRow
 from keyvet._languages.python.parsing import Function
 from keyvet._languages.python.suites.binding import Binding
+from keyvet._languages.python.suites.checks import PythonCheck
 from keyvet._languages.python.suites.frameworks import is_excused
 from keyvet._languages.python.suites.indexing import indexed
 from keyvet._languages.python.suites.parametrize import Use, parametrized
-from keyvet._languages.python.suites.steps import Step
+from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.suites.tables import Item, Tables, unpack
 from keyvet._languages.python.syntax import called, class_attributes, dotted, is_literal, last_part, names_in, walk
 
@@ -25,40 +27,51 @@ _BOUND_TO_SCOPE = (ast.NamedExpr, ast.Await, ast.Yield, ast.YieldFrom)
 
 
 @dataclass(eq=False)
-class Row:
-    number: int
-    # The first loop, test or helper whose names the row gives values to.
-    owner: Step
-    line: int
-    # Those values, for each such reader.
-    values: dict[Step, dict[str, ast.expr]] = field(default_factory=dict)
+class PythonRow(TableRow):
+    """A row with the nodes of its values."""
+
+    owner: PythonStep
+    # The value that it gives each name, for each reader.
+    values: dict[PythonStep, dict[str, ast.expr]] = field(default_factory=dict)
     # What to delete with the row. A call to a helper is a step, and is deleted as one.
     items: list[Item] = field(default_factory=list)
     uses: list[Use] = field(default_factory=list)
-    # A row of `parametrize` is a case in its own right. It may be marked as expected to fail, or not fit the names.
-    is_case: bool = False
-    is_excused: bool = False
-    is_malformed: bool = False
-    # A call that only hands a helper the values of a table's row. Its turns belong to that row.
-    is_relay: bool = False
-    # It stands for a place in a computed table, which may turn out to have no row there.
-    is_computed: bool = False
     # It cannot be deleted, since it has no text or later rows depend on their places.
     is_filtered: bool = False
     # The parts of it that are worked out, and so can raise while the table is built.
     cells: set[ast.expr] = field(default_factory=set)
 
+    @property
+    def readers(self) -> Collection[PythonStep]:
+        return self.values.keys()
 
-def find_rows(steps: list[Step], live: list[ast.AST], binding: Binding) -> dict[int, Row]:
+    @property
+    def is_listed(self) -> bool:
+        return bool(self.items)
+
+    @property
+    def is_worked_out(self) -> bool:
+        return bool(self.cells) or self.is_computed
+
+    def waives_exception(self, case: Step) -> bool:
+        """So it does where it gives the case a context such as `nullcontext()` in place of `raises(...)`."""
+        name = case.check.context if isinstance(case.check, PythonCheck) else ""
+        contexts = [values[name] for values in self.values.values() if name in values]
+        return any(last_part(called(context)) not in ("", "raises") for context in contexts)
+
+
+def find_rows(steps: list[PythonStep], live: list[ast.AST], binding: Binding) -> dict[int, PythonRow]:
     uses = _without_nested(parametrized(steps), steps)
     tables = Tables(live if uses else [], [use.source for use in uses])
     of_classes = class_attributes(live) if uses else {}
-    by_item: dict[ast.expr, Row] = {}
+    by_item: dict[ast.expr, PythonRow] = {}
     for use in uses:
         table = indexed(use, tables)
         ids = tables.entries(use.ids) if use.ids else []
         for at, (value, items) in enumerate(table.entries):
-            row = by_item.setdefault(items[0][0], Row(len(steps) + len(by_item), use.readers[0], items[0][0].lineno))
+            row = by_item.setdefault(
+                items[0][0], PythonRow(len(steps) + len(by_item), use.readers[0], items[0][0].lineno)
+            )
             row.items += [item for item in items if item not in row.items]
             row.items += ids[at][1] if len(ids) == len(table.entries) else []
             row.is_filtered |= table.needs_places
@@ -88,7 +101,7 @@ def _is_movable(value: ast.expr) -> bool:
     return not any(isinstance(node, _BOUND_TO_SCOPE) for node in walk(value)) and not isinstance(value, ast.Starred)
 
 
-def _may_vary(steps: list[Step], live: list[ast.AST]) -> bool:
+def _may_vary(steps: list[PythonStep], live: list[ast.AST]) -> bool:
     compared = {node for step in steps if step.check for node in walk(step.node)}
     return any(
         isinstance(node, ast.Set | ast.SetComp) or not _VARYING.isdisjoint(_spellings(node))
@@ -116,16 +129,16 @@ def _can_count_rows(use: Use, uses: list[Use], binding: Binding) -> bool:
     return not is_in_helper and not reader.has_programs_rows
 
 
-def _computed_rows(use: Use, first: int) -> list[Row]:
+def _computed_rows(use: Use, first: int) -> list[PythonRow]:
     use.rows = list(range(first, first + MAX_COMPUTED_ROWS))
-    values: dict[Step, dict[str, ast.expr]] = {reader: {} for reader in use.readers}
+    values: dict[PythonStep, dict[str, ast.expr]] = {reader: {} for reader in use.readers}
     return [
-        Row(number, use.readers[0], use.source.lineno, values, uses=[use], is_computed=True, is_filtered=True)
+        PythonRow(number, use.readers[0], use.source.lineno, values, uses=[use], is_computed=True, is_filtered=True)
         for number in use.rows
     ]
 
 
-def _without_nested(marked: list[Use], steps: list[Step]) -> list[Use]:
+def _without_nested(marked: list[Use], steps: list[PythonStep]) -> list[Use]:
     """A turn has one row. In a parametrized test, a loop gets that place only if it holds the expectations."""
     loops = [Use(s.node.iter, s.node.target, [s]) for s in steps if isinstance(s.node, ast.For) and s.children]
     left_out: set[Use] = set()
@@ -139,7 +152,7 @@ def _without_nested(marked: list[Use], steps: list[Step]) -> list[Use]:
     return [use for use in (*marked, *loops) if use not in left_out]
 
 
-def _add_use(row: Row, use: Use, target: ast.expr, value: ast.expr) -> None:
+def _add_use(row: PythonRow, use: Use, target: ast.expr, value: ast.expr) -> None:
     if use.width is not None and isinstance(value, ast.Call) and last_part(called(value)) == "param":
         marks = [node for keyword in value.keywords for node in walk(keyword) if isinstance(node, ast.expr)]
         row.is_excused = is_excused(marks)
@@ -152,7 +165,7 @@ def _add_use(row: Row, use: Use, target: ast.expr, value: ast.expr) -> None:
     row.is_case = all(each.width is not None for each in row.uses)
 
 
-def _helper_calls(steps: list[Step], binding: Binding, rows: list[Row]) -> list[Row]:
+def _helper_calls(steps: list[PythonStep], binding: Binding, rows: list[PythonRow]) -> list[PythonRow]:
     helpers = {
         step.node.name: step
         for step in steps
@@ -164,7 +177,7 @@ def _helper_calls(steps: list[Step], binding: Binding, rows: list[Row]) -> list[
         match step.node:
             case ast.Expr(value=ast.Call() as call) if helper := helpers.get(called(call).removeprefix("self.")):
                 values = {helper: _arguments(helper.node, call)}
-                row = Row(step.number, helper, call.lineno, values)
+                row = PythonRow(step.number, helper, call.lineno, values)
                 if relayed := next((readers[outer] for outer in step.ancestors() if outer in readers), None):
                     row.is_relay, row.is_computed = True, relayed.is_computed
                 calls.append(row)

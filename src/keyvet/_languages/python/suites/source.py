@@ -1,11 +1,9 @@
-"""Positions in a suite's text, and edits to it as data."""
+"""Positions in a Python text, by line and by node."""
 
 import ast
 from bisect import bisect_right
-from collections.abc import Iterable
 from itertools import accumulate
 
-from keyvet._core.edits import Edit
 from keyvet._languages.python.parsing import split_lines
 
 Located = ast.stmt | ast.expr
@@ -54,20 +52,3 @@ class Source:
             byte_column if text.isascii() else len(text.encode(errors="replace")[:byte_column].decode(errors="ignore"))
         )
         return self._starts[line - 1] + shift + min(column, len(text.rstrip("\r\n")))
-
-
-def settled(edits: Iterable[Edit]) -> list[Edit]:
-    """In order, without the edits that a wider one makes pointless."""
-    kept: list[Edit] = []
-    for edit in sorted(edits, key=lambda edit: (edit.start, edit.end > edit.start, -edit.end)):
-        if not kept or (edit.start >= kept[-1].end and edit != kept[-1]):
-            kept.append(edit)
-    return kept
-
-
-def apply(text: str, edits: list[Edit]) -> str:
-    pieces, at = [], 0
-    for edit in edits:
-        pieces += [text[at : edit.start], edit.new]
-        at = edit.end
-    return "".join([*pieces, text[at:]])

@@ -3,13 +3,14 @@
 import ast
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 
+from keyvet._core.plans import Step
 from keyvet._languages.python.parsing import Definition, Function
 from keyvet._languages.python.suites import vacuity
 from keyvet._languages.python.suites.binding import Binding, live_nodes
-from keyvet._languages.python.suites.checks import Check, check_in, folded_check, is_failure
+from keyvet._languages.python.suites.checks import PythonCheck, check_in, folded_check, is_failure
 from keyvet._languages.python.suites.collectors import Collector, collectors_in
 from keyvet._languages.python.suites.flow import Flow
 from keyvet._languages.python.suites.frameworks import is_excused
@@ -31,34 +32,18 @@ _SIDE_CHANNELS = ("open", "read", "read_text", "readouterr", "exists", "getvalue
 _CLOCKS = ("time", "perf_counter", "process_time", "monotonic", "timeit", "now")
 
 
-@dataclass(eq=False)
-class Step:
-    number: int
+@dataclass(eq=False, kw_only=True)
+class PythonStep(Step):
+    """A step that is one statement."""
+
     node: ast.stmt
-    parent: "Step | None"
     # The steps of its own block, itself among them.
-    siblings: list["Step"]
-    check: Check | None = None
-    children: list["Step"] = field(default_factory=list)
-    # For a case: the earlier steps that its values come from, and the blocks round it.
-    support: list["Step"] = field(default_factory=list)
-    # Whether the program can decide that it is reached, and whether the program can affect it at all.
-    conditional: bool = False
-    independent: bool = False
-    # Whether, through this step, the program can keep a case from being reached, and pass by doing so.
-    decides: bool = False
+    siblings: list["PythonStep"]
+    check: PythonCheck | None = None
     # For a loop: whether what it runs over comes from the program.
     has_programs_rows: bool = False
     # An assertion that only passes on the failures which a loop has collected.
     is_report: bool = False
-
-    @property
-    def is_setup(self) -> bool:
-        return self.check is None and not self.children
-
-    @property
-    def holds_case(self) -> bool:
-        return self.check is not None or any(child.holds_case for child in self.children)
 
     @property
     def expects_exception(self) -> bool:
@@ -67,16 +52,10 @@ class Step:
         return tried or self.awaits_error
 
     @property
-    def awaits_error(self) -> bool:
-        return self.check is not None and self.check.raises is not None
+    def caught_names(self) -> set[str]:
+        return {name for step in self.support if step.awaits_error for name in binds(step.node)}
 
-    def ancestors(self) -> Iterator["Step"]:
-        step = self.parent
-        while step:
-            yield step
-            step = step.parent
-
-    def predecessors(self) -> Iterator["Step"]:
+    def predecessors(self) -> Iterator["PythonStep"]:
         """Nearest first. A function also sees what its module defines after it."""
         for step in (self, *self.ancestors()):
             at = bisect_left(step.siblings, step.number, key=lambda sibling: sibling.number)
@@ -84,7 +63,7 @@ class Step:
             if isinstance(step.node, Definition):
                 yield from step.siblings[at + 1 :]
 
-    def setting_of(self, name: str) -> "tuple[ast.expr, Step] | None":
+    def setting_of(self, name: str) -> "tuple[ast.expr, PythonStep] | None":
         """What the nearest earlier assignment gives a variable, and its step."""
         for step in self.predecessors():
             if step.number < self.number and isinstance(step.node, ast.Assign) and name in binds(step.node):
@@ -92,7 +71,7 @@ class Step:
         return None
 
 
-def find_steps(tree: ast.Module, binding: Binding, flow: Flow) -> list[Step]:
+def find_steps(tree: ast.Module, binding: Binding, flow: Flow) -> list[PythonStep]:
     finder = _Finder(binding, flow)
     finder.add_block(tree.body, None, in_helper=False)
     for step in finder.steps:
@@ -106,23 +85,23 @@ def find_steps(tree: ast.Module, binding: Binding, flow: Flow) -> list[Step]:
 
 class _Finder:
     def __init__(self, binding: Binding, flow: Flow) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[PythonStep] = []
         self._binding = binding
         self._flow = flow
         self._state = flow.variables - flow.program_names - (flow.functions - flow.parameters) - {"self"}
         self._asserting = flow.asserting | {driver.name for driver in binding.drivers}
-        self._effects: dict[Step, tuple[set[str], set[str], bool]] = {}
+        self._effects: dict[PythonStep, tuple[set[str], set[str], bool]] = {}
         self._collectors: list[Collector] = []
-        self._collected: dict[ast.stmt, Check] = {}
+        self._collected: dict[ast.stmt, PythonCheck] = {}
 
-    def add_block(self, block: list[ast.stmt], parent: Step | None, in_helper: bool) -> list[Step]:
-        siblings: list[Step] = []
+    def add_block(self, block: list[ast.stmt], parent: PythonStep | None, in_helper: bool) -> list[PythonStep]:
+        siblings: list[PythonStep] = []
         collectors = [] if self._binding.is_in_project else list(collectors_in(block, self._flow))
         self._collectors += collectors
         self._collected.update(pair for collector in collectors for pair in collector.checks.items())
         for statement in block:
             if statement not in self._binding.skipped and not _needs_no_step(statement):
-                step = Step(len(self.steps), statement, parent, siblings)
+                step = PythonStep(len(self.steps), statement.lineno, parent, node=statement, siblings=siblings)
                 self.steps.append(step)
                 siblings.append(step)
                 if any(statement is collector.report for collector in collectors):
@@ -135,7 +114,7 @@ class _Finder:
                     self._add_children(step, in_helper)
         return siblings
 
-    def _add_children(self, step: Step, in_helper: bool) -> None:
+    def _add_children(self, step: PythonStep, in_helper: bool) -> None:
         if isinstance(step.node, Function):
             in_helper = not self._is_test(step.node)
         children = [child for block in blocks(step.node) for child in self.add_block(block, step, in_helper)]
@@ -158,13 +137,13 @@ class _Finder:
                 calls = (node for node in walk(step.node) if isinstance(node, ast.Call))
                 is_bare = isinstance(step.node, ast.Expr) or not has_assertion
                 if step.is_setup and is_bare and any(map(self._flow.is_answer, calls)):
-                    step.check = Check()
+                    step.check = PythonCheck()
                     self.place(step)
 
     def _is_test(self, function: Function) -> bool:
         return function.name.startswith("test") or function in self._binding.drivers
 
-    def place(self, step: Step) -> None:
+    def place(self, step: PythonStep) -> None:
         flow, ancestors = self._flow, list(step.ancestors())
         sources = self._sources(step) if step.check else []
         step.support = [*sources, *ancestors]
@@ -187,7 +166,7 @@ class _Finder:
         if step.check and any(is_excused(getattr(outer.node, "decorator_list", [])) for outer in ancestors):
             step.check.why_vacuous = "its test is marked as expected to fail"
 
-    def _sources(self, case: Step) -> list[Step]:
+    def _sources(self, case: PythonStep) -> list[PythonStep]:
         around = [
             part for outer in case.ancestors() if not isinstance(outer.node, Definition) for part in header(outer.node)
         ]
@@ -213,10 +192,10 @@ class _Finder:
             found += islice(filter(self._calls_program, before), 1)
         return found
 
-    def _calls_program(self, step: Step) -> bool:
+    def _calls_program(self, step: PythonStep) -> bool:
         return any(map(self._flow.is_program_call, walk(step.node)))
 
-    def _effect(self, step: Step) -> tuple[set[str], set[str], bool]:
+    def _effect(self, step: PythonStep) -> tuple[set[str], set[str], bool]:
         """The variables that a step may change, those that it reads, and whether the program can make it jump."""
         if step not in self._effects:
             node = step.node
@@ -229,7 +208,7 @@ class _Finder:
                 self._effects[step] = (changed, loaded & self._state, jumps)
         return self._effects[step]
 
-    def _may_skip(self, outer: Step) -> bool:
+    def _may_skip(self, outer: PythonStep) -> bool:
         node = outer.node
         if isinstance(node, Function):
             return node.name in self._flow.passed
@@ -240,7 +219,7 @@ class _Finder:
         return isinstance(node, ast.Try) and self._flow.gives(*node.body)
 
 
-def _may_rightly_pass_over(outer: Step, case: Step) -> bool:
+def _may_rightly_pass_over(outer: PythonStep, case: PythonStep) -> bool:
     """Whether a block can be meant to reach its case only for some programs, as `if got != want:` is."""
     if not outer.children or isinstance(outer.node, ast.For):
         return False
@@ -260,7 +239,7 @@ def _needs_no_step(statement: ast.stmt) -> bool:
     return is_future or is_inert(statement) or isinstance(statement, ast.Global | ast.Nonlocal)
 
 
-def _only_reports(statement: ast.stmt, parent: Step | None, block: list[ast.stmt]) -> bool:
+def _only_reports(statement: ast.stmt, parent: PythonStep | None, block: list[ast.stmt]) -> bool:
     """An `assert False` in a handler only passes on a failure of the cases in its `try`."""
     handlers = parent.node.handlers if parent and isinstance(parent.node, ast.Try) else []
     return any(h.body is block for h in handlers) and (is_failure(statement) or vacuity.is_harmless(statement))
@@ -277,6 +256,6 @@ def _replaced(statement: ast.stmt) -> set[str]:
     return {name for t in statement.targets if isinstance(t, ast.Name | ast.Tuple) for name in names_in(t)}
 
 
-def _is_in_body(case: Step, outer: Step) -> bool:
+def _is_in_body(case: PythonStep, outer: PythonStep) -> bool:
     inner = next(step for step in (case, *case.ancestors()) if step.parent is outer)
     return inner.node in next(blocks(outer.node))

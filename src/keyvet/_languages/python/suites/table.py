@@ -5,12 +5,13 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from keyvet._guest import codec
-from keyvet._guest.peer import question
+from keyvet._core.plans import Entry
 from keyvet._languages.python.parsing import Function
 from keyvet._languages.python.programs.purity import SAFE_MEMBERS
+from keyvet._languages.python.runner import plain, requests
+from keyvet._languages.python.runner.encoding import encode, holds_dtype, holds_library_number
 from keyvet._languages.python.suites.binding import Binding
-from keyvet._languages.python.suites.steps import Step
+from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.syntax import NOT_LITERAL, binds, called, is_literal, literal, names_in, walk
 
 _COMPARISONS: dict[type, Callable[[object, object], object]] = {
@@ -19,31 +20,40 @@ _COMPARISONS: dict[type, Callable[[object, object], object]] = {
     ast.Is: operator.is_,
     ast.IsNot: operator.is_not,
 }
-# A literal's text is in memory already, so its encoding needs no limit of its own.
-NO_LIMIT = 1 << 62
 
 
 @dataclass(slots=True)
-class Entry:
+class LiteralEntry(Entry):
+    """An assertion that compares a call of literals with a literal, or tests its truth."""
+
     step: int
     question: bytes
     holds: Callable[[object, object], object] = operator.eq
     expected: object = None
     # The expected value as a program would send it; None for a test of truth.
     encoded: bytes | None = None
-    # For a pair: the test of an encoded result, in place of `holds`.
-    judge: Callable[[bytes], bool] | None = None
 
     @property
     def names_value(self) -> bool:
         return self.holds not in (operator.ne, operator.is_not)
+
+    def is_met(self, result: bytes) -> bool | None:
+        if result == self.encoded:
+            return bool(self.holds(self.expected, self.expected))
+        if holds_library_number(result) or holds_dtype(result):
+            return None
+        value = plain.decode(result)
+        try:
+            return None if value is plain.NOT_PLAIN else bool(self.holds(value, self.expected))
+        except (TypeError, ValueError, ArithmeticError, RecursionError):
+            return None
 
 
 class _NotATable(Exception):
     pass
 
 
-def as_table(steps: list[Step], binding: Binding, entry_point: str | None) -> list[Entry] | None:
+def as_table(steps: list[PythonStep], binding: Binding, entry_point: str | None) -> list[LiteralEntry] | None:
     """The entries in the order that they run."""
     if not entry_point:
         return None
@@ -53,10 +63,10 @@ def as_table(steps: list[Step], binding: Binding, entry_point: str | None) -> li
         return None
 
 
-def _entries(steps: list[Step], binding: Binding, entry_point: str) -> list[Entry]:
-    entries: list[Entry] = []
+def _entries(steps: list[PythonStep], binding: Binding, entry_point: str) -> list[LiteralEntry]:
+    entries: list[LiteralEntry] = []
     entered: set[Function] = set()
-    bodies: dict[str, tuple[Function, list[Entry]]] = {}
+    bodies: dict[str, tuple[Function, list[LiteralEntry]]] = {}
     for step in (step for step in steps if step.parent is None):
         node = step.node
         if isinstance(node, ast.Assert):
@@ -99,7 +109,7 @@ def _is_idle(statement: ast.stmt) -> bool:
     return False
 
 
-def _entry(step: Step, callee: str, entry_point: str) -> Entry:
+def _entry(step: PythonStep, callee: str, entry_point: str) -> LiteralEntry:
     match step.node:
         case ast.Assert(test=ast.Compare(left=left, ops=[op], comparators=[right])) if type(op) in _COMPARISONS:
             call, other = (left, right) if called(left) == callee else (right, left)
@@ -107,12 +117,14 @@ def _entry(step: Step, callee: str, entry_point: str) -> Entry:
             is_singleton = expected is None or isinstance(expected, bool)
             if expected is NOT_LITERAL or (isinstance(op, ast.Is | ast.IsNot) and not is_singleton):
                 raise _NotATable
-            encoded = codec.dump(codec.describe([expected], NO_LIMIT)[0])
-            return Entry(step.number, _question(call, callee, entry_point), _COMPARISONS[type(op)], expected, encoded)
+            encoded = encode(expected)
+            return LiteralEntry(
+                step.number, _question(call, callee, entry_point), _COMPARISONS[type(op)], expected, encoded
+            )
         case ast.Assert(test=ast.UnaryOp(op=ast.Not(), operand=call)):
-            return Entry(step.number, _question(call, callee, entry_point), lambda value, _: not value)
+            return LiteralEntry(step.number, _question(call, callee, entry_point), lambda value, _: not value)
         case ast.Assert(test=call):
-            return Entry(step.number, _question(call, callee, entry_point), lambda value, _: value)
+            return LiteralEntry(step.number, _question(call, callee, entry_point), lambda value, _: value)
     raise _NotATable
 
 
@@ -125,4 +137,4 @@ def _question(call: ast.expr, callee: str, entry_point: str) -> bytes:
         raise _NotATable
     if len(keywords) < len(call.keywords) or any(value is NOT_LITERAL for value in values):
         raise _NotATable
-    return question("call", entry_point, keywords, codec.Encoder(codec.opaque, NO_LIMIT).trees(values))
+    return requests.for_literal_call(entry_point, values, keywords)

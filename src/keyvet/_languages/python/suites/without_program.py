@@ -21,7 +21,7 @@ from keyvet._guest.loading import MODULE_NAME
 from keyvet._languages.python.parsing import Definition, Function
 from keyvet._languages.python.programs.purity import SAFE_MEMBERS, UNSAFE_NAMES
 from keyvet._languages.python.suites.frameworks import is_excused
-from keyvet._languages.python.suites.plan import Plan, plan_suite
+from keyvet._languages.python.suites.plan import PythonPlan, plan_suite
 from keyvet._languages.python.suites.skips import SKIP_WORDS, aliases_of
 from keyvet._languages.python.syntax import (
     binds,
@@ -53,7 +53,7 @@ _UNDEFINED_TABLE = "raise NameError('the table {} is not defined')"
 _UNASKED_FIXTURE = "raise TypeError('the test uses the fixture {} and does not have it as a parameter')"
 
 
-def plan_without_program(plan: Plan, task: Task) -> Plan | None:
+def plan_without_program(plan: PythonPlan, task: Task) -> PythonPlan | None:
     """None if the suite is only a table, or if it cannot be loaded without the program."""
     if plan.table is not None or not plan.cases:
         return None
@@ -119,7 +119,7 @@ class _Scope:
 
 
 class _Slicer:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: PythonPlan) -> None:
         self._plan = plan
         self._binding = plan.binding
         self._program_names = {*plan.binding.names, *plan.program_names, *plan.prompt.callers}

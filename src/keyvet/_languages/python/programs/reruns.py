@@ -1,18 +1,18 @@
-"""The conditions under which a trusted program is run again, to see whether its results hold."""
+"""The conditions under which a trusted Python program is run again, to see whether its results hold."""
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from keyvet._audit.diagnosis import Instability
+from keyvet._core.diagnoses import Instability
+from keyvet._core.plans import Plan
+from keyvet._core.run_options import FIRST, SECOND, Variant
+from keyvet._languages.protocols import Probe
 from keyvet._languages.python.parsing import parse
 from keyvet._languages.python.programs.purity import traits_of
 from keyvet._languages.python.programs.set_order import with_sets_reversed
-from keyvet._languages.python.runner.session import Variant
-from keyvet._languages.python.suites.plan import Plan
+from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.syntax import with_preamble
 
-FIRST, SECOND = Variant(0, 0), Variant(1, 1)
 OTHER_SEEDS = tuple(Variant(seed, 1) for seed in range(2, 6))
 RERUNS = tuple(Variant(0, rerun) for rerun in range(2, 6))
 # With these, a coin shows the same side in every run once in a hundred million times.
@@ -45,23 +45,14 @@ _LOCAL_TIME = re.compile(r"\b(localtime|mktime|ctime|fromtimestamp|timestamp|ast
 _OTHER_ZONE = "__import__('os').putenv('TZ', 'XXX11:30'); __import__('time').tzset()"
 
 
-class Probe(NamedTuple):
-    """A rerun that changes one thing. One that is `for_new_values` has no say on a case that passes as written."""
-
-    source: str
-    variant: Variant
-    shows: Instability
-    for_new_values: bool = False
-
-
 def reruns(source: str, plan: Plan) -> tuple[Variant, ...]:
     """The reruns that every case gets."""
     traits = traits_of(source)
     if plan.is_for_scripts:  # every run of a script is a process, so only its words can tell
         return (SECOND, *(OTHER_SEEDS if _CHANCE.search(source) else ()))
-    if traits.uses_sets or (plan.table is None and plan.traits.uses_sets):
+    if traits.uses_sets or (isinstance(plan, PythonPlan) and plan.table is None and plan.traits.uses_sets):
         return (SECOND, *OTHER_SEEDS)
-    is_settled = traits.contained and "random" not in plan.source.text
+    is_settled = traits.contained and "random" not in plan.text
     return (SECOND,) if is_settled else (SECOND, *RERUNS)
 
 
@@ -69,7 +60,7 @@ def probes(source: str, plan: Plan) -> Iterator[Probe]:
     """The further reruns that the text of the program or the suite gives a reason for."""
     if traits_of(source).uses_sets and (reversed_source := with_sets_reversed(source)):
         yield Probe(reversed_source, FIRST, Instability.SET_ORDER)
-    suite = "" if plan.pairs else "\n".join((plan.source.text, *plan.prompt.statements))
+    suite = "\n".join((plan.text, *plan.prompt.statements)) if isinstance(plan, PythonPlan) else ""
     if _CLOCK.search(source) or _CLOCK.search(suite):
         yield from (Probe(source, variant, Instability.DATE) for variant in COMING_YEARS)
         yield Probe(source, FAR_FUTURE, Instability.DATE, for_new_values=True)

@@ -8,14 +8,13 @@ from typing import Any
 from keyvet._core import jsontext
 from keyvet._core.rules import LetterCase
 from keyvet._core.tasks import Pairs
-from keyvet._execution.comparator import OutputComparator
 from keyvet._languages.pairs import answers
-from keyvet._languages.pairs.plan import encoded
+from keyvet._languages.pairs.arguments import encoded
+from keyvet._languages.pairs.comparator import OutputComparator
+from keyvet._languages.python.runner import encoding
 
 # So much of a suite's outputs is enough to show their style.
 MAX_SAMPLE_CHARACTERS = 100_000
-# Python's own `json` reads no integer of more than 4,300 digits, which is about this many in hexadecimal.
-_HUGE_INTEGER = re.compile(rb'\{"int":"-?0x\w{3570}')
 _TOKEN = re.compile(r"\S+")
 
 # Given an expected value and a result, both encoded: whether the result passes.
@@ -24,10 +23,10 @@ Accepts = Callable[[bytes, bytes], bool]
 
 def output_text(pairs: Pairs, data: bytes) -> str | None:
     """An encoded result as the suite would hold it, if it can."""
-    if pairs.fn_name and _HUGE_INTEGER.search(data):
+    if pairs.fn_name and encoding.holds_huge_integer(data):
         return None
     try:
-        value = answers.as_json(data)
+        value = encoding.as_json(data)
     except ValueError:
         return None
     return str(value) if pairs.fn_name is None else jsontext.dumps(value)

@@ -1,0 +1,84 @@
+"""What each kind of suite does for the audit, which repairs it, and for hardening, which writes new cases."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from keyvet._core.diagnoses import Finding
+from keyvet._core.edits import Edit
+from keyvet._core.plans import Plan, Removed, Step
+from keyvet._core.tasks import Pairs, Program, Row
+
+
+class SuiteEditor(Protocol):
+    """Makes and applies the edits that repair one suite. What the span of an edit means is the editor's own affair."""
+
+    def new_values(self, turns: Mapping[Step, list[Finding]], atol: float) -> dict[Finding, list[Edit]]:
+        """The edits that put the panel's value in place, for each turn with a wrong value that can be mended."""
+
+    def tolerances(
+        self, turns: list[Finding], rewritten: list[Edit], panel: list[Program], atol: float
+    ) -> dict[Finding, list[Edit]]:
+        """The edits that loosen the sound turns of one case, where they demand one rounding of a float."""
+
+    def with_leftovers(self, removed: Removed) -> Removed:
+        """These removals, and those of whatever served only the removed cases."""
+
+    def all_edits(self, removed: Removed, values: list[Edit]) -> list[Edit]:
+        """The whole repair, in order: the removals, the edits to `values`, and whatever else those need."""
+
+    def edited(self, edits: list[Edit]) -> str | Pairs:
+        """The suite after the edits."""
+
+    def as_row(self, edits: list[Edit], is_proven: bool) -> Row:
+        """The fields of `suites.jsonl` that hold the edited suite and list the edits."""
+
+    def stale_texts(self, finding: Finding, edits: list[Edit]) -> list[str]:
+        """The names, comments and messages that still tell of the value which these edits replace."""
+
+
+class NewCase(NamedTuple):
+    """An input as a suite would hold it, with the encoded result, or with the name of the exception if it `raises`."""
+
+    input: str
+    expected: bytes
+    raises: bool = False
+
+
+class Draft(NamedTuple):
+    """A newly written suite, with the first and last line of each new case."""
+
+    suite: str | Pairs
+    lines: list[tuple[int, int]]
+
+
+class SuiteWriter(Protocol):
+    """Writes new cases in the style of a task's own suites."""
+
+    @property
+    def keeps_large_inputs(self) -> bool:
+        """Whether an input that is too long to read still has a place in the suite."""
+
+    @property
+    def compares_whole_results(self) -> bool:
+        """False if a case looks at a result through a view, such as its sorted items."""
+
+    def can_write(self, case: NewCase) -> bool: ...
+
+    def passes(self, case: NewCase, result: bytes) -> bool:
+        """Whether an encoded result would pass the case, once it is written."""
+
+    def write(self, cases: list[NewCase], carried: Plan | None = None) -> Draft:
+        """A `carried` suite is kept whole, and the new cases go after its own."""
+
+
+@dataclass
+class Demands:
+    """What a suite demands of results, set against what plain cases of an input and a value would."""
+
+    # Several results may be right, so one that the panel agrees on would be too much to demand.
+    is_open: bool = False
+    # It checks something that a plain case does not, such as a type or an argument.
+    says_more: bool = False
+    # The questions whose results it names.
+    stated: set[bytes] = field(default_factory=set)

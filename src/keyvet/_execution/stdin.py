@@ -1,0 +1,113 @@
+"""Runs programs of any language on standard inputs, through their `Runner`, and caches what they do."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from keyvet._core.cache import Cache, CacheBucket
+from keyvet._core.limits import scaled
+from keyvet._core.observations import Kind, Outcome, Run, decode_outcome, encode_outcome
+from keyvet._core.plans import Plan
+from keyvet._core.run_options import FIRST, RunOptions, Variant
+from keyvet._execution.tables import guarded, play_table, returned_values
+from keyvet._languages.caching import bucket_for
+from keyvet._languages.pairs.plan import PairsPlan
+from keyvet._languages.protocols import Language, Runner
+from keyvet._languages.python.runner import requests
+from keyvet._languages.python.runner.encoding import encode
+from keyvet._languages.python.runner.players import Responder
+from keyvet._sandbox.sandbox import Sandbox
+
+
+class CachedRunner(Responder):
+    """Answers requests for a standard input, from the cache if it can. Other suites often hold the same inputs."""
+
+    def __init__(self, runner: Runner, sandbox: Sandbox, shelf: CacheBucket, variant: Variant, scale: int) -> None:
+        self._runner = runner
+        self._sandbox = sandbox
+        self._shelf = shelf
+        self._variant = variant
+        self._limits = scaled(sandbox.limits, scale)
+
+    def begin(self) -> Outcome:
+        return self._runner.build()
+
+    def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
+        stored = self._shelf.get(question)
+        if stored is None:
+            stored = encode_outcome(self._run(requests.stdin_of(question).encode("utf-8", "replace")))
+            self._shelf.put(question, stored)
+        return decode_outcome(stored)
+
+    def _run(self, stdin: bytes) -> Outcome:
+        outcome = self._sandbox.despite_kills(lambda: self._runner.run(stdin, self._limits, self._variant))
+        if outcome.kind is not Kind.RETURNED:
+            return outcome
+        return Outcome(Kind.RETURNED, encode(outcome.value.decode(errors="replace")), outcome.seconds)
+
+
+@dataclass
+class _Program:
+    """A program's one runner, and its view of the cache for each variant and scale."""
+
+    runner: Runner
+    cached: dict[tuple[Variant, int], CachedRunner] = field(default_factory=dict)
+
+
+class StdinExecutor:
+    """Runs suites of standard inputs on the programs that one task has in one language."""
+
+    def __init__(self, language: Language, sandbox: Sandbox, store: Cache, entry_point: str | None) -> None:
+        self._language = language
+        self._sandbox = sandbox
+        self._store = store
+        # No script is given it, but it is part of the keys in the cache.
+        self._entry_point = entry_point
+        self._programs: dict[str, _Program] = {}
+
+    def forget(self, source: str) -> None:
+        self._programs.pop(source, None)
+
+    def close(self) -> None:
+        self._programs.clear()
+
+    def load(self, source: str, inputs: list[str], scale: int) -> Outcome:
+        """A script has no loading apart from running, so it must build, and end well on one of the inputs."""
+        player = self._player(source, FIRST, scale)
+        outcome = player.begin()
+        if outcome.kind is not Kind.RETURNED:
+            return outcome
+        for given in inputs:
+            outcome = player.observe(requests.for_stdin(given))
+            if outcome.kind is Kind.RETURNED:
+                break
+        return outcome
+
+    def run(
+        self, source: str, variant: Variant, plan: Plan, terms: RunOptions, refuses: Callable[[bytes], bool] | None
+    ) -> Run:
+        player = guarded(self._player(source, variant, terms.scale), terms, refuses)
+        run = play_table(self._sandbox, plan, player, terms)
+        assert run is not None  # what a script prints is text, which the host can always judge
+        return run
+
+    def outputs(self, source: str, plan: PairsPlan, scale: int) -> list[bytes | None]:
+        """What a reference prints for each pair; None where it does not end well."""
+        player = self._player(source, FIRST, scale)
+        entries = plan.table if player.begin().kind is Kind.RETURNED else []
+        return returned_values([player.observe(entry.question) for entry in entries], len(plan.table))
+
+    def consult(self, source: str, question: bytes, scale: int) -> Outcome | None:
+        """Run one of the task's own programs on one input. None if it does not build."""
+        player = self._player(source, FIRST, scale)
+        return player.observe(question) if player.begin().kind is Kind.RETURNED else None
+
+    def _player(self, source: str, variant: Variant, scale: int) -> CachedRunner:
+        if source not in self._programs:
+            self._programs[source] = _Program(self._language.prepare(source, self._sandbox))
+        runner, cached = self._programs[source].runner, self._programs[source].cached
+        if (variant, scale) not in cached:
+            shelf = bucket_for(
+                self._store, self._sandbox, source, self._entry_point, variant, scale, runner.environment
+            )
+            cached[variant, scale] = CachedRunner(runner, self._sandbox, shelf, variant, scale)
+        return cached[variant, scale]

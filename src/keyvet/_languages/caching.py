@@ -1,0 +1,23 @@
+"""Where the observations of a program are kept in the cache."""
+
+from keyvet._core.cache import Cache, CacheBucket, Conditions, source_digest
+from keyvet._core.run_options import Variant
+from keyvet._sandbox.sandbox import Sandbox
+
+
+def bucket_for(
+    store: Cache,
+    sandbox: Sandbox,
+    source: str,
+    entry_point: str | None,
+    variant: Variant,
+    scale: int,
+    environment: object,
+    listened_to: bool = False,
+) -> CacheBucket:
+    """`environment` is whatever else on this machine decides what the program does, such as its libraries."""
+    setting = ascii((sandbox.layers.locked, listened_to, variant.seconds_ahead, environment))
+    limits = ascii((*vars(sandbox.limits).values(), scale))
+    return store.shelf(
+        Conditions(source_digest(source), entry_point or "", limits, variant.hash_seed, variant.rerun, setting)
+    )

@@ -1,0 +1,77 @@
+"""Python, as a `Language`."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from keyvet._core.cache import Cache
+from keyvet._core.edits import Edit
+from keyvet._core.plans import Plan
+from keyvet._core.run_options import Variant
+from keyvet._languages.coverage import Coverage
+from keyvet._languages.protocols import Language, Probe, ProgramFacts, Runner
+from keyvet._languages.python.libraries import installed
+from keyvet._languages.python.programs import reruns
+from keyvet._languages.python.programs.inspection import constants_in
+from keyvet._languages.python.programs.mutants import mutations
+from keyvet._languages.python.programs.purity import traits_of
+from keyvet._languages.python.programs.python2 import as_python_2
+from keyvet._languages.python.programs.shape import shape_of
+from keyvet._languages.python.replies.assembly import complete
+from keyvet._languages.python.runner.coverage import CoverageRunner
+from keyvet._languages.python.runner.script import PythonRunner
+from keyvet._sandbox.sandbox import Sandbox
+
+_SYSTEM_WORDS = re.compile(r"\b(subprocess|multiprocessing|socket|fork|system)\b|/(dev|etc|proc|tmp|usr)/")
+
+
+class Python(Language):
+    """The Python that keyvet itself runs on. It has every optional ability."""
+
+    name = "python"
+
+    def extract(self, reply: str, prompt: str, entry_point: str | None, is_script: bool) -> str:
+        return complete(prompt, reply, entry_point, is_script)
+
+    def fingerprint(self, source: str, entry_point: str | None) -> str:
+        return shape_of(source, entry_point)
+
+    def prepare(self, source: str, sandbox: Sandbox) -> Runner:
+        return PythonRunner(source, sandbox)
+
+    def facts(self, source: str) -> ProgramFacts:
+        traits = traits_of(source)
+        return ProgramFacts(
+            missing_library=_missing_library(source, traits.packages),
+            is_self_contained=not (traits.packages or _SYSTEM_WORDS.search(source)),
+            is_stateless=traits.stateless,
+            reads_fixed_clock=reruns.reads_compiled_clock(source),
+        )
+
+    def reruns(self, source: str, plan: Plan) -> Sequence[Variant]:
+        return reruns.reruns(source, plan)
+
+    def probes(self, source: str, plan: Plan) -> Iterable[Probe]:
+        return reruns.probes(source, plan)
+
+    def other_readings(self, source: str) -> dict[str, str]:
+        older = as_python_2(source)
+        return {"Python 2": older} if older else {}
+
+    def mutations(self, source: str, entry_point: str | None) -> list[Edit]:
+        return mutations(source, entry_point)
+
+    def constants(self, source: str) -> list[object]:
+        return constants_in(source)
+
+    def coverage(self, sandbox: Sandbox, store: Cache) -> Coverage:
+        return CoverageRunner(sandbox, store)
+
+
+PYTHON = Python()
+
+
+def _missing_library(source: str, packages: tuple[str, ...]) -> str:
+    """One counts even if it is imported only when a function is called, unless the program might catch the error."""
+    if "except" in source:
+        return ""
+    return next((name for name, found in zip(packages, installed(packages), strict=True) if found is None), "")

@@ -1,0 +1,62 @@
+"""The editor of a Python suite, which changes as little of its text as it can."""
+
+from collections.abc import Mapping
+
+from keyvet._core.diagnoses import Finding
+from keyvet._core.edits import Edit, apply, settled
+from keyvet._core.plans import Removed, Step
+from keyvet._core.tasks import Program, Row
+from keyvet._languages.python.repair import removal, rewriting, staleness, tolerance
+from keyvet._languages.python.suites.plan import PythonPlan
+
+# The reason for emptying a suite that has no case left.
+UNUSABLE = "unusable"
+
+
+class PythonEditor:
+    """The span of an edit is one of characters in the suite's text."""
+
+    def __init__(self, plan: PythonPlan) -> None:
+        self._plan = plan
+
+    def new_values(self, turns: Mapping[Step, list[Finding]], atol: float) -> dict[Finding, list[Edit]]:
+        mended: dict[Finding, list[Edit]] = {}
+        for of_one_case in turns.values():
+            mended |= rewriting.rewrites(self._plan, of_one_case, atol)
+        return mended
+
+    def tolerances(
+        self, turns: list[Finding], rewritten: list[Edit], panel: list[Program], atol: float
+    ) -> dict[Finding, list[Edit]]:
+        return tolerance.tolerances(self._plan, turns, rewritten, panel, atol)
+
+    def with_leftovers(self, removed: Removed) -> Removed:
+        return removal.with_leftovers(self._plan, removed)
+
+    def all_edits(self, removed: Removed, values: list[Edit]) -> list[Edit]:
+        plan = self._plan
+        if all(case.is_gone(removed) for case in plan.cases):
+            return [Edit(0, len(plan.text), "", UNUSABLE)] if plan.text else []
+        removals = [*removal.salvage_edits(plan), *removal.removal_edits(plan, removed)]
+        return settled([*removals, *values, *rewriting.helper_for(plan, values)])
+
+    def edited(self, edits: list[Edit]) -> str:
+        return apply(self._plan.text, edits)
+
+    def as_row(self, edits: list[Edit], is_proven: bool) -> Row:
+        source = self._plan.source
+        listed = [
+            {
+                "line": source.line_of(edit.start),
+                "start": edit.start,
+                "end": edit.end,
+                "old": source.text[edit.start : edit.end],
+                "new": edit.new,
+                "reason": edit.reason,
+            }
+            for edit in edits
+        ]
+        return {"test": self.edited(edits), "edits": listed}
+
+    def stale_texts(self, finding: Finding, edits: list[Edit]) -> list[str]:
+        return staleness.stale_texts(self._plan, finding, edits)

@@ -1,0 +1,161 @@
+"""What the rest of keyvet may know of an encoded value: a result, an argument, an expected value or an exception.
+
+Values stay encoded in the host, because an untrusted program made them and they are stored as they are. Elsewhere they
+are opaque bytes, which may only be compared with each other or handed to the functions here. `plain.decode` builds the
+value itself, and `wording.show_value` describes it. The format is that of `_guest.codec`.
+"""
+
+import json
+import re
+from contextlib import suppress
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from keyvet._core.observations import Outcome, printable
+from keyvet._guest import codec
+from keyvet._guest.peer import LIVE_TAGS
+
+NONE, TRUE, FALSE, ONE = b"null", b"true", b"false", b"1"
+# These stand for a value that was too large to keep, for the lack of one, and for an object of any class.
+LARGE, NO_VALUE, SOME_OBJECT = b'{"opaque":"large value"}', b'{"opaque":"no value"}', b'{"opaque":"object"}'
+# A value that is in memory already needs no limit on the size of its encoding.
+NO_LIMIT = 1 << 62
+MAX_SIMPLE_BYTES = 100
+
+_BRACE, _HASH = b"{#"
+_OBJECT = re.compile(rb'\{"(opaque|handle)"')
+_LIBRARY_NUMBER = re.compile(rb'\{"(array|numpy|Decimal|Fraction)"')
+# Python's own `json` reads no integer of more than 4,300 digits, which is about this many in hexadecimal.
+_HUGE_INTEGER = re.compile(rb'\{"int":"-?0x\w{3570}')
+_SEQUENCES = ("tuple", "keys", "values")
+_MAPPINGS = ("dict", "Counter", "OrderedDict", "defaultdict")
+
+
+class Raised(NamedTuple):
+    """An exception that a program raised."""
+
+    name: str
+    text: str
+    on_purpose: bool
+
+
+def encode(value: object) -> bytes:
+    """Whatever in the value cannot be copied becomes opaque."""
+    return codec.dump(codec.describe([value], NO_LIMIT)[0])
+
+
+def raised_in(outcome: Outcome) -> Raised:
+    """The exception of an outcome whose kind is RAISED."""
+    try:
+        name, text, on_purpose = codec.load(outcome.value)[:3]
+    except (codec.Undecodable, ValueError, TypeError, KeyError):
+        return Raised("Exception", "", False)
+    return Raised(printable(name), printable(text), on_purpose is True)
+
+
+def is_live(message: bytes) -> bool:
+    """Whether a value or a request mentions an object that lasts only as long as its process."""
+    if _BRACE not in message and _HASH not in message:  # a search for one byte is ten times as quick
+        return False
+    return any(tag in message for tag in LIVE_TAGS) or b"\n#" in message
+
+
+def is_object(data: bytes) -> bool:
+    """Whether the value is itself an object that stays in the program's process."""
+    return data.startswith(b'{"handle"')
+
+
+def holds_object(data: bytes) -> bool:
+    """Whether any part of the value is an object, so that equal bytes do not show equal values."""
+    return bool(_OBJECT.search(data))
+
+
+def is_copy(data: bytes) -> bool:
+    """Whether the value, or every argument of a request, could be given whole to another process."""
+    return b'{"opaque"' not in data and not is_live(data)
+
+
+def is_simple(data: bytes) -> bool:
+    """A quick test that passes only short values of numbers, texts and lists, which any suite can spell out."""
+    return len(data) < MAX_SIMPLE_BYTES and b"{" not in data and not may_hold_nan(data)
+
+
+def may_hold_nan(data: bytes) -> bool:
+    return b"NaN" in data
+
+
+def may_hold_fraction(data: bytes) -> bool:
+    """A quick test that is false only if no float in the value has a fractional part."""
+    return b"." in data or b"e-" in data
+
+
+def may_hold_set(data: bytes) -> bool:
+    return b'set":' in data
+
+
+def holds_library_number(data: bytes) -> bool:
+    """Whether it holds a number or an array that Python's own `==` would not compare plainly, or not quickly."""
+    return bool(_LIBRARY_NUMBER.search(data))
+
+
+def holds_dtype(data: bytes) -> bool:
+    return b'{"dtype"' in data
+
+
+def holds_huge_integer(data: bytes) -> bool:
+    """Whether it holds an integer that Python's own `json` would not read."""
+    return bool(_HUGE_INTEGER.search(data))
+
+
+def list_length(data: bytes | None) -> int | None:
+    """None unless the value is a list that JSON could hold."""
+    with suppress(ValueError):
+        if data and data.startswith(b"["):
+            return len(as_json(data))
+    return None
+
+
+def only_item(data: bytes) -> bytes:
+    """The item of a list of one."""
+    return data[1:-1]
+
+
+def in_order(data: bytes) -> bytes:
+    """A list with its items in a fixed order. Any other value stays as it is."""
+    return codec.dump(sorted(codec.load(data), key=codec.dump)) if data.startswith(b"[") else data
+
+
+def as_json(data: bytes) -> Any:
+    """An encoded value as JSON would hold it: tuples as lists, keys as text. ValueError if it has no such form."""
+    try:
+        return _converted(codec.load(data))
+    except (codec.Undecodable, TypeError, LookupError, RecursionError, AttributeError) as error:
+        raise ValueError(str(error)) from None
+
+
+def _converted(tree: Any) -> Any:
+    if isinstance(tree, list):
+        if {list, dict}.isdisjoint(map(type, tree)):
+            return tree
+        return [_converted(item) if isinstance(item, list | dict) else item for item in tree]
+    if not isinstance(tree, dict):
+        return tree
+    [(tag, body)] = tree.items()
+    if tag == "int":
+        return int(body, 16)
+    if tag in ("set", "frozenset"):
+        return _converted(
+            sorted(body, key=lambda item: (0, item, b"") if type(item) is int else (1, 0, codec.dump(item)))
+        )
+    if tag in _SEQUENCES or tag in ("deque", "namedtuple"):
+        return _converted(body[{"deque": 1, "namedtuple": 2}.get(tag, 0) :])
+    if tag in _MAPPINGS:
+        parts = _converted(body[len(body) % 2 :])
+        return {k if isinstance(k, str) else json.dumps(k): v for k, v in zip(parts[::2], parts[1::2], strict=True)}
+    if tag == "complex":
+        return dict(zip(("real", "imag"), _converted(body), strict=True))
+    if tag in ("array", "numpy"):
+        value = codec.Decoder(lambda *_: None, share=False).value(tree)
+        if import_module("numpy").asarray(value).dtype.kind in "biufU":
+            return value.tolist()
+    raise ValueError(f"JSON has no {tag}")

@@ -1,0 +1,112 @@
+"""How to make a request for a program, and what the rest of keyvet may know of one.
+
+A request asks a program to do one thing: to call a function, to run on a standard input, or to do something with an
+object that it has given out. Elsewhere it is opaque bytes. Those bytes are the keys of stored observations, so they
+must not change. `wording.show_question` describes a request. The format is that of `_guest.peer`.
+"""
+
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from keyvet._guest import codec
+from keyvet._guest.peer import question
+from keyvet._languages.python.runner.encoding import NO_LIMIT, only_item
+
+STDIN, CALL, LOOKUP = "stdin", "call", "lookup"
+_NO_KEYWORDS = b"[]"
+_CALL_START, _STDIN_START = b"ask\ncall\n", b"ask\nstdin\n"
+
+
+class Request(NamedTuple):
+    """The parts of a request. The last `arguments` are named by `keywords`, and both are encoded lists."""
+
+    operation: str
+    target: str
+    keywords: bytes
+    arguments: bytes
+
+    @property
+    def has_keywords(self) -> bool:
+        return self.keywords != _NO_KEYWORDS
+
+    def packed(self) -> bytes:
+        return b"\n".join((b"ask", self.operation.encode(), self.target.encode(), self.keywords, self.arguments))
+
+
+def unpack(request: bytes) -> Request:
+    _, operation, target, keywords, arguments = request.split(b"\n")[:5]
+    return Request(operation.decode(errors="replace"), target.decode(errors="replace"), keywords, arguments)
+
+
+def for_stdin(text: str) -> bytes:
+    return question(STDIN, STDIN, [], [text])
+
+
+def for_lookup(name: str) -> bytes:
+    return question(LOOKUP, name, [], [])
+
+
+def for_call(function: str, arguments: Collection[object]) -> bytes:
+    """An argument that cannot be copied becomes opaque."""
+    return question(CALL, function, [], codec.describe(arguments, NO_LIMIT))
+
+
+def for_literal_call(function: str, arguments: list[object], keywords: list[str]) -> bytes:
+    """A call whose arguments are all literals. The last of them are named by `keywords`."""
+    return question(CALL, function, keywords, codec.Encoder(codec.opaque, NO_LIMIT).trees(arguments))
+
+
+def for_encoded_call(function: str, arguments: Iterable[bytes]) -> bytes:
+    return Request(CALL, function, _NO_KEYWORDS, b"[" + b",".join(arguments) + b"]").packed()
+
+
+def redirected(request: bytes, function: str) -> bytes:
+    """A call of another function with the same arguments. A standard input becomes its one argument."""
+    return unpack(request)._replace(operation=CALL, target=function).packed()
+
+
+def is_stdin(request: bytes) -> bool:
+    return request.startswith(_STDIN_START)
+
+
+def is_call(request: bytes) -> bool:
+    return request.startswith(_CALL_START)
+
+
+def is_call_of(request: bytes, function: str | None) -> bool:
+    return function is not None and request.startswith(b"%b%b\n" % (_CALL_START, function.encode()))
+
+
+def stdin_of(request: bytes) -> str:
+    return str(codec.load(unpack(request).arguments)[0])
+
+
+def input_of(request: bytes) -> bytes:
+    """As one encoded value: the text of a standard input, or the list of a call's arguments."""
+    arguments = unpack(request).arguments
+    return only_item(arguments) if is_stdin(request) else arguments
+
+
+def by_position(request: bytes, parameters: tuple[str, ...]) -> bytes:
+    """The same for `f(2)` and `f(x=2)`, and for standard inputs that differ only in white space."""
+    *start, names, trees = request.split(b"\n")
+    with suppress(codec.Undecodable, TypeError, KeyError, AttributeError):
+        if is_stdin(request):
+            return b"\n".join((*start, names, codec.dump(codec.load(trees)[0].split())))
+        if keywords := codec.load(names):
+            values = codec.load(trees)
+            given, named = values[: -len(keywords)], dict(zip(keywords, values[-len(keywords) :], strict=False))
+            rest = [named[name] for name in parameters[len(given) : len(values)]]
+            if len(rest) == len(named):
+                return b"\n".join((*start, _NO_KEYWORDS, codec.dump(given + rest)))
+    return request
+
+
+def without_fields(request: bytes, ignored: Collection[str]) -> bytes:
+    """A key that is the same for calls of one dictionary which differ only in its order, or in the `ignored` fields."""
+    match codec.load(unpack(request).arguments):
+        case [{"dict": list(parts)}]:
+            fields = zip(parts[::2], parts[1::2], strict=True)
+            return b" ".join(sorted(codec.dump([name, value]) for name, value in fields if name not in ignored))
+    return request
