@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from keyvet._languages.python.suites.source import Source, apply
+from keyvet._core.edits import apply
+from keyvet._languages.python.suites.source import Source
 from keyvet._project.mutation.mutants import mutants_of
 from keyvet._project.summary import changed_lines
 from tests.helpers import code

@@ -14,10 +14,11 @@ from keyvet._datasets.layouts.layouts import Layout
 from keyvet._datasets.layouts.programs import OwnPrograms, own_programs
 from keyvet._datasets.layouts.rules import rules_of
 from keyvet._datasets.layouts.view import View
-from keyvet._languages.python.replies.assembly import complete, infer_entry_point
+from keyvet._languages.python.replies.assembly import infer_entry_point
 from keyvet._languages.python.replies.lacking import with_other_tested, with_quoted
 from keyvet._languages.python.suites.entry import most_missed, most_tested
 from keyvet._languages.python.suites.preloaded import with_preloaded
+from keyvet._languages.registry import DEFAULT_LANGUAGE
 
 CANONICAL_ID = "canonical_solution"
 
@@ -53,7 +54,7 @@ class TaskDraft:
         reply = program.source
         entry_point = self.task.entry_point
         is_script = not entry_point and any(suite.pairs for suite in self.task.suites)
-        source = complete(self.stub, reply, entry_point, is_script)
+        source = DEFAULT_LANGUAGE.extract(reply, self.stub, entry_point, is_script)
         if entry_point:
             tests = [suite.test for suite in self.task.suites]
             source = with_other_tested(source, reply, tests)

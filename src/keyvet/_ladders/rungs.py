@@ -178,7 +178,7 @@ class SuiteRung(Rung):
         if source is None:
             return Judgement(FAIL, f"there is no file {self.program}")
         with Cache(None) as cache, Executor(sandbox, cache, task, reference) as executor:
-            plan = executor.plan(next((suite.pairs or suite.test for suite in task.suites), ""))
+            plan = executor.plan(next(iter(task.suites), ""))
             run = None
             if not ruling_without_running(plan):
                 run = executor.grade(source.decode(errors="replace"), plan)

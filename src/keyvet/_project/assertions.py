@@ -10,12 +10,13 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
+from keyvet._core.plans import Style
 from keyvet._languages.python.repair.values import agree
 from keyvet._languages.python.runner.wording import shorten
-from keyvet._languages.python.suites.claims import Claim, Style
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.rows import Row
-from keyvet._languages.python.suites.steps import Step
+from keyvet._languages.python.suites.claims import PythonClaim
+from keyvet._languages.python.suites.plan import PythonPlan
+from keyvet._languages.python.suites.rows import PythonRow
+from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.syntax import NOT_LITERAL, argument, called, dotted, is_literal, last_part, literal, walk
 from keyvet._project.guest.running.watching import RAISED, site_of
 from keyvet._project.guest.values import literal_of
@@ -40,7 +41,7 @@ class Explanation(NamedTuple):
 class AssertionExplainer:
     """Explains the failures of one file of tests."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: PythonPlan) -> None:
         self._plan = plan
         self._cases = {site_of(case.node): case for case in plan.cases if _can_be_watched(case)}
 
@@ -61,7 +62,7 @@ class AssertionExplainer:
         expected = self._expectation(case, None, test, failure)
         return Explanation(expected and shorten(expected), self._describe_result(case, failure))
 
-    def claim_at(self, failure: Failure) -> tuple[Step | None, Claim | None]:
+    def claim_at(self, failure: Failure) -> tuple[PythonStep | None, PythonClaim | None]:
         """The case that failed, and its claim if that names a result.
 
         Of several claims joined by `and`, it is the last one that was evaluated.
@@ -79,13 +80,13 @@ class AssertionExplainer:
             return case, failed
         return case, None
 
-    def rows_of(self, step: Step, test: TestRun, failure: Failure | None = None) -> list[Row]:
+    def rows_of(self, step: PythonStep, test: TestRun, failure: Failure | None = None) -> list[PythonRow]:
         """The row of a table that a run had, judged by its values. There are several only if they are identical."""
         known = dict(test.parameters)
         if failure:
             known = failure.variables | known
         readers = {step, *step.ancestors()}
-        by_score: dict[int, list[Row]] = {}
+        by_score: dict[int, list[PythonRow]] = {}
         for row in self._plan.rows.values():
             if row.is_relay:
                 continue
@@ -99,7 +100,7 @@ class AssertionExplainer:
         distinct = {tuple(map(ast.dump, _cells(row))) for row in best}
         return best if len(distinct) == 1 else []
 
-    def _describe_result(self, case: Step | None, failure: Failure) -> str:
+    def _describe_result(self, case: PythonStep | None, failure: Failure) -> str:
         """What the code did, where the assertion names no single result."""
         if case and case.awaits_error:
             if RAISED in failure.values:
@@ -117,7 +118,9 @@ class AssertionExplainer:
             return f"gives {', and '.join(dict.fromkeys(seen))}"
         return shorten(f"fails it: {' '.join(failure.text.split())}".removesuffix(": "))
 
-    def _expectation(self, case: Step | None, claim: Claim | None, test: TestRun, failure: Failure) -> str | None:
+    def _expectation(
+        self, case: PythonStep | None, claim: PythonClaim | None, test: TestRun, failure: Failure
+    ) -> str | None:
         """The words that follow "the test expects"."""
         if case and case.check and case.check.raises:
             text = f"{EXPECTS_ERROR} {' or '.join(case.check.raises)}"
@@ -133,7 +136,7 @@ class AssertionExplainer:
             return self._quoted(case.node)
         return None if failure.is_check else "no exception"
 
-    def _claimed_value(self, claim: Claim, test: TestRun, failure: Failure) -> str:
+    def _claimed_value(self, claim: PythonClaim, test: TestRun, failure: Failure) -> str:
         if not claim.expected:
             if claim.style is Style.IDENTICAL:
                 return "None"
@@ -152,7 +155,7 @@ class AssertionExplainer:
         return shorten(re.sub(r"\s*[\r\n]\s*", " ", self._plan.source.of(node)))
 
 
-def operands_of(case: Step) -> Iterator[ast.expr]:
+def operands_of(case: PythonStep) -> Iterator[ast.expr]:
     """The expressions that a case compares, or the arguments of a check that keyvet does not know."""
     claims = _claims_of(case)
     for claim in claims:
@@ -191,7 +194,7 @@ def are_alike(values: Iterable[ShownValue | None]) -> bool:
     )
 
 
-def _claims_of(case: Step) -> list[Claim]:
+def _claims_of(case: PythonStep) -> list[PythonClaim]:
     """The claims of a case.
 
     The plan cannot tell which side is expected if both come from the project. Then it is the one that spells out an
@@ -203,7 +206,7 @@ def _claims_of(case: Step) -> list[Claim]:
             ast.Call(ast.Attribute(attr="assertEqual" | "assertIs"), [left, right, *_]) as node
         ) if not any(claim.actual for claim in claims) and is_object_literal(left) != is_object_literal(right):
             actual, expected = (right, left) if is_object_literal(left) else (left, right)
-            return [Claim(node, Style.EQUAL, actual, expected, shows_result=False)]
+            return [PythonClaim(node, Style.EQUAL, actual, expected, shows_result=False)]
     return claims
 
 
@@ -230,7 +233,7 @@ def _shorten_at_difference(expected: str, got: str) -> tuple[str, str]:
     return shorten(expected), shorten(got)
 
 
-def _sides_of(claim: Claim) -> list[ast.expr]:
+def _sides_of(claim: PythonClaim) -> list[ast.expr]:
     if claim.actual:
         return [node for node in (claim.actual, claim.expected) if node]
     inner = claim.node
@@ -245,18 +248,18 @@ def _sides_of(claim: Claim) -> list[ast.expr]:
     return [part for part in parts if hasattr(part, "lineno") and not isinstance(part, ast.Starred)]
 
 
-def _can_be_watched(case: Step) -> bool:
+def _can_be_watched(case: PythonStep) -> bool:
     is_assertion = isinstance(case.node, ast.Assert | ast.Expr) and not case.awaits_error
     return is_assertion and not any(map(_may_catch, case.ancestors()))
 
 
-def _may_catch(step: Step) -> bool:
+def _may_catch(step: PythonStep) -> bool:
     """Whether a block catches exceptions, so that a failure inside it may be what the test wants."""
     contexts = [item.context_expr for item in getattr(step.node, "items", ())]
     return isinstance(step.node, ast.Try) or any("suppress" in called(node) for c in contexts for node in walk(c))
 
 
-def _cells(row: Row) -> Iterator[ast.expr]:
+def _cells(row: PythonRow) -> Iterator[ast.expr]:
     return (node for values in row.values.values() for node in values.values())
 
 

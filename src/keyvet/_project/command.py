@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from keyvet._audit.results import CHANGES
-from keyvet._core.edits import Edit
+from keyvet._core.edits import Edit, apply
 from keyvet._core.errors import InputError
 from keyvet._execution.workers.processes import cores
 from keyvet._languages.python.parsing import parse
 from keyvet._languages.python.programs.shape import shape_of
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.source import Source, apply
+from keyvet._languages.python.suites.plan import PythonPlan
+from keyvet._languages.python.suites.source import Source
 from keyvet._project.diagnosis.audit import SuiteAudit
 from keyvet._project.discovery.files import PythonFile, read_file, read_program, write_in_place
 from keyvet._project.discovery.interpreter import find_interpreter
@@ -181,7 +181,7 @@ class _FileReview:
             written=is_written,
         )
 
-    def _audit(self, plan: Plan) -> SuiteAudit:
+    def _audit(self, plan: PythonPlan) -> SuiteAudit:
         audit = SuiteAudit(self._runner, plan, self._references)
         audit.diagnose(bool(self._project.trust_reference))
         self._findings += audit.findings

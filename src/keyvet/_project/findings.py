@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from keyvet._core.diagnoses import Diagnosis
-from keyvet._core.edits import Edit
-from keyvet._languages.python.suites.source import settled
+from keyvet._core.edits import Edit, settled
 
 
 class FindingKind(StrEnum):

@@ -10,10 +10,10 @@ from keyvet._languages.python.parsing import Function, parse, parse_strictly
 from keyvet._languages.python.prompt import Prompt
 from keyvet._languages.python.suites.binding import Binding
 from keyvet._languages.python.suites.flow import Flow
-from keyvet._languages.python.suites.plan import Plan
+from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.rows import find_rows
 from keyvet._languages.python.suites.source import Source
-from keyvet._languages.python.suites.steps import Step, find_steps
+from keyvet._languages.python.suites.steps import PythonStep, find_steps
 from keyvet._languages.python.syntax import (
     bound_by,
     names_in,
@@ -27,7 +27,7 @@ _STANDARD_FIXTURES = frozenset(
 )
 
 
-def plan_in_project(text: str, packages: set[str]) -> Plan:
+def plan_in_project(text: str, packages: set[str]) -> PythonPlan:
     """Parse a file of tests. The code under test is whatever comes from `packages`, or from another file's fixture."""
     tree = parse_strictly(text)
     nodes = walk(tree)
@@ -48,10 +48,10 @@ def plan_in_project(text: str, packages: set[str]) -> Plan:
     outside_fixtures = arguments - parametrized - binding.fixtures - _STANDARD_FIXTURES
     unbound = names_in(tree) - {name for node in nodes for name in bound_by(node)} - vars(builtins).keys()
     steps = find_steps(tree, binding, Flow(nodes, binding, outside_fixtures | unbound))
-    return Plan(Source(text), None, tree, binding, Prompt(), steps, find_rows(steps, nodes, binding), None, [])
+    return PythonPlan(Source(text), None, tree, binding, Prompt(), steps, find_rows(steps, nodes, binding), None, [])
 
 
-def functions_in(plan: Plan) -> dict[int, Step]:
+def functions_in(plan: PythonPlan) -> dict[int, PythonStep]:
     """The file's functions by their first lines, which is how their code objects identify them."""
     return {first_line_of(step.node): step for step in plan.steps if isinstance(step.node, Function)}
 
@@ -65,7 +65,7 @@ def last_line_of(statement: ast.stmt) -> int:
     return statement.end_lineno or statement.lineno
 
 
-def indent_at(plan: Plan, line: int) -> str:
+def indent_at(plan: PythonPlan, line: int) -> str:
     text = plan.source.lines[line - 1]
     return text[: len(text) - len(text.lstrip())]
 

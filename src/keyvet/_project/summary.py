@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from keyvet._core.edits import Edit
+from keyvet._core.edits import Edit, apply
 from keyvet._core.rates import Rate, as_rate, within_suite
 from keyvet._languages.python.parsing import split_lines
-from keyvet._languages.python.suites.source import Source, apply
+from keyvet._languages.python.suites.source import Source
 from keyvet._project.edits.imports import IMPORT_REASON
 from keyvet._project.findings import HEADLINES, FindingKind, ProjectFinding, Remedy
 from keyvet._project.guest.mutation.suite_check import CAUGHT, MISSED, UNREACHED

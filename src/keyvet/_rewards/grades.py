@@ -17,12 +17,12 @@ from keyvet._core import jsontext
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError
 from keyvet._core.observations import Run
+from keyvet._core.plans import Plan
 from keyvet._datasets.keys import Key, key_in_row
 from keyvet._execution.executor import Executor
 from keyvet._execution.share import cases_of, cases_passed
 from keyvet._execution.verdicts import Reason, Ruling, Verdict, failing_case, ruling_on, ruling_without_running
 from keyvet._languages.python.naming import with_entry_point
-from keyvet._languages.python.suites.plan import Plan
 from keyvet._sandbox.sandbox import Sandbox
 
 # Why there is no verdict, besides the reasons that a suite can give.
@@ -73,7 +73,7 @@ def grade_replies(batch: ReplyBatch, sandbox: Sandbox, cache: Cache) -> list[Gra
         return [no_verdict(BAD_TASK, str(error))] * len(batch.replies)
     sources = [key.program_in(reply) for reply in batch.replies]
     with executor:
-        plans = _plans_that_count([executor.plan(suite.pairs or suite.test) for suite in key.task.suites])
+        plans = _plans_that_count([executor.plan(suite) for suite in key.task.suites])
         for_all = _grade_without_running(key, plans)
         if for_all:
             return [for_all] * len(sources)
@@ -111,13 +111,9 @@ def _grade_without_running(key: Key, plans: list[Plan]) -> Grade | None:
         ruling = ruling_without_running(plan)
         if ruling:
             return _as_grade(ruling)
-    if not key.task.entry_point and any(map(_needs_entry_point, plans)):
+    if not key.task.entry_point and any(plan.needs_entry_point for plan in plans):
         return no_verdict(Reason.BROKEN_SUITE.value, NO_ENTRY_POINT)
     return None
-
-
-def _needs_entry_point(plan: Plan) -> bool:
-    return any(map(plan.binding.takes_candidate, plan.binding.uncalled))
 
 
 def _grade_one(

@@ -11,16 +11,13 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from keyvet._core.cache import Cache
-from keyvet._core.observations import Ending
+from keyvet._core.observations import CaseResult, Ending
+from keyvet._core.plans import Plan, Step
 from keyvet._execution.executor import Executor
 from keyvet._execution.share import cases_of, deciding_sightings
-from keyvet._execution.sightings import CaseResult
 from keyvet._execution.verdicts import Verdict
 from keyvet._grading.command import GradeBatch
 from keyvet._languages.python.runner.wording import deciding_call, shorten, show_outcome, show_question
-from keyvet._languages.python.suites.case_listing import line_of_case, may_skip_a_case, source_of_case
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.steps import Step
 from keyvet._sandbox.sandbox import Sandbox
 from keyvet._scoring.grade_folder import StoredVerdict
 from keyvet._scoring.rows import AttemptScore, Requirement, RequirementOutcome, RequirementResult
@@ -55,10 +52,7 @@ def score_batch(batch: ScoreBatch, sandbox: Sandbox, cache: Cache) -> ScoredBatc
     verdicts = iter(batch.verdicts)
     scores = []
     with Executor(sandbox, cache, task, batch.graded.reference) as executor:
-        scorers = [
-            _SuiteScorer(executor, executor.plan(suite.pairs or suite.test), batch.graded.shared_process)
-            for suite in task.suites
-        ]
+        scorers = [_SuiteScorer(executor, executor.plan(suite), batch.graded.shared_process) for suite in task.suites]
         for program in task.programs:
             for suite, scorer in zip(task.suites, scorers, strict=True):
                 graded = next(verdicts)
@@ -102,7 +96,7 @@ class _SuiteScorer:
     def _score_pass(self, source: str) -> list[RequirementResult]:
         # A case that never ran is not counted as met, or only the programs that fail would lose it.
         skipped: set[Step | int] = set()
-        if may_skip_a_case(self._plan):
+        if self._plan.may_skip_a_case:
             run = self._executor.grade_fully(source, self._plan, self._shared_process)
             if run.ending is Ending.PASSED:
                 skipped = {key for key, result in deciding_sightings(self._plan, run).items() if result is None}
@@ -129,16 +123,15 @@ class _SuiteScorer:
 
 def _name_cases(plan: Plan) -> list[_NamedCase]:
     """The cases in source order, named as in "line 3". A second case on that line is "line 3 (2)"."""
-    noun = "pair" if plan.pairs else "line"
+    parts = {key: key if isinstance(key, Step) else plan.rows[key] for key in cases_of(plan)}
     count_by_line: Counter[int] = Counter()
     cases = []
-    for key in sorted(cases_of(plan), key=lambda key: line_of_case(plan, key)):
-        line = line_of_case(plan, key)
-        count_by_line[line] += 1
-        name = f"{noun} {line}"
-        if count_by_line[line] > 1:
-            name += f" ({count_by_line[line]})"
-        cases.append(_NamedCase(key, name, line, shorten(source_of_case(plan, key))))
+    for key, part in sorted(parts.items(), key=lambda item: item[1].line):
+        count_by_line[part.line] += 1
+        name = f"{plan.line_noun} {part.line}"
+        if count_by_line[part.line] > 1:
+            name += f" ({count_by_line[part.line]})"
+        cases.append(_NamedCase(key, name, part.line, shorten(plan.source_of(part))))
     return cases
 
 

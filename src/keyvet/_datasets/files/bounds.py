@@ -3,6 +3,7 @@
 from typing import Any
 
 from keyvet._core.errors import InputError
+from keyvet._core.limits import MAX_DEPTH
 
 MIB = 2**20
 # A row of a contest data set holds all its tests and solutions, which can come to tens of megabytes.
@@ -12,8 +13,6 @@ MAX_FILE_BYTES = 8192 * MIB
 # Code and tests pack about ten to one. A small file may pack as well as it likes.
 MAX_COMPRESSION_RATIO = 100
 ALWAYS_UNPACKED_BYTES = 64 * MIB
-# Test inputs nest a few levels, and Python's own parser stops at 200.
-MAX_DEPTH = 100
 
 SCALARS = frozenset({str, int, float, bool, type(None)})
 _CONTAINERS = (dict, list, tuple)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from keyvet._core.errors import InputError
+from keyvet._core.limits import MAX_DEPTH
 from keyvet._datasets.files import bounds
 from keyvet._datasets.files.csv_rows import read_csv
 from keyvet._datasets.files.json_rows import read_json
@@ -82,7 +83,7 @@ def _plain_copy(value: Any, depth: int) -> Any:
     """A copy with lists for numpy's arrays, and Python's numbers for its scalars."""
     if type(value) in bounds.SCALARS:
         return value
-    if depth >= bounds.MAX_DEPTH:
+    if depth >= MAX_DEPTH:
         raise BadRow(f"the row is {bounds.TOO_DEEP}")
     if isinstance(value, Mapping):
         return {_plain_key(key): _plain_copy(item, depth + 1) for key, item in value.items()}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from keyvet._core import jsontext
 from keyvet._core.tasks import Label, Pairs, Task
 from keyvet._generation.inputs import Values
-from keyvet._languages.pairs.plan import examples_in
+from keyvet._languages.pairs.samples import examples_in
 from keyvet._languages.python.definitions import Parameters
 from keyvet._languages.python.examples import example_suite
 

@@ -15,6 +15,7 @@ from keyvet._core.tasks import Task
 from keyvet._execution.checkers import OWN_FAULTS, VALIDATOR_FUNCTION
 from keyvet._execution.executor import Executor
 from keyvet._generation.inputs import MARSHAL_VERSION, Values
+from keyvet._languages.coverage import Reply, Surveyed
 from keyvet._languages.markup import answer_of, code_blocks
 from keyvet._languages.python.definitions import Parameters, compiles, returns_a_value, without_functions
 from keyvet._languages.python.prompt import CONTRACT_FUNCTION, contract_program
@@ -23,7 +24,6 @@ from keyvet._languages.python.replies.calls import Calls
 from keyvet._languages.python.replies.lines import shifted
 from keyvet._languages.python.replies.replies import extract_function
 from keyvet._languages.python.runner import plain
-from keyvet._languages.python.runner.coverage import Reply, Surveyed
 from keyvet._languages.python.runner.wording import shorten
 from keyvet._models.propose.examples import inputs_in_suites, parameters_of, reference_of, valid_examples
 from keyvet._models.propose.proposal import ContractCounts, InputCounts, Proposal, SampleOutcome

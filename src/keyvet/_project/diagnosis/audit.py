@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
 
-from keyvet._core.edits import Edit
+from keyvet._core.edits import Edit, apply
 from keyvet._core.errors import InputError
 from keyvet._languages.python.parsing import Function
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.source import apply
-from keyvet._languages.python.suites.steps import Step
+from keyvet._languages.python.suites.plan import PythonPlan
+from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.syntax import called, last_part, walk
 from keyvet._project.assertions import AssertionExplainer
 from keyvet._project.diagnosis.diagnoser import Diagnoser
@@ -41,7 +40,7 @@ class SuiteAudit:
     ended their process, which later runs leave out.
     """
 
-    def __init__(self, runner: PytestRunner, plan: Plan, references: Sequence[PythonFile]) -> None:
+    def __init__(self, runner: PytestRunner, plan: PythonPlan, references: Sequence[PythonFile]) -> None:
         self.plan = plan
         self.references = [ReferenceRuns(file.name, file.path, file.text, []) for file in references]
         self.findings: list[ProjectFinding] = []
@@ -169,7 +168,7 @@ def _failing_seeds(reference: ReferenceRuns) -> list[int]:
     return [seed for seed, report in enumerate(reference.plain) if failed_tests([report])]
 
 
-def _is_in_a_function(case: Step) -> bool:
+def _is_in_a_function(case: PythonStep) -> bool:
     return any(isinstance(outer.node, Function) for outer in case.ancestors())
 
 

@@ -20,7 +20,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import combinations
 
-from keyvet._languages.python.suites.plan import Plan
+from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.syntax import binds, walk
 from keyvet._project.assertions import EXPECTS_ERROR, AssertionExplainer, Explanation, are_alike
 from keyvet._project.diagnosis.independence import ExecutedCode, are_independent, executed_code
@@ -46,7 +46,7 @@ class Diagnoser:
 
     def __init__(
         self,
-        plan: Plan,
+        plan: PythonPlan,
         explainer: AssertionExplainer,
         references: Sequence[ReferenceRuns],
         packages: Collection[str],

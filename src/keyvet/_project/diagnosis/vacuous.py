@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 from keyvet._languages.python.parsing import Definition, Function, defined_names
 from keyvet._languages.python.suites.frameworks import is_excused
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.steps import Step
+from keyvet._languages.python.suites.plan import PythonPlan
+from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.syntax import blocks, bound_by, called, is_inert, is_literal, last_part, names_in, walk
 from keyvet._project.assertions import operands_of
 from keyvet._project.findings import FindingKind, ProjectFinding
@@ -25,12 +25,12 @@ _HARMLESS_REASONS = ("is never called", "is never negative", "both a thing and i
 _DETERMINISM_TEST_NAME = re.compile("determin|stable|consisten|same|repeat|twice|pure|cache|memo|equal", re.IGNORECASE)
 
 
-def needs_watching(plan: Plan) -> bool:
+def needs_watching(plan: PythonPlan) -> bool:
     """Whether a watched run is needed to tell if a comparison of a thing with itself is of plain values."""
     return any(case.check and case.check.why_vacuous in _SELF_COMPARISON_REASONS for case in plan.cases)
 
 
-def vacuous_checks(plan: Plan, report: RunReport, watched: RunReport | None) -> Iterator[ProjectFinding]:
+def vacuous_checks(plan: PythonPlan, report: RunReport, watched: RunReport | None) -> Iterator[ProjectFinding]:
     """The checks that cannot fail, in the tests that pass.
 
     None has a remedy. Such a test still fails if the code raises, and a mark would take even that away.
@@ -48,7 +48,7 @@ def vacuous_checks(plan: Plan, report: RunReport, watched: RunReport | None) -> 
             yield ProjectFinding(FindingKind.VACUOUS, statement.lineno, passed[line], why, function=line)
 
 
-def _vacuous_in(plan: Plan, function: Step, reasons: dict[Step, str]) -> dict[ast.stmt, str]:
+def _vacuous_in(plan: PythonPlan, function: PythonStep, reasons: dict[PythonStep, str]) -> dict[ast.stmt, str]:
     """The statements of one test that cannot fail, each with the reason."""
     cases = [case for case in plan.cases if function in case.ancestors()]
     has_real_check = not all(reasons[case] for case in cases) or _calls_a_helper(plan, function)
@@ -62,7 +62,7 @@ def _vacuous_in(plan: Plan, function: Step, reasons: dict[Step, str]) -> dict[as
     return found
 
 
-def pasted_copies(plan: Plan, module_text: str) -> Iterator[ProjectFinding]:
+def pasted_copies(plan: PythonPlan, module_text: str) -> Iterator[ProjectFinding]:
     """The functions of the module that the tests define again and check, without ever using the module's own."""
     nodes = walk(plan.tree)
     from_module = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
@@ -75,7 +75,7 @@ def pasted_copies(plan: Plan, module_text: str) -> Iterator[ProjectFinding]:
             yield ProjectFinding(FindingKind.VACUOUS, copy.lineno, None, why)
 
 
-def _why_vacuous(case: Step, object_sites: set[str]) -> str:
+def _why_vacuous(case: PythonStep, object_sites: set[str]) -> str:
     """Why a case cannot fail, or an empty string if it can. `object_sites` held values that have no literal."""
     if not case.check:
         return ""
@@ -89,7 +89,7 @@ def _why_vacuous(case: Step, object_sites: set[str]) -> str:
     return "" if why.endswith(_HARMLESS_REASONS) else why
 
 
-def _calls_twice(case: Step) -> bool:
+def _calls_twice(case: PythonStep) -> bool:
     """Whether it is like `f(1) == f(1)`, which does fail if the code is not deterministic."""
     return (
         case.check is not None
@@ -104,7 +104,7 @@ def _is_simple(side: ast.expr) -> bool:
     return isinstance(side, ast.Name) or is_literal(side)
 
 
-def _calls_a_helper(plan: Plan, test: Step) -> bool:
+def _calls_a_helper(plan: PythonPlan, test: PythonStep) -> bool:
     """Whether a test calls something, outside its assertions, that may make checks of its own."""
     own = {step.node.name for step in plan.steps if isinstance(step.node, Definition)}
     checks = {node for case in plan.cases for node in walk(case.node)}

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from keyvet._core.edits import Edit
 from keyvet._languages.python.parsing import Function
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.rows import Row
-from keyvet._languages.python.suites.steps import Step
+from keyvet._languages.python.suites.plan import PythonPlan
+from keyvet._languages.python.suites.rows import PythonRow
+from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.syntax import called, is_inert, last_part, walk
 from keyvet._project.assertions import AssertionExplainer
 from keyvet._project.edits.imports import ensure_imported
@@ -33,7 +33,7 @@ _SANDBOX_FOLDER = re.compile(r"/[^\s'\"]*/keyvet-\w+/")
 class XfailMarker:
     """Gives findings their marks. `module` is the first reference, and `root` is the project's folder."""
 
-    def __init__(self, plan: Plan, explainer: AssertionExplainer, module: ReferenceRuns, root: Path) -> None:
+    def __init__(self, plan: PythonPlan, explainer: AssertionExplainer, module: ReferenceRuns, root: Path) -> None:
         self._plan = plan
         self._explainer = explainer
         self._module = module
@@ -66,7 +66,7 @@ class XfailMarker:
         runs = (run for run in self._module.plain[0].tests.values() if run.line == line)
         return [watched.get(run.id, run) for run in runs if run.outcome is not TestOutcome.SKIPPED]
 
-    def _mark_whole(self, function: Step, runs: list[TestRun], unmended: _Unmended) -> None:
+    def _mark_whole(self, function: PythonStep, runs: list[TestRun], unmended: _Unmended) -> None:
         findings = [unmended[run.id] for run in runs]
         # `expectedFailure` does not cover `setUp`, so a failure there takes the mark of a test that may pass.
         may_pass = _may_pass(findings) or any(finding.line in self._set_up_lines for finding in findings)
@@ -76,7 +76,7 @@ class XfailMarker:
             findings[0], mark_function(self._plan, function.node, reason, is_unittest=is_unittest, may_pass=may_pass)
         )
 
-    def _mark_each(self, function: Step, runs: list[TestRun], unmended: _Unmended) -> None:
+    def _mark_each(self, function: PythonStep, runs: list[TestRun], unmended: _Unmended) -> None:
         rows = {run.id: self._explainer.rows_of(function, run) for run in runs}
         for run in runs:
             if run.id not in unmended:
@@ -132,7 +132,9 @@ def _set_mark(finding: ProjectFinding, edits: list[Edit]) -> None:
         finding.edits = edits
 
 
-def mark_function(plan: Plan, function: ast.stmt, reason: str, *, is_unittest: bool, may_pass: bool) -> list[Edit]:
+def mark_function(
+    plan: PythonPlan, function: ast.stmt, reason: str, *, is_unittest: bool, may_pass: bool
+) -> list[Edit]:
     """The edits that put a decorator on a test.
 
     A unittest file must go on running without pytest, so there a test that may pass can only be skipped.
@@ -151,7 +153,7 @@ def mark_function(plan: Plan, function: ast.stmt, reason: str, *, is_unittest: b
     return [*imports, Edit(at, at, f"{indent_at(plan, line)}@{mark}{source.newline}", REASON)]
 
 
-def mark_row(plan: Plan, row: Row, reason: str, *, may_pass: bool) -> list[Edit]:
+def mark_row(plan: PythonPlan, row: PythonRow, reason: str, *, may_pass: bool) -> list[Edit]:
     """The edits that mark one row of a table, unless other tests read the row or it is not written in one piece."""
     if not row.is_case or len(row.values) != 1 or row.items[0][0] is not row.items[0][1]:
         return []
@@ -174,7 +176,7 @@ def mark_row(plan: Plan, row: Row, reason: str, *, may_pass: bool) -> list[Edit]
     return [*imports, Edit(start, end, f"{pytest_name}.param({arguments})", REASON)]
 
 
-def _add_to_param(plan: Plan, param: ast.Call, mark: str) -> Edit:
+def _add_to_param(plan: PythonPlan, param: ast.Call, mark: str) -> Edit:
     """The edit that adds a mark to a `pytest.param`, beside any that it has."""
     marks = next((keyword.value for keyword in param.keywords if keyword.arg == "marks"), None)
     if marks is None:
@@ -184,7 +186,9 @@ def _add_to_param(plan: Plan, param: ast.Call, mark: str) -> Edit:
     return Edit(*plan.source.span(marks), f"[{plan.source.of(marks)}, {mark}]", REASON)
 
 
-def mark_parameters(plan: Plan, function: ast.stmt, parameters: Mapping[str, ShownValue], reason: str) -> list[Edit]:
+def mark_parameters(
+    plan: PythonPlan, function: ast.stmt, parameters: Mapping[str, ShownValue], reason: str
+) -> list[Edit]:
     """The edits that make a test call `pytest.xfail` when it has these parameters.
 
     This is for a run that has no row of its own, as where tables are stacked, shared or computed.
@@ -206,7 +210,7 @@ def mark_parameters(plan: Plan, function: ast.stmt, parameters: Mapping[str, Sho
     return [*imports, Edit(start, start, "".join(inner + text + plan.source.newline for text in lines), REASON)]
 
 
-def _xfail(plan: Plan, reason: str, may_pass: bool) -> tuple[str, list[Edit]]:
+def _xfail(plan: PythonPlan, reason: str, may_pass: bool) -> tuple[str, list[Edit]]:
     """The text of an `xfail` mark, and the import that it needs."""
     pytest_name, imports = ensure_imported(plan, "pytest")
     arguments = f"reason={_quoted(reason)}"
@@ -228,7 +232,7 @@ def _quoted(reason: str) -> str:
     return '"' + _escaped(reason.replace("\\", "\\\\").replace('"', '\\"')) + '"'
 
 
-def _append_item(plan: Plan, node: ast.Call | ast.List | ast.Tuple, item: str) -> Edit:
+def _append_item(plan: PythonPlan, node: ast.Call | ast.List | ast.Tuple, item: str) -> Edit:
     """The edit that puts one more item in a node's brackets."""
     items = [*node.args, *(keyword.value for keyword in node.keywords)] if isinstance(node, ast.Call) else node.elts
     closing = plan.source.span(node)[1] - 1

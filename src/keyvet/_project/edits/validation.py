@@ -8,8 +8,8 @@ tests are matched across runs by the name of their function.
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.source import apply
+from keyvet._core.edits import apply
+from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._project.edits.marks import XfailMarker
 from keyvet._project.findings import FindingKind, ProjectFinding, Remedy, edits_of
 from keyvet._project.guest.job import COLLECTION, function_of
@@ -26,7 +26,7 @@ class RemedyValidator:
 
     def __init__(
         self,
-        plan: Plan,
+        plan: PythonPlan,
         references: Sequence[ReferenceRuns],
         findings: Sequence[ProjectFinding],
         marker: XfailMarker,

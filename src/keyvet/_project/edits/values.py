@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from keyvet._core.edits import Edit
+from keyvet._core.edits import Edit, apply
+from keyvet._core.plans import Style
 from keyvet._languages.python.repair.rewriting import HELPER_NAME, REASON, new_value, turned_round
 from keyvet._languages.python.repair.targets import own_literal
 from keyvet._languages.python.repair.values import as_literal
-from keyvet._languages.python.suites.claims import Claim, Style
-from keyvet._languages.python.suites.plan import Plan
-from keyvet._languages.python.suites.rows import Row
-from keyvet._languages.python.suites.source import apply
+from keyvet._languages.python.suites.claims import PythonClaim
+from keyvet._languages.python.suites.plan import PythonPlan
+from keyvet._languages.python.suites.rows import PythonRow
 from keyvet._languages.python.syntax import NOT_LITERAL, called, dotted, last_part, literal
 from keyvet._project.assertions import AssertionExplainer, is_object_literal, parse_value
 from keyvet._project.plan import parse_module
@@ -27,7 +27,7 @@ _ORDER_REVEALING_CALLS = ("list", "tuple", "str", "repr", "next")
 
 
 def rewrite_expectation(
-    plan: Plan, explainer: AssertionExplainer, test: TestRun, failure: Failure, actuals: Sequence[ShownValue]
+    plan: PythonPlan, explainer: AssertionExplainer, test: TestRun, failure: Failure, actuals: Sequence[ShownValue]
 ) -> list[Edit]:
     """The edits that make an assertion expect the `actuals`, which are what each reference gave.
 
@@ -36,7 +36,7 @@ def rewrite_expectation(
     case, claim = explainer.claim_at(failure)
     if not case or not claim or not failure.statement:
         return []
-    rows: list[Row | None] = [*explainer.rows_of(case, test, failure)]
+    rows: list[PythonRow | None] = [*explainer.rows_of(case, test, failure)]
     if claim.style in (Style.TRUE, Style.FALSE):
         return [] if rows else [turned_round(plan, claim)]
     if claim.expected and is_object_literal(claim.expected):
@@ -69,7 +69,7 @@ def is_round(value: Any) -> bool:
     return not isinstance(value, float) or float(f"{value:.{MAX_EXACT_DIGITS}g}") == value
 
 
-def _is_decided_by_the_code(claim: Claim, failure: Failure, actual: ShownValue) -> bool:
+def _is_decided_by_the_code(claim: PythonClaim, failure: Failure, actual: ShownValue) -> bool:
     """Whether a value is the code's result, which may be written down as expected.
 
     The order of a set is not, and neither is a check of the test's own, such as `.isupper() == True`.
@@ -81,7 +81,7 @@ def _is_decided_by_the_code(claim: Claim, failure: Failure, actual: ShownValue) 
     return claim.shows_result and not is_order and not is_own_check
 
 
-def _new_literal(plan: Plan, claim: Claim, target: ast.expr, values: list[Any]) -> list[Edit]:
+def _new_literal(plan: PythonPlan, claim: PythonClaim, target: ast.expr, values: list[Any]) -> list[Edit]:
     is_inline = target in (claim.expected, claim.node)
     # The last digits of a float are noise. A table's row keeps them, since a tolerance would loosen the other rows.
     is_noisy = isinstance(values[0], float) and not is_round(values[0]) and (is_inline or claim.style is Style.CLOSE)
@@ -97,7 +97,7 @@ def _new_literal(plan: Plan, claim: Claim, target: ast.expr, values: list[Any]) 
     return edits
 
 
-def _changed_parts(plan: Plan, node: ast.expr, value: Any) -> Iterator[Edit]:
+def _changed_parts(plan: PythonPlan, node: ast.expr, value: Any) -> Iterator[Edit]:
     """Edits of only those parts of a literal that differ, so that the rest keeps its layout and its comments."""
     old: Any = literal(node)
     if type(old) is type(value) and old == value:
@@ -114,7 +114,7 @@ def _changed_parts(plan: Plan, node: ast.expr, value: Any) -> Iterator[Edit]:
         yield Edit(*plan.source.span(node), text or "", REASON)
 
 
-def _joined(plan: Plan, parts: list[Edit]) -> list[Edit]:
+def _joined(plan: PythonPlan, parts: list[Edit]) -> list[Edit]:
     """The same changes as one edit, so that a line is shown once with all of them."""
     if not parts:
         return []
@@ -122,7 +122,7 @@ def _joined(plan: Plan, parts: list[Edit]) -> list[Edit]:
     return [Edit(start, end, apply(plan.source.text[:end], parts)[start:], REASON)]
 
 
-def _object_literal(plan: Plan, expected: ast.expr, actual: ShownValue) -> str | None:
+def _object_literal(plan: PythonPlan, expected: ast.expr, actual: ShownValue) -> str | None:
     """The source of an object: another member of the same enum, or the same class with the literals in its `repr`."""
     if isinstance(expected, ast.Attribute):
         enum = dotted(expected.value)

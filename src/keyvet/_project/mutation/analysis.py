@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from keyvet._languages.python.suites.source import apply
+from keyvet._core.edits import apply
 from keyvet._project.diagnosis.audit import HASH_SEEDS, SuiteAudit
 from keyvet._project.discovery.files import PythonFile
 from keyvet._project.findings import FindingKind, ProjectFinding, edits_of

@@ -18,6 +18,7 @@ from keyvet._generation.mutator import InputMutator, corners
 from keyvet._generation.shrinking import simpler
 from keyvet._generation.stable_random import StableRandom
 from keyvet._languages.python.parsing import Function
+from keyvet._languages.python.programs.inspection import constants_in
 from keyvet._languages.python.repair.values import as_literal
 from keyvet._languages.python.syntax import binds, is_inert, walk
 from keyvet._project.guest.new_cases.recording import HOLE, NAME, THIS
@@ -101,7 +102,7 @@ class CandidateGenerator:
                 self._methods[seed.owner].setdefault(seed.last.template, []).append(seed.last)
             for call in seed.calls:
                 self._given[call.template].append(call.values)
-        self._constants = ValueDictionary((), [module_text])
+        self._constants = ValueDictionary((), constants=constants_in(module_text))
         self._by_function = constants_by_function(module_text)
         known = [*self._constants.numbers, *self._constants.texts, *_scalars_in([*self._given.values()])]
         self._bound = NUMBER_MARGIN * max([MIN_NUMBER_BOUND, *(abs(n) for n in known if not isinstance(n, str))])
@@ -177,7 +178,7 @@ class CandidateGenerator:
 
     def _mutator(self, call: CallTemplate) -> InputMutator:
         if call.template not in self._mutators:
-            dictionary = ValueDictionary(self._given.get(call.template, [call.values]), ())
+            dictionary = ValueDictionary(self._given.get(call.template, [call.values]))
             dictionary.numbers, dictionary.texts = self._constants.numbers, self._constants.texts
             self._mutators[call.template] = InputMutator(dictionary, self._rng)
         return self._mutators[call.template]

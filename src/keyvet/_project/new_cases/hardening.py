@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from keyvet._core.edits import Edit
-from keyvet._languages.python.suites.source import apply, settled
+from keyvet._core.edits import Edit, apply, settled
 from keyvet._project.diagnosis.audit import SuiteAudit
 from keyvet._project.findings import FindingKind, ProjectFinding, Remedy
 from keyvet._project.guest.mutation.suite_check import CAUGHT

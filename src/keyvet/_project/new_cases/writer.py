@@ -12,7 +12,7 @@ from keyvet._core.edits import Edit
 from keyvet._languages.python.parsing import Definition
 from keyvet._languages.python.repair.rewriting import tolerance_for
 from keyvet._languages.python.repair.values import as_literal
-from keyvet._languages.python.suites.plan import Plan
+from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.syntax import binds, bound_by, called, is_main_guard, last_part, literal, walk
 from keyvet._project.assertions import parse_literal
 from keyvet._project.edits.imports import ensure_imported, import_edit
@@ -60,7 +60,7 @@ class CaseWriter:
     """
 
     def __init__(
-        self, plan: Plan, module: str, module_text: str, spellings: Mapping[str, str], is_unittest: bool
+        self, plan: PythonPlan, module: str, module_text: str, spellings: Mapping[str, str], is_unittest: bool
     ) -> None:
         self._plan = plan
         self._module = module

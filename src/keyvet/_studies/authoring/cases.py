@@ -12,21 +12,20 @@ from typing import Any, NamedTuple
 from keyvet._core import jsontext
 from keyvet._core.errors import InputError
 from keyvet._core.observations import Kind
+from keyvet._core.plans import Plan
+from keyvet._core.run_options import Variant
 from keyvet._core.tasks import Pairs
 from keyvet._datasets.files import bounds
 from keyvet._execution.checkers import OWN_FAULTS
 from keyvet._execution.executor import Executor
 from keyvet._execution.sightings import sightings_in
-from keyvet._guest import codec
 from keyvet._languages.markup import answer_of, code_blocks
 from keyvet._languages.python.definitions import Parameters, is_expression, undefined_in_last_function
-from keyvet._languages.python.repair.removal import held_a_case
 from keyvet._languages.python.replies.assertions import without_list_marks
 from keyvet._languages.python.replies.lines import shifted
-from keyvet._languages.python.runner import plain
-from keyvet._languages.python.runner.session import Variant
+from keyvet._languages.python.runner import plain, requests
+from keyvet._languages.python.runner.encoding import raised_in
 from keyvet._languages.python.runner.wording import show_outcome
-from keyvet._languages.python.suites.plan import Plan
 from keyvet._studies.design import InputClass, RecordPaths
 
 # How many brackets may turn out to start no JSON value before the rest of a reply is passed over.
@@ -62,7 +61,7 @@ def suite_in_reply(reply: str, paths: RecordPaths | None, executor: Executor) ->
         return suite_of_records(records_in(answer, paths), paths, executor)
     blocks = code_blocks(without_list_marks(answer))
     plan = executor.plan("\n".join(shifted(block.code) for block in blocks))
-    return AuthoredSuite(plan, sum(held_a_case(plan, loss) for loss in plan.salvage.losses))
+    return AuthoredSuite(plan, sum(lost.held_a_case for lost in plan.unparsed))
 
 
 def suite_of_records(
@@ -89,8 +88,8 @@ def run_cases(source: str, plan: Plan, executor: Executor) -> CasesByPlace:
         if step.independent:
             continue
         for turn, result in turns.items():
-            requests = [call.question for call in result.calls]
-            calls = tuple(each for each in requests if each.startswith(_call_prefix(executor.task.entry_point)))
+            sent = [call.question for call in result.calls]
+            calls = tuple(each for each in sent if requests.is_call_of(each, executor.task.entry_point))
             if calls or not result.passed:
                 cases[step.number, turn] = AuthoredCase(calls, result.passed)
     return cases
@@ -173,12 +172,11 @@ class Classifier:
     def members(self, cases: Iterable[AuthoredCase], executor: Executor) -> dict[str, set[bytes]]:
         """The calls of these cases that are in each class. A call on which the predicate raises is not."""
         calls = list(dict.fromkeys(calls_of(cases)))
-        entry_point = _call_prefix(executor.task.entry_point)
-        redirected = [_call_prefix(_PREDICATE) + call.removeprefix(entry_point) for call in calls]
+        redirected = [requests.redirected(call, _PREDICATE) for call in calls]
         members = {}
         for name, source in self._sources.items():
             outcomes = executor.ask_all(source, redirected)
-            faults = [each for each in outcomes if each.kind is Kind.RAISED and each.raised.name in OWN_FAULTS]
+            faults = [each for each in outcomes if each.kind is Kind.RAISED and raised_in(each).name in OWN_FAULTS]
             returned = {call: each for call, each in zip(calls, outcomes, strict=True) if each.kind is Kind.RETURNED}
             # An odd input may leave a variable unset, and one reply must not keep a study from being reported.
             if faults and not returned:
@@ -190,17 +188,3 @@ class Classifier:
 def calls_of(cases: Iterable[AuthoredCase]) -> Iterator[bytes]:
     for case in cases:
         yield from case.calls
-
-
-def probe_of(call: bytes, ignored: list[str]) -> bytes:
-    """A key that is the same for records which differ only in the order of their fields, or in `ignored` ones."""
-    match codec.load(call.rpartition(b"\n")[2]):
-        case [{"dict": list(parts)}]:
-            fields = zip(parts[::2], parts[1::2], strict=True)
-            return b" ".join(sorted(codec.dump([name, value]) for name, value in fields if name not in ignored))
-    return call
-
-
-def _call_prefix(function: str | None) -> bytes:
-    """How the request to call a function begins."""
-    return f"ask\ncall\n{function}\n".encode()

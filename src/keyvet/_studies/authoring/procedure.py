@@ -16,6 +16,7 @@ from keyvet._core.rates import Rate, as_rate, within_suite
 from keyvet._core.tasks import Row, Task
 from keyvet._execution.executor import Executor
 from keyvet._languages.python.definitions import Parameters
+from keyvet._languages.python.runner import requests
 from keyvet._languages.python.runner.wording import show_outcome, show_question
 from keyvet._reporting.depth import Depth, deeper, depth_at, strictest
 from keyvet._sandbox.sandbox import Sandbox
@@ -24,7 +25,6 @@ from keyvet._studies.authoring.cases import (
     CasesByPlace,
     Classifier,
     calls_of,
-    probe_of,
     run_cases,
     suite_in_reply,
     suite_of_records,
@@ -182,7 +182,7 @@ class AuthoringProcedure:
 
     def _count_probes(self, calls: Iterable[bytes]) -> int:
         ignored = self._design.records.ignore if self._design.records else []
-        return len({probe_of(call, ignored) for call in calls})
+        return len({requests.without_fields(call, ignored) for call in calls})
 
     def _review_new_cases(self, arms: dict[str, AuthoringArmFigures], executor: Executor) -> list[NewCaseReview] | None:
         """Give each new case the strictest depth among its classes, which is FULL if it is in none."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from keyvet._audit.forms import POOLED_FUEL
 from keyvet._audit.split import split_programs
+from keyvet._core.plans import Entry
 from keyvet._core.tasks import Label, Program
 from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Verdict, ruling_on
@@ -17,14 +18,12 @@ from keyvet._generation.dictionary import ValueDictionary
 from keyvet._generation.inputs import Arguments, Input, Origin, Values
 from keyvet._generation.mutator import InputMutator
 from keyvet._generation.stable_random import StableRandom
+from keyvet._languages.coverage import Reply, Surveyed
 from keyvet._languages.markup import answer_of
 from keyvet._languages.python.definitions import Parameters
 from keyvet._languages.python.repair.values import as_literal
 from keyvet._languages.python.replies.assertions import assertions_in
 from keyvet._languages.python.runner import plain
-from keyvet._languages.python.runner.coverage import Reply, Surveyed
-from keyvet._languages.python.runner.tabled import is_met
-from keyvet._languages.python.suites.table import Entry
 
 # A mutation that gives an input which was tried before is drawn again, up to so many times.
 MAX_DRAWS = 10
@@ -66,7 +65,7 @@ class Folds:
         self.selection = [program for program in split.build if program.label is Label.WRONG]
         self.scoring = [program for program in split.held_out if program.label is Label.WRONG]
         reference = self.panel[0].source if self.panel else ""
-        executor.referee.reference = reference
+        executor.reference = reference
         self._function = Arguments(task.entry_point or "", tuple(Parameters.of_entry_point(task, reference).names))
         self._reference = Surveyed(reference, task.entry_point)
         self._wrong = [Surveyed(program.source, task.entry_point) for program in self.selection]
@@ -92,7 +91,7 @@ class Folds:
         parents = _arguments_of(select_tests(tests, count))
         if not parents:
             return []
-        mutator = InputMutator(ValueDictionary(_arguments_of([test for test in tests if test.is_valid]), ()), rng)
+        mutator = InputMutator(ValueDictionary(_arguments_of([test for test in tests if test.is_valid])), rng)
         seen = {test.input.text for test in tests if test.input}
         inputs = []
         for _ in range(count):
@@ -126,7 +125,7 @@ class Folds:
 
     def _is_disputed(self, test: WrittenTest) -> bool:
         entry = self._parse(test.text)
-        if not entry or self._executor.referee.refuses(entry.question):
+        if not entry or self._executor.validator.refuses(entry.question):
             return True
         return any(self._fails(program, [test]) for program in self.panel[1:])
 
@@ -186,7 +185,7 @@ def select_tests(tests: Sequence[WrittenTest], limit: int) -> list[WrittenTest]:
 
 
 def _passes(entry: Entry, result: Reply) -> bool:
-    return result.returned and bool(is_met(entry, result.value))
+    return result.returned and bool(entry.is_met(result.value))
 
 
 def _arguments_of(tests: Sequence[WrittenTest]) -> list[Values]:
