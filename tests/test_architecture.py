@@ -40,7 +40,7 @@ PUBLIC_MODULES = ["__init__", "__main__", "ladders", "proposers", "rewards"]
 PYTHON = "keyvet._languages.python"
 KNOW_SYNTAX_TREES = [PYTHON, "keyvet._project"]
 KNOW_THE_WIRE = ["keyvet._guest", f"{PYTHON}.runner", "keyvet._project"]
-WIRE_MODULES = ["keyvet._guest.codec", "keyvet._guest.peer"]
+WIRE_MODULES = ["keyvet._guest.values"]
 # A piece of a request, the tag of an encoded value, or a whole encoded constant.
 REQUEST_TEXT = re.compile(r"^ask\n|\n(call|lookup|stdin|getattr|next)\n")
 VALUE_BYTES = re.compile(rb'\{"\(?(handle|opaque|yours|keep|int|dict|tuple|set|array)\b|^(null|true|false)$')

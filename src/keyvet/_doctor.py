@@ -50,7 +50,7 @@ def doctor() -> dict[str, Any]:
         is_untried = bool(problem) and name != "rlimits"
         layers[name] = _layer(holds and not is_untried, shown, problem if is_untried else f"it is not so that {shown}")
     if layers["landlock"]["works"]:
-        from keyvet._guest.kernel import landlock_abi
+        from keyvet._guest.lockdown.kernel import landlock_abi
 
         layers["landlock"]["detail"] += f" (ABI {landlock_abi()})"
 

@@ -9,7 +9,7 @@ from keyvet._core.stated_time import stated_scale
 from keyvet._core.tasks import Pairs
 from keyvet._datasets.dataset import read_dataset
 from keyvet._datasets.layouts.allowances import allowances_in
-from keyvet._guest import codec
+from keyvet._guest.values import codec
 from keyvet._languages.pairs.arguments import arguments_in, encoded
 from keyvet._languages.pairs.comparator import OutputComparator
 from tests.helpers import read_rows

@@ -17,7 +17,7 @@ from keyvet._generation.inputs import Arguments, Origin, StandardInput
 from keyvet._generation.mutator import InputMutator
 from keyvet._generation.shrinking import simpler
 from keyvet._generation.stable_random import StableRandom
-from keyvet._guest.meter import Meter
+from keyvet._guest.program.meter import StepMeter
 from keyvet._languages.python.programs.inspection import constants_in
 from keyvet._languages.python.programs.metering import metered
 from keyvet._languages.python.programs.mutants import mutations
@@ -120,7 +120,7 @@ def unused(): return 123
 
 def run_metered(source, arguments, fuel):
     compiled = metered(source, with_marks=True)
-    meter = Meter(compiled.marks)
+    meter = StepMeter(compiled.marks)
     meter.fill(namespace := meter.names(), fuel)
     exec(marshal.loads(compiled.code), namespace)
     return namespace["f"](*arguments), meter

@@ -8,8 +8,8 @@ import pytest
 
 import keyvet
 from keyvet._core.cache import Cache, Conditions, digest
-from keyvet._guest import codec
-from keyvet._guest.peer import question
+from keyvet._guest.values import codec
+from keyvet._guest.values.conversation import encode_request
 from keyvet._languages.python.runner import calls
 from keyvet._languages.python.runner.batched_calls import LONG_TABLE
 from tests.helpers import read_rows
@@ -96,7 +96,7 @@ def test_a_long_text_crosses_unchanged(last):
 
 def test_only_arguments_that_marshal_keeps_as_they_are_go_in_its_form():
     def prepared(value):
-        return calls.prepare(question("call", "f", [], codec.describe([value], 1000)))[2]
+        return calls.prepare(encode_request("call", "f", [], codec.describe([value], 1000)))[2]
 
     kept = [(1, 2.0, True), {"a{": [None]}, b"x", 1 << 300]
     assert repr(marshal.loads(prepared(kept))) == repr([kept])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import keyvet
 from keyvet._core.tasks import Task
-from keyvet._guest import codec
+from keyvet._guest.values import codec, library_types
 from keyvet._languages.python.programs.purity import traits_of
 from keyvet._languages.python.repair.values import as_literal
 from keyvet._languages.python.runner import plain
@@ -27,7 +27,7 @@ LITERALS = st.recursive(
 )
 OTHERS = st.integers(2**300) | st.fractions() | st.decimals(allow_nan=False) | st.datetimes() | st.timedeltas()
 TAGS = ["tuple", "dict", "Counter", "defaultdict", "set", "deque", "bytearray", "int", "bytes", "same", "array"]
-TAGS += ["handle", *codec.rare.BUILDERS]
+TAGS += ["handle", *library_types.BUILDERS]
 FORGED = st.recursive(
     st.none() | st.integers(-3, 300) | st.sampled_from(["", "ff", "<f8", "|O", "list", "1e999999"]),
     lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.sampled_from(TAGS), inner, max_size=2),

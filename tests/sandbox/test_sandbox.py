@@ -15,7 +15,7 @@ import pytest
 
 import keyvet
 from keyvet import Limits, Options
-from keyvet._guest import kernel, seccomp, syscalls
+from keyvet._guest.lockdown import kernel, seccomp
 from tests.helpers import cli, code, read_rows, write_rows
 
 LAYERS = [
@@ -222,7 +222,7 @@ def test_system_call_numbers_match_the_kernel_headers(column, header):
         pytest.skip("no kernel headers")
     defined = dict(re.findall(r"#define __NR(?:3264)?_(\w+)\s+(\d+)", Path(header).read_text()))
     defined.setdefault("newfstatat", defined.get("fstatat"))
-    ours = {name: numbers[column] for name, numbers in (syscalls.ALLOWED | syscalls.GUARDED).items()}
+    ours = {name: numbers[column] for name, numbers in (seccomp.ALLOWED | seccomp.GUARDED).items()}
     assert {name: str(n) for name, n in ours.items() if n is not None}.items() <= defined.items()
     assert seccomp.assemble(["x86_64", "aarch64"][column])
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 
 from keyvet._core.errors import InputError, SandboxError
-from keyvet._guest.control import MAX_OPEN_FILES
+from keyvet._guest.wire import MAX_OPEN_FILES
 
 MEGABYTE = 1 << 20
 

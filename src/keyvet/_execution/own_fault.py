@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from keyvet._core.observations import Ending, Run
 from keyvet._core.tasks import Task
-from keyvet._guest.recorder import UNEXPECTED_PASS
+from keyvet._guest.suite.recorder import UNEXPECTED_PASS
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.without_program import plan_without_program
 

@@ -1,1 +1,16 @@
-"""Code that runs inside the sandbox. It imports only the standard library, this package and pytest."""
+"""The code that runs inside the sandbox. It imports only the standard library, this package and pytest.
+
+"The host" is the keyvet process outside the sandbox. It starts one of two servers here, and talks to it and to its
+children in the messages that `wire` lists. Each part below imports only those above it.
+
+    wire            the channel between two processes, and every message that goes over it
+    lockdown/       what confines a process: Landlock, seccomp, and the limits on its scratch folder
+    values/         how values cross between a Python suite and a Python program in separate processes
+    program/        the children that run a Python program
+    suite/          the child that runs a Python suite
+    fork_server     forks and watches those children
+    command_server  runs and watches any other command, such as a compiler or a project's own pytest
+
+Every fork pays for what the fork server has imported, so a module that few children need is imported where it is
+used. That cannot be done for keyvet's own modules: a child that is locked down may be unable to read them.
+"""

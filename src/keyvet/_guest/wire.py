@@ -1,12 +1,77 @@
-"""Messages between processes: a length, then fields joined by newlines. Only a last field may hold a newline."""
+"""The channel between two processes, and the messages that go over it.
+
+A message is a length of four bytes, and then fields joined by newlines. Only a last field may hold a newline. Children
+never talk to each other: the host carries every message between a suite and its program. Requests and replies are
+stored in the cache as they are, so a change to their bytes makes stored runs useless.
+
+Below, `|` separates fields and capitals stand for data. A JOB is a marshalled dict; the host writes marshal data and
+never reads any. A VALUE is JSON text in the form of `values.codec`, and a GRAPH in that of `values.shared_objects`.
+
+The servers
+    The host sends the settings as JSON, and the server says `ready`. After that the fork server takes bare
+    `CONTROL_REQUEST` structs, and answers those that inspect or stop a child with a `CHILD_REPORT`. No child can write
+    to that channel. The command server takes a job as JSON, and answers with three messages: a report as JSON, the
+    command's standard output, and its standard error.
+
+Any child of the fork server
+    ready, or refused | WHY    Whether it could lock itself down. This comes before it reads any untrusted code.
+    ROLE | JOB                 From the host. The role is `program`, `script`, `survey` or `suite`.
+
+Requests and replies, in either direction between a suite and a program
+    ask | OPERATION | TARGET | KEYWORD NAMES | VALUES [| GRAPH]
+    returned | SECONDS | VALUE | GRAPH | PRINTED           The last two fields may be empty.
+    raised | SECONDS | ERROR RECORD | GRAPH | PRINTED
+    memory, or oversized                                   A limit was passed, and there is no value.
+
+A `program` child (`program.functions`) says `imported` if its job names packages, and then sends a reply for the
+loading of the program. Besides requests and a further job, it takes:
+    calls | MARSHALLED CALLS      It sends a reply for each.
+    sweep | MARSHALLED CALLS      Batched calls. It sends SECONDS | VALUE | VALUE ... for as many as it got through.
+
+A `script` child (`program.script`) says `started`. If the program raises, it sends the head of an error record.
+
+A `survey` child (`program.coverage_run`) says `r` if the program loaded and `n` if not. Then, for each input:
+    WORD | STEPS | MARKS | VALUE  The word is `r` (returned), `c` (too costly), or `x` (raised, with the class's name).
+
+A `suite` child (`suite.child`) sends requests and replies, and also:
+    enter | STEP                  A step of the suite begins.
+    leave | JSON                  It is over: its number, ending, row, error, and the readings of its assertions.
+    called | REQUEST | REPLY      A call to a program that shares the suite's process.
+    copied | SECONDS              Time spent on copying values, which the host does not charge to the suite.
+    denied | NEED                 Code in a shared process tried something that the sandbox denies.
+    unsupported | WHY             The suite cannot be run apart from its program. The child then exits.
+    garbled | WHY                 The program sent something that cannot be used. The child then exits.
+    done | JSON                   The suite's ending and error. Another job may follow.
+In place of a reply, the host may tell it `stopped`: the program's process has ended, and the suite is to go on.
+"""
 
 import os
+import struct
+
+# An action, and the token of a child. For a start also: the token of the child whose folder it shares, and whether
+# it gets the extras, which are to read a few files in /proc and to change the modes and times of its own files.
+CONTROL_REQUEST = struct.Struct("=cQq?")
+OWN_FOLDER = -1
+START, INSPECT, STOP, RELEASE = b"s", b"i", b"k", b"r"
+CHILD_REPORT = struct.Struct("=d?i")  # CPU seconds, whether it broke a quota, exit code
+
+# How often a running process is checked against its limits.
+WATCH_SECONDS = 0.05
+MAX_OPEN_FILES = 128
+
+# The first words of the two messages that carry many calls.
+CALLS = b"calls"
+BATCHED_CALLS = b"sweep"
+# In the reply to batched calls, a large value follows its digest, which begins with this. The digest may come alone.
+DIGEST_MARK = b"#"
+MIN_DIGESTED_BYTES = 1 << 12
 
 HEADER_BYTES = 4
 READ_BYTES = 1 << 16
 
 
 def frame(body: bytes) -> bytes:
+    """A message as it is sent, with its length in front."""
     return len(body).to_bytes(HEADER_BYTES, "big") + body
 
 
@@ -16,7 +81,11 @@ def announced_size(buffer: bytearray) -> int:
 
 
 def take_frame(buffer: bytearray) -> bytes | None:
-    if len(buffer) < HEADER_BYTES or len(buffer) < (end := HEADER_BYTES + int.from_bytes(buffer[:HEADER_BYTES])):
+    """Remove the first message from the buffer and give it, or give None if it has not all arrived."""
+    if len(buffer) < HEADER_BYTES:
+        return None
+    end = HEADER_BYTES + int.from_bytes(buffer[:HEADER_BYTES])
+    if len(buffer) < end:
         return None
     body = bytes(memoryview(buffer)[HEADER_BYTES:end])
     del buffer[:end]

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from keyvet._core.errors import InputError
-from keyvet._guest import scratch
+from keyvet._guest.lockdown import scratch
 from keyvet._reporting.manifest import MANIFEST, OBSERVATIONS
 
 _SKIPPED_NAMES = frozenset({"__pycache__", ".git", ".hg", ".mypy_cache", ".pytest_cache", ".ruff_cache"})

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from keyvet._core.errors import InputError
 from keyvet._core.limits import Limits
-from keyvet._guest import scratch
+from keyvet._guest.lockdown import scratch
 from keyvet._ladders.candidates import Changes, EditableFiles
 from keyvet._ladders.diffs import UnusableCandidate, make_diff
 from keyvet._ladders.files import copy_files

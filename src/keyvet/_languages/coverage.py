@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from keyvet._guest.survey import COSTLY, RAISED, RETURNED
+from keyvet._guest.program.coverage_run import COSTLY, RAISED, RETURNED
 
 
 class Reply(NamedTuple):

@@ -11,8 +11,7 @@ from msgspec import Struct
 from keyvet._core.errors import SandboxError
 from keyvet._core.limits import Limits, in_bytes
 from keyvet._core.observations import Kind, Outcome
-from keyvet._guest.control import INSPECT, STOP, WATCH_SECONDS
-from keyvet._guest.wire import READ_BYTES, announced_size, frame, take_frame
+from keyvet._guest.wire import INSPECT, READ_BYTES, STOP, WATCH_SECONDS, announced_size, frame, take_frame
 from keyvet._sandbox.fork_server import ANSWER_SECONDS, ForkServer, Report
 
 # A longer wait than was asked for means that the host itself was held up, which is not the child's doing.

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from keyvet._core.errors import SandboxError
 from keyvet._core.limits import Limits, in_bytes
-from keyvet._guest import scratch
+from keyvet._guest.lockdown import scratch
 from keyvet._guest.wire import HEADER_BYTES, frame
 from keyvet._sandbox import isolation
 from keyvet._sandbox.fork_server import ANSWER_SECONDS, Guest
@@ -77,7 +77,7 @@ class Commands(Guest):
         self._readable = [path for path in paths if os.path.exists(path)]
         own = [str(folder) for tool in tools for folder in (tool / "bin", tool) if folder.is_dir()]
         self._search_path = os.pathsep.join((*own, os.path.dirname(sys.executable), *_SEARCH_PATH))
-        command = isolation.guest_command(layers, "commands", self._readable, ["--bind", *[str(self.root)] * 2])
+        command = isolation.guest_command(layers, "command_server", self._readable, ["--bind", *[str(self.root)] * 2])
         super().__init__(command, 0, {"locked": layers.locked, "root": str(self.root)}, str(self.root))
 
     @staticmethod

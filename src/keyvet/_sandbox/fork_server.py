@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 from keyvet._core.errors import SandboxError
 from keyvet._core.limits import Limits, in_bytes
-from keyvet._guest import scratch
-from keyvet._guest.control import OWN_FOLDER, RELEASE, REPORT, REQUEST, START
-from keyvet._guest.wire import frame
+from keyvet._guest.lockdown import scratch
+from keyvet._guest.wire import CHILD_REPORT, CONTROL_REQUEST, OWN_FOLDER, RELEASE, START, frame
 from keyvet._sandbox import isolation
 from keyvet._sandbox.isolation import Layers
 
@@ -129,7 +128,7 @@ class ForkServer(Guest):
         token, (ours, theirs) = next(self._tokens), socket.socketpair()
         with theirs:
             try:
-                request = REQUEST.pack(START, token, OWN_FOLDER if beside is None else beside, with_extras)
+                request = CONTROL_REQUEST.pack(START, token, OWN_FOLDER if beside is None else beside, with_extras)
                 socket.send_fds(self._control, [request], [theirs.fileno(), *([] if output is None else [output])])
             except OSError as error:
                 ours.close()
@@ -138,11 +137,11 @@ class ForkServer(Guest):
 
     def report(self, action: bytes, token: int) -> Report:
         try:
-            self._control.sendall(REQUEST.pack(action, token, OWN_FOLDER, False))
-            return Report(*REPORT.unpack(self._read(REPORT.size)))
+            self._control.sendall(CONTROL_REQUEST.pack(action, token, OWN_FOLDER, False))
+            return Report(*CHILD_REPORT.unpack(self._read(CHILD_REPORT.size)))
         except OSError as error:
             raise self._failure(error) from None
 
     def release(self, token: int) -> None:
         with suppress(OSError):  # a worker that has gone took its children with it
-            self._control.sendall(REQUEST.pack(RELEASE, token, OWN_FOLDER, False))
+            self._control.sendall(CONTROL_REQUEST.pack(RELEASE, token, OWN_FOLDER, False))

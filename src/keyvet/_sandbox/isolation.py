@@ -75,7 +75,7 @@ def environment(hash_seed: int) -> dict[str, str]:
 def worker_command(layers: Layers, scratch_bytes: int) -> list[str]:
     can_size = layers.bubblewrap and _can_size(layers.bubblewrap)
     size = ["--size", str(PRIVATE_ROOT_FOLDERS * scratch_bytes)] if can_size else []
-    return guest_command(layers, "parent", readable_paths(), [*size, "--tmpfs", PRIVATE_ROOT])
+    return guest_command(layers, "fork_server", readable_paths(), [*size, "--tmpfs", PRIVATE_ROOT])
 
 
 def guest_command(layers: Layers, module: str, readable: list[str], mounts: list[str]) -> list[str]:

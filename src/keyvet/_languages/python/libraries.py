@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from importlib.machinery import PathFinder
 
-from keyvet._guest.loading import MODULE_NAME
+from keyvet._guest.program.loading import MODULE_NAME
 from keyvet._languages.python.parsing import Definition, parse
 from keyvet._languages.python.replies.assembly import prompt_code
 from keyvet._languages.python.suites.binding import Binding

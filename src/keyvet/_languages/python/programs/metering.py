@@ -1,11 +1,11 @@
-"""Compile a program so that it spends fuel as it runs and, if wanted, marks its branches. See `_guest.meter`."""
+"""Compile a program so that it counts its steps and, if wanted, marks its branches. See `_guest.program.meter`."""
 
 import ast
 import marshal
 from typing import Any, NamedTuple
 
-from keyvet._guest import meter
-from keyvet._guest.errors import PROGRAM_FILE
+from keyvet._guest.program import meter
+from keyvet._guest.values.errors import PROGRAM_FILE
 from keyvet._languages.python.parsing import compile_strictly, parse_strictly
 from keyvet._languages.python.syntax import called
 

@@ -16,7 +16,7 @@ from functools import lru_cache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keyvet._guest.errors import PROGRAM_FILE
+from keyvet._guest.values.errors import PROGRAM_FILE
 from keyvet._languages.python.parsing import compile_strictly, described, parse_strictly
 from keyvet._languages.python.syntax import binds, is_inert, is_literal, is_main_guard, literal, walk
 

@@ -12,7 +12,7 @@ from itertools import accumulate
 from keyvet._core.observations import Kind, Outcome, Run
 from keyvet._core.plans import Entry
 from keyvet._core.run_options import RunOptions
-from keyvet._guest.control import MARK, SWEEP
+from keyvet._guest.wire import BATCHED_CALLS, DIGEST_MARK
 from keyvet._languages.python.runner import calls
 from keyvet._languages.python.runner.session import SMALL_BYTES, PythonSession
 
@@ -78,7 +78,7 @@ class BatchedCalls:
         with_room = bisect_right(self._offsets, self._offsets[at] + calls.MAX_BYTES) - 1
         end = max(at + 1, min(with_room, at + GROWTH * at, at + MAX_CALLS))
         marks_only = [by_marks and place in self._marks for place in range(at, end)]
-        message = SWEEP + b"\n" + marshal.dumps((self._function, self._arguments[at:end], marks_only))
+        message = BATCHED_CALLS + b"\n" + marshal.dumps((self._function, self._arguments[at:end], marks_only))
         seconds, values = subject.sweep(self._table[at].question, message)
         return seconds, values[: end - at]
 
@@ -100,12 +100,12 @@ class BatchedCalls:
 
 def has_mark(outcome: Outcome) -> bool:
     """Whether one of `BatchedCalls.outcomes` carries the mark of its value."""
-    return (outcome.rest or b"").startswith(MARK)
+    return (outcome.rest or b"").startswith(DIGEST_MARK)
 
 
 def _parts(given: bytes) -> tuple[bytes | None, bytes]:
     """The mark, if it has a real one, and the value, if it has that."""
-    if not given.startswith(MARK):
+    if not given.startswith(DIGEST_MARK):
         return None, given
     mark, _, value = given.partition(b" ")
-    return None if mark == MARK else mark, value
+    return None if mark == DIGEST_MARK else mark, value

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 
-from keyvet._guest.control import CALLS
+from keyvet._guest.wire import CALLS
 from keyvet._languages.python.runner import plain
 
 # Calls that follow a failure are wasted, and those that wait take the program's memory.

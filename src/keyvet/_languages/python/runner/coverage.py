@@ -11,7 +11,7 @@ import msgspec
 from keyvet._core.cache import Cache, CacheBucket, Conditions, digest, source_digest
 from keyvet._core.limits import IMPORT_SECONDS, REFERENCE_ALLOWANCE
 from keyvet._core.observations import Kind
-from keyvet._guest.survey import COSTLY, NOT_LOADED, RAISED, RETURNED
+from keyvet._guest.program.coverage_run import COSTLY, NOT_LOADED, RAISED, RETURNED
 from keyvet._languages.coverage import UNLOADED, Reply, Surveyed
 from keyvet._languages.python.libraries import installed
 from keyvet._languages.python.programs.metering import Metered, metered

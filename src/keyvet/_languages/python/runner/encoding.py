@@ -12,8 +12,8 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from keyvet._core.observations import Outcome, printable
-from keyvet._guest import codec
-from keyvet._guest.peer import LIVE_TAGS
+from keyvet._guest.values import codec
+from keyvet._guest.values.conversation import LIVE_TAGS
 
 NONE, TRUE, FALSE, ONE = b"null", b"true", b"false", b"1"
 # These stand for a value that was too large to keep, for the lack of one, and for an object of any class.

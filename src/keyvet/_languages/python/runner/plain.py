@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from keyvet._guest import codec
+from keyvet._guest.values import codec
 
 # Forged sets and dictionaries can take quadratic time to build, which this size keeps under a second.
 MAX_BYTES = 1 << 17

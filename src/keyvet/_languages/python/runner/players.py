@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 
 from keyvet._core.observations import Kind, Outcome
-from keyvet._guest import codec
-from keyvet._guest.peer import standing_alone
+from keyvet._guest.values import codec
+from keyvet._guest.values.conversation import without_graph
 
 _LINEAGE = {"tuple": [{"tuple": ["builtins", "Exception"]}]}
 REFUSAL = Outcome(Kind.RAISED, codec.dump(["Exception", "", False, _LINEAGE, None, None]), rest=b"\n")
@@ -63,7 +63,7 @@ class Screened(_Wrapper):
         return REFUSAL if self._refuses(question) else self._player.observe(question)
 
     def ask(self, question: bytes) -> Outcome | bytes:
-        return REFUSAL if self._refuses(standing_alone(question)) else self._player.ask(question)
+        return REFUSAL if self._refuses(without_graph(question)) else self._player.ask(question)
 
 
 class Rationed(_Wrapper):

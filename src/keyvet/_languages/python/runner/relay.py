@@ -11,8 +11,8 @@ import msgspec
 from keyvet._core import limits
 from keyvet._core.observations import Call, Ending, Kind, Outcome, Reading, Run, StepRun, printable
 from keyvet._core.run_options import RunOptions
-from keyvet._guest import codec
-from keyvet._guest.peer import QUESTION_FIELDS, standing_alone
+from keyvet._guest.values import codec
+from keyvet._guest.values.conversation import REQUEST_FIELDS, without_graph
 from keyvet._languages.python.programs.purity import traits_of
 from keyvet._languages.python.runner.jobs import uses_pools
 from keyvet._languages.python.runner.players import Responder
@@ -126,8 +126,8 @@ class Relay:
                     self._enter(int(body))
                 case b"leave":
                     self._leave(*msgspec.convert(_cleaned(codec.load(body)), _Left))
-                case b"ask" if self._player and QUESTION_FIELDS - 1 <= message.count(b"\n") <= QUESTION_FIELDS:
-                    self._questions.append(standing_alone(message))
+                case b"ask" if self._player and REQUEST_FIELDS - 1 <= message.count(b"\n") <= REQUEST_FIELDS:
+                    self._questions.append(without_graph(message))
                     self._converse(self._player, message, is_question=True)
                 case b"returned" | b"raised" | b"memory" | b"oversized" if self._player and self._questions:
                     self._converse(self._player, message, is_question=False)

@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from keyvet._guest import codec
-from keyvet._guest.peer import question
+from keyvet._guest.values import codec
+from keyvet._guest.values.conversation import encode_request
 from keyvet._languages.python.runner.encoding import NO_LIMIT, only_item
 
 STDIN, CALL, LOOKUP = "stdin", "call", "lookup"
@@ -40,21 +40,21 @@ def unpack(request: bytes) -> Request:
 
 
 def for_stdin(text: str) -> bytes:
-    return question(STDIN, STDIN, [], [text])
+    return encode_request(STDIN, STDIN, [], [text])
 
 
 def for_lookup(name: str) -> bytes:
-    return question(LOOKUP, name, [], [])
+    return encode_request(LOOKUP, name, [], [])
 
 
 def for_call(function: str, arguments: Collection[object]) -> bytes:
     """An argument that cannot be copied becomes opaque."""
-    return question(CALL, function, [], codec.describe(arguments, NO_LIMIT))
+    return encode_request(CALL, function, [], codec.describe(arguments, NO_LIMIT))
 
 
 def for_literal_call(function: str, arguments: list[object], keywords: list[str]) -> bytes:
     """A call whose arguments are all literals. The last of them are named by `keywords`."""
-    return question(CALL, function, keywords, codec.Encoder(codec.opaque, NO_LIMIT).trees(arguments))
+    return encode_request(CALL, function, keywords, codec.Encoder(codec.opaque, NO_LIMIT).trees(arguments))
 
 
 def for_encoded_call(function: str, arguments: Iterable[bytes]) -> bytes:

@@ -14,8 +14,8 @@ from keyvet._core.errors import SandboxError
 from keyvet._core.limits import IMPORT_SECONDS, in_bytes, scaled
 from keyvet._core.observations import ANSWERS, Kind, Outcome, decode_outcome, encode_outcome
 from keyvet._core.run_options import FIRST, Variant
-from keyvet._guest.control import WATCH_SECONDS
-from keyvet._guest.peer import standing_alone
+from keyvet._guest.values.conversation import without_graph
+from keyvet._guest.wire import WATCH_SECONDS
 from keyvet._languages.caching import bucket_for
 from keyvet._languages.python.libraries import installed
 from keyvet._languages.python.programs.purity import traits_of
@@ -163,7 +163,7 @@ class PythonSession(Responder):
     def ask(self, question: bytes) -> Outcome | bytes:
         """Pass on a suite's question. Gives the outcome, or the program's own question to a callback."""
         is_repeatable = (
-            question.startswith(_REPEATABLE) and not is_live(question) and standing_alone(question) is question
+            question.startswith(_REPEATABLE) and not is_live(question) and without_graph(question) is question
         )
         if self.traits.stateless and is_repeatable and not self._holds_objects:
             known = self._recall(question)

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from keyvet._core.observations import Call, Kind, Outcome, printable
-from keyvet._guest import codec
+from keyvet._guest.values import codec
 from keyvet._languages.python.runner.encoding import raised_in
 
 MAX_CHARACTERS = 300

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib.machinery import PathFinder
 
-from keyvet._guest.loading import MODULE_NAME
+from keyvet._guest.program.loading import MODULE_NAME
 from keyvet._languages.python.parsing import Definition, Function
 from keyvet._languages.python.syntax import (
     binds,

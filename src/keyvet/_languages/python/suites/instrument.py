@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterable
 from typing import Any
 
-from keyvet._guest import recorder
-from keyvet._guest.loading import MODULE_NAME
+from keyvet._guest.program.loading import MODULE_NAME
+from keyvet._guest.suite import recorder
 from keyvet._languages.python.parsing import Function
 from keyvet._languages.python.suites.binding import Binding, required_parameters
 from keyvet._languages.python.suites.claims import PythonClaim

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from keyvet._core.plans import Claim, Plan, Step, TableRow, UnparsedLines
 from keyvet._core.tasks import Pairs, Task
-from keyvet._guest.sources import ASSUMED_MODULES
+from keyvet._guest.suite.program_access import ASSUMED_MODULES
 from keyvet._languages.python.libraries import needed_by_suite
 from keyvet._languages.python.parsing import Function, compile_strictly, described, parse_strictly
 from keyvet._languages.python.programs.purity import Traits, traits_of_tree

@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from keyvet._core.tasks import Task
-from keyvet._guest.loading import MODULE_NAME
+from keyvet._guest.program.loading import MODULE_NAME
 from keyvet._languages.python.parsing import Definition, Function
 from keyvet._languages.python.programs.purity import SAFE_MEMBERS, UNSAFE_NAMES
 from keyvet._languages.python.suites.frameworks import is_excused

@@ -1,0 +1,260 @@
+"""The command server: it runs one command at a time, locked down, and watches all that the command starts.
+
+A sanitizer cannot live under a limit on address space, and a compiler needs processes. So the server does not leave
+those limits to the kernel. It measures the command's process group as it runs, and kills the group if it passes one.
+"""
+
+import gc
+import json
+import math
+import os
+import resource
+import select
+import signal
+import socket
+import sys
+import time
+from contextlib import ExitStack, suppress
+from typing import Any, NamedTuple, NoReturn
+
+from keyvet._guest.lockdown import file_changes, scratch, seccomp
+from keyvet._guest.wire import READ_BYTES, WATCH_SECONDS, Wire
+
+if sys.platform == "linux":
+    from keyvet._guest.lockdown import kernel
+
+MAX_THREADS = 256
+MAX_OPEN_FILES = 1024
+# A longer wait than was asked for means that this process was held up, which is not the command's doing.
+MAX_CHARGED_WAIT_SECONDS = 4 * WATCH_SECONDS
+
+# The limits that the kernel enforces, by the exit code that they give.
+_LIMITS_BY_EXIT_CODE = {-signal.SIGXCPU: "timeout", -signal.SIGXFSZ: "quota"}
+
+Job = dict[str, Any]
+
+
+class GroupUsage(NamedTuple):
+    """What the processes of a group are using."""
+
+    pids: list[int]
+    threads: int
+    cpu_seconds: float
+    memory_bytes: int
+
+
+class WatchedCommand:
+    """One run of a command. `seccomp_filter` is None if the command is not to be locked down."""
+
+    def __init__(self, job: Job, seccomp_filter: bytes | None, control: int) -> None:
+        self._job = job
+        self._filter = seccomp_filter
+        self._control = control
+        self._listener = -1
+        self._output: dict[int, bytearray] = {}
+
+    def run(self) -> tuple[Job, list[bytearray]]:
+        """Run the command to its end. Gives the report, and its standard output and standard error."""
+        with ExitStack() as stack:
+            ours, theirs = map(stack.enter_context, socket.socketpair())
+            pipes = [os.pipe(), os.pipe()]
+            self._output = {reader: bytearray() for reader, _ in pipes}
+            pid = os.fork()
+            if pid == 0:
+                self._become_command(theirs, [writer for _, writer in pipes])
+            theirs.close()
+            for reader, writer in pipes:
+                os.close(writer)
+                stack.callback(os.close, reader)
+            stopped = None
+            try:
+                failure = self._await_start(ours, stack)
+                if not failure:
+                    stopped = self._watch(pid, stack)
+            finally:
+                exit_code, seconds = _kill_group(pid)
+            for reader in self._output:
+                os.set_blocking(reader, False)
+                with suppress(BlockingIOError):
+                    while self._read_output(reader):
+                        pass
+        if not stopped:  # it may have passed a limit since it was last measured
+            final_usage = GroupUsage(pids=[0], threads=0, cpu_seconds=seconds, memory_bytes=0)
+            stopped = self._limit_passed(final_usage) or _LIMITS_BY_EXIT_CODE.get(exit_code)
+        report = {"exit_code": exit_code, "stopped": stopped, "seconds": seconds, **failure}
+        return report, [kept[: self._job["output_bytes"]] for kept in self._output.values()]
+
+    def _await_start(self, channel: socket.socket, stack: ExitStack) -> Job:
+        """Wait until the command has started. Gives why it could not, or an empty dict.
+
+        The channel closes as the command starts, so nothing that comes over it can be the command's own.
+        """
+        received = b""
+        while True:
+            chunk, attached, _, _ = socket.recv_fds(channel, READ_BYTES, 1)
+            if attached:
+                self._listener = attached[0]
+                stack.callback(os.close, self._listener)
+            if not chunk:
+                failure: Job = json.loads(received.strip() or b"{}")
+                return failure
+            received += chunk
+
+    def _watch(self, pid: int, stack: ExitStack) -> str | None:
+        """Watch the command until it ends. Gives the limit that it passed, if that comes first."""
+        events = select.poll()
+        for descriptor in (self._control, *self._output):
+            events.register(descriptor, select.POLLIN)
+        if self._listener >= 0:
+            events.register(self._listener, select.POLLIN)
+        with suppress(AttributeError, OSError):  # without it, the end is noticed at the next watch
+            process = os.pidfd_open(pid)
+            stack.callback(os.close, process)
+            events.register(process, select.POLLIN)
+        waited = last_measured = 0.0
+        while not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            started = time.monotonic()
+            for descriptor, event in events.poll(WATCH_SECONDS * 1000):
+                if descriptor == self._control:
+                    raise EOFError  # the host says nothing during a run, so it has gone
+                if descriptor == self._listener and event & select.POLLIN:
+                    file_changes.handle_notification(descriptor, self._job["writable"])
+                elif descriptor not in self._output or not self._read_output(descriptor):
+                    events.unregister(descriptor)
+            if self._is_output_too_long():
+                return "oversized"
+            waited += min(time.monotonic() - started, MAX_CHARGED_WAIT_SECONDS)
+            if waited > self._job["wall_seconds"]:
+                return "timeout"
+            if waited - last_measured >= WATCH_SECONDS:
+                last_measured = waited
+                limit = self._limit_passed(_group_usage(pid))
+                if limit:
+                    return limit
+        return None
+
+    def _read_output(self, reader: int) -> bool:
+        """Read a chunk from one of the command's pipes. Gives whether to go on reading that pipe."""
+        chunk = os.read(reader, READ_BYTES)
+        self._output[reader] += chunk
+        return bool(chunk) and not self._is_output_too_long()
+
+    def _is_output_too_long(self) -> bool:
+        return any(len(kept) > self._job["output_bytes"] for kept in self._output.values())
+
+    def _limit_passed(self, usage: GroupUsage) -> str | None:
+        job = self._job
+        if self._is_output_too_long():
+            return "oversized"
+        if usage.cpu_seconds > job["cpu_seconds"]:
+            return "timeout"
+        if usage.memory_bytes > job["memory_bytes"]:
+            return "memory"
+        room = job["scratch_bytes"] - sum(map(scratch.unlinked_bytes, usage.pids))
+        if usage.threads > MAX_THREADS or not scratch.fits(job["writable"], room, job["scratch_entries"]):
+            return "quota"
+        return None
+
+    def _become_command(self, channel: socket.socket, writers: list[int]) -> NoReturn:
+        """In the new process: lock down and execute the command, or say over `channel` what went wrong."""
+        job = self._job
+        stage = "refused"
+        try:
+            os.setsid()
+            for number, descriptor in enumerate([os.open(job["stdin"], os.O_RDONLY), *writers]):
+                os.dup2(descriptor, number)
+            os.chdir(job["writable"][0])
+            self._set_limits()
+            if sys.platform == "linux":
+                kernel.die_with_parent()
+                kernel.disable_address_randomisation()
+            if self._filter:
+                ruleset = kernel.make_ruleset(job["readable"], *job["writable"], besides=kernel.EXECUTE)
+                socket.send_fds(channel, [b" "], [kernel.confine_command(ruleset, self._filter)])
+            stage = "not_started"
+            os.execvpe(job["command"][0], job["command"], job["environment"])
+        except Exception as error:
+            channel.sendall(json.dumps({stage: getattr(error, "strerror", None) or str(error)}).encode())
+        finally:
+            os._exit(1)
+
+    def _set_limits(self) -> None:
+        for limit, value in (
+            (resource.RLIMIT_CORE, 0),
+            (resource.RLIMIT_CPU, math.ceil(self._job["cpu_seconds"]) + 1),  # for where there is no /proc to watch
+            (resource.RLIMIT_FSIZE, self._job["scratch_bytes"] + 1),
+            (resource.RLIMIT_NOFILE, MAX_OPEN_FILES),
+        ):
+            hard = resource.getrlimit(limit)[1]
+            if hard >= 0:
+                value = min(value, hard)
+            resource.setrlimit(limit, (value, value))
+        # Ignored signals, Python's own among them, would be inherited.
+        for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+
+def _group_usage(group: int) -> GroupUsage:
+    """Measure a process group. Nothing is seen where there is no /proc."""
+    pids = []
+    threads = ticks = pages = 0
+    entries = os.listdir("/proc") if os.path.isdir("/proc") else []
+    for pid in filter(str.isdigit, entries):
+        with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:
+            fields = file.read().rpartition(b")")[2].split()  # from the third, as proc(5) counts them
+            if int(fields[2]) == group:
+                pids.append(int(pid))
+                ticks += sum(map(int, fields[11:15]))
+                threads += int(fields[17])
+                pages += int(fields[21])
+    return GroupUsage(pids, threads, ticks / os.sysconf("SC_CLK_TCK"), pages * os.sysconf("SC_PAGE_SIZE"))
+
+
+def _kill_group(group: int) -> tuple[int, float]:
+    """Kill a process group and wait for it. Gives its leader's exit code, and the CPU time of all."""
+    for kill in (os.kill, os.killpg):  # the leader may not have made its group yet
+        with suppress(ProcessLookupError, PermissionError):
+            kill(group, signal.SIGKILL)
+    _, status, used = os.wait4(group, 0)
+    seconds = used.ru_utime + used.ru_stime
+    with suppress(ChildProcessError):
+        while True:
+            used = os.wait4(-group, 0)[2]
+            seconds += used.ru_utime + used.ru_stime
+    return os.waitstatus_to_exitcode(status), seconds
+
+
+def _prepare(settings: Job) -> bytes | None:
+    """Set the server up. Gives the seccomp filter, if commands are to be locked down."""
+    # The first process of a namespace can be sent only the signals that it handles.
+    for number in (signal.SIGINT, signal.SIGCHLD):
+        signal.signal(number, signal.SIG_DFL)
+    if sys.platform == "linux":
+        kernel.adopt_orphans()
+    if not settings["locked"]:
+        return None
+    kernel.give_up_privileges()
+    may_signal = os.getpid() == 1 or kernel.landlock_abi() >= kernel.FIRST_ABI_WITH_SCOPES
+    return seccomp.assemble(os.uname().machine, seccomp.command_rules(may_signal))
+
+
+def main() -> None:
+    """Run the server on the channel that is this process's standard input."""
+    wire = Wire(os.dup(0))
+    settings = json.loads(wire.receive())
+    try:
+        seccomp_filter = _prepare(settings)
+        gc.enable()
+        wire.send(b"ready")
+        while True:
+            report, output = WatchedCommand(json.loads(wire.receive()), seccomp_filter, wire.descriptor).run()
+            for message in (json.dumps(report).encode(), *output):
+                wire.send(bytes(message))
+    except EOFError:
+        pass
+    except OSError as error:
+        print(error.strerror or error, file=sys.stderr)
+    finally:
+        with suppress(OSError):  # under bubblewrap the folder itself is a mount, and stays
+            scratch.remove(settings["root"])
