@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import typer
-from conftest import DOUBLE, cli
+from tests.helpers import DOUBLE, cli
 from keyvet._commands.vetting import Status
 from keyvet._judge.diagnosis import Diagnosis
 from keyvet._judge.verdicts import Reason

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from keyvet._datasets.dates import day_of, moment_of
+from keyvet._datasets.rows.dates import day_of, moment_of
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 import keyvet
 from keyvet._audit.command import SUITES_IN_A_BATCH
 from keyvet._datasets.dataset import read_dataset
-from keyvet._datasets.files.stash import SpillFile
+from keyvet._datasets.files.spill import SpillFile
 from tests.datasets.helpers import lines, table
 from tests.helpers import DOUBLE, cli, code, read_rows, write_rows
 

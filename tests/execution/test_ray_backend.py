@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 import keyvet
 from keyvet._execution.workers.child import decode, encode
-from keyvet._execution.workers.processes import WorkerConfig
 from keyvet._execution.workers.ray.backend import RayBackend, resolve_address
 from keyvet._execution.workers.ray.messages import BatchResult, ClusterInfo
 from keyvet._execution.workers.ray.node import NodeWorker, own_requirements
+from keyvet._execution.workers.worker import WorkerConfig
 from keyvet._sandbox.isolation import Isolation, Layers
 
 LIMITS = keyvet.Limits()

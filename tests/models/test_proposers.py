@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from keyvet import InputError
 from keyvet._cli.app import app
-from keyvet._models.proposers.session import Meter, Session, Spent
+from keyvet._models.proposers.session import BudgetMeter, Exhausted, ProposerSession
 from keyvet.proposers import Budget, Command, Endpoint, ProposerError, Recording, Reply, Request
 from tests.helpers import cli, code, read_rows, write_rows
 
@@ -70,7 +70,7 @@ def server(monkeypatch):
 
 
 def session(proposer, folder, **budget):
-    return Session(proposer, folder / "exchanges.jsonl", Meter(Budget(**budget)))
+    return ProposerSession(proposer, folder / "exchanges.jsonl", BudgetMeter(Budget(**budget)))
 
 
 def test_settings_reach_the_server_and_no_key_is_needed(server, monkeypatch):
@@ -170,7 +170,7 @@ def test_a_model_that_wants_the_newer_name_for_the_limit_gets_it_from_then_on(se
 @pytest.mark.parametrize("answer", [HANG, failure(429, headers={"Retry-After": "100"})])
 def test_the_budget_of_time_ends_a_call_and_its_waits(server, tmp_path, answer):
     server.answers = [answer]
-    with pytest.raises(Spent, match="seconds"):
+    with pytest.raises(Exhausted, match="seconds"):
         session(Endpoint(server.url, "m"), tmp_path, seconds=0.2).ask(ASK)
 
 

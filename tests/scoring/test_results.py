@@ -5,7 +5,7 @@ import random
 import pytest
 
 from keyvet._core.rates import mean_share, within_suite
-from keyvet._datasets.dates import day_of
+from keyvet._datasets.rows.dates import day_of
 
 
 def test_dates_are_read_as_people_and_databases_write_them():

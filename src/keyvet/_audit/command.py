@@ -12,7 +12,7 @@ from keyvet._audit.results import CHANGES, QUESTIONS, AuditResults
 from keyvet._audit.rollout_results import GROUPS, RolloutResults
 from keyvet._core.tasks import Program, Task
 from keyvet._datasets.files.rows import Rows
-from keyvet._datasets.tasks import Entry
+from keyvet._datasets.tasks import TaskEntry
 from keyvet._reporting.certificate import PANELS, SUITES
 from keyvet._reporting.run_context import Options, Out, Result, open_frame
 from keyvet._reporting.thresholds import Thresholds
@@ -64,5 +64,5 @@ def _batches(
     return [AuditBatch(replace(task, suites=suites), shared_process, False, trust, rollouts) for suites in parts]
 
 
-def _batches_in(entry: Entry, consensus: bool) -> int:
+def _batches_in(entry: TaskEntry, consensus: bool) -> int:
     return min(entry.suites, 1) if consensus and entry.unlabelled else math.ceil(entry.suites / SUITES_IN_A_BATCH)

@@ -9,7 +9,7 @@ from keyvet._audit.vetting import Status
 from keyvet._core.diagnoses import Action, Diagnosis, counts_of
 from keyvet._core.jsontext import json_line
 from keyvet._core.tasks import Label, Row, Suite, Task
-from keyvet._datasets.dataset import Origin
+from keyvet._datasets.dataset import SuiteOrigin
 from keyvet._datasets.writing import columns
 from keyvet._datasets.writing.data import data_file, data_name
 from keyvet._execution.verdicts import Verdict
@@ -112,7 +112,7 @@ class AuditResults:
         self._counts["tasks", "notes"] += bool(row["notes"])
 
 
-def _changed_columns(origin: Origin, suite: Suite, edited: Row) -> Row:
+def _changed_columns(origin: SuiteOrigin, suite: Suite, edited: Row) -> Row:
     if suite.pairs:
         return columns.with_outputs(origin, suite.pairs, edited["outputs"])
     return columns.with_test(origin, edited["test"], edited["edits"])

@@ -14,13 +14,15 @@ import typer
 
 import keyvet
 from keyvet._api import DEFAULT_BUDGET, DEFAULT_MAX_CASES
-from keyvet._cli import flags, loop_flags, loop_screen, project, screens, study
+from keyvet._cli import flags, project, screens, study
+from keyvet._cli import loop as loop_flags
+from keyvet._cli import loop as loop_screen
 from keyvet._cli import probe as probing
 from keyvet._cli import propose as proposing
 from keyvet._cli import score as scoring
 from keyvet._cli.flags import with_options, with_unrecorded_options
 from keyvet._cli.output import output, print_json
-from keyvet._cli.proposer_flags import text_in, with_proposer
+from keyvet._cli.proposer_flags import read_prompt_file, with_proposer
 from keyvet._demo.command import DEFAULT_OUT
 from keyvet._models.propose.command import DEFAULT_COUNT
 from keyvet._models.propose.proposal import Ask
@@ -259,7 +261,7 @@ def propose(
             ask=ask,
             samples=samples,
             count=count,
-            prompt=text_in(prompt) if prompt else None,
+            prompt=read_prompt_file(prompt) if prompt else None,
             author=author,
             budget=budget,
             concurrency=concurrency,
@@ -289,7 +291,7 @@ def loop(
     result = keyvet.loop(
         dataclasses.replace(loaded, private=[*loaded.private, prompt]),  # or it might count as a part of the source
         proposer=proposer,
-        prompt=text_in(prompt),
+        prompt=read_prompt_file(prompt),
         out=out,
         budget=budget,
         accept=accept,

@@ -97,7 +97,7 @@ def spending_text(spent: Spending) -> str:
     return f"{calls}, {tokens}, {spent.seconds:.1f} s"
 
 
-def text_in(path: Path) -> str:
+def read_prompt_file(path: Path) -> str:
     """Read the file that `--prompt` names."""
     try:
         return path.read_text(encoding="utf-8-sig")

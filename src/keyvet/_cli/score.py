@@ -10,7 +10,7 @@ from rich.text import Text
 
 from keyvet._cli.screen import Screen, rate_text
 from keyvet._core.rates import Rate
-from keyvet._datasets.dates import day_of
+from keyvet._datasets.rows.dates import day_of
 from keyvet._reporting.summary import Result
 from keyvet._reporting.templates import REPORT
 from keyvet._reporting.text import count, plain_text, spaced

@@ -8,7 +8,7 @@ import typer
 
 import keyvet
 from keyvet._cli import flags
-from keyvet._cli.loop_flags import Confinement
+from keyvet._cli.loop import Confinement
 from keyvet._cli.progress import ProgressLog
 from keyvet._cli.screen import Screen, print_json, printing
 from keyvet._reporting.templates import REPORT

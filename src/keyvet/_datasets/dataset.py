@@ -16,25 +16,25 @@ from keyvet._core.errors import InputError
 from keyvet._core.tasks import Id, Program, Suite
 from keyvet._datasets.drafts import TaskDraft, draft_task
 from keyvet._datasets.files.documents import open_document
-from keyvet._datasets.files.rows import BadRow, Document, FileType, Line, Rows
-from keyvet._datasets.files.stash import SpillFile
-from keyvet._datasets.layouts import fields
-from keyvet._datasets.layouts.layouts import recognise
-from keyvet._datasets.layouts.renaming import Renaming
-from keyvet._datasets.layouts.stored import ARGUMENTS, StoredSuite, stored_suite
-from keyvet._datasets.layouts.view import View
-from keyvet._datasets.tasks import UNNAMED, Entry, ProgramRecord, RecordKind, RowIndex, Tasks
+from keyvet._datasets.files.rows import BadRow, Document, FileType, InputRow, Rows
+from keyvet._datasets.files.spill import SpillFile
+from keyvet._datasets.layouts.public import recognise
+from keyvet._datasets.layouts.suites import ARGUMENTS, StoredSuite, stored_suite
+from keyvet._datasets.renaming import Renaming
+from keyvet._datasets.rows import fields
+from keyvet._datasets.rows.view import RowView
+from keyvet._datasets.tasks import UNNAMED, ProgramRecord, RecordKind, RowIndex, TaskEntry, Tasks
 
 
-class Origin(NamedTuple):
+class SuiteOrigin(NamedTuple):
     """Where a suite came from: its row, that row's piece of the document, and its place in the row."""
 
-    row: View
+    row: RowView
     piece: int
     stored: StoredSuite
 
 
-class Reading(NamedTuple):
+class ReadOptions(NamedTuple):
     """The options with which an input is read: --skip-bad-rows and --field."""
 
     skip_bad_rows: bool
@@ -50,7 +50,7 @@ class Dataset:
     has_own_suites: bool
     tasks: Tasks
     # Where each suite came from, by its position.
-    origins: SpillFile[Origin]
+    origins: SpillFile[SuiteOrigin]
     layouts: list[str]
     notes: list[str]
     skipped: list[str]
@@ -81,7 +81,7 @@ def read_dataset(
     Grading writes no input back and certifies nothing, so it gets no pieces, origins or digests.
     """
     reader = _DatasetReader(
-        Reading(skip_bad_rows, renamed or {}),
+        ReadOptions(skip_bad_rows, renamed or {}),
         takes_own_suites=suites is None,
         takes_own_programs=programs is None or not for_grading,
         keeps_originals=not for_grading,
@@ -111,7 +111,7 @@ def read_drafts(
 ) -> Iterator[TaskDraft]:
     """Read each task with its suites, for programs that are yet to come."""
     reader = _DatasetReader(
-        Reading(skip_bad_rows, renamed),
+        ReadOptions(skip_bad_rows, renamed),
         takes_own_suites=suites is None,
         takes_own_programs=False,
         keeps_originals=False,
@@ -123,7 +123,9 @@ def read_drafts(
         yield from dataset.tasks.drafts()
 
 
-def read_new_pool(inputs: tuple[Rows, Rows, Rows | None, Rows], reading: Reading, pool_reading: Reading) -> Dataset:
+def read_new_pool(
+    inputs: tuple[Rows, Rows, Rows | None, Rows], reading: ReadOptions, pool_reading: ReadOptions
+) -> Dataset:
     """Read the tasks, written suites and programs of an earlier run, and a pool of new programs to try on them.
 
     `Tasks.with_new_programs` gives the new programs. They may call their fields as the original ones did, and only
@@ -155,7 +157,7 @@ class _DatasetReader:
     """
 
     def __init__(
-        self, options: Reading, *, takes_own_suites: bool, takes_own_programs: bool, keeps_originals: bool
+        self, options: ReadOptions, *, takes_own_suites: bool, takes_own_programs: bool, keeps_originals: bool
     ) -> None:
         self.renaming = Renaming(options.fields)
         self.skip_bad_rows = options.skip_bad_rows
@@ -163,8 +165,8 @@ class _DatasetReader:
         self._takes_own_programs = takes_own_programs
         self._keeps_originals = keeps_originals
         self._index = RowIndex()
-        self._entries: dict[str, Entry] = {}
-        self._origins: SpillFile[Origin] = SpillFile()
+        self._entries: dict[str, TaskEntry] = {}
+        self._origins: SpillFile[SuiteOrigin] = SpillFile()
         self._suite_count = 0
         self._notes: set[str] = set()
         self._skipped: list[str] = []
@@ -173,7 +175,7 @@ class _DatasetReader:
         # What the tasks call their ids; suites and programs may do the same.
         self._id_columns: dict[str, None] = {}
 
-    def read(self, rows: Rows, kind: str, add: Callable[[View, Line, int], None]) -> Document:
+    def read(self, rows: Rows, kind: str, add: Callable[[RowView, InputRow, int], None]) -> Document:
         """Read one input, and hand each row to `add`, which raises BadRow for one that it cannot use."""
         kind_with_suites = "tasks" if self._takes_own_suites else "suites"
         has_good_row = False
@@ -202,14 +204,14 @@ class _DatasetReader:
             self._digests[kind] = digest.hexdigest()
         return document
 
-    def add_task(self, row: View, line: Line, number: int) -> None:
+    def add_task(self, row: RowView, line: InputRow, number: int) -> None:
         layout = recognise(row)
         if layout.numbers_rows and not row.column("task_id") and line.key is None:
             draft = draft_task(row, layout, number)
         else:
             draft = draft_task(row, layout, _task_id(row, line))
         task = draft.task
-        entry = Entry(len(self._entries), layout, line.place, bool(task.entry_point))
+        entry = TaskEntry(len(self._entries), layout, line.place, bool(task.entry_point))
         stored = stored_suite(row, layout) if self._takes_own_suites else None
         _check_calls(row, stored, entry)
         first = self._entries.setdefault(str(task.task_id), entry)
@@ -218,7 +220,7 @@ class _DatasetReader:
         self._id_columns[row.name("task_id")] = None
 
         if stored:
-            self._store_suite(entry, Origin(row, line.piece, stored), line, None, None)
+            self._store_suite(entry, SuiteOrigin(row, line.piece, stored), line, None, None)
             if layout.caveat:
                 task.notes.append(layout.caveat)
         if task.has_model_written_rule:
@@ -231,17 +233,17 @@ class _DatasetReader:
                 self._index.add(entry.position, RecordKind.PROGRAM, str(program.program_id), "the task's row", None)
                 entry.count_program(program)
 
-    def add_suite(self, row: View, line: Line, _number: int) -> None:
+    def add_suite(self, row: RowView, line: InputRow, _number: int) -> None:
         layout = recognise(row, tuple(self._id_columns))
         entry = self._entry_of(row, line)
         stored = stored_suite(row, layout)
         if stored is None:
             raise row.missing("test", "input_output")
         _check_calls(row, stored, entry)
-        origin = Origin(row, line.piece, stored)
+        origin = SuiteOrigin(row, line.piece, stored)
         self._store_suite(entry, origin, line, fields.identifier(row, "suite_id"), fields.author(row))
 
-    def add_program(self, row: View, line: Line, _number: int, kind: RecordKind = RecordKind.PROGRAM) -> None:
+    def add_program(self, row: RowView, line: InputRow, _number: int, kind: RecordKind = RecordKind.PROGRAM) -> None:
         entry, record = self._read_program(row, line)
         program_id = record.program.program_id
         taken_at = self._index.add(entry.position, kind, _index_name(program_id), line.place, record)
@@ -250,7 +252,7 @@ class _DatasetReader:
         if kind is RecordKind.PROGRAM:
             entry.count_program(record.program)
 
-    def add_rollout(self, row: View, line: Line, _number: int) -> None:
+    def add_rollout(self, row: RowView, line: InputRow, _number: int) -> None:
         entry, record = self._read_program(row, line)
         program_id = record.program.program_id
         group = fields.identifier(row, "group_id")
@@ -276,7 +278,7 @@ class _DatasetReader:
             digests=dict(self._digests),
         )
 
-    def _read_program(self, row: View, line: Line) -> tuple[Entry, ProgramRecord]:
+    def _read_program(self, row: RowView, line: InputRow) -> tuple[TaskEntry, ProgramRecord]:
         recognise(row, tuple(self._id_columns))
         entry = self._entry_of(row, line)
         program_id = fields.identifier(row, "program_id")
@@ -291,7 +293,9 @@ class _DatasetReader:
         program = Program(_or_unnamed(program_id), source, fields.author(row), fields.label(row), fields.date(row))
         return entry, ProgramRecord(program, is_whole=solution is not None and not completion)
 
-    def _store_suite(self, entry: Entry, origin: Origin, line: Line, suite_id: Id | None, author: str | None) -> None:
+    def _store_suite(
+        self, entry: TaskEntry, origin: SuiteOrigin, line: InputRow, suite_id: Id | None, author: str | None
+    ) -> None:
         suite = Suite(_or_unnamed(suite_id), origin.stored.test, author, self._suite_count, origin.stored.pairs)
         taken_at = self._index.add(entry.position, RecordKind.SUITE, _index_name(suite.suite_id), line.place, suite)
         if taken_at:
@@ -301,18 +305,18 @@ class _DatasetReader:
         if self._keeps_originals:
             self._origins.add(origin)
 
-    def _entry_of(self, row: View, line: Line) -> Entry:
+    def _entry_of(self, row: RowView, line: InputRow) -> TaskEntry:
         task_id = _task_id(row, line)
         if str(task_id) not in self._entries:
             raise row.wrong("task_id", f"is {task_id!r:.100}, and no task has that id")
         return self._entries[str(task_id)]
 
 
-def _task_id(row: View, line: Line) -> Id:
+def _task_id(row: RowView, line: InputRow) -> Id:
     """The row's `task_id`, or else its key in an object that is keyed by id."""
     task_id = fields.identifier(row, "task_id")
     if task_id is None:
-        task_id = fields.identifier(View({"task_id": line.key}, {}), "task_id")
+        task_id = fields.identifier(RowView({"task_id": line.key}, {}), "task_id")
     if task_id is not None:
         return task_id
     if row.get("task_id") is None:
@@ -320,12 +324,12 @@ def _task_id(row: View, line: Line) -> Id:
     raise row.wrong("task_id", "is empty")
 
 
-def _check_calls(row: View, stored: StoredSuite | None, entry: Entry) -> None:
+def _check_calls(row: RowView, stored: StoredSuite | None, entry: TaskEntry) -> None:
     if stored and stored.pairs_fields is ARGUMENTS and not entry.has_entry_point:
         raise row.wrong("base_input", "holds arguments, but the task has no 'entry_point' to call with them")
 
 
-def _duplicate_error(row: View, field: str, name: Id, first_place: str) -> BadRow:
+def _duplicate_error(row: RowView, field: str, name: Id, first_place: str) -> BadRow:
     problem = f"is a duplicate: {name!r:.100} is also at {first_place}"
     if field != "task_id":
         problem += f"; to number the rows instead, give --field {field}="

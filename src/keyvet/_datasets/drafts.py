@@ -9,13 +9,16 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from keyvet._core.tasks import Id, Label, Program, Task
-from keyvet._datasets.layouts import fields
-from keyvet._datasets.layouts.layouts import Layout
 from keyvet._datasets.layouts.programs import OwnPrograms, own_programs
+from keyvet._datasets.layouts.public import Layout
 from keyvet._datasets.layouts.rules import rules_of
-from keyvet._datasets.layouts.view import View
-from keyvet._languages.python.replies.assembly import infer_entry_point
-from keyvet._languages.python.replies.lacking import with_other_tested, with_quoted
+from keyvet._datasets.rows import fields
+from keyvet._datasets.rows.view import RowView
+from keyvet._languages.python.replies.assembly import (
+    infer_entry_point,
+    with_other_tested_functions,
+    with_quoted_helpers,
+)
 from keyvet._languages.python.suites.entry import most_missed, most_tested
 from keyvet._languages.python.suites.preloaded import with_preloaded
 from keyvet._languages.registry import DEFAULT_LANGUAGE
@@ -57,8 +60,8 @@ class TaskDraft:
         source = DEFAULT_LANGUAGE.extract(reply, self.stub, entry_point, is_script)
         if entry_point:
             tests = [suite.test for suite in self.task.suites]
-            source = with_other_tested(source, reply, tests)
-            source = with_quoted(source, self.stub, entry_point, tests)
+            source = with_other_tested_functions(source, reply, tests)
+            source = with_quoted_helpers(source, self.stub, entry_point, tests)
         return self.as_judged(replace(program, source=source))
 
     def as_judged(self, program: Program) -> Program:
@@ -92,7 +95,7 @@ class TaskDraft:
         return next((program for program in self.own.whole if program.label is Label.CORRECT), None)
 
 
-def draft_task(row: View, layout: Layout, task_id: Id) -> TaskDraft:
+def draft_task(row: RowView, layout: Layout, task_id: Id) -> TaskDraft:
     prompt = fields.text(row, "prompt") or ""
     canonical = fields.text(row, "canonical_solution") or ""
     starter = fields.text(row, "starter_code") or ""
@@ -114,7 +117,7 @@ def draft_task(row: View, layout: Layout, task_id: Id) -> TaskDraft:
     return TaskDraft(task, layout, stub, _tested_names(row, layout), own_programs(row, layout))
 
 
-def _tested_names(row: View, layout: Layout) -> list[str]:
+def _tested_names(row: RowView, layout: Layout) -> list[str]:
     if not layout.reads(row, "test_info"):
         return []
     names = [info.get("function_name") for info in fields.items(row, "test_info") if isinstance(info, dict)]

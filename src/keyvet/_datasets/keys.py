@@ -10,9 +10,9 @@ from keyvet._core.tasks import Program, Row, Task
 from keyvet._datasets.dataset import read_drafts
 from keyvet._datasets.drafts import TaskDraft
 from keyvet._datasets.files.rows import BadRow, Rows
-from keyvet._datasets.layouts.layouts import LAYOUTS, recognise
 from keyvet._datasets.layouts.programs import OwnPrograms
-from keyvet._datasets.layouts.renaming import Renaming
+from keyvet._datasets.layouts.public import LAYOUTS, recognise
+from keyvet._datasets.renaming import Renaming
 
 SUITE_FIELDS = ("test", "input_output", "test_list", "test_cases", "base_input", "public_tests")
 

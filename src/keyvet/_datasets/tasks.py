@@ -15,8 +15,8 @@ from msgspec.structs import replace
 
 from keyvet._core.tasks import Id, Program, Rollout, Task
 from keyvet._datasets.drafts import TaskDraft
-from keyvet._datasets.files.stash import SpillFile, no_room_error
-from keyvet._datasets.layouts.layouts import Layout
+from keyvet._datasets.files.spill import SpillFile, no_room_error
+from keyvet._datasets.layouts.public import Layout
 
 # The id of a row that has none, until its task is put together.
 UNNAMED = ""
@@ -95,7 +95,7 @@ def _as_blob(text: str) -> bytes:
 
 
 @dataclass(slots=True)
-class Entry:
+class TaskEntry:
     """All that stays in memory of a task: where it is, and how many suites and programs it has."""
 
     position: int
@@ -115,7 +115,7 @@ class Entry:
 class Tasks:
     """The tasks of a data set, in the order of the input. `entries` has them by the text of their ids."""
 
-    def __init__(self, index: RowIndex, entries: dict[str, Entry], with_own_programs: bool) -> None:
+    def __init__(self, index: RowIndex, entries: dict[str, TaskEntry], with_own_programs: bool) -> None:
         self.entries = entries
         self._index = index
         self._with_own_programs = with_own_programs
@@ -129,7 +129,7 @@ class Tasks:
     def drafts(self) -> Iterator[TaskDraft]:
         return map(self._load, self.entries.values())
 
-    def entry_of(self, task: Task) -> Entry:
+    def entry_of(self, task: Task) -> TaskEntry:
         return self.entries[str(task.task_id)]
 
     def with_rollouts(self) -> Iterator[tuple[Task, list[Rollout]]]:
@@ -149,7 +149,7 @@ class Tasks:
     def close(self) -> None:
         self._index.close()
 
-    def _load(self, entry: Entry) -> TaskDraft:
+    def _load(self, entry: TaskEntry) -> TaskDraft:
         """Put a task together with its suites and programs."""
         [(task, stub, tested_names, own)] = self._index.records(entry.position, RecordKind.TASK)
         suites = self._index.records(entry.position, RecordKind.SUITE)

@@ -9,15 +9,15 @@ from keyvet._core.errors import InputError
 from keyvet._core.tasks import Program, Suite, Task
 from keyvet._datasets.dataset import Dataset
 from keyvet._datasets.files.documents import open_document
-from keyvet._datasets.files.rows import BadRow, FileType, Line, Rows
-from keyvet._datasets.layouts import fields
-from keyvet._datasets.layouts.layouts import recognise
-from keyvet._datasets.layouts.renaming import Renaming
-from keyvet._datasets.layouts.stored import stored_suite
-from keyvet._datasets.layouts.view import View
+from keyvet._datasets.files.rows import BadRow, FileType, InputRow, Rows
+from keyvet._datasets.layouts.public import recognise
+from keyvet._datasets.layouts.suites import stored_suite
+from keyvet._datasets.renaming import Renaming
+from keyvet._datasets.rows import fields
+from keyvet._datasets.rows.view import RowView
 from keyvet._generation.inputs import Arguments, Input, Origin, StandardInput, Values
 from keyvet._languages.python.prompt import signature
-from keyvet._languages.python.replies.calls import by_place, calls_in, json_holds
+from keyvet._languages.python.replies.calls import calls_in, positional_arguments, survives_json
 from keyvet._languages.python.runner import requests
 
 # What can become of one, in order. Those that are `chosen` are also `agreed`.
@@ -56,7 +56,7 @@ def inputs_in(
     parameters = signature(task, lead.source)
 
     def made(values: Values) -> Input | None:
-        fits = by_place(values, {}, parameters) is not None and (not form.as_json or json_holds(values))
+        fits = positional_arguments(values, {}, parameters) is not None and (not form.as_json or survives_json(values))
         return form.made(values, Origin.SUPPLIED) if fits else None
 
     for suite in suites:
@@ -71,13 +71,13 @@ def inputs_in(
             yield from (form.read(requests.for_stdin(text), Origin.SUPPLIED) for text in suite.pairs.inputs)
 
 
-def _suite_in(line: Line, dataset: Dataset, is_all_text: bool) -> tuple[str, Suite]:
+def _suite_in(line: InputRow, dataset: Dataset, is_all_text: bool) -> tuple[str, Suite]:
     if isinstance(line.content, BadRow):
         raise line.content
-    row = View(line.content, {}, is_all_text)
+    row = RowView(line.content, {}, is_all_text)
     layout = recognise(row)
     task_id = fields.identifier(row, "task_id")
-    if task_id is None and (task_id := fields.identifier(View({"task_id": line.key}, {}), "task_id")) is None:
+    if task_id is None and (task_id := fields.identifier(RowView({"task_id": line.key}, {}), "task_id")) is None:
         raise BadRow("field 'task_id' is missing")
     if str(task_id) not in dataset.tasks.entries:
         raise row.wrong("task_id", f"is {task_id!r:.100}, and no task has that id")

@@ -10,7 +10,7 @@ from pathlib import Path
 from keyvet._audit.results import CHANGES
 from keyvet._core.edits import Edit, apply
 from keyvet._core.errors import InputError
-from keyvet._execution.workers.processes import cores
+from keyvet._execution.workers.worker import cores
 from keyvet._languages.python.parsing import parse
 from keyvet._languages.python.programs.shape import shape_of
 from keyvet._languages.python.suites.plan import PythonPlan

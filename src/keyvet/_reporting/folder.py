@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from keyvet._core.errors import InputError, KeyvetError
 from keyvet._core.tasks import Row
-from keyvet._datasets.files.stash import SpillFile
+from keyvet._datasets.files.spill import SpillFile
 from keyvet._reporting.manifest import (
     MANIFEST,
     Manifest,

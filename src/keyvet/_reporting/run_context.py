@@ -17,10 +17,10 @@ from keyvet._core.limits import Limits
 from keyvet._core.tasks import Row
 from keyvet._datasets.dataset import Dataset, read_dataset
 from keyvet._datasets.files.rows import Rows, path_of
-from keyvet._datasets.layouts.renaming import KINDS
+from keyvet._datasets.renaming import KINDS
 from keyvet._datasets.writing.data import data_name
-from keyvet._execution.workers.backend import Backend, hire
-from keyvet._execution.workers.processes import MORE_MEMORY, Batch, Done, Work, WorkerConfig
+from keyvet._execution.workers.backend import Backend, open_backend
+from keyvet._execution.workers.worker import MORE_MEMORY, Batch, Done, Work, WorkerConfig
 from keyvet._reporting.certificate import WRITTEN_TREATMENT, Input, RecordedOptions, certify, describe_input
 from keyvet._reporting.folder import OBSERVATIONS, Folder
 from keyvet._reporting.html import REPORT, render_report
@@ -180,7 +180,7 @@ def frame_round(
     """`paths` are those that the data set was read from, by kind; None for rows that came from no file."""
     with (
         closing(dataset),
-        hire(options.ray, Isolation(options.isolation), options.limits) as crew,
+        open_backend(options.ray, Isolation(options.isolation), options.limits) as crew,
         Folder(Path(out), command, outputs, filter(None, paths.values())) as folder,
     ):
         # Now, since an input may be changed while the run is under way.

@@ -22,7 +22,7 @@ from keyvet._core.errors import InputError, KeyvetError
 from keyvet._datasets.files.rows import Rows
 from keyvet._execution.verdicts import Reason, Verdict
 from keyvet._execution.workers.pool import FORK_GUARD, JobStopped, RunBatch, WorkerPool
-from keyvet._execution.workers.processes import WorkerConfig, cores
+from keyvet._execution.workers.worker import WorkerConfig, cores
 from keyvet._reporting.run_context import Options
 from keyvet._rewards.grades import BAD_TASK, FAULT, Grade, ReplyBatch, SerializedTask, grade_replies, no_verdict
 from keyvet._rewards.inputs import GivenTask, Reply, TaskResolver, reply_texts

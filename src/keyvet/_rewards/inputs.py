@@ -15,7 +15,7 @@ from keyvet._core import jsontext
 from keyvet._core.errors import InputError
 from keyvet._datasets.files.rows import BadRow, Rows
 from keyvet._datasets.keys import id_in_row, read_keys
-from keyvet._datasets.layouts.renaming import Renaming
+from keyvet._datasets.renaming import Renaming
 from keyvet._reporting.run_context import Options
 from keyvet._rewards.grades import BAD_TASK, Grade, SerializedTask, no_verdict
 

@@ -7,10 +7,10 @@ from typing import Self, TypeVar
 
 from keyvet._core.errors import InputError, SandboxError
 from keyvet._core.limits import Limits, check_room_for, in_bytes
-from keyvet._guest.jobs import has_loaded, job_message
 from keyvet._sandbox.child import Allowance, Child, Ended, Killed
 from keyvet._sandbox.fork_server import ANSWER_SECONDS, ForkServer
 from keyvet._sandbox.isolation import Isolation, Layers, find_bubblewrap
+from keyvet._sandbox.jobs import has_loaded, job_message
 
 WAY_ROUND = "`keyvet doctor` has the details; `--isolation none` runs the code unconfined, if you trust it"
 # A program that is killed this many times more is taken to do that to itself.

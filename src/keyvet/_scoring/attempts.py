@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from keyvet._core.errors import InputError
 from keyvet._core.tasks import Id
-from keyvet._datasets import dates
 from keyvet._datasets.files.documents import open_document
 from keyvet._datasets.files.rows import BadRow, FileType, Rows, path_of
-from keyvet._datasets.layouts import fields
-from keyvet._datasets.layouts.view import View, folded
+from keyvet._datasets.rows import dates, fields
+from keyvet._datasets.rows.view import RowView, fold_name
 from keyvet._ladders.candidates import Candidate
 from keyvet._scoring.results import date_order
 
@@ -19,7 +18,7 @@ from keyvet._scoring.results import date_order
 _TEXT_FIELDS = ("solution", "reply", "completion")
 # A row gives its candidate in exactly one of these.
 _CANDIDATE_FIELDS = ("path", "files", *_TEXT_FIELDS)
-_COLUMNS = frozenset(map(folded, (*_CANDIDATE_FIELDS, "attempt_id", "author", "date")))
+_COLUMNS = frozenset(map(fold_name, (*_CANDIDATE_FIELDS, "attempt_id", "author", "date")))
 
 
 class GivenAttempt(NamedTuple):
@@ -53,13 +52,13 @@ def _read_folder(folder: Path, out: Path) -> Iterator[GivenAttempt]:
 def _read_rows(rows: Rows, file: Path | None) -> Iterator[GivenAttempt]:
     folder = file.parent if file else Path()
     place_by_id: dict[str, str] = {}
-    with open_document(rows, "attempts", lambda column: folded(column) in _COLUMNS) as (document, lines):
+    with open_document(rows, "attempts", lambda column: fold_name(column) in _COLUMNS) as (document, lines):
         document.is_kept = False
         for number, line in enumerate(lines, 1):
             try:
                 if isinstance(line.content, BadRow):
                     raise line.content
-                row = View(line.content, {}, document.file_type is FileType.CSV)
+                row = RowView(line.content, {}, document.file_type is FileType.CSV)
                 attempt = _read_row(row, folder, default_id=str(line.key or f"attempt {number}"))
                 first = place_by_id.get(str(attempt.attempt_id))
                 if first is not None:
@@ -70,7 +69,7 @@ def _read_rows(rows: Rows, file: Path | None) -> Iterator[GivenAttempt]:
             yield attempt
 
 
-def _read_row(row: View, folder: Path, default_id: str) -> GivenAttempt:
+def _read_row(row: RowView, folder: Path, default_id: str) -> GivenAttempt:
     field = _candidate_field(row)
     date = dates.as_text(row.get("date"))
     if date:
@@ -84,7 +83,7 @@ def _read_row(row: View, folder: Path, default_id: str) -> GivenAttempt:
     return GivenAttempt(attempt_id, _read_candidate(row, field, folder), fields.author(row), date)
 
 
-def _candidate_field(row: View) -> str:
+def _candidate_field(row: RowView) -> str:
     """The one field that holds the row's candidate."""
     present = [field for field in _CANDIDATE_FIELDS if row.get(field) is not None]
     filled = [field for field in present if row.get(field) != ""]
@@ -99,7 +98,7 @@ def _candidate_field(row: View) -> str:
     raise BadRow(f"an attempt needs just one of the fields {choices}; it has {len(filled) or 'none'}")
 
 
-def _read_candidate(row: View, field: str, folder: Path) -> Candidate:
+def _read_candidate(row: RowView, field: str, folder: Path) -> Candidate:
     if field == "files":
         files = fields.structure(row, field)
         # A table fills in null for the files that only other rows have.

@@ -15,7 +15,7 @@ from msgspec.structs import asdict
 
 from keyvet._core.rates import Rate, as_rate, mean_share
 from keyvet._core.tasks import Id
-from keyvet._datasets.dates import day_of, moment_of
+from keyvet._datasets.rows.dates import day_of, moment_of
 from keyvet._ladders.judgement import INCONCLUSIVE, PASS
 from keyvet._ladders.ladder import LadderIdentity
 from keyvet._reporting.summary import Summary

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from msgspec import Struct
 
 from keyvet._core.cache import Cache
-from keyvet._models.proposers.protocol import Ending
+from keyvet._models.proposers.protocol import ReplyEnding
 from keyvet._sandbox.sandbox import Sandbox
 from keyvet._studies.design import Arm
 from keyvet._studies.report import ReportTable
@@ -32,7 +32,7 @@ class AuthorReply(NamedTuple):
     """The author's reply, or else why keyvet `refused` it. A refused reply has no text, so nothing can read it."""
 
     text: str = ""
-    ending: str = Ending.WHOLE.value
+    ending: str = ReplyEnding.WHOLE.value
     refused: str | None = None
 
 

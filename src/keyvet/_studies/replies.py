@@ -6,9 +6,9 @@ from pathlib import Path
 
 from keyvet._core.errors import InputError
 from keyvet._core.rates import as_rate, within_suite
-from keyvet._models.proposers.protocol import Ending, Proposer, Request
+from keyvet._models.proposers.protocol import Proposer, ReplyEnding, Request
 from keyvet._models.proposers.recording import EXCHANGES, Exchange, read_answered
-from keyvet._models.proposers.session import Budget, Meter, Session, Spent
+from keyvet._models.proposers.session import Budget, BudgetMeter, Exhausted, ProposerSession
 from keyvet._studies.design import AnyDesign, Arm
 from keyvet._studies.imported import IMPORTED, ImportedReplies
 from keyvet._studies.pins import Departure, why_refused
@@ -36,7 +36,7 @@ class StudyReplies:
         self._imported = ImportedReplies(design, folder / IMPORTED) if (folder / IMPORTED).exists() else None
         self._make_author = make_author
         self._progress = progress
-        self._sessions: dict[str, Session] = {}
+        self._sessions: dict[str, ProposerSession] = {}
         self._asked = 0
         self._missing = 0
         # By the reply's own place, since one that was imported may serve several arms and counts once.
@@ -70,7 +70,7 @@ class StudyReplies:
         endings = Counter(self._endings.values())
         replies = len(self._refusals.keys() | self._endings.keys())
         return ReplyCounts(
-            endings={ending.value: endings[ending] for ending in Ending},
+            endings={ending.value: endings[ending] for ending in ReplyEnding},
             missing=self._missing,
             unused=self._imported.count_unused() if self._imported else 0,
             refused=as_rate(within_suite(len(self._refusals), replies)),
@@ -93,7 +93,7 @@ class StudyReplies:
             )
         if departure:
             return AuthorReply(refused=departure)
-        if reply.ending == Ending.REFUSED:  # the author's own refusal is its answer, and an empty one
+        if reply.ending == ReplyEnding.REFUSED:  # the author's own refusal is its answer, and an empty one
             return AuthorReply("", reply.ending)
         return AuthorReply(reply.text, reply.ending)
 
@@ -102,10 +102,10 @@ class StudyReplies:
             return None
         arm = request.arm
         if arm.name not in self._sessions:
-            self._sessions[arm.name] = Session(self._make_author(arm), self._path, Meter(Budget()))
+            self._sessions[arm.name] = ProposerSession(self._make_author(arm), self._path, BudgetMeter(Budget()))
         try:
             _, exchange = self._sessions[arm.name].ask(Request(request.key, request.messages, request.number))
-        except Spent:
+        except Exhausted:
             return None
         return exchange
 

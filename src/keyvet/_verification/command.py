@@ -13,7 +13,7 @@ from keyvet._core.errors import InputError
 from keyvet._core.limits import Limits
 from keyvet._core.tasks import Row
 from keyvet._core.versions import versions
-from keyvet._datasets.dataset import Reading, read_new_pool
+from keyvet._datasets.dataset import ReadOptions, read_new_pool
 from keyvet._datasets.files.rows import Rows, path_of
 from keyvet._reporting.certificate import SUITES, Certificate, damaged, describe_input, find_input, read_certified
 from keyvet._reporting.run_context import Options, Out, Result, frame_round
@@ -75,7 +75,7 @@ def verify(
             if programs is None:
                 found, processes = _run_again(folder, summary, certificate, sources, recorded, Path(scratch))
             elif all(each["name"] != SUITES for each in changed):  # or the rates would not be the frozen suites'
-                pool = programs, Reading(options.skip_bad_rows, options.fields)
+                pool = programs, ReadOptions(options.skip_bad_rows, options.fields)
                 found, processes = _on_new_pool(folder, certificate, sources, pool, recorded, Path(scratch))
         except InputError as error:
             if not (unreadable := list(drift.in_unusable_inputs(certificate, sources, error))):
@@ -121,7 +121,7 @@ def _on_new_pool(
     folder: Path,
     certificate: Certificate,
     inputs: dict[str, Rows],
-    pool: tuple[Rows, Reading],
+    pool: tuple[Rows, ReadOptions],
     options: Options,
     out: Path,
 ) -> tuple[Row, int]:
@@ -129,7 +129,7 @@ def _on_new_pool(
     if not (suites := list(frozen_suites(folder, certificate))):
         raise InputError(f"{folder / SUITES}: every suite is unproven or unusable, so there is nothing to measure")
     sources = inputs["tasks"], suites, inputs.get("programs"), programs
-    dataset = read_new_pool(sources, Reading(options.skip_bad_rows, options.fields), reading)
+    dataset = read_new_pool(sources, ReadOptions(options.skip_bad_rows, options.fields), reading)
     read = {kind: describe_input(path_of(rows), dataset.digests[kind], folder) for kind, rows in inputs.items()}
     with frame_round("verify", dataset, {}, out, [], options) as frame:
         found = measure_pool(frame, certificate)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from keyvet._audit.vetting import Status
 from keyvet._core import jsontext
 from keyvet._core.tasks import Label, Row
-from keyvet._datasets.layouts.renaming import Renaming
+from keyvet._datasets.renaming import Renaming
 from keyvet._execution.verdicts import Verdict
 from keyvet._grading.command import PROGRAMS_IN_A_BATCH, GradeBatch, Graded, grade_batch
 from keyvet._reporting.certificate import SUITES, Certificate, CertifiedTask, rows_in

@@ -9,7 +9,7 @@ from keyvet._core.errors import InputError
 from keyvet._core.tasks import Row
 from keyvet._datasets.files import bounds
 from keyvet._datasets.files.long_rows import CsvScanner, is_within_a_line, refuse_long_row
-from keyvet._datasets.files.rows import BadRow, Document, Line, fault_in_text
+from keyvet._datasets.files.rows import BadRow, Document, InputRow, fault_in_text
 from keyvet._datasets.files.unpacking import BINARY
 
 SEPARATORS = ",\t;|"
@@ -19,7 +19,7 @@ MAX_HEADER_CHARACTERS = 100_000
 
 def read_csv(
     document: Document, file: IO[bytes], lines: Iterator[str], is_field: Callable[[str], bool]
-) -> Iterator[Line]:
+) -> Iterator[InputRow]:
     """The rows under the header. `lines` are those of the `file`, decoded."""
     start = file.tell()
     refuse_long_row(document.name, file, start, is_within_a_line)
@@ -50,7 +50,7 @@ def read_csv(
             _check_header(cells, place, is_field)
             document.header = cells
         elif any(cell.strip() for cell in cells) and cells != document.header:
-            yield Line(place, fault_in_text(text) or _as_row(document.header, cells), piece)
+            yield InputRow(place, fault_in_text(text) or _as_row(document.header, cells), piece)
 
 
 def next_cells(reader: Iterator[list[str]]) -> list[str] | None:

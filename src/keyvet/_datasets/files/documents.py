@@ -16,7 +16,7 @@ from keyvet._datasets.files import bounds
 from keyvet._datasets.files.csv_rows import read_csv
 from keyvet._datasets.files.json_rows import read_json
 from keyvet._datasets.files.parquet_rows import read_parquet
-from keyvet._datasets.files.rows import BadRow, Document, FileType, Line, Rows, path_of
+from keyvet._datasets.files.rows import BadRow, Document, FileType, InputRow, Rows, path_of
 from keyvet._datasets.files.unpacking import as_input_errors, as_utf8, is_parquet, peek, unpack
 
 _JSON_START = re.compile(rb"""\s*(\{\s*["'}]|\[\s*[{\]]|\Z)""")
@@ -24,7 +24,9 @@ _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 
 @contextmanager
-def open_document(rows: Rows, kind: str, is_field: Callable[[str], bool]) -> Iterator[tuple[Document, Iterator[Line]]]:
+def open_document(
+    rows: Rows, kind: str, is_field: Callable[[str], bool]
+) -> Iterator[tuple[Document, Iterator[InputRow]]]:
     """Open an input, whose rows are then read one at a time.
 
     `kind` names an input that is no file. `is_field` knows the names by which a table's header is told from a title.
@@ -59,7 +61,7 @@ def _suffix(path: Path, default: str, gzipped: bool) -> str:
     return f"{suffix}.gz" if gzipped else suffix
 
 
-def _read_objects(document: Document, rows: object) -> Iterator[Line]:
+def _read_objects(document: Document, rows: object) -> Iterator[InputRow]:
     """The rows of a list of dicts, a Hugging Face Dataset, or a dict that is keyed by id."""
     if not isinstance(rows, Iterable):
         raise InputError(f"{document.name} must be a path or an iterable of dicts, not {type(rows).__name__}")
@@ -76,7 +78,7 @@ def _read_objects(document: Document, rows: object) -> Iterator[Line]:
             piece = document.keep(content)
         if not isinstance(content, dict | BadRow):
             content = BadRow(f"a row must be a mapping, not {type(row).__name__}")
-        yield Line(f"{document.name}, row {number}", content, piece, key)
+        yield InputRow(f"{document.name}, row {number}", content, piece, key)
 
 
 def _plain_copy(value: Any, depth: int) -> Any:

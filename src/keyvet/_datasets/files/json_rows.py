@@ -15,7 +15,7 @@ from keyvet._core.errors import InputError
 from keyvet._core.jsontext import Member
 from keyvet._core.tasks import Row
 from keyvet._datasets.files import bounds, long_rows
-from keyvet._datasets.files.rows import BadRow, Document, Line, fault_in_text, json_kind
+from keyvet._datasets.files.rows import BadRow, Document, InputRow, fault_in_text, json_kind
 from keyvet._datasets.files.unpacking import peek
 
 _FIRST_LINE = re.compile(rb"\s*([^\r\n]*)\s*")
@@ -24,7 +24,7 @@ _FIRST_READ_BYTES = 2**16
 _START_OF_LONGER_VALUE = re.compile(rb"[\[{\s]{1,8}|\[\s*\{.*,")
 
 
-def read_json(document: Document, file: IO[bytes], text: TextIO) -> Iterator[Line]:
+def read_json(document: Document, file: IO[bytes], text: TextIO) -> Iterator[InputRow]:
     """The rows of any kind of JSON file. `text` is the `file`, decoded."""
     if _is_json_lines(document, file):
         return _read_json_lines(document, text)
@@ -60,11 +60,11 @@ def _first_of_several_lines(file: IO[bytes]) -> bytes | None:
         file.seek(start)
 
 
-def _read_json_lines(document: Document, lines: TextIO) -> Iterator[Line]:
+def _read_json_lines(document: Document, lines: TextIO) -> Iterator[InputRow]:
     for number, text in enumerate(_line_chunks(lines), 1):
         if not text.endswith(_LINE_ENDS):
             if _is_rest_too_long(lines):
-                yield Line(f"{document.name}:{number}", BadRow(bounds.too_large_a_row()), document.keep(text))
+                yield InputRow(f"{document.name}:{number}", BadRow(bounds.too_large_a_row()), document.keep(text))
                 for rest in _rest_of_line(lines):  # reached only if bad rows are skipped
                     document.keep(rest)
                 continue
@@ -74,7 +74,7 @@ def _read_json_lines(document: Document, lines: TextIO) -> Iterator[Line]:
             text = text[1:]
         piece = document.keep(text)
         if text.strip():
-            yield Line(f"{document.name}:{number}", fault_in_text(text) or _parse_row(text), piece)
+            yield InputRow(f"{document.name}:{number}", fault_in_text(text) or _parse_row(text), piece)
 
 
 def _line_chunks(lines: TextIO) -> Iterator[str]:
@@ -108,7 +108,7 @@ def _parse_row(text: str) -> Row | BadRow:
         return BadRow(f"not valid JSON: {error}")
 
 
-def _read_whole_text(document: Document, text: str) -> Iterator[Line]:
+def _read_whole_text(document: Document, text: str) -> Iterator[InputRow]:
     at = 0
     line = 1
     try:
@@ -117,7 +117,7 @@ def _read_whole_text(document: Document, text: str) -> Iterator[Line]:
             document.keep(text[at : row.start])
             piece = text[row.start : row.end]
             place = f"{document.name}:{line}, row {number}"
-            yield Line(place, fault_in_text(piece) or _as_row(row.value), document.keep(piece), row.key)
+            yield InputRow(place, fault_in_text(piece) or _as_row(row.value), document.keep(piece), row.key)
             at = row.end
             line += piece.count("\n")
     except json.JSONDecodeError as error:

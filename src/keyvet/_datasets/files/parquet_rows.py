@@ -7,7 +7,7 @@ from typing import IO, Any
 from keyvet._core.errors import InputError
 from keyvet._core.tasks import Row
 from keyvet._datasets.files import bounds
-from keyvet._datasets.files.rows import BadRow, Document, Line
+from keyvet._datasets.files.rows import BadRow, Document, InputRow
 
 # Earlier versions unpickle what a file's metadata tells them to.
 MIN_PYARROW_VERSION = 15
@@ -19,7 +19,7 @@ def batches_in(file: Any) -> Any:
     return file.iter_batches(ROWS_IN_A_BATCH, use_threads=False)
 
 
-def read_parquet(document: Document, content: IO[bytes]) -> Iterator[Line]:
+def read_parquet(document: Document, content: IO[bytes]) -> Iterator[InputRow]:
     advice = f"{document.name}: Parquet needs pyarrow {MIN_PYARROW_VERSION} or later; run: pip install pyarrow"
     try:
         import pyarrow
@@ -41,7 +41,7 @@ def read_parquet(document: Document, content: IO[bytes]) -> Iterator[Line]:
             decoded += batch.nbytes
             bounds.check_file_size(document.name, decoded)
             for row in _rows_in(batch):
-                yield Line(f"{document.name}, row {number + 1}", row, number)
+                yield InputRow(f"{document.name}, row {number + 1}", row, number)
                 number += 1
     except MemoryError:  # pyarrow's own is also an ArrowException
         raise

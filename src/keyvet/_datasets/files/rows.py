@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from keyvet._core.tasks import Row
 from keyvet._datasets.files import bounds
-from keyvet._datasets.files.stash import SpillFile
+from keyvet._datasets.files.spill import SpillFile
 
 Rows = str | os.PathLike[str] | Iterable[Mapping[str, Any]] | Mapping[Any, Mapping[str, Any]]
 
@@ -28,7 +28,7 @@ class BadRow(Exception):
     """One row is unusable; the rest of its file may be fine."""
 
 
-class Line(NamedTuple):
+class InputRow(NamedTuple):
     """One row of an input, or what is wrong with it."""
 
     # Where an error should say that it is, such as "tasks.jsonl:3".

@@ -17,7 +17,7 @@ from typing import IO
 
 from keyvet._core.errors import InputError
 from keyvet._datasets.files import bounds
-from keyvet._datasets.files.stash import close_quietly, no_room_error, scratch_file
+from keyvet._datasets.files.spill import close_quietly, no_room_error, scratch_file
 
 GZIP_MAGIC = b"\x1f\x8b"
 PARQUET_MAGIC = b"PAR1"

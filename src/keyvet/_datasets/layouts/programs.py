@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from keyvet._core.tasks import Label, Program
 from keyvet._datasets.files.rows import json_kind
-from keyvet._datasets.layouts import fields
-from keyvet._datasets.layouts.layouts import Layout
-from keyvet._datasets.layouts.view import View, folded
+from keyvet._datasets.layouts.public import Layout
+from keyvet._datasets.rows import fields
+from keyvet._datasets.rows.view import RowView, fold_name
 from keyvet._languages.python.parsing import parse
 
 PYTHON_3 = "Python 3"
@@ -32,7 +32,7 @@ class OwnPrograms:
     skipped: Counter[str] = field(default_factory=Counter)
 
 
-def own_programs(row: View, layout: Layout) -> OwnPrograms:
+def own_programs(row: RowView, layout: Layout) -> OwnPrograms:
     """The row's programs, each with an id that says where in the row it is, such as `solutions[0]`."""
     own = OwnPrograms()
     for name, label in (("solutions", Label.CORRECT), ("incorrect_solutions", Label.WRONG)):
@@ -47,12 +47,12 @@ def own_programs(row: View, layout: Layout) -> OwnPrograms:
     return own
 
 
-def _add_by_language(own: OwnPrograms, row: View, name: str, label: Label) -> None:
+def _add_by_language(own: OwnPrograms, row: RowView, name: str, label: Label) -> None:
     stored = fields.lists(row, name, "solution", "language")
     if stored["solution"] and stored.get("language") is None:
         raise row.wrong(name, "must have a list in 'language', not null")
     for at, source in enumerate(stored["solution"]):
-        language = LANGUAGES.get(folded(str(stored["language"][at])), "unknown language")
+        language = LANGUAGES.get(fold_name(str(stored["language"][at])), "unknown language")
         if language != PYTHON_3:
             own.skipped[language] += 1
         elif isinstance(source, str):
@@ -61,7 +61,7 @@ def _add_by_language(own: OwnPrograms, row: View, name: str, label: Label) -> No
             raise row.wrong(name, f"must hold text, but its solution {at + 1} is {json_kind(source)}")
 
 
-def _add_those_that_parse(own: OwnPrograms, row: View, name: str, label: Label) -> None:
+def _add_those_that_parse(own: OwnPrograms, row: RowView, name: str, label: Label) -> None:
     # No language is given, and Python 2 that is labelled correct would count against every suite.
     for at, source in enumerate(fields.texts(row, name)):
         if parse(source):
@@ -70,7 +70,7 @@ def _add_those_that_parse(own: OwnPrograms, row: View, name: str, label: Label) 
             own.skipped["not valid Python 3"] += 1
 
 
-def _add_inferences(own: OwnPrograms, row: View) -> None:
+def _add_inferences(own: OwnPrograms, row: RowView) -> None:
     # They get no label: `pass_rate` was measured with the very tests that are in question.
     for at, inference in enumerate(fields.items(row, "inferences")):
         if not isinstance(inference, dict) or not isinstance(inference.get("completion"), str):

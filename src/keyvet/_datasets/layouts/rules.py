@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from keyvet._core.rules import FLOAT_NOISE, Comparison, LetterCase, Order, Rules
 from keyvet._core.tasks import Task
 from keyvet._datasets.files.rows import json_kind
-from keyvet._datasets.layouts import fields
 from keyvet._datasets.layouts.allowances import Allowances, allowances_in
-from keyvet._datasets.layouts.layouts import Layout
-from keyvet._datasets.layouts.view import View
+from keyvet._datasets.layouts.public import Layout
+from keyvet._datasets.rows import fields
+from keyvet._datasets.rows.view import RowView
 from keyvet._languages.python.parsing import parse
 from keyvet._languages.python.suites import assertions
 
@@ -40,7 +40,7 @@ _INTERACTIVE = re.compile(r"\b[Tt]his (is an interactive (problem|task)|(problem
 _DURATION = re.compile(r"(?:[\d.]+ ?- ?)?(\d+\.?\d*|\.\d+) ?(?:(ms|milliseconds?)|s|secs?|seconds?)?", re.IGNORECASE)
 
 
-def rules_of(row: View, layout: Layout, task: Task) -> Rules:
+def rules_of(row: RowView, layout: Layout, task: Task) -> Rules:
     rules = layout.rules
     if layout.gives_assertion:
         rules = _with_assertions(rules, row, task)
@@ -59,7 +59,7 @@ def rules_of(row: View, layout: Layout, task: Task) -> Rules:
     )
 
 
-def _why_not_by_output(row: View, task: Task) -> str:
+def _why_not_by_output(row: RowView, task: Task) -> str:
     """Why a program's output is not enough to judge it by, or "" if it is."""
     if _INTERACTIVE.search(task.prompt):
         return "the task is interactive"
@@ -68,7 +68,7 @@ def _why_not_by_output(row: View, task: Task) -> str:
     return ""
 
 
-def _with_assertions(rules: Rules, row: View, task: Task) -> Rules:
+def _with_assertions(rules: Rules, row: RowView, task: Task) -> Rules:
     assertion = fields.text(row, "assertion")
     if not (assertion and task.entry_point):
         return rules
@@ -102,7 +102,7 @@ def _with_tolerance(comparison: Comparison, absolute: float, relative: float) ->
     return replace(comparison, absolute=absolute, relative=relative, whole_as_decimal=True)
 
 
-def _read_compare(row: View) -> tuple[bool, dict[str, Any]]:
+def _read_compare(row: RowView) -> tuple[bool, dict[str, Any]]:
     """Whether the field `compare` starts from an exact comparison, and the attributes that it sets."""
     value = row.get("compare")
     if isinstance(value, list) and all(isinstance(word, str) for word in value):
@@ -121,7 +121,7 @@ def _read_compare(row: View) -> tuple[bool, dict[str, Any]]:
     return EXACT in words, changes
 
 
-def _settings_of(row: View, word: str) -> dict[str, Any]:
+def _settings_of(row: RowView, word: str) -> dict[str, Any]:
     if word in _COMPARE_WORDS:
         return _COMPARE_WORDS[word]
     name, _, number = word.partition("=")
@@ -138,7 +138,7 @@ def _settings_of(row: View, word: str) -> dict[str, Any]:
     return dict.fromkeys(_TOLERANCES[name], size) | {"whole_as_decimal": True}
 
 
-def _read_time_limit(row: View, layout: Layout) -> float:
+def _read_time_limit(row: RowView, layout: Layout) -> float:
     value = row.get("time_limit")
     if value is None or (isinstance(value, str) and not value.strip()):
         return 0.0

@@ -6,18 +6,17 @@ from typing import Any
 
 from keyvet._core import jsontext
 from keyvet._core.tasks import NO_JSON, Pairs, Row
-from keyvet._datasets.dataset import Origin
-from keyvet._datasets.files import cells
-from keyvet._datasets.layouts import fields
-from keyvet._datasets.layouts.stored import ADDED, IMPORTS, INPUT_OUTPUT, SETUP, PairsField, SuitePart
-from keyvet._datasets.layouts.view import View
+from keyvet._datasets.dataset import SuiteOrigin
+from keyvet._datasets.layouts.suites import ADDED, IMPORTS, INPUT_OUTPUT, SETUP, PairsField, SuitePart
+from keyvet._datasets.rows import cells, fields
+from keyvet._datasets.rows.view import RowView
 from keyvet._languages.python.parsing import defined_names, parse
 
 # For each pair, the output to write, or None if the pair is removed.
 Outputs = Sequence[str | None]
 
 
-def with_test(origin: Origin, test: str, edits: list[Row]) -> Row:
+def with_test(origin: SuiteOrigin, test: str, edits: list[Row]) -> Row:
     """The columns that change, with their new values, when `edits` turn a suite's source into `test`."""
     row = origin.row
     parts = origin.stored.parts
@@ -39,7 +38,7 @@ def with_test(origin: Origin, test: str, edits: list[Row]) -> Row:
     return changes
 
 
-def with_outputs(origin: Origin, pairs: Pairs, outputs: Outputs | None) -> Row:
+def with_outputs(origin: SuiteOrigin, pairs: Pairs, outputs: Outputs | None) -> Row:
     """The columns that change, with their new values, when a suite's pairs get these outputs."""
     if outputs is None:
         return {}
@@ -60,7 +59,7 @@ def with_outputs(origin: Origin, pairs: Pairs, outputs: Outputs | None) -> Row:
     return changes
 
 
-def input_output(origin: Origin, pairs: Pairs, outputs: Outputs | None, changes: Row) -> Any:
+def input_output(origin: SuiteOrigin, pairs: Pairs, outputs: Outputs | None, changes: Row) -> Any:
     """The written suite as the field `input_output`: in the form that it came in, if it came in that field."""
     row = origin.row
     if origin.stored.pairs_fields == INPUT_OUTPUT:
@@ -76,7 +75,7 @@ def input_output(origin: Origin, pairs: Pairs, outputs: Outputs | None, changes:
     return written
 
 
-def _stored_lists(row: View, field: PairsField) -> Row:
+def _stored_lists(row: RowView, field: PairsField) -> Row:
     """The field's lists by their keys. A field that is itself a list of inputs has it under the empty key."""
     if field.inputs:
         return fields.lists(row, field.name, field.inputs, field.outputs)
@@ -103,7 +102,7 @@ def _new_lists(stored: Row, field: PairsField, old: list[str], new: Outputs, fn_
     return lists
 
 
-def _edit_parts(row: View, parts: Sequence[SuitePart], edits: list[Row]) -> list[SuitePart]:
+def _edit_parts(row: RowView, parts: Sequence[SuitePart], edits: list[Row]) -> list[SuitePart]:
     """Apply edits, whose offsets are in the joined source, to the parts. A part that is left blank is dropped."""
     starts = [0, *accumulate(len(part.text) + 1 for part in parts)]
     insertions = [edit for edit in edits if edit["start"] == edit["end"] and edit["start"] in starts]
@@ -139,7 +138,7 @@ def _names_defined_by(edit: Row) -> list[str]:
     return defined_names(tree) if tree else []
 
 
-def _with_helper(row: View, parts: list[SuitePart], helper: Row) -> list[SuitePart]:
+def _with_helper(row: RowView, parts: list[SuitePart], helper: Row) -> list[SuitePart]:
     """Add a helper to the setup or, if the row has none, to each item that uses it. A harness may run each alone."""
     source = helper["new"].strip("\r\n")
     for field in (SETUP, IMPORTS):

@@ -11,7 +11,7 @@ from typing import Protocol
 from keyvet._core.errors import KeyvetError
 from keyvet._core.limits import Limits
 from keyvet._execution.workers.pool import RunBatch, WorkerPool
-from keyvet._execution.workers.processes import Batch, Done, Work, WorkerConfig, WorkerLost, cores, do_batch
+from keyvet._execution.workers.worker import Batch, Done, Work, WorkerConfig, WorkerLost, cores, do_batch
 from keyvet._sandbox.isolation import Isolation, Layers
 from keyvet._sandbox.sandbox import Sandbox, choose_layers
 
@@ -50,7 +50,7 @@ class LocalBackend:
 
 
 @contextmanager
-def hire(ray: str | None, isolation: Isolation, limits: Limits) -> Iterator[Backend]:
+def open_backend(ray: str | None, isolation: Isolation, limits: Limits) -> Iterator[Backend]:
     """Opens the backend for a run: the Ray cluster at the address `ray`, or else this machine."""
     if ray is None:
         yield LocalBackend(isolation, limits)

@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from keyvet._execution.workers.processes import Batch, Done, Work, Worker, WorkerConfig
+from keyvet._execution.workers.worker import Batch, Done, Work, Worker, WorkerConfig
 
 T = TypeVar("T")
 # Runs a batch on a worker. It gives the result, and how many sandboxed processes that took.

@@ -21,7 +21,7 @@ from keyvet._ladders.runner import LadderRunner
 from keyvet._ladders.toml_file import load_ladder
 from keyvet._models.proposers.protocol import Proposer, ProposerError, Request
 from keyvet._models.proposers.recording import EXCHANGES
-from keyvet._models.proposers.session import Budget, Meter, Session, Spent, recorded_identity
+from keyvet._models.proposers.session import Budget, BudgetMeter, Exhausted, ProposerSession, recorded_identity
 from keyvet._reporting.folder import OBSERVATIONS, Folder
 from keyvet._reporting.run_context import Out
 from keyvet._reporting.summary import Result
@@ -59,8 +59,8 @@ def loop(
     adviser_identity = recorded_identity(adviser) if adviser else None
     if not budget or budget == Budget():
         budget = Budget(calls=DEFAULT_CALLS)
-    meter = Meter(budget)
-    advice_meter = Meter(Budget())
+    meter = BudgetMeter(budget)
+    advice_meter = BudgetMeter(Budget())
     if not isinstance(ladder, Ladder):
         ladder = load_ladder(ladder)
     # The folder is checked before the ladder's trial, which can take long.
@@ -80,10 +80,10 @@ def loop(
         conversation = _Conversation(
             runner=runner,
             prompt=prompt,
-            proposer=Session(proposer, out / EXCHANGES, meter),
+            proposer=ProposerSession(proposer, out / EXCHANGES, meter),
             meter=meter,
             judge=ReplyJudge(runner, identity.sha256, cache, run.number),
-            adviser=Session(adviser, out / ADVICE, advice_meter) if adviser else None,
+            adviser=ProposerSession(adviser, out / ADVICE, advice_meter) if adviser else None,
             results=results,
         )
         exit_taken = conversation.run(settings, progress)
@@ -132,10 +132,10 @@ class _Conversation:
 
     runner: LadderRunner
     prompt: str
-    proposer: Session
-    meter: Meter
+    proposer: ProposerSession
+    meter: BudgetMeter
     judge: ReplyJudge
-    adviser: Session | None
+    adviser: ProposerSession | None
     results: LoopResults
 
     def run(self, settings: LoopSettings, progress: Callable[[int, int], object] | None) -> str:
@@ -148,7 +148,7 @@ class _Conversation:
         for number in count(1):
             try:
                 reply, exchange = self.proposer.ask(Request(f"attempt {number}", messages, number - 1))
-            except Spent as spent:
+            except Exhausted as spent:
                 return spent.shortage.value
             judged = self.judge.judge(number, reply)
             self.meter.add(seconds=sum(step.seconds for step in judged.climb.steps))
@@ -172,6 +172,9 @@ class _Conversation:
         request = Request(f"review {number}", prompts.review_messages(self.prompt, judged.climb.diff), number - 1)
         try:
             reply, _ = self.adviser.ask(request)
-        except (ProposerError, Spent):  # an adviser may not change a run even by failing; its recording has the error
+        except (
+            ProposerError,
+            Exhausted,
+        ):  # an adviser may not change a run even by failing; its recording has the error
             return Advice("")
         return Advice(reply.text)

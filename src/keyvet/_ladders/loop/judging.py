@@ -10,12 +10,12 @@ from keyvet._core.cache import Cache, Conditions
 from keyvet._ladders.candidates import Changes, digest_of_changes
 from keyvet._ladders.judgement import FAIL, INCONCLUSIVE, READING, Climb, ClimbStep, abridge
 from keyvet._ladders.runner import LadderRunner
-from keyvet._models.proposers.protocol import Ending, Reply
+from keyvet._models.proposers.protocol import Reply, ReplyEnding
 
 _WHY_NO_CANDIDATE = {
-    Ending.EMPTY: "the reply was empty",
-    Ending.CUT_OFF: "the reply was cut off before its end; a shorter one is needed",
-    Ending.REFUSED: "the proposer refused",
+    ReplyEnding.EMPTY: "the reply was empty",
+    ReplyEnding.CUT_OFF: "the reply was cut off before its end; a shorter one is needed",
+    ReplyEnding.REFUSED: "the proposer refused",
 }
 
 
@@ -40,9 +40,9 @@ class ReplyJudge:
 
     def judge(self, number: int, reply: Reply) -> JudgedReply:
         """Judge the reply of the attempt with this number."""
-        if reply.ending != Ending.WHOLE:
-            why = _WHY_NO_CANDIDATE[Ending(reply.ending)]
-            if reply.ending == Ending.REFUSED and reply.text:
+        if reply.ending != ReplyEnding.WHOLE:
+            why = _WHY_NO_CANDIDATE[ReplyEnding(reply.ending)]
+            if reply.ending == ReplyEnding.REFUSED and reply.text:
                 why += f": {abridge(reply.text)}"
             return _failed_at_reading(why)
         changes = self._runner.changes_in(reply.text)

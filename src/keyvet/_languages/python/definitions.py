@@ -12,7 +12,7 @@ from typing import Any
 from keyvet._core.tasks import Task
 from keyvet._languages.python.parsing import Function, defined_names, parse
 from keyvet._languages.python.prompt import signature
-from keyvet._languages.python.replies.calls import Calls, by_place, calls_in, value_of
+from keyvet._languages.python.replies.calls import FoundCalls, calls_in, literal_value, positional_arguments
 from keyvet._languages.python.syntax import NOT_LITERAL, walk
 
 
@@ -51,12 +51,12 @@ class Parameters:
 
     def bind(self, values: tuple[Any, ...], named: dict[str, Any] | None = None) -> tuple[Any, ...] | None:
         """Put all the arguments of a call in their positions. None if they do not fit, or are not literals."""
-        return by_place(values, named or {}, self._arguments)
+        return positional_arguments(values, named or {}, self._arguments)
 
     def accept(self, values: tuple[Any, ...]) -> bool:
         return self.bind(values) is not None
 
-    def find_calls(self, text: str, function: str) -> Calls:
+    def find_calls(self, text: str, function: str) -> FoundCalls:
         """The calls of `function`, anywhere in a text, whose arguments are literals that fit."""
         return calls_in(text, function, self._arguments)
 
@@ -74,7 +74,7 @@ def literal_in(text: str) -> object:
     """The value of text that is one Python or JSON literal and nothing else. Other text gives `NOT_LITERAL`."""
     match parse(text.strip()):
         case ast.Module(body=[ast.Expr(value=node)]):
-            return value_of(node)
+            return literal_value(node)
     return NOT_LITERAL
 
 

@@ -10,7 +10,7 @@ from keyvet._languages.python.replies.assembly import complete
 from keyvet._models.propose.proposal import Ask, Proposal, SampleOutcome
 from keyvet._models.propose.rules import read_contract, read_generator, read_property
 from keyvet._models.propose.suites import read_assertions, read_inputs
-from keyvet._models.proposers.protocol import Ending, Reply
+from keyvet._models.proposers.protocol import Reply, ReplyEnding
 from keyvet._sandbox.sandbox import Sandbox
 
 MAX_QUOTED = 300
@@ -46,16 +46,16 @@ def propose_batch(batch: ProposeBatch, sandbox: Sandbox, cache: Cache) -> Propos
 def _read_reply(executor: Executor, batch: ProposeBatch, sample: int, reply: Reply | str) -> Proposal:
     if isinstance(reply, str):
         return Proposal(SampleOutcome.UNASKED, f"no {reply} were left")
-    if reply.ending == Ending.WHOLE:
+    if reply.ending == ReplyEnding.WHOLE:
         return _read_text(executor, batch, sample, reply.text)
     # A reply that is not whole is counted by how it ended, though some of it may still be written.
-    is_partly_usable = reply.ending == Ending.CUT_OFF and not batch.ask.is_rule
+    is_partly_usable = reply.ending == ReplyEnding.CUT_OFF and not batch.ask.is_rule
     if is_partly_usable or batch.ask is Ask.PROGRAMS:
         proposal = _read_text(executor, batch, sample, reply.text)
         proposal.outcome = SampleOutcome(reply.ending)
     else:
         proposal = Proposal(SampleOutcome(reply.ending))
-    if reply.ending == Ending.REFUSED:
+    if reply.ending == ReplyEnding.REFUSED:
         proposal.why = reply.text[:MAX_QUOTED]
     return proposal
 

@@ -16,7 +16,7 @@ from keyvet._models.propose.proposal import Ask
 from keyvet._models.propose.results import SAMPLES, ProposeResults, ProposeSettings, prepare_for_contracts
 from keyvet._models.proposers.protocol import Proposer, Reply, Request, check_number
 from keyvet._models.proposers.recording import EXCHANGES, Recording
-from keyvet._models.proposers.session import Budget, Meter, Session, Shortage, ask_all, recorded_identity
+from keyvet._models.proposers.session import Budget, BudgetMeter, ProposerSession, Shortage, ask_all, recorded_identity
 from keyvet._reporting.run_context import Options, Out, frame_round
 from keyvet._reporting.summary import Result
 
@@ -68,8 +68,8 @@ def propose(
     with frame_round("propose", dataset, {"tasks": path_of(tasks)}, out, outputs, options) as context:
         record = context.folder.path / EXCHANGES
         record.touch()
-        meter = Meter(budget)
-        session = Session(proposer, record, meter)
+        meter = BudgetMeter(budget)
+        session = ProposerSession(proposer, record, meter)
         skip_reasons = []
         prompts = []
         for task in dataset.tasks:

@@ -17,8 +17,8 @@ from keyvet._core.jsontext import json_line
 from keyvet._core.tasks import MODEL_WRITTEN, Id, Row, Task
 from keyvet._datasets.files.documents import open_document
 from keyvet._datasets.files.rows import FileType, Rows, path_of
-from keyvet._datasets.layouts.layouts import recognise
-from keyvet._datasets.layouts.renaming import Renaming
+from keyvet._datasets.layouts.public import recognise
+from keyvet._datasets.renaming import Renaming
 from keyvet._models.propose.batch import ProposeBatch, ProposeBatchResult
 from keyvet._models.propose.proposal import Ask, Proposal, SampleOutcome
 from keyvet._models.proposers.protocol import Reply

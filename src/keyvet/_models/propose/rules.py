@@ -20,9 +20,9 @@ from keyvet._languages.markup import answer_of, code_blocks
 from keyvet._languages.python.definitions import Parameters, compiles, returns_a_value, without_functions
 from keyvet._languages.python.prompt import CONTRACT_FUNCTION, contract_program
 from keyvet._languages.python.replies.assertions import contract_in
-from keyvet._languages.python.replies.calls import Calls
+from keyvet._languages.python.replies.calls import FoundCalls
+from keyvet._languages.python.replies.extraction import extract_function
 from keyvet._languages.python.replies.lines import shifted
-from keyvet._languages.python.replies.replies import extract_function
 from keyvet._languages.python.runner import plain
 from keyvet._languages.python.runner.wording import shorten
 from keyvet._models.propose.examples import inputs_in_suites, parameters_of, reference_of, valid_examples
@@ -92,7 +92,7 @@ def read_property(executor: Executor, reply: str, sample: int, count: int) -> Pr
     return Proposal(SampleOutcome.USABLE, fields={"test": test}, input_counts=InputCounts(inputs=len(fitting)))
 
 
-def _generate_inputs(executor: Executor, source: str, sample: int, count: int) -> tuple[Calls, str]:
+def _generate_inputs(executor: Executor, source: str, sample: int, count: int) -> tuple[FoundCalls, str]:
     """Run a generator, and return its inputs with the reason to give if there are none."""
     takes_rng = Parameters.of_function(source, GENERATE).accept((None,))
     if "__future__" not in source:  # models often use `random` without importing it
@@ -103,7 +103,7 @@ def _generate_inputs(executor: Executor, source: str, sample: int, count: int) -
     seeds = [(seed,) for seed in range(sample * tries, (sample + 1) * tries)]
     results = _run(executor, Surveyed(source, SEEDED), seeds, MAX_GENERATOR_OVERRUNS)
 
-    calls = Calls()
+    calls = FoundCalls()
     seen: set[str] = set()
     for result in results:
         values = _as_arguments(executor.task, _value_of(result)) if result.returned else None

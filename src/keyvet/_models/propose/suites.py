@@ -9,7 +9,7 @@ from keyvet._generation.inputs import Values
 from keyvet._languages.fences import FencedBlock, fenced_blocks
 from keyvet._languages.markup import answer_of, code_blocks
 from keyvet._languages.python.definitions import Parameters, literal_in
-from keyvet._languages.python.replies.calls import Calls, json_holds, written
+from keyvet._languages.python.replies.calls import FoundCalls, arguments_source, survives_json
 from keyvet._languages.python.replies.lines import shifted
 from keyvet._models.propose.examples import inputs_in_text, parameters_of
 from keyvet._models.propose.proposal import InputCounts, Proposal, SampleOutcome
@@ -37,7 +37,7 @@ def read_inputs(task: Task, reply: str) -> Proposal:
     answer = answer_of(reply)
     if not task.entry_point:
         inputs: list[Values] = [(example.input,) for example in _stdin_examples(answer)]
-        return suite_of_inputs(task, Calls(inputs), "it has no fenced input")
+        return suite_of_inputs(task, FoundCalls(inputs), "it has no fenced input")
     parameters = parameters_of(task)
     calls = parameters.find_calls(answer, task.entry_point)
     if not calls.inputs:
@@ -60,7 +60,7 @@ def read_assertions(task: Task, reply: str) -> Proposal:
     return Proposal(SampleOutcome.USABLE, fields={"test": test})
 
 
-def suite_of_inputs(task: Task, calls: Calls, why_empty: str) -> Proposal:
+def suite_of_inputs(task: Task, calls: FoundCalls, why_empty: str) -> Proposal:
     """Make a suite with no expected values. `why_empty` is the reason to give if there is no input."""
     inputs = distinct_inputs(calls.inputs)
     counts = InputCounts(
@@ -74,7 +74,7 @@ def suite_of_inputs(task: Task, calls: Calls, why_empty: str) -> Proposal:
     fields: Row
     if not task.entry_point:
         fields = {"input_output": {"inputs": [text for (text,) in inputs.values()]}}
-    elif all(map(json_holds, inputs.values())):
+    elif all(map(survives_json, inputs.values())):
         fields = {"input_output": {"fn_name": task.entry_point, "inputs": [list(each) for each in inputs.values()]}}
     else:
         fields = {"test": "".join(f"assert {task.entry_point}({text}) == ...\n" for text in inputs)}
@@ -86,11 +86,11 @@ def distinct_inputs(inputs: Iterable[Values]) -> dict[str, Values]:
     by_text = {}
     for values in inputs:
         is_literal = Parameters().accept(values)
-        by_text[written(values) if is_literal else repr(values)] = values
+        by_text[arguments_source(values) if is_literal else repr(values)] = values
     return by_text
 
 
-def _listed_arguments(answer: str, parameters: Parameters) -> Calls | None:
+def _listed_arguments(answer: str, parameters: Parameters) -> FoundCalls | None:
     """Read a list of lists of arguments, alone or under "inputs", as a program or a model in JSON mode gives."""
     for text in (answer, *(block.text for block in _closed_blocks(answer))):
         rows = literal_in(text)
@@ -99,7 +99,7 @@ def _listed_arguments(answer: str, parameters: Parameters) -> Calls | None:
         if isinstance(rows, list) and all(isinstance(row, list | tuple) for row in rows):
             bound = [parameters.bind(tuple(row)) for row in rows]
             inputs = [values for values in bound if values is not None]
-            return Calls(inputs, unread=len(rows) - len(inputs))
+            return FoundCalls(inputs, unread=len(rows) - len(inputs))
     return None
 
 

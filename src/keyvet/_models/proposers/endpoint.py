@@ -21,9 +21,9 @@ from msgspec import Struct
 from keyvet._core.errors import InputError
 from keyvet._models.proposers.protocol import (
     DEFAULT_TIMEOUT,
-    Ending,
     ProposerError,
     Reply,
+    ReplyEnding,
     Request,
     SettingError,
     check_number,
@@ -43,7 +43,7 @@ NEW_LIMIT = "max_completion_tokens"
 _OWN_FIELDS = ("model", "messages", "stream", "n", "seed", OLD_LIMIT, NEW_LIMIT)
 # Faults of one prompt, which must not stop a run that has others.
 _ABOUT_THE_PROMPT = re.compile(r"context[ _](length|size|window)|too long|content[ _](filter|policy)|invalid_prompt")
-_ENDINGS = {"length": Ending.CUT_OFF, "content_filter": Ending.REFUSED}
+_ENDINGS = {"length": ReplyEnding.CUT_OFF, "content_filter": ReplyEnding.REFUSED}
 
 
 class _ContentPart(Struct):
@@ -205,7 +205,7 @@ class Endpoint:
         choice = completion.choices[0]
         message = choice.message or _ChatMessage()
         usage = completion.usage or _TokenUsage()
-        ending = Ending.REFUSED if message.refusal else _ENDINGS.get(choice.finish_reason or "", Ending.WHOLE)
+        ending = ReplyEnding.REFUSED if message.refusal else _ENDINGS.get(choice.finish_reason or "", ReplyEnding.WHOLE)
         text = without_secrets(message.text, *self._secrets)
         return Reply(text, ending, usage.prompt_tokens, usage.completion_tokens, completion.model)
 
@@ -216,7 +216,7 @@ class Endpoint:
             message = body.get("message") or body.get("detail") or body
         problem = f"{self._address.shown} answered {status}: {self._quote(message)}"
         if status == 413 or (status in (400, 422) and _ABOUT_THE_PROMPT.search(str(body).lower())):
-            return Reply(problem, Ending.REFUSED, 0, 0)
+            return Reply(problem, ReplyEnding.REFUSED, 0, 0)
         if status in (408, 409, 429) or status >= 500:
             raise ProposerError(problem) from None
         if status in (401, 403) and self._key:

@@ -19,9 +19,9 @@ from typing import Any
 from keyvet._core.errors import InputError
 from keyvet._models.proposers.protocol import (
     DEFAULT_TIMEOUT,
-    Ending,
     ProposerError,
     Reply,
+    ReplyEnding,
     Request,
     SettingError,
     check_number,
@@ -89,7 +89,7 @@ class Command:
                 kill()
         text = stdout[: self._max_bytes].decode(errors="replace")
         if len(stdout) > self._max_bytes:
-            return Reply(text, Ending.CUT_OFF)
+            return Reply(text, ReplyEnding.CUT_OFF)
         if status == 0:
             return Reply(text)
         if status is None:

@@ -25,7 +25,7 @@ class InvalidReply(InputError, ValueError):
     """A reply was made of wrong values. msgspec takes a `ValueError` for damage, so one in a record gets its place."""
 
 
-class Ending(StrEnum):
+class ReplyEnding(StrEnum):
     """How a reply ended."""
 
     WHOLE = "whole"
@@ -57,17 +57,17 @@ class Reply:
     """
 
     text: str
-    ending: str = Ending.WHOLE.value
+    ending: str = ReplyEnding.WHOLE.value
     prompt_tokens: int | None = None
     reply_tokens: int | None = None
     model: str | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.text, str) or self.ending not in list(Ending):
-            raise InvalidReply(f"a reply needs text, and one of the endings {', '.join(Ending)}")
+        if not isinstance(self.text, str) or self.ending not in list(ReplyEnding):
+            raise InvalidReply(f"a reply needs text, and one of the endings {', '.join(ReplyEnding)}")
         ending = self.ending
-        if ending == Ending.WHOLE and not self.text.strip():
-            ending = Ending.EMPTY
+        if ending == ReplyEnding.WHOLE and not self.text.strip():
+            ending = ReplyEnding.EMPTY
         object.__setattr__(self, "ending", str(ending))
 
 

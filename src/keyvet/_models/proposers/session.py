@@ -70,7 +70,7 @@ class Shortage(StrEnum):
     PROPOSALS = "proposals"
 
 
-class Spent(Exception):
+class Exhausted(Exception):
     """A request cannot be answered, because something has run out."""
 
     def __init__(self, shortage: Shortage) -> None:
@@ -88,7 +88,7 @@ class Spending(Struct, frozen=True, kw_only=True):
     new_calls: int | UnsetType = UNSET
 
 
-class Meter:
+class BudgetMeter:
     """What has been used of a budget. Several sessions may share one."""
 
     def __init__(self, budget: Budget) -> None:
@@ -105,7 +105,7 @@ class Meter:
             left = {name: limit - getattr(self, name) for name, limit in vars(self._budget).items() if limit}
             for name, amount in left.items():
                 if amount <= 0:
-                    raise Spent(Shortage(name))
+                    raise Exhausted(Shortage(name))
             self.calls += 1
         return dataclasses.replace(request, max_tokens=left.get("tokens"), seconds=left.get("seconds"))
 
@@ -130,13 +130,13 @@ class Meter:
         return figures
 
 
-class Session:
+class ProposerSession:
     """A proposer with its budget and its record, which is the file at `path`.
 
     It may be asked from several threads. The caller must hold the lock on the folder that `path` is in.
     """
 
-    def __init__(self, proposer: Proposer, path: Path, meter: Meter) -> None:
+    def __init__(self, proposer: Proposer, path: Path, meter: BudgetMeter) -> None:
         self.identity = recorded_identity(proposer)
         self.new_calls = 0
         self._proposer = proposer
@@ -203,14 +203,14 @@ class Session:
         was_cut_short_by_budget = request.seconds is not None and time.monotonic() - started >= request.seconds
         if was_cut_short_by_budget:
             self._meter.add(seconds=exchange.seconds)
-            raise Spent(Shortage.SECONDS)
+            raise Exhausted(Shortage.SECONDS)
         raise error
 
     def _call(self, request: Request) -> Reply:
         reply = self._proposer.propose(request)
         if reply is None:
             self._meter.add(calls=-1)
-            raise Spent(Shortage.PROPOSALS)
+            raise Exhausted(Shortage.PROPOSALS)
         if isinstance(reply, str):
             reply = Reply(reply)
         if not isinstance(reply, Reply):
@@ -219,7 +219,7 @@ class Session:
 
 
 def ask_all(
-    session: Session, requests: Sequence[Request], concurrency: int, progress: Callable[[int, int], object]
+    session: ProposerSession, requests: Sequence[Request], concurrency: int, progress: Callable[[int, int], object]
 ) -> list[Reply | Shortage]:
     """Ask many requests, `concurrency` at a time, and return each one's reply or else what had run out.
 
@@ -240,7 +240,7 @@ def ask_all(
         try:
             reply, _ = session.ask(requests[index])
             results.put((index, reply))
-        except Spent as spent:
+        except Exhausted as spent:
             results.put((index, spent.shortage))
         except BaseException as error:
             results.put((index, error))

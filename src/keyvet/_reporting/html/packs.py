@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from keyvet._core.tasks import Row
-from keyvet._datasets.files.stash import SpillFile
+from keyvet._datasets.files.spill import SpillFile
 
 # Large enough to compress well, and small enough to open between a click and the next frame.
 PACK_BYTES = 256_000

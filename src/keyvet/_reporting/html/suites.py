@@ -7,8 +7,8 @@ from keyvet._core import jsontext
 from keyvet._core.diagnoses import Action, counts_of
 from keyvet._core.tasks import UNKNOWN_AUTHOR, Row
 from keyvet._datasets.files.rows import BadRow
-from keyvet._datasets.layouts import fields
-from keyvet._datasets.layouts.renaming import Renaming
+from keyvet._datasets.renaming import Renaming
+from keyvet._datasets.rows import fields
 from keyvet._reporting.certificate import AUDITED, PANELS, SUITES, rows_in
 from keyvet._reporting.html.words import k_of_n
 from keyvet._reporting.text import spaced

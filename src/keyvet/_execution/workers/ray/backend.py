@@ -18,10 +18,10 @@ from keyvet._core.errors import InputError
 from keyvet._core.limits import Limits
 from keyvet._execution.workers.backend import FinishedBatches
 from keyvet._execution.workers.child import decode, encode
-from keyvet._execution.workers.processes import Batch, Done, Work, WorkerConfig
 from keyvet._execution.workers.ray.client import RayClient
 from keyvet._execution.workers.ray.messages import BatchRequest, BatchResult, Scheduler
 from keyvet._execution.workers.ray.node import own_requirements
+from keyvet._execution.workers.worker import Batch, Done, Work, WorkerConfig
 from keyvet._sandbox.isolation import Isolation
 
 AUTO = "auto"

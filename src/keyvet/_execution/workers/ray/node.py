@@ -10,8 +10,8 @@ from keyvet._core.errors import InputError, SandboxError
 from keyvet._core.limits import Limits
 from keyvet._core.versions import versions
 from keyvet._execution.workers.child import Response, decode, encode, error_response
-from keyvet._execution.workers.processes import GC_THRESHOLD, do_batch, load_work
 from keyvet._execution.workers.ray.messages import NodeInfo, NodeRequirements
+from keyvet._execution.workers.worker import GC_THRESHOLD, do_batch, load_work
 from keyvet._sandbox.isolation import PACKAGE, Isolation, import_path
 from keyvet._sandbox.sandbox import Sandbox, choose_layers
 

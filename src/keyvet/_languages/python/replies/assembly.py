@@ -2,21 +2,23 @@
 
 Text that is Python already, alone or after the prompt, is taken as it is written. Any other text is a model's reply,
 which is searched for the function that was asked for, then for a body of that function, and then for a script.
+Where the tests are known, the program can also be given the functions that it lacks and the prompt or the reply has.
 """
 
 import ast
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 from keyvet._languages.markers import all_turns
 from keyvet._languages.markup import answer_of, code_blocks
-from keyvet._languages.python.parsing import Function, defined_names, parse
+from keyvet._languages.python.parsing import Definition, Function, defined_names, first_line, parse, split_lines
+from keyvet._languages.python.replies.extraction import MAX_CANDIDATES, extract_body, extract_function, extract_script
 from keyvet._languages.python.replies.lines import margin_of, shifted
-from keyvet._languages.python.replies.replies import extract_body, extract_function, extract_script
 from keyvet._languages.python.replies.starter import functions_in, opening_of, with_bodies, with_postponed, with_prompt
 from keyvet._languages.python.replies.statements import bound_names, is_method, is_stub, split_statements, statements_of
 from keyvet._languages.python.replies.stubs import with_stub_mended
-from keyvet._languages.python.suites.entry import most_missed, most_tested
+from keyvet._languages.python.suites.entry import missed_calls, most_missed, most_tested
 from keyvet._languages.python.suites.preloaded import names_used_and_bound
 
 # What is left of a fence whose backticks were stripped. It parses, as a name. Quotes may stand for the backticks.
@@ -205,3 +207,54 @@ def infer_entry_point(prompt: str, canonical: str, tests: list[str]) -> str | No
         return max(reversed(names), key=lambda name: sum(test.count(f"{name}(") for test in tests))
     name = most_tested(prompt_code(prompt), tests)
     return name if name == most_missed(tests) else None
+
+
+_DEFINED = re.compile(r"^(?:def|class) (\w+)", re.MULTILINE)
+
+
+def with_other_tested_functions(program: str, reply: str, tests: Sequence[str]) -> str:
+    """Add the other functions that the tests call, which a reply may give each in a block of its own."""
+    left_out = set(_DEFINED.findall(reply)) - set(_DEFINED.findall(program))
+    if not left_out:
+        return program
+    for name in sorted(left_out & missed_calls(tests).keys())[:MAX_CANDIDATES]:
+        _, bound = names_used_and_bound(program)
+        if name not in bound and (code := extract_function(reply, name)):
+            program = _prepend(code, program)
+    return program
+
+
+def with_quoted_helpers(program: str, prompt: str, entry_point: str, tests: Sequence[str]) -> str:
+    """Add the imports and helpers that a prompt in prose quotes with the function, which a reply need not repeat."""
+    if prompt_code(prompt):
+        return program
+    header = prompt_code(header_in(prompt, entry_point))
+    tree = parse(header)
+    if not tree:
+        return program
+    given = [each for each in tree.body if _is_import_or_helper(each, entry_point)]
+    lines = split_lines(header)
+    code = "".join(line for each in given for line in lines[first_line(each) - 1 : each.end_lineno])
+    if not code:
+        return program
+    used, bound = names_used_and_bound(program)
+    _, offered = names_used_and_bound(code)
+    needed = used | {"*"}
+    helpers = set(defined_names(ast.Module(given, [])))
+    if helpers:
+        needed |= helpers & missed_calls(tests).keys()
+    if offered.isdisjoint(needed - bound):
+        return program
+    return with_stub_mended(_prepend(code, program), header)
+
+
+def _is_import_or_helper(statement: ast.stmt, entry_point: str) -> bool:
+    """Whether a statement gives the function something, and is neither that function nor an example that calls it."""
+    names = {getattr(node, "name", None) or getattr(node, "id", None) for node in ast.walk(statement)}
+    return entry_point not in names and isinstance(statement, ast.Import | ast.ImportFrom | ast.Assign | Definition)
+
+
+def _prepend(code: str, program: str) -> str:
+    """Put code before a program, so that the program's own definitions stand, unless the two would not compile."""
+    whole = f"{code}\n{program}"
+    return whole if parse(whole, whole=True) else program

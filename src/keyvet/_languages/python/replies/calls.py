@@ -27,7 +27,7 @@ MAX_CALLS = 2000
 
 
 @dataclass
-class Calls:
+class FoundCalls:
     """The arguments of the calls in a text.
 
     `unread` counts the calls that are unfinished, too long, not literal or do not fit the parameters.
@@ -37,8 +37,8 @@ class Calls:
     unread: int = 0
 
 
-def calls_in(text: str, function: str, parameters: ast.arguments | None) -> Calls:
-    calls = Calls()
+def calls_in(text: str, function: str, parameters: ast.arguments | None) -> FoundCalls:
+    calls = FoundCalls()
     for mention in islice(re.finditer(rf"(?<!\w)(?<!def ){re.escape(function)}\(", text), MAX_CALLS):
         values = _arguments_of(_call_at(text, mention.end() - 1), parameters)
         if values is None:
@@ -48,7 +48,9 @@ def calls_in(text: str, function: str, parameters: ast.arguments | None) -> Call
     return calls
 
 
-def by_place(values: CallArguments, named: dict[str, Any], parameters: ast.arguments | None) -> CallArguments | None:
+def positional_arguments(
+    values: CallArguments, named: dict[str, Any], parameters: ast.arguments | None
+) -> CallArguments | None:
     """The arguments of a call, all by position.
 
     It is None unless the function could be called so, with no keyword, by a suite that holds the values as literals.
@@ -64,20 +66,20 @@ def by_place(values: CallArguments, named: dict[str, Any], parameters: ast.argum
     return values
 
 
-def written(values: CallArguments) -> str:
+def arguments_source(values: CallArguments) -> str:
     """The arguments as they stand between the brackets of a call."""
     return str(as_literal(list(values)))[1:-1]
 
 
-def json_holds(values: CallArguments) -> bool:
+def survives_json(values: CallArguments) -> bool:
     """Whether JSON gives the values back. It changes a tuple, a set, bytes, an infinity and a key that is not text."""
     with suppress(TypeError, ValueError):
-        text = written(values)
-        return "float(" not in text and written(tuple(jsontext.loads(jsontext.dumps(list(values))))) == text
+        text = arguments_source(values)
+        return "float(" not in text and arguments_source(tuple(jsontext.loads(jsontext.dumps(list(values))))) == text
     return False
 
 
-def value_of(node: ast.expr) -> object:
+def literal_value(node: ast.expr) -> object:
     """The value of a literal as a model may write it, or NOT_LITERAL."""
     try:
         return literal(_LiteralSpellings().visit(node))
@@ -101,9 +103,9 @@ def _call_at(text: str, opening: int) -> ast.expr | None:
 def _arguments_of(call: ast.expr | None, parameters: ast.arguments | None) -> CallArguments | None:
     if not isinstance(call, ast.Call):
         return None
-    values = tuple(map(value_of, call.args))
-    named = {str(each.arg): value_of(each.value) for each in call.keywords}
-    return by_place(values, named, parameters)
+    values = tuple(map(literal_value, call.args))
+    named = {str(each.arg): literal_value(each.value) for each in call.keywords}
+    return positional_arguments(values, named, parameters)
 
 
 def _signature(parameters: ast.arguments) -> Signature:
@@ -132,6 +134,6 @@ class _LiteralSpellings(ast.NodeTransformer):
         convert = _CONVERSIONS.get(called(node))
         if convert and not node.keywords:
             with suppress(TypeError, ValueError, OverflowError):
-                value: Any = convert(*map(value_of, node.args))
+                value: Any = convert(*map(literal_value, node.args))
                 return ast.Constant(value)
         return node

@@ -5,8 +5,8 @@ import re
 from keyvet._core.cache import source_digest
 from keyvet._core.limits import COPY_SECONDS, SHORT_COPY_SECONDS, Limits, in_bytes
 from keyvet._core.run_options import FIRST, Variant
-from keyvet._guest.jobs import job_message
 from keyvet._languages.python.programs.purity import traits_of
+from keyvet._sandbox.jobs import job_message
 
 _CHANGES_FILES = re.compile(r"\b(shutil|l?chmod|fchmod|utime|touch|tarfile|TemporaryDirectory)\b")
 

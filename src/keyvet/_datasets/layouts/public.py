@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from keyvet._core.rules import FLOAT_NOISE, Comparison, LetterCase, Rules, StandsFor
-from keyvet._datasets.layouts.view import View
+from keyvet._datasets.rows.view import RowView
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class Layout:
     # The time limits were copied from web pages, so one that makes no sense is ignored rather than refused.
     has_scraped_time_limits: bool = False
 
-    def reads(self, row: View, extra_field: str) -> bool:
+    def reads(self, row: RowView, extra_field: str) -> bool:
         return extra_field in self.extra_fields or extra_field in row.chosen
 
 
@@ -142,7 +142,7 @@ def known_columns() -> set[str]:
     return columns - {"date"}
 
 
-def recognise(row: View, more_ids: tuple[str, ...] = ()) -> Layout:
+def recognise(row: RowView, more_ids: tuple[str, ...] = ()) -> Layout:
     """Find the row's layout, and give the row that layout's aliases. `more_ids` are further aliases of `task_id`."""
     renamed = tuple(row.renamed.items())
     layout = _layout_of(row) if row.aliases else _layout_by_columns(tuple(row.row), renamed)
@@ -158,7 +158,7 @@ def recognise(row: View, more_ids: tuple[str, ...] = ()) -> Layout:
     return layout
 
 
-def _layout_of(row: View) -> Layout:
+def _layout_of(row: RowView) -> Layout:
     def fits(layout: Layout) -> bool:
         return all(any(map(row.column, group)) for group in layout.recognised_by)
 
@@ -168,4 +168,4 @@ def _layout_of(row: View) -> Layout:
 @lru_cache(maxsize=256)
 def _layout_by_columns(columns: tuple[str, ...], renamed: tuple[tuple[str, str], ...]) -> Layout:
     """The layout of a row with these columns. It is cached, since most rows of a file have the same ones."""
-    return _layout_of(View(dict.fromkeys(columns), dict(renamed)))
+    return _layout_of(RowView(dict.fromkeys(columns), dict(renamed)))

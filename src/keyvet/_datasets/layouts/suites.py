@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 
 from keyvet._core import jsontext
 from keyvet._core.tasks import Pairs
-from keyvet._datasets.files import cells
 from keyvet._datasets.files.rows import json_kind
-from keyvet._datasets.layouts import fields
-from keyvet._datasets.layouts.layouts import Layout
-from keyvet._datasets.layouts.view import View
+from keyvet._datasets.layouts.public import Layout
+from keyvet._datasets.rows import cells, fields
+from keyvet._datasets.rows.view import RowView
 from keyvet._languages.python.suites.preloaded import imports_for
 
 SETUP = "test_setup_code"
@@ -62,7 +61,7 @@ class StoredSuite:
     pairs_fields: tuple[PairsField, ...] = ()
 
 
-def stored_suite(row: View, layout: Layout) -> StoredSuite | None:
+def stored_suite(row: RowView, layout: Layout) -> StoredSuite | None:
     """The row's suite, or None if it has no field for one."""
     field = _suite_field(row, layout)
     if field is None:
@@ -78,7 +77,7 @@ def stored_suite(row: View, layout: Layout) -> StoredSuite | None:
     return _from_arguments(row)
 
 
-def _suite_field(row: View, layout: Layout) -> str | None:
+def _suite_field(row: RowView, layout: Layout) -> str | None:
     """The field to take the suite from: the one that the user chose, else the first that holds anything."""
     order = ["test", "input_output", "test_list", *_names(CONTEST_TESTS)]
     if layout.reads(row, "test_cases"):
@@ -99,7 +98,7 @@ def _is_blank(value: object) -> bool:
     return not value
 
 
-def _from_test(row: View) -> StoredSuite:
+def _from_test(row: RowView) -> StoredSuite:
     """The suite in the field `test`, which may have any of the three shapes."""
     value = row.get("test")
     if isinstance(value, list) or (isinstance(value, str) and _is_list_of_assertions(value)):
@@ -118,7 +117,7 @@ def _is_list_of_assertions(text: str) -> bool:
         return False
 
 
-def _from_assertions(row: View, field: str) -> StoredSuite:
+def _from_assertions(row: RowView, field: str) -> StoredSuite:
     setup = fields.text(row, SETUP)
     parts = [SuitePart(IMPORTS, line) for line in fields.texts(row, IMPORTS)]
     if setup:
@@ -133,7 +132,7 @@ def _join(parts: Sequence[SuitePart]) -> str:
     return "".join(f"{part.text}\n" for part in parts)
 
 
-def _from_arguments(row: View) -> StoredSuite:
+def _from_arguments(row: RowView) -> StoredSuite:
     """Calls with no expected results. The function's name is left empty, for the task's entry point to fill."""
     inputs = []
     for field in _names(ARGUMENTS):
@@ -141,7 +140,7 @@ def _from_arguments(row: View) -> StoredSuite:
     return StoredSuite(pairs=Pairs(inputs, None, fn_name=""), pairs_fields=ARGUMENTS)
 
 
-def _from_pairs(row: View, pairs_fields: tuple[PairsField, ...]) -> StoredSuite:
+def _from_pairs(row: RowView, pairs_fields: tuple[PairsField, ...]) -> StoredSuite:
     inputs: list[str] = []
     outputs: list[str] = []
     fn_name = None
@@ -165,14 +164,14 @@ def _from_pairs(row: View, pairs_fields: tuple[PairsField, ...]) -> StoredSuite:
     return StoredSuite(pairs=Pairs(inputs, outputs, fn_name), pairs_fields=pairs_fields)
 
 
-def _calls_as_json(row: View, field: str, inputs: list[Any]) -> list[str]:
+def _calls_as_json(row: RowView, field: str, inputs: list[Any]) -> list[str]:
     for number, arguments in enumerate(inputs, 1):
         if not isinstance(arguments, list | tuple):
             raise row.wrong(field, f"must give each call a list of arguments; input {number} is {json_kind(arguments)}")
     return [_as_json(row, field, arguments) for arguments in inputs]
 
 
-def _as_json(row: View, field: str, value: object) -> str:
+def _as_json(row: RowView, field: str, value: object) -> str:
     try:
         text = jsontext.dumps(value)
     except TypeError as error:
@@ -182,14 +181,14 @@ def _as_json(row: View, field: str, value: object) -> str:
     return jsontext.dumps(value, ensure_ascii=True)  # a lone surrogate can only travel escaped
 
 
-def _as_stream(row: View, field: str, value: object) -> str:
+def _as_stream(row: RowView, field: str, value: object) -> str:
     """The text of a standard input or output, which may be stored as a list of lines."""
     if isinstance(value, list):
         return "".join(_as_line(row, field, line).removesuffix("\n") + "\n" for line in value)
     return _as_line(row, field, value)
 
 
-def _as_line(row: View, field: str, value: object) -> str:
+def _as_line(row: RowView, field: str, value: object) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, bool) or not isinstance(value, int | float):

@@ -1,8 +1,10 @@
-"""The screen of `keyvet loop`."""
+"""The flags and the screen of `keyvet loop`. Its proposer's flags are in `proposer_flags.py`."""
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Annotated
 
+import typer
 from rich.table import Table
 
 from keyvet._cli.progress import ProgressLog
@@ -13,6 +15,15 @@ from keyvet._ladders.loop.history import ACCEPTED_FOLDER, ATTEMPTS, EARLIER_FOLD
 from keyvet._ladders.loop.results import AcceptedAttempt, FunnelRow, LoopSummary
 from keyvet._reporting.summary import Result
 from keyvet._reporting.text import count, plain_text
+from keyvet._sandbox.isolation import Isolation
+
+Ladder = Annotated[Path, typer.Argument(help="The ladder's TOML file.", show_default=False)]
+Prompt = Annotated[Path, typer.Option(metavar="FILE", help="Text that says what is wanted.")]
+Accept = Annotated[int, typer.Option(help="End when this many distinct candidates have passed.")]
+Patience = Annotated[int | None, typer.Option(help="End after this many attempts in a row with nothing new.")]
+Confinement = Annotated[Isolation, typer.Option(help="auto takes the strongest that works; none runs code unconfined.")]
+Check = Annotated[bool, typer.Option("--check", help="Exit 1 if nothing is accepted.")]
+
 
 MAX_DIFFS = 5
 MAX_DIFF_LINES = 40

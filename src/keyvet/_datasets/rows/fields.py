@@ -10,10 +10,9 @@ from contextlib import suppress
 from typing import Any
 
 from keyvet._core.tasks import Id, Label, Row
-from keyvet._datasets import dates
-from keyvet._datasets.files import cells
 from keyvet._datasets.files.rows import BadRow, json_kind
-from keyvet._datasets.layouts.view import View
+from keyvet._datasets.rows import cells, dates
+from keyvet._datasets.rows.view import RowView
 from keyvet._languages.python.parsing import parse_strictly
 
 _PLAIN_NUMBER = re.compile(r"0|[1-9][0-9]{0,14}")
@@ -22,14 +21,14 @@ MAX_EXACT_FLOAT = 2**53
 MAX_ID = 10**100
 
 
-def text(row: View, field: str) -> str | None:
+def text(row: RowView, field: str) -> str | None:
     value = row.get(field)
     if value is not None and not isinstance(value, str):
         raise row.wrong(field, f"must be text, not {json_kind(value)}")
     return value
 
 
-def structure(row: View, field: str) -> Any:
+def structure(row: RowView, field: str) -> Any:
     """A list or an object, which may be stored as text. Blank text counts as absent."""
     value = row.get(field)
     if not isinstance(value, str):
@@ -42,7 +41,7 @@ def structure(row: View, field: str) -> Any:
         raise row.wrong(field, str(error)) from None
 
 
-def items(row: View, field: str) -> list[Any]:
+def items(row: RowView, field: str) -> list[Any]:
     value = structure(row, field)
     # An empty object is how some data sets write an empty list.
     if value is not None and value != {} and not isinstance(value, list | tuple):
@@ -50,7 +49,7 @@ def items(row: View, field: str) -> list[Any]:
     return list(value or ())
 
 
-def texts(row: View, field: str) -> list[str]:
+def texts(row: RowView, field: str) -> list[str]:
     values = items(row, field)
     for number, value in enumerate(values, 1):
         if not isinstance(value, str):
@@ -58,7 +57,7 @@ def texts(row: View, field: str) -> list[str]:
     return values
 
 
-def lists(row: View, field: str, first: str, second: str) -> Row:
+def lists(row: RowView, field: str, first: str, second: str) -> Row:
     """An object with two lists that run side by side. The second may be absent."""
     value = structure(row, field)
     if value is None or value in ({}, []):
@@ -76,7 +75,7 @@ def lists(row: View, field: str, first: str, second: str) -> Row:
     return value
 
 
-def identifier(row: View, field: str) -> Id | None:
+def identifier(row: RowView, field: str) -> Id | None:
     value = row.get(field)
     if row.is_all_text and isinstance(value, str):
         value = value.strip()
@@ -94,18 +93,18 @@ def identifier(row: View, field: str) -> Id | None:
     return value
 
 
-def author(row: View) -> str | None:
+def author(row: RowView) -> str | None:
     return (text(row, "author") or "").strip() or None
 
 
-def date(row: View) -> str | None:
+def date(row: RowView) -> str | None:
     """The text of the date, unchecked: commands that have no use for it must not refuse a row for it."""
     with suppress(BadRow, ValueError):
         return dates.as_text(row.get("date"))
     return None
 
 
-def label(row: View) -> Label | None:
+def label(row: RowView) -> Label | None:
     value = text(row, "label")
     if not value or not value.strip(" "):
         return None
@@ -119,14 +118,14 @@ def is_name(value: object) -> bool:
     return isinstance(value, str) and value.isidentifier() and not keyword.iskeyword(value)
 
 
-def entry_point(row: View) -> str | None:
+def entry_point(row: RowView) -> str | None:
     name = (text(row, "entry_point") or "").strip()
     if name and not is_name(name):
         raise row.wrong("entry_point", f"must be a Python name, not {name!r:.60}")
     return name or None
 
 
-def atol(row: View) -> float:
+def atol(row: RowView) -> float:
     value = row.get("atol")
     if isinstance(value, str):
         with suppress(ValueError):
@@ -139,17 +138,17 @@ def atol(row: View) -> float:
     return float(value)
 
 
-def contract(row: View) -> str:
+def contract(row: RowView) -> str:
     return _checked_source(row, "contract", textwrap.dedent(text(row, "contract") or "").strip("\n"))
 
 
-def program(row: View, field: str) -> str:
+def program(row: RowView, field: str) -> str:
     """Source that is part of the answer key, such as a checker. A fault in it is bad input rather than a finding."""
     source = text(row, field) or ""
     return _checked_source(row, field, source) if source.strip() else ""
 
 
-def _checked_source(row: View, field: str, source: str) -> str:
+def _checked_source(row: RowView, field: str, source: str) -> str:
     try:
         parse_strictly(source)
     except SyntaxError as error:

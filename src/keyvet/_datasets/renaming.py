@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from keyvet._core.errors import InputError
 from keyvet._core.tasks import Row
-from keyvet._datasets.layouts.layouts import FIELDS, known_columns
-from keyvet._datasets.layouts.view import View, folded
+from keyvet._datasets.layouts.public import FIELDS, known_columns
+from keyvet._datasets.rows.view import RowView, fold_name
 
 KINDS = ("tasks", "suites", "programs", "rollouts")
 
@@ -19,7 +19,7 @@ class Renaming:
 
     def __init__(self, fields: Mapping[str, str]) -> None:
         self._fields = dict(fields)
-        self._known = {folded(name) for name in (*known_columns(), *fields.values())} - {""}
+        self._known = {fold_name(name) for name in (*known_columns(), *fields.values())} - {""}
         # The chosen columns that some row has, each with the kind of its input, and also with "" for any kind.
         self._seen: set[tuple[str, str]] = set()
         self._by_kind: dict[str, dict[str, str]] = {kind: {} for kind in KINDS}
@@ -36,12 +36,12 @@ class Renaming:
                     self._by_kind[each][ours] = theirs
 
     def is_field(self, column: str) -> bool:
-        return folded(column) in self._known
+        return fold_name(column) in self._known
 
-    def view(self, kind: str, row: Row, is_all_text: bool) -> View:
+    def view(self, kind: str, row: Row, is_all_text: bool) -> RowView:
         """The row under keyvet's names. The chosen columns that it has are remembered as found."""
         renamed = self._by_kind[kind]
-        view = View(row, renamed, is_all_text)
+        view = RowView(row, renamed, is_all_text)
         for ours in view.chosen:
             self._seen.add((kind, renamed[ours]))
             self._seen.add(("", renamed[ours]))

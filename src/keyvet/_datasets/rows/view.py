@@ -11,7 +11,7 @@ from keyvet._datasets.files.rows import BadRow
 
 
 @lru_cache(maxsize=1024)
-def folded(name: object) -> str:
+def fold_name(name: object) -> str:
     """A name without its case and spacing, so that `Task ID`, `taskId` and `task_id` are one."""
     return re.sub(r"[\W_]", "", str(name)).casefold()
 
@@ -20,7 +20,7 @@ def folded(name: object) -> str:
 def _by_folded_name(columns: tuple[str, ...]) -> Mapping[str, list[str]]:
     found: dict[str, list[str]] = {}
     for column in columns:
-        found.setdefault(folded(column), []).append(column)
+        found.setdefault(fold_name(column), []).append(column)
     return found
 
 
@@ -28,7 +28,7 @@ def _is_empty(value: object) -> bool:
     return value is None or (isinstance(value, str) and not value)  # an array cannot be compared
 
 
-class View:
+class RowView:
     """A row whose values are looked up by keyvet's names for the fields.
 
     A field is in the column that the user chose, else in the one of its name, else in one of its `aliases`, which the
@@ -67,7 +67,7 @@ class View:
             value = self.row.get(field)
             if isinstance(value, str) and value:
                 return value
-            if field not in self.aliases and folded(field) not in self._columns:
+            if field not in self.aliases and fold_name(field) not in self._columns:
                 return None
         column = self.column(field)
         return self._value(column) if column else None
@@ -97,7 +97,7 @@ class View:
     def _column_named(self, name: str) -> str | None:
         if name in self.row:
             return name
-        columns = self._columns.get(folded(name), [])
+        columns = self._columns.get(fold_name(name), [])
         if len(columns) > 1:
             raise BadRow(f"fields {columns[0]!r} and {columns[1]!r} could both be {name!r}; choose with --field")
         return columns[0] if columns else None

@@ -1,0 +1,5 @@
+"""Find keyvet's fields among the columns of a row, and check their values.
+
+`view` finds the column that holds a field, and `fields` takes a checked value from it. `cells` reads the lists and
+objects that are stored as text, and `dates` reads dates.
+"""
