@@ -3,20 +3,18 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import typer
-from tests.helpers import DOUBLE, cli
-from keyvet._commands.vetting import Status
-from keyvet._judge.diagnosis import Diagnosis
-from keyvet._judge.verdicts import Reason
 
 import keyvet
 from keyvet import ladders, proposers, rewards
+from keyvet._audit.vetting import Status
 from keyvet._cli.app import app
+from keyvet._core.diagnoses import Diagnosis
+from keyvet._execution.verdicts import Reason
+from tests.helpers import DOUBLE, ROOT, cli
 
-ROOT = Path(__file__).resolve().parents[1]
 DOCS = ROOT / "docs"
 INDEX = DOCS / "README.md"
 MANUAL = sorted(DOCS.rglob("*.md"))

@@ -11,7 +11,7 @@ from keyvet._audit.panel import Trust
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError
 from keyvet._core.limits import Limits
-from keyvet._core.observations import Kind, Outcome
+from keyvet._core.observations import Outcome, OutcomeKind
 from keyvet._core.tasks import Label, Pairs, Program, Suite, Task
 from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import failing_case, ruling_on
@@ -36,14 +36,14 @@ class StackRunner:
     def build(self):
         for word in self._words:
             if not (word.isdigit() or word in ("read", "wait", *OPERATORS)):
-                return Outcome(Kind.SYNTAX_ERROR, f"unknown word {word}".encode())
-        return Outcome(Kind.RETURNED)
+                return Outcome(OutcomeKind.SYNTAX_ERROR, f"unknown word {word}".encode())
+        return Outcome(OutcomeKind.RETURNED)
 
     def run(self, stdin, limits, variant):
         self._runs.append(stdin)
         seconds = 2.0 * self._words.count("wait")
         if seconds > limits.cpu_seconds:
-            return Outcome(Kind.TIMEOUT)
+            return Outcome(OutcomeKind.TIMEOUT)
         numbers, stack = stdin.split(), []
         try:
             for word in self._words:
@@ -53,8 +53,8 @@ class StackRunner:
                 elif word != "wait":
                     stack.append(int(numbers.pop(0) if word == "read" else word))
         except (IndexError, ValueError, ZeroDivisionError):
-            return Outcome(Kind.CRASHED, b"exited with status 1")
-        return Outcome(Kind.RETURNED, " ".join(map(str, stack)).encode() + b"\n", seconds)
+            return Outcome(OutcomeKind.CRASHED, b"exited with status 1")
+        return Outcome(OutcomeKind.RETURNED, " ".join(map(str, stack)).encode() + b"\n", seconds)
 
 
 class Stack(Language):

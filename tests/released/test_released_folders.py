@@ -69,8 +69,8 @@ def calls(work):
 
 def stored(folder, query):
     # Without `immutable`, SQLite would leave its own files beside a kept store.
-    with closing(sqlite3.connect((folder / "observations.sqlite").as_uri() + "?immutable=1", uri=True)) as store:
-        return set(store.execute(query))
+    with closing(sqlite3.connect((folder / "observations.sqlite").as_uri() + "?immutable=1", uri=True)) as cache:
+        return set(cache.execute(query))
 
 
 def observations(folder):

@@ -45,8 +45,8 @@ class Audited(Struct):
     marks: list[Marks] = []
 
 
-def audit_batch(batch: AuditBatch, sandbox: Sandbox, store: Cache) -> Audited:
-    with Executor(sandbox, store, batch.task) as executor:
+def audit_batch(batch: AuditBatch, sandbox: Sandbox, cache: Cache) -> Audited:
+    with Executor(sandbox, cache, batch.task) as executor:
         audited, repairs = audit_suites(*convene(executor, batch.consensus, batch.trust), batch.shared_process)
         if batch.rollouts:
             audited.marks = _mark_rollouts(executor, batch, {plan: each[-1] for plan, each in repairs.items()})

@@ -14,7 +14,7 @@ from keyvet._core.tasks import Program, Task
 from keyvet._datasets.files.rows import Rows
 from keyvet._datasets.tasks import TaskEntry
 from keyvet._reporting.certificate import PANELS, SUITES
-from keyvet._reporting.run_context import Options, Out, Result, open_frame
+from keyvet._reporting.run_context import Options, Out, Result, open_run
 from keyvet._reporting.thresholds import Thresholds
 
 # Small enough that one task with many suites keeps every core busy.
@@ -32,7 +32,7 @@ def audit_dataset(
 ) -> Result:
     """Audit a data set. `inputs` are its tasks, suites and programs."""
     outputs = [SUITES, PANELS, CHANGES, QUESTIONS, *[GROUPS] * (rollouts is not None)]
-    with open_frame("audit", inputs, out, outputs, options, rollouts=rollouts, repairs=True) as frame:
+    with open_run("audit", inputs, out, outputs, options, rollouts=rollouts, repairs=True) as frame:
         ledger, teaching = AuditResults(frame), RolloutResults(frame)
         trust = Trust(trust_reference, frame.dataset.has_own_suites)
 

@@ -8,7 +8,7 @@ from keyvet._audit.examples import examples_of
 from keyvet._audit.forms import form_of, pooled_fuel
 from keyvet._audit.split import PANEL_SIZE, Split, distinct_unlabelled
 from keyvet._core.observations import Ending
-from keyvet._core.plans import Entry, Plan
+from keyvet._core.plans import Plan, TableEntry
 from keyvet._core.tasks import Pairs, Program
 from keyvet._execution.executor import Executor
 from keyvet._generation.inputs import Arguments, Input, Origin, StandardInput
@@ -34,8 +34,8 @@ PASSED = encode("passed")
 class _Paper:
     """What the programs are asked: each input with the cases that give it, and the suites that are run whole."""
 
-    cases: dict[Input, list[Entry]] = field(default_factory=dict)
-    examples: list[tuple[Input, Entry]] = field(default_factory=list)
+    cases: dict[Input, list[TableEntry]] = field(default_factory=dict)
+    examples: list[tuple[Input, TableEntry]] = field(default_factory=list)
     suites: list[Plan] = field(default_factory=list)
     # By input; or, in a suite that is run whole, by turn of a case.
     tests: Counter[object] = field(default_factory=Counter)
@@ -64,9 +64,9 @@ def _set_paper(executor: Executor, form: Arguments | StandardInput, plans: list[
     has_rules = not executor.task.contract or signature(executor.task) is not None
     for plan in (examples, *plans):
         for entry in plan.table or ():
-            given = form.read(entry.question, Origin.POOLED)
+            given = form.read(entry.request, Origin.POOLED)
             has_room = given and (given.text in inputs or len(inputs) < MAX_INPUTS)
-            if given and has_room and not (has_rules and executor.validator.refuses(entry.question)):
+            if given and has_room and not (has_rules and executor.validator.refuses(entry.request)):
                 given = inputs.setdefault(given.text, given)
                 cases = paper.cases.setdefault(given, [])
                 if plan is examples:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from keyvet._core.diagnoses import Diagnosis, Finding, Instability, Views
-from keyvet._core.observations import Call, CaseResult, Ending, Kind
-from keyvet._core.plans import Check, Step, Style, TableRow, paired
+from keyvet._core.observations import Call, CaseResult, Ending, OutcomeKind
+from keyvet._core.plans import Check, ClaimStyle, Step, TableRow, paired
 from keyvet._languages.python.repair.values import all_agree
 from keyvet._languages.python.runner import encoding, requests
 from keyvet._languages.python.runner.encoding import raised_in
@@ -16,7 +16,7 @@ from keyvet._languages.python.runner.wording import deciding_call
 
 OWN_FAULTS = (Ending.ERRORED, Ending.MISSING_NAME, Ending.HUNG, Ending.DIED)
 _NO_VALUE = (Ending.RAISED, Ending.STOPPED)
-_OVER_A_LIMIT = (Kind.TIMEOUT, Kind.MEMORY, Kind.OVERSIZED, Kind.QUOTA)
+_OVER_A_LIMIT = (OutcomeKind.TIMEOUT, OutcomeKind.MEMORY, OutcomeKind.OVERSIZED, OutcomeKind.QUOTA)
 _PROMISES_AN_ERROR = re.compile(r"\b(raise|throw)s?\b(?! NotImplemented)", re.IGNORECASE)
 
 
@@ -97,13 +97,13 @@ def is_over_a_limit(finding: Finding) -> bool:
 
 
 def _is_raising_call(call: Call) -> bool:
-    return call.outcome.kind is Kind.RAISED and requests.is_call(call.question)
+    return call.outcome.kind is OutcomeKind.RAISED and requests.is_call(call.request)
 
 
 def _fault_in_text(finding: Finding, check: Check, spec: Spec, wants_exception: bool) -> tuple[Diagnosis, str] | None:
     """A fault that the test or the task shows, whether or not the panel is right."""
     case, seen = finding.case, finding.seen
-    questions = list(dict.fromkeys(call.question for sighting in seen for call in sighting.calls))
+    questions = list(dict.fromkeys(call.request for sighting in seen for call in sighting.calls))
     all_pass = all(sighting.passed for sighting in seen)
     if _fails_in_own_code(finding.views):
         if case.independent or _is_past_any_program(seen[0], spec.text):
@@ -167,7 +167,7 @@ def _fault_in_runs(finding: Finding, check: Check, spec: Spec, wants_exception: 
     if not alike(check, [runs[0] for runs in views], partial(spec.agree, case, exactly=False)):
         return Diagnosis.DISPUTED, "the panel programs differ"
     failing = [claim for sighting in seen for claim, reading in paired(check.claims, sighting) if not reading.holds]
-    if failing and not wants_exception and all(claim.style is not Style.PROPERTY for claim in failing):
+    if failing and not wants_exception and all(claim.style is not ClaimStyle.PROPERTY for claim in failing):
         is_near = any(sighting.passed for sighting in seen)
         return (
             Diagnosis.WRONG_VALUE,
@@ -187,7 +187,7 @@ def _reads_uncaught(case: Step, error: str) -> bool:
 
 def got_no_value(sighting: CaseResult) -> bool:
     call = deciding_call(sighting.calls)
-    was_caught = sighting.ending is Ending.FAILED and call is not None and call.outcome.kind is Kind.RAISED
+    was_caught = sighting.ending is Ending.FAILED and call is not None and call.outcome.kind is OutcomeKind.RAISED
     return was_caught or sighting.ending in _NO_VALUE
 
 
@@ -205,9 +205,9 @@ def alike(check: Check, sightings: list[CaseResult | None], agree: Callable[[lis
 def _observed(check: Check, sighting: CaseResult) -> list[bytes]:
     values = []
     for claim, reading in paired(check.claims, sighting):
-        if claim.style in (Style.TRUE, Style.FALSE):
+        if claim.style in (ClaimStyle.TRUE, ClaimStyle.FALSE):
             values.append(encoding.TRUE if reading.holds else encoding.FALSE)
-        elif claim.style is not Style.PROPERTY and reading.actual is not None:
+        elif claim.style is not ClaimStyle.PROPERTY and reading.actual is not None:
             actual = encoding.in_order(reading.actual) if claim.ignores_order else reading.actual
             values += [actual, reading.expected or encoding.NONE]
         else:
@@ -216,7 +216,7 @@ def _observed(check: Check, sighting: CaseResult) -> list[bytes]:
 
 
 def _result(call: Call) -> bytes:
-    if call.outcome.kind is not Kind.RETURNED:
+    if call.outcome.kind is not OutcomeKind.RETURNED:
         return encoding.NO_VALUE
     # Objects that stay with the program show what they are through the calls made on them.
     return encoding.SOME_OBJECT if encoding.is_object(call.outcome.value) else call.outcome.value

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from keyvet._audit.misfit import is_blank
 from keyvet._core.diagnoses import Diagnosis, Finding, Instability
-from keyvet._core.observations import CaseResult, Ending, Kind, Reading
+from keyvet._core.observations import CaseResult, Ending, OutcomeKind, Reading
 from keyvet._core.rules import FLOAT_NOISE, Comparison, LetterCase, Order
 from keyvet._languages.pairs import answers
 from keyvet._languages.python.runner import encoding, plain
@@ -63,7 +63,9 @@ def unanswered(findings: list[Finding]) -> list[Finding]:
     wrong = [finding for finding in findings if finding.diagnosis is Diagnosis.WRONG_VALUE]
     wrong = [finding for finding in wrong if any(reading.actual == encoding.NONE for reading in _failing(finding))]
     outcomes = (call.outcome for finding in findings for seen in finding.seen for call in seen.calls)
-    return [] if not wrong or any(o.kind is Kind.RETURNED and o.value != encoding.NONE for o in outcomes) else wrong
+    return (
+        [] if not wrong or any(o.kind is OutcomeKind.RETURNED and o.value != encoding.NONE for o in outcomes) else wrong
+    )
 
 
 def _lacks_something(seen: CaseResult) -> bool:

@@ -3,9 +3,9 @@
 from keyvet._audit.diagnosis import OWN_FAULTS
 from keyvet._core.diagnoses import Action, Diagnosis, Finding
 from keyvet._core.observations import CaseResult
-from keyvet._core.plans import Plan, Style, UnparsedLines, paired
+from keyvet._core.plans import ClaimStyle, Plan, UnparsedLines, paired
 from keyvet._core.tasks import Program, Row
-from keyvet._languages.python.runner.wording import deciding_call, shorten, show_outcome, show_question, show_value
+from keyvet._languages.python.runner.wording import deciding_call, shorten, show_outcome, show_request, show_value
 
 
 def lost_case(lost: UnparsedLines) -> Row:
@@ -29,7 +29,7 @@ def described(plan: Plan, finding: Finding, action: Action, panel: list[Program]
     ]
     did += [{"program_id": name, "did": _did(sighting)} for name, sighting in finding.attempts.items()]
     evidence = {
-        "input": show_question(call.question) if call else None,
+        "input": show_request(call.request) if call else None,
         "expected": _expected(plan, finding),
         "panel": did,
     }
@@ -47,7 +47,7 @@ def _expected(plan: Plan, finding: Finding) -> str | None:
         return show_value(reading.expected)
     if claim is None:
         return None
-    if claim.style in (Style.TRUE, Style.FALSE):
+    if claim.style in (ClaimStyle.TRUE, ClaimStyle.FALSE):
         return f"something {claim.style.name.lower()}"
     return shorten(plan.expectation_of(finding.case, claim))
 

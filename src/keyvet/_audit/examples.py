@@ -28,7 +28,7 @@ def failed_examples(executor: Executor, run_on: Callable[[Plan], list[Run]]) -> 
         is_tried = all(s.calls and s.ending not in (Ending.ERRORED, Ending.MISSING_NAME) for s in sightings)
         if sightings and is_tried and not any(_is_met(sighting, executor.task.atol) for sighting in sightings):
             example = " ".join(plan.source_of(case).removeprefix("assert ").split("\n"))
-            failed[sightings[0].calls[0].question] = shorten(example)
+            failed[sightings[0].calls[0].request] = shorten(example)
     return failed
 
 

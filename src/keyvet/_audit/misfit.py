@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 
 from keyvet._audit.diagnosis import got_no_value
-from keyvet._core.observations import CaseResult, Ending, Kind, Run
+from keyvet._core.observations import CaseResult, Ending, OutcomeKind, Run
 from keyvet._core.plans import Plan
 from keyvet._execution.sightings import sightings_in
 from keyvet._languages.python.runner import plain
-from keyvet._languages.python.runner.wording import deciding_call, show_outcome, show_question, show_value
+from keyvet._languages.python.runner.wording import deciding_call, show_outcome, show_request, show_value
 
 # A print statement, a long integer, `<>`, or the old forms of `except` and `raise`.
 _PYTHON_2 = re.compile(r"""^\s*(print +(['"]|\w+ *(,|$))|except \w+, *\w+:|raise \w+, )|\b\d+L\b| <> """, re.MULTILINE)
@@ -30,7 +30,7 @@ def why_misfit(
         for case, turns in sightings_in(plan, run, plan.cases).items():
             for seen in turns.values():
                 is_excused = (case.check and case.check.why_vacuous) or (seen.row and plan.rows[seen.row].is_excused)
-                fails = not (seen.passed or is_excused or any(refuses(call.question) for call in seen.calls))
+                fails = not (seen.passed or is_excused or any(refuses(call.request) for call in seen.calls))
                 failures[case, seen.row] = failures.get((case, seen.row)) or (seen if fails else None)
     failed = [seen for seen in failures.values() if seen]
     if not (is_own_key or contradicts_example):
@@ -53,7 +53,7 @@ def _gave_nothing(seen: CaseResult) -> bool:
 
 def _returned_blank(seen: CaseResult) -> bool:
     call = deciding_call(seen.calls)
-    return call is not None and call.outcome.kind is Kind.RETURNED and is_blank(call.outcome.value)
+    return call is not None and call.outcome.kind is OutcomeKind.RETURNED and is_blank(call.outcome.value)
 
 
 def is_blank(data: bytes | None) -> bool:
@@ -78,4 +78,4 @@ def _example(seen: CaseResult) -> str:
         return seen.error or "a case could not be run"
     expected = next((reading.expected for reading in seen.readings if not reading.holds), None)
     wanted = f", where the key has {show_value(expected)}" if expected else ""
-    return f"on {show_question(call.question)}, one {show_outcome(call.outcome)}{wanted}"
+    return f"on {show_request(call.request)}, one {show_outcome(call.outcome)}{wanted}"

@@ -13,8 +13,8 @@ from keyvet._audit.doubts import doubt_in_own_key, doubt_in_task, unanswered
 from keyvet._audit.examples import examples_of, failed_examples
 from keyvet._audit.misfit import why_misfit
 from keyvet._core.diagnoses import Diagnosis, Finding, Instability
-from keyvet._core.observations import Call, Kind, Run
-from keyvet._core.plans import Plan, Style
+from keyvet._core.observations import Call, OutcomeKind, Run
+from keyvet._core.plans import ClaimStyle, Plan
 from keyvet._core.run_options import FIRST
 from keyvet._core.tasks import Program
 from keyvet._execution.executor import Executor
@@ -194,11 +194,11 @@ class Panel:
         for step in run.steps:
             check = written.steps[step.step].check
             for claim, reading in zip(check.claims if check else (), step.readings, strict=False):
-                truth = {Style.TRUE: encoding.TRUE, Style.FALSE: encoding.FALSE}.get(claim.style)
+                truth = {ClaimStyle.TRUE: encoding.TRUE, ClaimStyle.FALSE: encoding.FALSE}.get(claim.style)
                 values += [value for value in (truth or reading.expected,) if value]
         # A case of another shape may still spell out the value that the panel gives.
         calls = (call for step in run.steps if not any(r.expected for r in step.readings) for call in step.calls)
-        results = dict.fromkeys(call.outcome.value for call in calls if call.outcome.kind is Kind.RETURNED)
+        results = dict.fromkeys(call.outcome.value for call in calls if call.outcome.kind is OutcomeKind.RETURNED)
         values += [
             value
             for value in results

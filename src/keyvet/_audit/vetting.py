@@ -250,7 +250,7 @@ class _Repair:
             if self._plan.steps[ran.step].is_setup
             and (
                 has_failed(ran)
-                or (ran.step not in needed and any(self._jury.spec.refuses(c.question) for c in ran.calls))
+                or (ran.step not in needed and any(self._jury.spec.refuses(c.request) for c in ran.calls))
             )
         }
 

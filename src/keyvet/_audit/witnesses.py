@@ -4,7 +4,7 @@ from functools import partial
 
 from keyvet._audit.diagnosis import Spec, alike, got_no_value
 from keyvet._core.diagnoses import Diagnosis, Finding
-from keyvet._core.observations import CaseResult, Ending, Kind
+from keyvet._core.observations import CaseResult, Ending, OutcomeKind
 from keyvet._core.tasks import Id
 from keyvet._languages.python.runner.encoding import raised_in
 from keyvet._languages.python.runner.wording import deciding_call
@@ -47,7 +47,7 @@ def _agrees(finding: Finding, attempt: CaseResult, spec: Spec) -> bool:
 
 def _raised(sighting: CaseResult) -> str | None:
     call = deciding_call(sighting.calls)
-    return raised_in(call.outcome).name if call and call.outcome.kind is Kind.RAISED else None
+    return raised_in(call.outcome).name if call and call.outcome.kind is OutcomeKind.RAISED else None
 
 
 def _did(finding: Finding) -> str:

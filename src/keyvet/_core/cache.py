@@ -94,7 +94,7 @@ class Cache:
         finally:
             self._connection.close()
 
-    def shelf(self, conditions: Conditions) -> "CacheBucket":
+    def bucket(self, conditions: Conditions) -> "CacheBucket":
         key = digest(ascii(tuple(conditions)).encode())
         if key in self._unsaved:
             self.save()
@@ -104,12 +104,12 @@ class Cache:
                 outcomes |= _unbundled(outcome) if len(given) > DIGEST_BYTES else {given: outcome}
         return CacheBucket(self, key, conditions, outcomes)
 
-    def add(self, shelf: "CacheBucket", given: bytes, outcome: bytes) -> None:
+    def add(self, bucket: "CacheBucket", given: bytes, outcome: bytes) -> None:
         if self._path is None:
             return
-        if shelf.key not in self._unsaved:
-            self._unsaved[shelf.key] = shelf.conditions, {}
-        self._unsaved[shelf.key][1][given] = outcome
+        if bucket.key not in self._unsaved:
+            self._unsaved[bucket.key] = bucket.conditions, {}
+        self._unsaved[bucket.key][1][given] = outcome
         if time.monotonic() - self._saved_at > SAVE_SECONDS:
             self.save()
 
@@ -146,11 +146,11 @@ class Cache:
 class CacheBucket:
     """The observations of one program under one set of conditions."""
 
-    def __init__(self, store: Cache, key: bytes, conditions: Conditions, outcomes: dict[bytes, bytes]) -> None:
+    def __init__(self, cache: Cache, key: bytes, conditions: Conditions, outcomes: dict[bytes, bytes]) -> None:
         self.key = key
         self.conditions = conditions
         self.is_new = not outcomes
-        self._store = store
+        self._cache = cache
         self._outcomes = outcomes
 
     def get(self, given: bytes) -> bytes | None:
@@ -159,4 +159,4 @@ class CacheBucket:
     def put(self, given: bytes, outcome: bytes) -> None:
         key = digest(given)
         self._outcomes[key] = outcome
-        self._store.add(self, key, outcome)
+        self._cache.add(self, key, outcome)

@@ -6,7 +6,7 @@ from enum import StrEnum
 from msgspec import Struct, msgpack
 
 
-class Kind(StrEnum):
+class OutcomeKind(StrEnum):
     """How a program met one question."""
 
     RETURNED = "returned"
@@ -20,9 +20,9 @@ class Kind(StrEnum):
 
 
 # For code that runs at each call: in Python 3.11 a member takes several times as long to reach through its class.
-RETURNED, TIMEOUT = Kind.RETURNED, Kind.TIMEOUT
+RETURNED, TIMEOUT = OutcomeKind.RETURNED, OutcomeKind.TIMEOUT
 # The kinds after which a program can be asked more.
-ANSWERS = (Kind.RETURNED, Kind.RAISED)
+ANSWERS = (OutcomeKind.RETURNED, OutcomeKind.RAISED)
 
 
 class Ending(StrEnum):
@@ -43,7 +43,7 @@ class Ending(StrEnum):
 
 
 class Outcome(Struct, frozen=True, array_like=True):
-    kind: Kind
+    kind: OutcomeKind
     # An encoded value or exception; for the other kinds, a few words.
     value: bytes = b""
     seconds: float = 0.0
@@ -60,7 +60,7 @@ decode_outcome = msgpack.Decoder(Outcome).decode
 
 
 class Call(Struct, frozen=True, array_like=True):
-    question: bytes
+    request: bytes
     outcome: Outcome
 
 

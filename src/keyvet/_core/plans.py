@@ -17,7 +17,7 @@ from keyvet._core.observations import CaseResult, Reading
 from keyvet._core.tasks import Pairs
 
 
-class Style(Enum):
+class ClaimStyle(Enum):
     """How a claim looks at a result."""
 
     EQUAL = auto()
@@ -31,7 +31,7 @@ class Style(Enum):
 class Claim:
     """One thing that a case demands of a result. The plainest is that it equals an expected value."""
 
-    style: Style = Style.EQUAL
+    style: ClaimStyle = ClaimStyle.EQUAL
 
     @property
     def is_blank(self) -> bool:
@@ -147,13 +147,13 @@ class TableRow(ABC):
         """Whether it tells a case that expects an exception to expect none this time."""
 
 
-class Entry(ABC):
+class TableEntry(ABC):
     """A case as data: a request for the program, and a test of the result that needs no process of its own."""
 
     __slots__ = ()
 
     step: int
-    question: bytes
+    request: bytes
     # The expected value as a program would send it, if the case has one.
     encoded: bytes | None
 
@@ -182,7 +182,7 @@ class Plan(ABC):
     steps: Sequence[Step]
     rows: Mapping[int, TableRow]
     # Its cases in the order that they run, if they are all data.
-    table: Sequence[Entry] | None
+    table: Sequence[TableEntry] | None
     # The function that it tests, if it names one.
     entry_point: str | None
     # Why it cannot run apart from the program, and why it cannot run at all.
@@ -225,7 +225,7 @@ class Plan(ABC):
         return [step for step in self.steps if step.check]
 
     @property
-    def graded_entries(self) -> Sequence[Entry]:
+    def graded_entries(self) -> Sequence[TableEntry]:
         """The entries of its table that a program can fail."""
         return self.table or ()
 

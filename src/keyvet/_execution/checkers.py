@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 
-from keyvet._core.observations import Kind, Outcome
+from keyvet._core.observations import Outcome, OutcomeKind
 from keyvet._core.tasks import Task
 from keyvet._languages.pairs.arguments import request_for
 from keyvet._languages.python.programs.inspection import lacks_definition, only_asserts
@@ -45,7 +45,7 @@ class ProgramChecker:
             self._encoded_inputs[given] = requests.input_of(request)
         asked = requests.for_encoded_call(CHECKER_FUNCTION, (self._encoded_inputs[given], expected, output))
         outcome = self._consult(self._task.checker, CHECKER_FUNCTION, asked)
-        return outcome is not None and outcome.kind is Kind.RETURNED and outcome.value in self._approvals
+        return outcome is not None and outcome.kind is OutcomeKind.RETURNED and outcome.value in self._approvals
 
     @cached_property
     def _approvals(self) -> tuple[bytes, ...]:
@@ -101,7 +101,7 @@ class InputValidator:
         if outcome is None:
             self.faults[who] = "it does not load"
             return False
-        if outcome.kind is not Kind.RAISED:
+        if outcome.kind is not OutcomeKind.RAISED:
             return False
         raised = encoding.raised_in(outcome)
         if raised.name in OWN_FAULTS:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError
 from keyvet._core.limits import MAX_SCALE, REFERENCE_ALLOWANCE, scale_for
-from keyvet._core.observations import Ending, Kind, Outcome, Run
+from keyvet._core.observations import Ending, Outcome, OutcomeKind, Run
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import FIRST, RunOptions, Variant
 from keyvet._core.stated_time import stated_scale
@@ -49,7 +49,7 @@ class Executor:
     def __init__(
         self,
         sandbox: Sandbox,
-        store: Cache,
+        cache: Cache,
         task: Task,
         reference: str | None = None,
         language: Language = DEFAULT_LANGUAGE,
@@ -59,11 +59,11 @@ class Executor:
         self.reference = reference or ""
         self.validator = InputValidator(task, self._consult, lambda: self.reference)
         self._sandbox = sandbox
-        self._coverage = language.coverage(sandbox, store)
-        self._stdin = StdinExecutor(language, sandbox, store, task.entry_point)
-        self._python = PythonExecutor(sandbox, store, task)
+        self._coverage = language.coverage(sandbox, cache)
+        self._stdin = StdinExecutor(language, sandbox, cache, task.entry_point)
+        self._python = PythonExecutor(sandbox, cache, task)
         # The task's own validator is Python, whatever its programs are.
-        self._own_scripts = StdinExecutor(PYTHON, sandbox, store, None)
+        self._own_scripts = StdinExecutor(PYTHON, sandbox, cache, None)
         self._plans: dict[object, Plan] = {}
         self._scales: dict[Plan, int] = {}
         self._own_faults: dict[Plan, Run | None] = {}
@@ -105,7 +105,7 @@ class Executor:
     def load(self, source: str) -> Outcome:
         """Whether a trusted program loads, given a reference's time to do so."""
         if missing := self.language.facts(source).missing_library:
-            return Outcome(Kind.CRASHED, f"needs the missing module {missing}".encode())
+            return Outcome(OutcomeKind.CRASHED, f"needs the missing module {missing}".encode())
         scripts = [suite.pairs for suite in self.task.suites if suite.pairs and not suite.pairs.fn_name]
         if not (self.task.suites or self.task.entry_point):
             scripts = [examples_in(self.task.prompt)]
@@ -114,7 +114,7 @@ class Executor:
         return self._python.load(source, self._reference_scale)
 
     def loads(self, source: str) -> bool:
-        return self.load(source).kind is Kind.RETURNED
+        return self.load(source).kind is OutcomeKind.RETURNED
 
     def grade(self, source: str, plan: Plan, may_share: bool = False) -> Run:
         """As written: stops at the first failure."""
@@ -143,7 +143,7 @@ class Executor:
     def grade_all(self, sources: list[str], plans: list[Plan], may_share: bool) -> list[dict[Plan, Run]]:
         """Every suite on each program, in the order that starts fewest processes."""
         calling = [plan for plan in plans if not plan.is_for_scripts]
-        openings = list(dict.fromkeys(entry.question for plan in calling for entry in (plan.table or ())[:MIN_AHEAD]))
+        openings = list(dict.fromkeys(entry.request for plan in calling for entry in (plan.table or ())[:MIN_AHEAD]))
         if calling:
             self._python.compile_ahead(sources)
         runs = []

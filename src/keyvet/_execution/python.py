@@ -13,7 +13,7 @@ import msgspec
 
 from keyvet._core.cache import Cache, CacheBucket
 from keyvet._core.limits import REFERENCE_ALLOWANCE
-from keyvet._core.observations import Call, Ending, Kind, Outcome, Run, StepRun
+from keyvet._core.observations import Call, Ending, Outcome, OutcomeKind, Run, StepRun
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import RunOptions, Variant
 from keyvet._core.tasks import Task
@@ -42,9 +42,9 @@ _decode = msgspec.msgpack.Decoder(Run).decode
 class PythonExecutor:
     """The sessions and the suite processes of one task."""
 
-    def __init__(self, sandbox: Sandbox, store: Cache, task: Task) -> None:
+    def __init__(self, sandbox: Sandbox, cache: Cache, task: Task) -> None:
         self._sandbox = sandbox
-        self._store = store
+        self._cache = cache
         self._task = task
         self._sessions: dict[Setup, PythonSession] = {}
         # The sessions that may keep their process, the least recently used first.
@@ -81,8 +81,8 @@ class PythonExecutor:
 
     def load(self, source: str, scale: int) -> Outcome:
         session = self._session(Setup(source, self._task.entry_point, scale=scale))
-        run = _stored(session.shelf, b"load alone", lambda: played(self._sandbox, session, lambda: Run(Ending.PASSED)))
-        return run.fault or Outcome(Kind.RETURNED)
+        run = _stored(session.bucket, b"load alone", lambda: played(self._sandbox, session, lambda: Run(Ending.PASSED)))
+        return run.fault or Outcome(OutcomeKind.RETURNED)
 
     def ask_all(self, source: str, questions: list[bytes]) -> list[Outcome]:
         """A trusted program's answers, from one process. One that does not load gives that for each."""
@@ -92,7 +92,7 @@ class PythonExecutor:
             calls = [Call(b"", for_the_record(session.observe(question))) for question in questions]
             return Run(Ending.PASSED, [StepRun(0, Ending.PASSED, calls=calls)])
 
-        run = _stored(session.shelf, b"all" + b"\n".join(questions), lambda: played(self._sandbox, session, collect))
+        run = _stored(session.bucket, b"all" + b"\n".join(questions), lambda: played(self._sandbox, session, collect))
         return [run.fault] * len(questions) if run.fault else [call.outcome for call in run.steps[0].calls]
 
     def consult(self, source: str, function: str, question: bytes, scale: int) -> Outcome | None:
@@ -104,7 +104,7 @@ class PythonExecutor:
             return Run(Ending.PASSED, fault=for_the_record(session.observe(question)))
 
         ask = partial(played, self._sandbox, session, answer)
-        run = ask() if session.traits.stateless else _stored(session.shelf, question, ask)
+        run = ask() if session.traits.stateless else _stored(session.bucket, question, ask)
         return None if run.ending is Ending.NOT_LOADED else run.fault
 
     def outputs(self, source: str, plan: PairsPlan, scale: int) -> list[bytes | None]:
@@ -116,22 +116,22 @@ class PythonExecutor:
         def collect() -> Run:
             is_swept = session.traits.stateless and len(table) >= LONG_TABLE
             outcomes = BatchedCalls(table).outcomes(session) if is_swept else []
-            outcomes += (session.observe(entry.question) for entry in table[len(outcomes) :])
+            outcomes += (session.observe(entry.request) for entry in table[len(outcomes) :])
             return Run(Ending.PASSED, [StepRun(0, Ending.PASSED, calls=[Call(b"", each) for each in outcomes])])
 
         terms = RunOptions(self._sandbox.limits, scale, keep_going=True)
         key = b"outputs" + self._key(plan, terms) + ascii(self._task.rules.arguments).encode()
-        run = _stored(session.shelf, key, lambda: played(self._sandbox, session, collect))
+        run = _stored(session.bucket, key, lambda: played(self._sandbox, session, collect))
         outcomes = [call.outcome for step in run.steps for call in step.calls]
-        self._marked |= {entry.question: each for entry, each in zip(table, outcomes, strict=False) if has_mark(each)}
+        self._marked |= {entry.request: each for entry, each in zip(table, outcomes, strict=False) if has_mark(each)}
         return returned_values(outcomes, len(table))
 
     def run_constant(self, value: bytes, plan: PythonPlan, terms: RunOptions) -> Run:
         """Run the suite in its own process, on a program that always returns the encoded value."""
         player = Constant(value)
-        shelf = self._session(Setup("", self._task.entry_point)).shelf
+        bucket = self._session(Setup("", self._task.entry_point)).bucket
         relayed = partial(self._relay, player, plan, terms, 0, True)
-        return _stored(shelf, value + self._key(plan, terms), lambda: played(self._sandbox, player, relayed))
+        return _stored(bucket, value + self._key(plan, terms), lambda: played(self._sandbox, player, relayed))
 
     def run_apart(
         self,
@@ -152,10 +152,10 @@ class PythonExecutor:
         screens = refuses is not None and (task.contract, task.validator)
         key = self._key(plan, terms) + ascii((task.rules, task.checker, screens)).encode()
         if isinstance(plan, PythonPlan):
-            return _stored(session.shelf, key, lambda: self._run_suite(session, player, plan, terms))
+            return _stored(session.bucket, key, lambda: self._run_suite(session, player, plan, terms))
         if not plan.has_stored_outputs:
             key += reference.encode(errors="replace")
-        return _stored(session.shelf, key, lambda: self._run_pairs(session, player, plan, terms))
+        return _stored(session.bucket, key, lambda: self._run_pairs(session, player, plan, terms))
 
     def run_together(self, source: str, variant: Variant, plan: PythonPlan, terms: RunOptions) -> Run:
         """The plain way: suite and program in one sandboxed process."""
@@ -172,7 +172,7 @@ class PythonExecutor:
             finally:
                 child.close()
 
-        return _stored(session.shelf, b"shared" + self._key(plan, terms), lambda: self._sandbox.despite_kills(attempt))
+        return _stored(session.bucket, b"shared" + self._key(plan, terms), lambda: self._sandbox.despite_kills(attempt))
 
     def _run_pairs(self, session: PythonSession, player: Responder, plan: Plan, terms: RunOptions) -> Run:
         session.needs_whole_values = True  # pairs have no suite process to compare them
@@ -217,7 +217,7 @@ class PythonExecutor:
         if loaded is None:  # the suite never asked it anything
             return played(self._sandbox, player, lambda: run)
         run.slowest_call = max(run.slowest_call, loaded.seconds)
-        return run if loaded.kind is Kind.RETURNED else not_loaded(loaded)
+        return run if loaded.kind is OutcomeKind.RETURNED else not_loaded(loaded)
 
     def _relay(
         self, player: Responder, plan: PythonPlan, terms: RunOptions, hash_seed: int, program_is_contained: bool
@@ -246,7 +246,7 @@ class PythonExecutor:
     def _session(self, setup: Setup, takes_turn: bool = True) -> PythonSession:
         session = self._sessions.get(setup)
         if session is None:
-            session = self._sessions[setup] = PythonSession(self._sandbox, self._store, setup, self._spares)
+            session = self._sessions[setup] = PythonSession(self._sandbox, self._cache, setup, self._spares)
         if takes_turn:
             self._warm.pop(session, None)
             self._warm[session] = None
@@ -269,11 +269,11 @@ class PythonExecutor:
         return f"{digest} {how} {sorted(terms.removed)} {installed(packages)}".encode()
 
 
-def _stored(shelf: CacheBucket, key: bytes, make: Callable[[], Run]) -> Run:
-    stored = shelf.get(key)
+def _stored(bucket: CacheBucket, key: bytes, make: Callable[[], Run]) -> Run:
+    stored = bucket.get(key)
     if stored is None:
         stored = _encode(make())
-        shelf.put(key, stored)
+        bucket.put(key, stored)
     return _decode(stored)
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from keyvet._core.observations import Ending, Kind, Outcome, Run, has_failed
+from keyvet._core.observations import Ending, Outcome, OutcomeKind, Run, has_failed
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import FIRST, RunOptions, Variant
 from keyvet._languages.protocols import Language
@@ -26,7 +26,7 @@ Way = Callable[[str, Variant, Plan, RunOptions], Run]
 _NO_MODULE = re.compile(r"No module named '(\w+)|Missing optional dependency '(\w+)")
 # Under bubblewrap, the system's files are not refused but absent.
 _REFUSED = re.compile(r"\[Errno (?:1\]|(?:2|13|30)\] [\w -]+: '(/(?:dev|etc|proc|sys|tmp|usr|var)\b[^']*)')")
-_PLAIN_KINDS = (Kind.RAISED, Kind.TIMEOUT, Kind.MEMORY)
+_PLAIN_KINDS = (OutcomeKind.RAISED, OutcomeKind.TIMEOUT, OutcomeKind.MEMORY)
 _NO_VERDICT = (Ending.UNSUPPORTED, Ending.SKIPPED)
 
 
@@ -81,7 +81,7 @@ class ReferenceCheck:
         """An untrusted program's run. It has no say in which way is taken."""
         if self._is_plain(plan):
             run = self._apart(source, variant, plan, terms)
-            if not (run.ending in _NO_VERDICT or (run.fault and run.fault.kind is Kind.OVERSIZED)):
+            if not (run.ending in _NO_VERDICT or (run.fault and run.fault.kind is OutcomeKind.OVERSIZED)):
                 return run
         standing = self.standing(plan)
         if standing.obstacle:
@@ -156,7 +156,7 @@ def _is_beyond_doubt(plan: Plan, source: str, apart: Run) -> bool:
 
 
 def _is_plain_outcome(outcome: Outcome) -> bool:
-    if outcome.kind is Kind.RETURNED:
+    if outcome.kind is OutcomeKind.RETURNED:
         return plain.decode(outcome.value) is not plain.NOT_PLAIN
     return outcome.kind in _PLAIN_KINDS
 
@@ -196,5 +196,5 @@ def _errors(run: Run, endings: list[Ending]) -> list[str]:
     """The texts of the exceptions behind the failures of these kinds, and behind a failure to load."""
     failed = [step for step in run.steps if step.ending in endings]
     outcomes = [*(call.outcome for step in failed for call in step.calls[-1:]), *filter(None, [run.fault])]
-    texts = [raised_in(each).text for each in outcomes if each.kind is Kind.RAISED]
+    texts = [raised_in(each).text for each in outcomes if each.kind is OutcomeKind.RAISED]
     return [*texts, *_own_errors(run, endings)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from keyvet._core.observations import Call, CaseResult, Ending, Kind, Run, StepRun, has_failed
+from keyvet._core.observations import Call, CaseResult, Ending, OutcomeKind, Run, StepRun, has_failed
 from keyvet._core.plans import Plan, Step
 
 # What befalls a case without its being reached has a turn below zero; this one is for a fault of the whole run.
@@ -49,7 +49,7 @@ def sightings_in(plan: Plan, run: Run, cases: Sequence[Step]) -> Sightings:
         elif not turns and (earlier := _support_runs(case, latest)):
             # An `assert False` that a handler's `return` jumps over has passed.
             jumped = _with_support(StepRun(case.number, Ending.PASSED), earlier, len(run.steps))
-            if any(call.outcome.kind is not Kind.RETURNED for call in jumped.calls):
+            if any(call.outcome.kind is not OutcomeKind.RETURNED for call in jumped.calls):
                 turns[0] = jumped
     return seen
 
@@ -61,7 +61,9 @@ def _rows_that_jump(case: Step, turns: dict[int, CaseResult], run: Run) -> dict[
     return {
         JUMPED + ran.turn: CaseResult(Ending.PASSED, calls=ran.calls, row=ran.row, order=order)
         for order, ran in enumerate(run.steps if jumping else ())
-        if ran.step in jumping and ran.row not in reached and any(c.outcome.kind is Kind.RAISED for c in ran.calls)
+        if ran.step in jumping
+        and ran.row not in reached
+        and any(c.outcome.kind is OutcomeKind.RAISED for c in ran.calls)
     }
 
 

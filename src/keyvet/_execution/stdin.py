@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from keyvet._core.cache import Cache, CacheBucket
 from keyvet._core.limits import scaled
-from keyvet._core.observations import Kind, Outcome, Run, decode_outcome, encode_outcome
+from keyvet._core.observations import Outcome, OutcomeKind, Run, decode_outcome, encode_outcome
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import FIRST, RunOptions, Variant
 from keyvet._execution.tables import guarded, play_table, returned_values
@@ -21,10 +21,10 @@ from keyvet._sandbox.sandbox import Sandbox
 class CachedRunner(Responder):
     """Answers requests for a standard input, from the cache if it can. Other suites often hold the same inputs."""
 
-    def __init__(self, runner: Runner, sandbox: Sandbox, shelf: CacheBucket, variant: Variant, scale: int) -> None:
+    def __init__(self, runner: Runner, sandbox: Sandbox, bucket: CacheBucket, variant: Variant, scale: int) -> None:
         self._runner = runner
         self._sandbox = sandbox
-        self._shelf = shelf
+        self._bucket = bucket
         self._variant = variant
         self._limits = scaled(sandbox.limits, scale)
 
@@ -32,17 +32,17 @@ class CachedRunner(Responder):
         return self._runner.build()
 
     def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
-        stored = self._shelf.get(question)
+        stored = self._bucket.get(question)
         if stored is None:
             stored = encode_outcome(self._run(requests.stdin_of(question).encode("utf-8", "replace")))
-            self._shelf.put(question, stored)
+            self._bucket.put(question, stored)
         return decode_outcome(stored)
 
     def _run(self, stdin: bytes) -> Outcome:
         outcome = self._sandbox.despite_kills(lambda: self._runner.run(stdin, self._limits, self._variant))
-        if outcome.kind is not Kind.RETURNED:
+        if outcome.kind is not OutcomeKind.RETURNED:
             return outcome
-        return Outcome(Kind.RETURNED, encode(outcome.value.decode(errors="replace")), outcome.seconds)
+        return Outcome(OutcomeKind.RETURNED, encode(outcome.value.decode(errors="replace")), outcome.seconds)
 
 
 @dataclass
@@ -56,10 +56,10 @@ class _Program:
 class StdinExecutor:
     """Runs suites of standard inputs on the programs that one task has in one language."""
 
-    def __init__(self, language: Language, sandbox: Sandbox, store: Cache, entry_point: str | None) -> None:
+    def __init__(self, language: Language, sandbox: Sandbox, cache: Cache, entry_point: str | None) -> None:
         self._language = language
         self._sandbox = sandbox
-        self._store = store
+        self._cache = cache
         # No script is given it, but it is part of the keys in the cache.
         self._entry_point = entry_point
         self._programs: dict[str, _Program] = {}
@@ -74,11 +74,11 @@ class StdinExecutor:
         """A script has no loading apart from running, so it must build, and end well on one of the inputs."""
         player = self._player(source, FIRST, scale)
         outcome = player.begin()
-        if outcome.kind is not Kind.RETURNED:
+        if outcome.kind is not OutcomeKind.RETURNED:
             return outcome
         for given in inputs:
             outcome = player.observe(requests.for_stdin(given))
-            if outcome.kind is Kind.RETURNED:
+            if outcome.kind is OutcomeKind.RETURNED:
                 break
         return outcome
 
@@ -93,21 +93,21 @@ class StdinExecutor:
     def outputs(self, source: str, plan: PairsPlan, scale: int) -> list[bytes | None]:
         """What a reference prints for each pair; None where it does not end well."""
         player = self._player(source, FIRST, scale)
-        entries = plan.table if player.begin().kind is Kind.RETURNED else []
-        return returned_values([player.observe(entry.question) for entry in entries], len(plan.table))
+        entries = plan.table if player.begin().kind is OutcomeKind.RETURNED else []
+        return returned_values([player.observe(entry.request) for entry in entries], len(plan.table))
 
     def consult(self, source: str, question: bytes, scale: int) -> Outcome | None:
         """Run one of the task's own programs on one input. None if it does not build."""
         player = self._player(source, FIRST, scale)
-        return player.observe(question) if player.begin().kind is Kind.RETURNED else None
+        return player.observe(question) if player.begin().kind is OutcomeKind.RETURNED else None
 
     def _player(self, source: str, variant: Variant, scale: int) -> CachedRunner:
         if source not in self._programs:
             self._programs[source] = _Program(self._language.prepare(source, self._sandbox))
         runner, cached = self._programs[source].runner, self._programs[source].cached
         if (variant, scale) not in cached:
-            shelf = bucket_for(
-                self._store, self._sandbox, source, self._entry_point, variant, scale, runner.environment
+            bucket = bucket_for(
+                self._cache, self._sandbox, source, self._entry_point, variant, scale, runner.environment
             )
-            cached[variant, scale] = CachedRunner(runner, self._sandbox, shelf, variant, scale)
+            cached[variant, scale] = CachedRunner(runner, self._sandbox, bucket, variant, scale)
         return cached[variant, scale]

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from keyvet._core.observations import RETURNED, Call, Ending, Kind, Outcome, Reading, Run, StepRun
-from keyvet._core.plans import Entry, Plan
+from keyvet._core.observations import RETURNED, Call, Ending, Outcome, OutcomeKind, Reading, Run, StepRun
+from keyvet._core.plans import Plan, TableEntry
 from keyvet._core.run_options import RunOptions
 from keyvet._languages.python.runner.players import Rationed, Responder, Screened
 from keyvet._languages.python.runner.session import MAX_KEPT_IN_ALL, SMALL_BYTES, for_the_record
@@ -27,7 +27,7 @@ def run_table(plan: Plan, player: Responder, terms: RunOptions, places: Places |
     room = MAX_KEPT_IN_ALL
     for at in places(run) if places else range(len(entries)):
         entry = entries[at]
-        outcome = terms.charge(run, player.observe(entry.question, _after(entries, at)))
+        outcome = terms.charge(run, player.observe(entry.request, _after(entries, at)))
         run.cases_run += 1
         holds = entry.is_met(outcome.value) if outcome.kind is RETURNED else False
         if holds is None:
@@ -44,13 +44,13 @@ def run_table(plan: Plan, player: Responder, terms: RunOptions, places: Places |
     return run
 
 
-def _after(entries: Sequence[Entry], at: int) -> Iterator[bytes]:
+def _after(entries: Sequence[TableEntry], at: int) -> Iterator[bytes]:
     for entry in entries[at + 1 : 5 * at + MIN_AHEAD]:
-        yield entry.question
+        yield entry.request
 
 
-def _step_run(entry: Entry, outcome: Outcome, holds: bool, turn: int) -> StepRun:
-    call = Call(entry.question, for_the_record(outcome))
+def _step_run(entry: TableEntry, outcome: Outcome, holds: bool, turn: int) -> StepRun:
+    call = Call(entry.request, for_the_record(outcome))
     if outcome.kind is not RETURNED:
         return StepRun(entry.step, Ending.STOPPED if outcome.is_fatal else Ending.RAISED, turn, calls=[call])
     reading = Reading(holds, call.outcome.value, entry.encoded) if entry.names_value else Reading(holds)
@@ -82,7 +82,7 @@ def played(sandbox: Sandbox, player: Responder, play: Callable[[], Run]) -> Run:
 def play_once(player: Responder, play: Callable[[], Run]) -> Run:
     """Load the program, make the run, and add any fault that shows only at its end."""
     loaded = player.begin()
-    if loaded.kind is not Kind.RETURNED:
+    if loaded.kind is not OutcomeKind.RETURNED:
         return not_loaded(loaded)
     try:
         run = play()
@@ -95,7 +95,7 @@ def play_once(player: Responder, play: Callable[[], Run]) -> Run:
 
 
 def not_loaded(loaded: Outcome) -> Run:
-    return Run(Ending.NOT_LOADED, fault=for_the_record(loaded), timed_out=loaded.kind is Kind.TIMEOUT)
+    return Run(Ending.NOT_LOADED, fault=for_the_record(loaded), timed_out=loaded.kind is OutcomeKind.TIMEOUT)
 
 
 def returned_values(outcomes: Sequence[Outcome], count: int) -> list[bytes | None]:

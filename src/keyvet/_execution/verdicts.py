@@ -3,11 +3,11 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from keyvet._core.observations import Ending, Kind, Outcome, Run
+from keyvet._core.observations import Ending, Outcome, OutcomeKind, Run
 from keyvet._core.plans import Plan
 from keyvet._core.tasks import Row
 from keyvet._languages.python.runner.encoding import raised_in
-from keyvet._languages.python.runner.wording import deciding_call, shorten, show_outcome, show_question, show_value
+from keyvet._languages.python.runner.wording import deciding_call, shorten, show_outcome, show_request, show_value
 
 
 class Verdict(StrEnum):
@@ -74,7 +74,9 @@ def ruling_on(plan: Plan, run: Run | None) -> Ruling:
             return Ruling(Verdict.NONE, Reason.UNSUPPORTED, run.error)
         case Ending.NOT_LOADED | Ending.STOPPED if run.fault:
             when = (
-                " while loading" if run.ending is Ending.NOT_LOADED and run.fault.kind is not Kind.SYNTAX_ERROR else ""
+                " while loading"
+                if run.ending is Ending.NOT_LOADED and run.fault.kind is not OutcomeKind.SYNTAX_ERROR
+                else ""
             )
             return Ruling(Verdict.FAIL, _reason_for(run.fault, plan), f"the program {show_outcome(run.fault)}{when}")
         case Ending.FAILED | Ending.ERRORED | Ending.HUNG | Ending.DIED if not run.reached_program:
@@ -93,14 +95,14 @@ def failing_case(plan: Plan, run: Run) -> Row | None:
     return {
         "line": step.line,
         "source": shorten(plan.source_of(step)),
-        "input": show_question(call.question) if call else None,
+        "input": show_request(call.request) if call else None,
         "expected": show_value(reading.expected) if reading and reading.expected else None,
         "got": show_value(got) if got else show_outcome(call.outcome).removeprefix("returned ") if call else None,
     }
 
 
 def _reason_for(fault: Outcome, plan: Plan) -> Reason:
-    if fault.kind is not Kind.RAISED:
+    if fault.kind is not OutcomeKind.RAISED:
         return Reason(fault.kind.value)
     name, text, _ = raised_in(fault)
     if name in ("SyntaxError", "IndentationError", "TabError"):

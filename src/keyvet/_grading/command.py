@@ -17,7 +17,7 @@ from keyvet._datasets.dataset import Dataset
 from keyvet._datasets.files.rows import Rows
 from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Reason, Verdict, failing_case, ruling_on, ruling_without_running
-from keyvet._reporting.run_context import Options, Out, Result, open_frame
+from keyvet._reporting.run_context import Options, Out, Result, open_run
 from keyvet._sandbox.sandbox import Sandbox
 
 VERDICTS = "verdicts.jsonl"
@@ -60,7 +60,7 @@ def grade(
     used, and the summary has pass@k. Without `programs`, those that the tasks' rows bring are graded.
     """
     options = options or Options()
-    with open_frame("grade", (tasks, suites, programs), out, [VERDICTS], options) as frame:
+    with open_run("grade", (tasks, suites, programs), out, [VERDICTS], options) as frame:
         entries = frame.dataset.tasks.entries.values()
         spool, reasons, shared = frame.folder.spool(), Counter[Reason](), 0
         by_task: defaultdict[str, Counter[Verdict]] = defaultdict(Counter)
@@ -90,10 +90,10 @@ def grade(
         return frame.finish("grade", {VERDICTS: spool}, figures)
 
 
-def grade_batch(batch: GradeBatch, sandbox: Sandbox, store: Cache) -> Graded:
+def grade_batch(batch: GradeBatch, sandbox: Sandbox, cache: Cache) -> Graded:
     # Each stage is done for the whole batch. Taking turns with the sandbox leaves the processor's caches cold.
     task = batch.task
-    with Executor(sandbox, store, task, batch.reference) as executor:
+    with Executor(sandbox, cache, task, batch.reference) as executor:
         plans = [executor.plan(suite) for suite in task.suites]
         runnable = [plan for plan in dict.fromkeys(plans) if not ruling_without_running(plan)]
         runs = executor.grade_all([program.source for program in task.programs], runnable, batch.shared_process)

@@ -73,9 +73,9 @@ class _Built:
     supplied: Counter[str] = field(default_factory=Counter)
 
 
-def harden_batch(batch: HardenBatch, sandbox: Sandbox, store: Cache) -> Hardened:
+def harden_batch(batch: HardenBatch, sandbox: Sandbox, cache: Cache) -> Hardened:
     task, settings = batch.task, batch.settings
-    with Executor(sandbox, store, task) as executor:
+    with Executor(sandbox, cache, task) as executor:
         split, jury = convene(executor, settings.consensus, batch.trust)
         audited, repairs = audit_suites(split, jury, batch.shared_process)
         if not split.panel:

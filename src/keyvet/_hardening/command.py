@@ -13,7 +13,7 @@ from keyvet._hardening.batch import HardenBatch, Settings, harden_batch
 from keyvet._hardening.ledger import MUTANTS, SURVIVORS, HardenLedger
 from keyvet._hardening.supplied import read_supplied
 from keyvet._reporting.certificate import AUDITED, PANELS, SUITES
-from keyvet._reporting.run_context import Options, Out, Result, RunContext, open_frame
+from keyvet._reporting.run_context import Options, Out, Result, RunContext, open_run
 from keyvet._reporting.thresholds import Thresholds
 
 
@@ -27,7 +27,7 @@ def harden_dataset(
 ) -> Result:
     """Harden a data set. `inputs` are its tasks, suites and programs, and `supplied_rows` hold more inputs to try."""
     outputs = [SUITES, AUDITED, PANELS, QUESTIONS, MUTANTS, SURVIVORS]
-    with open_frame("harden", inputs, out, outputs, options, repairs=True, needs_suites=False) as frame:
+    with open_run("harden", inputs, out, outputs, options, repairs=True, needs_suites=False) as frame:
         supplied = {} if supplied_rows is None else _supplied(frame, supplied_rows, outputs, options.skip_bad_rows)
         trust = Trust(settings.trust_reference, frame.dataset.has_own_suites)
         batches = (

@@ -8,7 +8,7 @@ from keyvet._audit.examples import examples_of
 from keyvet._audit.forms import form_of
 from keyvet._audit.panel import Panel
 from keyvet._audit.vetting import Vetted
-from keyvet._core.observations import Call, Ending, Kind, StepRun
+from keyvet._core.observations import Call, Ending, OutcomeKind, StepRun
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import FIRST
 from keyvet._core.writing import Draft, SuiteWriter
@@ -63,7 +63,7 @@ def gather(jury: Panel, repairs: dict[Plan, list[Vetted]]) -> SeedCorpus:
     passed = {plan: _passed_steps(jury, plan) for plan in (examples, *repaired, *by_one)}
     calls = {plan: [call for step in steps for call in step.calls] for plan, steps in passed.items()}
     model = typical(repaired) or typical([plan for plan in repairs if plan.cases or isinstance(plan, PairsPlan)])
-    form = form_of(task, model, [call.question for plan in (examples, *repaired) for call in calls[plan]], jury.members)
+    form = form_of(task, model, [call.request for plan in (examples, *repaired) for call in calls[plan]], jury.members)
     results = [call.outcome.value for call in calls[model]] if model in repaired else []
     pool = SeedCorpus(form, _writer_for(executor, form, model, results, repaired), repaired)
 
@@ -73,13 +73,13 @@ def gather(jury: Panel, repairs: dict[Plan, list[Vetted]]) -> SeedCorpus:
     pool.richer = {plan for plan, each in demands.items() if each.says_more}
     by_text: dict[str, Input] = {}
     for plan, made in calls.items():
-        for call in (call for call in made if not jury.spec.example_among([call.question])):
-            given = form.read(call.question, Origin.EXAMPLE if plan is examples else Origin.POOLED)
+        for call in (call for call in made if not jury.spec.example_among([call.request])):
+            given = form.read(call.request, Origin.EXAMPLE if plan is examples else Origin.POOLED)
             given = given and by_text.setdefault(given.text, given)
             if given and (plan is examples or plan in demands):
                 _vouch_for(pool, given, call, plan, task.prompt)
             if plan in demands:
-                _note_demand(pool, plan, call, given, call.question in demands[plan].stated)
+                _note_demand(pool, plan, call, given, call.request in demands[plan].stated)
     pool.inputs = list(by_text.values())
     if jury.attempts:
         asked = (form.read(question, Origin.POOLED) for each in repairs.values() for question in _in_dispute(each[-1]))
@@ -103,7 +103,7 @@ def _writer_for(
 
 def _in_dispute(vetted: Vetted) -> list[bytes]:
     findings = [turn.finding for turns in vetted.decided.values() for turn in turns if turn.finding.is_set_aside]
-    return [call.question for finding in findings for seen in finding.seen[:1] for call in seen.calls]
+    return [call.request for finding in findings for seen in finding.seen[:1] for call in seen.calls]
 
 
 def _passed_steps(jury: Panel, plan: Plan) -> list[StepRun]:
@@ -115,24 +115,24 @@ def _note_demand(pool: SeedCorpus, plan: Plan, call: Call, given: Input | None, 
     if plan not in pool.elaborate and (plan.listens or plan.needs_shared or _is_elaborate(call, pool.form, given)):
         pool.elaborate.append(plan)
     if given is None:
-        if requests.is_call(call.question) and call.outcome.kind is Kind.RETURNED:
+        if requests.is_call(call.request) and call.outcome.kind is OutcomeKind.RETURNED:
             pool.richer.add(plan)  # its input is too long to write, or has no literal
-    elif is_stated and call.outcome.kind is Kind.RETURNED:
+    elif is_stated and call.outcome.kind is OutcomeKind.RETURNED:
         pool.stated.setdefault(plan, set()).add(given)
 
 
 def _is_elaborate(call: Call, form: Arguments | StandardInput, given: Input | None) -> bool:
     """It uses an object, another function than new cases call, or a keyword that no place stands for."""
-    request = requests.unpack(call.question)
+    request = requests.unpack(call.request)
     is_other = request.target != form.function or (given is None and request.has_keywords)
-    uses_object = request.operation != requests.LOOKUP and (is_live(call.question) or is_live(call.outcome.value))
+    uses_object = request.operation != requests.LOOKUP and (is_live(call.request) or is_live(call.outcome.value))
     return uses_object or (request.operation == requests.CALL and is_other)
 
 
 def _vouch_for(pool: SeedCorpus, given: Input, call: Call, plan: Plan, text: str) -> None:
-    if call.outcome.kind is Kind.RETURNED:
+    if call.outcome.kind is OutcomeKind.RETURNED:
         pool.vetted.setdefault(given, call.outcome.value)
-    elif call.outcome.kind is Kind.RAISED:
+    elif call.outcome.kind is OutcomeKind.RAISED:
         name = raised_in(call.outcome).name
         is_promised = re.search(rf"\b{re.escape(name)}\b|\b(?i:raise|throw)s?\b(?! NotImplemented)", text)
         if is_promised and hasattr(builtins, name) and name in plan.text + text:

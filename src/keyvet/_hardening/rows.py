@@ -12,7 +12,7 @@ from keyvet._hardening.freezing import Frozen
 from keyvet._hardening.mutation import Mutant, MutantStatus
 from keyvet._hardening.oracle import Oracle, Target
 from keyvet._languages.coverage import Reply
-from keyvet._languages.python.runner.wording import show_question, show_value
+from keyvet._languages.python.runner.wording import show_request, show_value
 from keyvet._reporting.text import unified_diff
 
 # The inputs that correct programs differ on are mostly alike, and a person has to read them.
@@ -82,7 +82,7 @@ def disputed(form: Form, oracle: Oracle) -> list[Row]:
         if not reply.is_costly and candidate.input.origin is not Origin.POOLED:
             did = [(oracle.programs[0], _expected(candidate, "returned ")), (program, _did(reply, "returned "))]
             panel = [{"program_id": each.program_id, "did": words} for each, words in did]
-            row = {"input": show_question(form.question(candidate.input)), "panel": panel}
+            row = {"input": show_request(form.question(candidate.input)), "panel": panel}
             rows.setdefault((program.program_id, reply.returned), row)
     return list(rows.values())[:MAX_DISPUTES]
 
@@ -113,7 +113,7 @@ def _exposure(form: Form, target: Target | None) -> Row:
     witness = min(target.witnesses, key=lambda each: len(each.input.text), default=None) if target else None
     if not (target and witness):
         return {"input": None, "expected": None, "got": None}
-    shown = show_question(form.question(witness.input))
+    shown = show_request(form.question(witness.input))
     return {"input": shown, "expected": _expected(witness), "got": _did(target.exposed_by[witness])}
 
 

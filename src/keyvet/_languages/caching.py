@@ -6,7 +6,7 @@ from keyvet._sandbox.sandbox import Sandbox
 
 
 def bucket_for(
-    store: Cache,
+    cache: Cache,
     sandbox: Sandbox,
     source: str,
     entry_point: str | None,
@@ -18,6 +18,6 @@ def bucket_for(
     """`environment` is whatever else on this machine decides what the program does, such as its libraries."""
     setting = ascii((sandbox.layers.locked, listened_to, variant.seconds_ahead, environment))
     limits = ascii((*vars(sandbox.limits).values(), scale))
-    return store.shelf(
+    return cache.bucket(
         Conditions(source_digest(source), entry_point or "", limits, variant.hash_seed, variant.rerun, setting)
     )

@@ -126,7 +126,7 @@ class Language(ABC):
         """The numbers and texts in the program's logic, near which new inputs are tried."""
         return []
 
-    def coverage(self, sandbox: Sandbox, store: Cache) -> Coverage | None:
+    def coverage(self, sandbox: Sandbox, cache: Cache) -> Coverage | None:
         """A way to run programs with coverage, without which there is no search."""
         return None
 

@@ -24,7 +24,7 @@ def demands_of(plan: Plan, passed: list[StepRun], function: str | None) -> Deman
     """What a suite demands of the results of `function`, going by the steps that a trusted program passed."""
     if isinstance(plan, PythonPlan) and function is not None:
         return python_demands(plan, passed, function)
-    return Demands(stated={call.question for step in passed for call in step.calls})
+    return Demands(stated={call.request for step in passed for call in step.calls})
 
 
 def typical(plans: list[Plan]) -> Plan | None:

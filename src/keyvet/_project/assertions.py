@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from keyvet._core.plans import Style
+from keyvet._core.plans import ClaimStyle
 from keyvet._languages.python.repair.values import agree
 from keyvet._languages.python.runner.wording import shorten
 from keyvet._languages.python.suites.claims import PythonClaim
@@ -138,7 +138,7 @@ class AssertionExplainer:
 
     def _claimed_value(self, claim: PythonClaim, test: TestRun, failure: Failure) -> str:
         if not claim.expected:
-            if claim.style is Style.IDENTICAL:
+            if claim.style is ClaimStyle.IDENTICAL:
                 return "None"
             return f"something {claim.style.name.lower()}"
         known = failure.variables | test.parameters
@@ -147,7 +147,7 @@ class AssertionExplainer:
         text = value.text if value else written
         if last_part(called(claim.method)) == "assertCountEqual":
             return f"{text} in any order"
-        if claim.style is Style.CLOSE:
+        if claim.style is ClaimStyle.CLOSE:
             return f"about {text}"
         return text
 
@@ -206,7 +206,7 @@ def _claims_of(case: PythonStep) -> list[PythonClaim]:
             ast.Call(ast.Attribute(attr="assertEqual" | "assertIs"), [left, right, *_]) as node
         ) if not any(claim.actual for claim in claims) and is_object_literal(left) != is_object_literal(right):
             actual, expected = (right, left) if is_object_literal(left) else (left, right)
-            return [PythonClaim(node, Style.EQUAL, actual, expected, shows_result=False)]
+            return [PythonClaim(node, ClaimStyle.EQUAL, actual, expected, shows_result=False)]
     return claims
 
 

@@ -145,7 +145,7 @@ class RunContext:
 
 
 @contextmanager
-def open_frame(
+def open_run(
     command: str,
     inputs: tuple[Rows, Rows | None, Rows | None],
     out: Out,
@@ -169,12 +169,12 @@ def open_frame(
     paths = {kind: path_of(rows) for kind, rows in zip(KINDS, (*inputs, rollouts), strict=True) if rows is not None}
     if command == "audit" and paths["tasks"] == Path(out, DEMO_INPUTS["tasks"]):
         command = "demo"  # which is the audit of the inputs that it puts in its own folder
-    with frame_round(command, dataset, paths, out, outputs, options) as frame:
+    with open_run_on(command, dataset, paths, out, outputs, options) as frame:
         yield frame
 
 
 @contextmanager
-def frame_round(
+def open_run_on(
     command: str, dataset: Dataset, paths: Mapping[str, Path | None], out: Out, outputs: Sequence[str], options: Options
 ) -> Iterator[RunContext]:
     """`paths` are those that the data set was read from, by kind; None for rows that came from no file."""
@@ -185,11 +185,11 @@ def frame_round(
     ):
         # Now, since an input may be changed while the run is under way.
         inputs = {kind: describe_input(paths[kind], dataset.digests.get(kind, ""), folder.path) for kind in paths}
-        store = folder.path.resolve() / OBSERVATIONS
-        with Cache(store):  # made once here, so that lanes do not race to make it
+        cache = folder.path.resolve() / OBSERVATIONS
+        with Cache(cache):  # made once here, so that lanes do not race to make it
             try:
                 yield RunContext(
-                    dataset, folder, crew, WorkerConfig(crew.layers, options.limits, str(store)), options, inputs
+                    dataset, folder, crew, WorkerConfig(crew.layers, options.limits, str(cache)), options, inputs
                 )
             except MemoryError:
                 raise KeyvetError(f"out of memory; {MORE_MEMORY}") from None

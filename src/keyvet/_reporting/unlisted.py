@@ -92,7 +92,7 @@ def _is_store(path: Path) -> bool:
     if not path.is_file():
         return False
     # Opened as immutable, since even a reader would otherwise make files beside it.
-    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as store:
-        tables = {name for (name,) in store.execute("SELECT tbl_name FROM sqlite_master")}
+    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as cache:
+        tables = {name for (name,) in cache.execute("SELECT tbl_name FROM sqlite_master")}
         return tables <= {"conditions", "observations"}
     return False

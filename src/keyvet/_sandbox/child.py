@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from keyvet._core.errors import SandboxError
 from keyvet._core.limits import Limits, in_bytes
-from keyvet._core.observations import Kind, Outcome
+from keyvet._core.observations import Outcome, OutcomeKind
 from keyvet._guest.wire import INSPECT, READ_BYTES, STOP, WATCH_SECONDS, announced_size, frame, take_frame
 from keyvet._sandbox.fork_server import ANSWER_SECONDS, ForkServer, Report
 
@@ -36,7 +36,7 @@ class Allowance(Struct, gc=False):
 class Ended(Exception):
     """The child is gone, through its own doing."""
 
-    def __init__(self, kind: Kind, words: str = "", exited: Report | None = None) -> None:
+    def __init__(self, kind: OutcomeKind, words: str = "", exited: Report | None = None) -> None:
         self.exited = exited
         self.outcome = Outcome(kind, words.encode())
 
@@ -113,7 +113,7 @@ class Child:
                 pass
             if len(self._printed) <= most_bytes:
                 return bytes(self._printed), take_frame(self._incoming) or b"", ended.exited
-        raise Ended(Kind.OVERSIZED)
+        raise Ended(OutcomeKind.OVERSIZED)
 
     def check_quota(self) -> None:
         if self.worker.report(INSPECT, self._token).over_quota:
@@ -154,7 +154,7 @@ class Child:
     def _next(self, allowance: Allowance) -> bytes:
         while (body := take_frame(self._incoming)) is None:
             if announced_size(self._incoming) > self._most_bytes:
-                raise Ended(Kind.OVERSIZED)
+                raise Ended(OutcomeKind.OVERSIZED)
             self._wait(allowance)
         return body
 
@@ -198,19 +198,19 @@ class Child:
             allowance.cpu_before = used
         is_over = used - allowance.cpu_before > allowance.cpu_seconds + GRACE_LOOKS * allowance.seconds_between_looks
         if is_over or allowance.waited > allowance.wall_seconds:
-            raise Ended(Kind.TIMEOUT, "" if is_over else "ran out of wall time")
+            raise Ended(OutcomeKind.TIMEOUT, "" if is_over else "ran out of wall time")
 
     def _ended(self) -> Ended:
         report = self.worker.report(STOP, self._token)
         if report.over_quota:
-            return Ended(Kind.QUOTA)
+            return Ended(OutcomeKind.QUOTA)
         if report.exit_code == -signal.SIGPROF:
-            return Ended(Kind.TIMEOUT)
+            return Ended(OutcomeKind.TIMEOUT)
         if report.exit_code >= 0:
-            return Ended(Kind.CRASHED, f"exited with status {report.exit_code}", report)
+            return Ended(OutcomeKind.CRASHED, f"exited with status {report.exit_code}", report)
         if -report.exit_code in KILLING_SIGNALS and self._will_run_again():
             self._was_killed = True
             raise Killed
         if report.exit_code == -signal.SIGKILL:
-            return Ended(Kind.CRASHED, "was killed, or closed its channel")
-        return Ended(Kind.CRASHED, f"died of signal {-report.exit_code} ({signal.strsignal(-report.exit_code)})")
+            return Ended(OutcomeKind.CRASHED, "was killed, or closed its channel")
+        return Ended(OutcomeKind.CRASHED, f"died of signal {-report.exit_code} ({signal.strsignal(-report.exit_code)})")

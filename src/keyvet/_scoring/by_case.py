@@ -17,7 +17,7 @@ from keyvet._execution.executor import Executor
 from keyvet._execution.share import cases_of, deciding_sightings
 from keyvet._execution.verdicts import Verdict
 from keyvet._grading.command import GradeBatch
-from keyvet._languages.python.runner.wording import deciding_call, shorten, show_outcome, show_question
+from keyvet._languages.python.runner.wording import deciding_call, shorten, show_outcome, show_request
 from keyvet._sandbox.sandbox import Sandbox
 from keyvet._scoring.grade_folder import StoredVerdict
 from keyvet._scoring.rows import AttemptScore, Requirement, RequirementOutcome, RequirementResult
@@ -143,5 +143,5 @@ def _requirement_result(name: str, result: CaseResult | None) -> RequirementResu
     evidence = result.error
     call = deciding_call(result.calls)
     if call:
-        evidence = f"{show_question(call.question)} {show_outcome(call.outcome)}"
+        evidence = f"{show_request(call.request)} {show_outcome(call.outcome)}"
     return RequirementResult(name, RequirementOutcome.FAILED, evidence)

@@ -47,7 +47,7 @@ class RungScorer:
         self._cache = cache
         # The digest leaves out what each rung needs, which here decides whether it is reached.
         needs = ascii([rung.needs for rung in self._ladder.rungs])
-        self._bucket = cache.shelf(Conditions(trial.ladder.sha256, needs, "", 0, 0, f"score under {runner.isolation}"))
+        self._bucket = cache.bucket(Conditions(trial.ladder.sha256, needs, "", 0, 0, f"score under {runner.isolation}"))
         for changes, climb in trial.known_good:
             if self._bucket.get(digest_of_changes(changes)) is None:
                 self._save(changes, climb.steps)

@@ -20,7 +20,7 @@ from keyvet._ladders.oracle import run_trial
 from keyvet._ladders.runner import LadderRunner
 from keyvet._ladders.toml_file import load_ladder
 from keyvet._reporting.folder import OBSERVATIONS, Folder, Spool, check_folder
-from keyvet._reporting.run_context import Options, Out, open_frame
+from keyvet._reporting.run_context import Options, Out, open_run
 from keyvet._reporting.summary import Result
 from keyvet._reporting.templates import REPORT
 from keyvet._scoring.attempts import read_attempts
@@ -107,7 +107,7 @@ def _score_by_rung(ladder: Ladder, source: Rows, out: Path, options: Options) ->
 def _score_by_case(graded: GradeFolder, given: Mapping[str, Rows | None], out: Path, options: Options) -> Result:
     # The isolation is never taken from the folder, or a folder could ask for its code to run unconfined.
     options = dataclasses.replace(options, limits=graded.limits, **asdict(graded.options))
-    with open_frame("score", graded.find_inputs(given), out, OUTPUTS, options) as context:
+    with open_run("score", graded.find_inputs(given), out, OUTPUTS, options) as context:
         dataset = context.dataset
         graded_tasks = sum(1 for entry in dataset.tasks.entries.values() if entry.suites and entry.programs)
         results = ScoreResults(over_tasks=graded_tasks > 1)

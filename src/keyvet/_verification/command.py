@@ -16,7 +16,7 @@ from keyvet._core.versions import versions
 from keyvet._datasets.dataset import ReadOptions, read_new_pool
 from keyvet._datasets.files.rows import Rows, path_of
 from keyvet._reporting.certificate import SUITES, Certificate, damaged, describe_input, find_input, read_certified
-from keyvet._reporting.run_context import Options, Out, Result, frame_round
+from keyvet._reporting.run_context import Options, Out, Result, open_run_on
 from keyvet._reporting.thresholds import Thresholds
 from keyvet._verification import drift
 from keyvet._verification.remeasure import frozen_suites, measure_pool
@@ -131,7 +131,7 @@ def _on_new_pool(
     sources = inputs["tasks"], suites, inputs.get("programs"), programs
     dataset = read_new_pool(sources, ReadOptions(options.skip_bad_rows, options.fields), reading)
     read = {kind: describe_input(path_of(rows), dataset.digests[kind], folder) for kind, rows in inputs.items()}
-    with frame_round("verify", dataset, {}, out, [], options) as frame:
+    with open_run_on("verify", dataset, {}, out, [], options) as frame:
         found = measure_pool(frame, certificate)
         how = {"isolation": frame.isolation, "skipped_rows": dataset.skipped}
         return found | how | {"drift": list(drift.in_inputs(certificate, read))}, frame.processes

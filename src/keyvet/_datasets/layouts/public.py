@@ -1,6 +1,6 @@
 """The public layouts, one entry for each: how it is recognised, what it calls keyvet's fields, and how it judges.
 
-docs/layouts.md names the source of each judge's rules, and says where keyvet departs from them.
+docs/reference/layouts.md names the source of each judge's rules, and says where keyvet departs from them.
 """
 
 from collections.abc import Mapping

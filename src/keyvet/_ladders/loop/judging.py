@@ -34,7 +34,9 @@ class ReplyJudge:
         self._runner = runner
         self._cache = cache
         # A command's result depends on the machine's tools too, so it is kept for one run only.
-        self._bucket = cache.shelf(Conditions(ladder_digest, "", "", 0, run_number, f"ladder under {runner.isolation}"))
+        self._bucket = cache.bucket(
+            Conditions(ladder_digest, "", "", 0, run_number, f"ladder under {runner.isolation}")
+        )
         # The number and result of the first attempt that passed or failed with each set of changes.
         self._decided: dict[bytes, tuple[int, Climb]] = {}
 

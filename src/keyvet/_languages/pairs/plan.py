@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from keyvet._core.plans import Check, Claim, Entry, Plan, Step, TableRow
+from keyvet._core.plans import Check, Claim, Plan, Step, TableEntry, TableRow
 from keyvet._core.tasks import Pairs, Task
 from keyvet._languages.pairs.arguments import request_for
 from keyvet._languages.pairs.comparator import OutputComparator
@@ -16,11 +16,11 @@ _EQUALS_EXPECTED = Check([Claim()])
 
 
 @dataclass(slots=True)
-class PairEntry(Entry):
+class PairEntry(TableEntry):
     """One pair. It cannot fail unless it has an expected output."""
 
     step: int
-    question: bytes
+    request: bytes
     encoded: bytes | None = None
     judge: Callable[[bytes], bool] | None = None
 

@@ -63,8 +63,8 @@ class Python(Language):
     def constants(self, source: str) -> list[object]:
         return constants_in(source)
 
-    def coverage(self, sandbox: Sandbox, store: Cache) -> Coverage:
-        return CoverageRunner(sandbox, store)
+    def coverage(self, sandbox: Sandbox, cache: Cache) -> Coverage:
+        return CoverageRunner(sandbox, cache)
 
 
 PYTHON = Python()

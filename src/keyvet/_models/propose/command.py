@@ -17,7 +17,7 @@ from keyvet._models.propose.results import SAMPLES, ProposeResults, ProposeSetti
 from keyvet._models.proposers.protocol import Proposer, Reply, Request, check_number
 from keyvet._models.proposers.recording import EXCHANGES, Recording
 from keyvet._models.proposers.session import Budget, BudgetMeter, ProposerSession, Shortage, ask_all, recorded_identity
-from keyvet._reporting.run_context import Options, Out, frame_round
+from keyvet._reporting.run_context import Options, Out, open_run_on
 from keyvet._reporting.summary import Result
 
 DEFAULT_COUNT = 10
@@ -65,7 +65,7 @@ def propose(
     # Progress follows the requests, which take most of the time, and not the reading of the replies.
     progress = options.progress or (lambda done, total: None)
     options = dataclasses.replace(options, progress=None)
-    with frame_round("propose", dataset, {"tasks": path_of(tasks)}, out, outputs, options) as context:
+    with open_run_on("propose", dataset, {"tasks": path_of(tasks)}, out, outputs, options) as context:
         record = context.folder.path / EXCHANGES
         record.touch()
         meter = BudgetMeter(budget)

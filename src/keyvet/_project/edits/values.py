@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from keyvet._core.edits import Edit, apply
-from keyvet._core.plans import Style
+from keyvet._core.plans import ClaimStyle
 from keyvet._languages.python.repair.rewriting import HELPER_NAME, REASON, new_value, turned_round
 from keyvet._languages.python.repair.targets import own_literal
 from keyvet._languages.python.repair.values import as_literal
@@ -37,7 +37,7 @@ def rewrite_expectation(
     if not case or not claim or not failure.statement:
         return []
     rows: list[PythonRow | None] = [*explainer.rows_of(case, test, failure)]
-    if claim.style in (Style.TRUE, Style.FALSE):
+    if claim.style in (ClaimStyle.TRUE, ClaimStyle.FALSE):
         return [] if rows else [turned_round(plan, claim)]
     if claim.expected and is_object_literal(claim.expected):
         text = _object_literal(plan, claim.expected, actuals[0])
@@ -84,11 +84,13 @@ def _is_decided_by_the_code(claim: PythonClaim, failure: Failure, actual: ShownV
 def _new_literal(plan: PythonPlan, claim: PythonClaim, target: ast.expr, values: list[Any]) -> list[Edit]:
     is_inline = target in (claim.expected, claim.node)
     # The last digits of a float are noise. A table's row keeps them, since a tolerance would loosen the other rows.
-    is_noisy = isinstance(values[0], float) and not is_round(values[0]) and (is_inline or claim.style is Style.CLOSE)
-    is_exact = claim.style is Style.EQUAL and all(value == values[0] for value in values) and not is_noisy
+    is_noisy = (
+        isinstance(values[0], float) and not is_round(values[0]) and (is_inline or claim.style is ClaimStyle.CLOSE)
+    )
+    is_exact = claim.style is ClaimStyle.EQUAL and all(value == values[0] for value in values) and not is_noisy
     if is_noisy:
         values = [float(f"{values[0]:.{MAX_SURE_DIGITS}g}"), *values[1:]]
-    style = Style.CLOSE if is_exact else claim.style
+    style = ClaimStyle.CLOSE if is_exact else claim.style
     edits = new_value(plan, replace(claim, style=style), target, values, 0.0)
     if [(edit.start, edit.end) for edit in edits] == [plan.source.span(target)] and target is not claim.node:
         return _joined(plan, [*_changed_parts(plan, target, values[0])])

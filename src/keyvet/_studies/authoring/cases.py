@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from keyvet._core import jsontext
 from keyvet._core.errors import InputError
-from keyvet._core.observations import Kind
+from keyvet._core.observations import OutcomeKind
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import Variant
 from keyvet._core.tasks import Pairs
@@ -88,7 +88,7 @@ def run_cases(source: str, plan: Plan, executor: Executor) -> CasesByPlace:
         if step.independent:
             continue
         for turn, result in turns.items():
-            sent = [call.question for call in result.calls]
+            sent = [call.request for call in result.calls]
             calls = tuple(each for each in sent if requests.is_call_of(each, executor.task.entry_point))
             if calls or not result.passed:
                 cases[step.number, turn] = AuthoredCase(calls, result.passed)
@@ -176,8 +176,12 @@ class Classifier:
         members = {}
         for name, source in self._sources.items():
             outcomes = executor.ask_all(source, redirected)
-            faults = [each for each in outcomes if each.kind is Kind.RAISED and raised_in(each).name in OWN_FAULTS]
-            returned = {call: each for call, each in zip(calls, outcomes, strict=True) if each.kind is Kind.RETURNED}
+            faults = [
+                each for each in outcomes if each.kind is OutcomeKind.RAISED and raised_in(each).name in OWN_FAULTS
+            ]
+            returned = {
+                call: each for call, each in zip(calls, outcomes, strict=True) if each.kind is OutcomeKind.RETURNED
+            }
             # An odd input may leave a variable unset, and one reply must not keep a study from being reported.
             if faults and not returned:
                 raise InputError(f"the predicate of the class {name!r} {show_outcome(faults[0])}")

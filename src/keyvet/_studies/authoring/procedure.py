@@ -11,13 +11,13 @@ from msgspec import Struct
 
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError
-from keyvet._core.observations import Kind
+from keyvet._core.observations import OutcomeKind
 from keyvet._core.rates import Rate, as_rate, within_suite
 from keyvet._core.tasks import Row, Task
 from keyvet._execution.executor import Executor
 from keyvet._languages.python.definitions import Parameters
 from keyvet._languages.python.runner import requests
-from keyvet._languages.python.runner.wording import show_outcome, show_question
+from keyvet._languages.python.runner.wording import show_outcome, show_request
 from keyvet._reporting.depth import Depth, deeper, depth_at, strictest
 from keyvet._sandbox.sandbox import Sandbox
 from keyvet._studies.authoring.cases import (
@@ -108,7 +108,7 @@ class AuthoringProcedure:
         with Executor(sandbox, cache, self._task) as executor:
             for name, source in {"the reference": self._reference, **self._defects}.items():
                 outcome = executor.load(source)
-                if outcome.kind is not Kind.RETURNED:
+                if outcome.kind is not OutcomeKind.RETURNED:
                     raise InputError(f"{name} {show_outcome(outcome)} while loading")
         self._classifier.check()
 
@@ -205,7 +205,7 @@ class AuthoringProcedure:
             depths = {}
             for name, arm in arms.items():
                 depths[name] = strictest(arm.classes[each].review_depth for each in classes)
-            shown = show_question(case.calls[0]) if case.calls else None
+            shown = show_request(case.calls[0]) if case.calls else None
             reviews.append(NewCaseReview(input=shown, classes=classes, review_depth=depths))
         return reviews
 

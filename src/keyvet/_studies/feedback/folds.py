@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from keyvet._audit.forms import POOLED_FUEL
 from keyvet._audit.split import split_programs
-from keyvet._core.plans import Entry
+from keyvet._core.plans import TableEntry
 from keyvet._core.tasks import Label, Program
 from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Verdict, ruling_on
@@ -125,7 +125,7 @@ class Folds:
 
     def _is_disputed(self, test: WrittenTest) -> bool:
         entry = self._parse(test.text)
-        if not entry or self._executor.validator.refuses(entry.question):
+        if not entry or self._executor.validator.refuses(entry.request):
             return True
         return any(self._fails(program, [test]) for program in self.panel[1:])
 
@@ -135,21 +135,21 @@ class Folds:
         plan = self._executor.plan("".join(f"{test.text}\n" for test in tests))
         return ruling_on(plan, self._executor.grade(program.source, plan)).verdict is Verdict.FAIL
 
-    def _parse(self, text: str) -> Entry | None:
+    def _parse(self, text: str) -> TableEntry | None:
         """An assertion as a call and its expected value, if both are literal."""
         table = self._executor.plan(text).table
         return table[0] if table else None
 
     def _try_all(self, texts: list[str]) -> list[WrittenTest]:
         """Run assertions on the reference and the selection fold. Each is run only once for the task."""
-        new: list[tuple[str, Entry, Input]] = []
+        new: list[tuple[str, TableEntry, Input]] = []
         for text in dict.fromkeys(texts):
             if text in self._tried:
                 continue
             entry = self._parse(text)
             if not entry:
                 continue
-            arguments = self._function.read(entry.question, Origin.POOLED)
+            arguments = self._function.read(entry.request, Origin.POOLED)
             if arguments:
                 new.append((text, entry, arguments))
 
@@ -184,7 +184,7 @@ def select_tests(tests: Sequence[WrittenTest], limit: int) -> list[WrittenTest]:
     return selected
 
 
-def _passes(entry: Entry, result: Reply) -> bool:
+def _passes(entry: TableEntry, result: Reply) -> bool:
     return result.returned and bool(entry.is_met(result.value))
 
 

@@ -6,7 +6,7 @@ from string import Template
 from typing import NamedTuple
 
 from keyvet._core.cache import Cache
-from keyvet._core.observations import Kind
+from keyvet._core.observations import OutcomeKind
 from keyvet._languages.markup import answer_of
 from keyvet._languages.python.replies.assembly import complete
 from keyvet._sandbox.sandbox import Sandbox
@@ -66,7 +66,7 @@ class SetAsker:
         if answer is None:
             return None
         outcomes = run_on_items(complete("", answer, FUNCTION), self.items, sandbox, cache)
-        never_returned = all(outcome.kind is not Kind.RETURNED for outcome in outcomes)
+        never_returned = all(outcome.kind is not OutcomeKind.RETURNED for outcome in outcomes)
         return NamedMembers(accepted_items(self.items, outcomes), unreadable=never_returned)
 
     def ask_for_review(self, topic: str, key: Sequence[Item]) -> KeyReview | None:

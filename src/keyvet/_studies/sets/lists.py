@@ -12,7 +12,7 @@ from keyvet._core import jsontext
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError
 from keyvet._core.limits import Limits
-from keyvet._core.observations import Kind, Outcome
+from keyvet._core.observations import Outcome, OutcomeKind
 from keyvet._core.tasks import Pairs, Task
 from keyvet._execution.executor import Executor
 from keyvet._languages.python.definitions import is_expression
@@ -88,7 +88,7 @@ def true_members(predicate: str, items: Sequence[Item], sandbox: Sandbox, cache:
         source = f"import math, re\ndef {FUNCTION}(x):\n    return (\n{predicate}\n    )\n"
     outcomes = run_on_items(source, items, sandbox, cache)
     for item, outcome in zip(items, outcomes, strict=True):
-        if outcome.kind is not Kind.RETURNED:
+        if outcome.kind is not OutcomeKind.RETURNED:
             raise InputError(f"the predicate {show_outcome(outcome)} on {item!r:.60}")
     return accepted_items(items, outcomes)
 
@@ -103,13 +103,15 @@ def run_on_items(source: str, items: Sequence[Item], sandbox: Sandbox, cache: Ca
     outcomes = [step.calls[0].outcome for step in run.steps if step.calls]
     if len(outcomes) == len(items):
         return outcomes
-    return [run.fault or Outcome(Kind.CRASHED, b"gave no answer")] * len(items)
+    return [run.fault or Outcome(OutcomeKind.CRASHED, b"gave no answer")] * len(items)
 
 
 def accepted_items(items: Sequence[Item], outcomes: list[Outcome]) -> list[Item]:
     """The items for which `member` returned true."""
     pairs = zip(items, outcomes, strict=True)
-    return [item for item, outcome in pairs if outcome.kind is Kind.RETURNED and plain.decode(outcome.value) is True]
+    return [
+        item for item, outcome in pairs if outcome.kind is OutcomeKind.RETURNED and plain.decode(outcome.value) is True
+    ]
 
 
 def _exact_rate(k: int, n: int) -> ExactRate:

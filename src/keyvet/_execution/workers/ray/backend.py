@@ -58,7 +58,7 @@ class RayBackend:
         """Gives each request's result, from the cache or else from the cluster."""
         under_way: dict[int, CacheBucket] = {}
         for request in requests:
-            bucket = cache.shelf(self._conditions(request))
+            bucket = cache.bucket(self._conditions(request))
             cached = self._cached(request, bucket)
             if cached:
                 yield cached

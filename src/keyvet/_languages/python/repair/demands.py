@@ -3,7 +3,7 @@
 import ast
 
 from keyvet._core.observations import StepRun
-from keyvet._core.plans import Style
+from keyvet._core.plans import ClaimStyle
 from keyvet._core.writing import Demands
 from keyvet._languages.python.repair.views import view_of
 from keyvet._languages.python.suites.claims import PythonClaim
@@ -23,16 +23,16 @@ def python_demands(plan: PythonPlan, passed: list[StepRun], function: str) -> De
             # One with no claim expects an exception, or else is a method such as `assertIsInstance`.
             is_named = is_named or [check.raises is not None]
             named += any(is_named)
-            demands.stated.update(call.question for call in run.calls if all(is_named))
+            demands.stated.update(call.request for call in run.calls if all(is_named))
             demands.says_more |= not all(is_named) or any(map(_wants_a_bool, check.claims))
             demands.is_open |= _offers_a_choice(case)
-    asked = {call.question for run in passed for call in run.calls}
+    asked = {call.request for run in passed for call in run.calls}
     demands.is_open |= demands.says_more and named < NAMED_SHARE * len(asked)
     return demands
 
 
 def _wants_a_bool(claim: PythonClaim) -> bool:
-    return claim.style is Style.IDENTICAL and isinstance(literal(claim.expected), bool)
+    return claim.style is ClaimStyle.IDENTICAL and isinstance(literal(claim.expected), bool)
 
 
 def _offers_a_choice(case: PythonStep) -> bool:

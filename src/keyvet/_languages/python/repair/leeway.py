@@ -3,7 +3,7 @@
 import ast
 from typing import Any, NamedTuple
 
-from keyvet._core.plans import Style
+from keyvet._core.plans import ClaimStyle
 from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.syntax import argument, called, last_part, literal, walk
@@ -29,7 +29,7 @@ def leeway_of(claim: PythonClaim, case: PythonStep) -> Tolerance | None:
 
     if claim.actual and called(claim.actual) == "round":
         return Tolerance(10 ** -number(argument(claim.actual, 1, "ndigits")))
-    if claim.style is not Style.CLOSE:
+    if claim.style is not ClaimStyle.CLOSE:
         return None
     match claim.node:
         case (

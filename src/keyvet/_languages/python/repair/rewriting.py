@@ -7,7 +7,7 @@ from typing import Any
 from keyvet._core.diagnoses import Diagnosis, Finding
 from keyvet._core.edits import Edit
 from keyvet._core.observations import Call
-from keyvet._core.plans import Style, paired
+from keyvet._core.plans import ClaimStyle, paired
 from keyvet._languages.python.repair.targets import is_within_approx, own_literal
 from keyvet._languages.python.repair.values import RELATIVE_TOLERANCE, as_literal, holds_float
 from keyvet._languages.python.runner import plain
@@ -69,7 +69,7 @@ def _proposal(plan: PythonPlan, turn: Finding, atol: float) -> tuple[list[Edit],
         claim = pairs[0][0]
         if all(reading.holds for _, reading in pairs):
             continue
-        if claim.style in (Style.TRUE, Style.FALSE):
+        if claim.style in (ClaimStyle.TRUE, ClaimStyle.FALSE):
             edits.append(turned_round(plan, claim))
             is_rows_own = False
             continue
@@ -87,7 +87,7 @@ def _proposal(plan: PythonPlan, turn: Finding, atol: float) -> tuple[list[Edit],
 
 def _parts_at_fault(claim: PythonClaim, values: list[Any], was: object) -> list[tuple[ast.expr | None, list[Any]]]:
     """The expectation, or those parts of it that must change, each with what the panel programs gave for it."""
-    value, is_exact = values[0], claim.style is Style.EQUAL and not any(map(holds_float, values))
+    value, is_exact = values[0], claim.style is ClaimStyle.EQUAL and not any(map(holds_float, values))
     match claim.expected:
         case ast.Call(args=[inner], keywords=[]) if called(claim.expected) == called(claim.actual) and is_exact:
             # Such a view gives the same again when it is taken of its own result.
@@ -116,8 +116,8 @@ def _is_the_programs_to_say(claim: PythonClaim, value: object, calls: list[Call]
 def turned_round(plan: PythonPlan, claim: PythonClaim) -> Edit:
     assert claim.actual is not None
     if claim.method and claim.method.args[0] is claim.actual:
-        return _renamed(plan, claim.method, "assertFalse" if claim.style is Style.TRUE else "assertTrue")
-    says_not = (claim.style is Style.TRUE) != claim.negated
+        return _renamed(plan, claim.method, "assertFalse" if claim.style is ClaimStyle.TRUE else "assertTrue")
+    says_not = (claim.style is ClaimStyle.TRUE) != claim.negated
     return Edit(*plan.source.span(claim.node), "not " * says_not + plan.source.of(claim.actual), REASON)
 
 
@@ -144,10 +144,10 @@ def new_value(plan: PythonPlan, claim: PythonClaim, target: ast.expr, values: li
     in_place = Edit(*source.span(target), text, REASON)
     method = claim.method if claim.method is claim.node else None
     is_rounded = called(claim.actual) == "round" and all(other == value for other in values)
-    needs_tolerance = claim.style is not Style.CLOSE and not is_rounded and any(map(holds_float, values))
+    needs_tolerance = claim.style is not ClaimStyle.CLOSE and not is_rounded and any(map(holds_float, values))
     needs_tolerance = needs_tolerance and not is_within_approx(plan, target)
     is_singleton = (value is None or isinstance(value, bool)) and claim.expected is not None
-    needs_equality = claim.style is Style.IDENTICAL and not is_singleton
+    needs_equality = claim.style is ClaimStyle.IDENTICAL and not is_singleton
     if not (needs_tolerance or needs_equality):
         wanted_type = _TYPED_METHODS.get(last_part(called(method)), object)
         return [

@@ -99,9 +99,9 @@ def entry_calls(calls: Iterable[Call], entry_point: str) -> Iterator[bytes]:
     """The questions that call the entry point, or a method of its name as in `Solution().f(1)`."""
     follows_lookup = False
     for call in calls:
-        operation, target, _, arguments = requests.unpack(call.question)
+        operation, target, _, arguments = requests.unpack(call.request)
         if operation == requests.CALL and (follows_lookup or target == entry_point):
-            yield call.question
+            yield call.request
         follows_lookup = operation == "getattr" and arguments == encode([entry_point])
 
 

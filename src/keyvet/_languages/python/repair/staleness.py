@@ -5,10 +5,10 @@ import re
 
 from keyvet._core.diagnoses import Finding
 from keyvet._core.edits import Edit
-from keyvet._core.plans import Style
+from keyvet._core.plans import ClaimStyle
 from keyvet._languages.python.parsing import Function
 from keyvet._languages.python.runner import encoding
-from keyvet._languages.python.runner.wording import shorten, show_question, show_value
+from keyvet._languages.python.runner.wording import shorten, show_request, show_value
 from keyvet._languages.python.suites.frameworks import messages_of
 from keyvet._languages.python.suites.mentions import mentions_of
 from keyvet._languages.python.suites.plan import PythonPlan
@@ -25,7 +25,7 @@ _COMMENT = re.compile(r"""^(?:[^#'"]|'[^']*'|"[^"]*")*(#.*)""")
 
 def stale_texts(plan: PythonPlan, finding: Finding, edits: list[Edit]) -> list[str]:
     sighting = next(sighting for sighting in finding.seen if not sighting.passed)
-    inputs = {word for call in sighting.calls for word in _words(show_question(call.question).partition("(")[2])}
+    inputs = {word for call in sighting.calls for word in _words(show_request(call.request).partition("(")[2])}
     case = plan.steps[finding.case.number]
     claims = case.check.claims if case.check else []
     old: list[list[str]] = []
@@ -40,7 +40,9 @@ def stale_texts(plan: PythonPlan, finding: Finding, edits: list[Edit]) -> list[s
             ]
     texts = _texts(plan, case, plan.rows.get(finding.row) if finding.row is not None else None, edits)
     stale = [text for text in texts if any(_holds(_words(text), form) for form in old)]
-    if any(claim.style in (Style.TRUE, Style.FALSE) for claim in claims):  # its message demands the other side
+    if any(
+        claim.style in (ClaimStyle.TRUE, ClaimStyle.FALSE) for claim in claims
+    ):  # its message demands the other side
         stale += filter(_DEMANDS.search, map(plan.source.of, messages_of(case.node)))
     return [shorten(text) for text in dict.fromkeys(stale)]
 

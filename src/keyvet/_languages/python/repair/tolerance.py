@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from keyvet._core.diagnoses import Diagnosis, Finding
 from keyvet._core.edits import Edit
 from keyvet._core.observations import CaseResult
-from keyvet._core.plans import Style, paired
+from keyvet._core.plans import ClaimStyle, paired
 from keyvet._core.tasks import Program
 from keyvet._languages.python.repair.rewriting import with_tolerance
 from keyvet._languages.python.runner import plain, requests
@@ -35,7 +35,7 @@ def tolerances(
         if turn.diagnosis is not Diagnosis.SOUND or not (check and turn.seen):
             continue
         for claim, reading in paired(check.claims, turn.seen[0]):
-            if claim.style is not Style.EQUAL or not claim.expected or not claim.shows_result:
+            if claim.style is not ClaimStyle.EQUAL or not claim.expected or not claim.shows_result:
                 continue
             if not _is_inexact(reading.expected or b"", turn.seen[0], panel) or _has_leeway(claim):
                 continue
@@ -52,7 +52,7 @@ def _is_inexact(expected: bytes, sighting: CaseResult, panel: list[Program]) -> 
     """Whether it holds a float that another order of the same arithmetic could change."""
     if not may_hold_fraction(expected):
         return False
-    arguments = (plain.decode(requests.unpack(call.question).arguments) for call in sighting.calls)
+    arguments = (plain.decode(requests.unpack(call.request).arguments) for call in sighting.calls)
     given = {size for values in arguments for size in _sizes(values)}
     computed = set(_sizes(plain.decode(expected))) - given - {0.0}
     if any(float(f"{size:.{MAX_MEANT_DIGITS}g}") != size and not size.is_integer() for size in computed):

@@ -9,7 +9,7 @@ from enum import StrEnum
 from itertools import islice
 from typing import Any
 
-from keyvet._core.plans import Plan, Style
+from keyvet._core.plans import ClaimStyle, Plan
 from keyvet._languages.python.repair.leeway import Tolerance, leeway_of
 from keyvet._languages.python.repair.values import agree, holds_float
 from keyvet._languages.python.runner import plain
@@ -74,7 +74,7 @@ def sight_in(plans: Sequence[Plan], function: str, atol: float) -> Sight:
 
 def view_of(claim: PythonClaim, case: PythonStep, function: str) -> View | None:
     """None unless it names the value of a whole result. It may be about a part, a property or an argument."""
-    if claim.style in (Style.TRUE, Style.FALSE):
+    if claim.style in (ClaimStyle.TRUE, ClaimStyle.FALSE):
         return View.TRUTH
     if claim.actual is None or not claim.shows_result:
         return None

@@ -9,8 +9,8 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 
-from keyvet._core.observations import Kind, Outcome, Run
-from keyvet._core.plans import Entry
+from keyvet._core.observations import Outcome, OutcomeKind, Run
+from keyvet._core.plans import TableEntry
 from keyvet._core.run_options import RunOptions
 from keyvet._guest.wire import BATCHED_CALLS, DIGEST_MARK
 from keyvet._languages.python.runner import calls
@@ -30,14 +30,14 @@ class BatchedCalls:
     `known` are the outcomes of a reference, by question, with any mark as their rest.
     """
 
-    def __init__(self, table: Sequence[Entry], known: Mapping[bytes, Outcome] | None = None) -> None:
+    def __init__(self, table: Sequence[TableEntry], known: Mapping[bytes, Outcome] | None = None) -> None:
         self._table = table
         self._marks: dict[int, set[bytes]] = {
             at: {outcome.rest}
             for at, entry in enumerate(table if known else ())
-            if known and (outcome := known.get(entry.question)) and outcome.rest and entry.is_met(outcome.value)
+            if known and (outcome := known.get(entry.request)) and outcome.rest and entry.is_met(outcome.value)
         }
-        prepared = [calls.prepare(entry.question) for entry in table]
+        prepared = [calls.prepare(entry.request) for entry in table]
         self._function = prepared[0][1]
         self._arguments = [arguments for _, _, arguments in prepared]
         self._is_possible = all(self._arguments)
@@ -50,7 +50,7 @@ class BatchedCalls:
         found: list[bytes] = []
         while len(found) < len(self._table) and (values := self._values(subject, len(found), False)[1]):
             found += values
-        return [Outcome(Kind.RETURNED, value, rest=mark) for mark, value in map(_parts, found)]
+        return [Outcome(OutcomeKind.RETURNED, value, rest=mark) for mark, value in map(_parts, found)]
 
     def unsettled(self, subject: PythonSession, terms: RunOptions, run: Run) -> Iterator[int]:
         """The places of the entries that must be asked singly. The others are added to the run as passed."""
@@ -79,7 +79,7 @@ class BatchedCalls:
         end = max(at + 1, min(with_room, at + GROWTH * at, at + MAX_CALLS))
         marks_only = [by_marks and place in self._marks for place in range(at, end)]
         message = BATCHED_CALLS + b"\n" + marshal.dumps((self._function, self._arguments[at:end], marks_only))
-        seconds, values = subject.sweep(self._table[at].question, message)
+        seconds, values = subject.sweep(self._table[at].request, message)
         return seconds, values[: end - at]
 
     def _count_passing(self, start: int, values: list[bytes]) -> int:

@@ -10,7 +10,7 @@ import msgspec
 
 from keyvet._core.cache import Cache, CacheBucket, Conditions, digest, source_digest
 from keyvet._core.limits import IMPORT_SECONDS, REFERENCE_ALLOWANCE
-from keyvet._core.observations import Kind
+from keyvet._core.observations import OutcomeKind
 from keyvet._guest.program.coverage_run import COSTLY, NOT_LOADED, RAISED, RETURNED
 from keyvet._languages.coverage import UNLOADED, Reply, Surveyed
 from keyvet._languages.python.libraries import installed
@@ -37,7 +37,7 @@ class _Prepared:
 
     def __init__(self, program: Surveyed) -> None:
         self._source, self._with_marks = program.source, program.with_marks
-        self.shelf: CacheBucket | None = None
+        self.bucket: CacheBucket | None = None
 
     @cached_property
     def compiled(self) -> Metered | None:
@@ -45,9 +45,9 @@ class _Prepared:
 
 
 class CoverageRunner:
-    def __init__(self, sandbox: Sandbox, store: Cache) -> None:
+    def __init__(self, sandbox: Sandbox, cache: Cache) -> None:
         self._sandbox = sandbox
-        self._store = store
+        self._cache = cache
         self._children: dict[str, Child] = {}
         self._programs: WeakKeyDictionary[Surveyed, _Prepared] = WeakKeyDictionary()
 
@@ -62,9 +62,9 @@ class CoverageRunner:
         if not inputs:
             return []
         prepared = self._prepared(program)
-        shelf = prepared.shelf = prepared.shelf or self._shelf(program)
+        bucket = prepared.bucket = prepared.bucket or self._bucket(program)
         key = b"%d %d " % (fuel, patience) + b"".join(inputs)
-        if (stored := shelf.get(key)) is not None:
+        if (stored := bucket.get(key)) is not None:
             return _decode(zlib.decompress(stored))
         replies: list[Reply] = []
         left = patience or len(inputs)
@@ -73,7 +73,7 @@ class CoverageRunner:
             left -= sum(reply.is_costly for reply in more)
             replies += more
         # Not kept in memory, since it is never asked for twice.
-        self._store.add(shelf, digest(key), zlib.compress(_encode(replies), level=1))
+        self._cache.add(bucket, digest(key), zlib.compress(_encode(replies), level=1))
         return replies
 
     def _prepared(self, program: Surveyed) -> _Prepared:
@@ -81,12 +81,12 @@ class CoverageRunner:
             self._programs[program] = _Prepared(program)
         return self._programs[program]
 
-    def _shelf(self, program: Surveyed) -> CacheBucket:
+    def _bucket(self, program: Surveyed) -> CacheBucket:
         packages = traits_of(program.kin or program.source).packages
         setting = ascii(("survey", self._sandbox.layers.locked, program.with_marks, installed(packages)))
         source = source_digest(program.source)
         limits = ascii(tuple(vars(self._sandbox.limits).values()))
-        return self._store.shelf(Conditions(source, program.entry_point or "", limits, 0, 0, setting))
+        return self._cache.bucket(Conditions(source, program.entry_point or "", limits, 0, 0, setting))
 
     def _ask(self, program: Surveyed, inputs: Sequence[bytes], fuel: int, patience: int) -> list[Reply]:
         """Replies up to the end, or to the input that the child died of."""
@@ -123,7 +123,7 @@ class CoverageRunner:
                 patience -= replies[-1].is_costly
         except Ended as ended:
             self._children.pop(home).close()
-            fate = _DIED if ended.outcome.kind is Kind.CRASHED else Reply(COSTLY, fuel)
+            fate = _DIED if ended.outcome.kind is OutcomeKind.CRASHED else Reply(COSTLY, fuel)
             return [*replies, fate] if is_loaded else [UNLOADED] * len(inputs)
         return replies
 
@@ -141,5 +141,5 @@ def _parsed(message: bytes) -> Reply:
     fields = message.split(b"\n", 3)
     is_whole = len(fields) == 4 and fields[0] in (RETURNED, RAISED, COSTLY) and fields[1].isdigit()
     if not is_whole or len(message) > 2 * MAX_RESULT_BYTES or len(fields[1]) > 12:
-        raise Ended(Kind.CRASHED)
+        raise Ended(OutcomeKind.CRASHED)
     return Reply(fields[0], int(fields[1]), fields[2], fields[3])

@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 
-from keyvet._core.observations import Kind, Outcome
+from keyvet._core.observations import Outcome, OutcomeKind
 from keyvet._guest.values import codec
 from keyvet._guest.values.conversation import without_graph
 
 _LINEAGE = {"tuple": [{"tuple": ["builtins", "Exception"]}]}
-REFUSAL = Outcome(Kind.RAISED, codec.dump(["Exception", "", False, _LINEAGE, None, None]), rest=b"\n")
-_OVER_A_LIMIT = (Kind.TIMEOUT, Kind.MEMORY, Kind.OVERSIZED, Kind.QUOTA)
+REFUSAL = Outcome(OutcomeKind.RAISED, codec.dump(["Exception", "", False, _LINEAGE, None, None]), rest=b"\n")
+_OVER_A_LIMIT = (OutcomeKind.TIMEOUT, OutcomeKind.MEMORY, OutcomeKind.OVERSIZED, OutcomeKind.QUOTA)
 
 
 class Responder(ABC):
@@ -103,7 +103,7 @@ class Deferred(_Wrapper):
 
     def begin(self) -> Outcome:
         self.loaded = None
-        return Outcome(Kind.RETURNED)
+        return Outcome(OutcomeKind.RETURNED)
 
     def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
         return self._failure_to_load() or self._player.observe(question, likely_next)
@@ -114,14 +114,14 @@ class Deferred(_Wrapper):
     def _failure_to_load(self) -> Outcome | None:
         self.loaded = self.loaded or self._player.begin()
         # Never the exception itself, which the suite might be expecting of the call.
-        return None if self.loaded.kind is Kind.RETURNED else Outcome(Kind.CRASHED, b"did not load")
+        return None if self.loaded.kind is OutcomeKind.RETURNED else Outcome(OutcomeKind.CRASHED, b"did not load")
 
 
 class Constant(Responder):
     """A program in which every function returns one value. It needs no process."""
 
     def __init__(self, value: bytes) -> None:
-        self._outcome = Outcome(Kind.RETURNED, value, rest=b"\n")
+        self._outcome = Outcome(OutcomeKind.RETURNED, value, rest=b"\n")
 
     def begin(self) -> Outcome:
         return self._outcome
@@ -132,5 +132,5 @@ class Constant(Responder):
     def ask(self, question: bytes) -> Outcome | bytes:
         _, operation, target, _ = question.split(b"\n", 3)
         if operation == b"lookup":
-            return Outcome(Kind.RETURNED, codec.dump({"function": target.decode(errors="replace")}), rest=b"\n")
+            return Outcome(OutcomeKind.RETURNED, codec.dump({"function": target.decode(errors="replace")}), rest=b"\n")
         return self._outcome if operation in (b"call", b"wait") else REFUSAL

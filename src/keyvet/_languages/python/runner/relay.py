@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from keyvet._core import limits
-from keyvet._core.observations import Call, Ending, Kind, Outcome, Reading, Run, StepRun, printable
+from keyvet._core.observations import Call, Ending, Outcome, OutcomeKind, Reading, Run, StepRun, printable
 from keyvet._core.run_options import RunOptions
 from keyvet._guest.values import codec
 from keyvet._guest.values.conversation import REQUEST_FIELDS, without_graph
@@ -112,7 +112,7 @@ class Relay:
         try:
             return self._suite.receive(self._allowance)
         except Ended as ended:
-            if ended.outcome.kind is Kind.TIMEOUT:
+            if ended.outcome.kind is OutcomeKind.TIMEOUT:
                 self._run.timed_out = True
                 raise _Over(Ending.HUNG, "the suite did not finish in time") from None
             words = ended.outcome.value.decode() or "went over a limit"
@@ -144,7 +144,7 @@ class Relay:
                 case b"unsupported":
                     raise _Over(Ending.UNSUPPORTED, _cleaned([codec.load(body)])[0])
                 case _:
-                    self._run.fault = Outcome(Kind.CRASHED, b"sent something that the suite cannot take")
+                    self._run.fault = Outcome(OutcomeKind.CRASHED, b"sent something that the suite cannot take")
                     raise _Over(Ending.STOPPED if self._run.reached_program else Ending.DIED)
         except (ValueError, TypeError, IndexError, codec.Undecodable, msgspec.ValidationError):
             raise _Over(Ending.DIED, "the suite's process broke its channel") from None
@@ -168,7 +168,7 @@ class Relay:
 
     def _credit_call(self, outcome: Outcome) -> None:
         """In a shared process, the program's calls get the time that they would have apart."""
-        if outcome.kind is not Kind.TIMEOUT:
+        if outcome.kind is not OutcomeKind.TIMEOUT:
             self._extend(min(outcome.seconds, self._terms.limits.cpu_seconds * self._terms.scale))
 
     def _extend(self, seconds: float) -> None:
@@ -197,7 +197,7 @@ class Relay:
         has_room = self._record_bytes < MAX_RECORD_BYTES
         if has_failed or (step.turn < MAX_TURNS and (has_room or step.turn == 0)):
             self._run.steps.append(step)
-            self._record_bytes += sum(len(call.question) + len(call.outcome.value) for call in step.calls)
+            self._record_bytes += sum(len(call.request) + len(call.outcome.value) for call in step.calls)
             self._record_bytes += sum(len(side.actual or b"") + len(side.expected or b"") for side in step.readings)
         self._failures[step.step] += has_failed
         if not always and has_failed and self._failures[step.step] > (MAX_TURNS if has_room else 1):
@@ -213,8 +213,8 @@ class Relay:
             if self._patience > 0:
                 self._suite.send(reply)
                 return
-            reply = Outcome(Kind.TIMEOUT)
-        outcome = self._note(self._questions.pop(), reply if self._patience > 0 else Outcome(Kind.TIMEOUT))
+            reply = Outcome(OutcomeKind.TIMEOUT)
+        outcome = self._note(self._questions.pop(), reply if self._patience > 0 else Outcome(OutcomeKind.TIMEOUT))
         if not outcome.is_fatal:
             self._suite.send(b"\n".join((outcome.kind.encode(), b"0", outcome.value, outcome.rest or b"\n")))
             return

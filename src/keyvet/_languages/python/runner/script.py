@@ -1,7 +1,7 @@
 """Python's runner for programs that read standard input and write standard output."""
 
 from keyvet._core.limits import IMPORT_SECONDS, Limits, in_bytes
-from keyvet._core.observations import Kind, Outcome
+from keyvet._core.observations import Outcome, OutcomeKind
 from keyvet._core.run_options import Variant
 from keyvet._languages.python.libraries import installed
 from keyvet._languages.python.programs.purity import traits_of
@@ -22,8 +22,8 @@ class PythonRunner:
 
     def build(self) -> Outcome:
         if self._traits.syntax_error:
-            return Outcome(Kind.SYNTAX_ERROR, self._traits.syntax_error.encode(errors="replace"))
-        return Outcome(Kind.RETURNED)
+            return Outcome(OutcomeKind.SYNTAX_ERROR, self._traits.syntax_error.encode(errors="replace"))
+        return Outcome(OutcomeKind.RETURNED)
 
     def run(self, stdin: bytes, limits: Limits, variant: Variant) -> Outcome:
         child = self._sandbox.child(variant.hash_seed, with_extras=needs_extras(self._source), is_script=True)
@@ -37,6 +37,6 @@ class PythonRunner:
         finally:
             child.close()
         if report.exit_code == 0:
-            return Outcome(Kind.RETURNED, output, report.cpu_seconds)
-        raised = Outcome(Kind.RAISED, record or encode(["SystemExit", str(report.exit_code), True]))
-        return Outcome(Kind.MEMORY) if raised_in(raised).name == "MemoryError" else raised
+            return Outcome(OutcomeKind.RETURNED, output, report.cpu_seconds)
+        raised = Outcome(OutcomeKind.RAISED, record or encode(["SystemExit", str(report.exit_code), True]))
+        return Outcome(OutcomeKind.MEMORY) if raised_in(raised).name == "MemoryError" else raised

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from keyvet._core.cache import Cache
 from keyvet._core.errors import SandboxError
 from keyvet._core.limits import IMPORT_SECONDS, in_bytes, scaled
-from keyvet._core.observations import ANSWERS, Kind, Outcome, decode_outcome, encode_outcome
+from keyvet._core.observations import ANSWERS, Outcome, OutcomeKind, decode_outcome, encode_outcome
 from keyvet._core.run_options import FIRST, Variant
 from keyvet._guest.values.conversation import without_graph
 from keyvet._guest.wire import WATCH_SECONDS
@@ -35,8 +35,8 @@ MAX_KEPT_IN_ALL = 16 << 20
 QUICK_LOOK_SECONDS = 0.002
 _REPEATABLE = (b"ask\ncall\n", b"ask\nlookup\n")
 _NEWLINE = ord("\n")
-_GARBLED = Outcome(Kind.CRASHED, b"broke its channel")
-_KINDS = {kind.encode(): kind for kind in Kind}
+_GARBLED = Outcome(OutcomeKind.CRASHED, b"broke its channel")
+_KINDS = {kind.encode(): kind for kind in OutcomeKind}
 
 
 class Setup(Struct, frozen=True, cache_hash=True):
@@ -55,7 +55,7 @@ def parse_reply(reply: bytes) -> Outcome:
     fields = reply.split(b"\n", 3)
     kind = _KINDS.get(fields[0])
     if kind not in ANSWERS:
-        return Outcome(kind) if kind in (Kind.MEMORY, Kind.OVERSIZED) else _GARBLED
+        return Outcome(kind) if kind in (OutcomeKind.MEMORY, OutcomeKind.OVERSIZED) else _GARBLED
     try:
         seconds = float(fields[1])
         is_whole = 0 <= seconds < math.inf and _NEWLINE in fields[3]
@@ -73,15 +73,15 @@ def for_the_record(outcome: Outcome, most_bytes: int = MAX_KEPT_BYTES) -> Outcom
 class PythonSession(Responder):
     """`spares` holds, by hash seed, processes that traceless programs of the same task have finished with."""
 
-    def __init__(self, sandbox: Sandbox, store: Cache, setup: Setup, spares: dict[int, Child]) -> None:
+    def __init__(self, sandbox: Sandbox, cache: Cache, setup: Setup, spares: dict[int, Child]) -> None:
         self.setup = setup
         self.traits = traits_of(setup.source)
         if setup.is_watched:
             self.traits = replace(self.traits, stateless=False, traceless=False)
         self._sandbox = sandbox
         self._limits = scaled(sandbox.limits, setup.scale)
-        self.shelf = bucket_for(
-            store,
+        self.bucket = bucket_for(
+            cache,
             sandbox,
             setup.source,
             setup.entry_point,
@@ -114,7 +114,7 @@ class PythonSession(Responder):
     def begin(self) -> Outcome:
         """Get ready for a suite. Gives the outcome of loading the program."""
         if self.traits.syntax_error:
-            return Outcome(Kind.SYNTAX_ERROR, self.traits.syntax_error.encode(errors="replace"))
+            return Outcome(OutcomeKind.SYNTAX_ERROR, self.traits.syntax_error.encode(errors="replace"))
         if not self.traits.stateless or (self._child and self._child.is_lost):
             self.close()
         if not self.traits.stateless:
@@ -239,7 +239,7 @@ class PythonSession(Responder):
         if outcome.is_fatal and self._is_second_hand:
             self._insist_on_own_process()
             return self._load()
-        return outcome if outcome.kind is Kind.RETURNED else self._stop(outcome)
+        return outcome if outcome.kind is OutcomeKind.RETURNED else self._stop(outcome)
 
     def _fetch(self, question: bytes, likely_next: Iterable[bytes]) -> Outcome:
         """The value of a call, without the rest of a reply."""
@@ -271,7 +271,7 @@ class PythonSession(Responder):
     def _settle(self, question: bytes, unusual: Outcome) -> Outcome | None:
         """None if the question must be asked again."""
         # Only a fresh process can show that a crash is the program's own, or keep its objects for a suite.
-        if self._is_second_hand and unusual.kind is not Kind.TIMEOUT:
+        if self._is_second_hand and unusual.kind is not OutcomeKind.TIMEOUT:
             self._insist_on_own_process()
             return None
         self._remember(question, for_the_record(unusual))
@@ -286,7 +286,7 @@ class PythonSession(Responder):
         """Have a child whose next reply is the wanted one, or that owes none. Gives its failure to load, if any."""
         self._catch_up(wanted)
         while not self._child:
-            if (loaded := self._load()).kind is not Kind.RETURNED:
+            if (loaded := self._load()).kind is not OutcomeKind.RETURNED:
                 return loaded
             self._catch_up(wanted)
         return None
@@ -307,7 +307,7 @@ class PythonSession(Responder):
 
     def _recall(self, question: bytes) -> Outcome | None:
         known = self._known.get(question)
-        if known is None and not self.shelf.is_new and (stored := self.shelf.get(question)):
+        if known is None and not self.bucket.is_new and (stored := self.bucket.get(question)):
             known = self._known[question] = decode_outcome(stored)
         return known
 
@@ -317,7 +317,7 @@ class PythonSession(Responder):
         has_room = size <= (MAX_KEPT_BYTES if self._kept_bytes <= MAX_KEPT_IN_ALL else SMALL_BYTES)
         kept = outcome if has_room else for_the_record(outcome, 0)
         self._known[question] = kept
-        self.shelf.put(question, encode_outcome(kept))
+        self.bucket.put(question, encode_outcome(kept))
         return outcome
 
     def allowance(self) -> Allowance:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from keyvet._core.observations import Call, Kind, Outcome, printable
+from keyvet._core.observations import Call, Outcome, OutcomeKind, printable
 from keyvet._guest.values import codec
 from keyvet._languages.python.runner.encoding import raised_in
 
@@ -12,10 +12,10 @@ MAX_CHARACTERS = 300
 _BRACKETS = {"set": ("{", "}"), "tuple": ("(", ")")}
 _MAPPINGS = ("dict", "Counter", "OrderedDict", "defaultdict")
 _FATES = {
-    Kind.TIMEOUT: "ran out of CPU time",
-    Kind.MEMORY: "ran out of memory",
-    Kind.OVERSIZED: "gave a result too large or too deep to copy",
-    Kind.QUOTA: "went over its quota of scratch space or threads",
+    OutcomeKind.TIMEOUT: "ran out of CPU time",
+    OutcomeKind.MEMORY: "ran out of memory",
+    OutcomeKind.OVERSIZED: "gave a result too large or too deep to copy",
+    OutcomeKind.QUOTA: "went over its quota of scratch space or threads",
 }
 
 
@@ -27,7 +27,7 @@ def show_value(data: bytes) -> str:
     return _show_small(data) if len(data) < MAX_CHARACTERS else _show(data)
 
 
-def show_question(question: bytes) -> str:
+def show_request(question: bytes) -> str:
     return _show_small_question(question) if len(question) < MAX_CHARACTERS else _show_question(question)
 
 
@@ -43,21 +43,27 @@ def _show_question(question: bytes) -> str:
 
 
 def show_outcome(outcome: Outcome) -> str:
-    if outcome.kind is Kind.RETURNED:
+    if outcome.kind is OutcomeKind.RETURNED:
         return f"returned {show_value(outcome.value)}"
-    if outcome.kind is Kind.RAISED:
+    if outcome.kind is OutcomeKind.RAISED:
         name, text, _ = raised_in(outcome)
         return shorten(f"raised {name}: {text}".removesuffix(": "))
     words = outcome.value.decode(errors="replace")
-    return f"does not parse: {words}" if outcome.kind is Kind.SYNTAX_ERROR else words or _FATES.get(outcome.kind, "")
+    return (
+        f"does not parse: {words}"
+        if outcome.kind is OutcomeKind.SYNTAX_ERROR
+        else words or _FATES.get(outcome.kind, "")
+    )
 
 
 def deciding_call(calls: list[Call]) -> Call | None:
     """The call that a person would ask about: the one that went wrong, else the last to the program itself."""
     if len(calls) == 1:
         return calls[0]
-    wrong = [call for call in calls if call.outcome.kind is not Kind.RETURNED and b"\nnext\n" not in call.question]
-    direct = [call for call in calls if call.question.startswith(b"ask\ncall\n")]
+    wrong = [
+        call for call in calls if call.outcome.kind is not OutcomeKind.RETURNED and b"\nnext\n" not in call.request
+    ]
+    direct = [call for call in calls if call.request.startswith(b"ask\ncall\n")]
     return (wrong or direct or calls)[-1] if calls else None
 
 

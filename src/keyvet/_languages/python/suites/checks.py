@@ -3,7 +3,7 @@
 import ast
 from dataclasses import dataclass, field, replace
 
-from keyvet._core.plans import Check, Style
+from keyvet._core.plans import Check, ClaimStyle
 from keyvet._languages.python.suites import vacuity
 from keyvet._languages.python.suites.claims import PythonClaim, claim_against, claims_of
 from keyvet._languages.python.suites.flow import Flow
@@ -85,7 +85,7 @@ def folded_check(before: ast.stmt, statement: ast.stmt, flow: Flow) -> PythonChe
         return None
     if isinstance(test, ast.Compare):
         claims = [replace(claim, node=test) for claim in claims_of(_with_left(test, setting.value), flow)]
-        is_folded = called(setting.value) == "abs" and claims[0].style is Style.CLOSE
+        is_folded = called(setting.value) == "abs" and claims[0].style is ClaimStyle.CLOSE
     else:
         claims = claims_of(setting.value, flow)
         is_folded = any(claim.expected for claim in claims)

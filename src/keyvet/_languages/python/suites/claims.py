@@ -4,7 +4,7 @@ import ast
 import re
 from dataclasses import dataclass, replace
 
-from keyvet._core.plans import Claim, Style
+from keyvet._core.plans import Claim, ClaimStyle
 from keyvet._languages.python.suites.flow import Flow
 from keyvet._languages.python.syntax import called, is_literal, last_part, literal
 
@@ -16,7 +16,7 @@ class PythonClaim(Claim):
     """A claim with the nodes that make it, and those of its two sides."""
 
     node: ast.expr
-    style: Style = Style.PROPERTY
+    style: ClaimStyle = ClaimStyle.PROPERTY
     actual: ast.expr | None = None
     expected: ast.expr | None = None
     # The node says the opposite of the claim, as in `if f(1) != 2: raise`.
@@ -49,18 +49,18 @@ def claim_against(test: ast.expr, flow: Flow) -> PythonClaim:
     """The claim that the test is false."""
     match test:
         case ast.Compare(left=left, ops=[ast.NotEq()], comparators=[right]):
-            found = compared(test, Style.EQUAL, left, right, flow)
+            found = compared(test, ClaimStyle.EQUAL, left, right, flow)
         case ast.UnaryOp(op=ast.Not(), operand=operand):
             found = _claim(operand, flow)
         case _:
-            found = PythonClaim(test, Style.FALSE, test) if _is_result(test, flow) else PythonClaim(test)
+            found = PythonClaim(test, ClaimStyle.FALSE, test) if _is_result(test, flow) else PythonClaim(test)
     return replace(found, node=test, negated=True)
 
 
-def compared(node: ast.expr, style: Style, left: ast.expr, right: ast.expr, flow: Flow) -> PythonClaim:
+def compared(node: ast.expr, style: ClaimStyle, left: ast.expr, right: ast.expr, flow: Flow) -> PythonClaim:
     for one, other in ((left, right), (right, left)):
         if last_part(called(other)) == "approx" and isinstance(other, ast.Call) and other.args:
-            return compared(node, Style.CLOSE, one, other.args[0], flow)
+            return compared(node, ClaimStyle.CLOSE, one, other.args[0], flow)
     nearer = flow.closeness(left) - flow.closeness(right) or flow.is_fixed(right) - flow.is_fixed(left)
     if nearer == 0:
         return PythonClaim(node)
@@ -81,17 +81,17 @@ def _claim(test: ast.expr, flow: Flow) -> PythonClaim:
             name = last_part(called(size))
             is_small = name in ("abs", "fabs") and isinstance(op, ast.Lt | ast.LtE)
             if is_small or (name == "round" and isinstance(op, ast.Eq) and literal(bound) == 0):
-                return compared(test, Style.CLOSE, gap.left, gap.right, flow)
+                return compared(test, ClaimStyle.CLOSE, gap.left, gap.right, flow)
     match test:
         case ast.Compare(left=left, ops=[ast.Eq()], comparators=[right]):
-            return compared(test, Style.EQUAL, left, right, flow)
+            return compared(test, ClaimStyle.EQUAL, left, right, flow)
         case ast.Compare(left=left, ops=[ast.Is()], comparators=[right]) if _names_a_value(left, right, flow):
-            return compared(test, Style.IDENTICAL, left, right, flow)
+            return compared(test, ClaimStyle.IDENTICAL, left, right, flow)
         case ast.Call(args=[left, right, *_]) if _is_closeness_test(test, flow):
-            return compared(test, Style.CLOSE, left, right, flow)
+            return compared(test, ClaimStyle.CLOSE, left, right, flow)
         case ast.UnaryOp(op=ast.Not(), operand=operand) if _is_result(operand, flow):
-            return PythonClaim(test, Style.FALSE, operand)
-    return PythonClaim(test, Style.TRUE, test) if _is_result(test, flow) else PythonClaim(test)
+            return PythonClaim(test, ClaimStyle.FALSE, operand)
+    return PythonClaim(test, ClaimStyle.TRUE, test) if _is_result(test, flow) else PythonClaim(test)
 
 
 def _names_a_value(left: ast.expr, right: ast.expr, flow: Flow) -> bool:

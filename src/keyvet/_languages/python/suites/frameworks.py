@@ -2,18 +2,22 @@
 
 import ast
 
-from keyvet._core.plans import Style
+from keyvet._core.plans import ClaimStyle
 from keyvet._languages.python.suites.claims import PythonClaim, claim_against, claims_of, compared
 from keyvet._languages.python.suites.flow import Flow
 from keyvet._languages.python.syntax import argument, called, dotted, last_part, literal
 
 # Methods that compare their first two arguments. CLOSE stands for any leniency of the method's own.
 _COMPARING = {
-    **{f"assert{kind}Equal": Style.EQUAL for kind in ("", "List", "Tuple", "Dict", "Set", "Sequence", "MultiLine")},
-    "assertEquals": Style.EQUAL,
-    "assertIs": Style.IDENTICAL,
-    **dict.fromkeys(("assertAlmostEqual", "assertCountEqual", "assert_allclose", "assert_almost_equal"), Style.CLOSE),
-    **dict.fromkeys(("assert_equal", "assert_array_equal", "assert_array_almost_equal"), Style.CLOSE),
+    **{
+        f"assert{kind}Equal": ClaimStyle.EQUAL for kind in ("", "List", "Tuple", "Dict", "Set", "Sequence", "MultiLine")
+    },
+    "assertEquals": ClaimStyle.EQUAL,
+    "assertIs": ClaimStyle.IDENTICAL,
+    **dict.fromkeys(
+        ("assertAlmostEqual", "assertCountEqual", "assert_allclose", "assert_almost_equal"), ClaimStyle.CLOSE
+    ),
+    **dict.fromkeys(("assert_equal", "assert_array_equal", "assert_array_almost_equal"), ClaimStyle.CLOSE),
 }
 _TAKING_ONE = ("assertTrue", "assertFalse", "assertIsNone", "assertIsNotNone")
 _EXCUSES = ("xfail", "expectedFailure")
@@ -31,7 +35,9 @@ def method_claims(call: ast.Call, flow: Flow) -> list[PythonClaim]:
     if name == "assertFalse" and given:
         return [claim_against(given[0], flow).within(call)]
     if name == "assertIsNone" and given:
-        return [PythonClaim(call, Style.IDENTICAL, given[0], shows_result=flow.shows_result(given[0])).within(call)]
+        return [
+            PythonClaim(call, ClaimStyle.IDENTICAL, given[0], shows_result=flow.shows_result(given[0])).within(call)
+        ]
     if name in _COMPARING and len(given) >= 2:
         claim = compared(call, _COMPARING[name], given[0], given[1], flow)
         return [claim.within(call)] if claim.actual else []

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from keyvet._core.plans import Entry
+from keyvet._core.plans import TableEntry
 from keyvet._languages.python.parsing import Function
 from keyvet._languages.python.programs.purity import SAFE_MEMBERS
 from keyvet._languages.python.runner import plain, requests
@@ -23,11 +23,11 @@ _COMPARISONS: dict[type, Callable[[object, object], object]] = {
 
 
 @dataclass(slots=True)
-class LiteralEntry(Entry):
+class LiteralEntry(TableEntry):
     """An assertion that compares a call of literals with a literal, or tests its truth."""
 
     step: int
-    question: bytes
+    request: bytes
     holds: Callable[[object, object], object] = operator.eq
     expected: object = None
     # The expected value as a program would send it; None for a test of truth.
