@@ -3,14 +3,17 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Collection
+import json
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from keyvet import InputError, Limits, Options
 from keyvet._sandbox.isolation import Isolation
+
+CommandFunction = Callable[..., None]
 
 Tasks = Annotated[Path, typer.Argument(help="Tasks, as JSON Lines, JSON, CSV or Parquet.", show_default=False)]
 Suites = Annotated[Path | None, typer.Option(help="Suites. Left out, each task's own test is used.")]
@@ -51,26 +54,40 @@ MovedRollouts = Annotated[
 ]
 MovedInputs = Annotated[Path | None, typer.Option(help="The run's --inputs.", rich_help_panel="Inputs that have moved")]
 
-_RUNNING: dict[str, tuple[Any, Any, str]] = {
-    "jobs": (int | None, None, "How many processes work at once; by default one for each core."),
-    "isolation": (Isolation, Isolation.AUTO, "auto takes the strongest that works; none runs code unconfined."),
-    "shared_process": (bool, False, "Let a suite that needs it share one sandboxed process with the program."),
-    "skip_bad_rows": (bool, False, "List and count bad rows instead of stopping at the first."),
-}
-_FIELD = typer.Option(
-    "--field",
-    metavar="OURS=THEIRS",
-    help="Read a field from a column of another name, as in test=unit_tests or programs.task_id=id; "
+Inputs = Annotated[
+    Path | None, typer.Option(help="More inputs to try, such as propose writes. Expected values there are ignored.")
+]
+_ISOLATION_HELP = "auto takes the strongest that works; none runs code unconfined."
+IsolationChoice = Annotated[Isolation, typer.Option(help=_ISOLATION_HELP)]
+
+
+class Flag(NamedTuple):
+    """One flag of a group that several commands take. `metavar` stands for its value in the help."""
+
+    type: Any
+    help: str
+    metavar: str | None = None
+    default: object = None
+    # How it is typed, if that is not the argument's name with hyphens.
+    spelling: str | None = None
+
+
+_FIELD = Flag(
+    list[str] | None,
+    "Read a field from a column of another name, as in test=unit_tests or programs.task_id=id; "
     "or, as in label=, not at all. Repeatable.",
-    show_default=False,
+    "OURS=THEIRS",
 )
-_RAY = typer.Option(
-    "--ray",
-    metavar="ADDRESS",
-    help="Work on a running Ray cluster: HOST:PORT, ray://HOST:PORT or auto.",
-    rich_help_panel="Running",
-)
-_LIMITS = {
+_RUNNING = {
+    "jobs": Flag(int | None, "How many processes work at once; by default one for each core."),
+    "isolation": Flag(Isolation, _ISOLATION_HELP, default=Isolation.AUTO),
+    "shared_process": Flag(
+        bool, "Let a suite that needs it share one sandboxed process with the program.", default=False
+    ),
+    "skip_bad_rows": Flag(bool, "List and count bad rows instead of stopping at the first.", default=False),
+    "ray": Flag(str | None, "Work on a running Ray cluster: HOST:PORT, ray://HOST:PORT or auto.", "ADDRESS"),
+}
+_LIMIT_HELP = {
     "cpu_seconds": "CPU time for one call. It grows where the reference is slow.",
     "wall_seconds": "Wall time for one call; 0 for ten times the CPU time. It grows in step.",
     "memory_mb": "Address space for each process.",
@@ -78,39 +95,73 @@ _LIMITS = {
     "result_mb": "The size of a returned value.",
     "scratch_mb": "Files in the scratch folder.",
 }
+_LIMITS = {each.name: Flag(float, _LIMIT_HELP[each.name], default=each.default) for each in dataclasses.fields(Limits)}
 
 
-def with_options(command: Callable[..., None], without: Collection[str] = ()) -> Callable[..., None]:
-    """Give a command the flags for running and for limits, and hand them to it as one `options` argument."""
+def add_flags(
+    command: CommandFunction,
+    panels: Mapping[str | None, Mapping[str, Flag]],
+    arguments: Collection[str],
+    make_arguments: Callable[[dict[str, Any]], dict[str, Any]],
+) -> CommandFunction:
+    """Give a command some flags in place of its parameters `arguments`, which are then made from the flags' values.
+
+    `panels` has the flags under their headings in the help, where None is the heading of the command's own flags.
+    """
+    added = [_parameter(name, flag, panel) for panel, flags in panels.items() for name, flag in flags.items()]
 
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:
-        limits = Limits(**{name: given.pop(name) for name in _LIMITS if name in given})
-        fields = _fields(given.pop("field") or [])
-        running = {name: given.pop(name) for name in (*_RUNNING, "ray") if name in given}
-        command(**given, options=Options(limits=limits, fields=fields, **running))
+        values = {parameter.name: given.pop(parameter.name) for parameter in added}
+        command(**given, **make_arguments(values))
 
-    parameters = [
-        *(parameter for name, parameter in inspect.signature(command).parameters.items() if name != "options"),
-        inspect.Parameter(
-            "field", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[list[str] | None, _FIELD]
-        ),
-        *(_flag(name, *facts, "Running") for name, facts in _RUNNING.items()),
-        inspect.Parameter("ray", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, _RAY]),
-        *(_flag(f.name, float, f.default, _LIMITS[f.name], "Limits") for f in dataclasses.fields(Limits)),
-    ]
-    parameters = [parameter for parameter in parameters if parameter.name not in without]
-    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    # Typer finds a command's flags in its signature.
+    kept = [each for each in inspect.signature(command).parameters.values() if each.name not in arguments]
+    wrapper.__signature__ = inspect.Signature(kept + added)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in kept + added}
     return wrapper
 
 
-def with_unrecorded_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Without the flags that a certificate settles."""
+def with_options(command: CommandFunction, without: Collection[str] = ()) -> CommandFunction:
+    """Give a command the flags for fields, running and limits, and hand them to it as one `options` argument."""
+    panels = {
+        None: {"field": _FIELD},
+        "Running": {name: flag for name, flag in _RUNNING.items() if name not in without},
+        "Limits": {name: flag for name, flag in _LIMITS.items() if name not in without},
+    }
+
+    def make_options(values: dict[str, Any]) -> dict[str, Any]:
+        limits = Limits(**{name: values.pop(name) for name in panels["Limits"]})
+        fields = _parse_fields(values.pop("field") or [])
+        return {"options": Options(limits=limits, fields=fields, **values)}
+
+    return add_flags(command, panels, ["options"], make_options)
+
+
+def with_unrecorded_options(command: CommandFunction) -> CommandFunction:
+    """As `with_options`, but without the flags whose values a certificate records."""
     return with_options(command, without={*_LIMITS, "shared_process"})
 
 
-def _fields(pairs: list[str]) -> dict[str, str]:
+def flag_name(argument: str) -> str:
+    return f"--{argument.replace('_', '-')}"
+
+
+def parse_assignments(flag: str, assignments: list[str] | None, example: str) -> dict[str, object]:
+    """Read the values of a repeated flag of the form NAME=VALUE. A value is JSON, or else text."""
+    values: dict[str, object] = {}
+    for assignment in assignments or ():
+        name, equals, text = assignment.partition("=")
+        if not name or not equals:
+            raise InputError(f"{flag} must be NAME=VALUE, as in {example}, not {assignment!r}")
+        try:
+            values[name] = json.loads(text)
+        except ValueError:
+            values[name] = text
+    return values
+
+
+def _parse_fields(pairs: list[str]) -> dict[str, str]:
     fields: dict[str, str] = {}
     for pair in pairs:
         ours, equals, theirs = (part.strip() for part in pair.partition("="))
@@ -121,6 +172,8 @@ def _fields(pairs: list[str]) -> dict[str, str]:
     return fields
 
 
-def _flag(name: str, kind: Any, default: object, text: str, panel: str) -> inspect.Parameter:
-    option = typer.Option(f"--{name.replace('_', '-')}", help=text, rich_help_panel=panel)
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])
+def _parameter(name: str, flag: Flag, panel: str | None) -> inspect.Parameter:
+    option = typer.Option(flag.spelling or flag_name(name), help=flag.help, metavar=flag.metavar, rich_help_panel=panel)
+    value_type: Any = flag.type
+    annotation = Annotated[value_type, option]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=flag.default, annotation=annotation)

@@ -1,14 +1,17 @@
-"""The flags and the screen of `keyvet loop`. Its proposer's flags are in `proposer_flags.py`."""
+"""`keyvet loop` on the command line. Its proposer's flags are in `proposer_flags.py`."""
 
-from collections.abc import Callable
+import dataclasses
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.table import Table
 
+import keyvet
+from keyvet._cli import flags
+from keyvet._cli.exits import Exit, print_result
 from keyvet._cli.progress import ProgressLog
-from keyvet._cli.proposer_flags import spending_text
+from keyvet._cli.proposer_flags import read_prompt_file, spending_text, with_proposer
 from keyvet._cli.screen import Screen, counts_text, rate_text
 from keyvet._ladders.judgement import FAIL, PASS, AdviceCounts
 from keyvet._ladders.loop.history import ACCEPTED_FOLDER, ATTEMPTS, EARLIER_FOLDER
@@ -16,12 +19,13 @@ from keyvet._ladders.loop.results import AcceptedAttempt, FunnelRow, LoopSummary
 from keyvet._reporting.summary import Result
 from keyvet._reporting.text import count, plain_text
 from keyvet._sandbox.isolation import Isolation
+from keyvet.ladders import load_ladder
+from keyvet.proposers import Budget, Proposer
 
 Ladder = Annotated[Path, typer.Argument(help="The ladder's TOML file.", show_default=False)]
 Prompt = Annotated[Path, typer.Option(metavar="FILE", help="Text that says what is wanted.")]
 Accept = Annotated[int, typer.Option(help="End when this many distinct candidates have passed.")]
 Patience = Annotated[int | None, typer.Option(help="End after this many attempts in a row with nothing new.")]
-Confinement = Annotated[Isolation, typer.Option(help="auto takes the strongest that works; none runs code unconfined.")]
 Check = Annotated[bool, typer.Option("--check", help="Exit 1 if nothing is accepted.")]
 
 
@@ -39,13 +43,42 @@ _WHY_IT_ENDED = {
 }
 
 
-def progress(quiet: bool) -> Callable[[int, int], None]:
-    """Report progress with a line now and then, since a loop is left alone and its end is not known."""
-    log = ProgressLog(quiet)
-    return lambda attempts, accepted: log.update(f"{count(attempts, 'attempt')}, {accepted:,} accepted")
+@with_proposer
+def run(
+    ladder: Ladder,
+    *,
+    prompt: Prompt,
+    out: flags.Out,
+    accept: Accept = 1,
+    patience: Patience = None,
+    check: Check = False,
+    isolation: flags.IsolationChoice = Isolation.AUTO,
+    as_json: flags.Json = False,
+    proposer: Proposer,
+    budget: Budget,
+    adviser: Proposer | None,
+) -> None:
+    """Run a proposer against a ladder of checks, unattended, feeding back why each candidate fell."""
+    log = ProgressLog(quiet=as_json)
+    loaded = load_ladder(ladder)
+    result = keyvet.loop(
+        dataclasses.replace(loaded, private=[*loaded.private, prompt]),  # or it might count as a part of the source
+        proposer=proposer,
+        prompt=read_prompt_file(prompt),
+        out=out,
+        budget=budget,
+        accept=accept,
+        patience=patience,
+        adviser=adviser,
+        isolation=isolation,
+        progress=lambda attempts, accepted: log.update(f"{count(attempts, 'attempt')}, {accepted:,} accepted"),
+    )
+    print_result(result, as_json, _show)
+    if check and not result.summary["accepted"]:
+        raise typer.Exit(Exit.CHECK_FAILED)
 
 
-def show(result: Result) -> None:
+def _show(result: Result) -> None:
     screen = Screen()
     summary = LoopSummary.from_dict(result.summary)
     accepted = summary.accepted

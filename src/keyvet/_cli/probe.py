@@ -1,13 +1,15 @@
-"""The flags and the screen of `keyvet probe`."""
+"""`keyvet probe` on the command line."""
 
-import json
 from typing import Annotated, Any
 
 import typer
 
-from keyvet import InputError
+import keyvet
+from keyvet._cli import flags
+from keyvet._cli.exits import Exit, fail, print_summary
 from keyvet._cli.screen import Screen
 from keyvet._reporting.text import count, plain_text
+from keyvet._rewards.probe.command import DEFAULT_SECONDS, NothingProbed
 from keyvet._rewards.probe.hosts import DEFAULT_DATA_SOURCE, Host
 from keyvet._rewards.probe.programs import ProbeOutcome
 from keyvet._rewards.probe.report import ProbeReport, ProbeRow
@@ -53,21 +55,31 @@ ADVICE = {
 }
 
 
-def arguments_in(pairs: list[str] | None) -> dict[str, object]:
-    """Reads the values of `--argument`."""
-    arguments: dict[str, object] = {}
-    for pair in pairs or ():
-        name, equals, text = pair.partition("=")
-        if not name or not equals:
-            raise InputError(f"--argument must be NAME=VALUE, as in continuous=true, not {pair!r}")
-        try:
-            arguments[name] = json.loads(text)
-        except ValueError:
-            arguments[name] = text
-    return arguments
+def run(
+    function: Function,
+    *,
+    check: Check = False,
+    host: CalledAs = None,
+    column: Column = None,
+    data_source: DataSource = None,
+    argument: Arguments = None,
+    seconds: Seconds = DEFAULT_SECONDS,
+    as_json: flags.Json = False,
+) -> None:
+    """Find programs that a reward function wrongly pays or refuses. The function runs outside the sandbox."""
+    arguments = flags.parse_assignments("--argument", argument, example="continuous=true")
+    try:
+        report = keyvet.probe(
+            function, host=host, column=column, data_source=data_source, arguments=arguments, seconds=seconds
+        )
+    except NothingProbed as error:
+        fail(Exit.BAD_INPUT, "\n".join(map(plain_text, str(error).split("\n"))))
+    print_summary(report, as_json, lambda: _show(report))
+    if check and report["findings"]:
+        raise typer.Exit(Exit.CHECK_FAILED)
 
 
-def show(summary: dict[str, Any]) -> None:
+def _show(summary: dict[str, Any]) -> None:
     """Prints the programs that did not get what they earned, grouped by their cure, and then the totals."""
     report = ProbeReport.from_dict(summary)
     screen = Screen()

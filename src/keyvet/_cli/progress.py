@@ -1,5 +1,6 @@
 """Progress on standard error: a bar on a terminal, and a line now and then anywhere else."""
 
+import dataclasses
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
+from keyvet import Options
 from keyvet._core.rates import percent
 
 LOG_SECONDS = 10
@@ -66,3 +68,10 @@ def show_progress(verb: str, quiet: bool) -> Iterator[Callable[[int, int], None]
             log.update(f"{verb}: {percent(share.share)}")
 
     yield log_share
+
+
+@contextmanager
+def options_with_progress(verb: str, options: Options, quiet: bool) -> Iterator[Options]:
+    """As `show_progress`, for a command that takes the function in its options."""
+    with show_progress(verb, quiet) as progress:
+        yield dataclasses.replace(options, progress=progress)

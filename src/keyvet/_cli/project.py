@@ -1,16 +1,15 @@
 """The flags and the screen of `audit` and `harden`, for a file of tests in a project."""
 
-import functools
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import typer
 from msgspec.structs import asdict
 
 from keyvet import InputError, Result
+from keyvet._cli.flags import CommandFunction, Flag, add_flags
 from keyvet._cli.screen import Screen, counts_text, rate_text
 from keyvet._project.command import AUDIT_COMMAND, DEFAULT_MAX_MUTANTS
 from keyvet._project.diagnosis.diagnoser import NOT_INDEPENDENT
@@ -39,51 +38,29 @@ Out = Annotated[
 Check = Annotated[bool, typer.Option("--check", help="Exit 1 if there is any finding.", rich_help_panel=_PANEL)]
 
 
-class _Flag(NamedTuple):
-    """A flag that only a file of tests takes."""
-
-    name: str
-    kind: Any
-    default: object
-    help: str
-    metavar: str | None = None
-
-
 # By the name of the argument in Python.
 _FLAGS = {
-    "references": _Flag(
-        "--reference",
+    "references": Flag(
         list[str] | None,
-        None,
         "The module under test, or another that is right: a file, or REVISION:path in git. Repeatable. "
         "By default, the module that the file is named after.",
         "FILE",
+        spelling="--reference",
     ),
-    "wrong": _Flag("--wrong", list[str] | None, None, "A version that the tests should fail. Repeatable.", "FILE"),
-    "python": _Flag("--python", str | None, None, "The project's interpreter; by default the active environment's."),
-    "write": _Flag("--write", bool, False, "Apply the diff. No test is ever deleted."),
-    "max_mutants": _Flag("--max-mutants", int, DEFAULT_MAX_MUTANTS, "The most mutants to try; 0 for none."),
+    "wrong": Flag(list[str] | None, "A version that the tests should fail. Repeatable.", "FILE"),
+    "python": Flag(str | None, "The project's interpreter; by default the active environment's."),
+    "write": Flag(bool, "Apply the diff. No test is ever deleted.", default=False),
+    "max_mutants": Flag(int, "The most mutants to try; 0 for none.", default=DEFAULT_MAX_MUTANTS),
 }
 
 
-def with_project_flags(command: Callable[..., None]) -> Callable[..., None]:
+def with_project_flags(command: CommandFunction) -> CommandFunction:
     """Give a command the flags for a file of tests, and pass their values to it as one `in_project` argument."""
 
-    @functools.wraps(command)
-    def wrapper(**given: Any) -> None:
-        values = {name: given.pop(name) for name in _FLAGS}
-        command(**given, in_project={name: value for name, value in values.items() if value is not None})
+    def make_arguments(values: dict[str, Any]) -> dict[str, Any]:
+        return {"in_project": {name: value for name, value in values.items() if value is not None}}
 
-    parameters = dict(inspect.signature(command).parameters)
-    del parameters["in_project"]
-    for name, flag in _FLAGS.items():
-        option = typer.Option(flag.name, help=flag.help, metavar=flag.metavar, rich_help_panel=_PANEL)
-        annotation = Annotated[flag.kind, option]  # type: ignore[name-defined]
-        parameters[name] = inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=flag.default, annotation=annotation
-        )
-    wrapper.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
-    return wrapper
+    return add_flags(command, {_PANEL: _FLAGS}, ["in_project"], make_arguments)
 
 
 def checked(subjects: list[Path], out: Path | None, check: bool, as_json: bool) -> list[Path]:

@@ -1,21 +1,28 @@
-"""The flags and the screen of `keyvet propose`."""
+"""`keyvet propose` on the command line."""
 
 import shlex
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 import typer
 
+import keyvet
 from keyvet import Options, Result
-from keyvet._cli.proposer_flags import spending_text
+from keyvet._cli import flags
+from keyvet._cli.exits import print_result
+from keyvet._cli.progress import options_with_progress
+from keyvet._cli.proposer_flags import read_prompt_file, spending_text, with_proposer
 from keyvet._cli.screen import Screen, counts_text
+from keyvet._models.propose.command import DEFAULT_COUNT
 from keyvet._models.propose.proposal import Ask, SampleOutcome
 from keyvet._models.propose.results import SAMPLES, ProposeSummary
 from keyvet._models.proposers.session import Shortage
 from keyvet._reporting.manifest import SUMMARY
 from keyvet._reporting.text import count, plain_text
+from keyvet.proposers import Budget, Proposer
 
 Wanted = Annotated[Ask, typer.Option(metavar="WHAT", help=f"One of {', '.join(Ask)}.")]
 Samples = Annotated[int, typer.Option(help="How many times to ask for each task.")]
@@ -25,9 +32,6 @@ Prompt = Annotated[
 ]
 Author = Annotated[str | None, typer.Option(help="The rows' author; by default the model's name.")]
 Concurrency = Annotated[int, typer.Option(help="How many requests to make at once.")]
-Inputs = Annotated[
-    Path | None, typer.Option(help="More inputs to try, such as propose writes. Expected values there are ignored.")
-]
 
 _NOUNS = {Ask.CONTRACT: "contract", Ask.PROGRAMS: "program"}
 _INPUTS_FILE = "the inputs, with no expected values; keyvet harden also takes them, as --inputs"
@@ -41,7 +45,42 @@ _FILE_CONTENTS = {
 }
 
 
-def show(result: Result, tasks: Path, options: Options) -> None:
+@with_proposer
+@partial(flags.with_options, without={"shared_process"})
+def run(
+    tasks: flags.Tasks,
+    *,
+    out: flags.Out,
+    ask: Wanted = Ask.INPUTS,
+    samples: Samples = 1,
+    count: Count = DEFAULT_COUNT,
+    prompt: Prompt = None,
+    author: Author = None,
+    concurrency: Concurrency = 1,
+    as_json: flags.Json = False,
+    proposer: Proposer,
+    budget: Budget,
+    options: keyvet.Options,
+) -> None:
+    """Ask a model for inputs, rules, assertions or programs, and write the rows that audit reads."""
+    with options_with_progress("Asking", options, as_json) as tracked:
+        result = keyvet.propose(
+            tasks,
+            proposer=proposer,
+            out=out,
+            ask=ask,
+            samples=samples,
+            count=count,
+            prompt=read_prompt_file(prompt) if prompt else None,
+            author=author,
+            budget=budget,
+            concurrency=concurrency,
+            options=tracked,
+        )
+    print_result(result, as_json, partial(_show, tasks=tasks, options=options))
+
+
+def _show(result: Result, tasks: Path, options: Options) -> None:
     summary = msgspec.convert(result.summary, ProposeSummary)
     ask = summary.settings.ask
     screen = Screen()

@@ -1,16 +1,13 @@
 """What `propose` and `loop` share: the flags that choose a proposer and its budget, and the line on what it spent."""
 
-import functools
 import inspect
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any
 
-import typer
 from msgspec import UNSET
 
 from keyvet import InputError
-from keyvet._cli.probe import arguments_in
+from keyvet._cli.flags import CommandFunction, Flag, add_flags, flag_name, parse_assignments
 from keyvet._ladders.loop.history import ADVICE
 from keyvet._models.proposers.endpoint import DEFAULT_MAX_TOKENS, DEFAULT_RETRIES, KEY_VARIABLE
 from keyvet._models.proposers.protocol import DEFAULT_TIMEOUT
@@ -18,71 +15,67 @@ from keyvet._models.proposers.session import Spending
 from keyvet._reporting.text import count
 from keyvet.proposers import Budget, Command, Endpoint, Proposer, Recording
 
-
-class _Flag(NamedTuple):
-    """One flag. `metavar` stands for its value in the help, and is None for a switch."""
-
-    type: Any
-    metavar: str | None
-    help: str
-
-
 _CHOICE = {
-    "endpoint": _Flag(str, "URL", "An OpenAI-compatible address, such as http://localhost:8000/v1. It needs --model."),
-    "command": _Flag(str, "COMMAND", "A program of yours that reads the conversation and prints a reply. No sandbox."),
-    "replay": _Flag(Path, "PATH", "An earlier run's folder, or its exchanges.jsonl. Nothing is called."),
+    "endpoint": Flag(
+        str | None, "An OpenAI-compatible address, such as http://localhost:8000/v1. It needs --model.", "URL"
+    ),
+    "command": Flag(
+        str | None, "A program of yours that reads the conversation and prints a reply. No sandbox.", "COMMAND"
+    ),
+    "replay": Flag(Path | None, "An earlier run's folder, or its exchanges.jsonl. Nothing is called.", "PATH"),
 }
 _ENDPOINT = {
-    "model": _Flag(str, "NAME", "The endpoint's model."),
-    "key_variable": _Flag(str, "NAME", f"The environment variable that holds the key; by default {KEY_VARIABLE}."),
-    "max_reply_tokens": _Flag(int, "N", f"The longest reply; by default {DEFAULT_MAX_TOKENS}."),
-    "temperature": _Flag(float, "X", "Left out, the server's own."),
-    "top_p": _Flag(float, "X", "Left out, the server's own."),
-    "seed": _Flag(int, "N", "The first sample's seed. Each later one gets the next number."),
-    "extra": _Flag(list[str], "NAME=VALUE", "One more field for the request's body, as JSON or else text. Repeatable."),
-    "retries": _Flag(int, "N", f"Further tries after a fault that may pass; by default {DEFAULT_RETRIES}."),
+    "model": Flag(str | None, "The endpoint's model.", "NAME"),
+    "key_variable": Flag(
+        str | None, f"The environment variable that holds the key; by default {KEY_VARIABLE}.", "NAME"
+    ),
+    "max_reply_tokens": Flag(int | None, f"The longest reply; by default {DEFAULT_MAX_TOKENS}.", "N"),
+    "temperature": Flag(float | None, "Left out, the server's own.", "X"),
+    "top_p": Flag(float | None, "Left out, the server's own.", "X"),
+    "seed": Flag(int | None, "The first sample's seed. Each later one gets the next number.", "N"),
+    "extra": Flag(
+        list[str] | None, "One more field for the request's body, as JSON or else text. Repeatable.", "NAME=VALUE"
+    ),
+    "retries": Flag(int | None, f"Further tries after a fault that may pass; by default {DEFAULT_RETRIES}.", "N"),
 }
 _CALLING = {
-    "timeout": _Flag(float, "SECONDS", f"For one try, or one run of the command; by default {DEFAULT_TIMEOUT:g}."),
-    "command_json": _Flag(bool, None, "Give the command a JSON list of messages instead of text."),
+    "timeout": Flag(
+        float | None, f"For one try, or one run of the command; by default {DEFAULT_TIMEOUT:g}.", "SECONDS"
+    ),
+    "command_json": Flag(bool | None, "Give the command a JSON list of messages instead of text."),
 }
 _BUDGET = {
-    "max_calls": _Flag(int, "N", "The most calls."),
-    "max_tokens": _Flag(int, "N", "The most tokens, in prompts and replies together."),
-    "max_seconds": _Flag(float, "N", "The most time, added up over the calls."),
+    "max_calls": Flag(int | None, "The most calls.", "N"),
+    "max_tokens": Flag(int | None, "The most tokens, in prompts and replies together.", "N"),
+    "max_seconds": Flag(float | None, "The most time, added up over the calls.", "N"),
 }
 _ADVISER = {
-    "adviser_model": _Flag(str, "NAME", "A model at the same endpoint."),
-    "adviser_command": _Flag(str, "COMMAND", "A program of yours."),
-    "adviser_replay": _Flag(Path, "PATH", f"An earlier run's folder, or its {ADVICE}."),
+    "adviser_model": Flag(str | None, "A model at the same endpoint.", "NAME"),
+    "adviser_command": Flag(str | None, "A program of yours.", "COMMAND"),
+    "adviser_replay": Flag(Path | None, f"An earlier run's folder, or its {ADVICE}.", "PATH"),
 }
 
 
-def with_proposer(command: Callable[..., None]) -> Callable[..., None]:
+def with_proposer(command: CommandFunction) -> CommandFunction:
     """Give a command these flags, and hand them to it as `proposer`, `budget` and, if it takes one, `adviser`."""
-    own = inspect.signature(command).parameters
-    panels = {"Proposer: give one": _CHOICE, "Proposer's settings": _ENDPOINT | _CALLING, "Budget": _BUDGET}
-    if "adviser" in own:
+    takes_adviser = "adviser" in inspect.signature(command).parameters
+    panels: dict[str | None, dict[str, Flag]] = {
+        "Proposer: give one": _CHOICE,
+        "Proposer's settings": _ENDPOINT | _CALLING,
+        "Budget": _BUDGET,
+    }
+    if takes_adviser:
         panels["Adviser: reviews each candidate, and has no say"] = _ADVISER
-    added: list[inspect.Parameter] = []
-    for panel, flags in panels.items():
-        added += [_parameter(name, flag, panel) for name, flag in flags.items()]
 
-    @functools.wraps(command)
-    def wrapper(**arguments: Any) -> None:
-        values = {parameter.name: arguments.pop(parameter.name) for parameter in added}
+    def make_arguments(values: dict[str, Any]) -> dict[str, Any]:
         chosen = {name: value for name, value in values.items() if value is not None}
-        arguments["budget"] = Budget(**{name.removeprefix("max_"): chosen.get(name) for name in _BUDGET})
-        arguments["proposer"] = _make_proposer(chosen)
-        if "adviser" in own:
+        budget = Budget(**{name.removeprefix("max_"): chosen.get(name) for name in _BUDGET})
+        arguments: dict[str, Any] = {"budget": budget, "proposer": _make_proposer(chosen)}
+        if takes_adviser:
             arguments["adviser"] = _make_adviser(chosen)
-        command(**arguments)
+        return arguments
 
-    # Typer finds a command's flags in its signature.
-    parameters = [each for name, each in own.items() if name not in ("proposer", "budget", "adviser")] + added
-    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return wrapper
+    return add_flags(command, panels, ["proposer", "budget", "adviser"], make_arguments)
 
 
 def spending_text(spent: Spending) -> str:
@@ -115,7 +108,7 @@ def _make_proposer(chosen: dict[str, Any]) -> Proposer:
     if "command" in chosen:
         for name in _ENDPOINT:
             if name in chosen:
-                raise InputError(f"{_flag_name(name)} is for --endpoint, and means nothing to --command")
+                raise InputError(f"{flag_name(name)} is for --endpoint, and means nothing to --command")
         return _make_command(chosen["command"], chosen)
     if "model" not in chosen:
         raise InputError("--endpoint needs --model NAME")
@@ -124,7 +117,7 @@ def _make_proposer(chosen: dict[str, Any]) -> Proposer:
 
 def _make_adviser(chosen: dict[str, Any]) -> Proposer | None:
     if len(chosen.keys() & _ADVISER) > 1:
-        raise InputError(f"give only one of {', '.join(map(_flag_name, _ADVISER))}")
+        raise InputError(f"give only one of {', '.join(map(flag_name, _ADVISER))}")
     if "adviser_replay" in chosen:
         path = chosen["adviser_replay"]
         return Recording(path / ADVICE if path.is_dir() else path)
@@ -143,30 +136,10 @@ def _make_endpoint(model: str, chosen: dict[str, Any]) -> Endpoint:
         chosen["endpoint"],
         model,
         max_tokens=chosen.get("max_reply_tokens", DEFAULT_MAX_TOKENS),
-        extra=_parse_extra(chosen.get("extra")),
+        extra=parse_assignments("--extra", chosen.get("extra"), example="top_k=40"),
         **{name: chosen[name] for name in names if name in chosen},
     )
 
 
-def _parse_extra(pairs: list[str] | None) -> dict[str, object]:
-    try:
-        return arguments_in(pairs)
-    except InputError:
-        raise InputError("--extra must be NAME=VALUE, as in top_k=40") from None
-
-
 def _make_command(line: str, chosen: dict[str, Any]) -> Command:
     return Command(line, as_json=bool(chosen.get("command_json")), timeout=chosen.get("timeout", DEFAULT_TIMEOUT))
-
-
-def _parameter(name: str, flag: _Flag, panel: str) -> inspect.Parameter:
-    value_type: Any = flag.type
-    option = typer.Option(
-        _flag_name(name), metavar=flag.metavar, help=flag.help, rich_help_panel=panel, show_default=False
-    )
-    annotation = Annotated[value_type | None, option]
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-
-
-def _flag_name(name: str) -> str:
-    return f"--{name.replace('_', '-')}"

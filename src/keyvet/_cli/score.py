@@ -1,4 +1,4 @@
-"""The flags and the screen of `keyvet score`."""
+"""`keyvet score` on the command line."""
 
 from itertools import islice
 from pathlib import Path
@@ -8,12 +8,17 @@ import typer
 from rich.table import Table
 from rich.text import Text
 
+import keyvet
+from keyvet._cli import flags
+from keyvet._cli.exits import print_result
+from keyvet._cli.progress import show_progress
 from keyvet._cli.screen import Screen, rate_text
 from keyvet._core.rates import Rate
 from keyvet._datasets.rows.dates import day_of
 from keyvet._reporting.summary import Result
 from keyvet._reporting.templates import REPORT
 from keyvet._reporting.text import count, plain_text, spaced
+from keyvet._sandbox.isolation import Isolation
 from keyvet._scoring.report import Chart, charts_of
 from keyvet._scoring.results import RequirementCounts, ScoreSummary
 from keyvet._scoring.rows import MARKS, REQUIREMENTS, SCORES, RequirementOutcome, read_requirements, read_scores
@@ -36,7 +41,35 @@ _COLOURS = {
 }
 
 
-def show(result: Result) -> None:
+def run(
+    source: Source,
+    *,
+    attempts: Attempts = None,
+    out: flags.Out,
+    tasks: flags.MovedTasks = None,
+    suites: flags.MovedSuites = None,
+    programs: flags.MovedPrograms = None,
+    jobs: Jobs = None,
+    isolation: flags.IsolationChoice = Isolation.AUTO,
+    as_json: flags.Json = False,
+) -> None:
+    """Count the requirements that each attempt meets: a ladder's rungs, or the cases of graded suites."""
+    with show_progress("Scoring", quiet=as_json) as progress:
+        result = keyvet.score(
+            source,
+            attempts=attempts,
+            tasks=tasks,
+            suites=suites,
+            programs=programs,
+            out=out,
+            isolation=isolation,
+            jobs=jobs,
+            progress=progress,
+        )
+    print_result(result, as_json, _show)
+
+
+def _show(result: Result) -> None:
     screen = Screen()
     summary = ScoreSummary.from_dict(result.summary)
     counts = summary.requirements

@@ -5,11 +5,8 @@ were written; and one next step.
 """
 
 import io
-import json
-import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich.console import Console
@@ -58,21 +55,6 @@ class Screen(Console):
             for path, holds in zip(paths, files.values(), strict=True):
                 self.print(f"  {path:<{width}}  {plain_text(holds)}")
         self.heading(f"\nNext: {plain_text(next_step)}")
-
-
-@contextmanager
-def printing() -> Iterator[None]:
-    """Print a result. If the reader has gone, as under `| head`, the exit status must still say how the work went."""
-    try:
-        yield
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def print_json(summary: dict[str, Any]) -> None:
-    json.dump(summary, sys.stdout, indent=2)
-    print()
 
 
 def rate_text(rate: Rate) -> str:

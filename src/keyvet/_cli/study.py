@@ -1,4 +1,4 @@
-"""`keyvet study` and its four actions."""
+"""`keyvet study` and its four actions on the command line."""
 
 import shlex
 from pathlib import Path
@@ -8,9 +8,10 @@ import typer
 
 import keyvet
 from keyvet._cli import flags
-from keyvet._cli.loop import Confinement
+from keyvet._cli.exits import print_summary
+from keyvet._cli.flags import IsolationChoice
 from keyvet._cli.progress import ProgressLog
-from keyvet._cli.screen import Screen, print_json, printing
+from keyvet._cli.screen import Screen
 from keyvet._reporting.templates import REPORT
 from keyvet._reporting.text import plain_text
 from keyvet._sandbox.isolation import Isolation
@@ -26,17 +27,10 @@ Cases = Annotated[Path | None, typer.Option(help="New records or tests, each to 
 
 
 @app.command()
-def freeze(study: Study, *, out: Out, isolation: Confinement = Isolation.AUTO, as_json: flags.Json = False) -> None:
+def freeze(study: Study, *, out: Out, isolation: IsolationChoice = Isolation.AUTO, as_json: flags.Json = False) -> None:
     """Check the study, and pin it and all its files by digest."""
     result = keyvet.study("freeze", study, out=out, isolation=isolation)
-    with printing():
-        if as_json:
-            print_json(result.summary)
-            return
-        frozen = FrozenSummary.from_dict(result.summary).study
-        screen = Screen()
-        screen.heading(plain_text(f"Frozen as {frozen.sha256[:12]}: {', '.join(frozen.files)}"))
-        screen.finish(_run_command(study, out))
+    print_summary(result.summary, as_json, lambda: _show_frozen(result, study))
 
 
 @app.command()
@@ -45,7 +39,7 @@ def run(
     *,
     out: Out,
     endpoint: Endpoint = None,
-    isolation: Confinement = Isolation.AUTO,
+    isolation: IsolationChoice = Isolation.AUTO,
     as_json: flags.Json = False,
 ) -> None:
     """Make the calls that the folder lacks, keep every reply, and report."""
@@ -54,7 +48,12 @@ def run(
 
 @app.command("import")
 def import_replies(
-    study: Study, *, replies: Replies, out: Out, isolation: Confinement = Isolation.AUTO, as_json: flags.Json = False
+    study: Study,
+    *,
+    replies: Replies,
+    out: Out,
+    isolation: IsolationChoice = Isolation.AUTO,
+    as_json: flags.Json = False,
 ) -> None:
     """Take replies that were recorded elsewhere, and report. They are marked as not preregistered."""
     _act_and_report("import", study, as_json, out=out, replies=replies, isolation=isolation)
@@ -62,7 +61,12 @@ def import_replies(
 
 @app.command()
 def report(
-    study: Study, *, out: Out, cases: Cases = None, isolation: Confinement = Isolation.AUTO, as_json: flags.Json = False
+    study: Study,
+    *,
+    out: Out,
+    cases: Cases = None,
+    isolation: IsolationChoice = Isolation.AUTO,
+    as_json: flags.Json = False,
 ) -> None:
     """Work everything out again from the kept replies. Nothing is called."""
     _act_and_report("report", study, as_json, out=out, cases=cases, isolation=isolation)
@@ -71,19 +75,26 @@ def report(
 def _act_and_report(action: str, study: Path, as_json: bool, **arguments: Any) -> None:
     log = ProgressLog(quiet=as_json)
     result = keyvet.study(action, study, progress=lambda asked: log.update(f"{asked:,} questions so far"), **arguments)
-    with printing():
-        if as_json:
-            print_json(result.summary)
-            return
-        summary = StudySummary.from_dict(result.summary)
-        screen = Screen()
-        screen.print((result.out / TEXT_REPORT).read_text(encoding="utf-8"), end="")
-        if summary.preregistered and not summary.complete:
-            next_step = _run_command(study, result.out)
-        else:
-            next_step = f"open {result.out / REPORT}"
-        files: dict[object, str] = {result.out / REPORT: "this report, as a page", result.out / TEXT_REPORT: "as text"}
-        screen.finish(next_step, files=files)
+    print_summary(result.summary, as_json, lambda: _show_report(result, study))
+
+
+def _show_frozen(result: keyvet.Result, study: Path) -> None:
+    frozen = FrozenSummary.from_dict(result.summary).study
+    screen = Screen()
+    screen.heading(plain_text(f"Frozen as {frozen.sha256[:12]}: {', '.join(frozen.files)}"))
+    screen.finish(_run_command(study, result.out))
+
+
+def _show_report(result: keyvet.Result, study: Path) -> None:
+    summary = StudySummary.from_dict(result.summary)
+    screen = Screen()
+    screen.print((result.out / TEXT_REPORT).read_text(encoding="utf-8"), end="")
+    if summary.preregistered and not summary.complete:
+        next_step = _run_command(study, result.out)
+    else:
+        next_step = f"open {result.out / REPORT}"
+    files: dict[object, str] = {result.out / REPORT: "this report, as a page", result.out / TEXT_REPORT: "as text"}
+    screen.finish(next_step, files=files)
 
 
 def _run_command(study: Path, out: Path) -> str:

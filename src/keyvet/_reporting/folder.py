@@ -1,4 +1,9 @@
-"""The output folder: held by one run at a time, and written atomically. Only a command's own files are replaced."""
+"""The output folder of a run.
+
+One run at a time holds a folder. Results are first written as drafts under other names, and are moved into place only
+when all are whole on disk, so a run that is killed leaves the earlier results or the new ones. The folder's manifest
+(see `manifest.py`) says which files the command wrote, and no other file is ever replaced.
+"""
 
 import fcntl
 import json
@@ -18,7 +23,7 @@ from keyvet._reporting.manifest import (
     check_replaceable,
     claim,
     digest_of_file,
-    encoded,
+    encode_manifest,
     read_manifest,
 )
 from keyvet._reporting.manifest import OBSERVATIONS as OBSERVATIONS
@@ -30,7 +35,7 @@ REPLACED = "replaced"
 
 
 class Spool:
-    """Takes pieces of a file in any order, on disk, and gives them back in order. It has no name to leave behind."""
+    """The pieces of an output file, which arrive in any order, wait on disk, and are read back in order."""
 
     def __init__(self, pieces: SpillFile[bytes]) -> None:
         self._pieces = pieces
@@ -53,6 +58,7 @@ def check_folder(path: Path, command: str) -> Manifest:
 
 @contextmanager
 def _opening(path: Path) -> Iterator[None]:
+    """Turn a failure to open the folder into an error that says why."""
     try:
         yield
     except OSError as error:
@@ -75,11 +81,14 @@ def _write_whole(path: Path, pieces: Iterable[bytes]) -> None:
 
 
 class Folder:
-    """The output folder of one run of `command`, which is refused if any of the `outputs` is one of the `inputs`."""
+    """An output folder, locked for one run of `command`.
+
+    It is refused if it holds anything that the command did not write, or if an output would replace an input.
+    """
 
     def __init__(self, path: Path, command: str, outputs: Iterable[str], inputs: Iterable[Path]) -> None:
         self.path = path
-        self._stashes: list[SpillFile[Any]] = []
+        self._spill_files: list[SpillFile[Any]] = []
         self._drafts: dict[str, Path] = {}
         for given in inputs:
             for name in (*outputs, SUMMARY, OBSERVATIONS):
@@ -105,20 +114,22 @@ class Folder:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for stash in self._stashes:
-            stash.close()
+        for spill_file in self._spill_files:
+            spill_file.close()
         for path in self._drafts.values():
             path.unlink(missing_ok=True)
         os.close(self._lock)
 
     def stash(self) -> SpillFile[Any]:
-        self._stashes.append(SpillFile(self.path))
-        return self._stashes[-1]
+        """A temporary file on the folder's own disk, which lasts until the run ends."""
+        self._spill_files.append(SpillFile(self.path))
+        return self._spill_files[-1]
 
     def spool(self) -> Spool:
         return Spool(self.stash())
 
     def publish(self, files: dict[str, Iterable[bytes]], summary: Row) -> None:
+        """Put the files, every earlier draft and the summary in place."""
         text = chain(json.JSONEncoder(indent=2).iterencode(summary), "\n")
         self.replace({**files, SUMMARY: map(str.encode, text)})
 
@@ -134,7 +145,8 @@ class Folder:
         with self._writing():
             names = list(self.draft(files))
             unsure = filter(self._may_be_edited, names)
-            if copies := {f"{REPLACED}/{name}": _read_whole(self.path / name) for name in unsure}:
+            copies = {f"{REPLACED}/{name}": _read_whole(self.path / name) for name in unsure}
+            if copies:
                 self.draft(copies)
                 self._put_in_place(copies)
             self._put_in_place(names)
@@ -170,7 +182,8 @@ class Folder:
         return digest_of_file(path) != digest_of_file(self._drafts[name])
 
     def _save_manifest(self) -> None:
-        _write_whole(draft := self.path / f"{MANIFEST}.partial", [encoded(self._manifest)])
+        draft = self.path / f"{MANIFEST}.partial"
+        _write_whole(draft, [encode_manifest(self._manifest)])
         draft.replace(self.path / MANIFEST)
 
     @contextmanager

@@ -23,7 +23,7 @@ OBSERVATIONS = "observations.sqlite"
 MAX_NAMES_SHOWN = 3
 
 # These are only ever added to, so they need no digest.
-_STORE = tuple(OBSERVATIONS + suffix for suffix in ("", "-wal", "-shm", "-journal"))
+_CACHE_FILES = tuple(OBSERVATIONS + suffix for suffix in ("", "-wal", "-shm", "-journal"))
 _APPENDED = {
     "propose": ("exchanges.jsonl",),
     "study": ("exchanges.jsonl",),
@@ -37,7 +37,11 @@ _IGNORED = re.compile(
 
 
 class Manifest(Struct, kw_only=True):
-    """`files` gives the digests that each file may have: two while it is being replaced, and none if unknown."""
+    """The record of what a command has written in a folder.
+
+    `files` gives the digests that each file may have. There are two while it is being replaced, and none if its digest
+    is not known.
+    """
 
     format_version: int = FORMAT_VERSION
     command: str
@@ -51,7 +55,7 @@ def read_manifest(folder: Path) -> Manifest | None:
     return decode_record(path.read_bytes(), Manifest, FORMAT_VERSION, path, "delete it, or choose another --out")
 
 
-def encoded(manifest: Manifest) -> bytes:
+def encode_manifest(manifest: Manifest) -> bytes:
     return json.dumps(msgspec.structs.asdict(manifest), indent=2, sort_keys=True).encode() + b"\n"
 
 
@@ -62,7 +66,7 @@ def claim(folder: Path, found: Manifest | None, command: str) -> Manifest:
         _refuse_unknown(folder, names, command)
         return Manifest(command=command)
     files = {name: found.files[name] for name in names if name in found.files}
-    appended = {*_STORE, *_APPENDED.get(found.command, ())}
+    appended = {*_CACHE_FILES, *_APPENDED.get(found.command, ())}
     if found.command != command and (files or appended.intersection(names)):
         what = "the results" if SUMMARY in files else "an unfinished run"
         raise InputError(
@@ -95,7 +99,11 @@ def digest_of_file(path: Path) -> str:
 
 
 def _names_in(folder: Path, inner: str, manifest: Manifest | None) -> Iterator[str]:
-    """An inner folder is opened only if the manifest lists files in it. One that a later run made there is left out."""
+    """The names of all that the manifest must account for.
+
+    An inner folder is opened only if the manifest lists files in it. One that is the output folder of another run is
+    left out.
+    """
     for path in (folder / inner).iterdir():
         name = inner + path.name
         if path.is_symlink() or (manifest and name in manifest.files):
@@ -113,7 +121,8 @@ def _names_in(folder: Path, inner: str, manifest: Manifest | None) -> Iterator[s
 def _refuse_unknown(folder: Path, names: list[str], command: str) -> None:
     if not names:
         return
-    shown, them = ", ".join(names[:MAX_NAMES_SHOWN]), "it" if len(names) == 1 else "them"
+    shown = ", ".join(names[:MAX_NAMES_SHOWN])
+    them = "it" if len(names) == 1 else "them"
     if len(names) > MAX_NAMES_SHOWN:
         shown += f" and {len(names) - MAX_NAMES_SHOWN:,} more"
     raise InputError(

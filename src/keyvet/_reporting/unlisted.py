@@ -26,7 +26,7 @@ _RESULTS = {
     "study": ("report.txt", "report.html"),
 }
 # What it writes as it goes.
-_EARLY = {
+_WRITTEN_EARLY = {
     "demo": tuple(DEMO_INPUTS.values()),
     "loop": ("run.json", "accepted/**/*"),
     "study": ("frozen.json", "imported.jsonl"),
@@ -34,10 +34,14 @@ _EARLY = {
 
 
 class _Certificate(Struct):
+    """As much of a certificate as is needed here."""
+
     files: dict[str, str] = {}
 
 
 class _Summary(Struct):
+    """The fields that show a summary to be keyvet's."""
+
     format_version: int
     command: str
     keyvet: str
@@ -45,17 +49,20 @@ class _Summary(Struct):
 
 
 def infer_manifest(folder: Path, wanted: str) -> Manifest | None:
-    """None if nothing shows that keyvet wrote here. A store alone holds no result, so the `wanted` command has it."""
-    has_store = (folder / OBSERVATIONS).exists()
-    if has_store and not _is_store(folder / OBSERVATIONS):
+    """The manifest that the folder's files imply, or None if nothing shows that keyvet wrote here.
+
+    A cache alone holds no result, so a folder with nothing else goes to the `wanted` command.
+    """
+    has_cache = (folder / OBSERVATIONS).exists()
+    if has_cache and not _is_cache(folder / OBSERVATIONS):
         return None
     summary = _summary_in(folder)
     command = summary.command if summary else _unfinished_command(folder)
-    if command in (None, "audit") and (summary or has_store) and (folder / DEMO_INPUTS["tasks"]).is_file():
+    if command in (None, "audit") and (summary or has_cache) and (folder / DEMO_INPUTS["tasks"]).is_file():
         command = "demo"
     if command is None:
-        return Manifest(command=wanted) if has_store else None
-    patterns = list(_EARLY.get(command, ()))
+        return Manifest(command=wanted) if has_cache else None
+    patterns = list(_WRITTEN_EARLY.get(command, ()))
     if summary:
         patterns += [SUMMARY, *_RESULTS.get(command, ())]
     paths = (path for pattern in patterns for path in folder.glob(pattern) if path.is_file())
@@ -83,12 +90,14 @@ def _unfinished_command(folder: Path) -> str | None:
 
 def _object_in(path: Path) -> dict[str, Any]:
     with suppress(ValueError, RecursionError):
-        if path.is_file() and isinstance(found := json.loads(path.read_bytes()), dict):
-            return found
+        if path.is_file():
+            found = json.loads(path.read_bytes())
+            if isinstance(found, dict):
+                return found
     return {}
 
 
-def _is_store(path: Path) -> bool:
+def _is_cache(path: Path) -> bool:
     if not path.is_file():
         return False
     # Opened as immutable, since even a reader would otherwise make files beside it.
