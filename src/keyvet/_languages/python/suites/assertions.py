@@ -14,11 +14,12 @@ from keyvet._core.limits import MAX_DEPTH
 from keyvet._core.rules import Comparison, Order, StandsFor
 from keyvet._languages.python.parsing import parse
 
-# By an argument's place and a depth within it.
+# The nodes of the calls' arguments, by an argument's position and a depth within it.
 _Nodes = dict[tuple[int, int], list[ast.expr]]
 
 
 def argument_types(assertion: str, function: str, contract: str) -> tuple[tuple[StandsFor, ...], ...]:
+    """What the stored JSON stands for, in each argument and at each depth. Empty if it all stands for itself."""
     if _takes_lists_for_tuples(contract):
         return ()
     nodes: _Nodes = defaultdict(list)
@@ -29,7 +30,9 @@ def argument_types(assertion: str, function: str, contract: str) -> tuple[tuple[
     has_complex = "complex" in contract or any(_is_complex(node) for each in nodes.values() for node in each)
     places = range(len({place for place, _ in nodes}))
     types = tuple(_types_at(nodes, place, has_complex) for place in places)
-    return types if any(kind is not StandsFor.ITSELF for kinds in types for kind in kinds) else ()
+    if all(kind is StandsFor.ITSELF for kinds in types for kind in kinds):
+        return ()
+    return types
 
 
 def _takes_lists_for_tuples(contract: str) -> bool:
@@ -41,12 +44,15 @@ def _takes_lists_for_tuples(contract: str) -> bool:
 
 
 def _calls(tree: ast.AST | None, function: str) -> Iterator[ast.Call]:
-    for node in ast.walk(tree) if tree else ():
+    if tree is None:
+        return
+    for node in ast.walk(tree):
         if isinstance(node, ast.Call) and _called(node) == function:
             yield node
 
 
 def _called(node: ast.AST) -> str:
+    """The last name of what a call calls, such as the `isclose` of `math.isclose(a, b)`."""
     match node:
         case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
             return name
@@ -98,12 +104,12 @@ def _stands_for(level: list[ast.expr]) -> StandsFor:
 
 def as_asserted(comparison: Comparison, assertion: str, function: str, reference: str) -> Comparison:
     """The comparison, loosened to the way in which the assertions look at a result."""
-    tree = parse(assertion)
-    tests = [node.test for node in ast.walk(tree) if isinstance(node, ast.Assert)] if tree else []
+    tree = parse(assertion) or ast.Module([], [])
+    tests = [node.test for node in ast.walk(tree) if isinstance(node, ast.Assert)]
     tests = [test for test in tests if any(_calls(test, function))]
     if not tests:
         return comparison
-    if all(_called(test.operand if isinstance(test, ast.UnaryOp) else test) == function for test in tests):
+    if all(_tests_only_truth(test, function) for test in tests):
         return replace(comparison, truth=True)
     views = {_view_in(test, function) for test in tests}
     if "set" in views or _returns_order_of_set(reference, function):
@@ -121,6 +127,12 @@ def closeness(assertion: str) -> tuple[float, float]:
         if isinstance(keyword.value, ast.Constant) and isinstance(keyword.value.value, float):
             sizes[keyword.arg] = max(sizes[keyword.arg], keyword.value.value)
     return sizes["abs_tol"], sizes["rel_tol"]
+
+
+def _tests_only_truth(test: ast.expr, function: str) -> bool:
+    if isinstance(test, ast.UnaryOp):
+        test = test.operand
+    return _called(test) == function
 
 
 def _view_in(test: ast.expr, function: str) -> str:

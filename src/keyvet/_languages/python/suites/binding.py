@@ -1,4 +1,15 @@
-"""How a suite reaches the program, and which of its statements must not run for that to work."""
+"""How a suite reaches the program, and which of its statements must not run for that to work.
+
+A suite may call the entry point as a free name, import it from a module of any name, or take it as the parameter of a
+`check(candidate)`. It may also bring its own copy of the function, and would then test that copy. `bind` sorts this
+out in five passes over the tree:
+
+1. Rename a test that has the entry point's name, since it would hide the function that it tests.
+2. Find the pasted copies of what the task asks for, with the helpers that only they use. These are skipped.
+3. Skip calls such as `unittest.main()`, because keyvet runs the tests itself.
+4. Find the imports of the program. In the main, these ask a module that is not installed for what the task asks for.
+5. Find the drivers: the `check` and test functions, which keyvet calls if the suite does not.
+"""
 
 import ast
 import site
@@ -30,6 +41,8 @@ _CANDIDATE_NAMES = ("candidate", "func", "fn", "function", "solution")
 
 @dataclass
 class Binding:
+    """What `bind` found: the names that stand for the program, the statements to skip, and the drivers."""
+
     entry_point: str | None
     # The project's own pytest runs the suite as it stands, with no report of each step.
     is_in_project: bool = False
@@ -37,7 +50,7 @@ class Binding:
     pasted: list[ast.stmt] = field(default_factory=list)
     # What must stand in the place of a copy that is a method of the tests' own class.
     stand_ins: dict[ast.stmt, str] = field(default_factory=dict)
-    # Those, and whatever else is never run.
+    # The pasted copies, and whatever else is never run.
     skipped: set[ast.stmt] = field(default_factory=set)
     # Module names that stand for the program.
     modules: set[str] = field(default_factory=set)
@@ -56,7 +69,8 @@ class Binding:
     guards: dict[ast.AST, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.names.update([self.entry_point] if self.entry_point else [])
+        if self.entry_point:
+            self.names.add(self.entry_point)
 
     def takes_candidate(self, function: Function) -> bool:
         """Whether its one parameter is the function under test, and not a fixture."""
@@ -68,40 +82,28 @@ class Binding:
 
 
 def bind(tree: ast.Module, entry_point: str | None, asked_for: frozenset[str]) -> Binding:
-    """`asked_for` has the other functions and classes that the task wants the program to define."""
+    """Find how a suite reaches the program. `asked_for` has the other names that the task wants a program to define."""
     binding = Binding(entry_point)
     _rename_namesakes(tree, binding)
-    _find_pasted(tree.body, entry_point, binding)
-    others = (s for s in tree.body if isinstance(s, Definition) and s.name in asked_for and s not in binding.pasted)
-    binding.pasted += [copy for copy in others if _is_copy_of_other(copy, tree)]
-    _find_their_helpers(tree, binding)
+    _find_pasted_entry_point(tree.body, binding)
+    for statement in tree.body:
+        if not isinstance(statement, Definition) or statement in binding.pasted:
+            continue
+        if statement.name in asked_for and _is_copy_of_other(statement, tree):
+            binding.pasted.append(statement)
+    _find_pasted_helpers(tree, binding)
     binding.skipped.update(binding.pasted)
     _skip_runners(tree, binding)
     live = live_nodes(tree, binding)
-    _note_imports(live, asked_for, binding)
-    used = set(map(called, live))
-    binding.fixtures = {node.name for node in live if isinstance(node, Function) and node.decorator_list}
-    for function in {each.name: each for each in _outer_functions(tree.body, binding)}.values():
-        if _is_driver(function, used, binding):
-            binding.drivers.append(function)
-            binding.names.update([function.args.args[0].arg] if binding.takes_candidate(function) else [])
-            binding.uncalled += [function] if function.name not in used else []
+    _find_imports(live, asked_for, binding)
+    _find_drivers(tree, live, binding)
     return binding
 
 
-def _outer_functions(block: list[ast.stmt], binding: Binding) -> Iterator[Function]:
-    """The module's own functions, including those that it defines under an `if` or a `try`."""
-    for statement in block:
-        if statement in binding.skipped:
-            continue
-        if isinstance(statement, Function):
-            yield statement
-        elif isinstance(statement, ast.If | ast.Try):
-            for inner in blocks(statement):
-                yield from _outer_functions(inner, binding)
-
-
 def live_nodes(tree: ast.Module, binding: Binding) -> list[ast.AST]:
+    """The nodes of a tree, without those of the statements that are skipped."""
+    if not binding.skipped:
+        return walk(tree)
     dead = {node for statement in binding.skipped for node in walk(statement)}
     return [node for node in walk(tree) if node not in dead]
 
@@ -111,24 +113,16 @@ def required_parameters(function: Function) -> list[str]:
     return names[: len(names) - len(function.args.defaults)]
 
 
-def _is_driver(function: Function, used: set[str], binding: Binding) -> bool:
-    if function.name == "check":
-        return not required_parameters(function) or (
-            binding.takes_candidate(function) and _calls_parameter(function, used)
-        )
-    if not function.name.startswith("test"):
-        return function.name.startswith("check") and required_parameters(function) == ["candidate"]
-    return function.name not in used or not required_parameters(function) or binding.takes_candidate(function)
+def is_test_class(definition: ast.ClassDef) -> bool:
+    return any(name.startswith("test") for member in definition.body for name in binds(member))
 
 
-def _calls_parameter(function: Function, used: set[str]) -> bool:
-    """A `check(result)` that the suite calls with values is a helper, not a driver."""
-    parameter = function.args.args[0].arg
-    return function.name not in used or parameter in _CANDIDATE_NAMES or parameter in map(called, walk(function))
+def is_assertion(node: ast.AST) -> bool:
+    return isinstance(node, ast.Assert) or ".assert" in called(node)
 
 
 def _rename_namesakes(tree: ast.Module, binding: Binding) -> None:
-    """A test named as the entry point is would hide it. The name is changed in the tree alone, never in the text."""
+    """Rename each test or helper that would hide the entry point. Only the tree is changed, never the text."""
     name = binding.entry_point or ""
     if not (name.startswith(("check", "test")) or name in _CANDIDATE_NAMES):
         return
@@ -162,67 +156,77 @@ def _callees_of_test(tree: ast.Module, test: Function, name: str) -> Iterator[as
 
 
 def _other_names(tree: ast.Module, name: str) -> set[str]:
-    """Those by which the suite's imports reach the entry point, as `solution.check` does."""
+    """The other names by which the suite's imports reach the entry point, such as `solution.check`."""
     aliases = [node for node in walk(tree) if isinstance(node, ast.alias)]
     through_modules = {f"{alias.asname or alias.name}.{name}" for alias in aliases}
     return through_modules | {alias.asname for alias in aliases if alias.name == name and alias.asname}
 
 
 def _only_asserts(function: Function) -> bool:
-    """A copy of the program may assert too, but it gives a result."""
-    asserts = any(isinstance(n, ast.Assert | ast.Raise) or last_part(called(n)) == "raises" for n in walk(function))
-    returns = any(isinstance(s, ast.Return) and s.value and not is_literal(s.value) for s in function.body)
-    return asserts and not returns
+    """Whether a function asserts and gives no result. A copy of the program may assert too, but it gives one."""
+    for statement in function.body:
+        if isinstance(statement, ast.Return) and statement.value and not is_literal(statement.value):
+            return False
+    nodes = walk(function)
+    return any(isinstance(node, ast.Assert | ast.Raise) or last_part(called(node)) == "raises" for node in nodes)
 
 
 def _tests_its_namesake(function: Function) -> bool:
-    calls, required = {last_part(called(node)) for node in walk(function)}, required_parameters(function)
+    calls = {last_part(called(node)) for node in walk(function)}
+    required = required_parameters(function)
     if len(required) == 1 and (required[0] in calls or required[0] == "candidate"):
         return True
     is_marked = any("pytest" in names_in(mark) for mark in function.decorator_list)
     return (is_marked or not required) and (function.name in calls or function.name.startswith("test"))
 
 
-def _find_pasted(block: list[ast.stmt], entry_point: str | None, binding: Binding) -> None:
+def _find_pasted_entry_point(block: list[ast.stmt], binding: Binding) -> None:
+    entry_point = binding.entry_point
     for statement in block:
-        match statement:
-            case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
-                marks = (last_part(called(mark) or dotted(mark)) for mark in statement.decorator_list)
-                is_copy = name == entry_point and "fixture" not in marks
-            case ast.Assign(targets=[ast.Name(id=name)], value=value) | ast.AnnAssign(ast.Name(id=name), value=value):
-                own = {other.name for other in block if isinstance(other, Function)} if name == entry_point else ()
-                is_copy = name == entry_point and (isinstance(value, ast.Lambda) or dotted(value) in own)
-            case ast.ImportFrom(module=str(module), names=[ast.alias(name=name, asname=None)], level=0):
-                is_copy = name == entry_point and module in sys.stdlib_module_names and module != "code"
-            case _:
-                is_copy = False
-        if is_copy:
+        if _is_copy(statement, block, entry_point):
             binding.pasted.append(statement)
-        elif isinstance(statement, ast.ClassDef):
-            if statement.name == "Solution" and any(entry_point in binds(member) for member in statement.body):
-                binding.pasted.append(statement)
-            elif any(name.startswith("test") for member in statement.body for name in binds(member)):
-                copies = [member for member in statement.body if _is_copy_as_method(member, entry_point)]
-                binding.pasted += copies
-                binding.stand_ins |= dict.fromkeys(copies, f"{entry_point} = staticmethod({entry_point})")
-        else:
+        elif not isinstance(statement, ast.ClassDef):
             for inner in blocks(statement):
-                _find_pasted(inner, entry_point, binding)
+                _find_pasted_entry_point(inner, binding)
+        elif statement.name == "Solution" and any(entry_point in binds(member) for member in statement.body):
+            binding.pasted.append(statement)
+        elif is_test_class(statement):
+            for member in statement.body:
+                if _is_copy_as_method(member, entry_point):
+                    binding.pasted.append(member)
+                    binding.stand_ins[member] = f"{entry_point} = staticmethod({entry_point})"
+
+
+def _is_copy(statement: ast.stmt, block: list[ast.stmt], entry_point: str | None) -> bool:
+    """Whether a statement of a block gives the entry point's name to a function that is not the program's."""
+    match statement:
+        case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
+            marks = (last_part(called(mark) or dotted(mark)) for mark in statement.decorator_list)
+            return name == entry_point and "fixture" not in marks
+        case ast.Assign(targets=[ast.Name(id=name)], value=value) | ast.AnnAssign(ast.Name(id=name), value=value):
+            own_functions = (other.name for other in block if isinstance(other, Function))
+            return name == entry_point and (isinstance(value, ast.Lambda) or dotted(value) in own_functions)
+        case ast.ImportFrom(module=str(module), names=[ast.alias(name=name, asname=None)], level=0):
+            return name == entry_point and module in sys.stdlib_module_names and module != "code"
+    return False
 
 
 def _is_copy_of_other(definition: Definition, tree: ast.Module) -> bool:
-    """Not so for a fixture, nor for a class with no behaviour, such as a tree node, that only builds the inputs."""
+    """Whether a definition of another name that the task asks for is a pasted copy.
+
+    A fixture is not. Nor is a class with no behaviour, such as a tree node, that only builds the inputs.
+    """
     if not isinstance(definition, ast.ClassDef):
         return not definition.decorator_list
     methods = [member.name for member in definition.body if isinstance(member, Function)]
     if methods != ["__init__"] or definition.bases or definition.decorator_list:
         return True
-    checks = (node for node in walk(tree) if isinstance(node, ast.Assert) or ".assert" in called(node))
+    checks = filter(is_assertion, walk(tree))
     return any("isinstance" in ast.dump(check).lower() and definition.name in names_in(check) for check in checks)
 
 
 def _is_copy_as_method(member: ast.stmt, entry_point: str | None) -> bool:
-    """Not so for a test, a fixture, or a method that passes the call on to the program."""
+    """Whether a member of a test class is a copy: not a test, a fixture, or a method that passes the call on."""
     if not isinstance(member, Function) or member.name != entry_point or member.name.startswith("test"):
         return False
     calls = {ast.unparse(node.func) for node in walk(member) if isinstance(node, ast.Call)} - {f"self.{entry_point}"}
@@ -230,75 +234,89 @@ def _is_copy_as_method(member: ast.stmt, entry_point: str | None) -> bool:
     return is_plain and entry_point not in {*map(last_part, calls), *names_in(member)}
 
 
-def _find_their_helpers(tree: ast.Module, binding: Binding) -> None:
-    """Left in, they would replace the program's own helpers wherever both share a namespace."""
-    for copy in binding.pasted:
-        wanted = names_in(copy)
+def _find_pasted_helpers(tree: ast.Module, binding: Binding) -> None:
+    """Find the functions that only the copies use. In a shared namespace they would replace the program's helpers."""
+    for copy in binding.pasted:  # the list grows, so that the helpers of helpers are found too
+        used = names_in(copy)
         for helper in tree.body:
-            if isinstance(helper, Function) and helper.name in wanted and helper not in binding.pasted:
-                others = (s for s in tree.body if s is not helper and s not in binding.pasted)
+            if isinstance(helper, Function) and helper.name in used and helper not in binding.pasted:
+                others = (other for other in tree.body if other is not helper and other not in binding.pasted)
                 if helper.name not in names_in(*others):
                     binding.pasted.append(helper)
 
 
 def _skip_runners(tree: ast.Module, binding: Binding) -> None:
-    """keyvet runs the tests itself. A main guard runs only if it is how the suite reaches its assertions."""
-    own = {s.name for s in tree.body if isinstance(s, Function) and s not in binding.skipped}
+    """Skip the calls that start a framework, and each main guard unless it is how the suite reaches its assertions."""
+    own_functions = {each.name for each in tree.body if isinstance(each, Function) and each not in binding.skipped}
     for node in walk(tree):
         if isinstance(node, ast.Expr | ast.Raise) and any(called(inner) in _RUNNERS for inner in walk(node)):
             binding.skipped.add(node)
     for guard in filter(is_main_guard, tree.body):
-        if own.isdisjoint(names_in(guard)) and not any(isinstance(n, _OWN_CHECKS) for n in walk(guard)):
+        if own_functions.isdisjoint(names_in(guard)) and not any(isinstance(node, _OWN_CHECKS) for node in walk(guard)):
             binding.skipped.add(guard)
 
 
-def _note_imports(live: list[ast.AST], asked_for: frozenset[str], binding: Binding) -> None:
+def _find_imports(live: list[ast.AST], asked_for: frozenset[str], binding: Binding) -> None:
     entry_point = binding.entry_point
-    holders = {dotted(n.value) for n in live if isinstance(n, ast.Attribute) and n.attr in (entry_point, "Solution")}
+    attributes = (node for node in live if isinstance(node, ast.Attribute))
+    # The names that the entry point is taken from, such as the `mine` of `mine.f`.
+    holders = {dotted(node.value) for node in attributes if node.attr in (entry_point, "Solution")}
     for node in live:
         match node:
             case ast.Import(names=aliases):
                 for alias in aliases:
                     local = alias.asname or alias.name
-                    gives_entry = entry_point is None or local in holders
-                    if alias.name == MODULE_NAME or (gives_entry and not _is_installed(alias.name)):
-                        binding.modules.add(alias.name)
-                        binding.names.add(local.partition(".")[0])
-                        binding.module_aliases.add(local)
+                    gives_entry_point = entry_point is None or local in holders
+                    if alias.name == MODULE_NAME or (gives_entry_point and not _is_installed(alias.name)):
+                        _add_module(alias.name, local, binding)
             case ast.Assign(targets=[ast.Name(id=local)], value=ast.Call(args=[ast.Constant(value=str(name))]) as call):
                 is_program = name == MODULE_NAME or (local in holders and name.isidentifier())
                 if last_part(called(call)) in _IMPORTERS and is_program and not _is_installed(name):
-                    binding.modules.add(name)
-                    binding.names.add(local)
-                    binding.module_aliases.add(local)
+                    _add_module(name, local, binding)
     imports = [node for node in live if isinstance(node, ast.ImportFrom)]
     # The second round takes the other names of a module that the first found to be the program.
-    for node in imports * 2:
-        _note_from_import(node, holders, asked_for, binding)
+    for _ in range(2):
+        for node in imports:
+            _read_from_import(node, holders, asked_for, binding)
 
 
-def _note_from_import(node: ast.ImportFrom, holders: set[str], asked_for: frozenset[str], binding: Binding) -> None:
-    entry_point, module = binding.entry_point, node.module or MODULE_NAME
+def _add_module(module: str, local: str, binding: Binding) -> None:
+    binding.modules.add(module)
+    binding.names.add(local.partition(".")[0])
+    binding.module_aliases.add(local)
+
+
+def _read_from_import(node: ast.ImportFrom, holders: set[str], asked_for: frozenset[str], binding: Binding) -> None:
+    """Add a `from` import to the binding, if it is an import of the program."""
+    entry_point = binding.entry_point
+    module = node.module or MODULE_NAME
     taken = {alias.name for alias in node.names}
     is_absent = node.level > 0 or not _is_installed(module)
-    is_unaliased = any(alias.name == entry_point and not alias.asname for alias in node.names)
-    wholes = {
-        alias.asname or alias.name
-        for alias in (node.names if is_absent and node.module != MODULE_NAME else ())
-        if alias.name == MODULE_NAME != entry_point
-        or ((alias.asname or alias.name) in holders and alias.name.islower())
-    }
-    if (
-        last_part(module) == MODULE_NAME
-        or wholes
-        or (is_absent and (entry_point is None or module in binding.modules))
-        or (is_absent and not taken.isdisjoint({entry_point, "*", "Solution", *asked_for}))
-        or (is_unaliased and len(taken) == 1)
-    ):
-        binding.modules.update([MODULE_NAME, *([module] if is_absent else [])])
+    module_aliases: set[str] = set()
+    if is_absent and node.module != MODULE_NAME:
+        module_aliases = _names_of_whole_program(node, holders, entry_point)
+
+    is_known = last_part(module) == MODULE_NAME or (is_absent and module in binding.modules)
+    takes_what_is_asked = entry_point is None or not taken.isdisjoint({entry_point, "*", "Solution", *asked_for})
+    takes_only_entry_point = taken == {entry_point} and any(not alias.asname for alias in node.names)
+    if is_known or module_aliases or (is_absent and takes_what_is_asked) or takes_only_entry_point:
+        binding.modules.add(MODULE_NAME)
+        if is_absent:
+            binding.modules.add(module)
         binding.imports.add(node)
         binding.names.update(binds(node) - {"*"})
-        binding.module_aliases |= wholes
+        binding.module_aliases |= module_aliases
+
+
+def _names_of_whole_program(node: ast.ImportFrom, holders: set[str], entry_point: str | None) -> set[str]:
+    """The names that an import gives to the program's module itself, as `from src import solution` does."""
+    found = set()
+    for alias in node.names:
+        local = alias.asname or alias.name
+        has_usual_name = alias.name == MODULE_NAME and entry_point != MODULE_NAME
+        if has_usual_name or (local in holders and alias.name.islower()):
+            found.add(local)
+    return found
 
 
 @lru_cache(maxsize=256)
@@ -307,3 +325,44 @@ def _is_installed(module: str) -> bool:
     if top in sys.stdlib_module_names:
         return top not in ("code", "test")  # to a model, these are names for a file of its own
     return PathFinder.find_spec(top, [*site.getsitepackages(), site.getusersitepackages()]) is not None
+
+
+def _find_drivers(tree: ast.Module, live: list[ast.AST], binding: Binding) -> None:
+    callees = set(map(called, live))
+    binding.fixtures = {node.name for node in live if isinstance(node, Function) and node.decorator_list}
+    last_of_each_name = {function.name: function for function in _outer_functions(tree.body, binding)}
+    for function in last_of_each_name.values():
+        if not _is_driver(function, callees, binding):
+            continue
+        binding.drivers.append(function)
+        if binding.takes_candidate(function):
+            binding.names.add(function.args.args[0].arg)
+        if function.name not in callees:
+            binding.uncalled.append(function)
+
+
+def _outer_functions(block: list[ast.stmt], binding: Binding) -> Iterator[Function]:
+    """The module's own functions, including those that it defines under an `if` or a `try`."""
+    for statement in block:
+        if statement in binding.skipped:
+            continue
+        if isinstance(statement, Function):
+            yield statement
+        elif isinstance(statement, ast.If | ast.Try):
+            for inner in blocks(statement):
+                yield from _outer_functions(inner, binding)
+
+
+def _is_driver(function: Function, callees: set[str], binding: Binding) -> bool:
+    required = required_parameters(function)
+    if function.name == "check":
+        return not required or (binding.takes_candidate(function) and not _is_given_values(function, callees))
+    if function.name.startswith("test"):
+        return function.name not in callees or not required or binding.takes_candidate(function)
+    return function.name.startswith("check") and required == ["candidate"]
+
+
+def _is_given_values(check: Function, callees: set[str]) -> bool:
+    """Whether it is a `check(result)` that the suite calls with values, which makes it a helper and not a driver."""
+    parameter = check.args.args[0].arg
+    return check.name in callees and parameter not in _CANDIDATE_NAMES and parameter not in map(called, walk(check))

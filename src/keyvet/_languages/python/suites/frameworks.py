@@ -1,69 +1,85 @@
-"""What a suite's text shows of pytest and unittest: which runs it, and what their assertions and marks mean."""
+"""What the assertion methods and marks of pytest, unittest and numpy mean."""
 
 import ast
 
 from keyvet._core.plans import ClaimStyle
-from keyvet._languages.python.suites.claims import PythonClaim, claim_against, claims_of, compared
+from keyvet._languages.python.suites.claims import PythonClaim, claim_against, claims_of, comparison_claim
 from keyvet._languages.python.suites.flow import Flow
 from keyvet._languages.python.syntax import argument, called, dotted, last_part, literal
 
 # Methods that compare their first two arguments. CLOSE stands for any leniency of the method's own.
 _COMPARING = {
-    **{
-        f"assert{kind}Equal": ClaimStyle.EQUAL for kind in ("", "List", "Tuple", "Dict", "Set", "Sequence", "MultiLine")
-    },
+    "assertEqual": ClaimStyle.EQUAL,
     "assertEquals": ClaimStyle.EQUAL,
+    "assertListEqual": ClaimStyle.EQUAL,
+    "assertTupleEqual": ClaimStyle.EQUAL,
+    "assertDictEqual": ClaimStyle.EQUAL,
+    "assertSetEqual": ClaimStyle.EQUAL,
+    "assertSequenceEqual": ClaimStyle.EQUAL,
+    "assertMultiLineEqual": ClaimStyle.EQUAL,
     "assertIs": ClaimStyle.IDENTICAL,
-    **dict.fromkeys(
-        ("assertAlmostEqual", "assertCountEqual", "assert_allclose", "assert_almost_equal"), ClaimStyle.CLOSE
-    ),
-    **dict.fromkeys(("assert_equal", "assert_array_equal", "assert_array_almost_equal"), ClaimStyle.CLOSE),
+    "assertAlmostEqual": ClaimStyle.CLOSE,
+    "assertCountEqual": ClaimStyle.CLOSE,
+    "assert_allclose": ClaimStyle.CLOSE,
+    "assert_almost_equal": ClaimStyle.CLOSE,
+    "assert_equal": ClaimStyle.CLOSE,
+    "assert_array_equal": ClaimStyle.CLOSE,
+    "assert_array_almost_equal": ClaimStyle.CLOSE,
 }
 _TAKING_ONE = ("assertTrue", "assertFalse", "assertIsNone", "assertIsNotNone")
-_EXCUSES = ("xfail", "expectedFailure")
+_EXPECTED_FAILURE_MARKS = ("xfail", "expectedFailure")
 
 
 def method_claims(call: ast.Call, flow: Flow) -> list[PythonClaim]:
     """What an assertion method, such as `self.assertEqual`, claims."""
-    name, given = last_part(called(call)), call.args
+    name = last_part(called(call))
+    given = call.args
     if name in _COMPARING:
         given = [side for side in (argument(call, 0, "first"), argument(call, 1, "second")) if side]
-    if any(isinstance(argument, ast.Starred) for argument in given) or not isinstance(call.func, ast.Attribute):
+    if not given or any(isinstance(each, ast.Starred) for each in given) or not isinstance(call.func, ast.Attribute):
         return []
-    if name == "assertTrue" and given:
-        return [claim.within(call) for claim in claims_of(given[0], flow)]
-    if name == "assertFalse" and given:
-        return [claim_against(given[0], flow).within(call)]
-    if name == "assertIsNone" and given:
-        return [
-            PythonClaim(call, ClaimStyle.IDENTICAL, given[0], shows_result=flow.shows_result(given[0])).within(call)
-        ]
+    if name == "assertTrue":
+        return [claim.made_by(call) for claim in claims_of(given[0], flow)]
+    if name == "assertFalse":
+        return [claim_against(given[0], flow).made_by(call)]
+    if name == "assertIsNone":
+        claim = PythonClaim(call, ClaimStyle.IDENTICAL, given[0], shows_result=flow.shows_result(given[0]))
+        return [claim.made_by(call)]
     if name in _COMPARING and len(given) >= 2:
-        claim = compared(call, _COMPARING[name], given[0], given[1], flow)
-        return [claim.within(call)] if claim.actual else []
+        claim = comparison_claim(call, _COMPARING[name], given[0], given[1], flow)
+        if claim.actual:
+            return [claim.made_by(call)]
     return []
 
 
 def is_excused(marks: list[ast.expr]) -> bool:
     """Whether one of the decorators or marks lets a test fail. One with a condition may turn out not to."""
-    conditional = {
-        node
-        for mark in marks
-        if isinstance(mark, ast.Call)
-        and (condition := argument(mark, 0, "condition"))
-        and literal(condition) is not True
-        for node in (mark, mark.func)
-    }
-    return any(last_part(called(mark) or dotted(mark)) in _EXCUSES for mark in marks if mark not in conditional)
+    conditional: set[ast.expr] = set()
+    for mark in marks:
+        if isinstance(mark, ast.Call):
+            condition = argument(mark, 0, "condition")
+            if condition and literal(condition) is not True:
+                conditional |= {mark, mark.func}
+    return any(
+        last_part(called(mark) or dotted(mark)) in _EXPECTED_FAILURE_MARKS for mark in marks if mark not in conditional
+    )
 
 
 def messages_of(statement: ast.stmt) -> list[ast.expr]:
     """What an assertion says when it fails."""
-    if isinstance(statement, ast.Assert):
-        return [statement.msg] if statement.msg else []
+    message = None
     name = last_part(called(statement))
-    if not (isinstance(statement, ast.Expr) and name.startswith("assert")):
-        return []
-    is_pair = name in _COMPARING and "Almost" not in name and "_" not in name
-    message = argument(statement.value, 1 if name in _TAKING_ONE else 2 if is_pair else None, "msg")
+    if isinstance(statement, ast.Assert):
+        message = statement.msg
+    elif isinstance(statement, ast.Expr) and name.startswith("assert"):
+        message = argument(statement.value, _position_of_message(name), "msg")
     return [message] if message else []
+
+
+def _position_of_message(method: str) -> int | None:
+    """Which argument of an assertion method is its message. None if only a keyword is recognised."""
+    if method in _TAKING_ONE:
+        return 1
+    if method in _COMPARING and "Almost" not in method and "_" not in method:
+        return 2
+    return None

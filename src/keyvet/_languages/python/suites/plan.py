@@ -1,4 +1,7 @@
-"""The plan of a suite that is Python source: all that its text says about its cases and how to run them."""
+"""The plan of a suite that is Python source: all that its text says about its cases and how to run them.
+
+The package's docstring lists the steps that `plan_suite` takes.
+"""
 
 import ast
 import builtins
@@ -17,44 +20,41 @@ from keyvet._languages.python.parsing import Function, compile_strictly, describ
 from keyvet._languages.python.programs.purity import Traits, traits_of_tree
 from keyvet._languages.python.prompt import Prompt, asked_for, read_prompt
 from keyvet._languages.python.repair.values import all_agree
-from keyvet._languages.python.suites import doctests
-from keyvet._languages.python.suites.binding import Binding, bind, live_nodes, required_parameters
+from keyvet._languages.python.suites.as_data import LiteralEntry, as_table
+from keyvet._languages.python.suites.binding import Binding, bind, is_test_class, live_nodes, required_parameters
 from keyvet._languages.python.suites.claims import PythonClaim
-from keyvet._languages.python.suites.comprehensions import spell_out_loops
+from keyvet._languages.python.suites.collectors import unfold_comprehensions
 from keyvet._languages.python.suites.flow import Flow
 from keyvet._languages.python.suites.instrument import instrument
 from keyvet._languages.python.suites.rows import PythonRow, find_rows
 from keyvet._languages.python.suites.salvage import Salvage, salvage
-from keyvet._languages.python.suites.sharing import (
-    Sharing,
-    find_sharing,
-    may_need_shared_process,
-    needs_shared_process,
-    outer_names,
-)
+from keyvet._languages.python.suites.shared_process import why_may_need_shared_process, why_needs_shared_process
+from keyvet._languages.python.suites.sharing import Sharing, find_sharing, globals_expected_of_suite
 from keyvet._languages.python.suites.source import Source
 from keyvet._languages.python.suites.steps import PythonStep, find_steps
-from keyvet._languages.python.suites.table import LiteralEntry, as_table
-from keyvet._languages.python.syntax import binds, bound_by, dotted, jumps, last_part, walk
+from keyvet._languages.python.syntax import bound_by, called, dotted, jumps, last_part, walk
 
-_LISTENS = re.compile(r"\b(stdout|stderr|redirect_stdout|redirect_stderr|capsys|capfd)\b")
-_TIMES = re.compile(r"\b(time|timeit|datetime)\b")
+_OUTPUT_WORDS = re.compile(r"\b(stdout|stderr|redirect_stdout|redirect_stderr|capsys|capfd)\b")
+_CLOCK_WORDS = re.compile(r"\b(time|timeit|datetime)\b")
 _LIBRARY_STATE = re.compile(
     r"\bplt\.(close|cl[af]|gc[af]|get_fignums|fignum_exists)|\b(addHandler|getLogger|setlocale|getcontext|freeze_time|tzset)\b"
 )
 _BUILTINS = frozenset(vars(builtins))
 # Most suites hold only these. They bind no name and always compile, which spares several analyses.
-_FLAT = frozenset(
+_FLAT_NODES = frozenset(
     {ast.Module, ast.Assert, ast.Compare, ast.Call, ast.Name, ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.Set}
     | {ast.UnaryOp, ast.BinOp}
 )
+_LIBRARY_SPELLINGS = {"numpy": {"numpy", "np"}, "pandas": {"pandas", "pd"}}
+_DOCTEST_EXAMPLE = re.compile(r"^[ \t]*>>> ", re.MULTILINE)
+_DOCTEST_RUNNERS = ("testmod", "testfile", "DocTestSuite", "DocFileSuite", "DocTestRunner", "DebugRunner")
 # Deep enough for any suite that a person could read, and shallow enough for analyses that recurse.
 MAX_DEPTH = 100
 
 
 @dataclass(eq=False)
 class PythonPlan(Plan):
-    """A Python suite with its syntax tree."""
+    """The plan of a Python suite, with its syntax tree."""
 
     can_share_process = True
 
@@ -91,13 +91,17 @@ class PythonPlan(Plan):
     def source_of(self, part: Step | TableRow) -> str:
         if isinstance(part, PythonRow) and part.items:
             return self.source.of(part.items[0][0])
-        return _quoted(self.source, self.steps[part.number].node)  # a call to a helper is both a step and a row
+        return _cached_source_of(
+            self.source, self.steps[part.number].node
+        )  # a call to a helper is both a step and a row
 
     def expectation_of(self, case: Step, claim: Claim) -> str:
         assert isinstance(claim, PythonClaim)
         if claim.expected:
             return self.source.of(claim.expected)
-        return f"not {self.source.of(claim.node)}" if claim.negated else self.source.of(claim.node)
+        if claim.negated:
+            return f"not {self.source.of(claim.node)}"
+        return self.source.of(claim.node)
 
     def results_agree(self, case: Step, results: list[bytes], atol: float | None) -> bool:
         return all_agree(results, atol)
@@ -136,20 +140,26 @@ class PythonPlan(Plan):
         return self.traits.contained
 
     def needed_libraries(self) -> frozenset[str]:
-        return needed_by_suite(self.tree, self.binding) if self.traits.packages else frozenset()
+        if not self.traits.packages:
+            return frozenset()
+        return needed_by_suite(self.tree, self.binding)
 
     def why_may_need_shared(self) -> str:
         if self.needs_shared or self.table is not None or not self.text:
             return self.needs_shared
-        if found := _LIBRARY_STATE.search(self.text):
+        found = _LIBRARY_STATE.search(self.text)
+        if found:
             return f"it shares a library's state with the program ({found[0]})"
         names = {*self.binding.names, *self.program_names} - set(self.assumed_modules)
-        return may_need_shared_process(self.tree, names, self.sharing)
+        return why_may_need_shared_process(self.tree, names, self.sharing)
 
     def _other_names_needed(self) -> set[str]:
-        aliases = self.binding.module_aliases
-        imported = {a.name for node in self.binding.imports for a in node.names if (a.asname or a.name) not in aliases}
-        return {*self.program_names, *imported, *self.members} - {"*"}
+        needed = {*self.program_names, *self.members}
+        for statement in self.binding.imports:
+            for alias in statement.names:
+                if (alias.asname or alias.name) not in self.binding.module_aliases:
+                    needed.add(alias.name)
+        return needed - {"*"}
 
     @cached_property
     def cases(self) -> list[PythonStep]:
@@ -159,33 +169,33 @@ class PythonPlan(Plan):
     def traits(self) -> Traits:
         running = [statement for statement in self.tree.body if statement not in self.binding.skipped]
         traits = traits_of_tree(ast.Module(running, []), frozenset(self.binding.modules))
-        return replace(traits, contained=False) if self.framework else traits
+        if self.framework:
+            return replace(traits, contained=False)
+        return traits
 
     @cached_property
     def tests(self) -> dict[str, int]:
-        """The step that defines each function, by its qualified name."""
-        return {
-            ".".join(
-                getattr(outer.node, "name", "") for outer in (*reversed(list(step.ancestors())), step)
-            ): step.number
-            for step in self.steps
-            if isinstance(step.node, Function)
-        }
+        """The number of the step that defines each function, by the function's qualified name."""
+        numbers = {}
+        for step in self.steps:
+            if isinstance(step.node, Function):
+                names = [getattr(each.node, "name", "") for each in (step, *step.ancestors())]
+                numbers[".".join(reversed(names))] = step.number
+        return numbers
 
     @cached_property
     def listens(self) -> bool:
-        return bool(_LISTENS.search(self.source.text))
+        return bool(_OUTPUT_WORDS.search(self.source.text))
 
     @cached_property
     def watches_time(self) -> bool:
         """Whether the suite may time the program, which must then really do each call."""
-        return self.table is None and bool(_TIMES.search(self.source.text))
+        return self.table is None and bool(_CLOCK_WORDS.search(self.source.text))
 
     @cached_property
     def value_packages(self) -> tuple[str, ...]:
         """The libraries whose values it may hand to the program by copy."""
-        spelled = {"numpy": ("numpy", "np"), "pandas": ("pandas", "pd")}
-        return tuple(name for name, words in spelled.items() if any(word in self.sharing.words for word in words))
+        return tuple(name for name, words in _LIBRARY_SPELLINGS.items() if not words.isdisjoint(self.sharing.words))
 
     @cached_property
     def instrumented(self) -> tuple[str, str]:
@@ -197,16 +207,17 @@ class PythonPlan(Plan):
 
 
 def suite_digest(text: str, statements: tuple[str, ...], pairs: Pairs | None, sharing: Sharing) -> str:
-    """Stands for a suite in the keys of its stored runs, so the form of what is hashed must not change."""
+    """A suite's digest. It is part of the cache's keys, so the form of what is hashed must not change."""
     return hashlib.sha256(ascii((text, statements, pairs, sharing)).encode()).hexdigest()
 
 
 @lru_cache(maxsize=1024)  # many programs fail the same case
-def _quoted(source: Source, node: ast.stmt) -> str:
+def _cached_source_of(source: Source, node: ast.stmt) -> str:
     return source.of(node)
 
 
 def plan_suite(text: str, task: Task) -> PythonPlan:
+    """Read a suite. If it does not parse, the plan is of the lines that do."""
     try:
         return _plan(Source(text), parse_strictly(text), task)
     except SyntaxError as error:
@@ -225,45 +236,65 @@ def _plan(source: Source, tree: ast.Module, task: Task) -> PythonPlan:
     nodes = walk(tree)
     if len(nodes) > MAX_DEPTH and _is_too_deep(tree):
         raise SyntaxError("it is nested too deeply to analyse")
-    is_flat = _FLAT.issuperset(map(type, nodes))
-    if not is_flat:
+
+    is_flat = _FLAT_NODES.issuperset(map(type, nodes))
+    if is_flat:
+        binding = Binding(task.entry_point)
+        live = nodes
+        bound: set[str] = set()
+    else:
         compile_strictly(tree, "<suite>")
-        spell_out_loops(tree)
-        nodes = walk(tree)
-    binding = Binding(task.entry_point) if is_flat else bind(tree, task.entry_point, asked_for(task))
-    live = live_nodes(tree, binding) if binding.skipped else nodes
-    prompt = read_prompt(task.prompt, task.entry_point)
-    bound = set() if is_flat else {name for node in live for name in bound_by(node)}
-    free = {node.id for node in live if isinstance(node, ast.Name)} - bound
-    free -= {task.entry_point or ""}
-    if free.isdisjoint(prompt.names):
-        prompt = Prompt()
-    unknown = free - prompt.names - _BUILTINS
-    assumed = {node.value.id for node in live if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)}
-    assumed &= unknown & ASSUMED_MODULES.keys()
-    flow = Flow([] if is_flat else live, binding, (unknown - assumed) | prompt.callers)
+        unfold_comprehensions(tree)
+        binding = bind(tree, task.entry_point, asked_for(task))
+        live = live_nodes(tree, binding)
+        bound = {name for node in live for name in bound_by(node)}
+
+    prompt, unknown, assumed_modules = _resolve_free_names(live, bound, task)
+    from_program = unknown - assumed_modules
+    flow = Flow([] if is_flat else live, binding, from_program | prompt.callers)
     steps = find_steps(tree, binding, flow)
-    framework = "" if is_flat else _framework(tree, live, binding)
-    sets_variables = bool(bound) and not bound.isdisjoint(outer_names(task, live))
-    table = None if framework or sets_variables else as_table(steps, binding, task.entry_point)
-    sharing = Sharing() if table is not None else find_sharing(tree, live, binding, prompt, unknown - assumed, task)
-    return PythonPlan(
+    plan = PythonPlan(
         source=source,
         entry_point=task.entry_point,
         tree=tree,
         binding=binding,
         prompt=prompt,
         steps=steps,
-        rows={} if is_flat else find_rows(steps, live, binding),
-        table=table,
+        rows={},
+        table=None,
         program_names=sorted(unknown),
-        sharing=sharing,
-        needs_shared="" if is_flat else needs_shared_process(live, flow, sharing),
-        framework=framework,
-        unsupported=doctests.WHY if doctests.rests_on_doctests(source.text, tree, steps) else "",
-        assumed_modules=sorted(assumed),
-        members=flow.members(nodes if is_flat else live),
+        assumed_modules=sorted(assumed_modules),
+        members=flow.members(live),
     )
+    if not is_flat:
+        plan.framework = _choose_framework(tree, live, binding)
+
+    sets_programs_globals = bool(bound) and not bound.isdisjoint(globals_expected_of_suite(task, live))
+    if not (plan.framework or sets_programs_globals):
+        plan.table = as_table(steps, binding, task.entry_point)
+    if plan.table is None:
+        plan.sharing = find_sharing(tree, live, binding, prompt, from_program, task)
+    if not is_flat:
+        plan.rows = find_rows(steps, live, binding)
+        plan.needs_shared = why_needs_shared_process(live, flow, plan.sharing)
+    if _rests_on_doctests(source.text, tree, steps):
+        plan.unsupported = "its checks are doctests, which keyvet does not run"
+    return plan
+
+
+def _resolve_free_names(live: list[ast.AST], bound: set[str], task: Task) -> tuple[Prompt, set[str], set[str]]:
+    """Find where the names come from that a suite uses and never binds.
+
+    Gives the prompt, or an empty one if the suite takes nothing from it; the names that are neither the prompt's nor
+    builtins; and those among the latter which are modules that it uses without an import.
+    """
+    free = {node.id for node in live if isinstance(node, ast.Name)} - bound - {task.entry_point or ""}
+    prompt = read_prompt(task.prompt, task.entry_point)
+    if free.isdisjoint(prompt.names):
+        prompt = Prompt()
+    unknown = free - prompt.names - _BUILTINS
+    holders = {node.value.id for node in live if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)}
+    return prompt, unknown, holders & unknown & ASSUMED_MODULES.keys()
 
 
 def _is_too_deep(tree: ast.Module) -> bool:
@@ -276,23 +307,42 @@ def _is_too_deep(tree: ast.Module) -> bool:
 
 
 def _may_be_deep(statement: ast.stmt) -> bool:
+    """Whether it is long enough to be too deep. One short line is not, and need not be walked."""
     return statement.end_lineno != statement.lineno or (statement.end_col_offset or 0) > MAX_DEPTH
 
 
-def _framework(tree: ast.Module, live: list[ast.AST], binding: Binding) -> str:
-    """Plain test functions need none, and are run much faster without."""
-    classes = [
-        node
-        for node in live
-        if isinstance(node, ast.ClassDef) and any(n.startswith("test") for m in node.body for n in binds(m))
-    ]
-    tests = [
-        function for function in binding.drivers if function.name != "check" and not binding.takes_candidate(function)
-    ]
+def _choose_framework(tree: ast.Module, live: list[ast.AST], binding: Binding) -> str:
+    """Which of pytest and unittest runs the suite, if either. Plain test functions run much faster without."""
+    classes = [node for node in live if isinstance(node, ast.ClassDef) and is_test_class(node)]
+    tests = [driver for driver in binding.drivers if driver.name != "check" and not binding.takes_candidate(driver)]
     mentions_pytest = any("pytest" in (dotted(node), getattr(node, "module", None)) for node in live)
-    has_hooks = any(isinstance(s, Function) and s.name.startswith(("setup_", "teardown_")) for s in tree.body)
-    needs_pytest = mentions_pytest or has_hooks or any(t.decorator_list or required_parameters(t) for t in tests)
-    if not classes:
-        return "pytest" if needs_pytest and any(test in binding.uncalled for test in tests) else ""
-    is_unittest = all(any(last_part(dotted(base)).endswith("TestCase") for base in each.bases) for each in classes)
-    return "unittest" if is_unittest and not (needs_pytest or tests) else "pytest"
+    has_hooks = any(isinstance(each, Function) and each.name.startswith(("setup_", "teardown_")) for each in tree.body)
+    has_marks_or_fixtures = any(test.decorator_list or required_parameters(test) for test in tests)
+    needs_pytest = mentions_pytest or has_hooks or has_marks_or_fixtures
+    if classes:
+        if all(map(_is_test_case, classes)) and not (needs_pytest or tests):
+            return "unittest"
+        return "pytest"
+    if needs_pytest and any(test in binding.uncalled for test in tests):
+        return "pytest"
+    return ""
+
+
+def _is_test_case(definition: ast.ClassDef) -> bool:
+    return any(dotted(base).endswith("TestCase") for base in definition.bases)
+
+
+def _rests_on_doctests(text: str, tree: ast.Module, steps: list[PythonStep]) -> bool:
+    """Whether its checks are doctests. Those are not cases, so such a suite gives no verdict and is not edited.
+
+    This is not so for a suite with cases of its own and a plain `doctest.testmod()`, which prints and fails nothing.
+    """
+    if not _DOCTEST_EXAMPLE.search(text):
+        return False
+    nodes = walk(tree)
+    if not any(step.check for step in steps):
+        is_in_docstring = any(isinstance(node, ast.Constant) and ">>> " in str(node.value) for node in nodes)
+        return "doctest" in text or not is_in_docstring
+    plain = {node.value for node in nodes if isinstance(node, ast.Expr) and "raise_on_error" not in ast.dump(node)}
+    calls = [node for node in nodes if isinstance(node, ast.Call) and node not in plain]
+    return any(last_part(called(call)) in _DOCTEST_RUNNERS for call in calls)

@@ -22,16 +22,20 @@ _IMPORTS = {
 
 
 def with_preloaded(source: str) -> str:
-    """The program, after a line that imports those of these names which it lacks."""
+    """The program, after a line that imports those of the preloaded names which it lacks."""
     lacking = sorted(_unbound(source) & _IMPORTS.keys())
+    if not lacking:
+        return source
     whole = "; ".join(_IMPORTS[name] for name in lacking) + "\n" + source
-    return whole if lacking and parse(whole, whole=True) else source
+    return whole if parse(whole, whole=True) else source
 
 
 def imports_for(test: str) -> list[str]:
-    """Only modules: any other name that a test lacks is the program's to give."""
+    """The imports of the preloaded modules that a test lacks. Any other name that it lacks is the program's to give."""
     used = [module for module in _MODULES.split() if re.search(rf"\b{module}\.\w", test)]
-    unbound = _unbound(test) if used else set()
+    if not used:
+        return []
+    unbound = _unbound(test)
     return [_IMPORTS[module] for module in used if module in unbound]
 
 
@@ -41,11 +45,14 @@ def _unbound(source: str) -> set[str]:
 
 
 def names_used_and_bound(source: str) -> tuple[set[str], set[str]]:
-    """In any scope."""
-    used, bound = set[str](), set[str]()
+    """The names that some source reads, and those that it binds, in any scope."""
+    used: set[str] = set()
+    bound: set[str] = set()
     for node in ast.walk(parse(source) or ast.Module([], [])):
-        if isinstance(node, ast.Name):
-            (used if isinstance(node.ctx, ast.Load) else bound).add(node.id)
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+            used.add(node.id)
+        elif isinstance(node, ast.Name):
+            bound.add(node.id)
         elif isinstance(node, ast.arg):
             bound.add(node.arg)
         elif isinstance(node, ast.alias):

@@ -10,7 +10,10 @@ Located = ast.stmt | ast.expr
 
 
 class Source:
-    """`shifts` says, by line, how many leading characters the parsed text lacked."""
+    """A Python text, which can say where a node lies in it. Offsets count characters, and lines count from 1.
+
+    If the tree was parsed from a salvaged text, `shifts` says how many leading characters each of its lines lacked.
+    """
 
     def __init__(self, text: str, shifts: dict[int, int] | None = None) -> None:
         self.text = text
@@ -20,7 +23,11 @@ class Source:
 
     @property
     def newline(self) -> str:
-        return next((end for end in ("\r\n", "\r") if self.lines and self.lines[0].endswith(end)), "\n")
+        """The line ending that the first line has."""
+        for ending in ("\r\n", "\r"):
+            if self.lines and self.lines[0].endswith(ending):
+                return ending
+        return "\n"
 
     def line_start(self, line: int) -> int:
         return self._starts[min(line - 1, len(self.lines))]
@@ -29,8 +36,10 @@ class Source:
         return max(1, min(bisect_right(self._starts, offset), len(self.lines)))
 
     def span(self, node: Located) -> tuple[int, int]:
+        """The offsets at which a node starts and ends. A definition starts at its first decorator."""
         start = self._offset(node.lineno, node.col_offset)
-        if decorators := getattr(node, "decorator_list", None):
+        decorators = getattr(node, "decorator_list", None)
+        if decorators:
             start = self.text.rindex("@", 0, self.span(decorators[0])[0])
         return start, self._offset(node.end_lineno or node.lineno, node.end_col_offset or 0)
 
@@ -40,15 +49,18 @@ class Source:
 
     def whole_lines(self, start: int, end: int) -> tuple[int, int] | None:
         """The span widened to its lines, if they hold nothing else but a comment."""
-        first, after = self.line_start(self.line_of(start)), self.line_start(self.line_of(max(start, end - 1)) + 1)
-        rest = self.text[end:after].strip().removeprefix(";").strip()
-        alone = not self.text[first:start].strip("\ufeff \t\f") and (not rest or rest.startswith("#"))
-        return (first, after) if alone else None
+        first = self.line_start(self.line_of(start))
+        after = self.line_start(self.line_of(max(start, end - 1)) + 1)
+        text_before = self.text[first:start].strip("\ufeff \t\f")
+        text_after = self.text[end:after].strip().removeprefix(";").strip()
+        if text_before or (text_after and not text_after.startswith("#")):
+            return None
+        return first, after
 
     def _offset(self, line: int, byte_column: int) -> int:
         shift = self._shifts.get(line, 0)
         text = self.lines[line - 1][shift:]
-        column = (
-            byte_column if text.isascii() else len(text.encode(errors="replace")[:byte_column].decode(errors="ignore"))
-        )
+        column = byte_column
+        if not text.isascii():
+            column = len(text.encode(errors="replace")[:byte_column].decode(errors="ignore"))
         return self._starts[line - 1] + shift + min(column, len(text.rstrip("\r\n")))

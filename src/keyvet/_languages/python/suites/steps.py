@@ -1,10 +1,16 @@
-"""Divide a suite into steps: its cases, the statements that set them up, and the blocks that hold them."""
+"""Divide a suite into steps: its cases, the statements that set them up, and the blocks that hold them.
+
+Steps are numbered in source order. A compound statement is divided only if it is a test, runs tests or holds a case;
+any other is one step of set-up. Each case is then given its support: the blocks round it, and the earlier steps that
+its values come from, which are found by going backwards from the variables that it reads.
+"""
 
 import ast
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from keyvet._core.plans import Step
 from keyvet._languages.python.parsing import Definition, Function
@@ -12,7 +18,7 @@ from keyvet._languages.python.suites import vacuity
 from keyvet._languages.python.suites.binding import Binding, live_nodes
 from keyvet._languages.python.suites.checks import PythonCheck, check_in, folded_check, is_failure
 from keyvet._languages.python.suites.collectors import Collector, collectors_in
-from keyvet._languages.python.suites.flow import Flow
+from keyvet._languages.python.suites.flow import Flow, Influence
 from keyvet._languages.python.suites.frameworks import is_excused
 from keyvet._languages.python.suites.skips import find_skips
 from keyvet._languages.python.syntax import (
@@ -47,7 +53,7 @@ class PythonStep(Step):
 
     @property
     def expects_exception(self) -> bool:
-        """Also so for a case that looks at a flag which an earlier `try` has set."""
+        """Whether it awaits an error, or looks at a flag which an earlier `try` has set."""
         tried = any(step.awaits_error or (step.is_setup and isinstance(step.node, ast.Try)) for step in self.support)
         return tried or self.awaits_error
 
@@ -56,10 +62,11 @@ class PythonStep(Step):
         return {name for step in self.support if step.awaits_error for name in binds(step.node)}
 
     def predecessors(self) -> Iterator["PythonStep"]:
-        """Nearest first. A function also sees what its module defines after it."""
+        """The steps that may run before it, nearest first. A function also sees what its module defines after it."""
         for step in (self, *self.ancestors()):
             at = bisect_left(step.siblings, step.number, key=lambda sibling: sibling.number)
-            yield from (step.siblings[earlier] for earlier in reversed(range(at)))
+            for earlier in reversed(range(at)):
+                yield step.siblings[earlier]
             if isinstance(step.node, Definition):
                 yield from step.siblings[at + 1 :]
 
@@ -67,15 +74,18 @@ class PythonStep(Step):
         """What the nearest earlier assignment gives a variable, and its step."""
         for step in self.predecessors():
             if step.number < self.number and isinstance(step.node, ast.Assign) and name in binds(step.node):
-                return (step.node.value, step) if isinstance(step.node.targets[0], ast.Name) else None
+                if not isinstance(step.node.targets[0], ast.Name):
+                    return None
+                return step.node.value, step
         return None
 
 
 def find_steps(tree: ast.Module, binding: Binding, flow: Flow) -> list[PythonStep]:
-    finder = _Finder(binding, flow)
+    """A suite's steps, in order. The expressions that can skip a test are added to the binding's guards."""
+    finder = _StepFinder(binding, flow)
     finder.add_block(tree.body, None, in_helper=False)
     for step in finder.steps:
-        finder.place(step)
+        finder.analyse(step)
     if not binding.is_in_project:
         finder.add_smoke_tests()
         if flow.variables or binding.imports:  # a flat suite has neither
@@ -83,43 +93,68 @@ def find_steps(tree: ast.Module, binding: Binding, flow: Flow) -> list[PythonSte
     return finder.steps
 
 
-class _Finder:
+class _Effect(NamedTuple):
+    """What a step does with the suite's variables, and whether the program can make it jump."""
+
+    changes: set[str]
+    reads: set[str]
+    may_jump: bool
+
+
+class _StepFinder:
+    """Makes the steps of one suite, and works out how they bear on each other."""
+
     def __init__(self, binding: Binding, flow: Flow) -> None:
         self.steps: list[PythonStep] = []
         self._binding = binding
         self._flow = flow
+        # The variables that carry values from one step to another.
         self._state = flow.variables - flow.program_names - (flow.functions - flow.parameters) - {"self"}
         self._asserting = flow.asserting | {driver.name for driver in binding.drivers}
-        self._effects: dict[PythonStep, tuple[set[str], set[str], bool]] = {}
+        self._effects: dict[PythonStep, _Effect] = {}
         self._collectors: list[Collector] = []
-        self._collected: dict[ast.stmt, PythonCheck] = {}
+        self._collected_checks: dict[ast.stmt, PythonCheck] = {}
 
     def add_block(self, block: list[ast.stmt], parent: PythonStep | None, in_helper: bool) -> list[PythonStep]:
+        """Add the steps of a block and of the blocks inside it, and give the former."""
+        reports = set()
+        if not self._binding.is_in_project:
+            for collector in collectors_in(block, self._flow):
+                self._collectors.append(collector)
+                self._collected_checks |= collector.checks
+                reports.add(collector.report)
         siblings: list[PythonStep] = []
-        collectors = [] if self._binding.is_in_project else list(collectors_in(block, self._flow))
-        self._collectors += collectors
-        self._collected.update(pair for collector in collectors for pair in collector.checks.items())
         for statement in block:
-            if statement not in self._binding.skipped and not _needs_no_step(statement):
-                step = PythonStep(len(self.steps), statement.lineno, parent, node=statement, siblings=siblings)
-                self.steps.append(step)
-                siblings.append(step)
-                if any(statement is collector.report for collector in collectors):
-                    step.is_report = True
-                    continue
-                if not _only_reports(statement, parent, block):
-                    folded = folded_check(siblings[-2].node, statement, self._flow) if len(siblings) > 1 else None
-                    step.check = self._collected.get(statement) or folded or check_in(statement, self._flow, in_helper)
-                if not step.check:
-                    self._add_children(step, in_helper)
+            if statement in self._binding.skipped or _needs_no_step(statement):
+                continue
+            step = PythonStep(len(self.steps), statement.lineno, parent, node=statement, siblings=siblings)
+            self.steps.append(step)
+            siblings.append(step)
+            if statement in reports:
+                step.is_report = True
+                continue
+            if not _only_passes_on_failure(statement, parent, block):
+                step.check = self._check_of(statement, siblings, in_helper)
+            if not step.check:
+                self._add_children(step, in_helper)
         return siblings
+
+    def _check_of(self, statement: ast.stmt, siblings: list[PythonStep], in_helper: bool) -> PythonCheck | None:
+        """What a statement demands. It is the last of `siblings`."""
+        if statement in self._collected_checks:
+            return self._collected_checks[statement]
+        if len(siblings) > 1:
+            folded = folded_check(siblings[-2].node, statement, self._flow)
+            if folded:
+                return folded
+        return check_in(statement, self._flow, in_helper)
 
     def _add_children(self, step: PythonStep, in_helper: bool) -> None:
         if isinstance(step.node, Function):
             in_helper = not self._is_test(step.node)
         children = [child for block in blocks(step.node) for child in self.add_block(block, step, in_helper)]
-        # A block that runs tests is divided too, so that one bad line in it does not take the others along.
         is_test = isinstance(step.node, Function) and not in_helper
+        # A block that runs tests is divided too, so that one bad line in it does not take the others along.
         runs_tests = any(called(child.node).removeprefix("self.") in self._asserting for child in children)
         if is_test or runs_tests or any(not child.is_setup for child in children):
             step.children = children
@@ -127,96 +162,129 @@ class _Finder:
             del self.steps[step.number + 1 :]
 
     def add_smoke_tests(self) -> None:
-        """Where no assertion can fail a program, the cases are the tests' calls, which claim that it does not raise."""
+        """Where no assertion can fail a program, make cases of the tests' calls, which claim that it does not raise."""
         if any(step.check and not (step.check.why_vacuous or step.independent) for step in self.steps):
             return
-        tests = [s for s in self.steps if isinstance(s.node, Function) and self._is_test(s.node)]
+        tests = [step for step in self.steps if isinstance(step.node, Function) and self._is_test(step.node)]
         for test in tests:
             has_assertion = test.holds_case
             for step in test.children:
                 calls = (node for node in walk(step.node) if isinstance(node, ast.Call))
                 is_bare = isinstance(step.node, ast.Expr) or not has_assertion
-                if step.is_setup and is_bare and any(map(self._flow.is_answer, calls)):
+                if step.is_setup and is_bare and any(map(self._flow.is_program_result, calls)):
                     step.check = PythonCheck()
-                    self.place(step)
+                    self.analyse(step)
 
     def _is_test(self, function: Function) -> bool:
         return function.name.startswith("test") or function in self._binding.drivers
 
-    def place(self, step: PythonStep) -> None:
-        flow, ancestors = self._flow, list(step.ancestors())
-        sources = self._sources(step) if step.check else []
+    def analyse(self, step: PythonStep) -> None:
+        """Fill in a step's support, what say the program has in it, and whether its surroundings make it vacuous."""
+        ancestors = list(step.ancestors())
+        sources = self._sources_of(step) if step.check else []
         step.support = [*sources, *ancestors]
-        for collector in self._collectors if step.check else ():
+        is_in_steered_block = any(map(self._may_be_bypassed, ancestors))
+        step.conditional = is_in_steered_block or any(self._effect_of(source).may_jump for source in sources)
+        step.has_programs_rows = isinstance(step.node, ast.For) and self._flow.is_derived(step.node.iter)
+        is_affected = step.conditional or self._flow.influence_on(step.node)
+        step.independent = not (is_affected or any(_reads_outside(other.node) for other in (step, *sources)))
+        if not step.check:
+            return
+
+        for collector in self._collectors:
             if any(outer.node in collector.sources for outer in (step, *ancestors)):
                 step.support += [other for other in self.steps if other.node is collector.report]
-        step.conditional = any(map(self._may_skip, ancestors)) or any(self._effect(other)[2] for other in sources)
-        step.has_programs_rows = isinstance(step.node, ast.For) and flow.gives(step.node.iter)
-        is_affected = step.conditional or flow.closeness(step.node)
-        step.independent = not (is_affected or any(_reads_outside(other.node) for other in (step, *sources)))
-        for other in step.support if step.check and step.conditional else ():
-            can_prevent = self._may_skip(other) if other.children else self._effect(other)[2]
-            other.decides |= can_prevent and (is_failure(step.node) or _may_rightly_pass_over(other, step))
-        if step.check and sources and vacuity.expects_own_result(step.node, [other.node for other in sources]):
-            step.check.why_vacuous = "its expected value is the program's own result"
-        if step.check and any(vacuity.swallows_assertions(o.node) and _is_in_body(step, o) for o in ancestors):
-            step.check.why_vacuous = "the block round it catches its failure and carries on"
-        if step.check and any(o.node in self._binding.drivers and o.node in flow.swallowed for o in ancestors):
-            step.check.why_vacuous = "the block that calls its test catches its failure and carries on"
-        if step.check and any(is_excused(getattr(outer.node, "decorator_list", [])) for outer in ancestors):
-            step.check.why_vacuous = "its test is marked as expected to fail"
+        if step.conditional:
+            for other in step.support:
+                if self._can_prevent(other) and (is_failure(step.node) or _may_rightly_pass_over(other, step)):
+                    other.decides = True
+        if step.support:
+            step.check.why_vacuous = self._why_vacuous_here(step, sources, ancestors) or step.check.why_vacuous
 
-    def _sources(self, case: PythonStep) -> list[PythonStep]:
-        around = [
-            part for outer in case.ancestors() if not isinstance(outer.node, Definition) for part in header(outer.node)
-        ]
+    def _why_vacuous_here(self, case: PythonStep, sources: list[PythonStep], ancestors: list[PythonStep]) -> str:
+        """Why a case cannot fail where it stands, whatever it asserts."""
+        if any(is_excused(getattr(outer.node, "decorator_list", [])) for outer in ancestors):
+            return "its test is marked as expected to fail"
+        if any(outer.node in self._binding.drivers and outer.node in self._flow.swallowed for outer in ancestors):
+            return "the block that calls its test catches its failure and carries on"
+        if any(vacuity.swallows_assertions(outer.node) and _is_in_body(case, outer) for outer in ancestors):
+            return "the block round it catches its failure and carries on"
+        if sources and vacuity.expects_own_result(case.node, [source.node for source in sources]):
+            return "its expected value is the program's own result"
+        return ""
+
+    def _sources_of(self, case: PythonStep) -> list[PythonStep]:
+        """The earlier steps that a case's values come from, nearest first."""
         names = names_in(case.node)
-        wanted, is_bare = (names | names_in(*around)) & self._state, names.isdisjoint(self._flow.derived)
-        found = []
-        for step in case.predecessors() if wanted or is_bare else ():
-            if step.check and not step.awaits_error:
-                continue
-            changed, read, jumps = self._effect(step)
-            if step.check:  # only for the exception that it caught
-                changed, read, jumps = binds(step.node), set(), False
-            if isinstance(step.node, ast.Assign) and not is_bare and _replaced(step.node):
-                changed = _replaced(step.node)  # a case with a result of its own is not about another's arguments
-            if not changed.isdisjoint(wanted) or (jumps and step.siblings is case.siblings):
-                found.append(step)
-                wanted = (wanted - _replaced(step.node)) | read
-                if not wanted:
-                    break
-        if not any(map(self._calls_program, (case, *found))) and not names.isdisjoint(self._flow.derived):
+        needed = names & self._state
+        for outer in case.ancestors():
+            if not isinstance(outer.node, Definition):
+                needed |= names_in(*header(outer.node)) & self._state
+        has_own_result = not names.isdisjoint(self._flow.derived)
+        sources = []
+        if needed or not has_own_result:
+            sources = self._trace_back(case, needed, has_own_result)
+        if has_own_result and not any(map(self._calls_program, (case, *sources))):
             # It looks at an effect, such as printed text, of the call before it.
             before = (step for step in case.predecessors() if step.siblings is case.siblings and step.is_setup)
-            found += islice(filter(self._calls_program, before), 1)
-        return found
+            sources += islice(filter(self._calls_program, before), 1)
+        return sources
+
+    def _trace_back(self, case: PythonStep, needed: set[str], has_own_result: bool) -> list[PythonStep]:
+        """The steps before a case that may change the `needed` variables, or what those come from, or jump over it."""
+        sources = []
+        for step in case.predecessors():
+            if step.awaits_error:  # only for the exception that it caught
+                changes, reads, may_jump = _Effect(binds(step.node), set(), False)
+            elif step.check:
+                continue
+            else:
+                changes, reads, may_jump = self._effect_of(step)
+            replaced = _replaced_names(step.node)
+            if has_own_result and replaced:
+                changes = replaced  # a case with a result of its own is not about another's arguments
+            if not changes.isdisjoint(needed) or (may_jump and step.siblings is case.siblings):
+                sources.append(step)
+                needed = (needed - replaced) | reads
+                if not needed:
+                    break
+        return sources
 
     def _calls_program(self, step: PythonStep) -> bool:
         return any(map(self._flow.is_program_call, walk(step.node)))
 
-    def _effect(self, step: PythonStep) -> tuple[set[str], set[str], bool]:
-        """The variables that a step may change, those that it reads, and whether the program can make it jump."""
+    def _effect_of(self, step: PythonStep) -> _Effect:
         if step not in self._effects:
-            node = step.node
-            if isinstance(node, Definition | ast.Import | ast.ImportFrom) or is_output(node):
-                self._effects[step] = (set(), set(), False)
-            else:
-                loaded = {n.id for n in walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
-                changed = (binds(node) | (loaded if _may_change_what_it_reads(node) else set())) & self._state
-                jumps = self._flow.gives(node) and any(isinstance(n, _JUMPS) for n in walk(node))
-                self._effects[step] = (changed, loaded & self._state, jumps)
+            self._effects[step] = self._find_effect(step.node)
         return self._effects[step]
 
-    def _may_skip(self, outer: PythonStep) -> bool:
-        node = outer.node
+    def _find_effect(self, statement: ast.stmt) -> _Effect:
+        if isinstance(statement, Definition | ast.Import | ast.ImportFrom) or is_output(statement):
+            return _Effect(set(), set(), False)
+        nodes = walk(statement)
+        reads = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+        changes = binds(statement)
+        if _may_change_what_it_reads(statement):
+            changes |= reads
+        may_jump = self._flow.is_derived(statement) and any(isinstance(node, _JUMPS) for node in nodes)
+        return _Effect(changes & self._state, reads & self._state, may_jump)
+
+    def _can_prevent(self, step: PythonStep) -> bool:
+        """Whether the program can use this step to keep the steps inside it, or after it, from running."""
+        if step.children:
+            return self._may_be_bypassed(step)
+        return self._effect_of(step).may_jump
+
+    def _may_be_bypassed(self, block: PythonStep) -> bool:
+        """Whether the program can decide which steps of a block run."""
+        node = block.node
         if isinstance(node, Function):
             return node.name in self._flow.passed
         if isinstance(node, ast.For):
-            return self._flow.gives(node.iter)
+            return self._flow.is_derived(node.iter)
         if isinstance(node, ast.If | ast.While | ast.Match):
-            return any(self._flow.closeness(part) >= 2 for part in header(node))
-        return isinstance(node, ast.Try) and self._flow.gives(*node.body)
+            return any(self._flow.influence_on(part) >= Influence.PASSED for part in header(node))
+        return isinstance(node, ast.Try) and self._flow.is_derived(*node.body)
 
 
 def _may_rightly_pass_over(outer: PythonStep, case: PythonStep) -> bool:
@@ -231,6 +299,7 @@ def _may_rightly_pass_over(outer: PythonStep, case: PythonStep) -> bool:
 
 
 def _reads_outside(statement: ast.stmt) -> bool:
+    """Whether it reads a file, a stream or a clock, which the program can affect without any variable."""
     return any(last_part(called(node)) in (*_SIDE_CHANNELS, *_CLOCKS) for node in walk(statement))
 
 
@@ -239,23 +308,27 @@ def _needs_no_step(statement: ast.stmt) -> bool:
     return is_future or is_inert(statement) or isinstance(statement, ast.Global | ast.Nonlocal)
 
 
-def _only_reports(statement: ast.stmt, parent: PythonStep | None, block: list[ast.stmt]) -> bool:
-    """An `assert False` in a handler only passes on a failure of the cases in its `try`."""
-    handlers = parent.node.handlers if parent and isinstance(parent.node, ast.Try) else []
-    return any(h.body is block for h in handlers) and (is_failure(statement) or vacuity.is_harmless(statement))
+def _only_passes_on_failure(statement: ast.stmt, parent: PythonStep | None, block: list[ast.stmt]) -> bool:
+    """Whether it is like an `assert False` in a handler, which only passes on a failure of the cases in its `try`."""
+    if not (parent and isinstance(parent.node, ast.Try)):
+        return False
+    is_in_handler = any(handler.body is block for handler in parent.node.handlers)
+    return is_in_handler and (is_failure(statement) or vacuity.is_harmless(statement))
 
 
 def _may_change_what_it_reads(statement: ast.stmt) -> bool:
-    is_plain = isinstance(statement, ast.Assign) and all(isinstance(t, ast.Name) for t in statement.targets)
+    is_plain = isinstance(statement, ast.Assign) and all(isinstance(target, ast.Name) for target in statement.targets)
     return not is_plain or any(isinstance(node, ast.Call) for node in walk(statement))
 
 
-def _replaced(statement: ast.stmt) -> set[str]:
+def _replaced_names(statement: ast.stmt) -> set[str]:
+    """The variables that a statement gives a whole new value."""
     if not isinstance(statement, ast.Assign):
         return set()
-    return {name for t in statement.targets if isinstance(t, ast.Name | ast.Tuple) for name in names_in(t)}
+    return names_in(*(target for target in statement.targets if isinstance(target, ast.Name | ast.Tuple)))
 
 
 def _is_in_body(case: PythonStep, outer: PythonStep) -> bool:
+    """Whether a case is in the first block of a statement round it, and not in an `else` or a handler."""
     inner = next(step for step in (case, *case.ancestors()) if step.parent is outer)
     return inner.node in next(blocks(outer.node))

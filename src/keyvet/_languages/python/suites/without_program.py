@@ -1,10 +1,18 @@
 """The part of a suite that runs the same for every program, as a suite of its own.
 
-If that part fails, the suite is broken, whichever program it is run on. It is found by going through the statements in
-order and leaving out each one that the program could affect. That is any statement which reads a name from the program,
-or a name that a statement left out has set or could have changed. From the first such statement on, it is also any
-that reaches outside its own variables, as to a file or a clock, since the program can leave traces there. Where a case
-is left out, `assert True` stands in its place, so that a run still shows whether any case can be reached.
+If that part fails, the suite is broken, whichever program it is run on. So the part may leave out too much, but it must
+never fail where the whole suite could pass.
+
+It is a slice, made by going through the statements in order with a `_Scope` of the names that are *known*: those whose
+values are the same for every program. A statement is kept if it reads only known names. Any other is left out, and the
+names that it sets, or could have changed, are lost. From then on the program may have run, and left traces in a file or
+a clock, so every name that reaches outside its own variables is lost too. Of a statement that is left out, the pieces
+that are known and always worked out stay, such as the `1 / 0` of `assert f(1) == 1 / 0`. Where a case is left out,
+`assert True` stands in its place, so that a run still shows whether any case can be reached.
+
+Tests, fixtures and set-up methods run after the module, in an order that the framework chooses. They are first kept in
+outline, so that they are still collected, and their bodies are sliced once the whole module has been read. A body knows
+only the module's constants, unless it is a set-up that runs before anything that was left out.
 """
 
 import ast
@@ -46,15 +54,16 @@ _NEVER_KEPT = {"modules", "patch", "monkeypatch", "addCleanup", "addClassCleanup
 # Without a statement that uses one of these, sound tests could not be set up.
 _SHAPES_TESTS = {"fixture", "pytestmark", "pytest_generate_tests", "__test__"}
 _REACH_VARIABLES = {"self", "exec", "eval", "globals", "locals", "vars"}
-_SET_UP, _TEAR_DOWN = re.compile("(async)?set_?up", re.IGNORECASE), re.compile("(async)?tear_?down", re.IGNORECASE)
-_A_CASE = ast.parse("assert True").body
-_A_SKIP = ast.parse("raise __import__('unittest').SkipTest").body
+_SET_UP = re.compile("(async)?set_?up", re.IGNORECASE)
+_TEAR_DOWN = re.compile("(async)?tear_?down", re.IGNORECASE)
+_PLACEHOLDER_CASE = ast.parse("assert True").body
+_PLACEHOLDER_SKIP = ast.parse("raise __import__('unittest').SkipTest").body
 _UNDEFINED_TABLE = "raise NameError('the table {} is not defined')"
 _UNASKED_FIXTURE = "raise TypeError('the test uses the fixture {} and does not have it as a parameter')"
 
 
 def plan_without_program(plan: PythonPlan, task: Task) -> PythonPlan | None:
-    """None if the suite is only a table, or if it cannot be loaded without the program."""
+    """The plan of the slice. None if the suite is only data, or if it cannot be loaded without the program."""
     if plan.table is not None or not plan.cases:
         return None
     try:
@@ -62,22 +71,25 @@ def plan_without_program(plan: PythonPlan, task: Task) -> PythonPlan | None:
     except _NeedsProgram:
         return None
     part = plan_suite(text, task)
-    part.framework, part.table = plan.framework, None
+    part.framework = plan.framework
+    part.table = None
     part.binding.modules |= {MODULE_NAME, *plan.binding.modules}
     return part
 
 
 class _NeedsProgram(Exception):
-    pass
+    """The suite's tests could not be collected or set up without the program."""
 
 
 @dataclass
 class _Scope:
     """The names whose values are the same for every program, at one point of a module or a function."""
 
-    # Pure builtins, modules and functions; the values worked out from those alone; and all others.
+    # Pure builtins, modules and functions.
     constants: set[str]
+    # The values that are worked out from those alone.
     variables: set[str] = field(default_factory=set)
+    # All others. They may rest on files or the like, and so are known only until the program runs.
     impure: set[str] = field(default_factory=set)
     # Names that may hold something else here than in a real run.
     lost: set[str] = field(default_factory=set)
@@ -87,6 +99,7 @@ class _Scope:
     has_ended: bool = False
 
     def knows(self, node: ast.AST) -> bool:
+        """Whether a node runs the same for every program."""
         unknown = _reads(node) - self.constants - self.variables - self.impure - (_writes(node) - self.lost)
         return not unknown and _NEVER_KEPT.isdisjoint(_words(node))
 
@@ -97,13 +110,16 @@ class _Scope:
 
     def overwrite(self, names: set[str]) -> None:
         """Lose names that are set again. A function that was defined earlier may read them."""
-        self.lose(names if names.isdisjoint(self.variables) else names | self.variables)
+        if not names.isdisjoint(self.variables):
+            names = names | self.variables
+        self.lose(names)
 
     def let_program_run(self) -> None:
         self.program_may_have_run = True
         self.lose(set(self.impure))
 
     def keep(self, statement: ast.stmt, changeable: set[str]) -> None:
+        """Note the names that a kept statement sets. Those that are `changeable` cannot be constants."""
         reads = _reads(statement)
         names = binds(statement) if isinstance(statement, Definition) else _writes(statement)
         if not isinstance(statement, ast.Assign | Definition):  # it may leave a name as it was
@@ -119,66 +135,76 @@ class _Scope:
 
 
 class _Slicer:
+    """Writes the slice of one suite."""
+
     def __init__(self, plan: PythonPlan) -> None:
+        nodes = walk(plan.tree)
+        if aliases_of({"fixture"}, nodes):  # then the text does not show which functions are fixtures
+            raise _NeedsProgram
         self._plan = plan
         self._binding = plan.binding
         self._program_names = {*plan.binding.names, *plan.program_names, *plan.prompt.callers}
         self._cases = {case.node for case in plan.cases}
-        nodes = walk(plan.tree)
-        if aliases_of({"fixture"}, nodes):  # then the text does not show which functions are fixtures
-            raise _NeedsProgram
+        self._drivers = {function.name for function in self._binding.drivers}
+
         definitions = [node for node in nodes if isinstance(node, Definition) and node not in self._binding.skipped]
         self._defined = {node.name for node in definitions}
-        self._drivers = {function.name for function in self._binding.drivers}
         self._methods = {member for node in definitions if isinstance(node, ast.ClassDef) for member in node.body}
+
         attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
+        times_bound = Counter(name for node in nodes for name in bound_by(node))
+        self._has_star_import = "*" in times_bound
         self._written_to = {dotted(node.value) for node in attributes if isinstance(node.ctx, ast.Store)}
         # A function is no constant if its name is bound again, or if it has attributes.
-        bindings = Counter(name for node in nodes for name in bound_by(node))
-        self._changeable = {name for name in bindings if bindings[name] > 1} | {dotted(n.value) for n in attributes}
+        self._changeable = {name for name, times in times_bound.items() if times > 1}
+        self._changeable |= {dotted(node.value) for node in attributes}
+        self._used_indirectly = _used_indirectly(plan.tree)
+
         self._exits = {*SKIP_WORDS, *aliases_of(SKIP_WORDS, nodes), "exit", "quit", "SystemExit"}
-        self._has_helper_with_case = any(
-            isinstance(outer.node, Function) and not self._is_test(outer.node)
-            for case in plan.cases
-            for outer in case.ancestors()
-        )
-        helpers = (node for node in definitions if isinstance(node, Function) and not self._is_test(node))
+        around_cases = [outer.node for case in plan.cases for outer in case.ancestors()]
+        self._has_helper_with_case = any(map(self._is_helper, around_cases))
+        helpers = filter(self._is_helper, definitions)
         self._has_helper_with_skip = any(not self._exits.isdisjoint(_words(helper)) for helper in helpers)
-        # Names that are used otherwise than in a plain call, perhaps one whose failure is caught.
-        top = [inner for s in plan.tree.body for inner in (next(blocks(s)) if is_main_guard(s) else [s])]
-        self._handled = names_in(*(statement for statement in top if not called(statement)))
-        self._has_star_import = "*" in bindings
-        self._test_classes: set[str] = set()
-        self._fixtures: set[str] = set()
+
         # Whether a fixture is given what it would be in a real run. One of a wider scope may have been changed.
         self._knows_parameters = not any(isinstance(node, ast.keyword) and node.arg == "scope" for node in nodes)
+        self._test_classes: set[str] = set()
+        self._fixtures: set[str] = set()
         # The tests, fixtures and set-up methods. Their bodies are filled in once the whole module has been read.
-        self._functions: list[Function] = []
+        self._outlines: list[Function] = []
 
     def text(self) -> str:
         module = _Scope(set(_PURE_BUILTINS), impure={"open", "getattr", *self._plan.prompt.names})
         module.constants -= module.impure | self._defined
         module.constants |= _misspelt_assertions(self._plan.tree)
         module.lose(self._program_names)
-        body = self._block(self._plan.tree.body, module, is_outermost=True)
-        set_ups = [function for function in self._functions if _sets_up(function)]
+        body = self._slice_block(self._plan.tree.body, module, is_outermost=True)
+
         self._lose_shared(module)
-        incomplete = {each for each in set_ups if self._body(each, module, is_first=True)[1].has_left_out}
-        for function in self._functions:
+        set_ups = [function for function in self._outlines if _sets_up(function)]
+        incomplete = set()
+        for function in set_ups:
+            _, scope = self._slice_body(function, module, is_first=True)
+            if scope.has_left_out:
+                incomplete.add(function)
+        for function in self._outlines:
             is_first = function in set_ups and incomplete <= {function}
-            function.body = self._body(function, module, is_first)[0]
+            function.body, _ = self._slice_body(function, module, is_first)
         return ast.unparse(ast.fix_missing_locations(ast.Module(body, [])))
 
     def _lose_shared(self, module: _Scope) -> None:
-        """A set-up runs after earlier tests, which may have changed any file or variable that they can reach."""
-        tests = (function for function in self._functions if not _sets_up(function))
+        """Lose what tests share. A set-up runs after earlier tests, which may change any file or variable in reach."""
+        tests = (function for function in self._outlines if not _sets_up(function))
         module.lose(module.impure & names_in(*(statement for test in tests for statement in test.body)))
         functions = (node for node in walk(self._plan.tree) if isinstance(node, Function))
         if sum(not module.variables.isdisjoint(names_in(*function.body)) for function in functions) > 1:
             module.lose(set(module.variables))
 
-    def _body(self, function: Function, module: _Scope, is_first: bool) -> tuple[list[ast.stmt], _Scope]:
-        """`is_first` says that nothing which has been left out runs between the module and this function."""
+    def _slice_body(self, function: Function, module: _Scope, is_first: bool) -> tuple[list[ast.stmt], _Scope]:
+        """The slice of a function's body, and the scope at its end.
+
+        `is_first` says that nothing which has been left out runs between the module and this function.
+        """
         parameters = {node.arg for node in walk(function.args) if isinstance(node, ast.arg)}
         scope = _Scope(module.constants - _writes(function), lost=module.lost | parameters)
         if is_first and not module.program_may_have_run:
@@ -188,21 +214,21 @@ class _Slicer:
         else:
             scope.lose(module.variables | module.impure)
             scope.let_program_run()
-        body = self._block(function.body, scope, is_outermost=False)
+        body = self._slice_block(function.body, scope, is_outermost=False)
         if scope.has_ended and _sets_up(function) and self._may_skip(function):
-            body += _A_SKIP
+            body += _PLACEHOLDER_SKIP
         return body, scope
 
-    def _block(self, block: list[ast.stmt], scope: _Scope, is_outermost: bool) -> list[ast.stmt]:
+    def _slice_block(self, block: list[ast.stmt], scope: _Scope, is_outermost: bool) -> list[ast.stmt]:
         kept: list[ast.stmt] = []
         for statement in block:
             if scope.has_ended:
-                self._check_not_needed(statement, is_outermost)
+                self._give_up_if_needed(statement, is_outermost)
             elif statement not in self._binding.skipped:
-                kept += self._statement(statement, scope, is_outermost)
+                kept += self._slice_statement(statement, scope, is_outermost)
         return kept or [ast.Pass()]
 
-    def _statement(self, statement: ast.stmt, scope: _Scope, is_outermost: bool) -> list[ast.stmt]:
+    def _slice_statement(self, statement: ast.stmt, scope: _Scope, is_outermost: bool) -> list[ast.stmt]:
         if statement in self._binding.imports:
             return []
         if isinstance(statement, ast.Import | ast.ImportFrom):
@@ -214,35 +240,42 @@ class _Slicer:
                 self._fixtures.add(statement.name)
                 scope.constants.add(statement.name)  # calling it, or using it as a table, fails whatever its body is
             return self._outline(statement, scope)
-        is_copy = not self._program_names.isdisjoint(binds(statement))
-        has_import = any(node in self._binding.imports for node in walk(statement))
-        is_global = any(isinstance(node, ast.Global | ast.Nonlocal) for node in walk(statement))
-        yields = not isinstance(statement, Definition) and any(isinstance(n, ast.Yield) for n in walk(statement))
-        may_be_driver = isinstance(statement, Function) and statement.name.startswith(("check", "test"))
-        is_refused = is_copy or has_import or is_global or may_be_driver or (yields and type(statement) is not ast.Expr)
-        if scope.knows(statement) and not is_refused:
+        if scope.knows(statement) and self._can_be_kept(statement):
             scope.keep(statement, self._changeable)
-            if yields:
+            if _yields(statement):  # a fixture's test runs here
                 scope.let_program_run()
                 scope.lose(set(scope.variables))
             return [statement]
         if isinstance(statement, ast.If) and scope.knows(statement.test):
-            body, otherwise = (self._block(each, scope, is_outermost) for each in (statement.body, statement.orelse))
+            body = self._slice_block(statement.body, scope, is_outermost)
+            otherwise = self._slice_block(statement.orelse, scope, is_outermost)
             return [ast.If(statement.test, body, otherwise)]
-        self._check_not_needed(statement, is_outermost)
+        self._give_up_if_needed(statement, is_outermost)
         if isinstance(statement, Function) and not statement.decorator_list:  # defining it runs nothing
             scope.overwrite({statement.name})
             return []
         return self._leave_out(statement, scope)
 
+    def _can_be_kept(self, statement: ast.stmt) -> bool:
+        """Whether a statement that reads only known names is also free of the program in every other way."""
+        if not self._program_names.isdisjoint(binds(statement)):
+            return False
+        for node in walk(statement):
+            if node in self._binding.imports or isinstance(node, ast.Global | ast.Nonlocal):
+                return False
+        if isinstance(statement, Function) and statement.name.startswith(("check", "test")):  # it may be a driver
+            return False
+        return isinstance(statement, ast.Expr) or not _yields(statement)
+
     def _leave_out(self, statement: ast.stmt, scope: _Scope) -> list[ast.stmt]:
-        """Gives the parts of the statement that are worked out whatever the program does."""
-        kept = list(_opening(statement, scope))
+        """Leave out a statement, and give the parts of it that are worked out whatever the program does."""
+        kept = list(_known_opening(statement, scope))
         scope.has_left_out = True
         scope.let_program_run()
         reads = _reads(statement)
         uses_member = any(name.startswith("self.") and not name.startswith("self.assert") for name in reads)
-        if uses_member or reads & (scope.variables | ((scope.lost | _REACH_VARIABLES) - self._program_names)):
+        may_reach_variables = (scope.lost | _REACH_VARIABLES) - self._program_names
+        if uses_member or not reads.isdisjoint(scope.variables | may_reach_variables):
             scope.lose(set(scope.variables))  # any of them may share a value with one that it changes
         scope.overwrite(_writes(statement))
         if isinstance(statement, ast.Assert):
@@ -254,16 +287,18 @@ class _Slicer:
                 kept += ast.parse(_UNASKED_FIXTURE.format(name)).body
         scope.has_ended = jumps(statement) or self._may_skip(statement) or "modules" in _words(statement)
         if scope.has_ended or self._has_helper_with_case or not self._cases.isdisjoint(walk(statement)):
-            kept += _A_CASE
+            kept += _PLACEHOLDER_CASE
         return kept
 
     def _outline(self, definition: Definition, scope: _Scope) -> list[ast.stmt]:
         """A test, a fixture or a class of them, with all that pytest needs to collect it."""
         if is_excused(definition.decorator_list):
             return []
-        if undefined := self._undefined_tables(definition):
+        undefined = self._undefined_tables(definition)
+        if undefined:
             return ast.parse(_UNDEFINED_TABLE.format(min(undefined))).body
-        is_handled = definition not in self._methods and definition.name in self._drivers & self._handled
+        is_driver = definition not in self._methods and definition.name in self._drivers
+        is_used_indirectly = is_driver and definition.name in self._used_indirectly
         calls = (node for part in header(definition) for node in walk(part) if isinstance(node, ast.Call))
         if not all(map(scope.knows, calls)):
             scope.let_program_run()
@@ -272,21 +307,25 @@ class _Slicer:
         if isinstance(definition, Function):
             outline.decorator_list = [_with_known_table(mark, scope) for mark in definition.decorator_list]
         self._knows_parameters &= outline.decorator_list == definition.decorator_list
-        if is_handled or not all(scope.knows(part) or dotted(part) in self._test_classes for part in header(outline)):
-            self._check_not_needed(definition, is_outermost=True)
-            return _A_CASE
+        knows_header = all(scope.knows(part) or dotted(part) in self._test_classes for part in header(outline))
+        if is_used_indirectly or not knows_header:
+            self._give_up_if_needed(definition, is_outermost=True)
+            return _PLACEHOLDER_CASE
         if isinstance(outline, Function):
             if outline.decorator_list != definition.decorator_list:  # its real rows may carry marks that excuse them
-                outline.body = _A_CASE
-            self._functions.append(outline)
+                outline.body = _PLACEHOLDER_CASE
+            self._outlines.append(outline)
             return [outline]
         self._test_classes.add(outline.name)
-        outline.body = self._block(outline.body, scope, is_outermost=True)
+        outline.body = self._slice_block(outline.body, scope, is_outermost=True)
         scope.lose({name for member in definition.body for name in binds(member)})
         return [outline]
 
     def _undefined_tables(self, definition: Definition) -> set[str]:
-        """A file that imports the program's names one by one does not expect its tables from there."""
+        """The tables that its marks name and that nothing defines.
+
+        A file that imports the program's names one by one does not expect its tables from there.
+        """
         if not self._binding.imports or self._has_star_import:
             return set()
         loops = filter(None, map(parametrization, definition.decorator_list))
@@ -294,7 +333,7 @@ class _Slicer:
 
     def _note_import(self, statement: ast.Import | ast.ImportFrom, scope: _Scope) -> None:
         for alias in statement.names:
-            module = (statement.module if isinstance(statement, ast.ImportFrom) else alias.name) or ""
+            module = statement.module if isinstance(statement, ast.ImportFrom) else alias.name
             names = _writes(alias) - self._program_names
             scope.lose(names)
             if module in _PURE_MODULES and alias.name != "mock" and names.isdisjoint(self._written_to):
@@ -307,6 +346,9 @@ class _Slicer:
             return True
         is_collected = function in self._methods or self._plan.framework == "pytest"
         return is_collected and function.name.startswith("test")
+
+    def _is_helper(self, statement: ast.stmt) -> bool:
+        return isinstance(statement, Function) and not self._is_test(statement)
 
     def _is_run_by_framework(self, definition: Definition) -> bool:
         if isinstance(definition, ast.ClassDef):
@@ -321,9 +363,25 @@ class _Slicer:
         words = _words(statement)
         return not self._exits.isdisjoint(words) or (self._has_helper_with_skip and not self._defined.isdisjoint(words))
 
-    def _check_not_needed(self, statement: ast.stmt, is_outermost: bool) -> None:
+    def _give_up_if_needed(self, statement: ast.stmt, is_outermost: bool) -> None:
+        """Give up on the slice if the tests could not be set up without a statement that is being left out."""
         if is_outermost and not _SHAPES_TESTS.isdisjoint(_words(statement) | binds(statement)):
             raise _NeedsProgram
+
+
+def _used_indirectly(tree: ast.Module) -> set[str]:
+    """The names that the module uses otherwise than in a plain call, perhaps in one whose failure is caught."""
+    statements = []
+    for statement in tree.body:
+        if is_main_guard(statement):
+            statements += next(blocks(statement))
+        else:
+            statements.append(statement)
+    return names_in(*(statement for statement in statements if not called(statement)))
+
+
+def _yields(statement: ast.stmt) -> bool:
+    return not isinstance(statement, Definition) and any(isinstance(node, ast.Yield) for node in walk(statement))
 
 
 def _sets_up(function: Function) -> bool:
@@ -335,7 +393,7 @@ def _is_fixture(definition: Definition) -> bool:
 
 
 def _holds_no_state(statement: ast.stmt) -> bool:
-    """A function with no decorator, which could keep a cache, and no default value that a call could change."""
+    """Whether it is a function with no decorator, which could keep a cache, and no default that a call could change."""
     if not isinstance(statement, Function) or statement.decorator_list:
         return False
     defaults = (*statement.args.defaults, *filter(None, statement.args.kw_defaults))
@@ -344,8 +402,9 @@ def _holds_no_state(statement: ast.stmt) -> bool:
 
 def _misspelt_assertions(tree: ast.Module) -> set[str]:
     """Methods such as `self.assertItemsEqual`, which neither unittest nor the suite defines."""
-    used = {name.removeprefix("self.") for name in _reads(tree) if name.startswith("self.assert")}
-    return {f"self.{name}" for name in used - _writes(tree) if not hasattr(unittest.TestCase, name)} - _writes(tree)
+    defined = _writes(tree)
+    used = {name.removeprefix("self.") for name in _reads(tree) - defined if name.startswith("self.assert")}
+    return {f"self.{name}" for name in used - defined if not hasattr(unittest.TestCase, name)}
 
 
 def _with_known_table(mark: ast.expr, scope: _Scope) -> ast.expr:
@@ -361,8 +420,10 @@ def _with_known_table(mark: ast.expr, scope: _Scope) -> ast.expr:
     for row in rows:
         if isinstance(row, ast.List | ast.Tuple) and not any(isinstance(cell, ast.Starred) for cell in row.elts):
             width = len(row.elts)
+        elif isinstance(target, ast.Tuple):
+            width = len(target.elts)
         else:
-            width = len(target.elts) if isinstance(target, ast.Tuple) else 1
+            width = 1
         blanks.append(ast.Tuple([ast.Constant(None)] * width))
     return ast.Call(mark.func, [mark.args[0], ast.List(blanks)], [])
 
@@ -378,7 +439,7 @@ def _operands(statement: ast.stmt) -> set[str]:
     return names
 
 
-def _opening(statement: ast.stmt, scope: _Scope) -> Iterator[ast.stmt]:
+def _known_opening(statement: ast.stmt, scope: _Scope) -> Iterator[ast.stmt]:
     """What a compound statement does before it comes to its blocks, and a loop's unpacking of each row."""
     match statement:
         case ast.For(target=target, iter=rows) if scope.knows(rows) and not any(map(jumps, statement.body)):
@@ -396,15 +457,17 @@ def _known_parts(node: ast.AST, scope: _Scope) -> Iterator[ast.expr]:
         case ast.BoolOp(values=[first, *_]) | ast.IfExp(test=first):
             yield from _known_parts(first, scope)
         case ast.Compare(left=left, comparators=[right, *_]):
-            yield from (*_known_parts(left, scope), *_known_parts(right, scope))
+            yield from _known_parts(left, scope)
+            yield from _known_parts(right, scope)
         case ast.Lambda() | ast.GeneratorExp() | ast.ListComp() | ast.SetComp() | ast.DictComp():
             pass
         case _:
-            yield from (part for child in ast.iter_child_nodes(node) for part in _known_parts(child, scope))
+            for child in ast.iter_child_nodes(node):
+                yield from _known_parts(child, scope)
 
 
 def _variables_in(node: ast.AST) -> Iterator[tuple[str, ast.Name | ast.Attribute]]:
-    """An attribute of `self` or `cls` counts as a variable of its own."""
+    """Each mention of a variable, with its name. An attribute of `self` or `cls` counts as a variable of its own."""
     covered: set[ast.AST] = set()
     for inner in walk(node):
         if isinstance(inner, ast.Attribute) and dotted(inner) in _ALWAYS_THE_SAME:

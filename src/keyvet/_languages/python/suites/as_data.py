@@ -1,4 +1,7 @@
-"""A suite that is only calls with literal arguments, compared with literals, is data: no suite process is needed."""
+"""Turn a suite that only compares literal calls with literals into data, so that it needs no process of its own.
+
+A plan calls this data its `table`. It has nothing to do with the tables of rows that a suite's own loops run over.
+"""
 
 import ast
 import operator
@@ -43,18 +46,20 @@ class LiteralEntry(TableEntry):
         if holds_library_number(result) or holds_dtype(result):
             return None
         value = plain.decode(result)
+        if value is plain.NOT_PLAIN:
+            return None
         try:
-            return None if value is plain.NOT_PLAIN else bool(self.holds(value, self.expected))
+            return bool(self.holds(value, self.expected))
         except (TypeError, ValueError, ArithmeticError, RecursionError):
             return None
 
 
 class _NotATable(Exception):
-    pass
+    """The suite holds something that only running it could settle."""
 
 
 def as_table(steps: list[PythonStep], binding: Binding, entry_point: str | None) -> list[LiteralEntry] | None:
-    """The entries in the order that they run."""
+    """A suite's assertions as data, in the order that they run. None if the suite does anything more."""
     if not entry_point:
         return None
     try:
@@ -66,39 +71,47 @@ def as_table(steps: list[PythonStep], binding: Binding, entry_point: str | None)
 def _entries(steps: list[PythonStep], binding: Binding, entry_point: str) -> list[LiteralEntry]:
     entries: list[LiteralEntry] = []
     entered: set[Function] = set()
-    bodies: dict[str, tuple[Function, list[LiteralEntry]]] = {}
-    for step in (step for step in steps if step.parent is None):
+    # The drivers that have been defined so far, each with its entries.
+    drivers: dict[str, tuple[Function, list[LiteralEntry]]] = {}
+    for step in steps:
+        if step.parent is not None:
+            continue
         node = step.node
         if isinstance(node, ast.Assert):
             entries.append(_entry(step, entry_point, entry_point))
-        elif (
-            isinstance(node, ast.FunctionDef) and node in binding.drivers and step.children and _is_plain(node, binding)
-        ):
+        elif isinstance(node, ast.FunctionDef) and step.children and _is_plain_driver(node, binding):
             callee = node.args.args[0].arg if node.args.args else entry_point
-            bodies[node.name] = node, [_entry(child, callee, entry_point) for child in step.children]
-        elif isinstance(node, ast.Expr) and called(node) in bodies:
-            function, body = bodies[called(node)]
-            if ast.unparse(node) != f"{function.name}({entry_point if function.args.args else ''})":
+            drivers[node.name] = node, [_entry(child, callee, entry_point) for child in step.children]
+        elif isinstance(node, ast.Expr) and called(node) in drivers:
+            driver, body = drivers[called(node)]
+            argument = entry_point if driver.args.args else ""
+            if ast.unparse(node) != f"{driver.name}({argument})":
                 raise _NotATable
             entries += body
-            entered.add(function)
-        elif not _is_idle(node) or not binds(node).isdisjoint([*bodies, entry_point]):
+            entered.add(driver)
+        elif not _is_idle(node) or not binds(node).isdisjoint([*drivers, entry_point]):
             raise _NotATable
-    for function in (function for function in binding.drivers if function not in entered):
-        if function.name not in bodies:
+    for driver in binding.drivers:
+        if driver in entered:
+            continue
+        if driver.name not in drivers:
             raise _NotATable
-        entries += bodies[function.name][1]
+        _, body = drivers[driver.name]
+        entries += body
     return entries
 
 
-def _is_plain(function: ast.FunctionDef, binding: Binding) -> bool:
+def _is_plain_driver(function: ast.FunctionDef, binding: Binding) -> bool:
+    """Whether it is a driver that takes at most the function under test, and whose definition runs no code."""
+    if function not in binding.drivers:
+        return False
     parameters = ast.unparse(function.args)
     is_bare = not parameters or (binding.takes_candidate(function) and parameters.isidentifier())
     return is_bare and not function.decorator_list and not names_in(function.returns)
 
 
 def _is_idle(statement: ast.stmt) -> bool:
-    """It cannot fail, and nothing in a table can see what it did."""
+    """Whether a statement cannot fail, and does nothing that an entry could see."""
     match statement:
         case ast.Import(names=aliases):
             return all(alias.name in SAFE_MEMBERS for alias in aliases)
@@ -110,25 +123,26 @@ def _is_idle(statement: ast.stmt) -> bool:
 
 
 def _entry(step: PythonStep, callee: str, entry_point: str) -> LiteralEntry:
+    """One assertion as data. `callee` is the name that the entry point has there."""
     match step.node:
-        case ast.Assert(test=ast.Compare(left=left, ops=[op], comparators=[right])) if type(op) in _COMPARISONS:
-            call, other = (left, right) if called(left) == callee else (right, left)
+        case ast.Assert(test=ast.Compare(left=call, ops=[op], comparators=[other])) if type(op) in _COMPARISONS:
+            if called(call) != callee:
+                call, other = other, call
             expected = literal(other)
             is_singleton = expected is None or isinstance(expected, bool)
             if expected is NOT_LITERAL or (isinstance(op, ast.Is | ast.IsNot) and not is_singleton):
                 raise _NotATable
             encoded = encode(expected)
-            return LiteralEntry(
-                step.number, _question(call, callee, entry_point), _COMPARISONS[type(op)], expected, encoded
-            )
+            request = _request(call, callee, entry_point)
+            return LiteralEntry(step.number, request, _COMPARISONS[type(op)], expected, encoded)
         case ast.Assert(test=ast.UnaryOp(op=ast.Not(), operand=call)):
-            return LiteralEntry(step.number, _question(call, callee, entry_point), lambda value, _: not value)
+            return LiteralEntry(step.number, _request(call, callee, entry_point), lambda value, _: not value)
         case ast.Assert(test=call):
-            return LiteralEntry(step.number, _question(call, callee, entry_point), lambda value, _: value)
+            return LiteralEntry(step.number, _request(call, callee, entry_point), lambda value, _: value)
     raise _NotATable
 
 
-def _question(call: ast.expr, callee: str, entry_point: str) -> bytes:
+def _request(call: ast.expr, callee: str, entry_point: str) -> bytes:
     if not isinstance(call, ast.Call) or called(call) != callee:
         raise _NotATable
     keywords = [keyword.arg for keyword in call.keywords if keyword.arg]
