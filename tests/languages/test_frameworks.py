@@ -1,4 +1,4 @@
-"""pytest and unittest files, graded and repaired."""
+"""Suites that are written for pytest or unittest: how they are graded, and how they are repaired."""
 
 import subprocess
 import sys
@@ -8,11 +8,14 @@ import pytest
 from keyvet import Options
 from tests.helpers import DOUBLE, code
 
-RIGHT, WRONG = "def f(x): return 2 * x", "def f(x): return 3 * x"
-PYTEST, UNITTEST = "import pytest\n", "import unittest\nclass T(unittest.TestCase):\n"
+RIGHT = "def f(x): return 2 * x"
+WRONG = "def f(x): return 3 * x"
+PYTEST = "import pytest\n"
+UNITTEST = "import unittest\nclass T(unittest.TestCase):\n"
+# Two references that refuse a negative number.
 STRICT = [f"def f(x):\n    if x < 0: raise ValueError('negative')\n    return {body}" for body in ("2 * x", "x + x")]
 
-TELL_RIGHT_FROM_WRONG = {
+SOUND_SUITES = {
     "fixture": PYTEST + "@pytest.fixture\ndef two():\n    yield f(1)\ndef test_it(two): assert two == 2",
     "fixture named as a candidate is": PYTEST
     + "@pytest.fixture\ndef solution(): return f(1)\ndef test_it(solution): assert solution == 2",
@@ -50,6 +53,7 @@ TELL_RIGHT_FROM_WRONG = {
     + "def test_zero(): assert f(0) == 0",
 }
 
+# Each suite with the reason that it gives no verdict.
 NO_VERDICT = {
     "all skipped": (PYTEST + "@pytest.mark.skip\ndef test_it(): assert f(1) == 2", "no_case"),
     "module skipped": (PYTEST + "pytest.importorskip('no_such_package')\ndef test_it(): assert f(1) == 2", "no_case"),
@@ -67,13 +71,16 @@ NO_VERDICT = {
 
 
 def method(*lines):
+    """A unittest file with one test, whose body is these lines."""
     return UNITTEST + "    def test_it(self):\n" + "".join(f"        {line}\n" for line in lines)
 
 
 def table(rows, body="assert f(x) == want", more=""):
+    """A pytest file with one test, parametrized over these rows. `more` is added to the mark's arguments."""
     return PYTEST + f"@pytest.mark.parametrize('x, want', [{rows}]{more})\ndef test_it(x, want):\n    {body}\n"
 
 
+# Each suite before and after its repair.
 REPAIRS = [
     (method("self.assertEqual(7, f(3), 'why')"), method("self.assertEqual(6, f(3), 'why')")),
     (
@@ -112,13 +119,13 @@ REPAIRS = [
 ]
 
 
-@pytest.mark.parametrize("name", TELL_RIGHT_FROM_WRONG)
-def test_tells_right_from_wrong(grade, name):
-    assert [grade(TELL_RIGHT_FROM_WRONG[name], program)["verdict"] for program in (RIGHT, WRONG)] == ["pass", "fail"]
+@pytest.mark.parametrize("name", SOUND_SUITES)
+def test_a_sound_suite_tells_right_from_wrong(grade, name):
+    assert [grade(SOUND_SUITES[name], program)["verdict"] for program in (RIGHT, WRONG)] == ["pass", "fail"]
 
 
 @pytest.mark.parametrize("name", NO_VERDICT)
-def test_gives_no_verdict(grade, name):
+def test_a_suite_that_reaches_no_case_gives_no_verdict(grade, name):
     test, reason = NO_VERDICT[name]
     row = grade(test, RIGHT)
     assert (row["verdict"], row["reason"]) == ("none", reason), row
@@ -129,7 +136,7 @@ def test_a_program_cannot_leave_a_test_early(grade, raised):
     assert grade(PYTEST + "def test_it(): assert f(1) == 2", f"import pytest\ndef f(x): {raised}")["verdict"] == "fail"
 
 
-def test_names_the_failing_case(grade):
+def test_a_verdict_names_the_failing_row(grade):
     case = grade(table("(0, 0), (1, 2)"), WRONG)["case"]
     assert (case["line"], case["input"], case["expected"], case["got"]) == (4, "f(1)", "2", "3")
 
@@ -153,7 +160,7 @@ def test_files_and_patches_work_in_a_shared_process(grade):
 
 
 @pytest.mark.parametrize(("before", "after"), REPAIRS)
-def test_repair_in_place_and_that_it_is_final(audit, before, after):
+def test_a_suite_is_repaired_in_place_and_needs_no_second_repair(audit, before, after):
     assert audit(before)["test"] == after
     assert audit(after)["edits"] == []
 
@@ -183,7 +190,7 @@ def test_a_fixture_that_fails_costs_only_its_own_test(audit):
     assert (row["diagnoses"], row["test"]) == (["sound", "invalid_input"], start)
 
 
-def test_words_that_a_repair_made_false_are_flagged(audit):
+def test_text_that_a_repair_made_stale_is_flagged(audit):
     row = audit("""
         def test_three_gives_seven():
             # it should be 7
@@ -210,7 +217,7 @@ def test_names_that_the_task_never_gives_are_reported(audit):
     assert audit("assert f(1) == 2", prompt="Double a number.")["unstated_names"] == ["f"]
 
 
-def test_pasted_copies_of_every_name_that_the_task_asks_for_are_passed_over(grade):
+def test_pasted_copies_of_every_name_that_the_task_asks_for_are_skipped(grade):
     test = "def f(x): return x\ndef g(x): return -x\ndef test_it(): assert (f(1), g(1)) == (1, -1)"
     task = {"prompt": "Write `f` and `g`.", "canonical_solution": "def f(x): return +x\ndef g(x): return 0 - x"}
     assert grade(test, task["canonical_solution"], **task)["verdict"] == "pass"
@@ -234,7 +241,7 @@ def test_an_imported_function_is_repaired_in_a_shared_process(audit):
     assert (row["test"], row["shared_process"]) == (test.replace("5", "4"), True)
 
 
-def test_a_class_with_state(audit):
+def test_a_suite_for_a_class_with_state_is_repaired(audit):
     start = "class Bag:\n    held = ()\n    def put(self, x): self.held += (x,)\n"
     start += "    def __contains__(self, x): return x in self.held\n    def is_empty(self): return "
     test = method("bag = Bag()", "bag.put(x=1)", "self.assertIn(1, bag)", "self.assertTrue(bag.is_empty(), 'must be')")
@@ -245,7 +252,7 @@ def test_a_class_with_state(audit):
     assert (row["unstated_names"], row["cases"][1]["stale"]) == (["is_empty", "x"], ["'must be'"])
 
 
-def test_a_result_is_never_asked_what_it_contains(grade):
+def test_a_result_that_claims_to_contain_everything_fails(grade):
     program = "class All:\n    def __contains__(self, x): return True\ndef f(x): return All()"
     assert grade("got = f(1)\nassert 2 in got", program)["verdict"] == "fail"
 
@@ -255,6 +262,6 @@ def test_order_does_not_divide_the_panel_where_the_method_ignores_it(audit):
     assert audit(method("self.assertCountEqual(f(1), [1])"), references)["diagnoses"] == ["wrong_value"]
 
 
-def test_a_look_at_an_exception_that_never_came_is_invented(audit):
+def test_a_check_of_an_exception_that_is_never_raised_is_invented(audit):
     test = PYTEST + "def test_it():\n    with pytest.raises(ValueError) as e: f(1)\n    assert 'no' in str(e.value)"
     assert audit(test)["diagnoses"] == ["invented", "invented"]

@@ -1,4 +1,8 @@
-"""What crosses between a suite and a program that are in different processes."""
+"""Objects, aliases and files that cross between a suite and a program in different processes.
+
+The listed cases are in objects.toml, under the verdict that each must get. A seeded random test then holds keyvet's
+verdicts to those of plain Python, which runs the suite and the program in one namespace.
+"""
 
 import random
 import tomllib
@@ -13,7 +17,7 @@ from tests.helpers import code, read_rows
 CASES = tomllib.loads(Path(__file__).with_name("objects.toml").read_text())
 
 
-def graded(out, cases, **options):
+def grade_cases(out, cases, **options):
     """The verdict row of each case by its name, from one run. A case is a task's fields and a `solution`."""
     tasks = [{"task_id": name, "entry_point": "f", **case, "solution": None} for name, case in cases.items()]
     programs = [{"task_id": name, "solution": case["solution"]} for name, case in cases.items()]
@@ -22,8 +26,8 @@ def graded(out, cases, **options):
 
 
 @pytest.mark.parametrize("verdict", CASES)
-def test_verdicts(tmp_path, verdict):
-    rows = graded(tmp_path, CASES[verdict])
+def test_each_listed_case_gets_its_verdict(tmp_path, verdict):
+    rows = grade_cases(tmp_path, CASES[verdict])
     assert len(rows) == len(CASES[verdict])
     assert {name: row for name, row in rows.items() if row["verdict"] != verdict} == {}
 
@@ -109,7 +113,7 @@ PREAMBLE = code("""
 
     a, b, c = [], {}, Node([1])
 """)
-STEPS = [
+STEP_TEMPLATES = [
     *(f"{{0}} = {name}({{1}})" for name in ("same", "shallow", "wrap", "in_tuple", "in_dict", "in_stack", "in_pair")),
     *("{0} = in_node({1})", "{0} = last()", "{0} = f().held", "{0} = through(change, {1})", "{0} = Node({1}, {2})"),
     *("{0} = [{1}, {2}]", "{0} = {{7}}", "keep({0})", "keep({0})", "grow({0})", "grow_all()", "change({0})"),
@@ -118,23 +122,34 @@ STEPS = [
 ]
 
 
-def test_the_verdict_on_objects_aliases_and_files_is_plain_pythons(tmp_path, monkeypatch):
-    draw, cases, wanted = random.Random(0), {}, {}
+# Each makes a program copy a value that `PROGRAM` shares.
+COPYING_EDITS = [("append(x)\n", "append(copy.copy(x))\n"), ("return x\n", "return copy.copy(x)\n")]
+
+
+def shape_in_plain_python(program, test, folder, monkeypatch):
+    """What a test finds when it follows a program in one namespace, with no file or variable left from before."""
+    monkeypatch.chdir(folder)
+    (folder / "x").unlink(missing_ok=True)
+    monkeypatch.delenv("WORD", raising=False)
+    names = {}
+    exec(program + test, names)
+    return names["found"]
+
+
+def test_verdicts_on_objects_aliases_and_files_match_plain_python(tmp_path, monkeypatch):
     monkeypatch.setenv("WORD", "")  # so that it is put back
+    draw = random.Random(0)
+    cases = {}
+    expected = {}
     for number in range(120):
-        steps = [draw.choice(STEPS).format(*draw.choices("abc", k=3)) for _ in range(draw.randint(3, 14))]
+        steps = [draw.choice(STEP_TEMPLATES).format(*draw.choices("abc", k=3)) for _ in range(draw.randint(3, 14))]
         test = PREAMBLE + "\n".join([*steps, "found = shape(a, b, c, f().held)\n"])
         # Half of the programs differ from the one that gave the expected value in what they share.
-        old, new = draw.choice([("append(x)\n", "append(copy.copy(x))\n"), ("return x\n", "return copy.copy(x)\n")])
+        old, new = draw.choice(COPYING_EDITS)
         solution = PROGRAM.replace(old, new) if number % 2 else PROGRAM
-        shapes = []
-        for source in (PROGRAM, solution):
-            monkeypatch.chdir(tmp_path)
-            (tmp_path / "x").unlink(missing_ok=True)
-            monkeypatch.delenv("WORD", raising=False)
-            exec(source + test, names := {})
-            shapes.append(names["found"])
-        cases[str(number)] = {"test": f"{test}assert found == {shapes[0]}", "solution": solution}
-        wanted[str(number)] = "pass" if shapes[0] == shapes[1] else "fail"
-    assert 5 < list(wanted.values()).count("fail") < 60
-    assert {name: row["verdict"] for name, row in graded(tmp_path / "out", cases).items()} == wanted
+        right_shape = shape_in_plain_python(PROGRAM, test, tmp_path, monkeypatch)
+        own_shape = shape_in_plain_python(solution, test, tmp_path, monkeypatch)
+        cases[str(number)] = {"test": f"{test}assert found == {right_shape}", "solution": solution}
+        expected[str(number)] = "pass" if own_shape == right_shape else "fail"
+    assert 5 < list(expected.values()).count("fail") < 60
+    assert {name: row["verdict"] for name, row in grade_cases(tmp_path / "out", cases).items()} == expected

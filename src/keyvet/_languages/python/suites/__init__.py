@@ -13,7 +13,7 @@
 
 Two texts are made from a plan when they are needed. `instrument` writes the suite that the sandbox runs, which reports
 each step. `without_program` writes the part that runs the same for every program, to show whether the suite itself is
-broken. `mentions` is for those who edit a table: it finds the uses of a variable that bear on what is checked.
+broken.
 
 Some words recur. The *program* is the code under test. A *driver* is a `check` or test function, which keyvet calls if
 the suite does not. The *live* nodes of a tree are those outside the statements that must not run. A *flat* suite is

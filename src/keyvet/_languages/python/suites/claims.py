@@ -39,7 +39,7 @@ class PythonClaim(Claim):
 
 
 def claims_of(test: ast.expr, flow: Flow) -> list[PythonClaim]:
-    """What it claims to assert a test: one claim, or one for each part of an `and`."""
+    """The claims that asserting a test makes: one, or one for each part of an `and`."""
     if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And):
         return [claim for part in test.values for claim in claims_of(part, flow)]
     return [_claim_of(test, flow)]

@@ -6,8 +6,8 @@ program cannot read the expected values, and has to carry each such thing across
 and would give the expected values away. So `find_sharing` looks through the suite for the words and forms that show
 each need, and the suite's process carries only what the resulting `Sharing` asks for.
 
-Only the suite, the prompt and the reference are read, so no graded program can affect this. What cannot be carried at
-all is the matter of `shared_process`.
+Only the suite, the prompt and the reference are read, so no graded program can affect this. `shared_process` finds what
+cannot be carried at all.
 """
 
 import ast
@@ -35,7 +35,6 @@ _FILE_WORDS = frozenset(
 _ENVIRONMENT_WORDS = frozenset({"environ", "getenv", "setenv", "delenv"})
 
 _FILE_CALLS = frozenset({"os.remove", "os.rename", "np.load", "np.save", "numpy.load", "numpy.save", "ET.parse"})
-_CLOSENESS = re.compile("Almost|almost|approx|close|fabs|abs$|round|norm$")
 
 
 _TYPE_WORDS = ("type", "issubclass", "__class__", "__mro__", "__bases__", "dataclasses")
@@ -46,6 +45,8 @@ _SEEDED_MODULES = {
     "numpy.random.seed": "numpy.random",
 }
 _DRIVER_PREFIXES = ("test", "check")
+# The functions that take the size of a difference, and the operators that may work the difference out.
+_MEASURING_FUNCTION = re.compile("Almost|almost|approx|close|fabs|abs$|round|norm$")
 _MEASURING_OPERATORS = {ast.Sub: "sub", ast.Div: "truediv", ast.Add: "add", ast.Mult: "mul"}
 # The names of variables that are not for the program, even if the suite never reads them.
 _EXPECTATION = re.compile("^_|exp|ans|want|res|sol|correct|out|ref|key|truth|gold|oracle|metadata", re.IGNORECASE)
@@ -228,7 +229,7 @@ def _measuring_operators(live: list[ast.AST]) -> tuple[str, ...]:
     """
     measured: list[ast.expr] = []
     for node in live:
-        if isinstance(node, ast.Call) and _CLOSENESS.search(last_part(called(node))):
+        if isinstance(node, ast.Call) and _MEASURING_FUNCTION.search(last_part(called(node))):
             measured += node.args
         elif isinstance(node, ast.Compare):
             sides = [node.left, *node.comparators]
