@@ -32,11 +32,8 @@ _FILE_WORDS = frozenset(
     | {"imread", "imwrite", "load_workbook", "stat", "lstat", "walk", "islink", "symlink", "access", "getmtime"}
     | {"filecmp", "linecache", "fileinput", "read_parquet", "genfromtxt", "fromfile", "tofile", "isolated_filesystem"}
 )
-_ENVIRONMENT_WORDS = frozenset({"environ", "getenv", "setenv", "delenv"})
-
 _FILE_CALLS = frozenset({"os.remove", "os.rename", "np.load", "np.save", "numpy.load", "numpy.save", "ET.parse"})
-
-
+_ENVIRONMENT_WORDS = frozenset({"environ", "getenv", "setenv", "delenv"})
 _TYPE_WORDS = ("type", "issubclass", "__class__", "__mro__", "__bases__", "dataclasses")
 _SEEDED_MODULES = {
     "seed": "random",
