@@ -7,9 +7,9 @@ from keyvet._core.plans import Plan
 from keyvet._core.writing import Demands, SuiteEditor
 from keyvet._languages.pairs.editor import PairsEditor
 from keyvet._languages.pairs.plan import PairsPlan
-from keyvet._languages.python.repair.demands import python_demands
+from keyvet._languages.python.new_cases.strictness import strictness_of_python
 from keyvet._languages.python.repair.editor import PythonEditor
-from keyvet._languages.python.repair.styles import Shape, shape_of_suite
+from keyvet._languages.python.repair.styles import SuiteStyle, style_of
 from keyvet._languages.python.suites.plan import PythonPlan
 
 
@@ -23,7 +23,7 @@ def editor_for(plan: Plan) -> SuiteEditor:
 def demands_of(plan: Plan, passed: list[StepRun], function: str | None) -> Demands:
     """What a suite demands of the results of `function`, going by the steps that a trusted program passed."""
     if isinstance(plan, PythonPlan) and function is not None:
-        return python_demands(plan, passed, function)
+        return strictness_of_python(plan, passed, function)
     return Demands(stated={call.request for step in passed for call in step.calls})
 
 
@@ -34,4 +34,4 @@ def typical(plans: list[Plan]) -> Plan | None:
 
 
 def _shape_rank(plan: Plan) -> int:
-    return shape_of_suite(plan) if isinstance(plan, PythonPlan) else len(Shape)
+    return style_of(plan) if isinstance(plan, PythonPlan) else len(SuiteStyle)

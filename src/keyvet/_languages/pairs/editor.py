@@ -8,8 +8,8 @@ from keyvet._core.diagnoses import Diagnosis, Finding
 from keyvet._core.edits import Edit, settled
 from keyvet._core.plans import Removed, Step
 from keyvet._core.tasks import NO_JSON, Pairs, Program, Row
-from keyvet._languages.pairs.key_style import KeyStyle, output_text
 from keyvet._languages.pairs.plan import PairsPlan
+from keyvet._languages.pairs.writer import OutputStyle, output_text
 from keyvet._languages.python.runner import encoding
 
 
@@ -31,7 +31,7 @@ class PairsEditor:
             return {}
         comparator, outputs = self._comparator, self._pairs.outputs or []
         sound = [outputs[turn.case.number] for turn in findings if outputs and turn.diagnosis is Diagnosis.SOUND]
-        style = KeyStyle(comparator, sound or outputs, comparator.may_be_wrapped and _is_wrapped(findings))
+        style = OutputStyle(comparator, sound or outputs, comparator.may_be_wrapped and _is_wrapped(findings))
         mended = {}
         for turn in wrong:
             at, results = turn.case.number, [seen.readings[0].actual or b"" for seen in turn.seen]

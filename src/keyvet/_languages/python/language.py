@@ -48,10 +48,10 @@ class Python(Language):
         )
 
     def reruns(self, source: str, plan: Plan) -> Sequence[Variant]:
-        return reruns.reruns(source, plan)
+        return reruns.standard_reruns(source, plan)
 
     def probes(self, source: str, plan: Plan) -> Iterable[Probe]:
-        return reruns.probes(source, plan)
+        return reruns.targeted_reruns(source, plan)
 
     def other_readings(self, source: str) -> dict[str, str]:
         older = as_python_2(source)

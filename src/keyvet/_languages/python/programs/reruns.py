@@ -1,7 +1,14 @@
-"""The conditions under which a trusted Python program is run again, to see whether its results hold."""
+"""The conditions under which a trusted Python program is run again, to see whether its results hold.
 
+A result that changes between runs must not become an expected value. Every case gets the standard reruns, which vary
+the hash seed and the random seed. If the text of the program or the suite hints at another cause, such as the date or
+the order of a set, a targeted rerun changes that one thing.
+"""
+
+import ast
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from keyvet._core.diagnoses import Instability
 from keyvet._core.plans import Plan
@@ -9,9 +16,8 @@ from keyvet._core.run_options import FIRST, SECOND, Variant
 from keyvet._languages.protocols import Probe
 from keyvet._languages.python.parsing import parse
 from keyvet._languages.python.programs.purity import traits_of
-from keyvet._languages.python.programs.set_order import with_sets_reversed
 from keyvet._languages.python.suites.plan import PythonPlan
-from keyvet._languages.python.syntax import with_preamble
+from keyvet._languages.python.syntax import bound_by, called, walk, with_preamble
 
 OTHER_SEEDS = tuple(Variant(seed, 1) for seed in range(2, 6))
 RERUNS = tuple(Variant(0, rerun) for rerun in range(2, 6))
@@ -45,7 +51,7 @@ _LOCAL_TIME = re.compile(r"\b(localtime|mktime|ctime|fromtimestamp|timestamp|ast
 _OTHER_ZONE = "__import__('os').putenv('TZ', 'XXX11:30'); __import__('time').tzset()"
 
 
-def reruns(source: str, plan: Plan) -> tuple[Variant, ...]:
+def standard_reruns(source: str, plan: Plan) -> tuple[Variant, ...]:
     """The reruns that every case gets."""
     traits = traits_of(source)
     if plan.is_for_scripts:  # every run of a script is a process, so only its words can tell
@@ -56,9 +62,9 @@ def reruns(source: str, plan: Plan) -> tuple[Variant, ...]:
     return (SECOND,) if is_settled else (SECOND, *RERUNS)
 
 
-def probes(source: str, plan: Plan) -> Iterator[Probe]:
+def targeted_reruns(source: str, plan: Plan) -> Iterator[Probe]:
     """The further reruns that the text of the program or the suite gives a reason for."""
-    if traits_of(source).uses_sets and (reversed_source := with_sets_reversed(source)):
+    if traits_of(source).uses_sets and (reversed_source := _with_sets_reversed(source)):
         yield Probe(reversed_source, FIRST, Instability.SET_ORDER)
     suite = "\n".join((plan.text, *plan.prompt.statements)) if isinstance(plan, PythonPlan) else ""
     if _CLOCK.search(source) or _CLOCK.search(suite):
@@ -76,3 +82,46 @@ def reads_compiled_clock(source: str) -> bool:
     if _FILE_TIMES.search(source):
         return True
     return bool(re.search(r"\b(numpy|sqlite3)\b", source) and _COMPILED_CLOCK.search(source))
+
+
+# A set of numbers has the same order under every seed, so it is left as it is.
+_HELPER = """
+def keyvet_backwards(items):
+    if isinstance(items, (set, frozenset)) and [item for item in items if isinstance(item, str)]:
+        return [*items][::-1]
+    return items
+"""
+_HELPER_NEEDS = {"isinstance", "set", "frozenset", "str"}
+_ITERATING = ("list", "tuple", "iter", "enumerate", "zip", "map", "filter", "sorted", "join", "extend")
+
+
+@lru_cache(maxsize=64)
+def _with_sets_reversed(source: str) -> str | None:
+    """None if the program makes no set, or has its own use for a built-in name that the copy needs."""
+    tree = parse(source)
+    nodes = walk(tree) if tree else []
+    if not tree or not any(isinstance(n, ast.Set | ast.SetComp) or called(n) in ("set", "frozenset") for n in nodes):
+        return None
+    own = {name for node in nodes for name in bound_by(node)}
+    if not own.isdisjoint(_HELPER_NEEDS):
+        return None
+    for node in nodes:
+        if isinstance(node, ast.For | ast.comprehension):
+            node.iter = _backwards(node.iter)
+        elif isinstance(node, ast.Starred) and isinstance(node.ctx, ast.Load):
+            node.value = _backwards(node.value)
+        elif isinstance(node, ast.Call) and _name_of(node) not in own and _iterates(node):
+            node.args = [given if isinstance(given, ast.Starred) else _backwards(given) for given in node.args]
+    return with_preamble(tree, _HELPER)
+
+
+def _iterates(call: ast.Call) -> bool:
+    return _name_of(call) in _ITERATING or (_name_of(call) in ("min", "max") and len(call.args) == 1)
+
+
+def _name_of(call: ast.Call) -> str:
+    return call.func.attr if isinstance(call.func, ast.Attribute) else called(call)
+
+
+def _backwards(items: ast.expr) -> ast.expr:
+    return ast.Call(ast.Name("keyvet_backwards", ast.Load()), [items], [])

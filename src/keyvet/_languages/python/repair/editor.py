@@ -6,7 +6,7 @@ from keyvet._core.diagnoses import Finding
 from keyvet._core.edits import Edit, apply, settled
 from keyvet._core.plans import Removed, Step
 from keyvet._core.tasks import Program, Row
-from keyvet._languages.python.repair import removal, rewriting, staleness, tolerance
+from keyvet._languages.python.repair import exact_floats, removal, rewriting, stale_text
 from keyvet._languages.python.suites.plan import PythonPlan
 
 # The reason for emptying a suite that has no case left.
@@ -22,13 +22,13 @@ class PythonEditor:
     def new_values(self, turns: Mapping[Step, list[Finding]], atol: float) -> dict[Finding, list[Edit]]:
         mended: dict[Finding, list[Edit]] = {}
         for of_one_case in turns.values():
-            mended |= rewriting.rewrites(self._plan, of_one_case, atol)
+            mended |= rewriting.new_value_edits(self._plan, of_one_case, atol)
         return mended
 
     def tolerances(
         self, turns: list[Finding], rewritten: list[Edit], panel: list[Program], atol: float
     ) -> dict[Finding, list[Edit]]:
-        return tolerance.tolerances(self._plan, turns, rewritten, panel, atol)
+        return exact_floats.tolerance_edits(self._plan, turns, rewritten, panel, atol)
 
     def with_leftovers(self, removed: Removed) -> Removed:
         return removal.with_leftovers(self._plan, removed)
@@ -38,7 +38,7 @@ class PythonEditor:
         if all(case.is_gone(removed) for case in plan.cases):
             return [Edit(0, len(plan.text), "", UNUSABLE)] if plan.text else []
         removals = [*removal.salvage_edits(plan), *removal.removal_edits(plan, removed)]
-        return settled([*removals, *values, *rewriting.helper_for(plan, values)])
+        return settled([*removals, *values, *rewriting.helper_edits(plan, values)])
 
     def edited(self, edits: list[Edit]) -> str:
         return apply(self._plan.text, edits)
@@ -59,4 +59,4 @@ class PythonEditor:
         return {"test": self.edited(edits), "edits": listed}
 
     def stale_texts(self, finding: Finding, edits: list[Edit]) -> list[str]:
-        return staleness.stale_texts(self._plan, finding, edits)
+        return stale_text.stale_texts(self._plan, finding, edits)

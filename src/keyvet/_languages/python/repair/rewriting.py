@@ -26,7 +26,7 @@ _ORDERING = ("list", "tuple", "str", "repr", "next")
 
 HELPER_NAME = "_close"
 # Written into a suite that needs it, since a written suite may import nothing new.
-HELPER = f'''def {HELPER_NAME}(actual, expected, atol=0):
+HELPER_SOURCE = f'''def {HELPER_NAME}(actual, expected, atol=0):
     """Equal, except that floats may differ a little."""
     if isinstance(expected, (float, complex)):
         tolerance = max(atol, {RELATIVE_TOLERANCE} * abs(expected)) or {TOLERANCE_AT_ZERO}
@@ -41,7 +41,7 @@ HELPER = f'''def {HELPER_NAME}(actual, expected, atol=0):
 '''
 
 
-def rewrites(plan: PythonPlan, turns: list[Finding], atol: float) -> dict[Finding, list[Edit]]:
+def new_value_edits(plan: PythonPlan, turns: list[Finding], atol: float) -> dict[Finding, list[Edit]]:
     """The edits for each wrong turn of one case that can be mended without changing what another turn checks."""
     proposed = {turn: _proposal(plan, turn, atol) for turn in turns if turn.diagnosis is Diagnosis.WRONG_VALUE}
     by_row: dict[int | None, list[Finding]] = {}
@@ -197,11 +197,11 @@ def tolerance_for(value: float, atol: float) -> float:
     return float(f"1e{math.ceil(math.log10(relative))}") if relative else TOLERANCE_AT_ZERO
 
 
-def helper_for(plan: PythonPlan, edits: list[Edit]) -> list[Edit]:
+def helper_edits(plan: PythonPlan, edits: list[Edit]) -> list[Edit]:
     """The helper's definition, if an edit uses it: placed before the first statement that can run one."""
     is_used = any(f"{HELPER_NAME}(" in edit.new for edit in edits)
     if not is_used or f"def {HELPER_NAME}(" in plan.source.text:
         return []
     first = next(step.node for step in plan.steps if not step.is_setup)
     at = plan.source.line_start(plan.source.line_of(plan.source.span(first)[0]))
-    return [Edit(at, at, HELPER.replace("\n", plan.source.newline), "tolerance_helper")]
+    return [Edit(at, at, HELPER_SOURCE.replace("\n", plan.source.newline), "tolerance_helper")]

@@ -9,9 +9,9 @@ from enum import IntEnum
 from keyvet._core.plans import Plan
 from keyvet._core.writing import Draft, NewCase
 from keyvet._languages.python.parsing import Definition, split_lines
-from keyvet._languages.python.repair.rewriting import HELPER, HELPER_NAME, tolerance_for
+from keyvet._languages.python.repair.rewriting import HELPER_NAME, HELPER_SOURCE, tolerance_for
 from keyvet._languages.python.repair.values import as_literal, holds_float
-from keyvet._languages.python.repair.views import Sight, View
+from keyvet._languages.python.repair.views import Normalizer, ResultComparison
 from keyvet._languages.python.runner import plain
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.syntax import called, is_main_guard, walk
@@ -20,7 +20,7 @@ INDENT = "    "
 MAIN_GUARD = 'if __name__ == "__main__":\n'
 
 
-class Shape(IntEnum):
+class SuiteStyle(IntEnum):
     """In order of preference, where a task's suites are evenly split."""
 
     FLAT = 0
@@ -29,12 +29,12 @@ class Shape(IntEnum):
     CHECK = 3
 
 
-def shape_of_suite(plan: PythonPlan) -> Shape:
+def style_of(plan: PythonPlan) -> SuiteStyle:
     if plan.framework == "unittest":
-        return Shape.UNITTEST
+        return SuiteStyle.UNITTEST
     if any(map(plan.binding.takes_candidate, plan.binding.drivers)):
-        return Shape.CHECK
-    return Shape.FUNCTIONS if plan.framework or plan.binding.drivers else Shape.FLAT
+        return SuiteStyle.CHECK
+    return SuiteStyle.FUNCTIONS if plan.framework or plan.binding.drivers else SuiteStyle.FLAT
 
 
 @dataclass(frozen=True)
@@ -43,13 +43,13 @@ class PythonWriter:
 
     function: str
     model: PythonPlan | None
-    sight: Sight
+    sight: ResultComparison
 
     keeps_large_inputs = False
 
     @property
     def compares_whole_results(self) -> bool:
-        return self.sight.view is View.EXACT
+        return self.sight.view is Normalizer.EXACT
 
     def passes(self, case: NewCase, result: bytes) -> bool:
         return self.sight.sees_alike(case.expected, result)
@@ -59,25 +59,25 @@ class PythonWriter:
 
     def write(self, cases: list[NewCase], carried: Plan | None = None) -> Draft:
         model = carried if isinstance(carried, PythonPlan) else self.model
-        shape = shape_of_suite(model) if model else Shape.FLAT
+        shape = style_of(model) if model else SuiteStyle.FLAT
         head, tail = carried.text if carried else "", ""
         head += "\n" * bool(head and not head.endswith("\n"))
         if not cases:
             return Draft(head, [])
         callee, indent = self.function, ""
-        if shape is Shape.CHECK and model:
+        if shape is SuiteStyle.CHECK and model:
             head, tail, callee, indent = self._round_check(model, head)
         elif model:
             head, tail = _round_the_end(model, head)
             head += self._imports(model, shape, head)
-        bodies = [self._case(case, callee, shape is Shape.UNITTEST) for case in cases]
+        bodies = [self._case(case, callee, shape is SuiteStyle.UNITTEST) for case in cases]
         if any(f"{HELPER_NAME}(" in body for body in bodies) and f"def {HELPER_NAME}(" not in head:
             head = _with_helper(head, shape)
-        if shape is Shape.UNITTEST:
+        if shape is SuiteStyle.UNITTEST:
             head, indent = f"{_spaced(head)}class {_unused('TestHardened', head)}(unittest.TestCase):\n", INDENT
         name, lines = _unused(f"test_{self.function}", head), []
         for number, body in enumerate(bodies, 1):
-            if shape in (Shape.FUNCTIONS, Shape.UNITTEST):
+            if shape in (SuiteStyle.FUNCTIONS, SuiteStyle.UNITTEST):
                 body = f"def {name}_{number}({'self' * bool(indent)}):\n{textwrap.indent(body, INDENT)}"
                 head = head + "\n" * (number > 1) if indent else _spaced(head)
             first = len(split_lines(head)) + 1
@@ -100,14 +100,14 @@ class PythonWriter:
         call = "" if check in model.binding.uncalled else f"\n\n{name}({self.function})\n"
         return f"{_spaced(carried)}def {name}({callee}):\n", call, callee, INDENT
 
-    def _imports(self, model: PythonPlan, shape: Shape, head: str) -> str:
+    def _imports(self, model: PythonPlan, shape: SuiteStyle, head: str) -> str:
         binding = model.binding
         imports = sorted(binding.imports, key=lambda node: node.lineno)
         homes = [
             *("." * node.level + (node.module or "") for node in imports if _gives(node, self.function)),
             *sorted(binding.modules),
         ]
-        wanted = ["import unittest\n"] * (shape is Shape.UNITTEST)
+        wanted = ["import unittest\n"] * (shape is SuiteStyle.UNITTEST)
         wanted += [f"from {home} import {self.function}\n" for home in homes[:1]]
         has_name = bool(head) and any(_gives(node, self.function) for node in imports)
         return "".join(line for line in wanted if line not in head and not (has_name and line.startswith("from")))
@@ -122,7 +122,7 @@ class PythonWriter:
         view = self.sight.view
         value = view.of(plain.decode(case.expected))
         text, seen, atol = as_literal(value), f"{view}({call})" if view else call, self.sight.leeway.around(value)
-        if view is View.TRUTH:
+        if view is Normalizer.TRUTH:
             plainly, method = f"{'not ' * (not value)}{call}", f"assert{value}({call})"
         elif value is None:
             plainly, method = f"{seen} is None", f"assertIsNone({seen})"
@@ -152,12 +152,12 @@ def _round_the_end(model: PythonPlan, carried: str) -> tuple[str, str]:
     return carried[:at], "\n\n" + carried[at:]
 
 
-def _runner(model: PythonPlan, shape: Shape, names: list[str], is_carried: bool) -> str:
+def _runner(model: PythonPlan, shape: SuiteStyle, names: list[str], is_carried: bool) -> str:
     """What runs the new tests when the file is run as a script, if that ran the model's."""
     binding, has_main = model.binding, not is_carried and any(map(_ends_the_run, model.tree.body))
-    if shape is Shape.UNITTEST:
+    if shape is SuiteStyle.UNITTEST:
         return f"\n\n{MAIN_GUARD}{INDENT}unittest.main()\n" * has_main
-    if shape is not Shape.FUNCTIONS or not (has_main or set(binding.drivers) - set(binding.uncalled)):
+    if shape is not SuiteStyle.FUNCTIONS or not (has_main or set(binding.drivers) - set(binding.uncalled)):
         return ""
     calls = "".join(f"{name}()\n" for name in names)
     is_guarded = model.framework or any(map(is_main_guard, model.tree.body))
@@ -168,11 +168,11 @@ def _gives(node: ast.ImportFrom, function: str) -> bool:
     return any(alias.name in (function, "*") and not alias.asname for alias in node.names)
 
 
-def _with_helper(head: str, shape: Shape) -> str:
-    if shape is not Shape.CHECK:
-        return _spaced(head) + HELPER
+def _with_helper(head: str, shape: SuiteStyle) -> str:
+    if shape is not SuiteStyle.CHECK:
+        return _spaced(head) + HELPER_SOURCE
     at = [found.start() for found in re.finditer(r"^def ", head, re.MULTILINE)][-1]
-    return head[:at] + HELPER + head[at:]
+    return head[:at] + HELPER_SOURCE + head[at:]
 
 
 def _spaced(text: str) -> str:

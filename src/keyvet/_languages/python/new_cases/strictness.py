@@ -5,7 +5,7 @@ import ast
 from keyvet._core.observations import StepRun
 from keyvet._core.plans import ClaimStyle
 from keyvet._core.writing import Demands
-from keyvet._languages.python.repair.views import view_of
+from keyvet._languages.python.repair.views import normalizer_of
 from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.steps import PythonStep
@@ -15,11 +15,11 @@ from keyvet._languages.python.syntax import called, last_part, literal
 NAMED_SHARE = 1 / 3
 
 
-def python_demands(plan: PythonPlan, passed: list[StepRun], function: str) -> Demands:
+def strictness_of_python(plan: PythonPlan, passed: list[StepRun], function: str) -> Demands:
     demands, named = Demands(), 0
     for run in passed:
         if check := (case := plan.steps[run.step]).check:
-            is_named = [view_of(claim, case, function) is not None for claim in check.claims]
+            is_named = [normalizer_of(claim, case, function) is not None for claim in check.claims]
             # One with no claim expects an exception, or else is a method such as `assertIsInstance`.
             is_named = is_named or [check.raises is not None]
             named += any(is_named)

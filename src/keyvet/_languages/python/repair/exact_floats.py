@@ -25,7 +25,7 @@ MAX_MEANT_DIGITS = 12
 _ROUNDS = re.compile(r"\b(round|quantize)\(")
 
 
-def tolerances(
+def tolerance_edits(
     plan: PythonPlan, turns: list[Finding], rewritten: list[Edit], panel: list[Program], atol: float
 ) -> dict[Finding, list[Edit]]:
     """The edits for each sound turn of one case that needs any. They keep clear of the edits in `rewritten`."""
