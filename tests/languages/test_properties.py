@@ -1,3 +1,5 @@
+"""Properties that hold for any value, suite or program, checked on generated ones."""
+
 import ast
 import tempfile
 from contextlib import suppress
@@ -40,7 +42,7 @@ def encoded(value):
 
 
 @given(LITERALS | OTHERS)
-def test_a_value_crosses_unchanged(value):
+def test_a_value_is_the_same_after_encoding_and_decoding(value):
     copy = plain.decode(encoded(value))
     assert (copy, type(copy), encoded(copy)) == (value, type(value), encoded(value))
 
@@ -124,7 +126,7 @@ def audited(tests):
 
 @settings(max_examples=6)
 @given(st.lists(SUITES, min_size=30, max_size=30))
-def test_a_repair_is_its_edits_and_is_final(tests):
+def test_listed_edits_give_the_repaired_suite_and_a_second_audit_changes_nothing(tests):
     rows = audited(tests)
     for test, row, again in zip(tests, rows, audited([row["test"] for row in rows]), strict=True):
         for edit in reversed(row["edits"]):
@@ -181,7 +183,7 @@ def test_shortcuts_give_the_verdict_of_fresh_processes(tests):
         "class A:\n    def __del__(self): pass",
     ],
 )
-def test_anything_that_could_remember_is_not_stateless(source):
+def test_code_that_could_keep_state_is_not_stateless(source):
     assert not traits_of(source).syntax_error
     assert not traits_of(source).stateless
 
@@ -190,6 +192,6 @@ def test_anything_that_could_remember_is_not_stateless(source):
     "body",
     ["(yield)", "type('A', (), {})", "type(int)('A', (), {}) == 1", "'{0.a}'.format(f)", "int.mro()", "object()"],
 )
-def test_anything_that_could_leave_code_or_look_round_is_not_traceless(body):
+def test_code_that_could_run_later_or_use_reflection_may_leave_a_trace(body):
     traits = traits_of(f"def f(): return {body}")
     assert (traits.stateless, traits.traceless) == (True, False)

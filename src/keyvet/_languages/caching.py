@@ -15,7 +15,10 @@ def bucket_for(
     environment: object,
     listened_to: bool = False,
 ) -> CacheBucket:
-    """`environment` is whatever else on this machine decides what the program does, such as its libraries."""
+    """The bucket for one program under one set of conditions.
+
+    `environment` is whatever else on this machine decides what the program does, such as its libraries.
+    """
     setting = ascii((sandbox.layers.locked, listened_to, variant.seconds_ahead, environment))
     limits = ascii((*vars(sandbox.limits).values(), scale))
     return cache.bucket(

@@ -1,6 +1,6 @@
-"""Runs with coverage: the quick, approximate look at many inputs that a search needs.
+"""The protocol for runs with coverage, which give a search a quick and approximate look at many inputs.
 
-What it finds goes into no suite before the executor has run that suite in the ordinary way.
+Nothing that they find goes into a suite until the executor has run that suite in the ordinary way.
 """
 
 from collections.abc import Sequence
@@ -21,6 +21,7 @@ class Reply(NamedTuple):
 
     @property
     def is_costly(self) -> bool:
+        """Whether it ran out of steps or of time."""
         return self.word == COSTLY
 
     @property
@@ -37,24 +38,26 @@ UNLOADED = Reply(RAISED, value=b"an error while loading")
 
 @dataclass(eq=False)
 class Surveyed:
-    """A program to survey. With no entry point it is a script. A mutant has the source that it came from as `kin`."""
+    """A program to run with coverage. With no entry point it is a script."""
 
     source: str
     entry_point: str | None
+    # Whether its branches are recorded, and not only its steps.
     with_marks: bool = False
+    # For a mutant, the source that it was made from.
     kin: str = ""
 
 
 class Coverage(Protocol):
-    """Runs one language's programs with a budget of steps, and notes their branches if they are `with_marks`."""
+    """Runs one language's programs with a step budget, and records their branches if they are `with_marks`."""
 
     def can_run(self, program: Surveyed) -> bool:
-        """Whether it builds."""
+        """Whether the program builds."""
 
-    def run(self, program: Surveyed, inputs: Sequence[bytes], fuel: int, patience: int = 0) -> list[Reply]:
-        """Each input is a marshalled text or tuple of arguments, and gets `fuel` steps.
+    def run(self, program: Surveyed, inputs: Sequence[bytes], step_budget: int, patience: int = 0) -> list[Reply]:
+        """Run the program on each input, which is a marshalled text or tuple of arguments, with a fresh budget.
 
-        With `patience`, the replies end after that many costly ones.
+        With `patience`, the results end after that many costly ones.
         """
 
     def close(self) -> None:

@@ -41,7 +41,8 @@ def fenced_blocks(reply: str, *, lenient: bool = False) -> Iterator[FencedBlock]
     lines = iter(reply.split("\n"))
     intro = ""
     for line in lines:
-        if opening := _OPENING.fullmatch(line):
+        opening = _OPENING.fullmatch(line)
+        if opening:
             margin = opening["margin"]
         elif lenient and (opening := _OPENING_AFTER_PROSE.fullmatch(line)):
             margin = ""

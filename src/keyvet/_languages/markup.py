@@ -102,6 +102,7 @@ def code_blocks(answer: str) -> list[CodeBlock]:
 
 
 def _names_language(mark: re.Match[str] | None) -> bool:
+    """Whether a mark is a fence whose label names a programming language."""
     return bool(mark and (mark["python"] or mark["other"]))
 
 
@@ -112,7 +113,8 @@ def _blocks_between(
     start = opening.end() if opening else 0
     end = closing.start() if closing else len(answer)
     text = answer[start:end]
-    if not text.strip() or (opening and opening["other"]):
+    is_other_language = opening and opening["other"]
+    if is_other_language or not text.strip():
         return
     if opening and opening["fence"] and text.startswith("\n"):
         line_start = answer.rfind("\n", 0, opening.start()) + 1

@@ -62,11 +62,13 @@ class ProgramFacts(NamedTuple):
 
 
 class Probe(NamedTuple):
-    """A rerun that changes one thing. One that is `for_new_values` has no say on a case that passes as written."""
+    """A rerun of a program that changes one thing, such as the date, to see whether a result depends on it."""
 
     source: str
     variant: Variant
+    # What it means if the result changes.
     shows: Instability
+    # It only keeps a new value from being written, and has no say on a case that passes as it is.
     for_new_values: bool = False
 
 
@@ -102,6 +104,7 @@ class Language(ABC):
     # For a more careful audit.
 
     def facts(self, source: str) -> ProgramFacts:
+        """What the text of the program shows."""
         return ProgramFacts()
 
     def reruns(self, source: str, plan: Plan) -> Sequence[Variant]:

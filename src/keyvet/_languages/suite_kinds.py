@@ -14,6 +14,7 @@ from keyvet._languages.python.suites.plan import PythonPlan
 
 
 def editor_for(plan: Plan) -> SuiteEditor:
+    """The editor for a suite of this kind."""
     if isinstance(plan, PythonPlan):
         return PythonEditor(plan)
     assert isinstance(plan, PairsPlan)
@@ -21,17 +22,19 @@ def editor_for(plan: Plan) -> SuiteEditor:
 
 
 def demands_of(plan: Plan, passed: list[StepRun], function: str | None) -> Demands:
-    """What a suite demands of the results of `function`, going by the steps that a trusted program passed."""
+    """How strict a suite is about the results of `function`, going by the steps that a trusted program passed."""
     if isinstance(plan, PythonPlan) and function is not None:
         return strictness_of_python(plan, passed, function)
     return Demands(stated={call.request for step in passed for call in step.calls})
 
 
 def typical(plans: list[Plan]) -> Plan | None:
-    """The first suite of the commonest shape. In a tie, any shape of Python comes before pairs."""
-    counts = Counter(map(_shape_rank, plans))
-    return min(plans, key=lambda plan: (-counts[_shape_rank(plan)], _shape_rank(plan)), default=None)
+    """The first suite of the commonest style. In a tie, any style of Python comes before pairs."""
+    counts = Counter(map(_style_rank, plans))
+    return min(plans, key=lambda plan: (-counts[_style_rank(plan)], _style_rank(plan)), default=None)
 
 
-def _shape_rank(plan: Plan) -> int:
-    return style_of(plan) if isinstance(plan, PythonPlan) else len(SuiteStyle)
+def _style_rank(plan: Plan) -> int:
+    if isinstance(plan, PythonPlan):
+        return style_of(plan)
+    return len(SuiteStyle)

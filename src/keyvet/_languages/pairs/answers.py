@@ -1,7 +1,13 @@
-"""When an output counts as the expected one, for input and output pairs."""
+"""The rules by which an output matches the expected one, for input and output pairs.
+
+Printed text is compared token by token, and a returned value member by member. The task's `Comparison` says what may
+differ: order, letter case, and how far a number may be off. Where order does not count, both sides are sorted first,
+by a key that brings items which may match to the same place.
+"""
 
 import math
 import re
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from itertools import groupby
 from typing import Any
@@ -17,23 +23,28 @@ _COLLECTIONS = (list, tuple, set, frozenset)
 
 
 def same_text(output: str, expected: str, comparison: Comparison, given: str = "") -> bool:
-    """Compare what a program printed for the input `given`, token by token."""
+    """Whether what a program printed for the input `given` matches the expected text."""
     if comparison.order is Order.ANY_LINES:
-        ours, theirs = (_sorted_lines(text, comparison) for text in (output, expected))
-        return len(ours) == len(theirs) and all(
-            _same_tokens(a, b, comparison, given) for a, b in zip(ours, theirs, strict=True)
-        )
-    tokens, wanted = output.split(), expected.split()
+        lines = _sorted_lines(output, comparison)
+        expected_lines = _sorted_lines(expected, comparison)
+        if len(lines) != len(expected_lines):
+            return False
+        return all(_same_tokens(a, b, comparison, given) for a, b in zip(lines, expected_lines, strict=True))
+    tokens = output.split()
+    expected_tokens = expected.split()
     if comparison.order is not Order.KEPT:
-        tokens, wanted = (_in_order(each, lambda t: _token_key(t, comparison), comparison) for each in (tokens, wanted))
-    return _same_tokens(tokens, wanted, comparison, given)
+        tokens = _sorted_items(tokens, _token_key, comparison)
+        expected_tokens = _sorted_items(expected_tokens, _token_key, comparison)
+    return _same_tokens(tokens, expected_tokens, comparison, given)
 
 
-def _same_tokens(ours: list[str], theirs: list[str], comparison: Comparison, given: str) -> bool:
-    if ours == theirs or len(ours) != len(theirs):
-        return ours == theirs
+def _same_tokens(tokens: list[str], expected_tokens: list[str], comparison: Comparison, given: str) -> bool:
+    if tokens == expected_tokens:
+        return True
+    if len(tokens) != len(expected_tokens):
+        return False
     recased = set()
-    for token, expected in zip(ours, theirs, strict=True):
+    for token, expected in zip(tokens, expected_tokens, strict=True):
         if token == expected:
             continue
         if comparison.letter_case is not LetterCase.EXACT and token.lower() == expected.lower():
@@ -47,24 +58,28 @@ def _same_tokens(ours: list[str], theirs: list[str], comparison: Comparison, giv
 
 
 def is_decimal(number: str) -> bool:
-    """An exponent needs its sign, since a word such as 12e3 may well be hexadecimal."""
+    """Whether a number is written as a decimal. An exponent needs its sign, since 12e3 may well be hexadecimal."""
     return any(mark in number.lower() for mark in (".", "e-", "e+"))
 
 
 def places_of(number: str) -> int:
-    return len(found[1]) if (found := _PLACES.search(number)) else 0
+    """How many digits follow the decimal point."""
+    found = _PLACES.search(number)
+    if not found:
+        return 0
+    return len(found[1])
 
 
 def _is_near(number: str, expected: str, comparison: Comparison) -> bool:
-    """In decimal arithmetic, which loses no digit of a large number."""
-    wanted = Decimal(expected)
-    error = abs(Decimal(number) - wanted)
-    allowed = max(Decimal(repr(comparison.absolute)), Decimal(repr(comparison.relative)) * abs(wanted))
+    """Whether a number is within the tolerance. This uses decimal arithmetic, which loses no digit of a large one."""
+    target = Decimal(expected)
+    error = abs(Decimal(number) - target)
+    allowed = max(Decimal(repr(comparison.absolute)), Decimal(repr(comparison.relative)) * abs(target))
     if not is_decimal(expected):
         # A relative tolerance must not stretch from a large whole number to the next.
         return comparison.whole_as_decimal and is_decimal(number) and error <= allowed and error < _HALF
     if 0 < comparison.rounded_from <= places_of(expected):
-        allowed = max(allowed, _HALF.scaleb(int(wanted.as_tuple().exponent)))
+        allowed = max(allowed, _HALF.scaleb(int(target.as_tuple().exponent)))
     has_tolerance = comparison.absolute or comparison.relative or comparison.whole_as_decimal
     return bool(has_tolerance) and error <= allowed
 
@@ -75,33 +90,45 @@ def _sorted_lines(text: str, comparison: Comparison) -> list[list[str]]:
 
 
 def _token_key(token: str, comparison: Comparison) -> tuple[Any, ...]:
-    return _value_key(Decimal(token) if NUMBER.fullmatch(token) else token, comparison)
+    if NUMBER.fullmatch(token):
+        return _value_key(Decimal(token), comparison)
+    return _value_key(token, comparison)
 
 
-def _in_order(items: Any, key: Any, comparison: Comparison) -> list[Any]:
+def _sorted_items(items: Iterable[Any], key_of: Callable[[Any, Comparison], Any], comparison: Comparison) -> list[Any]:
+    """The items in order, and without repeats if they are compared as a set."""
+
+    def key(item: Any) -> Any:
+        return key_of(item, comparison)
+
     ordered = sorted(items, key=key)
-    return [next(alike) for _, alike in groupby(ordered, key)] if comparison.order is Order.SET else ordered
+    if comparison.order is Order.SET:
+        return [next(alike) for _, alike in groupby(ordered, key)]
+    return ordered
 
 
 def _value_key(value: Any, comparison: Comparison) -> tuple[Any, ...]:
-    """Sorts values of any types, so that those which may be alike come to the same place."""
+    """A sort key for values of any types, which brings those that may match to the same place."""
     if isinstance(value, int | float | Decimal):
         return 0, value
     if isinstance(value, str):
-        return 1, value if comparison.letter_case is LetterCase.EXACT else value.lower()
+        if comparison.letter_case is LetterCase.EXACT:
+            return 1, value
+        return 1, value.lower()
     if isinstance(value, list | tuple):
         return 2, [_value_key(item, comparison) for item in value]
-    if isinstance(value, dict | set | frozenset):
-        return 3, sorted(_value_key(item, comparison) for item in (value.items() if isinstance(value, dict) else value))
+    if isinstance(value, dict):
+        return 3, sorted(_value_key(item, comparison) for item in value.items())
+    if isinstance(value, set | frozenset):
+        return 3, sorted(_value_key(item, comparison) for item in value)
     return 4, repr(value)
 
 
 def same_result(value: Any, expected: Any, comparison: Comparison) -> bool:
-    """Compare what a function returned."""
+    """Whether what a function returned matches the expected value."""
     if comparison.order is not Order.KEPT and isinstance(value, _COLLECTIONS) and isinstance(expected, _COLLECTIONS):
-        value, expected = (
-            _in_order(each, lambda v: _value_key(v, comparison), comparison) for each in (value, expected)
-        )
+        value = _sorted_items(value, _value_key, comparison)
+        expected = _sorted_items(expected, _value_key, comparison)
     return _same_value(value, expected, comparison)
 
 
@@ -120,9 +147,10 @@ def _same_value(value: Any, expected: Any, comparison: Comparison) -> bool:
         return _same_value([value.real, value.imag], [expected.real, expected.imag], comparison)
     if not (_is_real(value) and _is_real(expected)):
         return False
-    # A large float is written in full, or its shortest form could pass for a whole number that it is not.
-    written = f"{value:.1f}" if isinstance(value, float) and value.is_integer() else repr(value)
-    return _is_near(written, repr(expected), comparison)
+    if isinstance(value, float) and value.is_integer():
+        # A large float is written in full, or its shortest form could pass for a whole number that it is not.
+        return _is_near(f"{value:.1f}", repr(expected), comparison)
+    return _is_near(repr(value), repr(expected), comparison)
 
 
 def _is_real(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The inputs and outputs of pairs, between the text that stores them and what a program is sent or gives."""
+"""Convert the inputs and outputs of pairs between the text that stores them and the values that programs handle."""
 
 from contextlib import suppress
 from typing import Any
@@ -9,10 +9,17 @@ from keyvet._core.tasks import Pairs
 from keyvet._languages.python.runner import requests
 from keyvet._languages.python.runner.encoding import encode
 
+# For each argument: the type that its JSON value stands for, then that of its items, and so on.
 ArgumentTypes = tuple[tuple[StandsFor, ...], ...]
 
 
-def request_for(function: str | None, given: str, types: ArgumentTypes = ()) -> bytes:
+def request_for(
+    function: str | None,
+    given: str,
+    types:
+    # For each argument: the type that its JSON value stands for, then that of its items, and so on.
+    ArgumentTypes = (),
+) -> bytes:
     """The request for one input. With no `function`, the input is a standard input."""
     if function is None:
         return requests.for_stdin(given)
@@ -20,14 +27,18 @@ def request_for(function: str | None, given: str, types: ArgumentTypes = ()) -> 
 
 
 def encoded(pairs: Pairs, text: str) -> bytes:
-    """An expected output, as a program would give it."""
-    return encode(jsontext.loads(text) if pairs.fn_name else text)
+    """An expected output, encoded as a program's result is."""
+    if pairs.fn_name:
+        return encode(jsontext.loads(text))
+    return encode(text)
 
 
 def arguments_in(text: str, types: ArgumentTypes) -> list[Any]:
-    given = jsontext.loads(text)
-    arguments = given if isinstance(given, list) else [given]
-    return [*map(_restored, arguments, types), *arguments[len(types) :]]
+    """The arguments of a call that are stored as JSON, with the types that JSON lacks put back."""
+    arguments = jsontext.loads(text)
+    if not isinstance(arguments, list):
+        arguments = [arguments]
+    return [*map(_with_types, arguments, types), *arguments[len(types) :]]
 
 
 def as_stored(value: object) -> object:
@@ -39,15 +50,16 @@ def as_stored(value: object) -> object:
     raise ValueError(f"JSON has no {type(value).__name__}")
 
 
-def _restored(value: Any, kinds: tuple[StandsFor, ...]) -> Any:
-    """`kinds` has what the value stands for, then its items, and so on. A value that does not fit stays as it is."""
+def _with_types(value: Any, kinds: tuple[StandsFor, ...]) -> Any:
+    """Convert a JSON value to the first of `kinds`, and its items to the rest. What does not fit stays as it is."""
     if not kinds:
         return value
-    if deeper := kinds[1:]:
+    deeper = kinds[1:]
+    if deeper:
         if isinstance(value, list):
-            value = [_restored(item, deeper) for item in value]
+            value = [_with_types(item, deeper) for item in value]
         elif isinstance(value, dict):
-            value = {key: _restored(item, deeper) for key, item in value.items()}
+            value = {key: _with_types(item, deeper) for key, item in value.items()}
     with suppress(TypeError, ValueError):
         match kinds[0], value:
             case StandsFor.TUPLE, list():

@@ -1,4 +1,4 @@
-"""How a suite of pairs tells a right output from a wrong one. Outputs are encoded values."""
+"""Tell a right output from a wrong one, for a suite of pairs. Every output here is an encoded value."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -35,13 +35,13 @@ class RulesChecker:
         if output == expected:
             return not encoding.holds_object(output)
         with suppress(ValueError, RecursionError):
-            ours, theirs = self._values(output, expected)
+            actual_value, expected_value = self._decoded(output, expected)
             if self.is_stdin:
-                return answers.same_text(str(ours or ""), str(theirs or ""), comparison, given)
+                return answers.same_text(str(actual_value or ""), str(expected_value or ""), comparison, given)
             # Far quicker on a long list, but a list takes a NaN to equal itself.
-            if not encoding.may_hold_nan(expected) and ours == theirs:
+            if not encoding.may_hold_nan(expected) and actual_value == expected_value:
                 return True
-            return answers.same_result(ours, theirs, comparison)
+            return answers.same_result(actual_value, expected_value, comparison)
         return False
 
     def exact(self) -> "RulesChecker":
@@ -49,7 +49,8 @@ class RulesChecker:
         strict = replace(self.comparison, absolute=0.0, relative=0.0, rounded_from=0, whole_as_decimal=False)
         return RulesChecker(strict, self.is_stdin, self.keeps_types)
 
-    def _values(self, *outputs: bytes) -> list[Any]:
+    def _decoded(self, *outputs: bytes) -> list[Any]:
+        """The outputs as Python values, if types count and all of them decode, and otherwise as JSON values."""
         if self.keeps_types and not any(map(encoding.holds_library_number, outputs)):
             values = list(map(plain.decode, outputs))
             if all(value is not plain.NOT_PLAIN for value in values):
@@ -69,30 +70,32 @@ class OutputComparator:
         self._rules = RulesChecker(self.comparison, self._is_stdin, keeps_types)
         self.checker: Checker = checker or self._rules
         self._has_own_checker = checker is not None
-        # A list of another length shows that the function really returns lists.
-        lengths = set(map(encoding.list_length, self.expected)) if self.comparison.wrapped else set()
-        self.may_be_wrapped = lengths - {None} == {1}
+        self.may_be_wrapped = False
+        if self.comparison.wrapped:
+            # A list of another length shows that the function really returns lists.
+            lengths = set(map(encoding.list_length, self.expected)) - {None}
+            self.may_be_wrapped = lengths == {1}
 
     def take_expected(self, outputs: list[bytes | None]) -> None:
         """Expect what the reference gave. None means that it gave nothing."""
         self.expected = [output and self.as_expected(output) for output in outputs]
 
     def as_expected(self, output: bytes) -> bytes:
-        """Where only truth counts, a result such as a match object has to be kept as true or false."""
+        """A result as an expected output. Where only truth counts, one such as a match object becomes true or false."""
         if self.comparison.truth and not self._is_stdin:
             return encoding.TRUE if _is_true(output) else encoding.FALSE
         return output
 
     def is_wrapped(self, passing: Iterable[bytes]) -> bool:
-        """From results that pass: whether the suite really holds each in a list of one."""
+        """Whether the suite really holds each result in a list of one, going by results that pass."""
         return self.may_be_wrapped and any(encoding.list_length(result) != 1 for result in passing)
 
     def judge(self, at: int, expected: bytes) -> Callable[[bytes], bool]:
-        """The test of an output for the pair at this place."""
+        """A function that says whether an output is right for the pair at this index."""
         if self.may_be_wrapped and encoding.list_length(expected) == 1:
             bare = encoding.only_item(expected)
             forms = (bare,) if self.comparison.truth else (expected, bare)
-            return lambda output: any(self.accepts(at, wanted, output) for wanted in forms)
+            return lambda output: any(self.accepts(at, form, output) for form in forms)
         if not self._has_own_checker and not encoding.holds_object(expected):
             return lambda output: output == expected or self.accepts(at, expected, output)
         return partial(self.accepts, at, expected)
@@ -108,8 +111,11 @@ class OutputComparator:
         if exactly:
             strict = self._rules.exact()
             return all(strict.accepts("", other, one) for one, other in combinations(distinct, 2))
-        if (expected := self.expected[at]) and any(passes := list(map(self.judge(at, expected), distinct))):
-            return all(passes)
+        expected = self.expected[at]
+        if expected:
+            passes = list(map(self.judge(at, expected), distinct))
+            if any(passes):
+                return all(passes)
         return all(self.are_alike(one, other, self.suite.inputs[at]) for one, other in combinations(distinct, 2))
 
     def are_alike(self, one: bytes, other: bytes, given: str = "") -> bool:
@@ -118,7 +124,7 @@ class OutputComparator:
 
 
 def _is_true(data: bytes) -> bool:
-    """What cannot be copied counts as true, as an object does in Python unless its class says otherwise."""
+    """The truth of a result. One that cannot be copied is true, as an object is unless its class says otherwise."""
     value = plain.decode(data)
     try:
         return value is plain.NOT_PLAIN or bool(value)

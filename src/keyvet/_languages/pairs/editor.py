@@ -14,9 +14,10 @@ from keyvet._languages.python.runner import encoding
 
 
 class PairsEditor:
-    """An edit starts at the place of a pair. A new output spans that one pair.
+    """The `SuiteEditor` for pairs.
 
-    A removal has an empty span, since an empty output is one that a program can give.
+    An edit starts at the index of a pair, and a new output spans that one pair. A removal has an empty span, since an
+    empty output is one that a program can give.
     """
 
     def __init__(self, plan: PairsPlan) -> None:
@@ -24,21 +25,20 @@ class PairsEditor:
         self._comparator = plan.comparator
 
     def new_values(self, turns: Mapping[Step, list[Finding]], atol: float) -> dict[Finding, list[Edit]]:
-        """Each new output is in the form of the sound ones, and is one that the whole panel passes."""
-        findings = [turn for of_one_case in turns.values() for turn in of_one_case]
-        wrong = [turn for turn in findings if turn.diagnosis is Diagnosis.WRONG_VALUE]
+        """A new output for each wrong pair: one that the whole panel passes, in the style of the sound ones."""
+        findings = [finding for of_one_case in turns.values() for finding in of_one_case]
+        wrong = [finding for finding in findings if finding.diagnosis is Diagnosis.WRONG_VALUE]
         if not wrong:
             return {}
-        comparator, outputs = self._comparator, self._pairs.outputs or []
-        sound = [outputs[turn.case.number] for turn in findings if outputs and turn.diagnosis is Diagnosis.SOUND]
-        style = OutputStyle(comparator, sound or outputs, comparator.may_be_wrapped and _is_wrapped(findings))
-        mended = {}
-        for turn in wrong:
-            at, results = turn.case.number, [seen.readings[0].actual or b"" for seen in turn.seen]
-            text = style.text(results, partial(comparator.accepts, at))
+        style = self._output_style(findings)
+        edits = {}
+        for finding in wrong:
+            at = finding.case.number
+            results = [result.readings[0].actual or b"" for result in finding.seen]
+            text = style.text(results, partial(self._comparator.accepts, at))
             if text is not None:
-                mended[turn] = [Edit(at, at + 1, text, turn.diagnosis)]
-        return mended
+                edits[finding] = [Edit(at, at + 1, text, finding.diagnosis)]
+        return edits
 
     def tolerances(
         self, turns: list[Finding], rewritten: list[Edit], panel: list[Program], atol: float
@@ -52,13 +52,16 @@ class PairsEditor:
         return settled([*values, *(Edit(at, at, "", why) for at, why in removed.items())])
 
     def edited(self, edits: list[Edit]) -> Pairs:
-        pairs, after = self._pairs, self._outputs_after(edits)
-        inputs = [given for given, wanted in zip(pairs.inputs, after, strict=True) if wanted is not None]
-        outputs = [wanted for wanted in after if wanted is not None]
-        return Pairs(inputs, outputs if pairs.outputs else None, pairs.fn_name)
+        after = self._outputs_after(edits)
+        inputs = [given for given, output in zip(self._pairs.inputs, after, strict=True) if output is not None]
+        outputs = None
+        if self._pairs.outputs:
+            outputs = [output for output in after if output is not None]
+        return Pairs(inputs, outputs, self._pairs.fn_name)
 
     def as_row(self, edits: list[Edit], is_proven: bool) -> Row:
-        before, after = self._pairs.outputs, self._outputs_after(edits)
+        before = self._pairs.outputs
+        after = self._outputs_after(edits)
         listed = [
             {
                 "line": edit.start + 1,
@@ -73,6 +76,15 @@ class PairsEditor:
     def stale_texts(self, finding: Finding, edits: list[Edit]) -> list[str]:
         return []
 
+    def _output_style(self, findings: list[Finding]) -> OutputStyle:
+        """The style of the sound outputs, or of all the outputs if none is sound."""
+        outputs = self._pairs.outputs or []
+        sound = []
+        if outputs:
+            sound = [outputs[finding.case.number] for finding in findings if finding.diagnosis is Diagnosis.SOUND]
+        is_wrapped = self._comparator.may_be_wrapped and _is_wrapped(findings)
+        return OutputStyle(self._comparator, sound or outputs, is_wrapped)
+
     def _outputs_after(self, edits: list[Edit]) -> list[str | None]:
         """For each pair, the output to write, or None if it is removed."""
         outputs: list[str | None]
@@ -81,27 +93,37 @@ class PairsEditor:
         else:
             outputs = [_from_reference(self._pairs, expected) for expected in self._comparator.expected]
         for edit in edits:
-            outputs[edit.start] = edit.new if edit.end > edit.start else None
+            is_removal = edit.end == edit.start
+            outputs[edit.start] = None if is_removal else edit.new
         return outputs
 
 
-def _is_wrapped(turns: list[Finding]) -> bool:
-    """Every output is a list of one, but the function may just return such lists. The sound pairs tell best."""
-    telling = [turn for turn in turns if turn.diagnosis is Diagnosis.SOUND and turn.seen] or turns
-    readings = (reading for turn in telling for sighting in turn.seen for reading in sighting.readings)
-    return any(_depth(reading.expected) > _depth(reading.actual) for reading in readings)
+def _is_wrapped(findings: list[Finding]) -> bool:
+    """Whether outputs that are all lists of one are wrapped, and not just what the function returns.
+
+    They are if one lies deeper in lists than the result that a program gave. The sound pairs tell best.
+    """
+    sound = [finding for finding in findings if finding.diagnosis is Diagnosis.SOUND and finding.seen]
+    for finding in sound or findings:
+        for result in finding.seen:
+            if any(_list_depth(reading.expected) > _list_depth(reading.actual) for reading in result.readings):
+                return True
+    return False
 
 
-def _depth(data: bytes | None) -> int:
+def _list_depth(data: bytes | None) -> int:
+    """How many lists an encoded value opens with."""
     depth = 0
     with suppress(ValueError):
         value = encoding.as_json(data or b"")
         while isinstance(value, list):
-            depth, value = depth + 1, value[0] if value else None
+            depth += 1
+            value = next(iter(value), None)
     return depth
 
 
 def _from_reference(pairs: Pairs, expected: bytes | None) -> str | None:
+    """The text for an output that the reference gave, in a suite that stores none."""
     if expected is None:
         return None
     text = output_text(pairs, expected)

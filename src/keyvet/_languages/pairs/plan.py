@@ -11,7 +11,7 @@ from keyvet._languages.pairs.comparator import OutputComparator
 from keyvet._languages.protocols import Checker
 from keyvet._languages.python.runner import encoding
 
-MAX_SHOWN = 140
+MAX_SHOWN_CHARACTERS = 140
 _EQUALS_EXPECTED = Check([Claim()])
 
 
@@ -31,7 +31,10 @@ class PairEntry(TableEntry):
 
 
 class PairsPlan(Plan):
-    """Its text has a line for each pair. With no `checker`, outputs are compared by the task's rules."""
+    """The plan of a suite of pairs, whose text has a line for each pair.
+
+    With no `checker`, outputs are compared by the task's rules.
+    """
 
     table: list[PairEntry]
     line_noun = "pair"
@@ -68,11 +71,11 @@ class PairsPlan(Plan):
 
     def source_of(self, part: Step | TableRow) -> str:
         pairs = self.pairs
-        wanted = pairs.outputs[part.number] if pairs.outputs else "(the reference's)"
-        return f"{_shown(pairs, pairs.inputs[part.number])} -> {_shown(pairs, wanted)}"
+        output = pairs.outputs[part.number] if pairs.outputs else "(the reference's)"
+        return f"{_shown(pairs, pairs.inputs[part.number])} -> {_shown(pairs, output)}"
 
     def results_agree(self, case: Step, results: list[bytes], atol: float | None) -> bool:
-        """The task's rules or its checker say how near two numbers must be, whatever size `atol` has."""
+        """Whether programs gave the same answer. The task's rules or checker give the tolerance, whatever `atol` is."""
         return len(set(results)) <= 1 or self.comparator.agree(case.number, results, exactly=atol is None)
 
     @property
@@ -80,24 +83,34 @@ class PairsPlan(Plan):
         return self._graded
 
     def is_graded(self, case: Step) -> bool:
-        """A pair for which the reference has no output is no test."""
+        """Whether a pair has an expected output. One for which the reference gave none is no test."""
         return self.table[case.number].encoded is not None
 
     @cached_property
     def refused_outputs(self) -> set[int]:
-        """If the checker refuses half of the outputs, they are only hints for it, and none counts as refused."""
+        """The pairs whose own output the checker refuses.
+
+        If it refuses half of them, the outputs are only hints for the checker, and none counts as refused.
+        """
         if not self.has_checker:
             return set()
         refused = {entry.step for entry in self.table if entry.encoded and entry.is_met(entry.encoded) is False}
         return refused if 2 * len(refused) < len(self.table) else set()
 
     def _set_expectations(self) -> None:
-        for entry, wanted in zip(self.table, self.comparator.expected, strict=True):
-            if wanted:
-                entry.encoded, entry.judge = wanted, self.comparator.judge(entry.step, wanted)
+        for entry, output in zip(self.table, self.comparator.expected, strict=True):
+            if output:
+                entry.encoded = output
+                entry.judge = self.comparator.judge(entry.step, output)
                 self._graded.append(entry)
 
 
 def _shown(pairs: Pairs, text: str) -> str:
-    shown = ascii(text[: MAX_SHOWN + 1])
-    return (shown[1:-1] if pairs.fn_name else shown)[:MAX_SHOWN] + "..." * (len(text) > MAX_SHOWN)
+    """An input or an output on one short line. Printed text is in quotes, and JSON is not."""
+    shown = ascii(text[: MAX_SHOWN_CHARACTERS + 1])
+    if pairs.fn_name:
+        shown = shown[1:-1]
+    shown = shown[:MAX_SHOWN_CHARACTERS]
+    if len(text) > MAX_SHOWN_CHARACTERS:
+        shown += "..."
+    return shown

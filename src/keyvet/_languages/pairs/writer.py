@@ -21,7 +21,7 @@ from keyvet._languages.pairs.plan import PairsPlan
 from keyvet._languages.protocols import Checker
 from keyvet._languages.python.runner import encoding
 
-# So much of a suite's outputs is enough to show their style.
+# This much of a suite's outputs is enough to show their style.
 MAX_SAMPLE_CHARACTERS = 100_000
 _TOKEN = re.compile(r"\S+")
 
@@ -37,17 +37,19 @@ def output_text(pairs: Pairs, data: bytes) -> str | None:
         value = encoding.as_json(data)
     except ValueError:
         return None
-    return str(value) if pairs.fn_name is None else jsontext.dumps(value)
+    if pairs.fn_name is None:
+        return str(value)
+    return jsontext.dumps(value)
 
 
 class OutputStyle:
-    """The style of the expected outputs `samples`, which are text, as `Pairs` holds them."""
+    """Writes outputs in the style of `samples`, which are expected outputs as `Pairs` holds them."""
 
-    def __init__(self, pairing: OutputComparator, samples: list[str], is_wrapped: bool) -> None:
-        self._pairing = pairing
+    def __init__(self, comparator: OutputComparator, samples: list[str], is_wrapped: bool) -> None:
+        self._comparator = comparator
         self._is_wrapped = is_wrapped
-        self._is_stdin = pairing.suite.fn_name is None
-        tokens = [token for sample in _first_of(samples) for token in self._tokens(sample)]
+        self._is_stdin = comparator.suite.fn_name is None
+        tokens = [token for sample in _within_size_limit(samples) for token in self._tokens(sample)]
         numbers = [token for token in tokens if answers.NUMBER.fullmatch(token)]
         places = {answers.places_of(number) for number in numbers if answers.is_decimal(number)}
         self._places = max(places, default=0) if numbers else None
@@ -55,22 +57,25 @@ class OutputStyle:
         self._pads_with_zeros = len(places) == 1
         words = [token for token in tokens if token.lower() != token.upper() and not answers.NUMBER.fullmatch(token)]
         self._spellings = {word.lower(): word for word in words}
-        cases = (str.upper, str.lower, str.capitalize)
-        self._case = next((case for case in cases if words and all(case(word) == word for word in words)), str)
+        self._letter_case = _common_letter_case(words)
 
     def text(self, results: list[bytes], accepts: Accepts) -> str | None:
-        """An expected output that all these encoded results meet, if there is one; in this style, if that will do."""
+        """An expected output that all these encoded results pass, if there is one. It is in this style if it can be."""
         text = self.bare_text(results, accepts)
-        return f"[{text}]" if self._is_wrapped and text is not None else text
+        if self._is_wrapped and text is not None:
+            return f"[{text}]"
+        return text
 
     def bare_text(self, results: list[bytes], accepts: Accepts) -> str | None:
         """As `text`, but never wrapped in a list."""
-        suite, results = self._pairing.suite, list(dict.fromkeys(results))
-        plain = [text for each in results if (text := output_text(suite, self._pairing.as_expected(each))) is not None]
-        for text in dict.fromkeys([*map(self._restyled, plain), *plain]):
-            if plain == [text] and len(results) == 1:
+        suite = self._comparator.suite
+        distinct = list(dict.fromkeys(results))
+        texts = [output_text(suite, self._comparator.as_expected(result)) for result in distinct]
+        as_given = [text for text in texts if text is not None]
+        for text in dict.fromkeys([*map(self._restyled, as_given), *as_given]):
+            if as_given == [text] and len(distinct) == 1:
                 return text
-            if all(accepts(encoded(suite, text), result) for result in results):
+            if all(accepts(encoded(suite, text), result) for result in distinct):
                 return text
         return None
 
@@ -78,35 +83,45 @@ class OutputStyle:
         if self._is_stdin:
             return sample.split()
         tokens: list[str] = []
-        _mapped(jsontext.loads(sample), lambda leaf: tokens.append(str(leaf)))
+        _map_leaves(jsontext.loads(sample), lambda leaf: tokens.append(str(leaf)))
         return tokens
 
     def _restyled(self, text: str) -> str:
         if self._is_stdin:
-            return _TOKEN.sub(lambda found: self._token(found[0]), text)
-        return jsontext.dumps(_mapped(jsontext.loads(text), self._leaf))
+            return _TOKEN.sub(lambda found: self._restyled_token(found[0]), text)
+        return jsontext.dumps(_map_leaves(jsontext.loads(text), self._restyled_leaf))
 
-    def _token(self, token: str) -> str:
+    def _restyled_token(self, token: str) -> str:
         if not answers.NUMBER.fullmatch(token):
-            return self._word(token)
+            return self._restyled_word(token)
         if self._places is None or not answers.is_decimal(token):
             return token
         if self._pads_with_zeros or answers.places_of(token) > self._places:
             return f"{Decimal(token):z.{self._places}f}"
         return token
 
-    def _leaf(self, leaf: str | float) -> str | float:
+    def _restyled_leaf(self, leaf: str | float) -> str | float:
         if isinstance(leaf, str):
-            return self._word(leaf)
-        return round(leaf, self._places) if self._places else leaf
+            return self._restyled_word(leaf)
+        if self._places:
+            return round(leaf, self._places)
+        return leaf
 
-    def _word(self, word: str) -> str:
-        if self._pairing.comparison.letter_case is LetterCase.EXACT:
+    def _restyled_word(self, word: str) -> str:
+        if self._comparator.comparison.letter_case is LetterCase.EXACT:
             return word
-        return self._spellings.get(word.lower()) or self._case(word)
+        return self._spellings.get(word.lower()) or self._letter_case(word)
 
 
-def _first_of(samples: list[str]) -> Iterator[str]:
+def _common_letter_case(words: list[str]) -> Callable[[str], str]:
+    """The method that gives the letter case which all the words have. If they share none, it changes nothing."""
+    for convert in (str.upper, str.lower, str.capitalize):
+        if words and all(convert(word) == word for word in words):
+            return convert
+    return str
+
+
+def _within_size_limit(samples: list[str]) -> Iterator[str]:
     room = MAX_SAMPLE_CHARACTERS
     for sample in samples:
         if len(sample) <= room:
@@ -114,17 +129,19 @@ def _first_of(samples: list[str]) -> Iterator[str]:
             yield sample
 
 
-def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+def _map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     """A JSON value, with each string and float in it changed."""
     if isinstance(value, list):
-        return [_mapped(item, change) for item in value]
+        return [_map_leaves(item, change) for item in value]
     if isinstance(value, dict):
-        return {key: _mapped(item, change) for key, item in value.items()}
-    return change(value) if isinstance(value, str | float) else value
+        return {key: _map_leaves(item, change) for key, item in value.items()}
+    if isinstance(value, str | float):
+        return change(value)
+    return value
 
 
 class PairsWriter:
-    """New pairs are judged by the task's rules or its `checker`, and have outputs in the style of those of `model`."""
+    """Writes new pairs, with outputs in the style of those of `model`. The task's rules or `checker` judge them."""
 
     keeps_large_inputs = True
     compares_whole_results = True
@@ -133,7 +150,9 @@ class PairsWriter:
         self, fn_name: str | None, rules: Rules, checker: Checker | None, model: Pairs | None, is_wrapped: bool
     ) -> None:
         self._comparator = OutputComparator(Pairs([], [], fn_name), rules, checker)
-        samples = model.outputs if model and model.outputs and model.fn_name == fn_name and not checker else []
+        samples = []
+        if model and model.outputs and model.fn_name == fn_name and not checker:
+            samples = model.outputs
         self._style = OutputStyle(self._comparator, samples, is_wrapped)
 
     def can_write(self, case: NewCase) -> bool:
@@ -142,10 +161,14 @@ class PairsWriter:
     def passes(self, case: NewCase, result: bytes) -> bool:
         accepts = self._accepts(case)
         text = self._style.bare_text([case.expected], accepts)
-        return accepts(case.expected if text is None else encoded(self._comparator.suite, text), result)
+        if text is None:
+            return accepts(case.expected, result)
+        return accepts(encoded(self._comparator.suite, text), result)
 
     def write(self, cases: list[NewCase], carried: Plan | None = None) -> Draft:
-        old = carried.pairs if isinstance(carried, PairsPlan) and carried.has_stored_outputs else Pairs([], [])
+        old = Pairs([], [])
+        if isinstance(carried, PairsPlan) and carried.has_stored_outputs:
+            old = carried.pairs
         inputs = [*old.inputs, *(case.input for case in cases)]
         outputs = [*(old.outputs or ()), *(self._output(case) or "" for case in cases)]
         lines = [(line, line) for line in range(len(old.inputs) + 1, len(inputs) + 1)]

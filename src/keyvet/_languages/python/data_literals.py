@@ -10,7 +10,7 @@ from keyvet._languages.python.parsing import parse_strictly
 
 
 def read_literal(text: str) -> Any:
-    """The value of a text that is one literal. Raises ValueError for any other text."""
+    """The value of a text that is one literal, as pandas stores a list or a dict. Other text raises `ValueError`."""
     try:
         match parse_strictly(text).body:
             case [ast.Expr(value=expression)]:

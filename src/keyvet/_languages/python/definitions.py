@@ -10,10 +10,10 @@ from collections.abc import Collection
 from typing import Any
 
 from keyvet._core.tasks import Task
-from keyvet._languages.python.parsing import Function, defined_names, parse
+from keyvet._languages.python.parsing import Function, defined_names, last_function, parse, parse_expression
 from keyvet._languages.python.prompt import signature
 from keyvet._languages.python.replies.calls import FoundCalls, calls_in, literal_value, positional_arguments
-from keyvet._languages.python.syntax import NOT_LITERAL, walk
+from keyvet._languages.python.syntax import NOT_LITERAL, has_return_value
 
 
 class Parameters:
@@ -30,7 +30,9 @@ class Parameters:
     @classmethod
     def of_function(cls, source: str, name: str) -> "Parameters":
         function = _find_function(source, name)
-        return cls(function.args if function else None)
+        if function is None:
+            return cls()
+        return cls(function.args)
 
     @property
     def are_known(self) -> bool:
@@ -72,10 +74,10 @@ def is_expression(text: str, *, must_compile: bool = False) -> bool:
 
 def literal_in(text: str) -> object:
     """The value of text that is one Python or JSON literal and nothing else. Other text gives `NOT_LITERAL`."""
-    match parse(text.strip()):
-        case ast.Module(body=[ast.Expr(value=node)]):
-            return literal_value(node)
-    return NOT_LITERAL
+    expression = parse_expression(text)
+    if expression is None:
+        return NOT_LITERAL
+    return literal_value(expression)
 
 
 def is_program_for(source: str, entry_point: str | None) -> bool:
@@ -89,7 +91,7 @@ def is_program_for(source: str, entry_point: str | None) -> bool:
 def returns_a_value(source: str, name: str) -> bool:
     """Whether a function has a `return` with a value in it."""
     function = _find_function(source, name)
-    return function is not None and any(isinstance(node, ast.Return) and node.value for node in walk(function))
+    return function is not None and has_return_value(function)
 
 
 def without_functions(source: str, names: Collection[str]) -> str:
@@ -118,7 +120,4 @@ def _find_function(source: str, name: str) -> Function | None:
     tree = parse(source, whole=True)
     if tree is None:
         return None
-    for statement in reversed(tree.body):
-        if isinstance(statement, Function) and statement.name == name:
-            return statement
-    return None
+    return last_function(tree.body, name)

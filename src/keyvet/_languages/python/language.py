@@ -21,6 +21,7 @@ from keyvet._languages.python.runner.coverage import CoverageRunner
 from keyvet._languages.python.runner.script import PythonRunner
 from keyvet._sandbox.sandbox import Sandbox
 
+# Signs that a program needs something of the system which the sandbox might deny.
 _SYSTEM_WORDS = re.compile(r"\b(subprocess|multiprocessing|socket|fork|system)\b|/(dev|etc|proc|tmp|usr)/")
 
 
@@ -55,7 +56,9 @@ class Python(Language):
 
     def other_readings(self, source: str) -> dict[str, str]:
         older = as_python_2(source)
-        return {"Python 2": older} if older else {}
+        if not older:
+            return {}
+        return {"Python 2": older}
 
     def mutations(self, source: str, entry_point: str | None) -> list[Edit]:
         return mutations(source, entry_point)
@@ -71,7 +74,13 @@ PYTHON = Python()
 
 
 def _missing_library(source: str, packages: tuple[str, ...]) -> str:
-    """One counts even if it is imported only when a function is called, unless the program might catch the error."""
+    """The first of a program's packages that is not installed, or "".
+
+    One counts even if it is imported only when a function is called, unless the program might catch the error.
+    """
     if "except" in source:
         return ""
-    return next((name for name, found in zip(packages, installed(packages), strict=True) if found is None), "")
+    for name, stamp in zip(packages, installed(packages), strict=True):
+        if stamp is None:
+            return name
+    return ""

@@ -8,7 +8,7 @@ from functools import lru_cache
 from importlib.machinery import PathFinder
 
 from keyvet._guest.program.loading import MODULE_NAME
-from keyvet._languages.python.parsing import Definition, parse
+from keyvet._languages.python.parsing import Definition, top_level
 from keyvet._languages.python.replies.assembly import prompt_code
 from keyvet._languages.python.suites.binding import Binding
 from keyvet._languages.python.syntax import blocks, bound_by, is_main_guard, names_in
@@ -32,27 +32,44 @@ DISTRIBUTIONS = {
 
 
 def installed(packages: Iterable[str]) -> list[float | None]:
-    """Changes when one of the packages is installed, upgraded or removed."""
-    specs = [PathFinder.find_spec(name.partition(".")[0], import_path()) for name in packages]
-    return [(os.path.getmtime(spec.origin) if spec.origin else 0.0) if spec else None for spec in specs]
+    """A stamp for each package that changes when it is upgraded, or None if it is not installed."""
+    return [_install_stamp(name) for name in packages]
+
+
+def _install_stamp(package: str) -> float | None:
+    spec = PathFinder.find_spec(package.partition(".")[0], import_path())
+    if spec is None:
+        return None
+    if not spec.origin:  # a namespace package has no file
+        return 0.0
+    return os.path.getmtime(spec.origin)
 
 
 def not_installed(modules: Iterable[str]) -> list[str]:
-    others = sorted(set(modules) - sys.stdlib_module_names - {MODULE_NAME})
-    return [name for name, found in zip(others, installed(others), strict=True) if found is None]
+    """Those of the modules that a program could not import, in alphabetical order."""
+    third_party = sorted(set(modules) - sys.stdlib_module_names - {MODULE_NAME})
+    return [name for name in third_party if _install_stamp(name) is None]
 
 
 @lru_cache(maxsize=64)
 def imported_by_prompt(prompt: str) -> frozenset[str]:
-    tree = parse(prompt_code(prompt)) if "import" in prompt else None
-    return _packages_of(each for each in tree.body if isinstance(each, Import)) if tree else frozenset()
+    """The packages that the code in a prompt imports at its top level."""
+    if "import" not in prompt:
+        return frozenset()
+    return _packages_of(each for each in top_level(prompt_code(prompt)) if isinstance(each, Import))
 
 
 def needed_by_suite(tree: ast.Module, binding: Binding) -> frozenset[str]:
-    """Not one that it never uses, which an audit can simply remove, nor a name that it has for the program."""
-    used, own = names_in(tree), {*binding.imports, *binding.skipped}
-    imports = (each for each in _sure_imports(tree.body) if each not in own)
-    needed = (each for each in imports if any(used.intersection(bound_by(alias)) for alias in each.names))
+    """The packages that a suite cannot run without.
+
+    That leaves out an import that it never uses, which an audit can simply remove, and its names for the program.
+    """
+    used = names_in(tree)
+    of_program = {*binding.imports, *binding.skipped}
+    needed = []
+    for statement in _unconditional_imports(tree.body):
+        if statement not in of_program and any(used.intersection(bound_by(alias)) for alias in statement.names):
+            needed.append(statement)
     return _packages_of(needed) - {name.partition(".")[0] for name in binding.modules}
 
 
@@ -66,11 +83,11 @@ def _packages_of(imports: Iterable[Import]) -> frozenset[str]:
     return frozenset(path.partition(".")[0] for path in paths)
 
 
-def _sure_imports(block: list[ast.stmt]) -> Iterator[Import]:
-    """Not those under a `try` or an `if`, which may be optional."""
+def _unconditional_imports(block: list[ast.stmt]) -> Iterator[Import]:
+    """The imports in a block, except for those under a `try` or an `if`, which may be optional."""
     for statement in block:
         if isinstance(statement, Import):
             yield statement
         elif isinstance(statement, Definition) or is_main_guard(statement):
             for inner in blocks(statement):
-                yield from _sure_imports(inner)
+                yield from _unconditional_imports(inner)

@@ -19,7 +19,10 @@ def split_lines(source: str) -> list[str]:
 
 
 def parse_strictly(source: str, whole: bool = False) -> ast.Module:
-    """`whole` also finds what only the compiler rejects, such as a `return` outside a function."""
+    """Parse source, and raise only `SyntaxError`.
+
+    `whole` also finds what only the compiler rejects, such as a `return` outside a function.
+    """
     with _as_syntax_error():
         tree = ast.parse(source)
     if whole:
@@ -28,6 +31,7 @@ def parse_strictly(source: str, whole: bool = False) -> ast.Module:
 
 
 def compile_strictly(source: str | ast.Module, file: str) -> CodeType:
+    """Compile source, and raise only `SyntaxError`."""
     with _as_syntax_error():
         return compile(source, file, "exec", dont_inherit=True, optimize=0)
 
@@ -44,17 +48,43 @@ def _as_syntax_error() -> Iterator[None]:
 
 
 def parse(source: str, whole: bool = False) -> ast.Module | None:
+    """As `parse_strictly`, but source that does not parse gives None."""
     with suppress(SyntaxError):
         return parse_strictly(source, whole)
     return None
 
 
+def top_level(source: str) -> list[ast.stmt]:
+    """The top-level statements of source, or none if it does not parse."""
+    tree = parse(source)
+    if tree is None:
+        return []
+    return tree.body
+
+
+def parse_expression(text: str) -> ast.expr | None:
+    """The expression that a text is, if it is one expression and nothing else."""
+    match top_level(text.strip()):
+        case [ast.Expr(value=expression)]:
+            return expression
+    return None
+
+
+def last_function(statements: list[ast.stmt], name: str | None) -> Function | None:
+    """The last of the statements that defines a function of this name, which is the one that counts."""
+    for statement in reversed(statements):
+        if isinstance(statement, Function) and statement.name == name:
+            return statement
+    return None
+
+
 def defined_names(tree: ast.Module) -> list[str]:
+    """The names of a module's top-level functions and classes."""
     return [statement.name for statement in tree.body if isinstance(statement, Definition)]
 
 
 def first_line(statement: ast.stmt) -> int:
-    """That of its first decorator, if it has any."""
+    """The line that a statement starts on, which is that of its first decorator if it has any."""
     return min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
 
 

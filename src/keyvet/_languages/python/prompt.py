@@ -1,4 +1,7 @@
-"""What a task's prompt gives to a suite's side, and the task's contract as a program."""
+"""Read the code in a task's prompt: the helpers that it gives to suites, and the signature of the entry point.
+
+The task's contract is also made into a program here, since that needs both.
+"""
 
 import ast
 import re
@@ -8,17 +11,29 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from keyvet._core.tasks import Task
-from keyvet._languages.python.parsing import Definition, Function, defined_names, parse
+from keyvet._languages.python.parsing import Definition, Function, defined_names, last_function, parse, top_level
 from keyvet._languages.python.programs.purity import traits_of
 from keyvet._languages.python.replies.assembly import prompt_code
-from keyvet._languages.python.syntax import binds, called, is_inert, is_main_guard, last_part, names_in, walk
+from keyvet._languages.python.syntax import (
+    binds,
+    called,
+    is_inert,
+    is_main_guard,
+    last_part,
+    names_in,
+    nodes_within,
+    walk,
+)
 
 CONTRACT_FUNCTION = "keyvet_contract"
 
 
 @dataclass(frozen=True)
 class Prompt:
+    """The finished code in a prompt, such as imports and helpers, which a suite may use as well as the program."""
+
     statements: tuple[str, ...] = ()
+    # The names that those statements bind.
     names: frozenset[str] = frozenset()
     # The helpers that call the entry point.
     callers: frozenset[str] = frozenset()
@@ -26,16 +41,20 @@ class Prompt:
     classes: frozenset[str] = frozenset()
     # Its variables that hold something which the program could change.
     variables: frozenset[str] = frozenset()
+    # These two are as in `Traits`.
     contained: bool = True
     packages: tuple[str, ...] = ()
 
 
 @lru_cache(maxsize=64)
 def read_prompt(prompt: str, entry_point: str | None) -> Prompt:
-    tree = parse(prompt_code(prompt))
+    body = top_level(prompt_code(prompt))
     # A variable that a function declares global is the program's to change, so the suite must ask the program.
-    changing = {name for node in (walk(tree) if tree else ()) if isinstance(node, ast.Global) for name in node.names}
-    kept = [s for s in (tree.body if tree else ()) if _is_given(s, entry_point) and changing.isdisjoint(binds(s))]
+    changing: set[str] = set()
+    for node in nodes_within(body):
+        if isinstance(node, ast.Global):
+            changing.update(node.names)
+    kept = [s for s in body if _is_given(s, entry_point) and changing.isdisjoint(binds(s))]
     try:
         statements = tuple(map(ast.unparse, kept))
     except (RecursionError, ValueError):
@@ -46,17 +65,17 @@ def read_prompt(prompt: str, entry_point: str | None) -> Prompt:
         names=frozenset(name for statement in kept for name in _names_given(statement)),
         callers=frozenset(s.name for s in kept if isinstance(s, Definition) and entry_point in names_in(s)),
         classes=frozenset(s.name for s in kept if isinstance(s, ast.ClassDef) and not _is_exception(s)),
-        variables=frozenset(name for s in kept if _holds_container(s) for name in binds(s)),
+        variables=frozenset(name for s in filter(_assigns_container, kept) for name in binds(s)),
         contained=traits.contained,
         packages=traits.packages,
     )
 
 
-def _holds_container(statement: ast.stmt) -> bool:
+def _assigns_container(statement: ast.stmt) -> bool:
     if not isinstance(statement, ast.Assign | ast.AnnAssign):
         return False
-    is_made = last_part(called(statement.value)) in ("list", "dict", "set", "defaultdict", "deque", "Counter")
-    return is_made or isinstance(statement.value, ast.List | ast.Dict | ast.Set)
+    is_constructed = last_part(called(statement.value)) in ("list", "dict", "set", "defaultdict", "deque", "Counter")
+    return is_constructed or isinstance(statement.value, ast.List | ast.Dict | ast.Set)
 
 
 def _is_exception(definition: ast.ClassDef) -> bool:
@@ -70,7 +89,7 @@ def _names_given(statement: ast.stmt) -> set[str]:
 
 
 def _is_given(statement: ast.stmt, entry_point: str | None) -> bool:
-    """Not so for the entry point, nor for any other function or class that is left for the program to write."""
+    """Whether a statement is finished code. The entry point is not, nor is any stub left for the program to write."""
     if isinstance(statement, Definition):
         return statement.name != entry_point and not any(_is_stub(node) for node in walk(statement))
     return not (is_inert(statement) or is_main_guard(statement) or isinstance(statement, ast.Expr | ast.Assert))
@@ -83,36 +102,47 @@ def _is_stub(node: ast.AST) -> bool:
 
 
 def asked_for(task: Task) -> frozenset[str]:
-    """What a program must define: the prompt's stubs, and what its text names of the reference's definitions."""
-    return _asked_for(task.prompt, task.canonical.source if task.canonical else "", task.entry_point)
+    """The names that a program must define: the prompt's stubs, and the reference's definitions that it mentions."""
+    reference = task.canonical.source if task.canonical else ""
+    return _required_names(task.prompt, reference, task.entry_point)
 
 
 @lru_cache(maxsize=64)
-def _asked_for(prompt: str, reference: str, entry_point: str | None) -> frozenset[str]:
-    trees = filter(None, map(parse, (prompt_code(prompt), reference)))
-    defined = {name for tree in trees for name in defined_names(tree)} - read_prompt(prompt, entry_point).names
-    as_code = {
-        name for name in defined if re.search(rf"(?<!\w){re.escape(name)}[(`]|class {re.escape(name)}\b", prompt)
-    }
-    return frozenset(name for name in as_code if name != "check" and not name.lower().startswith("test"))
+def _required_names(prompt: str, reference: str, entry_point: str | None) -> frozenset[str]:
+    defined: set[str] = set()
+    for source in (prompt_code(prompt), reference):
+        tree = parse(source)
+        if tree:
+            defined.update(defined_names(tree))
+    defined -= read_prompt(prompt, entry_point).names
+    mentioned = [name for name in defined if _mentions_as_code(prompt, name)]
+    return frozenset(name for name in mentioned if name != "check" and not name.lower().startswith("test"))
+
+
+def _mentions_as_code(text: str, name: str) -> bool:
+    escaped = re.escape(name)
+    return bool(re.search(rf"(?<!\w){escaped}[(`]|class {escaped}\b", text))
 
 
 def signature(task: Task, *sources: str) -> ast.arguments | None:
     """The entry point's parameters: as the prompt names them, else as the first source that has them does."""
     for source in (prompt_code(task.prompt), *sources):
-        for statement in reversed(tree.body if (tree := parse(source)) else []):
-            if isinstance(statement, Function) and statement.name == task.entry_point:
-                return statement.args
+        function = last_function(top_level(source), task.entry_point)
+        if function:
+            return function.args
     return None
 
 
 def parameter_names(task: Task, *sources: str, only_keywords: bool = False) -> tuple[str, ...]:
-    """The entry point's parameters that can be given by place; or those of them that can also be given by name."""
-    parameters = signature(task, *sources) if task.entry_point else None
+    """The entry point's positional parameters. `only_keywords` leaves out those that cannot be given by name."""
+    if not task.entry_point:
+        return ()
+    parameters = signature(task, *sources)
     if parameters is None:
         return ()
-    wanted = parameters.args if only_keywords else [*parameters.posonlyargs, *parameters.args]
-    return tuple(parameter.arg for parameter in wanted)
+    if only_keywords:
+        return tuple(each.arg for each in parameters.args)
+    return tuple(each.arg for each in (*parameters.posonlyargs, *parameters.args))
 
 
 def contract_program(task: Task, reference: str) -> str | None:

@@ -7,7 +7,8 @@ from keyvet._languages.python.parsing import Definition
 
 NOT_LITERAL = object()
 EXITS = ("exit", "quit", "sys.exit")
-_BRANCHES: dict[type[ast.AST], tuple[str, ...]] = {}
+# For each kind of node that `walk` has met, the fields that it goes into.
+_CHILD_FIELDS: dict[type[ast.AST], tuple[str, ...]] = {}
 _LEAF_FIELDS = frozenset(
     {"arg", "attr", "conversion", "ctx", "id", "is_async", "is_lazy", "kwd_attrs", "level", "module", "name", "op"}
     | {"ops", "rest", "simple", "str", "type_comment", "type_ignores"}
@@ -15,11 +16,13 @@ _LEAF_FIELDS = frozenset(
 
 
 def walk(node: ast.AST) -> list[ast.AST]:
-    """As `ast.walk` without operators and contexts, and several times as fast; every program is walked."""
+    """As `ast.walk`, but without operators and contexts. It is several times as fast, and every program is walked."""
     found = [node]
     for item in found:
         kind = type(item)
-        for name in _BRANCHES[kind] if kind in _BRANCHES else _BRANCHES.setdefault(kind, _branches(kind)):
+        if kind not in _CHILD_FIELDS:
+            _CHILD_FIELDS[kind] = _child_fields(kind)
+        for name in _CHILD_FIELDS[kind]:
             child = getattr(item, name, None)
             if type(child) is list:
                 found += filter(None, child)
@@ -28,15 +31,25 @@ def walk(node: ast.AST) -> list[ast.AST]:
     return found
 
 
-def _branches(kind: type[ast.AST]) -> tuple[str, ...]:
+def _child_fields(kind: type[ast.AST]) -> tuple[str, ...]:
     if kind in (ast.Constant, ast.MatchSingleton, ast.Global, ast.Nonlocal, ast.alias):
         return ()
     is_named_by_node = kind.__name__ == "TypeAlias"
     return tuple(name for name in kind._fields if name not in _LEAF_FIELDS or (name == "name" and is_named_by_node))
 
 
+def nodes_within(roots: Iterable[ast.AST]) -> set[ast.AST]:
+    """These nodes and all that they hold."""
+    return {node for root in roots for node in walk(root)}
+
+
 def names_in(*nodes: ast.AST | None) -> set[str]:
-    return {inner.id for node in nodes if node for inner in walk(node) if type(inner) is ast.Name}
+    """The variable names that are read or assigned anywhere in the nodes."""
+    return {inner.id for node in filter(None, nodes) for inner in walk(node) if type(inner) is ast.Name}
+
+
+def has_return_value(definition: ast.AST) -> bool:
+    return any(isinstance(node, ast.Return) and node.value for node in walk(definition))
 
 
 def bound_by(node: ast.AST) -> list[str]:
@@ -63,12 +76,13 @@ def binds(statement: ast.stmt) -> set[str]:
 
 
 def literal(node: ast.expr | None) -> object:
+    """The value of a literal, or `NOT_LITERAL` for any other node."""
     if isinstance(node, ast.Constant):
         return node.value
-    if isinstance(node, ast.Compare | ast.Name):
+    if node is None or isinstance(node, ast.Compare | ast.Name):
         return NOT_LITERAL  # most of what is asked, and slow to refuse
     try:
-        return NOT_LITERAL if node is None else ast.literal_eval(node)
+        return ast.literal_eval(node)
     except (ValueError, TypeError, OverflowError, RecursionError):
         return NOT_LITERAL
 
@@ -78,16 +92,23 @@ def is_literal(node: ast.expr | None) -> bool:
 
 
 def dotted(node: ast.AST | None) -> str:
-    """`a.b.c` for a chain of attributes on a name, else nothing."""
+    """The text of a name or of a chain of attributes on one, such as "a.b.c". Any other node gives ""."""
+    if isinstance(node, ast.Name):
+        return node.id
     if isinstance(node, ast.Attribute):
-        return f"{base}.{node.attr}" if (base := dotted(node.value)) else ""
-    return node.id if isinstance(node, ast.Name) else ""
+        base = dotted(node.value)
+        if base:
+            return f"{base}.{node.attr}"
+    return ""
 
 
 def called(node: ast.AST | None) -> str:
-    """The dotted name that a call, or a statement which is only a call, calls."""
-    call = node.value if isinstance(node, ast.Expr) else node
-    return dotted(call.func) if isinstance(call, ast.Call) else ""
+    """The dotted name of the function in a call, or in a statement that is only a call. Any other node gives ""."""
+    if isinstance(node, ast.Expr):
+        node = node.value
+    if isinstance(node, ast.Call):
+        return dotted(node.func)
+    return ""
 
 
 def argument(call: ast.AST, place: int | None, name: str) -> ast.expr | None:
@@ -103,28 +124,41 @@ def parametrization(mark: ast.AST) -> tuple[ast.expr, ast.expr] | None:
     """A `parametrize` mark as a loop would have it: the target that a row is unpacked into, and the table."""
     if last_part(called(mark)) != "parametrize":
         return None
-    given, table = literal(argument(mark, 0, "argnames")), argument(mark, 1, "argvalues")
-    names = given.replace(",", " ").split() if isinstance(given, str) else given
-    if isinstance(given, str) and given.rstrip().endswith(",") and given.count(",") == 1:
-        return None  # versions of pytest differ on whether such a row is one bare value
-    if not (table and names and isinstance(names, list | tuple)):
+    names = literal(argument(mark, 0, "argnames"))
+    table = argument(mark, 1, "argvalues")
+    if table is None:
         return None
-    targets: list[ast.expr] = [ast.Name(str(name)) for name in names]
-    return targets[0] if isinstance(given, str) and len(names) == 1 else ast.Tuple(targets), table
+    if isinstance(names, str):
+        if names.rstrip().endswith(",") and names.count(",") == 1:
+            return None  # versions of pytest differ on whether such a row is one bare value
+        names = split_names(names)
+        if len(names) == 1:
+            return ast.Name(names[0]), table
+    if not (names and isinstance(names, list | tuple)):
+        return None
+    return ast.Tuple([ast.Name(str(name)) for name in names]), table
+
+
+def split_names(text: str) -> list[str]:
+    """The names in a text such as "x, y", as `parametrize` and `namedtuple` take them."""
+    return text.replace(",", " ").split()
 
 
 def last_part(name: str) -> str:
+    """What follows the last dot of a dotted name."""
     return name.rpartition(".")[2]
 
 
 def blocks(statement: ast.AST) -> Iterator[list[ast.stmt]]:
-    """The statement lists directly inside, in source order."""
-    if body := getattr(statement, "body", None):
+    """The lists of statements directly inside a statement, in source order."""
+    body = getattr(statement, "body", None)
+    if body:
         yield body
     for clause in (*getattr(statement, "handlers", ()), *getattr(statement, "cases", ())):
         yield clause.body
     for name in ("orelse", "finalbody"):
-        if block := getattr(statement, name, None):
+        block = getattr(statement, name, None)
+        if block:
             yield block
 
 
@@ -135,25 +169,31 @@ def header(statement: ast.stmt) -> list[ast.AST]:
 
 
 def class_attributes(nodes: Iterable[ast.AST]) -> dict[str, ast.expr]:
-    """What the bodies of classes assign."""
-    members = (member for node in nodes if isinstance(node, ast.ClassDef) for member in node.body)
-    settings = (member for member in members if isinstance(member, ast.Assign | ast.AnnAssign))
-    return {name: setting.value for setting in settings for name in binds(setting) if setting.value}
+    """The values that the bodies of the classes among the nodes assign, by name."""
+    attributes: dict[str, ast.expr] = {}
+    for node in nodes:
+        if not isinstance(node, ast.ClassDef):
+            continue
+        for member in node.body:
+            if isinstance(member, ast.Assign | ast.AnnAssign) and member.value:
+                attributes |= dict.fromkeys(binds(member), member.value)
+    return attributes
 
 
 def is_inert(statement: ast.stmt) -> bool:
-    """It does nothing that a verdict could depend on."""
+    """Whether a statement does nothing, as a docstring or `pass` does."""
     is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
     return is_text or isinstance(statement, ast.Pass)
 
 
 def is_output(statement: ast.stmt) -> bool:
+    """Whether a statement only prints or logs."""
     name = called(statement)
     return name == "print" or name.startswith(("logging.", "logger.", "traceback.", "warnings."))
 
 
 def jumps(node: ast.AST, in_loop: bool = False) -> bool:
-    """Whether running it can keep the statements after it from running, otherwise than by a failure."""
+    """Whether a node can skip the statements after it without failing, as `return`, `break` and `exit()` do."""
     if isinstance(node, ast.Break | ast.Continue):
         return not in_loop
     if isinstance(node, ast.Return) or called(node) in (*EXITS, "SystemExit") or dotted(node) == "SystemExit":
@@ -163,6 +203,7 @@ def jumps(node: ast.AST, in_loop: bool = False) -> bool:
 
 
 def is_main_guard(statement: ast.stmt) -> bool:
+    """Whether a statement is `if __name__ == "__main__":`."""
     match statement:
         case ast.If(test=ast.Compare(ops=[ast.Eq()], left=left, comparators=[right])):
             return {ast.unparse(left), ast.unparse(right)} == {"__name__", "'__main__'"}
@@ -170,7 +211,7 @@ def is_main_guard(statement: ast.stmt) -> bool:
 
 
 def with_preamble(tree: ast.Module, preamble: str) -> str | None:
-    """The text of a module with more code at its start, if it can be written."""
+    """The text of a module with more code at its start, after any `__future__` import. None if it cannot be written."""
     futures = [at for at, node in enumerate(tree.body, 1) if getattr(node, "module", None) == "__future__"]
     start = max(futures, default=0)
     try:

@@ -1,41 +1,57 @@
-"""What a suite demands of results, set against what plain cases of the form `f(x) == y` would."""
+"""How strict a Python suite is about results, compared with plain cases of the form `f(x) == y`.
+
+A suite may check more than such cases would, and then they cannot replace it. It may also allow several results for one
+input, and then they would demand more than it does.
+"""
 
 import ast
 
 from keyvet._core.observations import StepRun
 from keyvet._core.plans import ClaimStyle
 from keyvet._core.writing import Demands
-from keyvet._languages.python.repair.views import normalizer_of
+from keyvet._languages.python.repair.views import normalizer_of, resolved
 from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.syntax import called, last_part, literal
 
 # A suite that names a value for fewer of its inputs than this is one of properties.
-NAMED_SHARE = 1 / 3
+MIN_NAMED_SHARE = 1 / 3
 
 
 def strictness_of_python(plan: PythonPlan, passed: list[StepRun], function: str) -> Demands:
-    demands, named = Demands(), 0
+    """How strict a suite is about the results of `function`, going by the steps that a trusted program passed."""
+    strictness = Demands()
+    named_count = 0
     for run in passed:
-        if check := (case := plan.steps[run.step]).check:
-            is_named = [normalizer_of(claim, case, function) is not None for claim in check.claims]
-            # One with no claim expects an exception, or else is a method such as `assertIsInstance`.
-            is_named = is_named or [check.raises is not None]
-            named += any(is_named)
-            demands.stated.update(call.request for call in run.calls if all(is_named))
-            demands.says_more |= not all(is_named) or any(map(_wants_a_bool, check.claims))
-            demands.is_open |= _offers_a_choice(case)
-    asked = {call.request for run in passed for call in run.calls}
-    demands.is_open |= demands.says_more and named < NAMED_SHARE * len(asked)
-    return demands
+        case = plan.steps[run.step]
+        check = case.check
+        if not check:
+            continue
+        names_result = [normalizer_of(claim, case, function) is not None for claim in check.claims]
+        if not names_result:
+            # A check with no claim expects an exception, or else is a method such as `assertIsInstance`.
+            names_result = [check.raises is not None]
+        if any(names_result):
+            named_count += 1
+        if all(names_result):
+            strictness.stated.update(call.request for call in run.calls)
+        if not all(names_result) or any(map(_requires_bool_type, check.claims)):
+            strictness.says_more = True
+        if _offers_a_choice(case):
+            strictness.is_open = True
+    requests = {call.request for run in passed for call in run.calls}
+    if strictness.says_more and named_count < MIN_NAMED_SHARE * len(requests):
+        strictness.is_open = True
+    return strictness
 
 
-def _wants_a_bool(claim: PythonClaim) -> bool:
+def _requires_bool_type(claim: PythonClaim) -> bool:
     return claim.style is ClaimStyle.IDENTICAL and isinstance(literal(claim.expected), bool)
 
 
 def _offers_a_choice(case: PythonStep) -> bool:
+    """Whether a case accepts any of several results, as `assert f(x) in (1, 2)` does."""
     match case.node:
         case ast.Assert(test=ast.Compare(left=actual, ops=[ast.In()], comparators=[choices])):
             return _is_a_choice(actual, choices, case)
@@ -47,7 +63,7 @@ def _offers_a_choice(case: PythonStep) -> bool:
 
 
 def _is_a_choice(actual: ast.expr, choices: ast.expr, case: PythonStep) -> bool:
-    setting = case.setting_of(actual.id) if isinstance(actual, ast.Name) else None
-    items = choices.elts if isinstance(choices, ast.List | ast.Tuple | ast.Set) else []
-    is_of_truth = all(isinstance(literal(item), bool) for item in items)
-    return isinstance(setting[0] if setting else actual, ast.Call) and len(items) > 1 and not is_of_truth
+    if not isinstance(choices, ast.List | ast.Tuple | ast.Set) or len(choices.elts) < 2:
+        return False
+    only_checks_type = all(isinstance(literal(item), bool) for item in choices.elts)
+    return isinstance(resolved(actual, case), ast.Call) and not only_checks_type

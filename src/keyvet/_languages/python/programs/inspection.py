@@ -2,8 +2,8 @@
 
 import ast
 
-from keyvet._languages.python.parsing import defined_names, parse
-from keyvet._languages.python.syntax import is_inert, is_main_guard, walk
+from keyvet._languages.python.parsing import defined_names, parse, top_level
+from keyvet._languages.python.syntax import has_return_value, is_inert, is_main_guard, nodes_within, walk
 
 
 def lacks_definition(source: str, name: str) -> bool:
@@ -13,17 +13,22 @@ def lacks_definition(source: str, name: str) -> bool:
 
 
 def only_asserts(source: str, function: str) -> bool:
-    """Whether the function returns no value, and says no only by raising."""
-    tree = parse(source)
-    definitions = [each for each in (tree.body if tree else ()) if getattr(each, "name", "") == function]
-    nodes = [node for definition in definitions for node in walk(definition)]
-    returns = any(isinstance(node, ast.Return) and node.value for node in nodes)
-    return not returns and any(isinstance(node, ast.Assert | ast.Raise) for node in nodes)
+    """Whether a function returns no value, and says no only by raising."""
+    definitions = [each for each in top_level(source) if getattr(each, "name", "") == function]
+    if any(map(has_return_value, definitions)):
+        return False
+    return any(isinstance(node, ast.Assert | ast.Raise) for node in nodes_within(definitions))
 
 
 def constants_in(source: str) -> list[object]:
-    """The constants in a program's logic, and so not those of its docstrings, messages and try-outs."""
-    nodes = walk(tree) if (tree := parse(source)) else []
-    asides = (n for n in nodes if isinstance(n, ast.stmt) and (is_inert(n) or is_main_guard(n) or type(n) is ast.Raise))
-    idle = {inner for aside in asides for inner in walk(aside)}
-    return [node.value for node in nodes if isinstance(node, ast.Constant) and node not in idle]
+    """The constants in a program's logic. Those in its docstrings, error messages and main guard are left out."""
+    tree = parse(source)
+    if tree is None:
+        return []
+    nodes = walk(tree)
+    ignored = nodes_within(filter(_is_outside_logic, nodes))
+    return [node.value for node in nodes if isinstance(node, ast.Constant) and node not in ignored]
+
+
+def _is_outside_logic(node: ast.AST) -> bool:
+    return isinstance(node, ast.stmt) and (is_inert(node) or is_main_guard(node) or isinstance(node, ast.Raise))

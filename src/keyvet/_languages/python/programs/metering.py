@@ -1,4 +1,11 @@
-"""Compile a program so that it counts its steps and, if wanted, marks its branches. See `_guest.program.meter`."""
+"""Compile a program so that it counts its steps and, if asked, marks the branches that it takes.
+
+The program's tree is rewritten to call the hooks of `_guest.program.meter`. Each call of a function and each turn of a
+loop takes a step. Built-in work that can be huge (a range, a power, a repeated list) takes steps by its size. Each
+condition gets a run of marks, one for each way that it can turn out, numbered in the order that the tree is visited.
+
+The compiled code decides cached results, so any change to it changes what a search finds.
+"""
 
 import ast
 import marshal
@@ -11,19 +18,21 @@ from keyvet._languages.python.syntax import called
 
 # In the order of `meter.COMPARISONS`.
 _COMPARISONS = (ast.Lt, ast.LtE, ast.Eq, ast.NotEq, ast.GtE, ast.Gt)
-# Every reply carries all the marks, so those of a very long program stop here.
+# Every result carries all the marks, so those of a very long program stop here.
 MAX_MARKS = 600
-_PLACE: dict[str, Any] = {"lineno": 1, "col_offset": 0}
+_POSITION: dict[str, Any] = {"lineno": 1, "col_offset": 0}
 
 
 class Metered(NamedTuple):
+    """A program's metered code, marshalled, and how many marks it has."""
+
     code: bytes
     marks: int
 
 
 def metered(source: str, with_marks: bool) -> Metered | None:
-    """None if it does not compile."""
-    rewriter = _Rewriter(MAX_MARKS if with_marks else 0)
+    """The program with metering, or None if it does not compile."""
+    rewriter = _MeterInserter(MAX_MARKS if with_marks else 0)
     try:
         tree = rewriter.visit(parse_strictly(source.removeprefix("\ufeff")))
         return Metered(marshal.dumps(compile_strictly(tree, PROGRAM_FILE)), rewriter.marks)
@@ -32,14 +41,17 @@ def metered(source: str, with_marks: bool) -> Metered | None:
 
 
 def _call(name: str, *arguments: ast.expr | int) -> ast.Call:
-    nodes = [ast.Constant(each, **_PLACE) if isinstance(each, int) else each for each in arguments]
-    return ast.Call(ast.Name(name, ast.Load(), **_PLACE), nodes, [], **_PLACE)
+    """A call of one of the meter's hooks."""
+    nodes = [ast.Constant(each, **_POSITION) if isinstance(each, int) else each for each in arguments]
+    return ast.Call(ast.Name(name, ast.Load(), **_POSITION), nodes, [], **_POSITION)
 
 
-class _Rewriter(ast.NodeTransformer):
-    def __init__(self, most_marks: int) -> None:
+class _MeterInserter(ast.NodeTransformer):
+    """Puts the calls of the meter's hooks into a tree, and counts the marks that they use."""
+
+    def __init__(self, max_marks: int) -> None:
         self.marks = 0
-        self._most_marks = most_marks
+        self._max_marks = max_marks
         # A range that a loop goes through is paid for turn by turn, and the loop may leave early.
         self._looped: set[ast.expr] = set()
 
@@ -49,8 +61,12 @@ class _Rewriter(ast.NodeTransformer):
     visit_Name = visit_MatchValue = visit_Constant
 
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.For | ast.While) -> ast.AST:
+        """Take a step at the start of the body, which for a function is after its docstring."""
         self.generic_visit(node)
-        node.body.insert(isinstance(node, ast.FunctionDef) and bool(ast.get_docstring(node)), self._turn())
+        if isinstance(node, ast.FunctionDef) and ast.get_docstring(node):
+            node.body.insert(1, self._step())
+        else:
+            node.body.insert(0, self._step())
         return node
 
     def visit_For(self, node: ast.For) -> ast.AST:
@@ -65,7 +81,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
         self._looped.add(node.iter)
         self.generic_visit(node)
-        node.ifs = [self._turn().value, *map(self._marked, node.ifs)]
+        node.ifs = [self._step().value, *map(self._marked, node.ifs)]
         return node
 
     def visit_If(self, node: ast.If | ast.IfExp) -> ast.AST:
@@ -84,37 +100,46 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if len(node.ops) > 1 or type(node.ops[0]) not in _COMPARISONS:
             return self._marked(node)
-        if (site := self._site(meter.COMPARISON_MARKS)) is None:
+        first_mark = self._reserve_marks(meter.COMPARISON_MARKS)
+        if first_mark is None:
             return node
-        return _call(meter.COMPARE, site, node.left, node.comparators[0], _COMPARISONS.index(type(node.ops[0])))
+        return _call(meter.COMPARE, first_mark, node.left, node.comparators[0], _COMPARISONS.index(type(node.ops[0])))
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
-        return _call(meter.WEIGH, node) if called(node) == "range" and node not in self._looped else node
+        if called(node) == "range" and node not in self._looped:
+            return _call(meter.WEIGH, node)
+        return node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
         sides = (node.left, node.right)
         if isinstance(node.op, ast.Pow) and not isinstance(node.right, ast.Constant):
             return _call(meter.POWER, *sides)
-        if isinstance(node.op, ast.Mult) and any(map(_is_written_out, sides)):
+        if isinstance(node.op, ast.Mult) and any(map(_is_sequence_literal, sides)):
             return _call(meter.TIMES, *sides)
         return node
 
-    def _turn(self) -> ast.Expr:
-        return ast.Expr(self._marked(_call(meter.TICK)), **_PLACE)
+    def _step(self) -> ast.Expr:
+        return ast.Expr(self._marked(_call(meter.TICK)), **_POSITION)
 
     def _marked(self, node: ast.expr) -> ast.expr:
-        is_marked = called(node) in (meter.MARK, meter.COMPARE) or isinstance(node, ast.BoolOp)
-        site = None if is_marked else self._site(meter.TRUTH_MARKS)
-        return node if site is None else _call(meter.MARK, site, node)
+        """The condition with its truth recorded, unless it or its parts are recorded already."""
+        if called(node) in (meter.MARK, meter.COMPARE) or isinstance(node, ast.BoolOp):
+            return node
+        first_mark = self._reserve_marks(meter.TRUTH_MARKS)
+        if first_mark is None:
+            return node
+        return _call(meter.MARK, first_mark, node)
 
-    def _site(self, marks: int) -> int | None:
-        if self.marks + marks > self._most_marks:
+    def _reserve_marks(self, count: int) -> int | None:
+        """The number of the first of `count` new marks, or None if there is no room for them."""
+        first = self.marks
+        if first + count > self._max_marks:
             return None
-        self.marks += marks
-        return self.marks - marks
+        self.marks += count
+        return first
 
 
-def _is_written_out(node: ast.expr) -> bool:
+def _is_sequence_literal(node: ast.expr) -> bool:
     return isinstance(node, ast.List | ast.Tuple) or (isinstance(node, ast.Constant) and isinstance(node.value, str))

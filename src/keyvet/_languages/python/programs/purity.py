@@ -1,6 +1,15 @@
-"""A cautious check that code cannot carry anything from one use to the next, so that a process can be reused.
+"""A cautious check of whether code can carry anything from one use to the next, so that a process can be reused.
 
-It decides speed only. Code that it turns down gets a fresh process each time, and the same verdict.
+There are three levels, and each includes the one before:
+
+- *Contained* code changes nothing outside its own names and the values that it is given. It takes only listed members
+  from listed modules, sets no attribute, and uses no name that leads into the interpreter.
+- *Stateless* code also keeps nothing between calls: its top level has only imports, immutable constants, and
+  definitions with no decorator and no mutable default. So one process can serve many calls.
+- *Traceless* code is also so plain that nothing of it outlasts its module. So another program can follow it in the
+  same process.
+
+The check decides speed only. Code that it turns down gets a fresh process each time, and the same verdict.
 """
 
 import ast
@@ -12,69 +21,80 @@ import marshal
 import math
 import sys
 from functools import lru_cache
+from types import ModuleType
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from keyvet._guest.values.errors import PROGRAM_FILE
 from keyvet._languages.python.parsing import compile_strictly, described, parse_strictly
-from keyvet._languages.python.syntax import binds, is_inert, is_literal, is_main_guard, literal, walk
+from keyvet._languages.python.syntax import binds, is_inert, is_literal, is_main_guard, literal, nodes_within, walk
 
 
-def _names(text: str) -> frozenset[str]:
+def _name_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
+
+
+def _public_members(module: ModuleType) -> frozenset[str]:
+    return frozenset(name for name in dir(module) if not name.startswith("_"))
+
+
+def _is_exception_class(value: object) -> bool:
+    return isinstance(value, type) and issubclass(value, BaseException)
 
 
 # What may be taken from each module: functions and constants through which no shared state can be reached.
 SAFE_MEMBERS = {
-    **{
-        module.__name__: frozenset(n for n in dir(module) if n[0] != "_") for module in (bisect, cmath, itertools, math)
-    },
-    "__future__": _names("annotations"),
-    "collections": _names("Counter OrderedDict defaultdict deque"),
-    "copy": _names("copy deepcopy"),
-    "fractions": _names("Fraction"),
-    "functools": _names("cmp_to_key partial reduce"),
-    "hashlib": _names("md5 sha1 sha256 sha512"),
-    "heapq": _names("heapify heappop heappush heappushpop heapreplace merge nlargest nsmallest"),
-    "operator": _names("add and_ floordiv itemgetter mod mul neg or_ pow sub truediv xor"),
-    "re": _names("I IGNORECASE M MULTILINE S DOTALL compile escape findall finditer fullmatch match search split sub"),
-    "statistics": _names("fmean mean median mode"),
-    "string": _names("ascii_letters ascii_lowercase ascii_uppercase digits hexdigits punctuation whitespace"),
-    "typing": _names("Any Callable Dict FrozenSet Iterable Iterator List Mapping Optional Sequence Set Tuple Union"),
+    **{module.__name__: _public_members(module) for module in (bisect, cmath, itertools, math)},
+    "__future__": _name_set("annotations"),
+    "collections": _name_set("Counter OrderedDict defaultdict deque"),
+    "copy": _name_set("copy deepcopy"),
+    "fractions": _name_set("Fraction"),
+    "functools": _name_set("cmp_to_key partial reduce"),
+    "hashlib": _name_set("md5 sha1 sha256 sha512"),
+    "heapq": _name_set("heapify heappop heappush heappushpop heapreplace merge nlargest nsmallest"),
+    "operator": _name_set("add and_ floordiv itemgetter mod mul neg or_ pow sub truediv xor"),
+    "re": _name_set(
+        "I IGNORECASE M MULTILINE S DOTALL compile escape findall finditer fullmatch match search split sub"
+    ),
+    "statistics": _name_set("fmean mean median mode"),
+    "string": _name_set("ascii_letters ascii_lowercase ascii_uppercase digits hexdigits punctuation whitespace"),
+    "typing": _name_set("Any Callable Dict FrozenSet Iterable Iterator List Mapping Optional Sequence Set Tuple Union"),
 }
-UNSAFE_NAMES = _names(
+UNSAFE_NAMES = _name_set(
     "breakpoint compile delattr dir eval exec exit getattr globals help id input locals open quit setattr vars"
 )
+# Attributes that are private, that lead to frames and code, or that register something with a class.
 UNSAFE_PREFIXES = ("_", "gi_", "cr_", "ag_", "f_", "tb_", "co_", "register")
 # Anything that can build a set, whose order changes with the hash seed.
-SET_WORDS = _names("set frozenset hash keys items eval exec")
+SET_WORDS = _name_set("set frozenset hash keys items eval exec")
 
-# A traceless program has only functions over built-in data. It has no class, generator function or reflection, so it
+# A plain program has only functions over built-in data. It has no class, generator function or reflection, so it
 # can neither reach shared state nor leave code that would run later. `format` is left out: it follows attributes.
-PLAIN_MODULES = _names("bisect heapq math string typing")
+PLAIN_MODULES = _name_set("bisect heapq math string typing")
 PLAIN_ATTRIBUTES = frozenset(
     [name for kind in (str, bytes, int, float, complex, list, dict, set) for name in dir(kind) if "format" not in name]
 ).union(*(SAFE_MEMBERS[module] for module in PLAIN_MODULES))
-UNPLAIN_BUILTINS = frozenset(
-    name for name, value in vars(builtins).items() if not (isinstance(value, type) and issubclass(value, BaseException))
-) - _names(
+PLAIN_BUILTINS = _name_set(
     "abs all any ascii bin bool bytes chr complex dict divmod enumerate filter float format frozenset hash hex int"
     " isinstance iter len list map max min next oct ord pow print range repr reversed round set slice sorted str sum"
     " tuple type zip"
 )
-UNPLAIN_NODES = frozenset({ast.ClassDef, ast.Yield, ast.YieldFrom})
+NON_PLAIN_BUILTINS = {name for name, value in vars(builtins).items() if not _is_exception_class(value)} - PLAIN_BUILTINS
+NON_PLAIN_NODES = frozenset({ast.ClassDef, ast.Yield, ast.YieldFrom})
 
 
 class Traits(Struct, frozen=True):
+    """What the text of a program or a suite shows about how it can be run."""
+
     syntax_error: str = ""
-    # It changes nothing outside its own names and the values that it is given.
+    # The three levels that the top of this file explains.
     contained: bool = False
-    # It is contained, and no call can affect a later one.
     stateless: bool = False
-    # It is stateless, and so plain that nothing of it outlasts its module. Another program may follow it.
     traceless: bool = False
+    # It may build a set, so its results may change with the hash seed.
     uses_sets: bool = False
+    # What it imports from outside the standard library.
     packages: tuple[str, ...] = ()
     # A program, compiled. That is quicker here than in a fresh fork, where it would copy many pages.
     code: bytes = b""
@@ -82,6 +102,7 @@ class Traits(Struct, frozen=True):
 
 @lru_cache(maxsize=512)
 def traits_of(source: str) -> Traits:
+    """The traits of a program as it is when imported, and so without what its main guard holds."""
     source = source.removeprefix("\ufeff")
     try:
         tree = parse_strictly(source)
@@ -93,11 +114,13 @@ def traits_of(source: str) -> Traits:
 
 
 def traits_of_tree(tree: ast.Module, own_modules: frozenset[str] = frozenset()) -> Traits:
+    """The traits of parsed code. An import from one of `own_modules`, which stand for the program, is not counted."""
     names: list[str] = []
     attributes: list[ast.Attribute] = []
-    modules: dict[str, str] = {}
+    modules: dict[str, str] = {}  # by the name that each is imported as
     imported: set[str] = set()
-    contained, has_sets = True, False
+    contained = True
+    has_sets = False
     nodes = walk(tree)
     for node in nodes:
         if type(node) is ast.Name:
@@ -107,18 +130,20 @@ def traits_of_tree(tree: ast.Module, own_modules: frozenset[str] = frozenset()) 
         elif type(node) is ast.Import:
             imported.update(alias.name for alias in node.names)
             for alias in node.names:
+                # If one name stands for two modules, we cannot tell whose member is taken.
                 contained &= modules.setdefault(alias.asname or alias.name, alias.name) == alias.name
-        elif type(node) is ast.ImportFrom and (module := node.module or "") not in own_modules:
-            imported.add(module)
-            contained &= all(alias.name in SAFE_MEMBERS.get(module, ()) for alias in node.names)
+        elif type(node) is ast.ImportFrom:
+            module = node.module or ""
+            if module not in own_modules:
+                imported.add(module)
+                contained &= all(alias.name in SAFE_MEMBERS.get(module, ()) for alias in node.names)
         elif type(node) is ast.ClassDef:
-            # Methods such as __reduce__ and __del__ get library code to act for them.
-            contained &= all(name == "__init__" or not name.startswith("__") for s in node.body for name in binds(s))
+            contained &= not _has_special_methods(node)
         elif type(node) in (ast.Global, ast.AsyncFunctionDef, ast.MatchClass):
             contained = False
         elif type(node) in (ast.Set, ast.SetComp):
             has_sets = True
-    contained = contained and imported <= SAFE_MEMBERS.keys() and _reaches_nothing(names, attributes, modules)
+    contained = contained and imported <= SAFE_MEMBERS.keys() and _reaches_no_shared_state(names, attributes, modules)
     stateless = contained and all(map(_holds_no_state, tree.body))
     return Traits(
         contained=contained,
@@ -129,11 +154,17 @@ def traits_of_tree(tree: ast.Module, own_modules: frozenset[str] = frozenset()) 
     )
 
 
+def _has_special_methods(definition: ast.ClassDef) -> bool:
+    """Whether a class has one other than `__init__`. Those such as `__del__` get library code to act for them."""
+    members = {name for statement in definition.body for name in binds(statement)}
+    return any(name.startswith("__") for name in members - {"__init__"})
+
+
 def _has_else(statement: ast.stmt) -> bool:
     return bool(getattr(statement, "orelse", None))
 
 
-def _reaches_nothing(names: list[str], attributes: list[ast.Attribute], modules: dict[str, str]) -> bool:
+def _reaches_no_shared_state(names: list[str], attributes: list[ast.Attribute], modules: dict[str, str]) -> bool:
     distinct = set(names) - {"__name__"}
     if not UNSAFE_NAMES.isdisjoint(distinct) or any(name.startswith("__") and name.strip("_") for name in distinct):
         return False
@@ -148,15 +179,25 @@ def _reaches_nothing(names: list[str], attributes: list[ast.Attribute], modules:
 
 
 def _is_plain(nodes: list[ast.AST], names: list[str], attributes: list[ast.Attribute]) -> bool:
-    if not (UNPLAIN_NODES.isdisjoint(map(type, nodes)) and UNPLAIN_BUILTINS.isdisjoint(names)):
+    """Whether code uses only the plain kinds of node, built-in names and attributes."""
+    if not (NON_PLAIN_NODES.isdisjoint(map(type, nodes)) and NON_PLAIN_BUILTINS.isdisjoint(names)):
         return False
     # `type` makes classes, so it may only be called with one argument, for a comparison.
-    operands = (side for node in nodes if isinstance(node, ast.Compare) for side in (node.left, *node.comparators))
-    compared = sum(map(_asks_a_type, operands)) if "type" in names else 0
-    return compared == names.count("type") and all(node.attr in PLAIN_ATTRIBUTES for node in attributes)
+    if "type" in names and _count_compared_types(nodes) != names.count("type"):
+        return False
+    return all(node.attr in PLAIN_ATTRIBUTES for node in attributes)
 
 
-def _asks_a_type(node: ast.expr) -> bool:
+def _count_compared_types(nodes: list[ast.AST]) -> int:
+    """How many operands of comparisons have the form `type(x)`."""
+    count = 0
+    for node in nodes:
+        if isinstance(node, ast.Compare):
+            count += sum(map(_is_type_query, (node.left, *node.comparators)))
+    return count
+
+
+def _is_type_query(node: ast.expr) -> bool:
     match node:
         case ast.Call(func=ast.Name(id="type"), args=[argument], keywords=[]):
             return not isinstance(argument, ast.Starred)
@@ -166,29 +207,33 @@ def _asks_a_type(node: ast.expr) -> bool:
 def _holds_no_state(statement: ast.stmt) -> bool:
     match statement:
         case ast.FunctionDef(decorator_list=[], args=arguments):
-            annotations = (statement.returns, *(getattr(node, "annotation", None) for node in walk(arguments)))
-            return all(map(_is_frozen, (*arguments.defaults, *filter(None, arguments.kw_defaults)))) and not any(
-                isinstance(node, ast.NamedExpr) for part in annotations if part for node in walk(part)
-            )
+            defaults = (*arguments.defaults, *filter(None, arguments.kw_defaults))
+            return all(map(_is_immutable, defaults)) and not _assigns_in_annotations(statement)
         case ast.ClassDef(bases=[], keywords=[], decorator_list=[]):
             return all(map(_holds_no_state, statement.body))
         case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value, annotation=ast.Name()):
-            return _is_frozen(value)
+            return _is_immutable(value)
     return isinstance(statement, ast.Import | ast.ImportFrom) or is_inert(statement)
 
 
-def _is_frozen(node: ast.expr) -> bool:
+def _assigns_in_annotations(function: ast.FunctionDef) -> bool:
+    annotations = [function.returns, *(getattr(node, "annotation", None) for node in walk(function.args))]
+    return any(isinstance(node, ast.NamedExpr) for node in nodes_within(filter(None, annotations)))
+
+
+def _is_immutable(node: ast.expr) -> bool:
+    """Whether a node is an immutable literal, or arithmetic on such literals."""
     operands = [node]
     while operands:  # a sum may be too long to recurse through
         operand = operands.pop()
         if isinstance(operand, ast.BinOp):
             operands += (operand.left, operand.right)
-        elif not _is_frozen_literal(operand):
+        elif not _is_immutable_literal(operand):
             return False
     return True
 
 
-def _is_frozen_literal(node: ast.expr) -> bool:
+def _is_immutable_literal(node: ast.expr) -> bool:
     try:
         hash(literal(node))
     except TypeError:

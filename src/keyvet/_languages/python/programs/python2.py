@@ -1,4 +1,7 @@
-"""A copy of a program that does as Python 2 did, where Python 3 runs the same text to another result."""
+"""Make a copy of a program that behaves as it would in Python 2, since an old key may have been made with that.
+
+Only what runs in both versions with different results is covered: division, rounding, and some built-in names.
+"""
 
 import ast
 from functools import lru_cache
@@ -24,10 +27,14 @@ _CHANGED_NAMES = {
 }
 
 
-class _FloorDivision(ast.NodeTransformer):
+class _IntegerDivision(ast.NodeTransformer):
+    """Makes `/` round down when both sides are integers."""
+
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
-        return _divided(node.left, node.right) if isinstance(node.op, ast.Div) else node
+        if not isinstance(node.op, ast.Div):
+            return node
+        return _divided(node.left, node.right)
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
         self.generic_visit(node)
@@ -42,23 +49,25 @@ def _divided(left: ast.expr, right: ast.expr) -> ast.expr:
 
 @lru_cache(maxsize=64)
 def as_python_2(source: str) -> str | None:
-    """None if the program uses nothing that the copy would change, or has syntax that Python 2 lacked."""
+    """The copy, or None if it would behave the same or if the program has syntax that Python 2 lacked."""
     tree = parse(source)
-    nodes = walk(tree) if tree else []
-    if not tree or any(map(_is_python_3, nodes)) or not any(map(_has_changed, nodes)):
+    if tree is None:
+        return None
+    nodes = walk(tree)
+    if any(map(_needs_python_3, nodes)) or not any(map(_differs_in_python_2, nodes)):
         return None
     try:
-        return with_preamble(_FloorDivision().visit(tree), _PREAMBLE)
+        return with_preamble(_IntegerDivision().visit(tree), _PREAMBLE)
     except RecursionError:
         return None
 
 
-def _is_python_3(node: ast.AST) -> bool:
+def _needs_python_3(node: ast.AST) -> bool:
     is_annotated = isinstance(node, ast.arg) and node.annotation is not None
     return is_annotated or isinstance(node, ast.JoinedStr | ast.NamedExpr | ast.AnnAssign | ast.Nonlocal)
 
 
-def _has_changed(node: ast.AST) -> bool:
+def _differs_in_python_2(node: ast.AST) -> bool:
     if isinstance(node, ast.BinOp | ast.AugAssign):
         return isinstance(node.op, ast.Div)
     return isinstance(node, ast.Name) and node.id in _CHANGED_NAMES

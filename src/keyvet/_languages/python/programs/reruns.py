@@ -30,7 +30,7 @@ COMING_YEARS = tuple(Variant(0, 0, step * 396 * DAY + max(step - 6, 0) * 12_343)
 # About 200 years. A test may well take such a date for "never", but no new value is written that it would change.
 FAR_FUTURE = Variant(0, 0, 73_211 * DAY + 40_271)
 
-_CHANCE = re.compile(r"\b(set|frozenset|hash|random|time)\b|\{\*|\{[^:{}]+\bfor\b")
+_MAY_VARY = re.compile(r"\b(set|frozenset|hash|random|time)\b|\{\*|\{[^:{}]+\bfor\b")
 _RANDOM = re.compile(r"\b(random|secrets|urandom|uuid4)\b")
 _CLOCK = re.compile(
     r"\.(today|now|utcnow)\b|\btime(\.time\b|\(\)| as\b)|\b(to_datetime|Timestamp)\b"
@@ -55,72 +55,104 @@ def standard_reruns(source: str, plan: Plan) -> tuple[Variant, ...]:
     """The reruns that every case gets."""
     traits = traits_of(source)
     if plan.is_for_scripts:  # every run of a script is a process, so only its words can tell
-        return (SECOND, *(OTHER_SEEDS if _CHANCE.search(source) else ()))
+        if _MAY_VARY.search(source):
+            return (SECOND, *OTHER_SEEDS)
+        return (SECOND,)
     if traits.uses_sets or (isinstance(plan, PythonPlan) and plan.table is None and plan.traits.uses_sets):
         return (SECOND, *OTHER_SEEDS)
-    is_settled = traits.contained and "random" not in plan.text
-    return (SECOND,) if is_settled else (SECOND, *RERUNS)
+    is_deterministic = traits.contained and "random" not in plan.text
+    if is_deterministic:
+        return (SECOND,)
+    return (SECOND, *RERUNS)
 
 
 def targeted_reruns(source: str, plan: Plan) -> Iterator[Probe]:
     """The further reruns that the text of the program or the suite gives a reason for."""
-    if traits_of(source).uses_sets and (reversed_source := _with_sets_reversed(source)):
-        yield Probe(reversed_source, FIRST, Instability.SET_ORDER)
-    suite = "\n".join((plan.text, *plan.prompt.statements)) if isinstance(plan, PythonPlan) else ""
-    if _CLOCK.search(source) or _CLOCK.search(suite):
-        yield from (Probe(source, variant, Instability.DATE) for variant in COMING_YEARS)
-        yield Probe(source, FAR_FUTURE, Instability.DATE, for_new_values=True)
-    elif _CLOCK_MODULE.search(source):
-        yield from (Probe(source, v, Instability.DATE, for_new_values=True) for v in (*COMING_YEARS, FAR_FUTURE))
-    if _LOCAL_TIME.search(source) and (tree := parse(source)) and (moved := with_preamble(tree, _OTHER_ZONE)):
-        yield Probe(moved, FIRST, Instability.ZONE, for_new_values=True)
+    if traits_of(source).uses_sets:
+        reversed_source = _with_sets_reversed(source)
+        if reversed_source:
+            yield Probe(reversed_source, FIRST, Instability.SET_ORDER)
+    yield from _on_other_dates(source, plan)
+    if _LOCAL_TIME.search(source):
+        moved_source = _in_other_zone(source)
+        if moved_source:
+            yield Probe(moved_source, FIRST, Instability.ZONE, for_new_values=True)
     if _RANDOM.search(source):
-        yield from (Probe(source, variant, Instability.CHANCE, for_new_values=True) for variant in MORE_RERUNS)
+        for variant in MORE_RERUNS:
+            yield Probe(source, variant, Instability.CHANCE, for_new_values=True)
+
+
+def _on_other_dates(source: str, plan: Plan) -> Iterator[Probe]:
+    suite = ""
+    if isinstance(plan, PythonPlan):
+        suite = "\n".join((plan.text, *plan.prompt.statements))
+    reads_clock = bool(_CLOCK.search(source) or _CLOCK.search(suite))
+    if reads_clock or _CLOCK_MODULE.search(source):
+        for variant in COMING_YEARS:
+            yield Probe(source, variant, Instability.DATE, for_new_values=not reads_clock)
+        yield Probe(source, FAR_FUTURE, Instability.DATE, for_new_values=True)
+
+
+def _in_other_zone(source: str) -> str | None:
+    tree = parse(source)
+    if tree is None:
+        return None
+    return with_preamble(tree, _OTHER_ZONE)
 
 
 def reads_compiled_clock(source: str) -> bool:
+    """Whether a program reads the time in a way that a rerun cannot set ahead."""
     if _FILE_TIMES.search(source):
         return True
     return bool(re.search(r"\b(numpy|sqlite3)\b", source) and _COMPILED_CLOCK.search(source))
 
 
 # A set of numbers has the same order under every seed, so it is left as it is.
-_HELPER = """
+_REVERSING_HELPER = """
 def keyvet_backwards(items):
     if isinstance(items, (set, frozenset)) and [item for item in items if isinstance(item, str)]:
         return [*items][::-1]
     return items
 """
-_HELPER_NEEDS = {"isinstance", "set", "frozenset", "str"}
-_ITERATING = ("list", "tuple", "iter", "enumerate", "zip", "map", "filter", "sorted", "join", "extend")
+_HELPER_BUILTINS = {"isinstance", "set", "frozenset", "str"}
+_ITERATING_FUNCTIONS = ("list", "tuple", "iter", "enumerate", "zip", "map", "filter", "sorted", "join", "extend")
 
 
 @lru_cache(maxsize=64)
 def _with_sets_reversed(source: str) -> str | None:
-    """None if the program makes no set, or has its own use for a built-in name that the copy needs."""
+    """A copy of a program that goes through its sets backwards.
+
+    Two strings in a set have the same order under half of all hash seeds, so other seeds alone can miss a dependence on
+    it. There is no copy if the program makes no set, or has its own use for a built-in name that the copy needs.
+    """
     tree = parse(source)
-    nodes = walk(tree) if tree else []
-    if not tree or not any(isinstance(n, ast.Set | ast.SetComp) or called(n) in ("set", "frozenset") for n in nodes):
+    if tree is None:
         return None
-    own = {name for node in nodes for name in bound_by(node)}
-    if not own.isdisjoint(_HELPER_NEEDS):
+    nodes = walk(tree)
+    if not any(isinstance(node, ast.Set | ast.SetComp) or called(node) in ("set", "frozenset") for node in nodes):
+        return None
+    own_names = {name for node in nodes for name in bound_by(node)}
+    if not own_names.isdisjoint(_HELPER_BUILTINS):
         return None
     for node in nodes:
         if isinstance(node, ast.For | ast.comprehension):
             node.iter = _backwards(node.iter)
         elif isinstance(node, ast.Starred) and isinstance(node.ctx, ast.Load):
             node.value = _backwards(node.value)
-        elif isinstance(node, ast.Call) and _name_of(node) not in own and _iterates(node):
+        elif isinstance(node, ast.Call) and _name_of(node) not in own_names and _iterates(node):
             node.args = [given if isinstance(given, ast.Starred) else _backwards(given) for given in node.args]
-    return with_preamble(tree, _HELPER)
+    return with_preamble(tree, _REVERSING_HELPER)
 
 
 def _iterates(call: ast.Call) -> bool:
-    return _name_of(call) in _ITERATING or (_name_of(call) in ("min", "max") and len(call.args) == 1)
+    return _name_of(call) in _ITERATING_FUNCTIONS or (_name_of(call) in ("min", "max") and len(call.args) == 1)
 
 
 def _name_of(call: ast.Call) -> str:
-    return call.func.attr if isinstance(call.func, ast.Attribute) else called(call)
+    """The name of the function or the method that is called."""
+    if isinstance(call.func, ast.Attribute):
+        return call.func.attr
+    return called(call)
 
 
 def _backwards(items: ast.expr) -> ast.expr:

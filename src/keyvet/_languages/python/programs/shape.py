@@ -1,115 +1,145 @@
-"""A digest that is the same for programs which differ only in names, comments, annotations or layout."""
+"""The fingerprint of a Python program, which is the same for copies that differ only in names, comments or layout.
+
+The program's tree is flattened into a list of tokens, and the list is hashed. Docstrings, annotations and imports are
+left out. Each name that the program binds becomes a number, in order of first use, and an imported name becomes its
+full path. If there is an entry point, only the code that it uses counts, in the order in which it is reached. Source
+that does not parse is hashed by its words.
+
+Fingerprints decide which programs are held out, so the tokens of a program must never change.
+"""
 
 import ast
 import builtins
 import hashlib
+from contextlib import suppress
 
 from keyvet._languages.python.parsing import Definition, parse
 from keyvet._languages.python.syntax import bound_by, is_inert, is_main_guard, is_output, names_in, walk
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-# `type_params` is new in Python 3.12, and would give every program another shape there, and so another split.
+# `type_params` is new in Python 3.12, and would give every program another fingerprint there, and so another split.
 _IGNORED_FIELDS = frozenset(
     {"annotation", "returns", "type_comment", "ctx", "kind", "simple", "type_ignores", "type_params"}
 )
 _NAME_FIELDS = frozenset({"id", "arg", "name"})
 
+# The names that one scope binds. Each gets its number when it is first used.
 Scope = dict[str, int | None]
 
 
 def shape_of(source: str, entry_point: str | None) -> str:
-    marks: list[object] = []
-    if tree := parse(source):
-        try:
-            _Marker(marks, entry_point).module(tree)
-        except RecursionError:
-            marks = []
-    return hashlib.sha256(ascii(marks or source.split()).encode()).hexdigest()
+    """The fingerprint of a program, in hexadecimal."""
+    tokens: list[object] = []
+    tree = parse(source)
+    if tree:
+        with suppress(RecursionError):
+            tokens = _Flattener(entry_point).flatten(tree)
+    return hashlib.sha256(ascii(tokens or source.split()).encode()).hexdigest()
 
 
-class _Marker:
-    """Numbers each name that the program binds, in order of first use."""
+class _Flattener:
+    """Flattens the tree of one program into tokens."""
 
-    def __init__(self, marks: list[object], entry_point: str | None) -> None:
-        self._marks = marks
+    def __init__(self, entry_point: str | None) -> None:
+        self._tokens: list[object] = []
         self._entry_point = entry_point
         self._scopes: list[Scope] = []
         self._imports: dict[str, str] = {}
         self._count = 0
 
-    def module(self, tree: ast.Module) -> None:
-        for node in walk(tree):
+    def flatten(self, tree: ast.Module) -> list[object]:
+        nodes = walk(tree)
+        for node in nodes:
             if isinstance(node, ast.Import | ast.ImportFrom):
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
                 self._imports |= {alias.asname or alias.name: prefix + alias.name for alias in node.names}
-        bound = {name for node in walk(tree) for name in bound_by(node)}
+        bound = {name for node in nodes for name in bound_by(node)}
         if "*" not in bound:  # a missing import is more than layout, even if only an annotation needs it
-            self._marks += sorted(names_in(tree) - bound - vars(builtins).keys())
-        self._scopes.append(_bound_in(tree))
-        self._scopes[0].pop(self._entry_point or "", None)
-        self._visit(self._in_use(tree))
+            self._tokens += sorted(names_in(tree) - bound - vars(builtins).keys())
+        module_scope = _new_scope(tree)
+        module_scope.pop(self._entry_point or "", None)  # the entry point keeps its name
+        self._scopes.append(module_scope)
+        self._visit(self._statements_in_use(tree))
+        return self._tokens
 
-    def _in_use(self, tree: ast.Module) -> list[ast.stmt]:
-        """Without dead definitions, such as a prompt's empty copy of the function, and in an order of their own."""
-        last = {statement.name: statement for statement in tree.body if isinstance(statement, Definition)}
-        if self._entry_point not in last:
+    def _statements_in_use(self, tree: ast.Module) -> list[ast.stmt]:
+        """The entry point and what it needs, without dead code such as a prompt's empty copy of the function."""
+        unreached = {statement.name: statement for statement in tree.body if isinstance(statement, Definition)}
+        if self._entry_point not in unreached:
             return tree.body
-        loose = [s for s in tree.body if not isinstance(s, Definition) and not _is_aside(s)]
-        used = [last.pop(self._entry_point), *loose]
-        for statement in used:
-            used += [last.pop(n.id) for n in walk(statement) if isinstance(n, ast.Name) and n.id in last]
-        read = names_in(*(s.value if isinstance(s, ast.Assign) else s for s in used))
-        return [s for s in used if not (isinstance(s, ast.Assign) and names_in(*s.targets).isdisjoint(read))]
+        used: list[ast.stmt] = [unreached.pop(self._entry_point)]
+        used += [s for s in tree.body if not isinstance(s, Definition) and not _is_ignored_at_top_level(s)]
+        for statement in used:  # which grows as we go
+            for node in walk(statement):
+                if isinstance(node, ast.Name) and node.id in unreached:
+                    used.append(unreached.pop(node.id))
+        return _without_unread_assignments(used)
 
     def _visit(self, node: object) -> None:
         if isinstance(node, list):
             for item in node:
-                if not (isinstance(item, ast.stmt) and _is_note(item)):
+                if not (isinstance(item, ast.stmt) and _is_ignored(item)):
                     self._visit(item)
-            self._marks.append("]")
+            self._tokens.append("]")
         elif isinstance(node, ast.AnnAssign) and node.value:
             self._visit(ast.Assign([node.target], node.value))
         elif isinstance(node, ast.AST):
-            self._node(node)
+            self._visit_node(node)
+        elif type(node) is int:
+            self._tokens.append(hex(node))  # Python refuses to write a very long integer in decimal
         else:
-            self._marks.append(hex(node) if type(node) is int else node)
+            self._tokens.append(node)
 
-    def _node(self, node: ast.AST) -> None:
-        self._marks.append(type(node).__name__)
+    def _visit_node(self, node: ast.AST) -> None:
+        self._tokens.append(type(node).__name__)
         if isinstance(node, Definition):
-            self._marks.append(self._name(node.name))
+            self._tokens.append(self._token_for(node.name))
         if isinstance(node, _SCOPES):
-            self._scopes.append(_bound_in(node))
+            self._scopes.append(_new_scope(node))
         for field in node._fields:
             value = getattr(node, field, None)
             if field in _NAME_FIELDS and isinstance(value, str) and not isinstance(node, ast.keyword):
-                self._marks.append(None if isinstance(node, Definition) else self._name(value))
+                if isinstance(node, Definition):
+                    self._tokens.append(None)  # its name belongs to the outer scope, and was given above
+                else:
+                    self._tokens.append(self._token_for(value))
             elif isinstance(node, ast.Global | ast.Nonlocal):
-                self._marks += map(self._name, node.names)
+                self._tokens += map(self._token_for, node.names)
             elif field not in _IGNORED_FIELDS:
                 self._visit(value)
         if isinstance(node, _SCOPES):
             self._scopes.pop()
 
-    def _name(self, name: str) -> object:
+    def _token_for(self, name: str) -> object:
+        """The number of a name that the program binds, the full path of one that it imports, or else the name itself."""
         for scope in reversed(self._scopes):
             if name in scope:
                 if scope[name] is None:
-                    scope[name] = self._count = self._count + 1
+                    self._count += 1
+                    scope[name] = self._count
                 return scope[name]
         return self._imports.get(name, name)
 
 
-def _is_aside(statement: ast.stmt) -> bool:
-    """A note, or a try-out of the function at the top of its module."""
-    return _is_note(statement) or is_main_guard(statement) or is_output(statement) or isinstance(statement, ast.Assert)
+def _without_unread_assignments(statements: list[ast.stmt]) -> list[ast.stmt]:
+    read: set[str] = set()
+    for statement in statements:
+        read |= names_in(statement.value if isinstance(statement, ast.Assign) else statement)
+    return [s for s in statements if not (isinstance(s, ast.Assign) and names_in(*s.targets).isdisjoint(read))]
 
 
-def _is_note(statement: ast.stmt) -> bool:
+def _is_ignored_at_top_level(statement: ast.stmt) -> bool:
+    """Whether a statement is ignored anywhere, or only tries the function out."""
+    is_trial = is_main_guard(statement) or is_output(statement) or isinstance(statement, ast.Assert)
+    return is_trial or _is_ignored(statement)
+
+
+def _is_ignored(statement: ast.stmt) -> bool:
     return is_inert(statement) or isinstance(statement, ast.Import | ast.ImportFrom)
 
 
-def _bound_in(scope: ast.AST) -> Scope:
+def _new_scope(scope: ast.AST) -> Scope:
+    """The names that a module, function or comprehension binds for itself, other than by imports."""
     found: Scope = {}
     outer: list[str] = []
     pending = list(ast.iter_child_nodes(scope))

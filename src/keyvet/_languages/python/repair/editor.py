@@ -14,16 +14,16 @@ UNUSABLE = "unusable"
 
 
 class PythonEditor:
-    """The span of an edit is one of characters in the suite's text."""
+    """The `SuiteEditor` for Python source. The span of an edit is a range of characters in the suite's text."""
 
     def __init__(self, plan: PythonPlan) -> None:
         self._plan = plan
 
     def new_values(self, turns: Mapping[Step, list[Finding]], atol: float) -> dict[Finding, list[Edit]]:
-        mended: dict[Finding, list[Edit]] = {}
+        edits: dict[Finding, list[Edit]] = {}
         for of_one_case in turns.values():
-            mended |= rewriting.new_value_edits(self._plan, of_one_case, atol)
-        return mended
+            edits |= rewriting.new_value_edits(self._plan, of_one_case, atol)
+        return edits
 
     def tolerances(
         self, turns: list[Finding], rewritten: list[Edit], panel: list[Program], atol: float
@@ -36,7 +36,9 @@ class PythonEditor:
     def all_edits(self, removed: Removed, values: list[Edit]) -> list[Edit]:
         plan = self._plan
         if all(case.is_gone(removed) for case in plan.cases):
-            return [Edit(0, len(plan.text), "", UNUSABLE)] if plan.text else []
+            if not plan.text:
+                return []
+            return [Edit(0, len(plan.text), "", UNUSABLE)]
         removals = [*removal.salvage_edits(plan), *removal.removal_edits(plan, removed)]
         return settled([*removals, *values, *rewriting.helper_edits(plan, values)])
 

@@ -1,4 +1,7 @@
-"""Give a tolerance to a sound case that compares an inexact float exactly, and so demands one order of arithmetic."""
+"""Give a tolerance to a sound case that compares an inexact float exactly.
+
+Such a case passes the panel, but would fail a correct program that does the same arithmetic in another order.
+"""
 
 import re
 from collections.abc import Iterator
@@ -13,6 +16,7 @@ from keyvet._core.observations import CaseResult
 from keyvet._core.plans import ClaimStyle, paired
 from keyvet._core.tasks import Program
 from keyvet._languages.python.repair.rewriting import with_tolerance
+from keyvet._languages.python.repair.values import members_of
 from keyvet._languages.python.runner import plain, requests
 from keyvet._languages.python.runner.encoding import may_hold_fraction
 from keyvet._languages.python.suites.claims import PythonClaim
@@ -26,55 +30,56 @@ _ROUNDS = re.compile(r"\b(round|quantize)\(")
 
 
 def tolerance_edits(
-    plan: PythonPlan, turns: list[Finding], rewritten: list[Edit], panel: list[Program], atol: float
+    plan: PythonPlan, findings: list[Finding], rewritten: list[Edit], panel: list[Program], atol: float
 ) -> dict[Finding, list[Edit]]:
-    """The edits for each sound turn of one case that needs any. They keep clear of the edits in `rewritten`."""
-    loosened: dict[Finding, list[Edit]] = {}
-    for turn in turns:
-        check = plan.steps[turn.case.number].check
-        if turn.diagnosis is not Diagnosis.SOUND or not (check and turn.seen):
+    """The edits for each sound run of one case that needs any. They keep clear of the edits in `rewritten`."""
+    edits: dict[Finding, list[Edit]] = {}
+    for finding in findings:
+        check = plan.steps[finding.case.number].check
+        if finding.diagnosis is not Diagnosis.SOUND or not (check and finding.seen):
             continue
-        for claim, reading in paired(check.claims, turn.seen[0]):
+        result = finding.seen[0]
+        for claim, reading in paired(check.claims, result):
             if claim.style is not ClaimStyle.EQUAL or not claim.expected or not claim.shows_result:
                 continue
-            if not _is_inexact(reading.expected or b"", turn.seen[0], panel) or _has_leeway(claim):
+            if not _is_inexact(reading.expected or b"", result, panel) or _has_tolerance(claim):
                 continue
             expected = plan.source.of(claim.expected)
             edit = with_tolerance(plan, claim, expected, literal(claim.expected), atol)
             if not any(other.start < edit.end and edit.start < other.end for other in rewritten):
-                loosened.setdefault(turn, []).append(replace(edit, reason=REASON))
-    for turn in loosened:
-        turn.why = "the panel passes it, but it demands one rounding of a float"
-    return loosened
+                edits.setdefault(finding, []).append(replace(edit, reason=REASON))
+    for finding in edits:
+        finding.why = "the panel passes it, but it demands one rounding of a float"
+    return edits
 
 
-def _is_inexact(expected: bytes, sighting: CaseResult, panel: list[Program]) -> bool:
-    """Whether it holds a float that another order of the same arithmetic could change."""
+def _is_inexact(expected: bytes, result: CaseResult, panel: list[Program]) -> bool:
+    """Whether an expected value holds a float that another order of the same arithmetic could change."""
     if not may_hold_fraction(expected):
         return False
-    arguments = (plain.decode(requests.unpack(call.request).arguments) for call in sighting.calls)
-    given = {size for values in arguments for size in _sizes(values)}
-    computed = set(_sizes(plain.decode(expected))) - given - {0.0}
-    if any(float(f"{size:.{MAX_MEANT_DIGITS}g}") != size and not size.is_integer() for size in computed):
+    arguments = (plain.decode(requests.unpack(call.request).arguments) for call in result.calls)
+    given = {number for values in arguments for number in _floats_in(values)}
+    computed = set(_floats_in(plain.decode(expected))) - given - {0.0}
+    if any(float(f"{number:.{MAX_MEANT_DIGITS}g}") != number and not number.is_integer() for number in computed):
         return True
     if any(_ROUNDS.search(member.source) for member in panel):
         return False
     return any(map(_has_no_binary_form, computed)) and any(map(_has_no_binary_form, given))
 
 
-def _has_no_binary_form(size: float) -> bool:
-    """So it is for 0.1, but not for 0.5."""
-    return Fraction(repr(size)) != Fraction(size)
+def _has_no_binary_form(number: float) -> bool:
+    """Whether a float is only near to the decimal that it is written as, which is so for 0.1 but not for 0.5."""
+    return Fraction(repr(number)) != Fraction(number)
 
 
-def _sizes(value: object) -> Iterator[float]:
+def _floats_in(value: object) -> Iterator[float]:
     """The finite floats in a value, without their signs."""
     if type(value) is float and isfinite(value):
         yield abs(value)
     elif isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _sizes(item)
+        for item in members_of(value):
+            yield from _floats_in(item)
 
 
-def _has_leeway(claim: PythonClaim) -> bool:
+def _has_tolerance(claim: PythonClaim) -> bool:
     return any(last_part(called(node)) in ("round", "approx") for node in walk(claim.node))

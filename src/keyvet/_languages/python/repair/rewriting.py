@@ -1,12 +1,17 @@
-"""Put the value that the panel agrees on in place of a wrong one."""
+"""Put the value that the panel agrees on in place of a wrong expected value.
+
+A case in a loop or a helper runs many times, with one finding for each run. An edit is made only if every run that
+reads the edited text wants the same edit. The new value goes where the old one was written, if that is enough. If it
+is a float, or `is` would not do for it, the comparison is written anew as well.
+"""
 
 import ast
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from keyvet._core.diagnoses import Diagnosis, Finding
 from keyvet._core.edits import Edit
-from keyvet._core.observations import Call
+from keyvet._core.observations import Call, CaseResult
 from keyvet._core.plans import ClaimStyle, paired
 from keyvet._languages.python.repair.targets import is_within_approx, own_literal
 from keyvet._languages.python.repair.values import RELATIVE_TOLERANCE, as_literal, holds_float
@@ -15,14 +20,14 @@ from keyvet._languages.python.runner.encoding import encode, may_hold_set
 from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.rows import PythonRow
-from keyvet._languages.python.syntax import called, is_literal, last_part, walk
+from keyvet._languages.python.syntax import argument, called, is_literal, last_part, walk
 
 REASON = "wrong_value"
 # Zero has no relative tolerance. This is above the rounding error of sums of ordinary numbers.
 TOLERANCE_AT_ZERO = 1e-12
 
 _TYPED_METHODS = {"assertListEqual": list, "assertTupleEqual": tuple, "assertDictEqual": dict, "assertSetEqual": set}
-_ORDERING = ("list", "tuple", "str", "repr", "next")
+_ORDER_DEPENDENT = ("list", "tuple", "str", "repr", "next")
 
 HELPER_NAME = "_close"
 # Written into a suite that needs it, since a written suite may import nothing new.
@@ -41,59 +46,86 @@ HELPER_SOURCE = f'''def {HELPER_NAME}(actual, expected, atol=0):
 '''
 
 
-def new_value_edits(plan: PythonPlan, turns: list[Finding], atol: float) -> dict[Finding, list[Edit]]:
-    """The edits for each wrong turn of one case that can be mended without changing what another turn checks."""
-    proposed = {turn: _proposal(plan, turn, atol) for turn in turns if turn.diagnosis is Diagnosis.WRONG_VALUE}
+class _Rewrite(NamedTuple):
+    """The edits that would put one run of a case right. There are none if it cannot be rewritten."""
+
+    edits: list[Edit]
+    # Every value that they change is in the run's own row of a table.
+    is_within_row: bool = False
+
+
+def new_value_edits(plan: PythonPlan, findings: list[Finding], atol: float) -> dict[Finding, list[Edit]]:
+    """The edits for each wrong run of one case that can be rewritten without changing what another run checks."""
+    wrong = [finding for finding in findings if finding.diagnosis is Diagnosis.WRONG_VALUE]
+    if not wrong:
+        return {}
+    rewrites = {finding: _rewrite(plan, finding, atol) for finding in wrong}
     by_row: dict[int | None, list[Finding]] = {}
-    for turn in turns if proposed else ():
-        by_row.setdefault(turn.row, []).append(turn)
-    mended = {}
-    for turn, (edits, is_rows_own) in proposed.items():
-        sharers = by_row[turn.row] if is_rows_own else turns
-        if edits and all(other in proposed and proposed[other][0] == edits for other in sharers):
-            mended[turn] = edits
-    return mended
+    for finding in findings:
+        by_row.setdefault(finding.row, []).append(finding)
+    agreed = {}
+    for finding, (edits, is_within_row) in rewrites.items():
+        affected = by_row[finding.row] if is_within_row else findings
+        if edits and all(other in rewrites and rewrites[other].edits == edits for other in affected):
+            agreed[finding] = edits
+    return agreed
 
 
-def _proposal(plan: PythonPlan, turn: Finding, atol: float) -> tuple[list[Edit], bool]:
-    """The edits, and whether every value that they change is in the turn's own row."""
-    case = plan.steps[turn.case.number]
-    check, firsts = case.check, [runs[0] for runs in turn.views if runs[0]]
-    if check is None or any(len(sighting.readings) != len(check.claims) for sighting in firsts):
-        return [], False
-    if not firsts[0].calls:  # then the value is not the panel's
-        return [], False
-    row = plan.rows.get(turn.row) if turn.row is not None else None
-    edits, is_rows_own = [], row is not None
-    for pairs in zip(*(paired(check.claims, sighting) for sighting in firsts), strict=True):
-        claim = pairs[0][0]
-        if all(reading.holds for _, reading in pairs):
+def row_of(plan: PythonPlan, finding: Finding) -> PythonRow | None:
+    """The row of a table that this run of a case read, if there is one."""
+    if finding.row is None:
+        return None
+    return plan.rows.get(finding.row)
+
+
+def _rewrite(plan: PythonPlan, finding: Finding, atol: float) -> _Rewrite:
+    case = plan.steps[finding.case.number]
+    # What each program of the panel did on its first run.
+    results: list[CaseResult] = [runs[0] for runs in finding.views if runs[0]]
+    check = case.check
+    if check is None or any(len(result.readings) != len(check.claims) for result in results):
+        return _Rewrite([])
+    if not results[0].calls:  # then the value is not the panel's
+        return _Rewrite([])
+    row = row_of(plan, finding)
+    edits = []
+    is_within_row = row is not None
+    for of_one_claim in zip(*(paired(check.claims, result) for result in results), strict=True):
+        claim = of_one_claim[0][0]
+        readings = [reading for _, reading in of_one_claim]
+        if all(reading.holds for reading in readings):
             continue
         if claim.style in (ClaimStyle.TRUE, ClaimStyle.FALSE):
             edits.append(turned_round(plan, claim))
-            is_rows_own = False
+            is_within_row = False
             continue
-        values = [plain.decode(reading.actual or b"") for _, reading in pairs]
-        if not _is_the_programs_to_say(claim, values[0], firsts[0].calls):
-            return [], False
-        for expected, wanted in _parts_at_fault(claim, values, plain.decode(pairs[0][1].expected or b"")):
+        values = [plain.decode(reading.actual or b"") for reading in readings]
+        if not _is_decided_by_program(claim, values[0], results[0].calls):
+            return _Rewrite([])
+        old_value = plain.decode(readings[0].expected or b"")
+        for expected, new_values in _parts_at_fault(claim, values, old_value):
             target = own_literal(plan, case, expected, row) if expected else claim.node
-            if target is None or not (new := new_value(plan, claim, target, wanted, atol)):
-                return [], False
-            edits += new
-            is_rows_own &= row is not None and _is_in_row(target, row)
-    return edits, is_rows_own
+            if target is None:
+                return _Rewrite([])
+            new_edits = new_value(plan, claim, target, new_values, atol)
+            if not new_edits:
+                return _Rewrite([])
+            edits += new_edits
+            is_within_row &= row is not None and _is_in_row(target, row)
+    return _Rewrite(edits, is_within_row)
 
 
 def _parts_at_fault(claim: PythonClaim, values: list[Any], was: object) -> list[tuple[ast.expr | None, list[Any]]]:
     """The expectation, or those parts of it that must change, each with what the panel programs gave for it."""
-    value, is_exact = values[0], claim.style is ClaimStyle.EQUAL and not any(map(holds_float, values))
+    value = values[0]
+    is_exact = claim.style is ClaimStyle.EQUAL and not any(map(holds_float, values))
     match claim.expected:
         case ast.Call(args=[inner], keywords=[]) if called(claim.expected) == called(claim.actual) and is_exact:
-            # Such a view gives the same again when it is taken of its own result.
+            # In `sorted(f(x)) == sorted([...])` the sorted result can go inside, as sorting it again changes nothing.
             is_restated = ast.dump(inner) in map(ast.dump, walk(claim.actual or inner))
-            is_view = called(claim.actual) == "sorted" or (called(claim.actual) == "set" and not is_literal(inner))
-            if is_view and not is_restated:
+            name = called(claim.actual)
+            is_idempotent = name == "sorted" or (name == "set" and not is_literal(inner))
+            if is_idempotent and not is_restated:
                 return [(inner, values)]
         case ast.Tuple(elts=parts) | ast.List(elts=parts) if is_exact and not is_literal(claim.expected):
             if isinstance(was, list | tuple) and type(value) is type(was) and len(value) == len(was) == len(parts):
@@ -105,64 +137,91 @@ def _is_in_row(target: ast.expr, row: PythonRow) -> bool:
     return any(target in walk(value) for values in row.values.values() for value in values.values())
 
 
-def _is_the_programs_to_say(claim: PythonClaim, value: object, calls: list[Call]) -> bool:
-    """Not so for a check of the test's own, such as `.isupper() == True`, or for the order of a set."""
+def _is_decided_by_program(claim: PythonClaim, value: object, calls: list[Call]) -> bool:
+    """Whether the value is the program's own, and not a check such as `.isupper()` or the order of a set."""
     results = [call.outcome.value for call in calls]
     is_check = isinstance(value, bool) and encode(value) not in results and isinstance(claim.actual, ast.Call)
-    is_order = called(claim.actual) in _ORDERING and any(map(may_hold_set, results))
+    is_order = called(claim.actual) in _ORDER_DEPENDENT and any(map(may_hold_set, results))
     return claim.shows_result and not is_check and not is_order
 
 
 def turned_round(plan: PythonPlan, claim: PythonClaim) -> Edit:
+    """The edit that makes a claim of truth say the opposite."""
     assert claim.actual is not None
+    claims_true = claim.style is ClaimStyle.TRUE
     if claim.method and claim.method.args[0] is claim.actual:
-        return _renamed(plan, claim.method, "assertFalse" if claim.style is ClaimStyle.TRUE else "assertTrue")
-    says_not = (claim.style is ClaimStyle.TRUE) != claim.negated
-    return Edit(*plan.source.span(claim.node), "not " * says_not + plan.source.of(claim.actual), REASON)
+        return _renamed_method(plan, claim.method, "assertFalse" if claims_true else "assertTrue")
+    text = plan.source.of(claim.actual)
+    if claims_true != claim.negated:
+        text = f"not {text}"
+    return Edit(*plan.source.span(claim.node), text, REASON)
 
 
-def _renamed(plan: PythonPlan, method: ast.Call, name: str) -> Edit:
+def _renamed_method(plan: PythonPlan, method: ast.Call, name: str) -> Edit:
     end = plan.source.span(method.func)[1]
     return Edit(end - len(last_part(called(method))), end, name, REASON)
 
 
-def _called_anew(plan: PythonPlan, method: ast.Call, name: str, arguments: str) -> Edit:
+def _replaced_method(plan: PythonPlan, method: ast.Call, name: str, arguments: str) -> Edit:
     """Another assertion method in place of this one, with the same message."""
-    used = 1 if last_part(called(method)) == "assertIsNone" else 2
-    messages = [*method.args[used : used + 1], *(word.value for word in method.keywords if word.arg == "msg")]
-    message = f", msg={plan.source.of(messages[0])}" if messages else ""
-    return Edit(
-        _renamed(plan, method, name).start, plan.source.span(method)[1], f"{name}({arguments}{message})", REASON
-    )
+    message_at = 1 if last_part(called(method)) == "assertIsNone" else 2
+    message = argument(method, message_at, "msg")
+    if message:
+        arguments += f", msg={plan.source.of(message)}"
+    start = _renamed_method(plan, method, name).start
+    end = plan.source.span(method)[1]
+    return Edit(start, end, f"{name}({arguments})", REASON)
 
 
 def new_value(plan: PythonPlan, claim: PythonClaim, target: ast.expr, values: list[Any], atol: float) -> list[Edit]:
-    source, value = plan.source, values[0]
-    text = as_literal(value, '"' if '"' in source.of(target) else "'")
+    """The edits that make a claim expect what the panel's programs gave, or none if that has no literal.
+
+    `target` is where the old value is written, which may be far from the claim.
+    """
+    source = plan.source
+    value = values[0]
+    quote = '"' if '"' in source.of(target) else "'"
+    text = as_literal(value, quote)
     if text is None or claim.actual is None:
         return []
     in_place = Edit(*source.span(target), text, REASON)
-    method = claim.method if claim.method is claim.node else None
-    is_rounded = called(claim.actual) == "round" and all(other == value for other in values)
-    needs_tolerance = claim.style is not ClaimStyle.CLOSE and not is_rounded and any(map(holds_float, values))
-    needs_tolerance = needs_tolerance and not is_within_approx(plan, target)
+    needs_tolerance = _needs_tolerance(plan, claim, target, values)
     is_singleton = (value is None or isinstance(value, bool)) and claim.expected is not None
     needs_equality = claim.style is ClaimStyle.IDENTICAL and not is_singleton
     if not (needs_tolerance or needs_equality):
-        wanted_type = _TYPED_METHODS.get(last_part(called(method)), object)
-        return [
-            in_place,
-            *([_renamed(plan, method, "assertEqual")] if method and not isinstance(value, wanted_type) else []),
-        ]
+        return [in_place, *_method_type_edits(plan, claim, value)]
 
-    is_inline = claim.expected is None or target is claim.expected
-    expected = source.of(claim.expected) if claim.expected and not is_inline else text
+    if claim.expected is None or target is claim.expected:
+        # The value stands in the comparison, so one edit writes both.
+        if needs_tolerance:
+            return [with_tolerance(plan, claim, text, value, atol)]
+        return [_with_equality(plan, claim, text)]
+    expected = source.of(claim.expected)
     if needs_tolerance:
-        whole = with_tolerance(plan, claim, expected, value if is_inline else None, atol)
-    else:
-        actual = _operand(plan, claim.actual)
-        whole = _restated(plan, claim, f"{actual} == {expected}", "assertEqual", f"{actual}, {expected}")
-    return [whole, *([] if is_inline else [in_place])]
+        return [with_tolerance(plan, claim, expected, None, atol), in_place]
+    return [_with_equality(plan, claim, expected), in_place]
+
+
+def _needs_tolerance(plan: PythonPlan, claim: PythonClaim, target: ast.expr, values: list[Any]) -> bool:
+    """Whether the new value holds a float that the claim would compare exactly."""
+    is_rounded = called(claim.actual) == "round" and all(other == values[0] for other in values)
+    if claim.style is ClaimStyle.CLOSE or is_rounded:
+        return False
+    return any(map(holds_float, values)) and not is_within_approx(plan, target)
+
+
+def _method_type_edits(plan: PythonPlan, claim: PythonClaim, value: object) -> list[Edit]:
+    """Turn a method such as `assertListEqual` into `assertEqual`, if the new value is of another type."""
+    method = claim.method
+    if method and method is claim.node and not isinstance(value, _TYPED_METHODS.get(last_part(called(method)), object)):
+        return [_renamed_method(plan, method, "assertEqual")]
+    return []
+
+
+def _with_equality(plan: PythonPlan, claim: PythonClaim, expected: str) -> Edit:
+    assert claim.actual is not None
+    actual = _operand(plan, claim.actual)
+    return _restated(plan, claim, f"{actual} == {expected}", "assertEqual", f"{actual}, {expected}")
 
 
 def with_tolerance(plan: PythonPlan, claim: PythonClaim, expected: str, value: object, atol: float) -> Edit:
@@ -171,22 +230,41 @@ def with_tolerance(plan: PythonPlan, claim: PythonClaim, expected: str, value: o
     actual = _operand(plan, claim.actual)
     if isinstance(value, int | float):
         tolerance = tolerance_for(value, atol)
-        comparison = f"abs({actual} - {f'({expected})' if expected.startswith('-') else expected}) <= {tolerance}"
+        comparison = distance_check(actual, expected, tolerance)
         return _restated(plan, claim, comparison, "assertAlmostEqual", f"{actual}, {expected}, delta={tolerance}")
-    comparison = f"{HELPER_NAME}({actual}, {expected}{f', {atol}' if atol else ''})"
+    comparison = helper_check(actual, expected, atol)
     return _restated(plan, claim, comparison, "assertTrue", comparison)
 
 
+def distance_check(actual: str, expected: str, tolerance: float) -> str:
+    """The text of a check that two numbers are close."""
+    if expected.startswith("-"):
+        expected = f"({expected})"
+    return f"abs({actual} - {expected}) <= {tolerance}"
+
+
+def helper_check(actual: str, expected: str, atol: float) -> str:
+    """The text of a check that two values which hold floats are close. It needs `HELPER_SOURCE` in the suite."""
+    if atol:
+        return f"{HELPER_NAME}({actual}, {expected}, {atol})"
+    return f"{HELPER_NAME}({actual}, {expected})"
+
+
 def _operand(plan: PythonPlan, node: ast.expr) -> str:
-    is_atom = isinstance(node, ast.Call | ast.Name | ast.Subscript | ast.Attribute | ast.List | ast.Tuple)
-    return plan.source.of(node) if is_atom else f"({plan.source.of(node)})"
+    """The text of an expression, in brackets unless it plainly needs none beside an operator."""
+    text = plan.source.of(node)
+    if isinstance(node, ast.Call | ast.Name | ast.Subscript | ast.Attribute | ast.List | ast.Tuple):
+        return text
+    return f"({text})"
 
 
 def _restated(plan: PythonPlan, claim: PythonClaim, comparison: str, method: str, arguments: str) -> Edit:
     """The claim as another comparison or, if an assertion method makes it, as a call of another method."""
     if claim.method and claim.method is claim.node:
-        return _called_anew(plan, claim.method, method, arguments)
-    return Edit(*plan.source.span(claim.node), f"not ({comparison})" if claim.negated else comparison, REASON)
+        return _replaced_method(plan, claim.method, method, arguments)
+    if claim.negated:
+        comparison = f"not ({comparison})"
+    return Edit(*plan.source.span(claim.node), comparison, REASON)
 
 
 def tolerance_for(value: float, atol: float) -> float:
@@ -194,7 +272,9 @@ def tolerance_for(value: float, atol: float) -> float:
     relative = RELATIVE_TOLERANCE * abs(value)
     if atol and atol >= relative:
         return atol
-    return float(f"1e{math.ceil(math.log10(relative))}") if relative else TOLERANCE_AT_ZERO
+    if not relative:
+        return TOLERANCE_AT_ZERO
+    return float(f"1e{math.ceil(math.log10(relative))}")
 
 
 def helper_edits(plan: PythonPlan, edits: list[Edit]) -> list[Edit]:

@@ -12,15 +12,17 @@ from itertools import chain, repeat
 from typing import Any
 
 from keyvet._core.observations import Call
-from keyvet._languages.python.parsing import Function, parse
+from keyvet._languages.python.parsing import Function, parse, top_level
 from keyvet._languages.python.runner import plain, requests
 from keyvet._languages.python.runner.encoding import encode
 from keyvet._languages.python.syntax import dotted, last_part, walk
 
-_SEQUENCES, _SETS, _BYTES = (list, tuple), (set, frozenset), (bytes, bytearray)
+_SEQUENCES = (list, tuple)
+_SETS = (set, frozenset)
+_BYTES = (bytes, bytearray)
 _COLLECTIONS = (*_SEQUENCES, *_SETS, dict, str, *_BYTES)
 # By the annotation's name in lower case, so that `List` is `list`.
-_ALLOWED: dict[str, tuple[type, ...]] = {
+_TYPES_ALLOWED: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("int", "bool"), (int,)),
     "float": (int, float),
     "complex": (int, float, complex),
@@ -31,7 +33,7 @@ _ALLOWED: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("dict", "mapping"), (dict,)),
     **dict.fromkeys(("sequence", "iterable", "collection"), _COLLECTIONS),
 }
-_KNOWN = (type(None), bool, int, float, complex, *_COLLECTIONS)
+_BUILT_IN_TYPES = (type(None), bool, int, float, complex, *_COLLECTIONS)
 # Words with which a task says what to do with an argument of the wrong type.
 _HANDLES_ANY_TYPE = re.compile(
     r"\b(invalid|any type|wrong type|other types?|non-?(integer|int|string|numeric|number|list)s?"
@@ -51,39 +53,44 @@ class Signature:
     # The parameter that takes any further arguments.
     rest: str = ""
 
-    def misfits(self, question: bytes) -> list[str]:
+    def misfits(self, request: bytes) -> list[str]:
         """The parameters to which the call gives a value of another type."""
-        call = requests.unpack(question)
-        keywords, values = plain.decode(call.keywords), plain.decode(call.arguments)
+        call = requests.unpack(request)
+        keywords = plain.decode(call.keywords)
+        values = plain.decode(call.arguments)
         if not (isinstance(keywords, list) and isinstance(values, list)):
             return []
-        by_place = len(values) - len(keywords)
+        positional = len(values) - len(keywords)
         names = chain(self.names, repeat(self.rest))
-        given = [*zip(names, values[:by_place], strict=False), *zip(keywords, values[by_place:], strict=False)]
+        given = [*zip(names, values[:positional], strict=False), *zip(keywords, values[positional:], strict=False)]
         return [name for name, value in given if not self._fits(value, self.annotations.get(name))]
 
     def _fits(self, value: Any, annotation: ast.expr | None) -> bool:
-        if type(value) not in _KNOWN or (value is None and self.allows_none):
+        if type(value) not in _BUILT_IN_TYPES or (value is None and self.allows_none):
             return True
         match annotation:
             case ast.Constant(value=None):
                 return value is None
-            case ast.Constant(value=str(text)) if (tree := parse(text)) and tree.body:
-                return self._fits(value, getattr(tree.body[0], "value", None))
+            case ast.Constant(value=str(text)):  # an annotation in quotes
+                statements = top_level(text)
+                return not statements or self._fits(value, getattr(statements[0], "value", None))
             case ast.BinOp(left=left, op=ast.BitOr(), right=right):
                 return self._fits(value, left) or self._fits(value, right)
             case ast.Subscript(value=generic, slice=inner):
-                return self._fits_generic(value, generic, inner.elts if isinstance(inner, ast.Tuple) else [inner])
+                parts = inner.elts if isinstance(inner, ast.Tuple) else [inner]
+                return self._fits_generic(value, generic, parts)
             case ast.Name() | ast.Attribute():
-                return isinstance(value, _ALLOWED.get(_name(annotation), object))
+                return isinstance(value, _TYPES_ALLOWED.get(_name(annotation), object))
         return True
 
     def _fits_generic(self, value: Any, generic: ast.expr, parts: list[ast.expr]) -> bool:
         name = _name(generic)
         if name in ("optional", "union"):
             return (value is None and name == "optional") or any(self._fits(value, part) for part in parts)
-        if name not in _ALLOWED or not self._fits(value, generic):
-            return name not in _ALLOWED
+        if name not in _TYPES_ALLOWED:
+            return True
+        if not self._fits(value, generic):
+            return False
         if name in ("dict", "mapping") and len(parts) == 2:
             # JSON has only strings for keys.
             keys = [key for key in value if not isinstance(key, str)]
@@ -96,7 +103,7 @@ class Signature:
 
 
 def entry_calls(calls: Iterable[Call], entry_point: str) -> Iterator[bytes]:
-    """The questions that call the entry point, or a method of its name as in `Solution().f(1)`."""
+    """The requests that call the entry point, or a method of its name as in `Solution().f(1)`."""
     follows_lookup = False
     for call in calls:
         operation, target, _, arguments = requests.unpack(call.request)
@@ -108,7 +115,8 @@ def entry_calls(calls: Iterable[Call], entry_point: str) -> Iterator[bytes]:
 def quoted_signature(text: str, entry_point: str) -> str | None:
     """A definition of the entry point, if prose gives its annotated parameters, as in "Write `f(x: int)`"."""
     for found in re.finditer(rf"\b{re.escape(entry_point)}\([^()]{{0,500}}\)", text):
-        if ":" in found[0] and parse(source := f"def {found[0]}: pass"):
+        source = f"def {found[0]}: pass"
+        if ":" in found[0] and parse(source):
             return source
     return None
 
@@ -116,22 +124,37 @@ def quoted_signature(text: str, entry_point: str) -> str | None:
 def signature_in(source: str, entry_point: str, text: str, examples: list[bytes]) -> Signature | None:
     """The signature that the source gives, less what the task's text or the calls in its examples contradict."""
     tree = parse(source)
-    nodes = [node for node in (walk(tree) if tree else ()) if isinstance(node, Function) and node.name == entry_point]
-    if not nodes or _HANDLES_ANY_TYPE.search(text):
+    if tree is None or _HANDLES_ANY_TYPE.search(text):
         return None
-    given = nodes[-1].args
-    by_place = [each for each in (*given.posonlyargs, *given.args) if each.arg not in ("self", "cls")]
-    every = (*by_place, given.vararg, *given.kwonlyargs)
+    functions = [node for node in walk(tree) if isinstance(node, Function) and node.name == entry_point]
+    if not functions:
+        return None
+    parameters = functions[-1].args
+    positional = [each for each in (*parameters.posonlyargs, *parameters.args) if each.arg not in ("self", "cls")]
+    annotations = _annotations(parameters, positional)
+    signature = Signature([each.arg for each in positional], annotations, bool(_HANDLES_NONE.search(text)))
+    if parameters.vararg:
+        signature.rest = parameters.vararg.arg
+    contradicted = {name for request in examples for name in signature.misfits(request)}
+    for name in contradicted:
+        del signature.annotations[name]
+    if not signature.annotations:
+        return None
+    return signature
+
+
+def _annotations(parameters: ast.arguments, positional: list[ast.arg]) -> dict[str, ast.expr]:
+    """The annotation of each parameter that has one. A default of None also allows None."""
+    every = (*positional, parameters.vararg, *parameters.kwonlyargs)
     annotations = {each.arg: each.annotation for each in every if each and each.annotation}
-    defaults = [*zip(reversed(by_place), reversed(given.defaults), strict=False)]
-    for parameter, default in (*defaults, *zip(given.kwonlyargs, given.kw_defaults, strict=True)):
+    defaults = [
+        *zip(reversed(positional), reversed(parameters.defaults), strict=False),
+        *zip(parameters.kwonlyargs, parameters.kw_defaults, strict=True),
+    ]
+    for parameter, default in defaults:
         if isinstance(default, ast.Constant) and default.value is None and parameter.annotation:
             annotations[parameter.arg] = ast.BinOp(parameter.annotation, ast.BitOr(), default)
-    rest = given.vararg.arg if given.vararg else ""
-    signature = Signature([each.arg for each in by_place], annotations, bool(_HANDLES_NONE.search(text)), rest)
-    for name in {name for question in examples for name in signature.misfits(question)}:
-        del annotations[name]
-    return signature if annotations else None
+    return annotations
 
 
 def _name(annotation: ast.expr) -> str:

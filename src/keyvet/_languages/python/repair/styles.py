@@ -1,32 +1,44 @@
-"""Write new cases as a suite, in the style that the task's own suites have."""
+"""Write new cases as a Python suite, in the style of the task's own suites.
+
+The style is taken from one suite, the *model*. If a suite is *carried*, its text is kept whole and is the model. The
+new cases then go at its end, or inside its `check` function, but before any statement that ends the run.
+"""
 
 import ast
 import re
 import textwrap
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any, NamedTuple
 
 from keyvet._core.plans import Plan
 from keyvet._core.writing import Draft, NewCase
 from keyvet._languages.python.parsing import Definition, split_lines
-from keyvet._languages.python.repair.rewriting import HELPER_NAME, HELPER_SOURCE, tolerance_for
+from keyvet._languages.python.repair.rewriting import (
+    HELPER_NAME,
+    HELPER_SOURCE,
+    distance_check,
+    helper_check,
+    tolerance_for,
+)
 from keyvet._languages.python.repair.values import as_literal, holds_float
 from keyvet._languages.python.repair.views import Normalizer, ResultComparison
 from keyvet._languages.python.runner import plain
 from keyvet._languages.python.suites.plan import PythonPlan
-from keyvet._languages.python.syntax import called, is_main_guard, walk
+from keyvet._languages.python.syntax import EXITS, called, is_main_guard, walk
 
 INDENT = "    "
 MAIN_GUARD = 'if __name__ == "__main__":\n'
+_EXITING_CALLS = ("main", "unittest.main", "pytest.main", *EXITS)
 
 
 class SuiteStyle(IntEnum):
-    """In order of preference, where a task's suites are evenly split."""
+    """How a suite lays out its cases, in order of preference where a task's suites are evenly split."""
 
-    FLAT = 0
-    FUNCTIONS = 1
-    UNITTEST = 2
-    CHECK = 3
+    FLAT = 0  # assertions at the top level
+    FUNCTIONS = 1  # test functions, as for pytest
+    UNITTEST = 2  # methods of a `TestCase`
+    CHECK = 3  # one function that takes the program, as HumanEval's `check(candidate)` does
 
 
 def style_of(plan: PythonPlan) -> SuiteStyle:
@@ -34,152 +46,200 @@ def style_of(plan: PythonPlan) -> SuiteStyle:
         return SuiteStyle.UNITTEST
     if any(map(plan.binding.takes_candidate, plan.binding.drivers)):
         return SuiteStyle.CHECK
-    return SuiteStyle.FUNCTIONS if plan.framework or plan.binding.drivers else SuiteStyle.FLAT
+    if plan.framework or plan.binding.drivers:
+        return SuiteStyle.FUNCTIONS
+    return SuiteStyle.FLAT
+
+
+class _Surroundings(NamedTuple):
+    """The text before and after the new cases, the name by which they call the program, and their indentation."""
+
+    head: str
+    tail: str
+    callee: str
+    indent: str = ""
 
 
 @dataclass(frozen=True)
 class PythonWriter:
-    """Writes new cases as Python. `model` is the suite whose shape, and way of reaching the program, are followed."""
+    """Writes new cases as Python. `model` is the suite whose style, and way of reaching the program, are followed."""
 
     function: str
     model: PythonPlan | None
-    sight: ResultComparison
+    comparison: ResultComparison
 
     keeps_large_inputs = False
 
     @property
     def compares_whole_results(self) -> bool:
-        return self.sight.view is Normalizer.EXACT
+        return self.comparison.normalizer is Normalizer.EXACT
 
     def passes(self, case: NewCase, result: bytes) -> bool:
-        return self.sight.sees_alike(case.expected, result)
+        return self.comparison.matches(case.expected, result)
 
     def can_write(self, case: NewCase) -> bool:
-        return case.raises or as_literal(self.sight.view.of(plain.decode(case.expected))) is not None
+        return case.raises or as_literal(self._expected_value(case)) is not None
 
     def write(self, cases: list[NewCase], carried: Plan | None = None) -> Draft:
         model = carried if isinstance(carried, PythonPlan) else self.model
-        shape = style_of(model) if model else SuiteStyle.FLAT
-        head, tail = carried.text if carried else "", ""
-        head += "\n" * bool(head and not head.endswith("\n"))
+        style = style_of(model) if model else SuiteStyle.FLAT
+        text = carried.text if carried else ""
+        if text and not text.endswith("\n"):
+            text += "\n"
         if not cases:
-            return Draft(head, [])
-        callee, indent = self.function, ""
-        if shape is SuiteStyle.CHECK and model:
-            head, tail, callee, indent = self._round_check(model, head)
-        elif model:
-            head, tail = _round_the_end(model, head)
-            head += self._imports(model, shape, head)
-        bodies = [self._case(case, callee, shape is SuiteStyle.UNITTEST) for case in cases]
-        if any(f"{HELPER_NAME}(" in body for body in bodies) and f"def {HELPER_NAME}(" not in head:
-            head = _with_helper(head, shape)
-        if shape is SuiteStyle.UNITTEST:
-            head, indent = f"{_spaced(head)}class {_unused('TestHardened', head)}(unittest.TestCase):\n", INDENT
-        name, lines = _unused(f"test_{self.function}", head), []
-        for number, body in enumerate(bodies, 1):
-            if shape in (SuiteStyle.FUNCTIONS, SuiteStyle.UNITTEST):
-                body = f"def {name}_{number}({'self' * bool(indent)}):\n{textwrap.indent(body, INDENT)}"
-                head = head + "\n" * (number > 1) if indent else _spaced(head)
-            first = len(split_lines(head)) + 1
-            head += textwrap.indent(body, indent)
-            lines.append((first, first + body.count("\n") - 1))
-        names = [f"{name}_{number}" for number in range(1, len(cases) + 1)]
-        return Draft(head + (_runner(model, shape, names, bool(carried)) if model else "") + tail, lines)
+            return Draft(text, [])
 
-    def _round_check(self, model: PythonPlan, carried: str) -> tuple[str, str, str, str]:
-        """The text before and after the end of the function that takes the program, its name for it, and its indent."""
+        text, tail, callee, indent = self._surroundings(model, style, text)
+        bodies = [self._case_source(case, callee, style is SuiteStyle.UNITTEST) for case in cases]
+        if any(f"{HELPER_NAME}(" in body for body in bodies) and f"def {HELPER_NAME}(" not in text:
+            text = _with_helper(text, style)
+        if style is SuiteStyle.UNITTEST:
+            text = f"{_with_blank_lines(text)}class {_unused_name('TestHardened', text)}(unittest.TestCase):\n"
+            indent = INDENT
+
+        stem = _unused_name(f"test_{self.function}", text)
+        names = [f"{stem}_{number}" for number in range(1, len(cases) + 1)]
+        lines: list[tuple[int, int]] = []
+        for name, body in zip(names, bodies, strict=True):
+            if style is SuiteStyle.FUNCTIONS:
+                text = _with_blank_lines(text)
+                body = f"def {name}():\n{textwrap.indent(body, INDENT)}"
+            elif style is SuiteStyle.UNITTEST:
+                if lines:
+                    text += "\n"
+                body = f"def {name}(self):\n{textwrap.indent(body, INDENT)}"
+            first = len(split_lines(text)) + 1
+            text += textwrap.indent(body, indent)
+            lines.append((first, first + body.count("\n") - 1))
+        if model:
+            text += _script_ending(model, style, names, bool(carried))
+        return Draft(text + tail, lines)
+
+    def _surroundings(self, model: PythonPlan | None, style: SuiteStyle, carried: str) -> _Surroundings:
+        if model is None:
+            return _Surroundings(carried, "", self.function)
+        if style is SuiteStyle.CHECK:
+            return self._inside_check(model, carried)
+        head, tail = _split_before_exit(model, carried)
+        return _Surroundings(head + self._missing_imports(model, style, head), tail, self.function)
+
+    def _inside_check(self, model: PythonPlan, carried: str) -> _Surroundings:
+        """Put the cases at the end of the function that takes the program, or in a new one if there is no room."""
         check = next(filter(model.binding.takes_candidate, model.binding.drivers))
         callee = check.args.args[0].arg
-        if carried and check.body[0].lineno > check.lineno:
-            end, indent = (
-                model.source.line_start((check.end_lineno or 0) + 1),
-                model.source.lines[check.body[0].lineno - 1],
-            )
-            return carried[:end].rstrip("\n") + "\n", carried[end:], callee, indent[: check.body[0].col_offset]
-        name = _unused("test_hardened", carried) if carried else check.name
-        call = "" if check in model.binding.uncalled else f"\n\n{name}({self.function})\n"
-        return f"{_spaced(carried)}def {name}({callee}):\n", call, callee, INDENT
+        first = check.body[0]
+        if carried and first.lineno > check.lineno:
+            end = model.source.line_start((check.end_lineno or 0) + 1)
+            indent = model.source.lines[first.lineno - 1][: first.col_offset]
+            return _Surroundings(carried[:end].rstrip("\n") + "\n", carried[end:], callee, indent)
+        name = _unused_name("test_hardened", carried) if carried else check.name
+        call = ""
+        if check not in model.binding.uncalled:
+            call = f"\n\n{name}({self.function})\n"
+        return _Surroundings(f"{_with_blank_lines(carried)}def {name}({callee}):\n", call, callee, INDENT)
 
-    def _imports(self, model: PythonPlan, shape: SuiteStyle, head: str) -> str:
-        binding = model.binding
-        imports = sorted(binding.imports, key=lambda node: node.lineno)
-        homes = [
-            *("." * node.level + (node.module or "") for node in imports if _gives(node, self.function)),
-            *sorted(binding.modules),
-        ]
-        wanted = ["import unittest\n"] * (shape is SuiteStyle.UNITTEST)
-        wanted += [f"from {home} import {self.function}\n" for home in homes[:1]]
-        has_name = bool(head) and any(_gives(node, self.function) for node in imports)
-        return "".join(line for line in wanted if line not in head and not (has_name and line.startswith("from")))
+    def _missing_imports(self, model: PythonPlan, style: SuiteStyle, head: str) -> str:
+        """The imports that the new cases need and `head` lacks. The program is imported as the model imports it."""
+        imports = sorted(model.binding.imports, key=lambda node: node.lineno)
+        of_function = [node for node in imports if _imports_name(node, self.function)]
+        modules = ["." * node.level + (node.module or "") for node in of_function] + sorted(model.binding.modules)
+        needed = []
+        if style is SuiteStyle.UNITTEST:
+            needed.append("import unittest\n")
+        if modules and not (head and of_function):
+            needed.append(f"from {modules[0]} import {self.function}\n")
+        return "".join(line for line in needed if line not in head)
 
-    def _case(self, case: NewCase, callee: str, is_method: bool) -> str:
+    def _expected_value(self, case: NewCase) -> Any:
+        return self.comparison.normalizer.apply(plain.decode(case.expected))
+
+    def _case_source(self, case: NewCase, callee: str, is_method: bool) -> str:
         call = f"{callee}({case.input})"
         if case.raises:
             error = case.expected.decode()
             if is_method:
                 return f"with self.assertRaises({error}):\n{INDENT}{call}\n"
             return f"try:\n{INDENT}{call}\nexcept {error}:\n{INDENT}pass\nelse:\n{INDENT}assert False, 'no {error}'\n"
-        view = self.sight.view
-        value = view.of(plain.decode(case.expected))
-        text, seen, atol = as_literal(value), f"{view}({call})" if view else call, self.sight.leeway.around(value)
-        if view is Normalizer.TRUTH:
-            plainly, method = f"{'not ' * (not value)}{call}", f"assert{value}({call})"
-        elif value is None:
-            plainly, method = f"{seen} is None", f"assertIsNone({seen})"
-        elif (type(value) is float and holds_float(value)) or (type(value) is int and atol and abs(value) < 1e15):
+        condition, method_call = self._checks(call, self._expected_value(case))
+        if is_method:
+            return f"self.{method_call}\n"
+        return f"assert {condition}\n"
+
+    def _checks(self, call: str, value: Any) -> tuple[str, str]:
+        """The check that a call gives a value, both as the condition of an `assert` and as a method of unittest."""
+        normalizer = self.comparison.normalizer
+        if normalizer is Normalizer.TRUTH:
+            if value:
+                return call, f"assertTrue({call})"
+            return f"not {call}", f"assertFalse({call})"
+        actual = call
+        if normalizer is not Normalizer.EXACT:
+            actual = f"{normalizer}({call})"
+        if value is None:
+            return f"{actual} is None", f"assertIsNone({actual})"
+        expected = str(as_literal(value))
+        atol = self.comparison.tolerance.around(value)
+        if (type(value) is float and holds_float(value)) or (type(value) is int and atol and abs(value) < 1e15):
             tolerance = tolerance_for(value, atol)
-            plainly = f"abs({seen} - {f'({text})' if str(text).startswith('-') else text}) <= {tolerance}"
-            method = f"assertAlmostEqual({seen}, {text}, delta={tolerance})"
-        elif holds_float(value):
-            plainly = f"{HELPER_NAME}({seen}, {text}{f', {atol}' if atol else ''})"
-            method = f"assertTrue({plainly})"
-        else:
-            plainly, method = f"{seen} == {text}", f"assertEqual({seen}, {text})"
-        return f"self.{method}\n" if is_method else f"assert {plainly}\n"
+            condition = distance_check(actual, expected, tolerance)
+            return condition, f"assertAlmostEqual({actual}, {expected}, delta={tolerance})"
+        if holds_float(value):
+            condition = helper_check(actual, expected, atol)
+            return condition, f"assertTrue({condition})"
+        return f"{actual} == {expected}", f"assertEqual({actual}, {expected})"
 
 
 def _ends_the_run(statement: ast.stmt) -> bool:
-    calls = (called(node) for node in walk(statement)) if not isinstance(statement, Definition) else ()
-    return any(name in ("main", "unittest.main", "pytest.main", "exit", "quit", "sys.exit") for name in calls)
+    if isinstance(statement, Definition):
+        return False
+    return any(called(node) in _EXITING_CALLS for node in walk(statement))
 
 
-def _round_the_end(model: PythonPlan, carried: str) -> tuple[str, str]:
-    """New cases must come before a last statement such as `unittest.main()`, or a script would never reach them."""
-    last = model.tree.body[-1] if carried and model.tree.body else None
-    if last is None or last.col_offset or not _ends_the_run(last):
+def _split_before_exit(model: PythonPlan, carried: str) -> tuple[str, str]:
+    """Split off a last statement such as `unittest.main()`, after which a script would never reach new cases."""
+    if not (carried and model.tree.body):
+        return carried, ""
+    last = model.tree.body[-1]
+    if last.col_offset or not _ends_the_run(last):
         return carried, ""
     at = model.source.line_start(last.lineno)
     return carried[:at], "\n\n" + carried[at:]
 
 
-def _runner(model: PythonPlan, shape: SuiteStyle, names: list[str], is_carried: bool) -> str:
-    """What runs the new tests when the file is run as a script, if that ran the model's."""
-    binding, has_main = model.binding, not is_carried and any(map(_ends_the_run, model.tree.body))
-    if shape is SuiteStyle.UNITTEST:
-        return f"\n\n{MAIN_GUARD}{INDENT}unittest.main()\n" * has_main
-    if shape is not SuiteStyle.FUNCTIONS or not (has_main or set(binding.drivers) - set(binding.uncalled)):
+def _script_ending(model: PythonPlan, style: SuiteStyle, names: list[str], is_carried: bool) -> str:
+    """The code that runs the new tests when the file is run as a script, if the model's tests are run that way."""
+    needs_main = not is_carried and any(map(_ends_the_run, model.tree.body))
+    if style is SuiteStyle.UNITTEST and needs_main:
+        return f"\n\n{MAIN_GUARD}{INDENT}unittest.main()\n"
+    calls_its_tests = set(model.binding.drivers) - set(model.binding.uncalled)
+    if style is not SuiteStyle.FUNCTIONS or not (needs_main or calls_its_tests):
         return ""
     calls = "".join(f"{name}()\n" for name in names)
-    is_guarded = model.framework or any(map(is_main_guard, model.tree.body))
-    return "\n\n" + (MAIN_GUARD + textwrap.indent(calls, INDENT) if is_guarded else calls)
+    if model.framework or any(map(is_main_guard, model.tree.body)):
+        calls = MAIN_GUARD + textwrap.indent(calls, INDENT)
+    return "\n\n" + calls
 
 
-def _gives(node: ast.ImportFrom, function: str) -> bool:
+def _imports_name(node: ast.ImportFrom, function: str) -> bool:
     return any(alias.name in (function, "*") and not alias.asname for alias in node.names)
 
 
-def _with_helper(head: str, shape: SuiteStyle) -> str:
-    if shape is not SuiteStyle.CHECK:
-        return _spaced(head) + HELPER_SOURCE
+def _with_helper(head: str, style: SuiteStyle) -> str:
+    """Add the helper that compares floats. If the head ends inside a function, it goes before that function."""
+    if style is not SuiteStyle.CHECK:
+        return _with_blank_lines(head) + HELPER_SOURCE
     at = [found.start() for found in re.finditer(r"^def ", head, re.MULTILINE)][-1]
     return head[:at] + HELPER_SOURCE + head[at:]
 
 
-def _spaced(text: str) -> str:
-    return text.rstrip("\n") + "\n\n\n" if text else ""
+def _with_blank_lines(text: str) -> str:
+    """The text with two blank lines at its end, ready for a definition."""
+    if not text:
+        return ""
+    return text.rstrip("\n") + "\n\n\n"
 
 
-def _unused(name: str, text: str) -> str:
+def _unused_name(name: str, text: str) -> str:
     while name in text:
         name += "_more" if name.islower() else "More"
     return name

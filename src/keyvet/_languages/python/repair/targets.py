@@ -1,7 +1,17 @@
-"""Find the literal that an expectation comes from, if no other part of the suite uses it."""
+"""Trace an expected value back to the literal that it comes from, so that a repair can rewrite it there.
+
+In `assert f(x) == case["want"]`, the value to rewrite is not in the assertion. The trace goes from `case` to where it
+is set: a row of a table, an argument of a helper, a fixture or an assignment. On the way it keeps a path of the keys,
+indexes and fields that were taken, here `("want",)`, and follows that path into the container that it finds.
+
+At each step, nothing else in the suite may read the same value, or rewriting it would change another check. If
+something does, or the trace ends at anything but a literal, there is no result, and the case is not rewritten.
+"""
 
 import ast
+from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 from keyvet._languages.python.parsing import Function
 from keyvet._languages.python.suites.mentions import is_apart, mentions_of, notes_of, outside_branch
@@ -17,11 +27,12 @@ from keyvet._languages.python.syntax import (
     is_literal,
     last_part,
     literal,
+    split_names,
     walk,
 )
 
 # Keys, indexes and field names, outermost container first.
-Path = tuple[object, ...]
+KeyPath = tuple[object, ...]
 
 _CONSTRUCTORS = ("float", "list", "tuple", "set", "frozenset", "dict")
 # More than any suite needs, and it ends a chain of names that leads back to itself.
@@ -29,15 +40,21 @@ MAX_HOPS = 12
 
 
 def own_literal(plan: PythonPlan, case: PythonStep, expected: ast.expr, row: PythonRow | None) -> ast.expr | None:
-    return _Trail(plan, row, notes_of(case)).origin(expected, (), case)
+    """The literal that `expected` comes from in this row, if no other part of the suite uses it."""
+    return _Tracer(plan, row, notes_of(case)).origin(expected, (), case)
 
 
 def is_within_approx(plan: PythonPlan, target: ast.expr) -> bool:
     return any(last_part(called(node)) == "approx" and target in walk(node) for node in walk(plan.tree))
 
 
+def enclosing_function(step: PythonStep) -> Function | None:
+    """The innermost function that a step is in."""
+    return next((outer.node for outer in step.ancestors() if isinstance(outer.node, Function)), None)
+
+
 def _is_spelled_out(node: ast.expr) -> bool:
-    """A literal, or as near to one as Python allows: `float("inf")`, `set([1])`, `list()`."""
+    """Whether a node is a literal, or as near to one as Python allows: `float("inf")`, `set([1])`, `list()`."""
     match node:
         case ast.Call(func=ast.Name(id=name), args=[] | [ast.List() | ast.Set() | ast.Tuple()], keywords=[]):
             return name in _CONSTRUCTORS and all(map(is_literal, node.args))
@@ -48,10 +65,19 @@ def _is_spelled_out(node: ast.expr) -> bool:
     return is_literal(node)
 
 
-class _Trail:
+class _Assignment(NamedTuple):
+    """An assignment to one variable. If it unpacks `value`, `path` leads to the variable's part."""
+
+    step: PythonStep
+    value: ast.expr
+    path: KeyPath
+
+
+class _Tracer:
     """Follows a value back through variables, rows, helpers and fixtures, for as long as nothing else reads it."""
 
     def __init__(self, plan: PythonPlan, row: PythonRow | None, notes: set[ast.AST]) -> None:
+        # Nodes that only report a failure, and so do not count as reading a value.
         self._notes = notes
         self._plan = plan
         self._row = row
@@ -61,105 +87,141 @@ class _Trail:
     def _nodes(self) -> list[ast.AST]:
         return walk(self._plan.tree)
 
-    def origin(self, node: ast.expr | None, path: Path, at: PythonStep) -> ast.expr | None:
+    def origin(self, node: ast.expr | None, path: KeyPath, at: PythonStep) -> ast.expr | None:
+        """The literal that `path` leads to in the value of `node`, as that is at the step `at`."""
         self._hops += 1
         if node is None or self._hops > MAX_HOPS:
             return None
         match node:
             case ast.Name() | ast.Attribute() if variable_name(node):
-                return self._of_variable(node, path, at)
+                return self._from_variable(node, path, at)
             case ast.Subscript(value=holder, slice=key) if literal(key) is not NOT_LITERAL:
                 return self.origin(holder, (literal(key), *path), at)
             case ast.Subscript() if self._row and cell_name(node):
-                reader = next((o for o in at.ancestors() if cell_name(node) in self._row.values.get(o, ())), None)
-                value = self._row.values[reader][cell_name(node)] if reader else None
-                is_alone = value is not None and _is_alone_in_row(self._row, node, value, path, at)
-                return self.origin(value, path, at) if is_alone else None
+                value = _value_in_row(self._row, cell_name(node), at)
+                if value is None or not _is_alone_in_row(self._row, node, value, path, at):
+                    return None
+                return self.origin(value, path, at)
             case ast.Attribute(value=holder, attr=name):
                 return self.origin(holder, (name, *path), at)
             case ast.Call(args=[inner, *_]) if last_part(called(node)) == "approx" and not path:
                 return self.origin(inner, path, at)
         if path:
             return self.origin(self._member(node, path[0]), path[1:], at)
-        return node if _is_spelled_out(node) else None
+        if _is_spelled_out(node):
+            return node
+        return None
 
-    def _of_variable(self, name: ast.expr, path: Path, at: PythonStep) -> ast.expr | None:
-        around = list(at.ancestors())
-        relays = (row for row in self._plan.rows.values() if row.is_relay and self._is_read_round(row.number))
+    def _from_variable(self, name: ast.expr, path: KeyPath, at: PythonStep) -> ast.expr | None:
+        relays = [row for row in self._plan.rows.values() if row.is_relay and self._is_inside_row_loop(row.number)]
         for row in filter(None, (self._row, *relays)):
-            reader = next((outer for outer in around if dotted(name) in row.values.get(outer, ())), None)
-            if reader and (row is self._row or self._is_only_relay(row)):
-                value = row.values[reader][dotted(name)]
-                caller = at if row.items else self._plan.steps[row.number]
-                return self.origin(value, path, caller) if _is_alone_in_row(row, name, value, path, at) else None
-        function = next((outer.node for outer in around if isinstance(outer.node, Function)), None)
+            value = _value_in_row(row, dotted(name), at)
+            if value is None or not (row is self._row or self._is_only_relay(row)):
+                continue
+            if not _is_alone_in_row(row, name, value, path, at):
+                return None
+            # A row with no items is a call of a helper, so its values are those at that call.
+            caller = at if row.items else self._plan.steps[row.number]
+            return self.origin(value, path, caller)
+        function = enclosing_function(at)
         if function and dotted(name) in (parameter.arg for parameter in function.args.args):
-            return self._of_fixture(function, name, path, at)
-        return self._of_assignment(function, name, path, at)
+            return self._from_fixture(function, name, path, at)
+        return self._from_assignment(function, name, path, at)
 
-    def _is_read_round(self, call: int) -> bool:
+    def _is_inside_row_loop(self, call: int) -> bool:
+        """Whether the step of this number is inside the loop or the test that reads the row."""
         return self._row is not None and any(outer in self._row.values for outer in self._plan.steps[call].ancestors())
 
     def _is_only_relay(self, relay: PythonRow) -> bool:
+        """Whether this is the only call there that passes the row's values on to its helper."""
         others = (row for row in self._plan.rows.values() if row.is_relay and row.owner is relay.owner)
-        return sum(self._is_read_round(row.number) for row in others) == 1
+        return sum(self._is_inside_row_loop(row.number) for row in others) == 1
 
-    def _of_fixture(self, test: Function, name: ast.expr, path: Path, at: PythonStep) -> ast.expr | None:
-        takers = [node for node in self._nodes if isinstance(node, ast.arg) and node.arg == dotted(name)]
-        makers = [node for node in self._nodes if isinstance(node, Function) and node.name == dotted(name)]
-        is_alone = len(takers) == len(makers) == 1 and is_apart(test, name, mentions_of(test, dotted(name)), path)
-        value = returned_by(makers[0]) if is_alone and makers[0].decorator_list else None
-        return self.origin(value, path, at) if is_literal(value) else None
+    def _from_fixture(self, test: Function, name: ast.expr, path: KeyPath, at: PythonStep) -> ast.expr | None:
+        parameters = [node for node in self._nodes if isinstance(node, ast.arg) and node.arg == dotted(name)]
+        fixtures = [node for node in self._nodes if isinstance(node, Function) and node.name == dotted(name)]
+        is_alone = len(parameters) == len(fixtures) == 1 and is_apart(test, name, mentions_of(test, dotted(name)), path)
+        if not (is_alone and fixtures[0].decorator_list):
+            return None
+        value = returned_by(fixtures[0])
+        if not is_literal(value):
+            return None
+        return self.origin(value, path, at)
 
-    def _of_assignment(self, function: Function | None, name: ast.expr, path: Path, at: PythonStep) -> ast.expr | None:
-        """The variable must be set just before this use, and not be used again until it is next set."""
+    def _from_assignment(
+        self, function: Function | None, name: ast.expr, path: KeyPath, at: PythonStep
+    ) -> ast.expr | None:
+        """Follow a variable that is set just before this use, and is not used again until it is next set."""
         of_classes = class_attributes(self._nodes)
-        word = variable_name(name, of_classes)
-        setters = {
-            inner: (step, value, place)
-            for step in self._plan.steps
-            for target, value in assignments([step.node]).items()
-            for place, inner in _parts(target)
-            if variable_name(inner, of_classes) == word
-        }
+        variable = variable_name(name, of_classes)
+        assigned = self._assignments_to(variable, of_classes)
         scope: ast.AST = self._plan.tree
-        if function and isinstance(name, ast.Name) and not setters.keys().isdisjoint(walk(function)):
+        if function and isinstance(name, ast.Name) and not assigned.keys().isdisjoint(walk(function)):
             scope = function
-        mentions = mentions_of(scope, word, of_classes)
-        settings = [mention for mention in mentions if mention in setters]
+        mentions = mentions_of(scope, variable, of_classes)
         if name not in mentions:
             return None
-        if not settings:  # a set-up method is one step, so what it holds is not among them
-            given = assignments(self._nodes).get(next((other for other in mentions if other is not name), name))
-            is_own = len(mentions) == 2 and isinstance(name, ast.Attribute) and is_literal(given)
-            return self.origin(given, path, at) if is_own else None
-        if len(settings) == 1:
-            setting, uses = settings[0], [mention for mention in mentions if mention is not settings[0]]
+        targets = [mention for mention in mentions if mention in assigned]
+        if not targets:
+            return self._from_set_up(name, mentions, path, at)
+        if len(targets) == 1:
+            target = targets[0]
+            uses = [mention for mention in mentions if mention is not target]
         else:
-            earlier = [mention for mention in mentions[: mentions.index(name)] if mention in setters]
-            if not earlier:
+            earlier = [mention for mention in mentions[: mentions.index(name)] if mention in assigned]
+            if not earlier or assigned[earlier[-1]].step.siblings is not at.siblings:
                 return None
-            setting, later = earlier[-1], settings[len(earlier) :]
-            uses = mentions[mentions.index(setting) + 1 : mentions.index(later[0]) if later else None]
-            steps = [setters[each][0] for each in (setting, *later[:1])]
-            is_reset = not later or len(mentions_of(steps[-1].node, word, of_classes)) == 1
-            if not (is_reset and all(step.siblings is at.siblings for step in steps)):
-                return None
-        step, value, place = setters[setting]
-        uses = [use for use in uses if use not in self._notes]
-        return self.origin(value, (*place, *path), step) if is_apart(scope, name, uses, path) else None
+            target = earlier[-1]
+            end = len(mentions)
+            if len(targets) > len(earlier):
+                next_target = targets[len(earlier)]
+                next_step = assigned[next_target].step
+                reads_old_value = len(mentions_of(next_step.node, variable, of_classes)) != 1
+                if reads_old_value or next_step.siblings is not at.siblings:
+                    return None
+                end = mentions.index(next_target)
+            uses = mentions[mentions.index(target) + 1 : end]
+        if not is_apart(scope, name, [use for use in uses if use not in self._notes], path):
+            return None
+        assignment = assigned[target]
+        return self.origin(assignment.value, (*assignment.path, *path), assignment.step)
+
+    def _assignments_to(self, variable: str, of_classes: dict[str, ast.expr]) -> dict[ast.expr, _Assignment]:
+        """The steps that assign a variable, by the node that names it in each."""
+        found = {}
+        for step in self._plan.steps:
+            for targets, value in assignments([step.node]).items():
+                for path, target in _unpacked_targets(targets):
+                    if variable_name(target, of_classes) == variable:
+                        found[target] = _Assignment(step, value, path)
+        return found
+
+    def _from_set_up(self, name: ast.expr, mentions: list[ast.expr], path: KeyPath, at: PythonStep) -> ast.expr | None:
+        """Follow an attribute that a set-up method assigns. Such a method is one step, so its statements are none."""
+        others = [mention for mention in mentions if mention is not name]
+        if len(others) != 1 or not isinstance(name, ast.Attribute):
+            return None
+        value = assignments(self._nodes).get(others[0])
+        if not is_literal(value):
+            return None
+        return self.origin(value, path, at)
 
     def _member(self, container: ast.expr, key: object) -> ast.expr | None:
+        """The node that a key, an index or a field picks out of a container that is written out."""
         match container:
             case ast.Dict(keys=keys, values=values):
-                return next((v for name, v in [*zip(keys, values, strict=True)][::-1] if literal(name) == key), None)
+                for name, value in zip(reversed(keys), reversed(values), strict=True):  # the last of a key counts
+                    if literal(name) == key:
+                        return value
             case ast.Tuple(elts=items) | ast.List(elts=items) if isinstance(key, int):
-                is_there = -len(items) <= key < len(items) and not any(isinstance(i, ast.Starred) for i in items)
-                return items[key] if is_there else None
-            case ast.Call(args=given, keywords=keywords):
+                if -len(items) <= key < len(items) and not any(isinstance(item, ast.Starred) for item in items):
+                    return items[key]
+            case ast.Call(args=arguments, keywords=keywords) if isinstance(key, str):
                 fields = self._fields(called(container))
-                named = {word.arg: word.value for word in keywords} if fields or called(container) == "dict" else {}
-                return (dict(zip(fields, given, strict=False)) | named).get(key) if isinstance(key, str) else None
+                members = dict(zip(fields, arguments, strict=False))
+                if fields or called(container) == "dict":
+                    members |= {keyword.arg: keyword.value for keyword in keywords}
+                return members.get(key)
         return None
 
     def _fields(self, record: str) -> list[str | None]:
@@ -169,19 +231,41 @@ class _Trail:
                 case ast.ClassDef(name=name, body=body) if name == record:
                     return [dotted(field.target) for field in body if isinstance(field, ast.AnnAssign)]
                 case ast.Assign([ast.Name(id=name)], ast.Call(args=[_, names]) as call) if name == record:
-                    given = literal(names) if last_part(called(call)) == "namedtuple" else None
-                    given = given.replace(",", " ").split() if isinstance(given, str) else given
-                    return [*given] if isinstance(given, list | tuple) else []
+                    if last_part(called(call)) != "namedtuple":
+                        return []
+                    return _field_names(literal(names))
         return []
 
 
-def _parts(target: ast.expr) -> list[tuple[Path, ast.expr]]:
+def _field_names(names: object) -> list[str | None]:
+    """The fields that the second argument of `namedtuple` gives."""
+    if isinstance(names, str):
+        return [*split_names(names)]
+    if isinstance(names, list | tuple):
+        return [*names]
+    return []
+
+
+def _value_in_row(row: PythonRow, name: str, at: PythonStep) -> ast.expr | None:
+    """What a row gives a name, in the innermost loop, test or helper round this step that reads the row."""
+    for outer in at.ancestors():
+        if name in row.values.get(outer, ()):
+            return row.values[outer][name]
+    return None
+
+
+def _unpacked_targets(target: ast.expr) -> Iterator[tuple[KeyPath, ast.expr]]:
+    """Each variable that an assignment's target unpacks into, with the indexes that lead to its value."""
     if not isinstance(target, ast.Tuple | ast.List):
-        return [((), target)]
-    return [((at, *path), inner) for at, part in places(target.elts) for path, inner in _parts(part)]
+        yield (), target
+        return
+    for index, part in places(target.elts):
+        for path, inner in _unpacked_targets(part):
+            yield (index, *path), inner
 
 
-def _is_alone_in_row(row: PythonRow, name: ast.expr, value: ast.expr, path: Path, at: PythonStep) -> bool:
+def _is_alone_in_row(row: PythonRow, name: ast.expr, value: ast.expr, path: KeyPath, at: PythonStep) -> bool:
+    """Whether `name` is the only thing to read this value of a row, in all the code that reads the row."""
     elsewhere = outside_branch(at) | notes_of(at)
     for reader, values in row.values.items():
         for word, given in values.items():

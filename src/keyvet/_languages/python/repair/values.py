@@ -1,4 +1,4 @@
-"""Compare the values that programs gave, and write them as Python."""
+"""Compare the values that programs gave, and write them as Python literals."""
 
 import cmath
 import math
@@ -14,7 +14,7 @@ MAX_LITERAL_CHARACTERS = 4000
 
 
 def all_agree(encoded: Iterable[bytes], atol: float | None) -> bool:
-    """With no `atol` at all, floats must be equal."""
+    """Whether every two of these encoded values agree. If `atol` is None, floats must be equal."""
     distinct = list(dict.fromkeys(encoded))
     if len(distinct) == 1:
         return True
@@ -29,7 +29,7 @@ def agree(one: Any, other: Any, atol: float | None) -> bool:
     """As `==`, except that floats agree within the tolerance."""
     if one is plain.NOT_PLAIN or other is plain.NOT_PLAIN:
         return False
-    one, other = _builtin(one), _builtin(other)
+    one, other = _without_numpy(one), _without_numpy(other)
     if isinstance(one, int | float | complex) and isinstance(other, int | float | complex):
         if atol is None or (isinstance(one, int) and isinstance(other, int)):
             return one == other
@@ -41,10 +41,22 @@ def agree(one: Any, other: Any, atol: float | None) -> bool:
     return bool(one == other)
 
 
+def members_of(container: dict[Any, Any] | list[Any] | tuple[Any, ...]) -> Iterable[Any]:
+    """The items of a list or a tuple, or the values of a dict."""
+    if isinstance(container, dict):
+        return container.values()
+    return container
+
+
 def holds_float(value: Any) -> bool:
-    value = _builtin(value)
+    """Whether a value is or holds a finite float or complex number."""
+    value = _without_numpy(value)
     if isinstance(value, dict | list | tuple):
-        return any(map(holds_float, value.values() if isinstance(value, dict) else value))
+        return any(map(holds_float, members_of(value)))
+    return _is_finite_float(value)
+
+
+def _is_finite_float(value: object) -> bool:
     return isinstance(value, float | complex) and cmath.isfinite(value)
 
 
@@ -54,11 +66,15 @@ def as_literal(value: Any, quote: str = "'") -> str | None:
         text = _literal(value, quote)
     except (ValueError, RecursionError):
         return None
-    return text if len(text) <= MAX_LITERAL_CHARACTERS else None
+    if len(text) > MAX_LITERAL_CHARACTERS:
+        return None
+    return text
 
 
-def _builtin(value: Any) -> Any:
-    return value.tolist() if type(value).__module__ == "numpy" else value
+def _without_numpy(value: Any) -> Any:
+    if type(value).__module__ == "numpy":
+        return value.tolist()
+    return value
 
 
 def _literal(value: Any, quote: str) -> str:
@@ -68,11 +84,7 @@ def _literal(value: Any, quote: str) -> str:
         return f"float({quote}{value}{quote})"
     if isinstance(value, str) and "'" not in value and '"' not in value:
         return quote + repr(value)[1:-1] + quote
-    if (
-        value is None
-        or isinstance(value, int | str | bytes)
-        or (isinstance(value, float | complex) and cmath.isfinite(value))
-    ):
+    if value is None or isinstance(value, int | str | bytes) or _is_finite_float(value):
         return repr(value)
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_literal(k, quote)}: {_literal(v, quote)}" for k, v in value.items()) + "}"
@@ -82,6 +94,12 @@ def _literal(value: Any, quote: str) -> str:
     if isinstance(value, list):
         return f"[{', '.join(items)}]"
     if isinstance(value, tuple):
-        return f"({', '.join(items)}{',' * (len(items) == 1)})"
-    members = "{" + ", ".join(sorted(items)) + "}" if items else "set()"
-    return members if isinstance(value, set) else f"frozenset({members if items else ''})"
+        if len(items) == 1:
+            return f"({items[0]},)"
+        return f"({', '.join(items)})"
+    if not items:
+        return "set()" if isinstance(value, set) else "frozenset()"
+    members = "{" + ", ".join(sorted(items)) + "}"
+    if isinstance(value, set):
+        return members
+    return f"frozenset({members})"

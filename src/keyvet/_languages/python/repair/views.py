@@ -14,21 +14,21 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from keyvet._core.plans import ClaimStyle, Plan
-from keyvet._languages.python.repair.values import agree, holds_float
+from keyvet._languages.python.repair.values import agree, holds_float, members_of
 from keyvet._languages.python.runner import plain
 from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.steps import PythonStep
-from keyvet._languages.python.syntax import argument, called, dotted, last_part, literal, walk
+from keyvet._languages.python.syntax import argument, called, dotted, last_part, literal, nodes_within, walk
 
 # The share of a task's claims that must look at results in a looser way for that to be the task's way.
-LOOSE_SHARE = 2 / 3
+MIN_LOOSE_SHARE = 2 / 3
 # A test looks at an argument soon after the call.
 MAX_STEPS_BACK = 10
 
 
 class Normalizer(StrEnum):
-    """From the strictest to the loosest."""
+    """The built-in function that a test passes a result through before comparing it, from strictest to loosest."""
 
     EXACT = ""
     LIST = "list"
@@ -37,8 +37,8 @@ class Normalizer(StrEnum):
     SET = "set"
     TRUTH = "bool"
 
-    def of(self, value: Any) -> Any:
-        """NOT_PLAIN for a value that cannot be looked at in this way."""
+    def apply(self, value: Any) -> Any:
+        """The normalized value, or `NOT_PLAIN` if the function does not take it."""
         if self is Normalizer.EXACT or value is plain.NOT_PLAIN:
             return value
         try:
@@ -47,86 +47,143 @@ class Normalizer(StrEnum):
             return plain.NOT_PLAIN
 
 
+class Tolerance(NamedTuple):
+    """How far a test lets a number be from the one that it names."""
+
+    absolute: float = 0.0
+    relative: float = 0.0
+
+    def around(self, value: Any) -> float:
+        """One absolute tolerance for all the numbers in a value."""
+        scaled = 0.0
+        if self.relative:
+            scaled = self.relative * _largest_magnitude(value)
+        return max(self.absolute, float(f"{scaled:.2g}"))
+
+
 @dataclass(frozen=True)
 class ResultComparison:
-    view: Normalizer
-    leeway: Tolerance
+    """How new cases compare a result with the expected one."""
 
-    def sees_alike(self, expected: bytes, result: bytes) -> bool:
+    normalizer: Normalizer
+    tolerance: Tolerance
+
+    def matches(self, expected: bytes, result: bytes) -> bool:
         try:
-            wanted = self.view.of(plain.decode(expected))
-            return agree(wanted, self.view.of(plain.decode(result)), self.leeway.around(wanted))
+            expected_value = self.normalizer.apply(plain.decode(expected))
+            value = self.normalizer.apply(plain.decode(result))
+            return agree(expected_value, value, self.tolerance.around(expected_value))
         except (ArithmeticError, ValueError, TypeError, RecursionError):
             return False
 
 
 def sight_in(plans: Sequence[Plan], function: str, atol: float) -> ResultComparison:
-    """The task's `atol`, if it has one, overrules the tolerance of its tests."""
-    cases = [case for plan in plans if isinstance(plan, PythonPlan) for case in plan.cases]
-    claims = [(case, claim) for case in cases if case.check for claim in case.check.claims]
-    counts = Counter(view for case, claim in claims if (view := normalizer_of(claim, case, function)) is not None)
-    counts[Normalizer.EXACT] += sum(len(plan.cases) for plan in plans) - len(cases)  # a pair names a whole result
-    view = next((view for view, count in counts.items() if count >= LOOSE_SHARE * counts.total()), Normalizer.EXACT)
-    read = [(_tolerance_of(claim, case), claim) for case, claim in claims]
-    lenient = [leeway for leeway, _ in read if leeway]
-    strict = sum(not leeway and holds_float(literal(claim.expected)) for leeway, claim in read)
-    if atol or not lenient or len(lenient) < LOOSE_SHARE * (len(lenient) + strict):
-        return ResultComparison(view, Tolerance(atol))
-    return ResultComparison(view, sorted(lenient, key=sum)[len(lenient) // 2])
+    """How these suites compare the results of `function`. The task's `atol`, if it has one, overrules their own."""
+    claims: list[tuple[PythonClaim, PythonStep]] = []
+    pair_count = 0
+    for plan in plans:
+        if not isinstance(plan, PythonPlan):
+            pair_count += len(plan.cases)
+            continue
+        for case in plan.cases:
+            if case.check:
+                claims += [(claim, case) for claim in case.check.claims]
+    normalizer = _usual_normalizer(claims, pair_count, function)
+    if atol:
+        return ResultComparison(normalizer, Tolerance(atol))
+    return ResultComparison(normalizer, _usual_tolerance(claims) or Tolerance(atol))
+
+
+def _usual_normalizer(claims: list[tuple[PythonClaim, PythonStep]], pair_count: int, function: str) -> Normalizer:
+    normalizers = (normalizer_of(claim, case, function) for claim, case in claims)
+    counts = Counter(normalizer for normalizer in normalizers if normalizer is not None)
+    counts[Normalizer.EXACT] += pair_count  # a pair names a whole result
+    for normalizer, count in counts.items():
+        if count >= MIN_LOOSE_SHARE * counts.total():
+            return normalizer
+    return Normalizer.EXACT
+
+
+def _usual_tolerance(claims: list[tuple[PythonClaim, PythonStep]]) -> Tolerance | None:
+    """The median tolerance, or None if too many claims compare floats exactly."""
+    tolerances = []
+    exact_count = 0
+    for claim, case in claims:
+        tolerance = _tolerance_of(claim, case)
+        if tolerance is not None:
+            tolerances.append(tolerance)
+        elif holds_float(literal(claim.expected)):
+            exact_count += 1
+    if not tolerances or len(tolerances) < MIN_LOOSE_SHARE * (len(tolerances) + exact_count):
+        return None
+    return sorted(tolerances, key=sum)[len(tolerances) // 2]
+
+
+def resolved(node: ast.expr | None, case: PythonStep) -> ast.expr | None:
+    """For a variable, what the nearest earlier assignment gives it. Any other node is returned as it is."""
+    if isinstance(node, ast.Name):
+        setting = case.setting_of(node.id)
+        if setting:
+            return setting[0]
+    return node
 
 
 def normalizer_of(claim: PythonClaim, case: PythonStep, function: str) -> Normalizer | None:
-    """None unless it names the value of a whole result. It may be about a part, a property or an argument."""
+    """How a claim normalizes a whole result. None if it is about something else: a part, a property or an argument."""
     if claim.style in (ClaimStyle.TRUE, ClaimStyle.FALSE):
         return Normalizer.TRUTH
     if claim.actual is None or not claim.shows_result:
         return None
-    view = _view_through(claim.actual, case, function)
-    return Normalizer.SORTED if view is Normalizer.EXACT and claim.ignores_order else view
+    normalizer = _normalizer_around(claim.actual, case, function)
+    if normalizer is Normalizer.EXACT and claim.ignores_order:
+        return Normalizer.SORTED
+    return normalizer
 
 
-def _view_through(node: ast.expr, step: PythonStep, function: str) -> Normalizer | None:
+def _normalizer_around(node: ast.expr, step: PythonStep, function: str) -> Normalizer | None:
+    """The loosest normalizer between an expression and the call that it rests on."""
     match node:
         case ast.Name(id=name):
-            if setting := step.setting_of(name):
-                return _view_through(*setting, function)
-            return None if _is_an_argument(name, step, function) else Normalizer.EXACT
+            setting = step.setting_of(name)
+            if setting:
+                return _normalizer_around(*setting, function)
+            if _is_an_argument(name, step, function):
+                return None
+            return Normalizer.EXACT
         case ast.List(elts=[ast.Call() as first, *_]) | ast.Tuple(elts=[ast.Call() as first, *_]):
-            return _view_through(first, step, function)
+            return _normalizer_around(first, step, function)
         case ast.Call(func=ast.Name(id=name), args=[inner, *_]) if name != function and hasattr(builtins, name):
-            within = _view_through(inner, step, function)
+            within = _normalizer_around(inner, step, function)
             if within is None or name == "round":
                 return within
-            return max(Normalizer(name), within, key=list(Normalizer).index) if name in list(Normalizer) else None
+            if name not in list(Normalizer):
+                return None
+            return max(Normalizer(name), within, key=list(Normalizer).index)
         case ast.Call(func=ast.Attribute(attr=name)) if name != function:
             return None
-    return Normalizer.EXACT if isinstance(node, ast.Call | ast.Await) else None
+        case ast.Call() | ast.Await():
+            return Normalizer.EXACT
+    return None
 
 
 def _is_an_argument(name: str, step: PythonStep, function: str) -> bool:
-    earlier = (each for each in islice(step.predecessors(), MAX_STEPS_BACK) if not each.children)
-    nodes = (node for each in earlier for node in walk(each.node))
-    calls = (n for n in nodes if isinstance(n, ast.Call) and last_part(called(n)) in (function, "candidate"))
-    return any(dotted(each) == name for call in calls for each in call.args)
-
-
-class Tolerance(NamedTuple):
-    absolute: float = 0.0
-    relative: float = 0.0
-
-    def around(self, value: Any) -> float:
-        """One tolerance for all the numbers in a value."""
-        scaled = self.relative * _magnitude(value) if self.relative else 0.0
-        return max(self.absolute, float(f"{scaled:.2g}"))
+    """Whether a variable was passed to the function a little before this step."""
+    earlier = (each.node for each in islice(step.predecessors(), MAX_STEPS_BACK) if not each.children)
+    for node in nodes_within(earlier):
+        is_call = last_part(called(node)) in (function, "candidate")
+        if isinstance(node, ast.Call) and is_call and name in map(dotted, node.args):
+            return True
+    return False
 
 
 def _tolerance_of(claim: PythonClaim, case: PythonStep) -> Tolerance | None:
-    """None if it allows none, or none that its text shows."""
+    """The tolerance that a claim allows. None if it allows none, or none that its text shows."""
 
     def number(node: ast.expr | None, default: float = 0.0) -> float:
-        setting = case.setting_of(node.id) if isinstance(node, ast.Name) else None
-        value = literal(setting[0] if setting else node)
-        return float(value) if isinstance(value, int | float) and 0 <= value < 300 else default
+        value = literal(resolved(node, case))
+        if isinstance(value, int | float) and 0 <= value < 300:  # it may be a count of places, used as a power of ten
+            return float(value)
+        return default
 
     if claim.actual and called(claim.actual) == "round":
         return Tolerance(10 ** -number(argument(claim.actual, 1, "ndigits")))
@@ -137,8 +194,11 @@ def _tolerance_of(claim: PythonClaim, case: PythonStep) -> Tolerance | None:
             ast.Compare(left=bound, ops=[ast.Gt() | ast.GtE()])
             | ast.Compare(ops=[ast.Lt() | ast.LtE()], comparators=[bound])
         ):
-            return Tolerance(number(bound)) if number(bound) else None
+            if not number(bound):
+                return None
+            return Tolerance(number(bound))
     for call in walk(claim.node):
+        # The defaults are those of unittest, pytest and numpy.
         match last_part(called(call)):
             case "round" | "assertAlmostEqual" as name:
                 places = argument(call, 1, "ndigits") if name == "round" else argument(call, 2, "places")
@@ -153,7 +213,9 @@ def _tolerance_of(claim: PythonClaim, case: PythonStep) -> Tolerance | None:
     return None
 
 
-def _magnitude(value: Any) -> float:
+def _largest_magnitude(value: Any) -> float:
     if isinstance(value, dict | list | tuple):
-        return max(map(_magnitude, value.values() if isinstance(value, dict) else value), default=0.0)
-    return abs(value) if isinstance(value, int | float | complex) and abs(value) < 1e300 else 0.0
+        return max(map(_largest_magnitude, members_of(value)), default=0.0)
+    if isinstance(value, int | float | complex) and abs(value) < 1e300:
+        return abs(value)
+    return 0.0

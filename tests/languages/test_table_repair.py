@@ -6,7 +6,7 @@ from tests.helpers import code
 
 EXTREMES = ["def f(xs): return min(xs), max(xs)", "def f(xs): return sorted(xs)[0], sorted(xs)[-1]"]
 STRICT = [f"def f(x):\n    if x < 0: raise ValueError('negative')\n    return {body}" for body in ("2 * x", "x + x")]
-FAULTY, MENDED = "[(1, 2), (2, 5), (3, 6), (None, 0)]", "[(1, 2), (2, 4), (3, 6)]"
+FAULTY, REPAIRED = "[(1, 2), (2, 5), (3, 6), (None, 0)]", "[(1, 2), (2, 4), (3, 6)]"
 MARK = "pytest.mark.parametrize"
 TEST = "def test_it(x, want): assert f(x) == want\n"
 
@@ -60,13 +60,13 @@ def test_each_row_of_a_parametrize_is_a_case(audit, form):
     test = "import pytest\n" + PARAMETRIZED[form]
     row = audit(test.replace("ROWS", FAULTY))
     assert row["diagnoses"] == ["sound", "wrong_value", "sound", "invalid_input"]
-    assert row["test"] == test.replace("ROWS", MENDED)
+    assert row["test"] == test.replace("ROWS", REPAIRED)
 
 
 @pytest.mark.parametrize("form", LOOPED)
-def test_a_loops_rows_are_mended_where_they_are_kept(audit, form):
+def test_the_rows_of_a_loop_are_repaired_where_they_are_defined(audit, form):
     test = code(LOOPED[form])
-    assert audit(test.replace("ROWS", FAULTY))["test"] == test.replace("ROWS", MENDED)
+    assert audit(test.replace("ROWS", FAULTY))["test"] == test.replace("ROWS", REPAIRED)
 
 
 @pytest.mark.parametrize("test", TRACED)
@@ -88,7 +88,7 @@ def test_a_column_that_two_tests_expect_is_never_rewritten(audit):
         "class TestB(TestA):\n    t = [(3, 6), (4, 8)]",
     ],
 )
-def test_a_table_is_not_taken_for_another_of_its_name(audit, test):
+def test_tables_with_the_same_name_are_kept_apart(audit, test):
     row = audit(test)
     assert (row["diagnoses"], row["test"]) == (["sound"], test)
 
@@ -123,7 +123,7 @@ def test_rows_that_expect_an_exception_stand_beside_others(audit):
     assert row["test"] == test.replace("5", "4").replace(", (1)]", "]")
 
 
-def test_a_row_that_does_not_fit_the_names_costs_only_itself(audit):
+def test_only_the_row_that_does_not_fit_the_names_is_removed(audit):
     row = audit(f"import pytest\n@{MARK}('x, want', [(1, 2), (2,), (3, 6)])\n{TEST}")
     assert row["diagnoses"] == ["sound", "broken", "sound"]
     assert "[(1, 2), (3, 6)]" in row["test"]

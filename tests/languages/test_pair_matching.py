@@ -13,6 +13,7 @@ from keyvet._guest.values import codec
 from keyvet._languages.pairs.arguments import arguments_in, encoded
 from keyvet._languages.pairs.comparator import OutputComparator
 from tests.helpers import read_rows
+from tests.languages.pairs_helpers import pairs_of
 
 OWN = {"task_id": 1}
 APPS = {"problem_id": 1, "question": "", "starter_code": ""}
@@ -24,10 +25,6 @@ EVALPLUS = {"task_id": 1, "entry_point": "f", "base_input": []}
 def rules_of(row):
     [task] = read_dataset([row], None, None, needs_suites=False).tasks
     return task.rules
-
-
-def io(*pairs, **more):
-    return {"inputs": [given for given, _ in pairs], "outputs": [wanted for _, wanted in pairs], **more}
 
 
 def by_task(path):
@@ -61,9 +58,9 @@ def by_task(path):
         (KODCODE, "0.333333 YES", ["0.333333\nYES"], ["0.3333333 YES", "0.333333 Yes"]),
     ],
 )
-def test_printed_output(row, key, right, wrong):
-    pairing = OutputComparator(Pairs(["given yes"], [key]), rules_of(row), None)
-    passes = pairing.judge(0, pairing.expected[0])
+def test_printed_output_is_compared_by_the_rules_of_its_row(row, key, right, wrong):
+    comparator = OutputComparator(Pairs(["given yes"], [key]), rules_of(row), None)
+    passes = comparator.judge(0, comparator.expected[0])
     assert [text for text in right + wrong if passes(codec.dump(text))] == right
 
 
@@ -87,17 +84,17 @@ def test_printed_output(row, key, right, wrong):
     ],
     ids=lambda value: "",
 )
-def test_returned_results(row, keys, right, wrong):
-    pairing = OutputComparator(Pairs(["[]"] * len(keys), list(map(json.dumps, keys)), "f"), rules_of(row), None)
-    passes = pairing.judge(0, pairing.expected[0])
+def test_returned_results_are_compared_by_the_rules_of_their_row(row, keys, right, wrong):
+    comparator = OutputComparator(Pairs(["[]"] * len(keys), list(map(json.dumps, keys)), "f"), rules_of(row), None)
+    passes = comparator.judge(0, comparator.expected[0])
     verdicts = [passes(codec.dump(tree)) for tree in codec.describe(right + wrong, 1 << 20)]
     assert verdicts == [True] * len(right) + [False] * len(wrong)
 
 
 def test_evalplus_keeps_the_types_of_the_references_results():
     def passes(expected, result):
-        pairing = OutputComparator(Pairs(["[]"], None, "f"), rules_of(EVALPLUS), None)
-        return pairing.accepts(0, *map(codec.dump, codec.describe([expected, result], 1 << 20)))
+        comparator = OutputComparator(Pairs(["[]"], None, "f"), rules_of(EVALPLUS), None)
+        return comparator.accepts(0, *map(codec.dump, codec.describe([expected, result], 1 << 20)))
 
     assert passes((1.0, 1j, {1: {2}}), (1.0000009, 1.0000009j, {1.0: {2}}))
     wrong = [((1,), [1]), ({1}, [1]), ({1: 2}, {"1": 2}), (1.0, 1.000002), (3, 3.0000001), (0.03125, 0.031254)]
@@ -195,7 +192,7 @@ def test_a_stated_time_limit_adds_time_unless_the_user_asked_for_less(tmp_path):
     rules = rules_of(OWN | {"time_limit": 4})
     assert [stated_scale(rules, keyvet.Limits(cpu_seconds=each)) for each in (0.5, 1, 2, 8)] == [1, 4, 2, 1]
     slow = "import time\nwhile time.process_time() < 1.3: pass\nprint(1)"
-    tasks = [{"task_id": 1, "input_output": io(("", "1")), "time_limit": 3}]
+    tasks = [{"task_id": 1, "input_output": pairs_of(("", "1")), "time_limit": 3}]
     result = keyvet.grade(tasks, programs=[{"task_id": 1, "solution": slow}], out=tmp_path)
     assert result.summary["verdicts"]["pass"] == 1
 
@@ -274,22 +271,22 @@ ANY_CASE = "You can print each letter in any case."
 
 def test_a_repair_is_written_as_the_key_is(tmp_path):
     def calls(*pairs):
-        return io(*(([given], wanted) for given, wanted in pairs), fn_name="f")
+        return pairs_of(*(([given], wanted) for given, wanted in pairs), fn_name="f")
 
     thirds = ["def f(x): return x / 3", "def f(x): return x * (1 / 3)"]
     tops = ["def f(d): return max(d)", "def f(d): return sorted(d)[-1]"]
     cases = {  # the last output of each is wrong
-        "places": ({}, THIRDS, io(("1", "0.333333"), ("3", "1.000000"), ("2", "9.000000")), "0.666667\n"),
+        "places": ({}, THIRDS, pairs_of(("1", "0.333333"), ("3", "1.000000"), ("2", "9.000000")), "0.666667\n"),
         "few places": (
             {},
             [THIRDS[0], "n = float(input())\nprint(n / 3)"],
-            io(("3", "1.0"), ("6", "2.0"), ("1", "9.0")),
+            pairs_of(("3", "1.0"), ("6", "2.0"), ("1", "9.0")),
             f"{1 / 3}\n",
         ),
-        "trimmed": ({}, THIRDS, io(("1", "0.333333"), ("3", "1.0"), ("2", "9.0")), "0.666667\n"),
-        "whole": ({"atol": 1e-6}, THIRDS, io(("3", "1"), ("6", "2"), ("9", "4")), "3\n"),
-        "spelling": ({"prompt": ANY_CASE}, PARITY, io(("2", "YES"), ("3", "NO"), ("4", "NO")), "YES\n"),
-        "case": ({"compare": "ignore_case"}, PARITY, io(("2", "YES"), ("4", "YES"), ("3", "YES")), "NO\n"),
+        "trimmed": ({}, THIRDS, pairs_of(("1", "0.333333"), ("3", "1.0"), ("2", "9.0")), "0.666667\n"),
+        "whole": ({"atol": 1e-6}, THIRDS, pairs_of(("3", "1"), ("6", "2"), ("9", "4")), "3\n"),
+        "spelling": ({"prompt": ANY_CASE}, PARITY, pairs_of(("2", "YES"), ("3", "NO"), ("4", "NO")), "YES\n"),
+        "case": ({"compare": "ignore_case"}, PARITY, pairs_of(("2", "YES"), ("4", "YES"), ("3", "YES")), "NO\n"),
         "rounded": ({}, thirds, calls((1, 0.333333), (3, 1.0), (2, 9.0)), 0.666667),
         "apps": (APPS, tops, calls(({"9": 0, "10": 0}, [10]), ({"1": 0}, [1]), ({"2": 0, "11": 0}, [2])), [11]),
     }
@@ -305,16 +302,23 @@ def test_a_repair_is_written_as_the_key_is(tmp_path):
 
 
 def test_a_key_that_one_program_passes_is_never_rewritten_to_suit_another():
-    pairing = OutputComparator(Pairs([""], ["2"]), rules_of(OWN), None)
-    outputs = [encoded(pairing.suite, text) for text in ("2", "2.0")]
-    assert pairing.are_alike(*outputs)
-    assert not pairing.agree(0, outputs, exactly=False)
+    comparator = OutputComparator(Pairs([""], ["2"]), rules_of(OWN), None)
+    outputs = [encoded(comparator.suite, text) for text in ("2", "2.0")]
+    assert comparator.are_alike(*outputs)
+    assert not comparator.agree(0, outputs, exactly=False)
 
 
 def test_consensus_and_hardening_compare_as_grading_does(tmp_path):
     tasks = [
-        {"task_id": "places", "input_output": io(("1\n", "0.333333\n"), ("2\n", "0.666667\n"), ("3\n", "1.000000\n"))},
-        {"task_id": "case", "prompt": ANY_CASE, "input_output": io(("1\n", "NO\n"), ("2\n", "YES\n"), ("3\n", "NO\n"))},
+        {
+            "task_id": "places",
+            "input_output": pairs_of(("1\n", "0.333333\n"), ("2\n", "0.666667\n"), ("3\n", "1.000000\n")),
+        },
+        {
+            "task_id": "case",
+            "prompt": ANY_CASE,
+            "input_output": pairs_of(("1\n", "NO\n"), ("2\n", "YES\n"), ("3\n", "NO\n")),
+        },
     ]
     sources = {"places": THIRDS, "case": [*PARITY, "print('NO' if input()[-1] in '13579' else 'YES')"]}
     programs = [{"task_id": name, "solution": source} for name, each in sources.items() for source in each]
