@@ -41,7 +41,7 @@ class Prompt:
     classes: frozenset[str] = frozenset()
     # Its variables that hold something which the program could change.
     variables: frozenset[str] = frozenset()
-    # These two are as in `Traits`.
+    # These two are as in `CodeAnalysis`.
     contained: bool = True
     packages: tuple[str, ...] = ()
 

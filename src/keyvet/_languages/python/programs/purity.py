@@ -102,7 +102,7 @@ class Traits(Struct, frozen=True):
 
 @lru_cache(maxsize=512)
 def traits_of(source: str) -> Traits:
-    """The traits of a program as it is when imported, and so without what its main guard holds."""
+    """Analyse a program as it is when imported, and so without what its main guard holds."""
     source = source.removeprefix("\ufeff")
     try:
         tree = parse_strictly(source)
@@ -114,7 +114,7 @@ def traits_of(source: str) -> Traits:
 
 
 def traits_of_tree(tree: ast.Module, own_modules: frozenset[str] = frozenset()) -> Traits:
-    """The traits of parsed code. An import from one of `own_modules`, which stand for the program, is not counted."""
+    """Analyse parsed code. An import from one of `own_modules`, which stand for the program, is not counted."""
     names: list[str] = []
     attributes: list[ast.Attribute] = []
     modules: dict[str, str] = {}  # by the name that each is imported as
