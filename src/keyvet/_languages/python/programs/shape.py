@@ -111,7 +111,7 @@ class _Flattener:
             self._scopes.pop()
 
     def _token_for(self, name: str) -> object:
-        """The number of a name that the program binds, the full path of one that it imports, or else the name itself."""
+        """The number of a name that the program binds, the full path of one that it imports, or else the name."""
         for scope in reversed(self._scopes):
             if name in scope:
                 if scope[name] is None:
