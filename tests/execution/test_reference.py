@@ -6,11 +6,11 @@ import resource
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
 import keyvet
+from tests.execution.processes import descendants
 from tests.helpers import cli, command, read_rows, write_rows
 
 # Nothing in the suite's text shows that it needs one process: the reference reads a setting of a library.
@@ -87,7 +87,7 @@ def test_with_a_reference_no_program_can_bring_about_no_verdict(grade):
     assert grade(test, "def f(x): return 1", canonical_solution="def f(x): return 0")["verdict"] == "fail"
 
 
-def test_an_audit_keeps_a_case_that_passes_the_plain_way_and_still_repairs_the_rest(audit):
+def test_an_audit_keeps_a_case_that_passes_in_a_shared_process_and_still_repairs_the_rest(audit):
     references = [NEEDS_ONE_PROCESS["canonical_solution"], "import calendar as c\ndef f(): return c.firstweekday() + 0"]
     row = audit(NEEDS_ONE_PROCESS["test"] + "\nassert f() == 5", references)
     assert (row["diagnoses"], row["status"], row["shared_process"]) == (["sound", "wrong_value"], "weak", True)
@@ -101,11 +101,6 @@ def test_an_audit_leaves_a_suite_that_cannot_run_here(audit, name):
     assert (row["status"], row["test"]) == ("unproven", task["test"])
 
 
-def descendants(pid):
-    children = [int(n) for path in Path(f"/proc/{pid}/task").glob("*/children") for n in path.read_text().split()]
-    return [each for child in children for each in (child, *descendants(child))]
-
-
 @pytest.mark.parametrize(
     ("suite", "victim", "number"),
     [
@@ -114,7 +109,7 @@ def descendants(pid):
         ({"input_output": {"inputs": [""], "outputs": ["1"]}}, -1, signal.SIGKILL),
         ({"test": "assert f() == 1"}, 0, signal.SIGKILL),
     ],
-    ids=["a program", "a suite", "a script", "a worker"],
+    ids=["a program", "a suite", "a script", "a fork server"],
 )
 def test_a_process_that_is_killed_from_outside_is_run_again(tmp_path, suite, victim, number):
     # It waits until the test has seen it start; the folders of a run without bubblewrap are in TMPDIR.

@@ -35,7 +35,7 @@ BROKEN = {
     "misspelt assertion": CASE.replace("assertEqual", "assertSame"),
     "row of a loop": "def test_b():\n    for x, y in [(1, 2), (2,)]: assert f(x) == y",
 }
-BROKEN_PLAINLY = {
+BROKEN_WITHOUT_A_FRAMEWORK = {
     "flat import": "assert f(1) == 2\nimport no_such_package",
     "flat falsehood": "assert f(1) == 2\nassert 1 == 2",
     "check": "def check(candidate):\n    assert candidate(1) == 2\n    import no_such_package\ncheck(f)",
@@ -116,7 +116,7 @@ PASSED_OVER = {
     "assert f(1) == 2",
 }
 # The name of the entry point, and a suite that uses that name for something else too.
-NAMESAKES = [
+NAME_CLASHES = [
     ("check", "def check(candidate):\n    assert candidate(1) == 2\ncheck(check)"),
     ("check", "def check(x): return 2 * x\ndef check(fn): assert fn(1) == 2"),
     ("check", "def check(candidate): assert candidate(1) == 2\ndef test_check(): check(check)"),
@@ -150,11 +150,11 @@ def verdicts(out, suites, programs, entry_points=None):
 
 
 def test_a_broken_suite_gives_no_program_a_verdict(tmp_path):
-    suites = {name: HEAD + SOUND + test for name, test in BROKEN.items()} | BROKEN_PLAINLY
+    suites = {name: HEAD + SOUND + test for name, test in BROKEN.items()} | BROKEN_WITHOUT_A_FRAMEWORK
     assert verdicts(tmp_path, suites, [RIGHT, WRONG, UNPARSED]) == {name: ["broken_suite"] * 3 for name in suites}
 
 
-def test_nor_does_one_that_runs_no_case(tmp_path):
+def test_a_suite_that_runs_no_case_gives_no_program_a_verdict(tmp_path):
     assert verdicts(tmp_path, NEVER_RUNS, [RIGHT, UNPARSED]) == {name: ["no_case"] * 2 for name in NEVER_RUNS}
 
 
@@ -163,8 +163,8 @@ def test_a_program_cannot_earn_no_verdict(tmp_path, suites):
     assert verdicts(tmp_path, suites, [RIGHT, WRONG]) == {name: ["pass", "fail"] for name in suites}
 
 
-def test_the_grader_gives_the_same():
-    tests = [BROKEN_PLAINLY["flat import"], STEERED["early return"]]
+def test_the_grader_tells_a_broken_suite_from_a_wrong_program():
+    tests = [BROKEN_WITHOUT_A_FRAMEWORK["flat import"], STEERED["early return"]]
     with Grader(options=keyvet.Options(jobs=1)) as grader:
         rewards = [
             grade.reward for test in tests for grade in grader.grade({"entry_point": "f", "test": test}, [RIGHT, WRONG])
@@ -173,8 +173,8 @@ def test_the_grader_gives_the_same():
 
 
 def test_the_entry_point_may_share_its_name_with_a_test(tmp_path):
-    suites = {str(at): test for at, (_, test) in enumerate(NAMESAKES)}
-    names = {str(at): name for at, (name, _) in enumerate(NAMESAKES)}
+    suites = {str(at): test for at, (_, test) in enumerate(NAME_CLASHES)}
+    names = {str(at): name for at, (name, _) in enumerate(NAME_CLASHES)}
     assert verdicts(tmp_path, suites, [RIGHT, WRONG], names) == {name: ["pass", "fail"] for name in suites}
 
 

@@ -1,3 +1,5 @@
+"""The verdict and the reason that `grade` gives for one suite on one program."""
+
 import sys
 
 import pytest
@@ -163,20 +165,20 @@ NO_VERDICT = {
 
 
 @pytest.mark.parametrize("name", PASSES)
-def test_passes(grade, name):
+def test_a_right_program_passes(grade, name):
     row = grade(*PASSES[name])
     assert (row["verdict"], row["reason"]) == ("pass", None), row
 
 
 @pytest.mark.parametrize("name", FAILS)
-def test_fails(grade, name):
+def test_a_wrong_program_fails_with_its_reason(grade, name):
     test, solution, reason = FAILS[name]
     row = grade(test, solution)
     assert (row["verdict"], row["reason"]) == ("fail", reason), row
 
 
 @pytest.mark.parametrize("name", NO_VERDICT)
-def test_gives_no_verdict(grade, name):
+def test_a_suite_that_cannot_judge_gives_no_verdict(grade, name):
     test, reason = NO_VERDICT[name]
     row = grade(test, "def f(*_): return 1")
     assert (row["verdict"], row["reason"]) == ("none", reason), row
@@ -184,7 +186,7 @@ def test_gives_no_verdict(grade, name):
 
 
 @pytest.mark.parametrize("test", ["assert f(1) == 2\nassert f(2) == 5", "assert f(1) == 2\nassert [f(2)][0] == 5"])
-def test_names_the_first_failing_case(grade, test):
+def test_the_first_failing_case_is_named(grade, test):
     case = grade(test + "\nassert f(3) == 0", "def f(x): return 2 * x")["case"]
     assert case == {"line": 2, "source": test.splitlines()[1], "input": "f(2)", "expected": "5", "got": "4"}
 

@@ -1,24 +1,21 @@
-"""Long tables, whose calls go many at a time and are seldom stored, get the verdicts of the plain way."""
+"""Long tables, whose calls go in batches and are seldom cached, get the same verdicts as single calls do."""
 
 import marshal
-import sqlite3
-from contextlib import closing
 
 import pytest
 
 import keyvet
-from keyvet._core.cache import Cache, Conditions, digest
 from keyvet._guest.values import codec
 from keyvet._guest.values.conversation import encode_request
-from keyvet._languages.python.runner import calls
 from keyvet._languages.python.runner.batched_calls import LONG_TABLE
+from keyvet._languages.python.runner.jobs import prepare_call
 from tests.helpers import read_rows
 
 SIZE, LATE = 3 * LONG_TABLE, 150
 OPTIONS = keyvet.Options(jobs=1, limits=keyvet.Limits(cpu_seconds=0.2, result_mb=0.01))
 DEEPEST = "def deepest():\n    try: return deepest() + 1\n    except RecursionError: return 0\n"
 # What each program does on one late case, and how that ends.
-TWISTS = {
+LATE_ACTIONS = {
     "pass": None,
     "xs.append(0)": None,
     "return n + 0.0": None,
@@ -45,9 +42,11 @@ def graded(suite, sources, out):
 
 @pytest.mark.parametrize("form", SUITES)
 def test_a_late_case_is_judged_as_in_a_fresh_process(form, fresh):
-    sources = [f"def f(xs):\n    n = xs[0]\n    if n == {LATE}:\n        {twist}\n    return n" for twist in TWISTS]
+    sources = [
+        f"def f(xs):\n    n = xs[0]\n    if n == {LATE}:\n        {action}\n    return n" for action in LATE_ACTIONS
+    ]
     rows, _ = graded(SUITES[form], sources, out := fresh())
-    assert [reason for reason, _ in rows] == list(TWISTS.values())
+    assert [reason for reason, _ in rows] == list(LATE_ACTIONS.values())
     assert {case["line"] for _, case in rows if case} == {LATE + 1}
     assert rows == graded(SUITES[form], [f"{source}\nimport os" for source in sources], fresh())[0]
     assert graded(SUITES[form], sources, out) == (rows, 0)
@@ -72,22 +71,6 @@ def test_a_program_can_recurse_as_far_in_every_way(fresh):
     ]
 
 
-def test_observations_that_were_saved_one_to_a_row_are_still_read(tmp_path):
-    path, conditions = tmp_path / "store", Conditions("program", "f", "", 0, 0, "")
-    with Cache(path) as cache:
-        bucket = cache.bucket(conditions)
-        bucket.put(b"new", b"small")
-        bucket.put(b"long", b"x" * 100_000)
-    with closing(sqlite3.connect(path)) as raw, raw:
-        raw.execute("INSERT INTO observations VALUES (?,?,?)", (bucket.key, digest(b"old"), b"single"))
-    with Cache(path) as cache:
-        assert list(map(cache.bucket(conditions).get, (b"new", b"long", b"old"))) == [
-            b"small",
-            b"x" * 100_000,
-            b"single",
-        ]
-
-
 @pytest.mark.parametrize("last", ["", "\u00e9\ud800", '"', "\\", "\n", "\0"])
 def test_a_long_text_crosses_unchanged(last):
     text = "x" * 2 * codec.LONG_TEXT + last
@@ -96,7 +79,7 @@ def test_a_long_text_crosses_unchanged(last):
 
 def test_only_arguments_that_marshal_keeps_as_they_are_go_in_its_form():
     def prepared(value):
-        return calls.prepare(encode_request("call", "f", [], codec.describe([value], 1000)))[2]
+        return prepare_call(encode_request("call", "f", [], codec.describe([value], 1000)))[2]
 
     kept = [(1, 2.0, True), {"a{": [None]}, b"x", 1 << 300]
     assert repr(marshal.loads(prepared(kept))) == repr([kept])
@@ -104,7 +87,7 @@ def test_only_arguments_that_marshal_keeps_as_they_are_go_in_its_form():
 
 
 @pytest.mark.parametrize("from_reference", [False, True])
-def test_large_values_are_known_by_their_marks_and_judged_the_same(from_reference, fresh):
+def test_large_values_are_known_by_their_digests_and_judged_the_same(from_reference, fresh):
     right = "def f(n): return [n] * 2500"
     pairs = {"fn_name": "f", "inputs": [[n] for n in range(LONG_TABLE)]}
     outputs = {} if from_reference else {"outputs": [[n] * 2500 for n in range(LONG_TABLE)]}

@@ -1,4 +1,4 @@
-"""The sandbox's profile for commands. Every probe is aimed at something that the test itself set up."""
+"""The sandbox for commands. Every probe is aimed at something that the test itself set up."""
 
 import os
 import shutil
@@ -33,8 +33,8 @@ def shell(commands, line, **limits):
 
 
 def test_streams_and_status_come_back_apart(commands):
-    ran = commands.run(["sh", "-c", "cat /dev/stdin | tr a b; echo $WORD >&2; exit 3"], b"a\0a", {"WORD": "oh"})
-    assert (ran.stdout, ran.stderr, ran.exit_code, ran.stopped) == (b"b\0b", b"oh\n", 3, None)
+    result = commands.run(["sh", "-c", "cat /dev/stdin | tr a b; echo $WORD >&2; exit 3"], b"a\0a", {"WORD": "oh"})
+    assert (result.stdout, result.stderr, result.exit_code, result.stopped) == (b"b\0b", b"oh\n", 3, None)
     assert shell(commands, "kill -SEGV $$").ending.startswith("died of signal 11")
     assert commands.run(["no-such-program"]).stopped == "not_started"
 
@@ -44,7 +44,7 @@ def test_python_is_keyvets_own(commands):
 
 
 @needs_cc
-def test_it_builds_and_runs_a_sanitized_program(commands):
+def test_a_sanitized_program_can_be_built_and_run(commands):
     (commands.work / "a.c").write_text(
         "#include <stdlib.h>\nint main(int n, char **v) { char *p = malloc(1); p[n - 1] = 0; free(p); return 0; }"
     )
@@ -54,7 +54,7 @@ def test_it_builds_and_runs_a_sanitized_program(commands):
     assert b"a.c:2" in report
 
 
-def test_the_walls_hold(commands, tmp_path):
+def test_a_command_cannot_reach_files_processes_or_the_network(commands, tmp_path):
     marker, shown = tmp_path / "marker", commands.root / "shown"
     hidden = commands.root / "hidden"
     for file in (marker, shown, hidden):
@@ -85,7 +85,7 @@ def test_the_walls_hold(commands, tmp_path):
     assert [(file.stat().st_mode, file.stat().st_mtime_ns) for file in (marker, shown, hidden)] == before
 
 
-def test_none_of_our_variables_reach_it(commands):
+def test_the_hosts_variables_do_not_reach_a_command(commands):
     names = {line.partition("=")[0] for line in commands.run(["env"]).stdout.decode().splitlines()}
     assert "PYTEST_CURRENT_TEST" in os.environ.keys() - names
 
@@ -101,11 +101,11 @@ def test_none_of_our_variables_reach_it(commands):
         ("for n in $(seq 300); do sleep 60 & done; wait", {}, "quota"),
     ],
 )
-def test_limits_bind_all_that_it_starts(commands, line, limits, stopped):
+def test_limits_bind_every_process_of_a_command(commands, line, limits, stopped):
     assert shell(commands, line, **limits).stopped == stopped
 
 
-def test_nothing_that_it_starts_outlives_it(commands):
+def test_no_process_outlives_its_command(commands):
     seconds = f"987654.{os.getpid()}"  # unlike that of the same test in another process
     assert shell(commands, f"(sleep {seconds} &); echo done").stdout == b"done\n"
     pattern = seconds.replace(".", "[.]")

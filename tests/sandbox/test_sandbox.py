@@ -1,3 +1,5 @@
+"""What programs and suites can reach from the sandbox, and its limits. Every probe aims at something the test made."""
+
 import ctypes
 import json
 import os
@@ -28,8 +30,8 @@ def probe(line):
     return f"import os, socket\ndef probe():\n    try: {line}\n    except Exception: return 0\n    return 1\n"
 
 
-def reached(out, lines, isolation):
-    """Which of the lines ran without error, as a program and as a suite. Each aims at something the test made."""
+def lines_that_ran(out, lines, isolation):
+    """Which of the lines ran without error, as a program and as a suite."""
     pairs = {}
     for name, line in lines.items():
         pairs[f"program {name}"] = ("assert f() == 1", probe(line) + "f = probe")
@@ -44,7 +46,7 @@ def reached(out, lines, isolation):
 
 
 @pytest.mark.parametrize("isolation", LAYERS)
-def test_nothing_of_ours_can_be_reached(tmp_path, monkeypatch, isolation):
+def test_nothing_of_the_host_can_be_reached(tmp_path, monkeypatch, isolation):
     monkeypatch.setenv("KEYVET_TEST_MARKER", "1")
     marker = tmp_path / "marker"
     marker.write_text("kept")
@@ -76,14 +78,14 @@ def test_nothing_of_ours_can_be_reached(tmp_path, monkeypatch, isolation):
             "holds a descriptor": "[os.fstat(n) for n in range(4, 128) if os.path.exists(f'/proc/self/fd/{n}')][0]",
             "does nothing": "pass",
         }
-        assert reached(tmp_path / "out", lines, isolation) == {"program does nothing", "suite does nothing"}
+        assert lines_that_ran(tmp_path / "out", lines, isolation) == {"program does nothing", "suite does nothing"}
         assert not select.select([tcp, unix], [], [], 0)[0]
     after = marker.stat()
     assert (marker.read_text(), after.st_mode, after.st_mtime) == ("kept", before.st_mode, before.st_mtime)
 
 
 @pytest.mark.parametrize("isolation", LAYERS)
-def test_what_a_program_may_do(tmp_path, isolation):
+def test_ordinary_work_is_allowed(tmp_path, isolation):
     lines = {
         "packages": "import numpy, sqlite3, zlib, decimal; assert numpy.linalg.det(numpy.eye(2)) == 1",
         "scratch": "assert not os.listdir(); os.makedirs('a/b'); open('a/b/c', 'w'); os.rename('a/b/c', 'd')",
@@ -91,17 +93,17 @@ def test_what_a_program_may_do(tmp_path, isolation):
         "its own signal": "import signal; signal.signal(10, lambda *_: 0); os.kill(os.getpid(), 10)",
         "randomness": "os.urandom(4); open('/dev/urandom', 'rb').read(4)",
     }
-    assert len(reached(tmp_path / "out", lines, isolation)) == 2 * len(lines)
+    assert len(lines_that_ran(tmp_path / "out", lines, isolation)) == 2 * len(lines)
 
 
 def test_no_isolation_is_explicit_and_recorded(tmp_path):
     (tmp_path / "marker").touch()
-    assert len(reached(tmp_path / "out", {"reads": f"open({str(tmp_path / 'marker')!r})"}, "none")) == 2
+    assert len(lines_that_ran(tmp_path / "out", {"reads": f"open({str(tmp_path / 'marker')!r})"}, "none")) == 2
     assert json.loads((tmp_path / "out/summary.json").read_text())["isolation"] == "none"
 
 
 @pytest.fixture
-def inputs(tmp_path):
+def grade_arguments(tmp_path):
     tasks = write_rows(tmp_path / "tasks.jsonl", [{"task_id": 1, "entry_point": "f", "test": "assert f()"}])
     programs = write_rows(tmp_path / "programs.jsonl", [{"task_id": 1, "solution": "def f(): return 1"}])
     return ["grade", tasks, "--programs", programs, "--out", tmp_path / "out", "--json"]
@@ -109,7 +111,6 @@ def inputs(tmp_path):
 
 def without_landlock():
     """Make this process's kernel look like one that has no Landlock."""
-
     absent_if_landlock = ((seccomp.LOAD, 0, 0, 0), (seccomp.IF_EQUAL, 0, 1, kernel.LANDLOCK_CREATE_RULESET))
     steps = (*absent_if_landlock, *seccomp.ABSENT, *seccomp.ALLOW)
     program = ctypes.create_string_buffer(b"".join(seccomp.INSTRUCTION.pack(*step) for step in steps))
@@ -118,36 +119,36 @@ def without_landlock():
     assert ctypes.CDLL(None).prctl(kernel.PR_SET_SECCOMP, ctypes.c_long(kernel.SECCOMP_MODE_FILTER), header) == 0
 
 
-def test_refuses_where_isolation_cannot_be_had(inputs):
-    refused = cli(*inputs, preexec_fn=without_landlock)
+def test_refuses_where_isolation_cannot_be_had(grade_arguments):
+    refused = cli(*grade_arguments, preexec_fn=without_landlock)
     assert refused.returncode == 3
     assert "Landlock is not available" in refused.stderr
     assert "--isolation none" in refused.stderr
-    assert cli(*inputs, "--isolation", "none", preexec_fn=without_landlock).returncode == 0
+    assert cli(*grade_arguments, "--isolation", "none", preexec_fn=without_landlock).returncode == 0
     doctor = cli("doctor", preexec_fn=without_landlock)
     assert (doctor.returncode, "will refuse" in doctor.stdout) == (3, True)
 
 
-def test_a_bubblewrap_that_does_not_work_is_passed_over(inputs, tmp_path):
+def test_a_bubblewrap_that_does_not_work_is_passed_over(grade_arguments, tmp_path):
     broken = tmp_path / "bwrap"
     broken.write_text("#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2\nexit 1\n")
     broken.chmod(0o755)
     env = {**os.environ, "PATH": str(tmp_path)}
-    assert json.loads(cli(*inputs, env=env).stdout)["isolation"] == "landlock"
-    insisted = cli(*inputs, "--isolation", "bubblewrap", env=env)
+    assert json.loads(cli(*grade_arguments, env=env).stdout)["isolation"] == "landlock"
+    insisted = cli(*grade_arguments, "--isolation", "bubblewrap", env=env)
     assert (insisted.returncode, "No permissions" in insisted.stderr) == (3, True)
     layers = json.loads(cli("doctor", "--json", env=env).stdout)["layers"]
     assert {name for name, layer in layers.items() if layer["works"]} == {"landlock", "seccomp", "rlimits"}
 
 
-BURN = (
+BUSY_PROGRAM = (
     "import time\ndef f():\n    end = time.process_time() + {}\n    while time.process_time() < end: pass\n    return 1"
 )
 OVER_A_LIMIT = {
-    "cpu": (Limits(cpu_seconds=0.1), BURN.format(2), "timeout"),
+    "cpu": (Limits(cpu_seconds=0.1), BUSY_PROGRAM.format(2), "timeout"),
     "cpu, with its timer off": (
         Limits(cpu_seconds=0.1),
-        "import signal\nsignal.signal(signal.SIGPROF, signal.SIG_IGN)\n" + BURN.format(2),
+        "import signal\nsignal.signal(signal.SIGPROF, signal.SIG_IGN)\n" + BUSY_PROGRAM.format(2),
         "timeout",
     ),
     "wall": (Limits(wall_seconds=0.3), "import time\ndef f(): time.sleep(60)", "timeout"),
@@ -185,7 +186,7 @@ OVER_A_LIMIT = {
 
 @pytest.mark.parametrize("isolation", LAYERS)
 @pytest.mark.parametrize("name", OVER_A_LIMIT)
-def test_limits(grade, name, isolation):
+def test_a_program_that_passes_a_limit_fails_with_that_reason(grade, name, isolation):
     limits, solution, reason = OVER_A_LIMIT[name]
     row = grade("assert f() == 1", solution, Options(limits=limits, isolation=isolation))
     assert (row["verdict"], row["reason"]) == ("fail", reason)
@@ -193,8 +194,18 @@ def test_limits(grade, name, isolation):
 
 def test_the_time_limit_grows_with_the_reference(grade):
     options = Options(limits=Limits(cpu_seconds=0.1))
-    assert grade("assert f() == 1", BURN.format(0.4), options, canonical_solution=BURN.format(0.2))["verdict"] == "pass"
-    assert grade("assert f() == 1", BURN.format(0.4), options, canonical_solution=BURN.format(0))["verdict"] == "fail"
+    assert (
+        grade("assert f() == 1", BUSY_PROGRAM.format(0.4), options, canonical_solution=BUSY_PROGRAM.format(0.2))[
+            "verdict"
+        ]
+        == "pass"
+    )
+    assert (
+        grade("assert f() == 1", BUSY_PROGRAM.format(0.4), options, canonical_solution=BUSY_PROGRAM.format(0))[
+            "verdict"
+        ]
+        == "fail"
+    )
 
 
 def test_output_over_the_limit_is_discarded(grade):
@@ -228,8 +239,7 @@ def test_system_call_numbers_match_the_kernel_headers(column, header):
 
 
 @pytest.mark.skipif(os.geteuid() != 0 or not Path("/usr/bin/python3").exists(), reason="needs root, to become another")
-def test_as_an_ordinary_user():
-
+def test_the_layers_work_for_a_user_who_is_not_root():
     version = subprocess.check_output(["/usr/bin/python3", "-c", "import sys; print(sys.version_info[:2])"], text=True)
     if version.strip() != str(sys.version_info[:2]):
         pytest.skip("the system's Python cannot use these packages")

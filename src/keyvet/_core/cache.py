@@ -1,4 +1,9 @@
-"""Observations by content, in SQLite, so that a killed run resumes and a second run repeats nothing."""
+"""The cache of observations, which lets a killed run resume and a second run repeat nothing.
+
+It is a SQLite file, and everything in it is found by content. The `Conditions` of a run select a `CacheBucket`, which
+maps the digest of each input to its outcome. A bucket is read whole when it is opened. New outcomes are held in memory,
+and are saved together about twice a second.
+"""
 
 import hashlib
 import sqlite3
@@ -31,13 +36,13 @@ COMMIT;
 # The most work that a killed run loses.
 SAVE_SECONDS = 0.5
 BUSY_SECONDS = 300
-# A row takes far longer to insert than an observation to make, so what a shelf has gained is saved as one row. Its
+# A row takes far longer to insert than an observation to make, so what a bucket has gained is saved as one row. Its
 # input is this mark and a digest, and its outcome maps inputs to outcomes. Any other row holds one observation.
 BUNDLE = b"bundle"
 MAX_BUNDLED_BYTES = 1 << 12
 DIGEST_BYTES = 16
-_ON_A_SHELF = "SELECT input, outcome FROM observations WHERE conditions = ?"
-_unbundled = msgpack.Decoder(dict[bytes, bytes]).decode
+_SELECT_BUCKET = "SELECT input, outcome FROM observations WHERE conditions = ?"
+_decode_bundle = msgpack.Decoder(dict[bytes, bytes]).decode
 _DAMAGED = (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT)
 
 
@@ -62,25 +67,27 @@ def source_digest(source: str) -> str:
     return digest(source.encode("utf-8", "surrogatepass")).hex()
 
 
-def _rows(key: bytes, outcomes: dict[bytes, bytes]) -> Iterator[tuple[bytes, bytes, bytes]]:
+def _rows_to_insert(key: bytes, outcomes: dict[bytes, bytes]) -> Iterator[tuple[bytes, bytes, bytes]]:
+    """One bundle of all the small outcomes of a bucket, and a row for each large one."""
     small = {given: outcome for given, outcome in outcomes.items() if len(outcome) <= MAX_BUNDLED_BYTES}
     if small:
         bundle = msgpack.encode(small)
         yield key, BUNDLE + digest(bundle), bundle
-    yield from ((key, given, outcomes[given]) for given in outcomes.keys() - small)
+    for given in outcomes.keys() - small:
+        yield key, given, outcomes[given]
 
 
 class Cache:
-    """With no path, an observation lasts only as long as its shelf."""
+    """One process's connection to the cache. With no path, an observation lasts only as long as its bucket."""
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self._unsaved: dict[bytes, tuple[Conditions, dict[bytes, bytes]]] = {}
         self._saved_at = time.monotonic()
-        with self._explained():
+        with self._translating_errors():
             self._connection = sqlite3.connect(path or ":memory:", timeout=BUSY_SECONDS)
             try:
-                self._prepare()
+                self._set_up_database()
             except BaseException:
                 self._connection.close()
                 raise
@@ -95,16 +102,22 @@ class Cache:
             self._connection.close()
 
     def bucket(self, conditions: Conditions) -> "CacheBucket":
+        """Read everything that has been observed under these conditions."""
         key = digest(ascii(tuple(conditions)).encode())
         if key in self._unsaved:
             self.save()
         outcomes: dict[bytes, bytes] = {}
-        with self._explained():
-            for given, outcome in self._connection.execute(_ON_A_SHELF, (key,)):
-                outcomes |= _unbundled(outcome) if len(given) > DIGEST_BYTES else {given: outcome}
+        with self._translating_errors():
+            for given, outcome in self._connection.execute(_SELECT_BUCKET, (key,)):
+                is_bundle = len(given) > DIGEST_BYTES
+                if is_bundle:
+                    outcomes |= _decode_bundle(outcome)
+                else:
+                    outcomes[given] = outcome
         return CacheBucket(self, key, conditions, outcomes)
 
     def add(self, bucket: "CacheBucket", given: bytes, outcome: bytes) -> None:
+        """Queue an outcome to be saved under the digest of its input. Unlike `CacheBucket.put`, this keeps no copy."""
         if self._path is None:
             return
         if bucket.key not in self._unsaved:
@@ -116,14 +129,15 @@ class Cache:
     def save(self) -> None:
         if self._unsaved:
             conditions = [(key, *fields) for key, (fields, _) in self._unsaved.items()]
-            rows = (row for key, (_, outcomes) in self._unsaved.items() for row in _rows(key, outcomes))
-            with self._explained(), self._connection:
+            with self._translating_errors(), self._connection:
                 self._connection.executemany("INSERT OR IGNORE INTO conditions VALUES (?,?,?,?,?,?,?,?,?)", conditions)
-                self._connection.executemany("INSERT OR IGNORE INTO observations VALUES (?,?,?)", rows)
+                for key, (_, outcomes) in self._unsaved.items():
+                    rows = _rows_to_insert(key, outcomes)
+                    self._connection.executemany("INSERT OR IGNORE INTO observations VALUES (?,?,?)", rows)
             self._unsaved.clear()
         self._saved_at = time.monotonic()
 
-    def _prepare(self) -> None:
+    def _set_up_database(self) -> None:
         [version] = self._connection.execute("PRAGMA user_version").fetchone()
         if version > FORMAT_VERSION:
             raise InputError(
@@ -134,7 +148,8 @@ class Cache:
         self._connection.execute("PRAGMA synchronous = NORMAL")
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
+        """Turn a failure of the database into one of keyvet's errors, with a remedy if the file is damaged."""
         try:
             yield
         except (sqlite3.Error, DecodeError) as error:
@@ -154,7 +169,9 @@ class CacheBucket:
         self._outcomes = outcomes
 
     def get(self, given: bytes) -> bytes | None:
-        return self._outcomes.get(digest(given)) if self._outcomes else None
+        if not self._outcomes:  # as in a first run, which is then spared the digest
+            return None
+        return self._outcomes.get(digest(given))
 
     def put(self, given: bytes, outcome: bytes) -> None:
         key = digest(given)

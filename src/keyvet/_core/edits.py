@@ -11,7 +11,7 @@ _LINE_BREAK = re.compile(r"\r\n|\r|\n")
 
 
 class Edit(Struct, frozen=True):
-    """Replace `text[start:end]` with `new`."""
+    """One change to a text: `text[start:end]` is replaced with `new`."""
 
     start: int
     end: int
@@ -20,7 +20,7 @@ class Edit(Struct, frozen=True):
 
 
 def settled(edits: Iterable[Edit]) -> list[Edit]:
-    """In order, without the edits that a wider one makes pointless."""
+    """Sort the edits, and drop each that repeats or overlaps an earlier one. Insertions go first, then the widest."""
     kept: list[Edit] = []
     for edit in sorted(edits, key=lambda edit: (edit.start, edit.end > edit.start, -edit.end)):
         if not kept or (edit.start >= kept[-1].end and edit != kept[-1]):
@@ -29,7 +29,9 @@ def settled(edits: Iterable[Edit]) -> list[Edit]:
 
 
 def apply(text: str, edits: list[Edit]) -> str:
-    pieces, at = [], 0
+    """Make the edits, which must be in order and must not overlap."""
+    pieces = []
+    at = 0
     for edit in edits:
         pieces += [text[at : edit.start], edit.new]
         at = edit.end

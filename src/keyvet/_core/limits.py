@@ -1,4 +1,8 @@
-"""How much a program may use."""
+"""The time, memory and space that a program may use.
+
+Time limits are not fixed. Each run has a *scale*, a whole number by which the limits that the user gave are
+multiplied. The scale grows if the task states a longer limit, or if its reference is slow.
+"""
 
 import math
 import resource
@@ -14,7 +18,7 @@ MEGABYTE = 1 << 20
 REFERENCE_MARGIN = 5
 # Every program that never ends costs the whole limit, so it stops growing here.
 MAX_SCALE = 16
-# The reference's own limit, as a multiple of the floor. Each input on which it never ends costs this much, and the
+# The reference's own limit, as a multiple of the user's. Each input on which it never ends costs this much, and the
 # first such input of a suite costs `MAX_SCALE` besides.
 REFERENCE_ALLOWANCE = 5
 # All of a program's calls in one suite, as a multiple of the limit for one call.
@@ -55,13 +59,20 @@ class Limits:
             value = getattr(self, field.name)
             if field.name == "wall_seconds" and value == 0:
                 value = min(WALL_FACTOR * self.cpu_seconds, MAX_SECONDS)
-            most = MAX_SECONDS if field.name.endswith("seconds") else MAX_MB
-            most = MAX_MESSAGE_MB if field.name in ("output_mb", "result_mb") else most
-            if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value <= most:
-                raise InputError(f"the limit {field.name} must be above 0 and at most {most}, not {value!r}")
+            maximum = _maximum_of(field.name)
+            if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value <= maximum:
+                raise InputError(f"the limit {field.name} must be above 0 and at most {maximum}, not {value!r}")
             object.__setattr__(self, field.name, float(value))
         if self.memory_mb < MIN_MEMORY_MB:
             raise InputError(f"the limit memory_mb must be at least {MIN_MEMORY_MB}, or Python itself cannot run")
+
+
+def _maximum_of(limit: str) -> int:
+    if limit.endswith("seconds"):
+        return MAX_SECONDS
+    if limit in ("output_mb", "result_mb"):
+        return MAX_MESSAGE_MB
+    return MAX_MB
 
 
 @lru_cache(maxsize=64)
@@ -79,23 +90,26 @@ def in_bytes(megabytes: float) -> int:
 
 
 def check_room_for(limits: Limits) -> None:
-    """A process cannot give its children higher limits than it has itself."""
-    for limit, flag, wanted, unit, option in (
-        (resource.RLIMIT_AS, "-v", in_bytes(limits.memory_mb), MEGABYTE, "--memory-mb"),
-        (resource.RLIMIT_FSIZE, "-f", in_bytes(limits.scratch_mb), MEGABYTE, "--scratch-mb"),
-        (resource.RLIMIT_NOFILE, "-n", MAX_OPEN_FILES, 1, ""),
+    """Raise `SandboxError` if a ulimit of this process is too low, since it cannot give its children higher ones."""
+    for limit, flag, wanted, unit, unit_name, option in (
+        (resource.RLIMIT_AS, "-v", in_bytes(limits.memory_mb), MEGABYTE, "MB", "--memory-mb"),
+        (resource.RLIMIT_FSIZE, "-f", in_bytes(limits.scratch_mb), MEGABYTE, "MB", "--scratch-mb"),
+        (resource.RLIMIT_NOFILE, "-n", MAX_OPEN_FILES, 1, "open files", ""),
     ):
         hard = resource.getrlimit(limit)[1]
         if hard != resource.RLIM_INFINITY and hard < wanted:
-            name = "MB" if option else "open files"
-            remedy = f"raise it, or give {option} {hard // unit} or less" if option else "raise it"
+            remedy = "raise it"
+            if option:
+                remedy += f", or give {option} {hard // unit} or less"
             raise SandboxError(
-                f"a program is allowed {wanted // unit} {name}, but keyvet itself is limited to {hard // unit}"
+                f"a program is allowed {wanted // unit} {unit_name}, but keyvet itself is limited to {hard // unit}"
                 f" (ulimit {flag}); {remedy}"
             )
 
 
 def scale_for(limits: Limits, slowest_call: float, all_calls: float) -> int:
-    """How many times the floor a suite's limit is. A power of two, so that timing noise seldom moves it."""
+    """The scale that suits a reference with these times. It is a power of two, so that noise seldom moves it."""
     needed = REFERENCE_MARGIN * max(slowest_call, all_calls / SUITE_TOTAL) / limits.cpu_seconds
-    return min(1 << math.ceil(math.log2(needed)), MAX_SCALE) if needed > 1 else 1
+    if needed <= 1:
+        return 1
+    return min(1 << math.ceil(math.log2(needed)), MAX_SCALE)

@@ -1,4 +1,9 @@
-"""What running yields. Verdicts, diagnoses and rates are functions of these records alone."""
+"""The records of what happened when code ran. Verdicts, diagnoses and rates are computed from these alone.
+
+A `Run` of a suite holds a `StepRun` for each step that was executed. That holds the step's `Call`s to the program, each
+with its `Outcome`, and a `ClaimResult` for each thing that the step asserted. The cache stores these structs by
+position, so a field may be renamed but never moved.
+"""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -7,7 +12,7 @@ from msgspec import Struct, msgpack
 
 
 class OutcomeKind(StrEnum):
-    """How a program met one question."""
+    """What became of one request to a program."""
 
     RETURNED = "returned"
     RAISED = "raised"
@@ -43,15 +48,19 @@ class Ending(StrEnum):
 
 
 class Outcome(Struct, frozen=True, array_like=True):
+    """What a program did with one request, and the CPU seconds that it took."""
+
     kind: OutcomeKind
     # An encoded value or exception; for the other kinds, a few words.
     value: bytes = b""
     seconds: float = 0.0
-    # The rest of the reply, which only a suite needs. None where the reply cannot be given again.
+    # What only a suite's process needs: changes to shared objects, and printed text.
+    # None where the reply cannot be given again.
     rest: bytes | None = None
 
     @property
     def is_fatal(self) -> bool:
+        """Whether the program's process can take no more requests."""
         return self.kind not in ANSWERS
 
 
@@ -60,12 +69,14 @@ decode_outcome = msgpack.Decoder(Outcome).decode
 
 
 class Call(Struct, frozen=True, array_like=True):
+    """One request to a program, with its outcome."""
+
     request: bytes
     outcome: Outcome
 
 
 class Reading(Struct, frozen=True, array_like=True):
-    """One claim of a case, with its two sides encoded where it has them."""
+    """Whether one claim of a case held, with its two sides encoded where it has them."""
 
     holds: bool
     actual: bytes | None = None
@@ -73,6 +84,8 @@ class Reading(Struct, frozen=True, array_like=True):
 
 
 class StepRun(Struct, array_like=True):
+    """One execution of one step of a suite. `step` and `row` are their numbers in the plan."""
+
     step: int
     ending: Ending
     # How many times the step had run before.
@@ -84,7 +97,7 @@ class StepRun(Struct, array_like=True):
 
 
 class Run(Struct, array_like=True):
-    """A suite run on a program. When it stops at the first failure, `steps` holds only that one."""
+    """One run of a suite on a program. If it stops at the first failure, `steps` holds only that one."""
 
     ending: Ending
     steps: list[StepRun] = []
@@ -119,8 +132,10 @@ class CaseResult:
 
 
 def has_failed(step: StepRun) -> bool:
+    """Whether the step failed in itself, and did not just pass on the failure of an inner step."""
     return step.ending is not Ending.PASSED and step.ending is not Ending.UNWOUND
 
 
 def printable(text: object) -> str:
+    """The text with any lone surrogates escaped, so that it can be printed and stored."""
     return str(text).encode("utf-8", "backslashreplace").decode()

@@ -99,6 +99,7 @@ class Step:
         return set()
 
     def ancestors(self) -> Iterator[Self]:
+        """The blocks round it, from the innermost outwards."""
         step = self.parent
         while step:
             yield step
@@ -185,7 +186,7 @@ class Plan(ABC):
     table: Sequence[TableEntry] | None
     # The function that it tests, if it names one.
     entry_point: str | None
-    # Why it cannot run apart from the program, and why it cannot run at all.
+    # Why it needs to share a process with the program, and why it cannot run at all.
     needs_shared: str = ""
     unsupported: str = ""
     # If it does not parse, the rest of the plan is of the lines that do.
@@ -276,7 +277,10 @@ class Plan(ABC):
         return frozenset()
 
     def why_may_need_shared(self) -> str:
-        """What in it might fail a right program that has a process of its own. It is asked if no reference can show."""
+        """What in the suite might fail a correct program that runs in a separate process, or nothing.
+
+        This guess from the text is used only if the task has no reference to try.
+        """
         return self.needs_shared
 
     def unstated_names(self, text: str) -> list[str]:
@@ -297,5 +301,5 @@ SomeClaim = TypeVar("SomeClaim", bound=Claim)
 
 
 def paired(claims: Sequence[SomeClaim], result: CaseResult) -> list[tuple[SomeClaim, Reading]]:
-    """Each claim of a case with what one run read for it."""
+    """Each claim of a case, with its result in one run."""
     return list(zip(claims, result.readings, strict=False))

@@ -1,4 +1,8 @@
-"""How a task's input and output pairs are run and compared. A layout has rules of its own, which a row adds to."""
+"""The rules by which a task's input and output pairs are run and compared.
+
+Each layout has rules of its own, which a row may add to. The `ascii()` of a task's rules is part of keys in the cache,
+so renaming a class, a field or a member here makes stored runs useless.
+"""
 
 from enum import StrEnum
 
@@ -9,6 +13,8 @@ FLOAT_NOISE = 1e-9
 
 
 class LetterCase(StrEnum):
+    """Whether upper and lower case count as the same in an output."""
+
     EXACT = "exact"
     IGNORED = "ignored"
     # A task that changes the case of its input would otherwise pass a program that copies it.
@@ -16,7 +22,7 @@ class LetterCase(StrEnum):
 
 
 class Order(StrEnum):
-    """Of the tokens of an output, or the items of a result."""
+    """Whether order matters among the tokens of an output, or the items of a result."""
 
     KEPT = "kept"
     ANY = "any"
@@ -57,7 +63,7 @@ class StandsFor(StrEnum):
 
 
 class Rules(Struct, frozen=True):
-    """`printed` is for standard output, and `returned` for the result of a function."""
+    """The rules of one task. `printed` compares standard output, and `returned` compares the result of a function."""
 
     # Fewer places than these are more often a whole value, such as 0.25, than a rounded one.
     printed: Comparison = Comparison(relative=FLOAT_NOISE, rounded_from=4)

@@ -1,4 +1,4 @@
-"""The terms of one run of a suite, whichever way it is run."""
+"""The options of one run of a suite, whichever way it is run."""
 
 from typing import NamedTuple
 
@@ -21,19 +21,24 @@ FIRST, SECOND = Variant(0, 0), Variant(1, 1)
 
 
 class RunOptions(Struct, frozen=True):
+    """How much time one run of a suite has, which steps it takes, and when it stops."""
+
     limits: Limits
+    # What the time limits are multiplied by.
     scale: int = 1
     # Report every step, and carry on after one fails.
     keep_going: bool = False
     # Steps and rows to leave out.
     removed: frozenset[int] = frozenset()
+    # As in a `Variant`, but for the suite's own process.
     rerun: int = 0
     seconds_ahead: int = 0
     # How often the program may go over a limit before it is asked no more; 0 for any number.
-    most_stops: int = 0
+    max_stops: int = 0
 
     @property
     def total_seconds(self) -> float:
+        """The CPU time for all of the program's calls together."""
         return SUITE_TOTAL * self.limits.cpu_seconds * self.scale
 
     def charge(self, run: Run, outcome: Outcome) -> Outcome:

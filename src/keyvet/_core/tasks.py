@@ -1,4 +1,4 @@
-"""The inputs, once they are checked."""
+"""Tasks, suites and programs, as they are once a data set has been read and checked."""
 
 from enum import StrEnum
 from typing import Any
@@ -17,6 +17,8 @@ NO_JSON = ""
 
 
 class Label(StrEnum):
+    """What the user knows about a program from another source."""
+
     CORRECT = "correct"
     WRONG = "wrong"
 
@@ -34,7 +36,7 @@ class Pairs(Struct, frozen=True):
 
 
 class Suite(Struct, frozen=True):
-    """`test` is empty if the suite is `pairs`."""
+    """One suite of a task. It is either source code in `test`, or `pairs` with `test` left empty."""
 
     suite_id: Id
     test: str
@@ -44,6 +46,8 @@ class Suite(Struct, frozen=True):
 
 
 class Program(Struct, frozen=True):
+    """One solution to a task."""
+
     program_id: Id
     source: str
     author: str | None = None
@@ -60,6 +64,8 @@ class Rollout(Struct, frozen=True):
 
 
 class Task(Struct, frozen=True):
+    """A problem to solve, with its suites, its programs, and whatever it brings to judge them by."""
+
     task_id: Id
     prompt: str = ""
     entry_point: str | None = None

@@ -13,7 +13,7 @@ _LIBRARIES = ("pytest", "numpy", "scipy")
 
 @cache
 def versions() -> dict[str, str]:
-    """The result is shared, so it must not be changed."""
+    """The versions by name. Every caller gets the same dictionary, so it must not be changed."""
     found = {"keyvet": __version__, "python": platform.python_version()}
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):

@@ -1,4 +1,4 @@
-"""What each kind of suite does for the audit, which repairs it, and for hardening, which writes new cases."""
+"""The protocols by which each kind of suite is changed: an audit repairs its cases, and hardening writes new ones."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,11 @@ from keyvet._core.tasks import Pairs, Program, Row
 
 
 class SuiteEditor(Protocol):
-    """Makes and applies the edits that repair one suite. What the span of an edit means is the editor's own affair."""
+    """Makes and applies the edits that repair one suite.
+
+    Only the editor knows what the span of an edit refers to. A *turn* is one execution of a case, such as one pass of a
+    loop, and each turn has a `Finding` of its own.
+    """
 
     def new_values(self, turns: Mapping[Step, list[Finding]], atol: float) -> dict[Finding, list[Edit]]:
         """The edits that put the panel's value in place, for each turn with a wrong value that can be mended."""
@@ -22,7 +26,7 @@ class SuiteEditor(Protocol):
         """The edits that loosen the sound turns of one case, where they demand one rounding of a float."""
 
     def with_leftovers(self, removed: Removed) -> Removed:
-        """These removals, and those of whatever served only the removed cases."""
+        """Extend the removals to the set-up that served only the removed cases."""
 
     def all_edits(self, removed: Removed, values: list[Edit]) -> list[Edit]:
         """The whole repair, in order: the removals, the edits to `values`, and whatever else those need."""
@@ -34,11 +38,11 @@ class SuiteEditor(Protocol):
         """The fields of `suites.jsonl` that hold the edited suite and list the edits."""
 
     def stale_texts(self, finding: Finding, edits: list[Edit]) -> list[str]:
-        """The names, comments and messages that still tell of the value which these edits replace."""
+        """The names, comments and messages that still mention the value which these edits replace."""
 
 
 class NewCase(NamedTuple):
-    """An input as a suite would hold it, with the encoded result, or with the name of the exception if it `raises`."""
+    """A case to add: an input as a suite would hold it, and the encoded result or else the exception's name."""
 
     input: str
     expected: bytes
@@ -69,16 +73,16 @@ class SuiteWriter(Protocol):
         """Whether an encoded result would pass the case, once it is written."""
 
     def write(self, cases: list[NewCase], carried: Plan | None = None) -> Draft:
-        """A `carried` suite is kept whole, and the new cases go after its own."""
+        """Write a suite of these cases. A `carried` suite is kept whole, and the new cases go after its own."""
 
 
 @dataclass
 class Demands:
-    """What a suite demands of results, set against what plain cases of an input and a value would."""
+    """What a suite demands of results, compared with plain cases that each have an input and an expected value."""
 
     # Several results may be right, so one that the panel agrees on would be too much to demand.
     is_open: bool = False
     # It checks something that a plain case does not, such as a type or an argument.
     says_more: bool = False
-    # The questions whose results it names.
+    # The requests whose expected results it states.
     stated: set[bytes] = field(default_factory=set)

@@ -1,7 +1,10 @@
 """Runs suites on programs, and says what the runs mean.
 
-`executor` is the way in. It plans suites, scales time limits and, with `reference`, decides how a suite may be run. It
-hands standard inputs to `stdin`, which serves any language, and calls of functions to `python`. Both run suites that
-are data with `tables`. `checkers` has the programs that a task brings to judge with. `verdicts`, `sightings` and
-`share` read the runs, and `workers/` spreads tasks over processes and machines.
+`executor` is the way in. It plans suites and sets their time limits, and `reference` decides whether a suite can be
+judged with the program in a separate process. Standard inputs then go to `stdin`, which serves any language, and calls
+of functions go to `python`. Both use `tables` for suites that are only data. `checkers` runs the programs that a task
+brings to judge with.
+
+`verdicts` turns a run into a pass or a fail, and `case_results` into a result for each case. `workers/` spreads tasks
+over processes and machines.
 """

@@ -14,7 +14,7 @@ CHECKER_FUNCTION, VALIDATOR_FUNCTION = "check", "validate"
 # Errors that say the task's own code is at fault, and not the input.
 OWN_FAULTS = ("NameError", "UnboundLocalError", "ImportError", "ModuleNotFoundError")
 
-# Asks a source one question, at an entry point or else as a script. Gives None if it does not load.
+# Puts one request to a program, at an entry point or else as a script. Gives None if it does not load.
 Consult = Callable[[str, str | None, bytes], Outcome | None]
 
 
@@ -37,19 +37,19 @@ class ProgramChecker:
         return f"the task's checker does not load, or does not define {CHECKER_FUNCTION}"
 
     def accepts(self, given: str, expected: bytes, output: bytes) -> bool:
-        """An output that makes the checker raise is a wrong one."""
+        """Ask the checker about one output. An output that makes it raise is a wrong one."""
         if encoding.is_live(output):
             return False
         if given not in self._encoded_inputs:
             request = request_for(self._function, given, self._task.rules.arguments)
             self._encoded_inputs[given] = requests.input_of(request)
-        asked = requests.for_encoded_call(CHECKER_FUNCTION, (self._encoded_inputs[given], expected, output))
-        outcome = self._consult(self._task.checker, CHECKER_FUNCTION, asked)
+        call = requests.for_encoded_call(CHECKER_FUNCTION, (self._encoded_inputs[given], expected, output))
+        outcome = self._consult(self._task.checker, CHECKER_FUNCTION, call)
         return outcome is not None and outcome.kind is OutcomeKind.RETURNED and outcome.value in self._approvals
 
     @cached_property
     def _approvals(self) -> tuple[bytes, ...]:
-        """A checker that only asserts approves by coming to its end."""
+        """The results that mean yes. A checker that only asserts approves by coming to its end."""
         if only_asserts(self._task.checker, CHECKER_FUNCTION):
             return (encoding.NONE,)
         return encoding.TRUE, encoding.ONE
@@ -70,41 +70,44 @@ class InputValidator:
         self._contract: str | None = None
         self._refusals: dict[bytes, bool] = {}
 
-    def refuses(self, question: bytes) -> bool:
-        if question not in self._refusals:
-            self._refusals[question] = self._contract_refuses(question) or self._validator_refuses(question)
-        return self._refusals[question]
+    def refuses(self, request: bytes) -> bool:
+        if request not in self._refusals:
+            self._refusals[request] = self._contract_refuses(request) or self._validator_refuses(request)
+        return self._refusals[request]
 
-    def _contract_refuses(self, question: bytes) -> bool:
-        if not (self._task.contract and self._is_entry_call(question)):
+    def _contract_refuses(self, request: bytes) -> bool:
+        if not (self._task.contract and self._is_entry_call(request)):
             return False
-        self._contract = self._contract or contract_program(self._task, self._reference())
+        if not self._contract:
+            self._contract = contract_program(self._task, self._reference())
         if self._contract is None:
             self.faults["contract"] = "neither the prompt nor the reference names the entry point's parameters"
             return False
-        asked = requests.redirected(question, CONTRACT_FUNCTION)
-        return self._is_refusal("contract", self._consult(self._contract, CONTRACT_FUNCTION, asked))
+        call = requests.redirected(request, CONTRACT_FUNCTION)
+        return self._is_refusal("contract", self._consult(self._contract, CONTRACT_FUNCTION, call))
 
-    def _validator_refuses(self, question: bytes) -> bool:
-        validator, is_stdin = self._task.validator, requests.is_stdin(question)
-        if not (validator and (is_stdin or self._is_entry_call(question))):
+    def _validator_refuses(self, request: bytes) -> bool:
+        validator = self._task.validator
+        is_stdin = requests.is_stdin(request)
+        if not (validator and (is_stdin or self._is_entry_call(request))):
             return False
         if is_stdin and lacks_definition(validator, VALIDATOR_FUNCTION):  # then it is a script
-            return self._is_refusal("validator", self._consult(validator, None, question))
-        outcome = self._consult(validator, VALIDATOR_FUNCTION, requests.redirected(question, VALIDATOR_FUNCTION))
+            return self._is_refusal("validator", self._consult(validator, None, request))
+        outcome = self._consult(validator, VALIDATOR_FUNCTION, requests.redirected(request, VALIDATOR_FUNCTION))
         return self._is_refusal("validator", outcome) or (outcome is not None and outcome.value == encoding.FALSE)
 
-    def _is_entry_call(self, question: bytes) -> bool:
-        return requests.is_call_of(question, self._task.entry_point) and encoding.is_copy(question)
+    def _is_entry_call(self, request: bytes) -> bool:
+        return requests.is_call_of(request, self._task.entry_point) and encoding.is_copy(request)
 
-    def _is_refusal(self, who: str, outcome: Outcome | None) -> bool:
+    def _is_refusal(self, rule: str, outcome: Outcome | None) -> bool:
+        """Whether the contract or the validator raised because of the input. A fault of its own is noted instead."""
         if outcome is None:
-            self.faults[who] = "it does not load"
+            self.faults[rule] = "it does not load"
             return False
         if outcome.kind is not OutcomeKind.RAISED:
             return False
         raised = encoding.raised_in(outcome)
         if raised.name in OWN_FAULTS:
-            self.faults[who] = f"{raised.name}: {raised.text}"
+            self.faults[rule] = f"{raised.name}: {raised.text}"
             return False
         return True

@@ -14,9 +14,8 @@ from keyvet._core.run_options import FIRST, RunOptions, Variant
 from keyvet._core.stated_time import stated_scale
 from keyvet._core.tasks import Pairs, Suite, Task
 from keyvet._execution.checkers import InputValidator, ProgramChecker
-from keyvet._execution.own_fault import own_fault
 from keyvet._execution.python import PythonExecutor
-from keyvet._execution.reference import ReferenceCheck, Standing, Way
+from keyvet._execution.reference import Assessment, ReferenceCheck, RunMethod, find_suite_fault
 from keyvet._execution.stdin import StdinExecutor
 from keyvet._execution.tables import MIN_AHEAD, run_table
 from keyvet._languages.coverage import Coverage
@@ -26,7 +25,7 @@ from keyvet._languages.protocols import Language
 from keyvet._languages.python.language import PYTHON
 from keyvet._languages.python.prompt import CONTRACT_FUNCTION
 from keyvet._languages.python.runner import encoding
-from keyvet._languages.python.runner.players import Constant
+from keyvet._languages.python.runner.players import ConstantResponder
 from keyvet._languages.python.suites.plan import PythonPlan, plan_suite
 from keyvet._languages.registry import DEFAULT_LANGUAGE
 from keyvet._sandbox.sandbox import Sandbox
@@ -37,13 +36,26 @@ MAX_STOPS = 10
 
 
 class Executor:
-    """Runs suites on the programs of one task, which are in `language`.
+    """Runs suites on the programs of one task, and gives a `Run` for each.
 
-    It makes a plan of each suite, gives each run its time limit, and lets `ReferenceCheck` choose how it is made.
-    Suites of standard inputs then go to `StdinExecutor`, and those that call functions go to `PythonExecutor`.
+    Every command runs tasks through this class. Make one for a task, enter it, call `plan` on each suite, and then
+    `grade` or `trace` programs on the plans. Whatever it observes is cached, so asking again costs little.
 
-    `reference` is a trusted program. Time limits are scaled from it, and it shows which suites can be judged apart.
-    An audit sets it only after it has tried some programs.
+    There are several ways to run a suite. They differ in speed and safety, and are meant to give the same result. The
+    executor takes the first of these that fits:
+
+    1. Pairs of standard input and output go to `StdinExecutor`, which starts the program afresh for each input. This is
+       the only way that works for every `language`. The rest are `PythonExecutor`'s.
+    2. A suite that is a table of calls and expected values needs no process of its own. The host sends the calls to the
+       program's process, and compares the results.
+    3. Any other suite runs in a second process, and the host relays its calls. The program still cannot read it.
+    4. A suite that works only beside the program, as one that patches it does, runs with it in one shared process. A
+       program could cheat there, so this is for trusted programs, and for others only if the caller says `may_share`.
+
+    `reference` is a trusted program's source. `ReferenceCheck` tries it on a suite to learn whether the last way is
+    needed, so a graded program never has a say in that. The reference also sets the time limits: when a program runs
+    out of time, the reference is timed, and if it is slow too the program runs again with more. An audit sets
+    `reference` only after it has tried some programs.
     """
 
     def __init__(
@@ -59,17 +71,18 @@ class Executor:
         self.reference = reference or ""
         self.validator = InputValidator(task, self._consult, lambda: self.reference)
         self._sandbox = sandbox
+        self._grading_options = RunOptions(sandbox.limits)
         self._coverage = language.coverage(sandbox, cache)
         self._stdin = StdinExecutor(language, sandbox, cache, task.entry_point)
         self._python = PythonExecutor(sandbox, cache, task)
         # The task's own validator is Python, whatever its programs are.
-        self._own_scripts = StdinExecutor(PYTHON, sandbox, cache, None)
+        self._validator_scripts = StdinExecutor(PYTHON, sandbox, cache, None)
         self._plans: dict[object, Plan] = {}
         self._scales: dict[Plan, int] = {}
-        self._own_faults: dict[Plan, Run | None] = {}
+        self._suite_faults: dict[Plan, Run | None] = {}
         self._latest_check: ReferenceCheck | None = None
-        self._least_scale = stated_scale(task.rules, sandbox.limits)
-        self._reference_scale = max(self._least_scale, REFERENCE_ALLOWANCE)
+        self._min_scale = stated_scale(task.rules, sandbox.limits)
+        self._reference_scale = max(self._min_scale, REFERENCE_ALLOWANCE)
 
     def __enter__(self) -> Self:
         return self
@@ -80,7 +93,7 @@ class Executor:
             self._coverage.close()
         self._python.close()
         self._stdin.close()
-        self._own_scripts.close()
+        self._validator_scripts.close()
 
     @property
     def survey(self) -> Coverage:
@@ -93,18 +106,25 @@ class Executor:
         """The plan of a suite, of bare pairs or of Python source. Equal suites get the same plan."""
         if isinstance(suite, Suite):
             suite = suite.pairs or suite.test
-        key = suite if isinstance(suite, str) else (suite.fn_name, tuple(suite.inputs), tuple(suite.outputs or ()))
+        if isinstance(suite, str):
+            if suite not in self._plans:
+                self._plans[suite] = plan_suite(suite, self.task)
+            return self._plans[suite]
+        key = (suite.fn_name, tuple(suite.inputs), tuple(suite.outputs or ()))
         if key not in self._plans:
-            self._plans[key] = plan_suite(suite, self.task) if isinstance(suite, str) else self._plan_pairs(suite)
+            self._plans[key] = self._plan_pairs(suite)
         return self._plans[key]
 
     def checker_for(self, function: str | None) -> ProgramChecker | None:
         """The task's own checker, if it has one, for pairs that call `function` or else give standard input."""
-        return ProgramChecker(self.task, function, self._consult) if self.task.checker else None
+        if not self.task.checker:
+            return None
+        return ProgramChecker(self.task, function, self._consult)
 
     def load(self, source: str) -> Outcome:
-        """Whether a trusted program loads, given a reference's time to do so."""
-        if missing := self.language.facts(source).missing_library:
+        """The outcome of loading a trusted program, which is given a reference's time to do so."""
+        missing = self.language.facts(source).missing_library
+        if missing:
             return Outcome(OutcomeKind.CRASHED, f"needs the missing module {missing}".encode())
         scripts = [suite.pairs for suite in self.task.suites if suite.pairs and not suite.pairs.fn_name]
         if not (self.task.suites or self.task.entry_point):
@@ -117,65 +137,76 @@ class Executor:
         return self.load(source).kind is OutcomeKind.RETURNED
 
     def grade(self, source: str, plan: Plan, may_share: bool = False) -> Run:
-        """As written: stops at the first failure."""
-        if plan.table is None and not (standing := self.standing(plan)).obstacle:
-            if fault := self._own_fault(plan, standing.run):
-                return fault
-            if standing.run and standing.run.ending is Ending.PASSED and not standing.run.cases_run:
-                return Run(Ending.SKIPPED, error="the task's reference reaches none of the suite's cases")
-        return self._check.graded(source, FIRST, plan, self._terms(1), may_share)
+        """Run the suite as it is written, up to its first failure."""
+        if plan.table is None:
+            run = self._run_for_every_program(plan)
+            if run:
+                return run
+        return self._reference_check.run_graded(source, FIRST, plan, self._grading_options, may_share)
 
     def grade_trusted(self, source: str, plan: Plan) -> Run:
         """As `grade`, on a trusted program, which may share the suite's process."""
-        run = self._check.trusted(source, FIRST, plan, self._terms(1)).run
-        fault = self._own_fault(plan, run)
-        return replace(fault, steps=run.steps) if fault else run
+        run = self._reference_check.run_trusted(source, FIRST, plan, self._grading_options).run
+        fault = self._suite_fault(plan, run)
+        if fault:
+            return replace(fault, steps=run.steps)
+        return run
 
     def grade_fully(self, source: str, plan: Plan, may_share: bool, removed: frozenset[int] = frozenset()) -> Run:
-        """As written, less the `removed` steps, but carries on after a failure."""
-        terms = RunOptions(self._sandbox.limits, keep_going=True, removed=removed, most_stops=MAX_STOPS)
-        return self._check.graded(source, FIRST, plan, terms, may_share)
+        """Run the suite without the `removed` steps, and carry on after each failure."""
+        options = RunOptions(self._sandbox.limits, keep_going=True, removed=removed, max_stops=MAX_STOPS)
+        return self._reference_check.run_graded(source, FIRST, plan, options, may_share)
 
-    def standing(self, plan: Plan) -> Standing:
+    def standing(self, plan: Plan) -> Assessment:
         """Whether and how programs can be judged on the suite. No graded program has a say in it."""
-        return self._check.standing(plan)
+        return self._reference_check.assess(plan)
 
     def grade_all(self, sources: list[str], plans: list[Plan], may_share: bool) -> list[dict[Plan, Run]]:
-        """Every suite on each program, in the order that starts fewest processes."""
-        calling = [plan for plan in plans if not plan.is_for_scripts]
-        openings = list(dict.fromkeys(entry.request for plan in calling for entry in (plan.table or ())[:MIN_AHEAD]))
-        if calling:
+        """Grade each program on every suite, in the order that starts fewest processes."""
+        calling_plans = [plan for plan in plans if not plan.is_for_scripts]
+        first_requests = _first_requests(calling_plans)
+        if calling_plans:
             self._python.compile_ahead(sources)
         runs = []
         for source in sources:
-            if calling:
-                self._python.expect(source, openings)
+            if calling_plans:
+                self._python.expect(source, first_requests)
             runs.append({plan: self.grade(source, plan, may_share) for plan in plans})
             self._python.forget(source)
             self._stdin.forget(source)
         return runs
 
     def trace(self, source: str, plan: Plan, removed: frozenset[int], variant: Variant) -> Run:
-        """Every step, on a trusted program. If the suite proves not to be runnable here, the plan is marked so."""
-        terms = replace(self._terms(1, removed), rerun=variant.rerun, seconds_ahead=variant.seconds_ahead)
+        """Run a trusted program on every step but the `removed` ones, and record them all.
+
+        If the suite proves not to be runnable here, its plan is marked as unsupported.
+        """
+        options = RunOptions(
+            self._sandbox.limits,
+            keep_going=True,
+            removed=removed,
+            rerun=variant.rerun,
+            seconds_ahead=variant.seconds_ahead,
+        )
         if not self.reference:  # then no program is trusted yet
-            return self._check.graded(source, variant, plan, terms, True)
-        runs = self._check.trusted(source, variant, plan, terms)
+            return self._reference_check.run_graded(source, variant, plan, options, may_share=True)
+        runs = self._reference_check.run_trusted(source, variant, plan, options)
         if source == self.reference and variant == FIRST and not (removed or plan.unsupported):
-            plan.unsupported = self._check.obstacle_in(plan, runs)
+            plan.unsupported = self._reference_check.obstacle_in(plan, runs)
         return runs.run
 
-    def ask_all(self, source: str, questions: list[bytes]) -> list[Outcome]:
+    def ask_all(self, source: str, requests: list[bytes]) -> list[Outcome]:
         """A trusted Python program's answers, from one process. One that does not load gives that for each."""
-        return self._python.ask_all(source, questions)
+        return self._python.ask_all(source, requests)
 
     def grade_constant(self, value: bytes, plan: Plan) -> Run:
         """As `grade`, on a program that always returns the encoded value."""
-        terms = self._terms(1)
-        if plan.table is not None and (run := run_table(plan, Constant(value), terms)):
-            return run
+        if plan.table is not None:
+            run = run_table(plan, ConstantResponder(value), self._grading_options)
+            if run:
+                return run
         assert isinstance(plan, PythonPlan)  # the host can judge any value that is a copy against pairs
-        return self._python.run_constant(value, plan, terms)
+        return self._python.run_constant(value, plan, self._grading_options)
 
     def _plan_pairs(self, suite: Pairs) -> PairsPlan:
         checker = self.checker_for(suite.fn_name)
@@ -196,61 +227,95 @@ class Executor:
         return executor.outputs(self.reference, plan, self._reference_scale)
 
     @property
-    def _check(self) -> ReferenceCheck:
+    def _reference_check(self) -> ReferenceCheck:
+        """The check for the present reference. What was learnt with an earlier one is dropped."""
         if self._latest_check is None or self._latest_check.reference != self.reference:
-            ways = partial(self._in_time, self._apart), partial(self._in_time, self._together)
-            self._latest_check = ReferenceCheck(self.task.prompt, self.language, self.reference, self._terms(1), *ways)
+            self._latest_check = ReferenceCheck(
+                self.task.prompt,
+                self.language,
+                self.reference,
+                self._grading_options,
+                partial(self._run_with_scaled_limits, self._run_separately),
+                partial(self._run_with_scaled_limits, self._run_shared),
+            )
         return self._latest_check
 
-    def _own_fault(self, plan: Plan, trusted: Run | None) -> Run | None:
+    def _run_for_every_program(self, plan: Plan) -> Run | None:
+        """The run that stands for every program's, if the suite is broken or the reference reaches no case of it."""
+        assessment = self.standing(plan)
+        if assessment.obstacle:
+            return None
+        run = assessment.run
+        if run and run.ending is Ending.PASSED and not run.cases_run:
+            return Run(Ending.SKIPPED, error="the task's reference reaches none of the suite's cases")
+        return self._suite_fault(plan, run)
+
+    def _suite_fault(self, plan: Plan, trusted: Run | None) -> Run | None:
         """The run that stands for every program's, if the suite is broken in itself. A trusted pass shows it is not."""
         if not isinstance(plan, PythonPlan) or (trusted and trusted.ending is Ending.PASSED):
             return None
-        if plan not in self._own_faults:
-            self._own_faults[plan] = own_fault(plan, self.task, partial(self.grade_constant, encoding.NONE))
-        return self._own_faults[plan]
+        if plan not in self._suite_faults:
+            self._suite_faults[plan] = find_suite_fault(plan, self.task, partial(self.grade_constant, encoding.NONE))
+        return self._suite_faults[plan]
 
-    def _terms(self, scale: int, removed: frozenset[int] | None = None) -> RunOptions:
-        return RunOptions(self._sandbox.limits, scale, removed is not None, removed or frozenset())
+    def _run_with_scaled_limits(
+        self, method: RunMethod, source: str, variant: Variant, plan: Plan, options: RunOptions
+    ) -> Run:
+        """Make a run, and make it again with more time if it runs out and the reference turns out to be slow.
 
-    def _in_time(self, way: Way, source: str, variant: Variant, plan: Plan, terms: RunOptions) -> Run:
-        """The reference is timed only once something has run out of time, which few programs do."""
-        run = way(source, variant, plan, replace(terms, scale=self._scales.get(plan, self._least_scale)))
+        The reference is timed only once something has run out of time, which few programs do.
+        """
+        run = method(source, variant, plan, replace(options, scale=self._scales.get(plan, self._min_scale)))
         if run.timed_out and plan not in self._scales:
-            self._scales[plan] = max(self._least_scale, self._time_reference(plan))
-            if self._scales[plan] > self._least_scale:
-                return way(source, variant, plan, replace(terms, scale=self._scales[plan]))
+            self._scales[plan] = max(self._min_scale, self._time_reference(plan))
+            if self._scales[plan] > self._min_scale:
+                return method(source, variant, plan, replace(options, scale=self._scales[plan]))
         return run
 
     def _time_reference(self, plan: Plan) -> int:
+        """The scale of time limits that the reference needs for this suite. It is tried with ever more time."""
         if not self.reference:
             return 1
         scale = 1
-        for allowed in sorted({self._least_scale, self._reference_scale, max(self._reference_scale, MAX_SCALE)}):
+        for allowed in sorted({self._min_scale, self._reference_scale, max(self._reference_scale, MAX_SCALE)}):
             # An input on which it never ends costs all that is allowed, so the longest wait is had only once.
-            terms = replace(self._terms(allowed, frozenset()), most_stops=int(allowed > self._reference_scale))
-            run = self._apart(self.reference, FIRST, plan, terms, screened=True)
+            max_stops = 1 if allowed > self._reference_scale else 0
+            options = RunOptions(self._sandbox.limits, allowed, keep_going=True, max_stops=max_stops)
+            run = self._run_separately(self.reference, FIRST, plan, options, filter_inputs=True)
             if run.ending is Ending.UNSUPPORTED:
-                run = self._together(self.reference, FIRST, plan, terms)
+                run = self._run_shared(self.reference, FIRST, plan, options)
             scale = max(scale, scale_for(self._sandbox.limits, run.slowest_call, run.all_calls))
             if not run.timed_out:
                 break
         return scale
 
-    def _apart(self, source: str, variant: Variant, plan: Plan, terms: RunOptions, screened: bool = False) -> Run:
-        """With the program in a process of its own. If `screened`, it is spared the inputs that the task rules out."""
+    def _run_separately(
+        self, source: str, variant: Variant, plan: Plan, options: RunOptions, filter_inputs: bool = False
+    ) -> Run:
+        """Run with the program in its own process. With `filter_inputs`, it is spared those that the task rules out."""
         if plan.needs_shared:
             return Run(Ending.UNSUPPORTED, error=plan.needs_shared)
-        refuses = self.validator.refuses if screened else None
+        refuses = self.validator.refuses if filter_inputs else None
         if plan.is_for_scripts:
-            return self._stdin.run(source, variant, plan, terms, refuses)
-        return self._python.run_apart(source, variant, plan, terms, refuses, self.reference)
+            return self._stdin.run(source, variant, plan, options, refuses)
+        return self._python.run_separately(source, variant, plan, options, refuses, self.reference)
 
-    def _together(self, source: str, variant: Variant, plan: Plan, terms: RunOptions) -> Run:
+    def _run_shared(self, source: str, variant: Variant, plan: Plan, options: RunOptions) -> Run:
         assert isinstance(plan, PythonPlan)  # no other kind can share a process
-        return self._python.run_together(source, variant, plan, terms)
+        return self._python.run_shared(source, variant, plan, options)
 
-    def _consult(self, source: str, function: str | None, question: bytes) -> Outcome | None:
+    def _consult(self, source: str, function: str | None, request: bytes) -> Outcome | None:
+        """Put a request to the task's checker, contract or validator. With no `function`, that is a script."""
         if function is None:
-            return self._own_scripts.consult(source, question, MAX_SCALE)
-        return self._python.consult(source, function, question, 1 if function == CONTRACT_FUNCTION else MAX_SCALE)
+            return self._validator_scripts.consult(source, request, MAX_SCALE)
+        scale = 1 if function == CONTRACT_FUNCTION else MAX_SCALE
+        return self._python.consult(source, function, request, scale)
+
+
+def _first_requests(plans: list[Plan]) -> list[bytes]:
+    """The first few requests of each table, without repeats. Nearly every program is asked these."""
+    requests: list[bytes] = []
+    for plan in plans:
+        if plan.table:
+            requests += [entry.request for entry in plan.table[:MIN_AHEAD]]
+    return list(dict.fromkeys(requests))

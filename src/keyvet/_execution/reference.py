@@ -1,8 +1,15 @@
-"""Suspect the harness first: decide, from the suite and the reference alone, how programs can be judged on a suite.
+"""Decides, from the suite and the reference alone, how programs can be judged on a suite.
 
-A trusted program's failure in a process of its own is believed only if it also happens the plain way, with suite and
-program in one process, and if neither a missing library nor the sandbox can be its cause. If it passes only the plain
-way, no program can be judged apart. If it fails both ways, the key is at fault, and programs are graded on it as it is.
+keyvet's own way of running may be what fails a program, so that is ruled out first. The reference runs the suite in a
+separate process, as any program would. If it fails, and a shared process might give another result, it runs again in
+one, and then:
+
+- If a library is missing, or the sandbox denied something, no program can be judged on the suite here.
+- If it passes only in the shared process, no program can be judged separately.
+- If it fails both ways, the key is at fault, and programs are graded on it as it is.
+
+A suite can also be broken whatever the program does. `find_suite_fault` shows that by running it with no program. A
+graded program has no say in any of this, so it cannot bring about "no verdict".
 """
 
 import re
@@ -14,24 +21,29 @@ from msgspec import Struct
 from keyvet._core.observations import Ending, Outcome, OutcomeKind, Run, has_failed
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import FIRST, RunOptions, Variant
+from keyvet._core.tasks import Task
+from keyvet._guest.suite.recorder import UNEXPECTED_PASS
 from keyvet._languages.protocols import Language
 from keyvet._languages.python import libraries
 from keyvet._languages.python.programs.purity import traits_of
 from keyvet._languages.python.runner import plain
 from keyvet._languages.python.runner.encoding import raised_in
+from keyvet._languages.python.suites.plan import PythonPlan
+from keyvet._languages.python.suites.without_program import plan_without_program
 
-# Runs a program on a suite, in one of the two ways.
-Way = Callable[[str, Variant, Plan, RunOptions], Run]
+# Runs a program on a suite, either in separate processes or in a shared one.
+RunMethod = Callable[[str, Variant, Plan, RunOptions], Run]
 
 _NO_MODULE = re.compile(r"No module named '(\w+)|Missing optional dependency '(\w+)")
 # Under bubblewrap, the system's files are not refused but absent.
-_REFUSED = re.compile(r"\[Errno (?:1\]|(?:2|13|30)\] [\w -]+: '(/(?:dev|etc|proc|sys|tmp|usr|var)\b[^']*)')")
+_DENIED = re.compile(r"\[Errno (?:1\]|(?:2|13|30)\] [\w -]+: '(/(?:dev|etc|proc|sys|tmp|usr|var)\b[^']*)')")
 _PLAIN_KINDS = (OutcomeKind.RAISED, OutcomeKind.TIMEOUT, OutcomeKind.MEMORY)
+_BROKEN_ENDINGS = (Ending.FAILED, Ending.ERRORED, Ending.HUNG, Ending.DIED)
 _NO_VERDICT = (Ending.UNSUPPORTED, Ending.SKIPPED)
 
 
-class Standing(Struct, frozen=True):
-    """What is known of a suite before any program is graded on it."""
+class Assessment(Struct, frozen=True):
+    """What is known of a suite before any program is run_graded on it."""
 
     # Why no program can be judged on it here; the libraries whose lack is the cause; and whether it imports them.
     obstacle: str = ""
@@ -47,154 +59,219 @@ class TrustedRuns(NamedTuple):
     """The run of a trusted program that counts, and its run in a process of its own, which may be the same."""
 
     run: Run
-    apart: Run
+    separate: Run
 
 
 class ReferenceCheck:
-    """Chooses between the two ways of running for the suites of one task. `terms` are those of a plain grading."""
+    """Chooses between separate processes and a shared one, for the suites of one task.
+
+    `options` are those with which the reference is tried.
+    """
 
     def __init__(
-        self, prompt: str, language: Language, reference: str, terms: RunOptions, apart: Way, together: Way
+        self,
+        prompt: str,
+        language: Language,
+        reference: str,
+        options: RunOptions,
+        run_separately: RunMethod,
+        run_shared: RunMethod,
     ) -> None:
         self.reference = reference
         self._prompt = prompt
         self._language = language
-        self._terms = terms
-        self._apart = apart
-        self._together = together
-        self._standings: dict[Plan, Standing] = {}
-        self._plain: dict[Plan, bool] = {}
+        self._options = options
+        self._run_separately = run_separately
+        self._run_shared = run_shared
+        self._assessments: dict[Plan, Assessment] = {}
+        self._skippable: dict[Plan, bool] = {}
 
-    def standing(self, plan: Plan) -> Standing:
-        if plan not in self._standings:
-            standing = self._lacking_library(plan)
-            if standing is None and self.reference:
-                standing = _standing_by(self.trusted(self.reference, FIRST, plan, self._terms))
-            self._standings[plan] = standing or Standing(needs_shared=plan.why_may_need_shared())
-        return self._standings[plan]
+    def assess(self, plan: Plan) -> Assessment:
+        if plan not in self._assessments:
+            assessment = self._check_libraries(plan)
+            if assessment is None and self.reference:
+                assessment = _assessment_from(self.run_trusted(self.reference, FIRST, plan, self._options))
+            if assessment is None:
+                assessment = Assessment(needs_shared=plan.why_may_need_shared())
+            self._assessments[plan] = assessment
+        return self._assessments[plan]
 
     def obstacle_in(self, plan: Plan, runs: TrustedRuns) -> str:
-        """As in a standing, but from runs of the reference that carried on after failures."""
-        return (self._lacking_library(plan) or _standing_by(runs)).obstacle
+        """The `obstacle` of an assessment, but from runs of the reference that carried on after failures."""
+        return (self._check_libraries(plan) or _assessment_from(runs)).obstacle
 
-    def graded(self, source: str, variant: Variant, plan: Plan, terms: RunOptions, may_share: bool) -> Run:
-        """An untrusted program's run. It has no say in which way is taken."""
-        if self._is_plain(plan):
-            run = self._apart(source, variant, plan, terms)
+    def run_graded(self, source: str, variant: Variant, plan: Plan, options: RunOptions, may_share: bool) -> Run:
+        """Run an untrusted program in the way that the assessment allows. It shares a process only if `may_share`."""
+        if self._can_skip_reference(plan):
+            run = self._run_separately(source, variant, plan, options)
             if not (run.ending in _NO_VERDICT or (run.fault and run.fault.kind is OutcomeKind.OVERSIZED)):
                 return run
-        standing = self.standing(plan)
-        if standing.obstacle:
-            return Run(Ending.ERRORED if standing.is_suites_own else Ending.UNSUPPORTED, error=standing.obstacle)
-        why = standing.needs_shared
+        assessment = self.assess(plan)
+        if assessment.obstacle:
+            ending = Ending.ERRORED if assessment.is_suites_own else Ending.UNSUPPORTED
+            return Run(ending, error=assessment.obstacle)
+        why = assessment.needs_shared
         if not why:
-            run = self._apart(source, variant, plan, terms)
-            can_judge = standing.run is not None and standing.run.ending is Ending.PASSED
+            run = self._run_separately(source, variant, plan, options)
+            can_judge = assessment.run is not None and assessment.run.ending is Ending.PASSED
             if can_judge and run.reached_program and run.ending in _NO_VERDICT:
                 run.ending = Ending.FAILED
-            if standing.run is None and (path := _refused_to_suite(run, plan)):
-                return Run(Ending.UNSUPPORTED, error=f"the suite needs {path}, which the sandbox denies")
+            if assessment.run is None:
+                path = _path_denied_to_suite(run, plan)
+                if path:
+                    return Run(Ending.UNSUPPORTED, error=f"the suite needs {path}, which the sandbox denies")
             if run.ending is not Ending.UNSUPPORTED:
                 return run
             why = run.error
         if may_share:
-            return self._together(source, variant, plan, terms)
+            return self._run_shared(source, variant, plan, options)
         return Run(Ending.UNSUPPORTED, error=f"{why}; try --shared-process")
 
-    def trusted(self, source: str, variant: Variant, plan: Plan, terms: RunOptions) -> TrustedRuns:
-        apart = self._apart(source, variant, plan, terms)
-        if _is_beyond_doubt(plan, source, apart):
-            return TrustedRuns(apart, apart)
-        together = self._together(source, variant, plan, terms)
-        return TrustedRuns(together if _tells_more(together, apart) else apart, apart)
+    def run_trusted(self, source: str, variant: Variant, plan: Plan, options: RunOptions) -> TrustedRuns:
+        """Run a trusted program separately, and then in a shared process too if its failure leaves any doubt."""
+        separate = self._run_separately(source, variant, plan, options)
+        if _is_conclusive(plan, source, separate):
+            return TrustedRuns(separate, separate)
+        shared = self._run_shared(source, variant, plan, options)
+        if _shared_run_differs(shared, separate):
+            return TrustedRuns(shared, separate)
+        return TrustedRuns(separate, separate)
 
-    def _is_plain(self, plan: Plan) -> bool:
-        """Whether the texts show that only a very large result could fail the reference apart, so it need not run."""
-        if plan not in self._plain:
+    def _can_skip_reference(self, plan: Plan) -> bool:
+        """Whether the texts show that only a very large result could fail the reference in a separate process."""
+        if plan not in self._skippable:
             if plan.can_share_process:
-                is_plain = plan.table is not None and traits_of(self.reference).contained
+                is_safe = plan.table is not None and traits_of(self.reference).contained
             else:
-                is_plain = not self.reference or self._language.facts(self.reference).is_self_contained
-            self._plain[plan] = is_plain and not self._lacking_library(plan)
-        return self._plain[plan]
+                is_safe = not self.reference or self._language.facts(self.reference).is_self_contained
+            self._skippable[plan] = is_safe and not self._check_libraries(plan)
+        return self._skippable[plan]
 
-    def _lacking_library(self, plan: Plan) -> Standing | None:
-        if missing := libraries.not_installed(libraries.imported_by_prompt(self._prompt)):
-            return _lacking("the task", missing)
-        if missing := libraries.not_installed(plan.needed_libraries()):
-            return _lacking("the suite", missing, is_suites_own=True)
+    def _check_libraries(self, plan: Plan) -> Assessment | None:
+        missing = libraries.not_installed(libraries.imported_by_prompt(self._prompt))
+        if missing:
+            return _missing_libraries("the task", missing)
+        missing = libraries.not_installed(plan.needed_libraries())
+        if missing:
+            return _missing_libraries("the suite", missing, is_suites_own=True)
         return None
 
 
-def _standing_by(runs: TrustedRuns) -> Standing:
-    run, apart = runs
-    lacked = (found[1] or found[2] for text in _errors(run, [Ending.RAISED]) if (found := _NO_MODULE.search(text)))
-    if missing := libraries.not_installed(lacked):
-        return _lacking("the task's reference", missing)
-    refusals = _refusals_in(_errors(run, [Ending.RAISED, Ending.ERRORED]))
-    if need := run.denied or next((path or "a system call" for path in refusals), ""):
-        return Standing(f"the task's reference or its test needs {need}, which the sandbox denies")
-    if run is apart:
-        return Standing(run=run)
-    why = apart.error if apart.ending is Ending.UNSUPPORTED else "the task's reference passes it only in one process"
-    return Standing(needs_shared=why, run=run)
+def find_suite_fault(plan: PythonPlan, task: Task, run_alone: Callable[[PythonPlan], Run]) -> Run | None:
+    """Run the part of a suite that needs no program, to see whether it is broken or can reach no case.
+
+    If so, this gives the run that stands for every program's.
+    """
+    part = plan_without_program(plan, task)
+    if part is None:
+        return None
+    run = run_alone(part)
+    if run.reached_program or UNEXPECTED_PASS in run.error:  # then what was left out made the difference
+        return None
+    if run.ending in _BROKEN_ENDINGS:
+        return Run(run.ending, error=run.error)
+    if run.ending in (Ending.PASSED, Ending.SKIPPED) and not run.cases_run:
+        return Run(Ending.SKIPPED, error=run.error or "none of the suite's cases can run")
+    return None
 
 
-def _lacking(who: str, missing: list[str], is_suites_own: bool = False) -> Standing:
+def _assessment_from(runs: TrustedRuns) -> Assessment:
+    """What the reference's runs show about a suite."""
+    run, separate = runs
+    missing = libraries.not_installed(_modules_not_found(run))
+    if missing:
+        return _missing_libraries("the task's reference", missing)
+    need = _what_was_denied(run)
+    if need:
+        return Assessment(f"the task's reference or its test needs {need}, which the sandbox denies")
+    if run is separate:
+        return Assessment(run=run)
+    if separate.ending is Ending.UNSUPPORTED:
+        return Assessment(needs_shared=separate.error, run=run)
+    return Assessment(needs_shared="the task's reference passes it only in one process", run=run)
+
+
+def _modules_not_found(run: Run) -> Iterator[str]:
+    for text in _error_texts(run, [Ending.RAISED]):
+        found = _NO_MODULE.search(text)
+        if found:
+            yield found[1] or found[2]
+
+
+def _what_was_denied(run: Run) -> str:
+    """The first thing that the run failed for want of, because the sandbox denied it; or nothing."""
+    if run.denied:
+        return run.denied
+    for path in _denials_in(_error_texts(run, [Ending.RAISED, Ending.ERRORED])):
+        return path or "a system call"
+    return ""
+
+
+def _missing_libraries(who: str, missing: list[str], is_suites_own: bool = False) -> Assessment:
     names = tuple(libraries.DISTRIBUTIONS.get(name, name) for name in missing)
     why = f"{who} imports {', '.join(missing)}, which keyvet's Python lacks; install {' '.join(names)}"
-    return Standing(why, names, is_suites_own)
+    return Assessment(why, names, is_suites_own)
 
 
-def _is_beyond_doubt(plan: Plan, source: str, apart: Run) -> bool:
-    """Whether one process is sure to give the same, so that the plain way need not be tried."""
-    failed = [step for step in apart.steps if has_failed(step)]
-    if not plan.can_share_process or traits_of(source).syntax_error or (apart.ending is Ending.PASSED and not failed):
+def _is_conclusive(plan: Plan, source: str, separate: Run) -> bool:
+    """Whether a shared process is sure to give the same as this separate run, and so need not be tried."""
+    if not plan.can_share_process or traits_of(source).syntax_error:
         return True
-    outcomes = [call.outcome for step in failed for call in step.calls] or filter(None, [apart.fault])
-    return plan.table is not None and traits_of(source).contained and all(map(_is_plain_outcome, outcomes))
+    failed = [step for step in separate.steps if has_failed(step)]
+    if separate.ending is Ending.PASSED and not failed:
+        return True
+    if plan.table is None or not traits_of(source).contained:
+        return False
+    outcomes = [call.outcome for step in failed for call in step.calls]
+    if not outcomes and separate.fault:
+        outcomes = [separate.fault]
+    return all(map(_is_plain_outcome, outcomes))
 
 
 def _is_plain_outcome(outcome: Outcome) -> bool:
+    """Whether the outcome cannot have been changed by crossing from one process to another."""
     if outcome.kind is OutcomeKind.RETURNED:
         return plain.decode(outcome.value) is not plain.NOT_PLAIN
     return outcome.kind in _PLAIN_KINDS
 
 
-def _tells_more(together: Run, apart: Run) -> bool:
-    """Whether something that failed apart passed in one process, or failed there for what the sandbox denies."""
-    if apart.ending is Ending.UNSUPPORTED or together.denied:
+def _shared_run_differs(shared: Run, separate: Run) -> bool:
+    """Whether something that failed separately passed in a shared process, or was denied there by the sandbox."""
+    if separate.ending is Ending.UNSUPPORTED or shared.denied:
         return True
-    if together.ending is Ending.PASSED and not any(map(has_failed, together.steps)):
+    if shared.ending is Ending.PASSED and not any(map(has_failed, shared.steps)):
         return True
-    passed = {(step.step, step.turn) for step in together.steps if step.ending is Ending.PASSED}
+    passed = {(step.step, step.turn) for step in shared.steps if step.ending is Ending.PASSED}
     if passed:  # it carried on after failures
-        return any(has_failed(step) and (step.step, step.turn) in passed for step in apart.steps)
-    return together.cases_run > apart.cases_run
+        return any(has_failed(step) and (step.step, step.turn) in passed for step in separate.steps)
+    return shared.cases_run > separate.cases_run
 
 
-def _refused_to_suite(run: Run, plan: Plan) -> str:
-    """A path that the suite's own code was refused. It must name the folder, or a program could have chosen it."""
-    for path in filter(None, _refusals_in(_own_errors(run, [Ending.ERRORED]))):
+def _path_denied_to_suite(run: Run, plan: Plan) -> str:
+    """A path that the suite's own code was denied. Its text must name the folder, or a program may have chosen it."""
+    for path in filter(None, _denials_in(_suite_errors(run, [Ending.ERRORED]))):
         if re.search(rf"""['"]/{path.split("/")[1]}[/'"]""", plan.text):
             return path
     return ""
 
 
-def _refusals_in(errors: list[str]) -> Iterator[str]:
+def _denials_in(errors: list[str]) -> Iterator[str]:
     """For each error that the sandbox may have caused: the path that was refused, or nothing for a system call."""
-    return (found[1] or "" for found in map(_REFUSED.search, errors) if found)
+    return (found[1] or "" for found in map(_DENIED.search, errors) if found)
 
 
-def _own_errors(run: Run, endings: list[Ending]) -> list[str]:
+def _suite_errors(run: Run, endings: list[Ending]) -> list[str]:
     """What the suite itself reported of the failures of these kinds."""
     errors = [step.error for step in run.steps if step.ending in endings]
-    return [*errors, run.error] if run.ending in endings else errors
+    if run.ending in endings:
+        errors.append(run.error)
+    return errors
 
 
-def _errors(run: Run, endings: list[Ending]) -> list[str]:
+def _error_texts(run: Run, endings: list[Ending]) -> list[str]:
     """The texts of the exceptions behind the failures of these kinds, and behind a failure to load."""
-    failed = [step for step in run.steps if step.ending in endings]
-    outcomes = [*(call.outcome for step in failed for call in step.calls[-1:]), *filter(None, [run.fault])]
+    outcomes = [step.calls[-1].outcome for step in run.steps if step.ending in endings and step.calls]
+    if run.fault:
+        outcomes.append(run.fault)
     texts = [raised_in(each).text for each in outcomes if each.kind is OutcomeKind.RAISED]
-    return [*texts, *_own_errors(run, endings)]
+    return [*texts, *_suite_errors(run, endings)]

@@ -8,7 +8,7 @@ from keyvet._core.limits import scaled
 from keyvet._core.observations import Outcome, OutcomeKind, Run, decode_outcome, encode_outcome
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import FIRST, RunOptions, Variant
-from keyvet._execution.tables import guarded, play_table, returned_values
+from keyvet._execution.tables import load_and_run_table, returned_values, with_guards
 from keyvet._languages.caching import bucket_for
 from keyvet._languages.pairs.plan import PairsPlan
 from keyvet._languages.protocols import Language, Runner
@@ -31,22 +31,22 @@ class CachedRunner(Responder):
     def begin(self) -> Outcome:
         return self._runner.build()
 
-    def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
-        stored = self._bucket.get(question)
+    def observe(self, request: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
+        stored = self._bucket.get(request)
         if stored is None:
-            stored = encode_outcome(self._run(requests.stdin_of(question).encode("utf-8", "replace")))
-            self._bucket.put(question, stored)
+            stored = encode_outcome(self._run(requests.stdin_of(request).encode("utf-8", "replace")))
+            self._bucket.put(request, stored)
         return decode_outcome(stored)
 
     def _run(self, stdin: bytes) -> Outcome:
-        outcome = self._sandbox.despite_kills(lambda: self._runner.run(stdin, self._limits, self._variant))
+        outcome = self._sandbox.retry_if_killed(lambda: self._runner.run(stdin, self._limits, self._variant))
         if outcome.kind is not OutcomeKind.RETURNED:
             return outcome
         return Outcome(OutcomeKind.RETURNED, encode(outcome.value.decode(errors="replace")), outcome.seconds)
 
 
 @dataclass
-class _Program:
+class _PreparedProgram:
     """A program's one runner, and its view of the cache for each variant and scale."""
 
     runner: Runner
@@ -62,7 +62,7 @@ class StdinExecutor:
         self._cache = cache
         # No script is given it, but it is part of the keys in the cache.
         self._entry_point = entry_point
-        self._programs: dict[str, _Program] = {}
+        self._programs: dict[str, _PreparedProgram] = {}
 
     def forget(self, source: str) -> None:
         self._programs.pop(source, None)
@@ -71,40 +71,45 @@ class StdinExecutor:
         self._programs.clear()
 
     def load(self, source: str, inputs: list[str], scale: int) -> Outcome:
-        """A script has no loading apart from running, so it must build, and end well on one of the inputs."""
-        player = self._player(source, FIRST, scale)
-        outcome = player.begin()
+        """Whether a script works at all. It has no loading apart from running, so it must end well on one input."""
+        responder = self._cached_runner(source, FIRST, scale)
+        outcome = responder.begin()
         if outcome.kind is not OutcomeKind.RETURNED:
             return outcome
         for given in inputs:
-            outcome = player.observe(requests.for_stdin(given))
+            outcome = responder.observe(requests.for_stdin(given))
             if outcome.kind is OutcomeKind.RETURNED:
                 break
         return outcome
 
     def run(
-        self, source: str, variant: Variant, plan: Plan, terms: RunOptions, refuses: Callable[[bytes], bool] | None
+        self, source: str, variant: Variant, plan: Plan, options: RunOptions, refuses: Callable[[bytes], bool] | None
     ) -> Run:
-        player = guarded(self._player(source, variant, terms.scale), terms, refuses)
-        run = play_table(self._sandbox, plan, player, terms)
+        responder = with_guards(self._cached_runner(source, variant, options.scale), options, refuses)
+        run = load_and_run_table(self._sandbox, plan, responder, options)
         assert run is not None  # what a script prints is text, which the host can always judge
         return run
 
     def outputs(self, source: str, plan: PairsPlan, scale: int) -> list[bytes | None]:
         """What a reference prints for each pair; None where it does not end well."""
-        player = self._player(source, FIRST, scale)
-        entries = plan.table if player.begin().kind is OutcomeKind.RETURNED else []
-        return returned_values([player.observe(entry.request) for entry in entries], len(plan.table))
+        responder = self._cached_runner(source, FIRST, scale)
+        outcomes = []
+        if responder.begin().kind is OutcomeKind.RETURNED:
+            outcomes = [responder.observe(entry.request) for entry in plan.table]
+        return returned_values(outcomes, len(plan.table))
 
-    def consult(self, source: str, question: bytes, scale: int) -> Outcome | None:
+    def consult(self, source: str, request: bytes, scale: int) -> Outcome | None:
         """Run one of the task's own programs on one input. None if it does not build."""
-        player = self._player(source, FIRST, scale)
-        return player.observe(question) if player.begin().kind is OutcomeKind.RETURNED else None
+        responder = self._cached_runner(source, FIRST, scale)
+        if responder.begin().kind is not OutcomeKind.RETURNED:
+            return None
+        return responder.observe(request)
 
-    def _player(self, source: str, variant: Variant, scale: int) -> CachedRunner:
+    def _cached_runner(self, source: str, variant: Variant, scale: int) -> CachedRunner:
         if source not in self._programs:
-            self._programs[source] = _Program(self._language.prepare(source, self._sandbox))
-        runner, cached = self._programs[source].runner, self._programs[source].cached
+            self._programs[source] = _PreparedProgram(self._language.prepare(source, self._sandbox))
+        runner = self._programs[source].runner
+        cached = self._programs[source].cached
         if (variant, scale) not in cached:
             bucket = bucket_for(
                 self._cache, self._sandbox, source, self._entry_point, variant, scale, runner.environment

@@ -1,103 +1,124 @@
-"""Run a suite that is a table, in which the program answers and the host compares; and what every run goes through."""
+"""Runs a suite that is a table: the program answers each request, and the host compares the result.
+
+The second half of the file has what every run goes through, table or not: loading the program, and guarding it.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from keyvet._core.observations import RETURNED, Call, Ending, Outcome, OutcomeKind, Reading, Run, StepRun
 from keyvet._core.plans import Plan, TableEntry
 from keyvet._core.run_options import RunOptions
-from keyvet._languages.python.runner.players import Rationed, Responder, Screened
-from keyvet._languages.python.runner.session import MAX_KEPT_IN_ALL, SMALL_BYTES, for_the_record
+from keyvet._languages.python.runner.players import FilteredResponder, Responder, StopLimitedResponder
+from keyvet._languages.python.runner.session import MAX_KEPT_TOTAL_BYTES, SMALL_BYTES, trimmed
 from keyvet._sandbox.sandbox import Sandbox
 
-# Most wrong programs fail early, so few questions are sent ahead at first and more with each one passed.
+# Most wrong programs fail early, so few requests are sent ahead at first and more with each one passed.
 MIN_AHEAD = 2
 
 
-# Given the run so far: the places of the entries that still need to be asked.
-Places = Callable[[Run], Iterable[int]]
+# Given the run so far: the indexes of the entries that still need to be asked.
+EntrySelector = Callable[[Run], Iterable[int]]
 
 
-def run_table(plan: Plan, player: Responder, terms: RunOptions, places: Places | None = None) -> Run | None:
-    """None if the program gives something that only a real suite process can judge."""
+def run_table(plan: Plan, responder: Responder, options: RunOptions, select: EntrySelector | None = None) -> Run | None:
+    """Run the table on a loaded program. Gives None if a result can be judged only by a real suite process."""
     run = Run(Ending.PASSED, reached_program=True)
-    entries = (plan.table or ()) if terms.keep_going else plan.graded_entries
-    if terms.removed:
-        entries = [entry for entry in entries if entry.step not in terms.removed]
+    entries = plan.graded_entries
+    if options.keep_going:
+        entries = plan.table or ()
+    if options.removed:
+        entries = [entry for entry in entries if entry.step not in options.removed]
     turns: dict[int, int] = {}
-    room = MAX_KEPT_IN_ALL
-    for at in places(run) if places else range(len(entries)):
+    room = MAX_KEPT_TOTAL_BYTES
+    indexes = select(run) if select else range(len(entries))
+    for at in indexes:
         entry = entries[at]
-        outcome = terms.charge(run, player.observe(entry.request, _after(entries, at)))
+        outcome = options.charge(run, responder.observe(entry.request, _likely_next(entries, at)))
         run.cases_run += 1
-        holds = entry.is_met(outcome.value) if outcome.kind is RETURNED else False
-        if holds is None:
+        is_met = outcome.kind is RETURNED and entry.is_met(outcome.value)
+        if is_met is None:
             return None
-        if terms.keep_going:
+        if options.keep_going:
             room -= len(outcome.value)
-            outcome = outcome if room > 0 else for_the_record(outcome, SMALL_BYTES)
+            if room <= 0:
+                outcome = trimmed(outcome, SMALL_BYTES)
             turns[entry.step] = turns.get(entry.step, -1) + 1
-            run.steps.append(_step_run(entry, outcome, holds, turns[entry.step]))
-        elif not holds:
-            run.steps.append(_step_run(entry, outcome, holds, 0))
-            run.ending, run.fault = run.steps[0].ending, outcome if outcome.is_fatal else None
+            run.steps.append(_step_run(entry, outcome, is_met, turns[entry.step]))
+        elif not is_met:
+            run.steps.append(_step_run(entry, outcome, is_met, 0))
+            run.ending = run.steps[0].ending
+            if outcome.is_fatal:
+                run.fault = outcome
             break
     return run
 
 
-def _after(entries: Sequence[TableEntry], at: int) -> Iterator[bytes]:
+def _likely_next(entries: Sequence[TableEntry], at: int) -> Iterator[bytes]:
     for entry in entries[at + 1 : 5 * at + MIN_AHEAD]:
         yield entry.request
 
 
-def _step_run(entry: TableEntry, outcome: Outcome, holds: bool, turn: int) -> StepRun:
-    call = Call(entry.request, for_the_record(outcome))
+def _step_run(entry: TableEntry, outcome: Outcome, is_met: bool, turn: int) -> StepRun:
+    call = Call(entry.request, trimmed(outcome))
     if outcome.kind is not RETURNED:
-        return StepRun(entry.step, Ending.STOPPED if outcome.is_fatal else Ending.RAISED, turn, calls=[call])
-    reading = Reading(holds, call.outcome.value, entry.encoded) if entry.names_value else Reading(holds)
-    return StepRun(entry.step, Ending.PASSED if holds else Ending.FAILED, turn, calls=[call], readings=[reading])
+        ending = Ending.STOPPED if outcome.is_fatal else Ending.RAISED
+        return StepRun(entry.step, ending, turn, calls=[call])
+    claim = Reading(is_met, call.outcome.value, entry.encoded) if entry.names_value else Reading(is_met)
+    ending = Ending.PASSED if is_met else Ending.FAILED
+    return StepRun(entry.step, ending, turn, calls=[call], readings=[claim])
 
 
-def guarded(player: Responder, terms: RunOptions, refuses: Callable[[bytes], bool] | None) -> Responder:
-    """The same program, spared the inputs that are refused, and asked no more once it has been stopped too often."""
+def with_guards(responder: Responder, options: RunOptions, refuses: Callable[[bytes], bool] | None) -> Responder:
+    """Wrap a responder to keep refused inputs from it, and to give up on it after `options.max_stops` stops."""
     if refuses:
-        player = Screened(player, refuses)
-    return Rationed(player, terms.most_stops) if terms.most_stops else player
+        responder = FilteredResponder(responder, refuses)
+    if options.max_stops:
+        responder = StopLimitedResponder(responder, options.max_stops)
+    return responder
 
 
-def play_table(
-    sandbox: Sandbox, plan: Plan, player: Responder, terms: RunOptions, places: Places | None = None
+def load_and_run_table(
+    sandbox: Sandbox, plan: Plan, responder: Responder, options: RunOptions, select: EntrySelector | None = None
 ) -> Run | None:
     """As `run_table`, with the program loaded first. Also None if the suite is no table."""
     if plan.table is None:
         return None
-    run = played(sandbox, player, lambda: run_table(plan, player, terms, places) or Run(Ending.UNSUPPORTED))
-    return None if run.ending is Ending.UNSUPPORTED else run
+    run = run_program(
+        sandbox, responder, lambda: run_table(plan, responder, options, select) or Run(Ending.UNSUPPORTED)
+    )
+    if run.ending is Ending.UNSUPPORTED:
+        return None
+    return run
 
 
-def played(sandbox: Sandbox, player: Responder, play: Callable[[], Run]) -> Run:
-    """As `play_once`, but made again if a process is killed from outside."""
-    return sandbox.despite_kills(lambda: play_once(player, play))
+def run_program(sandbox: Sandbox, responder: Responder, make_run: Callable[[], Run]) -> Run:
+    """As `run_program_once`, but made again if a process is killed from outside."""
+    return sandbox.retry_if_killed(lambda: run_program_once(responder, make_run))
 
 
-def play_once(player: Responder, play: Callable[[], Run]) -> Run:
+def run_program_once(responder: Responder, make_run: Callable[[], Run]) -> Run:
     """Load the program, make the run, and add any fault that shows only at its end."""
-    loaded = player.begin()
+    loaded = responder.begin()
     if loaded.kind is not OutcomeKind.RETURNED:
         return not_loaded(loaded)
     try:
-        run = play()
+        run = make_run()
     finally:
-        fault = player.end()
+        fault = responder.end()
     run.slowest_call = max(run.slowest_call, loaded.seconds)
     if fault:
-        run.ending, run.fault = Ending.STOPPED, fault
+        run.ending = Ending.STOPPED
+        run.fault = fault
     return run
 
 
 def not_loaded(loaded: Outcome) -> Run:
-    return Run(Ending.NOT_LOADED, fault=for_the_record(loaded), timed_out=loaded.kind is OutcomeKind.TIMEOUT)
+    """The run of any suite on a program that failed to load in this way."""
+    return Run(Ending.NOT_LOADED, fault=trimmed(loaded), timed_out=loaded.kind is OutcomeKind.TIMEOUT)
 
 
 def returned_values(outcomes: Sequence[Outcome], count: int) -> list[bytes | None]:
     """The value of each outcome that has one. No outcomes at all mean that the program did not load."""
-    return [each.value if each.kind is RETURNED else None for each in outcomes] or [None] * count
+    if not outcomes:
+        return [None] * count
+    return [outcome.value if outcome.kind is RETURNED else None for outcome in outcomes]

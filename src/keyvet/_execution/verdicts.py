@@ -1,4 +1,4 @@
-"""The verdict of a suite, as written, on a program."""
+"""Turns the run of a suite on a program into a verdict, with its reason and the case that failed."""
 
 from enum import StrEnum
 from typing import NamedTuple
@@ -11,12 +11,16 @@ from keyvet._languages.python.runner.wording import deciding_call, shorten, show
 
 
 class Verdict(StrEnum):
+    """Whether a program passes a suite. `NONE` means that the fault is not the program's."""
+
     PASS = "pass"
     FAIL = "fail"
     NONE = "none"
 
 
 class Reason(StrEnum):
+    """Why a verdict is not a pass."""
+
     WRONG_ANSWER = "wrong_answer"
     EXCEPTION = "exception"
     TIMEOUT = "timeout"
@@ -33,14 +37,16 @@ class Reason(StrEnum):
 
 
 class Ruling(NamedTuple):
+    """A verdict, with its reason and a sentence of detail."""
+
     verdict: Verdict
     reason: Reason | None = None
     detail: str | None = None
 
 
 _PASS = Ruling(Verdict.PASS)
-_WRONG = Ruling(Verdict.FAIL, Reason.WRONG_ANSWER)
-_BY_ENDING = {
+_WRONG_ANSWER = Ruling(Verdict.FAIL, Reason.WRONG_ANSWER)
+_REASON_BY_ENDING = {
     Ending.RAISED: Reason.EXCEPTION,
     Ending.MISSING_NAME: Reason.MISSING_NAME,
     Ending.HUNG: Reason.TIMEOUT,
@@ -49,14 +55,18 @@ _BY_ENDING = {
 
 
 def ruling_without_running(plan: Plan) -> Ruling | None:
+    """The ruling for every program, if the plan alone shows that the suite cannot be run."""
     if plan.syntax_error:
         return Ruling(Verdict.NONE, Reason.BROKEN_SUITE, f"the suite does not parse: {plan.syntax_error}")
     if plan.unsupported:
         return Ruling(Verdict.NONE, Reason.UNSUPPORTED, plan.unsupported)
-    return None if plan.cases else Ruling(Verdict.NONE, Reason.NO_CASE, "the suite has no case")
+    if not plan.cases:
+        return Ruling(Verdict.NONE, Reason.NO_CASE, "the suite has no case")
+    return None
 
 
 def ruling_on(plan: Plan, run: Run | None) -> Ruling:
+    """The ruling on one run of a suite. With no run there is no verdict."""
     if run is None:
         return ruling_without_running(plan) or Ruling(Verdict.NONE)
     match run.ending:
@@ -69,36 +79,41 @@ def ruling_on(plan: Plan, run: Run | None) -> Ruling:
         case Ending.SKIPPED:
             return Ruling(Verdict.NONE, Reason.NO_CASE, run.error)
         case Ending.FAILED if run.reached_program:
-            return _WRONG
+            return _WRONG_ANSWER
         case Ending.UNSUPPORTED:
             return Ruling(Verdict.NONE, Reason.UNSUPPORTED, run.error)
         case Ending.NOT_LOADED | Ending.STOPPED if run.fault:
-            when = (
-                " while loading"
-                if run.ending is Ending.NOT_LOADED and run.fault.kind is not OutcomeKind.SYNTAX_ERROR
-                else ""
-            )
-            return Ruling(Verdict.FAIL, _reason_for(run.fault, plan), f"the program {show_outcome(run.fault)}{when}")
+            detail = f"the program {show_outcome(run.fault)}"
+            if run.ending is Ending.NOT_LOADED and run.fault.kind is not OutcomeKind.SYNTAX_ERROR:
+                detail += " while loading"
+            return Ruling(Verdict.FAIL, _reason_for(run.fault, plan), detail)
         case Ending.FAILED | Ending.ERRORED | Ending.HUNG | Ending.DIED if not run.reached_program:
             return Ruling(Verdict.NONE, Reason.BROKEN_SUITE, run.error)
-    error = run.error or (show_outcome(run.steps[0].calls[-1].outcome).removeprefix("raised ") if run.steps else None)
-    return Ruling(Verdict.FAIL, _BY_ENDING.get(run.ending, Reason.WRONG_ANSWER), error)
+    error = run.error or None
+    if error is None and run.steps:
+        error = show_outcome(run.steps[0].calls[-1].outcome).removeprefix("raised ")
+    return Ruling(Verdict.FAIL, _REASON_BY_ENDING.get(run.ending, Reason.WRONG_ANSWER), error)
 
 
 def failing_case(plan: Plan, run: Run) -> Row | None:
+    """The first case that failed, as `verdicts.jsonl` shows it."""
     if run.ending is Ending.PASSED or not run.steps:
         return None
     failed = run.steps[0]
-    step, call = plan.steps[failed.step], deciding_call(failed.calls)
-    reading = next((reading for reading in failed.readings if not reading.holds), None)
-    got = reading.actual if reading else None
-    return {
-        "line": step.line,
-        "source": shorten(plan.source_of(step)),
-        "input": show_request(call.request) if call else None,
-        "expected": show_value(reading.expected) if reading and reading.expected else None,
-        "got": show_value(got) if got else show_outcome(call.outcome).removeprefix("returned ") if call else None,
-    }
+    step = plan.steps[failed.step]
+    call = deciding_call(failed.calls)
+    claim = next((claim for claim in failed.readings if not claim.holds), None)
+    given = expected = got = None
+    if call:
+        given = show_request(call.request)
+    if claim and claim.expected:
+        expected = show_value(claim.expected)
+    if claim and claim.actual:
+        got = show_value(claim.actual)
+    elif call:
+        got = show_outcome(call.outcome).removeprefix("returned ")
+    source = shorten(plan.source_of(step))
+    return {"line": step.line, "source": source, "input": given, "expected": expected, "got": got}
 
 
 def _reason_for(fault: Outcome, plan: Plan) -> Reason:
@@ -107,4 +122,6 @@ def _reason_for(fault: Outcome, plan: Plan) -> Reason:
     name, text, _ = raised_in(fault)
     if name in ("SyntaxError", "IndentationError", "TabError"):
         return Reason.SYNTAX_ERROR
-    return Reason.MISSING_NAME if text == f"name {plan.entry_point!r} is not defined" else Reason.EXCEPTION
+    if text == f"name {plan.entry_point!r} is not defined":
+        return Reason.MISSING_NAME
+    return Reason.EXCEPTION

@@ -1,4 +1,4 @@
-"""The sandbox's profile for commands, such as a compiler and what it builds."""
+"""The sandbox for whole commands, such as a compiler and what it builds."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from keyvet._core.limits import Limits, in_bytes
 from keyvet._guest.lockdown import scratch
 from keyvet._guest.wire import HEADER_BYTES, frame
 from keyvet._sandbox import isolation
-from keyvet._sandbox.fork_server import ANSWER_SECONDS, Guest
+from keyvet._sandbox.fork_server import ANSWER_SECONDS, ServerProcess
 from keyvet._sandbox.isolation import Layers
 
 # A compiler needs more than one call of a function does.
@@ -26,7 +26,7 @@ TOOL_PATHS = (
     *(f"{top}/{name}" for top in ("/usr", "/usr/local") for name in ("bin", "include", "libexec", "share")),
 )
 _SEARCH_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
-_STOPS = {
+_STOP_DESCRIPTIONS = {
     "timeout": "ran out of time",
     "memory": "ran out of memory",
     "oversized": "printed too much",
@@ -36,7 +36,10 @@ _STOPS = {
 
 @dataclass(frozen=True)
 class Ran:
-    """`exit_code` is minus the signal, if one ended it. `stopped` is the limit that it passed, or "not_started"."""
+    """The result of one command.
+
+    `exit_code` is minus the signal, if one ended it. `stopped` is the limit that it passed, or "not_started".
+    """
 
     exit_code: int
     stdout: bytes
@@ -50,39 +53,38 @@ class Ran:
 
     @property
     def ending(self) -> str:
+        """How the command ended, as words that can follow its name."""
         if self.stopped:
-            return _STOPS.get(self.stopped, "could not be started")
+            return _STOP_DESCRIPTIONS.get(self.stopped, "could not be started")
         if self.exit_code < 0:
             return f"died of signal {-self.exit_code} ({signal.strsignal(-self.exit_code)})"
         return f"exited with status {self.exit_code}"
 
 
-class Commands(Guest):
-    """Commands run in `work`, and can write only there and in a folder for temporary files. The rest of `root` is
-    the caller's, and hidden from a command unless it is named as `readable`, as the folder above `work` can be.
+class Commands(ServerProcess):
+    """A sandbox with a folder of its own, in which commands run one after another.
+
+    Commands run in `work`, and can write only there and in a folder for temporary files. The rest of `root` is the
+    caller's, and is hidden from a command unless it is named as `readable`, as the folder above `work` can be.
     `tools` are more paths to read and run.
     """
 
     def __init__(self, layers: Layers, tools: Sequence[Path] = ()) -> None:
         self.started = 0
         self.root = Path(tempfile.mkdtemp(prefix="keyvet-")).resolve()
-        self.work, self._temporary = self.root / "open" / "work", self.root / "tmp"
+        self.work = self.root / "open" / "work"
+        self._temporary = self.root / "tmp"
         for folder in (self.work, self._temporary):
             folder.mkdir(parents=True)
-        python = [os.path.join(top, name) for top in (sys.base_prefix, sys.prefix) for name in ("bin", "pyvenv.cfg")]
-        usual = (*isolation.readable_paths(), *TOOL_PATHS, *python)
-        # A link cannot be mounted over, so what is inside one of those is left as it is.
-        more = (str(tool) for tool in tools if not (tool.is_symlink() and any(map(tool.is_relative_to, usual))))
-        paths = dict.fromkeys((*usual, *more))
-        self._readable = [path for path in paths if os.path.exists(path)]
-        own = [str(folder) for tool in tools for folder in (tool / "bin", tool) if folder.is_dir()]
-        self._search_path = os.pathsep.join((*own, os.path.dirname(sys.executable), *_SEARCH_PATH))
-        command = isolation.guest_command(layers, "command_server", self._readable, ["--bind", *[str(self.root)] * 2])
-        super().__init__(command, 0, {"locked": layers.locked, "root": str(self.root)}, str(self.root))
+        self._readable = _readable_paths(tools)
+        self._search_path = _search_path(tools)
+        root = str(self.root)
+        command = isolation.guest_command(layers, "command_server", self._readable, ["--bind", root, root])
+        super().__init__(command, 0, {"locked": layers.locked, "root": root}, root)
 
     @staticmethod
     def clear(folder: Path) -> None:
-        """With no isolation, a command may have removed the folder itself, or changed its mode."""
+        """Empty a folder. With no isolation, a command may have removed the folder itself, or changed its mode."""
         folder.mkdir(exist_ok=True)
         folder.chmod(0o700)
         scratch.empty(str(folder))
@@ -95,31 +97,62 @@ class Commands(Guest):
         limits: Limits = COMMAND_LIMITS,
         readable: Sequence[Path] = (),
     ) -> Ran:
+        """Run one command to its end. The limits bind it together with every process that it starts."""
         self.clear(self._temporary)
-        given = self.root / "stdin"  # a real file, so that it can be opened again as /dev/stdin
-        given.write_bytes(stdin)
+        stdin_file = self.root / "stdin"  # a real file, so that it can be opened again as /dev/stdin
+        stdin_file.write_bytes(stdin)
         places = {"PATH": self._search_path, "HOME": str(self._temporary), "TMPDIR": str(self._temporary)}
         job = {
             "command": list(command),
             "environment": isolation.environment(0) | places | dict(environment or {}),
-            "stdin": str(given),
-            "readable": [*self._readable, *isolation.DEVICES, "/proc", *map(str, (given, *readable))],
+            "stdin": str(stdin_file),
+            "readable": [*self._readable, *isolation.DEVICES, "/proc", *map(str, (stdin_file, *readable))],
             "writable": [str(self.work), str(self._temporary)],
             "scratch_entries": MAX_ENTRIES,
-            **{name: getattr(limits, name) for name in ("cpu_seconds", "wall_seconds")},
-            **{f"{name}_bytes": in_bytes(getattr(limits, f"{name}_mb")) for name in ("memory", "output", "scratch")},
+            "cpu_seconds": limits.cpu_seconds,
+            "wall_seconds": limits.wall_seconds,
+            "memory_bytes": in_bytes(limits.memory_mb),
+            "output_bytes": in_bytes(limits.output_mb),
+            "scratch_bytes": in_bytes(limits.scratch_mb),
         }
         try:
             self._control.settimeout(ANSWER_SECONDS + 2 * limits.wall_seconds)
             self._control.sendall(frame(json.dumps(job).encode()))
-            said, stdout, stderr = (self._read(int.from_bytes(self._read(HEADER_BYTES))) for _ in range(3))
+            report_json = self._read_message()
+            stdout = self._read_message()
+            stderr = self._read_message()
         except OSError as error:
-            raise self._failure(error) from None
+            raise self._give_up(error) from None
         self.started += 1
-        report = json.loads(said)
+        report = json.loads(report_json)
         if "refused" in report:
             raise SandboxError(f"cannot isolate a command: {report['refused']}")
         if "not_started" in report:
             why = f"{command[0]}: {report['not_started']}\n".encode(errors="replace")
             return Ran(report["exit_code"], b"", why, 0.0, "not_started")
         return Ran(report["exit_code"], stdout, stderr, report["seconds"], report["stopped"])
+
+    def _read_message(self) -> bytes:
+        size = int.from_bytes(self._read(HEADER_BYTES))
+        return self._read(size)
+
+
+def _readable_paths(tools: Sequence[Path]) -> list[str]:
+    """What every command may read: the system's tools, keyvet's own Python, and these tools."""
+    usual = [*isolation.readable_paths(), *TOOL_PATHS]
+    for prefix in (sys.base_prefix, sys.prefix):
+        usual += [os.path.join(prefix, "bin"), os.path.join(prefix, "pyvenv.cfg")]
+    paths = list(usual)
+    for tool in tools:
+        # A link cannot be mounted over, so one that is inside a usual path is left as it is.
+        if not (tool.is_symlink() and any(map(tool.is_relative_to, usual))):
+            paths.append(str(tool))
+    return [path for path in dict.fromkeys(paths) if os.path.exists(path)]
+
+
+def _search_path(tools: Sequence[Path]) -> str:
+    """The PATH of a command, on which these tools come first."""
+    folders: list[str] = []
+    for tool in tools:
+        folders += [str(folder) for folder in (tool / "bin", tool) if folder.is_dir()]
+    return os.pathsep.join((*folders, os.path.dirname(sys.executable), *_SEARCH_PATH))

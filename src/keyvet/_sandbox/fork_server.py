@@ -1,4 +1,4 @@
-"""The host's end of a warm parent: it starts, inspects and stops locked-down children."""
+"""The host's end of a fork server, the warm process from which locked-down children are forked."""
 
 import json
 import os
@@ -18,18 +18,24 @@ from keyvet._guest.wire import CHILD_REPORT, CONTROL_REQUEST, OWN_FOLDER, RELEAS
 from keyvet._sandbox import isolation
 from keyvet._sandbox.isolation import Layers
 
-# A worker answers in milliseconds. This only keeps a stuck one from hanging the run.
+# A server answers in milliseconds. This only keeps a stuck one from hanging the run.
 ANSWER_SECONDS = 120
 
 
-class Report(NamedTuple):
+class ChildReport(NamedTuple):
+    """What the fork server knows of one child."""
+
     cpu_seconds: float
     over_quota: bool
     exit_code: int
 
 
-class Guest:
-    """A warm parent's process and its channel. `folder` is removed when it ends."""
+class ServerProcess:
+    """A server that runs inside the sandbox, and the control channel to it.
+
+    The server is trusted: untrusted code runs only in its children. If it ends or stops answering, it is marked
+    `is_lost` and the call raises `SandboxError`. `folder` is removed when it is closed.
+    """
 
     def __init__(self, command: list[str], hash_seed: int, settings: Mapping[str, object], folder: str | None) -> None:
         self.is_lost = False
@@ -55,61 +61,73 @@ class Guest:
             self._control.sendall(frame(json.dumps(settings).encode()))
             self._read(len(frame(b"ready")))
         except (OSError, subprocess.SubprocessError) as error:
-            raise self._failure(error) from None
+            raise self._give_up(error) from None
         except BaseException:
             self.close()
             raise
 
     def close(self) -> str:
-        """Closing the channel makes the worker end its children and clean up. Gives the last thing it said."""
+        """Close the channel, which makes the server end its children and clean up. Gives its last line of errors."""
         self._control.close()
-        said = b""
-        if process := self._process:
+        stderr = b""
+        process = self._process
+        if process:
             try:
-                said = process.communicate(timeout=ANSWER_SECONDS / 10)[1]
+                stderr = process.communicate(timeout=ANSWER_SECONDS / 10)[1]
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
-            self._process, self._exit_code = None, process.returncode
+            self._process = None
+            self._exit_code = process.returncode
         if self._folder:
             scratch.remove(self._folder)
-        return said.decode(errors="replace").strip().rpartition("\n")[2]
+        return stderr.decode(errors="replace").strip().rpartition("\n")[2]
 
     def interrupt(self) -> None:
-        """Tell it to end. Another thread's wait for it ends at once, with an error."""
+        """Tell the server to end. Another thread's wait for it ends at once, with an error."""
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)
 
     def _read(self, size: int) -> bytes:
         data = bytearray()
         while len(data) < size:
-            if not (chunk := self._control.recv(size - len(data))):
+            chunk = self._control.recv(size - len(data))
+            if not chunk:
                 raise ConnectionError("the sandbox worker ended")
             data += chunk
         return bytes(data)
 
-    def _failure(self, error: Exception) -> SandboxError:
+    def _give_up(self, error: Exception) -> SandboxError:
+        """Close a server that has failed, and give the error that best says why."""
         self.is_lost = True
-        said = self.close()
+        stderr = self.close()
         if isinstance(error, TimeoutError):
             return SandboxError("a sandbox worker stopped answering")
-        return SandboxError(said or _ending(self._exit_code) or str(error))
+        return SandboxError(stderr or _describe_exit(self._exit_code) or str(error))
 
 
-def _ending(exit_code: int) -> str:
+def _describe_exit(exit_code: int) -> str:
+    if exit_code == 0:
+        return ""
     number = -exit_code if exit_code < 0 else exit_code - 128  # as bubblewrap passes on a signal
     if number not in signal.valid_signals():
-        return f"a sandbox worker ended with status {exit_code}" if exit_code else ""
-    likely = ", as happens when the machine runs out of memory" if number == signal.SIGKILL else ""
-    return f"a sandbox worker was ended by signal {number} ({signal.strsignal(number)}){likely}"
+        return f"a sandbox worker ended with status {exit_code}"
+    message = f"a sandbox worker was ended by signal {number} ({signal.strsignal(number)})"
+    if number == signal.SIGKILL:
+        message += ", as happens when the machine runs out of memory"
+    return message
 
 
-class ForkServer(Guest):
+class ForkServer(ServerProcess):
+    """Starts, inspects and stops children, each known by a token. With `frameworks`, it has pytest loaded."""
+
     def __init__(self, layers: Layers, limits: Limits, hash_seed: int, frameworks: bool) -> None:
         self._tokens = count()
         try:
-            command = isolation.worker_command(layers, in_bytes(limits.scratch_mb))
-            root = None if layers.bubblewrap else os.path.join(tempfile.gettempdir(), f"keyvet-{os.urandom(16).hex()}")
+            command = isolation.fork_server_command(layers, in_bytes(limits.scratch_mb))
+            root = None
+            if not layers.bubblewrap:
+                root = os.path.join(tempfile.gettempdir(), f"keyvet-{os.urandom(16).hex()}")
         except (OSError, subprocess.SubprocessError) as error:
             raise SandboxError(str(error)) from None
         settings = {
@@ -123,25 +141,37 @@ class ForkServer(Guest):
         }
         super().__init__(command, hash_seed, settings, root)
 
-    def start_child(self, beside: int | None, with_extras: bool, output: int | None) -> tuple[int, socket.socket]:
-        """`beside` is the token of a child whose folder it shares, and `output` becomes its standard output."""
-        token, (ours, theirs) = next(self._tokens), socket.socketpair()
+    def start_child(
+        self, share_folder_with: int | None, with_extras: bool, output: int | None
+    ) -> tuple[int, socket.socket]:
+        """Fork a child, and give its token and the channel to it.
+
+        `share_folder_with` is the token of another child, and the descriptor `output` becomes its standard output.
+        """
+        token = next(self._tokens)
+        folder = OWN_FOLDER if share_folder_with is None else share_folder_with
+        ours, theirs = socket.socketpair()
+        descriptors = [theirs.fileno()]
+        if output is not None:
+            descriptors.append(output)
         with theirs:
             try:
-                request = CONTROL_REQUEST.pack(START, token, OWN_FOLDER if beside is None else beside, with_extras)
-                socket.send_fds(self._control, [request], [theirs.fileno(), *([] if output is None else [output])])
+                request = CONTROL_REQUEST.pack(START, token, folder, with_extras)
+                socket.send_fds(self._control, [request], descriptors)
             except OSError as error:
                 ours.close()
-                raise self._failure(error) from None
+                raise self._give_up(error) from None
         return token, ours
 
-    def report(self, action: bytes, token: int) -> Report:
+    def report(self, action: bytes, token: int) -> ChildReport:
+        """Inspect a child or stop it, as the `action` says, and give its state."""
         try:
             self._control.sendall(CONTROL_REQUEST.pack(action, token, OWN_FOLDER, False))
-            return Report(*CHILD_REPORT.unpack(self._read(CHILD_REPORT.size)))
+            return ChildReport(*CHILD_REPORT.unpack(self._read(CHILD_REPORT.size)))
         except OSError as error:
-            raise self._failure(error) from None
+            raise self._give_up(error) from None
 
     def release(self, token: int) -> None:
-        with suppress(OSError):  # a worker that has gone took its children with it
+        """End a child if it still runs, and free what it held."""
+        with suppress(OSError):  # a server that has gone took its children with it
             self._control.sendall(CONTROL_REQUEST.pack(RELEASE, token, OWN_FOLDER, False))

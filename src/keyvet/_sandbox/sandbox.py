@@ -1,4 +1,4 @@
-"""The workers of one process, started when first needed; and the choice of layers for them."""
+"""The sandbox in which programs and suites run, and the choice of its layers."""
 
 import sys
 from collections.abc import Callable
@@ -7,66 +7,75 @@ from typing import Self, TypeVar
 
 from keyvet._core.errors import InputError, SandboxError
 from keyvet._core.limits import Limits, check_room_for, in_bytes
-from keyvet._sandbox.child import Allowance, Child, Ended, Killed
+from keyvet._sandbox.child import Allowance, Child, ChildKilled, Ended, has_loaded, job_message
 from keyvet._sandbox.fork_server import ANSWER_SECONDS, ForkServer
 from keyvet._sandbox.isolation import Isolation, Layers, find_bubblewrap
-from keyvet._sandbox.jobs import has_loaded, job_message
 
-WAY_ROUND = "`keyvet doctor` has the details; `--isolation none` runs the code unconfined, if you trust it"
+ISOLATION_REMEDY = "`keyvet doctor` has the details; `--isolation none` runs the code unconfined, if you trust it"
 # A program that is killed this many times more is taken to do that to itself.
-RETRIES = 2
+MAX_RETRIES = 2
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 
 
 class Sandbox:
+    """Starts locked-down children for one process of the host, and owns the fork servers that they come from.
+
+    A fork keeps its parent's hash seed, so each seed has its own server. A server that has pytest loaded is slower to
+    fork, so it is kept apart too. Each is started when it is first needed, and again if it has been lost.
+    """
+
     def __init__(self, layers: Layers, limits: Limits) -> None:
         self.layers = layers
         self.limits = limits
         self.children_started = 0
-        self._workers: dict[tuple[int, bool], ForkServer] = {}
+        self._servers: dict[tuple[int, bool], ForkServer] = {}
         self._will_run_again = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        while self._workers:
-            self._workers.popitem()[1].close()
+        while self._servers:
+            self._servers.popitem()[1].close()
 
     def child(
         self,
         hash_seed: int = 0,
         frameworks: bool = False,
         *,
-        beside: Child | None = None,
+        share_folder_with: Child | None = None,
         with_extras: bool = False,
         is_script: bool = False,
     ) -> Child:
-        """A fork keeps its parent's seed. A parent that holds pytest is slower to fork, so it is kept apart."""
-        worker = beside.worker if beside else self._workers.get((hash_seed, frameworks))
-        if worker is None or (worker.is_lost and not beside):
-            worker = self._workers[hash_seed, frameworks] = ForkServer(self.layers, self.limits, hash_seed, frameworks)
+        """Start a child, which the caller must close. With `frameworks`, it has pytest loaded. See `Child`."""
+        server = share_folder_with.server if share_folder_with else self._server_for(hash_seed, frameworks)
         self.children_started += 1
-        return Child(worker, self.limits, lambda: self._will_run_again, beside, with_extras, is_script)
+        return Child(server, self.limits, lambda: self._will_run_again, share_folder_with, with_extras, is_script)
 
-    def despite_kills(self, attempt: Callable[[], Result]) -> Result:
-        """Make the attempt again if a child or a worker is killed during it, which may have been done from outside."""
-        was = self._will_run_again
+    def retry_if_killed(self, attempt: Callable[[], T]) -> T:
+        """Make the attempt, and again if a child or a server is killed during it, perhaps from outside."""
+        outer_will_run_again = self._will_run_again
         try:
             self._will_run_again = True
-            for _ in range(RETRIES):
+            for _ in range(MAX_RETRIES):
                 try:
                     return attempt()
-                except Killed:
+                except ChildKilled:
                     pass
                 except SandboxError:
-                    if not any(worker.is_lost for worker in self._workers.values()):
+                    if not any(server.is_lost for server in self._servers.values()):
                         raise
             self._will_run_again = False
             return attempt()
         finally:
-            self._will_run_again = was
+            self._will_run_again = outer_will_run_again
+
+    def _server_for(self, hash_seed: int, frameworks: bool) -> ForkServer:
+        server = self._servers.get((hash_seed, frameworks))
+        if server is None or server.is_lost:
+            server = self._servers[hash_seed, frameworks] = ForkServer(self.layers, self.limits, hash_seed, frameworks)
+        return server
 
 
 def why_not(layers: Layers, limits: Limits) -> str:
@@ -83,26 +92,28 @@ def why_not(layers: Layers, limits: Limits) -> str:
                 child.close()
     except SandboxError as error:
         return str(error)
-    except Ended as ended:
-        return f"an empty program {ended.outcome.value.decode() or 'was stopped'}"
-    return "" if has_loaded(reply) else "an empty program did not load"
+    except Ended as stopped:
+        return f"an empty program {stopped.outcome.value.decode() or 'was stopped'}"
+    if not has_loaded(reply):
+        return "an empty program did not load"
+    return ""
 
 
 def choose_layers(wanted: Isolation, limits: Limits) -> Layers:
     """The strongest layers that are wanted and work here. Never falls back to no isolation."""
     check_room_for(limits)
-    return _strongest(wanted, find_bubblewrap(), limits)
+    return _strongest_layers(wanted, find_bubblewrap(), limits)
 
 
 def layers_named(isolation: str) -> Layers:
-    """For the default limits."""
+    """As `choose_layers`, from a name that the user gave and for the default limits."""
     if isolation not in list(Isolation):
         raise InputError(f"isolation must be one of {', '.join(Isolation)}, not {isolation!r}")
     return choose_layers(Isolation(isolation), Limits())
 
 
-@lru_cache(maxsize=16)  # each trial starts a worker, which is a fifth of a small run
-def _strongest(wanted: Isolation, bubblewrap: str | None, limits: Limits) -> Layers:
+@lru_cache(maxsize=16)  # each trial starts a server, which is a fifth of a small run
+def _strongest_layers(wanted: Isolation, bubblewrap: str | None, limits: Limits) -> Layers:
     if wanted in (Isolation.AUTO, Isolation.BUBBLEWRAP):
         problem = why_not(Layers(True, bubblewrap), limits) if bubblewrap else "bwrap is not on PATH"
         if not problem:
@@ -110,6 +121,9 @@ def _strongest(wanted: Isolation, bubblewrap: str | None, limits: Limits) -> Lay
         if wanted is Isolation.BUBBLEWRAP:
             raise SandboxError(f"cannot isolate with bubblewrap: {problem}")
     layers = Layers(locked=wanted is not Isolation.NONE)
-    if problem := why_not(layers, limits):
-        raise SandboxError(f"cannot isolate: {problem}. {WAY_ROUND}" if layers.locked else problem)
+    problem = why_not(layers, limits)
+    if problem and layers.locked:
+        raise SandboxError(f"cannot isolate: {problem}. {ISOLATION_REMEDY}")
+    if problem:
+        raise SandboxError(problem)
     return layers

@@ -1,7 +1,9 @@
-"""Get through the passing stretches of a long table, hundreds of calls to a message.
+"""Gets through the passing stretches of a long table quickly, with hundreds of calls to a message.
 
-A sweep never fails a program. Whatever it does not see pass is asked again in the usual way. A large value
-comes with a mark, its digest. Once that value has passed an entry, later programs need send only the mark.
+A batch never fails a program: whatever it does not see pass is asked again singly, in the usual way. So a batch can
+leave out all that a failure would need, such as the time of each call, and its results are not cached.
+
+A large value comes with its digest. Once that value has passed an entry, later programs need send only the digest.
 """
 
 import marshal
@@ -13,99 +15,109 @@ from keyvet._core.observations import Outcome, OutcomeKind, Run
 from keyvet._core.plans import TableEntry
 from keyvet._core.run_options import RunOptions
 from keyvet._guest.wire import BATCHED_CALLS, DIGEST_MARK
-from keyvet._languages.python.runner import calls
+from keyvet._languages.python.runner.jobs import MAX_BATCH_BYTES, prepare_call
 from keyvet._languages.python.runner.session import SMALL_BYTES, PythonSession
 
 # A shorter table gains more from the stored calls that it shares with other suites.
 LONG_TABLE = 64
-# A call that never ends costs its time limit twice if a sweep meets it, and most are among the first few.
+# A call that never ends costs its time limit twice if a batch meets it, and most are among the first few.
 LEAD_IN = 12
-# Most wrong programs fail early, so a sweep covers only this many times the entries before it.
+# Most wrong programs fail early, so a batch covers only this many times the entries before it.
 GROWTH, MAX_CALLS = 4, 512
 
 
 class BatchedCalls:
-    """One table, for all the programs that are put to it. Its entries all call one function.
+    """One table, prepared for all the programs that are run on it. Its entries all call one function.
 
-    `known` are the outcomes of a reference, by question, with any mark as their rest.
+    `known` has the outcomes of a reference by request, each with any digest as its `rest`.
     """
 
     def __init__(self, table: Sequence[TableEntry], known: Mapping[bytes, Outcome] | None = None) -> None:
         self._table = table
-        self._marks: dict[int, set[bytes]] = {
-            at: {outcome.rest}
-            for at, entry in enumerate(table if known else ())
-            if known and (outcome := known.get(entry.request)) and outcome.rest and entry.is_met(outcome.value)
-        }
-        prepared = [calls.prepare(entry.request) for entry in table]
+        # By index, the digests of large values that have passed an entry.
+        self._digests: dict[int, set[bytes]] = {}
+        if known:
+            for at, entry in enumerate(table):
+                outcome = known.get(entry.request)
+                if outcome and outcome.rest and entry.is_met(outcome.value):
+                    self._digests[at] = {outcome.rest}
+        prepared = [prepare_call(entry.request) for entry in table]
         self._function = prepared[0][1]
         self._arguments = [arguments for _, _, arguments in prepared]
-        self._is_possible = all(self._arguments)
+        self._can_batch = all(self._arguments)
         self._offsets = [0, *accumulate(map(len, self._arguments))]
         # For each entry, a result that has passed it. Most programs give the same.
         self._passing: list[bytes | None] = [None] * len(table)
 
-    def outcomes(self, subject: PythonSession) -> list[Outcome]:
-        """Those of the first entries, as far as sweeps can get."""
+    def outcomes(self, session: PythonSession) -> list[Outcome]:
+        """The outcomes of the first entries, as far as batches can get."""
         found: list[bytes] = []
-        while len(found) < len(self._table) and (values := self._values(subject, len(found), False)[1]):
+        while len(found) < len(self._table):
+            _, values = self._run_batch(session, len(found), by_digest=False)
+            if not values:
+                break
             found += values
-        return [Outcome(OutcomeKind.RETURNED, value, rest=mark) for mark, value in map(_parts, found)]
+        return [Outcome(OutcomeKind.RETURNED, value, rest=digest) for digest, value in map(_digest_and_value, found)]
 
-    def unsettled(self, subject: PythonSession, terms: RunOptions, run: Run) -> Iterator[int]:
-        """The places of the entries that must be asked singly. The others are added to the run as passed."""
+    def indexes_to_ask(self, session: PythonSession, options: RunOptions, run: Run) -> Iterator[int]:
+        """The indexes of the entries that must be asked singly. The others are added to the run as passed."""
         yield from range(LEAD_IN)
-        at, by_marks = LEAD_IN, True
+        at = LEAD_IN
+        by_digest = True
         while at < len(self._table):
-            seconds, values = self._values(subject, at, by_marks)
-            if run.all_calls + seconds > terms.total_seconds:
+            seconds, values = self._run_batch(session, at, by_digest)
+            if run.all_calls + seconds > options.total_seconds:
                 break
             passed = self._count_passing(at, values)
             run.cases_run += passed
             at += passed
-            if passed < len(values) and by_marks and at in self._marks:
-                by_marks = False  # its value may be another that is also right, such as 2.0 for 2
+            if passed < len(values) and by_digest and at in self._digests:
+                by_digest = False  # its value may be another that is also right, such as 2.0 for 2
             elif not values or passed < len(values):
                 break
             else:
                 run.all_calls += seconds
         yield from range(at, len(self._table))
 
-    def _values(self, subject: PythonSession, at: int, by_marks: bool) -> tuple[float, list[bytes]]:
+    def _run_batch(self, session: PythonSession, at: int, by_digest: bool) -> tuple[float, list[bytes]]:
         """The time taken, and the results of some entries from this one on; perhaps of none."""
-        if not self._is_possible:
+        if not self._can_batch:
             return 0.0, []
-        with_room = bisect_right(self._offsets, self._offsets[at] + calls.MAX_BYTES) - 1
-        end = max(at + 1, min(with_room, at + GROWTH * at, at + MAX_CALLS))
-        marks_only = [by_marks and place in self._marks for place in range(at, end)]
-        message = BATCHED_CALLS + b"\n" + marshal.dumps((self._function, self._arguments[at:end], marks_only))
-        seconds, values = subject.sweep(self._table[at].request, message)
+        end_by_size = bisect_right(self._offsets, self._offsets[at] + MAX_BATCH_BYTES) - 1
+        end = max(at + 1, min(end_by_size, at + GROWTH * at, at + MAX_CALLS))
+        digests_only = [by_digest and index in self._digests for index in range(at, end)]
+        message = BATCHED_CALLS + b"\n" + marshal.dumps((self._function, self._arguments[at:end], digests_only))
+        seconds, values = session.call_batch(self._table[at].request, message)
         return seconds, values[: end - at]
 
     def _count_passing(self, start: int, values: list[bytes]) -> int:
+        """How many of the values pass their entries, up to the first that does not."""
         if values == self._passing[start : start + len(values)]:
             return len(values)
         for at, given in enumerate(values, start):
-            if given == self._passing[at] or (len(given) <= SMALL_BYTES and given in self._marks.get(at, ())):
+            if given == self._passing[at] or (len(given) <= SMALL_BYTES and given in self._digests.get(at, ())):
                 continue
-            entry, (mark, value) = self._table[at], _parts(given)
+            entry = self._table[at]
+            digest, value = _digest_and_value(given)
             if not (value and entry.is_met(value)):
                 return at - start
-            if mark:
-                self._marks.setdefault(at, set()).add(mark)
+            if digest:
+                self._digests.setdefault(at, set()).add(digest)
             elif len(value) <= SMALL_BYTES or value == entry.encoded:
                 self._passing[at] = value
         return len(values)
 
 
-def has_mark(outcome: Outcome) -> bool:
-    """Whether one of `BatchedCalls.outcomes` carries the mark of its value."""
+def has_digest(outcome: Outcome) -> bool:
+    """Whether one of `BatchedCalls.outcomes` carries the digest of its value."""
     return (outcome.rest or b"").startswith(DIGEST_MARK)
 
 
-def _parts(given: bytes) -> tuple[bytes | None, bytes]:
-    """The mark, if it has a real one, and the value, if it has that."""
+def _digest_and_value(given: bytes) -> tuple[bytes | None, bytes]:
+    """Split a result of a batch. Either part may be missing."""
     if not given.startswith(DIGEST_MARK):
         return None, given
-    mark, _, value = given.partition(b" ")
-    return None if mark == DIGEST_MARK else mark, value
+    digest, _, value = given.partition(b" ")
+    if digest == DIGEST_MARK:
+        return None, value
+    return digest, value

@@ -1,8 +1,9 @@
-"""What the rest of keyvet may know of an encoded value: a result, an argument, an expected value or an exception.
+"""Encoded values, and all that the rest of keyvet may know of them.
 
-Values stay encoded in the host, because an untrusted program made them and they are stored as they are. Elsewhere they
-are opaque bytes, which may only be compared with each other or handed to the functions here. `plain.decode` builds the
-value itself, and `wording.show_value` describes it. The format is that of `_guest.codec`.
+Results, arguments, expected values and exceptions stay encoded in the host, because an untrusted program made them and
+they are stored as they are. Elsewhere they are opaque bytes, which may only be compared with each other or handed to
+the functions here. `decode` builds the value itself, and `display.show_value` describes it. The format is that of
+`_guest.values.codec`.
 """
 
 import json
@@ -27,8 +28,9 @@ _OBJECT = re.compile(rb'\{"(opaque|handle)"')
 _LIBRARY_NUMBER = re.compile(rb'\{"(array|numpy|Decimal|Fraction)"')
 # Python's own `json` reads no integer of more than 4,300 digits, which is about this many in hexadecimal.
 _HUGE_INTEGER = re.compile(rb'\{"int":"-?0x\w{3570}')
-_SEQUENCES = ("tuple", "keys", "values")
-_MAPPINGS = ("dict", "Counter", "OrderedDict", "defaultdict")
+# The tags of sequences, each with the number of fields that come before its items.
+_SEQUENCE_TAGS = {"tuple": 0, "keys": 0, "values": 0, "deque": 1, "namedtuple": 2}
+MAPPING_TAGS = ("dict", "Counter", "OrderedDict", "defaultdict")
 
 
 class Raised(NamedTuple):
@@ -40,7 +42,7 @@ class Raised(NamedTuple):
 
 
 def encode(value: object) -> bytes:
-    """Whatever in the value cannot be copied becomes opaque."""
+    """Encode a value. Whatever in it cannot be copied becomes opaque."""
     return codec.dump(codec.describe([value], NO_LIMIT)[0])
 
 
@@ -108,7 +110,7 @@ def holds_huge_integer(data: bytes) -> bool:
 
 
 def list_length(data: bytes | None) -> int | None:
-    """None unless the value is a list that JSON could hold."""
+    """The length of the value, if it is a list that JSON could hold."""
     with suppress(ValueError):
         if data and data.startswith(b"["):
             return len(as_json(data))
@@ -122,40 +124,47 @@ def only_item(data: bytes) -> bytes:
 
 def in_order(data: bytes) -> bytes:
     """A list with its items in a fixed order. Any other value stays as it is."""
-    return codec.dump(sorted(codec.load(data), key=codec.dump)) if data.startswith(b"[") else data
+    if not data.startswith(b"["):
+        return data
+    return codec.dump(sorted(codec.load(data), key=codec.dump))
 
 
 def as_json(data: bytes) -> Any:
     """An encoded value as JSON would hold it: tuples as lists, keys as text. ValueError if it has no such form."""
     try:
-        return _converted(codec.load(data))
+        return _tree_as_json(codec.load(data))
     except (codec.Undecodable, TypeError, LookupError, RecursionError, AttributeError) as error:
         raise ValueError(str(error)) from None
 
 
-def _converted(tree: Any) -> Any:
+def _tree_as_json(tree: Any) -> Any:
     if isinstance(tree, list):
         if {list, dict}.isdisjoint(map(type, tree)):
             return tree
-        return [_converted(item) if isinstance(item, list | dict) else item for item in tree]
+        return [_tree_as_json(item) if isinstance(item, list | dict) else item for item in tree]
     if not isinstance(tree, dict):
         return tree
     [(tag, body)] = tree.items()
     if tag == "int":
         return int(body, 16)
     if tag in ("set", "frozenset"):
-        return _converted(
-            sorted(body, key=lambda item: (0, item, b"") if type(item) is int else (1, 0, codec.dump(item)))
-        )
-    if tag in _SEQUENCES or tag in ("deque", "namedtuple"):
-        return _converted(body[{"deque": 1, "namedtuple": 2}.get(tag, 0) :])
-    if tag in _MAPPINGS:
-        parts = _converted(body[len(body) % 2 :])
+        return _tree_as_json(sorted(body, key=_set_order))
+    if tag in _SEQUENCE_TAGS:
+        return _tree_as_json(body[_SEQUENCE_TAGS[tag] :])
+    if tag in MAPPING_TAGS:
+        parts = _tree_as_json(body[len(body) % 2 :])
         return {k if isinstance(k, str) else json.dumps(k): v for k, v in zip(parts[::2], parts[1::2], strict=True)}
     if tag == "complex":
-        return dict(zip(("real", "imag"), _converted(body), strict=True))
+        return dict(zip(("real", "imag"), _tree_as_json(body), strict=True))
     if tag in ("array", "numpy"):
         value = codec.Decoder(lambda *_: None, share=False).value(tree)
         if import_module("numpy").asarray(value).dtype.kind in "biufU":
             return value.tolist()
     raise ValueError(f"JSON has no {tag}")
+
+
+def _set_order(item: Any) -> tuple[int, int, bytes]:
+    """Sorts integers first and by value, and then everything else by its encoding."""
+    if type(item) is int:
+        return 0, item, b""
+    return 1, 0, codec.dump(item)

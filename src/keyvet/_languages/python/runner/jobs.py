@@ -1,18 +1,38 @@
-"""What a child needs in order to run a Python program: its job, its time, and whether it needs the extras."""
+"""The messages that go to a Python program's process, and the time that the host waits for its replies.
 
+The first message is a job, which holds the compiled program. Requests follow, singly or many to a message.
+`_guest.wire` gives the format of each.
+"""
+
+import marshal
 import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
 
 from keyvet._core.cache import source_digest
-from keyvet._core.limits import COPY_SECONDS, SHORT_COPY_SECONDS, Limits, in_bytes
+from keyvet._core.limits import COPY_SECONDS, IMPORT_SECONDS, SHORT_COPY_SECONDS, Limits, in_bytes
 from keyvet._core.run_options import FIRST, Variant
+from keyvet._guest.wire import CALLS
 from keyvet._languages.python.programs.purity import traits_of
-from keyvet._sandbox.jobs import job_message
+from keyvet._languages.python.runner import plain
+from keyvet._sandbox.child import Allowance, job_message
 
+# Calls that follow a failure are wasted, and those that wait take the program's memory.
+MAX_BATCH_CALLS, MAX_BATCH_BYTES = 128, 1 << 16
+# A longer request goes as it is, so that the cache of prepared calls stays small.
+MAX_PREPARED_BYTES = 1 << 12
+
+# marshal would turn a bytearray or an array into bytes, and only a sandbox has the hash seed that orders a set.
+_UNMARSHALLABLE_TAG = re.compile(rb'\{"(?!(?:tuple|dict|int|bytes)")\w+":')
 _CHANGES_FILES = re.compile(r"\b(shutil|l?chmod|fchmod|utime|touch|tarfile|TemporaryDirectory)\b")
 
 
 def needs_extras(source: str) -> bool:
-    """Whether it uses a library, or may set a file's mode or times. Such a child is slower to start."""
+    """Whether the program's child needs `with_extras`, which is slower to start.
+
+    It does if the program uses a library, or may set a file's mode or times.
+    """
     traits = traits_of(source)
     return not traits.contained and bool(traits.packages or _CHANGES_FILES.search(source))
 
@@ -22,7 +42,7 @@ def uses_pools(source: str) -> bool:
 
 
 def program_job(role: str, source: str, limits: Limits, variant: Variant = FIRST, **details: object) -> bytes:
-    """`details` add to the job, or overrule what the source alone suggests."""
+    """The job of running this program. `details` add to it, or overrule what the source alone suggests."""
     traits = traits_of(source)
     job: dict[str, object] = {
         "code": traits.code,
@@ -45,3 +65,40 @@ def seconds_to_wait(source: str, limits: Limits) -> tuple[float, float]:
     if "signal" not in source:
         return limits.cpu_seconds + SHORT_COPY_SECONDS, limits.wall_seconds
     return limits.cpu_seconds, limits.wall_seconds
+
+
+def import_budget() -> Allowance:
+    """The time that a child has to import the packages that its job names."""
+    return Allowance(IMPORT_SECONDS, IMPORT_SECONDS * 4)
+
+
+def first_batch(requests: Iterable[bytes]) -> list[bytes]:
+    """The first request, and as many more as one message should hold, without repeats."""
+    batch: list[bytes] = []
+    room = MAX_BATCH_BYTES
+    for request in requests:
+        room -= len(request)
+        if batch and (room < 0 or len(batch) == MAX_BATCH_CALLS):
+            break
+        batch.append(request)
+    return list(dict.fromkeys(batch))
+
+
+def calls_message(requests: Iterable[bytes]) -> bytes:
+    """Many calls in one message, in the form that a program's process reads quickest."""
+    calls = [_prepare_call_cached(each) if len(each) <= MAX_PREPARED_BYTES else (each, "", b"") for each in requests]
+    return CALLS + b"\n" + marshal.dumps(calls)
+
+
+def prepare_call(request: bytes) -> tuple[bytes, str, bytes]:
+    """The request, with its function and marshalled arguments. Those two are empty unless marshal can carry it."""
+    _, operation, function, keywords, trees = request.split(b"\n")
+    if (operation, keywords) == (b"call", b"[]") and not _UNMARSHALLABLE_TAG.search(trees):
+        arguments = plain.decode(trees)
+        if isinstance(arguments, list):
+            with suppress(ValueError):  # nested too deeply
+                return request, function.decode(), marshal.dumps(arguments)
+    return request, "", b""
+
+
+_prepare_call_cached = lru_cache(maxsize=2048)(prepare_call)  # every program of a task is asked the same

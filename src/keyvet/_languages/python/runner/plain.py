@@ -5,27 +5,34 @@ from functools import lru_cache
 from keyvet._guest.values import codec
 
 # Forged sets and dictionaries can take quadratic time to build, which this size keeps under a second.
-MAX_BYTES = 1 << 17
-MAX_FLAT_BYTES = 1 << 22
+MAX_DECODED_BYTES = 1 << 17
+MAX_DECODED_FLAT_BYTES = 1 << 22
 NOT_PLAIN = object()
 
 
-def _refuse(tag: str, _body: object) -> object:
+def _refuse_object(tag: str, _body: object) -> object:
     raise codec.Undecodable(tag)
 
 
 def decode(data: bytes) -> object:
-    """The result may be shared between callers, so it must not be changed."""
-    return _decode_small(data) if len(data) < 256 else _decode(data)
+    """Build a value in the host, or give `NOT_PLAIN` if it is large or holds an object.
+
+    Only a sandboxed suite can judge such a value. The result may be shared between callers, so it must not be changed.
+    """
+    if len(data) < 256:
+        return _decode_small(data)
+    return _decode(data)
 
 
 def _decode(data: bytes) -> object:
     if b'{"Pattern"' in data:  # a forged one could take any time to compile
         return NOT_PLAIN
-    if len(data) > MAX_BYTES and (b"{" in data or data.count(b"[") > MAX_BYTES or len(data) > MAX_FLAT_BYTES):
+    if len(data) > MAX_DECODED_BYTES and (
+        b"{" in data or data.count(b"[") > MAX_DECODED_BYTES or len(data) > MAX_DECODED_FLAT_BYTES
+    ):
         return NOT_PLAIN
     try:
-        return codec.Decoder(_refuse, share=False).value(codec.load(data))
+        return codec.Decoder(_refuse_object, share=False).value(codec.load(data))
     except codec.Undecodable:
         return NOT_PLAIN
 

@@ -1,4 +1,4 @@
-"""What a suite can be run on: a real program, or something that answers requests in its place."""
+"""Responders, which answer the requests of a suite: a real program, a wrapper round one, or a stand-in for one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -7,23 +7,28 @@ from keyvet._core.observations import Outcome, OutcomeKind
 from keyvet._guest.values import codec
 from keyvet._guest.values.conversation import without_graph
 
-_LINEAGE = {"tuple": [{"tuple": ["builtins", "Exception"]}]}
-REFUSAL = Outcome(OutcomeKind.RAISED, codec.dump(["Exception", "", False, _LINEAGE, None, None]), rest=b"\n")
+_EXCEPTION_BASES = {"tuple": [{"tuple": ["builtins", "Exception"]}]}
+# The answer to a request that is not put to the program: a bare `Exception`.
+REFUSAL = Outcome(OutcomeKind.RAISED, codec.dump(["Exception", "", False, _EXCEPTION_BASES, None, None]), rest=b"\n")
 _OVER_A_LIMIT = (OutcomeKind.TIMEOUT, OutcomeKind.MEMORY, OutcomeKind.OVERSIZED, OutcomeKind.QUOTA)
 
 
 class Responder(ABC):
-    """Answers the requests of one suite after another. A table only observes; a suite's own process also asks."""
+    """Answers the requests of one suite after another, each between `begin` and `end`.
+
+    A table is judged in the host, which needs only `observe`. A suite's own process goes through `ask` and `resume`,
+    because it may pass objects and callbacks.
+    """
 
     @abstractmethod
     def begin(self) -> Outcome:
         """Get ready for a suite. Gives the outcome of loading the program."""
 
     @abstractmethod
-    def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
+    def observe(self, request: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
         """Answer a request of plain values, for the host's own use. Those that are `likely_next` may be sent ahead."""
 
-    def ask(self, question: bytes) -> Outcome | bytes:
+    def ask(self, request: bytes) -> Outcome | bytes:
         """Answer a request from a suite's process. Gives the outcome, or the program's own request to a callback."""
         return REFUSAL
 
@@ -39,85 +44,96 @@ class Responder(ABC):
 class _Wrapper(Responder):
     """Passes on to another responder whatever a subclass does not change."""
 
-    def __init__(self, player: Responder) -> None:
-        self._player = player
+    def __init__(self, responder: Responder) -> None:
+        self._responder = responder
 
     def begin(self) -> Outcome:
-        return self._player.begin()
+        return self._responder.begin()
 
     def resume(self, message: bytes) -> Outcome | bytes:
-        return self._player.resume(message)
+        return self._responder.resume(message)
 
     def end(self) -> Outcome | None:
-        return self._player.end()
+        return self._responder.end()
 
 
-class Screened(_Wrapper):
-    """A responder that is spared the inputs which the task rules out."""
+class FilteredResponder(_Wrapper):
+    """Keeps from a program the inputs that the task rules out, and answers them with an exception."""
 
-    def __init__(self, player: Responder, refuses: Callable[[bytes], bool]) -> None:
-        super().__init__(player)
+    def __init__(self, responder: Responder, refuses: Callable[[bytes], bool]) -> None:
+        super().__init__(responder)
         self._refuses = refuses
 
-    def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
-        return REFUSAL if self._refuses(question) else self._player.observe(question)
+    def observe(self, request: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
+        if self._refuses(request):
+            return REFUSAL
+        return self._responder.observe(request)
 
-    def ask(self, question: bytes) -> Outcome | bytes:
-        return REFUSAL if self._refuses(without_graph(question)) else self._player.ask(question)
+    def ask(self, request: bytes) -> Outcome | bytes:
+        if self._refuses(without_graph(request)):
+            return REFUSAL
+        return self._responder.ask(request)
 
 
-class Rationed(_Wrapper):
-    """A responder that is asked no more once it has gone over its limits so many times."""
+class StopLimitedResponder(_Wrapper):
+    """Stops asking a program once it has gone over its limits `max_stops` times, and repeats the last outcome."""
 
-    def __init__(self, player: Responder, most_stops: int) -> None:
-        super().__init__(player)
-        self._most_stops = most_stops
+    def __init__(self, responder: Responder, max_stops: int) -> None:
+        super().__init__(responder)
+        self._max_stops = max_stops
         self._stops: list[Outcome] = []
 
     def begin(self) -> Outcome:
         self._stops.clear()
-        return self._player.begin()
+        return self._responder.begin()
 
-    def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
-        return self._last_stop() or self._noted(self._player.observe(question, likely_next))
+    def observe(self, request: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
+        return self._final_stop() or self._count_if_stopped(self._responder.observe(request, likely_next))
 
-    def ask(self, question: bytes) -> Outcome | bytes:
-        reply = self._last_stop() or self._player.ask(question)
-        return self._noted(reply) if isinstance(reply, Outcome) else reply
+    def ask(self, request: bytes) -> Outcome | bytes:
+        reply = self._final_stop() or self._responder.ask(request)
+        if isinstance(reply, Outcome):
+            self._count_if_stopped(reply)
+        return reply
 
-    def _last_stop(self) -> Outcome | None:
-        return self._stops[-1] if len(self._stops) >= self._most_stops else None
+    def _final_stop(self) -> Outcome | None:
+        if len(self._stops) < self._max_stops:
+            return None
+        return self._stops[-1]
 
-    def _noted(self, outcome: Outcome) -> Outcome:
-        if outcome.kind in _OVER_A_LIMIT and len(self._stops) < self._most_stops:
+    def _count_if_stopped(self, outcome: Outcome) -> Outcome:
+        if outcome.kind in _OVER_A_LIMIT and len(self._stops) < self._max_stops:
             self._stops.append(outcome)
         return outcome
 
 
-class Deferred(_Wrapper):
-    """A responder that is loaded only when it is first asked, so that it cannot touch a shared folder before then."""
+class LazyResponder(_Wrapper):
+    """Loads a program only when it is first asked, so that it cannot touch a shared folder before then."""
 
-    def __init__(self, player: Responder) -> None:
-        super().__init__(player)
+    def __init__(self, responder: Responder) -> None:
+        super().__init__(responder)
         self.loaded: Outcome | None = None
 
     def begin(self) -> Outcome:
         self.loaded = None
         return Outcome(OutcomeKind.RETURNED)
 
-    def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
-        return self._failure_to_load() or self._player.observe(question, likely_next)
+    def observe(self, request: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
+        return self._failure_to_load() or self._responder.observe(request, likely_next)
 
-    def ask(self, question: bytes) -> Outcome | bytes:
-        return self._failure_to_load() or self._player.ask(question)
+    def ask(self, request: bytes) -> Outcome | bytes:
+        return self._failure_to_load() or self._responder.ask(request)
 
     def _failure_to_load(self) -> Outcome | None:
-        self.loaded = self.loaded or self._player.begin()
+        if self.loaded is None:
+            self.loaded = self._responder.begin()
+        if self.loaded.kind is OutcomeKind.RETURNED:
+            return None
         # Never the exception itself, which the suite might be expecting of the call.
-        return None if self.loaded.kind is OutcomeKind.RETURNED else Outcome(OutcomeKind.CRASHED, b"did not load")
+        return Outcome(OutcomeKind.CRASHED, b"did not load")
 
 
-class Constant(Responder):
+class ConstantResponder(Responder):
     """A program in which every function returns one value. It needs no process."""
 
     def __init__(self, value: bytes) -> None:
@@ -126,11 +142,13 @@ class Constant(Responder):
     def begin(self) -> Outcome:
         return self._outcome
 
-    def observe(self, question: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
+    def observe(self, request: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
         return self._outcome
 
-    def ask(self, question: bytes) -> Outcome | bytes:
-        _, operation, target, _ = question.split(b"\n", 3)
+    def ask(self, request: bytes) -> Outcome | bytes:
+        _, operation, target, _ = request.split(b"\n", 3)
         if operation == b"lookup":
             return Outcome(OutcomeKind.RETURNED, codec.dump({"function": target.decode(errors="replace")}), rest=b"\n")
-        return self._outcome if operation in (b"call", b"wait") else REFUSAL
+        if operation in (b"call", b"wait"):
+            return self._outcome
+        return REFUSAL

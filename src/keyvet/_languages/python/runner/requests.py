@@ -2,7 +2,7 @@
 
 A request asks a program to do one thing: to call a function, to run on a standard input, or to do something with an
 object that it has given out. Elsewhere it is opaque bytes. Those bytes are the keys of stored observations, so they
-must not change. `wording.show_question` describes a request. The format is that of `_guest.peer`.
+must not change. `display.show_request` describes a request. The format is given in `_guest.wire`.
 """
 
 from collections.abc import Collection, Iterable
@@ -48,7 +48,7 @@ def for_lookup(name: str) -> bytes:
 
 
 def for_call(function: str, arguments: Collection[object]) -> bytes:
-    """An argument that cannot be copied becomes opaque."""
+    """A call with these values as its arguments. An argument that cannot be copied becomes opaque."""
     return encode_request(CALL, function, [], codec.describe(arguments, NO_LIMIT))
 
 
@@ -83,20 +83,25 @@ def stdin_of(request: bytes) -> str:
 
 
 def input_of(request: bytes) -> bytes:
-    """As one encoded value: the text of a standard input, or the list of a call's arguments."""
+    """The input as one encoded value: the text of a standard input, or the list of a call's arguments."""
     arguments = unpack(request).arguments
     return only_item(arguments) if is_stdin(request) else arguments
 
 
 def by_position(request: bytes, parameters: tuple[str, ...]) -> bytes:
-    """The same for `f(2)` and `f(x=2)`, and for standard inputs that differ only in white space."""
+    """A key for the input of a request, however it was spelt.
+
+    It is the same for `f(2)` and `f(x=2)`, and for standard inputs that differ only in white space.
+    """
     *start, names, trees = request.split(b"\n")
     with suppress(codec.Undecodable, TypeError, KeyError, AttributeError):
         if is_stdin(request):
             return b"\n".join((*start, names, codec.dump(codec.load(trees)[0].split())))
-        if keywords := codec.load(names):
+        keywords = codec.load(names)
+        if keywords:
             values = codec.load(trees)
-            given, named = values[: -len(keywords)], dict(zip(keywords, values[-len(keywords) :], strict=False))
+            given = values[: -len(keywords)]
+            named = dict(zip(keywords, values[-len(keywords) :], strict=False))
             rest = [named[name] for name in parameters[len(given) : len(values)]]
             if len(rest) == len(named):
                 return b"\n".join((*start, _NO_KEYWORDS, codec.dump(given + rest)))

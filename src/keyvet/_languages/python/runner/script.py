@@ -1,12 +1,12 @@
 """Python's runner for programs that read standard input and write standard output."""
 
-from keyvet._core.limits import IMPORT_SECONDS, Limits, in_bytes
+from keyvet._core.limits import Limits, in_bytes
 from keyvet._core.observations import Outcome, OutcomeKind
 from keyvet._core.run_options import Variant
 from keyvet._languages.python.libraries import installed
 from keyvet._languages.python.programs.purity import traits_of
 from keyvet._languages.python.runner.encoding import encode, raised_in
-from keyvet._languages.python.runner.jobs import needs_extras, program_job, seconds_to_wait
+from keyvet._languages.python.runner.jobs import import_budget, needs_extras, program_job, seconds_to_wait
 from keyvet._sandbox.child import Allowance, Ended
 from keyvet._sandbox.sandbox import Sandbox
 
@@ -29,14 +29,16 @@ class PythonRunner:
         child = self._sandbox.child(variant.hash_seed, with_extras=needs_extras(self._source), is_script=True)
         try:
             child.send(program_job("script", self._source, limits, variant, stdin=stdin))
-            child.receive(Allowance(IMPORT_SECONDS, IMPORT_SECONDS * 4))
-            allowance = Allowance(*seconds_to_wait(self._source, limits))
-            output, record, report = child.read_to_end(allowance, in_bytes(limits.output_mb))
-        except Ended as ended:
-            return ended.outcome
+            child.receive(import_budget())
+            budget = Allowance(*seconds_to_wait(self._source, limits))
+            output, error_record, report = child.read_to_end(budget, in_bytes(limits.output_mb))
+        except Ended as stopped:
+            return stopped.outcome
         finally:
             child.close()
         if report.exit_code == 0:
             return Outcome(OutcomeKind.RETURNED, output, report.cpu_seconds)
-        raised = Outcome(OutcomeKind.RAISED, record or encode(["SystemExit", str(report.exit_code), True]))
-        return Outcome(OutcomeKind.MEMORY) if raised_in(raised).name == "MemoryError" else raised
+        raised = Outcome(OutcomeKind.RAISED, error_record or encode(["SystemExit", str(report.exit_code), True]))
+        if raised_in(raised).name == "MemoryError":
+            return Outcome(OutcomeKind.MEMORY)
+        return raised

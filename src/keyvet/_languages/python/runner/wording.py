@@ -1,4 +1,7 @@
-"""Observations in a few words, for evidence. Works on the encoding, so a hostile value is never built."""
+"""Values, requests and outcomes as short text, for a person to read as evidence.
+
+The text is made from the encoding, piece by piece until there is enough, so a hostile value is never built.
+"""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -6,12 +9,10 @@ from typing import Any
 
 from keyvet._core.observations import Call, Outcome, OutcomeKind, printable
 from keyvet._guest.values import codec
-from keyvet._languages.python.runner.encoding import raised_in
+from keyvet._languages.python.runner.encoding import MAPPING_TAGS, raised_in
 
 MAX_CHARACTERS = 300
-_BRACKETS = {"set": ("{", "}"), "tuple": ("(", ")")}
-_MAPPINGS = ("dict", "Counter", "OrderedDict", "defaultdict")
-_FATES = {
+_LIMIT_DESCRIPTIONS = {
     OutcomeKind.TIMEOUT: "ran out of CPU time",
     OutcomeKind.MEMORY: "ran out of memory",
     OutcomeKind.OVERSIZED: "gave a result too large or too deep to copy",
@@ -20,65 +21,78 @@ _FATES = {
 
 
 def shorten(text: str) -> str:
-    return text if len(text) <= MAX_CHARACTERS else text[: MAX_CHARACTERS - 3] + "..."
+    if len(text) <= MAX_CHARACTERS:
+        return text
+    return text[: MAX_CHARACTERS - 3] + "..."
 
 
 def show_value(data: bytes) -> str:
-    return _show_small(data) if len(data) < MAX_CHARACTERS else _show(data)
+    """An encoded value, much as `repr` would show it."""
+    if len(data) < MAX_CHARACTERS:
+        return _show_small_value(data)
+    return _show_value(data)
 
 
-def show_request(question: bytes) -> str:
-    return _show_small_question(question) if len(question) < MAX_CHARACTERS else _show_question(question)
-
-
-def _show_question(question: bytes) -> str:
-    _, operation, target, names, trees = question.split(b"\n")
-    subject = "the result" if target.startswith(b"#") else printable(target.decode(errors="replace"))
-    arguments = show_value(trees)[1:].removesuffix("]") if names == b"[]" else _with_keywords(names, trees)
-    if operation == b"stdin":
-        return arguments
-    if operation == b"call":
-        return f"{subject}({arguments})"
-    return f"{operation.decode(errors='replace')}({', '.join(filter(None, (subject, arguments)))})"
+def show_request(request: bytes) -> str:
+    """A request as a call, such as `f(1, b=2)`, or as the text of a standard input."""
+    if len(request) < MAX_CHARACTERS:
+        return _show_small_request(request)
+    return _show_request(request)
 
 
 def show_outcome(outcome: Outcome) -> str:
+    """An outcome as words that can follow "the program"."""
     if outcome.kind is OutcomeKind.RETURNED:
         return f"returned {show_value(outcome.value)}"
     if outcome.kind is OutcomeKind.RAISED:
         name, text, _ = raised_in(outcome)
         return shorten(f"raised {name}: {text}".removesuffix(": "))
-    words = outcome.value.decode(errors="replace")
-    return (
-        f"does not parse: {words}"
-        if outcome.kind is OutcomeKind.SYNTAX_ERROR
-        else words or _FATES.get(outcome.kind, "")
-    )
+    detail = outcome.value.decode(errors="replace")
+    if outcome.kind is OutcomeKind.SYNTAX_ERROR:
+        return f"does not parse: {detail}"
+    return detail or _LIMIT_DESCRIPTIONS.get(outcome.kind, "")
 
 
 def deciding_call(calls: list[Call]) -> Call | None:
-    """The call that a person would ask about: the one that went wrong, else the last to the program itself."""
+    """The call that a person would ask about: the last that went wrong, or else the last call of a function."""
+    if not calls:
+        return None
     if len(calls) == 1:
         return calls[0]
-    wrong = [
-        call for call in calls if call.outcome.kind is not OutcomeKind.RETURNED and b"\nnext\n" not in call.request
-    ]
-    direct = [call for call in calls if call.request.startswith(b"ask\ncall\n")]
-    return (wrong or direct or calls)[-1] if calls else None
+    for call in reversed(calls):
+        # An iterator raises when it comes to its end, which is nothing wrong.
+        if call.outcome.kind is not OutcomeKind.RETURNED and b"\nnext\n" not in call.request:
+            return call
+    for call in reversed(calls):
+        if call.request.startswith(b"ask\ncall\n"):
+            return call
+    return calls[-1]
 
 
-def _show(data: bytes) -> str:
+def _show_request(request: bytes) -> str:
+    _, operation, target, keywords, trees = request.split(b"\n")
+    arguments = _show_arguments(keywords, trees)
+    if operation == b"stdin":
+        return arguments
+    name = "the result" if target.startswith(b"#") else printable(target.decode(errors="replace"))
+    if operation == b"call":
+        return f"{name}({arguments})"
+    operands = ", ".join(filter(None, (name, arguments)))
+    return f"{operation.decode(errors='replace')}({operands})"
+
+
+def _show_value(data: bytes) -> str:
     try:
-        return _written(codec.load(data))
+        return _show_tree(codec.load(data))
     except codec.Undecodable:
         return "<unreadable>"
 
 
-_show_small = lru_cache(maxsize=4096)(_show)
-_show_small_question = lru_cache(maxsize=4096)(_show_question)
+_show_small_value = lru_cache(maxsize=4096)(_show_value)
+_show_small_request = lru_cache(maxsize=4096)(_show_request)
 
 
-def _written(tree: codec.Tree) -> str:
+def _show_tree(tree: codec.Tree) -> str:
     text = ""
     try:
         for piece in _pieces(tree):
@@ -90,57 +104,83 @@ def _written(tree: codec.Tree) -> str:
     return shorten(text)
 
 
-def _with_keywords(names: bytes, trees: bytes) -> str:
+def _show_arguments(names: bytes, trees: bytes) -> str:
+    if names == b"[]":
+        return show_value(trees)[1:].removesuffix("]")
     try:
-        keywords, values = codec.load(names), codec.load(trees)
+        keywords = codec.load(names)
+        values = codec.load(trees)
         labels = [""] * (len(values) - len(keywords)) + [f"{printable(name)}=" for name in keywords]
-        return shorten(", ".join(label + _written(value) for label, value in zip(labels, values, strict=True)))
+        return shorten(", ".join(label + _show_tree(value) for label, value in zip(labels, values, strict=True)))
     except (codec.Undecodable, ValueError, TypeError):
         return "<unreadable>"
 
 
 def _pieces(tree: Any) -> Iterator[str]:
     if isinstance(tree, list):
-        yield from _sequence("[", tree, "]")
+        yield from _sequence_pieces("[", tree, "]")
     elif isinstance(tree, dict):
         for tag in tree:
-            yield from _tagged(printable(tag), tree[tag])
+            yield from _tagged_pieces(printable(tag), tree[tag])
+    elif isinstance(tree, str):
+        yield repr(tree[: MAX_CHARACTERS + 1])
     else:
-        yield repr(tree[: MAX_CHARACTERS + 1] if isinstance(tree, str) else tree)
+        yield repr(tree)
 
 
-def _tagged(tag: str, body: Any) -> Iterator[str]:
-    if tag in _BRACKETS and (body or tag == "tuple"):
-        opening, closing = _BRACKETS[tag]
-        yield from _sequence(opening, body, "," * (tag == "tuple" and len(body) == 1) + closing)
-    elif tag in _MAPPINGS:
-        yield "{"
-        for at, part in enumerate(body[len(body) % 2 :]):
-            yield ": " if at % 2 else ", " * (at > 0)
-            yield from _pieces(part)
-        yield "}"
+def _tagged_pieces(tag: str, body: Any) -> Iterator[str]:
+    if tag == "tuple":
+        yield from _sequence_pieces("(", body, ",)" if len(body) == 1 else ")")
+    elif tag == "set" and body:
+        yield from _sequence_pieces("{", body, "}")
+    elif tag in MAPPING_TAGS:
+        yield from _mapping_pieces(body)
+    elif tag == "namedtuple":
+        yield from _sequence_pieces(printable(f"{body[0]}("), body[2:], ")")
     elif tag == "int":
-        number = int(body, 16)
-        yield str(number) if number.bit_length() < 3 * MAX_CHARACTERS else f"<integer of {number.bit_length()} bits>"
+        yield _show_integer(int(body, 16))
     elif tag in ("bytes", "bytearray"):
         yield repr(bytes.fromhex(body[: 2 * MAX_CHARACTERS]))
     elif tag == "handle":
         yield printable(f"<{body[1]} object>")
-    elif tag in ("array", "numpy"):
-        yield f"<numpy {'array' if tag == 'array' else 'number'}>"
-    elif tag == "namedtuple":
-        yield from _sequence(printable(f"{body[0]}("), body[2:], ")")
+    elif tag == "array":
+        yield "<numpy array>"
+    elif tag == "numpy":
+        yield "<numpy number>"
     elif isinstance(body, list):
-        yield from _sequence(f"{tag}(", body, ")")
+        yield from _sequence_pieces(f"{tag}(", body, ")")
+    elif tag == "opaque":
+        yield printable(f"<{body} object>")
+    elif tag == "same":
+        yield "<the same again>"
+    elif tag == "yours":
+        yield "<object>"
     else:
-        yield printable(
-            {"opaque": f"<{body} object>", "same": "<the same again>", "yours": "<object>"}.get(tag, f"<{tag} {body}>")
-        )
+        yield printable(f"<{tag} {body}>")
 
 
-def _sequence(opening: str, trees: list[codec.Tree], closing: str) -> Iterator[str]:
+def _show_integer(number: int) -> str:
+    if number.bit_length() < 3 * MAX_CHARACTERS:
+        return str(number)
+    return f"<integer of {number.bit_length()} bits>"
+
+
+def _mapping_pieces(body: list[codec.Tree]) -> Iterator[str]:
+    """Keys and values take turns in the body, after an odd first field for a `defaultdict`."""
+    yield "{"
+    for at, part in enumerate(body[len(body) % 2 :]):
+        if at % 2:
+            yield ": "
+        elif at > 0:
+            yield ", "
+        yield from _pieces(part)
+    yield "}"
+
+
+def _sequence_pieces(opening: str, trees: list[codec.Tree], closing: str) -> Iterator[str]:
     yield opening
     for at, tree in enumerate(trees):
-        yield ", " * (at > 0)
+        if at > 0:
+            yield ", "
         yield from _pieces(tree)
     yield closing
