@@ -1,8 +1,13 @@
 """`--consensus`: a panel of untrusted programs."""
 
+import operator
+from collections import Counter
+
 import pytest
 
 import keyvet
+from keyvet._audit.consensus import ProgramOutputs, find_consensus
+from keyvet._core.tasks import Program
 from tests.helpers import cli, passes_plainly, read_rows, write_rows
 
 RIGHT = ["def f(n): return n * n", "def f(n): return n ** 2", "def f(n): return sum(n for _ in range(n))"]
@@ -113,3 +118,41 @@ def test_the_screen_offers_it_and_then_warns(tmp_path):
     assert "With --consensus" in cli(*arguments).stdout
     assert "no trusted program backs them" in cli(*arguments, "--consensus").stdout
     assert cli("verify", tmp_path / "out").returncode == 0
+
+
+# The rules for choosing the group, with no program run.
+
+INPUTS = range(20)
+
+
+def agreeing(*readings):
+    """The numbers of the programs that agree.
+
+    Each reading has the inputs on which one program departs from the tests, with its answer or None if it raises.
+    """
+    outputs = []
+    for number, reading in enumerate(readings):
+        answers = {given: answer for given in INPUTS if (answer := reading.get(given, b"0"))}
+        passed = Counter(given for given, answer in answers.items() if answer == b"0")
+        outputs.append(ProgramOutputs(Program(number, ""), answers, passed))
+    return [program.program_id for program in find_consensus(outputs, Counter(INPUTS), 0, operator.eq).agreeing]
+
+
+def test_a_lone_member_that_a_test_and_the_rest_contradict_is_put_out():
+    assert agreeing({}, {}, {}, {7: b"1"}) == [0, 1, 2]
+
+
+def test_a_lone_member_stays_if_it_raises_or_if_the_rest_are_few():
+    assert agreeing({}, {}, {}, {7: None}) == [0, 1, 2, 3]
+    assert agreeing({}, {}, {7: b"1"}) == [0, 1, 2]
+
+
+def test_a_sizeable_minority_joins_the_group():
+    other = dict.fromkeys(range(3), b"1")
+    assert agreeing({}, {}, {}, {}, other, other, other) == [0, 1, 2, 3, 4, 5, 6]
+    assert agreeing({}, {}, {}, {}, other, other) == [0, 1, 2, 3]
+
+
+def test_inputs_that_most_programs_raise_on_give_no_lead_to_one_that_answers():
+    raising = dict.fromkeys(range(8))
+    assert agreeing({}, raising, raising) == [0, 1, 2]

@@ -33,7 +33,7 @@ def splits(text):
 
 TWICE = ["print(int(input()) * 2)", "n = int(input())\nprint(n + n)"]
 # Each has the words that the reason for its question must hold.
-DOUBTED = {
+SET_ASIDE = {
     "division": (agreed([2, 4, 9], [1, 2, 4], "n / 2"), "Python 2"),
     "rounding": (agreed([2, 4, 5], [1, 2, 3], "int(round(n * 0.5))"), "Python 2"),
     "crash": (agreed([1, 2, 3], [1, 2, 3], "n if n < 3 else sum(xrange(n))"), "another version"),
@@ -70,7 +70,7 @@ FOURTH = {f"fourth {at}": script([4, 5, 1900], [1, 0, 0], *LEAP, right) for at, 
 
 @pytest.fixture(scope="module")
 def audited(tmp_path_factory):
-    rows = {name: row for name, (row, _) in (DOUBTED | UNTOUCHED).items()} | WRONG | FOURTH
+    rows = {name: row for name, (row, _) in (SET_ASIDE | UNTOUCHED).items()} | WRONG | FOURTH
     given = [{"problem_id" if "solutions" in row else "task_id": name, **row} for name, row in rows.items()]
     out = keyvet.audit(given, out=tmp_path_factory.mktemp("keys") / "out").out
     changed = {
@@ -84,11 +84,11 @@ def test_only_a_proven_fault_changes_the_data(audited):
     assert outputs == {name: ["2\n", "4\n", "8\n"] for name in WRONG}
 
 
-@pytest.mark.parametrize("name", DOUBTED)
+@pytest.mark.parametrize("name", SET_ASIDE)
 def test_a_case_that_may_be_right_is_a_question(audited, name):
     case = audited[0][name]["cases"][-1]
     assert (case["diagnosis"], case["action"]) == ("disputed", "set_aside")
-    assert DOUBTED[name][1] in case["why"]
+    assert SET_ASIDE[name][1] in case["why"]
 
 
 def test_the_statuses_of_keys_that_are_left_alone(audited):

@@ -1,4 +1,4 @@
-"""Try programs on the examples in their task's text."""
+"""The examples in a task's text, and which of them some programs fail."""
 
 from collections.abc import Callable
 
@@ -13,25 +13,36 @@ from keyvet._languages.python.runner.wording import shorten
 
 
 def examples_of(executor: Executor) -> Plan:
-    return executor.plan(
-        example_suite(executor.task) if executor.task.entry_point else examples_in(executor.task.prompt)
-    )
+    """The task's examples, as a suite."""
+    task = executor.task
+    if task.entry_point:
+        return executor.plan(example_suite(task))
+    return executor.plan(examples_in(task.prompt))
 
 
-def failed_examples(executor: Executor, run_on: Callable[[Plan], list[Run]]) -> dict[bytes, str]:
-    """The examples that every run fails, each by its call. One that fails in its own code counts for nothing."""
+def failed_examples(executor: Executor, run_programs: Callable[[Plan], list[Run]]) -> dict[bytes, str]:
+    """The text of each example that every run fails, by its request. One that fails in its own code is not counted."""
     plan = examples_of(executor)
-    seen = [sightings_in(plan, run, plan.cases) for run in (run_on(plan) if plan.cases else ())]
+    if not plan.cases:
+        return {}
+    by_run = [sightings_in(plan, run, plan.cases) for run in run_programs(plan)]
     failed = {}
     for case in plan.cases:
-        sightings = [sighting for each in seen for sighting in each[case].values()]
-        is_tried = all(s.calls and s.ending not in (Ending.ERRORED, Ending.MISSING_NAME) for s in sightings)
-        if sightings and is_tried and not any(_is_met(sighting, executor.task.atol) for sighting in sightings):
-            example = " ".join(plan.source_of(case).removeprefix("assert ").split("\n"))
-            failed[sightings[0].calls[0].request] = shorten(example)
+        results = [result for run in by_run for result in run[case].values()]
+        if not (results and all(map(_reached_the_program, results))):
+            continue
+        if not any(_meets_example(result, executor.task.atol) for result in results):
+            text = plan.source_of(case).removeprefix("assert ").replace("\n", " ")
+            failed[results[0].calls[0].request] = shorten(text)
     return failed
 
 
-def _is_met(sighting: CaseResult, atol: float) -> bool:
-    sides = [(reading.actual or b"", reading.expected or b"") for reading in sighting.readings]
-    return sighting.passed or any(all_agree(pair, atol) for pair in sides)
+def _reached_the_program(result: CaseResult) -> bool:
+    return bool(result.calls) and result.ending not in (Ending.ERRORED, Ending.MISSING_NAME)
+
+
+def _meets_example(result: CaseResult, atol: float) -> bool:
+    """Whether it passes, or is within the task's tolerance."""
+    if result.passed:
+        return True
+    return any(all_agree((reading.actual or b"", reading.expected or b""), atol) for reading in result.readings)

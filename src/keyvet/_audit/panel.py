@@ -1,4 +1,7 @@
-"""A panel at work on one task: the runs that vetting needs, each made once."""
+"""The panel: the trusted programs of one task, and every run of them that vetting a suite needs.
+
+The executor remembers runs, so asking for one again costs nothing.
+"""
 
 import re
 from collections.abc import Iterable
@@ -7,11 +10,10 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from keyvet._audit import safeguards
 from keyvet._audit.attempts import Attempts
-from keyvet._audit.diagnosis import Spec, diagnose_again
-from keyvet._audit.doubts import doubt_in_own_key, doubt_in_task, unanswered
+from keyvet._audit.diagnosis import TaskFacts, diagnose_again
 from keyvet._audit.examples import examples_of, failed_examples
-from keyvet._audit.misfit import why_misfit
 from keyvet._core.diagnoses import Diagnosis, Finding, Instability
 from keyvet._core.observations import Call, OutcomeKind, Run
 from keyvet._core.plans import ClaimStyle, Plan
@@ -35,9 +37,10 @@ MAX_RESERVES = 8
 
 
 class Trust(Struct, frozen=True):
-    """How far each side is believed. `has_own_keys` says that the suites came in their tasks' own rows."""
+    """How far the programs and the suites are each believed."""
 
     trust_reference: bool = False
+    # Whether the suites came in their tasks' own rows.
     has_own_keys: bool = False
 
     @property
@@ -47,17 +50,16 @@ class Trust(Struct, frozen=True):
 
 @dataclass(eq=False)
 class Panel:
-    """`consensus` says how far untrusted programs agreed, if they were asked to.
-
-    With `attempts`, the only member needs a second witness among them before it can overrule a test.
-    `reserves` are trusted programs that are neither members nor held out.
-    """
+    """Up to three distinct programs whose agreement settles what a task's cases should expect."""
 
     executor: Executor
     members: list[Program]
     trust: Trust
+    # How far untrusted programs agreed, if they were asked to.
     consensus: str = ""
+    # If given, the only member needs a second witness among these before it can overrule a test.
     attempts: Attempts | None = None
+    # Trusted programs that are neither members nor held out.
     reserves: list[Program] = field(default_factory=list)
 
     @property
@@ -66,111 +68,40 @@ class Panel:
 
     @cached_property
     def is_stateless(self) -> bool:
+        """Whether no call of any member can affect a later one."""
         return all(self.language.facts(member.source).is_stateless for member in self.members)
 
     @cached_property
-    def reads_compiled_clock(self) -> bool:
+    def has_unmovable_clock(self) -> bool:
+        """Whether a member reads a clock that no rerun can set ahead, so that any result may depend on the date."""
         return any(self.language.facts(member.source).reads_fixed_clock for member in self.members)
 
     @cached_property
-    def spec(self) -> Spec:
-        task, trust = self.executor.task, self.trust
+    def spec(self) -> TaskFacts:
+        task = self.executor.task
         names = parameter_names(task, *(member.source for member in self.members), only_keywords=True)
         failed = failed_examples(self.executor, self._first_runs)
-        return Spec(
-            task.prompt,
-            task.atol,
-            self.executor.validator.refuses,
-            {by_position(asked, names): example for asked, example in failed.items()},
-            names,
+        return TaskFacts(
+            text=task.prompt,
+            atol=task.atol,
+            refuses=self.executor.validator.refuses,
+            contradicted={by_position(request, names): example for request, example in failed.items()},
+            parameters=names,
             has_model_written_rule=task.has_model_written_rule,
-            mistyped=self._mistyped,
-            keeps_what_passes=bool(self.attempts) or trust.defers_to_key,
+            mistyped_parameter=self._mistyped_parameter,
+            keeps_what_passes=bool(self.attempts) or self.trust.defers_to_key,
         )
 
-    def misfit(self, plan: Plan) -> str | None:
-        """Why a suite that was given must be left as it came, if the members fail too much of it."""
-        is_own_key, has_outputs = self.trust.has_own_keys, plan.has_stored_outputs
-        if self.trust.trust_reference or plan.unsupported or not (self.members and (is_own_key or has_outputs)):
-            return None
-        runs = self._first_runs(plan) if plan.cases else []
-        return why_misfit(plan, runs, self.spec.refuses, is_own_key, bool(self.spec.contradicted))
-
-    def runs(self, plan: Plan, removed: frozenset[int]) -> list[list[Run]]:
-        """Each member's runs. If any runs out of time, none is rerun: that would cost the time limit again."""
-        firsts = self._first_runs(plan, removed)
-        if any(run.timed_out for run in firsts):
-            return [[run] for run in firsts]
-        return [
-            [
-                first,
-                *(
-                    self.executor.trace(member.source, plan, removed, other)
-                    for other in self.language.reruns(member.source, plan)
-                ),
-            ]
-            for member, first in zip(self.members, firsts, strict=True)
-        ]
-
-    def probe(self, plan: Plan, removed: frozenset[int], findings: list[Finding], spec: Spec) -> None:
-        """Make flaky each finding that does not hold on another date, in another order of sets or with other luck."""
-        for at, member in enumerate(self.members):
-            for probe in self.language.probes(member.source, plan):
-                doubted = [Diagnosis.WRONG_VALUE]
-                if not (probe.for_new_values or self.trust.trust_reference):
-                    doubted.append(Diagnosis.SOUND)
-                if not (asked := [finding for finding in findings if finding.diagnosis in doubted and finding.seen]):
-                    continue
-                run = self.executor.trace(probe.source, plan, removed, probe.variant)
-                if run.timed_out:
-                    break
-                seen = sightings_in(plan, run, plan.cases)
-                for finding in asked:
-                    if again := seen[finding.case].get(finding.turn):
-                        diagnose_again(finding, at, again, probe.shows, spec)
-        for finding in findings if self.reads_compiled_clock else ():
-            if finding.diagnosis is Diagnosis.WRONG_VALUE:
-                finding.diagnosis, finding.why, finding.is_question = Diagnosis.FLAKY, Instability.DATE.value, True
-
-    def raise_doubts(self, plan: Plan, removed: frozenset[int], findings: list[Finding]) -> None:
-        """Set aside each case that may be right, though the members agree against it."""
-        task = self.executor.task
-        for finding in unanswered(findings):
-            finding.set_aside("the programs return nothing in any case, and may work in place")
-        for finding in findings:
-            if finding.diagnosis is Diagnosis.SOUND or finding.is_set_aside:
-                continue
-            doubt = None
-            if finding.rests_on_panel and not plan.has_checker:
-                doubt = doubt_in_task(finding, task.prompt, plan.is_for_scripts)
-            if not doubt and self.trust.has_own_keys:
-                doubt = doubt_in_own_key(finding, plan.is_for_scripts)
-            if doubt:
-                finding.set_aside(doubt)
-        if self.trust.has_own_keys:
-            self._hear_others(plan, removed, findings)
-
-    def _hear_others(self, plan: Plan, removed: frozenset[int], findings: list[Finding]) -> None:
-        """A case of a task's own key stands if a reserve passes it, or a member does in an older dialect."""
-        asked = [f for f in findings if f.rests_on_panel and not f.is_set_aside and f.diagnosis is not Diagnosis.FLAKY]
-        if not asked:
-            return
-        others = {f"{each.program_id} passes it": each.source for each in self.reserves[:MAX_RESERVES]}
-        for member in self.members:
-            for version, source in self.language.other_readings(member.source).items():
-                others[f"{member.program_id} passes it by the rules of {version}"] = source
-        for doubt, source in others.items():
-            seen = sightings_in(plan, self.executor.trace(source, plan, removed, FIRST), plan.cases)
-            for finding in asked:
-                if not finding.is_set_aside and (other := seen[finding.case].get(finding.turn)) and other.passed:
-                    finding.set_aside(doubt)
+    # Running a suite.
 
     def warm_up(self, plans: list[Plan]) -> None:
         """Make the runs in the order that starts fewest processes: every suite on one program, then the next."""
         runnable = [plan for plan in plans if plan.cases and not plan.unsupported]
-        slow = {
-            p for m in self.members for p in runnable if self.executor.trace(m.source, p, frozenset(), FIRST).timed_out
-        }
+        slow = set()
+        for member in self.members:
+            for plan in runnable:
+                if self.executor.trace(member.source, plan, frozenset(), FIRST).timed_out:
+                    slow.add(plan)
         for member in self.members:
             reruns = {plan: self.language.reruns(member.source, plan) for plan in runnable if plan not in slow}
             for variant in dict.fromkeys(variant for variants in reruns.values() for variant in variants):
@@ -178,60 +109,176 @@ class Panel:
                     if variant in variants:
                         self.executor.trace(member.source, plan, frozenset(), variant)
 
-    def objection(self, written: Plan) -> tuple[int | None, str] | None:
-        """The step at which a member fails the suite, and how; None if all pass."""
-        if ruling := ruling_without_running(written):
-            return None, ruling.detail or ""
-        for member in self.members:
-            run = self.executor.grade_trusted(member.source, written)
-            if (ruling := ruling_on(written, run)).verdict is not Verdict.PASS:
-                return run.steps[0].step if run.steps else None, f"{member.program_id} did not pass ({ruling.reason})"
-        return None
-
-    def constant_that_passes(self, written: Plan) -> str | None:
-        run = self.executor.trace(self.members[0].source, written, frozenset(), FIRST)
-        values = [encoding.NONE]
-        for step in run.steps:
-            check = written.steps[step.step].check
-            for claim, reading in zip(check.claims if check else (), step.readings, strict=False):
-                truth = {ClaimStyle.TRUE: encoding.TRUE, ClaimStyle.FALSE: encoding.FALSE}.get(claim.style)
-                values += [value for value in (truth or reading.expected,) if value]
-        # A case of another shape may still spell out the value that the panel gives.
-        calls = (call for step in run.steps if not any(r.expected for r in step.readings) for call in step.calls)
-        results = dict.fromkeys(call.outcome.value for call in calls if call.outcome.kind is OutcomeKind.RETURNED)
-        values += [
-            value
-            for value in results
-            if re.search(rf"(?<![\w.]){re.escape(show_value(value))}(?![\w.])(?! *\) *[<>=!])", written.text)
-        ]
-        for value in [v for v in dict.fromkeys(values) if encoding.is_copy(v)][:MAX_CONSTANTS]:
-            if ruling_on(written, self.executor.grade_constant(value, written)).verdict is Verdict.PASS:
-                return show_value(value)
-        return None
+    def run_suite(self, plan: Plan, removed: frozenset[int]) -> list[list[Run]]:
+        """Each member's runs. If any runs out of time, none is rerun: that would cost the time limit again."""
+        by_member = [[run] for run in self._first_runs(plan, removed)]
+        if any(runs[0].timed_out for runs in by_member):
+            return by_member
+        for member, runs in zip(self.members, by_member, strict=True):
+            for variant in self.language.reruns(member.source, plan):
+                runs.append(self.executor.trace(member.source, plan, removed, variant))
+        return by_member
 
     def _first_runs(self, plan: Plan, removed: frozenset[int] = frozenset()) -> list[Run]:
         return [self.executor.trace(member.source, plan, removed, FIRST) for member in self.members]
 
-    def _mistyped(self, calls: Iterable[Call]) -> str | None:
-        if not (self._signatures and (entry_point := self.executor.task.entry_point)):
+    # Checking findings before they are acted on.
+
+    def misfit(self, plan: Plan) -> str | None:
+        """Why a suite that was given must be left as it came, if the members fail too much of it."""
+        if self.trust.trust_reference or plan.unsupported or not self.members:
             return None
-        for question in dict.fromkeys(entry_calls(calls, entry_point)):
-            if all(misfits := [each.misfits(question) for each in self._signatures]):
-                return misfits[0][0]
+        is_own_key = self.trust.has_own_keys
+        if not (is_own_key or plan.has_stored_outputs):
+            return None
+        runs = self._first_runs(plan) if plan.cases else []
+        return safeguards.why_leave_suite(plan, runs, self.spec.refuses, is_own_key, bool(self.spec.contradicted))
+
+    def mark_flaky(self, plan: Plan, removed: frozenset[int], findings: list[Finding], facts: TaskFacts) -> None:
+        """Make flaky each finding that does not hold on another date, in another order of sets or with other luck."""
+        for index, member in enumerate(self.members):
+            for probe in self.language.probes(member.source, plan):
+                diagnoses = [Diagnosis.WRONG_VALUE]
+                if not (probe.for_new_values or self.trust.trust_reference):
+                    diagnoses.append(Diagnosis.SOUND)
+                to_check = [finding for finding in findings if finding.diagnosis in diagnoses and finding.seen]
+                if not to_check:
+                    continue
+                run = self.executor.trace(probe.source, plan, removed, probe.variant)
+                if run.timed_out:
+                    break
+                turns_of = sightings_in(plan, run, plan.cases)
+                for finding in to_check:
+                    again = turns_of[finding.case].get(finding.turn)
+                    if again:
+                        diagnose_again(finding, index, again, probe.shows, facts)
+        if self.has_unmovable_clock:
+            for finding in findings:
+                if finding.diagnosis is Diagnosis.WRONG_VALUE:
+                    finding.diagnosis = Diagnosis.FLAKY
+                    finding.why = Instability.DATE.value
+                    finding.is_question = True
+
+    def apply_safeguards(self, plan: Plan, removed: frozenset[int], findings: list[Finding]) -> None:
+        """Set aside each case that may be right, though the members agree against it."""
+        for finding in safeguards.answered_only_with_none(findings):
+            finding.set_aside("the programs return nothing in any case, and may work in place")
+        for finding in findings:
+            if finding.diagnosis is Diagnosis.SOUND or finding.is_set_aside:
+                continue
+            why = None
+            if finding.rests_on_panel and not plan.has_checker:
+                why = safeguards.why_task_may_allow(finding, self.executor.task.prompt, plan.is_for_scripts)
+            if not why and self.trust.has_own_keys:
+                why = safeguards.why_own_key_may_be_right(finding, plan.is_for_scripts)
+            if why:
+                finding.set_aside(why)
+        if self.trust.has_own_keys:
+            self._ask_other_programs(plan, removed, findings)
+
+    def _ask_other_programs(self, plan: Plan, removed: frozenset[int], findings: list[Finding]) -> None:
+        """Set aside a case of a task's own key if a reserve passes it, or a member does in an older dialect."""
+        to_check = [
+            finding
+            for finding in findings
+            if finding.rests_on_panel and not finding.is_set_aside and finding.diagnosis is not Diagnosis.FLAKY
+        ]
+        if not to_check:
+            return
+        sources = {f"{reserve.program_id} passes it": reserve.source for reserve in self.reserves[:MAX_RESERVES]}
+        for member in self.members:
+            for version, source in self.language.other_readings(member.source).items():
+                sources[f"{member.program_id} passes it by the rules of {version}"] = source
+        for why, source in sources.items():
+            turns_of = sightings_in(plan, self.executor.trace(source, plan, removed, FIRST), plan.cases)
+            for finding in to_check:
+                result = turns_of[finding.case].get(finding.turn)
+                if result and result.passed and not finding.is_set_aside:
+                    finding.set_aside(why)
+
+    # Checking the suite that was written.
+
+    def first_failure(self, written: Plan) -> tuple[int | None, str] | None:
+        """The step at which a member fails the suite, if that is known, and how. None if they all pass."""
+        refusal = ruling_without_running(written)
+        if refusal:
+            return None, refusal.detail or ""
+        for member in self.members:
+            run = self.executor.grade_trusted(member.source, written)
+            judged = ruling_on(written, run)
+            if judged.verdict is not Verdict.PASS:
+                step = run.steps[0].step if run.steps else None
+                return step, f"{member.program_id} did not pass ({judged.reason})"
+        return None
+
+    def constant_that_passes(self, written: Plan) -> str | None:
+        """A value, as a person reads it, that a program could always return and so pass the suite."""
+        run = self.executor.trace(self.members[0].source, written, frozenset(), FIRST)
+        values = dict.fromkeys([encoding.NONE, *_expected_values(written, run), *_spelled_out_results(written, run)])
+        for value in list(filter(encoding.is_copy, values))[:MAX_CONSTANTS]:
+            if ruling_on(written, self.executor.grade_constant(value, written)).verdict is Verdict.PASS:
+                return show_value(value)
+        return None
+
+    # The types in the signature.
+
+    def _mistyped_parameter(self, calls: Iterable[Call]) -> str | None:
+        """A parameter whose type is wrong, in the first call that every signature refuses."""
+        entry_point = self.executor.task.entry_point
+        if not (self._signatures and entry_point):
+            return None
+        for request in dict.fromkeys(entry_calls(calls, entry_point)):
+            by_signature = [each.misfits(request) for each in self._signatures]
+            if all(by_signature):
+                return by_signature[0][0]
         return None
 
     @cached_property
     def _signatures(self) -> list[Signature]:
-        """The prompt's, or else those of two or more members. None overrules a task's own key."""
-        task, examples = self.executor.task, examples_of(self.executor)
+        """The prompt's signature, or else those of two or more members. No signature overrules a task's own key."""
+        task = self.executor.task
+        examples = examples_of(self.executor)
         if self.trust.trust_reference or self.trust.has_own_keys or not task.entry_point:
             return []
         sources = [prompt_code(task.prompt)]
         if signature(task) is None:
-            if quoted := quoted_signature(task.prompt, task.entry_point):
+            quoted = quoted_signature(task.prompt, task.entry_point)
+            if quoted:
                 sources = [quoted]
             elif len(self.members) > 1:
                 sources += [member.source for member in self.members]
         steps = self._first_runs(examples)[0].steps if examples.cases else []
-        calls = list(entry_calls((call for step in steps for call in step.calls), task.entry_point))
-        return [found for source in sources if (found := signature_in(source, task.entry_point, task.prompt, calls))]
+        example_calls = list(entry_calls((call for step in steps for call in step.calls), task.entry_point))
+        found = [signature_in(source, task.entry_point, task.prompt, example_calls) for source in sources]
+        return [each for each in found if each]
+
+
+def _expected_values(plan: Plan, run: Run) -> list[bytes]:
+    """The value that each claim of the suite expected."""
+    values = []
+    for step in run.steps:
+        check = plan.steps[step.step].check
+        if check is None:
+            continue
+        for claim, reading in zip(check.claims, step.readings, strict=False):
+            if claim.style is ClaimStyle.TRUE:
+                values.append(encoding.TRUE)
+            elif claim.style is ClaimStyle.FALSE:
+                values.append(encoding.FALSE)
+            elif reading.expected:
+                values.append(reading.expected)
+    return values
+
+
+def _spelled_out_results(plan: Plan, run: Run) -> list[bytes]:
+    """The results of steps that showed no expected value, where the suite's text holds that result all the same."""
+    results = []
+    for step in run.steps:
+        if not any(reading.expected for reading in step.readings):
+            results += [call.outcome.value for call in step.calls if call.outcome.kind is OutcomeKind.RETURNED]
+
+    def is_spelled_out(value: bytes) -> bool:
+        # Not as part of a longer word or number, nor as the last argument of a call that is being compared.
+        return bool(re.search(rf"(?<![\w.]){re.escape(show_value(value))}(?![\w.])(?! *\) *[<>=!])", plan.text))
+
+    return list(filter(is_spelled_out, dict.fromkeys(results)))

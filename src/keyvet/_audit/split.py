@@ -1,4 +1,8 @@
-"""Divide a task's labelled programs: a panel to diagnose with, some to build with, and some held out to measure on."""
+"""The split of a task's labelled programs into a panel, a build side, and those that are held out to measure on.
+
+Programs with one fingerprint are copies, and count once. The fingerprint also decides which side a program is on, so
+neither the order of the input nor a renamed copy can move a program from one side to the other.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -12,6 +16,8 @@ PANEL_SIZE = 3
 
 @dataclass
 class Split:
+    """A task's programs, by the part that each plays."""
+
     panel: list[Program] = field(default_factory=list)
     build: list[Program] = field(default_factory=list)
     held_out: list[Program] = field(default_factory=list)
@@ -28,48 +34,60 @@ class Split:
 
 
 def split_programs(task: Task, loads: Callable[[Program], bool], language: Language = DEFAULT_LANGUAGE) -> Split:
+    """Divide a task's labelled programs. `loads` says whether a program can be run at all."""
     labelled = (program for program in (task.canonical, *task.programs) if program and program.label)
-    by_shape = grouped_by_shape(labelled, task.entry_point, language)
+    by_fingerprint = grouped_by_shape(labelled, task.entry_point, language)
     split = Split()
-    for shape, alike in list(by_shape.items()):
-        if len({program.label for program in alike}) > 1:
-            split.contradicted += [program for program in alike if program is not task.canonical]
-            by_shape[shape] = [program for program in alike if program is task.canonical]
+    for fingerprint, copies in list(by_fingerprint.items()):
+        if len({program.label for program in copies}) > 1:
+            split.contradicted += [program for program in copies if program is not task.canonical]
+            by_fingerprint[fingerprint] = [program for program in copies if program is task.canonical]
 
-    while len(split.panel) < PANEL_SIZE and (shape := _next_for_panel(by_shape, split.panel)):
+    while len(split.panel) < PANEL_SIZE:
+        chosen = _next_for_panel(by_fingerprint, split.panel)
+        if chosen is None:
+            break
         # Copies can differ in their imports, so one may load where another does not.
-        if loads(candidate := by_shape[shape].pop(0)):
+        candidate = by_fingerprint[chosen].pop(0)
+        if loads(candidate):
             split.panel.append(candidate)
-            split.copies += by_shape.pop(shape)
+            split.copies += by_fingerprint.pop(chosen)
         else:
             split.unloadable.append(candidate)
 
-    for shape, alike in by_shape.items():
-        (split.held_out if is_held_out(shape) else split.build).extend(alike[:1])
-        split.copies += alike[1:]
+    for fingerprint, copies in by_fingerprint.items():
+        if is_held_out(fingerprint):
+            split.held_out += copies[:1]
+        else:
+            split.build += copies[:1]
+        split.copies += copies[1:]
     return split
 
 
 def grouped_by_shape(
     programs: Iterable[Program], entry_point: str | None, language: Language
 ) -> dict[str, list[Program]]:
-    by_shape: dict[str, list[Program]] = {}
+    by_fingerprint: dict[str, list[Program]] = {}
     for program in programs:
-        by_shape.setdefault(language.fingerprint(program.source, entry_point), []).append(program)
-    return by_shape
+        by_fingerprint.setdefault(language.fingerprint(program.source, entry_point), []).append(program)
+    return by_fingerprint
 
 
 def distinct_unlabelled(task: Task, language: Language) -> list[Program]:
-    """One of each shape that no labelled program has. So none is a copy of a trusted or a held-out program."""
-    by_shape = grouped_by_shape(filter(None, (task.canonical, *task.programs)), task.entry_point, language)
-    return [alike[0] for alike in by_shape.values() if not any(program.label for program in alike)]
+    """One program for each fingerprint that no labelled program has, so that none is a copy of a labelled one."""
+    by_fingerprint = grouped_by_shape(filter(None, (task.canonical, *task.programs)), task.entry_point, language)
+    return [copies[0] for copies in by_fingerprint.values() if not any(program.label for program in copies)]
 
 
-def is_held_out(shape: str) -> bool:
-    return int(shape, 16) % 2 == 1
+def is_held_out(fingerprint: str) -> bool:
+    return int(fingerprint, 16) % 2 == 1
 
 
-def _next_for_panel(by_shape: dict[str, list[Program]], panel: list[Program]) -> str:
+def _next_for_panel(by_fingerprint: dict[str, list[Program]], panel: list[Program]) -> str | None:
+    """The fingerprint of the next trusted program, by an author who is not yet on the panel if there is one."""
     authors = {member.author for member in panel} - {None}
-    trusted = [shape for shape, alike in by_shape.items() if alike and alike[0].label is Label.CORRECT]
-    return next((shape for shape in trusted if by_shape[shape][0].author not in authors), trusted[0] if trusted else "")
+    trusted = [key for key, copies in by_fingerprint.items() if copies and copies[0].label is Label.CORRECT]
+    for fingerprint in trusted:
+        if by_fingerprint[fingerprint][0].author not in authors:
+            return fingerprint
+    return trusted[0] if trusted else None

@@ -1,4 +1,10 @@
-"""What the vetted inputs hold at each place, and the constants of the programs: the raw material of new inputs."""
+"""The value dictionary: what the vetted inputs hold at each place, and the constants of the programs.
+
+It is the raw material of new inputs, as a fuzzer's dictionary is, and the standard that their features are measured by.
+
+A place is named by a path. The whole input is at the empty path, `.0` is its first field, `.0[]` is any item of that
+field, and `.0{}` and `.0:` are any of its keys and any of its values.
+"""
 
 import re
 import string
@@ -9,16 +15,22 @@ from typing import Any
 
 from keyvet._generation.inputs import Values, members
 
-# A choice that shows this few kinds in this many sightings is taken to have no others.
-FEW_KINDS, MANY_SIGHTINGS = 4, 24
+# A place that shows this few kinds in this many samples is taken to have no others.
+MAX_KINDS = 4
+MIN_SAMPLES = 24
+# Fewer samples are enough to show that every value has one length, or one of a few patterns.
+MIN_SHAPE_SAMPLES = 6
+# A longer tuple is taken for a sequence.
+MAX_RECORD_FIELDS = 4
 # With this share of a class of characters seen, the rest of it is taken to be allowed too.
-CLASS_SHARE = 0.3
+MIN_CLASS_SHARE = 0.3
 MAX_CONSTANT_CHARACTERS = 40
-CLASSES = (string.ascii_lowercase, string.ascii_uppercase, string.digits)
+CHARACTER_CLASSES = (string.ascii_lowercase, string.ascii_uppercase, string.digits)
 _RUNS = re.compile(r"(?P<number>\d+)|(?P<word>[^\W\d]+)")
 
 
-def skeleton(text: str) -> str:
+def pattern_of(text: str) -> str:
+    """The text with `9` for each number and `a` for each word, so that `10:45 pm` gives `9:9 a`."""
     return _RUNS.sub(lambda run: "9" if run["number"] else "a", text)
 
 
@@ -27,9 +39,12 @@ def numbers_in(text: str) -> list[int]:
 
 
 def children(path: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """A short tuple is a record with a place for each field. The items of anything else share one place."""
-    if isinstance(value, tuple) and (not path or len(value) <= FEW_KINDS):
-        yield from ((f"{path}.{at}", item) for at, item in enumerate(value))
+    """The path and the value of each thing directly inside a value.
+
+    A short tuple is a record with a place for each field. The items of anything else share one place.
+    """
+    if isinstance(value, tuple) and (not path or len(value) <= MAX_RECORD_FIELDS):
+        yield from ((f"{path}.{index}", item) for index, item in enumerate(value))
     elif isinstance(value, dict):
         yield from ((f"{path}{{}}", key) for key in value)
         yield from ((f"{path}:", item) for item in value.values())
@@ -37,8 +52,11 @@ def children(path: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield from ((f"{path}[]", item) for item in members(value))
 
 
-class Place:
-    """Everything that was seen at one place."""
+class PlaceValues:
+    """Everything that was seen at one place.
+
+    Each `only_` property is the whole set that the place seems to allow, or None if it seems to allow others too.
+    """
 
     def __init__(self) -> None:
         self.values: list[Any] = []
@@ -61,8 +79,9 @@ class Place:
 
     @cached_property
     def alphabet(self) -> str:
+        """The characters that were seen, and the whole of each class that was seen enough."""
         seen = set(self.characters)
-        whole = (each for each in CLASSES if len(seen.intersection(each)) >= CLASS_SHARE * len(each))
+        whole = (each for each in CHARACTER_CLASSES if len(seen.intersection(each)) >= MIN_CLASS_SHARE * len(each))
         return "".join(sorted(seen.union(*whole)))
 
     @cached_property
@@ -71,35 +90,43 @@ class Place:
 
     @cached_property
     def only_numbers(self) -> frozenset[Any] | None:
-        return _closed(self.numbers, FEW_KINDS)
+        return _closed_set(self.numbers, MAX_KINDS, MIN_SAMPLES)
 
     @cached_property
     def only_words(self) -> frozenset[str] | None:
-        return _closed([word for word in self.words if not word.isdigit()], len(self.words) // 8)
+        words = [word for word in self.words if not word.isdigit()]
+        return _closed_set(words, len(self.words) // 8, MIN_SAMPLES)
 
     @cached_property
-    def only_skeletons(self) -> frozenset[str] | None:
-        return _closed([skeleton(text) for text in set(self.texts)] * 4, FEW_KINDS)
+    def only_patterns(self) -> frozenset[str] | None:
+        return _closed_set([pattern_of(text) for text in set(self.texts)], MAX_KINDS, MIN_SHAPE_SAMPLES)
 
     @cached_property
     def greatest_fields(self) -> list[int]:
         """If every text has one pattern, as times and dates do: the greatest of each of its numbers."""
-        is_patterned = len(set(map(skeleton, self.texts))) == 1
-        return [max(field) for field in zip(*map(numbers_in, self.texts), strict=False)] if is_patterned else []
+        if len(set(map(pattern_of, self.texts))) != 1:
+            return []
+        return [max(field) for field in zip(*map(numbers_in, self.texts), strict=False)]
 
     @cached_property
     def only_lengths(self) -> frozenset[int] | None:
-        return _closed([len(value) for value in self.values if isinstance(value, list | tuple | str)] * 4, 1)
+        lengths = [len(value) for value in self.values if isinstance(value, list | tuple | str)]
+        return _closed_set(lengths, 1, MIN_SHAPE_SAMPLES)
 
 
-def _closed(sightings: list[Any], most_kinds: int) -> frozenset[Any] | None:
-    kinds = frozenset(sightings)
-    return kinds if len(sightings) >= MANY_SIGHTINGS and len(kinds) <= most_kinds else None
+def _closed_set(samples: list[Any], max_kinds: int, min_samples: int) -> frozenset[Any] | None:
+    """The kinds among the samples, if there are so few in so many that there are probably no others."""
+    kinds = frozenset(samples)
+    if len(samples) >= min_samples and len(kinds) <= max_kinds:
+        return kinds
+    return None
 
 
 class ValueDictionary:
+    """The values of the vetted inputs by their `places`, and the `numbers` and `texts` in the programs."""
+
     def __init__(self, vetted: Iterable[Values], *, constants: Sequence[object] = ()) -> None:
-        self.places: defaultdict[str, Place] = defaultdict(Place)
+        self.places: defaultdict[str, PlaceValues] = defaultdict(PlaceValues)
         pending: list[tuple[str, Any]] = [("", values) for values in vetted]
         for path, value in pending:
             self.places[path].values.append(value)

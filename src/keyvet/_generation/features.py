@@ -1,22 +1,37 @@
-"""Describe a value by its features, such as "the first argument holds a negative number". A set of them is an int.
+"""The features of a value, such as "the first argument holds a negative number".
 
-Features say whether an input stays within what the vetted ones show, which kinds of input the programs dispute,
-and how varied a suite is.
+A feature is a trait at a place. Each gets a bit, so a set of features is an int. They say whether an input stays within
+what the vetted ones show, which kinds of input the programs dispute, and how varied a suite is.
+
+The first character of a trait's name gives its kind:
+
+- A trait with no sign is one of shape, such as "negative" or "unsorted". A shape that no vetted input has takes an
+  input outside the task, unless the task has a contract or a validator.
+- `^` marks a remote trait, such as "^far above all". Such an input is valid, but risky.
+- `~` marks a detail, such as "~odd length", which rules nothing out.
 """
 
 import re
-from collections.abc import Hashable, Iterator
+from bisect import bisect_right
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import combinations, pairwise
 from typing import Any
 
-from keyvet._generation.dictionary import CLASSES, Place, ValueDictionary, children, numbers_in, skeleton
+from keyvet._generation.dictionary import (
+    CHARACTER_CLASSES,
+    PlaceValues,
+    ValueDictionary,
+    children,
+    numbers_in,
+    pattern_of,
+)
 from keyvet._generation.inputs import members
 
-# A trait is one of shape unless it starts with one of these. Only a new shape takes an input outside the task.
-REACH, DETAIL = "^", "~"
+REMOTE = "^"
+DETAIL = "~"
 # With fewer distinct numbers than this, their least and greatest say nothing of the task.
-TELLING_NUMBERS = 8
-MAX_RELATED = 6
+MIN_DISTINCT_NUMBERS = 8
+MAX_RELATED_FIELDS = 6
 _TEXT_TRAITS = {
     "leading space": r"^\s",
     "trailing space": r"\s$",
@@ -42,112 +57,151 @@ _TEXT_TRAITS = {
 }
 _TEXT_TESTS = [(trait, re.compile(pattern).search) for trait, pattern in _TEXT_TRAITS.items()]
 _OF_SIZE = re.compile(r"size|above all|~length")
-_CLASS_OF = {character: f"{each[0]} to {each[-1]}" for each in CLASSES for character in each}
+_CLASS_OF = {character: f"{each[0]} to {each[-1]}" for each in CHARACTER_CLASSES for character in each}
+# The shortest length of each band. The lengths in a band count as one.
+_LENGTH_BANDS = (1, 2, 3, 4, 5, 11, 30)
 _BRACKETS = (("(", ")"), ("[", "]"), ("{", "}"), ("<", ">"))
 _CONTAINERS = (list, tuple, set, frozenset, dict)
 _SCALARS = (int, str, float, bool, type(None), bytes, complex)
 _SIZED = (*_CONTAINERS, str)
 
 
-class Bits:
-    """Gives each thing a bit of its own."""
+class BitIndex:
+    """Gives each thing a bit of its own, in the order that they are first looked up."""
 
     def __init__(self) -> None:
-        self.things: list[Any] = []
         self._bits: dict[Hashable, int] = {}
 
     def __getitem__(self, thing: Hashable) -> int:
-        if (bit := self._bits.get(thing)) is None:
-            bit = self._bits[thing] = 1 << len(self.things)
-            self.things.append(thing)
-        return bit
+        if thing not in self._bits:
+            self._bits[thing] = 1 << len(self._bits)
+        return self._bits[thing]
 
 
 def each_bit(mask: int) -> Iterator[int]:
     while mask:
-        yield (bit := mask & -mask)
+        bit = mask & -mask
+        yield bit
         mask ^= bit
 
 
-class Features:
-    def __init__(self, stock: ValueDictionary) -> None:
-        self.shapes = self.reaches = self.sizes = 0
-        self._stock = stock
-        self._bits = Bits()
-        self._traits: dict[tuple[str, str], int] = {}
-        self._scalars: dict[tuple[str, type, Any], int] = {}
-        self.laborious = self._new("", "^much more work")
-        self.lucky = self._new("", "~agreed on by luck")
+class FeatureIndex:
+    """Finds the features of values, and gives each feature a bit when it is first met."""
+
+    def __init__(self, dictionary: ValueDictionary) -> None:
+        # The features met so far that are shapes, that are remote, and that say how large something is.
+        self.shapes = 0
+        self.remote = 0
+        self.sizes = 0
+        self._dictionary = dictionary
+        self._bits: dict[tuple[str, str], int] = {}
+        self._known_scalars: dict[tuple[str, type, Any], int] = {}
+        # Only running an input can show these two, so the caller adds them.
+        self.laborious = self._add_feature("", "^much more work")
+        self.lucky = self._add_feature("", "~agreed on by luck")
 
     def of(self, value: Any, path: str = "") -> int:
+        """The features of a value at a place, with those of everything inside it."""
         kind = type(value)
+        if kind in _SCALARS:
+            key = (path, kind, value)
+            mask = self._known_scalars.get(key)
+            if mask is None:
+                mask = self._mask(path, kind, _scalar_traits(value, self._dictionary.places[path]))
+                self._known_scalars[key] = mask
+            return mask
         if kind in _CONTAINERS:
-            mask = self._mask(path, kind, _container_traits(value, self._stock.places[path], not path))
+            mask = self._mask(path, kind, _container_traits(value, self._dictionary.places[path], not path))
             for inner, item in children(path, value):
                 mask |= self.of(item, inner)
             return mask
-        if kind not in _SCALARS:  # a result may be a Counter or an array, which cannot be hashed
-            base = next((base for base in _CONTAINERS if isinstance(value, base)), None)
-            return self.of(base(value), path) if base else self._mask(path, kind, iter(()))
-        if (known := self._scalars.get((path, kind, value))) is None:
-            describe = _number_traits if kind in (int, float) else _text_traits if kind is str else _other_traits
-            known = self._scalars[path, kind, value] = self._mask(path, kind, describe(value, self._stock.places[path]))
-        return known
+        # A result may be a Counter or an array, which cannot be hashed.
+        for base in _CONTAINERS:
+            if isinstance(value, base):
+                return self.of(base(value), path)
+        return self._mask(path, kind, ())
 
-    def _mask(self, path: str, kind: type, traits: Iterator[str]) -> int:
+    def _mask(self, path: str, kind: type, traits: Iterable[str]) -> int:
         mask = 0
         for trait in (kind.__name__, *traits):
-            mask |= self._traits.get((path, trait)) or self._new(path, trait)
+            mask |= self._bits.get((path, trait)) or self._add_feature(path, trait)
         return mask
 
-    def _new(self, path: str, trait: str) -> int:
-        bit = self._traits[path, trait] = self._bits[path, trait]
-        self.sizes |= bit if _OF_SIZE.search(trait) else 0
-        if trait[0] == REACH:
-            self.reaches |= bit
+    def _add_feature(self, path: str, trait: str) -> int:
+        bit = 1 << len(self._bits)
+        self._bits[path, trait] = bit
+        if _OF_SIZE.search(trait):
+            self.sizes |= bit
+        if trait[0] == REMOTE:
+            self.remote |= bit
         elif trait[0] != DETAIL:
             self.shapes |= bit
         return bit
 
 
-def _other_traits(value: Any, _: Place) -> Iterator[str]:
-    yield f"~{value!r:.5}"
+def _scalar_traits(value: Any, place: PlaceValues) -> Iterable[str]:
+    if type(value) in (int, float):
+        return _number_traits(value, place)
+    if type(value) is str:
+        return _text_traits(value, place)
+    return [f"~{value!r:.5}"]
 
 
-def _number_traits(number: Any, place: Place) -> Iterator[str]:
-    size, (least, most) = abs(number), place.bounds
-    yield "negative" if number < 0 else "positive" if number else "zero"
+def _number_traits(number: Any, place: PlaceValues) -> Iterator[str]:
+    size = abs(number)
+    least, most = place.bounds
+    if number < 0:
+        yield "negative"
+    elif number:
+        yield "positive"
+    else:
+        yield "zero"
     if place.only_numbers is not None and number not in place.only_numbers:
         yield "another number"
-    if 0 < number < least and len(set(place.numbers)) >= TELLING_NUMBERS:
+    if 0 < number < least and len(set(place.numbers)) >= MIN_DISTINCT_NUMBERS:
         yield "below all"
-    if size > max(most, -least):
-        yield "^far above all" if size > 10 * max(most, -least, 10) else "~above all"
-    sign = "-" * (number < 0)
-    yield f"~{sign}size {sum(size >= 10**power for power in (0, 1, 2, 3, 5, 7, 10, 16))}"
+    if size > 10 * max(most, -least, 10):
+        yield "^far above all"
+    elif size > max(most, -least):
+        yield "~above all"
+    sign = "-" if number < 0 else ""
+    magnitude = sum(size >= 10**power for power in (0, 1, 2, 3, 5, 7, 10, 16))
+    yield f"~{sign}size {magnitude}"
     if type(number) is int:
-        yield f"~{sign}{'odd' if number % 2 else 'even'}"
-        yield f"~{number}" if size <= 4 else f"~{sign}ends in 0" if number % 10 == 0 else "~plain"
+        yield f"~{sign}odd" if number % 2 else f"~{sign}even"
+        if size <= 4:
+            yield f"~{number}"
+        elif number % 10 == 0:
+            yield f"~{sign}ends in 0"
+        else:
+            yield "~plain"
+    elif number.is_integer():
+        yield f"~{sign}whole"
+    elif (2 * number).is_integer():
+        yield f"~{sign}half"
     else:
-        yield f"~{sign}{'whole' if number.is_integer() else 'half' if (2 * number).is_integer() else 'fraction'}"
+        yield f"~{sign}fraction"
 
 
-def _text_traits(text: str, place: Place) -> Iterator[str]:
+def _text_traits(text: str, place: PlaceValues) -> Iterator[str]:
     yield from _length_traits(text, place)
     for character in sorted(set(text)):
         if character not in place.alphabet:
             yield "another character"
-        yield _CLASS_OF.get(character) or (repr(character) if character.isascii() else "foreign")
+        if character.isascii():
+            yield _CLASS_OF.get(character) or repr(character)
+        else:
+            yield "foreign"
     yield from (trait for trait, test in _TEXT_TESTS if test(text))
     words = text.split()
     yield f"~{min(len(words), 4)} words"
     if place.only_words is not None and not all(word in place.only_words or word.isdigit() for word in words):
         yield "another word"
-    if place.only_skeletons is not None and skeleton(text) not in place.only_skeletons:
+    if place.only_patterns is not None and pattern_of(text) not in place.only_patterns:
         yield "another pattern"
-    for at, (number, greatest) in enumerate(zip(numbers_in(text), place.greatest_fields, strict=False)):
+    for index, (number, greatest) in enumerate(zip(numbers_in(text), place.greatest_fields, strict=False)):
         if number > greatest:
-            yield f"^number {at} beyond all"
+            yield f"^number {index} beyond all"
     if len(text) > 1 and text == text[::-1]:
         yield "~palindrome"
     for opening, closing in _BRACKETS:
@@ -159,22 +213,26 @@ def _bracket_traits(text: str, opening: str, closing: str) -> Iterator[str]:
     depth = lowest = highest = 0
     for character in text:
         depth += (character == opening) - (character == closing)
-        lowest, highest = min(lowest, depth), max(highest, depth)
+        lowest = min(lowest, depth)
+        highest = max(highest, depth)
     yield "unbalanced" if depth or lowest else "~balanced"
     yield f"~brackets {max(lowest, -2)} {min(highest, 3)} {max(min(depth, 1), -1)}"
 
 
-def _length_traits(value: Any, place: Place) -> Iterator[str]:
+def _length_traits(value: Any, place: PlaceValues) -> Iterator[str]:
     length = len(value)
-    yield f"~length {length if length < 5 else 5 if length < 11 else 11 if length < 30 else 30}" if length else "empty"
+    if length:
+        yield f"~length {_LENGTH_BANDS[bisect_right(_LENGTH_BANDS, length) - 1]}"
+    else:
+        yield "empty"
     yield "~odd length" if length % 2 else "~even length"
     if place.only_lengths is not None and length not in place.only_lengths:
         yield "another length"
 
 
-def _container_traits(value: Any, place: Place, is_arguments: bool) -> Iterator[str]:
+def _container_traits(value: Any, place: PlaceValues, is_arguments: bool) -> Iterator[str]:
     items = members(value)
-    if type(value) is tuple and len(items) <= MAX_RELATED:
+    if type(value) is tuple and len(items) <= MAX_RELATED_FIELDS:
         yield from _relations(items)
     if is_arguments:
         yield f"{len(items)} arguments"
@@ -186,16 +244,26 @@ def _container_traits(value: Any, place: Place, is_arguments: bool) -> Iterator[
     if len(items) > 1 and (kinds <= {int, float} or kinds == {str}):
         yield from _order_traits(items)
     elif kinds == {list}:
-        lengths = set(map(len, items))
-        yield "ragged" if len(lengths) > 1 else "~square" if lengths == {len(items)} else "oblong"
-        cells = [cell for row in items for cell in row]
-        if cells and set(map(type, cells)) == {int}:
-            yield "~distinct cells" if len(set(cells)) == len(cells) else "repeated cells"
-            yield "cell above the count" if max(cells) > len(cells) else "~cells within the count"
+        yield from _grid_traits(items)
+
+
+def _grid_traits(rows: list[list[Any]]) -> Iterator[str]:
+    widths = set(map(len, rows))
+    if len(widths) > 1:
+        yield "ragged"
+    elif widths == {len(rows)}:
+        yield "~square"
+    else:
+        yield "oblong"
+    cells = [cell for row in rows for cell in row]
+    if set(map(type, cells)) == {int}:
+        yield "~distinct cells" if len(set(cells)) == len(cells) else "repeated cells"
+        yield "cell above the count" if max(cells) > len(cells) else "~cells within the count"
 
 
 def _order_traits(items: list[Any]) -> Iterator[str]:
-    distinct, ordered = len(set(items)), sorted(items)
+    distinct = len(set(items))
+    ordered = sorted(items)
     yield "~distinct" if distinct == len(items) else "repeats"
     yield "~sorted" if items == ordered else "unsorted"
     least, most = ordered[0], ordered[-1]
@@ -223,23 +291,42 @@ def _order_traits(items: list[Any]) -> Iterator[str]:
 
 
 def _relations(fields: list[Any]) -> Iterator[str]:
-    """Between the fields of a record or the arguments of a call: numbers by value, and the rest by length."""
-    sizes = [
-        (at, len(f) if type(f) in _SIZED else f) for at, f in enumerate(fields) if type(f) in (int, float, *_SIZED)
-    ]
-    for (at, size), (other, other_size) in combinations(sizes, 2):
-        yield f"~{at} as {other}" if size == other_size else f"{at} {'below' if size < other_size else 'above'} {other}"
-        one, two = fields[at], fields[other]
-        if type(one) in _SIZED and type(one) is type(two):
-            yield f"~{at} {'is' if one == two else 'is not'} {other}"
-            if type(one) is str and (one in two or two in one):
-                yield f"~{at} {'in' if one in two else 'holds'} {other}"
-        for number, items in ((one, two), (two, one)):
-            if type(number) is int and type(items) is list and (numbers := _integers_in(items)):
-                yield f"{at} and {other}: an item is greater" if max(numbers) > number else f"~{at} bounds {other}"
-                yield f"~{at} {'among' if number in numbers else 'not among'} {other}"
+    """How the fields of a record or the arguments of a call compare: numbers by value, and the rest by length."""
+    sizes = {}
+    for index, field in enumerate(fields):
+        if type(field) in _SIZED:
+            sizes[index] = len(field)
+        elif type(field) in (int, float):
+            sizes[index] = field
+    for first, second in combinations(sizes, 2):
+        if sizes[first] == sizes[second]:
+            yield f"~{first} as {second}"
+        elif sizes[first] < sizes[second]:
+            yield f"{first} below {second}"
+        else:
+            yield f"{first} above {second}"
+        one, other = fields[first], fields[second]
+        if type(one) in _SIZED and type(one) is type(other):
+            yield f"~{first} is {second}" if one == other else f"~{first} is not {second}"
+            if type(one) is str and one in other:
+                yield f"~{first} in {second}"
+            elif type(one) is str and other in one:
+                yield f"~{first} holds {second}"
+        elif type(one) is int and type(other) is list:
+            yield from _number_and_list_traits(one, other, f"{first} and {second}")
+        elif type(one) is list and type(other) is int:
+            yield from _number_and_list_traits(other, one, f"{first} and {second}")
 
 
-def _integers_in(items: list[Any]) -> list[int]:
-    flat = (inner for item in items for inner in (item if type(item) in (list, tuple) else (item,)))
-    return [item for item in flat if type(item) is int]
+def _number_and_list_traits(number: int, items: list[Any], pair: str) -> Iterator[str]:
+    """How a number compares with the integers in a list, or in its rows. `pair` names the two fields."""
+    flat: list[Any] = []
+    for item in items:
+        if type(item) in (list, tuple):
+            flat += item
+        else:
+            flat.append(item)
+    integers = [item for item in flat if type(item) is int]
+    if integers:
+        yield f"{pair}: an item is greater" if max(integers) > number else f"~{pair}: no item is greater"
+        yield f"~{pair}: an item is equal" if number in integers else f"~{pair}: no item is equal"

@@ -1,4 +1,9 @@
-"""New inputs from old ones, by type and structure. They are only guesses: running them decides."""
+"""The input mutator, which makes new inputs from old ones by their types and structure.
+
+A change starts at the whole input and picks its way down: a field of a record, an item of a list, and at last a number
+or a text. At each level it may instead change the container itself, as by sorting, cutting or repeating it. A new
+input is only a guess. Whether it is valid is decided afterwards, by its features or by the task's contract.
+"""
 
 import re
 from collections.abc import Iterator
@@ -7,54 +12,70 @@ from typing import Any
 
 from keyvet._generation.dictionary import ValueDictionary, children
 from keyvet._generation.inputs import Values, members
-from keyvet._generation.scalars import Scalars, is_modest
+from keyvet._generation.scalar_mutator import ScalarMutator, is_modest
 from keyvet._generation.stable_random import StableRandom
 
 # How many changes are made at once. Most bugs lie one step from a known input.
-CHANGES = (1, 1, 1, 1, 2, 2, 3, 5)
-MAX_ITEMS, MAX_LENGTH = 40, 260
+CHANGE_COUNTS = (1, 1, 1, 1, 2, 2, 3, 5)
+# The longest list that a random change makes, and the longest list or text that is made to match a constant.
+MAX_ITEMS = 40
+MAX_LENGTH = 260
 MAX_COMBINATIONS = 1000
-MAX_NEARBY, MAX_NUMBERS_IN_A_TEXT = 30, 4
+MAX_NEARBY = 30
+MAX_NUMBERS_IN_A_TEXT = 4
 
 
 class InputMutator:
-    def __init__(self, stock: ValueDictionary, dice: StableRandom) -> None:
-        self._stock = stock
-        self._dice = dice
-        self._scalars = Scalars(stock, dice)
+    """Makes variations of an input, from the values in a dictionary. It never changes the input that it is given."""
+
+    def __init__(self, dictionary: ValueDictionary, rng: StableRandom) -> None:
+        self._dictionary = dictionary
+        self._rng = rng
+        self._scalars = ScalarMutator(dictionary, rng)
 
     def varied(self, values: Values) -> Values:
+        """The input after one random change, or a few."""
+        if not values:
+            return values
         self._scalars.nearby = _scalars_in(values)
-        for _ in range(self._dice.choice(CHANGES) if values else 0):
-            values = self._record(values, "")
+        for _ in range(self._rng.choice(CHANGE_COUNTS)):
+            values = self._mutate_record(values, "")
         return values
 
     def at_boundaries(self, values: Values) -> list[Values]:
-        """With one number, or one length, at each constant of the programs and on either side of it."""
-        marks = filter(is_modest, self._stock.numbers)
-        return list(self._moved(values, "", list(dict.fromkeys(mark + step for mark in marks for step in (0, 1, -1)))))
+        """Versions of the input with one number, or one length, at each constant of the programs and on either side."""
+        boundaries = []
+        for constant in filter(is_modest, self._dictionary.numbers):
+            boundaries += [constant + step for step in (0, 1, -1)]
+        return list(self._moved_to(list(dict.fromkeys(boundaries)), values, ""))
 
-    def _moved(self, value: Any, path: str, marks: list[Any]) -> Iterator[Any]:
+    def _moved_to(self, boundaries: list[Any], value: Any, path: str) -> Iterator[Any]:
         kind = type(value)
         if kind in (int, float):
-            yield from (kind(mark) for mark in marks)
-        if kind in (list, str) and value:
-            lengths = (mark for mark in marks if type(mark) is int and 0 <= mark <= MAX_LENGTH)
-            yield from ((value * length)[:length] for length in lengths)
-        for digits in islice(re.finditer(r"[0-9]+", value), MAX_NUMBERS_IN_A_TEXT) if kind is str else ():
-            width = len(digits[0]) * digits[0].startswith("0")
-            numbers = (f"{mark:0{width}}" for mark in marks if type(mark) is int and mark >= 0)
-            yield from (value[: digits.start()] + number + value[digits.end() :] for number in numbers)
-        if kind in (list, tuple) and value:
-            paths = [inner for inner, _ in children(path, value)]
-            for at in range(len(value)) if len(set(paths)) > 1 else [self._dice.below(len(value))]:
-                news = self._moved(value[at], paths[at], marks)
-                yield from (kind([*value[:at], new, *value[at + 1 :]]) for new in news)
+            yield from map(kind, boundaries)
+        if kind not in (list, tuple, str) or not value:
+            return
+        naturals = [number for number in boundaries if type(number) is int and number >= 0]
+        if kind is not tuple:
+            yield from ((value * length)[:length] for length in naturals if length <= MAX_LENGTH)
+        if kind is str:
+            yield from _with_numbers_replaced(value, naturals)
+            return
+        paths = [inner for inner, _ in children(path, value)]
+        # Each field of a record is moved, but only one item of a sequence.
+        is_record = len(set(paths)) > 1
+        indexes = range(len(value)) if is_record else [self._rng.below(len(value))]
+        for index in indexes:
+            for new in self._moved_to(boundaries, value[index], paths[index]):
+                yield kind([*value[:index], new, *value[index + 1 :]])
 
-    def _changed(self, value: Any, path: str) -> Any:
-        dice, place, kind = self._dice, self._stock.places[path], type(value)
-        if place.values and (dice.random() < 0.1 or (kind is int and place.only_numbers and dice.random() < 0.9)):
-            return dice.choice(place.values)
+    def _mutate_value(self, value: Any, path: str) -> Any:
+        rng = self._rng
+        place = self._dictionary.places[path]
+        kind = type(value)
+        # Now and then a value that was seen here is used again, and nearly always if the place allows only a few.
+        if place.values and (rng.random() < 0.1 or (kind is int and place.only_numbers and rng.random() < 0.9)):
+            return rng.choice(place.values)
         if kind is int:
             return self._scalars.integer(value, place)
         if kind is float:
@@ -64,152 +85,189 @@ class InputMutator:
         if kind is bool:
             return not value
         if kind is dict:
-            return self._mapping(value, path)
-        if kind is tuple and value and (place.only_lengths or dice.random() < 0.7):
-            return self._record(value, path)
+            return self._mutate_mapping(value, path)
+        if kind is tuple and value and (place.only_lengths or rng.random() < 0.7):
+            return self._mutate_record(value, path)
         if kind in (list, tuple, set, frozenset):
-            return _rebuilt(kind, self._sequence(members(value), path), value)
-        return dice.choice(place.values or [value])
+            return _build_or_keep(kind, self._mutate_sequence(members(value), path), value)
+        return rng.choice(place.values or [value])
 
-    def _record(self, fields: Values, path: str) -> Values:
-        dice = self._dice
-        paths, changed = [inner for inner, _ in children(path, fields)], list(fields)
-        at, other = dice.below(len(fields)), dice.below(len(fields))
-        is_alike = at != other and type(fields[at]) is type(fields[other])
-        match dice.below(12):
+    def _mutate_record(self, fields: Values, path: str) -> Values:
+        rng = self._rng
+        paths = [inner for inner, _ in children(path, fields)]
+        changed = list(fields)
+        index, other = rng.below(len(fields)), rng.below(len(fields))
+        is_alike = index != other and type(fields[index]) is type(fields[other])
+        match rng.below(12):
             case 0 if is_alike:
-                changed[at], changed[other] = fields[other], fields[at]
+                changed[index], changed[other] = fields[other], fields[index]
             case 1 if is_alike:
-                changed[at] = fields[other]
+                changed[index] = fields[other]
             case 2 if is_alike:
-                changed[at] = self._changed(fields[other], paths[at])
+                changed[index] = self._mutate_value(fields[other], paths[index])
             case 3 if all(type(field) is int for field in fields):
-                factor, shift = dice.choice(((2, 0), (3, 0), (-1, 0), (1, dice.between(-5, 5))))
+                factor, shift = rng.choice(((2, 0), (3, 0), (-1, 0), (1, rng.between(-5, 5))))
                 changed = [field * factor + shift for field in fields]
             case _:
-                changed[at] = self._changed(fields[at], paths[at])
-        return tuple(self._in_step(fields, changed, at) if dice.random() < 0.8 else changed)
+                changed[index] = self._mutate_value(fields[index], paths[index])
+        if rng.random() < 0.8:
+            _keep_lengths_in_step(changed, index, old=fields[index])
+        return tuple(changed)
 
-    def _in_step(self, before: Values, after: list[Any], at: int) -> list[Any]:
-        """Whatever had the length of the changed field, or gave it, still does."""
-        old, new = before[at], after[at]
-        if type(old) not in (list, str) or type(new) is not type(old) or len(old) == len(new):
-            return after
-        for other, field in enumerate(after):
-            if type(field) is int and field == len(old):
-                after[other] = len(new)
-            elif other != at and type(field) is type(old) and field and len(field) == len(old):
-                after[other] = (field * len(new))[: len(new)]
-        return after
+    def _new_item(self, items: list[Any], path: str) -> Any:
+        """An item for the sequence at `path`: one of its own or one that was seen there, and usually changed."""
+        rng = self._rng
+        known = self._dictionary.places[f"{path}[]"].values
+        source = rng.choice((items, known))
+        item = rng.choice(source or items or known or [0])
+        if rng.random() < 0.6:
+            return self._mutate_value(item, f"{path}[]")
+        return item
 
-    def _item(self, items: list[Any], path: str) -> Any:
-        dice, known = self._dice, self._stock.places[f"{path}[]"].values
-        item = dice.choice(dice.choice((items, known)) or items or known or [0])
-        return self._changed(item, f"{path}[]") if dice.random() < 0.6 else item
-
-    def _sequence(self, items: list[Any], path: str) -> list[Any]:
-        dice, pick = self._dice, self._dice.choice
-        if items and all(type(row) is list and len(row) == len(items[0]) > 0 for row in items) and dice.random() < 0.4:
-            return self._grid([row[:] for row in items], path)
-        at, other = sorted(dice.below(len(items) or 1) for _ in range(2))
-        match dice.below(20) if items else pick((0, 12)):
+    def _mutate_sequence(self, items: list[Any], path: str) -> list[Any]:
+        rng = self._rng
+        pick = rng.choice
+        if _is_grid(items) and rng.random() < 0.4:
+            return self._mutate_grid([row[:] for row in items], path)
+        index, other = sorted(rng.below(len(items) or 1) for _ in range(2))
+        # An empty sequence can only gain items.
+        change = rng.below(20) if items else pick((0, 12))
+        match change:
             case 0 | 1:
-                items.insert(pick((0, at, len(items))), self._item(items, path))
+                items.insert(pick((0, index, len(items))), self._new_item(items, path))
             case 2:
-                del items[pick((0, at, -1))]
+                del items[pick((0, index, -1))]
             case 3:
-                items.insert(pick((at, other + 1)), items[pick((at, other))])
+                items.insert(pick((index, other + 1)), items[pick((index, other))])
             case 4:
-                items[at], items[other] = items[other], items[at]
+                items[index], items[other] = items[other], items[index]
             case 5:
-                items = _ordered(items)[:: pick((1, 1, -1))]
+                items = _sorted_if_possible(items)[:: pick((1, 1, -1))]
             case 6:
-                items = pick((items[::-1], items[at:] + items[:at], dice.shuffled(items)))
+                items = pick((items[::-1], items[index:] + items[:index], rng.shuffled(items)))
             case 7:
-                items = pick((items[at : other + 1], items[:at], items[at:], items[:1], items[:2]))
-            case 8:
-                items = pick((items[: at + 1] + items[at::-1], items[:at] + items[at::-1], items * 2))
-            case 9:
-                seen = pick(self._stock.places[path].values or [items])
-                items = items[: at + 1] + (members(seen)[at:] if isinstance(seen, list | tuple | set) else [])
+                items = pick((items[index : other + 1], items[:index], items[index:], items[:1], items[:2]))
+            case 8:  # mirrored or doubled
+                items = pick((items[: index + 1] + items[index::-1], items[:index] + items[index::-1], items * 2))
+            case 9:  # spliced with another that was seen here
+                seen = pick(self._dictionary.places[path].values or [items])
+                items = items[: index + 1]
+                if isinstance(seen, list | tuple | set):
+                    items += members(seen)[index:]
             case 10:
-                items = [self._changed(item, f"{path}[]") if dice.random() < 0.7 else item for item in items]
-            case 11 | 12:
-                few = [self._item(items, path) for _ in range(pick((1, 2, 3, 4, 8)))]
-                items = dice.choices(few, k=pick((1, 2, 3, 4, 5, 6, 8, dice.between(1, 16))))
-            case 13 if all(map(is_modest, items)):
-                factor, shift = pick(((-1, 0), (-1, 0), (2, 0), (1, -items[at]), (1, dice.between(-10, 10))))
-                items = [item * factor + shift + 0 for item in items]
-            case 14 if type(items[0]) is int:
-                start, length = pick((0, 1, 1, -3)), dice.between(1, 9)
-                span = range(start, start + length)
-                items = pick((dice.shuffled(span), dice.choices(span, k=dice.between(2, 9))))
+                items = [self._mutate_value(item, f"{path}[]") if rng.random() < 0.7 else item for item in items]
+            case 11 | 12:  # a few items, repeated
+                few = [self._new_item(items, path) for _ in range(pick((1, 2, 3, 4, 8)))]
+                items = rng.choices(few, k=pick((1, 2, 3, 4, 5, 6, 8, rng.between(1, 16))))
+            case 13 if all(map(is_modest, items)):  # scaled or shifted
+                factor, shift = pick(((-1, 0), (-1, 0), (2, 0), (1, -items[index]), (1, rng.between(-10, 10))))
+                items = [item * factor + shift + 0 for item in items]  # adding zero turns -0.0 into 0.0
+            case 14 if type(items[0]) is int:  # from a small range
+                start = pick((0, 1, 1, -3))
+                span = range(start, start + rng.between(1, 9))
+                items = pick((rng.shuffled(span), rng.choices(span, k=rng.between(2, 9))))
             case _:
-                at = pick((0, at, other, -1))
-                items[at] = self._changed(items[at], f"{path}[]")
+                index = pick((0, index, other, -1))
+                items[index] = self._mutate_value(items[index], f"{path}[]")
         return items[:MAX_ITEMS]
 
-    def _grid(self, rows: list[list[Any]], path: str) -> list[list[Any]]:
-        dice = self._dice
+    def _mutate_grid(self, rows: list[list[Any]], path: str) -> list[list[Any]]:
+        """Change a list of rows so that they all still have one length."""
+        rng = self._rng
         height, width = len(rows), len(rows[0])
-        cells, column = [cell for row in rows for cell in row], dice.below(width)
-        match dice.below(5):
+        cells = [cell for row in rows for cell in row]
+        column = rng.below(width)
+        match rng.below(5):
             case 0:
-                return [[*row[:column], self._item(cells, f"{path}[]"), *row[column:]] for row in rows]
+                return [[*row[:column], self._new_item(cells, f"{path}[]"), *row[column:]] for row in rows]
             case 1:
                 return [row[:column] + row[column + 1 :] for row in rows]
             case 2:
                 return [list(line) for line in zip(*rows, strict=True)]
             case 3:
-                cells = dice.shuffled(cells)
+                cells = rng.shuffled(cells)
             case _:
-                height = width = dice.between(1, 4)
-                cells = dice.choices(cells, k=height * width)
-        return [cells[at * width : (at + 1) * width] for at in range(height)]
+                height = width = rng.between(1, 4)
+                cells = rng.choices(cells, k=height * width)
+        return [cells[index * width : (index + 1) * width] for index in range(height)]
 
-    def _mapping(self, mapping: dict[Any, Any], path: str) -> dict[Any, Any]:
-        dice, pairs = self._dice, list(mapping.items())
-        keys, values = (self._stock.places[inner].values for inner in (f"{path}{{}}", f"{path}:"))
-        at = dice.below(len(pairs) or 1)
-        match dice.below(6) if pairs else 0:
+    def _mutate_mapping(self, mapping: dict[Any, Any], path: str) -> dict[Any, Any]:
+        rng = self._rng
+        pairs = list(mapping.items())
+        keys = self._dictionary.places[f"{path}{{}}"].values
+        values = self._dictionary.places[f"{path}:"].values
+        index = rng.below(len(pairs) or 1)
+        change = rng.below(6) if pairs else 0
+        match change:
             case 0 | 1 if keys:
-                pairs.insert(dice.between(0, len(pairs)), (dice.choice(keys), dice.choice(values)))
+                pairs.insert(rng.between(0, len(pairs)), (rng.choice(keys), rng.choice(values)))
             case 2:
-                del pairs[at]
+                del pairs[index]
             case 3:
-                pairs = dice.shuffled(pairs)
+                pairs = rng.shuffled(pairs)
             case 4:
-                pairs[at] = self._changed(pairs[at][0], f"{path}{{}}"), pairs[at][1]
+                pairs[index] = self._mutate_value(pairs[index][0], f"{path}{{}}"), pairs[index][1]
             case 5:
-                pairs[at] = pairs[at][0], self._changed(pairs[at][1], f"{path}:")
-        return dict(_rebuilt(dict, pairs, mapping))
+                pairs[index] = pairs[index][0], self._mutate_value(pairs[index][1], f"{path}:")
+        return dict(_build_or_keep(dict, pairs, mapping))
 
 
 def corners(values: Values) -> Iterator[Values]:
-    """Several arguments at their least at once, which changes of one at a time seldom reach."""
-
-    def least(value: Any) -> list[Any]:
-        if type(value) in (int, float):
-            return [type(value)(number) for number in (0, 1, 2, -1)]
-        return [value[:0], value[:1]] if type(value) in (list, str) else []
-
-    return islice(product(*([*least(value), value] for value in values)), MAX_COMBINATIONS)
+    """Versions of the input with several arguments at their least, which changes of one at a time seldom reach."""
+    choices = [[*_least_values(value), value] for value in values]
+    return islice(product(*choices), MAX_COMBINATIONS)
 
 
 def reordered(values: Values) -> list[Values]:
-    """With its lists rising, and falling; or reversed, if they have no order."""
-    both = (tuple(_ordered(value)[::step] if type(value) is list else value for value in values) for step in (1, -1))
-    return [each for each in both if each != values]
+    """Versions of the input with its lists rising, and falling. A list that has no order is only reversed."""
+    versions = []
+    for step in (1, -1):
+        version = tuple(_sorted_if_possible(value)[::step] if type(value) is list else value for value in values)
+        if version != values:
+            versions.append(version)
+    return versions
 
 
-def _rebuilt(kind: type, items: list[Any], otherwise: Any) -> Any:
+def _least_values(value: Any) -> list[Any]:
+    if type(value) in (int, float):
+        return [type(value)(number) for number in (0, 1, 2, -1)]
+    if type(value) in (list, str):
+        return [value[:0], value[:1]]
+    return []
+
+
+def _with_numbers_replaced(text: str, numbers: list[int]) -> Iterator[str]:
+    """The text with one of its first few numbers replaced by each of `numbers`, padded with zeros if that one was."""
+    for digits in islice(re.finditer(r"[0-9]+", text), MAX_NUMBERS_IN_A_TEXT):
+        width = len(digits[0]) if digits[0].startswith("0") else 0
+        for number in numbers:
+            yield text[: digits.start()] + str(number).zfill(width) + text[digits.end() :]
+
+
+def _keep_lengths_in_step(fields: list[Any], changed: int, old: Any) -> None:
+    """Mend the fields after one has changed its length, so that whatever had that length, or gave it, still does."""
+    new = fields[changed]
+    if type(old) not in (list, str) or type(new) is not type(old) or len(old) == len(new):
+        return
+    for index, field in enumerate(fields):
+        if type(field) is int and field == len(old):
+            fields[index] = len(new)
+        elif index != changed and type(field) is type(old) and field and len(field) == len(old):
+            fields[index] = (field * len(new))[: len(new)]
+
+
+def _is_grid(items: list[Any]) -> bool:
+    return bool(items) and all(type(row) is list and len(row) == len(items[0]) > 0 for row in items)
+
+
+def _build_or_keep(kind: type, items: list[Any], otherwise: Any) -> Any:
     try:
         return kind(items)
     except TypeError:  # an item that cannot be hashed
         return otherwise
 
 
-def _ordered(items: list[Any]) -> list[Any]:
+def _sorted_if_possible(items: list[Any]) -> list[Any]:
     try:
         return sorted(items)
     except TypeError:
@@ -217,11 +275,14 @@ def _ordered(items: list[Any]) -> list[Any]:
 
 
 def _scalars_in(values: Values) -> list[Any]:
-    found, pending = [], list(values)
+    """The numbers, texts and lengths near the top of an input."""
+    found = []
+    pending = list(values)
     for value in pending:
         if type(value) in (int, float, str):
             found.append(value)
         if type(value) in (list, tuple, str):
             found.append(len(value))
-            pending += value[:MAX_NEARBY] if type(value) is not str and len(pending) < MAX_NEARBY else ()
+        if type(value) in (list, tuple) and len(pending) < MAX_NEARBY:
+            pending += value[:MAX_NEARBY]
     return found

@@ -1,4 +1,18 @@
-"""Choose the few inputs that say most, the most telling first; and find the kinds of input that are unsafe to use."""
+"""Selection: choosing the few inputs that become cases, out of the thousands that the search tried.
+
+This is a weighted set cover, solved greedily. Each input covers five sets of things: the wrong programs that it
+exposes, the mutants that it exposes, the branches that it takes, its own features, and those of its result. Each set is
+the bits of an int. A thing is worth most when it is first covered and less each time after that, and a wrong program
+is worth far more than a mutant, which is worth far more than a branch or a feature. An input's worth is the sum of what
+it would add, reduced if it is long or if nobody wrote it. The input that is worth most is taken, again and again, so
+the cases come out with the most telling first.
+
+Some inputs are valid but risky, because a correct program that we have not seen might fail them (see `RiskyFeatures`).
+Such an input earns nothing for branches or features. It is chosen only to expose something that no chosen input does.
+
+Once no input adds anything, the room that is left is filled with inputs that are not risky, spread evenly over the
+paths through the programs.
+"""
 
 import heapq
 from collections import Counter
@@ -11,34 +25,41 @@ from keyvet._generation.inputs import Input, Origin
 
 # What it is worth to cover one thing for the first time, the second, and so on. A second way of exposing a known
 # bug is worth having: an unseen program with a like bug will not have quite the same one.
-WRONG_PROGRAM = (10_000, 600, 200, 60)
-MUTANT = (1_000, 100, 20)
-MARK = (60, 12, 3)
-FEATURE = (40, 10, 3, 1)
-WORTHS = (WRONG_PROGRAM, MUTANT, MARK, FEATURE, FEATURE)
+WRONG_PROGRAM_WORTH = (10_000, 600, 200, 60)
+MUTANT_WORTH = (1_000, 100, 20)
+BRANCH_WORTH = (60, 12, 3)
+FEATURE_WORTH = (40, 10, 3, 1)
+# An example from the task's text is worth this much for that alone.
+EXAMPLE_WORTH = MUTANT_WORTH[0]
 # A case of this many characters must be worth twice what a very short one is.
 DOUBLING_CHARACTERS = 200
-# What is left of the worth of an input that nobody wrote, and of one that is of a doubtful kind.
-PROPOSED_SHARE, DOUBTFUL_SHARE = 0.7, 0.1
-# A kind of input is unsafe if correct programs differ on this share of it.
+# What is left of the worth of an input that nobody wrote, and of one that is risky.
+PROPOSED_SHARE = 0.7
+RISKY_SHARE = 0.1
+# In filling the room that is left, a path gets this many pooled inputs for each other one.
+POOLED_PREFERENCE = 3
+# A feature is unsafe if correct programs differ on this share of the inputs that have it.
 UNSAFE_SHARE = 0.1
 
 
 @dataclass(eq=False, slots=True)
 class Candidate:
-    """An input with the lead program's result, and sets of what it shows."""
+    """An input that could become a case, with the lead program's result and all that it covers."""
 
     input: Input
+    # The encoded result, or the name of the exception if it `raises`.
     expected: bytes
     raises: bool = False
-    # The most that a correct program used.
-    fuel: int = 0
+    # The most steps that a correct program took on it.
+    steps: int = 0
+    # Whether every correct program that was asked gives that result.
     is_agreed: bool = True
-    # It is not agreed only because a correct program ran out of fuel.
+    # It is not agreed only because a correct program ran out of steps.
     is_too_slow: bool = False
+    # What it covers. Each is a set of bits.
     features: int = 0
-    results: int = 0
-    marks: int = 0
+    result_features: int = 0
+    branches: int = 0
     wrong_programs: int = 0
     mutants: int = 0
 
@@ -60,100 +81,155 @@ class Doubts(NamedTuple):
         return self.remote | self.unsafe
 
 
-def choose(candidates: list[Candidate], most: int, doubts: Doubts) -> list[Candidate]:
-    doubtful = doubts.all
-    covers, contenders = [_Cover(worths) for worths in WORTHS], _contenders(candidates, doubtful)
-
-    def worth(each: Candidate) -> float:
-        origin = each.input.origin
-        if each.features & doubtful and origin is not Origin.EXAMPLE:
-            mutants = 0 if each.features & doubts.unsafe else each.mutants
-            gain = DOUBTFUL_SHARE * (covers[0].gain(each.wrong_programs, depth=1) + covers[1].gain(mutants, depth=1))
-        else:
-            gain = sum(map(_Cover.gain, covers, _sets(each))) + MUTANT[0] * (origin is Origin.EXAMPLE)
-        share = 1 if origin in (Origin.EXAMPLE, Origin.POOLED) else PROPOSED_SHARE
-        return gain * share / (1 + (len(each.input.text) + len(each.expected)) / DOUBLING_CHARACTERS)
-
+def choose(candidates: list[Candidate], max_cases: int, risky: Doubts) -> list[Candidate]:
+    """Up to `max_cases` of the candidates, with the most telling first."""
+    shortlist = _shortlist(candidates, risky)
+    cover = _Cover()
     # Worth only falls as more is covered, so only the one on top needs weighing again.
-    heap = [(-worth(each), at) for at, each in enumerate(candidates) if each in contenders]
+    heap = [(-_worth(each, cover, risky), index) for index, each in enumerate(candidates) if each in shortlist]
     heapq.heapify(heap)
     chosen: list[Candidate] = []
-    while heap and len(chosen) < most:
-        at = heapq.heappop(heap)[1]
-        if not (now := worth(candidates[at])):
+    while heap and len(chosen) < max_cases:
+        _, index = heapq.heappop(heap)
+        candidate = candidates[index]
+        worth = _worth(candidate, cover, risky)
+        if not worth:
             continue
-        if heap and (-now, at) > heap[0]:
-            heapq.heappush(heap, (-now, at))
+        if heap and (-worth, index) > heap[0]:
+            heapq.heappush(heap, (-worth, index))
             continue
-        chosen.append(candidates[at])
-        for cover, things in zip(covers, _sets(candidates[at]), strict=True):
-            cover.add(things)
+        chosen.append(candidate)
+        cover.add(candidate)
     taken = set(chosen)
-    rest = [each for each in candidates if each not in taken and not each.features & doubtful]
-    return chosen + _varied(rest, chosen)[: most - len(chosen)]
+    rest = [each for each in candidates if each not in taken and not each.features & risky.all]
+    return chosen + _spread_over_paths(rest, chosen)[: max_cases - len(chosen)]
 
 
-def _contenders(candidates: list[Candidate], doubtful: int) -> set[Candidate]:
-    """Those that somebody wrote, and the shortest few that show each thing. Weighing the rest would be wasted."""
-    covers = [_Cover(worths) for worths in WORTHS]
-    found = {each for each in candidates if each.input.origin is not Origin.PROPOSED}
-    for each in sorted(candidates, key=lambda each: (bool(each.features & doubtful), len(each.input.text))):
-        if any(map(_Cover.wants, covers, _sets(each))):
-            found.add(each)
-            for cover, things in zip(covers, _sets(each), strict=True):
-                cover.add(things)
-    return found
+class _CoverCounts:
+    """How often each thing of one set has been covered, and so what it is worth to cover it again."""
 
+    def __init__(self, worths: tuple[int, ...]) -> None:
+        self._worths = worths
+        # Layer n holds the things that are covered exactly n times. As a set of bits, -1 is everything.
+        self._layers = [-1] + [0] * (len(worths) - 1)
+        # The things that are still worth covering.
+        self._open = -1
 
-def _varied(rest: list[Candidate], chosen: list[Candidate]) -> list[Candidate]:
-    """One input for each way through the programs, then a second; those that somebody wrote before the others.
+    def gain(self, things: int) -> int:
+        if not self.has_use_for(things):
+            return 0
+        layers = zip(self._worths, self._layers, strict=True)
+        return sum(worth * (things & layer).bit_count() for worth, layer in layers)
 
-    They show nothing new of the programs at hand, but the next program will go wrong in ways of its own.
-    """
-    uses = Counter((each.marks, each.results) for each in chosen)
-    ranked = []
-    for each in rest:
-        uses[each.marks, each.results] += 1
-        ranked.append((uses[each.marks, each.results] * (1 if each.input.origin is Origin.POOLED else 3), each))
-    return [each for _, each in sorted(ranked, key=lambda pair: pair[0])]
+    def has_use_for(self, things: int) -> bool:
+        return bool(things & self._open)
 
+    def first_time_gain(self, things: int) -> int:
+        """The gain from only those things that are not covered at all."""
+        return self._worths[0] * (things & self._layers[0]).bit_count()
 
-def _sets(each: Candidate) -> tuple[int, ...]:
-    return each.wrong_programs, each.mutants, each.marks, each.features, each.results
+    def add(self, things: int) -> None:
+        """Move each of the things up one layer."""
+        self._open &= ~(things & self._layers[-1])
+        rising = 0
+        for times, layer in enumerate(self._layers):
+            self._layers[times] = (layer & ~things) | rising
+            rising = layer & things
 
 
 class _Cover:
-    def __init__(self, worths: tuple[int, ...]) -> None:
-        self._worths = worths
-        # The things that are covered exactly so many times.
-        self._layers = [-1, *[0] * (len(worths) - 1)]
-        self._open = -1
+    """All that some candidates cover between them."""
 
-    def gain(self, things: int, depth: int | None = None) -> int:
-        layers = zip(self._worths[:depth], self._layers, strict=False)
-        return sum(worth * (things & layer).bit_count() for worth, layer in layers) if things & self._open else 0
+    def __init__(self) -> None:
+        self.wrong_programs = _CoverCounts(WRONG_PROGRAM_WORTH)
+        self.mutants = _CoverCounts(MUTANT_WORTH)
+        self._branches = _CoverCounts(BRANCH_WORTH)
+        self._features = _CoverCounts(FEATURE_WORTH)
+        self._result_features = _CoverCounts(FEATURE_WORTH)
 
-    def wants(self, things: int) -> bool:
-        return bool(things & self._open)
+    def gain(self, candidate: Candidate) -> int:
+        return sum(counts.gain(things) for counts, things in self._sets_of(candidate))
 
-    def add(self, things: int) -> None:
-        self._open &= ~(things & self._layers[-1])
-        risen = [0, *(layer & things for layer in self._layers)]
-        self._layers = [layer & ~things | below for layer, below in zip(self._layers, risen, strict=False)]
+    def would_grow(self, candidate: Candidate) -> bool:
+        return any(counts.has_use_for(things) for counts, things in self._sets_of(candidate))
+
+    def add(self, candidate: Candidate) -> None:
+        for counts, things in self._sets_of(candidate):
+            counts.add(things)
+
+    def _sets_of(self, candidate: Candidate) -> list[tuple[_CoverCounts, int]]:
+        return [
+            (self.wrong_programs, candidate.wrong_programs),
+            (self.mutants, candidate.mutants),
+            (self._branches, candidate.branches),
+            (self._features, candidate.features),
+            (self._result_features, candidate.result_features),
+        ]
 
 
-def unsafe_features(candidates: list[Candidate], certain: int) -> int:
-    """The features that best explain where correct programs differ, other than the `certain` ones.
+def _worth(candidate: Candidate, cover: _Cover, risky: Doubts) -> float:
+    """What it is worth to add the candidate to those that are chosen."""
+    origin = candidate.input.origin
+    gain: float
+    if origin is Origin.EXAMPLE:
+        gain = cover.gain(candidate) + EXAMPLE_WORTH
+    elif candidate.features & risky.all:
+        gain = cover.wrong_programs.first_time_gain(candidate.wrong_programs)
+        if not candidate.features & risky.unsafe:
+            gain += cover.mutants.first_time_gain(candidate.mutants)
+        gain *= RISKY_SHARE
+    else:
+        gain = cover.gain(candidate)
+    if origin not in (Origin.EXAMPLE, Origin.POOLED):
+        gain *= PROPOSED_SHARE
+    characters = len(candidate.input.text) + len(candidate.expected)
+    return gain / (1 + characters / DOUBLING_CHARACTERS)
 
-    Where they agree on such an input it may be by chance, and the next correct program may not.
+
+def _shortlist(candidates: list[Candidate], risky: Doubts) -> set[Candidate]:
+    """Those that somebody wrote, and the shortest few that cover each thing. Weighing the rest would be wasted."""
+    shortlist = {each for each in candidates if each.input.origin is not Origin.PROPOSED}
+    cover = _Cover()
+    risky_bits = risky.all
+    for candidate in sorted(candidates, key=lambda each: (bool(each.features & risky_bits), len(each.input.text))):
+        if cover.would_grow(candidate):
+            shortlist.add(candidate)
+            cover.add(candidate)
+    return shortlist
+
+
+def _spread_over_paths(rest: list[Candidate], chosen: list[Candidate]) -> list[Candidate]:
+    """Order `rest` so that each path through the programs gets one input, then a second; pooled inputs come sooner.
+
+    They show nothing new of the programs at hand, but the next program will go wrong in ways of its own.
     """
-    unsafe, left = 0, candidates
-    while disputed := [each for each in left if not each.is_agreed]:
-        counts = Counter(bit for each in disputed for bit in each_bit(each.features & ~certain))
-        shares = {bit: count / (2 + sum(1 for each in left if each.features & bit)) for bit, count in counts.items()}
+    uses = Counter((each.branches, each.result_features) for each in chosen)
+    rank = {}
+    for candidate in rest:
+        path = (candidate.branches, candidate.result_features)
+        uses[path] += 1
+        rank[candidate] = uses[path]
+        if candidate.input.origin is not Origin.POOLED:
+            rank[candidate] *= POOLED_PREFERENCE
+    return sorted(rest, key=rank.__getitem__)
+
+
+def unsafe_features(candidates: list[Candidate], exempt: int) -> int:
+    """The features that best explain where correct programs differ, other than the `exempt` ones.
+
+    Where they agree on such an input it may be by chance, and the next correct program may not. The feature with the
+    greatest share of disputed inputs is taken, its inputs are put away, and the rest are looked at again.
+    """
+    unsafe = 0
+    while True:
+        disputed = [each for each in candidates if not each.is_agreed]
+        counts = Counter(bit for each in disputed for bit in each_bit(each.features & ~exempt))
+        shares = {}
+        for bit, count in counts.items():
+            total = sum(1 for each in candidates if each.features & bit)
+            shares[bit] = count / (total + 2)  # so that a feature of very few inputs does not come first
         worst = max(shares, key=shares.__getitem__, default=0)
         if not worst or shares[worst] < UNSAFE_SHARE:
-            break
+            return unsafe
         unsafe |= worst
-        left = [each for each in left if not each.features & worst]
-    return unsafe
+        candidates = [each for each in candidates if not each.features & worst]

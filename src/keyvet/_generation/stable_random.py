@@ -1,4 +1,4 @@
-"""Seeded choices that are the same on every Python, which promises that only of `random()`; and quicker too."""
+"""Seeded random choices that are the same on every version of Python."""
 
 from collections.abc import Sequence
 from random import Random
@@ -8,6 +8,11 @@ Item = TypeVar("Item")
 
 
 class StableRandom:
+    """A random generator built on `random()` alone, the only method whose results Python promises to keep.
+
+    It is also quicker than the standard methods.
+    """
+
     def __init__(self, seed: str) -> None:
         self.random = Random(seed).random
 
@@ -18,9 +23,11 @@ class StableRandom:
         return [self.choice(items) for _ in range(k)]
 
     def below(self, stop: int) -> int:
+        """An integer from 0 up to `stop`, without `stop`."""
         return min(int(self.random() * stop), stop - 1)
 
     def between(self, least: int, most: int) -> int:
+        """An integer from `least` to `most`, with both."""
         return least + self.below(most - least + 1)
 
     def uniform(self, least: float, most: float) -> float:

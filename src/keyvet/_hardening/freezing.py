@@ -1,4 +1,11 @@
-"""Turn chosen inputs into a suite that every correct program on the build side passes, run in the ordinary way."""
+"""Freezing: turning the chosen inputs into the finished suite.
+
+The search runs programs in a quick, approximate way. So the chosen cases are now written out and run as any suite is,
+on every correct program of the build side, and a case that is not plainly sound is left out.
+
+New cases are plain calls, and a repaired suite may check something that they cannot. The best such suite is then
+*carried*: it is kept whole, and the new cases follow it.
+"""
 
 from dataclasses import dataclass
 
@@ -17,6 +24,8 @@ from keyvet._hardening.pool import SeedCorpus
 
 @dataclass
 class Frozen:
+    """A hardened suite that will not change again, and so can be measured."""
+
     plan: Plan
     vetted: Vetted
     # Each new case, with its first and last line. Any other line is of the carried suite.
@@ -24,83 +33,116 @@ class Frozen:
     carried: Plan | None
 
     def case_at(self, line: int) -> Candidate | None:
-        return next((case for case, (first, last) in self.cases.items() if first <= line <= last), None)
+        """The new case that a line belongs to, if any."""
+        for case, (first, last) in self.cases.items():
+            if first <= line <= last:
+                return case
+        return None
 
 
 @dataclass
 class Freezer:
-    """`others` are the correct programs beyond the panel, and `wrong` the wrong ones of the build side."""
+    """Writes and checks the hardened suite of one task."""
 
-    jury: Panel
-    pool: SeedCorpus
+    panel: Panel
+    corpus: SeedCorpus
+    # The build side's correct programs beyond the panel, and its wrong ones.
     others: list[Program]
     wrong: list[Program]
     max_cases: int
 
     def finish(self, chosen: list[Candidate], irreplaceable: list[Plan]) -> Frozen:
-        frozen = self._freeze(self._stable(chosen), None)
-        if carried := self._worth_carrying(frozen, irreplaceable):
-            is_varied = len({case.expected for case in frozen.cases}) > 1
-            room = max(self.max_cases - len(carried.cases), self.max_cases // 2) if is_varied else 0
-            new = [case for case in frozen.cases if case.input not in self.pool.stated.get(carried, ())]
-            return self._freeze(new[:room], carried)
-        return frozen
+        """Freeze a suite of the chosen cases, after a carried suite if one is needed."""
+        frozen = self._write_sound_cases(self._stable_cases(chosen), None)
+        carried = self._suite_to_carry(frozen, irreplaceable)
+        if carried is None:
+            return frozen
+        if len({case.expected for case in frozen.cases}) <= 1:  # they add nothing if they all expect one value
+            return self._write_sound_cases([], carried)
+        room = max(self.max_cases - len(carried.cases), self.max_cases // 2)
+        already_stated = self.corpus.stated_inputs.get(carried, ())
+        new = [case for case in frozen.cases if case.input not in already_stated]
+        return self._write_sound_cases(new[:room], carried)
 
     def missed_by(self, frozen: Frozen) -> list[Program]:
-        verdicts = try_programs(self.jury.executor, self.wrong, [frozen.plan], False)[0][frozen.plan]
-        return [program for at, program in enumerate(self.wrong) if not verdicts or verdicts[at] is not Verdict.FAIL]
+        """The wrong programs of the build side that the suite does not fail."""
+        by_plan, _ = try_programs(self.panel.executor, self.wrong, [frozen.plan], False)
+        verdicts = by_plan[frozen.plan]
+        if not verdicts:
+            return list(self.wrong)
+        return [program for program, verdict in zip(self.wrong, verdicts, strict=True) if verdict is not Verdict.FAIL]
 
-    def _stable(self, chosen: list[Candidate]) -> list[Candidate]:
+    def _stable_cases(self, chosen: list[Candidate]) -> list[Candidate]:
         """Those whose result is the same on other dates, with sets in another order and with other luck."""
-        if self.jury.reads_compiled_clock:
+        if self.panel.has_unmovable_clock:
             return []
-        draft = self.pool.write(chosen)
-        plan = self.jury.executor.plan(draft.suite)
-        reruns = (probe for member in self.jury.members for probe in self.jury.language.probes(member.source, plan))
-        lines = {step.line for each in reruns for step in self._failing_steps(each.source, plan, each.variant)}
+        draft = self.corpus.write(chosen)
+        plan = self.panel.executor.plan(draft.suite)
+        failing_lines: set[int] = set()
+        for member in self.panel.members:
+            for probe in self.panel.language.probes(member.source, plan):
+                failing_lines.update(step.line for step in self._failing_steps(probe.source, plan, probe.variant))
         spans = zip(chosen, draft.lines, strict=True)
-        return [case for case, (first, last) in spans if lines.isdisjoint(range(first, last + 1))]
+        return [case for case, (first, last) in spans if failing_lines.isdisjoint(range(first, last + 1))]
+
+    def _write_sound_cases(self, chosen: list[Candidate], carried: Plan | None) -> Frozen:
+        """Write the suite, leaving out each new case that vetting would change or a correct program fails."""
+        while True:
+            draft = self.corpus.write(chosen, carried)
+            plan = self.panel.executor.plan(draft.suite)
+            frozen = Frozen(plan, vet(plan, self.panel), dict(zip(chosen, draft.lines, strict=True)), carried)
+            faulty = self._faulty_cases(frozen)
+            if faulty:
+                chosen = [case for case in chosen if case not in faulty]
+            elif chosen and frozen.vetted.edits:  # it needs a repair that no one new case accounts for
+                chosen = []
+            else:
+                return frozen
+
+    def _faulty_cases(self, frozen: Frozen) -> set[Candidate]:
+        decided = frozen.vetted.decided
+        steps = [case for case, turns in decided.items() if any(turn.action != Action.KEPT for turn in turns)]
+        for program in self.others:
+            steps += self._failing_steps(program.source, frozen.plan, FIRST)
+        cases = (frozen.case_at(step.line) for step in steps)
+        return {case for case in cases if case}
 
     def _failing_steps(self, source: str, plan: Plan, variant: Variant) -> list[Step]:
-        steps = self.jury.executor.trace(source, plan, frozenset(), variant).steps if plan.cases else []
-        return [plan.steps[step.step] for step in steps if step.ending is not Ending.PASSED]
+        if not plan.cases:
+            return []
+        run = self.panel.executor.trace(source, plan, frozenset(), variant)
+        return [plan.steps[step.step] for step in run.steps if step.ending is not Ending.PASSED]
 
-    def _freeze(self, chosen: list[Candidate], carried: Plan | None) -> Frozen:
-        """A case that fails any check here is left out."""
-        while True:
-            draft = self.pool.write(chosen, carried)
-            plan = self.jury.executor.plan(draft.suite)
-            frozen = Frozen(plan, vet(plan, self.jury), dict(zip(chosen, draft.lines, strict=True)), carried)
-            decided = frozen.vetted.decided
-            faulty = [case for case, turns in decided.items() if any(turn.action != Action.KEPT for turn in turns)]
-            for program in self.others:
-                faulty += self._failing_steps(program.source, plan, FIRST)
-            dropped = {frozen.case_at(step.line) for step in faulty} - {None}
-            if not chosen or not (dropped or frozen.vetted.edits):
-                return frozen
-            chosen = [case for case in chosen if case not in dropped] if dropped else []
-
-    def _worth_carrying(self, frozen: Frozen, irreplaceable: list[Plan]) -> Plan | None:
-        """The repaired suite, if any, that checks something which the new cases do not."""
-        is_idle, missed = frozen.vetted.status in (Status.WEAK, Status.UNUSABLE), self.missed_by(frozen)
-        plans = [plan for plan in self.pool.repaired if is_idle or missed or plan in irreplaceable]
+    def _suite_to_carry(self, frozen: Frozen, irreplaceable: list[Plan]) -> Plan | None:
+        """The best of the repaired suites that check something which the new cases do not, if any does."""
+        is_weak = frozen.vetted.status in (Status.WEAK, Status.UNUSABLE)
+        missed = self.missed_by(frozen)
+        plans = [plan for plan in self.corpus.repaired if is_weak or missed or plan in irreplaceable]
         if frozen.cases:
             plans = [plan for plan in plans if type(plan) is type(frozen.plan)]
             # Plain cases were left out for want of room, and so must not come back past the limit.
-            plans = [p for p in plans if p in irreplaceable or p.table is None or len(p.cases) < self.max_cases]
-        rejected, caught = (self._failures(programs, plans) for programs in (self.others, missed))
-        plans = [plan for plan in plans if not (frozen.cases and rejected[plan])]
+            plans = [plan for plan in plans if plan in irreplaceable or not self._is_full_table(plan)]
+        rejected = self._count_failures(self.others, plans)
+        caught = self._count_failures(missed, plans)
+        if frozen.cases:
+            plans = [plan for plan in plans if not rejected[plan]]
 
         def is_useful(plan: Plan) -> bool:
-            if is_idle and not caught[plan]:
-                return not (frozen.cases and self.jury.constant_that_passes(plan))
-            return bool(caught[plan]) or plan in irreplaceable
+            if caught[plan]:
+                return True
+            if is_weak:
+                return not (frozen.cases and self.panel.constant_that_passes(plan))
+            return plan in irreplaceable
 
         def merit(plan: Plan) -> tuple[int, ...]:
-            return -rejected[plan], caught[plan], plan in self.pool.elaborate, len(plan.cases)
+            return -rejected[plan], caught[plan], plan in self.corpus.beyond_plain_calls, len(plan.cases)
 
         return max(filter(is_useful, plans), key=merit, default=None)
 
-    def _failures(self, programs: list[Program], plans: list[Plan]) -> dict[Plan, int]:
-        verdicts = try_programs(self.jury.executor, programs, plans, False)[0]
-        return {plan: (each or []).count(Verdict.FAIL) for plan, each in verdicts.items()}
+    def _is_full_table(self, plan: Plan) -> bool:
+        return plan.table is not None and len(plan.cases) >= self.max_cases
+
+    def _count_failures(self, programs: list[Program], plans: list[Plan]) -> dict[Plan, int]:
+        """How many of the programs each suite fails."""
+        by_plan, _ = try_programs(self.panel.executor, programs, plans, False)
+        return {plan: (verdicts or []).count(Verdict.FAIL) for plan, verdicts in by_plan.items()}

@@ -1,4 +1,9 @@
-"""Make the panel's mutants, and find out what a frozen suite is worth against those that were held out."""
+"""The mutants of a task's panel: making them, and finding which of them a frozen suite catches.
+
+Mutants are split by fingerprint, as programs are. The search aims at those of the build side, and the others are held
+out to measure the suite. A mutant that passes may be correct after all, so it counts against the suite only if some
+valid input tells it from the panel. The ways to change a program belong to its language: see `Language.mutations`.
+"""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -12,16 +17,20 @@ from keyvet._generation.selection import Candidate
 from keyvet._generation.stable_random import StableRandom
 from keyvet._hardening.freezing import Frozen
 from keyvet._hardening.ground import InputDomain
-from keyvet._hardening.oracle import Target
+from keyvet._hardening.oracle import Oracle, Target
 from keyvet._hardening.search import Search
 from keyvet._languages.coverage import Surveyed
 
 MAX_MUTANTS = 60
-# The search that decides which held-out mutants are wrong, as a multiple of the budget.
-DECIDING_BUDGET = 2
+# The search that decides which held-out mutants are wrong gets this many times the budget.
+DECIDING_BUDGET_FACTOR = 2
+# Most mutants fail one of a suite's first cases, so this many are tried first, and this many times more each time.
+BATCH_GROWTH = 8
 
 
 class MutantStatus(StrEnum):
+    """How a mutant fared against the hardened suite."""
+
     CAUGHT = "caught"
     SURVIVED = "survived"
     # No valid input was found that tells it from the panel, so it may well be correct.
@@ -30,61 +39,78 @@ class MutantStatus(StrEnum):
 
 @dataclass(eq=False)
 class Mutant:
+    """A panel program with one small change."""
+
     target: Target
     original: Program
+    # The kind of change, such as "boundary".
     change: str
     is_held_out: bool
     fate: MutantStatus = MutantStatus.UNDECIDED
+    # For one that is held out: whether the vetted inputs would have caught it with no search.
     is_caught_by_pool: bool = False
 
 
 def make_mutants(
-    executor: Executor, panel: list[Program], correct: list[Program], function: str | None, dice: StableRandom
+    executor: Executor, panel: list[Program], correct: list[Program], function: str | None, rng: StableRandom
 ) -> list[Mutant]:
+    """A random sample of the panel's mutants that can run. None is a copy of another, or of a `correct` program."""
     language = executor.language
     edits = [(member, edit) for member in panel for edit in language.mutations(member.source, function)]
-    shapes = {language.fingerprint(program.source, function) for program in correct}
+    seen = {language.fingerprint(program.source, function) for program in correct}
     mutants: list[Mutant] = []
-    for member, edit in dice.shuffled(edits):
+    for member, edit in rng.shuffled(edits):
         source = apply(member.source, [edit])
-        shape, surveyed = language.fingerprint(source, function), Surveyed(source, function, kin=member.source)
-        if shape not in shapes and executor.survey.can_run(surveyed):
-            shapes.add(shape)
-            name = f"{member.program_id}:{line_at(member.source, edit.start)}:{shape[:6]}"
-            mutants.append(Mutant(Target(name, surveyed), member, edit.reason, is_held_out(shape)))
+        fingerprint = language.fingerprint(source, function)
+        runnable = Surveyed(source, function, kin=member.source)
+        if fingerprint in seen or not executor.survey.can_run(runnable):
+            continue
+        seen.add(fingerprint)
+        name = f"{member.program_id}:{line_at(member.source, edit.start)}:{fingerprint[:6]}"
+        mutants.append(Mutant(Target(name, runnable), member, edit.reason, is_held_out(fingerprint)))
         if len(mutants) == MAX_MUTANTS:
             break
     return mutants
 
 
-def decide_fates(mutants: list[Mutant], ground: InputDomain, frozen: Frozen, budget: int, dice: StableRandom) -> None:
-    """Only now, with the suite frozen, are the held-out mutants run."""
-    stated = ground.stated.get(frozen.carried, set()) if frozen.carried else set()
-    suite = [*frozen.cases, *(each for each in ground.vetted if each.input in stated)]
+def decide_fates(mutants: list[Mutant], domain: InputDomain, frozen: Frozen, budget: int, rng: StableRandom) -> None:
+    """Give each mutant its status. Only now, with the suite frozen, are the held-out ones run."""
+    cases = list(frozen.cases)
+    if frozen.carried:
+        stated = domain.corpus.stated_inputs.get(frozen.carried, set())
+        cases += [each for each in domain.vetted if each.input in stated]
+    missed = []
     for mutant in mutants:
-        is_caught = _is_exposed(mutant.target, ground, suite)
-        mutant.fate = MutantStatus.CAUGHT if is_caught else MutantStatus.UNDECIDED
-        mutant.is_caught_by_pool = mutant.is_held_out and _is_exposed(mutant.target, ground, ground.vetted)
-    missed = [mutant for mutant in mutants if mutant.fate is not MutantStatus.CAUGHT]
-    search = Search(ground, [mutant.target for mutant in missed if mutant.is_held_out], dice, is_thorough=False)
-    search.run(DECIDING_BUDGET * budget)
+        if _is_exposed(mutant.target, cases, domain.tester):
+            mutant.fate = MutantStatus.CAUGHT
+        else:
+            missed.append(mutant)
+        mutant.is_caught_by_pool = mutant.is_held_out and _is_exposed(mutant.target, domain.vetted, domain.tester)
+    search = Search(domain, [mutant.target for mutant in missed if mutant.is_held_out], rng, is_thorough=False)
+    search.run(DECIDING_BUDGET_FACTOR * budget)
     for mutant in missed:
         mutant.fate = MutantStatus.SURVIVED if mutant.target.witnesses else MutantStatus.UNDECIDED
 
 
 def run_survivors(mutants: list[Mutant], executor: Executor, frozen: Frozen) -> None:
-    """A carried suite checks more than a survey can, so it is run on those that seem to survive."""
-    for mutant in mutants if frozen.carried else ():
+    """Grade the mutants that seem to survive, if a suite was carried. It checks more than the results of its inputs."""
+    if not frozen.carried:
+        return
+    for mutant in mutants:
         if mutant.fate is MutantStatus.SURVIVED:
             run = executor.grade(mutant.target.surveyed.source, frozen.plan, may_share=False)
-            mutant.fate = (
-                MutantStatus.CAUGHT if ruling_on(frozen.plan, run).verdict is Verdict.FAIL else MutantStatus.SURVIVED
-            )
+            if ruling_on(frozen.plan, run).verdict is Verdict.FAIL:
+                mutant.fate = MutantStatus.CAUGHT
 
 
-def _is_exposed(target: Target, ground: InputDomain, cases: list[Candidate]) -> bool:
-    start, size = 0, 8
-    while start < len(cases) and target.exposed_by.keys().isdisjoint(cases):
-        ground.oracle.expose(target, cases[start : start + size])
-        start, size = start + size, 8 * size
-    return not target.exposed_by.keys().isdisjoint(cases)
+def _is_exposed(target: Target, cases: list[Candidate], tester: Oracle) -> bool:
+    """Whether any of the cases exposes the target. They are run in growing batches, until one does."""
+    start = 0
+    size = BATCH_GROWTH
+    while target.exposed_by.keys().isdisjoint(cases):
+        if start >= len(cases):
+            return False
+        tester.run_target(target, cases[start : start + size])
+        start += size
+        size *= BATCH_GROWTH
+    return True

@@ -1,13 +1,18 @@
-"""Decides, by running programs, whether an input is valid, what its result is, and which programs it exposes."""
+"""Differential testing: running a task's programs on the same inputs, and comparing what they give.
+
+The first correct program is the *lead*, and its result is what a case would expect. An input is *agreed* if every other
+correct program gives that result too. It *exposes* a target, which is a program that may be wrong, if the target does
+not. All these runs are made with coverage and a step budget, so a busy machine changes nothing.
+"""
 
 from dataclasses import dataclass, field
 
-from keyvet._audit.forms import pooled_fuel
+from keyvet._audit.forms import pooled_step_budget
 from keyvet._core.tasks import Id, Program
 from keyvet._core.writing import NewCase
 from keyvet._execution.checkers import OWN_FAULTS
 from keyvet._execution.executor import Executor
-from keyvet._generation.features import Bits
+from keyvet._generation.features import BitIndex
 from keyvet._generation.inputs import Input
 from keyvet._generation.selection import Candidate
 from keyvet._hardening.pool import SeedCorpus
@@ -16,174 +21,217 @@ from keyvet._languages.python.prompt import CONTRACT_FUNCTION, contract_program
 from keyvet._languages.python.repair.values import holds_float
 from keyvet._languages.python.runner import encoding, plain
 
-# The least fuel for a proposed input: a few milliseconds, so that a whole suite is quick for any fair program.
-FUEL = 20_000
+# The least budget for a proposed input: a few milliseconds, so that a whole suite is quick for any fair program.
+MIN_STEP_BUDGET = 20_000
 # A program gets this many times what it takes on a typical vetted input, if that is more.
-FUEL_MARGIN = 4
-# A mutant that uses this many times the fuel of the lead program is taken never to end.
-ENDLESS = 50
-# Each run out of fuel costs all of it, so a program that is being exposed gets only this many in one batch.
-PATIENCE = 2
+BUDGET_MARGIN = 4
+# A target that takes this many times the steps of the correct programs is taken never to end.
+ENDLESS_FACTOR = 50
+# Each run that is out of steps costs the whole budget, so a target gets only this many in one batch.
+MAX_OVERRUNS = 2
 
 
 @dataclass(eq=False)
 class Target:
-    """A program that may be wrong. Only one that `is_known` to be wrong can justify a doubtful input."""
+    """A program that the search tries to expose: one that is labelled wrong, a mutant, or a dissenter."""
 
     program_id: Id
     surveyed: Surveyed
+    # Whether it is known to be wrong. Only such a program can justify an unsafe input.
     is_known: bool = False
+    # What stands for it in a candidate's `wrong_programs` or `mutants`.
     bit: int = 0
+    # The inputs on which it differs from the lead, with what it did.
     exposed_by: dict[Candidate, Reply] = field(default_factory=dict)
+    # For a known wrong program: the inputs on which it ran out of steps, and which have yet to be tried with more.
     slowed_by: list[Candidate] = field(default_factory=list)
-    marks: dict[bytes, int] = field(default_factory=dict)
 
     @property
     def witnesses(self) -> list[Candidate]:
+        """The inputs that expose it and that the correct programs agree on."""
         return [candidate for candidate in self.exposed_by if candidate.is_agreed]
 
 
 @dataclass(eq=False)
-class _Member:
+class _CorrectProgram:
+    """A correct program, with the steps that it gets for each input."""
+
     program: Program
-    surveyed: Surveyed
-    fuel: int
-    marks: dict[bytes, int] = field(default_factory=dict)
+    runnable: Surveyed
+    budget: int
 
 
 class Oracle:
-    """`spent` is all the fuel that its runs have used. The first of the correct programs leads."""
+    """Runs one task's programs, to find whether an input is valid, what its result is, and what it exposes."""
 
-    def __init__(self, executor: Executor, pool: SeedCorpus, correct: list[Program]) -> None:
-        self.spent = 0
+    def __init__(self, executor: Executor, corpus: SeedCorpus, correct: list[Program]) -> None:
+        self.executor = executor
+        # The steps of all its runs so far.
+        self.steps_spent = 0
+        # The inputs of the latest `run_lead` on which the lead ran out of steps.
         self.costly: list[Input] = []
         # For each candidate that the programs dispute: the first that differs from the lead, and what it did.
         self.disputes: dict[Candidate, tuple[Program, Reply]] = {}
-        self.executor, self._pool, self._bits = executor, pool, Bits()
-        function, fuel = pool.form.function, pooled_fuel(pool.form)
-        self._members = [_Member(each, Surveyed(each.source, function, with_marks=True), fuel) for each in correct]
-        contract = contract_program(executor.task, correct[0].source) if function == executor.task.entry_point else None
-        self._contract = Surveyed(contract, CONTRACT_FUNCTION) if contract and function else None
+        self._corpus = corpus
+        self._branch_bits = BitIndex()
+        self._known_paths: dict[tuple[Surveyed, bytes], int] = {}
+        function = corpus.form.function
+        budget = pooled_step_budget(corpus.form)
+        self._correct = [
+            _CorrectProgram(program, Surveyed(program.source, function, with_marks=True), budget) for program in correct
+        ]
+        self._contract: Surveyed | None = None
+        if function and function == executor.task.entry_point:
+            source = contract_program(executor.task, correct[0].source)
+            if source:
+                self._contract = Surveyed(source, CONTRACT_FUNCTION)
 
     @property
     def programs(self) -> list[Program]:
-        return [member.program for member in self._members]
+        """The correct programs that are in use, with the lead first."""
+        return [each.program for each in self._correct]
 
     @property
-    def has_rules(self) -> bool:
-        task = self.executor.task
-        return bool(self._contract or task.validator) and not self.executor.validator.faults
+    def can_validate(self) -> bool:
+        """Whether the task has a contract or a validator that works."""
+        return bool(self._contract or self.executor.task.validator) and not self.executor.validator.faults
 
     def try_pool(self) -> list[Candidate]:
-        """The pooled inputs. They also show which programs can be surveyed, and how much fuel each needs."""
-        inputs = self.allowed(self._pool.inputs)
-        replies = {member: self._ask(member.surveyed, inputs, member.fuel) for member in self._members}
-        vetted = [(at, each) for at, each in enumerate(inputs) if each in self._pool.vetted]
+        """Run the correct programs on the pooled inputs. This must be called first.
 
-        def is_reliable(member: _Member) -> bool:
-            given = [(each, replies[member][at]) for at, each in vetted if not replies[member][at].is_costly]
-            met = sum(self.alike(each, self._pool.vetted[each], reply.value) for each, reply in given)
-            return 2 * met > len(given)
-
-        self._members = list(filter(is_reliable, self._members))
-        for member in self._members:
-            used = sorted(reply.fuel for reply in replies[member] if not reply.is_costly)
-            member.fuel = max(FUEL, FUEL_MARGIN * used[len(used) // 4])
-        if not self._members:
+        It also leaves out the programs that do not work with coverage, and sets the step budget of the others.
+        """
+        inputs = self.valid_among(self._corpus.inputs)
+        replies = {}
+        for each in self._correct:
+            replies[each] = dict(zip(inputs, self._run(each.runnable, inputs, each.budget), strict=True))
+        self._correct = [each for each in self._correct if self._repeats_vetted_results(replies[each])]
+        if not self._correct:
             return []
-        candidates = self._led(inputs, replies[self._members[0]])
-        for member in self._members[1:]:
-            by_input = dict(zip(inputs, replies[member], strict=True))
-            self._compare(member, candidates, [by_input[each.input] for each in candidates])
+        for each in self._correct:
+            steps = sorted(reply.fuel for reply in replies[each].values() if not reply.is_costly)
+            lower_quartile = steps[len(steps) // 4]
+            each.budget = max(MIN_STEP_BUDGET, BUDGET_MARGIN * lower_quartile)
+        lead, *others = self._correct
+        candidates = self._make_candidates(inputs, list(replies[lead].values()))
+        for other in others:
+            self._compare_with_lead(other, candidates, [replies[other][each.input] for each in candidates])
         return candidates
 
-    def allowed(self, inputs: list[Input]) -> list[Input]:
+    def valid_among(self, inputs: list[Input]) -> list[Input]:
+        """Those that the task's contract and validator allow."""
         if self._contract and inputs:
-            replies = self._ask(self._contract, inputs, FUEL)
+            replies = self._run(self._contract, inputs, MIN_STEP_BUDGET)
             if all(reply.value.decode(errors="replace") in OWN_FAULTS or reply.unloaded for reply in replies):
                 self._contract = None  # it is broken, so the vetted inputs must say what is valid
             else:
                 inputs = [each for each, reply in zip(inputs, replies, strict=True) if reply.returned]
         if self.executor.task.validator:
-            inputs = [each for each in inputs if not self.executor.validator.refuses(self._pool.form.question(each))]
+            inputs = [each for each in inputs if not self.executor.validator.refuses(self._corpus.form.question(each))]
         return inputs
 
-    def lead(self, inputs: list[Input]) -> list[Candidate]:
-        """Those that the lead program answers. Each counts as agreed until `confirm` finds otherwise."""
-        leader = self._members[0]
-        return self._led(inputs, self._ask(leader.surveyed, inputs, leader.fuel))
+    def run_lead(self, inputs: list[Input]) -> list[Candidate]:
+        """A candidate for each input that the lead answers. Each counts as agreed until `confirm` finds otherwise."""
+        lead = self._correct[0]
+        replies = self._run(lead.runnable, inputs, lead.budget)
+        self.costly = [given for given, reply in zip(inputs, replies, strict=True) if reply.is_costly]
+        return self._make_candidates(inputs, replies)
 
     def confirm(self, candidates: list[Candidate]) -> None:
-        for member in self._members[1:]:
+        """Run the other correct programs, and mark each candidate that one of them disputes."""
+        for other in self._correct[1:]:
             agreed = [each for each in candidates if each.is_agreed]
-            self._compare(member, agreed, self._ask(member.surveyed, [each.input for each in agreed], member.fuel))
+            replies = self._run(other.runnable, [each.input for each in agreed], other.budget)
+            self._compare_with_lead(other, agreed, replies)
 
-    def expose(self, target: Target, candidates: list[Candidate], more_fuel: int = 1) -> None:
-        fuel = more_fuel * max([member.fuel for member in self._members] + [2 * each.fuel for each in candidates])
-        replies = self._ask(target.surveyed, [each.input for each in candidates], fuel, PATIENCE)
+    def run_target(self, target: Target, candidates: list[Candidate], budget_factor: int = 1) -> None:
+        """Run a target, and note both on it and on the candidates which of them expose it."""
+        needs = [each.budget for each in self._correct] + [2 * each.steps for each in candidates]
+        budget = budget_factor * max(needs)
+        replies = self._run(target.surveyed, [each.input for each in candidates], budget, MAX_OVERRUNS)
         for candidate, reply in zip(candidates, replies, strict=False):
-            if reply.is_costly and target.is_known and more_fuel == 1:
+            if not reply.is_costly:
+                is_exposed = not self._meets(candidate, reply)
+            elif target.is_known and budget_factor == 1:
                 target.slowed_by.append(candidate)
-            elif ENDLESS * candidate.fuel < fuel if reply.is_costly else not self._meets(candidate, reply):
+                continue
+            else:
+                is_exposed = budget > ENDLESS_FACTOR * candidate.steps
+            if is_exposed:
                 target.exposed_by[candidate] = reply
                 if target.is_known:
                     candidate.wrong_programs |= target.bit
                 else:
                     candidate.mutants |= target.bit
             elif reply.marks:
-                candidate.marks |= self._marks(target, reply.marks)
+                candidate.branches |= self._branches(target.surveyed, reply)
 
     def has_rival_result(self, candidate: Candidate) -> bool:
-        return candidate in self.disputes and self.disputes[candidate][1].returned
+        """Whether a correct program returns another result, as opposed to raising or running out of steps."""
+        if candidate not in self.disputes:
+            return False
+        _, reply = self.disputes[candidate]
+        return reply.returned
 
-    def alike(self, given: Input, expected: bytes, result: bytes) -> bool:
-        return expected == result or self._pool.writer.passes(NewCase(given.text, expected), result)
+    def _repeats_vetted_results(self, replies: dict[Input, Reply]) -> bool:
+        """Whether a program gives the vetted result on most of the vetted inputs that it finishes."""
+        vetted = self._corpus.vetted
+        finished = [given for given, reply in replies.items() if given in vetted and not reply.is_costly]
+        repeated = sum(self._would_pass(given, vetted[given], replies[given].value) for given in finished)
+        return 2 * repeated > len(finished)
 
-    def _meets(self, candidate: Candidate, reply: Reply) -> bool:
-        if candidate.raises or not reply.returned:
-            return candidate.raises and not reply.returned and reply.value == candidate.expected
-        return self.alike(candidate.input, candidate.expected, reply.value)
-
-    def _led(self, inputs: list[Input], replies: list[Reply]) -> list[Candidate]:
+    def _make_candidates(self, inputs: list[Input], replies: list[Reply]) -> list[Candidate]:
+        """A candidate for each reply of the lead that a case could expect."""
         candidates = []
         for given, reply in zip(inputs, replies, strict=True):
-            if reply.is_costly:
-                self.costly.append(given)
-            elif reply.returned or reply.value in self._pool.errors:
-                candidate = Candidate(given, reply.value, not reply.returned, reply.fuel)
-                candidate.is_agreed = given.text not in self._pool.disputed
-                candidate.marks = self._marks(self._members[0], reply.marks)
-                if self._can_write(candidate):
-                    candidates.append(candidate)
+            if reply.is_costly or not (reply.returned or reply.value in self._corpus.errors):
+                continue
+            candidate = Candidate(given, reply.value, raises=not reply.returned, steps=reply.fuel)
+            candidate.is_agreed = given.text not in self._corpus.disputed
+            candidate.branches = self._branches(self._correct[0].runnable, reply)
+            if self._can_write(candidate):
+                candidates.append(candidate)
         return candidates
 
     def _can_write(self, candidate: Candidate) -> bool:
-        writer = self._pool.writer
+        writer = self._corpus.writer
         if writer.compares_whole_results and not candidate.raises and encoding.is_simple(candidate.expected):
             return True  # most are, and this is far quicker than asking
         return writer.can_write(candidate.as_case)
 
-    def _compare(self, member: _Member, candidates: list[Candidate], replies: list[Reply]) -> None:
+    def _compare_with_lead(self, other: _CorrectProgram, candidates: list[Candidate], replies: list[Reply]) -> None:
         for candidate, reply in zip(candidates, replies, strict=True):
             if not self._meets(candidate, reply):
                 candidate.is_too_slow = reply.is_costly and (candidate.is_agreed or candidate.is_too_slow)
                 candidate.is_agreed = False
-                self.disputes.setdefault(candidate, (member.program, reply))
+                self.disputes.setdefault(candidate, (other.program, reply))
                 continue
-            candidate.marks |= self._marks(member, reply.marks)
-            candidate.fuel = max(candidate.fuel, reply.fuel)
+            candidate.branches |= self._branches(other.runnable, reply)
+            candidate.steps = max(candidate.steps, reply.fuel)
             # Where one gives 3 and another 3.0000000001, the case needs the tolerance that a float is written with.
-            if reply.value != candidate.expected and _has_floats(reply.value) > _has_floats(candidate.expected):
+            if reply.value != candidate.expected and _has_floats(reply.value) and not _has_floats(candidate.expected):
                 candidate.expected = reply.value
 
-    def _marks(self, owner: _Member | Target, marks: bytes) -> int:
-        if (mask := owner.marks.get(marks)) is None:
-            mask = owner.marks[marks] = sum(self._bits[owner, at, count] for at, count in enumerate(marks))
-        return mask
+    def _meets(self, candidate: Candidate, reply: Reply) -> bool:
+        """Whether a program that replied so would pass the candidate's case."""
+        if candidate.raises:
+            return not reply.returned and reply.value == candidate.expected
+        return reply.returned and self._would_pass(candidate.input, candidate.expected, reply.value)
 
-    def _ask(self, program: Surveyed, inputs: list[Input], fuel: int, patience: int = 0) -> list[Reply]:
-        replies = self.executor.survey.run(program, [each.marshalled for each in inputs], fuel, patience)
-        self.spent += sum(reply.fuel for reply in replies)
+    def _would_pass(self, given: Input, expected: bytes, result: bytes) -> bool:
+        return expected == result or self._corpus.writer.passes(NewCase(given.text, expected), result)
+
+    def _branches(self, program: Surveyed, reply: Reply) -> int:
+        """The path of one run as a set of bits, with a bit for each branch of the program and how it was taken."""
+        path = (program, reply.marks)
+        if path not in self._known_paths:
+            bits = (self._branch_bits[program, branch, taken] for branch, taken in enumerate(reply.marks))
+            self._known_paths[path] = sum(bits)
+        return self._known_paths[path]
+
+    def _run(self, program: Surveyed, inputs: list[Input], budget: int, max_overruns: int = 0) -> list[Reply]:
+        replies = self.executor.survey.run(program, [each.marshalled for each in inputs], budget, max_overruns)
+        self.steps_spent += sum(reply.fuel for reply in replies)
         return replies
 
 

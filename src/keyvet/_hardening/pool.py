@@ -1,11 +1,17 @@
-"""What a task's repaired suites and its examples have to offer: inputs, and a way of writing cases."""
+"""The seed corpus: the inputs of a task's repaired suites and examples, and the style in which to write new cases.
+
+Inputs are not read from a suite's text. The panel's first member is run on the suite, and the calls of the steps that
+pass are taken, so an input that is computed counts as well as a literal one. The same calls show what a suite checks
+that a new case could not, which decides whether `freezing` must carry it.
+"""
 
 import builtins
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from keyvet._audit.examples import examples_of
-from keyvet._audit.forms import form_of
+from keyvet._audit.forms import input_format_of
 from keyvet._audit.panel import Panel
 from keyvet._audit.vetting import Vetted
 from keyvet._core.observations import Call, Ending, OutcomeKind, StepRun
@@ -13,7 +19,7 @@ from keyvet._core.plans import Plan
 from keyvet._core.run_options import FIRST
 from keyvet._core.writing import Draft, SuiteWriter
 from keyvet._execution.executor import Executor
-from keyvet._generation.inputs import Arguments, Input, Origin, StandardInput
+from keyvet._generation.inputs import Form, Input, Origin
 from keyvet._generation.selection import Candidate
 from keyvet._languages.pairs.plan import PairsPlan
 from keyvet._languages.pairs.writer import PairsWriter
@@ -27,7 +33,9 @@ from keyvet._languages.suite_kinds import demands_of, typical
 
 @dataclass
 class SeedCorpus:
-    form: Arguments | StandardInput
+    """What the hardening of one task starts from."""
+
+    form: Form
     writer: SuiteWriter
     # The usable suites, as the whole panel repaired them.
     repaired: list[Plan]
@@ -36,107 +44,143 @@ class SeedCorpus:
     vetted: dict[Input, bytes] = field(default_factory=dict)
     # The exceptions that the task's text names and a vetted case expects.
     errors: set[bytes] = field(default_factory=set)
-    # The repaired suites that ask for more than the results of plain calls.
-    elaborate: list[Plan] = field(default_factory=list)
-    # Those with a case that a new one cannot say again, and the inputs whose results each suite names.
-    richer: set[Plan] = field(default_factory=set)
-    stated: dict[Plan, set[Input]] = field(default_factory=dict)
+    # The repaired suites that make more than plain calls: they use objects, other functions or printed text.
+    beyond_plain_calls: list[Plan] = field(default_factory=list)
+    # Those with a case that a new one cannot say again, such as a check of a type.
+    checking_more: set[Plan] = field(default_factory=set)
+    # For each repaired suite, the inputs whose results it names.
+    stated_inputs: dict[Plan, set[Input]] = field(default_factory=dict)
     # The text of each input on which the only reference and a test differ. A new case must not settle that.
     disputed: set[str] = field(default_factory=set)
 
     def write(self, chosen: list[Candidate], carried: Plan | None = None) -> Draft:
+        """A suite of the chosen cases, which follow those of a carried suite if there is one."""
         return self.writer.write([each.as_case for each in chosen], carried)
 
     def irreplaceable(self, usable: set[Input]) -> list[Plan]:
-        """The suites that new cases on these inputs cannot stand for. What only a few suites ask is let go."""
-        richer = [plan for plan in self.repaired if plan in self.richer or not self.stated.get(plan, usable) <= usable]
-        return [*self.elaborate, *richer] if 2 * len(richer) >= len(self.repaired) else self.elaborate
+        """The suites that new cases on the `usable` inputs cannot stand for. What only a few suites check is let go."""
+        stricter = [
+            plan
+            for plan in self.repaired
+            if plan in self.checking_more or not usable.issuperset(self.stated_inputs.get(plan, ()))
+        ]
+        if 2 * len(stricter) >= len(self.repaired):
+            return [*self.beyond_plain_calls, *stricter]
+        return self.beyond_plain_calls
 
 
-def gather(jury: Panel, repairs: dict[Plan, list[Vetted]]) -> SeedCorpus:
-    executor, task = jury.executor, jury.executor.task
-    repaired, by_one = (
-        list(dict.fromkeys(each[at].written for each in repairs.values() if each[at].status.is_usable))
-        for at in (-1, 0)
-    )
+def gather(panel: Panel, repairs: dict[Plan, list[Vetted]]) -> SeedCorpus:
+    """Build a task's corpus. `repairs` has each suite as the first member repaired it, and so on to the whole panel."""
+    executor = panel.executor
+    repaired = _usable_suites(versions[-1] for versions in repairs.values())
+    repaired_by_first = _usable_suites(versions[0] for versions in repairs.values())
     examples = examples_of(executor)
-    passed = {plan: _passed_steps(jury, plan) for plan in (examples, *repaired, *by_one)}
+    passed = {plan: _passed_steps(panel, plan) for plan in (examples, *repaired, *repaired_by_first)}
     calls = {plan: [call for step in steps for call in step.calls] for plan, steps in passed.items()}
-    model = typical(repaired) or typical([plan for plan in repairs if plan.cases or isinstance(plan, PairsPlan)])
-    form = form_of(task, model, [call.request for plan in (examples, *repaired) for call in calls[plan]], jury.members)
-    results = [call.outcome.value for call in calls[model]] if model in repaired else []
-    pool = SeedCorpus(form, _writer_for(executor, form, model, results, repaired), repaired)
 
-    demands = {plan: demands_of(plan, passed[plan], form.function) for plan in repaired}
+    model = typical(repaired) or typical([plan for plan in repairs if plan.cases or isinstance(plan, PairsPlan)])
+    samples = [call.request for plan in (examples, *repaired) for call in calls[plan]]
+    input_format = input_format_of(executor.task, model, samples, panel.members)
+    passing = [call.outcome.value for call in calls[model]] if model in repaired else []
+    corpus = SeedCorpus(input_format, _writer_for(executor, input_format, model, passing, repaired), repaired)
+
+    demands = {plan: demands_of(plan, passed[plan], input_format.function) for plan in repaired}
     if 2 * sum(each.is_open for each in demands.values()) > len(repaired):
-        return pool
-    pool.richer = {plan for plan, each in demands.items() if each.says_more}
+        return corpus  # most suites allow several results, so no new case may name one
+    corpus.checking_more = {plan for plan, each in demands.items() if each.says_more}
     by_text: dict[str, Input] = {}
-    for plan, made in calls.items():
-        for call in (call for call in made if not jury.spec.example_among([call.request])):
-            given = form.read(call.request, Origin.EXAMPLE if plan is examples else Origin.POOLED)
-            given = given and by_text.setdefault(given.text, given)
-            if given and (plan is examples or plan in demands):
-                _vouch_for(pool, given, call, plan, task.prompt)
+    for plan, plan_calls in calls.items():
+        origin = Origin.EXAMPLE if plan is examples else Origin.POOLED
+        for call in plan_calls:
+            if panel.spec.contradicted_example([call.request]):
+                continue
+            given = input_format.read(call.request, origin)
+            if given:
+                given = by_text.setdefault(given.text, given)
+                if plan is examples or plan in demands:
+                    _add_vetted(corpus, given, call, plan, executor.task.prompt)
             if plan in demands:
-                _note_demand(pool, plan, call, given, call.request in demands[plan].stated)
-    pool.inputs = list(by_text.values())
-    if jury.attempts:
-        asked = (form.read(question, Origin.POOLED) for each in repairs.values() for question in _in_dispute(each[-1]))
-        pool.disputed = {given.text for given in asked if given}
-    return pool
+                _note_what_is_checked(corpus, plan, call, given, is_stated=call.request in demands[plan].stated)
+    corpus.inputs = list(by_text.values())
+    if panel.attempts:
+        for versions in repairs.values():
+            corpus.disputed |= _inputs_set_aside(versions[-1], input_format)
+    return corpus
+
+
+def _usable_suites(suites: Iterable[Vetted]) -> list[Plan]:
+    return list(dict.fromkeys(suite.written for suite in suites if suite.status.is_usable))
+
+
+def _passed_steps(panel: Panel, plan: Plan) -> list[StepRun]:
+    if not plan.cases:
+        return []
+    run = panel.executor.trace(panel.members[0].source, plan, frozenset(), FIRST)
+    return [step for step in run.steps if step.ending is Ending.PASSED]
 
 
 def _writer_for(
-    executor: Executor, form: Arguments | StandardInput, model: Plan | None, passing: list[bytes], repaired: list[Plan]
+    executor: Executor, input_format: Form, model: Plan | None, passing: list[bytes], repaired: list[Plan]
 ) -> SuiteWriter:
-    """New cases follow `model`, a typical suite of the task. `passing` are results that pass it."""
+    """A writer whose cases follow `model`, a typical suite of the task. `passing` are results that pass that suite."""
     task = executor.task
-    if form.function is not None and not form.as_json:
-        sight = sight_in(repaired, form.function, task.atol)
-        return PythonWriter(form.function, model if isinstance(model, PythonPlan) else None, sight)
-    checker = executor.checker_for(form.function)
+    function = input_format.function
+    if function is not None and not input_format.as_json:
+        habits = sight_in(repaired, function, task.atol)
+        return PythonWriter(function, model if isinstance(model, PythonPlan) else None, habits)
+    checker = executor.checker_for(function)
     if isinstance(model, PairsPlan):
-        return PairsWriter(form.function, task.rules, checker, model.pairs, model.comparator.is_wrapped(passing))
-    return PairsWriter(form.function, task.rules, checker, None, is_wrapped=False)
+        return PairsWriter(function, task.rules, checker, model.pairs, model.comparator.is_wrapped(passing))
+    return PairsWriter(function, task.rules, checker, None, is_wrapped=False)
 
 
-def _in_dispute(vetted: Vetted) -> list[bytes]:
-    findings = [turn.finding for turns in vetted.decided.values() for turn in turns if turn.finding.is_set_aside]
-    return [call.request for finding in findings for seen in finding.seen[:1] for call in seen.calls]
-
-
-def _passed_steps(jury: Panel, plan: Plan) -> list[StepRun]:
-    steps = jury.executor.trace(jury.members[0].source, plan, frozenset(), FIRST).steps if plan.cases else []
-    return [step for step in steps if step.ending is Ending.PASSED]
-
-
-def _note_demand(pool: SeedCorpus, plan: Plan, call: Call, given: Input | None, is_stated: bool) -> None:
-    if plan not in pool.elaborate and (plan.listens or plan.needs_shared or _is_elaborate(call, pool.form, given)):
-        pool.elaborate.append(plan)
-    if given is None:
-        if requests.is_call(call.request) and call.outcome.kind is OutcomeKind.RETURNED:
-            pool.richer.add(plan)  # its input is too long to write, or has no literal
-    elif is_stated and call.outcome.kind is OutcomeKind.RETURNED:
-        pool.stated.setdefault(plan, set()).add(given)
-
-
-def _is_elaborate(call: Call, form: Arguments | StandardInput, given: Input | None) -> bool:
-    """It uses an object, another function than new cases call, or a keyword that no place stands for."""
-    request = requests.unpack(call.request)
-    is_other = request.target != form.function or (given is None and request.has_keywords)
-    uses_object = request.operation != requests.LOOKUP and (is_live(call.request) or is_live(call.outcome.value))
-    return uses_object or (request.operation == requests.CALL and is_other)
-
-
-def _vouch_for(pool: SeedCorpus, given: Input, call: Call, plan: Plan, text: str) -> None:
+def _add_vetted(corpus: SeedCorpus, given: Input, call: Call, plan: Plan, task_text: str) -> None:
+    """Record an input as vetted, unless the call raised an exception that a new case may not expect."""
     if call.outcome.kind is OutcomeKind.RETURNED:
-        pool.vetted.setdefault(given, call.outcome.value)
+        corpus.vetted.setdefault(given, call.outcome.value)
     elif call.outcome.kind is OutcomeKind.RAISED:
         name = raised_in(call.outcome).name
-        is_promised = re.search(rf"\b{re.escape(name)}\b|\b(?i:raise|throw)s?\b(?! NotImplemented)", text)
-        if is_promised and hasattr(builtins, name) and name in plan.text + text:
-            pool.vetted.setdefault(given, name.encode())
-            pool.errors.add(name.encode())
+        is_promised = re.search(rf"\b{re.escape(name)}\b|\b(?i:raise|throw)s?\b(?! NotImplemented)", task_text)
+        if is_promised and hasattr(builtins, name) and name in plan.text + task_text:
+            corpus.vetted.setdefault(given, name.encode())
+            corpus.errors.add(name.encode())
         else:
-            pool.richer.add(plan)
+            corpus.checking_more.add(plan)
+
+
+def _note_what_is_checked(corpus: SeedCorpus, plan: Plan, call: Call, given: Input | None, is_stated: bool) -> None:
+    """Record what one call shows of a repaired suite. `is_stated` says that the suite names the call's result."""
+    if plan not in corpus.beyond_plain_calls and (
+        plan.listens or plan.needs_shared or _is_beyond_a_plain_call(call, corpus.form, given)
+    ):
+        corpus.beyond_plain_calls.append(plan)
+    if call.outcome.kind is not OutcomeKind.RETURNED:
+        return
+    if given is None:
+        if requests.is_call(call.request):
+            corpus.checking_more.add(plan)  # its input is too long to write, or has no literal
+    elif is_stated:
+        corpus.stated_inputs.setdefault(plan, set()).add(given)
+
+
+def _is_beyond_a_plain_call(call: Call, input_format: Form, given: Input | None) -> bool:
+    """Whether it uses an object, another function than new cases call, or a keyword that no position stands for."""
+    request = requests.unpack(call.request)
+    if request.operation != requests.LOOKUP and (is_live(call.request) or is_live(call.outcome.value)):
+        return True
+    if request.operation != requests.CALL:
+        return False
+    return request.target != input_format.function or (given is None and request.has_keywords)
+
+
+def _inputs_set_aside(suite: Vetted, input_format: Form) -> set[str]:
+    """The text of each input in the cases that became questions."""
+    texts = set()
+    for finding in suite.findings:
+        if not (finding.is_set_aside and finding.seen):
+            continue
+        for call in finding.seen[0].calls:
+            given = input_format.read(call.request, Origin.POOLED)
+            if given:
+                texts.add(given.text)
+    return texts

@@ -1,8 +1,26 @@
-"""Look for inputs that go new ways through the programs, or expose one: propose, run, and build on what was new."""
+"""The input search, which looks for inputs that expose a wrong program or take a new path through a correct one.
+
+It works as a coverage-guided fuzzer does, in rounds:
+
+1. Propose a batch of inputs. Most are random changes to a *parent*, which is a vetted input, an input that showed
+   something new, or one that exposes a target which few others do. While they last, every other proposal is instead a
+   boundary: a vetted input moved to a constant of the programs, or with its arguments at their least.
+2. Drop those that were seen before, are outside the task's domain, or are of a kind that has proved too slow.
+3. Run the correct programs, which gives each input its result and says whether they agree.
+4. Keep as a parent each agreed input with a branch or a feature that none had before.
+5. Run each target that is still *open*, which means that too few agreed inputs expose it.
+
+The search ends when it has tried its budget of inputs, has spent the steps that come with that budget, or can find few
+new inputs. It never looks at the clock, so one seed always gives one result. It chooses nothing: every input that it
+tried is left in `candidates`, for `_generation/selection.py`. Afterwards, `shrink` makes the chosen ones simpler.
+
+A search that is not *thorough* only asks whether each target can be exposed at all, which is how held-out mutants are
+told from correct programs. It closes a target at the first agreed input, runs the other correct programs only on inputs
+that seem to expose one, and stops when no target is open.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
-from itertools import islice
 
 from keyvet._generation.features import each_bit
 from keyvet._generation.inputs import Input, Origin, Values
@@ -13,184 +31,259 @@ from keyvet._generation.stable_random import StableRandom
 from keyvet._hardening.ground import MAX_RESULT_BYTES, InputDomain
 from keyvet._hardening.oracle import Target
 
-ROUND = 200
-# Each input of the budget brings this much fuel, so that slow programs get fewer inputs and not more time.
-FUEL_FOR_AN_INPUT = 2_000
-# A target is left alone once this many agreed inputs expose it.
-ENOUGH_FOR_A_PROGRAM, ENOUGH_FOR_A_MUTANT = 12, 4
-# Most targets fall to the first few inputs.
-FIRST_LOOK = 24
+# The inputs in a round. The first is smaller, since the programs may be slow.
+ROUND_SIZE = 200
+FIRST_ROUND_SIZE = 50
+# Each input of the budget brings this many steps, so that slow programs get fewer inputs and not more time.
+STEPS_PER_INPUT = 2_000
+# A target is closed once this many agreed inputs expose it.
+ENOUGH_FOR_A_PROGRAM = 12
+ENOUGH_FOR_A_MUTANT = 4
+# Most targets fall to the first few inputs, so this many are tried before the rest.
+FIRST_BATCH_SIZE = 24
 # How many vetted inputs are moved to every constant of the programs.
-BOUNDARY_SEEDS, MAX_CORNERS = 3, 60
+BOUNDARY_SEEDS = 3
+MAX_CORNERS = 60
+# The longest input that is proposed, or used as a parent.
 MAX_CHARACTERS = 300
-# A kind of input is given up when the lead program runs out of fuel on most of at least this many.
-COSTLY_TRIES = 4
-SHRINKING_PASSES, SHRINKS_IN_A_PASS = 4, 16
-# For telling a program that never ends from one that is a little slow.
-MUCH_MORE_FUEL, SLOW_TRIES = 100, 3
+# A feature is given up when the lead runs out of steps on most of the inputs that have it, and on at least this many.
+MIN_COSTLY_INPUTS = 4
+# How many times a chosen input is shrunk, and how many simpler versions are run each time.
+MAX_SHRINKING_PASSES = 4
+MAX_SHRINKS_IN_A_PASS = 16
+# To tell a program that never ends from a slow one, it is run on a few inputs with this many times the budget.
+RETRY_BUDGET_FACTOR = 100
+SLOW_RETRIES = 3
+
+# Inputs that are yet to be run, each with its features.
+_Proposals = dict[Input, int]
 
 
 class Search:
-    """Unless it `is_thorough`, only inputs that seem to expose a target are put to the other correct programs."""
+    """One search for inputs that expose `targets`. Making it runs them on the pooled inputs."""
 
-    def __init__(self, ground: InputDomain, targets: list[Target], dice: StableRandom, is_thorough: bool) -> None:
-        self.candidates = list(ground.pooled)
+    def __init__(self, domain: InputDomain, targets: list[Target], rng: StableRandom, is_thorough: bool) -> None:
+        # Every input that the lead has answered, and how many were proposed.
+        self.candidates = list(domain.pooled)
         self.tried = 0
-        self._ground, self._oracle, self._targets = ground, ground.oracle, targets
-        self._dice, self._is_thorough = dice, is_thorough
-        self._proposer = InputMutator(ground.stock, dice)
-        self._seen = {each.input.text for each in ground.pooled}
-        self._seeds = _parents(ground.vetted)
+        self._domain = domain
+        self._tester = domain.tester
+        self._format = domain.corpus.form
+        self._targets = targets
+        self._rng = rng
+        self._is_thorough = is_thorough
+        self._mutator = InputMutator(domain.dictionary, rng)
+        self._seen_texts = {each.input.text for each in domain.pooled}
+        self._seeds = _parents_among(domain.vetted)
+        self._boundaries = self._boundary_inputs()
+        # The inputs that showed something new, and all that they have shown.
         self._novel: list[Values] = []
-        firsts = dice.shuffled(self._seeds)[:BOUNDARY_SEEDS]
-        self._boundaries = dice.shuffled([each for values in firsts for each in self._proposer.at_boundaries(values)])
-        self._boundaries += dice.shuffled([each for values in firsts[:1] for each in corners(values)])[:MAX_CORNERS]
-        self._marks = self._features = 0
-        self._too_costly = 0
-        self._note_the_new(ground.pooled)
-        self._expose(dice.shuffled(ground.pooled))
+        self._seen_branches = 0
+        self._seen_features = 0
+        self._costly_features = 0
+        self._keep_novel(domain.pooled)
+        self._run_targets(rng.shuffled(domain.pooled))
 
     def offer(self, supplied: list[Input]) -> Counter[str]:
         """Try inputs from elsewhere as if they had been proposed here. Gives how many came to each end."""
-        ground, fates, features = self._ground, Counter[str](), {}
-        for each in supplied:
-            mask = ground.features.of(each.values or ())
-            if each.text in self._seen:
-                fates["known"] += 1
-            elif ground.strays(mask) or (each.values is None and not self._oracle.has_rules):
-                fates["invalid"] += 1
+        counts = Counter[str]()
+        proposals = {}
+        for given in supplied:
+            features = self._domain.features.of(given.values or ())
+            cannot_be_judged = given.values is None and not self._tester.can_validate
+            if given.text in self._seen_texts:
+                counts["known"] += 1
+            elif self._domain.excludes(features) or cannot_be_judged:
+                counts["invalid"] += 1
             else:
-                features[each] = mask
-            self._seen.add(each.text)
-        allowed = self._oracle.allowed(list(features))
-        candidates = self._tried({each: features[each] for each in allowed})
-        self._expose(candidates)
+                proposals[given] = features
+            self._seen_texts.add(given.text)
+        valid = self._tester.valid_among(list(proposals))
+        candidates = self._evaluate({given: proposals[given] for given in valid})
+        self._run_targets(candidates)
         agreed = sum(each.is_agreed for each in candidates)
-        return fates + Counter(invalid=len(features) - len(allowed), unagreed=len(allowed) - agreed, agreed=agreed)
+        return counts + Counter(invalid=len(proposals) - len(valid), unagreed=len(valid) - agreed, agreed=agreed)
 
     def run(self, budget: int) -> None:
-        most_fuel = self._oracle.spent + budget * FUEL_FOR_AN_INPUT
-        size = ROUND // 4  # at first, since the programs may be slow
-        while self._seeds and self.tried < budget and self._oracle.spent < most_fuel:
-            if not (self._is_thorough or self._live()):
+        """Propose and try up to `budget` inputs."""
+        max_steps = self._tester.steps_spent + budget * STEPS_PER_INPUT
+        size = FIRST_ROUND_SIZE
+        while self._seeds and self.tried < budget and self._tester.steps_spent < max_steps:
+            if not (self._is_thorough or self._open_targets()):
                 return
-            proposed = self._proposals(min(size, budget - self.tried))
-            self._expose(self._tried(proposed))
-            self.tried += len(proposed)
-            if len(proposed) <= size // 5:  # few new ones are to be had
+            proposals = self._propose(min(size, budget - self.tried))
+            self._run_targets(self._evaluate(proposals))
+            self.tried += len(proposals)
+            if len(proposals) <= size // 5:  # few new ones are to be had
                 return
-            size = ROUND
+            size = ROUND_SIZE
 
     def settle_the_slow(self) -> None:
-        for target in (target for target in self._targets if not target.witnesses):
+        """Give far more steps to each wrong program that nothing exposes, on a few inputs that it did not finish."""
+        for target in self._targets:
             slow = sorted((each for each in target.slowed_by if each.is_agreed), key=_size)
-            for candidate in slow[:: max(1, len(slow) // SLOW_TRIES)][: SLOW_TRIES + 1]:
-                if not target.witnesses:
-                    self._oracle.expose(target, [candidate], MUCH_MORE_FUEL)
+            stride = max(1, len(slow) // SLOW_RETRIES)
+            for candidate in slow[::stride][: SLOW_RETRIES + 1]:
+                if target.witnesses:
+                    break
+                self._tester.run_target(target, [candidate], RETRY_BUDGET_FACTOR)
 
     def discount_overflows(self, remote: int) -> None:
-        """A mutant that only crashes on a remote input has a smaller table than its original, and no other logic."""
-        for target in (target for target in self._targets if not target.is_known):
+        """Give an input with `remote` features no credit for a mutant that only crashes on it.
+
+        Such a mutant has a smaller table than its original, and no other logic.
+        """
+        for target in self._targets:
+            if target.is_known:
+                continue
             for candidate, reply in target.exposed_by.items():
                 if candidate.features & remote and not reply.returned:
                     candidate.mutants &= ~target.bit
 
-    def shrink(self, chosen: list[Candidate], doubtful: int) -> list[Candidate]:
-        """Each proposed input gives way to a simpler one that exposes whatever it was chosen to expose."""
-        duties: dict[int, list[Target]] = {}
+    def shrink(self, chosen: list[Candidate], risky: int) -> list[Candidate]:
+        """Replace each proposed input with a simpler one that exposes whatever it was chosen to expose.
+
+        No input gains a `risky` feature by this.
+        """
+        # By its index in `chosen`: the targets that an input is the first to expose.
+        must_expose: dict[int, list[Target]] = {}
         for target in self._targets:
-            first = next((at for at, each in enumerate(chosen) if each in target.exposed_by), None)
+            first = next((index for index, each in enumerate(chosen) if each in target.exposed_by), None)
             if first is not None and chosen[first].input.origin is Origin.PROPOSED:
-                duties.setdefault(first, []).append(target)
+                must_expose.setdefault(first, []).append(target)
         chosen = list(chosen)
-        for _ in range(SHRINKING_PASSES):
-            for at in list(duties):
-                found = self._shrunk(chosen[at], duties[at], doubtful & ~chosen[at].features)
-                if found is None:
-                    del duties[at]
-                chosen[at] = found or chosen[at]
+        for _ in range(MAX_SHRINKING_PASSES):
+            for index, targets in list(must_expose.items()):
+                shrunk = self._shrink_once(chosen[index], targets, barred=risky & ~chosen[index].features)
+                if shrunk is None:
+                    del must_expose[index]
+                else:
+                    chosen[index] = shrunk
         return list({each.input.text: each for each in chosen}.values())
 
-    def _shrunk(self, candidate: Candidate, targets: list[Target], barred: int) -> Candidate | None:
-        if any(target.exposed_by[candidate].is_costly for target in targets):
-            return None  # a smaller input would let a slow program through
-        made = (self._ground.form.made(values, Origin.SHRUNK) for values in simpler(candidate.input.values or ()))
-        shorter = (each for each in made if each and len(each.text) < len(candidate.input.text))
-        described = ((each, self._ground.features.of(each.values)) for each in shorter)
-        fit = ((each, mask) for each, mask in described if not (mask & barred or self._ground.strays(mask)))
-        left = self._tried(dict(islice(fit, SHRINKS_IN_A_PASS)))
-        for target in targets:
-            self._oracle.expose(target, left)
-            left = [each for each in left if each in target.exposed_by and not target.exposed_by[each].is_costly]
-        left = [each for each in left if each.is_agreed]
-        lucky = self._ground.lucky_among(left) if self._ground.minds_luck else set()
-        return min((each for each in left if each not in lucky), key=_size, default=None)
+    # Proposing.
 
-    def _proposals(self, count: int) -> dict[Input, int]:
-        """New inputs, each with its features."""
-        ground, pick = self._ground, self._dice.choice
-        near_misses = _parents(each for target in self._live() for each in target.witnesses)
-        stocks = [each for each in (self._seeds, self._novel, self._novel, near_misses) if each]
-        found: dict[Input, int] = {}
+    def _boundary_inputs(self) -> list[Values]:
+        """The inputs at the programs' constants and at the corners. They are taken from the end."""
+        seeds = self._rng.shuffled(self._seeds)[:BOUNDARY_SEEDS]
+        if not seeds:
+            return []
+        at_constants = self._rng.shuffled([each for values in seeds for each in self._mutator.at_boundaries(values)])
+        at_corners = self._rng.shuffled(list(corners(seeds[0])))
+        return at_constants + at_corners[:MAX_CORNERS]
+
+    def _propose(self, count: int) -> _Proposals:
+        """Up to `count` inputs that are new and worth running."""
+        exposing = _parents_among(each for target in self._open_targets() for each in target.witnesses)
+        # The novel inputs are listed twice, so that they are drawn twice as often.
+        sources = [parents for parents in (self._seeds, self._novel, self._novel, exposing) if parents]
+        proposals: _Proposals = {}
         for turn in range(3 * count):
-            is_due = turn % 2 and self._boundaries
-            values = self._boundaries.pop() if is_due else self._proposer.varied(pick(pick(stocks)))
-            made = ground.form.made(values, Origin.PROPOSED)
-            if made and len(made.text) <= MAX_CHARACTERS and made.text not in self._seen:
-                self._seen.add(made.text)
-                features = ground.features.of(made.values)
-                if not (features & self._too_costly or ground.strays(features)):
-                    found[made] = features
-                    if len(found) == count:
-                        break
-        return found
+            if turn % 2 and self._boundaries:
+                values = self._boundaries.pop()
+            else:
+                parents = self._rng.choice(sources)
+                values = self._mutator.varied(self._rng.choice(parents))
+            new = self._format.made(values, Origin.PROPOSED)
+            if new is None or len(new.text) > MAX_CHARACTERS or new.text in self._seen_texts:
+                continue
+            self._seen_texts.add(new.text)
+            features = self._domain.features.of(new.values)
+            if features & self._costly_features or self._domain.excludes(features):
+                continue
+            proposals[new] = features
+            if len(proposals) == count:
+                break
+        return proposals
 
-    def _tried(self, features: dict[Input, int]) -> list[Candidate]:
-        oracle = self._oracle
-        oracle.costly.clear()
-        allowed = oracle.allowed(list(features))
-        candidates = [each for each in oracle.lead(allowed) if len(each.expected) <= MAX_RESULT_BYTES]
-        self._learn_costs([features[each] for each in oracle.costly], [features[each] for each in allowed])
-        for each in candidates:
-            each.features = features[each.input]
+    # Running, and learning from it.
+
+    def _evaluate(self, proposals: _Proposals) -> list[Candidate]:
+        """Run the correct programs on the proposals, and give those that could be cases."""
+        tester = self._tester
+        valid = tester.valid_among(list(proposals))
+        candidates = [each for each in tester.run_lead(valid) if len(each.expected) <= MAX_RESULT_BYTES]
+        self._learn_costly_features([proposals[each] for each in tester.costly], [proposals[each] for each in valid])
+        for candidate in candidates:
+            candidate.features = proposals[candidate.input]
         if self._is_thorough:
-            oracle.confirm(candidates)
-            for each in candidates:
-                self._ground.describe_run(each)
+            tester.confirm(candidates)
+            for candidate in candidates:
+                self._domain.add_run_features(candidate)
         self.candidates += candidates
-        self._note_the_new(candidates)
+        self._keep_novel(candidates)
         return candidates
 
-    def _learn_costs(self, costly: list[int], tried: list[int]) -> None:
-        for bit, count in Counter(bit for features in costly for bit in each_bit(features)).items():
-            if count >= COSTLY_TRIES and 4 * count > 3 * sum(1 for features in tried if features & bit):
-                self._too_costly |= bit
+    def _learn_costly_features(self, costly: list[int], tried: list[int]) -> None:
+        """Give up each feature that is nearly always too slow. Both lists hold the features of some inputs."""
+        counts = Counter(bit for features in costly for bit in each_bit(features))
+        for bit, count in counts.items():
+            if count >= MIN_COSTLY_INPUTS and 4 * count > 3 * sum(1 for features in tried if features & bit):
+                self._costly_features |= bit
 
-    def _note_the_new(self, candidates: list[Candidate]) -> None:
-        for each in sorted((each for each in candidates if each.is_agreed), key=_size):
-            if each.marks & ~self._marks or each.features & ~self._features:
-                self._novel += _parents([each])
-                self._marks, self._features = self._marks | each.marks, self._features | each.features
+    def _keep_novel(self, candidates: list[Candidate]) -> None:
+        """Keep as a parent the shortest agreed input that shows each new branch or feature."""
+        for candidate in sorted((each for each in candidates if each.is_agreed), key=_size):
+            if candidate.branches & ~self._seen_branches or candidate.features & ~self._seen_features:
+                self._novel += _parents_among([candidate])
+                self._seen_branches |= candidate.branches
+                self._seen_features |= candidate.features
 
-    def _live(self) -> list[Target]:
-        def is_live(target: Target) -> bool:
-            enough = ENOUGH_FOR_A_PROGRAM if target.is_known else ENOUGH_FOR_A_MUTANT
-            return len(target.witnesses) < (enough if self._is_thorough else 1)
-
-        return list(filter(is_live, self._targets))
-
-    def _expose(self, candidates: list[Candidate]) -> None:
-        parts = (candidates[:FIRST_LOOK], candidates[FIRST_LOOK:]) if not self.tried else (candidates,)
-        for part in parts:
-            live = self._live()
-            for target in live:
-                self._oracle.expose(target, part)
+    def _run_targets(self, candidates: list[Candidate]) -> None:
+        batches = [candidates]
+        if not self.tried:
+            batches = [candidates[:FIRST_BATCH_SIZE], candidates[FIRST_BATCH_SIZE:]]
+        for batch in batches:
+            targets = self._open_targets()
+            for target in targets:
+                self._tester.run_target(target, batch)
             if not self._is_thorough:
-                fresh = (each for each in part if each.input.origin is Origin.PROPOSED)
-                self._oracle.confirm([each for each in fresh if any(each in target.exposed_by for target in live)])
+                proposed = [each for each in batch if each.input.origin is Origin.PROPOSED]
+                exposing = [each for each in proposed if any(each in target.exposed_by for target in targets)]
+                self._tester.confirm(exposing)
+
+    def _open_targets(self) -> list[Target]:
+        return [target for target in self._targets if len(target.witnesses) < self._enough_for(target)]
+
+    def _enough_for(self, target: Target) -> int:
+        if not self._is_thorough:
+            return 1
+        return ENOUGH_FOR_A_PROGRAM if target.is_known else ENOUGH_FOR_A_MUTANT
+
+    # Shrinking.
+
+    def _shrink_once(self, candidate: Candidate, targets: list[Target], barred: int) -> Candidate | None:
+        """The shortest simpler version that exposes all the targets and has no `barred` feature, if one is found."""
+        if any(target.exposed_by[candidate].is_costly for target in targets):
+            return None  # a smaller input would let a slow program through
+        versions = self._evaluate(self._shorter_versions(candidate.input, barred))
+        for target in targets:
+            self._tester.run_target(target, versions)
+            versions = [each for each in versions if each in target.exposed_by]
+            versions = [each for each in versions if not target.exposed_by[each].is_costly]
+        versions = [each for each in versions if each.is_agreed]
+        if self._domain.avoids_luck:
+            lucky = self._domain.lucky_among(versions)
+            versions = [each for each in versions if each not in lucky]
+        return min(versions, key=_size, default=None)
+
+    def _shorter_versions(self, original: Input, barred: int) -> _Proposals:
+        proposals: _Proposals = {}
+        for values in simpler(original.values or ()):
+            new = self._format.made(values, Origin.SHRUNK)
+            if new is None or len(new.text) >= len(original.text):
+                continue
+            features = self._domain.features.of(new.values)
+            if features & barred or self._domain.excludes(features):
+                continue
+            proposals[new] = features
+            if len(proposals) == MAX_SHRINKS_IN_A_PASS:
+                break
+        return proposals
 
 
-def _parents(candidates: Iterable[Candidate]) -> list[Values]:
+def _parents_among(candidates: Iterable[Candidate]) -> list[Values]:
+    """The values of those that can be taken apart, and are short enough to vary."""
     return [each.input.values for each in candidates if each.input.values and len(each.input.text) <= MAX_CHARACTERS]
 
 

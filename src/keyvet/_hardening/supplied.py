@@ -1,7 +1,8 @@
-"""Inputs from outside the search, such as a model's. They are trusted no more than the search's own."""
+"""Reading the inputs that `--inputs` supplies, such as a model's. They are trusted no more than the search's own."""
 
 import hashlib
 from collections.abc import Iterator, Mapping
+from itertools import repeat
 from typing import NamedTuple
 
 from keyvet._core import jsontext
@@ -15,30 +16,33 @@ from keyvet._datasets.layouts.suites import stored_suite
 from keyvet._datasets.renaming import Renaming
 from keyvet._datasets.rows import fields
 from keyvet._datasets.rows.view import RowView
-from keyvet._generation.inputs import Arguments, Input, Origin, StandardInput, Values
+from keyvet._generation.inputs import Form, Input, Origin, Values
 from keyvet._languages.python.prompt import signature
 from keyvet._languages.python.replies.calls import calls_in, positional_arguments, survives_json
 from keyvet._languages.python.runner import requests
 
-# What can become of one, in order. Those that are `chosen` are also `agreed`.
+# The counts of what became of the supplied inputs, in order. Those that are `chosen` are also `agreed`.
 FATES = ("given", "unfit", "untried", "known", "invalid", "unagreed", "agreed", "chosen")
 
 
 class Supplied(NamedTuple):
+    """The suites whose inputs were supplied, by task, and a digest of the rows that they came in."""
+
     by_task: Mapping[str, list[Suite]]
     rows_sha256: str
 
 
 def read_supplied(rows: Rows, dataset: Dataset, skip_bad_rows: bool) -> Supplied:
-    """The rows are suites, under keyvet's own names for their fields. Bad ones join the data set's `skipped`."""
+    """Read rows of suites, under keyvet's own names for their fields. Bad ones join the data set's `skipped`."""
     by_task: dict[str, list[Suite]] = {}
-    digest, renaming = hashlib.sha256(), Renaming({})
+    digest = hashlib.sha256()
+    renaming = Renaming({})
     with open_document(rows, "inputs", renaming.is_field) as (document, lines):
         document.is_kept = False
         for line in lines:
             digest.update(jsontext.dumps([line.key, line.content], ensure_ascii=True, default=str).encode())
             try:
-                task_id, suite = _suite_in(line, dataset, document.file_type is FileType.CSV)
+                task_id, suite = _read_row(line, dataset, document.file_type is FileType.CSV)
                 by_task.setdefault(task_id, []).append(suite)
             except BadRow as problem:
                 if not skip_bad_rows:
@@ -49,38 +53,48 @@ def read_supplied(rows: Rows, dataset: Dataset, skip_bad_rows: bool) -> Supplied
     return Supplied(by_task, digest.hexdigest())
 
 
-def inputs_in(
-    suites: list[Suite], task: Task, form: Arguments | StandardInput, lead: Program
-) -> Iterator[Input | None]:
-    """None stands for one that does not fit the task. Expected values are never looked at."""
+def inputs_in(suites: list[Suite], task: Task, input_format: Form, lead: Program) -> Iterator[Input | None]:
+    """Each input of the suites, or None for one that does not fit the task. Expected values are never looked at."""
     parameters = signature(task, lead.source)
+    function = input_format.function
 
-    def made(values: Values) -> Input | None:
-        fits = positional_arguments(values, {}, parameters) is not None and (not form.as_json or survives_json(values))
-        return form.made(values, Origin.SUPPLIED) if fits else None
+    def from_arguments(values: Values) -> Input | None:
+        if positional_arguments(values, {}, parameters) is None:
+            return None
+        if input_format.as_json and not survives_json(values):
+            return None
+        return input_format.made(values, Origin.SUPPLIED)
 
     for suite in suites:
-        if not suite.pairs:
-            calls = calls_in(suite.test, form.function or "", parameters) if form.function else None
-            yield from (*map(made, calls.inputs), *[None] * calls.unread) if calls else ()
-        elif (suite.pairs.fn_name if suite.pairs.fn_name != "" else task.entry_point) != form.function:
-            yield from [None] * len(suite.pairs.inputs)
-        elif form.function:
-            yield from (made(tuple(jsontext.loads(text))) for text in suite.pairs.inputs)
-        else:
-            yield from (form.read(requests.for_stdin(text), Origin.SUPPLIED) for text in suite.pairs.inputs)
+        if suite.pairs:
+            called = task.entry_point if suite.pairs.fn_name == "" else suite.pairs.fn_name
+            for text in suite.pairs.inputs:
+                if called != function:
+                    yield None
+                elif function:
+                    yield from_arguments(tuple(jsontext.loads(text)))
+                else:
+                    yield input_format.read(requests.for_stdin(text), Origin.SUPPLIED)
+        elif function:
+            calls = calls_in(suite.test, function, parameters)
+            yield from map(from_arguments, calls.inputs)
+            yield from repeat(None, calls.unread)
 
 
-def _suite_in(line: InputRow, dataset: Dataset, is_all_text: bool) -> tuple[str, Suite]:
+def _read_row(line: InputRow, dataset: Dataset, is_all_text: bool) -> tuple[str, Suite]:
+    """The id of a row's task, and the row's suite."""
     if isinstance(line.content, BadRow):
         raise line.content
     row = RowView(line.content, {}, is_all_text)
     layout = recognise(row)
     task_id = fields.identifier(row, "task_id")
-    if task_id is None and (task_id := fields.identifier(RowView({"task_id": line.key}, {}), "task_id")) is None:
+    if task_id is None:  # the rows may be one JSON object, with the ids as its keys
+        task_id = fields.identifier(RowView({"task_id": line.key}, {}), "task_id")
+    if task_id is None:
         raise BadRow("field 'task_id' is missing")
     if str(task_id) not in dataset.tasks.entries:
         raise row.wrong("task_id", f"is {task_id!r:.100}, and no task has that id")
-    if (stored := stored_suite(row, layout)) is None:
+    stored = stored_suite(row, layout)
+    if stored is None:
         raise BadRow("field 'test' or 'input_output' is missing")
     return str(task_id), Suite("", stored.test, pairs=stored.pairs)

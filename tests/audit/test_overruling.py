@@ -305,7 +305,7 @@ def apps(name, inputs, outputs, *solutions, **more):
 
 HALF = ["print(int(input()) / 2)", "n = int(input())\nprint(n / 2)"]
 NO_DRIVER = apps("driver", ["1\n", "2\n"], ["1\n", "2\n"], "def f(): return 1", "def f(): return 2")
-MISFITS = [
+FAILED_KEYS = [
     (NO_DRIVER, "a driver that is missing"),
     (
         apps("in place", [[[2, 1]]], [[1, 2]], "def f(a): a.sort()", "def f(a): a[:] = sorted(a)", fn_name="f"),
@@ -330,9 +330,9 @@ MISFITS = [
 
 @pytest.mark.parametrize("command", [keyvet.audit, keyvet.harden])
 def test_a_key_that_its_own_programs_fail_by_half_is_left_as_it_came(tmp_path, command):
-    given = [row for row, _ in MISFITS]
+    given = [row for row, _ in FAILED_KEYS]
     out = command(given, out=tmp_path / "out").out
-    for row, (original, words) in zip(read_rows(out / "suites.jsonl"), MISFITS, strict=True):
+    for row, (original, words) in zip(read_rows(out / "suites.jsonl"), FAILED_KEYS, strict=True):
         assert row["status"] == "unproven"
         assert words in row["why"]
         assert row.get("test") == original.get("test")

@@ -1,3 +1,5 @@
+"""The diagnosis that each kind of faulty case gets, how it is repaired, and the status of the suite."""
+
 import pytest
 
 import keyvet
@@ -124,7 +126,7 @@ def test_a_faulty_case_is_dropped_with_its_setup(audit, diagnosis, case):
 
 
 @pytest.mark.parametrize(("references", "before", "after"), REWRITTEN)
-def test_repair_and_that_it_is_final(audit, references, before, after):
+def test_a_wrong_value_is_rewritten_and_a_second_audit_changes_nothing(audit, references, before, after):
     row = audit("#\n" + before, references)
     assert row["test"] == "#\n" + after
     assert passes_plainly(references[1], row["test"])
@@ -184,7 +186,7 @@ def test_a_panel_may_differ_in_what_the_case_does_not_look_at(audit):
 @pytest.mark.parametrize(
     "body", ["list(set('ab'))[0] == 'a'", "__import__('random').random() < 0.5", "__import__('time').time()"]
 )
-def test_luck_is_flaky(audit, body):
+def test_a_result_that_depends_on_chance_is_flaky(audit, body):
     references = [f"def f(x): return {body} if x == 9 else 2 * x", "def f(x): return True if x == 9 else x + x"]
     assert audit(BASE + "assert f(9) == True", references)["diagnoses"] == ["sound", "sound", "flaky"]
 
@@ -243,7 +245,7 @@ def test_examples_in_the_text_are_never_overwritten(audit, example):
         ("ok = f(2) == 4\nassert ok", DOUBLE, "weak"),
     ],
 )
-def test_status(audit, test, references, status):
+def test_a_suite_gets_the_first_status_that_fits(audit, test, references, status):
     assert audit(test, references)["status"] == status
 
 
