@@ -121,9 +121,9 @@ class FeatureIndex:
                 return self.of(base(value), path)
         return self._mask(path, kind, ())
 
-    def _mask(self, path: str, kind: type, traits: Iterable[str]) -> int:
+    def _mask(self, path: str, kind: type, trait_names: Iterable[str]) -> int:
         mask = 0
-        for trait in (kind.__name__, *traits):
+        for trait in (kind.__name__, *trait_names):
             mask |= self._bits.get((path, trait)) or self._add_feature(path, trait)
         return mask
 

@@ -96,7 +96,8 @@ class InputMutator:
         rng = self._rng
         paths = [inner for inner, _ in children(path, fields)]
         changed = list(fields)
-        index, other = rng.below(len(fields)), rng.below(len(fields))
+        index = rng.below(len(fields))
+        other = rng.below(len(fields))
         is_alike = index != other and type(fields[index]) is type(fields[other])
         match rng.below(12):
             case 0 if is_alike:
