@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from keyvet._grading.command import grade
     from keyvet._ladders.loop.command import loop
     from keyvet._models.propose.command import propose
-    from keyvet._reporting.run_context import Options, Result
+    from keyvet._reporting.run_context import Options
+    from keyvet._reporting.summary import Result
     from keyvet._rewards.grader import Grader
     from keyvet._rewards.grades import Grade
     from keyvet._rewards.probe.command import probe
@@ -53,7 +54,7 @@ _HOMES = {
     "Grader": "_rewards.grader",
     "Limits": "_core.limits",
     "Options": "_reporting.run_context",
-    "Result": "_reporting.run_context",
+    "Result": "_reporting.summary",
     "audit": "_api",
     "demo": "_demo.command",
     "doctor": "_doctor",

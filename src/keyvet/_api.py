@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from keyvet._audit.command import audit_dataset
 from keyvet._core.errors import InputError
 from keyvet._datasets.files.rows import Rows
-from keyvet._hardening.batch import Settings
 from keyvet._hardening.command import harden_dataset
 from keyvet._project.command import DEFAULT_MAX_MUTANTS, ProjectOptions, StrPath, vet_file
 from keyvet._project.new_cases.search import SearchSettings
+from keyvet._reporting.assessment import Thresholds
+from keyvet._reporting.certified_summaries import HardenSettings
 from keyvet._reporting.run_context import Options, Out
 from keyvet._reporting.summary import Result
-from keyvet._reporting.thresholds import Thresholds
 
 DEFAULT_BUDGET = 2000
 DEFAULT_MAX_CASES = 100
@@ -118,7 +118,7 @@ def harden(
     file = _file_of_tests(tasks, project, dataset_arguments)
     if file:
         return vet_file(file, project, SearchSettings(seed, budget, max_cases), out, options)
-    settings = Settings(bool(consensus), seed, budget, max_cases, bool(trust_reference))
+    settings = HardenSettings(bool(consensus), seed, budget, max_cases, bool(trust_reference))
     return harden_dataset((tasks, suites, programs), inputs, _required_out(out), options, thresholds, settings)
 
 

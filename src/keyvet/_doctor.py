@@ -7,9 +7,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import msgspec
+from msgspec import Struct
+
 from keyvet._core.errors import SandboxError
 from keyvet._core.limits import Limits, in_bytes
-from keyvet._core.tasks import Row
 from keyvet._languages.python.runner import encoding, requests
 from keyvet._languages.python.runner.jobs import program_job
 from keyvet._languages.python.runner.session import parse_reply
@@ -34,6 +36,7 @@ def probe(path, too_much):
     attempts = (lambda: open(path).close(), lambda: socket.socket().close(), lambda: bytes(too_much))
     return [is_refused(attempt) for attempt in attempts]
 """
+# What each attempt shows, in order, by the layer that refuses it.
 PROBED = {
     "landlock": "a file outside the scratch folder cannot be opened",
     "seccomp": "a socket cannot be made",
@@ -41,44 +44,84 @@ PROBED = {
 }
 
 
+class LayerCheck(Struct):
+    """Whether a layer of isolation works. `detail` says what showed that, or what went wrong."""
+
+    works: bool
+    detail: str
+
+
+class DoctorReport(Struct):
+    """This machine, its layers of isolation, and the isolation that a run would use."""
+
+    keyvet: str
+    python: str
+    system: str
+    root: bool
+    layers: dict[str, LayerCheck]
+    isolation: str | None
+
+
 def doctor() -> dict[str, Any]:
     """Try each layer of isolation. `isolation` is what a run would use by default: None if it would refuse."""
-    limits, layers = Limits(), {}
-    problem = why_not(Layers(locked=True), limits)
-    held = _probe(Layers(locked=not problem), limits)
-    for (name, shown), holds in zip(PROBED.items(), held, strict=True):
-        is_untried = bool(problem) and name != "rlimits"
-        layers[name] = _layer(holds and not is_untried, shown, problem if is_untried else f"it is not so that {shown}")
-    if layers["landlock"]["works"]:
+    limits = Limits()
+    why_not_locked = why_not(Layers(locked=True), limits)
+    layers = _check_kernel_layers(why_not_locked, limits)
+    layers["bubblewrap"] = _check_bubblewrap(not why_not_locked, limits)
+    if why_not_locked:
+        isolation = None
+    elif layers["bubblewrap"].works:
+        isolation = "bubblewrap"
+    else:
+        isolation = "landlock"
+    report = DoctorReport(
+        keyvet=__version__,
+        python=platform.python_version(),
+        system=f"{platform.system()} {platform.release()} {platform.machine()}",
+        root=os.geteuid() == 0,
+        layers=layers,
+        isolation=isolation,
+    )
+    plain: dict[str, Any] = msgspec.to_builtins(report)
+    return plain
+
+
+def _check_kernel_layers(why_not_locked: str, limits: Limits) -> dict[str, LayerCheck]:
+    refusals = _probe(Layers(locked=not why_not_locked), limits)
+    layers = {}
+    for (name, shown), was_refused in zip(PROBED.items(), refusals, strict=True):
+        if why_not_locked and name != "rlimits":
+            layers[name] = LayerCheck(False, why_not_locked)
+        elif was_refused:
+            layers[name] = LayerCheck(True, shown)
+        else:
+            layers[name] = LayerCheck(False, f"it is not so that {shown}")
+    if layers["landlock"].works:
         from keyvet._guest.lockdown.kernel import landlock_abi
 
-        layers["landlock"]["detail"] += f" (ABI {landlock_abi()})"
+        layers["landlock"].detail += f" (ABI {landlock_abi()})"
+    return layers
 
+
+def _check_bubblewrap(can_lock: bool, limits: Limits) -> LayerCheck:
     bubblewrap = find_bubblewrap()
-    trouble = why_not(Layers(not problem, bubblewrap), limits) if bubblewrap else "bwrap is not on PATH; it is optional"
-    layers["bubblewrap"] = _layer(not trouble, "workers get their own namespaces", trouble)
-    return {
-        "keyvet": __version__,
-        "python": platform.python_version(),
-        "system": f"{platform.system()} {platform.release()} {platform.machine()}",
-        "root": os.geteuid() == 0,
-        "layers": layers,
-        "isolation": None if problem else "landlock" if trouble else "bubblewrap",
-    }
-
-
-def _layer(works: bool, shown: str, problem: str) -> Row:
-    return {"works": works, "detail": shown if works else problem}
+    if not bubblewrap:
+        return LayerCheck(False, "bwrap is not on PATH; it is optional")
+    problem = why_not(Layers(can_lock, bubblewrap), limits)
+    if problem:
+        return LayerCheck(False, problem)
+    return LayerCheck(True, "workers get their own namespaces")
 
 
 def _probe(layers: Layers, limits: Limits) -> list[bool]:
+    """Run the attempts in a sandbox with these layers, and say of each whether it was refused."""
     with tempfile.TemporaryDirectory(prefix="keyvet-") as folder, Sandbox(layers, limits) as sandbox:
         marker = Path(folder, "marker")
         marker.touch()
         child = sandbox.child()
         try:
-            asked = requests.for_call("probe", [str(marker), 2 * in_bytes(limits.memory_mb)])
-            child.send(program_job("program", PROBE, limits, entry_point="probe"), asked)
+            request = requests.for_call("probe", [str(marker), 2 * in_bytes(limits.memory_mb)])
+            child.send(program_job("program", PROBE, limits, entry_point="probe"), request)
             replies = [child.receive(Allowance(PROBE_SECONDS, PROBE_SECONDS)) for _ in ("load", "call")]
         except Ended:
             raise SandboxError(f"a sandboxed {sys.executable} ended while it was being checked") from None

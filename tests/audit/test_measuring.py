@@ -1,3 +1,5 @@
+"""Which programs are held out, and what the audit measures on them."""
+
 import json
 import subprocess
 
@@ -5,7 +7,6 @@ import pytest
 
 import keyvet
 from keyvet._audit.split import split_programs
-from keyvet._core.rates import Share, clopper_pearson, over_tasks, percent
 from keyvet._core.tasks import Label, Program, Task
 from keyvet._languages.python.programs.shape import shape_of
 from tests.helpers import cli, command, read_rows, write_rows
@@ -53,28 +54,6 @@ def test_the_split_is_about_half_and_keeps_copies_together():
     assert 80 < len(split.held_out) < 120
     assert set(split.held_out) == set(shuffled.held_out)
     assert set(split.copies) == set(copies)
-
-
-def test_clopper_pearson():
-    assert clopper_pearson(0, 10) == (0, pytest.approx(1 - 0.025 ** (1 / 10)))
-    assert clopper_pearson(10, 10) == (pytest.approx(0.025 ** (1 / 10)), 1)
-    assert clopper_pearson(5, 10) == pytest.approx((0.187086, 0.812914), abs=1e-6)
-
-
-def test_a_count_of_zero_and_a_single_task_still_have_width():
-    assert over_tasks([Share(0, 50, 5)] * 20)["high"] == pytest.approx(clopper_pearson(0, 100)[1])
-    alone = over_tasks([Share(5, 10, 10)])
-    assert (alone["low"], alone["high"]) == pytest.approx(clopper_pearson(5, 10))
-
-
-def test_the_interval_is_wider_when_tasks_differ_and_ignores_their_order():
-    uneven = [Share(100, 100, 100)] * 5 + [Share(0, 100, 100)] * 5
-    assert over_tasks(uneven)["low"] < 0.3 < 0.45 < over_tasks([Share(50, 100, 100)] * 10)["low"]
-    assert over_tasks(uneven) == over_tasks(uneven[::-1])
-
-
-def test_nearly_is_never_printed_as_exactly():
-    assert list(map(percent, (0, 1e-6, 0.5, 0.9996, 1))) == ["0%", "0.01%", "50.0%", "99.9%", "100%"]
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 
 import keyvet
 from keyvet._audit.command import SUITES_IN_A_BATCH
-from keyvet._audit.groups import Marks, groups_of
+from keyvet._audit.rollouts import RolloutVerdicts, group_rows
 from keyvet._core.tasks import Label, Program, Rollout
 from keyvet._datasets.dataset import read_dataset
 from keyvet._execution.verdicts import Verdict
@@ -87,16 +87,18 @@ def test_each_suite_is_a_key_and_no_verdict_is_not_counted(tmp_path):
 
 def test_a_weak_suite_can_show_a_program_wrong_but_not_correct():
     verdicts = [Verdict.PASS, Verdict.FAIL]
-    [group] = groups_of(
-        "t", [Rollout(Program(name, "")) for name in "ab"], [(0, Marks(verdicts, verdicts, True, True))]
+    [group] = group_rows(
+        "t", [Rollout(Program(name, "")) for name in "ab"], [(0, RolloutVerdicts(verdicts, verdicts, True, True))]
     )
-    assert (group["unknown"], group["wrong"], group["correct"]) == (["a"], ["b"], [])
+    assert (group.unknown, group.wrong, group.correct) == (["a"], ["b"], [])
 
 
 def test_a_correct_program_with_no_verdict_is_not_refused():
     group = [Rollout(Program(label.value, "", label=label)) for label in Label]
-    [row] = groups_of("t", group, [(0, Marks([Verdict.NONE, Verdict.PASS], [Verdict.NONE] * 2, False, False))])
-    assert [(each["either"], each["no_verdict"]) for each in row["suites"]] == [(False, ["correct"])]
+    [row] = group_rows(
+        "t", group, [(0, RolloutVerdicts([Verdict.NONE, Verdict.PASS], [Verdict.NONE] * 2, False, False))]
+    )
+    assert [(each.either, each.no_verdict) for each in row.suites] == [(False, ["correct"])]
 
 
 def test_an_id_is_unique_within_its_group():

@@ -33,13 +33,13 @@ def work(old, tmp_path):
     return shutil.copytree(old, tmp_path / "work", dirs_exist_ok=True)
 
 
-def run(work, *arguments):
+def run(work, *arguments, status=0):
     """Runs keyvet in `work`, and gives the summary that it prints."""
     # The inputs are so small that a second worker costs more than it saves.
     jobs = [] if arguments[0] in ("loop", "study") else ["--jobs", "1"]
     command = [sys.executable, "-m", "keyvet", *arguments, *jobs, "--json"]
     done = subprocess.run(command, cwd=work, capture_output=True, text=True, timeout=120, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
     return json.loads(done.stdout)
 
 
@@ -101,6 +101,23 @@ def test_a_certified_folder_verifies(old, work, name):
     assert report["drift"] == []
     assert report["review_depth"] == summary_of(old / name)["certificate"]["review_depth"]
     assert contents(work / name) == contents(old / name)
+
+
+@pytest.mark.parametrize("name", ["audited_table", "hardened_table"])
+@pytest.mark.parametrize("release", ["0.1.0"])
+def test_a_folder_that_counted_each_table_as_one_case_verifies(old, work, name):
+    assert sum(summary_of(old / name)["diagnoses"].values()) == 2
+    assert run(work, "verify", name)["drift"] == []
+
+
+@pytest.mark.parametrize("release", ["0.1.0"])
+def test_an_edited_count_of_tables_is_still_drift(work):
+    summary = summary_of(work / "audited_table")
+    summary["diagnoses"]["sound"] += 1
+    summary["actions"]["dropped"] -= 1
+    (work / "audited_table/summary.json").write_text(json.dumps(summary))
+    drift = run(work, "verify", "audited_table", status=1)["drift"]
+    assert [each["name"] for each in drift] == ["diagnoses.sound", "actions.dropped"]
 
 
 @pytest.mark.parametrize("release", RELEASES)

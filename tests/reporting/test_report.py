@@ -8,6 +8,7 @@ import json
 import re
 import shutil
 
+import msgspec
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -15,7 +16,10 @@ import keyvet
 from keyvet._audit.vetting import Status
 from keyvet._core.diagnoses import Diagnosis
 from keyvet._core.rates import within_suite
-from keyvet._reporting.html import render_report, words
+from keyvet._reporting.certified_summaries import AuditSummary, HardenSummary
+from keyvet._reporting.html import words
+from keyvet._reporting.html.page import render_report
+from keyvet._reporting.text import count
 from tests.helpers import DOUBLE, cli, read_rows, write_rows
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -77,9 +81,15 @@ def summary_of(folder):
     return json.loads((folder / "summary.json").read_text())
 
 
+def rate(k, n):
+    return msgspec.to_builtins(within_suite(k, n))
+
+
 def rendered(folder, summary, **files):
+    kind = HardenSummary if summary["command"] == "harden" else AuditSummary
+    files["panels"] = []
     paths = {f"{name}.jsonl": write_rows(folder / f"{name}.jsonl", rows) for name, rows in files.items()}
-    (folder / "report.html").write_bytes(b"".join(render_report(summary, paths)))
+    (folder / "report.html").write_bytes(b"".join(render_report(kind.from_dict(summary), paths)))
     return folder
 
 
@@ -130,7 +140,7 @@ def test_every_status_and_diagnosis_has_words():
 
 
 def test_the_report_is_a_function_of_the_folder(demo):
-    again = render_report(summary_of(demo), {path.name: path for path in demo.glob("*.jsonl")})
+    again = render_report(AuditSummary.from_dict(summary_of(demo)), {path.name: path for path in demo.glob("*.jsonl")})
     assert b"".join(again) == (demo / "report.html").read_bytes()
 
 
@@ -168,7 +178,7 @@ def test_the_answer_claims_no_more_than_was_shown(demo, tmp_path, statuses, dept
 
 def test_nearly_all_is_not_all_and_a_bound_is_not_rounded_up(demo, tmp_path):
     summary = summary_of(demo)
-    summary["measured"]["overall"]["panel"]["catch"] = within_suite(99_960, 100_000)
+    summary["measured"]["overall"]["panel"]["catch"] = rate(99_960, 100_000)
     summary["certificate"]["bounds"] |= {"accept": 0.3999, "catch": 0.9996}
     rendered(tmp_path, summary, suites=[])
     assert "at least 39.9% of correct programs and catch at least 99.9%" in text_of(tmp_path, 'p class="grounds"')
@@ -202,7 +212,7 @@ def test_the_chart_puts_each_rate_and_interval_where_its_axes_say(visit, demo):
 def test_labels_of_equal_treatments_do_not_overlap_on_a_phone(visit, demo, tmp_path, k):
     summary = summary_of(demo)
     for rates in summary["measured"]["overall"].values():
-        rates |= {"false_rejection": within_suite(k, 1000), "catch": within_suite(1000 - k, 1000)}
+        rates |= {"false_rejection": rate(k, 1000), "catch": rate(1000 - k, 1000)}
     page = visit(rendered(tmp_path, summary, suites=[]), viewport={"width": 360, "height": 700})
     boxes = page.locator(".point text").evaluate_all("all => all.map(label => label.getBoundingClientRect().toJSON())")
     assert len(boxes) == 4
@@ -383,10 +393,11 @@ def test_rows_of_a_table_and_long_pairs_are_shown(visit, tmp_path):
 def test_the_report_of_a_real_hardening(visit, demo, tmp_path):
     inputs = {kind: demo / f"inputs/{kind}.jsonl" for kind in ("tasks", "suites", "programs")}
     summary = keyvet.harden(**inputs, out=tmp_path, budget=100, max_cases=2).summary
+    on_mutants = HardenSummary.from_dict(summary).measured.mutants["hardened"].catch
     page = visit(tmp_path)
     expect(page.locator("#treatments tbody tr")).to_have_count(5)
-    expect(page.locator("#mutants")).to_contain_text(words.k_of_n(summary["measured"]["mutants"]["hardened"]["catch"]))
-    expect(page.locator("#left")).to_contain_text(words.count(sum(summary["survivors"].values()), "survivor"))
+    expect(page.locator("#mutants")).to_contain_text(words.k_of_n(on_mutants))
+    expect(page.locator("#left")).to_contain_text(count(sum(summary["survivors"].values()), "survivor"))
     page.get_by_label("Kind").select_option("hardened")
     expect(page.locator(".suite")).to_have_count(3)
     for row in read_rows(tmp_path / "suites.jsonl"):
@@ -400,7 +411,7 @@ def hardening_of(demo, **changes):
     """A hardening's summary and row with figures that the example does not give, around the example's audit."""
     summary = summary_of(demo)
     audited = summary["measured"]["overall"]
-    hardened = audited["panel"] | {"catch": within_suite(39, 40)}
+    hardened = audited["panel"] | {"catch": rate(39, 40)}
     treatments = {"repaired": audited["panel"], "pooled": audited["panel"], "hardened": hardened}
     summary |= {
         "command": "harden",
@@ -408,11 +419,14 @@ def hardening_of(demo, **changes):
         "cases": {"example": 0, "proposed": 1},
         "mutants": {"made": 30, "build": 15, "held_out": 15, "caught": 11, "survived": 1, "undecided": 3},
         "gain": {"baseline": 0.7, "apparent": 0.2, "audited": -0.05, "gone": 1.25},
-        "settings": {"seed": 0},
+        "settings": {"consensus": True, "seed": 0, "budget": 100, "max_cases": 10, "trust_reference": False},
+        "inputs": {"tried": 100, "disputed": 1},
+        "supplied": {},
+        "survivors": {"program": 0, "mutant": 1},
         "measured": {
             "overall": {"as_written": audited["as_written"], "one_reference": audited["one_reference"], **treatments},
             "by_program_author": {"model-a": treatments},
-            "mutants": {"pooled": {"catch": within_suite(6, 12)}, "hardened": {"catch": within_suite(11, 12)}},
+            "mutants": {"pooled": {"catch": rate(6, 12)}, "hardened": {"catch": rate(11, 12)}},
         },
     }
     case = {"line": 1, "source": "assert f(0) == 0", "diagnosis": "sound", "action": "kept", "why": "they agree"}
@@ -426,7 +440,7 @@ def hardening_of(demo, **changes):
         "panel": [1, 2],
         "test": case["source"],
         "cases": [case | {"origin": "proposed", "exposes": 4, "evidence": evidence}],
-        "measured": {"hardened": hardened, "mutants": {"catch": within_suite(11, 12)}},
+        "measured": {"hardened": hardened, "mutants": {"catch": rate(11, 12)}},
         "survivors": [survivor | {"input": "f(9)", "expected": "18", "got": "0"}],
         "disputed": [{"input": "f(-1)", "panel": [{"program_id": n, "did": f"returned {-n}"} for n in (1, 2)]}],
     }
@@ -453,7 +467,7 @@ def test_a_hardening_shows_a_lost_gain_a_consensus_and_its_input_suites(visit, d
 def test_a_hardening_with_only_mutants_to_measure_on(visit, demo, tmp_path):
     summary, row = hardening_of(demo, actions={}, gain=dict.fromkeys(["baseline", "apparent", "audited", "gone"]))
     for rates in summary["measured"]["overall"].values():
-        rates["catch"] = within_suite(0, 0)
+        rates["catch"] = rate(0, 0)
     summary["certificate"]["bounds"]["catch_on"] = "mutants"
     page = visit(rendered(tmp_path, summary, suites=[row], audited=[]))
     expect(page.locator(".grounds")).to_contain_text("of mutants")

@@ -23,5 +23,5 @@ def test_the_intervals_cover_the_truth_in_a_simulation():
     # Three tasks in ten gain or lose, by a mean of 0.03 over all.
     steps, weights = (0, 0.25, 0.5, -0.25), (0.7, 0.14, 0.0467, 0.1133)
     gains = [paired_gain(rng.choices(steps, weights, k=40)) for _ in range(300)]
-    assert sum(gain["low"] <= 0.03 <= gain["high"] for gain in gains) >= 0.92 * len(gains)
-    assert paired_gain([0.0] * 30)["high"] > 0.1
+    assert sum(gain.low <= 0.03 <= gain.high for gain in gains) >= 0.92 * len(gains)
+    assert paired_gain([0.0] * 30).high > 0.1

@@ -7,9 +7,9 @@ import shutil
 import pytest
 
 import keyvet
-from keyvet._core.rates import within_suite
-from keyvet._reporting.certificate import RecordedOptions, certify
-from keyvet._reporting.depth import review_depth
+from keyvet._core.rates import MutantRates, SuiteRates, within_suite
+from keyvet._hardening.results import assess_hardened
+from keyvet._reporting.assessment import review_depth
 from tests.helpers import cli, read_rows, write_rows
 
 TASKS = [{"task_id": "double", "entry_point": "f", "canonical_solution": "def f(x): return 2 * x"}]
@@ -111,13 +111,10 @@ def test_what_a_certificate_holds(audited):
 
 
 @pytest.mark.parametrize(("wrong", "catch_on", "depth"), [(0, "mutants", "LIGHT"), (1, "programs", "FULL")])
-def test_mutants_stand_in_only_for_absent_wrong_programs(audited, wrong, catch_on, depth):
-    rates = {"false_rejection": within_suite(0, 50), "catch": within_suite(wrong, wrong)}
-    measured = {"overall": {"hardened": rates}, "mutants": {"hardened": {"catch": within_suite(49, 50)}}}
-    summary = summary_in(audited / "results") | {"command": "harden", "measured": measured}
-    files = {"suites.jsonl": audited / "results/suites.jsonl"}
-    certificate = certify(summary, RecordedOptions(False, False, {}), {}, files)
-    assert (certificate["bounds"]["catch_on"], certificate["review_depth"]) == (catch_on, depth)
+def test_mutants_stand_in_only_for_absent_wrong_programs(wrong, catch_on, depth):
+    rates = SuiteRates(false_rejection=within_suite(0, 50), catch=within_suite(wrong, wrong))
+    assessment = assess_hardened(rates, MutantRates(within_suite(49, 50)))
+    assert (assessment.bounds.catch_on, assessment.review_depth) == (catch_on, depth)
 
 
 def test_a_checkout_elsewhere_verifies_from_nothing_and_is_left_alone(checkout):
@@ -172,6 +169,16 @@ def test_edited_figures_are_named(checkout):
     status, report = verify(checkout / "results")
     names = {"certificate.review_depth", "certificate.bounds.catch", "statuses.vetted"}
     assert (status, named(report), report["review_depth"]) == (1, {("figure", name) for name in names}, "LIGHT")
+
+
+def test_a_figure_that_is_absent_or_of_another_type_is_no_reason_to_refuse(checkout):
+    def strip(summary):
+        del summary["split"], summary["certificate"]["figures"]["yield"], summary["certificate"]["bounds"]["catch_on"]
+        summary["certificate"]["bounds"]["catch"] = "high"
+
+    edit_summary(checkout / "results", strip)
+    status, report = verify(checkout / "results")
+    assert (status, named(report)) == (1, {("figure", "certificate.bounds.catch")})
 
 
 def test_another_machine_is_noted_and_never_lowers_isolation(checkout):

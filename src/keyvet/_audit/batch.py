@@ -1,12 +1,17 @@
-"""Audit some suites of one task: choose the panel, repair with it, freeze, and only then run the held-out programs."""
+"""A worker's part of an audit: some suites of one task.
 
+It chooses the panel, repairs each suite with it, and only then runs the held-out programs, so that they have no say in
+the suites that they measure. Each suite is also repaired by smaller panels, to show what the whole one is worth.
+"""
+
+import msgspec
 from msgspec import Struct
 
 from keyvet._audit.attempts import Attempts
 from keyvet._audit.consensus import seek_consensus
-from keyvet._audit.groups import Marks
-from keyvet._audit.measure import HeldOut, Trial, Verdicts
+from keyvet._audit.measurement import HeldOutProgram, SuiteVerdicts, Verdicts
 from keyvet._audit.panel import Panel, Trust
+from keyvet._audit.rollouts import RolloutVerdicts
 from keyvet._audit.rows import case_rows
 from keyvet._audit.split import PANEL_SIZE, Split, split_programs
 from keyvet._audit.vetting import Status, Vetted, vet
@@ -14,16 +19,19 @@ from keyvet._core.cache import Cache
 from keyvet._core.diagnoses import Diagnosis
 from keyvet._core.edits import UNUSED, Edit
 from keyvet._core.plans import Plan
-from keyvet._core.tasks import Label, Program, Row, Suite, Task
+from keyvet._core.tasks import Id, Label, Program, Row, Suite, Task
 from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Verdict, ruling_on, ruling_without_running
 from keyvet._languages.python.runner.wording import show_outcome
 from keyvet._languages.suite_kinds import editor_for
-from keyvet._reporting.text import unified_diff
+from keyvet._reporting.rows import AuditedSuite, PanelRow
+from keyvet._reporting.text_files import unified_diff
 from keyvet._sandbox.sandbox import Sandbox
 
 
 class AuditBatch(Struct):
+    """A task with some of its suites, and how to audit them."""
+
     task: Task
     shared_process: bool
     consensus: bool
@@ -31,43 +39,62 @@ class AuditBatch(Struct):
     rollouts: list[Program] = []
 
 
-class Audited(Struct):
-    """`suites`, `corrected` and `trials` are in the order of the batch's suites; so are `marks`, if it has rollouts.
+class EditedSuite(Struct):
+    """Some edits, and the suite after them: its source, or the output of each pair, with None for one that is gone."""
 
-    `corrected` holds each suite as it goes back into the data.
-    """
-
-    task: Row
-    suites: list[Row]
-    corrected: list[Row]
-    trials: list[Trial]
-    held_out: list[HeldOut]
-    marks: list[Marks] = []
+    edits: list[Row]
+    test: str | None = None
+    outputs: list[str | None] | None = None
 
 
-def audit_batch(batch: AuditBatch, sandbox: Sandbox, cache: Cache) -> Audited:
+class SuiteAudit(Struct):
+    """All that the audit found of one suite."""
+
+    row: AuditedSuite
+    # For a suite of pairs, the written outputs. The main process puts them in the form that the input had.
+    outputs: list[str | None] | None
+    # The suite as it goes back into the data, with only its proven faults repaired.
+    corrected: EditedSuite
+    verdicts: SuiteVerdicts
+
+
+class AuditBatchResult(Struct):
+    """What a worker sends back. `suites` is in the batch's order, and so is `on_rollouts` if the batch has any."""
+
+    task: PanelRow
+    suites: list[SuiteAudit]
+    held_out: list[HeldOutProgram]
+    on_rollouts: list[RolloutVerdicts] = []
+
+
+def audit_batch(batch: AuditBatch, sandbox: Sandbox, cache: Cache) -> AuditBatchResult:
     with Executor(sandbox, cache, batch.task) as executor:
-        audited, repairs = audit_suites(*convene(executor, batch.consensus, batch.trust), batch.shared_process)
+        split, panel = choose_panel(executor, batch.consensus, batch.trust)
+        result, repairs = audit_suites(split, panel, batch.shared_process)
         if batch.rollouts:
-            audited.marks = _mark_rollouts(executor, batch, {plan: each[-1] for plan, each in repairs.items()})
-        return audited
+            written = {plan: by_size[-1] for plan, by_size in repairs.items()}
+            result.on_rollouts = _grade_rollouts(executor, batch, written)
+        return result
 
 
-def convene(executor: Executor, by_consensus: bool, trust: Trust) -> tuple[Split, Panel]:
+def choose_panel(executor: Executor, by_consensus: bool, trust: Trust) -> tuple[Split, Panel]:
+    """Give each program of the executor's task its part, and make a panel of those that are trusted."""
     split = split_programs(executor.task, lambda program: executor.loads(program.source), executor.language)
     if by_consensus and not split.panel:
         seek_consensus(executor, split)
     if split.panel:
         executor.reference = split.panel[0].source
     if trust.defers_to_key and len(split.panel) == PANEL_SIZE and not split.consensus:
-        _leave_out_misfit(executor, split, trust)
-    attempts = Attempts(executor) if len(split.panel) == 1 and not trust.trust_reference else None
+        _leave_out_lone_misfit(executor, split, trust)
+    attempts = None
+    if len(split.panel) == 1 and not trust.trust_reference:
+        attempts = Attempts(executor)
     reserves = [program for program in split.build if program.label is Label.CORRECT]
     return split, Panel(executor, split.panel, trust, split.consensus, attempts, reserves)
 
 
-def _leave_out_misfit(executor: Executor, split: Split, trust: Trust) -> None:
-    """Where one member alone fails half of a task's own key, the fault is that member's."""
+def _leave_out_lone_misfit(executor: Executor, split: Split, trust: Trust) -> None:
+    """If one member alone fails half of a task's own key, take the fault to be that member's."""
     plans = [executor.plan(suite) for suite in executor.task.suites]
     misfits = [member for member in split.panel if any(map(Panel(executor, [member], trust).misfit, plans))]
     if len(misfits) == 1:
@@ -76,55 +103,66 @@ def _leave_out_misfit(executor: Executor, split: Split, trust: Trust) -> None:
         executor.reference = split.panel[0].source
 
 
-def audit_suites(split: Split, jury: Panel, may_share: bool) -> tuple[Audited, dict[Plan, list[Vetted]]]:
-    """Also gives each suite as repaired by a panel of one, of two and so on. The last is the one that is written."""
-    executor, task = jury.executor, jury.executor.task
+def audit_suites(split: Split, panel: Panel, may_share: bool) -> tuple[AuditBatchResult, dict[Plan, list[Vetted]]]:
+    """Repair and measure the suites of the panel's task.
+
+    Beside the result, this gives each suite as repaired by a panel of one, of two and so on. The last is written.
+    """
+    executor = panel.executor
     # The first of these shows what trusting one reference would do, so it needs no second witness.
-    sizes = [1] if jury.attempts else range(1, len(split.panel))
-    smaller = [Panel(executor, split.panel[:size], jury.trust) for size in sizes]
-    originals = [executor.plan(suite) for suite in task.suites]
-    jury.warm_up(list(dict.fromkeys(originals)))
-    repairs = {plan: _repairs_of(plan, smaller, jury) for plan in dict.fromkeys(originals)}
+    sizes = [1] if panel.attempts else range(1, len(split.panel))
+    smaller_panels = [Panel(executor, split.panel[:size], panel.trust) for size in sizes]
+    originals = [executor.plan(suite) for suite in executor.task.suites]
+    distinct = list(dict.fromkeys(originals))
+    panel.warm_up(distinct)
+    repairs = {plan: _repair_by_each_panel(plan, smaller_panels, panel) for plan in distinct}
 
-    usable = [vetted.written for each in repairs.values() for vetted in each if vetted.status.is_usable]
-    verdicts, shared = try_programs(executor, split.held_out, [*originals, *usable], may_share)
-    held_out = [HeldOut(program.label, program.author) for program in split.held_out if program.label]
-    rows, corrected, trials = [], [], []
-    for suite, plan in zip(task.suites, originals, strict=True):
-        gate, gate_shared = _gate(executor, split.panel, plan)
-        repaired = [verdicts[v.written] if v.status.is_usable else None for v in repairs[plan] if split.panel]
-        trials.append(Trial(suite.author, verdicts[plan], gate is Verdict.PASS, repaired, len(split.panel)))
+    to_measure = list(originals)
+    for by_size in repairs.values():
+        to_measure += [vetted.written for vetted in by_size if vetted.status.is_usable]
+    verdicts, shared_plans = try_programs(executor, split.held_out, to_measure, may_share)
+
+    audits = []
+    for suite, plan in zip(executor.task.suites, originals, strict=True):
+        gate, gate_was_shared = _gate_verdict(executor, split.panel, plan)
+        repaired = []
+        if split.panel:
+            repaired = [verdicts[each.written] if each.status.is_usable else None for each in repairs[plan]]
+        by_treatment = SuiteVerdicts(suite.author, verdicts[plan], gate is Verdict.PASS, repaired, len(split.panel))
         vetted = repairs[plan][-1]
-        if jury.trust.defers_to_key and vetted.corrections:
-            _spare_key(vetted, split.held_out, verdicts[plan])
-        corrected.append(_edited(plan, vetted.corrections, vetted.status))
-        rows.append(
-            _suite_row(task, suite, plan, vetted, jury)
-            | {"gate": gate, "shared_process": gate_shared or not shared.isdisjoint({plan, vetted.written})}
-        )
-    return Audited(_task_row(executor, split, jury), rows, corrected, trials, held_out), repairs
+        if panel.trust.defers_to_key and vetted.corrections:
+            _keep_key_if_confirmed(vetted, split.held_out, verdicts[plan])
+        corrected = _edited(plan, vetted.corrections, vetted.status)
+        written = _edited(plan, vetted.edits, vetted.status)
+        was_shared = gate_was_shared or plan in shared_plans or vetted.written in shared_plans
+        row = _suite_row(suite, plan, vetted, written, panel, gate, was_shared)
+        audits.append(SuiteAudit(row, written.outputs, corrected, by_treatment))
+    held_out = [HeldOutProgram(program.label, program.author) for program in split.held_out if program.label]
+    return AuditBatchResult(_panel_row(split, panel), audits, held_out), repairs
 
 
-def _repairs_of(plan: Plan, smaller: list[Panel], jury: Panel) -> list[Vetted]:
-    vetted = _vet_given(plan, jury)
-    if jury.attempts and plan.table is not None and vetted.status.is_usable and not vetted.edits:
+def _repair_by_each_panel(plan: Plan, smaller_panels: list[Panel], panel: Panel) -> list[Vetted]:
+    vetted = _repair(plan, panel)
+    if panel.attempts and plan.table is not None and vetted.status.is_usable and not vetted.edits:
         return [vetted, vetted]  # the reference passes it all, so trusting it changes nothing
-    return [*(vet(plan, each) for each in smaller), vetted]
+    return [*(vet(plan, smaller) for smaller in smaller_panels), vetted]
 
 
-def _vet_given(plan: Plan, jury: Panel) -> Vetted:
-    if why := jury.misfit(plan):
-        return Vetted(Status.UNPROVEN, why, plan)
-    vetted = vet(plan, jury)
+def _repair(plan: Plan, panel: Panel) -> Vetted:
+    """Vet a suite with the whole panel, and decide whether its corrections go back into the data."""
+    why_not = panel.misfit(plan)
+    if why_not:
+        return Vetted(Status.UNPROVEN, why_not, plan)
+    vetted = vet(plan, panel)
     # An emptied key would pass every program, and a case that cannot fail does no harm where it is.
-    reasons = {*(edit.reason for edit in vetted.corrections), *(fault.diagnosis for fault in vetted.faults)}
+    reasons = {edit.reason for edit in vetted.corrections} | {fault.diagnosis for fault in vetted.faults}
     is_harmless = reasons <= {Diagnosis.VACUOUS, UNUSED}
-    if jury.trust.defers_to_key and (vetted.status is Status.UNUSABLE or is_harmless):
+    if panel.trust.defers_to_key and (vetted.status is Status.UNUSABLE or is_harmless):
         vetted.corrections = []
     return vetted
 
 
-def _spare_key(vetted: Vetted, held_out: list[Program], verdicts: Verdicts) -> None:
+def _keep_key_if_confirmed(vetted: Vetted, held_out: list[Program], verdicts: Verdicts) -> None:
     """Keep a task's own key in the data, if a held-out correct program passes it. What is measured does not change."""
     graded = zip(held_out, verdicts or (), strict=False)
     passing = [program for program, verdict in graded if program.label is Label.CORRECT and verdict is Verdict.PASS]
@@ -133,83 +171,117 @@ def _spare_key(vetted: Vetted, held_out: list[Program], verdicts: Verdicts) -> N
         vetted.why += f"; but {passing[0].program_id} passes the key as it came, so the data keeps that"
 
 
-def _gate(executor: Executor, panel: list[Program], plan: Plan) -> tuple[Verdict, bool]:
-    if not panel or ruling_without_running(plan):
+def _gate_verdict(executor: Executor, trusted: list[Program], plan: Plan) -> tuple[Verdict, bool]:
+    """A suite's verdict on the first trusted program, and whether the two shared a process."""
+    if not trusted or ruling_without_running(plan):
         return Verdict.NONE, False
-    run = executor.grade_trusted(panel[0].source, plan)
+    run = executor.grade_trusted(trusted[0].source, plan)
     return ruling_on(plan, run).verdict, run.shared_process
 
 
 def try_programs(
     executor: Executor, programs: list[Program], plans: list[Plan], may_share: bool
 ) -> tuple[dict[Plan, Verdicts], set[Plan]]:
-    """The verdicts of each suite that can give any, and the suites that shared a process for them."""
+    """Grade the programs. Gives each suite's verdicts, if it can give any, and the suites that shared a process."""
     runnable = [plan for plan in dict.fromkeys(plans) if not ruling_without_running(plan)]
-    runs = executor.grade_all([program.source for program in programs], runnable, may_share)
+    runs_by_program = executor.grade_all([program.source for program in programs], runnable, may_share)
     verdicts: dict[Plan, Verdicts] = dict.fromkeys(plans)
-    verdicts.update({plan: [ruling_on(plan, each[plan]).verdict for each in runs] for plan in runnable})
-    return verdicts, {plan for plan in runnable if any(each[plan].shared_process for each in runs)}
+    shared_plans = set()
+    for plan in runnable:
+        runs = [by_plan[plan] for by_plan in runs_by_program]
+        verdicts[plan] = [ruling_on(plan, run).verdict for run in runs]
+        if any(run.shared_process for run in runs):
+            shared_plans.add(plan)
+    return verdicts, shared_plans
 
 
-def _mark_rollouts(executor: Executor, batch: AuditBatch, repairs: dict[Plan, Vetted]) -> list[Marks]:
-    """Only a rollout that has no label is run on the repaired suites."""
-    labelled, unlabelled = ([p for p in batch.rollouts if bool(p.label) is has_label] for has_label in (True, False))
+def _grade_rollouts(executor: Executor, batch: AuditBatch, repairs: dict[Plan, Vetted]) -> list[RolloutVerdicts]:
+    """Grade the rollouts on each suite as it came. Only those with no label are also run on the repaired suites."""
+    labelled = [program for program in batch.rollouts if program.label]
+    unlabelled = [program for program in batch.rollouts if not program.label]
     usable = [vetted.written for vetted in repairs.values() if vetted.status.is_usable]
     on_labelled, _ = try_programs(executor, labelled, [*repairs], batch.shared_process)
     on_unlabelled, _ = try_programs(executor, unlabelled, [*repairs, *usable], batch.shared_process)
 
     def in_order(of_labelled: Verdicts, of_unlabelled: Verdicts) -> list[Verdict]:
-        first, second = iter(of_labelled or ()), iter(of_unlabelled or ())
-        return [next(first if program.label else second, Verdict.NONE) for program in batch.rollouts]
+        by_has_label = {True: iter(of_labelled or ()), False: iter(of_unlabelled or ())}
+        return [next(by_has_label[bool(program.label)], Verdict.NONE) for program in batch.rollouts]
 
-    def marks(plan: Plan) -> Marks:
+    by_suite = []
+    for suite in batch.task.suites:
+        plan = executor.plan(suite)
         vetted = repairs[plan]
-        return Marks(
-            as_written=in_order(on_labelled[plan], on_unlabelled[plan]),
-            repaired=in_order(None, on_unlabelled[vetted.written] if vetted.status.is_usable else None),
-            is_weak=vetted.status is Status.WEAK,
-            is_unchanged=vetted.status.is_usable and not vetted.edits,
+        after_repair = on_unlabelled[vetted.written] if vetted.status.is_usable else None
+        by_suite.append(
+            RolloutVerdicts(
+                as_written=in_order(on_labelled[plan], on_unlabelled[plan]),
+                repaired=in_order(None, after_repair),
+                is_weak=vetted.status is Status.WEAK,
+                is_unchanged=vetted.status.is_usable and not vetted.edits,
+            )
         )
-
-    return [marks(executor.plan(suite)) for suite in batch.task.suites]
-
-
-def _suite_row(task: Task, suite: Suite, plan: Plan, vetted: Vetted, jury: Panel) -> Row:
-    is_proven = vetted.status is not Status.UNPROVEN
-    return {
-        "task_id": task.task_id,
-        "suite_id": suite.suite_id,
-        "status": vetted.status,
-        "why": vetted.why,
-        **_edited(plan, vetted.edits, vetted.status),
-        "cases": case_rows(plan, vetted.decided, jury.members) if is_proven else [],
-        "diff": unified_diff(suite.suite_id, plan.text, vetted.written.text),
-        "panel": [member.program_id for member in jury.members],
-        "unstated_names": vetted.written.unstated_names(task.prompt),
-    }
+    return by_suite
 
 
-def _edited(plan: Plan, edits: list[Edit], status: Status) -> Row:
-    """The suite after the edits, as its `test` or its `outputs`, and the edits themselves."""
-    return editor_for(plan).as_row(edits, is_proven=status is not Status.UNPROVEN)
+def _edited(plan: Plan, edits: list[Edit], status: Status) -> EditedSuite:
+    fields = editor_for(plan).as_row(edits, is_proven=status is not Status.UNPROVEN)
+    return msgspec.convert(fields, EditedSuite)
 
 
-def _task_row(executor: Executor, split: Split, jury: Panel) -> Row:
-    notes = [
-        *(
-            f"{p.program_id} is trusted, but {show_outcome(executor.load(p.source))} while loading"
-            for p in split.unloadable
-        ),
-        *(f"{p.program_id} is left out: a copy of it has the other label" for p in split.contradicted),
-        *(f"{p.program_id} is left out: it alone fails half of the task's own key" for p in split.outvoted),
-        *(f"the panel contradicts the example {example}" for example in jury.spec.contradicted.values()),
-        *(f"the {who} could not always be used: {why}" for who, why in executor.validator.faults.items()),
-        *executor.task.notes,
-    ]
-    parts = {"panel": split.panel, "build": split.build, "held_out": split.held_out, "copies": split.copies}
-    parts |= {"agreeing": split.agreeing, "dissenting": split.dissenting} if split.consensus else {}
-    return {
-        "task_id": executor.task.task_id,
-        **{name: [program.program_id for program in programs] for name, programs in parts.items()},
-        "notes": notes,
-    }
+def _suite_row(
+    suite: Suite, plan: Plan, vetted: Vetted, written: EditedSuite, panel: Panel, gate: Verdict, was_shared: bool
+) -> AuditedSuite:
+    task = panel.executor.task
+    cases = []
+    if vetted.status is not Status.UNPROVEN:
+        cases = case_rows(plan, vetted.decided, panel.members)
+    return AuditedSuite(
+        task_id=task.task_id,
+        suite_id=suite.suite_id,
+        status=vetted.status,
+        why=vetted.why,
+        test=written.test,
+        edits=written.edits,
+        cases=cases,
+        diff=unified_diff(suite.suite_id, plan.text, vetted.written.text),
+        panel=program_ids(panel.members),
+        unstated_names=vetted.written.unstated_names(task.prompt),
+        gate=gate,
+        shared_process=was_shared,
+    )
+
+
+def _panel_row(split: Split, panel: Panel) -> PanelRow:
+    row = PanelRow(
+        task_id=panel.executor.task.task_id,
+        panel=program_ids(split.panel),
+        build=program_ids(split.build),
+        held_out=program_ids(split.held_out),
+        copies=program_ids(split.copies),
+        notes=_notes(split, panel),
+    )
+    if split.consensus:
+        row.agreeing = program_ids(split.agreeing)
+        row.dissenting = program_ids(split.dissenting)
+    return row
+
+
+def _notes(split: Split, panel: Panel) -> list[str]:
+    executor = panel.executor
+    notes = []
+    for program in split.unloadable:
+        outcome = show_outcome(executor.load(program.source))
+        notes.append(f"{program.program_id} is trusted, but {outcome} while loading")
+    for program in split.contradicted:
+        notes.append(f"{program.program_id} is left out: a copy of it has the other label")
+    for program in split.outvoted:
+        notes.append(f"{program.program_id} is left out: it alone fails half of the task's own key")
+    for example in panel.spec.contradicted.values():
+        notes.append(f"the panel contradicts the example {example}")
+    for rule, why in executor.validator.faults.items():
+        notes.append(f"the {rule} could not always be used: {why}")
+    return notes + executor.task.notes
+
+
+def program_ids(programs: list[Program]) -> list[Id]:
+    return [program.program_id for program in programs]

@@ -3,19 +3,23 @@
 import math
 from collections.abc import Iterator
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
-from keyvet._audit.batch import AuditBatch, Audited, audit_batch
-from keyvet._audit.measure import Treatment
+from keyvet._audit.batch import AuditBatch, AuditBatchResult, audit_batch
+from keyvet._audit.measurement import Treatment
 from keyvet._audit.panel import Trust
-from keyvet._audit.results import CHANGES, QUESTIONS, AuditResults
-from keyvet._audit.rollout_results import GROUPS, RolloutResults
+from keyvet._audit.results import AuditResults
+from keyvet._audit.rollouts import GROUPS, RolloutResults
 from keyvet._core.tasks import Program, Task
 from keyvet._datasets.files.rows import Rows
 from keyvet._datasets.tasks import TaskEntry
-from keyvet._reporting.certificate import PANELS, SUITES
-from keyvet._reporting.run_context import Options, Out, Result, open_run
-from keyvet._reporting.thresholds import Thresholds
+from keyvet._reporting.assessment import Thresholds, assess
+from keyvet._reporting.certified_summaries import AuditSettings, AuditSummary
+from keyvet._reporting.rows import PANELS, SUITES
+from keyvet._reporting.run_context import Options, Out, RunContext, open_run
+from keyvet._reporting.summary import Result
+from keyvet._reporting.text_files import CHANGES, QUESTIONS
 
 # Small enough that one task with many suites keeps every core busy.
 SUITES_IN_A_BATCH = 40
@@ -31,38 +35,79 @@ def audit_dataset(
     trust_reference: bool,
 ) -> Result:
     """Audit a data set. `inputs` are its tasks, suites and programs."""
-    outputs = [SUITES, PANELS, CHANGES, QUESTIONS, *[GROUPS] * (rollouts is not None)]
-    with open_run("audit", inputs, out, outputs, options, rollouts=rollouts, repairs=True) as frame:
-        ledger, teaching = AuditResults(frame), RolloutResults(frame)
-        trust = Trust(trust_reference, frame.dataset.has_own_suites)
+    outputs = [SUITES, PANELS, CHANGES, QUESTIONS]
+    if rollouts is not None:
+        outputs.append(GROUPS)
+    with open_run("audit", inputs, out, outputs, options, rollouts=rollouts, repairs=True) as context:
+        results = AuditResults(context)
+        rollout_results = RolloutResults(context)
+        trust = Trust(trust_reference, context.dataset.has_own_suites)
 
         def batches() -> Iterator[AuditBatch]:
-            for task, sampled in frame.dataset.tasks.with_rollouts():
-                teaching.expect(task, sampled)
-                yield from _batches(task, [each.program for each in sampled], options.shared_process, consensus, trust)
+            for task, sampled in context.dataset.tasks.with_rollouts():
+                rollout_results.expect(task, sampled)
+                programs = [rollout.program for rollout in sampled]
+                yield from _batches_of(task, programs, options.shared_process, consensus, trust)
 
-        def take(_position: int, batch: AuditBatch, audited: Audited) -> None:
-            ledger.take(batch.task, audited)
-            teaching.take(batch.task, audited.marks)
+        def take(_position: int, batch: AuditBatch, result: AuditBatchResult) -> None:
+            results.add(batch.task, result)
+            rollout_results.add(batch.task, result.on_rollouts)
 
-        total = sum(_batches_in(entry, consensus) for entry in frame.dataset.tasks.entries.values())
-        frame.each(audit_batch, batches(), total, take)
-        figures = ledger.figures()
-        figures["settings"] = {"consensus": consensus, "trust_reference": trust.trust_reference}
-        figures["thresholds"] = thresholds.tested_on(figures["measured"]["overall"][Treatment.PANEL])
-        if rollouts is None:
-            return frame.finish("audit", ledger.files(), figures)
-        return frame.finish("audit", ledger.files() | teaching.files(), figures | {"rollouts": teaching.figures()})
+        total = sum(_count_batches(entry, consensus) for entry in context.dataset.tasks.entries.values())
+        context.each(audit_batch, batches(), total, take)
+        settings = AuditSettings(consensus, trust_reference)
+        return _finish(context, results, None if rollouts is None else rollout_results, settings, thresholds)
 
 
-def _batches(
+def _batches_of(
     task: Task, rollouts: list[Program], shared_process: bool, consensus: bool, trust: Trust
-) -> list[AuditBatch]:
-    if consensus and any(not program.label for program in task.programs):  # every suite has a say in it
-        return [AuditBatch(task, shared_process, True, trust, rollouts)] if task.suites else []
-    parts = (task.suites[at : at + SUITES_IN_A_BATCH] for at in range(0, len(task.suites), SUITES_IN_A_BATCH))
-    return [AuditBatch(replace(task, suites=suites), shared_process, False, trust, rollouts) for suites in parts]
+) -> Iterator[AuditBatch]:
+    if not task.suites:
+        return
+    if consensus and any(not program.label for program in task.programs):
+        yield AuditBatch(task, shared_process, True, trust, rollouts)  # every suite has a say in a consensus
+        return
+    for start in range(0, len(task.suites), SUITES_IN_A_BATCH):
+        part = replace(task, suites=task.suites[start : start + SUITES_IN_A_BATCH])
+        yield AuditBatch(part, shared_process, False, trust, rollouts)
 
 
-def _batches_in(entry: TaskEntry, consensus: bool) -> int:
-    return min(entry.suites, 1) if consensus and entry.unlabelled else math.ceil(entry.suites / SUITES_IN_A_BATCH)
+def _count_batches(entry: TaskEntry, consensus: bool) -> int:
+    if consensus and entry.unlabelled:
+        return min(entry.suites, 1)
+    return math.ceil(entry.suites / SUITES_IN_A_BATCH)
+
+
+def _finish(
+    context: RunContext,
+    results: AuditResults,
+    rollouts: RolloutResults | None,
+    settings: AuditSettings,
+    thresholds: Thresholds,
+) -> Result:
+    files = results.files()
+    if rollouts:
+        files[GROUPS] = rollouts.groups
+    drafts = context.folder.draft(files)
+    measured = results.measurement.audit_rates()
+    written = measured.overall[Treatment.PANEL]
+    summary = AuditSummary(
+        **context.summary_head("audit"),
+        statuses=results.statuses,
+        gate=results.gate,
+        diagnoses=results.diagnoses,
+        actions=results.actions,
+        data=results.data_name,
+        changed_suites=results.changed_suites,
+        cases_with_stale_text=results.cases_with_stale_text,
+        suites_with_unstated_names=results.suites_with_unstated_names,
+        shared_process=results.shared_process,
+        split=results.split,
+        tasks_with_notes=results.tasks_with_notes,
+        measured=measured,
+        settings=settings,
+        thresholds=thresholds.check(written),
+        rollouts=rollouts.figures() if rollouts else UNSET,
+        certificate=context.certify("audit", assess(written), settings, drafts),
+    )
+    return context.finish_with_report(summary, drafts)

@@ -1,118 +1,122 @@
-"""The audit's files and figures."""
+"""The files and the counts of an audit, collected from its batches."""
 
-from collections import Counter
 from collections.abc import Iterable
 
-from keyvet._audit.batch import Audited
-from keyvet._audit.measure import Measurement, Treatment, rates_of_suite
+import msgspec
+
+from keyvet._audit.batch import AuditBatchResult, EditedSuite, SuiteAudit
+from keyvet._audit.measurement import HeldOutProgram, Measurement, Treatment, rates_of_suite
 from keyvet._audit.vetting import Status
-from keyvet._core.diagnoses import Action, Diagnosis, counts_of
+from keyvet._core.diagnoses import Action, Diagnosis
 from keyvet._core.jsontext import json_line
 from keyvet._core.tasks import Label, Row, Suite, Task
 from keyvet._datasets.dataset import SuiteOrigin
 from keyvet._datasets.writing import columns
 from keyvet._datasets.writing.data import data_file, data_name
 from keyvet._execution.verdicts import Verdict
-from keyvet._reporting.certificate import PANELS, SUITES
+from keyvet._reporting.certified_summaries import SplitCounts
+from keyvet._reporting.rows import PANELS, SUITES, AuditedSuite, PanelRow, count_cases, json_lines
 from keyvet._reporting.run_context import RunContext
-from keyvet._reporting.text import questions_in
-
-CHANGES, QUESTIONS = "changes.diff", "questions.txt"
-_PARTS = ("panel", "build", "copies")
+from keyvet._reporting.text_files import CHANGES, QUESTIONS, questions_text
 
 
 class AuditResults:
-    """Gathers the batches' results, in whatever order they come, into files and figures that do not depend on it."""
+    """Collects the batches' results, in whatever order they come, into files and counts that do not depend on it."""
 
-    def __init__(self, frame: RunContext) -> None:
-        self._frame = frame
-        self._spools = {name: frame.folder.spool() for name in (SUITES, CHANGES, QUESTIONS, PANELS)}
-        self._measurement = Measurement()
-        self._counts: Counter[tuple[str, str]] = Counter()
-        # Of each task that has suites still to come: its row so far, and how many.
-        self._open: dict[str, tuple[Row, int]] = {}
-        self._changes = frame.folder.stash()
+    def __init__(self, context: RunContext) -> None:
+        self._dataset = context.dataset
+        self._spools = {name: context.folder.spool() for name in (SUITES, CHANGES, QUESTIONS, PANELS)}
+        # The columns to change in the user's own data, by the place of their row.
+        self._changed_columns = context.folder.stash()
+        # For each task that has suites still to come: its row so far, and how many they are.
+        self._open: dict[str, tuple[PanelRow, int]] = {}
 
-    def take(self, task: Task, audited: Audited) -> None:
-        for suite, row, corrected, trial in zip(
-            task.suites, audited.suites, audited.corrected, audited.trials, strict=True
-        ):
-            self._put_back(suite, corrected)
-            self._measurement.add(str(task.task_id), trial, audited.held_out)
-            row["measured"] = {
-                "as_written": rates_of_suite(trial.as_written, audited.held_out),
-                "repaired": rates_of_suite(trial.under(Treatment.PANEL), audited.held_out),
-            }
-            self._spools[SUITES].add(suite.position, json_line(self._suite_row(suite, row)))
-            self._spools[CHANGES].add(suite.position, row["diff"].encode(errors="backslashreplace"))
-            self._spools[QUESTIONS].add(suite.position, questions_in(row).encode())
-            self._count(row)
-        self._take_task(task, audited)
+        self.data_name = data_name(self._dataset.document)
+        self.measurement = Measurement()
+        self.statuses = {status.value: 0 for status in Status}
+        self.gate = {verdict.value: 0 for verdict in Verdict}
+        self.diagnoses = {diagnosis.value: 0 for diagnosis in Diagnosis}
+        self.actions = {action.value: 0 for action in Action}
+        self.changed_suites = 0
+        self.cases_with_stale_text = 0
+        self.suites_with_unstated_names = 0
+        self.shared_process = 0
+        self.split = SplitCounts(unlabelled=sum(entry.unlabelled for entry in self._dataset.tasks.entries.values()))
+        self.tasks_with_notes = 0
 
-    def _count(self, suite: Row) -> None:
-        counts = self._counts
-        counts.update([("statuses", suite["status"]), ("gate", suite["gate"])])
-        counts.update(("suites", field) for field in ("edits", "shared_process", "unstated_names") if suite[field])
-        for name, counter in counts_of(suite["cases"]).items():
-            counts.update({(name, kind): count for kind, count in counter.items()})
-        for case in suite["cases"]:
-            counts["cases", "stale"] += any("stale" in each for each in case.get("rows", [case]))
+    def add(self, task: Task, result: AuditBatchResult) -> None:
+        """Take the result of one batch. `task` has that batch's suites."""
+        for suite, audit in zip(task.suites, result.suites, strict=True):
+            self.measurement.add(str(task.task_id), audit.verdicts, result.held_out)
+            self._add_suite(suite, audit, result.held_out)
+            self._count_suite(audit.row)
+        self._add_task(task, result)
 
     def files(self) -> dict[str, Iterable[bytes]]:
-        document = self._frame.dataset.document
-        return {**self._spools, data_name(document): data_file(document, self._changes)}
+        return {**self._spools, self.data_name: data_file(self._dataset.document, self._changed_columns)}
 
-    def figures(self) -> Row:
-        counts, entries = self._counts, self._frame.dataset.tasks.entries.values()
-        kinds = {"statuses": Status, "gate": Verdict, "diagnoses": Diagnosis, "actions": Action}
-        return {
-            **{name: {member.value: counts[name, member.value] for member in kind} for name, kind in kinds.items()},
-            "data": data_name(self._frame.dataset.document),
-            "changed_suites": counts["suites", "edits"],
-            "cases_with_stale_text": counts["cases", "stale"],
-            "suites_with_unstated_names": counts["suites", "unstated_names"],
-            "shared_process": counts["suites", "shared_process"],
-            "split": {
-                **{part: counts["split", part] for part in _PARTS},
-                **{f"held_out_{label}": counts["held_out", label.value] for label in Label},
-                "unlabelled": sum(entry.unlabelled for entry in entries),
-            },
-            "tasks_with_notes": counts["tasks", "notes"],
-            "measured": self._measurement.figures(),
+    def _add_suite(self, suite: Suite, audit: SuiteAudit, held_out: list[HeldOutProgram]) -> None:
+        origin = self._dataset.origins[suite.position]
+        if audit.corrected.edits:
+            changes = _changed_columns(origin, suite, audit.corrected)
+            if changes:
+                self._changed_columns.put(origin.piece, changes)
+        row = audit.row
+        row.measured = {
+            "as_written": rates_of_suite(audit.verdicts.as_written, held_out),
+            "repaired": rates_of_suite(audit.verdicts.under(Treatment.PANEL), held_out),
         }
+        self._spools[SUITES].add(suite.position, json_line(self._with_own_columns(origin, suite, audit)))
+        self._spools[CHANGES].add(suite.position, row.diff.encode(errors="backslashreplace"))
+        self._spools[QUESTIONS].add(suite.position, questions_text(row).encode())
 
-    def _put_back(self, suite: Suite, corrected: Row) -> None:
-        """Note what changes in the row that held the suite."""
-        origin = self._frame.dataset.origins[suite.position]
-        if corrected["edits"] and (changes := _changed_columns(origin, suite, corrected)):
-            self._changes.put(origin.piece, changes)
-
-    def _suite_row(self, suite: Suite, row: Row) -> Row:
-        dataset = self._frame.dataset
-        origin = dataset.origins[suite.position]
-        changes = _changed_columns(origin, suite, row)
+    def _with_own_columns(self, origin: SuiteOrigin, suite: Suite, audit: SuiteAudit) -> Row:
+        """A suite's row as it is written: with its pairs in the form that they came in, and the user's own columns."""
+        row: Row = msgspec.to_builtins(audit.row)
+        written = EditedSuite(audit.row.edits, audit.row.test, audit.outputs)
+        changes = _changed_columns(origin, suite, written)
+        carried = {} if self._dataset.has_own_suites else origin.row.row | changes
         if suite.pairs:
-            row["input_output"] = columns.input_output(origin, suite.pairs, row.pop("outputs"), changes)
-        carried = {} if dataset.has_own_suites else origin.row.row | changes
-        if suite.pairs:
+            row["input_output"] = columns.input_output(origin, suite.pairs, audit.outputs, changes)
             carried.pop(origin.row.name("test"), None)  # or it would be taken for the suite when this is read again
-        return {"task_id": row["task_id"]} | carried | row
+        return {"task_id": audit.row.task_id} | carried | row
 
-    def _take_task(self, task: Task, audited: Audited) -> None:
-        key, entry = str(task.task_id), self._frame.dataset.tasks.entry_of(task)
-        row, awaited = self._open.pop(key, (audited.task, entry.suites))
-        row["notes"] = sorted({*row["notes"], *audited.task["notes"]})
-        if awaited := awaited - len(task.suites):
-            self._open[key] = row, awaited
+    def _count_suite(self, suite: AuditedSuite) -> None:
+        self.statuses[suite.status] += 1
+        self.gate[suite.gate] += 1
+        self.changed_suites += bool(suite.edits)
+        self.shared_process += suite.shared_process
+        self.suites_with_unstated_names += bool(suite.unstated_names)
+        counts = count_cases(suite.cases)
+        for diagnosis, number in counts.diagnoses.items():
+            self.diagnoses[diagnosis] += number
+        for action, number in counts.actions.items():
+            self.actions[action] += number
+        for case in suite.cases:
+            self.cases_with_stale_text += any(part.stale for part in case.parts)
+
+    def _add_task(self, task: Task, result: AuditBatchResult) -> None:
+        """Join the notes of a task's batches, and write its row once the last has come."""
+        key = str(task.task_id)
+        entry = self._dataset.tasks.entry_of(task)
+        row, suites_to_come = self._open.pop(key, (result.task, entry.suites))
+        row.notes = sorted({*row.notes, *result.task.notes})
+        suites_to_come -= len(task.suites)
+        if suites_to_come:
+            self._open[key] = row, suites_to_come
             return
-        self._measurement.close(key)
-        self._spools[PANELS].add(entry.position, json_line(row))
-        self._counts.update(("held_out", program.label.value) for program in audited.held_out)
-        self._counts.update({("split", part): len(row[part]) for part in _PARTS})
-        self._counts["tasks", "notes"] += bool(row["notes"])
+        self.measurement.close(key)
+        self._spools[PANELS].add(entry.position, json_lines([row]))
+        labels = [program.label for program in result.held_out]
+        self.split.panel += len(row.panel)
+        self.split.build += len(row.build)
+        self.split.copies += len(row.copies)
+        self.split.held_out_correct += labels.count(Label.CORRECT)
+        self.split.held_out_wrong += labels.count(Label.WRONG)
+        self.tasks_with_notes += bool(row.notes)
 
 
-def _changed_columns(origin: SuiteOrigin, suite: Suite, edited: Row) -> Row:
+def _changed_columns(origin: SuiteOrigin, suite: Suite, edited: EditedSuite) -> Row:
     if suite.pairs:
-        return columns.with_outputs(origin, suite.pairs, edited["outputs"])
-    return columns.with_test(origin, edited["test"], edited["edits"])
+        return columns.with_outputs(origin, suite.pairs, edited.outputs)
+    return columns.with_test(origin, edited.test or "", edited.edits)

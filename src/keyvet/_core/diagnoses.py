@@ -1,15 +1,16 @@
 """The diagnoses that a case can get, the findings that carry them, and the actions that follow."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from keyvet._core.observations import CaseResult
 from keyvet._core.plans import Step
-from keyvet._core.tasks import Id, Row
+from keyvet._core.tasks import Id
 
 
 class Action(StrEnum):
+    """What the audit did with a case. One that is set aside is left for a person to settle."""
+
     KEPT = "kept"
     REWRITTEN = "rewritten"
     DROPPED = "dropped"
@@ -17,7 +18,7 @@ class Action(StrEnum):
 
 
 class Diagnosis(StrEnum):
-    """In order: a case gets the first that fits."""
+    """What is wrong with a case, if anything. A case gets the first of these that fits."""
 
     BROKEN = "broken"
     VACUOUS = "vacuous"
@@ -39,13 +40,13 @@ class Instability(StrEnum):
     ZONE = "the result depends on the time zone"
 
 
-# By panel program, then by run of it. None where that run never came to this turn.
+# What the panel did on one turn of a case: by program, then by run. None where that run never came to this turn.
 Views = list[list[CaseResult | None]]
 
 
 @dataclass(eq=False)
 class Finding:
-    """The diagnosis of one turn of a case."""
+    """The diagnosis of one turn of a case. A case takes a turn each time that it runs, as for each row of a table."""
 
     case: Step
     diagnosis: Diagnosis
@@ -64,23 +65,16 @@ class Finding:
         return self.is_question or self.diagnosis in (Diagnosis.SPEC_CONFLICT, Diagnosis.DISPUTED)
 
     def set_aside(self, doubt: str) -> None:
-        """Make it a question, since the test may be right."""
-        self.diagnosis, self.why = Diagnosis.DISPUTED, f"{self.why}, but {doubt}"
+        """Make the finding a question for a person, since the test may be right."""
+        self.diagnosis = Diagnosis.DISPUTED
+        self.why = f"{self.why}, but {doubt}"
 
     @property
     def seen(self) -> list[CaseResult]:
-        return [sighting for runs in self.views for sighting in runs if sighting]
+        """The results of every run that came to this turn."""
+        return [result for runs in self.views for result in runs if result]
 
     @property
     def row(self) -> int | None:
-        return next((sighting.row for sighting in self.seen), None)
-
-
-def counts_of(cases: list[Row]) -> dict[str, Counter[str]]:
-    """The diagnoses and actions of some cases, where each row of a loop or a helper counts by itself."""
-    counts = {"diagnoses": Counter[str](), "actions": Counter[str]()}
-    for case in cases:
-        own = case.get("counts") or {"diagnoses": [case["diagnosis"]], "actions": [case["action"]]}
-        for name, counter in counts.items():
-            counter.update(own[name])
-    return counts
+        """The number of the row of a table that this turn ran on, if it ran on one."""
+        return next((result.row for result in self.seen), None)

@@ -1,1 +1,1 @@
-"""JOINED: write a docstring."""
+"""`keyvet demo`: `command.py` audits the example in `tasks/`, which has one file for each task."""

@@ -8,7 +8,8 @@ from keyvet._api import audit
 from keyvet._core.jsontext import json_line
 from keyvet._core.tasks import Row
 from keyvet._reporting.folder import Folder
-from keyvet._reporting.run_context import Options, Out, Result
+from keyvet._reporting.run_context import Options, Out
+from keyvet._reporting.summary import Result
 from keyvet._reporting.unlisted import DEMO_INPUTS
 
 DEFAULT_OUT = "keyvet-demo"
@@ -18,12 +19,13 @@ INPUTS = Path(DEMO_INPUTS["tasks"]).parent.name
 def demo(*, out: Out = DEFAULT_OUT, options: Options | None = None) -> Result:
     """Audit a small example. Its input files are written to `out/inputs`, to copy the layout from."""
     with Folder(Path(out), "demo", [], []) as folder:
-        folder.replace({DEMO_INPUTS[kind]: map(json_line, rows) for kind, rows in _example().items()})
+        folder.replace({DEMO_INPUTS[kind]: map(json_line, rows) for kind, rows in _example_rows().items()})
     paths = {kind: Path(out, name) for kind, name in DEMO_INPUTS.items()}
     return audit(paths["tasks"], suites=paths["suites"], programs=paths["programs"], out=out, options=options)
 
 
-def _example() -> dict[str, list[Row]]:
+def _example_rows() -> dict[str, list[Row]]:
+    """The example's tasks, suites and programs. Each of its files holds one task with its suites and programs."""
     rows: dict[str, list[Row]] = {"tasks": [], "suites": [], "programs": []}
     for file in sorted((resources.files(__package__) / "tasks").iterdir(), key=lambda file: file.name):
         task = tomllib.loads(file.read_text(encoding="utf-8"))

@@ -1,54 +1,48 @@
-"""`keyvet grade`: the verdict of every program on every suite, as written."""
+"""`keyvet grade`: run the batches, and write the verdicts and the summary."""
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 
 from msgspec import Struct
-from msgspec.structs import astuple, replace
+from msgspec.structs import astuple
 
-from keyvet._core.cache import Cache
-from keyvet._core.jsontext import json_line
-from keyvet._core.observations import Run
-from keyvet._core.plans import Plan
-from keyvet._core.rates import Share, over_tasks, pass_at
-from keyvet._core.tasks import Id, Label, Program, Row, Task
-from keyvet._datasets.dataset import Dataset
+from keyvet._core.rates import Rate, Share, over_tasks, pass_at
+from keyvet._core.tasks import Id
 from keyvet._datasets.files.rows import Rows
-from keyvet._execution.executor import Executor
-from keyvet._execution.verdicts import Reason, Verdict, failing_case, ruling_on, ruling_without_running
-from keyvet._reporting.run_context import Options, Out, Result, open_run
-from keyvet._sandbox.sandbox import Sandbox
+from keyvet._execution.verdicts import Reason, Verdict
+from keyvet._grading.batch import GradeBatch, GradeBatchResult, KeyCheck, batches_in, count_batches, grade_batch
+from keyvet._reporting.certificate import RecordedOptions
+from keyvet._reporting.run_context import Options, Out, RunContext, open_run
+from keyvet._reporting.summary import DatasetSummary, Result
 
 VERDICTS = "verdicts.jsonl"
-# Small enough that one task with many programs keeps every core busy.
-PROGRAMS_IN_A_BATCH = 64
 PASS_AT = (1, 5, 10, 100)
 
 
-class GradeBatch(Struct):
-    task: Task
-    reference: str | None
-    shared_process: bool
-    # The program that an empty reply makes. Only a task's first batch has it, and checks the task's key.
-    empty_reply: str | None = None
+class GradedInput(Struct):
+    """Where an input was, and its digest. All three are None for rows that came from no file."""
+
+    sha256: str | None
+    path: str | None
+    given_as: str | None
 
 
-class KeyCheck(Struct):
-    """What a task's suites do with its reference, and with an empty reply."""
+class GradeSummary(DatasetSummary, kw_only=True):
+    """The summary of `keyvet grade`. `inputs` and `options` are what `score` needs to read the same rows again."""
 
-    reference_fails: bool
-    needs_shared_process: bool
-    empty_reply_passes: bool
-    missing_libraries: list[str]
-
-
-class Graded(Struct):
-    lines: str
-    verdicts: dict[Verdict, int]
-    reasons: dict[Reason, int]
-    shared: int
-    key: KeyCheck | None
+    verdicts: dict[str, int]
+    reasons: dict[str, int]
+    shared_process: int
+    tasks_whose_reference_fails: list[Id]
+    tasks_passed_by_an_empty_reply: list[Id]
+    tasks_needing_shared_process: list[Id]
+    # The tasks that need each library.
+    missing_libraries: dict[str, list[Id]]
+    tasks_without_programs: int
+    programs_without_suites: int
+    # Only given when each task is graded on its own test.
+    pass_at_k: dict[str, Rate] | None
+    inputs: dict[str, GradedInput]
+    options: RecordedOptions
 
 
 def grade(
@@ -60,117 +54,69 @@ def grade(
     used, and the summary has pass@k. Without `programs`, those that the tasks' rows bring are graded.
     """
     options = options or Options()
-    with open_run("grade", (tasks, suites, programs), out, [VERDICTS], options) as frame:
-        entries = frame.dataset.tasks.entries.values()
-        spool, reasons, shared = frame.folder.spool(), Counter[Reason](), 0
-        by_task: defaultdict[str, Counter[Verdict]] = defaultdict(Counter)
-        keys: dict[int, tuple[Id, KeyCheck]] = {}
-
-        def take(position: int, batch: GradeBatch, graded: Graded) -> None:
-            nonlocal shared
-            spool.add(position, graded.lines.encode())
-            by_task[str(batch.task.task_id)].update(graded.verdicts)
-            reasons.update(graded.reasons)
-            shared += graded.shared
-            if graded.key and any(astuple(graded.key)):
-                keys[position] = batch.task.task_id, graded.key
-
-        frame.each(grade_batch, batches_in(frame.dataset, options.shared_process), count_batches(frame.dataset), take)
-        counts = [by_task[task] for task in sorted(by_task)]
-        figures = {
-            "verdicts": {verdict.value: sum(task[verdict] for task in counts) for verdict in Verdict},
-            "reasons": {reason.value: reasons[reason] for reason in Reason if reasons[reason]},
-            "shared_process": shared,
-            **_key_faults([keys[position] for position in sorted(keys)]),
-            "tasks_without_programs": sum(not entry.programs for entry in entries),
-            "programs_without_suites": sum(entry.programs for entry in entries if not entry.suites),
-            "pass_at_k": _pass_at_k(counts) if suites is None else None,
-            **frame.origin(),
-        }
-        return frame.finish("grade", {VERDICTS: spool}, figures)
+    with open_run("grade", (tasks, suites, programs), out, [VERDICTS], options) as context:
+        results = GradeResults(context)
+        batches = batches_in(context.dataset, options.shared_process)
+        context.each(grade_batch, batches, count_batches(context.dataset), results.add)
+        return context.finish(results.summary(with_pass_at_k=suites is None), {VERDICTS: results.lines})
 
 
-def grade_batch(batch: GradeBatch, sandbox: Sandbox, cache: Cache) -> Graded:
-    # Each stage is done for the whole batch. Taking turns with the sandbox leaves the processor's caches cold.
-    task = batch.task
-    with Executor(sandbox, cache, task, batch.reference) as executor:
-        plans = [executor.plan(suite) for suite in task.suites]
-        runnable = [plan for plan in dict.fromkeys(plans) if not ruling_without_running(plan)]
-        runs = executor.grade_all([program.source for program in task.programs], runnable, batch.shared_process)
-        key = (
-            None
-            if batch.empty_reply is None
-            else _check_key(executor, runnable, batch.empty_reply, batch.shared_process)
+class GradeResults:
+    """Collects the batches' results, in whatever order they come, into files that do not depend on it."""
+
+    def __init__(self, context: RunContext) -> None:
+        self.lines = context.folder.spool()
+        self._context = context
+        self._verdicts_by_task: defaultdict[str, Counter[Verdict]] = defaultdict(Counter)
+        self._reasons: Counter[Reason] = Counter()
+        self._shared_process = 0
+        # The checks that found something, by the position of their batch.
+        self._key_checks: dict[int, tuple[Id, KeyCheck]] = {}
+
+    def add(self, position: int, batch: GradeBatch, result: GradeBatchResult) -> None:
+        self.lines.add(position, result.lines.encode())
+        self._verdicts_by_task[str(batch.task.task_id)].update(result.verdicts)
+        self._reasons.update(result.reasons)
+        self._shared_process += result.shared_process
+        if result.key and any(astuple(result.key)):
+            self._key_checks[position] = batch.task.task_id, result.key
+
+    def summary(self, with_pass_at_k: bool) -> GradeSummary:
+        context = self._context
+        entries = context.dataset.tasks.entries.values()
+        by_task = [self._verdicts_by_task[task] for task in sorted(self._verdicts_by_task)]
+        checks = [self._key_checks[position] for position in sorted(self._key_checks)]
+        tasks_by_library = defaultdict(list)
+        for task, check in checks:
+            for library in check.missing_libraries:
+                tasks_by_library[library].append(task)
+        return GradeSummary(
+            **context.summary_head("grade"),
+            verdicts={verdict.value: sum(counts[verdict] for counts in by_task) for verdict in Verdict},
+            reasons={reason.value: self._reasons[reason] for reason in Reason if self._reasons[reason]},
+            shared_process=self._shared_process,
+            tasks_whose_reference_fails=[task for task, check in checks if check.reference_fails],
+            tasks_passed_by_an_empty_reply=[task for task, check in checks if check.empty_reply_passes],
+            tasks_needing_shared_process=[task for task, check in checks if check.needs_shared_process],
+            missing_libraries=dict(sorted(tasks_by_library.items())),
+            tasks_without_programs=sum(not entry.programs for entry in entries),
+            programs_without_suites=sum(entry.programs for entry in entries if not entry.suites),
+            pass_at_k=_pass_at_k(by_task) if with_pass_at_k else None,
+            inputs={kind: GradedInput(each.sha256, each.path, each.given_as) for kind, each in context.inputs.items()},
+            options=context.recorded_options,
         )
-    rows: list[Row] = [
-        {"task_id": task.task_id, "suite_id": suite.suite_id, "program_id": program.program_id}
-        | _verdict(plan, by_plan.get(plan))
-        for program, by_plan in zip(task.programs, runs, strict=True)
-        for suite, plan in zip(task.suites, plans, strict=True)
-    ]
-    return Graded(
-        lines=b"".join(map(json_line, rows)).decode(),
-        verdicts=Counter(row["verdict"] for row in rows),
-        reasons=Counter(row["reason"] for row in rows if row["reason"]),
-        shared=sum(row["shared_process"] for row in rows),
-        key=key,
-    )
 
 
-def _check_key(executor: Executor, plans: list[Plan], empty_reply: str, may_share: bool) -> KeyCheck:
-    standings = [executor.standing(plan) for plan in plans]
-    verdicts = set()
-    for plan in plans:
-        verdicts.add(ruling_on(plan, executor.grade(empty_reply, plan, may_share)).verdict)
-        if Verdict.FAIL in verdicts:
-            break
-    runs = zip(plans, (standing.run for standing in standings), strict=True)
-    return KeyCheck(
-        reference_fails=any(run and ruling_on(plan, run).verdict is Verdict.FAIL for plan, run in runs),
-        needs_shared_process=any(standing.needs_shared for standing in standings),
-        empty_reply_passes=Verdict.PASS in verdicts and Verdict.FAIL not in verdicts,
-        missing_libraries=sorted({name for standing in standings for name in standing.missing_libraries}),
-    )
-
-
-def _key_faults(keys: list[tuple[Id, KeyCheck]]) -> Row:
-    libraries = sorted({name for _, key in keys for name in key.missing_libraries})
-    return {
-        "tasks_whose_reference_fails": [task for task, key in keys if key.reference_fails],
-        "tasks_passed_by_an_empty_reply": [task for task, key in keys if key.empty_reply_passes],
-        "tasks_needing_shared_process": [task for task, key in keys if key.needs_shared_process],
-        "missing_libraries": {
-            name: [task for task, key in keys if name in key.missing_libraries] for name in libraries
-        },
-    }
-
-
-def _verdict(plan: Plan, run: Run | None) -> Row:
-    verdict, reason, detail = ruling_on(plan, run)
-    case, shared = (failing_case(plan, run), run.shared_process) if run else (None, False)
-    return {"verdict": verdict, "reason": reason, "detail": detail, "case": case, "shared_process": shared}
-
-
-def batches_in(dataset: Dataset, shared_process: bool) -> Iterator[GradeBatch]:
-    for draft in (draft for draft in dataset.tasks.drafts() if draft.task.suites):
-        task = draft.task
-        reference = task.canonical or next((p for p in task.programs if p.label is Label.CORRECT), None)
-        for at in range(0, len(task.programs), PROGRAMS_IN_A_BATCH):
-            empty_reply = None if at else draft.completed(Program("", "")).source
-            part = replace(task, programs=task.programs[at : at + PROGRAMS_IN_A_BATCH])
-            yield GradeBatch(part, reference.source if reference else None, shared_process, empty_reply)
-
-
-def count_batches(dataset: Dataset) -> int:
-    return sum(math.ceil(each.programs / PROGRAMS_IN_A_BATCH) for each in dataset.tasks.entries.values() if each.suites)
-
-
-def _pass_at_k(counts: list[Counter[Verdict]]) -> Row:
-    """For each k that every graded task has samples enough for. A sample with no verdict is not counted."""
-    tasks = [(task[Verdict.PASS], n) for task in counts if (n := task[Verdict.PASS] + task[Verdict.FAIL])]
-    fewest = min((samples for _, samples in tasks), default=math.inf)
-    return {
-        str(k): over_tasks(Share(pass_at(k, passed, samples), 1, 1) for passed, samples in tasks)
-        for k in PASS_AT
-        if k == 1 or (tasks and k <= fewest)
-    }
+def _pass_at_k(by_task: list[Counter[Verdict]]) -> dict[str, Rate]:
+    """pass@1, and pass@k for each k that every graded task has samples enough for. Only verdicts count as samples."""
+    tasks = []
+    for counts in by_task:
+        samples = counts[Verdict.PASS] + counts[Verdict.FAIL]
+        if samples:
+            tasks.append((counts[Verdict.PASS], samples))
+    fewest_samples = min((samples for _, samples in tasks), default=1)
+    rates = {}
+    for k in PASS_AT:
+        if k <= fewest_samples:
+            rates[str(k)] = over_tasks(Share(pass_at(k, passed, samples), 1, 1) for passed, samples in tasks)
+    return rates

@@ -1,16 +1,21 @@
-"""One task, from its audit to its hardened suite. No held-out program has a say until the suite is frozen."""
+"""A worker's part of a hardening: one task, from its audit to its hardened suite.
+
+The task's suites are audited, and their inputs are pooled. The search adds inputs that expose wrong programs and
+mutants. The best of them are written as a suite, which is then frozen. Only after that do the held-out programs and
+mutants run, so they have no say in the suite that they measure.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from keyvet._audit.batch import Audited, audit_suites, convene, try_programs
-from keyvet._audit.measure import Verdicts
+from keyvet._audit.batch import AuditBatchResult, audit_suites, choose_panel, try_programs
+from keyvet._audit.measurement import Verdicts
 from keyvet._audit.panel import Panel, Trust
 from keyvet._audit.split import Split
 from keyvet._core.cache import Cache
-from keyvet._core.tasks import Label, Program, Row, Suite, Task
+from keyvet._core.tasks import Label, Program, Suite, Task
 from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Verdict
 from keyvet._generation.inputs import Input, Origin
@@ -25,152 +30,196 @@ from keyvet._hardening.pool import SeedCorpus, gather
 from keyvet._hardening.search import Search
 from keyvet._hardening.supplied import FATES, inputs_in
 from keyvet._languages.coverage import Surveyed
+from keyvet._reporting.certified_summaries import HardenSettings
+from keyvet._reporting.rows import HardenedSuite
 from keyvet._sandbox.sandbox import Sandbox
 
 # Large pairs test speed and overflow, which no small input can, so this share of a suite is kept for them.
-LARGE_SHARE, LARGE_CHARACTERS = 0.1, 300
+LARGE_SHARE = 0.1
+# A pair whose input is longer than this is large.
+LARGE_CHARACTERS = 300
 # A longer input would make a suite hard to read.
 MAX_CHARACTERS = 1200
 # A script is run afresh for every input, so it gets this share of the budget.
 SCRIPT_SHARE = 0.25
 
 
-class Settings(Struct, frozen=True):
-    consensus: bool
-    seed: int
-    budget: int
-    max_cases: int
-    trust_reference: bool
-
-
 class HardenBatch(Struct):
+    """A task, how to harden it, and the suites that hold any inputs which were supplied for it."""
+
     task: Task
     shared_process: bool
-    settings: Settings
+    settings: HardenSettings
     trust: Trust
     supplied: list[Suite] = []
 
 
-class Hardened(Struct):
-    audited: Audited
-    suite: Row
-    mutants: list[Row] = []
+class HardenBatchResult(Struct):
+    """What a worker sends back: the audit of the task's own suites, the hardened suite and its mutants."""
+
+    audit: AuditBatchResult
+    suite: HardenedSuite
+    mutants: list[rows.MutantRow] = []
     # On the held-out programs: the verdicts of the suite, and of one made with a single reference.
     hardened: Verdicts = None
     one_reference: Verdicts = None
 
 
 @dataclass
-class _Built:
+class _ChosenCases:
+    """The cases that were chosen for a suite, and what the search learned on the way."""
+
     chosen: list[Candidate]
     # The pooled inputs that can be cases.
     usable: set[Input]
-    on_trust: list[Candidate] = field(default_factory=list)
+    # The cases that would be chosen if one reference were trusted alone.
+    by_one_reference: list[Candidate] = field(default_factory=list)
     targets: list[Target] = field(default_factory=list)
     mutants: list[Mutant] = field(default_factory=list)
-    ground: InputDomain | None = None
-    tried: int = 0
+    # None if there was no search, for want of any input that the programs agree on.
+    domain: InputDomain | None = None
+    inputs_tried: int = 0
+    # What became of the supplied inputs.
     supplied: Counter[str] = field(default_factory=Counter)
 
 
-def harden_batch(batch: HardenBatch, sandbox: Sandbox, cache: Cache) -> Hardened:
-    task, settings = batch.task, batch.settings
+def harden_batch(batch: HardenBatch, sandbox: Sandbox, cache: Cache) -> HardenBatchResult:
+    task = batch.task
     with Executor(sandbox, cache, task) as executor:
-        split, jury = convene(executor, settings.consensus, batch.trust)
-        audited, repairs = audit_suites(split, jury, batch.shared_process)
+        split, panel = choose_panel(executor, batch.settings.consensus, batch.trust)
+        audit, repairs = audit_suites(split, panel, batch.shared_process)
         if not split.panel:
-            return Hardened(audited, rows.unproven_row(task, split.consensus or "no trusted program could be run"))
-        misfits = {plan: jury.misfit(plan) for plan in repairs}
+            why = split.consensus or "no trusted program could be run"
+            return HardenBatchResult(audit, rows.unproven_row(task, why))
+        misfits = {plan: panel.misfit(plan) for plan in repairs}
         if misfits and all(misfits.values()):  # new cases would come from programs that the key speaks against
-            plan, why = next(iter(misfits.items()))
-            return Hardened(audited, rows.unproven_row(task, why or "", plan))
-        pool = gather(jury, repairs)
-        budget = settings.budget if pool.form.function else int(SCRIPT_SHARE * settings.budget)
-        others = _sound_others(jury, split, audited.task["notes"])
-        wrong = [program for program in split.build if program.label is Label.WRONG]
-        oracle = Oracle(executor, pool, [*split.panel, *others])
-        supplied = [*inputs_in(batch.supplied, task, pool.form, split.panel[0])]
-        built = _build(oracle, pool, split, wrong, settings, budget, [*filter(None, supplied)])
-        freezer = Freezer(jury, pool, others, wrong, settings.max_cases)
-        frozen = freezer.finish(built.chosen, pool.irreplaceable(built.usable))
-        if built.ground:
-            dice = StableRandom(f"deciding {settings.seed}")
-            decide_fates(built.mutants, built.ground, frozen, budget, dice)
-            run_survivors(built.mutants, executor, frozen)
-        trusting = executor.plan(pool.write(built.on_trust, frozen.carried).suite) if built.on_trust else frozen.plan
-        verdicts, _ = try_programs(executor, split.held_out, [frozen.plan, trusting], batch.shared_process)
-        held_out = zip(split.held_out, verdicts[frozen.plan] or (), strict=False)
-        passing = [program for program, verdict in held_out if program.label is Label.WRONG and verdict is Verdict.PASS]
-        suite = rows.suite_row(task, frozen, jury, built.tried) | {
-            "survivors": rows.survivors(pool.form, built.mutants, built.targets, freezer.missed_by(frozen), passing),
-            "disputed": rows.disputed(pool.form, oracle),
-        }
-        if batch.supplied:
-            chosen = sum(case.input.origin is Origin.SUPPLIED for case in frozen.cases)
-            fates = built.supplied + Counter(given=len(supplied), unfit=supplied.count(None), chosen=chosen)
-            suite["supplied"] = {fate: fates[fate] for fate in FATES}
-        mutants = [rows.mutant_row(task, mutant) for mutant in built.mutants]
-        return Hardened(audited, suite, mutants, verdicts[frozen.plan], verdicts[trusting])
+            key, misfit = next(iter(misfits.items()))
+            return HardenBatchResult(audit, rows.unproven_row(task, misfit or "", key))
+        return _harden_task(batch, split, panel, gather(panel, repairs), audit)
 
 
-def _sound_others(jury: Panel, split: Split, notes: list[str]) -> list[Program]:
-    """The correct programs beyond the panel, but for any that cannot load: it could agree on nothing."""
-    others = [*split.agreeing, *(program for program in split.build if program.label is Label.CORRECT)]
-    broken = [program for program in others if not jury.executor.loads(program.source)]
-    notes += [f"{program.program_id} is labelled correct, but does not load" for program in broken]
-    return [program for program in others if program not in broken]
+def _harden_task(
+    batch: HardenBatch, split: Split, panel: Panel, corpus: SeedCorpus, audit: AuditBatchResult
+) -> HardenBatchResult:
+    task = batch.task
+    settings = batch.settings
+    executor = panel.executor
+    budget = settings.budget
+    if not corpus.form.function:
+        budget = int(SCRIPT_SHARE * budget)
+    others = _other_correct_programs(panel, split, audit.task.notes)
+    wrong = [program for program in split.build if program.label is Label.WRONG]
+    oracle = Oracle(executor, corpus, [*split.panel, *others])
+    supplied = list(inputs_in(batch.supplied, task, corpus.form, split.panel[0]))
+
+    cases = _choose_cases(oracle, corpus, split, wrong, settings, budget, [given for given in supplied if given])
+    freezer = Freezer(panel, corpus, others, wrong, settings.max_cases)
+    frozen = freezer.finish(cases.chosen, corpus.irreplaceable(cases.usable))
+
+    if cases.domain:
+        decide_fates(cases.mutants, cases.domain, frozen, budget, StableRandom(f"deciding {settings.seed}"))
+        run_survivors(cases.mutants, executor, frozen)
+    one_reference = frozen.plan
+    if cases.by_one_reference:
+        one_reference = executor.plan(corpus.write(cases.by_one_reference, frozen.carried).suite)
+    verdicts, _ = try_programs(executor, split.held_out, [frozen.plan, one_reference], batch.shared_process)
+    graded = zip(split.held_out, verdicts[frozen.plan] or (), strict=False)
+    passing = [program for program, verdict in graded if program.label is Label.WRONG and verdict is Verdict.PASS]
+
+    suite = rows.suite_row(task, frozen, panel, cases.inputs_tried)
+    missed = freezer.missed_by(frozen)
+    suite.survivors = [
+        *rows.surviving_mutants(corpus.form, cases.mutants),
+        *rows.surviving_programs(corpus.form, missed, "build", cases.targets),
+        *rows.surviving_programs(corpus.form, passing, "held_out", cases.targets),
+    ]
+    suite.disputed = rows.disputed_inputs(corpus.form, oracle)
+    if batch.supplied:
+        chosen = sum(case.input.origin is Origin.SUPPLIED for case in frozen.cases)
+        counts = cases.supplied + Counter(given=len(supplied), unfit=supplied.count(None), chosen=chosen)
+        suite.supplied = {outcome: counts[outcome] for outcome in FATES}
+    mutants = [rows.mutant_row(task, mutant) for mutant in cases.mutants]
+    return HardenBatchResult(audit, suite, mutants, verdicts[frozen.plan], verdicts[one_reference])
 
 
-def _build(
+def _other_correct_programs(panel: Panel, split: Split, notes: list[str]) -> list[Program]:
+    """The correct programs beyond the panel. One that cannot load could agree on nothing, so it only gets a note."""
+    labelled = [program for program in split.build if program.label is Label.CORRECT]
+    others = []
+    for program in (*split.agreeing, *labelled):
+        if panel.executor.loads(program.source):
+            others.append(program)
+        else:
+            notes.append(f"{program.program_id} is labelled correct, but does not load")
+    return others
+
+
+def _choose_cases(
     oracle: Oracle,
-    pool: SeedCorpus,
+    corpus: SeedCorpus,
     split: Split,
     wrong: list[Program],
-    settings: Settings,
+    settings: HardenSettings,
     budget: int,
     supplied: list[Input],
-) -> _Built:
+) -> _ChosenCases:
+    """Search for inputs that expose the wrong programs and the mutants, and choose the suite's cases."""
+    max_cases = settings.max_cases
     pooled = oracle.try_pool()
-    most, large = settings.max_cases, _large_pairs(pool, pooled)
-    usable = {each.input for each in (*filter(_is_readable, pooled), *large)}
-    if not any(each.is_agreed for each in pooled):
-        return _Built(large[:most], usable, supplied=Counter(untried=len(supplied)))
-    function, dice = pool.form.function, StableRandom(f"building {settings.seed}")
-    language = oracle.executor.language
-    constants = [value for program in (*oracle.programs, *wrong) for value in language.constants(program.source)]
-    ground = InputDomain(oracle, pool, pooled, constants)
-    mutants = make_mutants(oracle.executor, split.panel, oracle.programs, function, dice)
+    large = _large_pairs(corpus, pooled)
+    usable = {candidate.input for candidate in (*filter(_is_readable, pooled), *large)}
+    if not any(candidate.is_agreed for candidate in pooled):
+        return _ChosenCases(large[:max_cases], usable, supplied=Counter(untried=len(supplied)))
+
+    function = corpus.form.function
+    random = StableRandom(f"building {settings.seed}")
+    constants = []
+    for program in (*oracle.programs, *wrong):
+        constants += oracle.executor.language.constants(program.source)
+    domain = InputDomain(oracle, corpus, pooled, constants)
+    mutants = make_mutants(oracle.executor, split.panel, oracle.programs, function, random)
+    targets = _search_targets(wrong, split.dissenting, mutants, function)
+    search = Search(domain, targets, random, is_thorough=True)
+    supplied_counts = search.offer(supplied) if supplied else Counter()
+    search.run(budget)
+    search.settle_the_slow()
+
+    by_one_reference = choose(search.candidates, max_cases, Doubts())
+    doubts = domain.doubts(search.candidates)
+    search.discount_overflows(doubts.remote)
+    eligible = [candidate for candidate in search.candidates if candidate.is_agreed and _is_readable(candidate)]
+    kept_for_large = min(len(large), int(LARGE_SHARE * max_cases))
+    chosen = search.shrink(choose(eligible, max_cases - kept_for_large, doubts), doubts.all)
+    taken = {candidate.input.text for candidate in chosen}
+    chosen += [candidate for candidate in large if candidate.input.text not in taken]
+    return _ChosenCases(
+        chosen[:max_cases], usable, by_one_reference, targets, mutants, domain, search.tried, supplied_counts
+    )
+
+
+def _search_targets(
+    wrong: list[Program], dissenting: list[Program], mutants: list[Mutant], function: str | None
+) -> list[Target]:
+    """The programs that the search tries to expose, each with a bit of its own."""
     targets = [
         *(Target(each.program_id, Surveyed(each.source, function, with_marks=True), is_known=True) for each in wrong),
-        *(Target(each.program_id, Surveyed(each.source, function)) for each in split.dissenting),
+        *(Target(each.program_id, Surveyed(each.source, function)) for each in dissenting),
         *(mutant.target for mutant in mutants if not mutant.is_held_out),
     ]
     for number, target in enumerate(targets):
         target.bit = 1 << number
-    search = Search(ground, targets, dice, is_thorough=True)
-    fates = search.offer(supplied) if supplied else Counter()
-    search.run(budget)
-    search.settle_the_slow()
-    on_trust = choose(search.candidates, most, Doubts())
-    doubts = ground.doubts(search.candidates)
-    search.discount_overflows(doubts.remote)
-    fit = [each for each in search.candidates if each.is_agreed and _is_readable(each)]
-    chosen = search.shrink(choose(fit, most - min(len(large), int(LARGE_SHARE * most)), doubts), doubts.all)
-    taken = {each.input.text for each in chosen}
-    chosen += [each for each in large if each.input.text not in taken]
-    return _Built(chosen[:most], usable, on_trust, targets, mutants, ground, search.tried, fates)
+    return targets
 
 
 def _is_readable(candidate: Candidate) -> bool:
     return len(candidate.input.text) <= MAX_CHARACTERS
 
 
-def _large_pairs(pool: SeedCorpus, pooled: list[Candidate]) -> list[Candidate]:
-    """Those that are long, or too much work for the search; the longest first."""
-    if not pool.writer.keeps_large_inputs:
+def _large_pairs(corpus: SeedCorpus, pooled: list[Candidate]) -> list[Candidate]:
+    """The pooled pairs that are long, or too much work for the search. The longest comes first."""
+    if not corpus.writer.keeps_large_inputs:
         return []
-    small = {each.input for each in pooled if len(each.input.text) <= LARGE_CHARACTERS}
-    large = [Candidate(given, value) for given, value in pool.vetted.items() if given not in small]
-    return sorted(
-        (each for each in large if pool.writer.can_write(each.as_case)), key=lambda each: -len(each.input.text)
-    )
+    small = {candidate.input for candidate in pooled if len(candidate.input.text) <= LARGE_CHARACTERS}
+    large = [Candidate(given, value) for given, value in corpus.vetted.items() if given not in small]
+    writable = [candidate for candidate in large if corpus.writer.can_write(candidate.as_case)]
+    return sorted(writable, key=lambda candidate: -len(candidate.input.text))

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from keyvet._core.errors import InputError
-from keyvet._core.rates import Rate, as_rate, within_suite
+from keyvet._core.rates import Rate, within_suite
 from keyvet._core.tasks import Row
 from keyvet._languages.markup import answer_of
 
@@ -116,7 +116,7 @@ def compare_advice(reviews: Iterable[tuple[str, Advice]]) -> AdviceCounts:
     }
     agreed = counts[PASS, ACCEPT] + counts[FAIL, REJECT]
     disagreed = counts[PASS, REJECT] + counts[FAIL, ACCEPT]
-    return AdviceCounts(by_verdict, as_rate(within_suite(agreed, agreed + disagreed)))
+    return AdviceCounts(by_verdict, within_suite(agreed, agreed + disagreed))
 
 
 def count_advice(climbs: Iterable[Climb]) -> Row:

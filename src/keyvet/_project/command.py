@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from keyvet._audit.results import CHANGES
 from keyvet._core.edits import Edit, apply
 from keyvet._core.errors import InputError
 from keyvet._execution.workers.worker import cores
@@ -39,7 +38,7 @@ from keyvet._project.summary import (
 from keyvet._reporting.folder import Folder
 from keyvet._reporting.run_context import Options, Out
 from keyvet._reporting.summary import Result
-from keyvet._reporting.text import unified_diff
+from keyvet._reporting.text_files import CHANGES, unified_diff
 from keyvet._sandbox.sandbox import layers_named
 
 AUDIT_COMMAND = "audit tests"

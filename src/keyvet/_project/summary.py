@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from keyvet._core.edits import Edit, apply
-from keyvet._core.rates import Rate, as_rate, within_suite
+from keyvet._core.rates import Rate, within_suite
 from keyvet._languages.python.parsing import split_lines
 from keyvet._languages.python.suites.source import Source
 from keyvet._project.edits.imports import IMPORT_REASON
@@ -150,7 +150,7 @@ def summarise_mutants(file: str, source: Source, results: MutationResults) -> Pr
         possible=results.possible,
         tried=len(results.mutants),
         undecided=len(results.mutants) - judged,
-        caught=as_rate(within_suite(counts[CAUGHT], judged)),
+        caught=within_suite(counts[CAUGHT], judged),
         caught_by_new_cases=counts[CAUGHT_BY_NEW],
         missed=missed,
     )

@@ -1,32 +1,36 @@
-"""The certificate: what went into a run, what came out, and how far that can be trusted."""
+"""The certificate: what went into a run, what came out, and how far that can be trusted.
+
+`audit` and `harden` put one in their summary. It holds all that `verify` needs to find the inputs, to tell whether any
+file has changed, and to make the same run again.
+"""
 
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
-from keyvet._core import jsontext
 from keyvet._core.errors import InputError
+from keyvet._core.rates import SuiteRates
 from keyvet._core.tasks import Id, Row
 from keyvet._core.versioned import convert_record
-from keyvet._core.versions import versions
-from keyvet._reporting.depth import review
+from keyvet._reporting.assessment import ReviewBounds
 from keyvet._reporting.manifest import SUMMARY, digest_of_file
+from keyvet._reporting.rows import PANELS, SUITES, PanelRow, SuiteRow, read_rows
 
 FORMAT_VERSION = 1
-SUITES, PANELS, AUDITED = "suites.jsonl", "panels.jsonl", "audited.jsonl"
 # For each command that is certified, the treatment whose suites it writes.
 WRITTEN_TREATMENT = {"audit": "panel", "harden": "hardened"}
-SPLIT = ("panel", "build", "held_out", "copies")
 
 
-class Input(Struct, frozen=True):
-    """`path` starts from the output folder. Only `rows_sha256` is known of what was not a regular file."""
+class RecordedInput(Struct, frozen=True):
+    """An input's digests, and where it was. `path` starts from the output folder.
+
+    Only `rows_sha256` is known of an input that was not a regular file.
+    """
 
     rows_sha256: str
     sha256: str | None = None
@@ -34,19 +38,23 @@ class Input(Struct, frozen=True):
     given_as: str | None = None
 
 
-class WrittenSuite(Struct, frozen=True):
+class CertifiedSuite(Struct, frozen=True):
+    """The status of a written suite, and the digest of its text."""
+
     suite_id: Id
     status: str
     sha256: str
 
 
 class CertifiedTask(Struct):
+    """The part that each program of a task played, and the suites that were written for it."""
+
     task_id: Id
     panel: list[Id] = []
     build: list[Id] = []
     held_out: list[Id] = []
     copies: list[Id] = []
-    suites: list[WrittenSuite] = []
+    suites: list[CertifiedSuite] = []
 
 
 class RecordedOptions(Struct, frozen=True):
@@ -58,60 +66,66 @@ class RecordedOptions(Struct, frozen=True):
 
 
 class Certificate(Struct, frozen=True, kw_only=True):
+    """A run's assessment, how it ran, and the digests of its inputs, its files and its suites."""
+
     format_version: int = FORMAT_VERSION
     command: str
     review_depth: str
     why: str
-    bounds: dict[str, Any]
-    figures: dict[str, Any]
+    bounds: ReviewBounds
+    figures: SuiteRates
     versions: dict[str, str]
     isolation: str
     limits: dict[str, float]
     options: RecordedOptions
     settings: dict[str, Any]
-    inputs: dict[str, Input]
+    inputs: dict[str, RecordedInput]
     files: dict[str, str]
     tasks: list[CertifiedTask]
 
 
-def certify(summary: Row, options: RecordedOptions, inputs: dict[str, Input], files: Mapping[str, Path]) -> Row:
-    """`files` are the run's outputs, by the names that they are about to take."""
-    treatment, measured = WRITTEN_TREATMENT[summary["command"]], summary["measured"]
-    figures, catch_on = measured["overall"][treatment], "programs"
-    on_mutants = (measured.get("mutants") or {}).get(treatment)
-    if not figures["catch"]["n"] and on_mutants and on_mutants["catch"]["n"]:
-        figures, catch_on = figures | {"catch": on_mutants["catch"]}, "mutants"
-    certificate = Certificate(
-        **{name: summary[name] for name in ("command", "isolation", "limits")},
-        **review(figures, catch_on),
-        figures=figures,
-        versions=versions(),
-        options=options,
-        settings=summary.get("settings", {}),
-        inputs=inputs,
-        files={name: digest_of_file(path) for name, path in sorted(files.items())},
-        tasks=_tasks(files),
-    )
-    row: Row = msgspec.to_builtins(certificate)
-    return row
+class StoredCertificate(Certificate, frozen=True, kw_only=True):
+    """A certificate as it is read from a folder. Its figures may be anything, since an edit to them is only drift."""
+
+    bounds: Row  # type: ignore[assignment]
+    figures: Row  # type: ignore[assignment]
 
 
-def describe_input(given: Path | None, rows_sha256: str, folder: Path) -> Input:
-    """Two ways to find a file again: the folder may move with its inputs, or without them."""
+def certified_tasks(files: Mapping[str, Path]) -> list[CertifiedTask]:
+    """The tasks of a certificate, from the files that the run wrote."""
+    tasks = {}
+    for row in read_rows(files[PANELS], PanelRow):
+        tasks[str(row.task_id)] = CertifiedTask(row.task_id, row.panel, row.build, row.held_out, row.copies)
+    for suite in read_rows(files[SUITES], SuiteRow):
+        tasks[str(suite.task_id)].suites.append(certified_suite(suite))
+    return list(tasks.values())
+
+
+def certified_suite(row: SuiteRow) -> CertifiedSuite:
+    text = row.text(ensure_ascii=True)
+    return CertifiedSuite(row.suite_id, row.status, hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest())
+
+
+def describe_input(given: Path | None, rows_sha256: str, folder: Path) -> RecordedInput:
+    """Record two ways to find a file again, since the folder may move with its inputs or without them."""
     # /dev/stdin can stand for a regular file, but not for the same one next time.
     if given is None or not given.is_file() or given.is_relative_to("/dev/fd") or given == Path("/dev/stdin"):
-        return Input(rows_sha256)
+        return RecordedInput(rows_sha256)
     # The name itself is not resolved, since a link into a cache of data outlives its target.
     path = os.path.relpath(given.parent.resolve() / given.name, folder.resolve())
-    return Input(rows_sha256, digest_of_file(given), path, str(given) if path.startswith(f"{os.pardir}/") else None)
+    given_as = str(given) if path.startswith(f"{os.pardir}/") else None
+    return RecordedInput(rows_sha256, digest_of_file(given), path, given_as)
 
 
-def find_input(folder: Path, kind: str, recorded: Input, flag: str) -> Path:
-    """Beside the folder, or else where it was given. Of two, the one that is unchanged."""
+def find_input(folder: Path, kind: str, recorded: RecordedInput, flag: str) -> Path:
+    """Find an input beside the folder, or else where it was given. Of two files, prefer the unchanged one."""
     if recorded.path is None:
         raise InputError(f"{folder}: its {kind} came from no file; give the same rows again with {flag}")
-    places = [folder / recorded.path, *([Path(recorded.given_as)] if recorded.given_as else [])]
-    if not (files := [place for place in places if place.is_file()]):
+    places = [folder / recorded.path]
+    if recorded.given_as:
+        places.append(Path(recorded.given_as))
+    files = [place for place in places if place.is_file()]
+    if not files:
         tried = " or ".join(map(str, places))
         raise InputError(f"{folder}: its {kind} are not at {tried}; say where they are with {flag}")
     try:
@@ -120,20 +134,8 @@ def find_input(folder: Path, kind: str, recorded: Input, flag: str) -> Path:
         raise InputError(f"{error.filename}: cannot be read: {error.strerror}") from None
 
 
-def written_suite(row: Row) -> WrittenSuite:
-    suite = row.get("test") or row.get("input_output") or ""
-    text = suite if isinstance(suite, str) else jsontext.dumps(suite, ensure_ascii=True)
-    digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
-    return WrittenSuite(row["suite_id"], row["status"], digest)
-
-
-def rows_in(path: Path) -> Iterator[Row]:
-    with path.open("rb") as lines:
-        yield from (jsontext.loads(line.decode()) for line in lines if line.strip())
-
-
-def read_certified(folder: Path) -> tuple[Row, Certificate]:
-    """A folder's summary, and the certificate in it."""
+def read_certified(folder: Path) -> tuple[Row, StoredCertificate]:
+    """A folder's summary, and the certificate in it. The summary may be any release's, so it stays plain data."""
     path = folder / SUMMARY
     try:
         summary = json.loads(path.read_bytes())
@@ -141,15 +143,17 @@ def read_certified(folder: Path) -> tuple[Row, Certificate]:
         raise InputError(f"{path}: cannot be read: {error.strerror}; give the --out folder of a run") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: is not JSON: {error}") from None
-    if not isinstance(summary, dict) or not isinstance(stored := summary.get("certificate"), dict):
+    if not isinstance(summary, dict) or not isinstance(summary.get("certificate"), dict):
         raise InputError(f"{path}: holds no certificate; only {' and '.join(WRITTEN_TREATMENT)} write one")
-    certificate = convert_record(stored, Certificate, FORMAT_VERSION, f"the certificate in {path}")
+    where = f"the certificate in {path}"
+    certificate = convert_record(summary["certificate"], StoredCertificate, FORMAT_VERSION, where)
     if certificate.command not in WRITTEN_TREATMENT:
         raise damaged(folder, f"{certificate.command!r:.60} is no command that writes one")
     if "tasks" not in certificate.inputs or SUITES not in certificate.files:
         raise damaged(folder, f"it lacks the digest of the tasks or of {SUITES}")
-    if strays := [name for name in certificate.files if "/" in name]:
-        raise damaged(folder, f"{strays[0]!r:.60} is not a file of this folder")
+    for name in certificate.files:
+        if "/" in name:
+            raise damaged(folder, f"{name!r:.60} is not a file of this folder")
     # Until this was a setting, a reference was always trusted.
     certificate.settings.setdefault("trust_reference", True)
     return summary, certificate
@@ -157,14 +161,3 @@ def read_certified(folder: Path) -> tuple[Row, Certificate]:
 
 def damaged(folder: Path, why: object) -> InputError:
     return InputError(f"{folder / SUMMARY}: the certificate is damaged: {why}")
-
-
-def _tasks(files: Mapping[str, Path]) -> list[CertifiedTask]:
-    tasks = {
-        str(row["task_id"]): CertifiedTask(row["task_id"], **{part: row[part] for part in SPLIT if part in row})
-        for row in (rows_in(files[PANELS]) if PANELS in files else ())
-    }
-    for row in rows_in(files[SUITES]):
-        task = tasks.setdefault(str(row["task_id"]), CertifiedTask(row["task_id"], row["panel"]))
-        task.suites.append(written_suite(row))
-    return list(tasks.values())

@@ -1,4 +1,8 @@
-"""What every command does before and after its own work."""
+"""What every command on a data set does before and after its own work.
+
+`open_run` reads the inputs, starts a backend and claims the output folder. The command hands its batches to the
+`RunContext` that this gives, and then has it write the files and the summary.
+"""
 
 import dataclasses
 import os
@@ -9,26 +13,29 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import msgspec
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError, KeyvetError
 from keyvet._core.limits import Limits
-from keyvet._core.tasks import Row
+from keyvet._core.versions import versions
 from keyvet._datasets.dataset import Dataset, read_dataset
 from keyvet._datasets.files.rows import Rows, path_of
 from keyvet._datasets.renaming import KINDS
 from keyvet._datasets.writing.data import data_name
 from keyvet._execution.workers.backend import Backend, open_backend
 from keyvet._execution.workers.worker import MORE_MEMORY, Batch, Done, Work, WorkerConfig
-from keyvet._reporting.certificate import WRITTEN_TREATMENT, Input, RecordedOptions, certify, describe_input
+from keyvet._reporting.assessment import Assessment
+from keyvet._reporting.certificate import Certificate, RecordedInput, RecordedOptions, certified_tasks, describe_input
+from keyvet._reporting.certified_summaries import CertifiedSummary
 from keyvet._reporting.folder import OBSERVATIONS, Folder
-from keyvet._reporting.html import REPORT, render_report
-from keyvet._reporting.summary import FORMAT_VERSION as FORMAT_VERSION
-from keyvet._reporting.summary import Result as Result
+from keyvet._reporting.html.page import render_report
+from keyvet._reporting.manifest import digest_of_file
+from keyvet._reporting.summary import DatasetSummary, Result
+from keyvet._reporting.templates import REPORT
 from keyvet._reporting.unlisted import DEMO_INPUTS
 from keyvet._sandbox.isolation import Isolation
-from keyvet._version import __version__
 
 Out = str | os.PathLike[str]
 
@@ -55,33 +62,43 @@ class Options:
             raise InputError(f"isolation must be one of {', '.join(Isolation)}, not {self.isolation!r}")
         if self.jobs is not None and (not isinstance(self.jobs, int) or self.jobs < 1):
             raise InputError(f"jobs must be a whole number, at least 1, not {self.jobs!r}")
-        names = (*self.fields, *self.fields.values()) if isinstance(self.fields, Mapping) else (None,)
-        if not all(isinstance(name, str) for name in names):
+        if not _maps_text_to_text(self.fields):
             raise InputError(f"fields must map keyvet's names to yours, as in {{'test': 'tests'}}, not {self.fields!r}")
 
 
+def _maps_text_to_text(fields: object) -> bool:
+    return isinstance(fields, Mapping) and all(isinstance(name, str) for name in (*fields, *fields.values()))
+
+
 class RunContext:
+    """A run that is under way: its data set, its output folder and its workers."""
+
     def __init__(
         self,
         dataset: Dataset,
         folder: Folder,
-        crew: Backend,
-        site: WorkerConfig,
+        backend: Backend,
+        config: WorkerConfig,
         options: Options,
-        inputs: dict[str, Input],
+        inputs: dict[str, RecordedInput],
     ) -> None:
         self.dataset = dataset
         self.folder = folder
-        self.isolation = site.layers.isolation.value
+        self.inputs = inputs
+        self.isolation = config.layers.isolation.value
         self.processes = 0
-        self._crew = crew
-        self._site = site
+        self._backend = backend
+        self._config = config
         self._options = options
-        self._inputs = inputs
+
+    @property
+    def recorded_options(self) -> RecordedOptions:
+        options = self._options
+        return RecordedOptions(bool(options.shared_process), bool(options.skip_bad_rows), dict(options.fields))
 
     def add_input(self, kind: str, path: Path | None, rows_sha256: str) -> None:
-        """For the certificate: one that the command has read by itself."""
-        self._inputs[kind] = describe_input(path, rows_sha256, self.folder.path)
+        """Record an input that the command has read by itself, for the certificate."""
+        self.inputs[kind] = describe_input(path, rows_sha256, self.folder.path)
 
     def each(
         self,
@@ -90,58 +107,72 @@ class RunContext:
         total: int,
         take: Callable[[int, Batch, Done], None],
     ) -> None:
-        """A batch is held only while it is under way. `total` is how many there will be."""
+        """Have the workers do `work` on each of the `total` batches.
+
+        `take` gets each batch's position, the batch and its result, in the order in which they finish. A batch is held
+        in memory only while it is under way.
+        """
         under_way: dict[int, Batch] = {}
 
-        def drawn() -> Iterator[Batch]:
+        def remembered_batches() -> Iterator[Batch]:
             for position, batch in enumerate(batches):
                 under_way[position] = batch
                 yield batch
 
         report = self._options.progress or (lambda done, total: None)
         report(0, total)
-        with closing(self._crew.run(work, drawn(), self._site, self._options.jobs)) as results:
-            for count, (position, done, started) in enumerate(results, 1):
-                take(position, under_way.pop(position), done)
-                self.processes += started
-                report(count, total)
+        with closing(self._backend.run(work, remembered_batches(), self._config, self._options.jobs)) as results:
+            for finished, (position, result, processes) in enumerate(results, 1):
+                take(position, under_way.pop(position), result)
+                self.processes += processes
+                report(finished, total)
 
-    def origin(self) -> Row:
-        """For a run with no certificate: what it takes to read its inputs again."""
-        inputs = {
-            kind: {"sha256": i.sha256, "path": i.path, "given_as": i.given_as} for kind, i in self._inputs.items()
-        }
-        return {"inputs": inputs, "options": msgspec.to_builtins(self._recorded())}
-
-    def _recorded(self) -> RecordedOptions:
-        options = self._options
-        return RecordedOptions(bool(options.shared_process), bool(options.skip_bad_rows), dict(options.fields))
-
-    def finish(self, command: str, files: dict[str, Any], figures: Row) -> Result:
+    def summary_head(self, command: str) -> dict[str, Any]:
+        """The fields of `DatasetSummary`, as keyword arguments for the command's own subclass."""
         entries = self.dataset.tasks.entries.values()
-        summary = {
-            "format_version": FORMAT_VERSION,
-            "command": command,
-            "keyvet": __version__,
-            "python": platform.python_version(),
-            "isolation": self.isolation,
-            "limits": dataclasses.asdict(self._site.limits),
-            "layouts": self.dataset.layouts,
-            "tasks": len(entries),
-            "suites": sum(entry.suites for entry in entries),
-            "programs": sum(entry.programs for entry in entries),
-            "skipped_rows": self.dataset.skipped,
-            "skipped_programs": dict(sorted(self.dataset.skipped_programs.items())),
-            "notes": self.dataset.notes,
-            **figures,
-        }
-        drafts = self.folder.draft(files)
-        if command in WRITTEN_TREATMENT:
-            summary["certificate"] = certify(summary, self._recorded(), self._inputs, drafts)
-            self.folder.draft({REPORT: render_report(summary, drafts)})
-            self.folder.remove_stale([each.path for each in self._inputs.values()])
-        self.folder.publish({}, summary)
-        return Result(self.folder.path, summary, self.processes)
+        head = DatasetSummary(
+            command=command,
+            python=platform.python_version(),
+            isolation=self.isolation,
+            limits=dataclasses.asdict(self._config.limits),
+            layouts=self.dataset.layouts,
+            tasks=len(entries),
+            suites=sum(entry.suites for entry in entries),
+            programs=sum(entry.programs for entry in entries),
+            skipped_rows=self.dataset.skipped,
+            skipped_programs=dict(sorted(self.dataset.skipped_programs.items())),
+            notes=self.dataset.notes,
+        )
+        return asdict(head)
+
+    def certify(
+        self, command: str, assessment: Assessment, settings: Struct, drafts: Mapping[str, Path]
+    ) -> Certificate:
+        """Make the run's certificate. `drafts` are its files, by the names that they are about to take."""
+        return Certificate(
+            command=command,
+            **asdict(assessment),
+            versions=versions(),
+            isolation=self.isolation,
+            limits=dataclasses.asdict(self._config.limits),
+            options=self.recorded_options,
+            settings=asdict(settings),
+            inputs=self.inputs,
+            files={name: digest_of_file(path) for name, path in sorted(drafts.items())},
+            tasks=certified_tasks(drafts),
+        )
+
+    def finish(self, summary: DatasetSummary, files: Mapping[str, Iterable[bytes]]) -> Result:
+        """Put the files, any earlier drafts and the summary in place."""
+        plain = summary.as_dict()
+        self.folder.publish(dict(files), plain)
+        return Result(self.folder.path, plain, self.processes)
+
+    def finish_with_report(self, summary: CertifiedSummary, drafts: Mapping[str, Path]) -> Result:
+        """Finish a certified run, whose files are already drafted, and add report.html."""
+        self.folder.draft({REPORT: render_report(summary, drafts)})
+        self.folder.remove_stale([recorded.path for recorded in self.inputs.values()])
+        return self.finish(summary, {})
 
 
 @contextmanager
@@ -156,7 +187,10 @@ def open_run(
     repairs: bool = False,
     needs_suites: bool = True,
 ) -> Iterator[RunContext]:
-    """A command that `repairs` uses every program that there is, even none, and writes the data back."""
+    """Read the tasks, suites and programs in `inputs`, and open a run that will write the files named in `outputs`.
+
+    A command that `repairs` uses every program that there is, even none, and writes the data back.
+    """
     dataset = read_dataset(
         *inputs,
         options.skip_bad_rows,
@@ -165,31 +199,34 @@ def open_run(
         for_grading=not repairs,
         needs_suites=needs_suites,
     )
-    outputs = [*outputs, REPORT, data_name(dataset.document)] if repairs else outputs
+    if repairs:
+        outputs = [*outputs, REPORT, data_name(dataset.document)]
     paths = {kind: path_of(rows) for kind, rows in zip(KINDS, (*inputs, rollouts), strict=True) if rows is not None}
     if command == "audit" and paths["tasks"] == Path(out, DEMO_INPUTS["tasks"]):
         command = "demo"  # which is the audit of the inputs that it puts in its own folder
-    with open_run_on(command, dataset, paths, out, outputs, options) as frame:
-        yield frame
+    with open_run_on(command, dataset, paths, out, outputs, options) as context:
+        yield context
 
 
 @contextmanager
 def open_run_on(
     command: str, dataset: Dataset, paths: Mapping[str, Path | None], out: Out, outputs: Sequence[str], options: Options
 ) -> Iterator[RunContext]:
-    """`paths` are those that the data set was read from, by kind; None for rows that came from no file."""
+    """Open a run on a data set that is already read.
+
+    `paths` are those that it was read from, by kind. Rows that came from no file have None.
+    """
     with (
         closing(dataset),
-        open_backend(options.ray, Isolation(options.isolation), options.limits) as crew,
+        open_backend(options.ray, Isolation(options.isolation), options.limits) as backend,
         Folder(Path(out), command, outputs, filter(None, paths.values())) as folder,
     ):
         # Now, since an input may be changed while the run is under way.
         inputs = {kind: describe_input(paths[kind], dataset.digests.get(kind, ""), folder.path) for kind in paths}
         cache = folder.path.resolve() / OBSERVATIONS
-        with Cache(cache):  # made once here, so that lanes do not race to make it
+        config = WorkerConfig(backend.layers, options.limits, str(cache))
+        with Cache(cache):  # made once here, so that workers do not race to make it
             try:
-                yield RunContext(
-                    dataset, folder, crew, WorkerConfig(crew.layers, options.limits, str(cache)), options, inputs
-                )
+                yield RunContext(dataset, folder, backend, config, options, inputs)
             except MemoryError:
                 raise KeyvetError(f"out of memory; {MORE_MEMORY}") from None

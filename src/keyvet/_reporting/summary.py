@@ -33,6 +33,21 @@ class Summary(Struct, kw_only=True):
         return msgspec.convert(plain, cls)
 
 
+class DatasetSummary(Summary, kw_only=True):
+    """The fields with which the summary of every run on a data set begins: how it ran, and what it read."""
+
+    python: str
+    isolation: str
+    limits: dict[str, int | float]
+    layouts: list[str]
+    tasks: int
+    suites: int
+    programs: int
+    skipped_rows: list[str]
+    skipped_programs: dict[str, int]
+    notes: list[str]
+
+
 @dataclass(frozen=True)
 class Result:
     """What a command gives back.

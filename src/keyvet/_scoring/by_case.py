@@ -16,7 +16,7 @@ from keyvet._core.plans import Plan, Step
 from keyvet._execution.executor import Executor
 from keyvet._execution.share import cases_of, deciding_sightings
 from keyvet._execution.verdicts import Verdict
-from keyvet._grading.command import GradeBatch
+from keyvet._grading.batch import GradeBatch
 from keyvet._languages.python.runner.wording import deciding_call, shorten, show_outcome, show_request
 from keyvet._sandbox.sandbox import Sandbox
 from keyvet._scoring.grade_folder import StoredVerdict

@@ -14,7 +14,7 @@ from keyvet._core.tasks import Row, Task
 from keyvet._datasets.dataset import Dataset
 from keyvet._datasets.files.rows import Rows, path_of
 from keyvet._datasets.rows.dates import moment_of
-from keyvet._grading.command import batches_in, count_batches
+from keyvet._grading.batch import batches_in, count_batches
 from keyvet._ladders.ladder import Ladder, LadderIdentity, check_output_folder, with_private
 from keyvet._ladders.oracle import run_trial
 from keyvet._ladders.runner import LadderRunner

@@ -13,9 +13,11 @@ from keyvet._core.tasks import Id
 from keyvet._core.versioned import decode_record
 from keyvet._datasets.files.rows import Rows, path_of
 from keyvet._execution.verdicts import Verdict
-from keyvet._grading.command import VERDICTS, GradeBatch
-from keyvet._reporting.certificate import Input, RecordedOptions, find_input, rows_in
+from keyvet._grading.batch import GradeBatch
+from keyvet._grading.command import VERDICTS, GradedInput
+from keyvet._reporting.certificate import RecordedInput, RecordedOptions, find_input
 from keyvet._reporting.manifest import SUMMARY, digest_of_file
+from keyvet._reporting.rows import rows_in
 from keyvet._reporting.summary import FORMAT_VERSION, Summary
 
 
@@ -37,20 +39,12 @@ class StoredVerdict(Struct):
     case: _StoredCase | None = None
 
 
-class _StoredInput(Struct):
-    """Where an input was, and its digest. All three are None for rows that came from no file."""
-
-    sha256: str | None
-    path: str | None
-    given_as: str | None
-
-
 class _StoredInputs(Struct):
     """The inputs that the run was given."""
 
-    tasks: _StoredInput
-    suites: _StoredInput | None = None
-    programs: _StoredInput | None = None
+    tasks: GradedInput
+    suites: GradedInput | None = None
+    programs: GradedInput | None = None
 
 
 class _StoredSummary(Struct):
@@ -101,9 +95,10 @@ class GradeFolder:
         if row:
             raise self._mismatch(f"they lack program {row.program_id!r:.60} of task {row.task_id!r:.60}")
 
-    def _find_input(self, kind: str, stored: _StoredInput, rows: Rows | None) -> Rows:
+    def _find_input(self, kind: str, stored: GradedInput, rows: Rows | None) -> Rows:
         if rows is None:
-            rows = find_input(self._path, kind, Input("", stored.sha256, stored.path, stored.given_as), f"--{kind}")
+            recorded = RecordedInput("", stored.sha256, stored.path, stored.given_as)
+            rows = find_input(self._path, kind, recorded, f"--{kind}")
         path = path_of(rows)
         if stored.sha256 and path and path.is_file() and digest_of_file(path) != stored.sha256:
             raise InputError(f"{path}: it is not the file that was graded in {self._path}; grade it again")

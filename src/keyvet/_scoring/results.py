@@ -13,7 +13,7 @@ from typing import NamedTuple
 from msgspec import Struct, UnsetType
 from msgspec.structs import asdict
 
-from keyvet._core.rates import Rate, as_rate, mean_share
+from keyvet._core.rates import Rate, mean_share
 from keyvet._core.tasks import Id
 from keyvet._datasets.rows.dates import day_of, moment_of
 from keyvet._ladders.judgement import INCONCLUSIVE, PASS
@@ -197,8 +197,8 @@ class ScoreResults:
         return GroupFigures(
             attempts=attempts,
             inconclusive=attempts - sum(map(len, passes.values())),
-            requirements_met=as_rate(mean_share(map(fmean, shares.values()))),
-            all_or_nothing=as_rate(mean_share(map(fmean, passes.values()))),
+            requirements_met=mean_share(map(fmean, shares.values())),
+            all_or_nothing=mean_share(map(fmean, passes.values())),
         )
 
 

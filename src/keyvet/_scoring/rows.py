@@ -9,7 +9,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from keyvet._core.jsontext import json_line
 from keyvet._core.tasks import Id
-from keyvet._reporting.certificate import rows_in
+from keyvet._reporting.rows import rows_in
 
 SCORES = "scores.jsonl"
 REQUIREMENTS = "requirements.jsonl"

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from keyvet._core.errors import InputError
-from keyvet._reporting.depth import LIGHT_FROM, STANDARD_FROM
+from keyvet._reporting.assessment import LIGHT_FROM, STANDARD_FROM
 from keyvet._studies.freezing import PinnedFiles
 
 FORMAT_VERSION = 1

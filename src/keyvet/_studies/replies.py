@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 
 from keyvet._core.errors import InputError
-from keyvet._core.rates import as_rate, within_suite
+from keyvet._core.rates import within_suite
 from keyvet._models.proposers.protocol import Proposer, ReplyEnding, Request
 from keyvet._models.proposers.recording import EXCHANGES, Exchange, read_answered
 from keyvet._models.proposers.session import Budget, BudgetMeter, Exhausted, ProposerSession
@@ -73,7 +73,7 @@ class StudyReplies:
             endings={ending.value: endings[ending] for ending in ReplyEnding},
             missing=self._missing,
             unused=self._imported.count_unused() if self._imported else 0,
-            refused=as_rate(within_suite(len(self._refusals), replies)),
+            refused=within_suite(len(self._refusals), replies),
             refusals=dict(sorted(Counter(self._refusals.values()).items())),
         )
 

@@ -7,21 +7,27 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import msgspec
+from msgspec import UNSET, Struct, UnsetType, field
+from msgspec.structs import asdict, replace
 
 from keyvet._api import audit, harden
 from keyvet._core.errors import InputError
 from keyvet._core.limits import Limits
+from keyvet._core.rates import SuiteRates
 from keyvet._core.tasks import Row
 from keyvet._core.versions import versions
 from keyvet._datasets.dataset import ReadOptions, read_new_pool
 from keyvet._datasets.files.rows import Rows, path_of
-from keyvet._reporting.certificate import SUITES, Certificate, damaged, describe_input, find_input, read_certified
-from keyvet._reporting.run_context import Options, Out, Result, open_run_on
-from keyvet._reporting.thresholds import Thresholds
+from keyvet._reporting.assessment import Assessment, ReviewBounds, ThresholdResult, Thresholds, assess
+from keyvet._reporting.certificate import Certificate, damaged, describe_input, find_input, read_certified
+from keyvet._reporting.rows import SUITES
+from keyvet._reporting.run_context import Options, Out, open_run_on
+from keyvet._reporting.summary import Result, Summary
 from keyvet._verification import drift
-from keyvet._verification.remeasure import frozen_suites, measure_pool
+from keyvet._verification.drift import Drift
+from keyvet._verification.new_pool import PoolFigures, frozen_suites, measure_pool
 
-FORMAT_VERSION = 1
+# For each kind of input, the flag that says where it has moved to.
 FLAGS = {
     "tasks": "--tasks",
     "suites": "--suites",
@@ -31,12 +37,42 @@ FLAGS = {
 }
 # The commands that write a certificate. Reading one has checked that it names one of these.
 _CERTIFYING: dict[str, Callable[..., Result]] = {"audit": audit, "harden": harden}
-_ASSESSMENT = ("review_depth", "why", "bounds", "figures")
 
 
-class _Tested(msgspec.Struct):
+class VerifySummary(Summary, kw_only=True):
+    """The summary of `keyvet verify`. The isolation and the assessment are None if nothing could be measured."""
+
+    keyvet: str | UnsetType = UNSET
+    verified_command: str
+    isolation: str | None = None
+    drift: list[Drift]
+    # How this machine differs from the certificate's.
+    notes: list[str]
+    skipped_rows: list[str] = field(default_factory=list)
+    review_depth: str | None = None
+    why: str | None = None
+    bounds: ReviewBounds | None = None
+    figures: SuiteRates | None = None
+    thresholds: list[ThresholdResult] = field(default_factory=list)
+    pool: PoolFigures | None = None
+
+
+class _StoredThreshold(Struct):
+    """A threshold that the certified run was given."""
+
     name: str
     limit: float
+
+
+class _SecondRun(Struct):
+    """What came of making the run again, or of measuring its suites on new programs."""
+
+    assessment: Assessment
+    isolation: str
+    drift: list[Drift]
+    processes: int
+    skipped_rows: list[str] = []
+    pool: PoolFigures | None = None
 
 
 def verify(
@@ -58,83 +94,100 @@ def verify(
     The limits and `shared_process` are the certificate's; `fields` and `skip_bad_rows` apply to `programs` alone.
     The folder is never changed. `summary["drift"]` lists what differs, and is empty if nothing does.
     """
-    folder, options = Path(folder), options or Options()
+    folder = Path(folder)
+    options = options or Options()
     thresholds = Thresholds(max_false_rejection, min_catch)
-    summary, certificate = read_certified(folder)
+    stored_summary, certificate = read_certified(folder)
     moved = {"tasks": tasks, "suites": suites, "programs": original_programs, "rollouts": rollouts, "inputs": inputs}
     sources = _find_inputs(folder, certificate, moved, runs_again=programs is None)
     # Isolation is never the certificate's, or a folder could ask for its code to run unconfined.
-    recorded = dataclasses.replace(
-        options, limits=_limits(folder, certificate), **msgspec.structs.asdict(certificate.options)
-    )
-    changed = list(drift.in_folder(folder, certificate))
-    found: Row = {}
-    processes = 0
+    recorded = dataclasses.replace(options, limits=_limits(folder, certificate), **asdict(certificate.options))
+    changes = list(drift.in_folder(folder, certificate))
+    second = None
     with tempfile.TemporaryDirectory(prefix="keyvet-verify-") as scratch:
         try:
             if programs is None:
-                found, processes = _run_again(folder, summary, certificate, sources, recorded, Path(scratch))
-            elif all(each["name"] != SUITES for each in changed):  # or the rates would not be the frozen suites'
+                second = _run_again(folder, stored_summary, certificate, sources, recorded, Path(scratch))
+            elif all(change.name != SUITES for change in changes):  # or the rates would not be the frozen suites'
                 pool = programs, ReadOptions(options.skip_bad_rows, options.fields)
-                found, processes = _on_new_pool(folder, certificate, sources, pool, recorded, Path(scratch))
+                second = _run_on_new_pool(folder, certificate, sources, pool, recorded, Path(scratch))
         except InputError as error:
-            if not (unreadable := list(drift.in_unusable_inputs(certificate, sources, error))):
+            unusable = list(drift.in_unusable_inputs(certificate, sources, error))
+            if not unusable:
                 raise
-            changed += unreadable
-    isolation = found.get("isolation")
-    report = {
-        "format_version": FORMAT_VERSION,
-        "command": "verify",
-        "verified_command": certificate.command,
-        "isolation": isolation,
-        "drift": [*changed, *found.get("drift", [])],
-        "notes": drift.surroundings(certificate, versions(), isolation or certificate.isolation),
-        "skipped_rows": found.get("skipped_rows", []),
-        **{name: found.get(name) for name in _ASSESSMENT},
-        "thresholds": thresholds.tested_on(found["figures"]) if found else [],
-        "pool": found.get("pool"),
-    }
-    return Result(folder, report, processes)
+            changes += unusable
+    summary = _summarise(certificate, changes, second, thresholds)
+    return Result(folder, summary.as_dict(), second.processes if second else 0)
+
+
+def _summarise(
+    certificate: Certificate, changes: list[Drift], second: _SecondRun | None, thresholds: Thresholds
+) -> VerifySummary:
+    isolation = second.isolation if second else certificate.isolation
+    notes = drift.machine_notes(certificate, versions(), isolation)
+    summary = VerifySummary(command="verify", verified_command=certificate.command, drift=changes, notes=notes)
+    if second is None:
+        return summary
+    return replace(
+        summary,
+        isolation=isolation,
+        drift=changes + second.drift,
+        skipped_rows=second.skipped_rows,
+        **asdict(second.assessment),
+        thresholds=thresholds.check(second.assessment.figures),
+        pool=second.pool,
+    )
 
 
 def _run_again(
     folder: Path, summary: Row, certificate: Certificate, inputs: dict[str, Rows], options: Options, out: Path
-) -> tuple[Row, int]:
+) -> _SecondRun:
+    """Make the certified run again in `out`, with the same settings, and compare the two."""
     command = _CERTIFYING[certificate.command]
     try:
-        tested = msgspec.convert(summary.get("thresholds", []), list[_Tested])
+        thresholds = msgspec.convert(summary.get("thresholds", []), list[_StoredThreshold])
     except msgspec.ValidationError as error:
         raise damaged(folder, f"thresholds: {error}") from None
-    settings = certificate.settings | {threshold.name: threshold.limit for threshold in tested}
+    settings = certificate.settings | {threshold.name: threshold.limit for threshold in thresholds}
     parameters = inspect.signature(command).parameters.keys()
-    if unknown := sorted(settings.keys() - (parameters - {*FLAGS, "out", "options"})):
-        raise InputError(f"{folder}: this keyvet's {certificate.command} has no setting {unknown[0]!r}; upgrade keyvet")
-    if unknown := sorted(certificate.inputs.keys() - (parameters & FLAGS.keys())):
-        raise InputError(f"{folder}: this keyvet's {certificate.command} has no input {unknown[0]!r}; upgrade keyvet")
-    again = command(**inputs, out=out, options=options, **settings)
-    second = again.summary["certificate"]
-    found = {name: second[name] for name in (*_ASSESSMENT, "isolation")}
-    return found | {"drift": list(drift.in_second_run(summary, certificate, again.summary))}, again.processes
+    unknown_names = {
+        "setting": settings.keys() - (parameters - {*FLAGS, "out", "options"}),
+        "input": certificate.inputs.keys() - (parameters & FLAGS.keys()),
+    }
+    for kind, names in unknown_names.items():
+        if names:
+            lack = f"this keyvet's {certificate.command} has no {kind} {min(names)!r}"
+            raise InputError(f"{folder}: {lack}; upgrade keyvet")
+    result = command(**inputs, out=out, options=options, **settings)
+    again = msgspec.convert(result.summary["certificate"], Certificate)
+    return _SecondRun(
+        Assessment(again.review_depth, again.why, again.bounds, again.figures),
+        again.isolation,
+        list(drift.in_second_run(summary, certificate, result, again)),
+        result.processes,
+    )
 
 
-def _on_new_pool(
+def _run_on_new_pool(
     folder: Path,
     certificate: Certificate,
     inputs: dict[str, Rows],
     pool: tuple[Rows, ReadOptions],
     options: Options,
     out: Path,
-) -> tuple[Row, int]:
-    programs, reading = pool
-    if not (suites := list(frozen_suites(folder, certificate))):
+) -> _SecondRun:
+    """Measure the folder's suites on a `pool`: new programs, and the options with which to read them."""
+    programs, pool_options = pool
+    suites = list(frozen_suites(folder, certificate))
+    if not suites:
         raise InputError(f"{folder / SUITES}: every suite is unproven or unusable, so there is nothing to measure")
     sources = inputs["tasks"], suites, inputs.get("programs"), programs
-    dataset = read_new_pool(sources, ReadOptions(options.skip_bad_rows, options.fields), reading)
-    read = {kind: describe_input(path_of(rows), dataset.digests[kind], folder) for kind, rows in inputs.items()}
-    with open_run_on("verify", dataset, {}, out, [], options) as frame:
-        found = measure_pool(frame, certificate)
-        how = {"isolation": frame.isolation, "skipped_rows": dataset.skipped}
-        return found | how | {"drift": list(drift.in_inputs(certificate, read))}, frame.processes
+    dataset = read_new_pool(sources, ReadOptions(options.skip_bad_rows, options.fields), pool_options)
+    inputs_now = {kind: describe_input(path_of(rows), dataset.digests[kind], folder) for kind, rows in inputs.items()}
+    with open_run_on("verify", dataset, {}, out, [], options) as context:
+        rates, figures = measure_pool(context, certificate)
+        changes = list(drift.in_inputs(certificate, inputs_now))
+        return _SecondRun(assess(rates), context.isolation, changes, context.processes, dataset.skipped, figures)
 
 
 def _limits(folder: Path, certificate: Certificate) -> Limits:
@@ -147,11 +200,14 @@ def _limits(folder: Path, certificate: Certificate) -> Limits:
 def _find_inputs(
     folder: Path, certificate: Certificate, moved: Mapping[str, Rows | None], runs_again: bool
 ) -> dict[str, Rows]:
+    """The certified run's inputs, by kind. A new pool needs only its tasks and its programs."""
     inputs: dict[str, Rows] = {}
     for kind, rows in moved.items():
         if kind not in certificate.inputs:
             if rows is not None:
                 raise InputError(f"{FLAGS[kind]}: the run in {folder} was given no such input")
         elif runs_again or kind in ("tasks", "programs"):
-            inputs[kind] = find_input(folder, kind, certificate.inputs[kind], FLAGS[kind]) if rows is None else rows
+            if rows is None:
+                rows = find_input(folder, kind, certificate.inputs[kind], FLAGS[kind])
+            inputs[kind] = rows
     return inputs

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Iterable, Iterator
 
-import msgspec
 from msgspec.structs import replace
 
 from keyvet._core.errors import InputError
@@ -84,8 +83,8 @@ def propose(
         context.each(propose_batch, batches, len(skip_reasons), results.add)
         rows = results.tasks_with_contracts(tasks, options.fields) if settings.ask is Ask.CONTRACT else results.rows
         files = {settings.ask.file: rows, SAMPLES: results.samples}
-        figures = results.figures(identity, answers, meter.spending(session.new_calls))
-        return context.finish("propose", files, msgspec.to_builtins(figures))
+        summary = results.summary(identity, answers, meter.spending(session.new_calls))
+        return context.finish(summary, files)
 
 
 def _requests(prompts: list[tuple[Id, str]], settings: ProposeSettings) -> list[Request]:

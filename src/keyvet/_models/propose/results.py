@@ -6,7 +6,6 @@ time and written again with the contracts added.
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -24,6 +23,7 @@ from keyvet._models.propose.proposal import Ask, Proposal, SampleOutcome
 from keyvet._models.proposers.protocol import Reply
 from keyvet._models.proposers.session import Shortage, Spending
 from keyvet._reporting.run_context import RunContext
+from keyvet._reporting.summary import DatasetSummary
 from keyvet._reporting.text import plain_text
 
 SAMPLES = "samples.jsonl"
@@ -59,11 +59,9 @@ class SampleReason(Struct):
     count: int
 
 
-class ProposeFigures(Struct, kw_only=True):
-    """What `propose` adds to the fields that every summary of a data set has."""
+class ProposeSummary(DatasetSummary, kw_only=True):
+    """The summary of `keyvet propose`."""
 
-    # Always empty, since the reader's notes are about the tasks' own suites.
-    notes: list[str] = []
     file: str
     author: str
     proposer: Row
@@ -83,19 +81,13 @@ class ProposeFigures(Struct, kw_only=True):
     contracts_that_refuse_own_inputs: int
 
 
-class ProposeSummary(ProposeFigures, kw_only=True):
-    """The parts of a whole summary that the screen reads."""
-
-    tasks: int
-    skipped_rows: list[Any]
-
-
 class ProposeResults:
     """Collects the rows and the counts of a run, as the workers finish its tasks."""
 
     def __init__(self, context: RunContext, settings: ProposeSettings, author: str) -> None:
         self.rows = context.folder.spool()
         self.samples = context.folder.spool()
+        self._context = context
         self._tasks = context.dataset.tasks
         self._settings = settings
         self._author = author
@@ -146,10 +138,11 @@ class ProposeResults:
                     columns = {view.name(name): value for name, value in self._new_columns[line.place].items()}
                     yield json_line(line.content | columns)
 
-    def figures(self, proposer: Row, answers: list[Reply | Shortage], spent: Spending) -> ProposeFigures:
+    def summary(self, proposer: Row, answers: list[Reply | Shortage], spent: Spending) -> ProposeSummary:
         commonest = sorted(self._reasons.items(), key=lambda item: (-item[1], item[0]))[:MAX_REASONS]
         shortages = [answer for answer in answers if isinstance(answer, Shortage)]
-        figures = ProposeFigures(
+        summary = ProposeSummary(
+            **self._context.summary_head("propose"),
             file=self._settings.ask.file,
             author=self._author,
             proposer=proposer,
@@ -163,7 +156,8 @@ class ProposeResults:
             tasks_with_nothing=self._tasks_with_nothing,
             contracts_that_refuse_own_inputs=self._strict_contracts,
         )
-        return replace(figures, **self._input_totals)
+        # The reader's notes are left out, since they are about the tasks' own suites.
+        return replace(summary, notes=[], **self._input_totals)
 
     def _add_best_contract(self, task: Task, proposals: list[Proposal]) -> list[int]:
         """Choose a task's contract, and return the number of its sample if there is one."""

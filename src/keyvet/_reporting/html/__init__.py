@@ -1,6 +1,6 @@
-"""report.html: what an audit or a hardening found, as one page for a person."""
+"""report.html: what an audit or a hardening found, as one page for a person.
 
-from keyvet._reporting.html.page import render_report
-from keyvet._reporting.templates import REPORT
-
-__all__ = ["REPORT", "render_report"]
+`page.py` fills in `templates/` with the answer from `answer.py`, the layout from `chart.py` and the terms in
+`words.py`. The list of suites is built in the browser: `suites.py` gives its data, `packs.py` stores that in the page,
+and `scripts/` shows it.
+"""

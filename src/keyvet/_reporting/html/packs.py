@@ -7,8 +7,10 @@ import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from keyvet._core.tasks import Row
+from msgspec.structs import asdict
+
 from keyvet._datasets.files.spill import SpillFile
+from keyvet._reporting.html.suites import SuiteDetail, SuiteEntry
 
 # Large enough to compress well, and small enough to open between a click and the next frame.
 PACK_BYTES = 256_000
@@ -16,7 +18,7 @@ _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class Packed(NamedTuple):
-    """`fingerprint` tells this report's suites from another's."""
+    """The finished packs: one of entries, and many of details. `fingerprint` tells these suites from any others."""
 
     listing: str
     details: Iterable[str]
@@ -24,7 +26,7 @@ class Packed(NamedTuple):
 
 
 class Packs:
-    """Holds only the compressed listing, and one pack that is being filled. Full packs wait on disk."""
+    """Packs the suites as they come. Only the listing and the pack that is being filled are in memory."""
 
     def __init__(self) -> None:
         self._listing = _Pack()
@@ -32,12 +34,13 @@ class Packs:
         self._details: SpillFile[str] = SpillFile()
         self._digest = hashlib.sha256()
 
-    def add(self, entry: Row, detail: Row) -> None:
+    def add(self, entry: SuiteEntry, detail: SuiteDetail) -> None:
         if self._filling.size >= PACK_BYTES:
             self._details.add(self._filling.close())
             self._filling = _Pack()
-        self._listing.add(_encode(entry | {"pack": self._details.next_number, "at": self._filling.count}).encode())
-        text = _encode(detail).encode()
+        place = {"pack": self._details.next_number, "at": self._filling.count}
+        self._listing.add(_encode(asdict(entry) | place).encode())
+        text = _encode(asdict(detail)).encode()
         self._filling.add(text)
         self._digest.update(text)
 
@@ -55,7 +58,8 @@ class _Pack:
         self._data = bytearray(self._compressor.compress(b"["))
 
     def add(self, item: bytes) -> None:
-        self._data += self._compressor.compress(b"," + item if self.count else item)
+        separator = b"," if self.count else b""
+        self._data += self._compressor.compress(separator + item)
         self.count += 1
         self.size += len(item)
 

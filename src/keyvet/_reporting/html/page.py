@@ -6,27 +6,31 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from keyvet._core.tasks import Row
+from msgspec import UNSET
+from msgspec.structs import asdict
+
 from keyvet._reporting.certificate import WRITTEN_TREATMENT
+from keyvet._reporting.certified_summaries import AuditSummary, CertifiedSummary, HardenSummary
 from keyvet._reporting.html import words
-from keyvet._reporting.html.answer import answer_in
-from keyvet._reporting.html.authors import Authors
+from keyvet._reporting.html.answer import answer_for
 from keyvet._reporting.html.chart import chart_of
 from keyvet._reporting.html.packs import Packs
-from keyvet._reporting.html.suites import suites_in
+from keyvet._reporting.html.suites import AuthorTable, suites_in
 from keyvet._reporting.templates import read_asset, render_page
 
 # Joined in this order into one module, so each may use those before it.
 SCRIPTS = ("dom", "packs", "diff", "suite", "list", "csv", "interval", "sample", "compare", "main")
 
 
-def render_report(summary: Row, files: Mapping[str, Path]) -> Iterator[bytes]:
+def render_report(summary: CertifiedSummary, files: Mapping[str, Path]) -> Iterator[bytes]:
     """The page, in pieces. `files` are the run's other outputs, by the names that they are about to take."""
-    packs, authors, left_open = Packs(), Authors(), Counter[str]()
+    packs = Packs()
+    authors = AuthorTable()
+    left_open: Counter[str] = Counter()
     for entry, detail in suites_in(summary, files):
         packs.add(entry, detail)
         authors.add(entry)
-        left_open.update(questions=entry["questions"], survivors=entry["survivors"])
+        left_open.update(questions=entry.questions, survivors=entry.survivors)
     style = read_asset(__package__, "templates/page.css")
     script = "\n".join(read_asset(__package__, f"scripts/{name}.js") for name in SCRIPTS)
     return render_page(
@@ -34,26 +38,28 @@ def render_report(summary: Row, files: Mapping[str, Path]) -> Iterator[bytes]:
         "page.html",
         words=words,
         summary=summary,
-        hardening=summary["command"] == "harden",
-        written=WRITTEN_TREATMENT[summary["command"]],
-        answer=answer_in(summary),
-        chart=chart_of(summary["measured"]["overall"]),
-        authors=authors.table(),
+        hardening=isinstance(summary, HardenSummary),
+        has_rollouts=isinstance(summary, AuditSummary) and summary.rollouts is not UNSET,
+        fields_of=asdict,
+        written=WRITTEN_TREATMENT[summary.command],
+        answer=answer_for(summary),
+        chart=chart_of(summary.measured.overall),
+        authors=authors.rows(),
         left_open=left_open,
         packs=packs.finish(),
         style=style,
         script=script,
-        policy=_policy(style, script),
+        policy=_security_policy(style, script),
     )
 
 
-def _policy(style: str, script: str) -> str:
-    """Only the page's own style and script apply, and no text can be made into markup."""
-
-    def only(text: str) -> str:
-        return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
-
+def _security_policy(style: str, script: str) -> str:
+    """A content security policy under which only the page's own style and script apply, and no text becomes markup."""
     return (
-        f"default-src 'none'; style-src {only(style)}; script-src {only(script)}; "
+        f"default-src 'none'; style-src {_hash_source(style)}; script-src {_hash_source(script)}; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
+
+
+def _hash_source(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

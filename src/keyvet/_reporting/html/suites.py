@@ -1,119 +1,230 @@
-"""What the page shows of each written suite: an entry in the list, and the detail that it opens to."""
+"""What the page shows of the written suites: an entry in the list for each, the detail that it opens to, and counts.
 
+The page's scripts read the entries and the details as JSON, so a change to a key here needs one in `scripts/`.
+"""
+
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-from keyvet._core import jsontext
-from keyvet._core.diagnoses import Action, counts_of
+from msgspec import Struct
+from msgspec.structs import replace
+
+from keyvet._core.diagnoses import Action
 from keyvet._core.tasks import UNKNOWN_AUTHOR, Row
 from keyvet._datasets.files.rows import BadRow
 from keyvet._datasets.renaming import Renaming
 from keyvet._datasets.rows import fields
-from keyvet._reporting.certificate import AUDITED, PANELS, SUITES, rows_in
+from keyvet._reporting.certified_summaries import CertifiedSummary, HardenSummary
 from keyvet._reporting.html.words import k_of_n
+from keyvet._reporting.rows import (
+    AUDITED,
+    PANELS,
+    SUITES,
+    AuditedSuite,
+    CaseEvidence,
+    CaseRow,
+    HardenedSuite,
+    PanelRow,
+    Survivor,
+    convert_row,
+    count_cases,
+    read_rows,
+    rows_in,
+)
 from keyvet._reporting.text import spaced
 
 # One stdin pair can be megabytes, which nobody reads in a browser.
 MAX_CHARACTERS = 40_000
-LONGEST_LINE = 2000
+MAX_LINE_CHARACTERS = 2000
+# Where every suite has its own author, a row for each would be the list of suites again.
+MAX_AUTHORS = 30
 
 
-def suites_in(summary: Row, files: Mapping[str, Path]) -> Iterator[tuple[Row, Row]]:
-    notes = {str(task["task_id"]): task.get("notes", []) for task in _rows(files.get(PANELS))}
-    renaming = Renaming(summary["certificate"]["options"]["fields"])
-    for name in (SUITES, AUDITED):
-        # By file and not by field: a hardened suite that is audited again carries its old fields along.
-        is_hardened = summary["command"] == "harden" and name == SUITES
-        for row in _rows(files.get(name)):
-            detail = _detail(row, notes.get(str(row["task_id"]), []))
-            detail |= _hardened(row) if is_hardened else _audited(row)
-            author = None if is_hardened else _author(row, renaming)
-            yield _entry(row, detail) | {"hardened": is_hardened, "author": author}, detail
+class SuiteEntry(Struct):
+    """A suite's line in the list, with all that the list can be filtered by. A hardened suite has no author."""
+
+    suite: str
+    task: str
+    status: str
+    diagnoses: dict[str, int]
+    actions: dict[str, int]
+    changed: bool
+    questions: int
+    survivors: int
+    hardened: bool
+    author: str | None
 
 
-def _rows(path: Path | None) -> Iterator[Row]:
-    return rows_in(path) if path else iter(())
+class SuiteDetail(Struct, kw_only=True):
+    """What an entry opens to. Each item of `rates` is a treatment, its false rejection and its catch, in words."""
+
+    why: str
+    notes: list[str]
+    panel: list[str]
+    written: str
+    cases: list[Row]
+    rates: list[tuple[str, str, str]] = []
+    diff: str = ""
+    unstated: list[str] = []
+    questions: list[Row] = []
+    survivors: list[Row] = []
+
+
+class AuthorRow(NamedTuple):
+    """A row of the table of diagnoses by author. One that stands for several authors `is_group`."""
+
+    name: str
+    suites: int
+    diagnoses: Counter[str]
+    is_group: bool = False
+
+
+class AuthorTable:
+    """Counts the diagnoses of the input suites' cases by who wrote them."""
+
+    def __init__(self) -> None:
+        self._suites: Counter[str] = Counter()
+        self._diagnoses: defaultdict[str, Counter[str]] = defaultdict(Counter)
+
+    def add(self, entry: SuiteEntry) -> None:
+        if entry.author is not None:
+            self._suites[entry.author] += 1
+            self._diagnoses[entry.author].update(entry.diagnoses)
+
+    def rows(self) -> list[AuthorRow]:
+        """The authors with the most cases come first. The last row covers everyone."""
+        names = sorted(self._suites, key=lambda name: (-self._diagnoses[name].total(), name))
+        rows = [AuthorRow(name, self._suites[name], self._diagnoses[name]) for name in names[:MAX_AUTHORS]]
+        others = names[MAX_AUTHORS:]
+        if others:
+            rows.append(self._group(f"{len(others):,} more", others))
+        if len(rows) > 1:
+            rows.append(self._group("All", names))
+        return rows
+
+    def _group(self, label: str, names: list[str]) -> AuthorRow:
+        diagnoses = sum((self._diagnoses[name] for name in names), Counter[str]())
+        return AuthorRow(label, sum(self._suites[name] for name in names), diagnoses, is_group=True)
+
+
+def suites_in(summary: CertifiedSummary, files: Mapping[str, Path]) -> Iterator[tuple[SuiteEntry, SuiteDetail]]:
+    """The entry and the detail of each suite in a run's files. Any hardened suites come first."""
+    notes = {str(task.task_id): task.notes for task in read_rows(files[PANELS], PanelRow)}
+    audited_file = SUITES
+    if isinstance(summary, HardenSummary):
+        audited_file = AUDITED
+        for hardened in read_rows(files[SUITES], HardenedSuite):
+            detail = _hardened_detail(hardened, notes.get(str(hardened.task_id), []))
+            yield _entry(hardened, detail, author=None), detail
+    renaming = Renaming(summary.certificate.options.fields)
+    for row in rows_in(files[audited_file]):
+        audited = convert_row(row, AuditedSuite)
+        detail = _audited_detail(audited, notes.get(str(audited.task_id), []))
+        yield _entry(audited, detail, _author(row, renaming)), detail
 
 
 def _author(row: Row, renaming: Renaming) -> str:
-    """A written row keeps the user's own names for its columns."""
+    """The author of a written row, which keeps the user's own names for its columns."""
     try:
         return fields.author(renaming.view("suites", row, is_all_text=False)) or UNKNOWN_AUTHOR
     except BadRow:  # one of the row's new fields has taken the column's name
         return UNKNOWN_AUTHOR
 
 
-def _entry(row: Row, detail: Row) -> Row:
-    return {
-        "suite": str(row["suite_id"]),
-        "task": str(row["task_id"]),
-        "status": row["status"],
-        **counts_of(row["cases"]),
-        "changed": bool(detail["diff"]),
-        "questions": len(detail["questions"]),
-        "survivors": len(detail["survivors"]),
+def _entry(suite: AuditedSuite | HardenedSuite, detail: SuiteDetail, author: str | None) -> SuiteEntry:
+    counts = count_cases(suite.cases)
+    return SuiteEntry(
+        suite=str(suite.suite_id),
+        task=str(suite.task_id),
+        status=suite.status,
+        diagnoses=counts.diagnoses,
+        actions=counts.actions,
+        changed=bool(detail.diff),
+        questions=len(detail.questions),
+        survivors=len(detail.survivors),
+        hardened=isinstance(suite, HardenedSuite),
+        author=author,
+    )
+
+
+def _common_detail(suite: AuditedSuite | HardenedSuite, notes: list[str]) -> SuiteDetail:
+    return SuiteDetail(
+        why=suite.why,
+        notes=notes,
+        panel=[str(member) for member in suite.panel],
+        written=_cut(suite.text()),
+        cases=[_case(case) for case in suite.cases],
+    )
+
+
+def _audited_detail(suite: AuditedSuite, notes: list[str]) -> SuiteDetail:
+    detail = _common_detail(suite, notes)
+    for treatment, rates in suite.measured.items():
+        detail.rates.append((spaced(treatment), k_of_n(rates.false_rejection), k_of_n(rates.catch)))
+    detail.diff = _cut(suite.diff)
+    detail.unstated = suite.unstated_names
+    for case in suite.cases:
+        for part in case.parts:
+            if part.action is Action.SET_ASIDE:
+                detail.questions.append(_case(replace(part, source=case.source, stale=part.stale or case.stale)))
+    return detail
+
+
+def _hardened_detail(suite: HardenedSuite, notes: list[str]) -> SuiteDetail:
+    detail = _common_detail(suite, notes)
+    if suite.measured:
+        rates = suite.measured.hardened
+        detail.rates = [
+            ("hardened", k_of_n(rates.false_rejection), k_of_n(rates.catch)),
+            ("mutants", "", k_of_n(suite.measured.mutants.catch)),
+        ]
+    detail.questions = [_evidence(CaseEvidence(dispute.input, None, dispute.panel)) for dispute in suite.disputed]
+    detail.survivors = [_survivor(survivor) for survivor in suite.survivors]
+    return detail
+
+
+def _case(case: CaseRow) -> Row:
+    shown = {
+        "line": case.line,
+        "source": case.source,
+        "diagnosis": case.diagnosis,
+        "action": case.action,
+        "why": case.why,
+        "stale": case.stale or None,
+        "origin": case.origin,
+        "exposes": case.exposes,
     }
+    row = {name: value for name, value in shown.items() if value is not None} | _evidence(case.evidence)
+    if case.rows:
+        row["rows"] = [_case(part) for part in case.rows]
+    return row
 
 
-def _detail(row: Row, notes: list[str]) -> Row:
-    pairs = row.get("input_output")
-    written = row.get("test") or (pairs if isinstance(pairs, str) or not pairs else jsontext.dumps(pairs)) or ""
-    return {
-        "why": row["why"],
-        "notes": notes,
-        "panel": [str(member) for member in row["panel"]],
-        "written": _cut(str(written)),
-        "cases": [_case(case) for case in row["cases"]],
-        "rates": [
-            [
-                spaced(treatment),
-                *(k_of_n(rates[name]) if name in rates else "" for name in ("false_rejection", "catch")),
-            ]
-            for treatment, rates in row["measured"].items()
-        ],
-    }
-
-
-def _audited(row: Row) -> Row:
-    parts = (case | part for case in row["cases"] for part in case.get("rows", [{}]))
-    return {
-        "diff": _cut(row["diff"]),
-        "unstated": row["unstated_names"],
-        "questions": [_case(part | {"rows": []}) for part in parts if part["action"] == Action.SET_ASIDE],
-        "survivors": [],
-    }
-
-
-def _hardened(row: Row) -> Row:
-    return {
-        "diff": "",
-        "unstated": [],
-        "questions": [_evidence(dispute) for dispute in row["disputed"]],
-        "survivors": [
-            {name: each[name] for name in ("kind", "side", "input", "expected", "got")}
-            | {"program": str(each["program_id"]), "diff": _cut(each["diff"] or "")}
-            for each in row["survivors"]
-        ],
-    }
-
-
-def _case(case: Row) -> Row:
-    names = ("line", "source", "diagnosis", "action", "why", "stale", "origin", "exposes")
-    rows = {"rows": [_case(row) for row in case["rows"]]} if case.get("rows") else {}
-    return {name: case[name] for name in names if name in case} | _evidence(case["evidence"]) | rows
-
-
-def _evidence(evidence: Row) -> Row:
-    """Programs that did the same are named together, which is both shorter and easier to read."""
+def _evidence(evidence: CaseEvidence) -> Row:
+    """The evidence, with programs that did the same named together, which is shorter and easier to read."""
     programs: dict[str, list[str]] = {}
-    for member in evidence["panel"]:
-        programs.setdefault(member["did"], []).append(str(member["program_id"]))
-    return {"input": evidence["input"], "expected": evidence.get("expected"), "did": list(programs.items())}
+    for member in evidence.panel:
+        programs.setdefault(member.did, []).append(str(member.program_id))
+    return {"input": evidence.input, "expected": evidence.expected, "did": list(programs.items())}
+
+
+def _survivor(survivor: Survivor) -> Row:
+    return {
+        "kind": survivor.kind,
+        "side": survivor.side,
+        "input": survivor.input,
+        "expected": survivor.expected,
+        "got": survivor.got,
+        "program": str(survivor.program_id),
+        "diff": _cut(survivor.diff),
+    }
 
 
 def _cut(text: str) -> str:
-    lines = (line if len(line) <= LONGEST_LINE else f"{line[:LONGEST_LINE]}…" for line in text.split("\n"))
-    text = "\n".join(lines)
+    lines = text.split("\n")
+    text = "\n".join(line if len(line) <= MAX_LINE_CHARACTERS else f"{line[:MAX_LINE_CHARACTERS]}…" for line in lines)
     if len(text) <= MAX_CHARACTERS:
         return text
     return text[:MAX_CHARACTERS].rpartition("\n")[0] + "\n… cut here; the output folder has the rest"

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from keyvet._core.rates import NOT_MEASURED, percent
-from keyvet._core.tasks import Row
+from keyvet._core.rates import NOT_MEASURED, Rate, SuiteRates, percent
+from keyvet._reporting.certified_summaries import RolloutFigures
 from keyvet._reporting.text import count, interval
 
 # Best first, which is the order on the page.
@@ -50,37 +50,54 @@ ORIGINS = {
 }
 
 
-def k_of_n(rate: Row) -> str:
-    return f"{rate['k']:,} of {rate['n']:,} ({interval(rate)})" if rate["n"] else NOT_MEASURED
+def k_of_n(rate: Rate) -> str:
+    if not rate.n:
+        return NOT_MEASURED
+    return f"{rate.k:,} of {rate.n:,} ({interval(rate)})"
 
 
-def on_rollouts(figures: Row) -> Iterator[str]:
-    """What a reader must know beside the rates."""
-    sources, pairs = figures["correctness_from"], figures["pairs"]
-    yield (
-        f"Right and wrong come from a label for {count(sources['label'], 'rollout')}, and from the repaired suites "
-        f"for {sources['repaired_suites']:,}" + f"; for {sources['unknown']:,} neither says" * bool(sources["unknown"])
-    ) + "."
-    if sources["repaired_suites"]:
+def columns(rates: SuiteRates) -> dict[str, Rate]:
+    """The rates of one row of a table, by the heading of their column."""
+    both = {"false rejection": rates.false_rejection, "catch": rates.catch}
+    if rates.kept is None:
+        return both
+    return {"kept": rates.kept, **both}
+
+
+def on_rollouts(figures: RolloutFigures) -> Iterator[str]:
+    """The sentences that a reader needs beside the rates on rollouts."""
+    sources = figures.correctness_from
+    text = (
+        f"Right and wrong come from a label for {count(sources.label, 'rollout')}, "
+        f"and from the repaired suites for {sources.repaired_suites:,}"
+    )
+    if sources.unknown:
+        text += f"; for {sources.unknown:,} neither says"
+    yield f"{text}."
+    if sources.repaired_suites:
         yield "A fault that the repair left in cannot be seen without labels."
-    if pairs["self_judged"]:
-        yield f"In {count(pairs['self_judged'], 'pair')} an unchanged suite judged itself, so no fault could show."
-    if pairs["without_verdict"]:
-        yield f"{count(pairs['without_verdict'], 'pair')} had no verdict to count."
-    if figures["groups_without_suites"]:
-        yield f"{count(figures['groups_without_suites'], 'group')} had no suite."
+    if figures.pairs.self_judged:
+        yield f"In {count(figures.pairs.self_judged, 'pair')} an unchanged suite judged itself, so no fault could show."
+    if figures.pairs.without_verdict:
+        yield f"{count(figures.pairs.without_verdict, 'pair')} had no verdict to count."
+    if figures.groups_without_suites:
+        yield f"{count(figures.groups_without_suites, 'group')} had no suite."
 
 
 def signed_percent(share: float | None) -> str:
-    return NOT_MEASURED if share is None else "\N{MINUS SIGN}" * (share < 0) + _any_percent(abs(share))
+    if share is None:
+        return NOT_MEASURED
+    sign = "\N{MINUS SIGN}" if share < 0 else ""
+    return sign + _any_percent(abs(share))
 
 
 def points(gain: float | None) -> str:
     if gain is None:
         return NOT_MEASURED
-    return ("\N{MINUS SIGN}" if gain < 0 else "+") + _any_percent(abs(gain)).replace("%", " points")
+    sign = "\N{MINUS SIGN}" if gain < 0 else "+"
+    return sign + _any_percent(abs(gain)).replace("%", " points")
 
 
 def _any_percent(share: float) -> str:
-    """More than all of a gain can be gone."""
+    """A percentage that may be over 100, since more than all of a gain can be gone."""
     return percent(share) if share <= 1 else f"{share:.1%}"

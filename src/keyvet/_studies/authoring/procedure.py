@@ -12,13 +12,13 @@ from msgspec import Struct
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError
 from keyvet._core.observations import OutcomeKind
-from keyvet._core.rates import Rate, as_rate, within_suite
+from keyvet._core.rates import Rate, within_suite
 from keyvet._core.tasks import Row, Task
 from keyvet._execution.executor import Executor
 from keyvet._languages.python.definitions import Parameters
 from keyvet._languages.python.runner import requests
 from keyvet._languages.python.runner.wording import show_outcome, show_request
-from keyvet._reporting.depth import Depth, deeper, depth_at, strictest
+from keyvet._reporting.assessment import Depth, deeper, depth_at, strictest
 from keyvet._sandbox.sandbox import Sandbox
 from keyvet._studies.authoring.cases import (
     AuthoredCase,
@@ -165,7 +165,7 @@ class AuthoringProcedure:
             in_class = [case for case in run.cases if members.intersection(case.calls)]
             reached += bool(in_class)
             covered += any(case.passed for case in in_class)
-        coverage = as_rate(within_suite(covered, len(runs)))
+        coverage = within_suite(covered, len(runs))
         rules = self._design.rules
         depth = Depth.FULL if coverage.low is None else depth_at(coverage.low, rules.light, rules.standard)
         only_wrong = reached - covered
@@ -211,7 +211,7 @@ class AuthoringProcedure:
 
 
 def _rate_of(events: list[bool]) -> Rate:
-    return as_rate(within_suite(sum(events), len(events)))
+    return within_suite(sum(events), len(events))
 
 
 def _catches(on_reference: CasesByPlace, on_defect: CasesByPlace) -> bool:

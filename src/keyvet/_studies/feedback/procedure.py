@@ -13,12 +13,11 @@ from statistics import fmean
 from string import Template
 from typing import NamedTuple
 
-import msgspec
 from msgspec import Struct
 
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError
-from keyvet._core.rates import NOT_MEASURED, Rate, Share, as_rate, over_tasks, paired_gain
+from keyvet._core.rates import NOT_MEASURED, PairedGain, Rate, Share, over_tasks, paired_gain
 from keyvet._core.tasks import Task
 from keyvet._datasets.dataset import read_dataset
 from keyvet._execution.executor import Executor
@@ -43,21 +42,12 @@ class FeedbackArmFigures(Struct, kw_only=True):
     audited: Rate
 
 
-class CatchGain(Struct):
-    """The mean difference between two arms' catch rates, with its interval. It is None if they share no task."""
-
-    gain: float | None
-    low: float | None
-    high: float | None
-    tasks: int
-
-
 class ArmComparison(Struct, kw_only=True):
     """The gain of the first of two arms over the second, and what may be concluded from it."""
 
     arms: list[str]
-    apparent: CatchGain
-    audited: CatchGain
+    apparent: PairedGain
+    audited: PairedGain
     conclusion: str
 
 
@@ -260,10 +250,10 @@ def _catch_rate(by_task: _RunsByTask, caught: _Measure) -> Rate:
         runs = list(of_task.values())
         fold_size = runs[0].fold_size
         shares.append(Share(sum(map(caught, runs)), fold_size * len(runs), units=fold_size))
-    return as_rate(over_tasks(shares))
+    return over_tasks(shares)
 
 
-def _gain(first: _RunsByTask, second: _RunsByTask, caught: _Measure) -> CatchGain:
+def _gain(first: _RunsByTask, second: _RunsByTask, caught: _Measure) -> PairedGain:
     """Pair the runs that both arms have, and take the mean difference in catch rate for each task."""
     differences = []
     for task, ours in first.items():
@@ -271,7 +261,7 @@ def _gain(first: _RunsByTask, second: _RunsByTask, caught: _Measure) -> CatchGai
         paired = [(run, theirs[number]) for number, run in ours.items() if number in theirs]
         if paired:
             differences.append(fmean((caught(one) - caught(other)) / one.fold_size for one, other in paired))
-    return msgspec.convert(paired_gain(differences), CatchGain)
+    return paired_gain(differences)
 
 
 def _arm_row(name: str, arm: FeedbackArmFigures) -> tuple[str, ...]:
@@ -289,7 +279,7 @@ def _comparison_row(comparison: ArmComparison) -> tuple[str, ...]:
     )
 
 
-def _format_points(gain: CatchGain) -> str:
+def _format_points(gain: PairedGain) -> str:
     if gain.gain is None or gain.low is None or gain.high is None:
         return NOT_MEASURED
     return f"{100 * gain.gain:+.1f} [{100 * gain.low:+.1f}, {100 * gain.high:+.1f}]"

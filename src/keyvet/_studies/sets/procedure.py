@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError
-from keyvet._core.rates import NOT_MEASURED, Rate, Share, as_rate, over_tasks
+from keyvet._core.rates import NOT_MEASURED, Rate, Share, over_tasks
 from keyvet._generation.stable_random import StableRandom
 from keyvet._sandbox.sandbox import Sandbox
 from keyvet._studies.design import Arm, ItemSet, SetsDesign, check_names
@@ -74,7 +74,7 @@ class _CountsBySet:
             # Each run asks about the same items again, so more runs give no more units.
             units = max(total.n // (len(runs) * trials_per_unit), 1)
             shares.append(Share(total.k, total.n, units))
-        return as_rate(over_tasks(shares))
+        return over_tasks(shares)
 
     def total(self) -> KOfN:
         return _add_up([_add_up(runs) for runs in self._runs.values()])

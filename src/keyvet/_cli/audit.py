@@ -1,0 +1,117 @@
+"""The screens of `keyvet audit` on a data set, and of `keyvet demo`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.table import Table
+
+from keyvet._audit.rollouts import GROUPS
+from keyvet._audit.vetting import Status
+from keyvet._cli import data_screens
+from keyvet._cli.screen import Screen, counts_text, rate_text
+from keyvet._core.diagnoses import Action
+from keyvet._demo.command import INPUTS
+from keyvet._reporting.certified_summaries import AuditSummary, RolloutFigures
+from keyvet._reporting.html.words import FAULTS, on_rollouts
+from keyvet._reporting.rows import SUITES, AuditedSuite, read_rows
+from keyvet._reporting.summary import Result
+from keyvet._reporting.templates import REPORT
+from keyvet._reporting.text import count
+from keyvet._reporting.text_files import CHANGES, QUESTIONS
+
+# The two names of the files, and the place of the first hunk.
+_DIFF_HEADER_LINES = 3
+_DIFF_COLOURS = {"-": "red", "+": "green"}
+
+
+def show(result: Result) -> None:
+    screen = Screen()
+    summary = AuditSummary.from_dict(result.summary)
+    _show_figures(screen, summary, result.processes)
+    screen.finish(_next_step(summary, result.out), _cautions(summary, result.out), _files(summary, result.out))
+
+
+def show_demo(result: Result) -> None:
+    """Print one repair and the audit's figures. The ending is short, so that it all fits on one screen."""
+    screen = Screen()
+    out = result.out
+    first_suite = next(read_rows(out / SUITES, AuditedSuite))
+    screen.heading("One of the example's suites, repaired")
+    for line in first_suite.diff.splitlines()[_DIFF_HEADER_LINES:]:
+        screen.print(f"  {line}", style=_DIFF_COLOURS.get(line[:1]))
+    screen.print()
+    _show_figures(screen, AuditSummary.from_dict(result.summary), result.processes)
+    files: dict[object, str] = {
+        out / SUITES: "each suite, repaired",
+        out / CHANGES: "the repairs",
+        out / QUESTIONS: "what the panel left for a person to settle",
+        out / INPUTS: "the example, in a layout that your own data can copy",
+    }
+    screen.finish(f"open {out / REPORT} to see the evidence.", files=files)
+
+
+def _show_figures(screen: Screen, summary: AuditSummary, processes: int) -> None:
+    screen.heading(f"Audited {count(summary.suites, 'suite')} of {count(summary.tasks, 'task')}")
+    screen.facts(
+        {
+            "Suites": counts_text(summary.statuses),
+            "Cases": counts_text(summary.diagnoses),
+            "Run": data_screens.run_text(summary.isolation, processes, summary.shared_process),
+        }
+    )
+    data_screens.show_treatments(screen, summary)
+    data_screens.show_assessment(screen, summary.certificate.review_depth, summary.certificate.why, summary.thresholds)
+    if isinstance(summary.rollouts, RolloutFigures):
+        _show_rollouts(screen, summary.rollouts)
+
+
+def _show_rollouts(screen: Screen, figures: RolloutFigures) -> None:
+    rollouts = f"{count(figures.rollouts, 'rollout')} in {count(figures.groups, 'group')}"
+    screen.heading(f"\nOn {rollouts}, for each pair of a group and a suite, the original key")
+    table = Table.grid(padding=(0, 2))
+    for name, fault in FAULTS.items():
+        rate = figures.original_key[name]
+        table.add_row(fault, f"{rate.k:,} of {rate.n:,}" if rate.n else "", rate_text(rate))
+    screen.table(table)
+    for line in on_rollouts(figures):
+        screen.print(line)
+
+
+def _cautions(summary: AuditSummary, out: Path) -> Iterator[str]:
+    yield from data_screens.status_cautions(summary)
+    has_questions = summary.actions[Action.SET_ASIDE] > 0
+    if has_questions and summary.statuses[Status.PROVISIONAL] and not summary.settings.trust_reference:
+        yield "One reference overrules no test, unless it has a second witness or --trust-reference is given."
+    if summary.cases_with_stale_text:
+        yield f"A repair made a name or a comment false in {count(summary.cases_with_stale_text, 'case')} (`stale`)."
+    if summary.suites_with_unstated_names:
+        suites = count(summary.suites_with_unstated_names, "suite")
+        yield f"Names that the task never gives are needed by {suites} (`unstated_names`)."
+    yield from data_screens.note_cautions(summary, out)
+    yield from data_screens.skip_cautions(summary)
+
+
+def _files(summary: AuditSummary, out: Path) -> dict[object, str]:
+    files: dict[object, str] = {out / SUITES: "each suite, with its status and its cases"}
+    if summary.changed_suites:
+        files[out / CHANGES] = f"the changes to {count(summary.changed_suites, 'suite')}"
+        files[out / summary.data] = "your input in its own layout, with its proven faults repaired"
+    if summary.actions[Action.SET_ASIDE]:
+        files[out / QUESTIONS] = f"{count(summary.actions[Action.SET_ASIDE], 'case')} that the panel could not settle"
+    if isinstance(summary.rollouts, RolloutFigures):
+        files[out / GROUPS] = "each group of rollouts, and whom each suite paid or refused wrongly"
+    files[out / REPORT] = "the evidence, and figures by author"
+    return files
+
+
+def _next_step(summary: AuditSummary, out: Path) -> str:
+    step = data_screens.step_if_mostly_unproven(summary, out)
+    if step:
+        return step
+    if summary.actions[Action.SET_ASIDE]:
+        return f"settle the cases in {out / QUESTIONS} by correcting the test or the program, and run again."
+    if summary.changed_suites:
+        return f"read {out / CHANGES} before you use the repaired suites."
+    if summary.statuses[Status.WEAK] or summary.statuses[Status.UNUSABLE]:
+        return "run keyvet harden on the same inputs, to write new cases where a suite is weak or unusable."
+    return data_screens.step_if_nothing_is_open(summary, out)

@@ -1,0 +1,27 @@
+"""The screen of `keyvet doctor`."""
+
+from typing import Any
+
+import msgspec
+
+from keyvet._cli.screen import Screen
+from keyvet._doctor import DoctorReport
+from keyvet._reporting.text import plain_text
+
+
+def show(plain_report: dict[str, Any]) -> None:
+    screen = Screen()
+    report = msgspec.convert(plain_report, DoctorReport)
+    user = "root" if report.root else "an ordinary user"
+    screen.heading(f"keyvet {report.keyvet}, Python {report.python}, {report.system}, as {user}")
+    for name, layer in report.layers.items():
+        if layer.works:
+            screen.print(f"  {name:<11} works  {plain_text(layer.detail)}")
+        else:
+            screen.print(f"  {name:<11} no     {plain_text(layer.detail)}", style="yellow")
+    if report.isolation:
+        screen.print(f"Runs will be isolated with: {report.isolation}", style="green")
+        screen.finish("run keyvet demo to see an audit.")
+    else:
+        screen.print("keyvet will refuse to run here.", style="red")
+        screen.finish("use a machine where these layers work, or give --isolation none if you trust the code.")

@@ -1,0 +1,70 @@
+"""The screen of `keyvet grade`."""
+
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+from keyvet._cli.data_screens import as_sentence, run_text, skip_cautions
+from keyvet._cli.screen import Screen, counts_text, rate_text, tasks_text
+from keyvet._execution.verdicts import Reason
+from keyvet._grading.command import VERDICTS, GradeSummary
+from keyvet._reporting.summary import Result
+from keyvet._reporting.text import count
+
+
+def show(result: Result) -> None:
+    screen = Screen()
+    summary = GradeSummary.from_dict(result.summary)
+    screen.heading(f"Graded {count(summary.programs, 'program')} on {count(summary.suites, 'suite')}")
+    screen.facts(
+        {
+            "Verdicts": counts_text(summary.verdicts),
+            "Reasons": counts_text(summary.reasons),
+            "Run": run_text(summary.isolation, result.processes, summary.shared_process),
+        }
+    )
+    for k, rate in (summary.pass_at_k or {}).items():
+        line = f"pass@{k}: {rate_text(rate)}"
+        if rate.n:
+            line += f" over {count(rate.n, 'task')}"
+        screen.heading(line)
+    files: dict[object, str] = {result.out / VERDICTS: "each verdict, with its first failing case"}
+    screen.finish(_next_step(summary, result.out), _cautions(summary), files)
+
+
+def _lacks_shared_process(summary: GradeSummary) -> bool:
+    return bool(summary.tasks_needing_shared_process) and not summary.shared_process
+
+
+def _cautions(summary: GradeSummary) -> Iterator[str]:
+    if summary.missing_libraries:
+        tasks = list(dict.fromkeys(chain.from_iterable(summary.missing_libraries.values())))
+        yield f"A library is missing for {tasks_text(tasks)}."
+    if _lacks_shared_process(summary):
+        yield f"Only --shared-process can judge a suite of {tasks_text(summary.tasks_needing_shared_process)}."
+    if summary.tasks_whose_reference_fails:
+        failing = tasks_text(summary.tasks_whose_reference_fails)
+        yield f"The reference fails a suite of {failing}, so right programs may fail too."
+    if summary.tasks_passed_by_an_empty_reply:
+        passed = tasks_text(summary.tasks_passed_by_an_empty_reply)
+        yield f"An empty reply passes {passed}. The prompt may hold the answer."
+    if Reason.UNSUPPORTED in summary.reasons:
+        yield "Where a suite is unsupported, the `detail` field says what it needs."
+    if summary.tasks_without_programs:
+        yield f"{count(summary.tasks_without_programs, 'task')} had no program and went ungraded."
+    if summary.programs_without_suites:
+        yield f"{count(summary.programs_without_suites, 'program')} had no suite and went ungraded."
+    yield from map(as_sentence, summary.notes)
+    yield from skip_cautions(summary)
+
+
+def _next_step(summary: GradeSummary, out: Path) -> str:
+    """Mend the set-up first, then the key. Only then are the verdicts worth using."""
+    if summary.missing_libraries:
+        libraries = " ".join(summary.missing_libraries)
+        return f"check the libraries' names, and grade again after: pip install {libraries}"
+    if _lacks_shared_process(summary):
+        return "grade again with --shared-process, if nobody is trying to cheat."
+    if summary.tasks_whose_reference_fails:
+        return "run keyvet audit on the same inputs, to find the cases that the reference fails."
+    return f"read the verdicts in {out / VERDICTS}."

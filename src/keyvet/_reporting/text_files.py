@@ -1,0 +1,60 @@
+"""The text files that a person reads: diffs, the questions that the panel could not settle, and the survivors."""
+
+import difflib
+
+from keyvet._core.diagnoses import Action
+from keyvet._languages.python.parsing import split_lines
+from keyvet._reporting.rows import AuditedSuite, HardenedSuite, ProgramEvidence
+from keyvet._reporting.text import plain_text
+
+CHANGES = "changes.diff"
+QUESTIONS = "questions.txt"
+SURVIVORS = "survivors.diff"
+
+
+def unified_diff(name: object, before: str, after: str) -> str:
+    label = plain_text(name)
+    lines = []
+    for line in difflib.unified_diff(split_lines(before), split_lines(after), f"a/{label}", f"b/{label}"):
+        lines.append(line)
+        if not line.endswith("\n"):
+            lines.append("\n\\ No newline at end of file\n")
+    return "".join(lines)
+
+
+def questions_text(suite: AuditedSuite) -> str:
+    """A paragraph of questions.txt for each case that was set aside."""
+    paragraphs = []
+    for whole in suite.cases:
+        for case in whole.parts:
+            if case.action is Action.SET_ASIDE:
+                lines = [
+                    f"task {suite.task_id}, suite {suite.suite_id}, line {case.line}: {case.why}",
+                    f"  input: {case.evidence.input}",
+                    f"  the test expected {case.evidence.expected}",
+                ]
+                paragraphs.append(_paragraph(lines, case.evidence.panel))
+    return "".join(paragraphs)
+
+
+def disputes_text(suite: HardenedSuite) -> str:
+    """A paragraph of questions.txt for each new input on which correct programs differ."""
+    heading = f"task {suite.task_id}: correct programs differ on an input that the search found"
+    return "".join(_paragraph([heading, f"  input: {dispute.input}"], dispute.panel) for dispute in suite.disputed)
+
+
+def survivors_text(suite: HardenedSuite) -> str:
+    """Each survivor's diff, under a comment. The tools that read diffs pass over the text between them."""
+    pieces = []
+    for survivor in suite.survivors:
+        comments = [f"task {suite.task_id}: the wrong {survivor.kind} {survivor.program_id} passes"]
+        if survivor.input is not None:
+            comments.append(f"{survivor.input} should give {survivor.expected}; got: {survivor.got}")
+        pieces += [f"# {plain_text(comment)}\n" for comment in comments]
+        pieces.append(f"{survivor.diff}\n")
+    return "".join(pieces)
+
+
+def _paragraph(lines: list[str], panel: list[ProgramEvidence]) -> str:
+    what_each_did = [f"  {member.program_id} {member.did}" for member in panel]
+    return "\n".join(map(plain_text, [*lines, *what_each_did])) + "\n\n"
