@@ -110,6 +110,6 @@ def test_the_screen_offers_it_and_then_warns(tmp_path):
     tasks = write_rows(tmp_path / "tasks.jsonl", [{"task_id": "t", "entry_point": "f", "test": TEST}])
     programs = write_rows(tmp_path / "programs.jsonl", [{"task_id": "t", "solution": each} for each in RIGHT])
     arguments = ["audit", tasks, "--programs", programs, "--out", tmp_path / "out"]
-    assert "With --consensus" in cli(*arguments).stdout
+    assert "Next: run again with --consensus" in cli(*arguments).stdout
     assert "no trusted program backs them" in cli(*arguments, "--consensus").stdout
     assert cli("verify", tmp_path / "out").returncode == 0

@@ -6,7 +6,7 @@ import operator
 
 import pytest
 
-from keyvet._audit.batch import audit_suites, convene
+from keyvet._audit.batch import audit_suites, choose_panel
 from keyvet._audit.panel import Trust
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError
@@ -125,14 +125,14 @@ def test_a_panel_of_its_programs_repairs_a_suite(executor_for):
     trusted = [Program(f"p{at}", source, label=Label.CORRECT) for at, source in enumerate(sources)]
     suite = Suite("s", "", pairs=Pairs([*PAIRS.inputs, "5\n", "five\n"], [*PAIRS.outputs, "11\n", "ten\n"]))
     with executor_for(Task("t", suites=[suite], programs=trusted)) as executor:
-        audited, _ = audit_suites(*convene(executor, False, Trust()), may_share=False)
-    [row] = audited.suites
-    assert (audited.task["panel"], audited.task["copies"]) == (["p0", "p1", "p2"], ["p3"])
-    assert [case["diagnosis"] for case in row["cases"]] == [*["sound"] * 4, "wrong_value", "invalid_input"]
-    assert (row["status"], row["outputs"]) == ("vetted", [*PAIRS.outputs, "10\n", None])
+        audited, _ = audit_suites(*choose_panel(executor, False, Trust()), may_share=False)
+    [suite] = audited.suites
+    assert (audited.task.panel, audited.task.copies) == (["p0", "p1", "p2"], ["p3"])
+    assert [case.diagnosis for case in suite.row.cases] == [*["sound"] * 4, "wrong_value", "invalid_input"]
+    assert (suite.row.status, suite.outputs) == ("vetted", [*PAIRS.outputs, "10\n", None])
 
 
 def test_a_consensus_says_that_it_needs_coverage(executor_for):
     task = Task("t", suites=[Suite("s", "", pairs=PAIRS)], programs=[Program(each, each) for each in DOUBLERS])
     with executor_for(task) as executor, pytest.raises(InputError, match="programs in stack cannot be run with cover"):
-        convene(executor, True, Trust())
+        choose_panel(executor, True, Trust())

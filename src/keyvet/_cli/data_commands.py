@@ -9,9 +9,15 @@ import typer
 
 import keyvet
 from keyvet._api import DEFAULT_BUDGET, DEFAULT_MAX_CASES
-from keyvet._cli import flags, project, screens
+from keyvet._cli import flags, project
+from keyvet._cli.audit import show as show_audit
+from keyvet._cli.audit import show_demo
+from keyvet._cli.doctor import show as show_doctor
 from keyvet._cli.exits import Exit, error_text, print_error, print_result, print_summary
+from keyvet._cli.grade import show as show_grade
+from keyvet._cli.harden import show as show_harden
 from keyvet._cli.progress import options_with_progress
+from keyvet._cli.verify import show as show_verify
 from keyvet._demo.command import DEFAULT_OUT
 
 
@@ -20,7 +26,7 @@ def demo(*, out: flags.Out = Path(DEFAULT_OUT), as_json: flags.Json = False, opt
     """Audit the small example that ships with keyvet."""
     with options_with_progress("Auditing", options, as_json) as tracked:
         result = keyvet.demo(out=out, options=tracked)
-    print_result(result, as_json, screens.show_demo)
+    print_result(result, as_json, show_demo)
 
 
 @flags.with_options
@@ -36,7 +42,7 @@ def grade(
     """Give the verdict of every program on every suite, as written."""
     with options_with_progress("Grading", options, as_json) as tracked:
         result = keyvet.grade(tasks, suites=suites, programs=programs, out=out, options=tracked)
-    print_result(result, as_json, screens.show_grade)
+    print_result(result, as_json, show_grade)
 
 
 @flags.with_options
@@ -61,9 +67,7 @@ def audit(
     given = {"suites": suites, "programs": programs, "rollouts": rollouts, "consensus": consensus}
     thresholds = {"max_false_rejection": max_false_rejection, "min_catch": min_catch}
     command = partial(keyvet.audit, out=out, trust_reference=trust_reference, **{**given, **thresholds, **in_project})
-    _vet_each(
-        command, project.checked(tasks, out, check, as_json), "Auditing", screens.show_audit, as_json, check, options
-    )
+    _vet_each(command, project.checked(tasks, out, check, as_json), "Auditing", show_audit, as_json, check, options)
 
 
 @flags.with_options
@@ -94,9 +98,7 @@ def harden(
     command = partial(
         keyvet.harden, out=out, trust_reference=trust_reference, **{**given, **search, **thresholds, **in_project}
     )
-    _vet_each(
-        command, project.checked(tasks, out, check, as_json), "Hardening", screens.show_harden, as_json, check, options
-    )
+    _vet_each(command, project.checked(tasks, out, check, as_json), "Hardening", show_harden, as_json, check, options)
 
 
 def _vet_each(
@@ -152,7 +154,7 @@ def verify(
             min_catch=min_catch,
             options=tracked,
         )
-    print_result(result, as_json, screens.show_verify)
+    print_result(result, as_json, show_verify)
     if result.summary["drift"]:
         raise typer.Exit(Exit.CHECK_FAILED)
 
@@ -160,6 +162,6 @@ def verify(
 def doctor(as_json: flags.Json = False) -> None:
     """Show which layers of isolation work on this machine."""
     report = keyvet.doctor()
-    print_summary(report, as_json, lambda: screens.show_doctor(report))
+    print_summary(report, as_json, lambda: show_doctor(report))
     if report["isolation"] is None:
         raise typer.Exit(Exit.KEYVET_FAILED)
