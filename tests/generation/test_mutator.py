@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from keyvet._generation.dictionary import ValueDictionary
 from keyvet._generation.features import FeatureIndex
-from keyvet._generation.inputs import Arguments, Origin
+from keyvet._generation.inputs import CallFormat, Origin
 from keyvet._generation.mutator import InputMutator
 from keyvet._generation.shrinking import simpler
 from keyvet._generation.stable_random import StableRandom
@@ -38,11 +38,11 @@ def test_any_input_can_be_varied_shrunk_and_described_and_is_written_as_it_is_ru
     )
     mutator = InputMutator(dictionary, StableRandom(seed))
     features = FeatureIndex(dictionary)
-    input_format = Arguments("f", ())
+    input_format = CallFormat("f", ())
     before = repr(seeds)
-    for each in (*(mutator.varied(one) for one in seeds for _ in range(30)), *islice(simpler(seeds[0]), 30)):
+    for each in (*(mutator.mutate(one) for one in seeds for _ in range(30)), *islice(simpler(seeds[0]), 30)):
         assert features.of(each)
-        if made := input_format.made(each, Origin.PROPOSED):
+        if made := input_format.from_values(each, Origin.PROPOSED):
             assert eval(f"[{made.text}]") == list(marshal.loads(made.marshalled)) == list(each)
     assert repr(seeds) == before
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keyvet._generation.inputs import Origin, StandardInput
+from keyvet._generation.inputs import Origin, StdinFormat
 from keyvet._generation.stdin_inference import infer_grammar
 
 GRAMMARS = {
@@ -33,8 +33,8 @@ def test_a_length_that_follows_from_a_count_by_an_unknown_rule_gives_no_grammar(
 
 
 def test_a_token_holds_no_white_space():
-    input_format = StandardInput(infer_grammar(["ab\n", "c\n"]))
-    made = [input_format.made((word,), Origin.PROPOSED) for word in ("x", " x", "x\t", "x\n", "")]
+    input_format = StdinFormat(infer_grammar(["ab\n", "c\n"]))
+    made = [input_format.from_values((word,), Origin.PROPOSED) for word in ("x", " x", "x\t", "x\n", "")]
     assert [each and each.text for each in made] == ["x\n", None, None, None, None]
 
 

@@ -7,14 +7,14 @@ the suites that they measure. Each suite is also repaired by smaller panels, to 
 import msgspec
 from msgspec import Struct
 
-from keyvet._audit.attempts import Attempts
 from keyvet._audit.consensus import seek_consensus
 from keyvet._audit.measurement import HeldOutProgram, SuiteVerdicts, Verdicts
 from keyvet._audit.panel import Panel, Trust
 from keyvet._audit.rollouts import RolloutVerdicts
 from keyvet._audit.rows import case_rows
+from keyvet._audit.second_witness import SecondWitnesses
 from keyvet._audit.split import PANEL_SIZE, Split, split_programs
-from keyvet._audit.vetting import Status, Vetted, vet
+from keyvet._audit.vetting import Status, VettedSuite, vet
 from keyvet._core.cache import Cache
 from keyvet._core.diagnoses import Diagnosis
 from keyvet._core.edits import UNUSED, Edit
@@ -88,7 +88,7 @@ def choose_panel(executor: Executor, by_consensus: bool, trust: Trust) -> tuple[
         _leave_out_lone_misfit(executor, split, trust)
     attempts = None
     if len(split.panel) == 1 and not trust.trust_reference:
-        attempts = Attempts(executor)
+        attempts = SecondWitnesses(executor)
     reserves = [program for program in split.build if program.label is Label.CORRECT]
     return split, Panel(executor, split.panel, trust, split.consensus, attempts, reserves)
 
@@ -96,14 +96,14 @@ def choose_panel(executor: Executor, by_consensus: bool, trust: Trust) -> tuple[
 def _leave_out_lone_misfit(executor: Executor, split: Split, trust: Trust) -> None:
     """If one member alone fails half of a task's own key, take the fault to be that member's."""
     plans = [executor.plan(suite) for suite in executor.task.suites]
-    misfits = [member for member in split.panel if any(map(Panel(executor, [member], trust).misfit, plans))]
+    misfits = [member for member in split.panel if any(map(Panel(executor, [member], trust).why_leave_suite, plans))]
     if len(misfits) == 1:
         split.outvoted = misfits
         split.panel.remove(misfits[0])
         executor.reference = split.panel[0].source
 
 
-def audit_suites(split: Split, panel: Panel, may_share: bool) -> tuple[AuditBatchResult, dict[Plan, list[Vetted]]]:
+def audit_suites(split: Split, panel: Panel, may_share: bool) -> tuple[AuditBatchResult, dict[Plan, list[VettedSuite]]]:
     """Repair and measure the suites of the panel's task.
 
     Beside the result, this gives each suite as repaired by a panel of one, of two and so on. The last is written.
@@ -141,18 +141,18 @@ def audit_suites(split: Split, panel: Panel, may_share: bool) -> tuple[AuditBatc
     return AuditBatchResult(_panel_row(split, panel), audits, held_out), repairs
 
 
-def _repair_by_each_panel(plan: Plan, smaller_panels: list[Panel], panel: Panel) -> list[Vetted]:
+def _repair_by_each_panel(plan: Plan, smaller_panels: list[Panel], panel: Panel) -> list[VettedSuite]:
     vetted = _repair(plan, panel)
     if panel.attempts and plan.table is not None and vetted.status.is_usable and not vetted.edits:
         return [vetted, vetted]  # the reference passes it all, so trusting it changes nothing
     return [*(vet(plan, smaller) for smaller in smaller_panels), vetted]
 
 
-def _repair(plan: Plan, panel: Panel) -> Vetted:
+def _repair(plan: Plan, panel: Panel) -> VettedSuite:
     """Vet a suite with the whole panel, and decide whether its corrections go back into the data."""
-    why_not = panel.misfit(plan)
+    why_not = panel.why_leave_suite(plan)
     if why_not:
-        return Vetted(Status.UNPROVEN, why_not, plan)
+        return VettedSuite(Status.UNPROVEN, why_not, plan)
     vetted = vet(plan, panel)
     # An emptied key would pass every program, and a case that cannot fail does no harm where it is.
     reasons = {edit.reason for edit in vetted.corrections} | {fault.diagnosis for fault in vetted.faults}
@@ -162,7 +162,7 @@ def _repair(plan: Plan, panel: Panel) -> Vetted:
     return vetted
 
 
-def _keep_key_if_confirmed(vetted: Vetted, held_out: list[Program], verdicts: Verdicts) -> None:
+def _keep_key_if_confirmed(vetted: VettedSuite, held_out: list[Program], verdicts: Verdicts) -> None:
     """Keep a task's own key in the data, if a held-out correct program passes it. What is measured does not change."""
     graded = zip(held_out, verdicts or (), strict=False)
     passing = [program for program, verdict in graded if program.label is Label.CORRECT and verdict is Verdict.PASS]
@@ -195,7 +195,7 @@ def try_programs(
     return verdicts, shared_plans
 
 
-def _grade_rollouts(executor: Executor, batch: AuditBatch, repairs: dict[Plan, Vetted]) -> list[RolloutVerdicts]:
+def _grade_rollouts(executor: Executor, batch: AuditBatch, repairs: dict[Plan, VettedSuite]) -> list[RolloutVerdicts]:
     """Grade the rollouts on each suite as it came. Only those with no label are also run on the repaired suites."""
     labelled = [program for program in batch.rollouts if program.label]
     unlabelled = [program for program in batch.rollouts if not program.label]
@@ -229,12 +229,12 @@ def _edited(plan: Plan, edits: list[Edit], status: Status) -> EditedSuite:
 
 
 def _suite_row(
-    suite: Suite, plan: Plan, vetted: Vetted, written: EditedSuite, panel: Panel, gate: Verdict, was_shared: bool
+    suite: Suite, plan: Plan, vetted: VettedSuite, written: EditedSuite, panel: Panel, gate: Verdict, was_shared: bool
 ) -> AuditedSuite:
     task = panel.executor.task
     cases = []
     if vetted.status is not Status.UNPROVEN:
-        cases = case_rows(plan, vetted.decided, panel.members)
+        cases = case_rows(plan, vetted.decisions, panel.members)
     return AuditedSuite(
         task_id=task.task_id,
         suite_id=suite.suite_id,
@@ -276,7 +276,7 @@ def _notes(split: Split, panel: Panel) -> list[str]:
         notes.append(f"{program.program_id} is left out: a copy of it has the other label")
     for program in split.outvoted:
         notes.append(f"{program.program_id} is left out: it alone fails half of the task's own key")
-    for example in panel.spec.contradicted.values():
+    for example in panel.task_facts.contradicted.values():
         notes.append(f"the panel contradicts the example {example}")
     for rule, why in executor.validator.faults.items():
         notes.append(f"the {rule} could not always be used: {why}")

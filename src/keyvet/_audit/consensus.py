@@ -16,14 +16,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from keyvet._audit.examples import examples_of
-from keyvet._audit.forms import input_format_of, pooled_step_budget
 from keyvet._audit.split import PANEL_SIZE, Split, distinct_unlabelled
 from keyvet._core.observations import Ending
 from keyvet._core.plans import Plan, TableEntry
 from keyvet._core.rates import percent
 from keyvet._core.tasks import Pairs, Program
 from keyvet._execution.executor import Executor
-from keyvet._generation.inputs import Form, Input, Origin
+from keyvet._generation.inputs import Input, InputFormat, Origin, input_format_of, pooled_step_budget
 from keyvet._languages.coverage import Surveyed
 from keyvet._languages.pairs.comparator import OutputComparator
 from keyvet._languages.python.prompt import signature
@@ -117,7 +116,7 @@ def seek_consensus(executor: Executor, split: Split) -> None:
 # Running the programs.
 
 
-def _gather_tests(executor: Executor, input_format: Form, plans: list[Plan]) -> _Tests:
+def _gather_tests(executor: Executor, input_format: InputFormat, plans: list[Plan]) -> _Tests:
     tests = _Tests()
     examples = examples_of(executor)
     by_text: dict[str, Input] = {}
@@ -125,7 +124,7 @@ def _gather_tests(executor: Executor, input_format: Form, plans: list[Plan]) -> 
     can_validate = not executor.task.contract or signature(executor.task) is not None
     for plan in (examples, *plans):
         for entry in plan.table or ():
-            given = input_format.read(entry.request, Origin.POOLED)
+            given = input_format.from_request(entry.request, Origin.POOLED)
             if given is None or (given.text not in by_text and len(by_text) >= MAX_INPUTS):
                 continue
             if can_validate and executor.validator.refuses(entry.request):
@@ -142,7 +141,7 @@ def _gather_tests(executor: Executor, input_format: Form, plans: list[Plan]) -> 
     return tests
 
 
-def _run_tests(executor: Executor, input_format: Form, tests: _Tests, program: Program) -> ProgramOutputs:
+def _run_tests(executor: Executor, input_format: InputFormat, tests: _Tests, program: Program) -> ProgramOutputs:
     outputs = ProgramOutputs(program)
     marshalled = [given.marshalled for given in tests.cases]
     budget = pooled_step_budget(input_format)

@@ -11,9 +11,9 @@ from functools import cached_property
 from msgspec import Struct
 
 from keyvet._audit import safeguards
-from keyvet._audit.attempts import Attempts
 from keyvet._audit.diagnosis import TaskFacts, diagnose_again
 from keyvet._audit.examples import examples_of, failed_examples
+from keyvet._audit.second_witness import SecondWitnesses
 from keyvet._core.diagnoses import Diagnosis, Finding, Instability
 from keyvet._core.observations import Call, OutcomeKind, Run
 from keyvet._core.plans import ClaimStyle, Plan
@@ -58,7 +58,7 @@ class Panel:
     # How far untrusted programs agreed, if they were asked to.
     consensus: str = ""
     # If given, the only member needs a second witness among these before it can overrule a test.
-    attempts: Attempts | None = None
+    attempts: SecondWitnesses | None = None
     # Trusted programs that are neither members nor held out.
     reserves: list[Program] = field(default_factory=list)
 
@@ -77,7 +77,7 @@ class Panel:
         return any(self.language.facts(member.source).reads_fixed_clock for member in self.members)
 
     @cached_property
-    def spec(self) -> TaskFacts:
+    def task_facts(self) -> TaskFacts:
         task = self.executor.task
         names = parameter_names(task, *(member.source for member in self.members), only_keywords=True)
         failed = failed_examples(self.executor, self._first_runs)
@@ -124,7 +124,7 @@ class Panel:
 
     # Checking findings before they are acted on.
 
-    def misfit(self, plan: Plan) -> str | None:
+    def why_leave_suite(self, plan: Plan) -> str | None:
         """Why a suite that was given must be left as it came, if the members fail too much of it."""
         if self.trust.trust_reference or plan.unsupported or not self.members:
             return None
@@ -132,7 +132,9 @@ class Panel:
         if not (is_own_key or plan.has_stored_outputs):
             return None
         runs = self._first_runs(plan) if plan.cases else []
-        return safeguards.why_leave_suite(plan, runs, self.spec.refuses, is_own_key, bool(self.spec.contradicted))
+        return safeguards.why_leave_suite(
+            plan, runs, self.task_facts.refuses, is_own_key, bool(self.task_facts.contradicted)
+        )
 
     def mark_flaky(self, plan: Plan, removed: frozenset[int], findings: list[Finding], facts: TaskFacts) -> None:
         """Make flaky each finding that does not hold on another date, in another order of sets or with other luck."""

@@ -36,7 +36,7 @@ class Split:
 def split_programs(task: Task, loads: Callable[[Program], bool], language: Language = DEFAULT_LANGUAGE) -> Split:
     """Divide a task's labelled programs. `loads` says whether a program can be run at all."""
     labelled = (program for program in (task.canonical, *task.programs) if program and program.label)
-    by_fingerprint = grouped_by_shape(labelled, task.entry_point, language)
+    by_fingerprint = group_by_fingerprint(labelled, task.entry_point, language)
     split = Split()
     for fingerprint, copies in list(by_fingerprint.items()):
         if len({program.label for program in copies}) > 1:
@@ -64,7 +64,7 @@ def split_programs(task: Task, loads: Callable[[Program], bool], language: Langu
     return split
 
 
-def grouped_by_shape(
+def group_by_fingerprint(
     programs: Iterable[Program], entry_point: str | None, language: Language
 ) -> dict[str, list[Program]]:
     by_fingerprint: dict[str, list[Program]] = {}
@@ -75,7 +75,7 @@ def grouped_by_shape(
 
 def distinct_unlabelled(task: Task, language: Language) -> list[Program]:
     """One program for each fingerprint that no labelled program has, so that none is a copy of a labelled one."""
-    by_fingerprint = grouped_by_shape(filter(None, (task.canonical, *task.programs)), task.entry_point, language)
+    by_fingerprint = group_by_fingerprint(filter(None, (task.canonical, *task.programs)), task.entry_point, language)
     return [copies[0] for copies in by_fingerprint.values() if not any(program.label for program in copies)]
 
 

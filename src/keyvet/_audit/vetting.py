@@ -54,7 +54,7 @@ class Status(StrEnum):
 
 
 @dataclass
-class Vetted:
+class VettedSuite:
     """A suite after vetting: its status, its new text, and what was done to each case."""
 
     status: Status
@@ -62,13 +62,13 @@ class Vetted:
     written: Plan
     # The edits that make the written suite.
     edits: list[Edit] = field(default_factory=list)
-    decided: dict[Step, list[Decision]] = field(default_factory=dict)
+    decisions: dict[Step, list[Decision]] = field(default_factory=dict)
     # The edits that mend a proven fault, and so go back into the data.
     corrections: list[Edit] = field(default_factory=list)
 
     @property
     def findings(self) -> list[Finding]:
-        return [decision.finding for decisions in self.decided.values() for decision in decisions]
+        return [decision.finding for decisions in self.decisions.values() for decision in decisions]
 
     @property
     def faults(self) -> list[Finding]:
@@ -76,20 +76,22 @@ class Vetted:
         return [each for each in self.findings if each.diagnosis is not Diagnosis.SOUND and not each.is_set_aside]
 
 
-def vet(plan: Plan, panel: Panel) -> Vetted:
+def vet(plan: Plan, panel: Panel) -> VettedSuite:
     """Repair a suite until the panel passes it, or no case is left."""
     if not panel.members:
-        return Vetted(Status.UNPROVEN, panel.consensus or "no trusted program could be run", plan)
+        return VettedSuite(Status.UNPROVEN, panel.consensus or "no trusted program could be run", plan)
     if plan.unsupported:
-        return Vetted(Status.UNPROVEN, f"it cannot be run: {plan.unsupported}", plan)
+        return VettedSuite(Status.UNPROVEN, f"it cannot be run: {plan.unsupported}", plan)
     if not (plan.cases or plan.syntax_error):
-        return Vetted(Status.UNUSABLE, "it has no case, and is left as it came", plan)
+        return VettedSuite(Status.UNUSABLE, "it has no case, and is left as it came", plan)
     repair = _Repair(plan, panel)
     while True:
         edits = repair.find_edits()
         written = _apply_edits(plan, edits, panel) if edits else plan
         if not repair.kept_cases():
-            return Vetted(Status.UNUSABLE, "no case is left", written, edits, repair.outcomes(), repair.proven_edits())
+            return VettedSuite(
+                Status.UNUSABLE, "no case is left", written, edits, repair.outcomes(), repair.proven_edits()
+            )
         failure = panel.first_failure(written)
         if failure is None:
             break
@@ -99,7 +101,7 @@ def vet(plan: Plan, panel: Panel) -> Vetted:
     if panel.attempts and repair.has_questions:
         with_questions = _apply_edits(plan, corrections, panel)
     status, why = _status_of(written, with_questions, panel)
-    return Vetted(status, why, written, edits, repair.outcomes(), corrections)
+    return VettedSuite(status, why, written, edits, repair.outcomes(), corrections)
 
 
 def _apply_edits(plan: Plan, edits: list[Edit], panel: Panel) -> Plan:
@@ -121,8 +123,8 @@ def _status_of(written: Plan, with_questions: Plan | None, panel: Panel) -> tupl
         return Status.CONSENSUS, panel.consensus
     if len(panel.members) < 2:
         return Status.PROVISIONAL, "only one distinct trusted program confirms it"
-    if panel.spec.contradicted:
-        example = next(iter(panel.spec.contradicted.values()))
+    if panel.task_facts.contradicted:
+        example = next(iter(panel.task_facts.contradicted.values()))
         return Status.PROVISIONAL, f"the panel contradicts the task's example {example}"
     return Status.VETTED, f"{len(panel.members)} distinct trusted programs confirm every case"
 
@@ -168,7 +170,7 @@ class _Repair:
             for case in self.kept_cases():
                 turns = self._turns[case]
                 rewritten = [edit for turn in turns for edit in self._value_edits.get(turn, ())]
-                self._tolerance_edits |= self._editor.tolerances(turns, rewritten, panel.members, panel.spec.atol)
+                self._tolerance_edits |= self._editor.tolerances(turns, rewritten, panel.members, panel.task_facts.atol)
         return self._combine_edits(self._removed, self._value_edits, self._tolerance_edits)
 
     def proven_edits(self) -> list[Edit]:
@@ -264,7 +266,7 @@ class _Repair:
     def _diagnose(self, by_member: list[list[Run]], timed_out: bool, stopped_early: bool) -> None:
         plan = self._plan
         cases = self.kept_cases()
-        facts = replace(self._panel.spec, results_agree=plan.results_agree)
+        facts = replace(self._panel.task_facts, results_agree=plan.results_agree)
         # By member, then by run, then by case, then by turn.
         grid = [[sightings_in(plan, run, cases) for run in runs] for runs in by_member]
         every_run = [run for runs in grid for run in runs]
@@ -349,7 +351,7 @@ class _Repair:
     def _failing_statements(self, runs: list[Run]) -> Removed:
         """Statements that belong to no case, yet would fail a correct program."""
         needed = {step.number for case in self.kept_cases() for step in case.support}
-        refuses = self._panel.spec.refuses
+        refuses = self._panel.task_facts.refuses
         failing = _failing_blocks(self._plan, runs)
         for run in runs:
             for ran in run.steps:

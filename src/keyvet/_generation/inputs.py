@@ -1,4 +1,8 @@
-"""An input as the search holds it, which is a tuple of plain values, and the formats in which programs take one."""
+"""Inputs, and the formats in which programs take them.
+
+The search holds every input as a tuple of plain values. An `InputFormat` converts that to and from what a task's
+programs take, which is either the arguments of a call or a text on standard input.
+"""
 
 import marshal
 import re
@@ -7,8 +11,13 @@ from enum import StrEnum
 from typing import Any
 
 from keyvet._core import jsontext
+from keyvet._core.plans import Plan
+from keyvet._core.tasks import Program, Task
 from keyvet._generation.stdin_grammar import StdinGrammar
+from keyvet._generation.stdin_inference import infer_grammar
 from keyvet._languages.pairs.arguments import as_stored
+from keyvet._languages.pairs.plan import PairsPlan
+from keyvet._languages.python.prompt import parameter_names
 from keyvet._languages.python.repair.values import MAX_LITERAL_CHARACTERS, as_literal
 from keyvet._languages.python.runner import plain, requests
 
@@ -43,14 +52,14 @@ class Input:
 
 
 @dataclass(frozen=True)
-class Arguments:
+class CallFormat:
     """The format of a function's input: the arguments of a call, written as Python or, for pairs, as JSON."""
 
     function: str
     parameters: tuple[str, ...]
     as_json: bool = False
 
-    def made(self, values: Values, origin: Origin) -> Input | None:
+    def from_values(self, values: Values, origin: Origin) -> Input | None:
         """The input with these arguments, or None if a suite could not hold them."""
         try:
             text = self._text_of(list(values))
@@ -61,7 +70,7 @@ class Arguments:
             return None
         return Input(text, values, marshalled, origin)
 
-    def read(self, request: bytes, origin: Origin) -> Input | None:
+    def from_request(self, request: bytes, origin: Origin) -> Input | None:
         """The input of a request, if that calls the function with plain values which can all go by position."""
         if not requests.is_call_of(request, self.function):
             return None
@@ -71,9 +80,9 @@ class Arguments:
         values = plain.decode(call.arguments)
         if not isinstance(values, list):
             return None
-        return self.made(tuple(values), origin)
+        return self.from_values(tuple(values), origin)
 
-    def question(self, given: Input) -> bytes:
+    def to_request(self, given: Input) -> bytes:
         return requests.for_call(self.function, given.values or ())
 
     def _text_of(self, arguments: list[Any]) -> str | None:
@@ -90,14 +99,14 @@ class Arguments:
 
 
 @dataclass(frozen=True)
-class StandardInput:
+class StdinFormat:
     """The format of a script's input. With no grammar, known inputs can be used but no new one can be made."""
 
     grammar: StdinGrammar | None
     function: None = None
     as_json: bool = False
 
-    def made(self, values: Values, origin: Origin) -> Input | None:
+    def from_values(self, values: Values, origin: Origin) -> Input | None:
         """The input with these values and true counts, or None if they do not fit the grammar."""
         if self.grammar is None:
             return None
@@ -110,10 +119,10 @@ class StandardInput:
             return None
         return new
 
-    def read(self, request: bytes, origin: Origin) -> Input | None:
+    def from_request(self, request: bytes, origin: Origin) -> Input | None:
         return self._from_text(requests.stdin_of(request), origin)
 
-    def question(self, given: Input) -> bytes:
+    def to_request(self, given: Input) -> bytes:
         return requests.for_stdin(given.text)
 
     def _from_text(self, text: str, origin: Origin) -> Input:
@@ -121,7 +130,7 @@ class StandardInput:
         return Input(text, values, marshal.dumps(text, MARSHAL_VERSION), origin)
 
 
-Form = Arguments | StandardInput
+InputFormat = CallFormat | StdinFormat
 
 
 def members(value: Any) -> list[Any]:
@@ -129,3 +138,27 @@ def members(value: Any) -> list[Any]:
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
     return list(value)
+
+
+# The step budget for one call on an input that somebody wrote, which comes to a few hundredths of a second.
+POOLED_CALL_STEPS = 100_000
+# The same for one run of a script. Contest programs often fill a large table before they read anything.
+POOLED_SCRIPT_STEPS = 1_500_000
+
+
+def input_format_of(task: Task, model: Plan | None, samples: list[bytes], programs: list[Program]) -> InputFormat:
+    """The format in which a task's programs take their input.
+
+    `model` is a typical suite of the task, and `samples` are requests to learn the grammar of standard input from.
+    """
+    function = model.pairs.fn_name if isinstance(model, PairsPlan) else task.entry_point
+    if function is None:
+        texts = [requests.stdin_of(request) for request in samples if requests.is_stdin(request)]
+        return StdinFormat(infer_grammar(texts))
+    names = parameter_names(task, *(program.source for program in programs))
+    return CallFormat(function, names, as_json=isinstance(model, PairsPlan))
+
+
+def pooled_step_budget(input_format: InputFormat) -> int:
+    """The steps that a program gets for an input that somebody wrote."""
+    return POOLED_CALL_STEPS if input_format.function else POOLED_SCRIPT_STEPS

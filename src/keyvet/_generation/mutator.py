@@ -33,7 +33,7 @@ class InputMutator:
         self._rng = rng
         self._scalars = ScalarMutator(dictionary, rng)
 
-    def varied(self, values: Values) -> Values:
+    def mutate(self, values: Values) -> Values:
         """The input after one random change, or a few."""
         if not values:
             return values

@@ -43,7 +43,7 @@ UNSAFE_SHARE = 0.1
 
 
 @dataclass(eq=False, slots=True)
-class Candidate:
+class CandidateInput:
     """An input that could become a case, with the lead program's result and all that it covers."""
 
     input: Input
@@ -68,7 +68,7 @@ class Candidate:
         return NewCase(self.input.text, self.expected, self.raises)
 
 
-class Doubts(NamedTuple):
+class RiskyFeatures(NamedTuple):
     """The features of inputs that a correct program might fail. Such an input needs a reason to be chosen."""
 
     # Far beyond the vetted inputs. It must expose a wrong program or a mutant that nothing else does.
@@ -81,14 +81,14 @@ class Doubts(NamedTuple):
         return self.remote | self.unsafe
 
 
-def choose(candidates: list[Candidate], max_cases: int, risky: Doubts) -> list[Candidate]:
+def choose_cases(candidates: list[CandidateInput], max_cases: int, risky: RiskyFeatures) -> list[CandidateInput]:
     """Up to `max_cases` of the candidates, with the most telling first."""
     shortlist = _shortlist(candidates, risky)
     cover = _Cover()
     # Worth only falls as more is covered, so only the one on top needs weighing again.
     heap = [(-_worth(each, cover, risky), index) for index, each in enumerate(candidates) if each in shortlist]
     heapq.heapify(heap)
-    chosen: list[Candidate] = []
+    chosen: list[CandidateInput] = []
     while heap and len(chosen) < max_cases:
         _, index = heapq.heappop(heap)
         candidate = candidates[index]
@@ -147,17 +147,17 @@ class _Cover:
         self._features = _CoverCounts(FEATURE_WORTH)
         self._result_features = _CoverCounts(FEATURE_WORTH)
 
-    def gain(self, candidate: Candidate) -> int:
+    def gain(self, candidate: CandidateInput) -> int:
         return sum(counts.gain(things) for counts, things in self._sets_of(candidate))
 
-    def would_grow(self, candidate: Candidate) -> bool:
+    def would_grow(self, candidate: CandidateInput) -> bool:
         return any(counts.has_use_for(things) for counts, things in self._sets_of(candidate))
 
-    def add(self, candidate: Candidate) -> None:
+    def add(self, candidate: CandidateInput) -> None:
         for counts, things in self._sets_of(candidate):
             counts.add(things)
 
-    def _sets_of(self, candidate: Candidate) -> list[tuple[_CoverCounts, int]]:
+    def _sets_of(self, candidate: CandidateInput) -> list[tuple[_CoverCounts, int]]:
         return [
             (self.wrong_programs, candidate.wrong_programs),
             (self.mutants, candidate.mutants),
@@ -167,7 +167,7 @@ class _Cover:
         ]
 
 
-def _worth(candidate: Candidate, cover: _Cover, risky: Doubts) -> float:
+def _worth(candidate: CandidateInput, cover: _Cover, risky: RiskyFeatures) -> float:
     """What it is worth to add the candidate to those that are chosen."""
     origin = candidate.input.origin
     gain: float
@@ -186,7 +186,7 @@ def _worth(candidate: Candidate, cover: _Cover, risky: Doubts) -> float:
     return gain / (1 + characters / DOUBLING_CHARACTERS)
 
 
-def _shortlist(candidates: list[Candidate], risky: Doubts) -> set[Candidate]:
+def _shortlist(candidates: list[CandidateInput], risky: RiskyFeatures) -> set[CandidateInput]:
     """Those that somebody wrote, and the shortest few that cover each thing. Weighing the rest would be wasted."""
     shortlist = {each for each in candidates if each.input.origin is not Origin.PROPOSED}
     cover = _Cover()
@@ -198,7 +198,7 @@ def _shortlist(candidates: list[Candidate], risky: Doubts) -> set[Candidate]:
     return shortlist
 
 
-def _spread_over_paths(rest: list[Candidate], chosen: list[Candidate]) -> list[Candidate]:
+def _spread_over_paths(rest: list[CandidateInput], chosen: list[CandidateInput]) -> list[CandidateInput]:
     """Order `rest` so that each path through the programs gets one input, then a second; pooled inputs come sooner.
 
     They show nothing new of the programs at hand, but the next program will go wrong in ways of its own.
@@ -214,7 +214,7 @@ def _spread_over_paths(rest: list[Candidate], chosen: list[Candidate]) -> list[C
     return sorted(rest, key=rank.__getitem__)
 
 
-def unsafe_features(candidates: list[Candidate], exempt: int) -> int:
+def unsafe_features(candidates: list[CandidateInput], exempt: int) -> int:
     """The features that best explain where correct programs differ, other than the `exempt` ones.
 
     Where they agree on such an input it may be by chance, and the next correct program may not. The feature with the

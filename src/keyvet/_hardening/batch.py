@@ -19,16 +19,16 @@ from keyvet._core.tasks import Label, Program, Suite, Task
 from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Verdict
 from keyvet._generation.inputs import Input, Origin
-from keyvet._generation.selection import Candidate, Doubts, choose
+from keyvet._generation.selection import CandidateInput, RiskyFeatures, choose_cases
 from keyvet._generation.stable_random import StableRandom
 from keyvet._hardening import rows
+from keyvet._hardening.corpus import SeedCorpus, build_corpus
+from keyvet._hardening.differential import DifferentialTester, Target
+from keyvet._hardening.domain import InputDomain
 from keyvet._hardening.freezing import Freezer
-from keyvet._hardening.ground import InputDomain
-from keyvet._hardening.mutation import Mutant, decide_fates, make_mutants, run_survivors
-from keyvet._hardening.oracle import Oracle, Target
-from keyvet._hardening.pool import SeedCorpus, gather
-from keyvet._hardening.search import Search
-from keyvet._hardening.supplied import FATES, inputs_in
+from keyvet._hardening.mutants import Mutant, classify_mutants, make_mutants, run_survivors
+from keyvet._hardening.search import InputSearch
+from keyvet._hardening.supplied import SUPPLIED_COUNTS, inputs_in
 from keyvet._languages.coverage import Surveyed
 from keyvet._reporting.certified_summaries import HardenSettings
 from keyvet._reporting.rows import HardenedSuite
@@ -69,11 +69,11 @@ class HardenBatchResult(Struct):
 class _ChosenCases:
     """The cases that were chosen for a suite, and what the search learned on the way."""
 
-    chosen: list[Candidate]
+    chosen: list[CandidateInput]
     # The pooled inputs that can be cases.
     usable: set[Input]
     # The cases that would be chosen if one reference were trusted alone.
-    by_one_reference: list[Candidate] = field(default_factory=list)
+    by_one_reference: list[CandidateInput] = field(default_factory=list)
     targets: list[Target] = field(default_factory=list)
     mutants: list[Mutant] = field(default_factory=list)
     # None if there was no search, for want of any input that the programs agree on.
@@ -91,11 +91,11 @@ def harden_batch(batch: HardenBatch, sandbox: Sandbox, cache: Cache) -> HardenBa
         if not split.panel:
             why = split.consensus or "no trusted program could be run"
             return HardenBatchResult(audit, rows.unproven_row(task, why))
-        misfits = {plan: panel.misfit(plan) for plan in repairs}
+        misfits = {plan: panel.why_leave_suite(plan) for plan in repairs}
         if misfits and all(misfits.values()):  # new cases would come from programs that the key speaks against
             key, misfit = next(iter(misfits.items()))
             return HardenBatchResult(audit, rows.unproven_row(task, misfit or "", key))
-        return _harden_task(batch, split, panel, gather(panel, repairs), audit)
+        return _harden_task(batch, split, panel, build_corpus(panel, repairs), audit)
 
 
 def _harden_task(
@@ -105,19 +105,19 @@ def _harden_task(
     settings = batch.settings
     executor = panel.executor
     budget = settings.budget
-    if not corpus.form.function:
+    if not corpus.input_format.function:
         budget = int(SCRIPT_SHARE * budget)
     others = _other_correct_programs(panel, split, audit.task.notes)
     wrong = [program for program in split.build if program.label is Label.WRONG]
-    oracle = Oracle(executor, corpus, [*split.panel, *others])
-    supplied = list(inputs_in(batch.supplied, task, corpus.form, split.panel[0]))
+    oracle = DifferentialTester(executor, corpus, [*split.panel, *others])
+    supplied = list(inputs_in(batch.supplied, task, corpus.input_format, split.panel[0]))
 
     cases = _choose_cases(oracle, corpus, split, wrong, settings, budget, [given for given in supplied if given])
     freezer = Freezer(panel, corpus, others, wrong, settings.max_cases)
-    frozen = freezer.finish(cases.chosen, corpus.irreplaceable(cases.usable))
+    frozen = freezer.freeze(cases.chosen, corpus.irreplaceable(cases.usable))
 
     if cases.domain:
-        decide_fates(cases.mutants, cases.domain, frozen, budget, StableRandom(f"deciding {settings.seed}"))
+        classify_mutants(cases.mutants, cases.domain, frozen, budget, StableRandom(f"deciding {settings.seed}"))
         run_survivors(cases.mutants, executor, frozen)
     one_reference = frozen.plan
     if cases.by_one_reference:
@@ -129,15 +129,15 @@ def _harden_task(
     suite = rows.suite_row(task, frozen, panel, cases.inputs_tried)
     missed = freezer.missed_by(frozen)
     suite.survivors = [
-        *rows.surviving_mutants(corpus.form, cases.mutants),
-        *rows.surviving_programs(corpus.form, missed, "build", cases.targets),
-        *rows.surviving_programs(corpus.form, passing, "held_out", cases.targets),
+        *rows.surviving_mutants(corpus.input_format, cases.mutants),
+        *rows.surviving_programs(corpus.input_format, missed, "build", cases.targets),
+        *rows.surviving_programs(corpus.input_format, passing, "held_out", cases.targets),
     ]
-    suite.disputed = rows.disputed_inputs(corpus.form, oracle)
+    suite.disputed = rows.disputed_inputs(corpus.input_format, oracle)
     if batch.supplied:
         chosen = sum(case.input.origin is Origin.SUPPLIED for case in frozen.cases)
         counts = cases.supplied + Counter(given=len(supplied), unfit=supplied.count(None), chosen=chosen)
-        suite.supplied = {outcome: counts[outcome] for outcome in FATES}
+        suite.supplied = {outcome: counts[outcome] for outcome in SUPPLIED_COUNTS}
     mutants = [rows.mutant_row(task, mutant) for mutant in cases.mutants]
     return HardenBatchResult(audit, suite, mutants, verdicts[frozen.plan], verdicts[one_reference])
 
@@ -155,7 +155,7 @@ def _other_correct_programs(panel: Panel, split: Split, notes: list[str]) -> lis
 
 
 def _choose_cases(
-    oracle: Oracle,
+    oracle: DifferentialTester,
     corpus: SeedCorpus,
     split: Split,
     wrong: list[Program],
@@ -165,13 +165,13 @@ def _choose_cases(
 ) -> _ChosenCases:
     """Search for inputs that expose the wrong programs and the mutants, and choose the suite's cases."""
     max_cases = settings.max_cases
-    pooled = oracle.try_pool()
+    pooled = oracle.run_pooled_inputs()
     large = _large_pairs(corpus, pooled)
     usable = {candidate.input for candidate in (*filter(_is_readable, pooled), *large)}
     if not any(candidate.is_agreed for candidate in pooled):
         return _ChosenCases(large[:max_cases], usable, supplied=Counter(untried=len(supplied)))
 
-    function = corpus.form.function
+    function = corpus.input_format.function
     random = StableRandom(f"building {settings.seed}")
     constants = []
     for program in (*oracle.programs, *wrong):
@@ -179,17 +179,17 @@ def _choose_cases(
     domain = InputDomain(oracle, corpus, pooled, constants)
     mutants = make_mutants(oracle.executor, split.panel, oracle.programs, function, random)
     targets = _search_targets(wrong, split.dissenting, mutants, function)
-    search = Search(domain, targets, random, is_thorough=True)
-    supplied_counts = search.offer(supplied) if supplied else Counter()
+    search = InputSearch(domain, targets, random, is_thorough=True)
+    supplied_counts = search.try_supplied(supplied) if supplied else Counter()
     search.run(budget)
-    search.settle_the_slow()
+    search.retry_slow_targets()
 
-    by_one_reference = choose(search.candidates, max_cases, Doubts())
-    doubts = domain.doubts(search.candidates)
+    by_one_reference = choose_cases(search.candidates, max_cases, RiskyFeatures())
+    doubts = domain.risky_features(search.candidates)
     search.discount_overflows(doubts.remote)
     eligible = [candidate for candidate in search.candidates if candidate.is_agreed and _is_readable(candidate)]
     kept_for_large = min(len(large), int(LARGE_SHARE * max_cases))
-    chosen = search.shrink(choose(eligible, max_cases - kept_for_large, doubts), doubts.all)
+    chosen = search.shrink(choose_cases(eligible, max_cases - kept_for_large, doubts), doubts.all)
     taken = {candidate.input.text for candidate in chosen}
     chosen += [candidate for candidate in large if candidate.input.text not in taken]
     return _ChosenCases(
@@ -202,7 +202,10 @@ def _search_targets(
 ) -> list[Target]:
     """The programs that the search tries to expose, each with a bit of its own."""
     targets = [
-        *(Target(each.program_id, Surveyed(each.source, function, with_marks=True), is_known=True) for each in wrong),
+        *(
+            Target(each.program_id, Surveyed(each.source, function, with_marks=True), is_known_wrong=True)
+            for each in wrong
+        ),
         *(Target(each.program_id, Surveyed(each.source, function)) for each in dissenting),
         *(mutant.target for mutant in mutants if not mutant.is_held_out),
     ]
@@ -211,15 +214,15 @@ def _search_targets(
     return targets
 
 
-def _is_readable(candidate: Candidate) -> bool:
+def _is_readable(candidate: CandidateInput) -> bool:
     return len(candidate.input.text) <= MAX_CHARACTERS
 
 
-def _large_pairs(corpus: SeedCorpus, pooled: list[Candidate]) -> list[Candidate]:
+def _large_pairs(corpus: SeedCorpus, pooled: list[CandidateInput]) -> list[CandidateInput]:
     """The pooled pairs that are long, or too much work for the search. The longest comes first."""
     if not corpus.writer.keeps_large_inputs:
         return []
     small = {candidate.input for candidate in pooled if len(candidate.input.text) <= LARGE_CHARACTERS}
-    large = [Candidate(given, value) for given, value in corpus.vetted.items() if given not in small]
+    large = [CandidateInput(given, value) for given, value in corpus.vetted.items() if given not in small]
     writable = [candidate for candidate in large if corpus.writer.can_write(candidate.as_case)]
     return sorted(writable, key=lambda candidate: -len(candidate.input.text))

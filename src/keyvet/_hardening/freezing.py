@@ -11,28 +11,28 @@ from dataclasses import dataclass
 
 from keyvet._audit.batch import try_programs
 from keyvet._audit.panel import Panel
-from keyvet._audit.vetting import Status, Vetted, vet
+from keyvet._audit.vetting import Status, VettedSuite, vet
 from keyvet._core.diagnoses import Action
 from keyvet._core.observations import Ending
 from keyvet._core.plans import Plan, Step
 from keyvet._core.run_options import FIRST, Variant
 from keyvet._core.tasks import Program
 from keyvet._execution.verdicts import Verdict
-from keyvet._generation.selection import Candidate
-from keyvet._hardening.pool import SeedCorpus
+from keyvet._generation.selection import CandidateInput
+from keyvet._hardening.corpus import SeedCorpus
 
 
 @dataclass
-class Frozen:
+class FrozenSuite:
     """A hardened suite that will not change again, and so can be measured."""
 
     plan: Plan
-    vetted: Vetted
+    vetted: VettedSuite
     # Each new case, with its first and last line. Any other line is of the carried suite.
-    cases: dict[Candidate, tuple[int, int]]
+    cases: dict[CandidateInput, tuple[int, int]]
     carried: Plan | None
 
-    def case_at(self, line: int) -> Candidate | None:
+    def case_at(self, line: int) -> CandidateInput | None:
         """The new case that a line belongs to, if any."""
         for case, (first, last) in self.cases.items():
             if first <= line <= last:
@@ -51,7 +51,7 @@ class Freezer:
     wrong: list[Program]
     max_cases: int
 
-    def finish(self, chosen: list[Candidate], irreplaceable: list[Plan]) -> Frozen:
+    def freeze(self, chosen: list[CandidateInput], irreplaceable: list[Plan]) -> FrozenSuite:
         """Freeze a suite of the chosen cases, after a carried suite if one is needed."""
         frozen = self._write_sound_cases(self._stable_cases(chosen), None)
         carried = self._suite_to_carry(frozen, irreplaceable)
@@ -64,7 +64,7 @@ class Freezer:
         new = [case for case in frozen.cases if case.input not in already_stated]
         return self._write_sound_cases(new[:room], carried)
 
-    def missed_by(self, frozen: Frozen) -> list[Program]:
+    def missed_by(self, frozen: FrozenSuite) -> list[Program]:
         """The wrong programs of the build side that the suite does not fail."""
         by_plan, _ = try_programs(self.panel.executor, self.wrong, [frozen.plan], False)
         verdicts = by_plan[frozen.plan]
@@ -72,7 +72,7 @@ class Freezer:
             return list(self.wrong)
         return [program for program, verdict in zip(self.wrong, verdicts, strict=True) if verdict is not Verdict.FAIL]
 
-    def _stable_cases(self, chosen: list[Candidate]) -> list[Candidate]:
+    def _stable_cases(self, chosen: list[CandidateInput]) -> list[CandidateInput]:
         """Those whose result is the same on other dates, with sets in another order and with other luck."""
         if self.panel.has_unmovable_clock:
             return []
@@ -85,12 +85,12 @@ class Freezer:
         spans = zip(chosen, draft.lines, strict=True)
         return [case for case, (first, last) in spans if failing_lines.isdisjoint(range(first, last + 1))]
 
-    def _write_sound_cases(self, chosen: list[Candidate], carried: Plan | None) -> Frozen:
+    def _write_sound_cases(self, chosen: list[CandidateInput], carried: Plan | None) -> FrozenSuite:
         """Write the suite, leaving out each new case that vetting would change or a correct program fails."""
         while True:
             draft = self.corpus.write(chosen, carried)
             plan = self.panel.executor.plan(draft.suite)
-            frozen = Frozen(plan, vet(plan, self.panel), dict(zip(chosen, draft.lines, strict=True)), carried)
+            frozen = FrozenSuite(plan, vet(plan, self.panel), dict(zip(chosen, draft.lines, strict=True)), carried)
             faulty = self._faulty_cases(frozen)
             if faulty:
                 chosen = [case for case in chosen if case not in faulty]
@@ -99,8 +99,8 @@ class Freezer:
             else:
                 return frozen
 
-    def _faulty_cases(self, frozen: Frozen) -> set[Candidate]:
-        decided = frozen.vetted.decided
+    def _faulty_cases(self, frozen: FrozenSuite) -> set[CandidateInput]:
+        decided = frozen.vetted.decisions
         steps = [case for case, turns in decided.items() if any(turn.action != Action.KEPT for turn in turns)]
         for program in self.others:
             steps += self._failing_steps(program.source, frozen.plan, FIRST)
@@ -113,7 +113,7 @@ class Freezer:
         run = self.panel.executor.trace(source, plan, frozenset(), variant)
         return [plan.steps[step.step] for step in run.steps if step.ending is not Ending.PASSED]
 
-    def _suite_to_carry(self, frozen: Frozen, irreplaceable: list[Plan]) -> Plan | None:
+    def _suite_to_carry(self, frozen: FrozenSuite, irreplaceable: list[Plan]) -> Plan | None:
         """The best of the repaired suites that check something which the new cases do not, if any does."""
         is_weak = frozen.vetted.status in (Status.WEAK, Status.UNUSABLE)
         missed = self.missed_by(frozen)

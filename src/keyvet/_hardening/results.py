@@ -15,9 +15,9 @@ from keyvet._core.tasks import Label
 from keyvet._execution.verdicts import Verdict
 from keyvet._generation.inputs import Origin
 from keyvet._hardening.batch import HardenBatch, HardenBatchResult
-from keyvet._hardening.mutation import MutantStatus
+from keyvet._hardening.mutants import MutantStatus
 from keyvet._hardening.rows import MutantRow
-from keyvet._hardening.supplied import FATES
+from keyvet._hardening.supplied import SUPPLIED_COUNTS
 from keyvet._reporting.assessment import Assessment, Thresholds, assess
 from keyvet._reporting.certified_summaries import (
     HardeningGain,
@@ -48,7 +48,7 @@ class HardenResults:
         self._on_mutants = Measurement()
         self._statuses = {status.value: 0 for status in Status}
         self._case_origins = {origin.value: 0 for origin in Origin}
-        self._supplied = dict.fromkeys(FATES, 0)
+        self._supplied = dict.fromkeys(SUPPLIED_COUNTS, 0)
         self._survivors = {"program": 0, "mutant": 0}
         self._inputs = SearchCounts()
         self._mutant_sides: Counter[str] = Counter()

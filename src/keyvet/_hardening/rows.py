@@ -9,11 +9,11 @@ from keyvet._audit.vetting import Status
 from keyvet._core import jsontext
 from keyvet._core.plans import Plan
 from keyvet._core.tasks import Id, Pairs, Program, Row, Task
-from keyvet._generation.inputs import Form, Origin
-from keyvet._generation.selection import Candidate
-from keyvet._hardening.freezing import Frozen
-from keyvet._hardening.mutation import Mutant, MutantStatus
-from keyvet._hardening.oracle import Oracle, Target
+from keyvet._generation.inputs import InputFormat, Origin
+from keyvet._generation.selection import CandidateInput
+from keyvet._hardening.differential import DifferentialTester, Target
+from keyvet._hardening.freezing import FrozenSuite
+from keyvet._hardening.mutants import Mutant, MutantStatus
 from keyvet._languages.coverage import Reply
 from keyvet._languages.python.runner.wording import show_request, show_value
 from keyvet._reporting.rows import DisputedInput, HardenedSuite, ProgramEvidence, Side, Survivor
@@ -45,7 +45,7 @@ def unproven_row(task: Task, why: str, key: Plan | None = None) -> HardenedSuite
     return _bare_row(task, Status.UNPROVEN, why, suite)
 
 
-def suite_row(task: Task, frozen: Frozen, panel: Panel, inputs_tried: int) -> HardenedSuite:
+def suite_row(task: Task, frozen: FrozenSuite, panel: Panel, inputs_tried: int) -> HardenedSuite:
     plan = frozen.plan
     vetted = frozen.vetted
     why = vetted.why
@@ -55,7 +55,7 @@ def suite_row(task: Task, frozen: Frozen, panel: Panel, inputs_tried: int) -> Ha
     row = _bare_row(task, vetted.status, why, suite)
     row.panel = program_ids(panel.members)
     row.inputs_tried = inputs_tried
-    row.cases = case_rows(plan, vetted.decided, panel.members)
+    row.cases = case_rows(plan, vetted.decisions, panel.members)
     for case in row.cases:
         candidate = frozen.case_at(case.line)
         if candidate:
@@ -74,16 +74,16 @@ def mutant_row(task: Task, mutant: Mutant) -> MutantRow:
         of=mutant.original.program_id,
         change=mutant.change,
         side=_side_of(mutant),
-        fate=mutant.fate,
-        caught_by_pool=mutant.is_caught_by_pool if mutant.is_held_out else None,
+        fate=mutant.status,
+        caught_by_pool=mutant.is_caught_without_search if mutant.is_held_out else None,
         diff=_diff_of(mutant),
     )
 
 
-def surviving_mutants(form: Form, mutants: list[Mutant]) -> list[Survivor]:
+def surviving_mutants(form: InputFormat, mutants: list[Mutant]) -> list[Survivor]:
     survivors = []
     for mutant in mutants:
-        if mutant.fate is MutantStatus.SURVIVED:
+        if mutant.status is MutantStatus.SURVIVED:
             target = mutant.target
             survivor = Survivor(
                 program_id=target.program_id, kind="mutant", side=_side_of(mutant), diff=_diff_of(mutant)
@@ -93,9 +93,9 @@ def surviving_mutants(form: Form, mutants: list[Mutant]) -> list[Survivor]:
     return survivors
 
 
-def surviving_programs(form: Form, programs: list[Program], side: Side, targets: list[Target]) -> list[Survivor]:
+def surviving_programs(form: InputFormat, programs: list[Program], side: Side, targets: list[Target]) -> list[Survivor]:
     """The rows of wrong programs that pass the suite. `targets` are what the search aimed at."""
-    known = {target.program_id: target for target in targets if target.is_known}
+    known = {target.program_id: target for target in targets if target.is_known_wrong}
     survivors = []
     for program in programs:
         survivor = Survivor(program_id=program.program_id, kind="program", side=side, diff="")
@@ -105,7 +105,7 @@ def surviving_programs(form: Form, programs: list[Program], side: Side, targets:
     return survivors
 
 
-def disputed_inputs(form: Form, oracle: Oracle) -> list[DisputedInput]:
+def disputed_inputs(form: InputFormat, oracle: DifferentialTester) -> list[DisputedInput]:
     """The shortest new inputs on which correct programs differ: one for each program and way of differing."""
     rows: dict[tuple[Id, bool], DisputedInput] = {}
     for candidate in sorted(oracle.disputes, key=lambda each: len(each.input.text)):
@@ -116,7 +116,7 @@ def disputed_inputs(form: Form, oracle: Oracle) -> list[DisputedInput]:
             ProgramEvidence(oracle.programs[0].program_id, _expected_text(candidate, "returned ")),
             ProgramEvidence(program.program_id, _reply_text(reply, "returned ")),
         ]
-        row = DisputedInput(show_request(form.question(candidate.input)), evidence)
+        row = DisputedInput(show_request(form.to_request(candidate.input)), evidence)
         rows.setdefault((program.program_id, reply.returned), row)
     return list(rows.values())[:MAX_DISPUTES]
 
@@ -152,19 +152,19 @@ def _side_of(mutant: Mutant) -> Side:
 
 
 def _diff_of(mutant: Mutant) -> str:
-    return unified_diff(mutant.target.program_id, mutant.original.source, mutant.target.surveyed.source)
+    return unified_diff(mutant.target.program_id, mutant.original.source, mutant.target.runnable.source)
 
 
-def _add_simplest_input(survivor: Survivor, form: Form, target: Target) -> None:
+def _add_simplest_input(survivor: Survivor, form: InputFormat, target: Target) -> None:
     """Give a survivor the shortest input that is known to expose it, if there is one."""
-    candidate = min(target.witnesses, key=lambda each: len(each.input.text), default=None)
+    candidate = min(target.exposing_inputs, key=lambda each: len(each.input.text), default=None)
     if candidate:
-        survivor.input = show_request(form.question(candidate.input))
+        survivor.input = show_request(form.to_request(candidate.input))
         survivor.expected = _expected_text(candidate)
         survivor.got = _reply_text(target.exposed_by[candidate])
 
 
-def _expected_text(candidate: Candidate, verb: str = "") -> str:
+def _expected_text(candidate: CandidateInput, verb: str = "") -> str:
     if candidate.raises:
         return f"raised {candidate.expected.decode()}"
     return verb + show_value(candidate.expected)

@@ -25,11 +25,11 @@ from collections.abc import Iterable
 from keyvet._generation.features import each_bit
 from keyvet._generation.inputs import Input, Origin, Values
 from keyvet._generation.mutator import InputMutator, corners
-from keyvet._generation.selection import Candidate
+from keyvet._generation.selection import CandidateInput
 from keyvet._generation.shrinking import simpler
 from keyvet._generation.stable_random import StableRandom
-from keyvet._hardening.ground import MAX_RESULT_BYTES, InputDomain
-from keyvet._hardening.oracle import Target
+from keyvet._hardening.differential import Target
+from keyvet._hardening.domain import MAX_RESULT_BYTES, InputDomain
 
 # The inputs in a round. The first is smaller, since the programs may be slow.
 ROUND_SIZE = 200
@@ -59,7 +59,7 @@ SLOW_RETRIES = 3
 _Proposals = dict[Input, int]
 
 
-class Search:
+class InputSearch:
     """One search for inputs that expose `targets`. Making it runs them on the pooled inputs."""
 
     def __init__(self, domain: InputDomain, targets: list[Target], rng: StableRandom, is_thorough: bool) -> None:
@@ -68,7 +68,7 @@ class Search:
         self.tried = 0
         self._domain = domain
         self._tester = domain.tester
-        self._format = domain.corpus.form
+        self._format = domain.corpus.input_format
         self._targets = targets
         self._rng = rng
         self._is_thorough = is_thorough
@@ -84,7 +84,7 @@ class Search:
         self._keep_novel(domain.pooled)
         self._run_targets(rng.shuffled(domain.pooled))
 
-    def offer(self, supplied: list[Input]) -> Counter[str]:
+    def try_supplied(self, supplied: list[Input]) -> Counter[str]:
         """Try inputs from elsewhere as if they had been proposed here. Gives how many came to each end."""
         counts = Counter[str]()
         proposals = {}
@@ -118,13 +118,13 @@ class Search:
                 return
             size = ROUND_SIZE
 
-    def settle_the_slow(self) -> None:
+    def retry_slow_targets(self) -> None:
         """Give far more steps to each wrong program that nothing exposes, on a few inputs that it did not finish."""
         for target in self._targets:
             slow = sorted((each for each in target.slowed_by if each.is_agreed), key=_size)
             stride = max(1, len(slow) // SLOW_RETRIES)
             for candidate in slow[::stride][: SLOW_RETRIES + 1]:
-                if target.witnesses:
+                if target.exposing_inputs:
                     break
                 self._tester.run_target(target, [candidate], RETRY_BUDGET_FACTOR)
 
@@ -134,13 +134,13 @@ class Search:
         Such a mutant has a smaller table than its original, and no other logic.
         """
         for target in self._targets:
-            if target.is_known:
+            if target.is_known_wrong:
                 continue
             for candidate, reply in target.exposed_by.items():
                 if candidate.features & remote and not reply.returned:
                     candidate.mutants &= ~target.bit
 
-    def shrink(self, chosen: list[Candidate], risky: int) -> list[Candidate]:
+    def shrink(self, chosen: list[CandidateInput], risky: int) -> list[CandidateInput]:
         """Replace each proposed input with a simpler one that exposes whatever it was chosen to expose.
 
         No input gains a `risky` feature by this.
@@ -174,7 +174,7 @@ class Search:
 
     def _propose(self, count: int) -> _Proposals:
         """Up to `count` inputs that are new and worth running."""
-        exposing = _parents_among(each for target in self._open_targets() for each in target.witnesses)
+        exposing = _parents_among(each for target in self._open_targets() for each in target.exposing_inputs)
         # The novel inputs are listed twice, so that they are drawn twice as often.
         sources = [parents for parents in (self._seeds, self._novel, self._novel, exposing) if parents]
         proposals: _Proposals = {}
@@ -183,8 +183,8 @@ class Search:
                 values = self._boundaries.pop()
             else:
                 parents = self._rng.choice(sources)
-                values = self._mutator.varied(self._rng.choice(parents))
-            new = self._format.made(values, Origin.PROPOSED)
+                values = self._mutator.mutate(self._rng.choice(parents))
+            new = self._format.from_values(values, Origin.PROPOSED)
             if new is None or len(new.text) > MAX_CHARACTERS or new.text in self._seen_texts:
                 continue
             self._seen_texts.add(new.text)
@@ -198,7 +198,7 @@ class Search:
 
     # Running, and learning from it.
 
-    def _evaluate(self, proposals: _Proposals) -> list[Candidate]:
+    def _evaluate(self, proposals: _Proposals) -> list[CandidateInput]:
         """Run the correct programs on the proposals, and give those that could be cases."""
         tester = self._tester
         valid = tester.valid_among(list(proposals))
@@ -221,7 +221,7 @@ class Search:
             if count >= MIN_COSTLY_INPUTS and 4 * count > 3 * sum(1 for features in tried if features & bit):
                 self._costly_features |= bit
 
-    def _keep_novel(self, candidates: list[Candidate]) -> None:
+    def _keep_novel(self, candidates: list[CandidateInput]) -> None:
         """Keep as a parent the shortest agreed input that shows each new branch or feature."""
         for candidate in sorted((each for each in candidates if each.is_agreed), key=_size):
             if candidate.branches & ~self._seen_branches or candidate.features & ~self._seen_features:
@@ -229,7 +229,7 @@ class Search:
                 self._seen_branches |= candidate.branches
                 self._seen_features |= candidate.features
 
-    def _run_targets(self, candidates: list[Candidate]) -> None:
+    def _run_targets(self, candidates: list[CandidateInput]) -> None:
         batches = [candidates]
         if not self.tried:
             batches = [candidates[:FIRST_BATCH_SIZE], candidates[FIRST_BATCH_SIZE:]]
@@ -243,16 +243,16 @@ class Search:
                 self._tester.confirm(exposing)
 
     def _open_targets(self) -> list[Target]:
-        return [target for target in self._targets if len(target.witnesses) < self._enough_for(target)]
+        return [target for target in self._targets if len(target.exposing_inputs) < self._enough_for(target)]
 
     def _enough_for(self, target: Target) -> int:
         if not self._is_thorough:
             return 1
-        return ENOUGH_FOR_A_PROGRAM if target.is_known else ENOUGH_FOR_A_MUTANT
+        return ENOUGH_FOR_A_PROGRAM if target.is_known_wrong else ENOUGH_FOR_A_MUTANT
 
     # Shrinking.
 
-    def _shrink_once(self, candidate: Candidate, targets: list[Target], barred: int) -> Candidate | None:
+    def _shrink_once(self, candidate: CandidateInput, targets: list[Target], barred: int) -> CandidateInput | None:
         """The shortest simpler version that exposes all the targets and has no `barred` feature, if one is found."""
         if any(target.exposed_by[candidate].is_costly for target in targets):
             return None  # a smaller input would let a slow program through
@@ -270,7 +270,7 @@ class Search:
     def _shorter_versions(self, original: Input, barred: int) -> _Proposals:
         proposals: _Proposals = {}
         for values in simpler(original.values or ()):
-            new = self._format.made(values, Origin.SHRUNK)
+            new = self._format.from_values(values, Origin.SHRUNK)
             if new is None or len(new.text) >= len(original.text):
                 continue
             features = self._domain.features.of(new.values)
@@ -282,10 +282,10 @@ class Search:
         return proposals
 
 
-def _parents_among(candidates: Iterable[Candidate]) -> list[Values]:
+def _parents_among(candidates: Iterable[CandidateInput]) -> list[Values]:
     """The values of those that can be taken apart, and are short enough to vary."""
     return [each.input.values for each in candidates if each.input.values and len(each.input.text) <= MAX_CHARACTERS]
 
 
-def _size(candidate: Candidate) -> tuple[int, str]:
+def _size(candidate: CandidateInput) -> tuple[int, str]:
     return len(candidate.input.text), candidate.input.text

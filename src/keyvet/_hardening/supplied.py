@@ -16,23 +16,23 @@ from keyvet._datasets.layouts.suites import stored_suite
 from keyvet._datasets.renaming import Renaming
 from keyvet._datasets.rows import fields
 from keyvet._datasets.rows.view import RowView
-from keyvet._generation.inputs import Form, Input, Origin, Values
+from keyvet._generation.inputs import Input, InputFormat, Origin, Values
 from keyvet._languages.python.prompt import signature
 from keyvet._languages.python.replies.calls import calls_in, positional_arguments, survives_json
 from keyvet._languages.python.runner import requests
 
 # The counts of what became of the supplied inputs, in order. Those that are `chosen` are also `agreed`.
-FATES = ("given", "unfit", "untried", "known", "invalid", "unagreed", "agreed", "chosen")
+SUPPLIED_COUNTS = ("given", "unfit", "untried", "known", "invalid", "unagreed", "agreed", "chosen")
 
 
-class Supplied(NamedTuple):
+class SuppliedInputs(NamedTuple):
     """The suites whose inputs were supplied, by task, and a digest of the rows that they came in."""
 
     by_task: Mapping[str, list[Suite]]
     rows_sha256: str
 
 
-def read_supplied(rows: Rows, dataset: Dataset, skip_bad_rows: bool) -> Supplied:
+def read_supplied(rows: Rows, dataset: Dataset, skip_bad_rows: bool) -> SuppliedInputs:
     """Read rows of suites, under keyvet's own names for their fields. Bad ones join the data set's `skipped`."""
     by_task: dict[str, list[Suite]] = {}
     digest = hashlib.sha256()
@@ -50,10 +50,10 @@ def read_supplied(rows: Rows, dataset: Dataset, skip_bad_rows: bool) -> Supplied
                 dataset.skipped.append(f"{line.place}: {problem}")
     if not by_task:
         raise InputError(f"{document.name}: it has no usable row")
-    return Supplied(by_task, digest.hexdigest())
+    return SuppliedInputs(by_task, digest.hexdigest())
 
 
-def inputs_in(suites: list[Suite], task: Task, input_format: Form, lead: Program) -> Iterator[Input | None]:
+def inputs_in(suites: list[Suite], task: Task, input_format: InputFormat, lead: Program) -> Iterator[Input | None]:
     """Each input of the suites, or None for one that does not fit the task. Expected values are never looked at."""
     parameters = signature(task, lead.source)
     function = input_format.function
@@ -63,7 +63,7 @@ def inputs_in(suites: list[Suite], task: Task, input_format: Form, lead: Program
             return None
         if input_format.as_json and not survives_json(values):
             return None
-        return input_format.made(values, Origin.SUPPLIED)
+        return input_format.from_values(values, Origin.SUPPLIED)
 
     for suite in suites:
         if suite.pairs:
@@ -74,7 +74,7 @@ def inputs_in(suites: list[Suite], task: Task, input_format: Form, lead: Program
                 elif function:
                     yield from_arguments(tuple(jsontext.loads(text)))
                 else:
-                    yield input_format.read(requests.for_stdin(text), Origin.SUPPLIED)
+                    yield input_format.from_request(requests.for_stdin(text), Origin.SUPPLIED)
         elif function:
             calls = calls_in(suite.test, function, parameters)
             yield from map(from_arguments, calls.inputs)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keyvet._audit.split import grouped_by_shape
+from keyvet._audit.split import group_by_fingerprint
 from keyvet._audit.vetting import Status
 from keyvet._core.rates import Rate, Share, SuiteRates, over_tasks
 from keyvet._core.tasks import UNKNOWN_AUTHOR, Id, Label, Program, Row, Task
@@ -153,7 +153,7 @@ def _programs_that_measure(
     labelled = [program for program in programs if program.label]
     left_out[LeftOut.UNLABELLED] += len(programs) - len(labelled)
     chosen = []
-    for fingerprint, copies in grouped_by_shape(labelled, task.entry_point, DEFAULT_LANGUAGE).items():
+    for fingerprint, copies in group_by_fingerprint(labelled, task.entry_point, DEFAULT_LANGUAGE).items():
         if fingerprint in makers:
             left_out[LeftOut.COPY_OF_A_MAKER] += len(copies)
         elif len({program.label for program in copies}) > 1:

@@ -216,7 +216,7 @@ class CandidateGenerator:
         constants = []
         if rng.random() < 0.25:
             constants = self._at_constants(call)
-        values = rng.choice(constants) if constants else self._mutator(call).varied(call.values)
+        values = rng.choice(constants) if constants else self._mutator(call).mutate(call.values)
         return _with_values(CandidateCase(candidate.owner, tuple(calls)), index, values)
 
     def _insert_method_calls(self, calls: list[CallTemplate], methods: list[list[CallTemplate]]) -> None:

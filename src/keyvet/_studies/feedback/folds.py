@@ -8,14 +8,13 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from keyvet._audit.forms import POOLED_FUEL
 from keyvet._audit.split import split_programs
 from keyvet._core.plans import TableEntry
 from keyvet._core.tasks import Label, Program
 from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Verdict, ruling_on
 from keyvet._generation.dictionary import ValueDictionary
-from keyvet._generation.inputs import Arguments, Input, Origin, Values
+from keyvet._generation.inputs import POOLED_CALL_STEPS, CallFormat, Input, Origin, Values
 from keyvet._generation.mutator import InputMutator
 from keyvet._generation.stable_random import StableRandom
 from keyvet._languages.coverage import Reply, Surveyed
@@ -66,7 +65,7 @@ class Folds:
         self.scoring = [program for program in split.held_out if program.label is Label.WRONG]
         reference = self.panel[0].source if self.panel else ""
         executor.reference = reference
-        self._function = Arguments(task.entry_point or "", tuple(Parameters.of_entry_point(task, reference).names))
+        self._function = CallFormat(task.entry_point or "", tuple(Parameters.of_entry_point(task, reference).names))
         self._reference = Surveyed(reference, task.entry_point)
         self._wrong = [Surveyed(program.source, task.entry_point) for program in self.selection]
         self._tried: dict[str, WrittenTest] = {}
@@ -96,7 +95,7 @@ class Folds:
         inputs = []
         for _ in range(count):
             for _ in range(MAX_DRAWS):
-                mutated = self._function.made(mutator.varied(rng.choice(parents)), Origin.PROPOSED)
+                mutated = self._function.from_values(mutator.mutate(rng.choice(parents)), Origin.PROPOSED)
                 if mutated and mutated.text not in seen:
                     seen.add(mutated.text)
                     inputs.append(mutated)
@@ -149,7 +148,7 @@ class Folds:
             entry = self._parse(text)
             if not entry:
                 continue
-            arguments = self._function.read(entry.request, Origin.POOLED)
+            arguments = self._function.from_request(entry.request, Origin.POOLED)
             if arguments:
                 new.append((text, entry, arguments))
 
@@ -165,7 +164,7 @@ class Folds:
         return [self._tried.get(text, WrittenTest(text)) for text in texts]
 
     def _run(self, program: Surveyed, inputs: list[Input]) -> list[Reply]:
-        return self._executor.survey.run(program, [each.marshalled for each in inputs], POOLED_FUEL)
+        return self._executor.survey.run(program, [each.marshalled for each in inputs], POOLED_CALL_STEPS)
 
 
 def select_tests(tests: Sequence[WrittenTest], limit: int) -> list[WrittenTest]:

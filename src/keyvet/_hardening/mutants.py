@@ -13,12 +13,12 @@ from keyvet._core.edits import apply, line_at
 from keyvet._core.tasks import Program
 from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Verdict, ruling_on
-from keyvet._generation.selection import Candidate
+from keyvet._generation.selection import CandidateInput
 from keyvet._generation.stable_random import StableRandom
-from keyvet._hardening.freezing import Frozen
-from keyvet._hardening.ground import InputDomain
-from keyvet._hardening.oracle import Oracle, Target
-from keyvet._hardening.search import Search
+from keyvet._hardening.differential import DifferentialTester, Target
+from keyvet._hardening.domain import InputDomain
+from keyvet._hardening.freezing import FrozenSuite
+from keyvet._hardening.search import InputSearch
 from keyvet._languages.coverage import Surveyed
 
 MAX_MUTANTS = 60
@@ -46,9 +46,9 @@ class Mutant:
     # The kind of change, such as "boundary".
     change: str
     is_held_out: bool
-    fate: MutantStatus = MutantStatus.UNDECIDED
+    status: MutantStatus = MutantStatus.UNDECIDED
     # For one that is held out: whether the vetted inputs would have caught it with no search.
-    is_caught_by_pool: bool = False
+    is_caught_without_search: bool = False
 
 
 def make_mutants(
@@ -73,7 +73,9 @@ def make_mutants(
     return mutants
 
 
-def decide_fates(mutants: list[Mutant], domain: InputDomain, frozen: Frozen, budget: int, rng: StableRandom) -> None:
+def classify_mutants(
+    mutants: list[Mutant], domain: InputDomain, frozen: FrozenSuite, budget: int, rng: StableRandom
+) -> None:
     """Give each mutant its status. Only now, with the suite frozen, are the held-out ones run."""
     cases = list(frozen.cases)
     if frozen.carried:
@@ -82,28 +84,30 @@ def decide_fates(mutants: list[Mutant], domain: InputDomain, frozen: Frozen, bud
     missed = []
     for mutant in mutants:
         if _is_exposed(mutant.target, cases, domain.tester):
-            mutant.fate = MutantStatus.CAUGHT
+            mutant.status = MutantStatus.CAUGHT
         else:
             missed.append(mutant)
-        mutant.is_caught_by_pool = mutant.is_held_out and _is_exposed(mutant.target, domain.vetted, domain.tester)
-    search = Search(domain, [mutant.target for mutant in missed if mutant.is_held_out], rng, is_thorough=False)
+        mutant.is_caught_without_search = mutant.is_held_out and _is_exposed(
+            mutant.target, domain.vetted, domain.tester
+        )
+    search = InputSearch(domain, [mutant.target for mutant in missed if mutant.is_held_out], rng, is_thorough=False)
     search.run(DECIDING_BUDGET_FACTOR * budget)
     for mutant in missed:
-        mutant.fate = MutantStatus.SURVIVED if mutant.target.witnesses else MutantStatus.UNDECIDED
+        mutant.status = MutantStatus.SURVIVED if mutant.target.exposing_inputs else MutantStatus.UNDECIDED
 
 
-def run_survivors(mutants: list[Mutant], executor: Executor, frozen: Frozen) -> None:
+def run_survivors(mutants: list[Mutant], executor: Executor, frozen: FrozenSuite) -> None:
     """Grade the mutants that seem to survive, if a suite was carried. It checks more than the results of its inputs."""
     if not frozen.carried:
         return
     for mutant in mutants:
-        if mutant.fate is MutantStatus.SURVIVED:
-            run = executor.grade(mutant.target.surveyed.source, frozen.plan, may_share=False)
+        if mutant.status is MutantStatus.SURVIVED:
+            run = executor.grade(mutant.target.runnable.source, frozen.plan, may_share=False)
             if ruling_on(frozen.plan, run).verdict is Verdict.FAIL:
-                mutant.fate = MutantStatus.CAUGHT
+                mutant.status = MutantStatus.CAUGHT
 
 
-def _is_exposed(target: Target, cases: list[Candidate], tester: Oracle) -> bool:
+def _is_exposed(target: Target, cases: list[CandidateInput], tester: DifferentialTester) -> bool:
     """Whether any of the cases exposes the target. They are run in growing batches, until one does."""
     start = 0
     size = BATCH_GROWTH

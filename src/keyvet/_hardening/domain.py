@@ -27,9 +27,9 @@ from keyvet._generation.dictionary import ValueDictionary
 from keyvet._generation.features import FeatureIndex, each_bit
 from keyvet._generation.inputs import Origin
 from keyvet._generation.mutator import reordered
-from keyvet._generation.selection import Candidate, Doubts, unsafe_features
-from keyvet._hardening.oracle import Oracle
-from keyvet._hardening.pool import SeedCorpus
+from keyvet._generation.selection import CandidateInput, RiskyFeatures, unsafe_features
+from keyvet._hardening.corpus import SeedCorpus
+from keyvet._hardening.differential import DifferentialTester
 from keyvet._languages.python.runner import plain
 
 # A longer result is not described, and a new input that has one is not used.
@@ -42,7 +42,9 @@ SPARE_STEPS = 50
 class InputDomain:
     """What the vetted inputs show of one task. `constants` are the numbers and texts in its programs."""
 
-    def __init__(self, tester: Oracle, corpus: SeedCorpus, pooled: list[Candidate], constants: list[object]) -> None:
+    def __init__(
+        self, tester: DifferentialTester, corpus: SeedCorpus, pooled: list[CandidateInput], constants: list[object]
+    ) -> None:
         self.tester = tester
         self.corpus = corpus
         self.pooled = pooled
@@ -59,7 +61,7 @@ class InputDomain:
             self.add_run_features(candidate)
         self._vetted_features = _features_of_any(self.vetted)
 
-    def add_run_features(self, candidate: Candidate) -> None:
+    def add_run_features(self, candidate: CandidateInput) -> None:
         """Add the features that only running an input shows: those of its result, and whether it is laborious."""
         if len(candidate.expected) < MAX_RESULT_BYTES:
             result = candidate.expected if candidate.raises else plain.decode(candidate.expected)
@@ -73,7 +75,7 @@ class InputDomain:
             return False
         return bool(features & self.features.shapes & ~self._vetted_features)
 
-    def doubts(self, candidates: list[Candidate]) -> Doubts:
+    def risky_features(self, candidates: list[CandidateInput]) -> RiskyFeatures:
         """Work out which features are risky, from all the inputs that were tried. Those that are lucky are marked."""
         self._mark_lucky(candidates)
         remote = self.features.remote & ~self._vetted_features
@@ -82,21 +84,21 @@ class InputDomain:
         disputed = unsafe_features([each for each in near if not each.is_too_slow], exempt=usual)
         agreed_or_slow = [each for each in near if each.is_agreed or each.is_too_slow]
         slow = unsafe_features(agreed_or_slow, exempt=usual | ~self.features.sizes)
-        return Doubts(remote, unsafe=self.features.lucky | disputed | slow)
+        return RiskyFeatures(remote, unsafe=self.features.lucky | disputed | slow)
 
-    def lucky_among(self, candidates: list[Candidate]) -> set[Candidate]:
+    def lucky_among(self, candidates: list[CandidateInput]) -> set[CandidateInput]:
         """Those on which the correct programs return different results once the input's lists are reordered."""
         originals = {}
         for candidate in candidates:
             for values in reordered(candidate.input.values or ()):
-                variant = self.corpus.form.made(values, Origin.PROPOSED)
+                variant = self.corpus.input_format.from_values(values, Origin.PROPOSED)
                 if variant and not self.excludes(self.features.of(variant.values)):
                     originals[variant] = candidate
         variants = self.tester.run_lead(self.tester.valid_among(list(originals)))
         self.tester.confirm(variants)
         return {originals[variant.input] for variant in variants if self.tester.has_rival_result(variant)}
 
-    def _mark_lucky(self, candidates: list[Candidate]) -> None:
+    def _mark_lucky(self, candidates: list[CandidateInput]) -> None:
         if any(map(self.tester.has_rival_result, candidates)):
             self.avoids_luck = 2 * len(self.lucky_among(self.vetted)) < len(self.vetted)
         if self.avoids_luck:
@@ -113,7 +115,7 @@ class InputDomain:
         return usual
 
 
-def _features_of_any(candidates: Iterable[Candidate]) -> int:
+def _features_of_any(candidates: Iterable[CandidateInput]) -> int:
     features = 0
     for candidate in candidates:
         features |= candidate.features

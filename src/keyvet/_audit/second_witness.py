@@ -32,7 +32,7 @@ MAX_CONTROLS = 6
 MAX_NAMED = 3
 
 
-class Attempts:
+class SecondWitnesses:
     """The attempts of one task that can be witnesses. They are untrusted, so none shares a process with a suite."""
 
     def __init__(self, executor: Executor) -> None:

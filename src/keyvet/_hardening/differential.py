@@ -7,15 +7,14 @@ not. All these runs are made with coverage and a step budget, so a busy machine 
 
 from dataclasses import dataclass, field
 
-from keyvet._audit.forms import pooled_step_budget
 from keyvet._core.tasks import Id, Program
 from keyvet._core.writing import NewCase
 from keyvet._execution.checkers import OWN_FAULTS
 from keyvet._execution.executor import Executor
 from keyvet._generation.features import BitIndex
-from keyvet._generation.inputs import Input
-from keyvet._generation.selection import Candidate
-from keyvet._hardening.pool import SeedCorpus
+from keyvet._generation.inputs import Input, pooled_step_budget
+from keyvet._generation.selection import CandidateInput
+from keyvet._hardening.corpus import SeedCorpus
 from keyvet._languages.coverage import Reply, Surveyed
 from keyvet._languages.python.prompt import CONTRACT_FUNCTION, contract_program
 from keyvet._languages.python.repair.values import holds_float
@@ -36,18 +35,18 @@ class Target:
     """A program that the search tries to expose: one that is labelled wrong, a mutant, or a dissenter."""
 
     program_id: Id
-    surveyed: Surveyed
+    runnable: Surveyed
     # Whether it is known to be wrong. Only such a program can justify an unsafe input.
-    is_known: bool = False
+    is_known_wrong: bool = False
     # What stands for it in a candidate's `wrong_programs` or `mutants`.
     bit: int = 0
     # The inputs on which it differs from the lead, with what it did.
-    exposed_by: dict[Candidate, Reply] = field(default_factory=dict)
+    exposed_by: dict[CandidateInput, Reply] = field(default_factory=dict)
     # For a known wrong program: the inputs on which it ran out of steps, and which have yet to be tried with more.
-    slowed_by: list[Candidate] = field(default_factory=list)
+    slowed_by: list[CandidateInput] = field(default_factory=list)
 
     @property
-    def witnesses(self) -> list[Candidate]:
+    def exposing_inputs(self) -> list[CandidateInput]:
         """The inputs that expose it and that the correct programs agree on."""
         return [candidate for candidate in self.exposed_by if candidate.is_agreed]
 
@@ -61,7 +60,7 @@ class _CorrectProgram:
     budget: int
 
 
-class Oracle:
+class DifferentialTester:
     """Runs one task's programs, to find whether an input is valid, what its result is, and what it exposes."""
 
     def __init__(self, executor: Executor, corpus: SeedCorpus, correct: list[Program]) -> None:
@@ -71,12 +70,12 @@ class Oracle:
         # The inputs of the latest `run_lead` on which the lead ran out of steps.
         self.costly: list[Input] = []
         # For each candidate that the programs dispute: the first that differs from the lead, and what it did.
-        self.disputes: dict[Candidate, tuple[Program, Reply]] = {}
+        self.disputes: dict[CandidateInput, tuple[Program, Reply]] = {}
         self._corpus = corpus
         self._branch_bits = BitIndex()
         self._known_paths: dict[tuple[Surveyed, bytes], int] = {}
-        function = corpus.form.function
-        budget = pooled_step_budget(corpus.form)
+        function = corpus.input_format.function
+        budget = pooled_step_budget(corpus.input_format)
         self._correct = [
             _CorrectProgram(program, Surveyed(program.source, function, with_marks=True), budget) for program in correct
         ]
@@ -96,7 +95,7 @@ class Oracle:
         """Whether the task has a contract or a validator that works."""
         return bool(self._contract or self.executor.task.validator) and not self.executor.validator.faults
 
-    def try_pool(self) -> list[Candidate]:
+    def run_pooled_inputs(self) -> list[CandidateInput]:
         """Run the correct programs on the pooled inputs. This must be called first.
 
         It also leaves out the programs that do not work with coverage, and sets the step budget of the others.
@@ -127,46 +126,50 @@ class Oracle:
             else:
                 inputs = [each for each, reply in zip(inputs, replies, strict=True) if reply.returned]
         if self.executor.task.validator:
-            inputs = [each for each in inputs if not self.executor.validator.refuses(self._corpus.form.question(each))]
+            inputs = [
+                each
+                for each in inputs
+                if not self.executor.validator.refuses(self._corpus.input_format.to_request(each))
+            ]
         return inputs
 
-    def run_lead(self, inputs: list[Input]) -> list[Candidate]:
+    def run_lead(self, inputs: list[Input]) -> list[CandidateInput]:
         """A candidate for each input that the lead answers. Each counts as agreed until `confirm` finds otherwise."""
         lead = self._correct[0]
         replies = self._run(lead.runnable, inputs, lead.budget)
         self.costly = [given for given, reply in zip(inputs, replies, strict=True) if reply.is_costly]
         return self._make_candidates(inputs, replies)
 
-    def confirm(self, candidates: list[Candidate]) -> None:
+    def confirm(self, candidates: list[CandidateInput]) -> None:
         """Run the other correct programs, and mark each candidate that one of them disputes."""
         for other in self._correct[1:]:
             agreed = [each for each in candidates if each.is_agreed]
             replies = self._run(other.runnable, [each.input for each in agreed], other.budget)
             self._compare_with_lead(other, agreed, replies)
 
-    def run_target(self, target: Target, candidates: list[Candidate], budget_factor: int = 1) -> None:
+    def run_target(self, target: Target, candidates: list[CandidateInput], budget_factor: int = 1) -> None:
         """Run a target, and note both on it and on the candidates which of them expose it."""
         needs = [each.budget for each in self._correct] + [2 * each.steps for each in candidates]
         budget = budget_factor * max(needs)
-        replies = self._run(target.surveyed, [each.input for each in candidates], budget, MAX_OVERRUNS)
+        replies = self._run(target.runnable, [each.input for each in candidates], budget, MAX_OVERRUNS)
         for candidate, reply in zip(candidates, replies, strict=False):
             if not reply.is_costly:
                 is_exposed = not self._meets(candidate, reply)
-            elif target.is_known and budget_factor == 1:
+            elif target.is_known_wrong and budget_factor == 1:
                 target.slowed_by.append(candidate)
                 continue
             else:
                 is_exposed = budget > ENDLESS_FACTOR * candidate.steps
             if is_exposed:
                 target.exposed_by[candidate] = reply
-                if target.is_known:
+                if target.is_known_wrong:
                     candidate.wrong_programs |= target.bit
                 else:
                     candidate.mutants |= target.bit
             elif reply.marks:
-                candidate.branches |= self._branches(target.surveyed, reply)
+                candidate.branches |= self._branches(target.runnable, reply)
 
-    def has_rival_result(self, candidate: Candidate) -> bool:
+    def has_rival_result(self, candidate: CandidateInput) -> bool:
         """Whether a correct program returns another result, as opposed to raising or running out of steps."""
         if candidate not in self.disputes:
             return False
@@ -180,26 +183,28 @@ class Oracle:
         repeated = sum(self._would_pass(given, vetted[given], replies[given].value) for given in finished)
         return 2 * repeated > len(finished)
 
-    def _make_candidates(self, inputs: list[Input], replies: list[Reply]) -> list[Candidate]:
+    def _make_candidates(self, inputs: list[Input], replies: list[Reply]) -> list[CandidateInput]:
         """A candidate for each reply of the lead that a case could expect."""
         candidates = []
         for given, reply in zip(inputs, replies, strict=True):
             if reply.is_costly or not (reply.returned or reply.value in self._corpus.errors):
                 continue
-            candidate = Candidate(given, reply.value, raises=not reply.returned, steps=reply.fuel)
+            candidate = CandidateInput(given, reply.value, raises=not reply.returned, steps=reply.fuel)
             candidate.is_agreed = given.text not in self._corpus.disputed
             candidate.branches = self._branches(self._correct[0].runnable, reply)
             if self._can_write(candidate):
                 candidates.append(candidate)
         return candidates
 
-    def _can_write(self, candidate: Candidate) -> bool:
+    def _can_write(self, candidate: CandidateInput) -> bool:
         writer = self._corpus.writer
         if writer.compares_whole_results and not candidate.raises and encoding.is_simple(candidate.expected):
             return True  # most are, and this is far quicker than asking
         return writer.can_write(candidate.as_case)
 
-    def _compare_with_lead(self, other: _CorrectProgram, candidates: list[Candidate], replies: list[Reply]) -> None:
+    def _compare_with_lead(
+        self, other: _CorrectProgram, candidates: list[CandidateInput], replies: list[Reply]
+    ) -> None:
         for candidate, reply in zip(candidates, replies, strict=True):
             if not self._meets(candidate, reply):
                 candidate.is_too_slow = reply.is_costly and (candidate.is_agreed or candidate.is_too_slow)
@@ -212,7 +217,7 @@ class Oracle:
             if reply.value != candidate.expected and _has_floats(reply.value) and not _has_floats(candidate.expected):
                 candidate.expected = reply.value
 
-    def _meets(self, candidate: Candidate, reply: Reply) -> bool:
+    def _meets(self, candidate: CandidateInput, reply: Reply) -> bool:
         """Whether a program that replied so would pass the candidate's case."""
         if candidate.raises:
             return not reply.returned and reply.value == candidate.expected

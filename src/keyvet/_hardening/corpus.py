@@ -11,16 +11,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from keyvet._audit.examples import examples_of
-from keyvet._audit.forms import input_format_of
 from keyvet._audit.panel import Panel
-from keyvet._audit.vetting import Vetted
+from keyvet._audit.vetting import VettedSuite
 from keyvet._core.observations import Call, Ending, OutcomeKind, StepRun
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import FIRST
 from keyvet._core.writing import Draft, SuiteWriter
 from keyvet._execution.executor import Executor
-from keyvet._generation.inputs import Form, Input, Origin
-from keyvet._generation.selection import Candidate
+from keyvet._generation.inputs import Input, InputFormat, Origin, input_format_of
+from keyvet._generation.selection import CandidateInput
 from keyvet._languages.pairs.plan import PairsPlan
 from keyvet._languages.pairs.writer import PairsWriter
 from keyvet._languages.python.repair.styles import PythonWriter
@@ -35,7 +34,7 @@ from keyvet._languages.suite_kinds import demands_of, typical
 class SeedCorpus:
     """What the hardening of one task starts from."""
 
-    form: Form
+    input_format: InputFormat
     writer: SuiteWriter
     # The usable suites, as the whole panel repaired them.
     repaired: list[Plan]
@@ -53,7 +52,7 @@ class SeedCorpus:
     # The text of each input on which the only reference and a test differ. A new case must not settle that.
     disputed: set[str] = field(default_factory=set)
 
-    def write(self, chosen: list[Candidate], carried: Plan | None = None) -> Draft:
+    def write(self, chosen: list[CandidateInput], carried: Plan | None = None) -> Draft:
         """A suite of the chosen cases, which follow those of a carried suite if there is one."""
         return self.writer.write([each.as_case for each in chosen], carried)
 
@@ -69,7 +68,7 @@ class SeedCorpus:
         return self.beyond_plain_calls
 
 
-def gather(panel: Panel, repairs: dict[Plan, list[Vetted]]) -> SeedCorpus:
+def build_corpus(panel: Panel, repairs: dict[Plan, list[VettedSuite]]) -> SeedCorpus:
     """Build a task's corpus. `repairs` has each suite as the first member repaired it, and so on to the whole panel."""
     executor = panel.executor
     repaired = _usable_suites(versions[-1] for versions in repairs.values())
@@ -92,9 +91,9 @@ def gather(panel: Panel, repairs: dict[Plan, list[Vetted]]) -> SeedCorpus:
     for plan, plan_calls in calls.items():
         origin = Origin.EXAMPLE if plan is examples else Origin.POOLED
         for call in plan_calls:
-            if panel.spec.contradicted_example([call.request]):
+            if panel.task_facts.contradicted_example([call.request]):
                 continue
-            given = input_format.read(call.request, origin)
+            given = input_format.from_request(call.request, origin)
             if given:
                 given = by_text.setdefault(given.text, given)
                 if plan is examples or plan in demands:
@@ -108,7 +107,7 @@ def gather(panel: Panel, repairs: dict[Plan, list[Vetted]]) -> SeedCorpus:
     return corpus
 
 
-def _usable_suites(suites: Iterable[Vetted]) -> list[Plan]:
+def _usable_suites(suites: Iterable[VettedSuite]) -> list[Plan]:
     return list(dict.fromkeys(suite.written for suite in suites if suite.status.is_usable))
 
 
@@ -120,7 +119,7 @@ def _passed_steps(panel: Panel, plan: Plan) -> list[StepRun]:
 
 
 def _writer_for(
-    executor: Executor, input_format: Form, model: Plan | None, passing: list[bytes], repaired: list[Plan]
+    executor: Executor, input_format: InputFormat, model: Plan | None, passing: list[bytes], repaired: list[Plan]
 ) -> SuiteWriter:
     """A writer whose cases follow `model`, a typical suite of the task. `passing` are results that pass that suite."""
     task = executor.task
@@ -151,7 +150,7 @@ def _add_vetted(corpus: SeedCorpus, given: Input, call: Call, plan: Plan, task_t
 def _note_what_is_checked(corpus: SeedCorpus, plan: Plan, call: Call, given: Input | None, is_stated: bool) -> None:
     """Record what one call shows of a repaired suite. `is_stated` says that the suite names the call's result."""
     if plan not in corpus.beyond_plain_calls and (
-        plan.listens or plan.needs_shared or _is_beyond_a_plain_call(call, corpus.form, given)
+        plan.listens or plan.needs_shared or _is_beyond_a_plain_call(call, corpus.input_format, given)
     ):
         corpus.beyond_plain_calls.append(plan)
     if call.outcome.kind is not OutcomeKind.RETURNED:
@@ -163,7 +162,7 @@ def _note_what_is_checked(corpus: SeedCorpus, plan: Plan, call: Call, given: Inp
         corpus.stated_inputs.setdefault(plan, set()).add(given)
 
 
-def _is_beyond_a_plain_call(call: Call, input_format: Form, given: Input | None) -> bool:
+def _is_beyond_a_plain_call(call: Call, input_format: InputFormat, given: Input | None) -> bool:
     """Whether it uses an object, another function than new cases call, or a keyword that no position stands for."""
     request = requests.unpack(call.request)
     if request.operation != requests.LOOKUP and (is_live(call.request) or is_live(call.outcome.value)):
@@ -173,14 +172,14 @@ def _is_beyond_a_plain_call(call: Call, input_format: Form, given: Input | None)
     return request.target != input_format.function or (given is None and request.has_keywords)
 
 
-def _inputs_set_aside(suite: Vetted, input_format: Form) -> set[str]:
+def _inputs_set_aside(suite: VettedSuite, input_format: InputFormat) -> set[str]:
     """The text of each input in the cases that became questions."""
     texts = set()
     for finding in suite.findings:
         if not (finding.is_set_aside and finding.seen):
             continue
         for call in finding.seen[0].calls:
-            given = input_format.read(call.request, Origin.POOLED)
+            given = input_format.from_request(call.request, Origin.POOLED)
             if given:
                 texts.add(given.text)
     return texts
