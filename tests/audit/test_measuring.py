@@ -8,7 +8,7 @@ import pytest
 import keyvet
 from keyvet._audit.split import split_programs
 from keyvet._core.tasks import Label, Program, Task
-from keyvet._languages.python.programs.shape import shape_of
+from keyvet._languages.python.programs.fingerprint import fingerprint_of
 from tests.helpers import cli, command, read_rows, write_rows
 
 PLAIN = "def f(xs):\n    total = 0\n    for x in xs:\n        total += abs(x)\n    return total"
@@ -30,7 +30,7 @@ PLAIN = "def f(xs):\n    total = 0\n    for x in xs:\n        total += abs(x)\n 
     ],
 )
 def test_which_programs_count_as_one(other, is_same):
-    assert (shape_of(other, "f") == shape_of(PLAIN, "f")) is is_same
+    assert (fingerprint_of(other, "f") == fingerprint_of(PLAIN, "f")) is is_same
 
 
 def program(number, author=None, label=Label.CORRECT, name="x"):

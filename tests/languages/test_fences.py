@@ -2,7 +2,7 @@
 
 import pytest
 
-from keyvet._languages.fences import FencedBlock, fenced_blocks, without_margin
+from keyvet._languages.replies.fences import FencedBlock, fenced_blocks, without_margin
 
 
 def texts(reply, **options):

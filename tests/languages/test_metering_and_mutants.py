@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from keyvet._core.edits import apply
 from keyvet._guest.program.meter import StepMeter
-from keyvet._languages.python.programs.metering import metered
-from keyvet._languages.python.programs.mutants import mutations
+from keyvet._languages.python.programs.metering import compile_metered
+from keyvet._languages.python.programs.mutations import mutations_of
 
 PROGRAM = '''
 def f(xs: list[int], mode="up") -> int:
@@ -32,7 +32,7 @@ def unused(): return 123
 
 
 def run_metered(source, arguments, budget):
-    compiled = metered(source, with_marks=True)
+    compiled = compile_metered(source, with_marks=True)
     meter = StepMeter(compiled.marks)
     meter.fill(namespace := meter.names(), budget)
     exec(marshal.loads(compiled.code), namespace)
@@ -59,7 +59,7 @@ def test_the_step_budget_stops_what_would_not_end(body):
 
 
 def test_mutants_are_of_every_kind_and_leave_alone_what_never_runs():
-    edits = mutations(PROGRAM, "f")
+    edits = mutations_of(PROGRAM, "f")
     assert {edit.reason for edit in edits} == {"comparison", "boundary", "constant", "operator", "member", "branch"}
     for edit in edits:
         mutant = apply(PROGRAM, [edit])

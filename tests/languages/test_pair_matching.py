@@ -10,8 +10,8 @@ from keyvet._core.tasks import Pairs
 from keyvet._datasets.dataset import read_dataset
 from keyvet._datasets.layouts.allowances import allowances_in
 from keyvet._guest.values import codec
-from keyvet._languages.pairs.arguments import arguments_in, encoded
 from keyvet._languages.pairs.comparator import OutputComparator
+from keyvet._languages.pairs.conversion import arguments_in, encode_output
 from tests.helpers import read_rows
 from tests.languages.pairs_helpers import pairs_of
 
@@ -303,7 +303,7 @@ def test_a_repair_is_written_as_the_key_is(tmp_path):
 
 def test_a_key_that_one_program_passes_is_never_rewritten_to_suit_another():
     comparator = OutputComparator(Pairs([""], ["2"]), rules_of(OWN), None)
-    outputs = [encoded(comparator.suite, text) for text in ("2", "2.0")]
+    outputs = [encode_output(comparator.suite, text) for text in ("2", "2.0")]
     assert comparator.are_alike(*outputs)
     assert not comparator.agree(0, outputs, exactly=False)
 

@@ -3,7 +3,7 @@
 import pytest
 
 import keyvet
-from keyvet._languages.pairs.samples import examples_in
+from keyvet._languages.pairs.examples import examples_in
 from tests.helpers import read_rows
 from tests.languages.pairs_helpers import pairs_of
 

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 import keyvet
 from keyvet._core.tasks import Task
 from keyvet._guest.values import codec, library_types
-from keyvet._languages.python.programs.purity import traits_of
-from keyvet._languages.python.repair.values import as_literal
+from keyvet._languages.python.programs.static_analysis import analysis_of
 from keyvet._languages.python.runner import plain
 from keyvet._languages.python.runner.wording import show_value
 from keyvet._languages.python.suites.plan import plan_suite
 from keyvet._languages.python.suites.salvage import salvage
+from keyvet._languages.python.values import as_literal
 from tests.helpers import DOUBLE, read_rows
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text() | st.binary()
@@ -152,7 +152,7 @@ def test_shortcuts_give_the_verdict_of_fresh_processes(tests):
         task = Task(1, entry_point="f")
         sources = [f"def f(x): return {body}{ending}" for body in BODIES]
         assert all((plan_suite(test + ending, task).table is None) == bool(ending) for test in tests)
-        assert all(traits_of(source).traceless != bool(ending) for source in sources)
+        assert all(analysis_of(source).traceless != bool(ending) for source in sources)
         with tempfile.TemporaryDirectory() as out:
             suites = [{"task_id": 1, "test": test + ending} for test in tests]
             programs = [{"task_id": 1, "solution": source} for source in sources]
@@ -184,8 +184,8 @@ def test_shortcuts_give_the_verdict_of_fresh_processes(tests):
     ],
 )
 def test_code_that_could_keep_state_is_not_stateless(source):
-    assert not traits_of(source).syntax_error
-    assert not traits_of(source).stateless
+    assert not analysis_of(source).syntax_error
+    assert not analysis_of(source).stateless
 
 
 @pytest.mark.parametrize(
@@ -193,5 +193,5 @@ def test_code_that_could_keep_state_is_not_stateless(source):
     ["(yield)", "type('A', (), {})", "type(int)('A', (), {}) == 1", "'{0.a}'.format(f)", "int.mro()", "object()"],
 )
 def test_code_that_could_run_later_or_use_reflection_may_leave_a_trace(body):
-    traits = traits_of(f"def f(): return {body}")
-    assert (traits.stateless, traits.traceless) == (True, False)
+    analysis = analysis_of(f"def f(): return {body}")
+    assert (analysis.stateless, analysis.traceless) == (True, False)

@@ -23,13 +23,13 @@ from keyvet._core.rates import percent
 from keyvet._core.tasks import Pairs, Program
 from keyvet._execution.executor import Executor
 from keyvet._generation.inputs import Input, InputFormat, Origin, input_format_of, pooled_step_budget
-from keyvet._languages.coverage import Surveyed
+from keyvet._languages.coverage import CoverageProgram
 from keyvet._languages.pairs.comparator import OutputComparator
-from keyvet._languages.python.prompt import signature
-from keyvet._languages.python.repair.values import all_agree
+from keyvet._languages.python.prompt import entry_point_parameters
 from keyvet._languages.python.runner import encoding
 from keyvet._languages.python.runner.wording import deciding_call
-from keyvet._languages.suite_kinds import typical
+from keyvet._languages.python.values import all_agree
+from keyvet._languages.suite_kinds import typical_plan
 
 # Suites that are not tables need a process each, so they are run only where the tables have fewer cases than this.
 ENOUGH_CASES = 20
@@ -93,7 +93,7 @@ def seek_consensus(executor: Executor, split: Split) -> None:
     programs = distinct_unlabelled(task, executor.language)
     plans = list(dict.fromkeys(executor.plan(suite) for suite in task.suites))
     plans = [plan for plan in plans if plan.cases and not plan.unsupported]
-    input_format = input_format_of(task, typical(plans), [], programs)
+    input_format = input_format_of(task, typical_plan(plans), [], programs)
     tests = _gather_tests(executor, input_format, plans)
     outputs = [_run_tests(executor, input_format, tests, program) for program in programs]
 
@@ -121,7 +121,7 @@ def _gather_tests(executor: Executor, input_format: InputFormat, plans: list[Pla
     examples = examples_of(executor)
     by_text: dict[str, Input] = {}
     # A contract needs the names of the parameters. If the prompt lacks them, it has to wait for the panel.
-    can_validate = not executor.task.contract or signature(executor.task) is not None
+    can_validate = not executor.task.contract or entry_point_parameters(executor.task) is not None
     for plan in (examples, *plans):
         for entry in plan.table or ():
             given = input_format.from_request(entry.request, Origin.POOLED)
@@ -145,7 +145,9 @@ def _run_tests(executor: Executor, input_format: InputFormat, tests: _Tests, pro
     outputs = ProgramOutputs(program)
     marshalled = [given.marshalled for given in tests.cases]
     budget = pooled_step_budget(input_format)
-    replies = executor.survey.run(Surveyed(program.source, input_format.function), marshalled, budget, MAX_OVERRUNS)
+    replies = executor.survey.run(
+        CoverageProgram(program.source, input_format.function), marshalled, budget, MAX_OVERRUNS
+    )
     for (given, cases), reply in zip(tests.cases.items(), replies, strict=False):
         if reply.returned:
             outputs.answers[given] = reply.value

@@ -31,11 +31,11 @@ from functools import partial
 from keyvet._core.diagnoses import Diagnosis, Finding, Instability, Views
 from keyvet._core.observations import Call, CaseResult, Ending, OutcomeKind
 from keyvet._core.plans import Check, ClaimStyle, Step, TableRow, paired
-from keyvet._languages.python.repair.values import all_agree
 from keyvet._languages.python.runner import encoding, requests
 from keyvet._languages.python.runner.encoding import raised_in
 from keyvet._languages.python.runner.requests import by_position
 from keyvet._languages.python.runner.wording import deciding_call
+from keyvet._languages.python.values import all_agree
 
 # The endings of a case that failed in the test's own code.
 OWN_FAULTS = (Ending.ERRORED, Ending.MISSING_NAME, Ending.HUNG, Ending.DIED)

@@ -6,10 +6,10 @@ from keyvet._core.observations import CaseResult, Ending, Run
 from keyvet._core.plans import Plan
 from keyvet._execution.executor import Executor
 from keyvet._execution.sightings import sightings_in
-from keyvet._languages.pairs.samples import examples_in
+from keyvet._languages.pairs.examples import examples_in
 from keyvet._languages.python.examples import example_suite
-from keyvet._languages.python.repair.values import all_agree
 from keyvet._languages.python.runner.wording import shorten
+from keyvet._languages.python.values import all_agree
 
 
 def examples_of(executor: Executor) -> Plan:

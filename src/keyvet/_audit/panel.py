@@ -23,8 +23,8 @@ from keyvet._execution.executor import Executor
 from keyvet._execution.sightings import sightings_in
 from keyvet._execution.verdicts import Verdict, ruling_on, ruling_without_running
 from keyvet._languages.protocols import Language
-from keyvet._languages.python.prompt import parameter_names, signature
-from keyvet._languages.python.repair.signatures import Signature, entry_calls, quoted_signature, signature_in
+from keyvet._languages.python.annotations import AnnotatedSignature, entry_calls, quoted_signature, signature_in
+from keyvet._languages.python.prompt import entry_point_parameters, parameter_names
 from keyvet._languages.python.replies.assembly import prompt_code
 from keyvet._languages.python.runner import encoding
 from keyvet._languages.python.runner.requests import by_position
@@ -139,7 +139,7 @@ class Panel:
     def mark_flaky(self, plan: Plan, removed: frozenset[int], findings: list[Finding], facts: TaskFacts) -> None:
         """Make flaky each finding that does not hold on another date, in another order of sets or with other luck."""
         for index, member in enumerate(self.members):
-            for probe in self.language.probes(member.source, plan):
+            for probe in self.language.targeted_reruns(member.source, plan):
                 diagnoses = [Diagnosis.WRONG_VALUE]
                 if not (probe.for_new_values or self.trust.trust_reference):
                     diagnoses.append(Diagnosis.SOUND)
@@ -153,7 +153,7 @@ class Panel:
                 for finding in to_check:
                     again = turns_of[finding.case].get(finding.turn)
                     if again:
-                        diagnose_again(finding, index, again, probe.shows, facts)
+                        diagnose_again(finding, index, again, probe.instability, facts)
         if self.has_unmovable_clock:
             for finding in findings:
                 if finding.diagnosis is Diagnosis.WRONG_VALUE:
@@ -189,7 +189,7 @@ class Panel:
             return
         sources = {f"{reserve.program_id} passes it": reserve.source for reserve in self.reserves[:MAX_RESERVES]}
         for member in self.members:
-            for version, source in self.language.other_readings(member.source).items():
+            for version, source in self.language.other_versions(member.source).items():
                 sources[f"{member.program_id} passes it by the rules of {version}"] = source
         for why, source in sources.items():
             turns_of = sightings_in(plan, self.executor.trace(source, plan, removed, FIRST), plan.cases)
@@ -230,20 +230,20 @@ class Panel:
         if not (self._signatures and entry_point):
             return None
         for request in dict.fromkeys(entry_calls(calls, entry_point)):
-            by_signature = [each.misfits(request) for each in self._signatures]
+            by_signature = [each.wrongly_typed(request) for each in self._signatures]
             if all(by_signature):
                 return by_signature[0][0]
         return None
 
     @cached_property
-    def _signatures(self) -> list[Signature]:
+    def _signatures(self) -> list[AnnotatedSignature]:
         """The prompt's signature, or else those of two or more members. No signature overrules a task's own key."""
         task = self.executor.task
         examples = examples_of(self.executor)
         if self.trust.trust_reference or self.trust.has_own_keys or not task.entry_point:
             return []
         sources = [prompt_code(task.prompt)]
-        if signature(task) is None:
+        if entry_point_parameters(task) is None:
             quoted = quoted_signature(task.prompt, task.entry_point)
             if quoted:
                 sources = [quoted]

@@ -16,7 +16,7 @@ from keyvet._core.observations import CaseResult, Ending, OutcomeKind, Reading, 
 from keyvet._core.plans import Plan, Step
 from keyvet._core.rules import FLOAT_NOISE, Comparison, LetterCase, Order
 from keyvet._execution.sightings import sightings_in
-from keyvet._languages.pairs import answers
+from keyvet._languages.pairs import matching
 from keyvet._languages.python.runner import encoding, plain
 from keyvet._languages.python.runner.wording import deciding_call, show_outcome, show_request, show_value
 
@@ -110,12 +110,12 @@ def _are_equal_by(comparison: Comparison, reading: Reading, is_stdin: bool) -> b
     if actual is plain.NOT_PLAIN or expected is plain.NOT_PLAIN:
         return False
     if is_stdin:
-        return answers.same_text(str(actual), str(expected), comparison)
+        return matching.same_text(str(actual), str(expected), comparison)
     acceptable = [expected]
     if isinstance(expected, list) and len(expected) == 1:  # some keys wrap each result in a list
         acceptable += expected
     try:
-        return any(answers.same_result(actual, value, comparison) for value in acceptable)
+        return any(matching.same_result(actual, value, comparison) for value in acceptable)
     except (ValueError, TypeError, ArithmeticError, RecursionError):
         return False
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from keyvet._core.observations import Outcome, OutcomeKind
 from keyvet._core.tasks import Task
-from keyvet._languages.pairs.arguments import request_for
+from keyvet._languages.pairs.conversion import request_for
 from keyvet._languages.python.programs.inspection import lacks_definition, only_asserts
 from keyvet._languages.python.prompt import CONTRACT_FUNCTION, contract_program
 from keyvet._languages.python.runner import encoding, requests

@@ -19,8 +19,8 @@ from keyvet._execution.reference import Assessment, ReferenceCheck, RunMethod, f
 from keyvet._execution.stdin import StdinExecutor
 from keyvet._execution.tables import MIN_AHEAD, run_table
 from keyvet._languages.coverage import Coverage
+from keyvet._languages.pairs.examples import examples_in
 from keyvet._languages.pairs.plan import PairsPlan
-from keyvet._languages.pairs.samples import examples_in
 from keyvet._languages.protocols import Language
 from keyvet._languages.python.language import PYTHON
 from keyvet._languages.python.prompt import CONTRACT_FUNCTION

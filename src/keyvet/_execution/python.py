@@ -26,8 +26,8 @@ from keyvet._execution.tables import (
     with_guards,
 )
 from keyvet._languages.pairs.plan import PairsPlan
-from keyvet._languages.python.libraries import installed
-from keyvet._languages.python.programs.purity import traits_of
+from keyvet._languages.python.libraries import install_stamps
+from keyvet._languages.python.programs.static_analysis import analysis_of
 from keyvet._languages.python.runner.batched_calls import LONG_TABLE, BatchedCalls, has_digest
 from keyvet._languages.python.runner.jobs import needs_extras
 from keyvet._languages.python.runner.players import ConstantResponder, LazyResponder, Responder
@@ -75,7 +75,7 @@ class PythonExecutor:
     def compile_ahead(self, sources: list[str]) -> None:
         """Compile programs before any is run, which is quicker than taking turns with the sandbox."""
         for source in sources[:MAX_COMPILED_AHEAD]:
-            traits_of(source)
+            analysis_of(source)
 
     def expect(self, source: str, requests: list[bytes]) -> None:
         """Name requests that are likely to come first, so that they may be sent with the program itself."""
@@ -120,7 +120,7 @@ class PythonExecutor:
             return Run(Ending.PASSED, fault=trimmed(session.observe(request)))
 
         ask = partial(run_program, self._sandbox, session, answer)
-        run = ask() if session.traits.stateless else _cached_run(session.bucket, request, ask)
+        run = ask() if session.analysis.stateless else _cached_run(session.bucket, request, ask)
         if run.ending is Ending.NOT_LOADED:
             return None
         return run.fault
@@ -132,7 +132,7 @@ class PythonExecutor:
         session.needs_whole_values = True
 
         def collect() -> Run:
-            is_batched = session.traits.stateless and len(table) >= LONG_TABLE
+            is_batched = session.analysis.stateless and len(table) >= LONG_TABLE
             outcomes = BatchedCalls(table).outcomes(session) if is_batched else []
             outcomes += (session.observe(entry.request) for entry in table[len(outcomes) :])
             return Run(Ending.PASSED, [StepRun(0, Ending.PASSED, calls=[Call(b"", each) for each in outcomes])])
@@ -167,7 +167,7 @@ class PythonExecutor:
         """Run a suite with the program in a process of its own. Inputs that the task `refuses` are kept from it."""
         session = self._session_for(source, variant, plan, options)
         responder = with_guards(session, options, refuses)
-        if session.traits.stateless and not self._batches_for(session, plan, options):
+        if session.analysis.stateless and not self._batches_for(session, plan, options):
             run = load_and_run_table(self._sandbox, plan, responder, options)
             if run:
                 return run  # its calls are cached one by one, for other suites to use
@@ -183,14 +183,14 @@ class PythonExecutor:
     def run_shared(self, source: str, variant: Variant, plan: PythonPlan, options: RunOptions) -> Run:
         """Run a suite and a program in one sandboxed process."""
         session = self._session_for(source, variant, plan, options)
-        if session.traits.syntax_error:
+        if session.analysis.syntax_error:
             return not_loaded(session.begin())
 
         def attempt() -> Run:
             with_extras = _needs_extras(plan) or needs_extras(source)
             child = self._sandbox.child(variant.hash_seed, bool(plan.framework), with_extras=with_extras)
             try:
-                packages = (*_imported_by(plan), *session.traits.packages)
+                packages = (*_imported_by(plan), *session.analysis.packages)
                 return SuiteRelay(child, None, plan, options, packages).run(suite_job(plan, options, source))
             finally:
                 child.close()
@@ -207,15 +207,15 @@ class PythonExecutor:
     def _run_suite(self, session: PythonSession, responder: Responder, plan: PythonPlan, options: RunOptions) -> Run:
         """Run a suite of source code: as a table if that is still to be tried, and otherwise in its own process."""
         session.needs_whole_values = False
-        is_untried = self._batches_for(session, plan, options) or not session.traits.stateless
+        is_untried = self._batches_for(session, plan, options) or not session.analysis.stateless
         if is_untried:
             run = self._run_table(session, responder, plan, options)
             if run:
                 return run
-        if plan.sharing.uses_files and not session.traits.syntax_error:
+        if plan.sharing.uses_files and not session.analysis.syntax_error:
             return self._sandbox.retry_if_killed(lambda: self._run_in_one_folder(session, responder, plan, options))
         seed = session.config.variant.hash_seed
-        contained = session.traits.contained
+        contained = session.analysis.contained
         return run_program(self._sandbox, responder, lambda: self._relay(responder, plan, options, seed, contained))
 
     def _run_table(self, session: PythonSession, responder: Responder, plan: Plan, options: RunOptions) -> Run | None:
@@ -225,7 +225,7 @@ class PythonExecutor:
 
     def _batches_for(self, session: PythonSession, plan: Plan, options: RunOptions) -> BatchedCalls | None:
         """The plan's table as batches of calls, if it is long and this run can take it that method."""
-        if len(plan.graded_entries) < LONG_TABLE or options.keep_going or not session.traits.stateless:
+        if len(plan.graded_entries) < LONG_TABLE or options.keep_going or not session.analysis.stateless:
             return None
         if plan not in self._batches:
             self._batches[plan] = BatchedCalls(plan.graded_entries, self._large_results)
@@ -256,7 +256,7 @@ class PythonExecutor:
         self, responder: Responder, plan: PythonPlan, options: RunOptions, hash_seed: int, program_is_contained: bool
     ) -> Run:
         """Run a suite in its own process, which is used again if neither side can have changed it."""
-        is_reusable = program_is_contained and plan.traits.contained and plan.prompt.contained
+        is_reusable = program_is_contained and plan.analysis.contained and plan.prompt.contained
         if is_reusable and hash_seed in self._suite_children:
             child = self._suite_children.pop(hash_seed)
         else:
@@ -299,7 +299,7 @@ class PythonExecutor:
         """The key of a whole run among the observations of its program."""
         if isinstance(plan, PythonPlan):
             digest = plan.digest
-            packages = plan.traits.packages
+            packages = plan.analysis.packages
         else:
             assert isinstance(plan, PairsPlan)
             if plan not in self._pairs_digests:
@@ -307,7 +307,7 @@ class PythonExecutor:
             digest = self._pairs_digests[plan]
             packages = ()
         how = (options.max_stops, options.keep_going)
-        return f"{digest} {how} {sorted(options.removed)} {installed(packages)}".encode()
+        return f"{digest} {how} {sorted(options.removed)} {install_stamps(packages)}".encode()
 
 
 def _cached_run(bucket: CacheBucket, key: bytes, make: Callable[[], Run]) -> Run:
@@ -321,7 +321,7 @@ def _cached_run(bucket: CacheBucket, key: bytes, make: Callable[[], Run]) -> Run
 
 def _imported_by(plan: PythonPlan) -> tuple[str, ...]:
     """The packages that the suite's process may have to import."""
-    return (*plan.traits.packages, *plan.value_packages, *plan.prompt.packages)
+    return (*plan.analysis.packages, *plan.value_packages, *plan.prompt.packages)
 
 
 def _needs_extras(plan: PythonPlan) -> bool:

@@ -25,7 +25,7 @@ from keyvet._core.tasks import Task
 from keyvet._guest.suite.recorder import UNEXPECTED_PASS
 from keyvet._languages.protocols import Language
 from keyvet._languages.python import libraries
-from keyvet._languages.python.programs.purity import traits_of
+from keyvet._languages.python.programs.static_analysis import analysis_of
 from keyvet._languages.python.runner import plain
 from keyvet._languages.python.runner.encoding import raised_in
 from keyvet._languages.python.suites.plan import PythonPlan
@@ -141,7 +141,7 @@ class ReferenceCheck:
         """Whether the texts show that only a very large result could fail the reference in a separate process."""
         if plan not in self._skippable:
             if plan.can_share_process:
-                is_safe = plan.table is not None and traits_of(self.reference).contained
+                is_safe = plan.table is not None and analysis_of(self.reference).contained
             else:
                 is_safe = not self.reference or self._language.facts(self.reference).is_self_contained
             self._skippable[plan] = is_safe and not self._check_libraries(plan)
@@ -215,12 +215,12 @@ def _missing_libraries(who: str, missing: list[str], is_suites_own: bool = False
 
 def _is_conclusive(plan: Plan, source: str, separate: Run) -> bool:
     """Whether a shared process is sure to give the same as this separate run, and so need not be tried."""
-    if not plan.can_share_process or traits_of(source).syntax_error:
+    if not plan.can_share_process or analysis_of(source).syntax_error:
         return True
     failed = [step for step in separate.steps if has_failed(step)]
     if separate.ending is Ending.PASSED and not failed:
         return True
-    if plan.table is None or not traits_of(source).contained:
+    if plan.table is None or not analysis_of(source).contained:
         return False
     outcomes = [call.outcome for step in failed for call in step.calls]
     if not outcomes and separate.fault:

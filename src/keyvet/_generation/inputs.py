@@ -15,11 +15,11 @@ from keyvet._core.plans import Plan
 from keyvet._core.tasks import Program, Task
 from keyvet._generation.stdin_grammar import StdinGrammar
 from keyvet._generation.stdin_inference import infer_grammar
-from keyvet._languages.pairs.arguments import as_stored
+from keyvet._languages.pairs.conversion import as_json_value
 from keyvet._languages.pairs.plan import PairsPlan
 from keyvet._languages.python.prompt import parameter_names
-from keyvet._languages.python.repair.values import MAX_LITERAL_CHARACTERS, as_literal
 from keyvet._languages.python.runner import plain, requests
+from keyvet._languages.python.values import MAX_LITERAL_CHARACTERS, as_literal
 
 Values = tuple[Any, ...]
 # Later versions keep two equal lists as one, which a literal does not, and their bytes vary from run to run.
@@ -87,7 +87,7 @@ class CallFormat:
 
     def _text_of(self, arguments: list[Any]) -> str | None:
         if self.as_json:
-            return jsontext.dumps(arguments, default=as_stored)
+            return jsontext.dumps(arguments, default=as_json_value)
         # `repr` is many times quicker, and is right unless there is a set, a call or a float that has no literal.
         text = repr(arguments)
         if len(text) > MAX_LITERAL_CHARACTERS or _MAY_NOT_BE_A_LITERAL.search(text):

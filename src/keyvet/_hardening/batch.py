@@ -29,7 +29,7 @@ from keyvet._hardening.freezing import Freezer
 from keyvet._hardening.mutants import Mutant, classify_mutants, make_mutants, run_survivors
 from keyvet._hardening.search import InputSearch
 from keyvet._hardening.supplied import SUPPLIED_COUNTS, inputs_in
-from keyvet._languages.coverage import Surveyed
+from keyvet._languages.coverage import CoverageProgram
 from keyvet._reporting.certified_summaries import HardenSettings
 from keyvet._reporting.rows import HardenedSuite
 from keyvet._sandbox.sandbox import Sandbox
@@ -203,10 +203,10 @@ def _search_targets(
     """The programs that the search tries to expose, each with a bit of its own."""
     targets = [
         *(
-            Target(each.program_id, Surveyed(each.source, function, with_marks=True), is_known_wrong=True)
+            Target(each.program_id, CoverageProgram(each.source, function, with_marks=True), is_known_wrong=True)
             for each in wrong
         ),
-        *(Target(each.program_id, Surveyed(each.source, function)) for each in dissenting),
+        *(Target(each.program_id, CoverageProgram(each.source, function)) for each in dissenting),
         *(mutant.target for mutant in mutants if not mutant.is_held_out),
     ]
     for number, target in enumerate(targets):

@@ -22,12 +22,12 @@ from keyvet._generation.inputs import Input, InputFormat, Origin, input_format_o
 from keyvet._generation.selection import CandidateInput
 from keyvet._languages.pairs.plan import PairsPlan
 from keyvet._languages.pairs.writer import PairsWriter
-from keyvet._languages.python.repair.styles import PythonWriter
-from keyvet._languages.python.repair.views import sight_in
+from keyvet._languages.python.new_cases.comparison import comparison_in
+from keyvet._languages.python.new_cases.writer import PythonWriter
 from keyvet._languages.python.runner import requests
 from keyvet._languages.python.runner.encoding import is_live, raised_in
 from keyvet._languages.python.suites.plan import PythonPlan
-from keyvet._languages.suite_kinds import demands_of, typical
+from keyvet._languages.suite_kinds import strictness_of, typical_plan
 
 
 @dataclass
@@ -77,13 +77,15 @@ def build_corpus(panel: Panel, repairs: dict[Plan, list[VettedSuite]]) -> SeedCo
     passed = {plan: _passed_steps(panel, plan) for plan in (examples, *repaired, *repaired_by_first)}
     calls = {plan: [call for step in steps for call in step.calls] for plan, steps in passed.items()}
 
-    model = typical(repaired) or typical([plan for plan in repairs if plan.cases or isinstance(plan, PairsPlan)])
+    model = typical_plan(repaired) or typical_plan(
+        [plan for plan in repairs if plan.cases or isinstance(plan, PairsPlan)]
+    )
     samples = [call.request for plan in (examples, *repaired) for call in calls[plan]]
     input_format = input_format_of(executor.task, model, samples, panel.members)
     passing = [call.outcome.value for call in calls[model]] if model in repaired else []
     corpus = SeedCorpus(input_format, _writer_for(executor, input_format, model, passing, repaired), repaired)
 
-    demands = {plan: demands_of(plan, passed[plan], input_format.function) for plan in repaired}
+    demands = {plan: strictness_of(plan, passed[plan], input_format.function) for plan in repaired}
     if 2 * sum(each.is_open for each in demands.values()) > len(repaired):
         return corpus  # most suites allow several results, so no new case may name one
     corpus.checking_more = {plan for plan, each in demands.items() if each.says_more}
@@ -125,7 +127,7 @@ def _writer_for(
     task = executor.task
     function = input_format.function
     if function is not None and not input_format.as_json:
-        habits = sight_in(repaired, function, task.atol)
+        habits = comparison_in(repaired, function, task.atol)
         return PythonWriter(function, model if isinstance(model, PythonPlan) else None, habits)
     checker = executor.checker_for(function)
     if isinstance(model, PairsPlan):

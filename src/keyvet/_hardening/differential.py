@@ -15,10 +15,10 @@ from keyvet._generation.features import BitIndex
 from keyvet._generation.inputs import Input, pooled_step_budget
 from keyvet._generation.selection import CandidateInput
 from keyvet._hardening.corpus import SeedCorpus
-from keyvet._languages.coverage import Reply, Surveyed
+from keyvet._languages.coverage import CoverageProgram, CoverageResult
 from keyvet._languages.python.prompt import CONTRACT_FUNCTION, contract_program
-from keyvet._languages.python.repair.values import holds_float
 from keyvet._languages.python.runner import encoding, plain
+from keyvet._languages.python.values import holds_float
 
 # The least budget for a proposed input: a few milliseconds, so that a whole suite is quick for any fair program.
 MIN_STEP_BUDGET = 20_000
@@ -35,13 +35,13 @@ class Target:
     """A program that the search tries to expose: one that is labelled wrong, a mutant, or a dissenter."""
 
     program_id: Id
-    runnable: Surveyed
+    runnable: CoverageProgram
     # Whether it is known to be wrong. Only such a program can justify an unsafe input.
     is_known_wrong: bool = False
     # What stands for it in a candidate's `wrong_programs` or `mutants`.
     bit: int = 0
     # The inputs on which it differs from the lead, with what it did.
-    exposed_by: dict[CandidateInput, Reply] = field(default_factory=dict)
+    exposed_by: dict[CandidateInput, CoverageResult] = field(default_factory=dict)
     # For a known wrong program: the inputs on which it ran out of steps, and which have yet to be tried with more.
     slowed_by: list[CandidateInput] = field(default_factory=list)
 
@@ -56,7 +56,7 @@ class _CorrectProgram:
     """A correct program, with the steps that it gets for each input."""
 
     program: Program
-    runnable: Surveyed
+    runnable: CoverageProgram
     budget: int
 
 
@@ -70,20 +70,21 @@ class DifferentialTester:
         # The inputs of the latest `run_lead` on which the lead ran out of steps.
         self.costly: list[Input] = []
         # For each candidate that the programs dispute: the first that differs from the lead, and what it did.
-        self.disputes: dict[CandidateInput, tuple[Program, Reply]] = {}
+        self.disputes: dict[CandidateInput, tuple[Program, CoverageResult]] = {}
         self._corpus = corpus
         self._branch_bits = BitIndex()
-        self._known_paths: dict[tuple[Surveyed, bytes], int] = {}
+        self._known_paths: dict[tuple[CoverageProgram, bytes], int] = {}
         function = corpus.input_format.function
         budget = pooled_step_budget(corpus.input_format)
         self._correct = [
-            _CorrectProgram(program, Surveyed(program.source, function, with_marks=True), budget) for program in correct
+            _CorrectProgram(program, CoverageProgram(program.source, function, with_marks=True), budget)
+            for program in correct
         ]
-        self._contract: Surveyed | None = None
+        self._contract: CoverageProgram | None = None
         if function and function == executor.task.entry_point:
             source = contract_program(executor.task, correct[0].source)
             if source:
-                self._contract = Surveyed(source, CONTRACT_FUNCTION)
+                self._contract = CoverageProgram(source, CONTRACT_FUNCTION)
 
     @property
     def programs(self) -> list[Program]:
@@ -108,7 +109,7 @@ class DifferentialTester:
         if not self._correct:
             return []
         for each in self._correct:
-            steps = sorted(reply.fuel for reply in replies[each].values() if not reply.is_costly)
+            steps = sorted(reply.steps for reply in replies[each].values() if not reply.is_costly)
             lower_quartile = steps[len(steps) // 4]
             each.budget = max(MIN_STEP_BUDGET, BUDGET_MARGIN * lower_quartile)
         lead, *others = self._correct
@@ -121,7 +122,7 @@ class DifferentialTester:
         """Those that the task's contract and validator allow."""
         if self._contract and inputs:
             replies = self._run(self._contract, inputs, MIN_STEP_BUDGET)
-            if all(reply.value.decode(errors="replace") in OWN_FAULTS or reply.unloaded for reply in replies):
+            if all(reply.value.decode(errors="replace") in OWN_FAULTS or reply.failed_to_load for reply in replies):
                 self._contract = None  # it is broken, so the vetted inputs must say what is valid
             else:
                 inputs = [each for each, reply in zip(inputs, replies, strict=True) if reply.returned]
@@ -176,20 +177,20 @@ class DifferentialTester:
         _, reply = self.disputes[candidate]
         return reply.returned
 
-    def _repeats_vetted_results(self, replies: dict[Input, Reply]) -> bool:
+    def _repeats_vetted_results(self, replies: dict[Input, CoverageResult]) -> bool:
         """Whether a program gives the vetted result on most of the vetted inputs that it finishes."""
         vetted = self._corpus.vetted
         finished = [given for given, reply in replies.items() if given in vetted and not reply.is_costly]
         repeated = sum(self._would_pass(given, vetted[given], replies[given].value) for given in finished)
         return 2 * repeated > len(finished)
 
-    def _make_candidates(self, inputs: list[Input], replies: list[Reply]) -> list[CandidateInput]:
+    def _make_candidates(self, inputs: list[Input], replies: list[CoverageResult]) -> list[CandidateInput]:
         """A candidate for each reply of the lead that a case could expect."""
         candidates = []
         for given, reply in zip(inputs, replies, strict=True):
             if reply.is_costly or not (reply.returned or reply.value in self._corpus.errors):
                 continue
-            candidate = CandidateInput(given, reply.value, raises=not reply.returned, steps=reply.fuel)
+            candidate = CandidateInput(given, reply.value, raises=not reply.returned, steps=reply.steps)
             candidate.is_agreed = given.text not in self._corpus.disputed
             candidate.branches = self._branches(self._correct[0].runnable, reply)
             if self._can_write(candidate):
@@ -203,7 +204,7 @@ class DifferentialTester:
         return writer.can_write(candidate.as_case)
 
     def _compare_with_lead(
-        self, other: _CorrectProgram, candidates: list[CandidateInput], replies: list[Reply]
+        self, other: _CorrectProgram, candidates: list[CandidateInput], replies: list[CoverageResult]
     ) -> None:
         for candidate, reply in zip(candidates, replies, strict=True):
             if not self._meets(candidate, reply):
@@ -212,12 +213,12 @@ class DifferentialTester:
                 self.disputes.setdefault(candidate, (other.program, reply))
                 continue
             candidate.branches |= self._branches(other.runnable, reply)
-            candidate.steps = max(candidate.steps, reply.fuel)
+            candidate.steps = max(candidate.steps, reply.steps)
             # Where one gives 3 and another 3.0000000001, the case needs the tolerance that a float is written with.
             if reply.value != candidate.expected and _has_floats(reply.value) and not _has_floats(candidate.expected):
                 candidate.expected = reply.value
 
-    def _meets(self, candidate: CandidateInput, reply: Reply) -> bool:
+    def _meets(self, candidate: CandidateInput, reply: CoverageResult) -> bool:
         """Whether a program that replied so would pass the candidate's case."""
         if candidate.raises:
             return not reply.returned and reply.value == candidate.expected
@@ -226,7 +227,7 @@ class DifferentialTester:
     def _would_pass(self, given: Input, expected: bytes, result: bytes) -> bool:
         return expected == result or self._corpus.writer.passes(NewCase(given.text, expected), result)
 
-    def _branches(self, program: Surveyed, reply: Reply) -> int:
+    def _branches(self, program: CoverageProgram, reply: CoverageResult) -> int:
         """The path of one run as a set of bits, with a bit for each branch of the program and how it was taken."""
         path = (program, reply.marks)
         if path not in self._known_paths:
@@ -234,9 +235,11 @@ class DifferentialTester:
             self._known_paths[path] = sum(bits)
         return self._known_paths[path]
 
-    def _run(self, program: Surveyed, inputs: list[Input], budget: int, max_overruns: int = 0) -> list[Reply]:
+    def _run(
+        self, program: CoverageProgram, inputs: list[Input], budget: int, max_overruns: int = 0
+    ) -> list[CoverageResult]:
         replies = self.executor.survey.run(program, [each.marshalled for each in inputs], budget, max_overruns)
-        self.steps_spent += sum(reply.fuel for reply in replies)
+        self.steps_spent += sum(reply.steps for reply in replies)
         return replies
 
 

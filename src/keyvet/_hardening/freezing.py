@@ -80,7 +80,7 @@ class Freezer:
         plan = self.panel.executor.plan(draft.suite)
         failing_lines: set[int] = set()
         for member in self.panel.members:
-            for probe in self.panel.language.probes(member.source, plan):
+            for probe in self.panel.language.targeted_reruns(member.source, plan):
                 failing_lines.update(step.line for step in self._failing_steps(probe.source, plan, probe.variant))
         spans = zip(chosen, draft.lines, strict=True)
         return [case for case, (first, last) in spans if failing_lines.isdisjoint(range(first, last + 1))]

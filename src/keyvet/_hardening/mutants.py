@@ -19,7 +19,7 @@ from keyvet._hardening.differential import DifferentialTester, Target
 from keyvet._hardening.domain import InputDomain
 from keyvet._hardening.freezing import FrozenSuite
 from keyvet._hardening.search import InputSearch
-from keyvet._languages.coverage import Surveyed
+from keyvet._languages.coverage import CoverageProgram
 
 MAX_MUTANTS = 60
 # The search that decides which held-out mutants are wrong gets this many times the budget.
@@ -62,7 +62,7 @@ def make_mutants(
     for member, edit in rng.shuffled(edits):
         source = apply(member.source, [edit])
         fingerprint = language.fingerprint(source, function)
-        runnable = Surveyed(source, function, kin=member.source)
+        runnable = CoverageProgram(source, function, mutant_of=member.source)
         if fingerprint in seen or not executor.survey.can_run(runnable):
             continue
         seen.add(fingerprint)

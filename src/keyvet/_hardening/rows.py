@@ -14,7 +14,7 @@ from keyvet._generation.selection import CandidateInput
 from keyvet._hardening.differential import DifferentialTester, Target
 from keyvet._hardening.freezing import FrozenSuite
 from keyvet._hardening.mutants import Mutant, MutantStatus
-from keyvet._languages.coverage import Reply
+from keyvet._languages.coverage import CoverageResult
 from keyvet._languages.python.runner.wording import show_request, show_value
 from keyvet._reporting.rows import DisputedInput, HardenedSuite, ProgramEvidence, Side, Survivor
 from keyvet._reporting.text_files import unified_diff
@@ -170,7 +170,7 @@ def _expected_text(candidate: CandidateInput, verb: str = "") -> str:
     return verb + show_value(candidate.expected)
 
 
-def _reply_text(reply: Reply, verb: str = "") -> str:
+def _reply_text(reply: CoverageResult, verb: str = "") -> str:
     if reply.is_costly:
         return "did not end"
     if reply.returned:

@@ -17,7 +17,7 @@ from keyvet._datasets.renaming import Renaming
 from keyvet._datasets.rows import fields
 from keyvet._datasets.rows.view import RowView
 from keyvet._generation.inputs import Input, InputFormat, Origin, Values
-from keyvet._languages.python.prompt import signature
+from keyvet._languages.python.prompt import entry_point_parameters
 from keyvet._languages.python.replies.calls import calls_in, positional_arguments, survives_json
 from keyvet._languages.python.runner import requests
 
@@ -55,7 +55,7 @@ def read_supplied(rows: Rows, dataset: Dataset, skip_bad_rows: bool) -> Supplied
 
 def inputs_in(suites: list[Suite], task: Task, input_format: InputFormat, lead: Program) -> Iterator[Input | None]:
     """Each input of the suites, or None for one that does not fit the task. Expected values are never looked at."""
-    parameters = signature(task, lead.source)
+    parameters = entry_point_parameters(task, lead.source)
     function = input_format.function
 
     def from_arguments(values: Values) -> Input | None:

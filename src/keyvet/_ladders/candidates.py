@@ -22,9 +22,9 @@ from keyvet._core.cache import digest
 from keyvet._core.errors import InputError
 from keyvet._ladders.diffs import UnusableCandidate, apply_diff, encode_text, is_diff
 from keyvet._ladders.files import list_files
-from keyvet._languages.fences import FencedBlock, fenced_blocks
-from keyvet._languages.markup import answer_of
 from keyvet._languages.python.replies.assembly import complete
+from keyvet._languages.replies.blocks import answer_of
+from keyvet._languages.replies.fences import FencedBlock, fenced_blocks
 
 # A reply or a diff; the bytes of the one editable file; files by their paths; or a file, diff or folder on disk.
 Candidate = str | bytes | Mapping[str, str | bytes] | os.PathLike[str]

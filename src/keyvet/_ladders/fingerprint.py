@@ -17,7 +17,7 @@ from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any
 
-from keyvet._languages.python.imports import imported_names
+from keyvet._languages.python.libraries import imported_names
 from keyvet._reporting.manifest import digest_of_file
 
 # A dataclass field with this key in its metadata is left out.

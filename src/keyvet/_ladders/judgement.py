@@ -12,7 +12,7 @@ from msgspec import Struct
 from keyvet._core.errors import InputError
 from keyvet._core.rates import Rate, within_suite
 from keyvet._core.tasks import Row
-from keyvet._languages.markup import answer_of
+from keyvet._languages.replies.blocks import answer_of
 
 PASS, FAIL, INCONCLUSIVE = VERDICTS = ("pass", "fail", "inconclusive")
 # No rung gives this verdict. It marks a rung that was not run, as when one that it needs did not pass.

@@ -10,11 +10,11 @@ from typing import NamedTuple, Protocol
 from keyvet._guest.program.coverage_run import COSTLY, RAISED, RETURNED
 
 
-class Reply(NamedTuple):
+class CoverageResult(NamedTuple):
     """What a program did on one input: how it ended, the steps that it took, and the branches that it marked."""
 
-    word: bytes
-    fuel: int = 0
+    ending: bytes
+    steps: int = 0
     marks: bytes = b""
     # The encoded result, or the name of the exception.
     value: bytes = b""
@@ -22,22 +22,22 @@ class Reply(NamedTuple):
     @property
     def is_costly(self) -> bool:
         """Whether it ran out of steps or of time."""
-        return self.word == COSTLY
+        return self.ending == COSTLY
 
     @property
     def returned(self) -> bool:
-        return self.word == RETURNED
+        return self.ending == RETURNED
 
     @property
-    def unloaded(self) -> bool:
-        return self == UNLOADED
+    def failed_to_load(self) -> bool:
+        return self == FAILED_TO_LOAD
 
 
-UNLOADED = Reply(RAISED, value=b"an error while loading")
+FAILED_TO_LOAD = CoverageResult(RAISED, value=b"an error while loading")
 
 
 @dataclass(eq=False)
-class Surveyed:
+class CoverageProgram:
     """A program to run with coverage. With no entry point it is a script."""
 
     source: str
@@ -45,16 +45,18 @@ class Surveyed:
     # Whether its branches are recorded, and not only its steps.
     with_marks: bool = False
     # For a mutant, the source that it was made from.
-    kin: str = ""
+    mutant_of: str = ""
 
 
 class Coverage(Protocol):
     """Runs one language's programs with a step budget, and records their branches if they are `with_marks`."""
 
-    def can_run(self, program: Surveyed) -> bool:
+    def can_run(self, program: CoverageProgram) -> bool:
         """Whether the program builds."""
 
-    def run(self, program: Surveyed, inputs: Sequence[bytes], step_budget: int, patience: int = 0) -> list[Reply]:
+    def run(
+        self, program: CoverageProgram, inputs: Sequence[bytes], step_budget: int, patience: int = 0
+    ) -> list[CoverageResult]:
         """Run the program on each input, which is a marshalled text or tuple of arguments, with a fresh budget.
 
         With `patience`, the results end after that many costly ones.

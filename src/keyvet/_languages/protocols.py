@@ -61,13 +61,13 @@ class ProgramFacts(NamedTuple):
     reads_fixed_clock: bool = False
 
 
-class Probe(NamedTuple):
+class TargetedRerun(NamedTuple):
     """A rerun of a program that changes one thing, such as the date, to see whether a result depends on it."""
 
     source: str
     variant: Variant
     # What it means if the result changes.
-    shows: Instability
+    instability: Instability
     # It only keeps a new value from being written, and has no say on a case that passes as it is.
     for_new_values: bool = False
 
@@ -111,11 +111,11 @@ class Language(ABC):
         """The conditions under which a trusted program runs every case again, to show results that vary."""
         return (SECOND,)
 
-    def probes(self, source: str, plan: Plan) -> Iterable[Probe]:
+    def targeted_reruns(self, source: str, plan: Plan) -> Iterable[TargetedRerun]:
         """Further reruns that the text gives a reason for, such as on other dates for a program that reads a clock."""
         return ()
 
-    def other_readings(self, source: str) -> dict[str, str]:
+    def other_versions(self, source: str) -> dict[str, str]:
         """The program as other versions of the language would run it, by their names. An old key may rest on one."""
         return {}
 

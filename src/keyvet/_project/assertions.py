@@ -11,13 +11,22 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from keyvet._core.plans import ClaimStyle
-from keyvet._languages.python.repair.values import agree
 from keyvet._languages.python.runner.wording import shorten
 from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.rows import PythonRow
 from keyvet._languages.python.suites.steps import PythonStep
-from keyvet._languages.python.syntax import NOT_LITERAL, argument, called, dotted, is_literal, last_part, literal, walk
+from keyvet._languages.python.syntax import (
+    NOT_LITERAL,
+    argument,
+    called_name,
+    dotted_name,
+    is_literal,
+    last_part,
+    literal,
+    walk,
+)
+from keyvet._languages.python.values import agree
 from keyvet._project.guest.running.watching import RAISED, site_of
 from keyvet._project.guest.values import literal_of
 from keyvet._project.plan import last_line_of, parse_expression
@@ -142,10 +151,10 @@ class AssertionExplainer:
                 return "None"
             return f"something {claim.style.name.lower()}"
         known = failure.variables | test.parameters
-        value = failure.values.get(site_of(claim.expected)) or known.get(dotted(claim.expected))
+        value = failure.values.get(site_of(claim.expected)) or known.get(dotted_name(claim.expected))
         written = literal_of(literal(claim.expected)) or self._quoted(claim.expected)
         text = value.text if value else written
-        if last_part(called(claim.method)) == "assertCountEqual":
+        if last_part(called_name(claim.method)) == "assertCountEqual":
             return f"{text} in any order"
         if claim.style is ClaimStyle.CLOSE:
             return f"about {text}"
@@ -168,8 +177,8 @@ def is_object_literal(node: ast.expr) -> bool:
     """Whether a node spells out an object, as `Point(1, 2)` and `Colour.RED` do. It goes by their capitals."""
     if isinstance(node, ast.Call):
         given = (*node.args, *(word.value for word in node.keywords))
-        return last_part(called(node))[:1].isupper() and all(is_literal(n) or is_object_literal(n) for n in given)
-    return isinstance(node, ast.Attribute) and node.attr.isupper() and last_part(dotted(node.value))[:1].isupper()
+        return last_part(called_name(node))[:1].isupper() and all(is_literal(n) or is_object_literal(n) for n in given)
+    return isinstance(node, ast.Attribute) and node.attr.isupper() and last_part(dotted_name(node.value))[:1].isupper()
 
 
 def parse_value(value: ShownValue | None) -> object:
@@ -221,7 +230,7 @@ def _pattern_in(statement: ast.stmt) -> ast.expr | None:
         call = statement.items[0].context_expr
     if not call:
         return None
-    position = 1 if last_part(called(call)) in _REGEX_ASSERTIONS else None
+    position = 1 if last_part(called_name(call)) in _REGEX_ASSERTIONS else None
     return argument(call, position, "match")
 
 
@@ -241,7 +250,7 @@ def _sides_of(claim: PythonClaim) -> list[ast.expr]:
         inner = inner.operand
     if isinstance(inner, ast.Compare):
         parts = [inner.left, *inner.comparators]
-    elif isinstance(inner, ast.Call) and called(inner) == "isinstance":
+    elif isinstance(inner, ast.Call) and called_name(inner) == "isinstance":
         parts = inner.args[:1]
     else:
         parts = [inner]
@@ -256,7 +265,7 @@ def _can_be_watched(case: PythonStep) -> bool:
 def _may_catch(step: PythonStep) -> bool:
     """Whether a block catches exceptions, so that a failure inside it may be what the test wants."""
     contexts = [item.context_expr for item in getattr(step.node, "items", ())]
-    return isinstance(step.node, ast.Try) or any("suppress" in called(node) for c in contexts for node in walk(c))
+    return isinstance(step.node, ast.Try) or any("suppress" in called_name(node) for c in contexts for node in walk(c))
 
 
 def _cells(row: PythonRow) -> Iterator[ast.expr]:

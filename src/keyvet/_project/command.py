@@ -11,7 +11,7 @@ from keyvet._core.edits import Edit, apply
 from keyvet._core.errors import InputError
 from keyvet._execution.workers.worker import cores
 from keyvet._languages.python.parsing import parse
-from keyvet._languages.python.programs.shape import shape_of
+from keyvet._languages.python.programs.fingerprint import fingerprint_of
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.source import Source
 from keyvet._project.diagnosis.audit import SuiteAudit
@@ -211,7 +211,7 @@ class _FileReview:
     def _without_duplicates(self, programs: list[PythonFile], by_shape: dict[str, PythonFile]) -> list[PythonFile]:
         distinct = []
         for program in programs:
-            first = by_shape.setdefault(shape_of(program.text, None), program)
+            first = by_shape.setdefault(fingerprint_of(program.text, None), program)
             if first is program:
                 distinct.append(program)
             else:

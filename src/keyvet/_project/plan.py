@@ -7,7 +7,7 @@ import ast
 import builtins
 
 from keyvet._languages.python.parsing import Function, parse, parse_strictly
-from keyvet._languages.python.prompt import Prompt
+from keyvet._languages.python.prompt import PromptCode
 from keyvet._languages.python.suites.binding import Binding
 from keyvet._languages.python.suites.flow import Flow
 from keyvet._languages.python.suites.plan import PythonPlan
@@ -48,7 +48,9 @@ def plan_in_project(text: str, packages: set[str]) -> PythonPlan:
     outside_fixtures = arguments - parametrized - binding.fixtures - _STANDARD_FIXTURES
     unbound = names_in(tree) - {name for node in nodes for name in bound_by(node)} - vars(builtins).keys()
     steps = find_steps(tree, binding, Flow(nodes, binding, outside_fixtures | unbound))
-    return PythonPlan(Source(text), None, tree, binding, Prompt(), steps, find_rows(steps, nodes, binding), None, [])
+    return PythonPlan(
+        Source(text), None, tree, binding, PromptCode(), steps, find_rows(steps, nodes, binding), None, []
+    )
 
 
 def functions_in(plan: PythonPlan) -> dict[int, PythonStep]:

@@ -22,7 +22,7 @@ from keyvet._datasets.keys import Key, key_in_row
 from keyvet._execution.executor import Executor
 from keyvet._execution.share import cases_of, cases_passed
 from keyvet._execution.verdicts import Reason, Ruling, Verdict, failing_case, ruling_on, ruling_without_running
-from keyvet._languages.python.naming import with_entry_point
+from keyvet._languages.python.entry_point import with_entry_point
 from keyvet._sandbox.sandbox import Sandbox
 
 # Why there is no verdict, besides the reasons that a suite can give.

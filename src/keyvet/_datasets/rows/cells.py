@@ -5,7 +5,7 @@ from typing import Any
 
 from keyvet._core import jsontext
 from keyvet._datasets.files import bounds
-from keyvet._languages.python.data_literals import has_adjacent_strings, read_literal, write_literal
+from keyvet._languages.python.parsing import has_adjacent_strings, read_literal, write_literal
 
 
 def decode(text: str) -> Any:

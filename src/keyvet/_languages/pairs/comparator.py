@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from keyvet._core.rules import Comparison, Rules
 from keyvet._core.tasks import Pairs
-from keyvet._languages.pairs import answers
-from keyvet._languages.pairs.arguments import encoded
+from keyvet._languages.pairs import matching
+from keyvet._languages.pairs.conversion import encode_output
 from keyvet._languages.protocols import Checker
 from keyvet._languages.python.runner import encoding, plain
 
@@ -37,11 +37,11 @@ class RulesChecker:
         with suppress(ValueError, RecursionError):
             actual_value, expected_value = self._decoded(output, expected)
             if self.is_stdin:
-                return answers.same_text(str(actual_value or ""), str(expected_value or ""), comparison, given)
+                return matching.same_text(str(actual_value or ""), str(expected_value or ""), comparison, given)
             # Far quicker on a long list, but a list takes a NaN to equal itself.
             if not encoding.may_hold_nan(expected) and actual_value == expected_value:
                 return True
-            return answers.same_result(actual_value, expected_value, comparison)
+            return matching.same_result(actual_value, expected_value, comparison)
         return False
 
     def exact(self) -> "RulesChecker":
@@ -64,7 +64,7 @@ class OutputComparator:
     def __init__(self, suite: Pairs, rules: Rules, checker: Checker | None) -> None:
         self.suite = suite
         self.comparison = rules.comparison(suite.fn_name)
-        self.expected: list[bytes | None] = [encoded(suite, text) for text in suite.outputs or ()]
+        self.expected: list[bytes | None] = [encode_output(suite, text) for text in suite.outputs or ()]
         self._is_stdin = suite.fn_name is None
         keeps_types = self.comparison.keeps_types and suite.outputs is None
         self._rules = RulesChecker(self.comparison, self._is_stdin, keeps_types)

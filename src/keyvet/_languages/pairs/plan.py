@@ -6,8 +6,8 @@ from functools import cached_property
 
 from keyvet._core.plans import Check, Claim, Plan, Step, TableEntry, TableRow
 from keyvet._core.tasks import Pairs, Task
-from keyvet._languages.pairs.arguments import request_for
 from keyvet._languages.pairs.comparator import OutputComparator
+from keyvet._languages.pairs.conversion import request_for
 from keyvet._languages.protocols import Checker
 from keyvet._languages.python.runner import encoding
 

@@ -14,9 +14,9 @@ from keyvet._core.plans import Plan
 from keyvet._core.rules import LetterCase, Rules
 from keyvet._core.tasks import Pairs
 from keyvet._core.writing import Draft, NewCase
-from keyvet._languages.pairs import answers
-from keyvet._languages.pairs.arguments import encoded
+from keyvet._languages.pairs import matching
 from keyvet._languages.pairs.comparator import OutputComparator
+from keyvet._languages.pairs.conversion import encode_output
 from keyvet._languages.pairs.plan import PairsPlan
 from keyvet._languages.protocols import Checker
 from keyvet._languages.python.runner import encoding
@@ -50,12 +50,12 @@ class OutputStyle:
         self._is_wrapped = is_wrapped
         self._is_stdin = comparator.suite.fn_name is None
         tokens = [token for sample in _within_size_limit(samples) for token in self._tokens(sample)]
-        numbers = [token for token in tokens if answers.NUMBER.fullmatch(token)]
-        places = {answers.places_of(number) for number in numbers if answers.is_decimal(number)}
+        numbers = [token for token in tokens if matching.NUMBER.fullmatch(token)]
+        places = {matching.places_of(number) for number in numbers if matching.is_decimal(number)}
         self._places = max(places, default=0) if numbers else None
         # Places that vary show that zeros at the end are dropped.
         self._pads_with_zeros = len(places) == 1
-        words = [token for token in tokens if token.lower() != token.upper() and not answers.NUMBER.fullmatch(token)]
+        words = [token for token in tokens if token.lower() != token.upper() and not matching.NUMBER.fullmatch(token)]
         self._spellings = {word.lower(): word for word in words}
         self._letter_case = _common_letter_case(words)
 
@@ -75,7 +75,7 @@ class OutputStyle:
         for text in dict.fromkeys([*map(self._restyled, as_given), *as_given]):
             if as_given == [text] and len(distinct) == 1:
                 return text
-            if all(accepts(encoded(suite, text), result) for result in distinct):
+            if all(accepts(encode_output(suite, text), result) for result in distinct):
                 return text
         return None
 
@@ -92,11 +92,11 @@ class OutputStyle:
         return jsontext.dumps(_map_leaves(jsontext.loads(text), self._restyled_leaf))
 
     def _restyled_token(self, token: str) -> str:
-        if not answers.NUMBER.fullmatch(token):
+        if not matching.NUMBER.fullmatch(token):
             return self._restyled_word(token)
-        if self._places is None or not answers.is_decimal(token):
+        if self._places is None or not matching.is_decimal(token):
             return token
-        if self._pads_with_zeros or answers.places_of(token) > self._places:
+        if self._pads_with_zeros or matching.places_of(token) > self._places:
             return f"{Decimal(token):z.{self._places}f}"
         return token
 
@@ -163,7 +163,7 @@ class PairsWriter:
         text = self._style.bare_text([case.expected], accepts)
         if text is None:
             return accepts(case.expected, result)
-        return accepts(encoded(self._comparator.suite, text), result)
+        return accepts(encode_output(self._comparator.suite, text), result)
 
     def write(self, cases: list[NewCase], carried: Plan | None = None) -> Draft:
         old = Pairs([], [])

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 
 from keyvet._core.tasks import Task
 from keyvet._languages.python.parsing import Definition, parse, parse_expression, top_level
-from keyvet._languages.python.prompt import signature
+from keyvet._languages.python.prompt import entry_point_parameters
 from keyvet._languages.python.replies.assembly import prompt_code
-from keyvet._languages.python.syntax import called, is_literal, walk
+from keyvet._languages.python.syntax import called_name, is_literal, walk
 
 _ARROW = r"={1,3}>|-{1,2}>|➞|→|⇒|==|=|:"
 _VERB = (
@@ -115,7 +115,7 @@ def _leading_literal(output: str) -> str:
 
 
 def _without_print(call: ast.expr) -> ast.expr:
-    if isinstance(call, ast.Call) and called(call) == "print" and len(call.args) == 1:
+    if isinstance(call, ast.Call) and called_name(call) == "print" and len(call.args) == 1:
         return call.args[0]
     return call
 
@@ -140,7 +140,7 @@ def _call_examples(text: str, entry_point: str) -> Iterator[str]:
 
 def _labelled_examples(text: str, task: Task, entry_point: str) -> Iterator[str]:
     """Examples such as "Input: n = 2, Output: 5" and "For n = 2, the output should be 5"."""
-    parameters = signature(task)
+    parameters = entry_point_parameters(task)
     if parameters is None:
         return
     for match in (*_INPUT_OUTPUT.finditer(text), *_FOR_THE_OUTPUT.finditer(text)):
@@ -156,7 +156,7 @@ def _arrow_examples(text: str, task: Task, entry_point: str) -> Iterator[str]:
     start = _EXAMPLES_START.search(text)
     if not start:
         return
-    parameters = signature(task, task.canonical.source if task.canonical else "")
+    parameters = entry_point_parameters(task, task.canonical.source if task.canonical else "")
     if parameters is None:
         return
     count = len(parameters.args)

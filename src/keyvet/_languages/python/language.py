@@ -8,14 +8,14 @@ from keyvet._core.edits import Edit
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import Variant
 from keyvet._languages.coverage import Coverage
-from keyvet._languages.protocols import Language, Probe, ProgramFacts, Runner
-from keyvet._languages.python.libraries import installed
+from keyvet._languages.protocols import Language, ProgramFacts, Runner, TargetedRerun
+from keyvet._languages.python.libraries import install_stamps
 from keyvet._languages.python.programs import reruns
+from keyvet._languages.python.programs.fingerprint import fingerprint_of
 from keyvet._languages.python.programs.inspection import constants_in
-from keyvet._languages.python.programs.mutants import mutations
-from keyvet._languages.python.programs.purity import traits_of
+from keyvet._languages.python.programs.mutations import mutations_of
 from keyvet._languages.python.programs.python2 import as_python_2
-from keyvet._languages.python.programs.shape import shape_of
+from keyvet._languages.python.programs.static_analysis import analysis_of
 from keyvet._languages.python.replies.assembly import complete
 from keyvet._languages.python.runner.coverage import CoverageRunner
 from keyvet._languages.python.runner.script import PythonRunner
@@ -34,34 +34,34 @@ class Python(Language):
         return complete(prompt, reply, entry_point, is_script)
 
     def fingerprint(self, source: str, entry_point: str | None) -> str:
-        return shape_of(source, entry_point)
+        return fingerprint_of(source, entry_point)
 
     def prepare(self, source: str, sandbox: Sandbox) -> Runner:
         return PythonRunner(source, sandbox)
 
     def facts(self, source: str) -> ProgramFacts:
-        traits = traits_of(source)
+        analysis = analysis_of(source)
         return ProgramFacts(
-            missing_library=_missing_library(source, traits.packages),
-            is_self_contained=not (traits.packages or _SYSTEM_WORDS.search(source)),
-            is_stateless=traits.stateless,
+            missing_library=_missing_library(source, analysis.packages),
+            is_self_contained=not (analysis.packages or _SYSTEM_WORDS.search(source)),
+            is_stateless=analysis.stateless,
             reads_fixed_clock=reruns.reads_compiled_clock(source),
         )
 
     def reruns(self, source: str, plan: Plan) -> Sequence[Variant]:
         return reruns.standard_reruns(source, plan)
 
-    def probes(self, source: str, plan: Plan) -> Iterable[Probe]:
+    def targeted_reruns(self, source: str, plan: Plan) -> Iterable[TargetedRerun]:
         return reruns.targeted_reruns(source, plan)
 
-    def other_readings(self, source: str) -> dict[str, str]:
+    def other_versions(self, source: str) -> dict[str, str]:
         older = as_python_2(source)
         if not older:
             return {}
         return {"Python 2": older}
 
     def mutations(self, source: str, entry_point: str | None) -> list[Edit]:
-        return mutations(source, entry_point)
+        return mutations_of(source, entry_point)
 
     def constants(self, source: str) -> list[object]:
         return constants_in(source)
@@ -80,7 +80,7 @@ def _missing_library(source: str, packages: tuple[str, ...]) -> str:
     """
     if "except" in source:
         return ""
-    for name, stamp in zip(packages, installed(packages), strict=True):
+    for name, stamp in zip(packages, install_stamps(packages), strict=True):
         if stamp is None:
             return name
     return ""

@@ -1,4 +1,4 @@
-"""Which libraries a task imports, and which of them keyvet's Python lacks."""
+"""Which libraries a prompt, a suite or a file imports, and which of them keyvet's Python lacks."""
 
 import ast
 import os
@@ -8,7 +8,7 @@ from functools import lru_cache
 from importlib.machinery import PathFinder
 
 from keyvet._guest.program.loading import MODULE_NAME
-from keyvet._languages.python.parsing import Definition, top_level
+from keyvet._languages.python.parsing import Definition, parse, top_level
 from keyvet._languages.python.replies.assembly import prompt_code
 from keyvet._languages.python.suites.binding import Binding
 from keyvet._languages.python.syntax import blocks, bound_by, is_main_guard, names_in
@@ -31,7 +31,7 @@ DISTRIBUTIONS = {
 }
 
 
-def installed(packages: Iterable[str]) -> list[float | None]:
+def install_stamps(packages: Iterable[str]) -> list[float | None]:
     """A stamp for each package that changes when it is upgraded, or None if it is not installed."""
     return [_install_stamp(name) for name in packages]
 
@@ -91,3 +91,20 @@ def _unconditional_imports(block: list[ast.stmt]) -> Iterator[Import]:
         elif isinstance(statement, Definition) or is_main_guard(statement):
             for inner in blocks(statement):
                 yield from _unconditional_imports(inner)
+
+
+def imported_names(source: str) -> set[str]:
+    """Every name in the source's import statements that could be a module's: `from a.b import c` gives a.b and c.
+
+    Source that does not parse imports nothing.
+    """
+    tree = parse(source)
+    if tree is None:
+        return set()
+    names: set[str] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            names.update(alias.name for alias in node.names)
+        if isinstance(node, ast.ImportFrom) and node.module:
+            names.add(node.module)
+    return names

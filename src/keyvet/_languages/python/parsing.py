@@ -1,11 +1,18 @@
-"""Parse untrusted Python without running it, and without letting it raise or warn."""
+"""Parse untrusted Python without running it, and without letting it warn or raise anything unexpected.
+
+This covers source code, and the lists and dicts that a data set stores as Python literals.
+"""
 
 import ast
+import io
 import re
+import tokenize
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 from types import CodeType
+from typing import Any
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
@@ -88,5 +95,33 @@ def first_line(statement: ast.stmt) -> int:
     return min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
 
 
-def described(error: SyntaxError) -> str:
+def describe_syntax_error(error: SyntaxError) -> str:
     return f"{error.msg} (line {error.lineno or 1})"
+
+
+def read_literal(text: str) -> Any:
+    """The value of a text that is one literal, as pandas stores a list or a dict. Other text raises `ValueError`."""
+    try:
+        match parse_strictly(text).body:
+            case [ast.Expr(value=expression)]:
+                return ast.literal_eval(expression)
+    except (SyntaxError, TypeError, RecursionError, OverflowError) as error:
+        raise ValueError(error) from None
+    raise ValueError("it is not one expression")
+
+
+def write_literal(value: object) -> str | None:
+    """The value as a literal, or None if it holds an integer too long to print or a float that has no literal."""
+    try:
+        literal = repr(value)
+        ast.literal_eval(literal)
+    except ValueError:
+        return None
+    return literal
+
+
+def has_adjacent_strings(literal: str) -> bool:
+    """Whether two strings follow each other with no comma, so that Python would join them into one."""
+    tokens = tokenize.generate_tokens(io.StringIO(literal).readline)
+    kinds = (token.type for token in tokens if token.type != tokenize.NL)
+    return (tokenize.STRING, tokenize.STRING) in pairwise(kinds)

@@ -12,11 +12,11 @@ from functools import lru_cache
 
 from keyvet._core.tasks import Task
 from keyvet._languages.python.parsing import Definition, Function, defined_names, last_function, parse, top_level
-from keyvet._languages.python.programs.purity import traits_of
+from keyvet._languages.python.programs.static_analysis import analysis_of
 from keyvet._languages.python.replies.assembly import prompt_code
 from keyvet._languages.python.syntax import (
     binds,
-    called,
+    called_name,
     is_inert,
     is_main_guard,
     last_part,
@@ -29,7 +29,7 @@ CONTRACT_FUNCTION = "keyvet_contract"
 
 
 @dataclass(frozen=True)
-class Prompt:
+class PromptCode:
     """The finished code in a prompt, such as imports and helpers, which a suite may use as well as the program."""
 
     statements: tuple[str, ...] = ()
@@ -47,7 +47,7 @@ class Prompt:
 
 
 @lru_cache(maxsize=64)
-def read_prompt(prompt: str, entry_point: str | None) -> Prompt:
+def read_prompt(prompt: str, entry_point: str | None) -> PromptCode:
     body = top_level(prompt_code(prompt))
     # A variable that a function declares global is the program's to change, so the suite must ask the program.
     changing: set[str] = set()
@@ -58,23 +58,30 @@ def read_prompt(prompt: str, entry_point: str | None) -> Prompt:
     try:
         statements = tuple(map(ast.unparse, kept))
     except (RecursionError, ValueError):
-        return Prompt()
-    traits = traits_of("\n".join(statements))
-    return Prompt(
+        return PromptCode()
+    analysis = analysis_of("\n".join(statements))
+    return PromptCode(
         statements=statements,
         names=frozenset(name for statement in kept for name in _names_given(statement)),
         callers=frozenset(s.name for s in kept if isinstance(s, Definition) and entry_point in names_in(s)),
         classes=frozenset(s.name for s in kept if isinstance(s, ast.ClassDef) and not _is_exception(s)),
         variables=frozenset(name for s in filter(_assigns_container, kept) for name in binds(s)),
-        contained=traits.contained,
-        packages=traits.packages,
+        contained=analysis.contained,
+        packages=analysis.packages,
     )
 
 
 def _assigns_container(statement: ast.stmt) -> bool:
     if not isinstance(statement, ast.Assign | ast.AnnAssign):
         return False
-    is_constructed = last_part(called(statement.value)) in ("list", "dict", "set", "defaultdict", "deque", "Counter")
+    is_constructed = last_part(called_name(statement.value)) in (
+        "list",
+        "dict",
+        "set",
+        "defaultdict",
+        "deque",
+        "Counter",
+    )
     return is_constructed or isinstance(statement.value, ast.List | ast.Dict | ast.Set)
 
 
@@ -101,7 +108,7 @@ def _is_stub(node: ast.AST) -> bool:
     return isinstance(node, Function) and all(is_inert(s) or "NotImplementedError" in names_in(s) for s in node.body)
 
 
-def asked_for(task: Task) -> frozenset[str]:
+def required_names(task: Task) -> frozenset[str]:
     """The names that a program must define: the prompt's stubs, and the reference's definitions that it mentions."""
     reference = task.canonical.source if task.canonical else ""
     return _required_names(task.prompt, reference, task.entry_point)
@@ -124,7 +131,7 @@ def _mentions_as_code(text: str, name: str) -> bool:
     return bool(re.search(rf"(?<!\w){escaped}[(`]|class {escaped}\b", text))
 
 
-def signature(task: Task, *sources: str) -> ast.arguments | None:
+def entry_point_parameters(task: Task, *sources: str) -> ast.arguments | None:
     """The entry point's parameters: as the prompt names them, else as the first source that has them does."""
     for source in (prompt_code(task.prompt), *sources):
         function = last_function(top_level(source), task.entry_point)
@@ -137,7 +144,7 @@ def parameter_names(task: Task, *sources: str, only_keywords: bool = False) -> t
     """The entry point's positional parameters. `only_keywords` leaves out those that cannot be given by name."""
     if not task.entry_point:
         return ()
-    parameters = signature(task, *sources)
+    parameters = entry_point_parameters(task, *sources)
     if parameters is None:
         return ()
     if only_keywords:
@@ -147,7 +154,7 @@ def parameter_names(task: Task, *sources: str, only_keywords: bool = False) -> t
 
 def contract_program(task: Task, reference: str) -> str | None:
     """A function with the entry point's parameters that raises on an input which the task rules out."""
-    parameters = signature(task, reference)
+    parameters = entry_point_parameters(task, reference)
     if not task.contract.strip() or parameters is None:
         return None
     for node in walk(parameters):

@@ -91,23 +91,23 @@ def is_literal(node: ast.expr | None) -> bool:
     return literal(node) is not NOT_LITERAL
 
 
-def dotted(node: ast.AST | None) -> str:
+def dotted_name(node: ast.AST | None) -> str:
     """The text of a name or of a chain of attributes on one, such as "a.b.c". Any other node gives ""."""
     if isinstance(node, ast.Name):
         return node.id
     if isinstance(node, ast.Attribute):
-        base = dotted(node.value)
+        base = dotted_name(node.value)
         if base:
             return f"{base}.{node.attr}"
     return ""
 
 
-def called(node: ast.AST | None) -> str:
+def called_name(node: ast.AST | None) -> str:
     """The dotted name of the function in a call, or in a statement that is only a call. Any other node gives ""."""
     if isinstance(node, ast.Expr):
         node = node.value
     if isinstance(node, ast.Call):
-        return dotted(node.func)
+        return dotted_name(node.func)
     return ""
 
 
@@ -122,7 +122,7 @@ def argument(call: ast.AST, place: int | None, name: str) -> ast.expr | None:
 
 def parametrization(mark: ast.AST) -> tuple[ast.expr, ast.expr] | None:
     """A `parametrize` mark as a loop would have it: the target that a row is unpacked into, and the table."""
-    if last_part(called(mark)) != "parametrize":
+    if last_part(called_name(mark)) != "parametrize":
         return None
     names = literal(argument(mark, 0, "argnames"))
     table = argument(mark, 1, "argvalues")
@@ -188,18 +188,18 @@ def is_inert(statement: ast.stmt) -> bool:
 
 def is_output(statement: ast.stmt) -> bool:
     """Whether a statement only prints or logs."""
-    name = called(statement)
+    name = called_name(statement)
     return name == "print" or name.startswith(("logging.", "logger.", "traceback.", "warnings."))
 
 
-def jumps(node: ast.AST, in_loop: bool = False) -> bool:
+def can_jump(node: ast.AST, in_loop: bool = False) -> bool:
     """Whether a node can skip the statements after it without failing, as `return`, `break` and `exit()` do."""
     if isinstance(node, ast.Break | ast.Continue):
         return not in_loop
-    if isinstance(node, ast.Return) or called(node) in (*EXITS, "SystemExit") or dotted(node) == "SystemExit":
+    if isinstance(node, ast.Return) or called_name(node) in (*EXITS, "SystemExit") or dotted_name(node) == "SystemExit":
         return True
     in_loop = in_loop or isinstance(node, ast.For | ast.While)
-    return not isinstance(node, Definition) and any(jumps(child, in_loop) for child in ast.iter_child_nodes(node))
+    return not isinstance(node, Definition) and any(can_jump(child, in_loop) for child in ast.iter_child_nodes(node))
 
 
 def is_main_guard(statement: ast.stmt) -> bool:

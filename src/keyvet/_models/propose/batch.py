@@ -5,7 +5,7 @@ from msgspec import Struct
 from keyvet._core.cache import Cache
 from keyvet._core.tasks import Task
 from keyvet._execution.executor import Executor
-from keyvet._languages.python.definitions import is_program_for
+from keyvet._languages.python.programs.inspection import is_program_for
 from keyvet._languages.python.replies.assembly import complete
 from keyvet._models.propose.proposal import Ask, Proposal, SampleOutcome
 from keyvet._models.propose.rules import read_contract, read_generator, read_property

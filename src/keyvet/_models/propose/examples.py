@@ -9,9 +9,9 @@ from typing import NamedTuple
 from keyvet._core import jsontext
 from keyvet._core.tasks import Label, Pairs, Task
 from keyvet._generation.inputs import Values
-from keyvet._languages.pairs.samples import examples_in
-from keyvet._languages.python.definitions import Parameters
+from keyvet._languages.pairs.examples import examples_in
 from keyvet._languages.python.examples import example_suite
+from keyvet._languages.python.programs.inspection import Parameters
 
 # Enough of a task's own suite to show a contract that is too strict. Longer inputs are too much work to validate.
 MAX_OWN_INPUTS = 200

@@ -8,7 +8,7 @@ from string import Template
 
 from keyvet._core.errors import InputError
 from keyvet._core.tasks import Task
-from keyvet._languages.pairs.samples import examples_in
+from keyvet._languages.pairs.examples import examples_in
 from keyvet._models.propose.examples import parameters_of, valid_examples
 from keyvet._models.propose.proposal import Ask
 

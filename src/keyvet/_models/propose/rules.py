@@ -15,9 +15,8 @@ from keyvet._core.tasks import Task
 from keyvet._execution.checkers import OWN_FAULTS, VALIDATOR_FUNCTION
 from keyvet._execution.executor import Executor
 from keyvet._generation.inputs import MARSHAL_VERSION, Values
-from keyvet._languages.coverage import Reply, Surveyed
-from keyvet._languages.markup import answer_of, code_blocks
-from keyvet._languages.python.definitions import Parameters, compiles, returns_a_value, without_functions
+from keyvet._languages.coverage import CoverageProgram, CoverageResult
+from keyvet._languages.python.programs.inspection import Parameters, compiles, returns_a_value, without_functions
 from keyvet._languages.python.prompt import CONTRACT_FUNCTION, contract_program
 from keyvet._languages.python.replies.assertions import contract_in
 from keyvet._languages.python.replies.calls import FoundCalls
@@ -25,6 +24,7 @@ from keyvet._languages.python.replies.extraction import extract_function
 from keyvet._languages.python.replies.lines import shifted
 from keyvet._languages.python.runner import plain
 from keyvet._languages.python.runner.wording import shorten
+from keyvet._languages.replies.blocks import answer_of, code_blocks
 from keyvet._models.propose.examples import inputs_in_suites, parameters_of, reference_of, valid_examples
 from keyvet._models.propose.proposal import ContractCounts, InputCounts, Proposal, SampleOutcome
 from keyvet._models.propose.suites import distinct_inputs, suite_of_inputs
@@ -101,7 +101,7 @@ def _generate_inputs(executor: Executor, source: str, sample: int, count: int) -
     # The seeds follow from the sample's number alone, so a replay gives the same inputs.
     tries = TRIES_PER_INPUT * count
     seeds = [(seed,) for seed in range(sample * tries, (sample + 1) * tries)]
-    results = _run(executor, Surveyed(source, SEEDED), seeds, MAX_GENERATOR_OVERRUNS)
+    results = _run(executor, CoverageProgram(source, SEEDED), seeds, MAX_GENERATOR_OVERRUNS)
 
     calls = FoundCalls()
     seen: set[str] = set()
@@ -131,7 +131,7 @@ def _as_arguments(task: Task, value: Any) -> Values | None:
     return parameters.bind((value,))
 
 
-def _generator_fault(result: Reply) -> str:
+def _generator_fault(result: CoverageResult) -> str:
     if result.is_costly:
         return "did not end, or gave too large an input"
     if result.returned:
@@ -147,16 +147,18 @@ def read_contract(executor: Executor, reply: str) -> Proposal:
         missing = "assertion over the parameters"
         blocks = [shifted(block.code) for block in code_blocks(answer_of(reply))]
         text = contract_in(blocks, task.entry_point, set(parameters_of(task).names))
-        program = Surveyed(contract_program(replace(task, contract=text), reference_of(task)) or "", CONTRACT_FUNCTION)
+        program = CoverageProgram(
+            contract_program(replace(task, contract=text), reference_of(task)) or "", CONTRACT_FUNCTION
+        )
     else:
         field = "validator"
         missing = f"function {VALIDATOR_FUNCTION}"
         text = extract_function(reply, VALIDATOR_FUNCTION) or ""
-        program = Surveyed(text, VALIDATOR_FUNCTION)
+        program = CoverageProgram(text, VALIDATOR_FUNCTION)
     if not text or not compiles(text):
         return Proposal(SampleOutcome.UNREADABLE, f"it has no {missing}")
 
-    def run(inputs: Sequence[Values]) -> list[Reply]:
+    def run(inputs: Sequence[Values]) -> list[CoverageResult]:
         return _run(executor, program, inputs, MAX_CONTRACT_OVERRUNS)
 
     examples = valid_examples(task)
@@ -176,14 +178,14 @@ def read_contract(executor: Executor, reply: str) -> Proposal:
     return Proposal(SampleOutcome.USABLE, fields={field: text}, contract_counts=counts)
 
 
-def _refuses(result: Reply) -> bool:
+def _refuses(result: CoverageResult) -> bool:
     """Whether a contract turned an input down, as opposed to accepting it or failing by a fault of its own."""
     if result.returned:
         return _value_of(result) is False
-    return not (result.is_costly or result.unloaded or _error_of(result) in OWN_FAULTS)
+    return not (result.is_costly or result.failed_to_load or _error_of(result) in OWN_FAULTS)
 
 
-def _contract_fault(result: Reply, example: Values) -> str:
+def _contract_fault(result: CoverageResult, example: Values) -> str:
     shown = shorten(", ".join(map(repr, example)))
     if result.is_costly:
         return f"it does not end on the example {shown}"
@@ -210,15 +212,17 @@ def _odd_inputs(task: Task, example: Values) -> Iterator[Values]:
             yield (*example[:index], other, *example[index + 1 :])
 
 
-def _run(executor: Executor, program: Surveyed, inputs: Sequence[Values], max_overruns: int) -> list[Reply]:
+def _run(
+    executor: Executor, program: CoverageProgram, inputs: Sequence[Values], max_overruns: int
+) -> list[CoverageResult]:
     """Call a function on each input. The results end early once it has used up its steps `max_overruns` times."""
     marshalled = [marshal.dumps(values, MARSHAL_VERSION) for values in inputs]
     return executor.survey.run(program, marshalled, STEP_BUDGET, max_overruns)
 
 
-def _value_of(result: Reply) -> object:
+def _value_of(result: CoverageResult) -> object:
     return plain.decode(result.value)
 
 
-def _error_of(result: Reply) -> str:
+def _error_of(result: CoverageResult) -> str:
     return result.value.decode(errors="replace")[:MAX_ERROR_LENGTH]

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from keyvet._core.tasks import Row, Task
 from keyvet._generation.inputs import Values
-from keyvet._languages.fences import FencedBlock, fenced_blocks
-from keyvet._languages.markup import answer_of, code_blocks
-from keyvet._languages.python.definitions import Parameters, literal_in
+from keyvet._languages.python.programs.inspection import Parameters, literal_in
 from keyvet._languages.python.replies.calls import FoundCalls, arguments_source, survives_json
 from keyvet._languages.python.replies.lines import shifted
+from keyvet._languages.replies.blocks import answer_of, code_blocks
+from keyvet._languages.replies.fences import FencedBlock, fenced_blocks
 from keyvet._models.propose.examples import inputs_in_text, parameters_of
 from keyvet._models.propose.proposal import InputCounts, Proposal, SampleOutcome
 

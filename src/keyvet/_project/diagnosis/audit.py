@@ -14,7 +14,7 @@ from keyvet._core.errors import InputError
 from keyvet._languages.python.parsing import Function
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.steps import PythonStep
-from keyvet._languages.python.syntax import called, last_part, walk
+from keyvet._languages.python.syntax import called_name, last_part, walk
 from keyvet._project.assertions import AssertionExplainer
 from keyvet._project.diagnosis.diagnoser import Diagnoser
 from keyvet._project.diagnosis.vacuous import needs_watching, pasted_copies, vacuous_checks
@@ -185,6 +185,6 @@ def may_vary(text: str) -> bool:
                 return True
             case ast.ImportFrom(str(module)) if "random" in module:
                 return True
-            case ast.BinOp(left) if last_part(called(left)) in ("keys", "items"):
+            case ast.BinOp(left) if last_part(called_name(left)) in ("keys", "items"):
                 return True
     return False

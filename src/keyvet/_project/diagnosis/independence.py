@@ -11,8 +11,8 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from keyvet._languages.python.parsing import Definition, Function, parse
-from keyvet._languages.python.programs.shape import shape_of
-from keyvet._languages.python.syntax import binds, bound_by, dotted, header, is_inert, names_in, walk
+from keyvet._languages.python.programs.fingerprint import fingerprint_of
+from keyvet._languages.python.syntax import binds, bound_by, dotted_name, header, is_inert, names_in, walk
 from keyvet._project.discovery.layout import top_package
 from keyvet._project.plan import first_line_of
 
@@ -36,12 +36,12 @@ def executed_code(text: str, entered: Collection[int], packages: Collection[str]
     """The code of the functions whose first lines are `entered`. With no such lines, it is the whole module."""
     tree = parse(text)
     if tree is None:
-        return ExecutedCode(shape_of(text, None), [], set())
+        return ExecutedCode(fingerprint_of(text, None), [], set())
     nodes = walk(tree)
     used = _statements_used(tree, entered)
     own_names = {name for node in nodes if not isinstance(node, ast.alias) for name in bound_by(node)}
     units = [Counter(dict(_statements_in(statement, own_names))) for statement in used]
-    shape = shape_of(ast.unparse(ast.Module(used, [])), None)
+    shape = fingerprint_of(ast.unparse(ast.Module(used, [])), None)
     return ExecutedCode(shape, units, _project_imports(nodes, used, packages))
 
 
@@ -92,7 +92,7 @@ def _statements_in(unit: ast.stmt, own_names: set[str]) -> Iterator[tuple[str, i
 
 def _is_commonplace(statement: ast.stmt) -> bool:
     """Whether anyone would write it so, as when it only stores a value or raises."""
-    if isinstance(statement, ast.Assign | ast.AnnAssign) and dotted(statement.value):
+    if isinstance(statement, ast.Assign | ast.AnnAssign) and dotted_name(statement.value):
         return True
     return is_inert(statement) or isinstance(statement, Definition | ast.Raise)
 

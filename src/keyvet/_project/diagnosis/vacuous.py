@@ -12,7 +12,16 @@ from keyvet._languages.python.parsing import Definition, Function, defined_names
 from keyvet._languages.python.suites.frameworks import is_excused
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.steps import PythonStep
-from keyvet._languages.python.syntax import blocks, bound_by, called, is_inert, is_literal, last_part, names_in, walk
+from keyvet._languages.python.syntax import (
+    blocks,
+    bound_by,
+    called_name,
+    is_inert,
+    is_literal,
+    last_part,
+    names_in,
+    walk,
+)
 from keyvet._project.assertions import operands_of
 from keyvet._project.findings import FindingKind, ProjectFinding
 from keyvet._project.guest.running.watching import site_of
@@ -67,7 +76,7 @@ def pasted_copies(plan: PythonPlan, module_text: str) -> Iterator[ProjectFinding
     nodes = walk(plan.tree)
     from_module = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     from_module |= {node.name for node in nodes if isinstance(node, ast.alias) and node.name not in bound_by(node)}
-    checked = {called(node) for case in plan.cases for node in walk(case.node)}
+    checked = {called_name(node) for case in plan.cases for node in walk(case.node)}
     public = {name for name in defined_names(parse_module(module_text)) if not name.startswith("_")}
     for copy in plan.tree.body:
         if isinstance(copy, Function) and not copy.decorator_list and copy.name in (public & checked) - from_module:
@@ -94,13 +103,13 @@ def _calls_twice(case: PythonStep) -> bool:
     return (
         case.check is not None
         and case.check.why_vacuous in _SELF_COMPARISON_REASONS
-        and any(map(called, operands_of(case)))
+        and any(map(called_name, operands_of(case)))
     )
 
 
 def _is_simple(side: ast.expr) -> bool:
     if isinstance(side, ast.Call):
-        return bool(side.args) and all(map(is_literal, side.args)) and called(side) not in ("hash", "id")
+        return bool(side.args) and all(map(is_literal, side.args)) and called_name(side) not in ("hash", "id")
     return isinstance(side, ast.Name) or is_literal(side)
 
 
@@ -108,7 +117,9 @@ def _calls_a_helper(plan: PythonPlan, test: PythonStep) -> bool:
     """Whether a test calls something, outside its assertions, that may make checks of its own."""
     own = {step.node.name for step in plan.steps if isinstance(step.node, Definition)}
     checks = {node for case in plan.cases for node in walk(case.node)}
-    names = (last_part(called(node)) for node in walk(test.node) if isinstance(node, ast.Call) and node not in checks)
+    names = (
+        last_part(called_name(node)) for node in walk(test.node) if isinstance(node, ast.Call) and node not in checks
+    )
     return any(name in own or name.lstrip("_").startswith(("assert", "check", "verify", "warns")) for name in names)
 
 

@@ -14,7 +14,7 @@ from keyvet._languages.python.parsing import Function
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.rows import PythonRow
 from keyvet._languages.python.suites.steps import PythonStep
-from keyvet._languages.python.syntax import called, is_inert, last_part, walk
+from keyvet._languages.python.syntax import called_name, is_inert, last_part, walk
 from keyvet._project.assertions import AssertionExplainer
 from keyvet._project.edits.imports import ensure_imported
 from keyvet._project.findings import HEADLINES, FindingKind, ProjectFinding, Remedy
@@ -160,7 +160,7 @@ def mark_row(plan: PythonPlan, row: PythonRow, reason: str, *, may_pass: bool) -
     source = plan.source
     node = row.items[0][0]
     mark, imports = _xfail(plan, reason, may_pass)
-    if isinstance(node, ast.Call) and last_part(called(node)) == "param":
+    if isinstance(node, ast.Call) and last_part(called_name(node)) == "param":
         return [*imports, _add_to_param(plan, node, mark)]
 
     start, end = source.span(node)

@@ -8,13 +8,13 @@ from typing import Any
 
 from keyvet._core.edits import Edit, apply
 from keyvet._core.plans import ClaimStyle
-from keyvet._languages.python.repair.rewriting import HELPER_NAME, REASON, new_value, turned_round
-from keyvet._languages.python.repair.targets import own_literal
-from keyvet._languages.python.repair.values import as_literal
+from keyvet._languages.python.repair.rewriting import HELPER_NAME, REASON, negation_edit, value_edits
+from keyvet._languages.python.repair.tracing import trace_literal
 from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.rows import PythonRow
-from keyvet._languages.python.syntax import NOT_LITERAL, called, dotted, last_part, literal
+from keyvet._languages.python.syntax import NOT_LITERAL, called_name, dotted_name, last_part, literal
+from keyvet._languages.python.values import as_literal
 from keyvet._project.assertions import AssertionExplainer, is_object_literal, parse_value
 from keyvet._project.plan import parse_module
 from keyvet._project.running.reports import Failure, ShownValue, TestRun
@@ -38,7 +38,7 @@ def rewrite_expectation(
         return []
     rows: list[PythonRow | None] = [*explainer.rows_of(case, test, failure)]
     if claim.style in (ClaimStyle.TRUE, ClaimStyle.FALSE):
-        return [] if rows else [turned_round(plan, claim)]
+        return [] if rows else [negation_edit(plan, claim)]
     if claim.expected and is_object_literal(claim.expected):
         text = _object_literal(plan, claim.expected, actuals[0])
         return [Edit(*plan.source.span(claim.expected), text, REASON)] if text else []
@@ -47,7 +47,7 @@ def rewrite_expectation(
         return []
     edits = []
     for row in rows or [None]:
-        target = own_literal(plan, case, claim.expected, row) if claim.expected else claim.node
+        target = trace_literal(plan, case, claim.expected, row) if claim.expected else claim.node
         if target:
             edits += _new_literal(plan, claim, target, values)
     return edits
@@ -76,8 +76,8 @@ def _is_decided_by_the_code(claim: PythonClaim, failure: Failure, actual: ShownV
     """
     if failure.returned == actual:
         return True
-    is_order = called(claim.actual) in _ORDER_REVEALING_CALLS and isinstance(parse_value(failure.returned), set)
-    is_own_check = isinstance(parse_value(actual), bool) and bool(called(claim.actual))
+    is_order = called_name(claim.actual) in _ORDER_REVEALING_CALLS and isinstance(parse_value(failure.returned), set)
+    is_own_check = isinstance(parse_value(actual), bool) and bool(called_name(claim.actual))
     return claim.shows_result and not is_order and not is_own_check
 
 
@@ -91,7 +91,7 @@ def _new_literal(plan: PythonPlan, claim: PythonClaim, target: ast.expr, values:
     if is_noisy:
         values = [float(f"{values[0]:.{MAX_SURE_DIGITS}g}"), *values[1:]]
     style = ClaimStyle.CLOSE if is_exact else claim.style
-    edits = new_value(plan, replace(claim, style=style), target, values, 0.0)
+    edits = value_edits(plan, replace(claim, style=style), target, values, 0.0)
     if [(edit.start, edit.end) for edit in edits] == [plan.source.span(target)] and target is not claim.node:
         return _joined(plan, [*_changed_parts(plan, target, values[0])])
     if not is_inline or any(f"{HELPER_NAME}(" in edit.new for edit in edits):
@@ -127,11 +127,11 @@ def _joined(plan: PythonPlan, parts: list[Edit]) -> list[Edit]:
 def _object_literal(plan: PythonPlan, expected: ast.expr, actual: ShownValue) -> str | None:
     """The source of an object: another member of the same enum, or the same class with the literals in its `repr`."""
     if isinstance(expected, ast.Attribute):
-        enum = dotted(expected.value)
+        enum = dotted_name(expected.value)
         member = re.match(rf"<{last_part(enum)}\.(\w+):", actual.text)
         return f"{enum}.{member[1]}" if member else None
     match parse_module(actual.text).body:
-        case [ast.Expr(ast.Call() as call)] if last_part(called(call)) == last_part(called(expected)):
+        case [ast.Expr(ast.Call() as call)] if last_part(called_name(call)) == last_part(called_name(expected)):
             nodes = [(None, node) for node in call.args] + [(keyword.arg, keyword.value) for keyword in call.keywords]
             arguments = []
             for name, node in nodes:
@@ -139,5 +139,5 @@ def _object_literal(plan: PythonPlan, expected: ast.expr, actual: ShownValue) ->
                 if text is None:
                     return None
                 arguments.append(f"{name}={text}" if name else text)
-            return f"{called(expected)}({', '.join(arguments)})"
+            return f"{called_name(expected)}({', '.join(arguments)})"
     return None

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from keyvet._core.edits import Edit
 from keyvet._languages.python.parsing import Function, parse
-from keyvet._languages.python.programs.mutants import mutations
+from keyvet._languages.python.programs.mutations import mutations_of
 from keyvet._languages.python.suites.source import Source
-from keyvet._languages.python.syntax import blocks, called, dotted, is_main_guard, is_output, last_part, walk
+from keyvet._languages.python.syntax import blocks, called_name, dotted_name, is_main_guard, is_output, last_part, walk
 from keyvet._project.mutation.rebinding import Rebinding, RebindingFinder
 from keyvet._project.plan import first_line_of, last_line_of, parse_expression
 
@@ -42,7 +42,7 @@ def mutants_of(text: str) -> list[ModuleMutant]:
     skipped = [span for node in walk(tree) for span in _skipped_spans(node, source)]
     statement_lines = _statement_lines(statements)
     rebindings = RebindingFinder(tree, source, statement_lines)
-    edits = {*mutations(text, None), *_omissions(statements, source)}
+    edits = {*mutations_of(text, None), *_omissions(statements, source)}
     mutants = []
     for edit in sorted(edits, key=lambda edit: (edit.start, edit.end, edit.new)):
         if any(start <= edit.start < end for start, end in skipped):
@@ -68,7 +68,7 @@ def _omissions(statements: list[ast.stmt], source: Source) -> Iterator[Edit]:
                 yield Edit(*source.span(statement), "pass", "statement")
             case ast.Assign(targets=[ast.Attribute() | ast.Subscript()]):
                 yield Edit(*source.span(statement), "pass", "statement")
-            case ast.Assign(targets=[ast.Name(id=name)], value=value) if name in map(dotted, walk(value)):
+            case ast.Assign(targets=[ast.Name(id=name)], value=value) if name in map(dotted_name, walk(value)):
                 yield Edit(*source.span(statement), "pass", "statement")
             case ast.If(test=test) if not isinstance(test, ast.Compare | ast.NamedExpr):
                 yield Edit(*source.span(test), "True", "branch")
@@ -77,20 +77,20 @@ def _omissions(statements: list[ast.stmt], source: Source) -> Iterator[Edit]:
 def _skipped_spans(node: ast.AST, source: Source) -> Iterator[tuple[int, int]]:
     """The spans that get no mutant, since they only describe the module, log, or run it as a script."""
     match node:
-        case ast.If(test=test) if is_main_guard(node) or last_part(dotted(test)) == "TYPE_CHECKING":
+        case ast.If(test=test) if is_main_guard(node) or last_part(dotted_name(test)) == "TYPE_CHECKING":
             yield source.span(node)[0], source.span(node.body[-1])[1]
         case ast.Assign(targets=[target, *_]) | ast.AnnAssign(target=target) | ast.AugAssign(target=target):
-            if _ONLY_DESCRIBES.fullmatch(dotted(target)):
+            if _ONLY_DESCRIBES.fullmatch(dotted_name(target)):
                 yield source.span(node)
-        case ast.Expr() if _LOGGING.search(called(node)) or (is_output(node) and called(node) != "print"):
+        case ast.Expr() if _LOGGING.search(called_name(node)) or (is_output(node) and called_name(node) != "print"):
             yield source.span(node)
-        case ast.Call() if last_part(called(node)) in _ONLY_FOR_TYPES:
+        case ast.Call() if last_part(called_name(node)) in _ONLY_FOR_TYPES:
             yield source.span(node)
-        case ast.Subscript(value=value) if last_part(dotted(value)) in _ONLY_FOR_TYPES:
+        case ast.Subscript(value=value) if last_part(dotted_name(value)) in _ONLY_FOR_TYPES:
             yield source.span(node)
-        case ast.Call(args=[kind, _]) if last_part(called(node)) == "cast":
+        case ast.Call(args=[kind, _]) if last_part(called_name(node)) == "cast":
             yield source.span(kind)
-        case ast.FunctionDef(decorator_list=marks) if "overload" in (last_part(dotted(mark)) for mark in marks):
+        case ast.FunctionDef(decorator_list=marks) if "overload" in (last_part(dotted_name(mark)) for mark in marks):
             yield source.span(node)
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from keyvet._core.edits import Edit
 from keyvet._languages.python.parsing import Definition, Function
 from keyvet._languages.python.suites.source import Source
-from keyvet._languages.python.syntax import bound_by, dotted, is_literal, names_in, walk
+from keyvet._languages.python.syntax import bound_by, dotted_name, is_literal, names_in, walk
 from keyvet._project.plan import last_line_of
 
 # What reads a default other than by calling its function.
@@ -117,5 +117,5 @@ def _indirect_names(node: ast.AST) -> list[str]:
         case ast.Attribute(attr=name) | ast.Constant(value=str(name)):
             return [name]
         case ast.Call(func=function):
-            return [dotted(function)]
+            return [dotted_name(function)]
     return []

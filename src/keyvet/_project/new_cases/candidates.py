@@ -19,8 +19,8 @@ from keyvet._generation.shrinking import simpler
 from keyvet._generation.stable_random import StableRandom
 from keyvet._languages.python.parsing import Function
 from keyvet._languages.python.programs.inspection import constants_in
-from keyvet._languages.python.repair.values import as_literal
 from keyvet._languages.python.syntax import binds, is_inert, walk
+from keyvet._languages.python.values import as_literal
 from keyvet._project.guest.new_cases.recording import HOLE, NAME, THIS
 from keyvet._project.plan import name_or_attribute, parse_module
 

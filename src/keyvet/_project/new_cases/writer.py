@@ -11,9 +11,9 @@ from typing import NamedTuple
 from keyvet._core.edits import Edit
 from keyvet._languages.python.parsing import Definition
 from keyvet._languages.python.repair.rewriting import tolerance_for
-from keyvet._languages.python.repair.values import as_literal
 from keyvet._languages.python.suites.plan import PythonPlan
-from keyvet._languages.python.syntax import binds, bound_by, called, is_main_guard, last_part, literal, walk
+from keyvet._languages.python.syntax import binds, bound_by, called_name, is_main_guard, last_part, literal, walk
+from keyvet._languages.python.values import as_literal
 from keyvet._project.assertions import parse_literal
 from keyvet._project.edits.imports import ensure_imported, import_edit
 from keyvet._project.edits.values import is_round, quote_of
@@ -201,7 +201,7 @@ _PLAIN_VALUE = re.compile(r"-?[\w .-]{1,16}", re.ASCII)
 def name_of_case(case: NewCase, taken: Container[str]) -> str:
     """Name a case after its last call and what is special about it, as in `test_slugify_of_none_raises_type_error`."""
     node = parse_expression(case.candidate.lines(str, "this", "'")[-1])
-    if isinstance(node, ast.Call) and called(node) == "bool":
+    if isinstance(node, ast.Call) and called_name(node) == "bool":
         node = node.args[0]
     subject = filter(None, (snake_case(case.candidate.owner), snake_case(_operation(node))))
     name = "test_" + "_".join(dict.fromkeys(subject))
@@ -230,7 +230,7 @@ def unused_name(name: str, taken: Container[str]) -> str:
 def _operation(node: ast.expr | None) -> str:
     match node:
         case ast.Call():
-            return last_part(called(node))
+            return last_part(called_name(node))
         case ast.Attribute(attr=name):
             return name
         case ast.Compare(ops=[operator]) | ast.BinOp(op=operator) | ast.UnaryOp(op=operator):

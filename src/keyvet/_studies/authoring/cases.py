@@ -19,13 +19,13 @@ from keyvet._datasets.files import bounds
 from keyvet._execution.checkers import OWN_FAULTS
 from keyvet._execution.executor import Executor
 from keyvet._execution.sightings import sightings_in
-from keyvet._languages.markup import answer_of, code_blocks
-from keyvet._languages.python.definitions import Parameters, is_expression, undefined_in_last_function
+from keyvet._languages.python.programs.inspection import Parameters, is_expression, undefined_in_last_function
 from keyvet._languages.python.replies.assertions import without_list_marks
 from keyvet._languages.python.replies.lines import shifted
 from keyvet._languages.python.runner import plain, requests
 from keyvet._languages.python.runner.encoding import raised_in
 from keyvet._languages.python.runner.wording import show_outcome
+from keyvet._languages.replies.blocks import answer_of, code_blocks
 from keyvet._studies.design import InputClass, RecordPaths
 
 # How many brackets may turn out to start no JSON value before the rest of a reply is passed over.

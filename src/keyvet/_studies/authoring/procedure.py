@@ -15,7 +15,7 @@ from keyvet._core.observations import OutcomeKind
 from keyvet._core.rates import Rate, within_suite
 from keyvet._core.tasks import Row, Task
 from keyvet._execution.executor import Executor
-from keyvet._languages.python.definitions import Parameters
+from keyvet._languages.python.programs.inspection import Parameters
 from keyvet._languages.python.runner import requests
 from keyvet._languages.python.runner.wording import show_outcome, show_request
 from keyvet._reporting.assessment import Depth, deeper, depth_at, strictest

@@ -17,12 +17,12 @@ from keyvet._generation.dictionary import ValueDictionary
 from keyvet._generation.inputs import POOLED_CALL_STEPS, CallFormat, Input, Origin, Values
 from keyvet._generation.mutator import InputMutator
 from keyvet._generation.stable_random import StableRandom
-from keyvet._languages.coverage import Reply, Surveyed
-from keyvet._languages.markup import answer_of
-from keyvet._languages.python.definitions import Parameters
-from keyvet._languages.python.repair.values import as_literal
+from keyvet._languages.coverage import CoverageProgram, CoverageResult
+from keyvet._languages.python.programs.inspection import Parameters
 from keyvet._languages.python.replies.assertions import assertions_in
 from keyvet._languages.python.runner import plain
+from keyvet._languages.python.values import as_literal
+from keyvet._languages.replies.blocks import answer_of
 
 # A mutation that gives an input which was tried before is drawn again, up to so many times.
 MAX_DRAWS = 10
@@ -66,8 +66,8 @@ class Folds:
         reference = self.panel[0].source if self.panel else ""
         executor.reference = reference
         self._function = CallFormat(task.entry_point or "", tuple(Parameters.of_entry_point(task, reference).names))
-        self._reference = Surveyed(reference, task.entry_point)
-        self._wrong = [Surveyed(program.source, task.entry_point) for program in self.selection]
+        self._reference = CoverageProgram(reference, task.entry_point)
+        self._wrong = [CoverageProgram(program.source, task.entry_point) for program in self.selection]
         self._tried: dict[str, WrittenTest] = {}
 
     def why_unfit(self) -> str | None:
@@ -113,7 +113,7 @@ class Folds:
             audited = [program for program in apparent if self._fails(program, upheld)]
         return FoldScore(len(apparent), len(audited), len(kept), len(kept) - len(upheld))
 
-    def _assertion(self, mutated: Input, result: Reply) -> str:
+    def _assertion(self, mutated: Input, result: CoverageResult) -> str:
         """A test that expects the reference's result.
 
         If that is no plain value, the test is one that nothing passes, and it still spends the arm's budget.
@@ -163,7 +163,7 @@ class Folds:
                 self._tried[text] = WrittenTest(text, arguments)
         return [self._tried.get(text, WrittenTest(text)) for text in texts]
 
-    def _run(self, program: Surveyed, inputs: list[Input]) -> list[Reply]:
+    def _run(self, program: CoverageProgram, inputs: list[Input]) -> list[CoverageResult]:
         return self._executor.survey.run(program, [each.marshalled for each in inputs], POOLED_CALL_STEPS)
 
 
@@ -183,7 +183,7 @@ def select_tests(tests: Sequence[WrittenTest], limit: int) -> list[WrittenTest]:
     return selected
 
 
-def _passes(entry: TableEntry, result: Reply) -> bool:
+def _passes(entry: TableEntry, result: CoverageResult) -> bool:
     return result.returned and bool(entry.is_met(result.value))
 
 

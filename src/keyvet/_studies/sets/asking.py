@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from keyvet._core.cache import Cache
 from keyvet._core.observations import OutcomeKind
-from keyvet._languages.markup import answer_of
 from keyvet._languages.python.replies.assembly import complete
+from keyvet._languages.replies.blocks import answer_of
 from keyvet._sandbox.sandbox import Sandbox
 from keyvet._studies.design import Arm, ItemSet
 from keyvet._studies.protocol import AskAuthor, AuthorRequest, conversation

@@ -15,7 +15,7 @@ from keyvet._core.limits import Limits
 from keyvet._core.observations import Outcome, OutcomeKind
 from keyvet._core.tasks import Pairs, Task
 from keyvet._execution.executor import Executor
-from keyvet._languages.python.definitions import is_expression
+from keyvet._languages.python.programs.inspection import is_expression
 from keyvet._languages.python.runner import plain
 from keyvet._languages.python.runner.wording import show_outcome
 from keyvet._sandbox.sandbox import Sandbox, layers_named

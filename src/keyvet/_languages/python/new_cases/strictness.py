@@ -9,11 +9,11 @@ import ast
 from keyvet._core.observations import StepRun
 from keyvet._core.plans import ClaimStyle
 from keyvet._core.writing import Demands
-from keyvet._languages.python.repair.views import normalizer_of, resolved
+from keyvet._languages.python.new_cases.comparison import normalizer_of, resolved
 from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.steps import PythonStep
-from keyvet._languages.python.syntax import called, last_part, literal
+from keyvet._languages.python.syntax import called_name, last_part, literal
 
 # A suite that names a value for fewer of its inputs than this is one of properties.
 MIN_NAMED_SHARE = 1 / 3
@@ -55,7 +55,7 @@ def _offers_a_choice(case: PythonStep) -> bool:
     match case.node:
         case ast.Assert(test=ast.Compare(left=actual, ops=[ast.In()], comparators=[choices])):
             return _is_a_choice(actual, choices, case)
-        case ast.Expr(value=ast.Call(args=[actual, choices, *_])) if last_part(called(case.node)) == "assertIn":
+        case ast.Expr(value=ast.Call(args=[actual, choices, *_])) if last_part(called_name(case.node)) == "assertIn":
             return _is_a_choice(actual, choices, case)
         case ast.Assert(test=ast.BoolOp(op=ast.Or(), values=tests)):
             return all(isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq) for test in tests)

@@ -1,9 +1,126 @@
-"""Small questions about a Python program that are answered from its text."""
+"""Questions about Python source, for the packages that do not handle syntax trees.
+
+Everything here takes and gives text or plain values, and nothing is run.
+"""
 
 import ast
+import builtins
+import symtable
+from collections.abc import Collection
+from typing import Any
 
-from keyvet._languages.python.parsing import defined_names, parse, top_level
-from keyvet._languages.python.syntax import has_return_value, is_inert, is_main_guard, nodes_within, walk
+from keyvet._core.tasks import Task
+from keyvet._languages.python.parsing import Function, defined_names, last_function, parse, parse_expression, top_level
+from keyvet._languages.python.prompt import entry_point_parameters
+from keyvet._languages.python.replies.calls import FoundCalls, calls_in, literal_value, positional_arguments
+from keyvet._languages.python.syntax import NOT_LITERAL, has_return_value, is_inert, is_main_guard, nodes_within, walk
+
+
+class Parameters:
+    """The parameters of a function. Where its definition is not known, they accept any positional arguments."""
+
+    def __init__(self, arguments: ast.arguments | None = None) -> None:
+        self._arguments = arguments
+
+    @classmethod
+    def of_entry_point(cls, task: Task, reference: str) -> "Parameters":
+        """Those of a task's entry point, from its prompt or else from its reference."""
+        return cls(entry_point_parameters(task, reference))
+
+    @classmethod
+    def of_function(cls, source: str, name: str) -> "Parameters":
+        function = _find_function(source, name)
+        if function is None:
+            return cls()
+        return cls(function.args)
+
+    @property
+    def are_known(self) -> bool:
+        return self._arguments is not None
+
+    @property
+    def names(self) -> list[str]:
+        """The names of those that can be given by position."""
+        if self._arguments is None:
+            return []
+        return [each.arg for each in (*self._arguments.posonlyargs, *self._arguments.args)]
+
+    @property
+    def source(self) -> str:
+        """The text between the brackets of the definition, which must be known."""
+        assert self._arguments is not None
+        return ast.unparse(self._arguments)
+
+    def bind(self, values: tuple[Any, ...], named: dict[str, Any] | None = None) -> tuple[Any, ...] | None:
+        """Put all the arguments of a call in their positions. None if they do not fit, or are not literals."""
+        return positional_arguments(values, named or {}, self._arguments)
+
+    def accept(self, values: tuple[Any, ...]) -> bool:
+        return self.bind(values) is not None
+
+    def find_calls(self, text: str, function: str) -> FoundCalls:
+        """The calls of `function`, anywhere in a text, whose arguments are literals that fit."""
+        return calls_in(text, function, self._arguments)
+
+
+def compiles(source: str) -> bool:
+    return parse(source, whole=True) is not None
+
+
+def is_expression(text: str, *, must_compile: bool = False) -> bool:
+    """Whether text parses when it is put in brackets. `must_compile` also rules out such things as `yield`."""
+    return parse(f"(\n{text}\n)", whole=must_compile) is not None
+
+
+def literal_in(text: str) -> object:
+    """The value of text that is one Python or JSON literal and nothing else. Other text gives `NOT_LITERAL`."""
+    expression = parse_expression(text)
+    if expression is None:
+        return NOT_LITERAL
+    return literal_value(expression)
+
+
+def is_program_for(source: str, entry_point: str | None) -> bool:
+    """Whether source compiles, is not empty, and defines the entry point or a class `Solution` that may hold it."""
+    tree = parse(source, whole=True)
+    if tree is None or not tree.body:
+        return False
+    return not entry_point or not {entry_point, "Solution"}.isdisjoint(defined_names(tree))
+
+
+def returns_a_value(source: str, name: str) -> bool:
+    """Whether a function has a `return` with a value in it."""
+    function = _find_function(source, name)
+    return function is not None and has_return_value(function)
+
+
+def without_functions(source: str, names: Collection[str]) -> str:
+    """Source written out again without the top-level functions of these names."""
+    tree = parse(source)
+    if tree is None:
+        return ""
+    kept = [each for each in tree.body if not (isinstance(each, Function) and each.name in names)]
+    return ast.unparse(ast.Module(kept, []))
+
+
+def undefined_in_last_function(source: str) -> set[str]:
+    """The global names that the last function reads and that nothing defines. The source must compile."""
+    module = symtable.symtable(source, "<source>", "exec")
+    defined = {symbol.get_name() for symbol in module.get_symbols() if symbol.is_local() or symbol.is_declared_global()}
+    return _globals_used(module.get_children()[-1]) - defined - vars(builtins).keys()
+
+
+def _globals_used(scope: symtable.SymbolTable) -> set[str]:
+    own = {symbol.get_name() for symbol in scope.get_symbols() if symbol.is_global()}
+    return own.union(*map(_globals_used, scope.get_children()))
+
+
+def _find_function(source: str, name: str) -> Function | None:
+    """The last top-level definition of a function, if the source compiles."""
+    tree = parse(source, whole=True)
+    if tree is None:
+        return None
+    return last_function(tree.body, name)
 
 
 def lacks_definition(source: str, name: str) -> bool:

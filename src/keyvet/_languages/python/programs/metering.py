@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from keyvet._guest.program import meter
 from keyvet._guest.values.errors import PROGRAM_FILE
 from keyvet._languages.python.parsing import compile_strictly, parse_strictly
-from keyvet._languages.python.syntax import called
+from keyvet._languages.python.syntax import called_name
 
 # In the order of `meter.COMPARISONS`.
 _COMPARISONS = (ast.Lt, ast.LtE, ast.Eq, ast.NotEq, ast.GtE, ast.Gt)
@@ -23,19 +23,19 @@ MAX_MARKS = 600
 _POSITION: dict[str, Any] = {"lineno": 1, "col_offset": 0}
 
 
-class Metered(NamedTuple):
+class MeteredCode(NamedTuple):
     """A program's metered code, marshalled, and how many marks it has."""
 
     code: bytes
     marks: int
 
 
-def metered(source: str, with_marks: bool) -> Metered | None:
+def compile_metered(source: str, with_marks: bool) -> MeteredCode | None:
     """The program with metering, or None if it does not compile."""
     rewriter = _MeterInserter(MAX_MARKS if with_marks else 0)
     try:
         tree = rewriter.visit(parse_strictly(source.removeprefix("\ufeff")))
-        return Metered(marshal.dumps(compile_strictly(tree, PROGRAM_FILE)), rewriter.marks)
+        return MeteredCode(marshal.dumps(compile_strictly(tree, PROGRAM_FILE)), rewriter.marks)
     except (SyntaxError, RecursionError):
         return None
 
@@ -107,7 +107,7 @@ class _MeterInserter(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
-        if called(node) == "range" and node not in self._looped:
+        if called_name(node) == "range" and node not in self._looped:
             return _call(meter.WEIGH, node)
         return node
 
@@ -125,7 +125,7 @@ class _MeterInserter(ast.NodeTransformer):
 
     def _marked(self, node: ast.expr) -> ast.expr:
         """The condition with its truth recorded, unless it or its parts are recorded already."""
-        if called(node) in (meter.MARK, meter.COMPARE) or isinstance(node, ast.BoolOp):
+        if called_name(node) in (meter.MARK, meter.COMPARE) or isinstance(node, ast.BoolOp):
             return node
         first_mark = self._reserve_marks(meter.TRUTH_MARKS)
         if first_mark is None:

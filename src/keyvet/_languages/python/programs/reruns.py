@@ -13,11 +13,11 @@ from functools import lru_cache
 from keyvet._core.diagnoses import Instability
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import FIRST, SECOND, Variant
-from keyvet._languages.protocols import Probe
+from keyvet._languages.protocols import TargetedRerun
 from keyvet._languages.python.parsing import parse
-from keyvet._languages.python.programs.purity import traits_of
+from keyvet._languages.python.programs.static_analysis import analysis_of
 from keyvet._languages.python.suites.plan import PythonPlan
-from keyvet._languages.python.syntax import bound_by, called, walk, with_preamble
+from keyvet._languages.python.syntax import bound_by, called_name, walk, with_preamble
 
 OTHER_SEEDS = tuple(Variant(seed, 1) for seed in range(2, 6))
 RERUNS = tuple(Variant(0, rerun) for rerun in range(2, 6))
@@ -53,44 +53,44 @@ _OTHER_ZONE = "__import__('os').putenv('TZ', 'XXX11:30'); __import__('time').tzs
 
 def standard_reruns(source: str, plan: Plan) -> tuple[Variant, ...]:
     """The reruns that every case gets."""
-    traits = traits_of(source)
+    analysis = analysis_of(source)
     if plan.is_for_scripts:  # every run of a script is a process, so only its words can tell
         if _MAY_VARY.search(source):
             return (SECOND, *OTHER_SEEDS)
         return (SECOND,)
-    if traits.uses_sets or (isinstance(plan, PythonPlan) and plan.table is None and plan.traits.uses_sets):
+    if analysis.uses_sets or (isinstance(plan, PythonPlan) and plan.table is None and plan.analysis.uses_sets):
         return (SECOND, *OTHER_SEEDS)
-    is_deterministic = traits.contained and "random" not in plan.text
+    is_deterministic = analysis.contained and "random" not in plan.text
     if is_deterministic:
         return (SECOND,)
     return (SECOND, *RERUNS)
 
 
-def targeted_reruns(source: str, plan: Plan) -> Iterator[Probe]:
+def targeted_reruns(source: str, plan: Plan) -> Iterator[TargetedRerun]:
     """The further reruns that the text of the program or the suite gives a reason for."""
-    if traits_of(source).uses_sets:
+    if analysis_of(source).uses_sets:
         reversed_source = _with_sets_reversed(source)
         if reversed_source:
-            yield Probe(reversed_source, FIRST, Instability.SET_ORDER)
+            yield TargetedRerun(reversed_source, FIRST, Instability.SET_ORDER)
     yield from _on_other_dates(source, plan)
     if _LOCAL_TIME.search(source):
         moved_source = _in_other_zone(source)
         if moved_source:
-            yield Probe(moved_source, FIRST, Instability.ZONE, for_new_values=True)
+            yield TargetedRerun(moved_source, FIRST, Instability.ZONE, for_new_values=True)
     if _RANDOM.search(source):
         for variant in MORE_RERUNS:
-            yield Probe(source, variant, Instability.CHANCE, for_new_values=True)
+            yield TargetedRerun(source, variant, Instability.CHANCE, for_new_values=True)
 
 
-def _on_other_dates(source: str, plan: Plan) -> Iterator[Probe]:
+def _on_other_dates(source: str, plan: Plan) -> Iterator[TargetedRerun]:
     suite = ""
     if isinstance(plan, PythonPlan):
         suite = "\n".join((plan.text, *plan.prompt.statements))
     reads_clock = bool(_CLOCK.search(source) or _CLOCK.search(suite))
     if reads_clock or _CLOCK_MODULE.search(source):
         for variant in COMING_YEARS:
-            yield Probe(source, variant, Instability.DATE, for_new_values=not reads_clock)
-        yield Probe(source, FAR_FUTURE, Instability.DATE, for_new_values=True)
+            yield TargetedRerun(source, variant, Instability.DATE, for_new_values=not reads_clock)
+        yield TargetedRerun(source, FAR_FUTURE, Instability.DATE, for_new_values=True)
 
 
 def _in_other_zone(source: str) -> str | None:
@@ -129,7 +129,7 @@ def _with_sets_reversed(source: str) -> str | None:
     if tree is None:
         return None
     nodes = walk(tree)
-    if not any(isinstance(node, ast.Set | ast.SetComp) or called(node) in ("set", "frozenset") for node in nodes):
+    if not any(isinstance(node, ast.Set | ast.SetComp) or called_name(node) in ("set", "frozenset") for node in nodes):
         return None
     own_names = {name for node in nodes for name in bound_by(node)}
     if not own_names.isdisjoint(_HELPER_BUILTINS):
@@ -152,7 +152,7 @@ def _name_of(call: ast.Call) -> str:
     """The name of the function or the method that is called."""
     if isinstance(call.func, ast.Attribute):
         return call.func.attr
-    return called(call)
+    return called_name(call)
 
 
 def _backwards(items: ast.expr) -> ast.expr:

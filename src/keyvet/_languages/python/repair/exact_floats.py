@@ -16,12 +16,12 @@ from keyvet._core.observations import CaseResult
 from keyvet._core.plans import ClaimStyle, paired
 from keyvet._core.tasks import Program
 from keyvet._languages.python.repair.rewriting import with_tolerance
-from keyvet._languages.python.repair.values import members_of
 from keyvet._languages.python.runner import plain, requests
 from keyvet._languages.python.runner.encoding import may_hold_fraction
 from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.plan import PythonPlan
-from keyvet._languages.python.syntax import called, last_part, literal, walk
+from keyvet._languages.python.syntax import called_name, last_part, literal, walk
+from keyvet._languages.python.values import members_of
 
 REASON = "exact_float"
 # A person writes no more digits than this. More are what is left of rounding.
@@ -82,4 +82,4 @@ def _floats_in(value: object) -> Iterator[float]:
 
 
 def _has_tolerance(claim: PythonClaim) -> bool:
-    return any(last_part(called(node)) in ("round", "approx") for node in walk(claim.node))
+    return any(last_part(called_name(node)) in ("round", "approx") for node in walk(claim.node))

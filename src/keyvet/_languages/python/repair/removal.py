@@ -15,7 +15,7 @@ from keyvet._languages.python.suites.salvage import FENCE
 from keyvet._languages.python.suites.source import Source
 from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.suites.tables import Item, appended_by
-from keyvet._languages.python.syntax import blocks, called, header, names_in, walk
+from keyvet._languages.python.syntax import blocks, called_name, header, names_in, walk
 
 _COMMA = re.compile(r"\s*,[ \t]*")
 _CLOSING = re.compile(r"\s*\)")
@@ -45,7 +45,7 @@ def _with_its_callers(plan: PythonPlan, step: PythonStep, removed: Removed) -> l
     name = step.node.name
     users = [s for s in plan.steps if not s.children and name in names_in(s.node) and not s.is_gone(removed)]
     # A harness outside the suite may call `check`.
-    if name == "check" or any(called(user.node) != name for user in users):
+    if name == "check" or any(called_name(user.node) != name for user in users):
         return []
     return [step, *users]
 

@@ -13,14 +13,14 @@ from keyvet._core.diagnoses import Diagnosis, Finding
 from keyvet._core.edits import Edit
 from keyvet._core.observations import Call, CaseResult
 from keyvet._core.plans import ClaimStyle, paired
-from keyvet._languages.python.repair.targets import is_within_approx, own_literal
-from keyvet._languages.python.repair.values import RELATIVE_TOLERANCE, as_literal, holds_float
+from keyvet._languages.python.repair.tracing import is_within_approx, trace_literal
 from keyvet._languages.python.runner import plain
 from keyvet._languages.python.runner.encoding import encode, may_hold_set
 from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.rows import PythonRow
-from keyvet._languages.python.syntax import argument, called, is_literal, last_part, walk
+from keyvet._languages.python.syntax import argument, called_name, is_literal, last_part, walk
+from keyvet._languages.python.values import RELATIVE_TOLERANCE, as_literal, holds_float
 
 REASON = "wrong_value"
 # Zero has no relative tolerance. This is above the rounding error of sums of ordinary numbers.
@@ -96,7 +96,7 @@ def _rewrite(plan: PythonPlan, finding: Finding, atol: float) -> _Rewrite:
         if all(reading.holds for reading in readings):
             continue
         if claim.style in (ClaimStyle.TRUE, ClaimStyle.FALSE):
-            edits.append(turned_round(plan, claim))
+            edits.append(negation_edit(plan, claim))
             is_within_row = False
             continue
         values = [plain.decode(reading.actual or b"") for reading in readings]
@@ -104,10 +104,10 @@ def _rewrite(plan: PythonPlan, finding: Finding, atol: float) -> _Rewrite:
             return _Rewrite([])
         old_value = plain.decode(readings[0].expected or b"")
         for expected, new_values in _parts_at_fault(claim, values, old_value):
-            target = own_literal(plan, case, expected, row) if expected else claim.node
+            target = trace_literal(plan, case, expected, row) if expected else claim.node
             if target is None:
                 return _Rewrite([])
-            new_edits = new_value(plan, claim, target, new_values, atol)
+            new_edits = value_edits(plan, claim, target, new_values, atol)
             if not new_edits:
                 return _Rewrite([])
             edits += new_edits
@@ -120,10 +120,12 @@ def _parts_at_fault(claim: PythonClaim, values: list[Any], was: object) -> list[
     value = values[0]
     is_exact = claim.style is ClaimStyle.EQUAL and not any(map(holds_float, values))
     match claim.expected:
-        case ast.Call(args=[inner], keywords=[]) if called(claim.expected) == called(claim.actual) and is_exact:
+        case ast.Call(args=[inner], keywords=[]) if (
+            called_name(claim.expected) == called_name(claim.actual) and is_exact
+        ):
             # In `sorted(f(x)) == sorted([...])` the sorted result can go inside, as sorting it again changes nothing.
             is_restated = ast.dump(inner) in map(ast.dump, walk(claim.actual or inner))
-            name = called(claim.actual)
+            name = called_name(claim.actual)
             is_idempotent = name == "sorted" or (name == "set" and not is_literal(inner))
             if is_idempotent and not is_restated:
                 return [(inner, values)]
@@ -141,11 +143,11 @@ def _is_decided_by_program(claim: PythonClaim, value: object, calls: list[Call])
     """Whether the value is the program's own, and not a check such as `.isupper()` or the order of a set."""
     results = [call.outcome.value for call in calls]
     is_check = isinstance(value, bool) and encode(value) not in results and isinstance(claim.actual, ast.Call)
-    is_order = called(claim.actual) in _ORDER_DEPENDENT and any(map(may_hold_set, results))
+    is_order = called_name(claim.actual) in _ORDER_DEPENDENT and any(map(may_hold_set, results))
     return claim.shows_result and not is_check and not is_order
 
 
-def turned_round(plan: PythonPlan, claim: PythonClaim) -> Edit:
+def negation_edit(plan: PythonPlan, claim: PythonClaim) -> Edit:
     """The edit that makes a claim of truth say the opposite."""
     assert claim.actual is not None
     claims_true = claim.style is ClaimStyle.TRUE
@@ -159,12 +161,12 @@ def turned_round(plan: PythonPlan, claim: PythonClaim) -> Edit:
 
 def _renamed_method(plan: PythonPlan, method: ast.Call, name: str) -> Edit:
     end = plan.source.span(method.func)[1]
-    return Edit(end - len(last_part(called(method))), end, name, REASON)
+    return Edit(end - len(last_part(called_name(method))), end, name, REASON)
 
 
 def _replaced_method(plan: PythonPlan, method: ast.Call, name: str, arguments: str) -> Edit:
     """Another assertion method in place of this one, with the same message."""
-    message_at = 1 if last_part(called(method)) == "assertIsNone" else 2
+    message_at = 1 if last_part(called_name(method)) == "assertIsNone" else 2
     message = argument(method, message_at, "msg")
     if message:
         arguments += f", msg={plan.source.of(message)}"
@@ -173,7 +175,7 @@ def _replaced_method(plan: PythonPlan, method: ast.Call, name: str, arguments: s
     return Edit(start, end, f"{name}({arguments})", REASON)
 
 
-def new_value(plan: PythonPlan, claim: PythonClaim, target: ast.expr, values: list[Any], atol: float) -> list[Edit]:
+def value_edits(plan: PythonPlan, claim: PythonClaim, target: ast.expr, values: list[Any], atol: float) -> list[Edit]:
     """The edits that make a claim expect what the panel's programs gave, or none if that has no literal.
 
     `target` is where the old value is written, which may be far from the claim.
@@ -204,7 +206,7 @@ def new_value(plan: PythonPlan, claim: PythonClaim, target: ast.expr, values: li
 
 def _needs_tolerance(plan: PythonPlan, claim: PythonClaim, target: ast.expr, values: list[Any]) -> bool:
     """Whether the new value holds a float that the claim would compare exactly."""
-    is_rounded = called(claim.actual) == "round" and all(other == values[0] for other in values)
+    is_rounded = called_name(claim.actual) == "round" and all(other == values[0] for other in values)
     if claim.style is ClaimStyle.CLOSE or is_rounded:
         return False
     return any(map(holds_float, values)) and not is_within_approx(plan, target)
@@ -213,7 +215,11 @@ def _needs_tolerance(plan: PythonPlan, claim: PythonClaim, target: ast.expr, val
 def _method_type_edits(plan: PythonPlan, claim: PythonClaim, value: object) -> list[Edit]:
     """Turn a method such as `assertListEqual` into `assertEqual`, if the new value is of another type."""
     method = claim.method
-    if method and method is claim.node and not isinstance(value, _TYPED_METHODS.get(last_part(called(method)), object)):
+    if (
+        method
+        and method is claim.node
+        and not isinstance(value, _TYPED_METHODS.get(last_part(called_name(method)), object))
+    ):
         return [_renamed_method(plan, method, "assertEqual")]
     return []
 

@@ -10,7 +10,7 @@ from keyvet._core.observations import CaseResult
 from keyvet._core.plans import ClaimStyle
 from keyvet._languages.python.parsing import Function
 from keyvet._languages.python.repair.rewriting import row_of
-from keyvet._languages.python.repair.targets import enclosing_function
+from keyvet._languages.python.repair.tracing import enclosing_function
 from keyvet._languages.python.runner import encoding
 from keyvet._languages.python.runner.wording import shorten, show_request, show_value
 from keyvet._languages.python.suites.claims import PythonClaim

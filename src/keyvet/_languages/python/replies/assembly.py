@@ -10,8 +10,6 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from keyvet._languages.markers import all_turns
-from keyvet._languages.markup import answer_of, code_blocks
 from keyvet._languages.python.parsing import Definition, Function, defined_names, first_line, parse, split_lines
 from keyvet._languages.python.replies.extraction import MAX_CANDIDATES, extract_body, extract_function, extract_script
 from keyvet._languages.python.replies.lines import margin_of, shifted
@@ -20,6 +18,8 @@ from keyvet._languages.python.replies.statements import bound_names, is_method, 
 from keyvet._languages.python.replies.stubs import with_stub_mended
 from keyvet._languages.python.suites.entry import missed_calls, most_missed, most_tested
 from keyvet._languages.python.suites.preloaded import names_used_and_bound
+from keyvet._languages.replies.blocks import answer_of, code_blocks
+from keyvet._languages.replies.special_tokens import all_turns
 
 # What is left of a fence whose backticks were stripped. It parses, as a name. Quotes may stand for the backticks.
 _LANGUAGE_LABEL = re.compile(r"\s*+(?:'''|\"\"\")?python3?\r?\n")

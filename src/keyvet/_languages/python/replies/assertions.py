@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from keyvet._languages.python.parsing import Function, parse
 from keyvet._languages.python.replies.lines import logical_lines
 from keyvet._languages.python.suites.source import Source
-from keyvet._languages.python.syntax import binds, called, names_in, walk
+from keyvet._languages.python.syntax import binds, called_name, names_in, walk
 
 _BULLET = r"(?:[-*]|\d++[.)]) ++"
 _MARKED_UP = re.compile(
@@ -53,7 +53,7 @@ def contract_in(blocks: Iterable[str], entry_point: str, parameters: set[str]) -
     helpers = {each.name for each in statements if isinstance(each, Function) and _has_check(each)}
     kept: list[ast.stmt] = []
     for statement in reversed(statements):
-        calls_helper = called(statement) in helpers and parameters & names_in(statement)
+        calls_helper = called_name(statement) in helpers and parameters & names_in(statement)
         is_check = not isinstance(statement, Function) and (_has_check(statement) or calls_helper)
         if is_check or binds(statement) & names_in(*kept):
             kept.insert(0, statement)
@@ -86,7 +86,7 @@ def _has_check(statement: ast.stmt) -> bool:
 def _is_about_inputs(statement: ast.stmt, entry_point: str, parameters: set[str]) -> bool:
     """Whether a statement is other than a test, a part of a solution, or a line that sets a parameter to try it."""
     nodes = walk(statement)
-    if any(called(node) == entry_point for node in nodes) or entry_point in binds(statement):
+    if any(called_name(node) == entry_point for node in nodes) or entry_point in binds(statement):
         return False
     if isinstance(statement, ast.Assign | ast.AnnAssign) and binds(statement) & parameters:
         return bool(parameters & names_in(statement.value))

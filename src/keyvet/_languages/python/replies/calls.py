@@ -13,8 +13,8 @@ from typing import Any
 
 from keyvet._core import jsontext
 from keyvet._languages.python.parsing import parse
-from keyvet._languages.python.repair.values import MAX_LITERAL_CHARACTERS, as_literal
-from keyvet._languages.python.syntax import NOT_LITERAL, called, literal
+from keyvet._languages.python.syntax import NOT_LITERAL, called_name, literal
+from keyvet._languages.python.values import MAX_LITERAL_CHARACTERS, as_literal
 
 CallArguments = tuple[Any, ...]
 
@@ -131,7 +131,7 @@ class _LiteralSpellings(ast.NodeTransformer):
         return ast.Constant(_SPELLINGS[node.id]) if node.id in _SPELLINGS else node
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
-        convert = _CONVERSIONS.get(called(node))
+        convert = _CONVERSIONS.get(called_name(node))
         if convert and not node.keywords:
             with suppress(TypeError, ValueError, OverflowError):
                 value: Any = convert(*map(literal_value, node.args))

@@ -13,7 +13,6 @@ from dataclasses import replace
 from enum import IntEnum, auto
 from itertools import chain
 
-from keyvet._languages.markup import CodeBlock, answer_of, code_blocks
 from keyvet._languages.python.parsing import Function, parse
 from keyvet._languages.python.replies.bodies import parameters_of, placements
 from keyvet._languages.python.replies.lines import margin_of, shifted
@@ -35,6 +34,7 @@ from keyvet._languages.python.replies.statements import (
     leaves_function,
     split_statements,
 )
+from keyvet._languages.replies.blocks import CodeBlock, answer_of, code_blocks
 
 # Weighing a block against the others costs a pass over the reply. Real replies have a handful.
 MAX_CANDIDATES = 16

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from keyvet._languages.markup import CodeBlock
 from keyvet._languages.python.replies.lines import shifted
 from keyvet._languages.python.replies.statements import Statement, is_stub, leaves_function, split_statements
+from keyvet._languages.replies.blocks import CodeBlock
 
 _BUILTINS = frozenset(vars(builtins))
 # A statement with one of these reads, prints or tests, and so is likely to be an example of use.

@@ -12,10 +12,10 @@ from keyvet._core.cache import Cache, CacheBucket, Conditions, digest, source_di
 from keyvet._core.limits import REFERENCE_ALLOWANCE
 from keyvet._core.observations import OutcomeKind
 from keyvet._guest.program.coverage_run import COSTLY, NOT_LOADED, RAISED, RETURNED
-from keyvet._languages.coverage import UNLOADED, Reply, Surveyed
-from keyvet._languages.python.libraries import installed
-from keyvet._languages.python.programs.metering import Metered, metered
-from keyvet._languages.python.programs.purity import traits_of
+from keyvet._languages.coverage import FAILED_TO_LOAD, CoverageProgram, CoverageResult
+from keyvet._languages.python.libraries import install_stamps
+from keyvet._languages.python.programs.metering import MeteredCode, compile_metered
+from keyvet._languages.python.programs.static_analysis import analysis_of
 from keyvet._languages.python.runner.jobs import import_budget, needs_extras
 from keyvet._sandbox.child import Allowance, Child, Ended
 from keyvet._sandbox.sandbox import Sandbox
@@ -27,22 +27,22 @@ MIN_SECONDS, SECONDS_PER_STEP = 0.15, 5e-6
 MAX_WARM_CHILDREN = 16
 
 
-_CRASHED = Reply(RAISED, value=b"a crash")
+_CRASHED = CoverageResult(RAISED, value=b"a crash")
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(list[Reply]).decode
+_decode = msgspec.msgpack.Decoder(list[CoverageResult]).decode
 
 
 class _ProgramState:
     """What is worked out once for a program, and only if it is needed."""
 
-    def __init__(self, program: Surveyed) -> None:
+    def __init__(self, program: CoverageProgram) -> None:
         self._source = program.source
         self._with_marks = program.with_marks
         self.bucket: CacheBucket | None = None
 
     @cached_property
-    def compiled(self) -> Metered | None:
-        return metered(self._source, self._with_marks)
+    def compiled(self) -> MeteredCode | None:
+        return compile_metered(self._source, self._with_marks)
 
 
 class CoverageRunner:
@@ -52,16 +52,18 @@ class CoverageRunner:
         self._sandbox = sandbox
         self._cache = cache
         self._children: dict[str, Child] = {}
-        self._programs: WeakKeyDictionary[Surveyed, _ProgramState] = WeakKeyDictionary()
+        self._programs: WeakKeyDictionary[CoverageProgram, _ProgramState] = WeakKeyDictionary()
 
     def close(self) -> None:
         while self._children:
             self._children.popitem()[1].close()
 
-    def can_run(self, program: Surveyed) -> bool:
+    def can_run(self, program: CoverageProgram) -> bool:
         return self._state_of(program).compiled is not None
 
-    def run(self, program: Surveyed, inputs: Sequence[bytes], step_budget: int, patience: int = 0) -> list[Reply]:
+    def run(
+        self, program: CoverageProgram, inputs: Sequence[bytes], step_budget: int, patience: int = 0
+    ) -> list[CoverageResult]:
         if not inputs:
             return []
         state = self._state_of(program)
@@ -71,7 +73,7 @@ class CoverageRunner:
         stored = state.bucket.get(key)
         if stored is not None:
             return _decode(zlib.decompress(stored))
-        replies: list[Reply] = []
+        replies: list[CoverageResult] = []
         patience_left = patience or len(inputs)
         while len(replies) < len(inputs) and patience_left > 0:
             attempt = partial(self._run_in_child, program, inputs[len(replies) :], step_budget, patience_left)
@@ -82,28 +84,30 @@ class CoverageRunner:
         self._cache.add(state.bucket, digest(key), zlib.compress(_encode(replies), level=1))
         return replies
 
-    def _state_of(self, program: Surveyed) -> _ProgramState:
+    def _state_of(self, program: CoverageProgram) -> _ProgramState:
         if program not in self._programs:
             self._programs[program] = _ProgramState(program)
         return self._programs[program]
 
-    def _bucket_for(self, program: Surveyed) -> CacheBucket:
-        packages = traits_of(program.kin or program.source).packages
-        setting = ascii(("survey", self._sandbox.layers.locked, program.with_marks, installed(packages)))
+    def _bucket_for(self, program: CoverageProgram) -> CacheBucket:
+        packages = analysis_of(program.mutant_of or program.source).packages
+        setting = ascii(("survey", self._sandbox.layers.locked, program.with_marks, install_stamps(packages)))
         source = source_digest(program.source)
         limits = ascii(tuple(vars(self._sandbox.limits).values()))
         return self._cache.bucket(Conditions(source, program.entry_point or "", limits, 0, 0, setting))
 
-    def _run_in_child(self, program: Surveyed, inputs: Sequence[bytes], step_budget: int, patience: int) -> list[Reply]:
+    def _run_in_child(
+        self, program: CoverageProgram, inputs: Sequence[bytes], step_budget: int, patience: int
+    ) -> list[CoverageResult]:
         """The replies up to the last input, or up to the one on which the child died."""
         compiled = self._state_of(program).compiled
         if compiled is None:
-            return [UNLOADED] * len(inputs)
+            return [FAILED_TO_LOAD] * len(inputs)
         limits = self._sandbox.limits
-        original = program.kin or program.source
-        traits = traits_of(original)
+        original = program.mutant_of or program.source
+        analysis = analysis_of(original)
         # Only programs that can leave no trace share a process with unrelated ones.
-        child_key = "" if traits.traceless and program.entry_point else original
+        child_key = "" if analysis.traceless and program.entry_point else original
         seconds = MIN_SECONDS + step_budget * SECONDS_PER_STEP
         job = {
             "code": compiled.code,
@@ -112,7 +116,7 @@ class CoverageRunner:
             "inputs": list(inputs),
             "fuel": step_budget,
             "patience": patience,
-            "packages": traits.packages,
+            "packages": analysis.packages,
             "cpu_seconds": seconds,
             "load_seconds": limits.cpu_seconds * REFERENCE_ALLOWANCE,
             "result_bytes": MAX_RESULT_BYTES,
@@ -120,11 +124,11 @@ class CoverageRunner:
         }
         child = self._child_for(child_key, needs_extras(original))
         child.send(b"survey\n" + dumps(job))
-        replies: list[Reply] = []
+        replies: list[CoverageResult] = []
         is_loaded = False
         try:
             if child.receive(import_budget()) == NOT_LOADED:
-                return [UNLOADED] * len(inputs)
+                return [FAILED_TO_LOAD] * len(inputs)
             is_loaded = True
             while len(replies) < len(inputs) and patience:
                 replies.append(_parse_reply(child.receive(Allowance(2 * seconds, 2 * seconds + limits.wall_seconds))))
@@ -132,11 +136,11 @@ class CoverageRunner:
         except Ended as stopped:
             self._children.pop(child_key).close()
             if not is_loaded:
-                return [UNLOADED] * len(inputs)
+                return [FAILED_TO_LOAD] * len(inputs)
             if stopped.outcome.kind is OutcomeKind.CRASHED:
                 replies.append(_CRASHED)
             else:
-                replies.append(Reply(COSTLY, step_budget))
+                replies.append(CoverageResult(COSTLY, step_budget))
         return replies
 
     def _child_for(self, child_key: str, with_extras: bool) -> Child:
@@ -154,9 +158,9 @@ class CoverageRunner:
         return child
 
 
-def _parse_reply(message: bytes) -> Reply:
+def _parse_reply(message: bytes) -> CoverageResult:
     fields = message.split(b"\n", 3)
     is_whole = len(fields) == 4 and fields[0] in (RETURNED, RAISED, COSTLY) and fields[1].isdigit()
     if not is_whole or len(message) > 2 * MAX_RESULT_BYTES or len(fields[1]) > 12:
         raise Ended(OutcomeKind.CRASHED)
-    return Reply(fields[0], int(fields[1]), fields[2], fields[3])
+    return CoverageResult(fields[0], int(fields[1]), fields[2], fields[3])

@@ -14,7 +14,7 @@ from keyvet._core.cache import source_digest
 from keyvet._core.limits import COPY_SECONDS, IMPORT_SECONDS, SHORT_COPY_SECONDS, Limits, in_bytes
 from keyvet._core.run_options import FIRST, Variant
 from keyvet._guest.wire import CALLS
-from keyvet._languages.python.programs.purity import traits_of
+from keyvet._languages.python.programs.static_analysis import analysis_of
 from keyvet._languages.python.runner import plain
 from keyvet._sandbox.child import Allowance, job_message
 
@@ -33,8 +33,8 @@ def needs_extras(source: str) -> bool:
 
     It does if the program uses a library, or may set a file's mode or times.
     """
-    traits = traits_of(source)
-    return not traits.contained and bool(traits.packages or _CHANGES_FILES.search(source))
+    analysis = analysis_of(source)
+    return not analysis.contained and bool(analysis.packages or _CHANGES_FILES.search(source))
 
 
 def uses_pools(source: str) -> bool:
@@ -43,13 +43,13 @@ def uses_pools(source: str) -> bool:
 
 def program_job(role: str, source: str, limits: Limits, variant: Variant = FIRST, **details: object) -> bytes:
     """The job of running this program. `details` add to it, or overrule what the source alone suggests."""
-    traits = traits_of(source)
+    analysis = analysis_of(source)
     job: dict[str, object] = {
-        "code": traits.code,
-        "packages": traits.packages,
-        "stateless": traits.stateless,
+        "code": analysis.code,
+        "packages": analysis.packages,
+        "stateless": analysis.stateless,
         "uses_pools": uses_pools(source),
-        "seconds_ahead": 0 if traits.contained else variant.seconds_ahead,
+        "seconds_ahead": 0 if analysis.contained else variant.seconds_ahead,
     }
     if "random" in source:
         # Each program and rerun draws its own numbers, so that luck is seen as luck, yet every run is repeatable.
@@ -60,7 +60,7 @@ def program_job(role: str, source: str, limits: Limits, variant: Variant = FIRST
 def seconds_to_wait(source: str, limits: Limits) -> tuple[float, float]:
     """The CPU and wall time after which the host gives up on a call. The child's own timer holds it to the limit."""
     # A contained program cannot touch its own timer, so the host can leave it time to copy large values.
-    if traits_of(source).contained:
+    if analysis_of(source).contained:
         return limits.cpu_seconds + COPY_SECONDS, limits.wall_seconds + COPY_SECONDS
     if "signal" not in source:
         return limits.cpu_seconds + SHORT_COPY_SECONDS, limits.wall_seconds

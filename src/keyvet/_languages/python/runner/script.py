@@ -3,8 +3,8 @@
 from keyvet._core.limits import Limits, in_bytes
 from keyvet._core.observations import Outcome, OutcomeKind
 from keyvet._core.run_options import Variant
-from keyvet._languages.python.libraries import installed
-from keyvet._languages.python.programs.purity import traits_of
+from keyvet._languages.python.libraries import install_stamps
+from keyvet._languages.python.programs.static_analysis import analysis_of
 from keyvet._languages.python.runner.encoding import encode, raised_in
 from keyvet._languages.python.runner.jobs import import_budget, needs_extras, program_job, seconds_to_wait
 from keyvet._sandbox.child import Allowance, Ended
@@ -17,8 +17,8 @@ class PythonRunner:
     def __init__(self, source: str, sandbox: Sandbox) -> None:
         self._source = source
         self._sandbox = sandbox
-        self._traits = traits_of(source)
-        self.environment: object = installed(self._traits.packages)
+        self._traits = analysis_of(source)
+        self.environment: object = install_stamps(self._traits.packages)
 
     def build(self) -> Outcome:
         if self._traits.syntax_error:

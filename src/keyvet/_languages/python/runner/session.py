@@ -28,8 +28,8 @@ from keyvet._core.run_options import FIRST, Variant
 from keyvet._guest.values.conversation import without_graph
 from keyvet._guest.wire import WATCH_SECONDS
 from keyvet._languages.caching import bucket_for
-from keyvet._languages.python.libraries import installed
-from keyvet._languages.python.programs.purity import traits_of
+from keyvet._languages.python.libraries import install_stamps
+from keyvet._languages.python.programs.static_analysis import analysis_of
 from keyvet._languages.python.runner.encoding import LARGE, is_live
 from keyvet._languages.python.runner.jobs import (
     calls_message,
@@ -103,9 +103,9 @@ class PythonSession(Responder):
 
     def __init__(self, sandbox: Sandbox, cache: Cache, config: SessionConfig, spares: dict[int, Child]) -> None:
         self.config = config
-        self.traits = traits_of(config.source)
+        self.analysis = analysis_of(config.source)
         if config.needs_real_calls:
-            self.traits = replace(self.traits, stateless=False, traceless=False)
+            self.analysis = replace(self.analysis, stateless=False, traceless=False)
         self._sandbox = sandbox
         self._limits = scaled(sandbox.limits, config.scale)
         self.bucket = bucket_for(
@@ -115,18 +115,18 @@ class PythonSession(Responder):
             config.entry_point,
             config.variant,
             config.scale,
-            installed(self.traits.packages),
+            install_stamps(self.analysis.packages),
             config.captures_output,
         )
         # Whether `observe` gives a value in full even if it is too large to cache.
         self.needs_whole_values = False
         self._kept_bytes = 0
         self._outcomes: dict[bytes, Outcome] = {}
-        can_reuse = self.traits.traceless and not (config.captures_output or config.suite_packages)
+        can_reuse = self.analysis.traceless and not (config.captures_output or config.suite_packages)
         self._spares = spares if can_reuse else None
         # The suite's child, if the program is to share its folder.
         self.share_folder_with: Child | None = None
-        self._packages = tuple(dict.fromkeys((*self.traits.packages, *config.suite_packages)))
+        self._packages = tuple(dict.fromkeys((*self.analysis.packages, *config.suite_packages)))
         self._child: Child | None = None
         self._is_reused = False
         self._holds_objects = False
@@ -139,30 +139,30 @@ class PythonSession(Responder):
 
     def expect(self, requests: Iterable[bytes]) -> None:
         """Name requests that are likely to come first, so that they may be sent with the program itself."""
-        self._expected = requests if self.traits.stateless else ()
+        self._expected = requests if self.analysis.stateless else ()
 
     def begin(self) -> Outcome:
-        if self.traits.syntax_error:
-            return Outcome(OutcomeKind.SYNTAX_ERROR, self.traits.syntax_error.encode(errors="replace"))
-        if not self.traits.stateless or (self._child and self._child.is_lost):
+        if self.analysis.syntax_error:
+            return Outcome(OutcomeKind.SYNTAX_ERROR, self.analysis.syntax_error.encode(errors="replace"))
+        if not self.analysis.stateless or (self._child and self._child.is_lost):
             self.close()
-        if not self.traits.stateless:
+        if not self.analysis.stateless:
             return self._load()
         return self._cached(LOAD) or self._store(LOAD, self._load())
 
     def end(self) -> Outcome | None:
         try:
-            if self._child and not (self.traits.contained or self._child.is_lost):
+            if self._child and not (self.analysis.contained or self._child.is_lost):
                 self._child.check_quota()
         except Ended as stopped:
             return stopped.outcome
         finally:
-            if self._holds_objects or self._budgets or not self.traits.stateless:
+            if self._holds_objects or self._budgets or not self.analysis.stateless:
                 self.close()
         return None
 
     def observe(self, request: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
-        if self.traits.stateless:
+        if self.analysis.stateless:
             known = self._cached(request)
             if known and not (self.needs_whole_values and known.value == LARGE):
                 return known
@@ -196,7 +196,7 @@ class PythonSession(Responder):
         is_cacheable = (
             request.startswith(_CACHEABLE_REQUESTS) and not is_live(request) and without_graph(request) is request
         )
-        if self.traits.stateless and is_cacheable and not self._holds_objects:
+        if self.analysis.stateless and is_cacheable and not self._holds_objects:
             known = self._cached(request)
             if known and (known.is_fatal or known.rest is not None):
                 return known
@@ -235,7 +235,7 @@ class PythonSession(Responder):
             config.variant,
             entry_point=config.entry_point,
             packages=self._packages,
-            stateless=self.traits.stateless,
+            stateless=self.analysis.stateless,
             output_bytes=in_bytes(self._limits.output_mb) if config.captures_output else 0,
         )
 

@@ -18,7 +18,7 @@ from keyvet._core.observations import Call, Ending, Outcome, OutcomeKind, Readin
 from keyvet._core.run_options import RunOptions
 from keyvet._guest.values import codec
 from keyvet._guest.values.conversation import REQUEST_FIELDS, without_graph
-from keyvet._languages.python.programs.purity import traits_of
+from keyvet._languages.python.programs.static_analysis import analysis_of
 from keyvet._languages.python.runner.jobs import uses_pools
 from keyvet._languages.python.runner.players import Responder
 from keyvet._languages.python.runner.session import MAX_KEPT_BYTES, parse_reply, trimmed
@@ -40,14 +40,14 @@ def suite_job(plan: PythonPlan, options: RunOptions, shared_with: str | None) ->
     """The first message to a suite's process. `shared_with` is the source of a program to run in that process too."""
     texts = (plan.source.text, shared_with or "", *plan.prompt.statements)
     # A contained suite cannot read the clock, and its process is used again.
-    is_contained = shared_with is None and plan.traits.contained and plan.prompt.contained
+    is_contained = shared_with is None and plan.analysis.contained and plan.prompt.contained
     job = {
         "sources": plan.instrumented,
         "assumed_modules": plan.assumed_modules,
         "prompt": plan.prompt.statements,
         "entry_point": plan.entry_point,
         "modules": sorted(plan.binding.modules),
-        "program": None if shared_with is None else traits_of(shared_with).code,
+        "program": None if shared_with is None else analysis_of(shared_with).code,
         "has_unbound_names": bool(shared_with and definitions_in(shared_with).outer_names),
         "sharing": msgspec.structs.asdict(plan.sharing),
         "uses_pools": any(map(uses_pools, texts)),

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 from keyvet._core.plans import TableEntry
 from keyvet._languages.python.parsing import Function
-from keyvet._languages.python.programs.purity import SAFE_MEMBERS
+from keyvet._languages.python.programs.static_analysis import SAFE_MEMBERS
 from keyvet._languages.python.runner import plain, requests
 from keyvet._languages.python.runner.encoding import encode, holds_dtype, holds_library_number
 from keyvet._languages.python.suites.binding import Binding
 from keyvet._languages.python.suites.steps import PythonStep
-from keyvet._languages.python.syntax import NOT_LITERAL, binds, called, is_literal, literal, names_in, walk
+from keyvet._languages.python.syntax import NOT_LITERAL, binds, called_name, is_literal, literal, names_in, walk
 
 _COMPARISONS: dict[type, Callable[[object, object], object]] = {
     ast.Eq: operator.eq,
@@ -82,8 +82,8 @@ def _entries(steps: list[PythonStep], binding: Binding, entry_point: str) -> lis
         elif isinstance(node, ast.FunctionDef) and step.children and _is_plain_driver(node, binding):
             callee = node.args.args[0].arg if node.args.args else entry_point
             drivers[node.name] = node, [_entry(child, callee, entry_point) for child in step.children]
-        elif isinstance(node, ast.Expr) and called(node) in drivers:
-            driver, body = drivers[called(node)]
+        elif isinstance(node, ast.Expr) and called_name(node) in drivers:
+            driver, body = drivers[called_name(node)]
             argument = entry_point if driver.args.args else ""
             if ast.unparse(node) != f"{driver.name}({argument})":
                 raise _NotATable
@@ -126,7 +126,7 @@ def _entry(step: PythonStep, callee: str, entry_point: str) -> LiteralEntry:
     """One assertion as data. `callee` is the name that the entry point has there."""
     match step.node:
         case ast.Assert(test=ast.Compare(left=call, ops=[op], comparators=[other])) if type(op) in _COMPARISONS:
-            if called(call) != callee:
+            if called_name(call) != callee:
                 call, other = other, call
             expected = literal(other)
             is_singleton = expected is None or isinstance(expected, bool)
@@ -143,7 +143,7 @@ def _entry(step: PythonStep, callee: str, entry_point: str) -> LiteralEntry:
 
 
 def _request(call: ast.expr, callee: str, entry_point: str) -> bytes:
-    if not isinstance(call, ast.Call) or called(call) != callee:
+    if not isinstance(call, ast.Call) or called_name(call) != callee:
         raise _NotATable
     keywords = [keyword.arg for keyword in call.keywords if keyword.arg]
     values = [literal(node) for node in (*call.args, *(keyword.value for keyword in call.keywords))]

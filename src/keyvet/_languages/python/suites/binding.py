@@ -24,8 +24,8 @@ from keyvet._languages.python.parsing import Definition, Function
 from keyvet._languages.python.syntax import (
     binds,
     blocks,
-    called,
-    dotted,
+    called_name,
+    dotted_name,
     is_literal,
     is_main_guard,
     last_part,
@@ -118,7 +118,7 @@ def is_test_class(definition: ast.ClassDef) -> bool:
 
 
 def is_assertion(node: ast.AST) -> bool:
-    return isinstance(node, ast.Assert) or ".assert" in called(node)
+    return isinstance(node, ast.Assert) or ".assert" in called_name(node)
 
 
 def _rename_namesakes(tree: ast.Module, binding: Binding) -> None:
@@ -133,7 +133,7 @@ def _rename_namesakes(tree: ast.Module, binding: Binding) -> None:
             function.name = f"test_{name}_"
             binding.namesakes.add(function)
             callees = list(_callees_of_test(tree, function, name))
-        elif not _other_names(tree, name).isdisjoint(map(called, walk(function))):
+        elif not _other_names(tree, name).isdisjoint(map(called_name, walk(function))):
             function.name = f"_{name}_"  # a helper, which reaches the program by another name
             callees = [node for node in walk(tree) if isinstance(node, ast.Name) and node.id == name]
         else:
@@ -168,11 +168,11 @@ def _only_asserts(function: Function) -> bool:
         if isinstance(statement, ast.Return) and statement.value and not is_literal(statement.value):
             return False
     nodes = walk(function)
-    return any(isinstance(node, ast.Assert | ast.Raise) or last_part(called(node)) == "raises" for node in nodes)
+    return any(isinstance(node, ast.Assert | ast.Raise) or last_part(called_name(node)) == "raises" for node in nodes)
 
 
 def _tests_its_namesake(function: Function) -> bool:
-    calls = {last_part(called(node)) for node in walk(function)}
+    calls = {last_part(called_name(node)) for node in walk(function)}
     required = required_parameters(function)
     if len(required) == 1 and (required[0] in calls or required[0] == "candidate"):
         return True
@@ -201,11 +201,11 @@ def _is_copy(statement: ast.stmt, block: list[ast.stmt], entry_point: str | None
     """Whether a statement of a block gives the entry point's name to a function that is not the program's."""
     match statement:
         case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
-            marks = (last_part(called(mark) or dotted(mark)) for mark in statement.decorator_list)
+            marks = (last_part(called_name(mark) or dotted_name(mark)) for mark in statement.decorator_list)
             return name == entry_point and "fixture" not in marks
         case ast.Assign(targets=[ast.Name(id=name)], value=value) | ast.AnnAssign(ast.Name(id=name), value=value):
             own_functions = (other.name for other in block if isinstance(other, Function))
-            return name == entry_point and (isinstance(value, ast.Lambda) or dotted(value) in own_functions)
+            return name == entry_point and (isinstance(value, ast.Lambda) or dotted_name(value) in own_functions)
         case ast.ImportFrom(module=str(module), names=[ast.alias(name=name, asname=None)], level=0):
             return name == entry_point and module in sys.stdlib_module_names and module != "code"
     return False
@@ -230,7 +230,7 @@ def _is_copy_as_method(member: ast.stmt, entry_point: str | None) -> bool:
     if not isinstance(member, Function) or member.name != entry_point or member.name.startswith("test"):
         return False
     calls = {ast.unparse(node.func) for node in walk(member) if isinstance(node, ast.Call)} - {f"self.{entry_point}"}
-    is_plain = all(dotted(mark) in ("staticmethod", "classmethod") for mark in member.decorator_list)
+    is_plain = all(dotted_name(mark) in ("staticmethod", "classmethod") for mark in member.decorator_list)
     return is_plain and entry_point not in {*map(last_part, calls), *names_in(member)}
 
 
@@ -249,7 +249,7 @@ def _skip_runners(tree: ast.Module, binding: Binding) -> None:
     """Skip the calls that start a framework, and each main guard unless it is how the suite reaches its assertions."""
     own_functions = {each.name for each in tree.body if isinstance(each, Function) and each not in binding.skipped}
     for node in walk(tree):
-        if isinstance(node, ast.Expr | ast.Raise) and any(called(inner) in _RUNNERS for inner in walk(node)):
+        if isinstance(node, ast.Expr | ast.Raise) and any(called_name(inner) in _RUNNERS for inner in walk(node)):
             binding.skipped.add(node)
     for guard in filter(is_main_guard, tree.body):
         if own_functions.isdisjoint(names_in(guard)) and not any(isinstance(node, _OWN_CHECKS) for node in walk(guard)):
@@ -260,7 +260,7 @@ def _find_imports(live: list[ast.AST], asked_for: frozenset[str], binding: Bindi
     entry_point = binding.entry_point
     attributes = (node for node in live if isinstance(node, ast.Attribute))
     # The names that the entry point is taken from, such as the `mine` of `mine.f`.
-    holders = {dotted(node.value) for node in attributes if node.attr in (entry_point, "Solution")}
+    holders = {dotted_name(node.value) for node in attributes if node.attr in (entry_point, "Solution")}
     for node in live:
         match node:
             case ast.Import(names=aliases):
@@ -271,7 +271,7 @@ def _find_imports(live: list[ast.AST], asked_for: frozenset[str], binding: Bindi
                         _add_module(alias.name, local, binding)
             case ast.Assign(targets=[ast.Name(id=local)], value=ast.Call(args=[ast.Constant(value=str(name))]) as call):
                 is_program = name == MODULE_NAME or (local in holders and name.isidentifier())
-                if last_part(called(call)) in _IMPORTERS and is_program and not _is_installed(name):
+                if last_part(called_name(call)) in _IMPORTERS and is_program and not _is_installed(name):
                     _add_module(name, local, binding)
     imports = [node for node in live if isinstance(node, ast.ImportFrom)]
     # The second round takes the other names of a module that the first found to be the program.
@@ -328,7 +328,7 @@ def _is_installed(module: str) -> bool:
 
 
 def _find_drivers(tree: ast.Module, live: list[ast.AST], binding: Binding) -> None:
-    callees = set(map(called, live))
+    callees = set(map(called_name, live))
     binding.fixtures = {node.name for node in live if isinstance(node, Function) and node.decorator_list}
     last_of_each_name = {function.name: function for function in _outer_functions(tree.body, binding)}
     for function in last_of_each_name.values():
@@ -365,4 +365,6 @@ def _is_driver(function: Function, callees: set[str], binding: Binding) -> bool:
 def _is_given_values(check: Function, callees: set[str]) -> bool:
     """Whether it is a `check(result)` that the suite calls with values, which makes it a helper and not a driver."""
     parameter = check.args.args[0].arg
-    return check.name in callees and parameter not in _CANDIDATE_NAMES and parameter not in map(called, walk(check))
+    return (
+        check.name in callees and parameter not in _CANDIDATE_NAMES and parameter not in map(called_name, walk(check))
+    )

@@ -11,8 +11,8 @@ from keyvet._languages.python.suites.frameworks import method_claims
 from keyvet._languages.python.syntax import (
     EXITS,
     argument,
-    called,
-    dotted,
+    called_name,
+    dotted_name,
     is_literal,
     is_output,
     last_part,
@@ -41,19 +41,19 @@ def check_in(statement: ast.stmt, flow: Flow, in_helper: bool) -> PythonCheck | 
             return PythonCheck(claims_of(test, flow), why_vacuous=vacuity.why_always_true(test, flow.functions))
         case ast.If():
             return _check_in_if(statement, flow, in_helper)
-        case ast.Expr(value=ast.Call(args=[status])) if called(statement) in EXITS and flow.influence_on(status):
+        case ast.Expr(value=ast.Call(args=[status])) if called_name(statement) in EXITS and flow.influence_on(status):
             return PythonCheck()
         case ast.Try() if statement.handlers:
             return _check_in_try(statement, flow)
         case ast.With(items=[ast.withitem(context_expr=ast.Call() as context), *_]):
             classes = argument(context, 0, "expected_exception")
-            if classes and last_part(called(context)) in _EXPECTS_EXCEPTION:
+            if classes and last_part(called_name(context)) in _EXPECTS_EXCEPTION:
                 return PythonCheck(raises=_class_names(classes))
         case ast.With(items=[ast.withitem(context_expr=ast.Name(id=name))], body=body) if name in flow.parameters:
             # A table gives either `pytest.raises(...)` or a context that does nothing.
             tests = [inner.test for inner in body if isinstance(inner, ast.Assert)]
             return PythonCheck([claim for test in tests for claim in claims_of(test, flow)], raises=(), context=name)
-        case ast.Expr(value=ast.Call(args=[classes, _, *_])) if last_part(called(statement)) in _EXPECTS_EXCEPTION:
+        case ast.Expr(value=ast.Call(args=[classes, _, *_])) if last_part(called_name(statement)) in _EXPECTS_EXCEPTION:
             return PythonCheck(raises=_class_names(classes))
         case _ if is_failure(statement) and not _raises_other_error(statement):
             return PythonCheck()
@@ -86,18 +86,18 @@ def folded_check(before: ast.stmt, statement: ast.stmt, flow: Flow) -> PythonChe
     match statement:
         case ast.Assert():
             test = statement.test
-        case ast.Expr(value=ast.Call(args=[first, *_])) if called(statement) == "self.assertTrue":
+        case ast.Expr(value=ast.Call(args=[first, *_])) if called_name(statement) == "self.assertTrue":
             test = first
         case _:
             return None
     name = before.targets[0].id
     use = test.left if isinstance(test, ast.Compare) else test
-    if dotted(use) != name or not flow.is_only_asserted(name):
+    if dotted_name(use) != name or not flow.is_only_asserted(name):
         return None
     if isinstance(test, ast.Compare):
         whole_test = ast.Compare(before.value, test.ops, test.comparators)
         claims = [replace(claim, node=test) for claim in claims_of(whole_test, flow)]
-        is_folded = called(before.value) == "abs" and claims[0].style is ClaimStyle.CLOSE
+        is_folded = called_name(before.value) == "abs" and claims[0].style is ClaimStyle.CLOSE
     else:
         claims = claims_of(before.value, flow)
         is_folded = any(claim.expected for claim in claims)
@@ -120,18 +120,21 @@ def is_failure(statement: ast.stmt) -> bool:
             return is_literal(test) and not literal(test)
         case ast.Raise(exc=ast.expr()):
             return True
-        case ast.Expr(value=ast.Call(args=[status, *_])) if called(statement) in EXITS:
+        case ast.Expr(value=ast.Call(args=[status, *_])) if called_name(statement) in EXITS:
             return is_literal(status) and bool(literal(status))
-    return called(statement) in ("pytest.fail", "self.fail")
+    return called_name(statement) in ("pytest.fail", "self.fail")
 
 
 def _raises_other_error(statement: ast.stmt) -> bool:
     """Whether it raises something other than an `AssertionError`."""
-    return isinstance(statement, ast.Raise) and "AssertionError" not in (called(statement.exc), dotted(statement.exc))
+    return isinstance(statement, ast.Raise) and "AssertionError" not in (
+        called_name(statement.exc),
+        dotted_name(statement.exc),
+    )
 
 
 def _is_library_assertion(statement: ast.stmt, flow: Flow) -> bool:
-    name = last_part(called(statement))
+    name = last_part(called_name(statement))
     return name.startswith("assert") and name not in flow.functions
 
 
@@ -145,7 +148,7 @@ def _check_in_try(statement: ast.Try, flow: Flow) -> PythonCheck | None:
         return PythonCheck(raises=accepted, why_vacuous=_why_failure_is_caught(statement))
 
     outside_handlers = (*statement.body, *statement.orelse, *statement.finalbody)
-    calls_tests = any(called(inner) in flow.asserting for inner in statement.body)
+    calls_tests = any(called_name(inner) in flow.asserting for inner in statement.body)
     holds_cases = calls_tests or any(_holds_assertion(inner, flow) for inner in outside_handlers)
     if holds_cases or not flow.is_derived(*statement.body):
         return None
@@ -165,7 +168,7 @@ def _why_failure_is_caught(statement: ast.Try) -> str:
     """Why the failure that ends a `try` block cannot fail the suite, or nothing if it can."""
     last = statement.body[-1]
     if isinstance(last, ast.Raise) and _raises_other_error(last):
-        catching = {called(last.exc) or dotted(last.exc), "Exception", "BaseException"}
+        catching = {called_name(last.exc) or dotted_name(last.exc), "Exception", "BaseException"}
         for handler in statement.handlers:
             if not catching.isdisjoint(_class_names(handler.type)) and all(map(vacuity.is_harmless, handler.body)):
                 return "its handler also catches the error that should fail it"
@@ -186,5 +189,5 @@ def _class_names(classes: ast.expr | None) -> tuple[str, ...]:
     if classes is None:
         return ("BaseException",)
     if isinstance(classes, ast.Tuple):
-        return tuple(last_part(dotted(each)) for each in classes.elts)
-    return (last_part(dotted(classes)),)
+        return tuple(last_part(dotted_name(each)) for each in classes.elts)
+    return (last_part(dotted_name(classes)),)

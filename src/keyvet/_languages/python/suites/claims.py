@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from keyvet._core.plans import Claim, ClaimStyle
 from keyvet._languages.python.suites.flow import Flow, Influence
-from keyvet._languages.python.syntax import called, is_literal, last_part, literal
+from keyvet._languages.python.syntax import called_name, is_literal, last_part, literal
 
 _COMPARING_FUNCTION = re.compile(r"close|approx|almost|equal|^eq$|^same")
 
@@ -32,7 +32,7 @@ class PythonClaim(Claim):
 
     @property
     def ignores_order(self) -> bool:
-        return last_part(called(self.method)) == "assertCountEqual"
+        return last_part(called_name(self.method)) == "assertCountEqual"
 
     def made_by(self, method: ast.Call) -> "PythonClaim":
         return replace(self, method=method)
@@ -62,7 +62,7 @@ def claim_against(test: ast.expr, flow: Flow) -> PythonClaim:
 def comparison_claim(node: ast.expr, style: ClaimStyle, left: ast.expr, right: ast.expr, flow: Flow) -> PythonClaim:
     """The claim that two sides agree. The side that the program influences more is the actual one."""
     for one, other in ((left, right), (right, left)):
-        if last_part(called(other)) == "approx" and isinstance(other, ast.Call) and other.args:
+        if last_part(called_name(other)) == "approx" and isinstance(other, ast.Call) and other.args:
             return comparison_claim(node, ClaimStyle.CLOSE, one, other.args[0], flow)
     lead_of_left = flow.influence_on(left) - flow.influence_on(right)
     if lead_of_left == 0:
@@ -73,7 +73,7 @@ def comparison_claim(node: ast.expr, style: ClaimStyle, left: ast.expr, right: a
         actual, expected = right, left
     else:
         return PythonClaim(node)
-    if called(actual) == "type":
+    if called_name(actual) == "type":
         return PythonClaim(node)
     return PythonClaim(node, style, actual, expected, shows_result=flow.shows_result(actual))
 
@@ -100,7 +100,7 @@ def _claim_of(test: ast.expr, flow: Flow) -> PythonClaim:
 
 def _bounds_a_gap(test: ast.Compare) -> bool:
     """Whether a test of a difference is like `abs(a - b) < 1e-6` or `round(a - b, 6) == 0`."""
-    function = last_part(called(test.left))
+    function = last_part(called_name(test.left))
     if function in ("abs", "fabs"):
         return isinstance(test.ops[0], ast.Lt | ast.LtE)
     return function == "round" and isinstance(test.ops[0], ast.Eq) and literal(test.comparators[0]) == 0
@@ -113,13 +113,13 @@ def _names_a_value(left: ast.expr, right: ast.expr, flow: Flow) -> bool:
 
 
 def _is_closeness_test(call: ast.Call, flow: Flow) -> bool:
-    name = called(call)
+    name = called_name(call)
     return name not in flow.program_names and bool(_COMPARING_FUNCTION.search(last_part(name)))
 
 
 def _is_result(node: ast.expr, flow: Flow) -> bool:
     """Whether this is just what the program returned, and not some property of it."""
-    if isinstance(node, ast.Call) and called(node) == "bool" and node.args:
+    if isinstance(node, ast.Call) and called_name(node) == "bool" and node.args:
         node = node.args[0]
     if isinstance(node, ast.Name):
         return node.id in flow.results

@@ -19,7 +19,17 @@ from keyvet._languages.python.suites.checks import PythonCheck, is_failure
 from keyvet._languages.python.suites.claims import claim_against, claims_of
 from keyvet._languages.python.suites.flow import Flow
 from keyvet._languages.python.suites.tables import assignments
-from keyvet._languages.python.syntax import EXITS, blocks, called, dotted, is_inert, is_output, literal, names_in, walk
+from keyvet._languages.python.syntax import (
+    EXITS,
+    blocks,
+    called_name,
+    dotted_name,
+    is_inert,
+    is_output,
+    literal,
+    names_in,
+    walk,
+)
 
 _EQUALITY_METHODS = ("assertEqual", "assertListEqual", "assertDictEqual")
 _COMPREHENSIONS = (ast.ListComp, ast.GeneratorExp, ast.SetComp, ast.DictComp)
@@ -76,14 +86,16 @@ def _reported_variable(statement: ast.stmt) -> tuple[str, _Collects | None]:
             return _counted_name(operand), _Collects.FAILURES
         case ast.Compare(left, [ast.Eq()], [right]) if _is_empty(left) or _is_empty(right):
             return _counted_name(left) or _counted_name(right), _Collects.FAILURES
-        case ast.Compare(ast.Name(id=name), [ast.Eq()], [right]) if called(right) == "len" or dotted(right) == "total":
+        case ast.Compare(ast.Name(id=name), [ast.Eq()], [right]) if (
+            called_name(right) == "len" or dotted_name(right) == "total"
+        ):
             return name, _Collects.PASSES
     return "", None
 
 
 def _asserted_test(statement: ast.stmt) -> ast.expr | None:
     """The test that a statement would have, if it were written as an `assert`."""
-    function = called(statement)
+    function = called_name(statement)
     match statement:
         case ast.Assert(test=test):
             return test
@@ -109,9 +121,9 @@ def _asserted_test(statement: ast.stmt) -> ast.expr | None:
 
 def _counted_name(node: ast.expr) -> str:
     """The `xs` of `len(xs)` or of `xs`."""
-    if isinstance(node, ast.Call) and called(node) == "len" and node.args:
-        return dotted(node.args[0])
-    return dotted(node)
+    if isinstance(node, ast.Call) and called_name(node) == "len" and node.args:
+        return dotted_name(node.args[0])
+    return dotted_name(node)
 
 
 def _is_empty(node: ast.expr) -> bool:
@@ -124,7 +136,7 @@ def _uses(statement: ast.stmt, name: str) -> bool:
 
 def _resets(statement: ast.stmt, name: str, collects: _Collects) -> bool:
     """Whether it gives the variable the value that collecting starts from."""
-    if not (isinstance(statement, ast.Assign) and name in map(dotted, statement.targets)):
+    if not (isinstance(statement, ast.Assign) and name in map(dotted_name, statement.targets)):
         return False
     if collects is _Collects.FLAG:
         return literal(statement.value) is True
@@ -174,7 +186,7 @@ class _LoopReader:
         match statement:
             case ast.If(test=test) if self._name not in names_in(test) and self._flow.is_derived(test):
                 return self._check_in_if(statement)
-            case ast.Expr(value=ast.Call(args=[test])) if called(statement) == f"{self._name}.append":
+            case ast.Expr(value=ast.Call(args=[test])) if called_name(statement) == f"{self._name}.append":
                 if self._collects is _Collects.RESULTS and isinstance(test, ast.Compare):
                     return PythonCheck(claims_of(test, self._flow))
             case ast.AugAssign(op=ast.BitAnd(), value=ast.Compare() as test) if self._collects is _Collects.FLAG:
@@ -204,10 +216,10 @@ class _LoopReader:
         collects_failures = self._collects is _Collects.FAILURES
         match statement:
             case ast.AugAssign(target=target, op=ast.Add()) | ast.Assign(targets=[ast.Subscript(value=target)]):
-                return dotted(target) == self._name
+                return dotted_name(target) == self._name
             case ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant(value=value)):
                 return name == self._name and value is collects_failures  # `failed = True`, or `ok = False`
-        return collects_failures and called(statement) in (f"{self._name}.append", f"{self._name}.add")
+        return collects_failures and called_name(statement) in (f"{self._name}.append", f"{self._name}.add")
 
 
 def _is_bookkeeping(statement: ast.stmt) -> bool:
@@ -225,7 +237,9 @@ def unfold_comprehensions(tree: ast.Module) -> None:
     inside = {node for each in comprehensions for node in walk(each)}
     # A loop leaves its names behind, where a comprehension does not.
     taken = {node.id for node in nodes if isinstance(node, ast.Name) and node not in inside}
-    tables = {dotted(name) for name, value in assignments(nodes).items() if isinstance(value, ast.List | ast.Tuple)}
+    tables = {
+        dotted_name(name) for name, value in assignments(nodes).items() if isinstance(value, ast.List | ast.Tuple)
+    }
     for node in nodes:
         if isinstance(node, ast.Module | ast.stmt) and type(node) is not ast.ClassDef:
             for block in blocks(node):
@@ -239,7 +253,7 @@ def _as_loop(statement: ast.stmt, after: ast.stmt | None, tables: set[str], take
     turn: ast.stmt
     match statement:
         case ast.Assert(ast.Call(args=[ast.GeneratorExp(test, [rows]) | ast.ListComp(test, [rows])])) if (
-            called(statement.test) == "all" and not rows.ifs
+            called_name(statement.test) == "all" and not rows.ifs
         ):
             turn = ast.Assert(test)
         case ast.Assign([ast.Name(name)], ast.ListComp(note, [rows])) if after and _reports_on_list(after, name):
@@ -249,7 +263,7 @@ def _as_loop(statement: ast.stmt, after: ast.stmt | None, tables: set[str], take
                 turn = ast.If(condition, [turn], [])
         case _:
             return [statement]
-    is_table = isinstance(rows.iter, ast.List | ast.Tuple) or dotted(rows.iter) in tables - {""}
+    is_table = isinstance(rows.iter, ast.List | ast.Tuple) or dotted_name(rows.iter) in tables - {""}
     if not (is_table and isinstance(rows.target, ast.Tuple) and taken.isdisjoint(names_in(rows.target))):
         return [statement]
     new = [*start, ast.For(rows.target, rows.iter, [turn], [])]

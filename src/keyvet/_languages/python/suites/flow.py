@@ -28,9 +28,9 @@ from keyvet._languages.python.syntax import (
     binds,
     blocks,
     bound_by,
-    called,
+    called_name,
     class_attributes,
-    dotted,
+    dotted_name,
     header,
     is_literal,
     last_part,
@@ -70,7 +70,7 @@ class Flow:
         self._statements = [node for node in live if isinstance(node, ast.stmt)]
         self._calls = [node for node in live if isinstance(node, ast.Call)]
         self._own_functions = {node.name: node for node in live if isinstance(node, Function)}
-        callees = set(map(called, self._calls))
+        callees = set(map(called_name, self._calls))
         imported = {name for node in live if isinstance(node, ast.alias) for name in bound_by(node)}
 
         self.program_names = binding.names | other_program_names
@@ -105,7 +105,7 @@ class Flow:
         return Influence.NONE
 
     def is_program_call(self, node: ast.AST | None) -> bool:
-        return called(node).partition(".")[0] in self.program_names
+        return called_name(node).partition(".")[0] in self.program_names
 
     def is_program_result(self, node: ast.AST | None) -> bool:
         """Whether it calls the program, by any name, or uses a member that the program defines on its own object."""
@@ -135,12 +135,12 @@ class Flow:
 
     def is_fixed(self, node: ast.expr) -> bool:
         """Whether it is an attribute of the test's own object that is only ever given literals."""
-        name = dotted(node)
+        name = dotted_name(node)
         if not name.startswith("self."):
             return False
         spellings = (name, name.removeprefix("self."))
         settings = (statement for statement in self._statements if isinstance(statement, ast.Assign))
-        values = [setting.value for setting in settings if dotted(setting.targets[0]) in spellings]
+        values = [setting.value for setting in settings if dotted_name(setting.targets[0]) in spellings]
         return bool(values) and all(map(is_literal, values))
 
     def is_only_asserted(self, name: str) -> bool:
@@ -170,8 +170,8 @@ class Flow:
         for statement in filter(swallows_assertions, self._statements):
             for inner in next(blocks(statement)):
                 guarded.update(walk(inner))
-        called_inside = {called(call) for call in self._calls if call in guarded}
-        called_outside = {called(call) for call in self._calls if call not in guarded}
+        called_inside = {called_name(call) for call in self._calls if call in guarded}
+        called_outside = {called_name(call) for call in self._calls if call not in guarded}
         return {function for name, function in self._own_functions.items() if name in called_inside - called_outside}
 
     @cached_property
@@ -206,7 +206,7 @@ class Flow:
 
     def _arguments_of(self, call: ast.Call) -> list[tuple[str, ast.expr]]:
         """What a call gives to each parameter of one of the suite's own functions or methods."""
-        function = self._own_functions.get(called(call).removeprefix("self."))
+        function = self._own_functions.get(called_name(call).removeprefix("self."))
         if function is None:
             return []
         names = [parameter.arg for parameter in function.args.args if parameter.arg != "self"]
@@ -261,7 +261,7 @@ class Flow:
             case ast.For(target=target, iter=source):
                 yield from _links_by_column(target, source)
             case ast.With(items=items):
-                redirected = (item.context_expr for item in items if "redirect_" in called(item.context_expr))
+                redirected = (item.context_expr for item in items if "redirect_" in called_name(item.context_expr))
                 written = names_in(*redirected, *(item.optional_vars for item in items))
                 yield names_in(statement), written & self.variables
             case ast.Try(body=body, handlers=handlers):
@@ -299,15 +299,15 @@ class _ProgramObjects:
     def is_member(self, node: ast.AST | None) -> bool:
         if not isinstance(node, ast.Attribute):
             return False
-        if dotted(node.value) in self._modules or node.attr == self._entry_point:
+        if dotted_name(node.value) in self._modules or node.attr == self._entry_point:
             return not node.attr.startswith("__")
         return node.attr not in _PLAIN_MEMBERS and self._is_instance(node.value, frozenset())
 
     def _is_instance(self, node: ast.AST | None, seen: frozenset[str]) -> bool:
-        callee = called(node)
+        callee = called_name(node)
         if callee:
             return callee.partition(".")[0] in self._program_names and last_part(callee)[0].isupper()
-        name = dotted(node)
+        name = dotted_name(node)
         if name in seen:
             return False
         return any(self._is_instance(value, seen | {name}) for value in self._values.get(name, ()))
@@ -319,7 +319,7 @@ class _ProgramObjects:
         values: dict[str, list[ast.expr | None]] = {f"self.{name}": [value] for name, value in attributes.items()}
         for statement in self._statements:
             if isinstance(statement, ast.Assign):
-                name = re.sub(r"^cls\.", "self.", dotted(statement.targets[0]))
+                name = re.sub(r"^cls\.", "self.", dotted_name(statement.targets[0]))
                 if name:
                     values.setdefault(name, []).append(statement.value)
             elif isinstance(statement, Function) and statement.decorator_list:

@@ -5,7 +5,7 @@ import ast
 from keyvet._core.plans import ClaimStyle
 from keyvet._languages.python.suites.claims import PythonClaim, claim_against, claims_of, comparison_claim
 from keyvet._languages.python.suites.flow import Flow
-from keyvet._languages.python.syntax import argument, called, dotted, last_part, literal
+from keyvet._languages.python.syntax import argument, called_name, dotted_name, last_part, literal
 
 # Methods that compare their first two arguments. CLOSE stands for any leniency of the method's own.
 _COMPARING = {
@@ -32,7 +32,7 @@ _EXPECTED_FAILURE_MARKS = ("xfail", "expectedFailure")
 
 def method_claims(call: ast.Call, flow: Flow) -> list[PythonClaim]:
     """What an assertion method, such as `self.assertEqual`, claims."""
-    name = last_part(called(call))
+    name = last_part(called_name(call))
     given = call.args
     if name in _COMPARING:
         given = [side for side in (argument(call, 0, "first"), argument(call, 1, "second")) if side]
@@ -61,14 +61,16 @@ def is_excused(marks: list[ast.expr]) -> bool:
             if condition and literal(condition) is not True:
                 conditional |= {mark, mark.func}
     return any(
-        last_part(called(mark) or dotted(mark)) in _EXPECTED_FAILURE_MARKS for mark in marks if mark not in conditional
+        last_part(called_name(mark) or dotted_name(mark)) in _EXPECTED_FAILURE_MARKS
+        for mark in marks
+        if mark not in conditional
     )
 
 
 def messages_of(statement: ast.stmt) -> list[ast.expr]:
     """What an assertion says when it fails."""
     message = None
-    name = last_part(called(statement))
+    name = last_part(called_name(statement))
     if isinstance(statement, ast.Assert):
         message = statement.msg
     elif isinstance(statement, ast.Expr) and name.startswith("assert"):

@@ -22,7 +22,7 @@ from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.parametrize import Use
 from keyvet._languages.python.suites.rows import PythonRow
 from keyvet._languages.python.suites.steps import PythonStep
-from keyvet._languages.python.syntax import binds, dotted
+from keyvet._languages.python.syntax import binds, dotted_name
 
 _LEAVES = (ast.Constant, ast.Name, ast.expr_context, ast.operator, ast.unaryop, ast.cmpop)
 
@@ -106,7 +106,7 @@ class _Instrumenter:
         if not isinstance(node, ast.AST):
             return node
         if node in self._folded:
-            return ast.NamedExpr(ast.Name(dotted(node), ast.Store()), self.rewrite(self._folded[node].value))
+            return ast.NamedExpr(ast.Name(dotted_name(node), ast.Store()), self.rewrite(self._folded[node].value))
         new: Any = node
         if not isinstance(node, _LEAVES):
             new = type(node)(**{name: self.rewrite(value) for name, value in ast.iter_fields(node)})

@@ -10,7 +10,7 @@ from collections.abc import Container, Iterable, Iterator
 from keyvet._languages.python.suites.frameworks import messages_of
 from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.suites.tables import cell_name, variable_name
-from keyvet._languages.python.syntax import NOT_LITERAL, called, is_output, last_part, literal, walk
+from keyvet._languages.python.syntax import NOT_LITERAL, called_name, is_output, last_part, literal, walk
 
 
 def mentions_of(scope: ast.AST, name: str, of_classes: Container[str] = ()) -> list[ast.expr]:
@@ -81,12 +81,12 @@ def _tests_kind_of_value(test: ast.expr) -> bool:
             return True
         case ast.Compare(ops=[ast.Eq() | ast.NotEq()], comparators=[ast.Name(id=name)]):
             return name.endswith(("Error", "Exception"))
-    return called(test) in ("isinstance", "issubclass")
+    return called_name(test) in ("isinstance", "issubclass")
 
 
 def _messages_in(node: ast.AST) -> Iterator[ast.AST]:
     """The parts of a node, perhaps all of it, that are only shown to a person."""
-    is_label_or_failure = isinstance(node, ast.Call) and last_part(called(node)) in ("subTest", "fail")
+    is_label_or_failure = isinstance(node, ast.Call) and last_part(called_name(node)) in ("subTest", "fail")
     if is_label_or_failure or isinstance(node, ast.Raise) or (isinstance(node, ast.Expr) and is_output(node)):
         yield node
     elif isinstance(node, ast.stmt):

@@ -16,8 +16,8 @@ from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.suites.tables import TableReader, WrittenRow, cell_name, returned_by, zipped
 from keyvet._languages.python.syntax import (
     argument,
-    called,
-    dotted,
+    called_name,
+    dotted_name,
     last_part,
     literal,
     names_in,
@@ -82,7 +82,7 @@ def _parametrized_uses(steps: list[PythonStep]) -> list[Use]:
     functions = [step.node for step in steps if isinstance(step.node, Function)]
     module_marks: list[ast.AST] = []
     for step in steps:
-        if isinstance(step.node, ast.Assign) and dotted(step.node.targets[0]) == "pytestmark" and not step.parent:
+        if isinstance(step.node, ast.Assign) and dotted_name(step.node.targets[0]) == "pytestmark" and not step.parent:
             module_marks += walk(step.node)
     uses: dict[ast.AST, Use] = {}
     passed_over: set[Use] = set()
@@ -102,7 +102,7 @@ def _parametrized_uses(steps: list[PythonStep]) -> list[Use]:
 def _tests_with_checks(steps: list[PythonStep]) -> list[PythonStep]:
     """The test functions that hold a case, or call a helper that does."""
     helpers = {step.node.name for step in steps if isinstance(step.node, Function) and step.children}
-    checking = (step for step in steps if step.check or last_part(called(step.node)) in helpers)
+    checking = (step for step in steps if step.check or last_part(called_name(step.node)) in helpers)
     holders = {outer for step in checking for outer in step.ancestors()}
     tests = (step for step in steps if isinstance(step.node, Function) and step.node.name.startswith("test"))
     return [test for test in tests if test in holders]
@@ -131,8 +131,8 @@ def _uses_in_fixtures(test: ast.stmt, functions: list[Function]) -> Iterator[Use
             continue  # its rows also reach tests that do not name it
         for mark in fixture.decorator_list:
             source = argument(mark, None, "params")
-            if source and last_part(called(mark)) == "fixture" and not argument(mark, None, "autouse"):
-                name = fixture.name if dotted(returned_by(fixture)) == "request.param" else ""
+            if source and last_part(called_name(mark)) == "fixture" and not argument(mark, None, "autouse"):
+                name = fixture.name if dotted_name(returned_by(fixture)) == "request.param" else ""
                 yield Use(source, ast.Name(name), width=0, ids=argument(mark, None, "ids"))
 
 
@@ -160,7 +160,7 @@ class _Picks:
     def __init__(self, loop: ast.For, index: str, reader: TableReader) -> None:
         body = ast.Module(loop.body, [])
         subscripts = (node for node in walk(body) if isinstance(node, ast.Subscript))
-        picks = [node for node in subscripts if cell_name(node) and dotted(node.slice) == index]
+        picks = [node for node in subscripts if cell_name(node) and dotted_name(node.slice) == index]
         self.index = index
         self.index_has_other_use = not {pick.slice for pick in picks}.issuperset(mentions_of(body, index))
         self.lists_read = {pick.value for pick in picks if isinstance(pick.ctx, ast.Load)}
@@ -172,8 +172,8 @@ class _Picks:
 def _read_range(use: Use, picks: _Picks, end: ast.expr) -> LiteralTable:
     """The table of `for i in range(end)`, if that goes through the whole of each list that it picks from."""
     ends_with_a_column = False
-    if isinstance(end, ast.Call) and called(end) == "len" and end.args:
-        ends_with_a_column = f"{dotted(end.args[0])}[{picks.index}]" in picks.columns
+    if isinstance(end, ast.Call) and called_name(end) == "len" and end.args:
+        ends_with_a_column = f"{dotted_name(end.args[0])}[{picks.index}]" in picks.columns
     if len(picks.lengths) != 1 or not (ends_with_a_column or literal(end) in picks.lengths):
         return LiteralTable(use.target, [])
     target = ast.Tuple([ast.Name(name) for name in picks.columns])

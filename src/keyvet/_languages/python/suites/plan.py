@@ -16,10 +16,9 @@ from keyvet._core.plans import Claim, Plan, Step, TableRow, UnparsedLines
 from keyvet._core.tasks import Pairs, Task
 from keyvet._guest.suite.program_access import ASSUMED_MODULES
 from keyvet._languages.python.libraries import needed_by_suite
-from keyvet._languages.python.parsing import Function, compile_strictly, described, parse_strictly
-from keyvet._languages.python.programs.purity import Traits, traits_of_tree
-from keyvet._languages.python.prompt import Prompt, asked_for, read_prompt
-from keyvet._languages.python.repair.values import all_agree
+from keyvet._languages.python.parsing import Function, compile_strictly, describe_syntax_error, parse_strictly
+from keyvet._languages.python.programs.static_analysis import CodeAnalysis, analysis_of_tree
+from keyvet._languages.python.prompt import PromptCode, read_prompt, required_names
 from keyvet._languages.python.suites.as_data import LiteralEntry, as_table
 from keyvet._languages.python.suites.binding import Binding, bind, is_test_class, live_nodes, required_parameters
 from keyvet._languages.python.suites.claims import PythonClaim
@@ -32,7 +31,8 @@ from keyvet._languages.python.suites.shared_process import why_may_need_shared_p
 from keyvet._languages.python.suites.sharing import Sharing, find_sharing, globals_expected_of_suite
 from keyvet._languages.python.suites.source import Source
 from keyvet._languages.python.suites.steps import PythonStep, find_steps
-from keyvet._languages.python.syntax import bound_by, called, dotted, jumps, last_part, walk
+from keyvet._languages.python.syntax import bound_by, called_name, can_jump, dotted_name, last_part, walk
+from keyvet._languages.python.values import all_agree
 
 _OUTPUT_WORDS = re.compile(r"\b(stdout|stderr|redirect_stdout|redirect_stderr|capsys|capfd)\b")
 _CLOCK_WORDS = re.compile(r"\b(time|timeit|datetime)\b")
@@ -62,7 +62,7 @@ class PythonPlan(Plan):
     entry_point: str | None
     tree: ast.Module
     binding: Binding
-    prompt: Prompt
+    prompt: PromptCode
     steps: list[PythonStep]
     rows: dict[int, PythonRow]
     table: list[LiteralEntry] | None
@@ -117,7 +117,7 @@ class PythonPlan(Plan):
 
     @property
     def may_be_steered(self) -> bool:
-        return any(step.conditional or (step.is_setup and jumps(step.node)) for step in self.steps)
+        return any(step.conditional or (step.is_setup and can_jump(step.node)) for step in self.steps)
 
     @property
     def may_skip_a_case(self) -> bool:
@@ -137,10 +137,10 @@ class PythonPlan(Plan):
 
     @property
     def is_contained(self) -> bool:
-        return self.traits.contained
+        return self.analysis.contained
 
     def needed_libraries(self) -> frozenset[str]:
-        if not self.traits.packages:
+        if not self.analysis.packages:
             return frozenset()
         return needed_by_suite(self.tree, self.binding)
 
@@ -166,12 +166,12 @@ class PythonPlan(Plan):
         return [step for step in self.steps if step.check]
 
     @cached_property
-    def traits(self) -> Traits:
+    def analysis(self) -> CodeAnalysis:
         running = [statement for statement in self.tree.body if statement not in self.binding.skipped]
-        traits = traits_of_tree(ast.Module(running, []), frozenset(self.binding.modules))
+        analysis = analysis_of_tree(ast.Module(running, []), frozenset(self.binding.modules))
         if self.framework:
-            return replace(traits, contained=False)
-        return traits
+            return replace(analysis, contained=False)
+        return analysis
 
     @cached_property
     def tests(self) -> dict[str, int]:
@@ -221,7 +221,7 @@ def plan_suite(text: str, task: Task) -> PythonPlan:
     try:
         return _plan(Source(text), parse_strictly(text), task)
     except SyntaxError as error:
-        problem = described(error)
+        problem = describe_syntax_error(error)
     saved = salvage(text)
     try:
         plan = _plan(Source(text, saved.shifts), parse_strictly(saved.text), task)
@@ -245,7 +245,7 @@ def _plan(source: Source, tree: ast.Module, task: Task) -> PythonPlan:
     else:
         compile_strictly(tree, "<suite>")
         unfold_comprehensions(tree)
-        binding = bind(tree, task.entry_point, asked_for(task))
+        binding = bind(tree, task.entry_point, required_names(task))
         live = live_nodes(tree, binding)
         bound = {name for node in live for name in bound_by(node)}
 
@@ -282,7 +282,7 @@ def _plan(source: Source, tree: ast.Module, task: Task) -> PythonPlan:
     return plan
 
 
-def _resolve_free_names(live: list[ast.AST], bound: set[str], task: Task) -> tuple[Prompt, set[str], set[str]]:
+def _resolve_free_names(live: list[ast.AST], bound: set[str], task: Task) -> tuple[PromptCode, set[str], set[str]]:
     """Find where the names come from that a suite uses and never binds.
 
     Gives the prompt, or an empty one if the suite takes nothing from it; the names that are neither the prompt's nor
@@ -291,7 +291,7 @@ def _resolve_free_names(live: list[ast.AST], bound: set[str], task: Task) -> tup
     free = {node.id for node in live if isinstance(node, ast.Name)} - bound - {task.entry_point or ""}
     prompt = read_prompt(task.prompt, task.entry_point)
     if free.isdisjoint(prompt.names):
-        prompt = Prompt()
+        prompt = PromptCode()
     unknown = free - prompt.names - _BUILTINS
     holders = {node.value.id for node in live if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)}
     return prompt, unknown, holders & unknown & ASSUMED_MODULES.keys()
@@ -315,7 +315,7 @@ def _choose_framework(tree: ast.Module, live: list[ast.AST], binding: Binding) -
     """Which of pytest and unittest runs the suite, if either. Plain test functions run much faster without."""
     classes = [node for node in live if isinstance(node, ast.ClassDef) and is_test_class(node)]
     tests = [driver for driver in binding.drivers if driver.name != "check" and not binding.takes_candidate(driver)]
-    mentions_pytest = any("pytest" in (dotted(node), getattr(node, "module", None)) for node in live)
+    mentions_pytest = any("pytest" in (dotted_name(node), getattr(node, "module", None)) for node in live)
     has_hooks = any(isinstance(each, Function) and each.name.startswith(("setup_", "teardown_")) for each in tree.body)
     has_marks_or_fixtures = any(test.decorator_list or required_parameters(test) for test in tests)
     needs_pytest = mentions_pytest or has_hooks or has_marks_or_fixtures
@@ -329,7 +329,7 @@ def _choose_framework(tree: ast.Module, live: list[ast.AST], binding: Binding) -
 
 
 def _is_test_case(definition: ast.ClassDef) -> bool:
-    return any(dotted(base).endswith("TestCase") for base in definition.bases)
+    return any(dotted_name(base).endswith("TestCase") for base in definition.bases)
 
 
 def _rests_on_doctests(text: str, tree: ast.Module, steps: list[PythonStep]) -> bool:
@@ -345,4 +345,4 @@ def _rests_on_doctests(text: str, tree: ast.Module, steps: list[PythonStep]) -> 
         return "doctest" in text or not is_in_docstring
     plain = {node.value for node in nodes if isinstance(node, ast.Expr) and "raise_on_error" not in ast.dump(node)}
     calls = [node for node in nodes if isinstance(node, ast.Call) and node not in plain]
-    return any(last_part(called(call)) in _DOCTEST_RUNNERS for call in calls)
+    return any(last_part(called_name(call)) in _DOCTEST_RUNNERS for call in calls)

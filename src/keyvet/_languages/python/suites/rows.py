@@ -16,7 +16,15 @@ from keyvet._languages.python.suites.frameworks import is_excused
 from keyvet._languages.python.suites.parametrize import Use, find_uses, read_table
 from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.suites.tables import Item, TableReader, unpack
-from keyvet._languages.python.syntax import called, class_attributes, dotted, is_literal, last_part, names_in, walk
+from keyvet._languages.python.syntax import (
+    called_name,
+    class_attributes,
+    dotted_name,
+    is_literal,
+    last_part,
+    names_in,
+    walk,
+)
 
 # How many rows of a computed table are told apart. A fault in a later one costs its assertion.
 MAX_COMPUTED_ROWS = 250
@@ -56,7 +64,7 @@ class PythonRow(TableRow):
         """Whether it gives the case a context such as `nullcontext()` in place of `raises(...)`."""
         name = case.check.context if isinstance(case.check, PythonCheck) else ""
         contexts = [values[name] for values in self.values.values() if name in values]
-        return any(last_part(called(context)) not in ("", "raises") for context in contexts)
+        return any(last_part(called_name(context)) not in ("", "raises") for context in contexts)
 
 
 def find_rows(steps: list[PythonStep], live: list[ast.AST], binding: Binding) -> dict[int, PythonRow]:
@@ -124,7 +132,7 @@ def _may_vary(steps: list[PythonStep], live: list[ast.AST]) -> bool:
     for node in live:
         if node in in_cases:
             continue
-        name = dotted(node) or getattr(node, "module", None) or ""
+        name = dotted_name(node) or getattr(node, "module", None) or ""
         if isinstance(node, ast.Set | ast.SetComp) or not _VARYING.isdisjoint(name.split(".")):
             return True
     return False
@@ -161,7 +169,7 @@ def _computed_rows(use: Use, first_number: int) -> list[PythonRow]:
 
 
 def _add_use(row: PythonRow, use: Use, target: ast.expr, value: ast.expr) -> None:
-    if use.width is not None and isinstance(value, ast.Call) and last_part(called(value)) == "param":
+    if use.width is not None and isinstance(value, ast.Call) and last_part(called_name(value)) == "param":
         marks = [node for keyword in value.keywords for node in walk(keyword) if isinstance(node, ast.expr)]
         row.is_excused = is_excused(marks)
         is_bare = use.width == 0 and bool(value.args)
@@ -189,7 +197,7 @@ def _helper_calls(steps: list[PythonStep], binding: Binding, rows: list[PythonRo
         if not (isinstance(step.node, ast.Expr) and isinstance(step.node.value, ast.Call)):
             continue
         call = step.node.value
-        helper = helpers.get(called(call).removeprefix("self."))
+        helper = helpers.get(called_name(call).removeprefix("self."))
         if helper is None:
             continue
         row = PythonRow(step.number, helper, call.lineno, {helper: _arguments(helper.node, call)})

@@ -10,7 +10,7 @@ import ast
 from keyvet._languages.python.suites.binding import is_test_class
 from keyvet._languages.python.suites.flow import Flow
 from keyvet._languages.python.suites.sharing import Sharing
-from keyvet._languages.python.syntax import called, dotted, last_part, names_in, walk
+from keyvet._languages.python.syntax import called_name, dotted_name, last_part, names_in, walk
 
 # Fixtures of pytest, each with what it would share with the program.
 _SHARING_FIXTURES = {"caplog": "a log", "recwarn": "warnings", "mocker": "patches"}
@@ -53,9 +53,9 @@ def why_may_need_shared_process(tree: ast.Module, program_names: set[str], shari
                 return f"the program decorates {node.name} (line {node.lineno})"
             case ast.ClassDef() if not is_test_class(node):
                 values = (member.value for member in node.body if isinstance(member, ast.Assign | ast.AnnAssign))
-                if any(called(value) in program_names for value in values):
+                if any(called_name(value) in program_names for value in values):
                     return f"its class {node.name} may hold the program's descriptors (line {node.lineno})"
-            case ast.Call(args=given) if called(node) in program_names and coroutines & names_in(*given):
+            case ast.Call(args=given) if called_name(node) in program_names and coroutines & names_in(*given):
                 return f"it hands the program a coroutine (line {node.lineno})"
     return ""
 
@@ -66,17 +66,17 @@ def _why_cannot_cross(node: ast.AST, flow: Flow, sharing: Sharing) -> str:
             return f"it shares {_SHARING_FIXTURES[name]} with the program"
         case ast.Call() if _is_patch(node):
             return "it patches what the program uses"
-        case ast.Call(args=given) if called(node) in _REFLECTION and (not given or flow.is_derived(*given)):
-            return f"it looks into the program with {called(node)}"
+        case ast.Call(args=given) if called_name(node) in _REFLECTION and (not given or flow.is_derived(*given)):
+            return f"it looks into the program with {called_name(node)}"
         case ast.Name(id=name) | ast.Attribute(attr=name) | ast.keyword(arg=name) if name in _RUNS_FILES:
             return f"it uses {name} on what the program gives"
-        case ast.Attribute(ctx=ast.Store()) if dotted(node) in ("sys.stdin", "sys.argv", "builtins.input"):
-            return f"it replaces {dotted(node)} for the program"
+        case ast.Attribute(ctx=ast.Store()) if dotted_name(node) in ("sys.stdin", "sys.argv", "builtins.input"):
+            return f"it replaces {dotted_name(node)} for the program"
         case ast.AsyncFor(iter=source) | ast.AsyncWith(items=[ast.withitem(context_expr=source), *_]):
             if flow.is_derived(source):
                 return "it awaits one of the program's objects step by step"
         case ast.ClassDef(bases=bases):
-            parents = set(map(dotted, bases)).intersection(sharing.class_names)
+            parents = set(map(dotted_name, bases)).intersection(sharing.class_names)
             if any(not name.endswith(("Error", "Exception")) for name in parents):
                 return f"it subclasses the program's {min(parents)}"
     return ""
@@ -84,7 +84,7 @@ def _why_cannot_cross(node: ast.AST, flow: Flow, sharing: Sharing) -> str:
 
 def _is_patch(call: ast.Call) -> bool:
     """Whether it replaces something in the suite's process. Output streams and the environment reach the program."""
-    name = called(call)
+    name = called_name(call)
     method = last_part(name)
     if method in _LISTENERS:
         return True

@@ -20,10 +20,19 @@ from msgspec import Struct
 
 from keyvet._core.tasks import Task
 from keyvet._languages.python.parsing import Definition, Function, parse
-from keyvet._languages.python.prompt import Prompt
+from keyvet._languages.python.prompt import PromptCode
 from keyvet._languages.python.replies.assembly import prompt_code
 from keyvet._languages.python.suites.binding import Binding
-from keyvet._languages.python.syntax import binds, bound_by, called, dotted, is_literal, last_part, names_in, walk
+from keyvet._languages.python.syntax import (
+    binds,
+    bound_by,
+    called_name,
+    dotted_name,
+    is_literal,
+    last_part,
+    names_in,
+    walk,
+)
 
 _FILE_WORDS = frozenset(
     {"tmp_path", "tmp_path_factory", "tmpdir", "tempfile", "open", "pathlib", "shutil", "glob", "sqlite3", "zipfile"}
@@ -142,7 +151,7 @@ def globals_expected_of_suite(task: Task, live: Sequence[ast.AST]) -> set[str]:
 
 
 def find_sharing(
-    tree: ast.Module, live: list[ast.AST], binding: Binding, prompt: Prompt, program_names: set[str], task: Task
+    tree: ast.Module, live: list[ast.AST], binding: Binding, prompt: PromptCode, program_names: set[str], task: Task
 ) -> Sharing:
     """What a suite shares. `program_names` are the names that it takes from the program without importing them."""
     words = set(_words(live))
@@ -151,7 +160,7 @@ def find_sharing(
 
     imported = {alias.name for node in binding.imports for alias in node.names}
     attributes = (node for node in live if isinstance(node, ast.Attribute))
-    of_modules = {node.attr for node in attributes if dotted(node.value) in binding.module_aliases}
+    of_modules = {node.attr for node in attributes if dotted_name(node.value) in binding.module_aliases}
     class_names = _classes_among(program_names | imported | of_modules | {task.entry_point or ""}, task)
     entry_is_class = task.entry_point in class_names and (
         not words.isdisjoint(_TYPE_WORDS) or task.entry_point in _used_as_types(live)
@@ -159,10 +168,10 @@ def find_sharing(
     data_classes = {each.name for each in running if isinstance(each, ast.ClassDef) and _only_holds_data(each)}
     variables = _variables_for_program(running, live, binding, task) | ((prompt.variables & words) - imported)
     submodules = {path for each in _task_definitions(task) for path in each.submodules}
-    seeded_modules = {_SEEDED_MODULES[name] for name in map(called, live) if name in _SEEDED_MODULES}
+    seeded_modules = {_SEEDED_MODULES[name] for name in map(called_name, live) if name in _SEEDED_MODULES}
     return Sharing(
         is_one_namespace=not binding.modules,
-        uses_files=not words.isdisjoint(_FILE_WORDS) or not _FILE_CALLS.isdisjoint(map(called, live)),
+        uses_files=not words.isdisjoint(_FILE_WORDS) or not _FILE_CALLS.isdisjoint(map(called_name, live)),
         minds_identity=any(map(_asks_identity, live)),
         entry_is_class=entry_is_class,
         environment_names=None if words.isdisjoint(_ENVIRONMENT_WORDS) else identifiers,
@@ -207,7 +216,7 @@ def _early_environment(tree: ast.Module, binding: Binding) -> tuple[tuple[str, s
     for statement in tree.body:
         match statement:
             case ast.Assign([ast.Subscript(holder, ast.Constant(str(name)))], ast.Constant(str(value))):
-                if dotted(holder) == "os.environ":
+                if dotted_name(holder) == "os.environ":
                     found.append((name, value))
             case ast.Import() | ast.ImportFrom() if not binding.names.isdisjoint(binds(statement)):
                 return tuple(found)
@@ -215,8 +224,8 @@ def _early_environment(tree: ast.Module, binding: Binding) -> tuple[tuple[str, s
 
 
 def _used_as_types(live: list[ast.AST]) -> set[str]:
-    parents = {dotted(base) for node in live if isinstance(node, ast.ClassDef) for base in node.bases}
-    return parents | {dotted(node.value) for node in live if isinstance(node, ast.Subscript)}
+    parents = {dotted_name(base) for node in live if isinstance(node, ast.ClassDef) for base in node.bases}
+    return parents | {dotted_name(node.value) for node in live if isinstance(node, ast.Subscript)}
 
 
 def _measuring_operators(live: list[ast.AST]) -> tuple[str, ...]:
@@ -226,15 +235,15 @@ def _measuring_operators(live: list[ast.AST]) -> tuple[str, ...]:
     """
     measured: list[ast.expr] = []
     for node in live:
-        if isinstance(node, ast.Call) and _MEASURING_FUNCTION.search(last_part(called(node))):
+        if isinstance(node, ast.Call) and _MEASURING_FUNCTION.search(last_part(called_name(node))):
             measured += node.args
         elif isinstance(node, ast.Compare):
             sides = [node.left, *node.comparators]
             is_bound = isinstance(node.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE)
             if is_bound or any(isinstance(side, ast.Constant) and side.value in (0, 1) for side in sides):
                 measured += sides
-    names = set(map(dotted, measured)) - {""}
-    measured += (node.value for node in live if isinstance(node, ast.Assign) and dotted(node.targets[0]) in names)
+    names = set(map(dotted_name, measured)) - {""}
+    measured += (node.value for node in live if isinstance(node, ast.Assign) and dotted_name(node.targets[0]) in names)
     found = set()
     while measured:
         node = measured.pop()
@@ -248,10 +257,10 @@ def _measuring_operators(live: list[ast.AST]) -> tuple[str, ...]:
 def _asks_identity(node: ast.AST) -> bool:
     match node:
         case ast.Compare(left=left, ops=[ast.Is() | ast.IsNot()], comparators=[right]):
-            return not (is_literal(left) or is_literal(right) or called(left) == "type")
-        case ast.Call(args=[_, right, *_]) if last_part(called(node)) in ("assertIs", "assertIsNot"):
+            return not (is_literal(left) or is_literal(right) or called_name(left) == "type")
+        case ast.Call(args=[_, right, *_]) if last_part(called_name(node)) in ("assertIs", "assertIsNot"):
             return not is_literal(right)
-    return called(node) == "id"
+    return called_name(node) == "id"
 
 
 def _variables_for_program(running: list[ast.stmt], live: list[ast.AST], binding: Binding, task: Task) -> set[str]:
@@ -283,7 +292,7 @@ def _only_holds_data(definition: ast.ClassDef) -> bool:
         takes_fields = len(constructor.args.args) > 1 or definition.name.endswith("Node")
         has_fields = takes_fields and not any(isinstance(node, ast.For) for node in walk(constructor))
     else:
-        is_enum = any(last_part(dotted(base)).endswith("Enum") for base in definition.bases)
+        is_enum = any(last_part(dotted_name(base)).endswith("Enum") for base in definition.bases)
         has_fields = is_enum or any(isinstance(each, ast.AnnAssign) for each in definition.body)
     return has_fields and ("__eq__" not in methods or _compares_fields(methods["__eq__"]))
 
@@ -299,4 +308,4 @@ def _compares_fields(equals: Function) -> bool:
             operands += [node.left, node.right]
         elif isinstance(node, ast.Compare) and not isinstance(node.ops[0], ast.Is | ast.IsNot):
             operands += [node.left, *node.comparators]
-    return other in names_in(*equals.body) and other not in map(dotted, operands)
+    return other in names_in(*equals.body) and other not in map(dotted_name, operands)

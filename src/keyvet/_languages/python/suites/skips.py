@@ -16,10 +16,10 @@ from keyvet._languages.python.syntax import (
     argument,
     binds,
     blocks,
-    called,
-    dotted,
+    called_name,
+    can_jump,
+    dotted_name,
     header,
-    jumps,
     last_part,
     names_in,
     walk,
@@ -60,16 +60,18 @@ def aliases_of(words: Set[str], nodes: list[ast.AST]) -> dict[str, str]:
         if isinstance(node, ast.alias) and node.asname and node.name in words:
             aliases[node.asname] = node.name
         elif isinstance(node, ast.Assign):
-            name = dotted(node.value)
-            if called(node.value).endswith("fixture"):  # `fixture(...)` gives a decorator, as `fixture` itself is one
-                name = called(node.value)
+            name = dotted_name(node.value)
+            if called_name(node.value).endswith(
+                "fixture"
+            ):  # `fixture(...)` gives a decorator, as `fixture` itself is one
+                name = called_name(node.value)
             if last_part(name) in words and name.partition(".")[0] in ("pytest", "unittest", "mark", "fixture"):
                 aliases |= dict.fromkeys(binds(node), last_part(name))
     return aliases
 
 
 def _table_of(call: ast.Call) -> ast.expr | None:
-    name = last_part(called(call))
+    name = last_part(called_name(call))
     if name == "parametrize":
         return argument(call, 1, "argvalues")
     if name == "fixture":
@@ -100,7 +102,7 @@ class _SkipFinder:
 
     def skip_word(self, node: ast.AST) -> str:
         """The name of a function, a mark or an exception that skips. The suite's or the program's own `skip` is not."""
-        name = dotted(node)
+        name = dotted_name(node)
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and name in self._aliases:
             return self._aliases[name]
         if last_part(name) not in SKIP_WORDS and name != "pytest.exit":
@@ -126,7 +128,7 @@ class _SkipFinder:
         if not (is_steered or self.reads_steered_variable(statement)):
             return
         changed = binds(statement)
-        holder, dot, _ = called(statement).partition(".")
+        holder, dot, _ = called_name(statement).partition(".")
         if dot:
             changed.add(holder)
         for name in (changed & self._flow.variables) - {"self", "cls"}:
@@ -148,13 +150,13 @@ class _SkipFinder:
             for inner in blocks(statement):
                 is_tried = isinstance(statement, ast.Try) and inner in (statement.body, statement.finalbody)
                 yield from self._guards_in_block(inner, is_steered or (steers and not is_tried))
-            is_steered |= jumps(statement) and self._depends_on_program(statement)
+            is_steered |= can_jump(statement) and self._depends_on_program(statement)
 
     def _guards_in_expression(self, node: ast.AST, is_steered: bool) -> Iterator[tuple[ast.AST, SkipGuard]]:
         if isinstance(node, ast.Call):
             word = self.skip_word(node.func)
             condition = argument(node, 0, "condition")
-            if word and condition and (word in _CONDITIONAL or "mark.xfail" in called(node)):
+            if word and condition and (word in _CONDITIONAL or "mark.xfail" in called_name(node)):
                 if is_steered or self._depends_on_program(condition):
                     yield condition, SkipGuard.MUST_BE_TRUE if word == "skipUnless" else SkipGuard.MUST_BE_FALSE
                 return
@@ -165,7 +167,7 @@ class _SkipFinder:
             yield node, SkipGuard.NO_SKIP if is_steered else SkipGuard.OWN_SKIP
             return
         if is_steered and isinstance(node, ast.Call):
-            self._steered_functions.add(last_part(called(node)))
+            self._steered_functions.add(last_part(called_name(node)))
         is_branch = isinstance(node, ast.IfExp | ast.BoolOp) and self._depends_on_program(node)
         for child in ast.iter_child_nodes(node):
             yield from self._guards_in_expression(child, is_steered or is_branch)
@@ -189,7 +191,7 @@ class _SkipFinder:
             return True
         attributes = {inner.attr for inner in walk(node) if isinstance(inner, ast.Attribute)}
         for setting in self._assignments:
-            if last_part(dotted(setting.targets[0])) in attributes and self._flow.is_derived(setting.value):
+            if last_part(dotted_name(setting.targets[0])) in attributes and self._flow.is_derived(setting.value):
                 return True
         start = self._start_of_function(node)
         line = getattr(node, "lineno", 0)

@@ -24,7 +24,7 @@ from keyvet._languages.python.suites.skips import find_skips
 from keyvet._languages.python.syntax import (
     binds,
     blocks,
-    called,
+    called_name,
     header,
     is_inert,
     is_output,
@@ -155,7 +155,7 @@ class _StepFinder:
         children = [child for block in blocks(step.node) for child in self.add_block(block, step, in_helper)]
         is_test = isinstance(step.node, Function) and not in_helper
         # A block that runs tests is divided too, so that one bad line in it does not take the others along.
-        runs_tests = any(called(child.node).removeprefix("self.") in self._asserting for child in children)
+        runs_tests = any(called_name(child.node).removeprefix("self.") in self._asserting for child in children)
         if is_test or runs_tests or any(not child.is_setup for child in children):
             step.children = children
         else:
@@ -300,7 +300,7 @@ def _may_rightly_pass_over(outer: PythonStep, case: PythonStep) -> bool:
 
 def _reads_outside(statement: ast.stmt) -> bool:
     """Whether it reads a file, a stream or a clock, which the program can affect without any variable."""
-    return any(last_part(called(node)) in (*_SIDE_CHANNELS, *_CLOCKS) for node in walk(statement))
+    return any(last_part(called_name(node)) in (*_SIDE_CHANNELS, *_CLOCKS) for node in walk(statement))
 
 
 def _needs_no_step(statement: ast.stmt) -> bool:

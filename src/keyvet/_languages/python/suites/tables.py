@@ -11,9 +11,9 @@ from typing import NamedTuple
 from keyvet._languages.python.parsing import Definition, Function
 from keyvet._languages.python.syntax import (
     blocks,
-    called,
+    called_name,
     class_attributes,
-    dotted,
+    dotted_name,
     is_output,
     last_part,
     literal,
@@ -154,7 +154,7 @@ class TableReader:
     def _are_of_one_class(self, setting: ast.expr, use: ast.expr) -> bool:
         """Whether both are in one class. No other may derive from it, since that could set the attribute too."""
         classes = [each for each in self._definitions if isinstance(each, ast.ClassDef)]
-        bases = {dotted(base) for each in classes for base in each.bases}
+        bases = {dotted_name(base) for each in classes for base in each.bases}
         return any(_spans(each, setting) and _spans(each, use) and each.name not in bases for each in classes)
 
 
@@ -171,7 +171,7 @@ def zipped(columns: list[list[WrittenRow]]) -> list[WrittenRow]:
 
 def variable_name(node: ast.AST, of_classes: Container[str] = ()) -> str:
     """A variable's name, or nothing for another node. `cls.cases` and a class's own `cases` are named `self.cases`."""
-    holder, _, name = dotted(node).rpartition(".")
+    holder, _, name = dotted_name(node).rpartition(".")
     if holder in ("self", "cls") or (not holder and name in of_classes):
         return f"self.{name}"
     return "" if holder else name
@@ -180,8 +180,8 @@ def variable_name(node: ast.AST, of_classes: Container[str] = ()) -> str:
 def cell_name(node: ast.AST) -> str:
     """`xs[i]`, for the member of a list that a loop's index picks; otherwise nothing."""
     match node:
-        case ast.Subscript(value=column, slice=ast.Name(id=index)) if dotted(column):
-            return f"{dotted(column)}[{index}]"
+        case ast.Subscript(value=column, slice=ast.Name(id=index)) if dotted_name(column):
+            return f"{dotted_name(column)}[{index}]"
     return ""
 
 
@@ -265,7 +265,7 @@ def _spans(scope: ast.stmt, node: ast.expr) -> bool:
 def _only_describes(node: ast.AST) -> bool:
     """Whether a node only labels, prints or counts a table, so that an edit to a row cannot upset it."""
     is_labels = isinstance(node, ast.keyword) and node.arg == "ids" and isinstance(node.value, ast.ListComp)
-    return is_labels or (isinstance(node, ast.Expr) and is_output(node)) or called(node) == "len"
+    return is_labels or (isinstance(node, ast.Expr) and is_output(node)) or called_name(node) == "len"
 
 
 def _unwrapped(source: ast.expr) -> ast.expr:
@@ -273,7 +273,7 @@ def _unwrapped(source: ast.expr) -> ast.expr:
     match source:
         case ast.Call(func=ast.Attribute(value=inner, attr="items"), args=[]):
             return _unwrapped(inner)
-        case ast.Call(args=[inner, *_]) if last_part(called(source)) in ("enumerate", "list", "tuple"):
+        case ast.Call(args=[inner, *_]) if last_part(called_name(source)) in ("enumerate", "list", "tuple"):
             return _unwrapped(inner)
         case ast.Call(func=function, args=[]):
             return function

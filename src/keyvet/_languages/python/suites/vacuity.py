@@ -6,8 +6,8 @@ Each `why_` function gives the reason as a user reads it, or an empty string if 
 import ast
 
 from keyvet._languages.python.syntax import (
-    called,
-    dotted,
+    called_name,
+    dotted_name,
     is_inert,
     is_literal,
     is_output,
@@ -36,14 +36,14 @@ def why_always_true(test: ast.expr, functions: set[str]) -> str:
         case ast.GeneratorExp() | ast.Lambda():
             return "a generator or function is always true, whatever it would give"
         case ast.ListComp(elt=ast.Compare(), generators=[ast.comprehension(ifs=[], iter=source)]):
-            if called(source) == "range" or isinstance(source, ast.List | ast.Tuple):
+            if called_name(source) == "range" or isinstance(source, ast.List | ast.Tuple):
                 return "a list of results is true whatever they are"
-        case ast.Call(args=[_]) if called(test) == "type":
+        case ast.Call(args=[_]) if called_name(test) == "type":
             return "what type gives is always true"
-        case ast.Call(args=[ast.Compare()]) if called(test) == "str":
+        case ast.Call(args=[ast.Compare()]) if called_name(test) == "str":
             return "what str gives is always true"
         case ast.Compare(left=left, ops=[ast.In()], comparators=[ast.Tuple(elts=items) | ast.List(elts=items)]):
-            is_boolean = isinstance(left, ast.Compare) or called(left) == "bool"
+            is_boolean = isinstance(left, ast.Compare) or called_name(left) == "bool"
             if is_boolean and {"True", "False"} <= set(map(ast.unparse, items)):
                 return "it accepts both True and False"
         case ast.Name(id=name) if name in functions:
@@ -61,7 +61,7 @@ def why_always_true(test: ast.expr, functions: set[str]) -> str:
                 return "it accepts both a thing and its opposite"
         case ast.UnaryOp(op=ast.Not(), operand=operand) if is_literal(operand) and not literal(operand):
             return "it is a constant"
-        case ast.Call(args=[ast.Name(id=name)]) if called(test) == "callable" and name in functions:
+        case ast.Call(args=[ast.Name(id=name)]) if called_name(test) == "callable" and name in functions:
             return f"{name} is never called"
         case ast.Compare(left=ast.Name(id=name), ops=[ast.IsNot()], comparators=[ast.Constant()]) if name in functions:
             return f"{name} is never called"
@@ -73,7 +73,7 @@ def why_always_true(test: ast.expr, functions: set[str]) -> str:
                 return why_always_true(body, functions)
         case ast.Compare(left=left, ops=[op], comparators=[right]):
             return _why_comparison_holds(left, op, right)
-        case ast.Call(args=[_, ast.Name(id="object")]) if called(test) == "isinstance":
+        case ast.Call(args=[_, ast.Name(id="object")]) if called_name(test) == "isinstance":
             return "everything is an object"
         case _ if is_literal(test) and literal(test):
             return "it is a constant"
@@ -86,13 +86,13 @@ def expects_own_result(case: ast.stmt, setup: list[ast.stmt]) -> bool:
     for statement in reversed(setup):
         match statement:
             case ast.Assign(targets=[ast.Name(id=name), *_], value=value):
-                values[name] = values.get(dotted(value), value)
+                values[name] = values.get(dotted_name(value), value)
             case _:
                 return False
     match case:
         case ast.Assert(test=ast.Compare(left=left, ops=[ast.Eq() as op], comparators=[right])):
-            left = values.get(dotted(left), left)
-            right = values.get(dotted(right), right)
+            left = values.get(dotted_name(left), left)
+            right = values.get(dotted_name(right), right)
             has_fixed_input = isinstance(left, ast.Call) and bool(left.args) and all(map(is_literal, left.args))
             return has_fixed_input and bool(_why_comparison_holds(left, op, right))
     return False
@@ -100,7 +100,7 @@ def expects_own_result(case: ast.stmt, setup: list[ast.stmt]) -> bool:
 
 def why_method_holds(call: ast.Call, functions: set[str]) -> str:
     """Why an assertion method, such as `self.assertTrue`, cannot fail."""
-    name = last_part(called(call))
+    name = last_part(called_name(call))
     given = call.args
     if name == "assertTrue" and given:
         return why_always_true(given[0], functions)
@@ -113,7 +113,7 @@ def why_method_holds(call: ast.Call, functions: set[str]) -> str:
 
 def _why_comparison_holds(left: ast.expr, op: ast.cmpop, right: ast.expr) -> str:
     if isinstance(op, ast.Eq | ast.LtE | ast.GtE) and type(left) is type(right) and ast.dump(left) == ast.dump(right):
-        may_have_state = any(called(node) == "next" or "." in called(node) for node in walk(left))
+        may_have_state = any(called_name(node) == "next" or "." in called_name(node) for node in walk(left))
         if may_have_state:
             return ""
         return "it compares a thing with itself"
@@ -126,13 +126,13 @@ def _why_comparison_holds(left: ast.expr, op: ast.cmpop, right: ast.expr) -> str
 
 def _why_always_greater(greater: ast.expr, lesser: ast.expr, or_equal: bool) -> str:
     match lesser:
-        case ast.Call(args=[ast.BinOp(op=ast.Sub()) as gap]) if called(lesser) == "abs":
+        case ast.Call(args=[ast.BinOp(op=ast.Sub()) as gap]) if called_name(lesser) == "abs":
             if is_literal(greater) and literal(greater):
                 return _why_comparison_holds(gap.left, ast.Eq(), gap.right)
     bound = literal(lesser)
     is_below_any_size = isinstance(bound, int | float) and (bound < 0 or (bound == 0 and or_equal))
-    if called(greater) in ("len", "abs") and is_below_any_size:
-        return f"{called(greater)} is never negative"
+    if called_name(greater) in ("len", "abs") and is_below_any_size:
+        return f"{called_name(greater)} is never negative"
     return ""
 
 
@@ -152,7 +152,9 @@ def swallows_assertions(statement: ast.stmt) -> bool:
     """Whether an assertion that fails in this statement's first block is caught and forgotten."""
     if isinstance(statement, ast.With):
         contexts = [item.context_expr for item in statement.items]
-        return any(last_part(called(context)) == "suppress" and _catches_assertions(context) for context in contexts)
+        return any(
+            last_part(called_name(context)) == "suppress" and _catches_assertions(context) for context in contexts
+        )
     for handler in getattr(statement, "handlers", ()):
         if handler.type is None or _catches_assertions(handler.type):
             return all(map(is_harmless, handler.body))
@@ -168,4 +170,4 @@ def is_harmless(statement: ast.stmt) -> bool:
 
 def _catches_assertions(node: ast.expr) -> bool:
     """Whether it names an exception class that would catch a failed assertion."""
-    return any(dotted(inner) in _CATCH_ASSERTIONS for inner in walk(node))
+    return any(dotted_name(inner) in _CATCH_ASSERTIONS for inner in walk(node))

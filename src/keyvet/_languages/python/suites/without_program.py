@@ -27,7 +27,7 @@ from dataclasses import dataclass, field
 from keyvet._core.tasks import Task
 from keyvet._guest.program.loading import MODULE_NAME
 from keyvet._languages.python.parsing import Definition, Function
-from keyvet._languages.python.programs.purity import SAFE_MEMBERS, UNSAFE_NAMES
+from keyvet._languages.python.programs.static_analysis import SAFE_MEMBERS, UNSAFE_NAMES
 from keyvet._languages.python.suites.frameworks import is_excused
 from keyvet._languages.python.suites.plan import PythonPlan, plan_suite
 from keyvet._languages.python.suites.skips import SKIP_WORDS, aliases_of
@@ -35,12 +35,12 @@ from keyvet._languages.python.syntax import (
     binds,
     blocks,
     bound_by,
-    called,
-    dotted,
+    called_name,
+    can_jump,
+    dotted_name,
     header,
     is_literal,
     is_main_guard,
-    jumps,
     names_in,
     parametrization,
     walk,
@@ -154,10 +154,10 @@ class _Slicer:
         attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
         times_bound = Counter(name for node in nodes for name in bound_by(node))
         self._has_star_import = "*" in times_bound
-        self._written_to = {dotted(node.value) for node in attributes if isinstance(node.ctx, ast.Store)}
+        self._written_to = {dotted_name(node.value) for node in attributes if isinstance(node.ctx, ast.Store)}
         # A function is no constant if its name is bound again, or if it has attributes.
         self._changeable = {name for name, times in times_bound.items() if times > 1}
-        self._changeable |= {dotted(node.value) for node in attributes}
+        self._changeable |= {dotted_name(node.value) for node in attributes}
         self._used_indirectly = _used_indirectly(plan.tree)
 
         self._exits = {*SKIP_WORDS, *aliases_of(SKIP_WORDS, nodes), "exit", "quit", "SystemExit"}
@@ -285,7 +285,7 @@ class _Slicer:
         if isinstance(statement, ast.Assert | ast.Assign | ast.Expr):
             for name in sorted(_operands(statement) & self._fixtures & scope.constants):
                 kept += ast.parse(_UNASKED_FIXTURE.format(name)).body
-        scope.has_ended = jumps(statement) or self._may_skip(statement) or "modules" in _words(statement)
+        scope.has_ended = can_jump(statement) or self._may_skip(statement) or "modules" in _words(statement)
         if scope.has_ended or self._has_helper_with_case or not self._cases.isdisjoint(walk(statement)):
             kept += _PLACEHOLDER_CASE
         return kept
@@ -307,7 +307,7 @@ class _Slicer:
         if isinstance(definition, Function):
             outline.decorator_list = [_with_known_table(mark, scope) for mark in definition.decorator_list]
         self._knows_parameters &= outline.decorator_list == definition.decorator_list
-        knows_header = all(scope.knows(part) or dotted(part) in self._test_classes for part in header(outline))
+        knows_header = all(scope.knows(part) or dotted_name(part) in self._test_classes for part in header(outline))
         if is_used_indirectly or not knows_header:
             self._give_up_if_needed(definition, is_outermost=True)
             return _PLACEHOLDER_CASE
@@ -329,7 +329,7 @@ class _Slicer:
         if not self._binding.imports or self._has_star_import:
             return set()
         loops = filter(None, map(parametrization, definition.decorator_list))
-        return {dotted(table) for _, table in loops}.intersection(self._plan.program_names)
+        return {dotted_name(table) for _, table in loops}.intersection(self._plan.program_names)
 
     def _note_import(self, statement: ast.Import | ast.ImportFrom, scope: _Scope) -> None:
         for alias in statement.names:
@@ -353,7 +353,7 @@ class _Slicer:
     def _is_run_by_framework(self, definition: Definition) -> bool:
         if isinstance(definition, ast.ClassDef):
             members = [member for member in definition.body if isinstance(member, Function)]
-            bases = {dotted(base) for base in definition.bases}
+            bases = {dotted_name(base) for base in definition.bases}
             inherits = not bases.isdisjoint(self._test_classes) or any(base.endswith("TestCase") for base in bases)
             is_base = bool(self._plan.framework) and any(map(_sets_up, members))
             return inherits or is_base or any(member.name.startswith("test") for member in members)
@@ -377,7 +377,7 @@ def _used_indirectly(tree: ast.Module) -> set[str]:
             statements += next(blocks(statement))
         else:
             statements.append(statement)
-    return names_in(*(statement for statement in statements if not called(statement)))
+    return names_in(*(statement for statement in statements if not called_name(statement)))
 
 
 def _yields(statement: ast.stmt) -> bool:
@@ -433,16 +433,16 @@ def _operands(statement: ast.stmt) -> set[str]:
     names = set[str]()
     for node in walk(statement):
         if isinstance(node, ast.Call):
-            names.update(map(dotted, node.args))
+            names.update(map(dotted_name, node.args))
         elif isinstance(node, ast.Compare):
-            names.update(map(dotted, (node.left, *node.comparators)))
+            names.update(map(dotted_name, (node.left, *node.comparators)))
     return names
 
 
 def _known_opening(statement: ast.stmt, scope: _Scope) -> Iterator[ast.stmt]:
     """What a compound statement does before it comes to its blocks, and a loop's unpacking of each row."""
     match statement:
-        case ast.For(target=target, iter=rows) if scope.knows(rows) and not any(map(jumps, statement.body)):
+        case ast.For(target=target, iter=rows) if scope.knows(rows) and not any(map(can_jump, statement.body)):
             yield ast.For(target, rows, [ast.Pass()], [])
         case ast.With(items=[ast.withitem(context_expr=context), *_]) if scope.knows(context):
             yield ast.Expr(context)
@@ -470,9 +470,9 @@ def _variables_in(node: ast.AST) -> Iterator[tuple[str, ast.Name | ast.Attribute
     """Each mention of a variable, with its name. An attribute of `self` or `cls` counts as a variable of its own."""
     covered: set[ast.AST] = set()
     for inner in walk(node):
-        if isinstance(inner, ast.Attribute) and dotted(inner) in _ALWAYS_THE_SAME:
+        if isinstance(inner, ast.Attribute) and dotted_name(inner) in _ALWAYS_THE_SAME:
             covered.add(inner.value)
-        elif isinstance(inner, ast.Attribute) and dotted(inner.value) in ("self", "cls"):
+        elif isinstance(inner, ast.Attribute) and dotted_name(inner.value) in ("self", "cls"):
             covered.add(inner.value)
             yield f"self.{inner.attr}", inner
         elif isinstance(inner, ast.Name) and inner not in covered:

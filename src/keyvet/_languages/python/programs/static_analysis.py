@@ -27,7 +27,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from keyvet._guest.values.errors import PROGRAM_FILE
-from keyvet._languages.python.parsing import compile_strictly, described, parse_strictly
+from keyvet._languages.python.parsing import compile_strictly, describe_syntax_error, parse_strictly
 from keyvet._languages.python.syntax import binds, is_inert, is_literal, is_main_guard, literal, nodes_within, walk
 
 
@@ -84,7 +84,7 @@ NON_PLAIN_BUILTINS = {name for name, value in vars(builtins).items() if not _is_
 NON_PLAIN_NODES = frozenset({ast.ClassDef, ast.Yield, ast.YieldFrom})
 
 
-class Traits(Struct, frozen=True):
+class CodeAnalysis(Struct, frozen=True):
     """What the text of a program or a suite shows about how it can be run."""
 
     syntax_error: str = ""
@@ -101,19 +101,19 @@ class Traits(Struct, frozen=True):
 
 
 @lru_cache(maxsize=512)
-def traits_of(source: str) -> Traits:
+def analysis_of(source: str) -> CodeAnalysis:
     """Analyse a program as it is when imported, and so without what its main guard holds."""
     source = source.removeprefix("\ufeff")
     try:
         tree = parse_strictly(source)
         code = marshal.dumps(compile_strictly(source, PROGRAM_FILE))
     except SyntaxError as error:
-        return Traits(syntax_error=described(error))
+        return CodeAnalysis(syntax_error=describe_syntax_error(error))
     running = [statement for statement in tree.body if not is_main_guard(statement) or _has_else(statement)]
-    return replace(traits_of_tree(ast.Module(running, [])), code=code)
+    return replace(analysis_of_tree(ast.Module(running, [])), code=code)
 
 
-def traits_of_tree(tree: ast.Module, own_modules: frozenset[str] = frozenset()) -> Traits:
+def analysis_of_tree(tree: ast.Module, own_modules: frozenset[str] = frozenset()) -> CodeAnalysis:
     """Analyse parsed code. An import from one of `own_modules`, which stand for the program, is not counted."""
     names: list[str] = []
     attributes: list[ast.Attribute] = []
@@ -145,7 +145,7 @@ def traits_of_tree(tree: ast.Module, own_modules: frozenset[str] = frozenset()) 
             has_sets = True
     contained = contained and imported <= SAFE_MEMBERS.keys() and _reaches_no_shared_state(names, attributes, modules)
     stateless = contained and all(map(_holds_no_state, tree.body))
-    return Traits(
+    return CodeAnalysis(
         contained=contained,
         stateless=stateless,
         traceless=stateless and imported <= PLAIN_MODULES and _is_plain(nodes, names, attributes),

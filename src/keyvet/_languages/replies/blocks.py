@@ -11,10 +11,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from keyvet._languages.fences import FENCE, without_margin
-from keyvet._languages.markers import without_markers
 from keyvet._languages.python.parsing import parse
 from keyvet._languages.python.replies.lines import LogicalLine, logical_lines, masked, shifted, text_of
+from keyvet._languages.replies.fences import FENCE, without_margin
+from keyvet._languages.replies.special_tokens import without_markers
 
 _THOUGHT = "(?:think|thinking|thought|reasoning|scratchpad)"
 _THOUGHT_OPENS = rf"(?:^|(?<=[|\uff5c]>))[ \t]*+(?:<{_THOUGHT}>|\[THINK\]|<\|begin_of_thought\|>)"

@@ -26,7 +26,7 @@ def request_for(
     return requests.for_call(function, arguments_in(given, types))
 
 
-def encoded(pairs: Pairs, text: str) -> bytes:
+def encode_output(pairs: Pairs, text: str) -> bytes:
     """An expected output, encoded as a program's result is."""
     if pairs.fn_name:
         return encode(jsontext.loads(text))
@@ -41,7 +41,7 @@ def arguments_in(text: str, types: ArgumentTypes) -> list[Any]:
     return [*map(_with_types, arguments, types), *arguments[len(types) :]]
 
 
-def as_stored(value: object) -> object:
+def as_json_value(value: object) -> object:
     """The JSON value that stands for a set or a complex number."""
     if isinstance(value, set):
         return sorted(value, key=repr)

@@ -14,12 +14,12 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from keyvet._core.plans import ClaimStyle, Plan
-from keyvet._languages.python.repair.values import agree, holds_float, members_of
 from keyvet._languages.python.runner import plain
 from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.steps import PythonStep
-from keyvet._languages.python.syntax import argument, called, dotted, last_part, literal, nodes_within, walk
+from keyvet._languages.python.syntax import argument, called_name, dotted_name, last_part, literal, nodes_within, walk
+from keyvet._languages.python.values import agree, holds_float, members_of
 
 # The share of a task's claims that must look at results in a looser way for that to be the task's way.
 MIN_LOOSE_SHARE = 2 / 3
@@ -77,7 +77,7 @@ class ResultComparison:
             return False
 
 
-def sight_in(plans: Sequence[Plan], function: str, atol: float) -> ResultComparison:
+def comparison_in(plans: Sequence[Plan], function: str, atol: float) -> ResultComparison:
     """How these suites compare the results of `function`. The task's `atol`, if it has one, overrules their own."""
     claims: list[tuple[PythonClaim, PythonStep]] = []
     pair_count = 0
@@ -170,8 +170,8 @@ def _is_an_argument(name: str, step: PythonStep, function: str) -> bool:
     """Whether a variable was passed to the function a little before this step."""
     earlier = (each.node for each in islice(step.predecessors(), MAX_STEPS_BACK) if not each.children)
     for node in nodes_within(earlier):
-        is_call = last_part(called(node)) in (function, "candidate")
-        if isinstance(node, ast.Call) and is_call and name in map(dotted, node.args):
+        is_call = last_part(called_name(node)) in (function, "candidate")
+        if isinstance(node, ast.Call) and is_call and name in map(dotted_name, node.args):
             return True
     return False
 
@@ -185,7 +185,7 @@ def _tolerance_of(claim: PythonClaim, case: PythonStep) -> Tolerance | None:
             return float(value)
         return default
 
-    if claim.actual and called(claim.actual) == "round":
+    if claim.actual and called_name(claim.actual) == "round":
         return Tolerance(10 ** -number(argument(claim.actual, 1, "ndigits")))
     if claim.style is not ClaimStyle.CLOSE:
         return None
@@ -199,14 +199,14 @@ def _tolerance_of(claim: PythonClaim, case: PythonStep) -> Tolerance | None:
             return Tolerance(number(bound))
     for call in walk(claim.node):
         # The defaults are those of unittest, pytest and numpy.
-        match last_part(called(call)):
+        match last_part(called_name(call)):
             case "round" | "assertAlmostEqual" as name:
                 places = argument(call, 1, "ndigits") if name == "round" else argument(call, 2, "places")
                 return Tolerance(number(argument(call, None, "delta")) or 10 ** -number(places, 7))
             case "approx":
                 absolute = number(argument(call, 2, "abs"))
                 return Tolerance(absolute, number(argument(call, 1, "rel"), 0 if absolute else 1e-6))
-            case "isclose" if called(call) in ("isclose", "math.isclose", "cmath.isclose"):
+            case "isclose" if called_name(call) in ("isclose", "math.isclose", "cmath.isclose"):
                 return Tolerance(number(argument(call, None, "abs_tol")), number(argument(call, None, "rel_tol")))
             case "isclose" | "allclose" | "assert_allclose":
                 return Tolerance(number(argument(call, 3, "atol"), 1e-8), number(argument(call, 2, "rtol"), 1e-5))

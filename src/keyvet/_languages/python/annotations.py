@@ -15,7 +15,7 @@ from keyvet._core.observations import Call
 from keyvet._languages.python.parsing import Function, parse, top_level
 from keyvet._languages.python.runner import plain, requests
 from keyvet._languages.python.runner.encoding import encode
-from keyvet._languages.python.syntax import dotted, last_part, walk
+from keyvet._languages.python.syntax import dotted_name, last_part, walk
 
 _SEQUENCES = (list, tuple)
 _SETS = (set, frozenset)
@@ -44,7 +44,7 @@ _HANDLES_NONE = re.compile(r"\b(is|are|be|for|given|or|ignor\w+|skip\w*) [`'\"]*
 
 
 @dataclass
-class Signature:
+class AnnotatedSignature:
     """An entry point's parameters in order, and the annotations that can be relied on."""
 
     names: list[str]
@@ -53,7 +53,7 @@ class Signature:
     # The parameter that takes any further arguments.
     rest: str = ""
 
-    def misfits(self, request: bytes) -> list[str]:
+    def wrongly_typed(self, request: bytes) -> list[str]:
         """The parameters to which the call gives a value of another type."""
         call = requests.unpack(request)
         keywords = plain.decode(call.keywords)
@@ -121,7 +121,7 @@ def quoted_signature(text: str, entry_point: str) -> str | None:
     return None
 
 
-def signature_in(source: str, entry_point: str, text: str, examples: list[bytes]) -> Signature | None:
+def signature_in(source: str, entry_point: str, text: str, examples: list[bytes]) -> AnnotatedSignature | None:
     """The signature that the source gives, less what the task's text or the calls in its examples contradict."""
     tree = parse(source)
     if tree is None or _HANDLES_ANY_TYPE.search(text):
@@ -132,10 +132,10 @@ def signature_in(source: str, entry_point: str, text: str, examples: list[bytes]
     parameters = functions[-1].args
     positional = [each for each in (*parameters.posonlyargs, *parameters.args) if each.arg not in ("self", "cls")]
     annotations = _annotations(parameters, positional)
-    signature = Signature([each.arg for each in positional], annotations, bool(_HANDLES_NONE.search(text)))
+    signature = AnnotatedSignature([each.arg for each in positional], annotations, bool(_HANDLES_NONE.search(text)))
     if parameters.vararg:
         signature.rest = parameters.vararg.arg
-    contradicted = {name for request in examples for name in signature.misfits(request)}
+    contradicted = {name for request in examples for name in signature.wrongly_typed(request)}
     for name in contradicted:
         del signature.annotations[name]
     if not signature.annotations:
@@ -158,4 +158,4 @@ def _annotations(parameters: ast.arguments, positional: list[ast.arg]) -> dict[s
 
 
 def _name(annotation: ast.expr) -> str:
-    return last_part(dotted(annotation)).lower()
+    return last_part(dotted_name(annotation)).lower()

@@ -1,6 +1,6 @@
 """The mutations of a Python program: small changes of the kinds that people make by mistake.
 
-`mutations` goes through the code that the entry point can reach, and `_changes` lists what can be changed at each
+`mutations_of` goes through the code that the entry point can reach, and `_changes` lists what can be changed at each
 node. To add a mutation, add a case to `_changes` or an entry to one of the tables here. The order of the mutations
 decides which mutants are tried and which are held out, so a new one changes hardened suites.
 """
@@ -13,7 +13,15 @@ from typing import NamedTuple, TypeVar
 from keyvet._core.edits import Edit
 from keyvet._languages.python.parsing import Definition, Function, parse
 from keyvet._languages.python.suites.source import Source
-from keyvet._languages.python.syntax import called, is_inert, is_main_guard, is_output, names_in, nodes_within, walk
+from keyvet._languages.python.syntax import (
+    called_name,
+    is_inert,
+    is_main_guard,
+    is_output,
+    names_in,
+    nodes_within,
+    walk,
+)
 
 _COMPARISON_SWAPS: dict[type, tuple[type[ast.cmpop], ...]] = {
     ast.Lt: (ast.LtE, ast.Gt),
@@ -59,7 +67,7 @@ class _Change(NamedTuple):
     kind: str
 
 
-def mutations(source: str, entry_point: str | None) -> list[Edit]:
+def mutations_of(source: str, entry_point: str | None) -> list[Edit]:
     """The mutations of a program. Each edit alone makes a mutant, and its reason is the kind of change."""
     tree = parse(source)
     if tree is None:
@@ -166,7 +174,7 @@ def _collection_changes(node: ast.List | ast.Set | ast.Tuple) -> Iterator[_Chang
 
 
 def _call_changes(node: ast.Call, source: Source) -> Iterator[_Change]:
-    name = called(node)
+    name = called_name(node)
     if name in _FUNCTION_SWAPS and node.args:
         yield _Change(node.func, _FUNCTION_SWAPS[name], "operator")
     elif name == "range" and node.args:

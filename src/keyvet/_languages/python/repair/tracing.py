@@ -21,9 +21,9 @@ from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.suites.tables import assignments, cell_name, places, returned_by, variable_name
 from keyvet._languages.python.syntax import (
     NOT_LITERAL,
-    called,
+    called_name,
     class_attributes,
-    dotted,
+    dotted_name,
     is_literal,
     last_part,
     literal,
@@ -39,13 +39,13 @@ _CONSTRUCTORS = ("float", "list", "tuple", "set", "frozenset", "dict")
 MAX_HOPS = 12
 
 
-def own_literal(plan: PythonPlan, case: PythonStep, expected: ast.expr, row: PythonRow | None) -> ast.expr | None:
+def trace_literal(plan: PythonPlan, case: PythonStep, expected: ast.expr, row: PythonRow | None) -> ast.expr | None:
     """The literal that `expected` comes from in this row, if no other part of the suite uses it."""
     return _Tracer(plan, row, notes_of(case)).origin(expected, (), case)
 
 
 def is_within_approx(plan: PythonPlan, target: ast.expr) -> bool:
-    return any(last_part(called(node)) == "approx" and target in walk(node) for node in walk(plan.tree))
+    return any(last_part(called_name(node)) == "approx" and target in walk(node) for node in walk(plan.tree))
 
 
 def enclosing_function(step: PythonStep) -> Function | None:
@@ -104,7 +104,7 @@ class _Tracer:
                 return self.origin(value, path, at)
             case ast.Attribute(value=holder, attr=name):
                 return self.origin(holder, (name, *path), at)
-            case ast.Call(args=[inner, *_]) if last_part(called(node)) == "approx" and not path:
+            case ast.Call(args=[inner, *_]) if last_part(called_name(node)) == "approx" and not path:
                 return self.origin(inner, path, at)
         if path:
             return self.origin(self._member(node, path[0]), path[1:], at)
@@ -115,7 +115,7 @@ class _Tracer:
     def _from_variable(self, name: ast.expr, path: KeyPath, at: PythonStep) -> ast.expr | None:
         relays = [row for row in self._plan.rows.values() if row.is_relay and self._is_inside_row_loop(row.number)]
         for row in filter(None, (self._row, *relays)):
-            value = _value_in_row(row, dotted(name), at)
+            value = _value_in_row(row, dotted_name(name), at)
             if value is None or not (row is self._row or self._is_only_relay(row)):
                 continue
             if not _is_alone_in_row(row, name, value, path, at):
@@ -124,7 +124,7 @@ class _Tracer:
             caller = at if row.items else self._plan.steps[row.number]
             return self.origin(value, path, caller)
         function = enclosing_function(at)
-        if function and dotted(name) in (parameter.arg for parameter in function.args.args):
+        if function and dotted_name(name) in (parameter.arg for parameter in function.args.args):
             return self._from_fixture(function, name, path, at)
         return self._from_assignment(function, name, path, at)
 
@@ -138,9 +138,11 @@ class _Tracer:
         return sum(self._is_inside_row_loop(row.number) for row in others) == 1
 
     def _from_fixture(self, test: Function, name: ast.expr, path: KeyPath, at: PythonStep) -> ast.expr | None:
-        parameters = [node for node in self._nodes if isinstance(node, ast.arg) and node.arg == dotted(name)]
-        fixtures = [node for node in self._nodes if isinstance(node, Function) and node.name == dotted(name)]
-        is_alone = len(parameters) == len(fixtures) == 1 and is_apart(test, name, mentions_of(test, dotted(name)), path)
+        parameters = [node for node in self._nodes if isinstance(node, ast.arg) and node.arg == dotted_name(name)]
+        fixtures = [node for node in self._nodes if isinstance(node, Function) and node.name == dotted_name(name)]
+        is_alone = len(parameters) == len(fixtures) == 1 and is_apart(
+            test, name, mentions_of(test, dotted_name(name)), path
+        )
         if not (is_alone and fixtures[0].decorator_list):
             return None
         value = returned_by(fixtures[0])
@@ -217,9 +219,9 @@ class _Tracer:
                 if -len(items) <= key < len(items) and not any(isinstance(item, ast.Starred) for item in items):
                     return items[key]
             case ast.Call(args=arguments, keywords=keywords) if isinstance(key, str):
-                fields = self._fields(called(container))
+                fields = self._fields(called_name(container))
                 members = dict(zip(fields, arguments, strict=False))
-                if fields or called(container) == "dict":
+                if fields or called_name(container) == "dict":
                     members |= {keyword.arg: keyword.value for keyword in keywords}
                 return members.get(key)
         return None
@@ -229,9 +231,9 @@ class _Tracer:
         for node in self._nodes:
             match node:
                 case ast.ClassDef(name=name, body=body) if name == record:
-                    return [dotted(field.target) for field in body if isinstance(field, ast.AnnAssign)]
+                    return [dotted_name(field.target) for field in body if isinstance(field, ast.AnnAssign)]
                 case ast.Assign([ast.Name(id=name)], ast.Call(args=[_, names]) as call) if name == record:
-                    if last_part(called(call)) != "namedtuple":
+                    if last_part(called_name(call)) != "namedtuple":
                         return []
                     return _field_names(literal(names))
         return []

@@ -27,7 +27,7 @@ _NAME_FIELDS = frozenset({"id", "arg", "name"})
 Scope = dict[str, int | None]
 
 
-def shape_of(source: str, entry_point: str | None) -> str:
+def fingerprint_of(source: str, entry_point: str | None) -> str:
     """The fingerprint of a program, in hexadecimal."""
     tokens: list[object] = []
     tree = parse(source)

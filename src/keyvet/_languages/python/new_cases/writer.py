@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from keyvet._core.plans import Plan
 from keyvet._core.writing import Draft, NewCase
+from keyvet._languages.python.new_cases.comparison import Normalizer, ResultComparison
 from keyvet._languages.python.parsing import Definition, split_lines
 from keyvet._languages.python.repair.rewriting import (
     HELPER_NAME,
@@ -21,11 +22,10 @@ from keyvet._languages.python.repair.rewriting import (
     helper_check,
     tolerance_for,
 )
-from keyvet._languages.python.repair.values import as_literal, holds_float
-from keyvet._languages.python.repair.views import Normalizer, ResultComparison
 from keyvet._languages.python.runner import plain
 from keyvet._languages.python.suites.plan import PythonPlan
-from keyvet._languages.python.syntax import EXITS, called, is_main_guard, walk
+from keyvet._languages.python.syntax import EXITS, called_name, is_main_guard, walk
+from keyvet._languages.python.values import as_literal, holds_float
 
 INDENT = "    "
 MAIN_GUARD = 'if __name__ == "__main__":\n'
@@ -192,7 +192,7 @@ class PythonWriter:
 def _ends_the_run(statement: ast.stmt) -> bool:
     if isinstance(statement, Definition):
         return False
-    return any(called(node) in _EXITING_CALLS for node in walk(statement))
+    return any(called_name(node) in _EXITING_CALLS for node in walk(statement))
 
 
 def _split_before_exit(model: PythonPlan, carried: str) -> tuple[str, str]:
