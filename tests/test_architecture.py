@@ -135,5 +135,5 @@ def test_the_core_and_the_sandbox_know_no_language():
 def test_pairs_and_standard_input_need_only_requests_and_values_of_python():
     neutral = ["keyvet._languages.pairs", "keyvet._languages.protocols", "keyvet._execution.stdin"]
     needed = {name for module, name in imports() if is_in(module, *neutral) and is_in(name, PYTHON)}
-    allowed = [f"{PYTHON}.runner.{name}" for name in ("requests", "encoding", "plain", "players")]
+    allowed = [f"{PYTHON}.runner.{name}" for name in ("requests", "encoding", "responders")]
     assert needed and sorted(name for name in needed if not is_in(name, *allowed)) == []

@@ -13,11 +13,11 @@ from msgspec import Struct
 from keyvet._core.errors import SandboxError
 from keyvet._core.limits import Limits, in_bytes
 from keyvet._languages.python.runner import encoding, requests
-from keyvet._languages.python.runner.jobs import program_job
+from keyvet._languages.python.runner.messages import program_job
 from keyvet._languages.python.runner.session import parse_reply
-from keyvet._sandbox.child import Allowance, Ended
+from keyvet._sandbox.child import ChildStopped, TimeBudget
 from keyvet._sandbox.isolation import Layers, find_bubblewrap
-from keyvet._sandbox.sandbox import Sandbox, why_not
+from keyvet._sandbox.sandbox import Sandbox, why_unusable
 from keyvet._version import __version__
 
 PROBE_SECONDS = 30
@@ -65,7 +65,7 @@ class DoctorReport(Struct):
 def doctor() -> dict[str, Any]:
     """Try each layer of isolation. `isolation` is what a run would use by default: None if it would refuse."""
     limits = Limits()
-    why_not_locked = why_not(Layers(locked=True), limits)
+    why_not_locked = why_unusable(Layers(locked=True), limits)
     layers = _check_kernel_layers(why_not_locked, limits)
     layers["bubblewrap"] = _check_bubblewrap(not why_not_locked, limits)
     if why_not_locked:
@@ -107,7 +107,7 @@ def _check_bubblewrap(can_lock: bool, limits: Limits) -> LayerCheck:
     bubblewrap = find_bubblewrap()
     if not bubblewrap:
         return LayerCheck(False, "bwrap is not on PATH; it is optional")
-    problem = why_not(Layers(can_lock, bubblewrap), limits)
+    problem = why_unusable(Layers(can_lock, bubblewrap), limits)
     if problem:
         return LayerCheck(False, problem)
     return LayerCheck(True, "workers get their own namespaces")
@@ -118,12 +118,12 @@ def _probe(layers: Layers, limits: Limits) -> list[bool]:
     with tempfile.TemporaryDirectory(prefix="keyvet-") as folder, Sandbox(layers, limits) as sandbox:
         marker = Path(folder, "marker")
         marker.touch()
-        child = sandbox.child()
+        child = sandbox.start_child()
         try:
             request = requests.for_call("probe", [str(marker), 2 * in_bytes(limits.memory_mb)])
             child.send(program_job("program", PROBE, limits, entry_point="probe"), request)
-            replies = [child.receive(Allowance(PROBE_SECONDS, PROBE_SECONDS)) for _ in ("load", "call")]
-        except Ended:
+            replies = [child.receive(TimeBudget(PROBE_SECONDS, PROBE_SECONDS)) for _ in ("load", "call")]
+        except ChildStopped:
             raise SandboxError(f"a sandboxed {sys.executable} ended while it was being checked") from None
         finally:
             child.close()

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keyvet
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
 from keyvet._datasets.dataset import read_dataset
 from keyvet._datasets.files import bounds
 from keyvet._datasets.writing.data import data_file
@@ -272,7 +272,7 @@ VALUES = st.recursive(st.none() | st.integers() | st.text(), lambda v: st.lists(
 @given(st.dictionaries(st.text(), VALUES, max_size=4), st.sampled_from([None, 1]))
 def test_members_are_found_where_they_lie(value, indent):
     text = json.dumps(value, indent=indent)
-    members, end = jsontext.members(text, 0)
+    members, end = bigint_json.members(text, 0)
     assert ({member.key: json.loads(text[member.start : member.end]) for member in members}, end) == (value, len(text))
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keyvet
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
 from keyvet._core.tasks import Pairs
 from keyvet._datasets.dataset import read_dataset
 from keyvet._datasets.writing import columns
@@ -110,7 +110,7 @@ def test_calls_keep_huge_integers_and_name_the_entry_point():
     task = task_of(row)
     assert (task.entry_point, task.suites[0].pairs) == ("f", Pairs([f'[{huge}, "é"]', "[1]"], [f"[{huge}]", "0"], "f"))
     written, _ = put_back(row, [f"[{huge}]", f"-{huge}"])
-    assert jsontext.loads(written["input_output"])["outputs"] == [[10**5000 - 1], 1 - 10**5000]
+    assert bigint_json.loads(written["input_output"])["outputs"] == [[10**5000 - 1], 1 - 10**5000]
 
 
 def test_a_call_based_program_gets_the_imports_that_its_judge_gave_it():

@@ -7,11 +7,11 @@ import pytest
 import keyvet
 from keyvet._guest.values import codec
 from keyvet._guest.values.conversation import encode_request
-from keyvet._languages.python.runner.batched_calls import LONG_TABLE
-from keyvet._languages.python.runner.jobs import prepare_call
+from keyvet._languages.python.runner.batched_calls import MIN_BATCHED_ENTRIES
+from keyvet._languages.python.runner.messages import prepare_call
 from tests.helpers import read_rows
 
-SIZE, LATE = 3 * LONG_TABLE, 150
+SIZE, LATE = 3 * MIN_BATCHED_ENTRIES, 150
 OPTIONS = keyvet.Options(jobs=1, limits=keyvet.Limits(cpu_seconds=0.2, result_mb=0.01))
 DEEPEST = "def deepest():\n    try: return deepest() + 1\n    except RecursionError: return 0\n"
 # What each program does on one late case, and how that ends.
@@ -89,8 +89,8 @@ def test_only_arguments_that_marshal_keeps_as_they_are_go_in_its_form():
 @pytest.mark.parametrize("from_reference", [False, True])
 def test_large_values_are_known_by_their_digests_and_judged_the_same(from_reference, fresh):
     right = "def f(n): return [n] * 2500"
-    pairs = {"fn_name": "f", "inputs": [[n] for n in range(LONG_TABLE)]}
-    outputs = {} if from_reference else {"outputs": [[n] * 2500 for n in range(LONG_TABLE)]}
+    pairs = {"fn_name": "f", "inputs": [[n] for n in range(MIN_BATCHED_ENTRIES)]}
+    outputs = {} if from_reference else {"outputs": [[n] * 2500 for n in range(MIN_BATCHED_ENTRIES)]}
     sources = {
         right: None,
         "def f(n): return [n for _ in range(2500)]": None,

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import keyvet
-from keyvet._core.stated_time import stated_scale
+from keyvet._core.limits import scale_for_stated_limit
 from keyvet._core.tasks import Pairs
 from keyvet._datasets.dataset import read_dataset
 from keyvet._datasets.layouts.allowances import allowances_in
@@ -190,7 +190,7 @@ def test_a_stated_time_limit_is_read(row, stated, seconds):
 
 def test_a_stated_time_limit_adds_time_unless_the_user_asked_for_less(tmp_path):
     rules = rules_of(OWN | {"time_limit": 4})
-    assert [stated_scale(rules, keyvet.Limits(cpu_seconds=each)) for each in (0.5, 1, 2, 8)] == [1, 4, 2, 1]
+    assert [scale_for_stated_limit(rules, keyvet.Limits(cpu_seconds=each)) for each in (0.5, 1, 2, 8)] == [1, 4, 2, 1]
     slow = "import time\nwhile time.process_time() < 1.3: pass\nprint(1)"
     tasks = [{"task_id": 1, "input_output": pairs_of(("", "1")), "time_limit": 3}]
     result = keyvet.grade(tasks, programs=[{"task_id": 1, "solution": slow}], out=tmp_path)

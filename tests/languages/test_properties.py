@@ -13,8 +13,8 @@ import keyvet
 from keyvet._core.tasks import Task
 from keyvet._guest.values import codec, library_types
 from keyvet._languages.python.programs.static_analysis import analysis_of
-from keyvet._languages.python.runner import plain
-from keyvet._languages.python.runner.wording import show_value
+from keyvet._languages.python.runner import encoding
+from keyvet._languages.python.runner.display import show_value
 from keyvet._languages.python.suites.plan import plan_suite
 from keyvet._languages.python.suites.salvage import salvage
 from keyvet._languages.python.values import as_literal
@@ -43,7 +43,7 @@ def encoded(value):
 
 @given(LITERALS | OTHERS)
 def test_a_value_is_the_same_after_encoding_and_decoding(value):
-    copy = plain.decode(encoded(value))
+    copy = encoding.decode(encoded(value))
     assert (copy, type(copy), encoded(copy)) == (value, type(value), encoded(value))
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from keyvet._sandbox.commands import COMMAND_LIMITS, Commands
+from keyvet._sandbox.commands import COMMAND_LIMITS, CommandSandbox
 from keyvet._sandbox.isolation import Layers, find_bubblewrap
-from keyvet._sandbox.sandbox import why_not
+from keyvet._sandbox.sandbox import why_unusable
 
 needs_cc = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 
@@ -21,9 +21,9 @@ needs_cc = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C comp
 @pytest.fixture(scope="module", params=["landlock", "bubblewrap"])
 def commands(request):
     layers = Layers(True, find_bubblewrap() if request.param == "bubblewrap" else None)
-    if request.param == "bubblewrap" and (not layers.bubblewrap or why_not(layers, COMMAND_LIMITS)):
+    if request.param == "bubblewrap" and (not layers.bubblewrap or why_unusable(layers, COMMAND_LIMITS)):
         pytest.skip("bubblewrap does not work here")
-    with closing(Commands(layers)) as opened:
+    with closing(CommandSandbox(layers)) as opened:
         yield opened
     assert not opened.root.exists()
 

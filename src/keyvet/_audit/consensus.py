@@ -27,7 +27,7 @@ from keyvet._languages.coverage import CoverageProgram
 from keyvet._languages.pairs.comparator import OutputComparator
 from keyvet._languages.python.prompt import entry_point_parameters
 from keyvet._languages.python.runner import encoding
-from keyvet._languages.python.runner.wording import deciding_call
+from keyvet._languages.python.runner.display import deciding_call
 from keyvet._languages.python.values import all_agree
 from keyvet._languages.suite_kinds import typical_plan
 
@@ -145,7 +145,7 @@ def _run_tests(executor: Executor, input_format: InputFormat, tests: _Tests, pro
     outputs = ProgramOutputs(program)
     marshalled = [given.marshalled for given in tests.cases]
     budget = pooled_step_budget(input_format)
-    replies = executor.survey.run(
+    replies = executor.coverage.run(
         CoverageProgram(program.source, input_format.function), marshalled, budget, MAX_OVERRUNS
     )
     for (given, cases), reply in zip(tests.cases.items(), replies, strict=False):

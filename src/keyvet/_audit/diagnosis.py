@@ -30,11 +30,11 @@ from functools import partial
 
 from keyvet._core.diagnoses import Diagnosis, Finding, Instability, Views
 from keyvet._core.observations import Call, CaseResult, Ending, OutcomeKind
-from keyvet._core.plans import Check, ClaimStyle, Step, TableRow, paired
+from keyvet._core.plans import Check, ClaimStyle, Step, TableRow, claims_with_results
 from keyvet._languages.python.runner import encoding, requests
+from keyvet._languages.python.runner.display import deciding_call
 from keyvet._languages.python.runner.encoding import raised_in
 from keyvet._languages.python.runner.requests import by_position
-from keyvet._languages.python.runner.wording import deciding_call
 from keyvet._languages.python.values import all_agree
 
 # The endings of a case that failed in the test's own code.
@@ -249,7 +249,7 @@ def _fails_only_on_values(check: Check, results: list[CaseResult]) -> bool:
     """Whether some claims fail, and each of those names a value that could be replaced."""
     failing = []
     for result in results:
-        failing += [claim for claim, reading in paired(check.claims, result) if not reading.holds]
+        failing += [claim for claim, reading in claims_with_results(check.claims, result) if not reading.holds]
     return bool(failing) and all(claim.style is not ClaimStyle.PROPERTY for claim in failing)
 
 
@@ -299,7 +299,7 @@ def look_alike(check: Check, runs: list[CaseResult | None], agree: Callable[[lis
 def _values_looked_at(check: Check, result: CaseResult) -> list[bytes]:
     """What each claim compared. From the first claim that does not show this, it is the result of every call."""
     values = []
-    for claim, reading in paired(check.claims, result):
+    for claim, reading in claims_with_results(check.claims, result):
         if claim.style in (ClaimStyle.TRUE, ClaimStyle.FALSE):
             values.append(encoding.TRUE if reading.holds else encoding.FALSE)
         elif claim.style is not ClaimStyle.PROPERTY and reading.actual is not None:

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from keyvet._core.observations import CaseResult, Ending, Run
 from keyvet._core.plans import Plan
+from keyvet._execution.case_results import results_by_case
 from keyvet._execution.executor import Executor
-from keyvet._execution.sightings import sightings_in
 from keyvet._languages.pairs.examples import examples_in
 from keyvet._languages.python.examples import example_suite
-from keyvet._languages.python.runner.wording import shorten
+from keyvet._languages.python.runner.display import shorten
 from keyvet._languages.python.values import all_agree
 
 
@@ -25,7 +25,7 @@ def failed_examples(executor: Executor, run_programs: Callable[[Plan], list[Run]
     plan = examples_of(executor)
     if not plan.cases:
         return {}
-    by_run = [sightings_in(plan, run, plan.cases) for run in run_programs(plan)]
+    by_run = [results_by_case(plan, run, plan.cases) for run in run_programs(plan)]
     failed = {}
     for case in plan.cases:
         results = [result for run in by_run for result in run[case].values()]
@@ -45,4 +45,4 @@ def _meets_example(result: CaseResult, atol: float) -> bool:
     """Whether it passes, or is within the task's tolerance."""
     if result.passed:
         return True
-    return any(all_agree((reading.actual or b"", reading.expected or b""), atol) for reading in result.readings)
+    return any(all_agree((reading.actual or b"", reading.expected or b""), atol) for reading in result.claim_results)

@@ -19,16 +19,16 @@ from keyvet._core.observations import Call, OutcomeKind, Run
 from keyvet._core.plans import ClaimStyle, Plan
 from keyvet._core.run_options import FIRST
 from keyvet._core.tasks import Program
+from keyvet._execution.case_results import results_by_case
 from keyvet._execution.executor import Executor
-from keyvet._execution.sightings import sightings_in
 from keyvet._execution.verdicts import Verdict, ruling_on, ruling_without_running
 from keyvet._languages.protocols import Language
 from keyvet._languages.python.annotations import AnnotatedSignature, entry_calls, quoted_signature, signature_in
 from keyvet._languages.python.prompt import entry_point_parameters, parameter_names
 from keyvet._languages.python.replies.assembly import prompt_code
 from keyvet._languages.python.runner import encoding
+from keyvet._languages.python.runner.display import show_value
 from keyvet._languages.python.runner.requests import by_position
-from keyvet._languages.python.runner.wording import show_value
 
 # A constant that passes must meet the first cases too, so later expected values add next to nothing.
 MAX_CONSTANTS = 20
@@ -149,7 +149,7 @@ class Panel:
                 run = self.executor.trace(probe.source, plan, removed, probe.variant)
                 if run.timed_out:
                     break
-                turns_of = sightings_in(plan, run, plan.cases)
+                turns_of = results_by_case(plan, run, plan.cases)
                 for finding in to_check:
                     again = turns_of[finding.case].get(finding.turn)
                     if again:
@@ -192,7 +192,7 @@ class Panel:
             for version, source in self.language.other_versions(member.source).items():
                 sources[f"{member.program_id} passes it by the rules of {version}"] = source
         for why, source in sources.items():
-            turns_of = sightings_in(plan, self.executor.trace(source, plan, removed, FIRST), plan.cases)
+            turns_of = results_by_case(plan, self.executor.trace(source, plan, removed, FIRST), plan.cases)
             for finding in to_check:
                 result = turns_of[finding.case].get(finding.turn)
                 if result and result.passed and not finding.is_set_aside:
@@ -262,7 +262,7 @@ def _expected_values(plan: Plan, run: Run) -> list[bytes]:
         check = plan.steps[step.step].check
         if check is None:
             continue
-        for claim, reading in zip(check.claims, step.readings, strict=False):
+        for claim, reading in zip(check.claims, step.claim_results, strict=False):
             if claim.style is ClaimStyle.TRUE:
                 values.append(encoding.TRUE)
             elif claim.style is ClaimStyle.FALSE:
@@ -276,7 +276,7 @@ def _spelled_out_results(plan: Plan, run: Run) -> list[bytes]:
     """The results of steps that showed no expected value, where the suite's text holds that result all the same."""
     results = []
     for step in run.steps:
-        if not any(reading.expected for reading in step.readings):
+        if not any(reading.expected for reading in step.claim_results):
             results += [call.outcome.value for call in step.calls if call.outcome.kind is OutcomeKind.RETURNED]
 
     def is_spelled_out(value: bytes) -> bool:

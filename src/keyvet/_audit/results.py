@@ -7,8 +7,8 @@ import msgspec
 from keyvet._audit.batch import AuditBatchResult, EditedSuite, SuiteAudit
 from keyvet._audit.measurement import HeldOutProgram, Measurement, Treatment, rates_of_suite
 from keyvet._audit.vetting import Status
+from keyvet._core.bigint_json import json_line
 from keyvet._core.diagnoses import Action, Diagnosis
-from keyvet._core.jsontext import json_line
 from keyvet._core.tasks import Label, Row, Suite, Task
 from keyvet._datasets.dataset import SuiteOrigin
 from keyvet._datasets.writing import columns

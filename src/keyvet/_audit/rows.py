@@ -17,9 +17,9 @@ from keyvet._audit.diagnosis import OWN_FAULTS
 from keyvet._core.diagnoses import Action, Diagnosis, Finding
 from keyvet._core.edits import Edit
 from keyvet._core.observations import CaseResult
-from keyvet._core.plans import ClaimStyle, Plan, Step, UnparsedLines, paired
+from keyvet._core.plans import ClaimStyle, Plan, Step, UnparsedLines, claims_with_results
 from keyvet._core.tasks import Program
-from keyvet._languages.python.runner.wording import deciding_call, shorten, show_outcome, show_request, show_value
+from keyvet._languages.python.runner.display import deciding_call, shorten, show_outcome, show_request, show_value
 from keyvet._languages.suite_kinds import editor_for
 from keyvet._reporting.rows import CaseCounts, CaseEvidence, CaseRow, ProgramEvidence
 
@@ -253,7 +253,7 @@ def _expected_text(plan: Plan, finding: Finding) -> str | None:
         return None
     if check.raises is not None:
         return f"raises {' or '.join(check.raises or ['an exception'])}"
-    pairs = [pair for result in finding.seen for pair in paired(check.claims, result)]
+    pairs = [pair for result in finding.seen for pair in claims_with_results(check.claims, result)]
     claim = None
     if pairs:
         claim, reading = next((pair for pair in pairs if not pair[1].holds), pairs[0])
@@ -274,7 +274,7 @@ def _what_it_did(result: CaseResult | None) -> str:
     did = show_outcome(call.outcome) if call else "was not called"
     if result.ending in OWN_FAULTS:
         return f"{did}; the test then failed with {result.error}"
-    reading = next((reading for reading in result.readings if not reading.holds), None)
+    reading = next((reading for reading in result.claim_results if not reading.holds), None)
     if reading and reading.actual is not None and not (call and call.outcome.value == reading.actual):
         return f"{did}; the test saw {show_value(reading.actual)}"
     return did

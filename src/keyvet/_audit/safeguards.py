@@ -12,13 +12,13 @@ from collections.abc import Callable
 
 from keyvet._audit.diagnosis import got_no_value
 from keyvet._core.diagnoses import Diagnosis, Finding, Instability
-from keyvet._core.observations import CaseResult, Ending, OutcomeKind, Reading, Run
+from keyvet._core.observations import CaseResult, ClaimResult, Ending, OutcomeKind, Run
+from keyvet._core.pair_rules import FLOAT_NOISE, Comparison, LetterCase, Order
 from keyvet._core.plans import Plan, Step
-from keyvet._core.rules import FLOAT_NOISE, Comparison, LetterCase, Order
-from keyvet._execution.sightings import sightings_in
+from keyvet._execution.case_results import results_by_case
 from keyvet._languages.pairs import matching
-from keyvet._languages.python.runner import encoding, plain
-from keyvet._languages.python.runner.wording import deciding_call, show_outcome, show_request, show_value
+from keyvet._languages.python.runner import encoding
+from keyvet._languages.python.runner.display import deciding_call, show_outcome, show_request, show_value
 
 _SEVERAL_ANSWERS = re.compile(
     r"(?<!not )(?<!n't )(?<!never )\b(?:print|output|return|find|construct)s? (?:any|an arbitrary)\b"
@@ -90,8 +90,8 @@ def _lacks_a_helper(result: CaseResult) -> bool:
     return result.ending is Ending.MISSING_NAME or result.error.startswith(_MISSING_HELPER_ERRORS)
 
 
-def _failed_readings(finding: Finding) -> list[Reading]:
-    readings = (reading for result in finding.seen for reading in result.readings)
+def _failed_readings(finding: Finding) -> list[ClaimResult]:
+    readings = (reading for result in finding.seen for reading in result.claim_results)
     return [reading for reading in readings if not reading.holds]
 
 
@@ -104,10 +104,10 @@ def _would_pass(finding: Finding, comparison: Comparison, is_stdin: bool) -> boo
     return any(_are_equal_by(comparison, reading, is_stdin) for reading in _failed_readings(finding))
 
 
-def _are_equal_by(comparison: Comparison, reading: Reading, is_stdin: bool) -> bool:
-    actual = plain.decode(reading.actual or encoding.NONE)
-    expected = plain.decode(reading.expected or encoding.NONE)
-    if actual is plain.NOT_PLAIN or expected is plain.NOT_PLAIN:
+def _are_equal_by(comparison: Comparison, reading: ClaimResult, is_stdin: bool) -> bool:
+    actual = encoding.decode(reading.actual or encoding.NONE)
+    expected = encoding.decode(reading.expected or encoding.NONE)
+    if actual is encoding.NOT_PLAIN or expected is encoding.NOT_PLAIN:
         return False
     if is_stdin:
         return matching.same_text(str(actual), str(expected), comparison)
@@ -124,7 +124,7 @@ def _is_blank(encoded: bytes | None) -> bool:
     """Whether a value is None, or text with nothing in it but white space."""
     if encoded is None:
         return False
-    value = plain.decode(encoded)
+    value = encoding.decode(encoded)
     return value is None or (isinstance(value, str) and not value.strip())
 
 
@@ -164,7 +164,7 @@ def _first_failures(plan: Plan, runs: list[Run], refuses: Callable[[bytes], bool
     """For each case, or each row of one: the first result that fails it, or None if none does."""
     failures: dict[tuple[Step, int | None], CaseResult | None] = {}
     for run in runs:
-        for case, turns in sightings_in(plan, run, plan.cases).items():
+        for case, turns in results_by_case(plan, run, plan.cases).items():
             for result in turns.values():
                 key = (case, result.row)
                 failures.setdefault(key, None)
@@ -202,7 +202,7 @@ def _describe_failure(result: CaseResult) -> str:
     if not call:
         return result.error or "a case could not be run"
     text = f"on {show_request(call.request)}, one {show_outcome(call.outcome)}"
-    expected = next((reading.expected for reading in result.readings if not reading.holds), None)
+    expected = next((reading.expected for reading in result.claim_results if not reading.holds), None)
     if expected:
         text += f", where the key has {show_value(expected)}"
     return text

@@ -18,10 +18,10 @@ from keyvet._core.diagnoses import Diagnosis, Finding
 from keyvet._core.observations import CaseResult, Ending, OutcomeKind
 from keyvet._core.plans import Plan
 from keyvet._core.tasks import Id, Program
+from keyvet._execution.case_results import results_by_case
 from keyvet._execution.executor import Executor
-from keyvet._execution.sightings import sightings_in
+from keyvet._languages.python.runner.display import deciding_call
 from keyvet._languages.python.runner.encoding import raised_in
-from keyvet._languages.python.runner.wording import deciding_call
 
 # How many attempts of a task are tried on its examples, and how many of those that pass are run on its suites.
 MAX_TRIED = 48
@@ -58,7 +58,7 @@ class SecondWitnesses:
         witnesses = self._programs if confirmable else []
         for attempt in witnesses:
             run = self._executor.grade_fully(attempt.source, plan, may_share=False, removed=removed)
-            turns_of = sightings_in(plan, run, plan.cases)
+            turns_of = results_by_case(plan, run, plan.cases)
             on_controls = [turns_of[control.case].get(control.turn) for control in controls]
             if 2 * sum(1 for result in on_controls if result and result.passed) >= len(controls):
                 credible.add(attempt.program_id)

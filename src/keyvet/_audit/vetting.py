@@ -29,7 +29,7 @@ from keyvet._core.diagnoses import Action, Diagnosis, Finding
 from keyvet._core.edits import Edit
 from keyvet._core.observations import Ending, Run, has_failed
 from keyvet._core.plans import Plan, Removed, Step
-from keyvet._execution.sightings import sightings_in
+from keyvet._execution.case_results import results_by_case
 from keyvet._languages.suite_kinds import editor_for
 
 # Where cases may share state they are removed one at a time, but each removal costs a run of the whole panel.
@@ -268,7 +268,7 @@ class _Repair:
         cases = self.kept_cases()
         facts = replace(self._panel.task_facts, results_agree=plan.results_agree)
         # By member, then by run, then by case, then by turn.
-        grid = [[sightings_in(plan, run, cases) for run in runs] for runs in by_member]
+        grid = [[results_by_case(plan, run, cases) for run in runs] for runs in by_member]
         every_run = [run for runs in grid for run in runs]
         for case in cases:
             turns = []

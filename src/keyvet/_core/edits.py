@@ -19,7 +19,7 @@ class Edit(Struct, frozen=True):
     reason: str
 
 
-def settled(edits: Iterable[Edit]) -> list[Edit]:
+def without_overlaps(edits: Iterable[Edit]) -> list[Edit]:
     """Sort the edits, and drop each that repeats or overlaps an earlier one. Insertions go first, then the widest."""
     kept: list[Edit] = []
     for edit in sorted(edits, key=lambda edit: (edit.start, edit.end > edit.start, -edit.end)):

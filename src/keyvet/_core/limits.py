@@ -10,6 +10,7 @@ from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 
 from keyvet._core.errors import InputError, SandboxError
+from keyvet._core.pair_rules import Rules
 from keyvet._guest.wire import MAX_OPEN_FILES
 
 MEGABYTE = 1 << 20
@@ -20,7 +21,7 @@ REFERENCE_MARGIN = 5
 MAX_SCALE = 16
 # The reference's own limit, as a multiple of the user's. Each input on which it never ends costs this much, and the
 # first such input of a suite costs `MAX_SCALE` besides.
-REFERENCE_ALLOWANCE = 5
+REFERENCE_SCALE = 5
 # All of a program's calls in one suite, as a multiple of the limit for one call.
 SUITE_TOTAL = 30
 # A suite's own code, as multiples of the CPU and wall limits for one call.
@@ -107,9 +108,19 @@ def check_room_for(limits: Limits) -> None:
             )
 
 
-def scale_for(limits: Limits, slowest_call: float, all_calls: float) -> int:
+def scale_for_reference(limits: Limits, slowest_call: float, all_calls: float) -> int:
     """The scale that suits a reference with these times. It is a power of two, so that noise seldom moves it."""
     needed = REFERENCE_MARGIN * max(slowest_call, all_calls / SUITE_TOTAL) / limits.cpu_seconds
     if needed <= 1:
         return 1
     return min(1 << math.ceil(math.log2(needed)), MAX_SCALE)
+
+
+def scale_for_stated_limit(rules: Rules, limits: Limits) -> int:
+    """The scale that gives a program the time limit which its task states.
+
+    A stated limit only ever adds time, and adds none for a user who has asked for less than the default.
+    """
+    if limits.cpu_seconds < Limits.cpu_seconds:
+        return 1
+    return max(1, math.ceil(rules.time_limit / limits.cpu_seconds))

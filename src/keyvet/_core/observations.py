@@ -75,7 +75,7 @@ class Call(Struct, frozen=True, array_like=True):
     outcome: Outcome
 
 
-class Reading(Struct, frozen=True, array_like=True):
+class ClaimResult(Struct, frozen=True, array_like=True):
     """Whether one claim of a case held, with its two sides encoded where it has them."""
 
     holds: bool
@@ -93,7 +93,7 @@ class StepRun(Struct, array_like=True):
     row: int | None = None
     error: str = ""
     calls: list[Call] = []
-    readings: list[Reading] = []
+    claim_results: list[ClaimResult] = []
 
 
 class Run(Struct, array_like=True):
@@ -121,7 +121,7 @@ class CaseResult:
     ending: Ending
     error: str = ""
     calls: list[Call] = field(default_factory=list)
-    readings: list[Reading] = field(default_factory=list)
+    claim_results: list[ClaimResult] = field(default_factory=list)
     row: int | None = None
     # Its place in the run.
     order: int = 0

@@ -13,7 +13,7 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple, Self, TypeVar
 
-from keyvet._core.observations import CaseResult, Reading
+from keyvet._core.observations import CaseResult, ClaimResult
 from keyvet._core.tasks import Pairs
 
 
@@ -300,6 +300,6 @@ class Plan(ABC):
 SomeClaim = TypeVar("SomeClaim", bound=Claim)
 
 
-def paired(claims: Sequence[SomeClaim], result: CaseResult) -> list[tuple[SomeClaim, Reading]]:
+def claims_with_results(claims: Sequence[SomeClaim], result: CaseResult) -> list[tuple[SomeClaim, ClaimResult]]:
     """Each claim of a case, with its result in one run."""
-    return list(zip(claims, result.readings, strict=False))
+    return list(zip(claims, result.claim_results, strict=False))

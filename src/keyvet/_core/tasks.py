@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from keyvet._core.rules import Rules
+from keyvet._core.pair_rules import Rules
 
 UNKNOWN_AUTHOR = "(no author)"
 Row = dict[str, Any]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
 from keyvet._core.errors import InputError
 from keyvet._core.tasks import Id, Program, Suite
 from keyvet._datasets.drafts import TaskDraft, draft_task
@@ -185,7 +185,7 @@ class _DatasetReader:
             document.is_kept = kind == kind_with_suites and self._keeps_originals
             for number, line in enumerate(lines):
                 if self._keeps_originals:
-                    digest.update(jsontext.dumps([line.key, line.content], ensure_ascii=True, default=str).encode())
+                    digest.update(bigint_json.dumps([line.key, line.content], ensure_ascii=True, default=str).encode())
                 try:
                     if isinstance(line.content, BadRow):
                         raise line.content

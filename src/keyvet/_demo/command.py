@@ -5,7 +5,7 @@ from importlib import resources
 from pathlib import Path
 
 from keyvet._api import audit
-from keyvet._core.jsontext import json_line
+from keyvet._core.bigint_json import json_line
 from keyvet._core.tasks import Row
 from keyvet._reporting.folder import Folder
 from keyvet._reporting.run_context import Options, Out

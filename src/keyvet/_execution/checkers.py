@@ -12,7 +12,7 @@ from keyvet._languages.python.runner import encoding, requests
 
 CHECKER_FUNCTION, VALIDATOR_FUNCTION = "check", "validate"
 # Errors that say the task's own code is at fault, and not the input.
-OWN_FAULTS = ("NameError", "UnboundLocalError", "ImportError", "ModuleNotFoundError")
+BROKEN_CODE_ERRORS = ("NameError", "UnboundLocalError", "ImportError", "ModuleNotFoundError")
 
 # Puts one request to a program, at an entry point or else as a script. Gives None if it does not load.
 Consult = Callable[[str, str | None, bytes], Outcome | None]
@@ -107,7 +107,7 @@ class InputValidator:
         if outcome.kind is not OutcomeKind.RAISED:
             return False
         raised = encoding.raised_in(outcome)
-        if raised.name in OWN_FAULTS:
+        if raised.name in BROKEN_CODE_ERRORS:
             self.faults[rule] = f"{raised.name}: {raised.text}"
             return False
         return True

@@ -7,11 +7,10 @@ from msgspec.structs import replace
 
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError
-from keyvet._core.limits import MAX_SCALE, REFERENCE_ALLOWANCE, scale_for
+from keyvet._core.limits import MAX_SCALE, REFERENCE_SCALE, scale_for_reference, scale_for_stated_limit
 from keyvet._core.observations import Ending, Outcome, OutcomeKind, Run
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import FIRST, RunOptions, Variant
-from keyvet._core.stated_time import stated_scale
 from keyvet._core.tasks import Pairs, Suite, Task
 from keyvet._execution.checkers import InputValidator, ProgramChecker
 from keyvet._execution.python import PythonExecutor
@@ -25,7 +24,7 @@ from keyvet._languages.protocols import Language
 from keyvet._languages.python.language import PYTHON
 from keyvet._languages.python.prompt import CONTRACT_FUNCTION
 from keyvet._languages.python.runner import encoding
-from keyvet._languages.python.runner.players import ConstantResponder
+from keyvet._languages.python.runner.responders import ConstantResponder
 from keyvet._languages.python.suites.plan import PythonPlan, plan_suite
 from keyvet._languages.registry import DEFAULT_LANGUAGE
 from keyvet._sandbox.sandbox import Sandbox
@@ -81,8 +80,8 @@ class Executor:
         self._scales: dict[Plan, int] = {}
         self._suite_faults: dict[Plan, Run | None] = {}
         self._latest_check: ReferenceCheck | None = None
-        self._min_scale = stated_scale(task.rules, sandbox.limits)
-        self._reference_scale = max(self._min_scale, REFERENCE_ALLOWANCE)
+        self._min_scale = scale_for_stated_limit(task.rules, sandbox.limits)
+        self._reference_scale = max(self._min_scale, REFERENCE_SCALE)
 
     def __enter__(self) -> Self:
         return self
@@ -96,7 +95,7 @@ class Executor:
         self._validator_scripts.close()
 
     @property
-    def survey(self) -> Coverage:
+    def coverage(self) -> Coverage:
         """Runs programs with coverage, for a search or a consensus."""
         if self._coverage is None:
             raise InputError(f"programs in {self.language.name} cannot be run with coverage, which this command needs")
@@ -157,7 +156,7 @@ class Executor:
         options = RunOptions(self._sandbox.limits, keep_going=True, removed=removed, max_stops=MAX_STOPS)
         return self._reference_check.run_graded(source, FIRST, plan, options, may_share)
 
-    def standing(self, plan: Plan) -> Assessment:
+    def assess(self, plan: Plan) -> Assessment:
         """Whether and how programs can be judged on the suite. No graded program has a say in it."""
         return self._reference_check.assess(plan)
 
@@ -242,7 +241,7 @@ class Executor:
 
     def _run_for_every_program(self, plan: Plan) -> Run | None:
         """The run that stands for every program's, if the suite is broken or the reference reaches no case of it."""
-        assessment = self.standing(plan)
+        assessment = self.assess(plan)
         if assessment.obstacle:
             return None
         run = assessment.run
@@ -284,7 +283,7 @@ class Executor:
             run = self._run_separately(self.reference, FIRST, plan, options, filter_inputs=True)
             if run.ending is Ending.UNSUPPORTED:
                 run = self._run_shared(self.reference, FIRST, plan, options)
-            scale = max(scale, scale_for(self._sandbox.limits, run.slowest_call, run.all_calls))
+            scale = max(scale, scale_for_reference(self._sandbox.limits, run.slowest_call, run.all_calls))
             if not run.timed_out:
                 break
         return scale

@@ -12,7 +12,7 @@ from functools import partial
 import msgspec
 
 from keyvet._core.cache import Cache, CacheBucket
-from keyvet._core.limits import REFERENCE_ALLOWANCE
+from keyvet._core.limits import REFERENCE_SCALE
 from keyvet._core.observations import Call, Ending, Outcome, OutcomeKind, Run, StepRun
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import RunOptions, Variant
@@ -28,9 +28,9 @@ from keyvet._execution.tables import (
 from keyvet._languages.pairs.plan import PairsPlan
 from keyvet._languages.python.libraries import install_stamps
 from keyvet._languages.python.programs.static_analysis import analysis_of
-from keyvet._languages.python.runner.batched_calls import LONG_TABLE, BatchedCalls, has_digest
-from keyvet._languages.python.runner.jobs import needs_extras
-from keyvet._languages.python.runner.players import ConstantResponder, LazyResponder, Responder
+from keyvet._languages.python.runner.batched_calls import MIN_BATCHED_ENTRIES, BatchedCalls, has_digest
+from keyvet._languages.python.runner.messages import needs_extras
+from keyvet._languages.python.runner.responders import ConstantResponder, LazyResponder, Responder
 from keyvet._languages.python.runner.session import PythonSession, SessionConfig, trimmed
 from keyvet._languages.python.runner.suite_relay import SuiteRelay, suite_job
 from keyvet._languages.python.suites.plan import PythonPlan, suite_digest
@@ -97,7 +97,7 @@ class PythonExecutor:
 
     def ask_all(self, source: str, requests: list[bytes]) -> list[Outcome]:
         """A trusted program's answers, from one process. One that does not load gives that for each."""
-        session = self._session(SessionConfig(source, self._task.entry_point, scale=REFERENCE_ALLOWANCE))
+        session = self._session(SessionConfig(source, self._task.entry_point, scale=REFERENCE_SCALE))
 
         def collect() -> Run:
             calls = [Call(b"", trimmed(session.observe(request))) for request in requests]
@@ -132,7 +132,7 @@ class PythonExecutor:
         session.needs_whole_values = True
 
         def collect() -> Run:
-            is_batched = session.analysis.stateless and len(table) >= LONG_TABLE
+            is_batched = session.analysis.stateless and len(table) >= MIN_BATCHED_ENTRIES
             outcomes = BatchedCalls(table).outcomes(session) if is_batched else []
             outcomes += (session.observe(entry.request) for entry in table[len(outcomes) :])
             return Run(Ending.PASSED, [StepRun(0, Ending.PASSED, calls=[Call(b"", each) for each in outcomes])])
@@ -188,7 +188,7 @@ class PythonExecutor:
 
         def attempt() -> Run:
             with_extras = _needs_extras(plan) or needs_extras(source)
-            child = self._sandbox.child(variant.hash_seed, bool(plan.framework), with_extras=with_extras)
+            child = self._sandbox.start_child(variant.hash_seed, bool(plan.framework), with_extras=with_extras)
             try:
                 packages = (*_imported_by(plan), *session.analysis.packages)
                 return SuiteRelay(child, None, plan, options, packages).run(suite_job(plan, options, source))
@@ -225,7 +225,7 @@ class PythonExecutor:
 
     def _batches_for(self, session: PythonSession, plan: Plan, options: RunOptions) -> BatchedCalls | None:
         """The plan's table as batches of calls, if it is long and this run can take it that method."""
-        if len(plan.graded_entries) < LONG_TABLE or options.keep_going or not session.analysis.stateless:
+        if len(plan.graded_entries) < MIN_BATCHED_ENTRIES or options.keep_going or not session.analysis.stateless:
             return None
         if plan not in self._batches:
             self._batches[plan] = BatchedCalls(plan.graded_entries, self._large_results)
@@ -236,7 +236,7 @@ class PythonExecutor:
     ) -> Run:
         """Run a suite and a program in two processes that share the suite's scratch folder."""
         lazy = LazyResponder(responder)
-        child = self._sandbox.child(session.config.variant.hash_seed, bool(plan.framework), with_extras=True)
+        child = self._sandbox.start_child(session.config.variant.hash_seed, bool(plan.framework), with_extras=True)
         try:
             session.share_folder_with = child
             relay = SuiteRelay(child, lazy, plan, options, _imported_by(plan))
@@ -260,7 +260,7 @@ class PythonExecutor:
         if is_reusable and hash_seed in self._suite_children:
             child = self._suite_children.pop(hash_seed)
         else:
-            child = self._sandbox.child(hash_seed, bool(plan.framework), with_extras=_needs_extras(plan))
+            child = self._sandbox.start_child(hash_seed, bool(plan.framework), with_extras=_needs_extras(plan))
         relay = SuiteRelay(child, responder, plan, options, _imported_by(plan))
         try:
             return relay.run(suite_job(plan, options, None))

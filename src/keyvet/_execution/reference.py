@@ -26,7 +26,7 @@ from keyvet._guest.suite.recorder import UNEXPECTED_PASS
 from keyvet._languages.protocols import Language
 from keyvet._languages.python import libraries
 from keyvet._languages.python.programs.static_analysis import analysis_of
-from keyvet._languages.python.runner import plain
+from keyvet._languages.python.runner import encoding
 from keyvet._languages.python.runner.encoding import raised_in
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.without_program import plan_without_program
@@ -231,7 +231,7 @@ def _is_conclusive(plan: Plan, source: str, separate: Run) -> bool:
 def _is_plain_outcome(outcome: Outcome) -> bool:
     """Whether the outcome cannot have been changed by crossing from one process to another."""
     if outcome.kind is OutcomeKind.RETURNED:
-        return plain.decode(outcome.value) is not plain.NOT_PLAIN
+        return encoding.decode(outcome.value) is not encoding.NOT_PLAIN
     return outcome.kind in _PLAIN_KINDS
 
 

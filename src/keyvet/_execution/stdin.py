@@ -14,7 +14,7 @@ from keyvet._languages.pairs.plan import PairsPlan
 from keyvet._languages.protocols import Language, Runner
 from keyvet._languages.python.runner import requests
 from keyvet._languages.python.runner.encoding import encode
-from keyvet._languages.python.runner.players import Responder
+from keyvet._languages.python.runner.responders import Responder
 from keyvet._sandbox.sandbox import Sandbox
 
 

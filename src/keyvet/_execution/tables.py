@@ -5,10 +5,10 @@ The second half of the file has what every run goes through, table or not: loadi
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from keyvet._core.observations import RETURNED, Call, Ending, Outcome, OutcomeKind, Reading, Run, StepRun
+from keyvet._core.observations import RETURNED, Call, ClaimResult, Ending, Outcome, OutcomeKind, Run, StepRun
 from keyvet._core.plans import Plan, TableEntry
 from keyvet._core.run_options import RunOptions
-from keyvet._languages.python.runner.players import FilteredResponder, Responder, StopLimitedResponder
+from keyvet._languages.python.runner.responders import FilteredResponder, Responder, StopLimitedResponder
 from keyvet._languages.python.runner.session import MAX_KEPT_TOTAL_BYTES, SMALL_BYTES, trimmed
 from keyvet._sandbox.sandbox import Sandbox
 
@@ -63,9 +63,9 @@ def _step_run(entry: TableEntry, outcome: Outcome, is_met: bool, turn: int) -> S
     if outcome.kind is not RETURNED:
         ending = Ending.STOPPED if outcome.is_fatal else Ending.RAISED
         return StepRun(entry.step, ending, turn, calls=[call])
-    claim = Reading(is_met, call.outcome.value, entry.encoded) if entry.names_value else Reading(is_met)
+    claim = ClaimResult(is_met, call.outcome.value, entry.encoded) if entry.names_value else ClaimResult(is_met)
     ending = Ending.PASSED if is_met else Ending.FAILED
-    return StepRun(entry.step, ending, turn, calls=[call], readings=[claim])
+    return StepRun(entry.step, ending, turn, calls=[call], claim_results=[claim])
 
 
 def with_guards(responder: Responder, options: RunOptions, refuses: Callable[[bytes], bool] | None) -> Responder:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from keyvet._core.observations import Ending, Outcome, OutcomeKind, Run
 from keyvet._core.plans import Plan
 from keyvet._core.tasks import Row
+from keyvet._languages.python.runner.display import deciding_call, shorten, show_outcome, show_request, show_value
 from keyvet._languages.python.runner.encoding import raised_in
-from keyvet._languages.python.runner.wording import deciding_call, shorten, show_outcome, show_request, show_value
 
 
 class Verdict(StrEnum):
@@ -102,7 +102,7 @@ def failing_case(plan: Plan, run: Run) -> Row | None:
     failed = run.steps[0]
     step = plan.steps[failed.step]
     call = deciding_call(failed.calls)
-    claim = next((claim for claim in failed.readings if not claim.holds), None)
+    claim = next((claim for claim in failed.claim_results if not claim.holds), None)
     given = expected = got = None
     if call:
         given = show_request(call.request)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
 from keyvet._core.plans import Plan
 from keyvet._core.tasks import Program, Task
 from keyvet._generation.stdin_grammar import StdinGrammar
@@ -18,7 +18,7 @@ from keyvet._generation.stdin_inference import infer_grammar
 from keyvet._languages.pairs.conversion import as_json_value
 from keyvet._languages.pairs.plan import PairsPlan
 from keyvet._languages.python.prompt import parameter_names
-from keyvet._languages.python.runner import plain, requests
+from keyvet._languages.python.runner import encoding, requests
 from keyvet._languages.python.values import MAX_LITERAL_CHARACTERS, as_literal
 
 Values = tuple[Any, ...]
@@ -77,7 +77,7 @@ class CallFormat:
         call = requests.unpack(requests.by_position(request, self.parameters))
         if call.has_keywords:
             return None
-        values = plain.decode(call.arguments)
+        values = encoding.decode(call.arguments)
         if not isinstance(values, list):
             return None
         return self.from_values(tuple(values), origin)
@@ -87,7 +87,7 @@ class CallFormat:
 
     def _text_of(self, arguments: list[Any]) -> str | None:
         if self.as_json:
-            return jsontext.dumps(arguments, default=as_json_value)
+            return bigint_json.dumps(arguments, default=as_json_value)
         # `repr` is many times quicker, and is right unless there is a set, a call or a float that has no literal.
         text = repr(arguments)
         if len(text) > MAX_LITERAL_CHARACTERS or _MAY_NOT_BE_A_LITERAL.search(text):

@@ -19,7 +19,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from keyvet._core.writing import NewCase
+from keyvet._core.suite_editing import NewCase
 from keyvet._generation.features import each_bit
 from keyvet._generation.inputs import Input, Origin
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
 from keyvet._core.cache import Cache
 from keyvet._core.plans import Plan
 from keyvet._core.tasks import Id, Label, Program, Row, Task
@@ -67,7 +67,7 @@ class GradeBatchResult(Struct):
 
     def rows(self) -> list[VerdictRow]:
         """The rows, by program and then by suite."""
-        return [convert_row(jsontext.loads(line), VerdictRow) for line in self.lines.split("\n")[:-1]]
+        return [convert_row(bigint_json.loads(line), VerdictRow) for line in self.lines.split("\n")[:-1]]
 
 
 def batches_in(dataset: Dataset, shared_process: bool) -> Iterator[GradeBatch]:
@@ -124,7 +124,7 @@ def grade_batch(batch: GradeBatch, sandbox: Sandbox, cache: Cache) -> GradeBatch
 
 
 def _check_key(executor: Executor, plans: list[Plan], empty_reply: str, may_share: bool) -> KeyCheck:
-    standings = [executor.standing(plan) for plan in plans]
+    standings = [executor.assess(plan) for plan in plans]
     on_empty_reply = set()
     for plan in plans:
         on_empty_reply.add(ruling_on(plan, executor.grade(empty_reply, plan, may_share)).verdict)

@@ -16,7 +16,7 @@ from keyvet._audit.vetting import VettedSuite
 from keyvet._core.observations import Call, Ending, OutcomeKind, StepRun
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import FIRST
-from keyvet._core.writing import Draft, SuiteWriter
+from keyvet._core.suite_editing import Draft, SuiteWriter
 from keyvet._execution.executor import Executor
 from keyvet._generation.inputs import Input, InputFormat, Origin, input_format_of
 from keyvet._generation.selection import CandidateInput

@@ -7,9 +7,9 @@ not. All these runs are made with coverage and a step budget, so a busy machine 
 
 from dataclasses import dataclass, field
 
+from keyvet._core.suite_editing import NewCase
 from keyvet._core.tasks import Id, Program
-from keyvet._core.writing import NewCase
-from keyvet._execution.checkers import OWN_FAULTS
+from keyvet._execution.checkers import BROKEN_CODE_ERRORS
 from keyvet._execution.executor import Executor
 from keyvet._generation.features import BitIndex
 from keyvet._generation.inputs import Input, pooled_step_budget
@@ -17,7 +17,7 @@ from keyvet._generation.selection import CandidateInput
 from keyvet._hardening.corpus import SeedCorpus
 from keyvet._languages.coverage import CoverageProgram, CoverageResult
 from keyvet._languages.python.prompt import CONTRACT_FUNCTION, contract_program
-from keyvet._languages.python.runner import encoding, plain
+from keyvet._languages.python.runner import encoding
 from keyvet._languages.python.values import holds_float
 
 # The least budget for a proposed input: a few milliseconds, so that a whole suite is quick for any fair program.
@@ -122,7 +122,9 @@ class DifferentialTester:
         """Those that the task's contract and validator allow."""
         if self._contract and inputs:
             replies = self._run(self._contract, inputs, MIN_STEP_BUDGET)
-            if all(reply.value.decode(errors="replace") in OWN_FAULTS or reply.failed_to_load for reply in replies):
+            if all(
+                reply.value.decode(errors="replace") in BROKEN_CODE_ERRORS or reply.failed_to_load for reply in replies
+            ):
                 self._contract = None  # it is broken, so the vetted inputs must say what is valid
             else:
                 inputs = [each for each, reply in zip(inputs, replies, strict=True) if reply.returned]
@@ -238,10 +240,10 @@ class DifferentialTester:
     def _run(
         self, program: CoverageProgram, inputs: list[Input], budget: int, max_overruns: int = 0
     ) -> list[CoverageResult]:
-        replies = self.executor.survey.run(program, [each.marshalled for each in inputs], budget, max_overruns)
+        replies = self.executor.coverage.run(program, [each.marshalled for each in inputs], budget, max_overruns)
         self.steps_spent += sum(reply.steps for reply in replies)
         return replies
 
 
 def _has_floats(encoded: bytes) -> bool:
-    return holds_float(plain.decode(encoded))
+    return holds_float(encoding.decode(encoded))

@@ -30,7 +30,7 @@ from keyvet._generation.mutator import reordered
 from keyvet._generation.selection import CandidateInput, RiskyFeatures, unsafe_features
 from keyvet._hardening.corpus import SeedCorpus
 from keyvet._hardening.differential import DifferentialTester
-from keyvet._languages.python.runner import plain
+from keyvet._languages.python.runner import encoding
 
 # A longer result is not described, and a new input that has one is not used.
 MAX_RESULT_BYTES = 600
@@ -64,7 +64,7 @@ class InputDomain:
     def add_run_features(self, candidate: CandidateInput) -> None:
         """Add the features that only running an input shows: those of its result, and whether it is laborious."""
         if len(candidate.expected) < MAX_RESULT_BYTES:
-            result = candidate.expected if candidate.raises else plain.decode(candidate.expected)
+            result = candidate.expected if candidate.raises else encoding.decode(candidate.expected)
             candidate.result_features = self._result_features.of(result, "result")
         if candidate.steps > self._max_steps:
             candidate.features |= self.features.laborious

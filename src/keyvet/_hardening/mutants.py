@@ -63,7 +63,7 @@ def make_mutants(
         source = apply(member.source, [edit])
         fingerprint = language.fingerprint(source, function)
         runnable = CoverageProgram(source, function, mutant_of=member.source)
-        if fingerprint in seen or not executor.survey.can_run(runnable):
+        if fingerprint in seen or not executor.coverage.can_run(runnable):
             continue
         seen.add(fingerprint)
         name = f"{member.program_id}:{line_at(member.source, edit.start)}:{fingerprint[:6]}"

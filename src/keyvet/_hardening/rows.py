@@ -6,7 +6,7 @@ from keyvet._audit.batch import program_ids
 from keyvet._audit.panel import Panel
 from keyvet._audit.rows import case_rows
 from keyvet._audit.vetting import Status
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
 from keyvet._core.plans import Plan
 from keyvet._core.tasks import Id, Pairs, Program, Row, Task
 from keyvet._generation.inputs import InputFormat, Origin
@@ -15,7 +15,7 @@ from keyvet._hardening.differential import DifferentialTester, Target
 from keyvet._hardening.freezing import FrozenSuite
 from keyvet._hardening.mutants import Mutant, MutantStatus
 from keyvet._languages.coverage import CoverageResult
-from keyvet._languages.python.runner.wording import show_request, show_value
+from keyvet._languages.python.runner.display import show_request, show_value
 from keyvet._reporting.rows import DisputedInput, HardenedSuite, ProgramEvidence, Side, Survivor
 from keyvet._reporting.text_files import unified_diff
 
@@ -140,7 +140,7 @@ def _bare_row(task: Task, status: Status, why: str, suite: str | Pairs) -> Harde
 
 
 def _input_output(pairs: Pairs) -> Row:
-    decode = jsontext.loads if pairs.fn_name else str
+    decode = bigint_json.loads if pairs.fn_name else str
     written: Row = {"inputs": list(map(decode, pairs.inputs)), "outputs": list(map(decode, pairs.outputs or ()))}
     if pairs.fn_name:
         written["fn_name"] = pairs.fn_name

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import repeat
 from typing import NamedTuple
 
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
 from keyvet._core.errors import InputError
 from keyvet._core.tasks import Program, Suite, Task
 from keyvet._datasets.dataset import Dataset
@@ -40,7 +40,7 @@ def read_supplied(rows: Rows, dataset: Dataset, skip_bad_rows: bool) -> Supplied
     with open_document(rows, "inputs", renaming.is_field) as (document, lines):
         document.is_kept = False
         for line in lines:
-            digest.update(jsontext.dumps([line.key, line.content], ensure_ascii=True, default=str).encode())
+            digest.update(bigint_json.dumps([line.key, line.content], ensure_ascii=True, default=str).encode())
             try:
                 task_id, suite = _read_row(line, dataset, document.file_type is FileType.CSV)
                 by_task.setdefault(task_id, []).append(suite)
@@ -72,7 +72,7 @@ def inputs_in(suites: list[Suite], task: Task, input_format: InputFormat, lead: 
                 if called != function:
                     yield None
                 elif function:
-                    yield from_arguments(tuple(jsontext.loads(text)))
+                    yield from_arguments(tuple(bigint_json.loads(text)))
                 else:
                     yield input_format.from_request(requests.for_stdin(text), Origin.SUPPLIED)
         elif function:

@@ -18,7 +18,7 @@ from keyvet._ladders.ladder import Ladder, StrPath
 from keyvet._ladders.rungs import FunctionRung, Rung
 from keyvet._ladders.workspace import Attempt, Workspace
 from keyvet._models.proposers.secrets import without_secrets
-from keyvet._sandbox.commands import COMMAND_LIMITS, Commands
+from keyvet._sandbox.commands import COMMAND_LIMITS, CommandSandbox
 from keyvet._sandbox.sandbox import Sandbox, layers_named
 
 # The setup may build a whole project.
@@ -43,7 +43,7 @@ class LadderRunner:
         self._stack = ExitStack()
         try:
             tools = [Path(tool).resolve() for tool in ladder.tools]
-            self._commands = self._stack.enter_context(closing(Commands(self._layers, tools)))
+            self._commands = self._stack.enter_context(closing(CommandSandbox(self._layers, tools)))
             self.workspace = _create_workspace(ladder, self._commands, other_candidates)
             _run_setup(ladder, self.workspace)
         except BaseException:
@@ -123,7 +123,7 @@ class LadderRunner:
         return self._sandboxes[limits]
 
 
-def _create_workspace(ladder: Ladder, commands: Commands, other_candidates: Iterable[Candidate]) -> Workspace:
+def _create_workspace(ladder: Ladder, commands: CommandSandbox, other_candidates: Iterable[Candidate]) -> Workspace:
     source = _resolve(ladder.source)
     tests = _resolve(ladder.tests)
     workspace = Workspace(commands, source, tests, ladder.editable, _private_paths(ladder, source, other_candidates))

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
 from keyvet._core.errors import InputError
 from keyvet._core.limits import Limits
 from keyvet._ladders.ladder import Ladder
@@ -152,7 +152,7 @@ class _LadderLoader:
         text = self._read_private(name).decode("utf-8-sig")
         if not name.endswith((".json", ".jsonl")):
             return text
-        row = jsontext.loads(text)
+        row = bigint_json.loads(text)
         if not isinstance(row, dict):
             raise InputError(f"{name} must hold one object: a task's row, or its inputs and outputs")
         if "inputs" in row:

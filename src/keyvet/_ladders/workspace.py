@@ -23,7 +23,7 @@ from keyvet._ladders.candidates import Changes, EditableFiles
 from keyvet._ladders.diffs import UnusableCandidate, make_diff
 from keyvet._ladders.files import copy_files
 from keyvet._reporting.manifest import digest_of_file
-from keyvet._sandbox.commands import COMMAND_LIMITS, Commands, Ran
+from keyvet._sandbox.commands import COMMAND_LIMITS, CommandSandbox, Ran
 
 Command = str | Sequence[str | os.PathLike[str]]
 # A file's inode, size and time of change, or None if there is no such file.
@@ -53,7 +53,7 @@ class Workspace:
 
     def __init__(
         self,
-        commands: Commands,
+        commands: CommandSandbox,
         source: Path | None,
         tests: Path | None,
         editable: Sequence[str],

@@ -4,7 +4,7 @@ from collections import Counter
 
 from keyvet._core.observations import StepRun
 from keyvet._core.plans import Plan
-from keyvet._core.writing import Demands, SuiteEditor
+from keyvet._core.suite_editing import Demands, SuiteEditor
 from keyvet._languages.pairs.editor import PairsEditor
 from keyvet._languages.pairs.plan import PairsPlan
 from keyvet._languages.python.new_cases.strictness import strictness_of_python

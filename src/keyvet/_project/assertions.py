@@ -11,7 +11,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from keyvet._core.plans import ClaimStyle
-from keyvet._languages.python.runner.wording import shorten
+from keyvet._languages.python.runner.display import shorten
 from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.rows import PythonRow

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from keyvet._core.diagnoses import Diagnosis
-from keyvet._core.edits import Edit, settled
+from keyvet._core.edits import Edit, without_overlaps
 
 
 class FindingKind(StrEnum):
@@ -84,4 +84,4 @@ class ProjectFinding:
 
 def edits_of(findings: Sequence[ProjectFinding]) -> list[Edit]:
     """The edits of all the findings, in order and without repeats."""
-    return settled(dict.fromkeys(edit for finding in findings for edit in finding.edits))
+    return without_overlaps(dict.fromkeys(edit for finding in findings for edit in finding.edits))

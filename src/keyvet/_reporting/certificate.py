@@ -16,7 +16,7 @@ from msgspec import Struct
 from keyvet._core.errors import InputError
 from keyvet._core.rates import SuiteRates
 from keyvet._core.tasks import Id, Row
-from keyvet._core.versioned import convert_record
+from keyvet._core.versioned_records import convert_record
 from keyvet._reporting.assessment import ReviewBounds
 from keyvet._reporting.manifest import SUMMARY, digest_of_file
 from keyvet._reporting.rows import PANELS, SUITES, PanelRow, SuiteRow, read_rows

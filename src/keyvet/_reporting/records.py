@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from keyvet._core.versioned import Record, decode_record
+from keyvet._core.versioned_records import Record, decode_record
 from keyvet._reporting.folder import Folder
 
 

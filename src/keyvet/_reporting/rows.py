@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
 from keyvet._core.diagnoses import Action, Diagnosis
 from keyvet._core.rates import MutantRates, SuiteRates
 from keyvet._core.tasks import Id, Row
@@ -94,7 +94,7 @@ class SuiteRow(Struct, kw_only=True, omit_defaults=True):
         suite = self.test or self.input_output or ""
         if isinstance(suite, str):
             return suite
-        return jsontext.dumps(suite, ensure_ascii=ensure_ascii)
+        return bigint_json.dumps(suite, ensure_ascii=ensure_ascii)
 
 
 class AuditedSuite(SuiteRow, kw_only=True):
@@ -180,13 +180,13 @@ def count_cases(cases: Iterable[CaseRow]) -> CaseCounts:
 
 def json_lines(rows: Iterable[Struct]) -> bytes:
     """Rows as JSON Lines. msgspec's own encoder would refuse a lone surrogate, and write no spaces."""
-    return b"".join(map(jsontext.json_line, msgspec.to_builtins(list(rows))))
+    return b"".join(map(bigint_json.json_line, msgspec.to_builtins(list(rows))))
 
 
 def rows_in(path: Path) -> Iterator[Row]:
     """The rows of a JSON Lines file that keyvet wrote, as plain data."""
     with path.open("rb") as lines:
-        yield from (jsontext.loads(line.decode()) for line in lines if line.strip())
+        yield from (bigint_json.loads(line.decode()) for line in lines if line.strip())
 
 
 def convert_row(row: Row, kind: type[TypedRow]) -> TypedRow:

@@ -13,14 +13,14 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError
 from keyvet._core.observations import Run
 from keyvet._core.plans import Plan
 from keyvet._datasets.keys import Key, key_in_row
+from keyvet._execution.case_results import cases_passed, counted_cases
 from keyvet._execution.executor import Executor
-from keyvet._execution.share import cases_of, cases_passed
 from keyvet._execution.verdicts import Reason, Ruling, Verdict, failing_case, ruling_on, ruling_without_running
 from keyvet._languages.python.entry_point import with_entry_point
 from keyvet._sandbox.sandbox import Sandbox
@@ -86,7 +86,7 @@ def grade_replies(batch: ReplyBatch, sandbox: Sandbox, cache: Cache) -> list[Gra
 @lru_cache(maxsize=MAX_PLANNED_TASKS)
 def _load_task(task: SerializedTask, sandbox: Sandbox, cache: Cache) -> tuple[Key, Executor]:
     """Reads a task and makes its executor, which keeps the plans of the task's suites for later batches."""
-    given = jsontext.loads(task.text)
+    given = bigint_json.loads(task.text)
     key = msgspec.convert(given, Key) if task.fields is None else key_in_row(given, dict(task.fields))
     key = replace(key, task=with_entry_point(key.task))
     reference = key.task.canonical.source if key.task.canonical else None
@@ -135,7 +135,7 @@ def _share_passed(executor: Executor, source: str, rulings: Mapping[Plan, Ruling
     """
     passed = total = 0
     for plan, ruling in rulings.items():
-        cases = len(cases_of(plan))
+        cases = len(counted_cases(plan))
         if ruling.verdict is Verdict.PASS:
             passed += cases
         elif cases > 1:

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
 from keyvet._core.errors import InputError
 from keyvet._datasets.files.rows import BadRow, Rows
 from keyvet._datasets.keys import id_in_row, read_keys
@@ -76,7 +76,7 @@ class TaskResolver:
             prompt = text_of(row[prompt_column], "user")
             if prompt is not None:
                 row[prompt_column] = prompt
-        return SerializedTask(jsontext.dumps(row, True, _json_form), self._fields)
+        return SerializedTask(bigint_json.dumps(row, True, _json_form), self._fields)
 
 
 def reply_texts(replies: Iterable[Reply]) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
 from keyvet._core.errors import InputError, KeyvetError
 from keyvet._core.limits import Limits
 from keyvet._core.tasks import Row
@@ -99,7 +99,7 @@ def _task_row(ground_truth: Any, extra_info: Mapping[str, Any]) -> Row:
     truth = ground_truth
     if isinstance(ground_truth, str):
         try:
-            truth = jsontext.loads(ground_truth)
+            truth = bigint_json.loads(ground_truth)
         except (ValueError, RecursionError) as error:
             raise _BadGroundTruth(f"ground_truth is not valid JSON: {error}") from None
     if not isinstance(truth, Mapping) or all(truth.get(name) is None for name in ("assert_case", "inputs")):
@@ -145,11 +145,11 @@ def _decode_calls(pairs: Row) -> Row:
 
 
 def _decode_arguments(text: str) -> list[object]:
-    return [jsontext.loads(line) for line in text.split("\n") if line.strip()]
+    return [bigint_json.loads(line) for line in text.split("\n") if line.strip()]
 
 
 def _decode_result(output: object) -> object:
     if isinstance(output, str):
         with suppress(ValueError, RecursionError):
-            return jsontext.loads(output)
+            return bigint_json.loads(output)
     return output

@@ -30,7 +30,7 @@ KILLING_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _NO_CODE = marshal.dumps(compile("", "", "exec"))
 
 
-class Allowance(Struct, gc=False):
+class TimeBudget(Struct, gc=False):
     """The time that a child may take while the host waits for it, and how much of that has passed."""
 
     cpu_seconds: float
@@ -42,7 +42,7 @@ class Allowance(Struct, gc=False):
     cpu_before: float | None = None
 
 
-class Ended(Exception):
+class ChildStopped(Exception):
     """The child has ended or passed a limit, through its own doing. `exit_report` is set if it simply exited."""
 
     def __init__(self, kind: OutcomeKind, detail: str = "", exit_report: ChildReport | None = None) -> None:
@@ -108,13 +108,13 @@ class Child:
         self._outgoing += b"".join(map(frame, bodies))
         self._flush()
 
-    def receive(self, budget: Allowance) -> bytes:
+    def receive(self, budget: TimeBudget) -> bytes:
         """Wait for the next message."""
         if not self._is_ready:
             self._await_lockdown()
         return self._next_message(budget)
 
-    def read_to_end(self, budget: Allowance, max_bytes: int) -> tuple[bytes, bytes, ChildReport]:
+    def read_to_end(self, budget: TimeBudget, max_bytes: int) -> tuple[bytes, bytes, ChildReport]:
         """Wait for a script to exit. Gives all that it printed, any message that it left, and its report."""
         assert self._output is not None
         os.set_blocking(self._output, False)
@@ -122,14 +122,14 @@ class Child:
         try:
             while max(len(self._printed), len(self._incoming) - READ_BYTES) <= max_bytes:
                 self._wait(budget)
-        except Ended as stopped:
+        except ChildStopped as stopped:
             if stopped.exit_report is None:
                 raise
             while len(self._printed) <= max_bytes and self._read_output():
                 pass
             if len(self._printed) <= max_bytes:
                 return bytes(self._printed), take_frame(self._incoming) or b"", stopped.exit_report
-        raise Ended(OutcomeKind.OVERSIZED)
+        raise ChildStopped(OutcomeKind.OVERSIZED)
 
     def check_quota(self) -> None:
         """Raise `ChildStopped` if the child has used too much scratch space or too many threads."""
@@ -163,22 +163,22 @@ class Child:
 
     def _await_lockdown(self) -> None:
         try:
-            word, _, why = self._next_message(Allowance(ANSWER_SECONDS, ANSWER_SECONDS)).partition(b"\n")
-        except Ended as stopped:
+            word, _, why = self._next_message(TimeBudget(ANSWER_SECONDS, ANSWER_SECONDS)).partition(b"\n")
+        except ChildStopped as stopped:
             word = b""
             why = b"a child ended before it was locked down: " + stopped.outcome.value
         if word != b"ready":
             raise SandboxError(why.decode(errors="replace"))
         self._is_ready = True
 
-    def _next_message(self, budget: Allowance) -> bytes:
+    def _next_message(self, budget: TimeBudget) -> bytes:
         while (body := take_frame(self._incoming)) is None:
             if announced_size(self._incoming) > self._max_message_bytes:
-                raise Ended(OutcomeKind.OVERSIZED)
+                raise ChildStopped(OutcomeKind.OVERSIZED)
             self._wait(budget)
         return body
 
-    def _wait(self, budget: Allowance) -> None:
+    def _wait(self, budget: TimeBudget) -> None:
         """Move what data can be moved within one interval, and charge the wait to the budget."""
         started = time.monotonic()
         for descriptor, _ in self._poll.poll(budget.check_interval * 1000):
@@ -215,31 +215,33 @@ class Child:
             events |= select.POLLOUT
         self._poll.modify(self._socket, events)
 
-    def _check_time(self, budget: Allowance) -> None:
+    def _check_time(self, budget: TimeBudget) -> None:
         budget.checked_at = budget.waited
         used = self.server.report(INSPECT, self._token).cpu_seconds
         if budget.cpu_before is None:
             budget.cpu_before = used
         if used - budget.cpu_before > budget.cpu_seconds + GRACE_CHECKS * budget.check_interval:
-            raise Ended(OutcomeKind.TIMEOUT)
+            raise ChildStopped(OutcomeKind.TIMEOUT)
         if budget.waited > budget.wall_seconds:
-            raise Ended(OutcomeKind.TIMEOUT, "ran out of wall time")
+            raise ChildStopped(OutcomeKind.TIMEOUT, "ran out of wall time")
 
-    def _stop(self) -> Ended:
+    def _stop(self) -> ChildStopped:
         """Stop the child, and give the exception that says what became of it."""
         report = self.server.report(STOP, self._token)
         if report.over_quota:
-            return Ended(OutcomeKind.QUOTA)
+            return ChildStopped(OutcomeKind.QUOTA)
         if report.exit_code == -signal.SIGPROF:
-            return Ended(OutcomeKind.TIMEOUT)
+            return ChildStopped(OutcomeKind.TIMEOUT)
         if report.exit_code >= 0:
-            return Ended(OutcomeKind.CRASHED, f"exited with status {report.exit_code}", report)
+            return ChildStopped(OutcomeKind.CRASHED, f"exited with status {report.exit_code}", report)
         if -report.exit_code in KILLING_SIGNALS and self._will_run_again():
             self._was_killed = True
             raise ChildKilled
         if report.exit_code == -signal.SIGKILL:
-            return Ended(OutcomeKind.CRASHED, "was killed, or closed its channel")
-        return Ended(OutcomeKind.CRASHED, f"died of signal {-report.exit_code} ({signal.strsignal(-report.exit_code)})")
+            return ChildStopped(OutcomeKind.CRASHED, "was killed, or closed its channel")
+        return ChildStopped(
+            OutcomeKind.CRASHED, f"died of signal {-report.exit_code} ({signal.strsignal(-report.exit_code)})"
+        )
 
 
 def job_message(role: str, cpu_seconds: float, result_bytes: int, **details: object) -> bytes:

@@ -61,7 +61,7 @@ class Ran:
         return f"exited with status {self.exit_code}"
 
 
-class Commands(ServerProcess):
+class CommandSandbox(ServerProcess):
     """A sandbox with a folder of its own, in which commands run one after another.
 
     Commands run in `work`, and can write only there and in a folder for temporary files. The rest of `root` is the

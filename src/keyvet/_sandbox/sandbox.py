@@ -7,7 +7,7 @@ from typing import Self, TypeVar
 
 from keyvet._core.errors import InputError, SandboxError
 from keyvet._core.limits import Limits, check_room_for, in_bytes
-from keyvet._sandbox.child import Allowance, Child, ChildKilled, Ended, has_loaded, job_message
+from keyvet._sandbox.child import Child, ChildKilled, ChildStopped, TimeBudget, has_loaded, job_message
 from keyvet._sandbox.fork_server import ANSWER_SECONDS, ForkServer
 from keyvet._sandbox.isolation import Isolation, Layers, find_bubblewrap
 
@@ -39,7 +39,7 @@ class Sandbox:
         while self._servers:
             self._servers.popitem()[1].close()
 
-    def child(
+    def start_child(
         self,
         hash_seed: int = 0,
         frameworks: bool = False,
@@ -78,21 +78,21 @@ class Sandbox:
         return server
 
 
-def why_not(layers: Layers, limits: Limits) -> str:
+def why_unusable(layers: Layers, limits: Limits) -> str:
     """Load an empty program under these layers. Gives what went wrong, or nothing."""
     if layers.locked and sys.platform != "linux":
         return "Landlock and seccomp exist only on Linux"
     try:
         with Sandbox(layers, limits) as sandbox:
-            child = sandbox.child()
+            child = sandbox.start_child()
             try:
                 child.send(job_message("program", ANSWER_SECONDS, in_bytes(limits.result_mb)))
-                reply = child.receive(Allowance(ANSWER_SECONDS, ANSWER_SECONDS))
+                reply = child.receive(TimeBudget(ANSWER_SECONDS, ANSWER_SECONDS))
             finally:
                 child.close()
     except SandboxError as error:
         return str(error)
-    except Ended as stopped:
+    except ChildStopped as stopped:
         return f"an empty program {stopped.outcome.value.decode() or 'was stopped'}"
     if not has_loaded(reply):
         return "an empty program did not load"
@@ -115,13 +115,13 @@ def layers_named(isolation: str) -> Layers:
 @lru_cache(maxsize=16)  # each trial starts a server, which is a fifth of a small run
 def _strongest_layers(wanted: Isolation, bubblewrap: str | None, limits: Limits) -> Layers:
     if wanted in (Isolation.AUTO, Isolation.BUBBLEWRAP):
-        problem = why_not(Layers(True, bubblewrap), limits) if bubblewrap else "bwrap is not on PATH"
+        problem = why_unusable(Layers(True, bubblewrap), limits) if bubblewrap else "bwrap is not on PATH"
         if not problem:
             return Layers(True, bubblewrap)
         if wanted is Isolation.BUBBLEWRAP:
             raise SandboxError(f"cannot isolate with bubblewrap: {problem}")
     layers = Layers(locked=wanted is not Isolation.NONE)
-    problem = why_not(layers, limits)
+    problem = why_unusable(layers, limits)
     if problem and layers.locked:
         raise SandboxError(f"cannot isolate: {problem}. {ISOLATION_REMEDY}")
     if problem:

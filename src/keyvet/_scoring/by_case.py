@@ -13,11 +13,11 @@ from msgspec import Struct
 from keyvet._core.cache import Cache
 from keyvet._core.observations import CaseResult, Ending
 from keyvet._core.plans import Plan, Step
+from keyvet._execution.case_results import counted_cases, deciding_results
 from keyvet._execution.executor import Executor
-from keyvet._execution.share import cases_of, deciding_sightings
 from keyvet._execution.verdicts import Verdict
 from keyvet._grading.batch import GradeBatch
-from keyvet._languages.python.runner.wording import deciding_call, shorten, show_outcome, show_request
+from keyvet._languages.python.runner.display import deciding_call, shorten, show_outcome, show_request
 from keyvet._sandbox.sandbox import Sandbox
 from keyvet._scoring.grade_folder import StoredVerdict
 from keyvet._scoring.rows import AttemptScore, Requirement, RequirementOutcome, RequirementResult
@@ -99,7 +99,7 @@ class _SuiteScorer:
         if self._plan.may_skip_a_case:
             run = self._executor.grade_fully(source, self._plan, self._shared_process)
             if run.ending is Ending.PASSED:
-                skipped = {key for key, result in deciding_sightings(self._plan, run).items() if result is None}
+                skipped = {key for key, result in deciding_results(self._plan, run).items() if result is None}
         results = []
         for case in self.cases:
             outcome = RequirementOutcome.NOT_REACHED if case.key in skipped else RequirementOutcome.MET
@@ -110,7 +110,7 @@ class _SuiteScorer:
         run = self._executor.grade_fully(source, self._plan, self._shared_process)
         case_results = {}
         if run.ending is not Ending.NOT_LOADED:
-            case_results = deciding_sightings(self._plan, run)
+            case_results = deciding_results(self._plan, run)
         results = [_requirement_result(case.name, case_results.get(case.key)) for case in self.cases]
         if graded.case and all(result.outcome is RequirementOutcome.MET for result in results):  # the program is flaky
             for case, result in zip(self.cases, results, strict=True):
@@ -123,7 +123,7 @@ class _SuiteScorer:
 
 def _name_cases(plan: Plan) -> list[_NamedCase]:
     """The cases in source order, named as in "line 3". A second case on that line is "line 3 (2)"."""
-    parts = {key: key if isinstance(key, Step) else plan.rows[key] for key in cases_of(plan)}
+    parts = {key: key if isinstance(key, Step) else plan.rows[key] for key in counted_cases(plan)}
     count_by_line: Counter[int] = Counter()
     cases = []
     for key, part in sorted(parts.items(), key=lambda item: item[1].line):

@@ -10,7 +10,7 @@ from msgspec import Struct
 from keyvet._core.errors import InputError
 from keyvet._core.limits import Limits
 from keyvet._core.tasks import Id
-from keyvet._core.versioned import decode_record
+from keyvet._core.versioned_records import decode_record
 from keyvet._datasets.files.rows import Rows, path_of
 from keyvet._execution.verdicts import Verdict
 from keyvet._grading.batch import GradeBatch

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
-from keyvet._core.jsontext import json_line
+from keyvet._core.bigint_json import json_line
 from keyvet._core.tasks import Id
 from keyvet._reporting.rows import rows_in
 

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from keyvet._core.bigint_json import json_line
 from keyvet._core.errors import InputError
-from keyvet._core.jsontext import json_line
 from keyvet._core.tasks import Row
-from keyvet._core.versioned import decode_record
+from keyvet._core.versioned_records import decode_record
 from keyvet._datasets.files.documents import open_document
 from keyvet._datasets.files.rows import BadRow, Rows
 from keyvet._models.proposers.protocol import Reply

@@ -10,9 +10,9 @@ from functools import partial
 from itertools import accumulate
 from typing import IO, Any, TextIO
 
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
+from keyvet._core.bigint_json import Member
 from keyvet._core.errors import InputError
-from keyvet._core.jsontext import Member
 from keyvet._core.tasks import Row
 from keyvet._datasets.files import bounds, long_rows
 from keyvet._datasets.files.rows import BadRow, Document, InputRow, fault_in_text, json_kind
@@ -99,7 +99,7 @@ def _is_rest_too_long(lines: TextIO) -> bool:
 
 def _parse_row(text: str) -> Row | BadRow:
     try:
-        return _as_row(jsontext.loads(text))
+        return _as_row(bigint_json.loads(text))
     except json.JSONDecodeError as error:
         return BadRow(_describe_error(error, column=error.pos + 1))
     except RecursionError:
@@ -131,23 +131,23 @@ def _read_whole_text(document: Document, text: str) -> Iterator[InputRow]:
 
 def _rows_in(text: str) -> Iterator[Member]:
     """Each row, with where it lies in the text. There may be several values, one after another, as jq prints them."""
-    at = jsontext.skip_space(text, 0)
+    at = bigint_json.skip_space(text, 0)
     while at < len(text):
         if text[at] not in "[{":
             raise json.JSONDecodeError("Expecting an array or an object", text, at)
-        members, end = jsontext.members(text, at)
+        members, end = bigint_json.members(text, at)
         if text[at] == "[":
             yield from members
         elif _is_keyed_by_id(members):
             for member in members:
                 if isinstance(member.value, list):
-                    rows, _ = jsontext.members(text, member.start)
+                    rows, _ = bigint_json.members(text, member.start)
                     yield from (row._replace(key=member.key) for row in rows)
                 else:
                     yield member
         else:
             yield Member(None, {member.key: member.value for member in members}, at, end)
-        at = jsontext.skip_space(text, end)
+        at = bigint_json.skip_space(text, end)
 
 
 def _is_keyed_by_id(members: list[Member]) -> bool:

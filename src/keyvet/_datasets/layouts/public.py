@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from keyvet._core.rules import FLOAT_NOISE, Comparison, LetterCase, Rules, StandsFor
+from keyvet._core.pair_rules import FLOAT_NOISE, Comparison, LetterCase, Rules, StandsFor
 from keyvet._datasets.rows.view import RowView
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from keyvet._core.rules import FLOAT_NOISE, Comparison, LetterCase, Order, Rules
+from keyvet._core.pair_rules import FLOAT_NOISE, Comparison, LetterCase, Order, Rules
 from keyvet._core.tasks import Task
 from keyvet._datasets.files.rows import json_kind
 from keyvet._datasets.layouts.allowances import Allowances, allowances_in

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
 from keyvet._core.tasks import Pairs
 from keyvet._datasets.files.rows import json_kind
 from keyvet._datasets.layouts.public import Layout
@@ -173,12 +173,12 @@ def _calls_as_json(row: RowView, field: str, inputs: list[Any]) -> list[str]:
 
 def _as_json(row: RowView, field: str, value: object) -> str:
     try:
-        text = jsontext.dumps(value)
+        text = bigint_json.dumps(value)
     except TypeError as error:
         raise row.wrong(field, f"holds a value that JSON has no form for ({error})") from None
     if text.isascii() or text.isprintable():
         return text
-    return jsontext.dumps(value, ensure_ascii=True)  # a lone surrogate can only travel escaped
+    return bigint_json.dumps(value, ensure_ascii=True)  # a lone surrogate can only travel escaped
 
 
 def _as_stream(row: RowView, field: str, value: object) -> str:
@@ -193,4 +193,4 @@ def _as_line(row: RowView, field: str, value: object) -> str:
         return value
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise row.wrong(field, f"has no 'fn_name', so it must hold text or lists of lines, not {json_kind(value)}")
-    return jsontext.dumps(value)
+    return bigint_json.dumps(value)

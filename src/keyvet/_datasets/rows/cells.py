@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
 from keyvet._datasets.files import bounds
 from keyvet._languages.python.parsing import has_adjacent_strings, read_literal, write_literal
 
@@ -11,7 +11,7 @@ from keyvet._languages.python.parsing import has_adjacent_strings, read_literal,
 def decode(text: str) -> Any:
     """The value in a cell. The message of a ValueError is worded to follow the name of the field."""
     try:
-        value = jsontext.loads(text)
+        value = bigint_json.loads(text)
     except json.JSONDecodeError as error:
         value = _decode_literal(text.strip(), f"{error.msg.removesuffix(' at')} at character {error.pos + 1}")
     except RecursionError:
@@ -28,11 +28,11 @@ def encode_like(original: object, value: Any) -> Any:
     if not isinstance(original, str):
         return value
     try:
-        jsontext.loads(original.strip() or "null")
+        bigint_json.loads(original.strip() or "null")
     except ValueError:
         if literal := write_literal(value):
             return literal
-    return jsontext.dumps(value, ensure_ascii=original.isascii())
+    return bigint_json.dumps(value, ensure_ascii=original.isascii())
 
 
 def _decode_literal(text: str, fault_as_json: str) -> Any:

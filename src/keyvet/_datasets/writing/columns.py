@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
 from keyvet._core.tasks import NO_JSON, Pairs, Row
 from keyvet._datasets.dataset import SuiteOrigin
 from keyvet._datasets.layouts.suites import ADDED, IMPORTS, INPUT_OUTPUT, SETUP, PairsField, SuitePart
@@ -64,7 +64,7 @@ def input_output(origin: SuiteOrigin, pairs: Pairs, outputs: Outputs | None, cha
     row = origin.row
     if origin.stored.pairs_fields == INPUT_OUTPUT:
         return changes.get(row.name("input_output"), row.get("input_output"))
-    decode = jsontext.loads if pairs.fn_name else str
+    decode = bigint_json.loads if pairs.fn_name else str
     texts = pairs.outputs if outputs is None else outputs
     inputs = [text for at, text in enumerate(pairs.inputs) if not texts or texts[at] is not None]
     written: Row = {"inputs": [decode(text) for text in inputs]}
@@ -90,7 +90,7 @@ def _new_lists(stored: Row, field: PairsField, old: list[str], new: Outputs, fn_
         if old and old[at] == text:
             return original
         if fn_name:
-            return jsontext.loads(text)
+            return bigint_json.loads(text)
         if isinstance(original, list):
             return text.removesuffix("\n").split("\n")
         return text

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from keyvet._core import jsontext
-from keyvet._core.jsontext import json_line
+from keyvet._core import bigint_json
+from keyvet._core.bigint_json import json_line
 from keyvet._core.tasks import Row
 from keyvet._datasets.files.csv_rows import next_cells
 from keyvet._datasets.files.parquet_rows import batches_in
@@ -64,11 +64,11 @@ def _write_text(document: Document, changes: Changes) -> Iterator[bytes]:
 
 
 def _edit_json_row(text: str, changes: Row) -> str:
-    members, _ = jsontext.members(text, jsontext.skip_space(text, 0))
+    members, _ = bigint_json.members(text, bigint_json.skip_space(text, 0))
     is_ascii = text.isascii()
     for member in reversed(members):
         if member.key in changes:
-            text = text[: member.start] + jsontext.dumps(changes[member.key], is_ascii) + text[member.end :]
+            text = text[: member.start] + bigint_json.dumps(changes[member.key], is_ascii) + text[member.end :]
     return text
 
 
@@ -105,10 +105,10 @@ def _arrow_column(values: list[Any], original_type: Any) -> Any:
     """A column of the original type if that holds the values exactly, else of a type that does, else of JSON text."""
     import pyarrow
 
-    expected = jsontext.dumps(values, default=str)
+    expected = bigint_json.dumps(values, default=str)
     for column_type in (original_type, None):
         with suppress(pyarrow.ArrowException, OverflowError, TypeError, ValueError):
             column = pyarrow.array(values, column_type)
-            if jsontext.dumps(column.to_pylist(), default=str) == expected:
+            if bigint_json.dumps(column.to_pylist(), default=str) == expected:
                 return column
-    return pyarrow.array([None if value is None else jsontext.dumps(value, True, str) for value in values])
+    return pyarrow.array([None if value is None else bigint_json.dumps(value, True, str) for value in values])

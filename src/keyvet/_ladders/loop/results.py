@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from keyvet._core.jsontext import json_line
+from keyvet._core.bigint_json import json_line
 from keyvet._ladders.judgement import FAIL, INCONCLUSIVE, PASS, READING, Advice, AdviceCounts, ClimbStep
 from keyvet._ladders.ladder import Ladder, LadderIdentity
 from keyvet._ladders.loop.history import ACCEPTED_FOLDER

@@ -9,12 +9,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from keyvet._core.rules import Comparison, Rules
+from keyvet._core.pair_rules import Comparison, Rules
 from keyvet._core.tasks import Pairs
 from keyvet._languages.pairs import matching
 from keyvet._languages.pairs.conversion import encode_output
 from keyvet._languages.protocols import Checker
-from keyvet._languages.python.runner import encoding, plain
+from keyvet._languages.python.runner import encoding
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ class RulesChecker:
     def _decoded(self, *outputs: bytes) -> list[Any]:
         """The outputs as Python values, if types count and all of them decode, and otherwise as JSON values."""
         if self.keeps_types and not any(map(encoding.holds_library_number, outputs)):
-            values = list(map(plain.decode, outputs))
-            if all(value is not plain.NOT_PLAIN for value in values):
+            values = list(map(encoding.decode, outputs))
+            if all(value is not encoding.NOT_PLAIN for value in values):
                 return values
         return list(map(encoding.as_json, outputs))
 
@@ -125,8 +125,8 @@ class OutputComparator:
 
 def _is_true(data: bytes) -> bool:
     """The truth of a result. One that cannot be copied is true, as an object is unless its class says otherwise."""
-    value = plain.decode(data)
+    value = encoding.decode(data)
     try:
-        return value is plain.NOT_PLAIN or bool(value)
+        return value is encoding.NOT_PLAIN or bool(value)
     except ValueError:  # an array of several items
         return True

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
-from keyvet._core import jsontext
-from keyvet._core.rules import StandsFor
+from keyvet._core import bigint_json
+from keyvet._core.pair_rules import StandsFor
 from keyvet._core.tasks import Pairs
 from keyvet._languages.python.runner import requests
 from keyvet._languages.python.runner.encoding import encode
@@ -29,13 +29,13 @@ def request_for(
 def encode_output(pairs: Pairs, text: str) -> bytes:
     """An expected output, encoded as a program's result is."""
     if pairs.fn_name:
-        return encode(jsontext.loads(text))
+        return encode(bigint_json.loads(text))
     return encode(text)
 
 
 def arguments_in(text: str, types: ArgumentTypes) -> list[Any]:
     """The arguments of a call that are stored as JSON, with the types that JSON lacks put back."""
-    arguments = jsontext.loads(text)
+    arguments = bigint_json.loads(text)
     if not isinstance(arguments, list):
         arguments = [arguments]
     return [*map(_with_types, arguments, types), *arguments[len(types) :]]

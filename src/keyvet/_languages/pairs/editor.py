@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from keyvet._core.diagnoses import Diagnosis, Finding
-from keyvet._core.edits import Edit, settled
+from keyvet._core.edits import Edit, without_overlaps
 from keyvet._core.plans import Removed, Step
 from keyvet._core.tasks import NO_JSON, Pairs, Program, Row
 from keyvet._languages.pairs.plan import PairsPlan
@@ -34,7 +34,7 @@ class PairsEditor:
         edits = {}
         for finding in wrong:
             at = finding.case.number
-            results = [result.readings[0].actual or b"" for result in finding.seen]
+            results = [result.claim_results[0].actual or b"" for result in finding.seen]
             text = style.text(results, partial(self._comparator.accepts, at))
             if text is not None:
                 edits[finding] = [Edit(at, at + 1, text, finding.diagnosis)]
@@ -49,7 +49,7 @@ class PairsEditor:
         return dict(removed)  # no pair serves another
 
     def all_edits(self, removed: Removed, values: list[Edit]) -> list[Edit]:
-        return settled([*values, *(Edit(at, at, "", why) for at, why in removed.items())])
+        return without_overlaps([*values, *(Edit(at, at, "", why) for at, why in removed.items())])
 
     def edited(self, edits: list[Edit]) -> Pairs:
         after = self._outputs_after(edits)
@@ -106,7 +106,7 @@ def _is_wrapped(findings: list[Finding]) -> bool:
     sound = [finding for finding in findings if finding.diagnosis is Diagnosis.SOUND and finding.seen]
     for finding in sound or findings:
         for result in finding.seen:
-            if any(_list_depth(reading.expected) > _list_depth(reading.actual) for reading in result.readings):
+            if any(_list_depth(reading.expected) > _list_depth(reading.actual) for reading in result.claim_results):
                 return True
     return False
 

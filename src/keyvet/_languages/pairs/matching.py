@@ -12,7 +12,7 @@ from decimal import Decimal
 from itertools import groupby
 from typing import Any
 
-from keyvet._core.rules import Comparison, LetterCase, Order
+from keyvet._core.pair_rules import Comparison, LetterCase, Order
 
 NUMBER = re.compile(r"[+-]?(\d{1,400}\.?\d{0,400}|\.\d{1,400})([eE][+-]?\d{1,3})?", re.ASCII)
 # No float is larger, and converting a huge integer to decimal digits takes quadratic time.

@@ -9,11 +9,11 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
+from keyvet._core.pair_rules import LetterCase, Rules
 from keyvet._core.plans import Plan
-from keyvet._core.rules import LetterCase, Rules
+from keyvet._core.suite_editing import Draft, NewCase
 from keyvet._core.tasks import Pairs
-from keyvet._core.writing import Draft, NewCase
 from keyvet._languages.pairs import matching
 from keyvet._languages.pairs.comparator import OutputComparator
 from keyvet._languages.pairs.conversion import encode_output
@@ -39,7 +39,7 @@ def output_text(pairs: Pairs, data: bytes) -> str | None:
         return None
     if pairs.fn_name is None:
         return str(value)
-    return jsontext.dumps(value)
+    return bigint_json.dumps(value)
 
 
 class OutputStyle:
@@ -83,13 +83,13 @@ class OutputStyle:
         if self._is_stdin:
             return sample.split()
         tokens: list[str] = []
-        _map_leaves(jsontext.loads(sample), lambda leaf: tokens.append(str(leaf)))
+        _map_leaves(bigint_json.loads(sample), lambda leaf: tokens.append(str(leaf)))
         return tokens
 
     def _restyled(self, text: str) -> str:
         if self._is_stdin:
             return _TOKEN.sub(lambda found: self._restyled_token(found[0]), text)
-        return jsontext.dumps(_map_leaves(jsontext.loads(text), self._restyled_leaf))
+        return bigint_json.dumps(_map_leaves(bigint_json.loads(text), self._restyled_leaf))
 
     def _restyled_token(self, token: str) -> str:
         if not matching.NUMBER.fullmatch(token):

@@ -13,7 +13,7 @@ from typing import Any
 
 from keyvet._core.observations import Call
 from keyvet._languages.python.parsing import Function, parse, top_level
-from keyvet._languages.python.runner import plain, requests
+from keyvet._languages.python.runner import encoding, requests
 from keyvet._languages.python.runner.encoding import encode
 from keyvet._languages.python.syntax import dotted_name, last_part, walk
 
@@ -56,8 +56,8 @@ class AnnotatedSignature:
     def wrongly_typed(self, request: bytes) -> list[str]:
         """The parameters to which the call gives a value of another type."""
         call = requests.unpack(request)
-        keywords = plain.decode(call.keywords)
-        values = plain.decode(call.arguments)
+        keywords = encoding.decode(call.keywords)
+        values = encoding.decode(call.arguments)
         if not (isinstance(keywords, list) and isinstance(values, list)):
             return []
         positional = len(values) - len(keywords)

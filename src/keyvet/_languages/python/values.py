@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import combinations
 from typing import Any
 
-from keyvet._languages.python.runner import plain
+from keyvet._languages.python.runner import encoding
 
 RELATIVE_TOLERANCE = 1e-9
 # A longer expected value would make a suite that nobody can read.
@@ -18,7 +18,7 @@ def all_agree(encoded: Iterable[bytes], atol: float | None) -> bool:
     distinct = list(dict.fromkeys(encoded))
     if len(distinct) == 1:
         return True
-    values = [plain.decode(data) for data in distinct]
+    values = [encoding.decode(data) for data in distinct]
     try:
         return all(agree(one, other, atol) for one, other in combinations(values, 2))
     except (ArithmeticError, ValueError, TypeError, RecursionError):
@@ -27,7 +27,7 @@ def all_agree(encoded: Iterable[bytes], atol: float | None) -> bool:
 
 def agree(one: Any, other: Any, atol: float | None) -> bool:
     """As `==`, except that floats agree within the tolerance."""
-    if one is plain.NOT_PLAIN or other is plain.NOT_PLAIN:
+    if one is encoding.NOT_PLAIN or other is encoding.NOT_PLAIN:
         return False
     one, other = _without_numpy(one), _without_numpy(other)
     if isinstance(one, int | float | complex) and isinstance(other, int | float | complex):

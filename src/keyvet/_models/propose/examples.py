@@ -6,7 +6,7 @@ An input is a tuple of arguments. For a task that reads standard input, that tex
 import re
 from typing import NamedTuple
 
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
 from keyvet._core.tasks import Label, Pairs, Task
 from keyvet._generation.inputs import Values
 from keyvet._languages.pairs.examples import examples_in
@@ -70,5 +70,5 @@ def inputs_in_suites(task: Task) -> list[Values]:
 def _inputs_in_pairs(pairs: Pairs) -> list[Values]:
     texts = [text for text in pairs.inputs if len(text) <= MAX_OWN_INPUT_LENGTH][:MAX_OWN_INPUTS]
     if pairs.fn_name:
-        return [tuple(jsontext.loads(text)) for text in texts]
+        return [tuple(bigint_json.loads(text)) for text in texts]
     return [(text,) for text in texts]

@@ -11,8 +11,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from keyvet._core.bigint_json import json_line
 from keyvet._core.errors import InputError
-from keyvet._core.jsontext import json_line
 from keyvet._core.tasks import MODEL_WRITTEN, Id, Row, Task
 from keyvet._datasets.files.documents import open_document
 from keyvet._datasets.files.rows import FileType, Rows, path_of

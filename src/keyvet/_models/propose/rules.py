@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from keyvet._core.tasks import Task
-from keyvet._execution.checkers import OWN_FAULTS, VALIDATOR_FUNCTION
+from keyvet._execution.checkers import BROKEN_CODE_ERRORS, VALIDATOR_FUNCTION
 from keyvet._execution.executor import Executor
 from keyvet._generation.inputs import MARSHAL_VERSION, Values
 from keyvet._languages.coverage import CoverageProgram, CoverageResult
@@ -22,8 +22,8 @@ from keyvet._languages.python.replies.assertions import contract_in
 from keyvet._languages.python.replies.calls import FoundCalls
 from keyvet._languages.python.replies.extraction import extract_function
 from keyvet._languages.python.replies.lines import shifted
-from keyvet._languages.python.runner import plain
-from keyvet._languages.python.runner.wording import shorten
+from keyvet._languages.python.runner import encoding
+from keyvet._languages.python.runner.display import shorten
 from keyvet._languages.replies.blocks import answer_of, code_blocks
 from keyvet._models.propose.examples import inputs_in_suites, parameters_of, reference_of, valid_examples
 from keyvet._models.propose.proposal import ContractCounts, InputCounts, Proposal, SampleOutcome
@@ -182,7 +182,7 @@ def _refuses(result: CoverageResult) -> bool:
     """Whether a contract turned an input down, as opposed to accepting it or failing by a fault of its own."""
     if result.returned:
         return _value_of(result) is False
-    return not (result.is_costly or result.failed_to_load or _error_of(result) in OWN_FAULTS)
+    return not (result.is_costly or result.failed_to_load or _error_of(result) in BROKEN_CODE_ERRORS)
 
 
 def _contract_fault(result: CoverageResult, example: Values) -> str:
@@ -217,11 +217,11 @@ def _run(
 ) -> list[CoverageResult]:
     """Call a function on each input. The results end early once it has used up its steps `max_overruns` times."""
     marshalled = [marshal.dumps(values, MARSHAL_VERSION) for values in inputs]
-    return executor.survey.run(program, marshalled, STEP_BUDGET, max_overruns)
+    return executor.coverage.run(program, marshalled, STEP_BUDGET, max_overruns)
 
 
 def _value_of(result: CoverageResult) -> object:
-    return plain.decode(result.value)
+    return encoding.decode(result.value)
 
 
 def _error_of(result: CoverageResult) -> str:

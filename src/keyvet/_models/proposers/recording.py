@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from keyvet._core.errors import InputError
-from keyvet._core.versioned import decode_record
+from keyvet._core.versioned_records import decode_record
 from keyvet._models.proposers.protocol import Reply, Request
 
 FORMAT_VERSION = 1

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from keyvet._core.edits import Edit, apply, settled
+from keyvet._core.edits import Edit, apply, without_overlaps
 from keyvet._project.diagnosis.audit import SuiteAudit
 from keyvet._project.findings import FindingKind, ProjectFinding, Remedy
 from keyvet._project.guest.mutation.suite_check import CAUGHT
@@ -90,7 +90,7 @@ class FileHardener:
         return None
 
     def _edits_with(self, additions: Additions) -> list[Edit]:
-        return settled(dict.fromkeys([*self._analysis.edits, *additions.edits]))
+        return without_overlaps(dict.fromkeys([*self._analysis.edits, *additions.edits]))
 
     def _record_catches(self, statuses: list[str | None]) -> None:
         of_mutants, of_programs = statuses[: len(self._missed)], statuses[len(self._missed) :]

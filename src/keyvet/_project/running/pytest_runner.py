@@ -28,7 +28,7 @@ from keyvet._project.guest.job import RUN_TESTS, Job
 from keyvet._project.guest.mutation.loop import PROGRESS
 from keyvet._project.running.denials import SandboxDenials, sandbox_path
 from keyvet._project.running.reports import AccessAttempt, ImportReport, ParseFailure, RunReport, TestRun
-from keyvet._sandbox.commands import Commands
+from keyvet._sandbox.commands import CommandSandbox
 from keyvet._sandbox.isolation import Layers
 
 # The user's limits are for one call, and a test makes many. So one test gets these multiples of the time,
@@ -80,8 +80,8 @@ class PytestRunner:
         self.interpreter = interpreter
         self._layers = layers
         self._limits = limits
-        self._sandboxes: list[Commands] = []
-        self._idle: queue.SimpleQueue[Commands] = queue.SimpleQueue()
+        self._sandboxes: list[CommandSandbox] = []
+        self._idle: queue.SimpleQueue[CommandSandbox] = queue.SimpleQueue()
         self._threads = ThreadPoolExecutor(jobs)
 
     def __enter__(self) -> Self:
@@ -113,7 +113,7 @@ class PytestRunner:
     ) -> list[RunOutput]:
         """Run requests of any kind in parallel, and give their outputs in the same order."""
         while len(self._sandboxes) < min(self.jobs, len(requests)):
-            sandbox = Commands(self._layers, _outermost([self.layout.visible, *self.interpreter.readable]))
+            sandbox = CommandSandbox(self._layers, _outermost([self.layout.visible, *self.interpreter.readable]))
             self._sandboxes.append(sandbox)
             self._idle.put(sandbox)
         futures = [self._threads.submit(self._run_one, request) for request in requests]
@@ -190,7 +190,7 @@ class PytestRunner:
         }
         return replace(limits, cpu_seconds=MAX_SECONDS, wall_seconds=MAX_SECONDS, output_mb=MAX_MESSAGE_MB, **sizes)
 
-    def _prepare_work_folder(self, sandbox: Commands) -> None:
+    def _prepare_work_folder(self, sandbox: CommandSandbox) -> None:
         """Put the guest and its `sitecustomize` in the sandbox, with keyvet's pytest if the project has none."""
         sandbox.clear(sandbox.work)
         shutil.copytree(Path(guest.__file__).parent, sandbox.work / PACKAGE)
@@ -206,7 +206,7 @@ class PytestRunner:
         if not self.interpreter.has_pytest:
             _link_own_pytest(lent)
 
-    def _environment(self, seed: int, sandbox: Commands) -> dict[str, str]:
+    def _environment(self, seed: int, sandbox: CommandSandbox) -> dict[str, str]:
         return {
             "PYTHONPATH": str(sandbox.work),
             "TZ": ":/etc/localtime",
@@ -238,7 +238,7 @@ def _outermost(paths: Iterable[Path]) -> list[Path]:
     return kept
 
 
-def _mutants_done(sandbox: Commands) -> int:
+def _mutants_done(sandbox: CommandSandbox) -> int:
     with suppress(OSError):
         return (sandbox.work / PROGRESS).lstat().st_size
     return 0

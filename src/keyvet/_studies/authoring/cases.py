@@ -9,22 +9,22 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
 from keyvet._core.errors import InputError
 from keyvet._core.observations import OutcomeKind
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import Variant
 from keyvet._core.tasks import Pairs
 from keyvet._datasets.files import bounds
-from keyvet._execution.checkers import OWN_FAULTS
+from keyvet._execution.case_results import results_by_case
+from keyvet._execution.checkers import BROKEN_CODE_ERRORS
 from keyvet._execution.executor import Executor
-from keyvet._execution.sightings import sightings_in
 from keyvet._languages.python.programs.inspection import Parameters, is_expression, undefined_in_last_function
 from keyvet._languages.python.replies.assertions import without_list_marks
 from keyvet._languages.python.replies.lines import shifted
-from keyvet._languages.python.runner import plain, requests
+from keyvet._languages.python.runner import encoding, requests
+from keyvet._languages.python.runner.display import show_outcome
 from keyvet._languages.python.runner.encoding import raised_in
-from keyvet._languages.python.runner.wording import show_outcome
 from keyvet._languages.replies.blocks import answer_of, code_blocks
 from keyvet._studies.design import InputClass, RecordPaths
 
@@ -72,8 +72,8 @@ def suite_of_records(
         argument = _value_at(record, paths.input)
         label = _value_at(record, paths.label) if needs_labels else None
         if argument is not _ABSENT and label is not _ABSENT:
-            inputs.append(jsontext.dumps([argument], ensure_ascii=True))
-            labels.append(jsontext.dumps(label, ensure_ascii=True))
+            inputs.append(bigint_json.dumps([argument], ensure_ascii=True))
+            labels.append(bigint_json.dumps(label, ensure_ascii=True))
     plan = executor.plan(Pairs(inputs, labels, executor.task.entry_point))
     return AuthoredSuite(plan, malformed=len(records) - len(inputs))
 
@@ -84,7 +84,7 @@ def run_cases(source: str, plan: Plan, executor: Executor) -> CasesByPlace:
         return {}
     run = executor.trace(source, plan, frozenset(), Variant())
     cases = {}
-    for step, turns in sightings_in(plan, run, plan.cases).items():
+    for step, turns in results_by_case(plan, run, plan.cases).items():
         if step.independent:
             continue
         for turn, result in turns.items():
@@ -177,7 +177,9 @@ class Classifier:
         for name, source in self._sources.items():
             outcomes = executor.ask_all(source, redirected)
             faults = [
-                each for each in outcomes if each.kind is OutcomeKind.RAISED and raised_in(each).name in OWN_FAULTS
+                each
+                for each in outcomes
+                if each.kind is OutcomeKind.RAISED and raised_in(each).name in BROKEN_CODE_ERRORS
             ]
             returned = {
                 call: each for call, each in zip(calls, outcomes, strict=True) if each.kind is OutcomeKind.RETURNED
@@ -185,7 +187,7 @@ class Classifier:
             # An odd input may leave a variable unset, and one reply must not keep a study from being reported.
             if faults and not returned:
                 raise InputError(f"the predicate of the class {name!r} {show_outcome(faults[0])}")
-            members[name] = {call for call, outcome in returned.items() if plain.decode(outcome.value) is True}
+            members[name] = {call for call, outcome in returned.items() if encoding.decode(outcome.value) is True}
         return members
 
 

@@ -17,7 +17,7 @@ from keyvet._core.tasks import Row, Task
 from keyvet._execution.executor import Executor
 from keyvet._languages.python.programs.inspection import Parameters
 from keyvet._languages.python.runner import requests
-from keyvet._languages.python.runner.wording import show_outcome, show_request
+from keyvet._languages.python.runner.display import show_outcome, show_request
 from keyvet._reporting.assessment import Depth, deeper, depth_at, strictest
 from keyvet._sandbox.sandbox import Sandbox
 from keyvet._studies.authoring.cases import (

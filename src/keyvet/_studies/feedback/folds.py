@@ -20,7 +20,7 @@ from keyvet._generation.stable_random import StableRandom
 from keyvet._languages.coverage import CoverageProgram, CoverageResult
 from keyvet._languages.python.programs.inspection import Parameters
 from keyvet._languages.python.replies.assertions import assertions_in
-from keyvet._languages.python.runner import plain
+from keyvet._languages.python.runner import encoding
 from keyvet._languages.python.values import as_literal
 from keyvet._languages.replies.blocks import answer_of
 
@@ -118,8 +118,8 @@ class Folds:
 
         If that is no plain value, the test is one that nothing passes, and it still spends the arm's budget.
         """
-        value = plain.decode(result.value) if result.returned else plain.NOT_PLAIN
-        expected = None if value is plain.NOT_PLAIN else as_literal(value)
+        value = encoding.decode(result.value) if result.returned else encoding.NOT_PLAIN
+        expected = None if value is encoding.NOT_PLAIN else as_literal(value)
         return f"assert {self._function.function}({mutated.text}) == {expected or '...'}"
 
     def _is_disputed(self, test: WrittenTest) -> bool:
@@ -164,7 +164,7 @@ class Folds:
         return [self._tried.get(text, WrittenTest(text)) for text in texts]
 
     def _run(self, program: CoverageProgram, inputs: list[Input]) -> list[CoverageResult]:
-        return self._executor.survey.run(program, [each.marshalled for each in inputs], POOLED_CALL_STEPS)
+        return self._executor.coverage.run(program, [each.marshalled for each in inputs], POOLED_CALL_STEPS)
 
 
 def select_tests(tests: Sequence[WrittenTest], limit: int) -> list[WrittenTest]:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError
 from keyvet._core.limits import Limits
@@ -16,8 +16,8 @@ from keyvet._core.observations import Outcome, OutcomeKind
 from keyvet._core.tasks import Pairs, Task
 from keyvet._execution.executor import Executor
 from keyvet._languages.python.programs.inspection import is_expression
-from keyvet._languages.python.runner import plain
-from keyvet._languages.python.runner.wording import show_outcome
+from keyvet._languages.python.runner import encoding
+from keyvet._languages.python.runner.display import show_outcome
 from keyvet._sandbox.sandbox import Sandbox, layers_named
 
 Item = int | str
@@ -96,7 +96,7 @@ def true_members(predicate: str, items: Sequence[Item], sandbox: Sandbox, cache:
 def run_on_items(source: str, items: Sequence[Item], sandbox: Sandbox, cache: Cache) -> list[Outcome]:
     """Call a program's `member` on each item. Each outcome is true or false, or else says what went wrong."""
     source = f"{source}\n_keyvet_member = {FUNCTION}\ndef {FUNCTION}(x): return bool(_keyvet_member(x))\n"
-    inputs = [jsontext.dumps([item], ensure_ascii=True) for item in items]
+    inputs = [bigint_json.dumps([item], ensure_ascii=True) for item in items]
     pairs = Pairs(inputs, [json.dumps(True)] * len(items), FUNCTION)
     with Executor(sandbox, cache, Task("", entry_point=FUNCTION)) as executor:
         run = executor.grade_fully(source, executor.plan(pairs), may_share=False)
@@ -110,7 +110,9 @@ def accepted_items(items: Sequence[Item], outcomes: list[Outcome]) -> list[Item]
     """The items for which `member` returned true."""
     pairs = zip(items, outcomes, strict=True)
     return [
-        item for item, outcome in pairs if outcome.kind is OutcomeKind.RETURNED and plain.decode(outcome.value) is True
+        item
+        for item, outcome in pairs
+        if outcome.kind is OutcomeKind.RETURNED and encoding.decode(outcome.value) is True
     ]
 
 

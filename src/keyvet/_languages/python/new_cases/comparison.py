@@ -14,7 +14,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from keyvet._core.plans import ClaimStyle, Plan
-from keyvet._languages.python.runner import plain
+from keyvet._languages.python.runner import encoding
 from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.steps import PythonStep
@@ -39,12 +39,12 @@ class Normalizer(StrEnum):
 
     def apply(self, value: Any) -> Any:
         """The normalized value, or `NOT_PLAIN` if the function does not take it."""
-        if self is Normalizer.EXACT or value is plain.NOT_PLAIN:
+        if self is Normalizer.EXACT or value is encoding.NOT_PLAIN:
             return value
         try:
             return getattr(builtins, self)(value)
         except (TypeError, ValueError):
-            return plain.NOT_PLAIN
+            return encoding.NOT_PLAIN
 
 
 class Tolerance(NamedTuple):
@@ -70,8 +70,8 @@ class ResultComparison:
 
     def matches(self, expected: bytes, result: bytes) -> bool:
         try:
-            expected_value = self.normalizer.apply(plain.decode(expected))
-            value = self.normalizer.apply(plain.decode(result))
+            expected_value = self.normalizer.apply(encoding.decode(expected))
+            value = self.normalizer.apply(encoding.decode(result))
             return agree(expected_value, value, self.tolerance.around(expected_value))
         except (ArithmeticError, ValueError, TypeError, RecursionError):
             return False

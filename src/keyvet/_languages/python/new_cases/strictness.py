@@ -8,7 +8,7 @@ import ast
 
 from keyvet._core.observations import StepRun
 from keyvet._core.plans import ClaimStyle
-from keyvet._core.writing import Demands
+from keyvet._core.suite_editing import Demands
 from keyvet._languages.python.new_cases.comparison import normalizer_of, resolved
 from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.plan import PythonPlan

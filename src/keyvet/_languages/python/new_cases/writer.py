@@ -12,7 +12,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from keyvet._core.plans import Plan
-from keyvet._core.writing import Draft, NewCase
+from keyvet._core.suite_editing import Draft, NewCase
 from keyvet._languages.python.new_cases.comparison import Normalizer, ResultComparison
 from keyvet._languages.python.parsing import Definition, split_lines
 from keyvet._languages.python.repair.rewriting import (
@@ -22,7 +22,7 @@ from keyvet._languages.python.repair.rewriting import (
     helper_check,
     tolerance_for,
 )
-from keyvet._languages.python.runner import plain
+from keyvet._languages.python.runner import encoding
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.syntax import EXITS, called_name, is_main_guard, walk
 from keyvet._languages.python.values import as_literal, holds_float
@@ -151,7 +151,7 @@ class PythonWriter:
         return "".join(line for line in needed if line not in head)
 
     def _expected_value(self, case: NewCase) -> Any:
-        return self.comparison.normalizer.apply(plain.decode(case.expected))
+        return self.comparison.normalizer.apply(encoding.decode(case.expected))
 
     def _case_source(self, case: NewCase, callee: str, is_method: bool) -> str:
         call = f"{callee}({case.input})"

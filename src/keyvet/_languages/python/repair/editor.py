@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from keyvet._core.diagnoses import Finding
-from keyvet._core.edits import Edit, apply, settled
+from keyvet._core.edits import Edit, apply, without_overlaps
 from keyvet._core.plans import Removed, Step
 from keyvet._core.tasks import Program, Row
 from keyvet._languages.python.repair import exact_floats, removal, rewriting, stale_text
@@ -40,7 +40,7 @@ class PythonEditor:
                 return []
             return [Edit(0, len(plan.text), "", UNUSABLE)]
         removals = [*removal.salvage_edits(plan), *removal.removal_edits(plan, removed)]
-        return settled([*removals, *values, *rewriting.helper_edits(plan, values)])
+        return without_overlaps([*removals, *values, *rewriting.helper_edits(plan, values)])
 
     def edited(self, edits: list[Edit]) -> str:
         return apply(self._plan.text, edits)

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from keyvet._core.diagnoses import Diagnosis, Finding
 from keyvet._core.edits import Edit
 from keyvet._core.observations import CaseResult
-from keyvet._core.plans import ClaimStyle, paired
+from keyvet._core.plans import ClaimStyle, claims_with_results
 from keyvet._core.tasks import Program
 from keyvet._languages.python.repair.rewriting import with_tolerance
-from keyvet._languages.python.runner import plain, requests
+from keyvet._languages.python.runner import encoding, requests
 from keyvet._languages.python.runner.encoding import may_hold_fraction
 from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.plan import PythonPlan
@@ -39,7 +39,7 @@ def tolerance_edits(
         if finding.diagnosis is not Diagnosis.SOUND or not (check and finding.seen):
             continue
         result = finding.seen[0]
-        for claim, reading in paired(check.claims, result):
+        for claim, reading in claims_with_results(check.claims, result):
             if claim.style is not ClaimStyle.EQUAL or not claim.expected or not claim.shows_result:
                 continue
             if not _is_inexact(reading.expected or b"", result, panel) or _has_tolerance(claim):
@@ -57,9 +57,9 @@ def _is_inexact(expected: bytes, result: CaseResult, panel: list[Program]) -> bo
     """Whether an expected value holds a float that another order of the same arithmetic could change."""
     if not may_hold_fraction(expected):
         return False
-    arguments = (plain.decode(requests.unpack(call.request).arguments) for call in result.calls)
+    arguments = (encoding.decode(requests.unpack(call.request).arguments) for call in result.calls)
     given = {number for values in arguments for number in _floats_in(values)}
-    computed = set(_floats_in(plain.decode(expected))) - given - {0.0}
+    computed = set(_floats_in(encoding.decode(expected))) - given - {0.0}
     if any(float(f"{number:.{MAX_MEANT_DIGITS}g}") != number and not number.is_integer() for number in computed):
         return True
     if any(_ROUNDS.search(member.source) for member in panel):

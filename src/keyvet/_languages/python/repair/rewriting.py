@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 from keyvet._core.diagnoses import Diagnosis, Finding
 from keyvet._core.edits import Edit
 from keyvet._core.observations import Call, CaseResult
-from keyvet._core.plans import ClaimStyle, paired
+from keyvet._core.plans import ClaimStyle, claims_with_results
 from keyvet._languages.python.repair.tracing import is_within_approx, trace_literal
-from keyvet._languages.python.runner import plain
+from keyvet._languages.python.runner import encoding
 from keyvet._languages.python.runner.encoding import encode, may_hold_set
 from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.plan import PythonPlan
@@ -83,14 +83,14 @@ def _rewrite(plan: PythonPlan, finding: Finding, atol: float) -> _Rewrite:
     # What each program of the panel did on its first run.
     results: list[CaseResult] = [runs[0] for runs in finding.views if runs[0]]
     check = case.check
-    if check is None or any(len(result.readings) != len(check.claims) for result in results):
+    if check is None or any(len(result.claim_results) != len(check.claims) for result in results):
         return _Rewrite([])
     if not results[0].calls:  # then the value is not the panel's
         return _Rewrite([])
     row = row_of(plan, finding)
     edits = []
     is_within_row = row is not None
-    for of_one_claim in zip(*(paired(check.claims, result) for result in results), strict=True):
+    for of_one_claim in zip(*(claims_with_results(check.claims, result) for result in results), strict=True):
         claim = of_one_claim[0][0]
         readings = [reading for _, reading in of_one_claim]
         if all(reading.holds for reading in readings):
@@ -99,10 +99,10 @@ def _rewrite(plan: PythonPlan, finding: Finding, atol: float) -> _Rewrite:
             edits.append(negation_edit(plan, claim))
             is_within_row = False
             continue
-        values = [plain.decode(reading.actual or b"") for reading in readings]
+        values = [encoding.decode(reading.actual or b"") for reading in readings]
         if not _is_decided_by_program(claim, values[0], results[0].calls):
             return _Rewrite([])
-        old_value = plain.decode(readings[0].expected or b"")
+        old_value = encoding.decode(readings[0].expected or b"")
         for expected, new_values in _parts_at_fault(claim, values, old_value):
             target = trace_literal(plan, case, expected, row) if expected else claim.node
             if target is None:

@@ -12,7 +12,7 @@ from keyvet._languages.python.parsing import Function
 from keyvet._languages.python.repair.rewriting import row_of
 from keyvet._languages.python.repair.tracing import enclosing_function
 from keyvet._languages.python.runner import encoding
-from keyvet._languages.python.runner.wording import shorten, show_request, show_value
+from keyvet._languages.python.runner.display import shorten, show_request, show_value
 from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.frameworks import messages_of
 from keyvet._languages.python.suites.mentions import mentions_of
@@ -50,7 +50,7 @@ def _phrases_for_old_values(claims: list[PythonClaim], failure: CaseResult) -> l
     for call in failure.calls:
         input_words.update(_words(show_request(call.request).partition("(")[2]))
     phrases = []
-    for claim, reading in zip(claims, failure.readings, strict=False):
+    for claim, reading in zip(claims, failure.claim_results, strict=False):
         if reading.holds:
             continue
         old = show_value(reading.expected) if reading.expected else claim.style.name.lower()

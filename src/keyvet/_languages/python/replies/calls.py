@@ -11,7 +11,7 @@ from inspect import Parameter, Signature
 from itertools import islice
 from typing import Any
 
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
 from keyvet._languages.python.parsing import parse
 from keyvet._languages.python.syntax import NOT_LITERAL, called_name, literal
 from keyvet._languages.python.values import MAX_LITERAL_CHARACTERS, as_literal
@@ -75,7 +75,9 @@ def survives_json(values: CallArguments) -> bool:
     """Whether JSON gives the values back. It changes a tuple, a set, bytes, an infinity and a key that is not text."""
     with suppress(TypeError, ValueError):
         text = arguments_source(values)
-        return "float(" not in text and arguments_source(tuple(jsontext.loads(jsontext.dumps(list(values))))) == text
+        return (
+            "float(" not in text and arguments_source(tuple(bigint_json.loads(bigint_json.dumps(list(values))))) == text
+        )
     return False
 
 

@@ -15,11 +15,11 @@ from keyvet._core.observations import Outcome, OutcomeKind, Run
 from keyvet._core.plans import TableEntry
 from keyvet._core.run_options import RunOptions
 from keyvet._guest.wire import BATCHED_CALLS, DIGEST_MARK
-from keyvet._languages.python.runner.jobs import MAX_BATCH_BYTES, prepare_call
+from keyvet._languages.python.runner.messages import MAX_BATCH_BYTES, prepare_call
 from keyvet._languages.python.runner.session import SMALL_BYTES, PythonSession
 
 # A shorter table gains more from the stored calls that it shares with other suites.
-LONG_TABLE = 64
+MIN_BATCHED_ENTRIES = 64
 # A call that never ends costs its time limit twice if a batch meets it, and most are among the first few.
 LEAD_IN = 12
 # Most wrong programs fail early, so a batch covers only this many times the entries before it.

@@ -9,15 +9,15 @@ from weakref import WeakKeyDictionary
 import msgspec
 
 from keyvet._core.cache import Cache, CacheBucket, Conditions, digest, source_digest
-from keyvet._core.limits import REFERENCE_ALLOWANCE
+from keyvet._core.limits import REFERENCE_SCALE
 from keyvet._core.observations import OutcomeKind
 from keyvet._guest.program.coverage_run import COSTLY, NOT_LOADED, RAISED, RETURNED
 from keyvet._languages.coverage import FAILED_TO_LOAD, CoverageProgram, CoverageResult
 from keyvet._languages.python.libraries import install_stamps
 from keyvet._languages.python.programs.metering import MeteredCode, compile_metered
 from keyvet._languages.python.programs.static_analysis import analysis_of
-from keyvet._languages.python.runner.jobs import import_budget, needs_extras
-from keyvet._sandbox.child import Allowance, Child, Ended
+from keyvet._languages.python.runner.messages import import_budget, needs_extras
+from keyvet._sandbox.child import Child, ChildStopped, TimeBudget
 from keyvet._sandbox.sandbox import Sandbox
 
 # A longer result could not be written in a suite that anyone would read.
@@ -118,7 +118,7 @@ class CoverageRunner:
             "patience": patience,
             "packages": analysis.packages,
             "cpu_seconds": seconds,
-            "load_seconds": limits.cpu_seconds * REFERENCE_ALLOWANCE,
+            "load_seconds": limits.cpu_seconds * REFERENCE_SCALE,
             "result_bytes": MAX_RESULT_BYTES,
             "random_seed": 0 if "random" in program.source else None,
         }
@@ -131,9 +131,9 @@ class CoverageRunner:
                 return [FAILED_TO_LOAD] * len(inputs)
             is_loaded = True
             while len(replies) < len(inputs) and patience:
-                replies.append(_parse_reply(child.receive(Allowance(2 * seconds, 2 * seconds + limits.wall_seconds))))
+                replies.append(_parse_reply(child.receive(TimeBudget(2 * seconds, 2 * seconds + limits.wall_seconds))))
                 patience -= replies[-1].is_costly
-        except Ended as stopped:
+        except ChildStopped as stopped:
             self._children.pop(child_key).close()
             if not is_loaded:
                 return [FAILED_TO_LOAD] * len(inputs)
@@ -150,7 +150,7 @@ class CoverageRunner:
         child = (
             self._children.pop(child_key)
             if child_key in self._children
-            else self._sandbox.child(with_extras=with_extras)
+            else self._sandbox.start_child(with_extras=with_extras)
         )
         self._children[child_key] = child
         if len(self._children) > MAX_WARM_CHILDREN:
@@ -162,5 +162,5 @@ def _parse_reply(message: bytes) -> CoverageResult:
     fields = message.split(b"\n", 3)
     is_whole = len(fields) == 4 and fields[0] in (RETURNED, RAISED, COSTLY) and fields[1].isdigit()
     if not is_whole or len(message) > 2 * MAX_RESULT_BYTES or len(fields[1]) > 12:
-        raise Ended(OutcomeKind.CRASHED)
+        raise ChildStopped(OutcomeKind.CRASHED)
     return CoverageResult(fields[0], int(fields[1]), fields[2], fields[3])

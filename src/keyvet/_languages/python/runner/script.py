@@ -6,8 +6,8 @@ from keyvet._core.run_options import Variant
 from keyvet._languages.python.libraries import install_stamps
 from keyvet._languages.python.programs.static_analysis import analysis_of
 from keyvet._languages.python.runner.encoding import encode, raised_in
-from keyvet._languages.python.runner.jobs import import_budget, needs_extras, program_job, seconds_to_wait
-from keyvet._sandbox.child import Allowance, Ended
+from keyvet._languages.python.runner.messages import import_budget, needs_extras, program_job, seconds_to_wait
+from keyvet._sandbox.child import ChildStopped, TimeBudget
 from keyvet._sandbox.sandbox import Sandbox
 
 
@@ -17,22 +17,22 @@ class PythonRunner:
     def __init__(self, source: str, sandbox: Sandbox) -> None:
         self._source = source
         self._sandbox = sandbox
-        self._traits = analysis_of(source)
-        self.environment: object = install_stamps(self._traits.packages)
+        self._analysis = analysis_of(source)
+        self.environment: object = install_stamps(self._analysis.packages)
 
     def build(self) -> Outcome:
-        if self._traits.syntax_error:
-            return Outcome(OutcomeKind.SYNTAX_ERROR, self._traits.syntax_error.encode(errors="replace"))
+        if self._analysis.syntax_error:
+            return Outcome(OutcomeKind.SYNTAX_ERROR, self._analysis.syntax_error.encode(errors="replace"))
         return Outcome(OutcomeKind.RETURNED)
 
     def run(self, stdin: bytes, limits: Limits, variant: Variant) -> Outcome:
-        child = self._sandbox.child(variant.hash_seed, with_extras=needs_extras(self._source), is_script=True)
+        child = self._sandbox.start_child(variant.hash_seed, with_extras=needs_extras(self._source), is_script=True)
         try:
             child.send(program_job("script", self._source, limits, variant, stdin=stdin))
             child.receive(import_budget())
-            budget = Allowance(*seconds_to_wait(self._source, limits))
+            budget = TimeBudget(*seconds_to_wait(self._source, limits))
             output, error_record, report = child.read_to_end(budget, in_bytes(limits.output_mb))
-        except Ended as stopped:
+        except ChildStopped as stopped:
             return stopped.outcome
         finally:
             child.close()

@@ -31,7 +31,7 @@ from keyvet._languages.caching import bucket_for
 from keyvet._languages.python.libraries import install_stamps
 from keyvet._languages.python.programs.static_analysis import analysis_of
 from keyvet._languages.python.runner.encoding import LARGE, is_live
-from keyvet._languages.python.runner.jobs import (
+from keyvet._languages.python.runner.messages import (
     calls_message,
     first_batch,
     import_budget,
@@ -39,8 +39,8 @@ from keyvet._languages.python.runner.jobs import (
     program_job,
     seconds_to_wait,
 )
-from keyvet._languages.python.runner.players import Responder
-from keyvet._sandbox.child import Allowance, Child, Ended
+from keyvet._languages.python.runner.responders import Responder
+from keyvet._sandbox.child import Child, ChildStopped, TimeBudget
 from keyvet._sandbox.sandbox import Sandbox
 
 LOAD = b"load"
@@ -135,7 +135,7 @@ class PythonSession(Responder):
         self._expected: Iterable[bytes] = ()
         self._cpu_seconds, self._wall_seconds = seconds_to_wait(config.source, self._limits)
         # One for each request that is being answered; a callback may make another.
-        self._budgets: list[Allowance] = []
+        self._budgets: list[TimeBudget] = []
 
     def expect(self, requests: Iterable[bytes]) -> None:
         """Name requests that are likely to come first, so that they may be sent with the program itself."""
@@ -154,7 +154,7 @@ class PythonSession(Responder):
         try:
             if self._child and not (self.analysis.contained or self._child.is_lost):
                 self._child.check_quota()
-        except Ended as stopped:
+        except ChildStopped as stopped:
             return stopped.outcome
         finally:
             if self._holds_objects or self._budgets or not self.analysis.stateless:
@@ -185,7 +185,7 @@ class PythonSession(Responder):
         if self._cached(first_request) or self._prepare_child(None):
             return 0.0, []
         self._live_child().send(message)
-        with suppress(Ended, ValueError):
+        with suppress(ChildStopped, ValueError):
             seconds, *values = self._live_child().receive(self._call_budget()).split(b"\n")
             if 0 <= float(seconds) < math.inf:
                 return float(seconds), values
@@ -216,7 +216,7 @@ class PythonSession(Responder):
         self._child.send(message)
         try:
             reply = self._child.receive(self._budgets[-1])
-        except Ended as stopped:
+        except ChildStopped as stopped:
             return self._close_with(stopped.outcome)
         if reply.startswith(b"ask\n"):
             return reply
@@ -267,7 +267,9 @@ class PythonSession(Responder):
         self._is_reused = child is not None
         if child is None:
             with_extras = bool(self.share_folder_with) or needs_extras(self.config.source)
-            child = self._sandbox.child(hash_seed, share_folder_with=self.share_folder_with, with_extras=with_extras)
+            child = self._sandbox.start_child(
+                hash_seed, share_folder_with=self.share_folder_with, with_extras=with_extras
+            )
         self._child = child
         self._pending += first_batch(filterfalse(self._cached, self._expected))
         self._expected = ()
@@ -279,7 +281,7 @@ class PythonSession(Responder):
             if self._packages:
                 child.receive(import_budget())
             outcome = parse_reply(child.receive(self._call_budget()))
-        except Ended as stopped:
+        except ChildStopped as stopped:
             outcome = stopped.outcome
         if outcome.is_fatal and self._is_reused:
             self._give_up_reuse()
@@ -344,7 +346,7 @@ class PythonSession(Responder):
 
     def _drain(self, wanted: bytes | None) -> None:
         """Read the replies that come before the wanted one. They are not needed, so a slow one is not waited for."""
-        budget = Allowance(0.0, WATCH_SECONDS, DRAIN_CHECK_SECONDS)
+        budget = TimeBudget(0.0, WATCH_SECONDS, DRAIN_CHECK_SECONDS)
         while self._pending and self._pending[0] != wanted:
             outcome = self._next_outcome(budget)
             if outcome.is_fatal:
@@ -377,13 +379,13 @@ class PythonSession(Responder):
         self.bucket.put(request, encode_outcome(kept))
         return outcome
 
-    def _call_budget(self) -> Allowance:
-        return Allowance(self._cpu_seconds, self._wall_seconds)
+    def _call_budget(self) -> TimeBudget:
+        return TimeBudget(self._cpu_seconds, self._wall_seconds)
 
-    def _next_outcome(self, budget: Allowance) -> Outcome:
+    def _next_outcome(self, budget: TimeBudget) -> Outcome:
         try:
             return parse_reply(self._live_child().receive(budget))
-        except Ended as stopped:
+        except ChildStopped as stopped:
             return stopped.outcome
 
     def _live_child(self) -> Child:

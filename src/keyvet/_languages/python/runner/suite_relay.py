@@ -14,17 +14,17 @@ from typing import Any
 import msgspec
 
 from keyvet._core import limits
-from keyvet._core.observations import Call, Ending, Outcome, OutcomeKind, Reading, Run, StepRun, printable
+from keyvet._core.observations import Call, ClaimResult, Ending, Outcome, OutcomeKind, Run, StepRun, printable
 from keyvet._core.run_options import RunOptions
 from keyvet._guest.values import codec
 from keyvet._guest.values.conversation import REQUEST_FIELDS, without_graph
 from keyvet._languages.python.programs.static_analysis import analysis_of
-from keyvet._languages.python.runner.jobs import uses_pools
-from keyvet._languages.python.runner.players import Responder
+from keyvet._languages.python.runner.messages import uses_pools
+from keyvet._languages.python.runner.responders import Responder
 from keyvet._languages.python.runner.session import MAX_KEPT_BYTES, parse_reply, trimmed
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.sharing import definitions_in
-from keyvet._sandbox.child import Allowance, Child, Ended
+from keyvet._sandbox.child import Child, ChildStopped, TimeBudget
 
 # Bounds on the record of a suite that loops. Later turns of a step are recorded only if they fail.
 MAX_TURNS, MAX_CALLS, MAX_RECORD_BYTES = 1000, 200, 32 << 20
@@ -105,7 +105,7 @@ class SuiteRelay:
         cpu = options.limits.cpu_seconds * options.scale
         wall = options.limits.wall_seconds * options.scale
         imports = limits.IMPORT_SECONDS if set(packages) - {"pytest"} else 0.0
-        self._budget = Allowance(limits.SUITE_CPU * cpu + imports, limits.SUITE_WALL * wall + imports)
+        self._budget = TimeBudget(limits.SUITE_CPU * cpu + imports, limits.SUITE_WALL * wall + imports)
         self._program_seconds_left = limits.SUITE_TOTAL * wall
 
     def run(self, job: bytes) -> Run:
@@ -131,7 +131,7 @@ class SuiteRelay:
     def _receive(self) -> bytes:
         try:
             return self._suite.receive(self._budget)
-        except Ended as stopped:
+        except ChildStopped as stopped:
             if stopped.outcome.kind is OutcomeKind.TIMEOUT:
                 self._run.timed_out = True
                 raise _RunAborted(Ending.HUNG, "the suite did not finish in time") from None
@@ -206,8 +206,8 @@ class SuiteRelay:
             step.ending = ending
             step.error = error
         step.row = row if row in self._plan.rows else None
-        step.readings = [
-            Reading(holds, _encoded_side(actual), _encoded_side(expected)) for holds, actual, expected in sides
+        step.claim_results = [
+            ClaimResult(holds, _encoded_side(actual), _encoded_side(expected)) for holds, actual, expected in sides
         ]
         self._record_step(step)
 
@@ -224,7 +224,9 @@ class SuiteRelay:
         if has_failed or (step.turn < MAX_TURNS and (has_room or step.turn == 0)):
             self._run.steps.append(step)
             self._record_bytes += sum(len(call.request) + len(call.outcome.value) for call in step.calls)
-            self._record_bytes += sum(len(side.actual or b"") + len(side.expected or b"") for side in step.readings)
+            self._record_bytes += sum(
+                len(side.actual or b"") + len(side.expected or b"") for side in step.claim_results
+            )
         if not has_failed:
             return
         self._failures[step.step] += 1

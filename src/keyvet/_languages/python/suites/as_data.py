@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from keyvet._core.plans import TableEntry
 from keyvet._languages.python.parsing import Function
 from keyvet._languages.python.programs.static_analysis import SAFE_MEMBERS
-from keyvet._languages.python.runner import plain, requests
+from keyvet._languages.python.runner import encoding, requests
 from keyvet._languages.python.runner.encoding import encode, holds_dtype, holds_library_number
 from keyvet._languages.python.suites.binding import Binding
 from keyvet._languages.python.suites.steps import PythonStep
@@ -45,8 +45,8 @@ class LiteralEntry(TableEntry):
             return bool(self.holds(self.expected, self.expected))
         if holds_library_number(result) or holds_dtype(result):
             return None
-        value = plain.decode(result)
-        if value is plain.NOT_PLAIN:
+        value = encoding.decode(result)
+        if value is encoding.NOT_PLAIN:
             return None
         try:
             return bool(self.holds(value, self.expected))

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from keyvet._core.limits import MAX_DEPTH
-from keyvet._core.rules import Comparison, Order, StandsFor
+from keyvet._core.pair_rules import Comparison, Order, StandsFor
 from keyvet._languages.python.parsing import parse
 
 # The nodes of the calls' arguments, by an argument's position and a depth within it.

@@ -4,7 +4,7 @@ from typing import TypeVar
 
 import msgspec
 
-from keyvet._core import jsontext
+from keyvet._core import bigint_json
 from keyvet._core.errors import InputError
 
 Record = TypeVar("Record", bound=msgspec.Struct)
@@ -17,7 +17,7 @@ class DamagedRecord(InputError):
 def decode_record(data: bytes, kind: type[Record], newest_version: int, where: object, remedy: str = "") -> Record:
     """Read one record from JSON text. Errors name the place `where`, and those on damage end with the `remedy`."""
     try:
-        stored = jsontext.loads(data.decode())
+        stored = bigint_json.loads(data.decode())
     except (ValueError, RecursionError) as error:
         raise _damaged(where, error, remedy) from None
     return convert_record(stored, kind, newest_version, where, remedy)

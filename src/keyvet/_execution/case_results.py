@@ -24,7 +24,7 @@ JUMPED = 1 << 62
 CaseResults = dict[Step, dict[int, CaseResult]]
 
 
-def sightings_in(plan: Plan, run: Run, cases: Sequence[Step]) -> CaseResults:
+def results_by_case(plan: Plan, run: Run, cases: Sequence[Step]) -> CaseResults:
     """The results of these cases in one run."""
     results: CaseResults = {case: {} for case in cases}
     latest: dict[Step, StepRun] = {}
@@ -108,4 +108,36 @@ def _with_support(step_run: StepRun, support: list[StepRun], order: int) -> Case
         if has_failed(earlier):  # whatever the case then did, it did with stale values or none
             return CaseResult(earlier.ending, earlier.error, calls, [], step_run.row, order)
     ending = Ending.PASSED if step_run.ending is Ending.UNWOUND else step_run.ending
-    return CaseResult(ending, step_run.error, calls + step_run.calls, step_run.readings, step_run.row, order)
+    return CaseResult(ending, step_run.error, calls + step_run.calls, step_run.claim_results, step_run.row, order)
+
+
+def counted_cases(plan: Plan) -> list[Step | int]:
+    """The cases that count towards a program's share of passes. A row of a table, by number, stands for its assertions.
+
+    They come from the text alone, so that no program can shrink the count.
+    """
+    rows = [row for row in plan.rows.values() if not (row.is_relay or row.is_excused or row.is_computed)]
+    readers: set[Step] = set()
+    for row in plan.rows.values():
+        if not row.is_computed:
+            readers.update(row.readers)
+    cases = [case for case in plan.cases if readers.isdisjoint(case.ancestors()) and plan.is_graded(case)]
+    return [*cases, *(row.number for row in rows)]
+
+
+def cases_passed(plan: Plan, run: Run) -> int:
+    return sum(result is not None and result.passed for result in deciding_results(plan, run).values())
+
+
+def deciding_results(plan: Plan, run: Run) -> dict[Step | int, CaseResult | None]:
+    """For each of `counted_cases`, its first failure or else a pass. A case that was not reached has None."""
+    deciding: dict[Step | int, CaseResult | None] = dict.fromkeys(counted_cases(plan))
+    for case, turns in results_by_case(plan, run, plan.cases).items():
+        for result in turns.values():
+            unit = case if case in deciding else result.row
+            if unit is None or unit not in deciding:
+                continue
+            earlier = deciding[unit]
+            if earlier is None or earlier.passed:
+                deciding[unit] = result
+    return deciding

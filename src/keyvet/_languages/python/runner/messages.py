@@ -15,8 +15,8 @@ from keyvet._core.limits import COPY_SECONDS, IMPORT_SECONDS, SHORT_COPY_SECONDS
 from keyvet._core.run_options import FIRST, Variant
 from keyvet._guest.wire import CALLS
 from keyvet._languages.python.programs.static_analysis import analysis_of
-from keyvet._languages.python.runner import plain
-from keyvet._sandbox.child import Allowance, job_message
+from keyvet._languages.python.runner import encoding
+from keyvet._sandbox.child import TimeBudget, job_message
 
 # Calls that follow a failure are wasted, and those that wait take the program's memory.
 MAX_BATCH_CALLS, MAX_BATCH_BYTES = 128, 1 << 16
@@ -67,9 +67,9 @@ def seconds_to_wait(source: str, limits: Limits) -> tuple[float, float]:
     return limits.cpu_seconds, limits.wall_seconds
 
 
-def import_budget() -> Allowance:
+def import_budget() -> TimeBudget:
     """The time that a child has to import the packages that its job names."""
-    return Allowance(IMPORT_SECONDS, IMPORT_SECONDS * 4)
+    return TimeBudget(IMPORT_SECONDS, IMPORT_SECONDS * 4)
 
 
 def first_batch(requests: Iterable[bytes]) -> list[bytes]:
@@ -94,7 +94,7 @@ def prepare_call(request: bytes) -> tuple[bytes, str, bytes]:
     """The request, with its function and marshalled arguments. Those two are empty unless marshal can carry it."""
     _, operation, function, keywords, trees = request.split(b"\n")
     if (operation, keywords) == (b"call", b"[]") and not _UNMARSHALLABLE_TAG.search(trees):
-        arguments = plain.decode(trees)
+        arguments = encoding.decode(trees)
         if isinstance(arguments, list):
             with suppress(ValueError):  # nested too deeply
                 return request, function.decode(), marshal.dumps(arguments)
