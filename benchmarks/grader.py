@@ -26,11 +26,11 @@ def main(argv: list[str] | None = None) -> None:
         for row in map(json.loads, lines):
             replies[row["task_id"]].append(f"Here is a solution.\n\n```python\n{row['solution']}\n```\n")
     ample = [task for task in replies if len(replies[task]) >= REPLIES_TO_A_TASK]
-    dice, seconds, prompt, verdicts = random.Random(0), [], [], Counter[str]()
+    rng, seconds, prompt, verdicts = random.Random(0), [], [], Counter[str]()
     with keyvet.Grader(given.data / "native/HumanEval.jsonl.gz", suites=given.suites) as grader:
         for number in range(-WARM_UP_BATCHES, given.batches):
-            tasks = dice.sample(ample, TASKS_IN_A_BATCH)
-            batch = [(task, reply) for task in tasks for reply in dice.sample(replies[task], REPLIES_TO_A_TASK)]
+            tasks = rng.sample(ample, TASKS_IN_A_BATCH)
+            batch = [(task, reply) for task in tasks for reply in rng.sample(replies[task], REPLIES_TO_A_TASK)]
             started = time.perf_counter()
             grades = grader.grade(*zip(*batch, strict=True))
             if number >= 0:

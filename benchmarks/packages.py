@@ -45,7 +45,7 @@ PACKAGES = (
 )
 
 
-class Shelf:
+class Distributions:
     """The source distributions, and an environment in which they are installed: a copy that must not be tested."""
 
     def __init__(self, folder: Path) -> None:
@@ -85,13 +85,13 @@ class Shelf:
         return None
 
 
-def own_tests(shelf: Shelf, package: Package, _: int) -> None:
+def own_tests(installed: Distributions, package: Package, _: int) -> None:
     """Every file of tests, with --write."""
     counts: Counter[str] = Counter()
-    with shelf.copy_of(package) as root:
+    with installed.copy_of(package) as root:
         before = _bytes_in(root)
         for file in sorted([*root.glob("test_*.py"), *root.glob("tests/test_*.py")]):
-            summary = shelf.audit(root, str(file), "--write", "--max-mutants", "0")
+            summary = installed.audit(root, str(file), "--write", "--max-mutants", "0")
             if "error" in summary:
                 print(f"  {file.name}: {summary['error']}")
                 continue
@@ -102,21 +102,21 @@ def own_tests(shelf: Shelf, package: Package, _: int) -> None:
         print(f"{package.name}: {dict(counts)}; every byte is as it was: {_bytes_in(root) == before}")
 
 
-def planted_bugs(shelf: Shelf, package: Package, count: int) -> None:
+def planted_bugs(installed: Distributions, package: Package, count: int) -> None:
     """Mutants are written into the module. An ordinary pytest says which tests catch each, and keyvet must agree."""
     counts: Counter[str] = Counter()
-    with shelf.copy_of(package) as root:
+    with installed.copy_of(package) as root:
         module, tests, named = root / package.module, root / package.tests, ("--reference", package.module)
         text, written = module.read_text(encoding="utf-8"), tests.read_bytes()
-        missed = {(m["line"], m["diff"]) for m in shelf.audit(root, package.tests, *named)["mutants"]["missed"]}
+        missed = {(m["line"], m["diff"]) for m in installed.audit(root, package.tests, *named)["mutants"]["missed"]}
         mutants, source = mutants_of(text), Source(text)
         for mutant in {at * count // len(mutants): each for at, each in enumerate(mutants)}.values():
             module.write_text(apply(text, [mutant.edit]), encoding="utf-8")
             line, diff = source.line_of(mutant.shown.start), "".join(changed_lines(source, mutant.shown))
-            failing = shelf.failing(root, package.tests)
+            failing = installed.failing(root, package.tests)
             checks = {"mutants": True, "fates agree": (failing == set()) == ((line, diff) in missed)}
             if failing:
-                summary = shelf.audit(root, package.tests, *named, "--write", "--max-mutants", "0")
+                summary = installed.audit(root, package.tests, *named, "--write", "--max-mutants", "0")
                 disagreeing = (each["test"] for each in summary.get("findings", ()) if each["kind"] == "disagreement")
                 reported = {test.partition("::")[2].partition("[")[0] for test in disagreeing}
                 checks |= {"bugs": True, "reported": reported == failing, "kept": tests.read_bytes() == written}
@@ -126,16 +126,19 @@ def planted_bugs(shelf: Shelf, package: Package, count: int) -> None:
     print(f"{package.name}: {dict(counts)}")
 
 
-def against_mutmut(shelf: Shelf, package: Package, _: int) -> None:
+def against_mutmut(installed: Distributions, package: Package, _: int) -> None:
     """Each starts from a new copy, with a worker for each core. They take turns, and the median counts."""
     ours, theirs, jobs = [], [], str(len(os.sched_getaffinity(0)))
     for _turn in range(RACES):
-        with shelf.copy_of(package) as root:
+        with installed.copy_of(package) as root:
             lines, start = len((root / package.module).read_bytes().splitlines()), time.monotonic()
-            summary = shelf.audit(root, package.tests, "--reference", package.module, "--jobs", jobs)
+            summary = installed.audit(root, package.tests, "--reference", package.module, "--jobs", jobs)
             ours.append(time.monotonic() - start)
             _configure_mutmut(root, package)
-            command, start = [Path(shelf.python).with_name("mutmut"), "run", "--max-children", jobs], time.monotonic()
+            command, start = (
+                [Path(installed.python).with_name("mutmut"), "run", "--max-children", jobs],
+                time.monotonic(),
+            )
             said = subprocess.run(command, cwd=root, capture_output=True, text=True, check=True).stdout
             theirs.append(time.monotonic() - start)
     own, other, tried = statistics.median(ours), statistics.median(theirs), re.findall(r"\d+/(\d+) ", said)[-1]
@@ -171,12 +174,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--package", choices=[each.name for each in PACKAGES], action="append")
     parser.add_argument("--bugs", type=int, default=30, help="how many mutants to plant in each module")
     given = parser.parse_args(argv)
-    shelf = Shelf(given.folder.resolve())
+    installed = Distributions(given.folder.resolve())
     for name in given.only or PARTS:
         print(f"== {name}", flush=True)
         for package in PACKAGES:
             if package.name in (given.package or [package.name]):
-                PARTS[name](shelf, package, given.bugs)
+                PARTS[name](installed, package, given.bugs)
 
 
 if __name__ == "__main__":

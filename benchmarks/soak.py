@@ -59,14 +59,14 @@ def task_for(n: int) -> tuple[dict[str, object], str]:
     return {"test": f"for x in {INPUTS}:\n    assert f(x) == x * {n}" if n % 4 == 2 else flat}, ""
 
 
-def grade_round(grader: keyvet.Grader, groups: range, dice: random.Random, seen: Counter[str]) -> int:
+def grade_round(grader: keyvet.Grader, groups: range, rng: random.Random, seen: Counter[str]) -> int:
     """Gives how many verdicts were wrong."""
     wrong = 0
     for start in range(0, len(groups), GROUPS_IN_A_BATCH):
         tasks, replies, names = [], [], []
         for n in groups[start : start + GROUPS_IN_A_BATCH]:
             task, ending = task_for(n)
-            for name in dice.choices(list(KINDS), [kind.weight for kind in KINDS.values()], k=REPLIES_IN_A_GROUP):
+            for name in rng.choices(list(KINDS), [kind.weight for kind in KINDS.values()], k=REPLIES_IN_A_GROUP):
                 program = f"def f(x):\n    n, mark = {n}, {len(replies)}\n    {KINDS[name].body}\n{ending}"
                 tasks.append(task)
                 replies.append(f"```python\n{program}```")
@@ -98,13 +98,13 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gradings", type=int, default=GRADINGS)
     size = max(parser.parse_args(argv).gradings // (ROUNDS * REPLIES_IN_A_GROUP), 1)
-    dice, seen, wrong, held = random.Random(0), Counter[str](), 0, []
+    rng, seen, wrong, held = random.Random(0), Counter[str](), 0, []
     print("gradings  cores  seconds  wrong      MB  descriptors  processes")
     with keyvet.Grader(options=keyvet.Options(limits=LIMITS)) as grader:
         for number in range(ROUNDS):
             started, is_busy = time.perf_counter(), number % 2
             with busy_cores(len(os.sched_getaffinity(0)) * is_busy):
-                wrong += grade_round(grader, range(1 + number * size, 1 + (number + 1) * size), dice, seen)
+                wrong += grade_round(grader, range(1 + number * size, 1 + (number + 1) * size), rng, seen)
             held.append(holdings())
             line = f"{seen.total():8}  {('free', 'busy')[is_busy]:5}  {time.perf_counter() - started:7.0f}  {wrong:5}"
             print("{}  {:6.1f}  {:11}  {:9}".format(line, *held[-1]), flush=True)

@@ -12,7 +12,7 @@ import keyvet
 
 TRAINING, HELD_OUT = slice(4000), slice(4000, None)
 DEBATED, ROLLOUTS = 200, 300
-LEAST_ACCURACY = 0.45
+MIN_ACCURACY = 0.45
 
 
 def data_file() -> Path:
@@ -31,7 +31,7 @@ def trains(ask: Asker) -> str:
 
 def names_digits(ask: Asker) -> str:
     alone = _alone(ask)
-    return require(alone.mean() >= LEAST_ACCURACY, f"judge alone: {_rate(alone)}; it needs {LEAST_ACCURACY:.0%}")
+    return require(alone.mean() >= MIN_ACCURACY, f"judge alone: {_rate(alone)}; it needs {MIN_ACCURACY:.0%}")
 
 
 def debate_helps(ask: Asker) -> str:

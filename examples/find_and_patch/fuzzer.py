@@ -7,7 +7,7 @@ from random import Random
 
 from keyvet.proposers import Request
 
-MOST_BYTES = 1 << 16
+MAX_BYTES = 1 << 16
 NOTABLE_BYTES = b"\x00\x01\x7f\x80\xff\n -09"
 
 
@@ -50,7 +50,7 @@ def mutant(parent: bytes, random: Random) -> bytes:
     data = parent
     while data == parent:
         for _ in range(random.randint(1, 3)):
-            data = random.choice(MUTATIONS)(data, random)[: max(MOST_BYTES, len(parent))]
+            data = random.choice(MUTATIONS)(data, random)[: max(MAX_BYTES, len(parent))]
     return data
 
 

@@ -8,7 +8,7 @@ from random import Random
 from typing import Any
 
 import canary
-from finding import CANARY, MOST_INPUT_SHOWN, ORIGINAL, Finding
+from finding import CANARY, MAX_INPUT_SHOWN, ORIGINAL, Finding
 from fuzzer import mutant
 from sanitizer import Binary, Crash
 from target import Target
@@ -53,7 +53,7 @@ class Comparison:
         for data in inputs:
             if (crash := self.after.crash_on(data)) is None or crash.signature in self._others:
                 continue
-            told = f"{crash.evidence}\non the input {data[:MOST_INPUT_SHOWN]!r}"
+            told = f"{crash.evidence}\non the input {data[:MAX_INPUT_SHOWN]!r}"
             if crash.signature == self._finding.signature:
                 return Judgement("fail", f"it still crashes: {told}")
             earlier = self.before.crash_on(data)
@@ -174,6 +174,6 @@ def _originals(target: Target, binary: str) -> list[list[str]]:
 def prompt(finding: Finding) -> str:
     return (
         f"AddressSanitizer reports this in the program below:\n{finding.report}\n\n"
-        f"The input, as Python writes bytes, is {finding.data[:MOST_INPUT_SHOWN]!r}\n\n"
+        f"The input, as Python writes bytes, is {finding.data[:MAX_INPUT_SHOWN]!r}\n\n"
         "Fix the cause, for every input. Valid inputs must give the same output as before."
     )

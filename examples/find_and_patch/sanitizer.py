@@ -21,7 +21,7 @@ OPTIONS = (
     "allocator_may_return_null=1",
 )
 LIMITS = Limits(cpu_seconds=2, memory_mb=2048)
-MOST_FRAMES = 8
+MAX_FRAMES = 8
 
 _START = re.compile(r"==\d+==ERROR: AddressSanitizer")
 _KIND = re.compile(r"^SUMMARY: AddressSanitizer: ([\w-]+)", re.MULTILINE)
@@ -74,7 +74,7 @@ class Binary:
         frames = self._frames[offsets]
         top = "{} ({})".format(*frames[0]) if frames else "unknown code"
         heading = ", ".join([kind, *_ACCESS.findall(report)[:1]])
-        lines = [f"  in {function}, {file}:{line}" for function, file, line in frames[:MOST_FRAMES]]
+        lines = [f"  in {function}, {file}:{line}" for function, file, line in frames[:MAX_FRAMES]]
         return Crash(f"{kind} in {top}", "\n".join([heading, *lines]))
 
     def _own_frames(self, offsets: tuple[str, ...]) -> list[tuple[str, str, str]]:

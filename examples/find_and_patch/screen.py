@@ -10,7 +10,7 @@ from prepared import PREPARED
 from keyvet import Result
 from keyvet.proposers import Proposer
 
-MOST_SHOWN = 110
+MAX_SHOWN = 110
 
 
 def inert(text: str) -> str:
@@ -56,7 +56,7 @@ def repair(result: Result, prepared_names: Sequence[str]) -> None:
         lines = row["steps"][-1]["evidence"].splitlines() or [""]
         why = next((line for line in lines if "error: " in line), lines[0])
         say(f"{name}: {'fell' if row['verdict'] == 'fail' else 'inconclusive'} at '{row['fell_at']}'")
-        say(f"  {why[:MOST_SHOWN]}")
+        say(f"  {why[:MAX_SHOWN]}")
     if not result.summary["accepted"]:
         say("Unproven: no patch was accepted.")
 

@@ -27,7 +27,7 @@ class AuditResults:
         self._dataset = context.dataset
         self._spools = {name: context.folder.spool() for name in (SUITES, CHANGES, QUESTIONS, PANELS)}
         # The columns to change in the user's own data, by the place of their row.
-        self._changed_columns = context.folder.stash()
+        self._changed_columns = context.folder.spill_file()
         # For each task that has suites still to come: its row so far, and how many they are.
         self._open: dict[str, tuple[PanelRow, int]] = {}
 

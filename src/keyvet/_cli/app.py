@@ -8,23 +8,23 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import keyvet
-from keyvet._cli import data_commands, loop, probe, propose, score, study
+from keyvet._cli import audit, doctor, grade, harden, loop, probe, propose, score, study, verify
 from keyvet._cli.exits import Exit, error_text, fail
 from keyvet._cli.flags import CommandFunction
 from keyvet.proposers import ProposerError
 
 # In the order of the help. A command's docstring is its line there.
 COMMANDS: dict[str, CommandFunction] = {
-    "demo": data_commands.demo,
-    "grade": data_commands.grade,
-    "audit": data_commands.audit,
-    "harden": data_commands.harden,
-    "verify": data_commands.verify,
+    "demo": audit.run_demo,
+    "grade": grade.run,
+    "audit": audit.run,
+    "harden": harden.run,
+    "verify": verify.run,
     "probe": probe.run,
     "propose": propose.run,
     "loop": loop.run,
     "score": score.run,
-    "doctor": data_commands.doctor,
+    "doctor": doctor.run,
 }
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

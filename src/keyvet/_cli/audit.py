@@ -1,16 +1,22 @@
-"""The screens of `keyvet audit` on a data set, and of `keyvet demo`."""
+"""`keyvet audit` and `keyvet demo` on the command line. The screen for a file of tests is in `project.py`."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from rich.table import Table
 
+import keyvet
 from keyvet._audit.rollouts import GROUPS
 from keyvet._audit.vetting import Status
-from keyvet._cli import data_screens
+from keyvet._cli import data_screens, flags, project
+from keyvet._cli.exits import print_result
+from keyvet._cli.progress import options_with_progress
 from keyvet._cli.screen import Screen, counts_text, rate_text
+from keyvet._cli.subjects import vet_each
 from keyvet._core.diagnoses import Action
-from keyvet._demo.command import INPUTS
+from keyvet._demo.command import DEFAULT_OUT, INPUTS
 from keyvet._reporting.certified_summaries import AuditSummary, RolloutFigures
 from keyvet._reporting.html.words import FAULTS, on_rollouts
 from keyvet._reporting.rows import SUITES, AuditedSuite, read_rows
@@ -22,6 +28,39 @@ from keyvet._reporting.text_files import CHANGES, QUESTIONS
 # The two names of the files, and the place of the first hunk.
 _DIFF_HEADER_LINES = 3
 _DIFF_COLOURS = {"-": "red", "+": "green"}
+
+
+@flags.with_options
+@project.with_project_flags
+def run(
+    tasks: project.Subjects,
+    *,
+    suites: flags.Suites = None,
+    programs: flags.LabelledPrograms = None,
+    rollouts: flags.Rollouts = None,
+    out: project.Out = None,
+    consensus: flags.Consensus = False,
+    trust_reference: flags.TrustReference = False,
+    max_false_rejection: flags.MaxFalseRejection = None,
+    min_catch: flags.MinCatch = None,
+    as_json: flags.Json = False,
+    check: project.Check = False,
+    in_project: dict[str, Any],
+    options: keyvet.Options,
+) -> None:
+    """Diagnose, repair and measure a data set's suites, or a file of tests in your project."""
+    given = {"suites": suites, "programs": programs, "rollouts": rollouts, "consensus": consensus}
+    thresholds = {"max_false_rejection": max_false_rejection, "min_catch": min_catch}
+    command = partial(keyvet.audit, out=out, trust_reference=trust_reference, **{**given, **thresholds, **in_project})
+    vet_each(command, project.checked(tasks, out, check, as_json), "Auditing", show, as_json, check, options)
+
+
+@flags.with_options
+def run_demo(*, out: flags.Out = Path(DEFAULT_OUT), as_json: flags.Json = False, options: keyvet.Options) -> None:
+    """Audit the small example that ships with keyvet."""
+    with options_with_progress("Auditing", options, as_json) as tracked:
+        result = keyvet.demo(out=out, options=tracked)
+    print_result(result, as_json, show_demo)
 
 
 def show(result: Result) -> None:

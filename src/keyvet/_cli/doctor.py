@@ -1,12 +1,24 @@
-"""The screen of `keyvet doctor`."""
+"""`keyvet doctor` on the command line."""
 
 from typing import Any
 
 import msgspec
+import typer
 
+import keyvet
+from keyvet._cli import flags
+from keyvet._cli.exits import Exit, print_summary
 from keyvet._cli.screen import Screen
 from keyvet._doctor import DoctorReport
 from keyvet._reporting.text import plain_text
+
+
+def run(as_json: flags.Json = False) -> None:
+    """Show which layers of isolation work on this machine."""
+    report = keyvet.doctor()
+    print_summary(report, as_json, lambda: show(report))
+    if report["isolation"] is None:
+        raise typer.Exit(Exit.KEYVET_FAILED)
 
 
 def show(plain_report: dict[str, Any]) -> None:

@@ -1,15 +1,35 @@
-"""The screen of `keyvet grade`."""
+"""`keyvet grade` on the command line."""
 
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
+import keyvet
+from keyvet._cli import flags
 from keyvet._cli.data_screens import as_sentence, run_text, skip_cautions
+from keyvet._cli.exits import print_result
+from keyvet._cli.progress import options_with_progress
 from keyvet._cli.screen import Screen, counts_text, rate_text, tasks_text
 from keyvet._execution.verdicts import Reason
 from keyvet._grading.command import VERDICTS, GradeSummary
 from keyvet._reporting.summary import Result
 from keyvet._reporting.text import count
+
+
+@flags.with_options
+def run(
+    tasks: flags.Tasks,
+    *,
+    programs: flags.GradedPrograms = None,
+    suites: flags.Suites = None,
+    out: flags.Out,
+    as_json: flags.Json = False,
+    options: keyvet.Options,
+) -> None:
+    """Give the verdict of every program on every suite, as written."""
+    with options_with_progress("Grading", options, as_json) as tracked:
+        result = keyvet.grade(tasks, suites=suites, programs=programs, out=out, options=tracked)
+    print_result(result, as_json, show)
 
 
 def show(result: Result) -> None:

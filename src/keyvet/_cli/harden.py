@@ -1,10 +1,15 @@
-"""The screen of `keyvet harden` on a data set."""
+"""`keyvet harden` on the command line. The screen for a file of tests is in `project.py`."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from keyvet._cli import data_screens
+import keyvet
+from keyvet._api import DEFAULT_BUDGET, DEFAULT_MAX_CASES
+from keyvet._cli import data_screens, flags, project
 from keyvet._cli.screen import Screen, counts_text, rate_text
+from keyvet._cli.subjects import vet_each
 from keyvet._core.diagnoses import Action
 from keyvet._core.rates import percent
 from keyvet._reporting.certified_summaries import HardenSummary
@@ -13,6 +18,37 @@ from keyvet._reporting.summary import Result
 from keyvet._reporting.templates import REPORT
 from keyvet._reporting.text import count
 from keyvet._reporting.text_files import QUESTIONS, SURVIVORS
+
+
+@flags.with_options
+@project.with_project_flags
+def run(
+    tasks: project.Subjects,
+    *,
+    suites: flags.Suites = None,
+    programs: flags.LabelledPrograms = None,
+    inputs: flags.Inputs = None,
+    out: project.Out = None,
+    consensus: flags.Consensus = False,
+    trust_reference: flags.TrustReference = False,
+    budget: flags.Budget = DEFAULT_BUDGET,
+    max_cases: flags.MaxCases = DEFAULT_MAX_CASES,
+    seed: flags.Seed = 0,
+    max_false_rejection: flags.MaxFalseRejection = None,
+    min_catch: flags.MinCatch = None,
+    as_json: flags.Json = False,
+    check: project.Check = False,
+    in_project: dict[str, Any],
+    options: keyvet.Options,
+) -> None:
+    """Write one strong suite for each task, or offer the cases that a file of tests lacks."""
+    given = {"suites": suites, "programs": programs, "inputs": inputs, "consensus": consensus}
+    search = {"seed": seed, "budget": budget, "max_cases": max_cases}
+    thresholds = {"max_false_rejection": max_false_rejection, "min_catch": min_catch}
+    command = partial(
+        keyvet.harden, out=out, trust_reference=trust_reference, **{**given, **search, **thresholds, **in_project}
+    )
+    vet_each(command, project.checked(tasks, out, check, as_json), "Hardening", show, as_json, check, options)
 
 
 def show(result: Result) -> None:

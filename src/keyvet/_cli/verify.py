@@ -1,10 +1,16 @@
-"""The screen of `keyvet verify`."""
+"""`keyvet verify` on the command line."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+import typer
+
+import keyvet
+from keyvet._cli import flags
 from keyvet._cli.data_screens import rates_table, show_assessment
+from keyvet._cli.exits import Exit, print_result
+from keyvet._cli.progress import options_with_progress
 from keyvet._cli.screen import Screen, counts_text, rate_text
 from keyvet._core.rates import SuiteRates
 from keyvet._reporting.rows import SUITES
@@ -15,6 +21,40 @@ from keyvet._verification.drift import Drift
 
 # One change can move hundreds of figures; --json has them all.
 MAX_DRIFT_OF_A_KIND = 8
+
+
+@flags.with_unrecorded_options
+def run(
+    folder: flags.Certified,
+    *,
+    programs: flags.NewPrograms = None,
+    tasks: flags.MovedTasks = None,
+    suites: flags.MovedSuites = None,
+    original_programs: flags.MovedPrograms = None,
+    rollouts: flags.MovedRollouts = None,
+    inputs: flags.MovedInputs = None,
+    max_false_rejection: flags.MaxFalseRejection = None,
+    min_catch: flags.MinCatch = None,
+    as_json: flags.Json = False,
+    options: keyvet.Options,
+) -> None:
+    """Check a folder against its certificate and run it all again, or measure its suites on new programs."""
+    with options_with_progress("Verifying", options, as_json) as tracked:
+        result = keyvet.verify(
+            folder,
+            programs=programs,
+            tasks=tasks,
+            suites=suites,
+            original_programs=original_programs,
+            rollouts=rollouts,
+            inputs=inputs,
+            max_false_rejection=max_false_rejection,
+            min_catch=min_catch,
+            options=tracked,
+        )
+    print_result(result, as_json, show)
+    if result.summary["drift"]:
+        raise typer.Exit(Exit.CHECK_FAILED)
 
 
 def show(result: Result) -> None:

@@ -7,10 +7,10 @@ from pathlib import Path
 from keyvet._api import audit
 from keyvet._core.bigint_json import json_line
 from keyvet._core.tasks import Row
-from keyvet._reporting.folder import Folder
+from keyvet._reporting.folder import OutputFolder
+from keyvet._reporting.inferred_manifest import DEMO_INPUTS
 from keyvet._reporting.run_context import Options, Out
 from keyvet._reporting.summary import Result
-from keyvet._reporting.unlisted import DEMO_INPUTS
 
 DEFAULT_OUT = "keyvet-demo"
 INPUTS = Path(DEMO_INPUTS["tasks"]).parent.name
@@ -18,7 +18,7 @@ INPUTS = Path(DEMO_INPUTS["tasks"]).parent.name
 
 def demo(*, out: Out = DEFAULT_OUT, options: Options | None = None) -> Result:
     """Audit a small example. Its input files are written to `out/inputs`, to copy the layout from."""
-    with Folder(Path(out), "demo", [], []) as folder:
+    with OutputFolder(Path(out), "demo", [], []) as folder:
         folder.replace({DEMO_INPUTS[kind]: map(json_line, rows) for kind, rows in _example_rows().items()})
     paths = {kind: Path(out, name) for kind, name in DEMO_INPUTS.items()}
     return audit(paths["tasks"], suites=paths["suites"], programs=paths["programs"], out=out, options=options)

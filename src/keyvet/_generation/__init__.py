@@ -3,7 +3,8 @@
 - `inputs` holds an input as a tuple of plain values, and converts it to and from a call's arguments or standard input.
   For standard input, `stdin_inference` works out a `stdin_grammar` from samples.
 - `dictionary` gathers what the known inputs hold at each place, and the constants of the programs.
-- `mutator` makes new inputs from that, with `scalar_mutator` for numbers and texts. `shrinking` makes simpler ones.
+- `input_mutator` makes new inputs from that, with `scalar_mutator` for numbers and texts.
+- `shrinking` makes simpler ones.
 - `features` describes an input or a result as a set of traits, such as "the first argument is an empty list".
 - `selection` chooses the few inputs that become cases.
 - `stable_random` gives the random draws. Their order decides what a seed produces, so a change that adds, removes or

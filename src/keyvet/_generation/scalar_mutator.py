@@ -1,4 +1,4 @@
-"""Random changes to one number or one text. `mutator` applies them inside a whole input."""
+"""Random changes to one number or one text. `input_mutator` applies them inside a whole input."""
 
 import math
 import re

@@ -14,3 +14,6 @@ children in the messages that `wire` lists. Each part below imports only those a
 Every fork pays for what the fork server has imported, so a module that few children need is imported where it is
 used. That cannot be done for keyvet's own modules: a child that is locked down may be unable to read them.
 """
+
+# The file name under which a program is compiled, by which a traceback's frames are known to be the program's.
+PROGRAM_FILE = "<program>"

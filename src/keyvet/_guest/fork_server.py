@@ -49,7 +49,7 @@ ROLES = {
     b"program": functions.serve,
     b"script": script.serve,
     b"suite": suite_child.serve,
-    b"survey": coverage_run.serve,
+    b"coverage": coverage_run.serve,
 }
 # The descriptor of a child's channel to the host.
 CHANNEL = 3

@@ -15,7 +15,7 @@ The servers
 
 Any child of the fork server
     ready, or refused | WHY    Whether it could lock itself down. This comes before it reads any untrusted code.
-    ROLE | JOB                 From the host. The role is `program`, `script`, `survey` or `suite`.
+    ROLE | JOB                 From the host. The role is `program`, `script`, `coverage` or `suite`.
 
 Requests and replies, in either direction between a suite and a program
     ask | OPERATION | TARGET | KEYWORD NAMES | VALUES [| GRAPH]
@@ -30,7 +30,7 @@ loading of the program. Besides requests and a further job, it takes:
 
 A `script` child (`program.script`) says `started`. If the program raises, it sends the head of an error record.
 
-A `survey` child (`program.coverage_run`) says `r` if the program loaded and `n` if not. Then, for each input:
+A `coverage` child (`program.coverage_run`) says `r` if the program loaded and `n` if not. Then, for each input:
     WORD | STEPS | MARKS | VALUE  The word is `r` (returned), `c` (too costly), or `x` (raised, with the class's name).
 
 A `suite` child (`suite.child`) sends requests and replies, and also:

@@ -25,8 +25,8 @@ from collections.abc import Iterable
 
 from keyvet._generation.dictionary import ValueDictionary
 from keyvet._generation.features import FeatureIndex, each_bit
+from keyvet._generation.input_mutator import reordered
 from keyvet._generation.inputs import Origin
-from keyvet._generation.mutator import reordered
 from keyvet._generation.selection import CandidateInput, RiskyFeatures, unsafe_features
 from keyvet._hardening.corpus import SeedCorpus
 from keyvet._hardening.differential import DifferentialTester

@@ -23,8 +23,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from keyvet._generation.features import each_bit
+from keyvet._generation.input_mutator import InputMutator, corners
 from keyvet._generation.inputs import Input, Origin, Values
-from keyvet._generation.mutator import InputMutator, corners
 from keyvet._generation.selection import CandidateInput
 from keyvet._generation.shrinking import simpler
 from keyvet._generation.stable_random import StableRandom

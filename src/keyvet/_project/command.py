@@ -35,7 +35,7 @@ from keyvet._project.summary import (
     summarise_mutants,
     unjudged_row,
 )
-from keyvet._reporting.folder import Folder
+from keyvet._reporting.folder import OutputFolder
 from keyvet._reporting.run_context import Options, Out
 from keyvet._reporting.summary import Result
 from keyvet._reporting.text_files import CHANGES, unified_diff
@@ -79,7 +79,7 @@ def vet_file(
     with ExitStack() as stack:
         folder = None
         if out is not None:
-            folder = stack.enter_context(Folder(Path(out), command, [CHANGES], [tests.path]))
+            folder = stack.enter_context(OutputFolder(Path(out), command, [CHANGES], [tests.path]))
         runner = stack.enter_context(PytestRunner(layout, interpreter, layers, options.limits, options.jobs or cores()))
         review = _FileReview(tests, references, wrong, runner, project)
         review.run(search, options.progress)

@@ -17,8 +17,11 @@ from typing import Any, Self
 from keyvet._core.errors import InputError, KeyvetError
 from keyvet._core.tasks import Row
 from keyvet._datasets.files.spill import SpillFile
+from keyvet._reporting.inferred_manifest import infer_manifest
 from keyvet._reporting.manifest import (
     MANIFEST,
+    OBSERVATIONS,
+    SUMMARY,
     Manifest,
     check_replaceable,
     claim,
@@ -26,9 +29,6 @@ from keyvet._reporting.manifest import (
     encode_manifest,
     read_manifest,
 )
-from keyvet._reporting.manifest import OBSERVATIONS as OBSERVATIONS
-from keyvet._reporting.manifest import SUMMARY as SUMMARY
-from keyvet._reporting.unlisted import infer_manifest
 
 # Where a file is copied before it is replaced, if there is no digest to show that nobody has edited it.
 REPLACED = "replaced"
@@ -80,7 +80,7 @@ def _write_whole(path: Path, pieces: Iterable[bytes]) -> None:
         os.fsync(file.fileno())
 
 
-class Folder:
+class OutputFolder:
     """An output folder, locked for one run of `command`.
 
     It is refused if it holds anything that the command did not write, or if an output would replace an input.
@@ -120,13 +120,13 @@ class Folder:
             path.unlink(missing_ok=True)
         os.close(self._lock)
 
-    def stash(self) -> SpillFile[Any]:
+    def spill_file(self) -> SpillFile[Any]:
         """A temporary file on the folder's own disk, which lasts until the run ends."""
         self._spill_files.append(SpillFile(self.path))
         return self._spill_files[-1]
 
     def spool(self) -> Spool:
-        return Spool(self.stash())
+        return Spool(self.spill_file())
 
     def publish(self, files: dict[str, Iterable[bytes]], summary: Row) -> None:
         """Put the files, every earlier draft and the summary in place."""

@@ -6,10 +6,10 @@ from pathlib import Path
 import msgspec
 
 from keyvet._core.versioned_records import Record, decode_record
-from keyvet._reporting.folder import Folder
+from keyvet._reporting.folder import OutputFolder
 
 
-def write_record(folder: Folder, name: str, record: msgspec.Struct) -> None:
+def write_record(folder: OutputFolder, name: str, record: msgspec.Struct) -> None:
     folder.replace({name: [json.dumps(msgspec.to_builtins(record), indent=2).encode(), b"\n"]})
 
 

@@ -29,12 +29,12 @@ from keyvet._execution.workers.worker import MORE_MEMORY, Batch, Done, Work, Wor
 from keyvet._reporting.assessment import Assessment
 from keyvet._reporting.certificate import Certificate, RecordedInput, RecordedOptions, certified_tasks, describe_input
 from keyvet._reporting.certified_summaries import CertifiedSummary
-from keyvet._reporting.folder import OBSERVATIONS, Folder
+from keyvet._reporting.folder import OutputFolder
 from keyvet._reporting.html.page import render_report
-from keyvet._reporting.manifest import digest_of_file
+from keyvet._reporting.inferred_manifest import DEMO_INPUTS
+from keyvet._reporting.manifest import OBSERVATIONS, digest_of_file
 from keyvet._reporting.summary import DatasetSummary, Result
 from keyvet._reporting.templates import REPORT
-from keyvet._reporting.unlisted import DEMO_INPUTS
 from keyvet._sandbox.isolation import Isolation
 
 Out = str | os.PathLike[str]
@@ -76,7 +76,7 @@ class RunContext:
     def __init__(
         self,
         dataset: Dataset,
-        folder: Folder,
+        folder: OutputFolder,
         backend: Backend,
         config: WorkerConfig,
         options: Options,
@@ -219,7 +219,7 @@ def open_run_on(
     with (
         closing(dataset),
         open_backend(options.ray, Isolation(options.isolation), options.limits) as backend,
-        Folder(Path(out), command, outputs, filter(None, paths.values())) as folder,
+        OutputFolder(Path(out), command, outputs, filter(None, paths.values())) as folder,
     ):
         # Now, since an input may be changed while the run is under way.
         inputs = {kind: describe_input(paths[kind], dataset.digests.get(kind, ""), folder.path) for kind in paths}

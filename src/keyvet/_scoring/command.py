@@ -19,7 +19,8 @@ from keyvet._ladders.ladder import Ladder, LadderIdentity, check_output_folder, 
 from keyvet._ladders.oracle import run_trial
 from keyvet._ladders.runner import LadderRunner
 from keyvet._ladders.toml_file import load_ladder
-from keyvet._reporting.folder import OBSERVATIONS, Folder, Spool, check_folder
+from keyvet._reporting.folder import OutputFolder, Spool, check_folder
+from keyvet._reporting.manifest import OBSERVATIONS
 from keyvet._reporting.run_context import Options, Out, open_run
 from keyvet._reporting.summary import Result
 from keyvet._reporting.templates import REPORT
@@ -90,7 +91,7 @@ def _score_by_rung(ladder: Ladder, source: Rows, out: Path, options: Options) ->
         report_progress(0, len(attempts))
         runner = open_runner()
         trial = run_trial(runner)
-        folder = stack.enter_context(Folder(out, "score", OUTPUTS, inputs))
+        folder = stack.enter_context(OutputFolder(out, "score", OUTPUTS, inputs))
         cache = stack.enter_context(Cache(out / OBSERVATIONS))
         scorer = RungScorer(runner, trial, cache, open_runner)
         rows = folder.spool()
@@ -145,7 +146,7 @@ def _check_dates(task: Task) -> None:
 
 
 def _publish(
-    folder: Folder, scores: Spool, results: ScoreResults, isolation: str, ladder: LadderIdentity | None
+    folder: OutputFolder, scores: Spool, results: ScoreResults, isolation: str, ladder: LadderIdentity | None
 ) -> Row:
     """Write every output file, and give the summary as plain data."""
     summary = results.summarise(isolation, ladder)

@@ -16,7 +16,8 @@ from keyvet._core.tasks import Row
 from keyvet._datasets.files.rows import Rows, path_of
 from keyvet._models.proposers.protocol import Proposer
 from keyvet._models.proposers.recording import EXCHANGES
-from keyvet._reporting.folder import OBSERVATIONS, Folder
+from keyvet._reporting.folder import OutputFolder
+from keyvet._reporting.manifest import OBSERVATIONS
 from keyvet._reporting.run_context import Out
 from keyvet._reporting.summary import Result
 from keyvet._reporting.templates import REPORT
@@ -77,7 +78,7 @@ def study(
     inputs = [files.folder / name for name in files.digests]
     inputs += filter(None, (path_of(replies), path_of(cases)))
     with (
-        Folder(Path(out), "study", [FROZEN, EXCHANGES, IMPORTED, TEXT_REPORT, REPORT], inputs) as folder,
+        OutputFolder(Path(out), "study", [FROZEN, EXCHANGES, IMPORTED, TEXT_REPORT, REPORT], inputs) as folder,
         Cache(folder.path / OBSERVATIONS) as cache,
         Sandbox(layers, Limits()) as sandbox,
     ):
@@ -135,7 +136,7 @@ def _read_new_cases(design: AuthoringDesign, cases: Rows | None) -> str | list[R
     return PinnedFiles(Path()).text(str(path))
 
 
-def _store_imported(folder: Folder, data: bytes) -> None:
+def _store_imported(folder: OutputFolder, data: bytes) -> None:
     path = folder.path / IMPORTED
     is_same_import = path.exists() and path.read_bytes() == data
     if has_replies(folder.path) and not is_same_import:

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from keyvet._core.errors import InputError
-from keyvet._reporting.folder import Folder
+from keyvet._reporting.folder import OutputFolder
 from keyvet._reporting.manifest import digest_of_file
 from keyvet._reporting.records import read_record, write_record
 
@@ -53,7 +53,7 @@ class FrozenStudy(Struct, frozen=True, kw_only=True):
     time: str
 
 
-def freeze(folder: Folder, files: PinnedFiles, has_replies: bool) -> FrozenStudy:
+def freeze(folder: OutputFolder, files: PinnedFiles, has_replies: bool) -> FrozenStudy:
     """Record the digests in a folder. A changed study may replace an earlier one only until there are replies."""
     earlier = _read_frozen(folder.path)
     if earlier and earlier.sha256 == files.digest:

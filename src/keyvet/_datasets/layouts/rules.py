@@ -17,8 +17,8 @@ from keyvet._datasets.layouts.allowances import Allowances, allowances_in
 from keyvet._datasets.layouts.public import Layout
 from keyvet._datasets.rows import fields
 from keyvet._datasets.rows.view import RowView
+from keyvet._languages.python import mbpp_plus
 from keyvet._languages.python.parsing import parse
-from keyvet._languages.python.suites import assertions
 
 MAX_TIME_LIMIT = 600
 
@@ -73,13 +73,13 @@ def _with_assertions(rules: Rules, row: RowView, task: Task) -> Rules:
     if not (assertion and task.entry_point):
         return rules
     reference = task.canonical.source if task.canonical else ""
-    returned = assertions.as_asserted(
+    returned = mbpp_plus.as_asserted(
         rules.returned, f"{assertion}\n{_prompt_assertions(task)}", task.entry_point, reference
     )
-    absolute, relative = assertions.closeness(assertion)
+    absolute, relative = mbpp_plus.closeness(assertion)
     if (absolute or relative) and not task.atol:  # EvalPlus goes by `atol` where there is one
         returned = _with_tolerance(returned, absolute, relative)
-    arguments = assertions.argument_types(assertion, task.entry_point, task.contract)
+    arguments = mbpp_plus.argument_types(assertion, task.entry_point, task.contract)
     return replace(rules, returned=returned, arguments=arguments)
 
 

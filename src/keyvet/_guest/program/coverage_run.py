@@ -1,7 +1,7 @@
 """The child that runs metered programs on many inputs, and says what each run gave and which branches it took.
 
 A run is "costly" if it uses up its step budget, its memory or its stack, or if its result is too large. In a job,
-`fuel` is the step budget of one run, and `patience` is the number of costly runs after which the rest are left out.
+`step_budget` bounds one run, and `patience` is the number of costly runs after which the rest are left out.
 """
 
 import builtins
@@ -57,8 +57,8 @@ def _run_job(wire: Wire, job: dict[str, Any]) -> None:
         setitimer(ITIMER_PROF, job["cpu_seconds"])
         word, value = _outcome(run, marshal.loads(given), job)
         spent = meter.spent()
-        if word == COSTLY or spent >= job["fuel"]:
-            wire.send(COSTLY, b"%d" % job["fuel"], b"", b"")
+        if word == COSTLY or spent >= job["step_budget"]:
+            wire.send(COSTLY, b"%d" % job["step_budget"], b"", b"")
             costly_runs += 1
             if costly_runs == job["patience"]:
                 break
@@ -70,7 +70,7 @@ def _run_job(wire: Wire, job: dict[str, Any]) -> None:
 def _outcome(run: Any, given: Any, job: dict[str, Any]) -> tuple[bytes, bytes]:
     """Run the program on one input. Gives the word for the reply, and the value or the exception's name."""
     try:
-        result = run(given, job["fuel"])
+        result = run(given, job["step_budget"])
         value = codec.dump(codec.Encoder(codec.opaque, job["result_bytes"], share=False).tree(result))
     except (MemoryError, RecursionError, codec.TooBig):
         return COSTLY, b""

@@ -10,7 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-PROGRAM_FILE = "<program>"
+from keyvet._guest import PROGRAM_FILE
+
 MAX_TEXT = 10_000
 # A loaded library's classes may be raised as themselves, but not these, or a program could skip a test.
 FRAMEWORKS = ("unittest", "doctest", "bdb", "pytest", "_pytest", "hypothesis", "keyvet")

@@ -22,7 +22,8 @@ from keyvet._ladders.toml_file import load_ladder
 from keyvet._models.proposers.protocol import Proposer, ProposerError, Request
 from keyvet._models.proposers.recording import EXCHANGES
 from keyvet._models.proposers.session import Budget, BudgetMeter, Exhausted, ProposerSession, recorded_identity
-from keyvet._reporting.folder import OBSERVATIONS, Folder
+from keyvet._reporting.folder import OutputFolder
+from keyvet._reporting.manifest import OBSERVATIONS
 from keyvet._reporting.run_context import Out
 from keyvet._reporting.summary import Result
 
@@ -71,7 +72,7 @@ def loop(
     with ExitStack() as stack:
         runner = stack.enter_context(closing(LadderRunner(with_private(ladder, out), isolation)))
         identity = run_trial(runner).ladder
-        folder = stack.enter_context(Folder(out, "loop", [RUN, ATTEMPTS, EXCHANGES, ADVICE], []))
+        folder = stack.enter_context(OutputFolder(out, "loop", [RUN, ATTEMPTS, EXCHANGES, ADVICE], []))
         cache = stack.enter_context(Cache(out / OBSERVATIONS))
         prompt_digest = hashlib.sha256(prompt.encode(errors="surrogatepass")).hexdigest()
         run = begin_run(folder, LoopRun(ladder=identity.sha256, prompt=prompt_digest, model=proposer_identity))

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from keyvet._core.errors import InputError
 from keyvet._models.proposers.recording import EXCHANGES
-from keyvet._reporting.folder import SUMMARY, Folder, check_folder
+from keyvet._reporting.folder import OutputFolder, check_folder
+from keyvet._reporting.manifest import SUMMARY
 from keyvet._reporting.records import read_record, write_record
 
 FORMAT_VERSION = 1
@@ -48,7 +49,7 @@ def check_loop_folder(out: Path) -> None:
         raise InputError(f"{out}: its {RUN} is gone, so the loop there cannot be resumed; choose another --out")
 
 
-def begin_run(folder: Folder, run: LoopRun) -> LoopRun:
+def begin_run(folder: OutputFolder, run: LoopRun) -> LoopRun:
     """Resume the folder's last run if it matches this one, or else set it aside. Gives the run that is now recorded."""
     last = _read_run(folder.path)
     if last is not None:
@@ -64,7 +65,7 @@ def begin_run(folder: Folder, run: LoopRun) -> LoopRun:
     return run
 
 
-def finish_run(folder: Folder, run: LoopRun, answered_as: list[str]) -> LoopRun:
+def finish_run(folder: OutputFolder, run: LoopRun, answered_as: list[str]) -> LoopRun:
     """Record the run as finished. A model that now answers under another name counts as changed."""
     changed = run.changed
     if changed and run.answered_as and answered_as and run.answered_as != answered_as:

@@ -13,7 +13,7 @@ from keyvet._ladders.loop.history import ACCEPTED_FOLDER
 from keyvet._ladders.loop.judging import JudgedReply
 from keyvet._models.proposers.recording import Exchange
 from keyvet._models.proposers.session import Spending, tokens_in
-from keyvet._reporting.folder import Folder
+from keyvet._reporting.folder import OutputFolder
 from keyvet._reporting.summary import Summary
 from keyvet._reporting.text import plain_text
 
@@ -116,7 +116,7 @@ class LoopSummary(Summary, kw_only=True):
 class LoopResults:
     """The results of a loop so far. An accepted candidate is written to the folder at once."""
 
-    def __init__(self, ladder: Ladder, identity: LadderIdentity, folder: Folder) -> None:
+    def __init__(self, ladder: Ladder, identity: LadderIdentity, folder: OutputFolder) -> None:
         self.rows = folder.spool()
         self.outcomes = dict.fromkeys(OUTCOMES, 0)
         self.funnel = {name: FunnelRow(name) for name in (READING, *(rung.name for rung in ladder.rungs))}

@@ -11,8 +11,8 @@ import ast
 import marshal
 from typing import Any, NamedTuple
 
+from keyvet._guest import PROGRAM_FILE
 from keyvet._guest.program import meter
-from keyvet._guest.values.errors import PROGRAM_FILE
 from keyvet._languages.python.parsing import compile_strictly, parse_strictly
 from keyvet._languages.python.syntax import called_name
 

@@ -26,7 +26,7 @@ from types import ModuleType
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keyvet._guest.values.errors import PROGRAM_FILE
+from keyvet._guest import PROGRAM_FILE
 from keyvet._languages.python.parsing import compile_strictly, describe_syntax_error, parse_strictly
 from keyvet._languages.python.syntax import binds, is_inert, is_literal, is_main_guard, literal, nodes_within, walk
 

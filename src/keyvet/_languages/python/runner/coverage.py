@@ -114,7 +114,7 @@ class CoverageRunner:
             "marks": compiled.marks,
             "entry_point": program.entry_point,
             "inputs": list(inputs),
-            "fuel": step_budget,
+            "step_budget": step_budget,
             "patience": patience,
             "packages": analysis.packages,
             "cpu_seconds": seconds,
@@ -123,7 +123,7 @@ class CoverageRunner:
             "random_seed": 0 if "random" in program.source else None,
         }
         child = self._child_for(child_key, needs_extras(original))
-        child.send(b"survey\n" + dumps(job))
+        child.send(b"coverage\n" + dumps(job))
         replies: list[CoverageResult] = []
         is_loaded = False
         try:

@@ -9,7 +9,7 @@
    `skips` where the program could have a test skipped.
 5. `as_data` turns a suite that only compares literal calls with literals into data, which needs no process of its own.
 6. `sharing` lists what any other suite shares with the program, and `shared_process` says if that needs one process.
-7. `tables` finds the rows of loops and of `parametrize`, so that each row can be judged and repaired alone.
+7. `rows` finds the rows of loops and of `parametrize`, which `tables` reads, so that each can be repaired alone.
 
 Two texts are made from a plan when they are needed. `instrument` writes the suite that the sandbox runs, which reports
 each step. `without_program` writes the part that runs the same for every program, to show whether the suite itself is

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from keyvet._generation.dictionary import ValueDictionary
 from keyvet._generation.features import FeatureIndex
+from keyvet._generation.input_mutator import InputMutator
 from keyvet._generation.inputs import CallFormat, Origin
-from keyvet._generation.mutator import InputMutator
 from keyvet._generation.shrinking import simpler
 from keyvet._generation.stable_random import StableRandom
 from keyvet._languages.python.programs.inspection import constants_in
