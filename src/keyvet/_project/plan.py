@@ -6,7 +6,7 @@ pytest runs the file as it is, so only the plan's cases, rows and claims are use
 import ast
 import builtins
 
-from keyvet._languages.python.parsing import Function, parse, parse_strictly
+from keyvet._languages.python.parsing import Function, first_line, parse, parse_strictly
 from keyvet._languages.python.prompt import PromptCode
 from keyvet._languages.python.suites.binding import Binding
 from keyvet._languages.python.suites.flow import Flow
@@ -55,12 +55,7 @@ def plan_in_project(text: str, packages: set[str]) -> PythonPlan:
 
 def functions_in(plan: PythonPlan) -> dict[int, PythonStep]:
     """The file's functions by their first lines, which is how their code objects identify them."""
-    return {first_line_of(step.node): step for step in plan.steps if isinstance(step.node, Function)}
-
-
-def first_line_of(statement: ast.stmt) -> int:
-    """The first line of a statement, counting its decorators."""
-    return min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+    return {first_line(step.node): step for step in plan.steps if isinstance(step.node, Function)}
 
 
 def last_line_of(statement: ast.stmt) -> int:

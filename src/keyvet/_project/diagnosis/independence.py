@@ -10,11 +10,10 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from keyvet._languages.python.parsing import Definition, Function, parse
+from keyvet._languages.python.parsing import Definition, Function, first_line, parse
 from keyvet._languages.python.programs.fingerprint import fingerprint_of
 from keyvet._languages.python.syntax import binds, bound_by, dotted_name, header, is_inert, names_in, walk
 from keyvet._project.discovery.layout import top_package
-from keyvet._project.plan import first_line_of
 
 # In nodes. Two authors may well write the same thing, if it is smaller than this.
 MIN_COPIED_NODES = 8
@@ -61,7 +60,7 @@ def _statements_used(tree: ast.Module, entered: Collection[int]) -> list[ast.stm
     ]
     if not entered:
         return [*functions, *unread]
-    used: list[ast.stmt] = [function for function in functions if first_line_of(function) in entered]
+    used: list[ast.stmt] = [function for function in functions if first_line(function) in entered]
     for statement in used:  # which grows as it goes
         names = names_in(statement) | {node.attr for node in walk(statement) if isinstance(node, ast.Attribute)}
         read = [each for each in unread if not names.isdisjoint(binds(each))]

@@ -3,9 +3,10 @@
 import ast
 
 from keyvet._core.edits import Edit
+from keyvet._languages.python.parsing import first_line
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.syntax import is_inert
-from keyvet._project.plan import first_line_of, last_line_of
+from keyvet._project.plan import last_line_of
 
 IMPORT_REASON = "import"
 
@@ -22,7 +23,7 @@ def ensure_imported(plan: PythonPlan, module: str) -> tuple[str, list[Edit]]:
 def import_edit(plan: PythonPlan, statement: str) -> Edit:
     """The edit that adds an import. It goes after the file's leading imports, which may have set the path."""
     leading = _leading_imports(plan)
-    line = last_line_of(leading[-1]) + 1 if leading else first_line_of(plan.tree.body[0])
+    line = last_line_of(leading[-1]) + 1 if leading else first_line(plan.tree.body[0])
     start = plan.source.line_start(line)
     return Edit(start, start, statement + plan.source.newline, IMPORT_REASON)
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from keyvet._core.edits import Edit
-from keyvet._languages.python.parsing import Function
+from keyvet._languages.python.parsing import Function, first_line
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.rows import PythonRow
 from keyvet._languages.python.suites.steps import PythonStep
@@ -18,7 +18,7 @@ from keyvet._languages.python.syntax import called_name, is_inert, last_part, wa
 from keyvet._project.assertions import AssertionExplainer
 from keyvet._project.edits.imports import ensure_imported
 from keyvet._project.findings import HEADLINES, FindingKind, ProjectFinding, Remedy
-from keyvet._project.plan import first_line_of, functions_in, indent_at, last_line_of
+from keyvet._project.plan import functions_in, indent_at, last_line_of
 from keyvet._project.running.reports import ReferenceRuns, ShownValue, TestOutcome, TestRun
 
 REASON = "marked"
@@ -140,7 +140,7 @@ def mark_function(
     A unittest file must go on running without pytest, so there a test that may pass can only be skipped.
     """
     source = plan.source
-    line = first_line_of(function)
+    line = first_line(function)
     if is_unittest and not may_pass:
         name, imports = ensure_imported(plan, "unittest")
         mark = f"{name}.expectedFailure  # {_escaped(reason)}"
@@ -200,7 +200,7 @@ def mark_parameters(
     body = function.body
     if len(body) > 1 and is_inert(body[0]):  # the docstring stays first
         body = body[1:]
-    line = first_line_of(body[0])
+    line = first_line(body[0])
     outer, inner = indent_at(plan, function.lineno), indent_at(plan, line)
     if not 0 < len(condition) <= MAX_CONDITION_CHARACTERS or inner == outer:
         return []

@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from keyvet._core.edits import Edit
-from keyvet._languages.python.parsing import Function, parse
+from keyvet._languages.python.parsing import Function, first_line, parse
 from keyvet._languages.python.programs.mutations import mutations_of
 from keyvet._languages.python.suites.source import Source
 from keyvet._languages.python.syntax import blocks, called_name, dotted_name, is_main_guard, is_output, last_part, walk
 from keyvet._project.mutation.rebinding import Rebinding, RebindingFinder
-from keyvet._project.plan import first_line_of, last_line_of, parse_expression
+from keyvet._project.plan import last_line_of, parse_expression
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _LOGGING = re.compile(r"(^|\.)_?(log|logger|logging)\.|(^|\.)warn$", re.IGNORECASE)
@@ -101,10 +101,10 @@ def _statement_lines(statements: list[ast.stmt]) -> dict[int, list[int]]:
     """
     by_line: dict[int, list[int]] = {}
     for statement in statements:
-        first = first_line_of(statement)
+        first = first_line(statement)
         lines = set(range(first, last_line_of(statement) + 1))
         for block in blocks(statement):
-            lines -= set(range(first_line_of(block[0]), last_line_of(block[-1]) + 1))
+            lines -= set(range(first_line(block[0]), last_line_of(block[-1]) + 1))
         lines.add(first)
         for line in sorted(lines):
             by_line[line] = sorted(lines.union(by_line.get(line, ())))

@@ -9,7 +9,7 @@ from itertools import count
 from typing import NamedTuple
 
 from keyvet._core.edits import Edit
-from keyvet._languages.python.parsing import Definition
+from keyvet._languages.python.parsing import Definition, first_line
 from keyvet._languages.python.repair.rewriting import tolerance_for
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.syntax import binds, bound_by, called_name, is_main_guard, last_part, literal, walk
@@ -19,7 +19,7 @@ from keyvet._project.edits.imports import ensure_imported, import_edit
 from keyvet._project.edits.values import is_round, quote_of
 from keyvet._project.guest.new_cases.evaluation import AWAITED
 from keyvet._project.new_cases.candidates import CandidateCase
-from keyvet._project.plan import first_line_of, indent_at, parse_expression, parse_module
+from keyvet._project.plan import indent_at, parse_expression, parse_module
 from keyvet._project.running.reports import CallOutcome
 
 REASON = "added"
@@ -179,7 +179,7 @@ class CaseWriter:
         source = self._plan.source
         last = self._plan.tree.body[-1]
         if is_main_guard(last):
-            line = first_line_of(last)
+            line = first_line(last)
             while line > 1 and source.lines[line - 2].startswith("#"):
                 line -= 1
             position = source.line_start(line)

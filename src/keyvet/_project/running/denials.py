@@ -17,12 +17,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from keyvet._core.errors import InputError
-from keyvet._languages.python.parsing import Definition
+from keyvet._languages.python.parsing import Definition, first_line
 from keyvet._project.discovery.files import read_file
 from keyvet._project.discovery.interpreter import Interpreter, installed_file
 from keyvet._project.discovery.layout import ProjectLayout
 from keyvet._project.guest.job import COLLECTION
-from keyvet._project.plan import first_line_of, last_line_of, parse_module
+from keyvet._project.plan import last_line_of, parse_module
 from keyvet._project.running.reports import AccessAttempt, TestRun
 
 # Every copy of a file sets its times, which matters only to code that looks at them.
@@ -148,7 +148,7 @@ class SandboxDenials:
             trees = {path: parse_module(text) for path, text in self._texts_with(attempt.file).items()}
             names = _names_depending_on(attempt, trees)
             functions = (node for node in ast.walk(trees[self._layout.tests]) if isinstance(node, Definition))
-            self._reach[attempt] = {first_line_of(function) for function in functions if _names_used(function) & names}
+            self._reach[attempt] = {first_line(function) for function in functions if _names_used(function) & names}
         return self._reach[attempt]
 
     def _texts_with(self, file: str) -> Mapping[Path, str]:
@@ -175,7 +175,7 @@ def _names_depending_on(attempt: AccessAttempt, trees: Mapping[Path, ast.Module]
     names: set[str] = set()
     if Path(attempt.file) in trees:
         for statement in trees[Path(attempt.file)].body:
-            if first_line_of(statement) <= attempt.line <= last_line_of(statement):
+            if first_line(statement) <= attempt.line <= last_line_of(statement):
                 names |= _names_bound(statement)
     statements = [(_names_used(each), _names_bound(each)) for tree in trees.values() for each in tree.body]
     while True:
