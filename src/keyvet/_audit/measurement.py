@@ -31,7 +31,7 @@ _YIELD = "yield"
 
 
 class Treatment(StrEnum):
-    """What could be done with a suite before it is used. The audit writes the suites of the last."""
+    """A way to prepare a suite before it is used. The suites that the audit writes are those of the last member."""
 
     AS_WRITTEN = "as_written"
     # Kept only if the first trusted program passes it.

@@ -28,7 +28,7 @@ class AuditResults:
         self._spools = {name: context.folder.spool() for name in (SUITES, CHANGES, QUESTIONS, PANELS)}
         # The columns to change in the user's own data, by the place of their row.
         self._changed_columns = context.folder.spill_file()
-        # For each task that has suites still to come: its row so far, and how many they are.
+        # For each task that has suites still to come: its row so far, and the number of those suites.
         self._open: dict[str, tuple[PanelRow, int]] = {}
 
         self.data_name = data_name(self._dataset.document)

@@ -46,7 +46,7 @@ def why_task_may_allow(finding: Finding, task_text: str, is_stdin: bool) -> str 
     if finding.diagnosis is not Diagnosis.WRONG_VALUE:
         return None
     sentences = " ".join(task_text.split())
-    # What "any case" or "any order" allows is narrower than another answer.
+    # "Any case" and "any order" allow another form of the same answer, not a different answer.
     if _SEVERAL_ANSWERS.search(_ANY_FORM.sub("", sentences)) and not _is_yes_or_no(finding):
         return "the task allows several answers, and has no checker"
     if _ANY_ORDER.search(sentences) and _would_pass(finding, _REORDERED, is_stdin):

@@ -28,7 +28,7 @@ MAX_TRIED = 48
 MAX_WITNESSES = 12
 # The sound cases of a table that are put to an attempt besides those in dispute, to tell it from one that fails all.
 MAX_CONTROLS = 6
-# Of the attempts on each side, this many are named in the evidence.
+# How many attempts on each side the evidence names.
 MAX_NAMED = 3
 
 

@@ -312,7 +312,7 @@ class _Repair:
                 finding.why = "the task's checker refuses the expected output"
 
     def _removals_for(self, case: Step) -> list[_Removal]:
-        """What must go for the turns of a case that are faulty and cannot be given a new value."""
+        """The removals needed for those turns of a case that are faulty and cannot be given a new value."""
         turns = self._turns[case]
         faulty = [turn for turn in turns if turn.diagnosis is not Diagnosis.SOUND and turn not in self._value_edits]
         if not faulty:

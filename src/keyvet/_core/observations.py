@@ -24,7 +24,7 @@ class OutcomeKind(StrEnum):
     SYNTAX_ERROR = "syntax_error"
 
 
-# For code that runs at each call: in Python 3.11 a member takes several times as long to reach through its class.
+# Aliases for code that runs at each call. Python 3.11 takes several times as long to look a member up on its enum.
 RETURNED, TIMEOUT = OutcomeKind.RETURNED, OutcomeKind.TIMEOUT
 # The kinds after which a program can be asked more.
 ANSWERS = (OutcomeKind.RETURNED, OutcomeKind.RAISED)

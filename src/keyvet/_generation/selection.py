@@ -33,7 +33,7 @@ FEATURE_WORTH = (40, 10, 3, 1)
 EXAMPLE_WORTH = MUTANT_WORTH[0]
 # A case of this many characters must be worth twice what a very short one is.
 DOUBLING_CHARACTERS = 200
-# What is left of the worth of an input that nobody wrote, and of one that is risky.
+# The share of its worth that an input keeps if the search proposed it, and if it is risky.
 PROPOSED_SHARE = 0.7
 RISKY_SHARE = 0.1
 # In filling the room that is left, a path gets this many pooled inputs for each other one.
@@ -187,7 +187,7 @@ def _worth(candidate: CandidateInput, cover: _Cover, risky: RiskyFeatures) -> fl
 
 
 def _shortlist(candidates: list[CandidateInput], risky: RiskyFeatures) -> set[CandidateInput]:
-    """Those that somebody wrote, and the shortest few that cover each thing. Weighing the rest would be wasted."""
+    """The candidates worth weighing: the inputs that somebody wrote, and the shortest few that cover each thing."""
     shortlist = {each for each in candidates if each.input.origin is not Origin.PROPOSED}
     cover = _Cover()
     risky_bits = risky.all

@@ -111,7 +111,10 @@ class _GrammarSearch:
         self._tries_left = MAX_TRIES
 
     def grammars(self) -> Iterator[Parts]:
-        """Those that read the start of every sample. The smallest come first, lest one wrong start use up the tries."""
+        """The grammars that read the start of every sample.
+
+        The smallest come first, so that one wrong start cannot use up all the tries.
+        """
         for size in range(1, MAX_PARTS + 1):
             for parts in self._grow((), self._starts, depth=0, room=size):
                 if _size(parts) == size:

@@ -39,13 +39,13 @@ class SeedCorpus:
     # The usable suites, as the whole panel repaired them.
     repaired: list[Plan]
     inputs: list[Input] = field(default_factory=list)
-    # Those that the whole panel vetted, with the first member's result. The rest only that member vouches for.
+    # The inputs that the whole panel vetted, with the first member's result. Only that member confirms the others.
     vetted: dict[Input, bytes] = field(default_factory=dict)
     # The exceptions that the task's text names and a vetted case expects.
     errors: set[bytes] = field(default_factory=set)
     # The repaired suites that make more than plain calls: they use objects, other functions or printed text.
     beyond_plain_calls: list[Plan] = field(default_factory=list)
-    # Those with a case that a new one cannot say again, such as a check of a type.
+    # The repaired suites with a check that a new case cannot express, such as a check of a type.
     checking_more: set[Plan] = field(default_factory=set)
     # For each repaired suite, the inputs whose results it names.
     stated_inputs: dict[Plan, set[Input]] = field(default_factory=dict)

@@ -119,7 +119,7 @@ class DifferentialTester:
         return candidates
 
     def valid_among(self, inputs: list[Input]) -> list[Input]:
-        """Those that the task's contract and validator allow."""
+        """The inputs that the task's contract and validator allow."""
         if self._contract and inputs:
             replies = self._run(self._contract, inputs, MIN_STEP_BUDGET)
             if all(

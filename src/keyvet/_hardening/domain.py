@@ -87,7 +87,7 @@ class InputDomain:
         return RiskyFeatures(remote, unsafe=self.features.lucky | disputed | slow)
 
     def lucky_among(self, candidates: list[CandidateInput]) -> set[CandidateInput]:
-        """Those on which the correct programs return different results once the input's lists are reordered."""
+        """The candidates on which the correct programs' results differ once the input's lists are reordered."""
         originals = {}
         for candidate in candidates:
             for values in reordered(candidate.input.values or ()):

@@ -73,7 +73,7 @@ class Freezer:
         return [program for program, verdict in zip(self.wrong, verdicts, strict=True) if verdict is not Verdict.FAIL]
 
     def _stable_cases(self, chosen: list[CandidateInput]) -> list[CandidateInput]:
-        """Those whose result is the same on other dates, with sets in another order and with other luck."""
+        """The cases whose result does not depend on the date, on the order of sets or on chance."""
         if self.panel.has_unmovable_clock:
             return []
         draft = self.corpus.write(chosen)

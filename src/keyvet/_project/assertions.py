@@ -32,7 +32,7 @@ from keyvet._project.guest.values import literal_of
 from keyvet._project.plan import last_line_of, parse_expression
 from keyvet._project.running.reports import Failure, ShownValue, TestRun
 
-# Of two long values, this much is shown of what they have in common before they differ.
+# How much of the common prefix of two long values is shown before their first difference.
 MAX_IN_COMMON = 40
 # How an expectation starts if it is of an exception.
 EXPECTS_ERROR = "it to raise"

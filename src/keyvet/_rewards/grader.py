@@ -33,7 +33,7 @@ from keyvet._sandbox.sandbox import choose_layers
 MAX_REPLIES_AT_ONCE = 8
 # Far more than a model writes at once. Picking a program out of text is not sandboxed, so its cost must be bounded.
 MAX_REPLY_CHARACTERS = 1 << 20
-# For one reply by itself, each on a new worker.
+# How many times a reply is tried by itself, each time on a new worker.
 MAX_ATTEMPTS = 2
 _TOO_LONG = Grade(0.0, Verdict.FAIL.value, Reason.OVERSIZED.value, "the reply has over a million characters")
 

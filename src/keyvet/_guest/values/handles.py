@@ -60,7 +60,7 @@ class ClassDescription(NamedTuple):
     base: str | None
     # The special methods that it has, and the methods of that built-in type which it overrides.
     overrides: list[str]
-    # Those of a data class, or of a named tuple.
+    # The names of its fields, if it is a data class or a named tuple.
     fields: list[str]
     # The module and name of the nearest class that the other side may have too.
     ancestor: list[str] | None

@@ -48,7 +48,7 @@ def loop(
     isolation: str = "auto",
     progress: Callable[[int, int], object] | None = None,
 ) -> Result:
-    """Ask for candidates, feeding back why each fell, until `accept` distinct ones pass the ladder.
+    """Ask for candidates, feeding back why each failed, until `accept` distinct ones pass the ladder.
 
     It also ends when the budget does, and after `patience` attempts in a row with nothing new. A run into the same
     folder resumes. `adviser` reviews each candidate, and has no say. `progress` is called with the number of attempts

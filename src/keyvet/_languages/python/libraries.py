@@ -46,7 +46,7 @@ def _install_stamp(package: str) -> float | None:
 
 
 def not_installed(modules: Iterable[str]) -> list[str]:
-    """Those of the modules that a program could not import, in alphabetical order."""
+    """The given modules that a program could not import, in alphabetical order."""
     third_party = sorted(set(modules) - sys.stdlib_module_names - {MODULE_NAME})
     return [name for name in third_party if _install_stamp(name) is None]
 

@@ -1,6 +1,6 @@
 """Find, for each form of task, a presentation in which a plainly right program scores above a plainly wrong one.
 
-Nothing says how a function wants its key laid out or its reply dressed, so the presentations are tried in turn, the
+Nothing says which layout of key or style of reply a function expects, so the presentations are tried in turn, the
 likeliest first. The first that tells the two programs apart settles that form, and its two scores set the scale for
 the other programs. It also settles the style of reply for the other forms, since a function reads replies in one way
 whatever the key.

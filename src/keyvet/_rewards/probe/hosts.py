@@ -44,7 +44,7 @@ class RewardSignature(NamedTuple):
 
     names: list[str]
     required: list[str]
-    # Those whose default is a number or a word, so that they hold no key.
+    # The parameters whose default is a number or a word, and which therefore do not take the answer key.
     settings: list[str]
     positional_only: list[str]
     takes_any_keyword: bool

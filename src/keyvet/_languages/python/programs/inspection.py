@@ -24,7 +24,7 @@ class Parameters:
 
     @classmethod
     def of_entry_point(cls, task: Task, reference: str) -> "Parameters":
-        """Those of a task's entry point, from its prompt or else from its reference."""
+        """The parameters of a task's entry point, from its prompt or else from its reference."""
         return cls(entry_point_parameters(task, reference))
 
     @classmethod

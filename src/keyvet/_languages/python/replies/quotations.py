@@ -58,7 +58,7 @@ _EXIT_ON_SAME_LINE = re.compile(r"(?<=:)(?=return|raise|break|continue)")
 
 
 def quotations(listings: list[Listing], places: Sequence[int], name: str | None = None) -> set[int]:
-    """Those of `places` that quote an earlier one of them. With a `name`, only its definitions are compared."""
+    """The `places` that quote an earlier one. With a `name`, only its definitions are compared."""
     parts = {at: _definitions(listings[at], name) for at in [*places[:1], *places[-MAX_COMPARED:]]}
     rows = {at: _comparable_lines(statements) for at, statements in parts.items()}
     found = set[int]()

@@ -188,7 +188,7 @@ def find_sharing(
 
 
 def _classes_among(names: set[str], task: Task) -> set[str]:
-    """Those of the program's names that are classes, as the task defines them or else by their capital letters."""
+    """The program's names that are classes, as the task defines them or else by their capital letters."""
     definitions = _task_definitions(task)
     classes = {name for each in definitions for name in each.classes}
     functions = {name for each in definitions for name in each.functions}
