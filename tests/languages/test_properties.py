@@ -134,7 +134,8 @@ def test_listed_edits_give_the_repaired_suite_and_a_second_audit_changes_nothing
             test = test[: edit["start"]] + edit["new"] + test[edit["end"] :]
         assert test == row["test"]
         assert (again["edits"], again["status"]) == ([], row["status"])
-        exec(f"def f(x): return x * 2\n{test}\nglobals().get('test_a', int)()", {})
+        if row["cases"]:  # a text with no case is left as it came, whatever its statements do
+            exec(f"def f(x): return x * 2\n{test}\nglobals().get('test_a', int)()", {})
 
 
 BODIES = ["x", "x * 2", "[x]", "x.pop()", "(y for y in x)", "not x", "{x}", "1 / x", "None", "sorted(x)", "f(x)", "g"]

@@ -63,4 +63,4 @@ def test_no_case_is_offered_while_test_and_code_disagree(tmp_path):
     project = Project(tmp_path, {TESTS: WEAK, MODULE: SLUG.replace(".lower()", "")})
     summary = project.harden(write=True)
     assert (kinds(summary), project.read()) == ([(5, "disagreement")], WEAK.encode())
-    assert summary["notes"] == ["no case is offered while test and code disagree, since it could fix a bug in place"]
+    assert summary["notes"] == ["no case is offered while test and code disagree, since it could come to expect a bug"]

@@ -26,8 +26,8 @@ _SHORTFALLS = {
     Status.UNPROVEN: "could not be checked",
     Status.UNUSABLE: "no case is left",
     Status.WEAK: "a program that always gives one answer passes",
-    Status.CONSENSUS: "no trusted program backs them",
-    Status.PROVISIONAL: "one trusted program confirms them, or the panel contradicts the task's text",
+    Status.CONSENSUS: "backed by no trusted program",
+    Status.PROVISIONAL: "confirmed by one trusted program only, or by a panel that contradicts the task's text",
 }
 
 
@@ -37,7 +37,7 @@ def run_text(isolation: str, processes: int, shared_process: int) -> str:
     if processes:
         text += f"{processes:,} sandboxed processes"
     else:
-        text += "nothing to run: all was stored"
+        text += "nothing to run"
     if shared_process:
         text += f"; {shared_process:,} with a shared process"
     return text
@@ -121,6 +121,8 @@ def step_if_mostly_unproven(summary: CertifiedSummary, out: Path) -> str | None:
         return None
     if summary.split.unlabelled and not summary.settings.consensus and not summary.split.panel:
         return "run again with --consensus, so that unlabelled programs that agree can stand in for trusted ones."
+    if not summary.split.panel and not summary.split.unlabelled and not summary.tasks_with_notes:
+        return "give correct programs with --programs, or unlabelled ones with --programs and --consensus."
     return f"read `why` in {out / SUITES}, which says what stopped each unproven suite."
 
 

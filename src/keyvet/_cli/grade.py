@@ -64,7 +64,7 @@ def _cautions(summary: GradeSummary) -> Iterator[str]:
         yield f"Only --shared-process can judge a suite of {tasks_text(summary.tasks_needing_shared_process)}."
     if summary.tasks_whose_reference_fails:
         failing = tasks_text(summary.tasks_whose_reference_fails)
-        yield f"The reference fails a suite of {failing}, so right programs may fail too."
+        yield f"In {failing}, the reference fails a suite, so right programs may fail too."
     if summary.tasks_passed_by_an_empty_reply:
         passed = tasks_text(summary.tasks_passed_by_an_empty_reply)
         yield f"An empty reply passes {passed}. The prompt may hold the answer."

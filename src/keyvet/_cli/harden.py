@@ -79,9 +79,9 @@ def _show_gains(screen: Screen, summary: HardenSummary) -> None:
         screen.print(f"Of {mutants}: pooled {rate_text(pooled)}, hardened {rate_text(hardened)}")
     gain = summary.gain
     if gain.gone is not None and gain.apparent is not None:
-        gone = percent(gain.gone) if gain.gone > 0 else "none"
+        kept = f"{percent(gain.gone)} of that is lost" if gain.gone > 0 else "all of that is kept"
         apparent = f"{gain.apparent * 100:.1f} points of catch"
-        screen.print(f"One reference gains {apparent}; with the panel, {gone} of it is gone.")
+        screen.print(f"One reference gains {apparent}; with the whole panel, {kept}.")
 
 
 def _count_questions(summary: HardenSummary) -> int:

@@ -196,7 +196,7 @@ class _FileReview:
 
     def _harden(self, audit: SuiteAudit, analysis: MutationAnalysis, search: SearchSettings) -> None:
         if any(finding.shown_kind is FindingKind.DISAGREEMENT for finding in audit.findings):
-            self._notes.append("no case is offered while test and code disagree, since it could fix a bug in place")
+            self._notes.append("no case is offered while test and code disagree, since it could come to expect a bug")
             return
         hardener = FileHardener(self._runner, audit, analysis)
         hardener.add_cases(search)

@@ -17,7 +17,7 @@ from keyvet._datasets.layouts.allowances import Allowances, allowances_in
 from keyvet._datasets.layouts.public import Layout
 from keyvet._datasets.rows import fields
 from keyvet._datasets.rows.view import RowView
-from keyvet._languages.python import mbpp_plus
+from keyvet._languages.python import asserted_types
 from keyvet._languages.python.parsing import parse
 
 MAX_TIME_LIMIT = 600
@@ -73,13 +73,13 @@ def _with_assertions(rules: Rules, row: RowView, task: Task) -> Rules:
     if not (assertion and task.entry_point):
         return rules
     reference = task.canonical.source if task.canonical else ""
-    returned = mbpp_plus.as_asserted(
+    returned = asserted_types.as_asserted(
         rules.returned, f"{assertion}\n{_prompt_assertions(task)}", task.entry_point, reference
     )
-    absolute, relative = mbpp_plus.closeness(assertion)
+    absolute, relative = asserted_types.closeness(assertion)
     if (absolute or relative) and not task.atol:  # EvalPlus goes by `atol` where there is one
         returned = _with_tolerance(returned, absolute, relative)
-    arguments = mbpp_plus.argument_types(assertion, task.entry_point, task.contract)
+    arguments = asserted_types.argument_types(assertion, task.entry_point, task.contract)
     return replace(rules, returned=returned, arguments=arguments)
 
 

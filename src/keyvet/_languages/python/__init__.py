@@ -4,6 +4,7 @@
 programs, `replies/` finds them in a model's reply, `suites/` reads a suite into a plan, `repair/` edits a suite,
 `new_cases/` adds to one, and `runner/` talks to the sandbox.
 
-Of the other files, `prompt`, `examples`, `annotations`, `entry_point`, `libraries` and `mbpp_plus` read what a task
-says, and `parsing`, `syntax` and `values` are tools for all. Only this package and project mode handle syntax trees.
+Of the other files, `prompt`, `examples`, `annotations`, `entry_point`, `libraries` and `asserted_types` read what a
+task says, and `parsing`, `syntax` and `values` are tools for all. Only this package and project mode handle syntax
+trees.
 """
