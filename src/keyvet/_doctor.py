@@ -1,4 +1,4 @@
-"""`keyvet doctor`: which layers of isolation work here, found by using them."""
+"""`keyvet doctor`: which layers of isolation and which languages work here, found by using them."""
 
 import os
 import platform
@@ -10,14 +10,20 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from keyvet._core.errors import SandboxError
+from keyvet._core.cache import Cache
+from keyvet._core.errors import SandboxError, Unavailable
 from keyvet._core.limits import Limits, in_bytes
+from keyvet._core.tasks import PYTHON_NAME
 from keyvet._languages.python.runner import encoding, requests
 from keyvet._languages.python.runner.messages import program_job
 from keyvet._languages.python.runner.session import parse_reply
+from keyvet._languages.registry import Languages
+from keyvet._languages.toolchains.definitions import read_toolchains
+from keyvet._languages.toolchains.installation import version_of
+from keyvet._languages.toolchains.running import why_toolchain_fails
 from keyvet._sandbox.child import ChildStopped, TimeBudget
 from keyvet._sandbox.isolation import Layers, find_bubblewrap
-from keyvet._sandbox.sandbox import Sandbox, why_unusable
+from keyvet._sandbox.sandbox import Sandbox, layers_named, why_unusable
 from keyvet._version import __version__
 
 PROBE_SECONDS = 30
@@ -45,7 +51,7 @@ PROBED = {
 
 
 class LayerCheck(Struct):
-    """Whether a layer of isolation works. `detail` says what showed that, or what went wrong."""
+    """Whether a layer of isolation, or a language, works. `detail` says what showed that, or what went wrong."""
 
     works: bool
     detail: str
@@ -60,10 +66,15 @@ class DoctorReport(Struct):
     root: bool
     layers: dict[str, LayerCheck]
     isolation: str | None
+    languages: dict[str, LayerCheck]
 
 
-def doctor() -> dict[str, Any]:
-    """Try each layer of isolation. `isolation` is what a run would use by default: None if it would refuse."""
+def doctor(toolchains: str | os.PathLike[str] | None = None) -> dict[str, Any]:
+    """Try each layer of isolation, and each language, with any that the file `toolchains` adds.
+
+    `isolation` is what a run would use by default: None if it would refuse.
+    """
+    languages = Languages(read_toolchains(Path(toolchains)) if toolchains else ())
     limits = Limits()
     why_not_locked = why_unusable(Layers(locked=True), limits)
     layers = _check_kernel_layers(why_not_locked, limits)
@@ -81,9 +92,23 @@ def doctor() -> dict[str, Any]:
         root=os.geteuid() == 0,
         layers=layers,
         isolation=isolation,
+        languages=_check_languages(languages, isolation),
     )
     plain: dict[str, Any] = msgspec.to_builtins(report)
     return plain
+
+
+def _check_languages(languages: Languages, isolation: str | None) -> dict[str, LayerCheck]:
+    """Build and run each toolchain's sample in the sandbox."""
+    checks = {PYTHON_NAME: LayerCheck(True, f"keyvet's own Python {platform.python_version()}")}
+    with Sandbox(layers_named(isolation or "none"), Limits()) as sandbox, Cache(None) as cache:
+        for name, toolchain in languages.toolchains.items():
+            try:
+                problem = languages.get(name).why_unavailable() or why_toolchain_fails(toolchain, sandbox, cache.texts)
+            except Unavailable as error:
+                problem = str(error)
+            checks[name] = LayerCheck(not problem, problem or version_of(toolchain))
+    return checks
 
 
 def _check_kernel_layers(why_not_locked: str, limits: Limits) -> dict[str, LayerCheck]:

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from keyvet._audit.consensus import seek_consensus
+from keyvet._audit.labels import check_labels
 from keyvet._audit.measurement import HeldOutProgram, SuiteVerdicts, Verdicts
 from keyvet._audit.panel import Panel, Trust
 from keyvet._audit.rollouts import RolloutVerdicts
@@ -18,6 +19,7 @@ from keyvet._audit.vetting import Status, VettedSuite, vet
 from keyvet._core.cache import Cache
 from keyvet._core.diagnoses import Diagnosis
 from keyvet._core.edits import UNUSED, Edit
+from keyvet._core.observations import CANNOT_BE_RUN, DOES_NOT_BUILD
 from keyvet._core.plans import Plan
 from keyvet._core.tasks import Id, Label, Program, Row, Suite, Task
 from keyvet._execution.executor import Executor
@@ -45,6 +47,8 @@ class EditedSuite(Struct):
     edits: list[Row]
     test: str | None = None
     outputs: list[str | None] | None = None
+    # For a package: the tests that are left.
+    test_files: list[Row] | None = None
 
 
 class SuiteAudit(Struct):
@@ -69,6 +73,7 @@ class AuditBatchResult(Struct):
 
 def audit_batch(batch: AuditBatch, sandbox: Sandbox, cache: Cache) -> AuditBatchResult:
     with Executor(sandbox, cache, batch.task) as executor:
+        _prepare_contest(executor, batch.trust)
         split, panel = choose_panel(executor, batch.consensus, batch.trust)
         result, repairs = audit_suites(split, panel, batch.shared_process)
         if batch.rollouts:
@@ -77,13 +82,23 @@ def audit_batch(batch: AuditBatch, sandbox: Sandbox, cache: Cache) -> AuditBatch
         return result
 
 
+def _prepare_contest(executor: Executor, trust: Trust) -> None:
+    """Settle a package's time limits, and see that the validators which are whole programs accept anything at all."""
+    task = executor.task
+    for suite in task.suites:
+        if task.package and task.timed:
+            executor.settle_time_limits(executor.plan(suite))
+        if task.validators and trust.has_own_keys and suite.is_for_scripts:
+            executor.validator.drop_those_that_refuse_all([entry.request for entry in executor.plan(suite).table or ()])
+
+
 def choose_panel(executor: Executor, by_consensus: bool, trust: Trust) -> tuple[Split, Panel]:
     """Give each program of the executor's task its part, and make a panel of those that are trusted."""
-    split = split_programs(executor.task, lambda program: executor.loads(program.source), executor.language)
+    split = split_programs(executor.task, lambda program: executor.loads(program.code))
     if by_consensus and not split.panel:
         seek_consensus(executor, split)
     if split.panel:
-        executor.reference = split.panel[0].source
+        executor.reference = split.panel[0].code
     if trust.defers_to_key and len(split.panel) == PANEL_SIZE and not split.consensus:
         _leave_out_lone_misfit(executor, split, trust)
     attempts = None
@@ -100,7 +115,7 @@ def _leave_out_lone_misfit(executor: Executor, split: Split, trust: Trust) -> No
     if len(misfits) == 1:
         split.outvoted = misfits
         split.panel.remove(misfits[0])
-        executor.reference = split.panel[0].source
+        executor.reference = split.panel[0].code
 
 
 def audit_suites(split: Split, panel: Panel, may_share: bool) -> tuple[AuditBatchResult, dict[Plan, list[VettedSuite]]]:
@@ -136,6 +151,12 @@ def audit_suites(split: Split, panel: Panel, may_share: bool) -> tuple[AuditBatc
         written = _edited(plan, vetted.edits, vetted.status)
         was_shared = gate_was_shared or plan in shared_plans or vetted.written in shared_plans
         row = _suite_row(suite, plan, vetted, written, panel, gate, was_shared)
+        if executor.task.is_contest and plan.is_for_scripts:
+            row.labels = check_labels(executor, plan)
+        if executor.task.package and not plan.unsupported:
+            limit, by_language = executor.time_limits(plan)
+            if limit:
+                row.time_limit, row.time_limits = limit, by_language
         audits.append(SuiteAudit(row, written.outputs, corrected, by_treatment))
     held_out = [HeldOutProgram(program.label, program.author) for program in split.held_out if program.label]
     return AuditBatchResult(_panel_row(split, panel), audits, held_out), repairs
@@ -175,7 +196,7 @@ def _gate_verdict(executor: Executor, trusted: list[Program], plan: Plan) -> tup
     """A suite's verdict on the first trusted program, and whether the two shared a process."""
     if not trusted or ruling_without_running(plan):
         return Verdict.NONE, False
-    run = executor.grade_trusted(trusted[0].source, plan)
+    run = executor.grade_trusted(trusted[0].code, plan)
     return ruling_on(plan, run).verdict, run.shared_process
 
 
@@ -184,7 +205,7 @@ def try_programs(
 ) -> tuple[dict[Plan, Verdicts], set[Plan]]:
     """Grade the programs. Gives each suite's verdicts, if it can give any, and the suites that shared a process."""
     runnable = [plan for plan in dict.fromkeys(plans) if not ruling_without_running(plan)]
-    runs_by_program = executor.grade_all([program.source for program in programs], runnable, may_share)
+    runs_by_program = executor.grade_all([program.code for program in programs], runnable, may_share)
     verdicts: dict[Plan, Verdicts] = dict.fromkeys(plans)
     shared_plans = set()
     for plan in runnable:
@@ -241,6 +262,7 @@ def _suite_row(
         status=vetted.status,
         why=vetted.why,
         test=written.test,
+        test_files=written.test_files,
         edits=written.edits,
         cases=cases,
         diff=unified_diff(suite.suite_id, plan.text, vetted.written.text),
@@ -270,8 +292,10 @@ def _notes(split: Split, panel: Panel) -> list[str]:
     executor = panel.executor
     notes = []
     for program in split.unloadable:
-        outcome = show_outcome(executor.load(program.source))
-        notes.append(f"{program.program_id} is trusted, but {outcome} while loading")
+        outcome = show_outcome(executor.load(program.code))
+        if not outcome.startswith((DOES_NOT_BUILD, CANNOT_BE_RUN)):
+            outcome += " while loading"
+        notes.append(f"{program.program_id} is trusted, but {outcome}")
     for program in split.contradicted:
         notes.append(f"{program.program_id} is left out: a copy of it has the other label")
     for program in split.outvoted:

@@ -108,6 +108,7 @@ def _finish(
         settings=settings,
         thresholds=thresholds.check(written),
         rollouts=rollouts.figures() if rollouts else UNSET,
+        labels=results.labels,
         certificate=context.certify("audit", assess(written), settings, drafts),
     )
     return context.finish_with_report(summary, drafts)

@@ -20,7 +20,7 @@ from keyvet._audit.split import PANEL_SIZE, Split, distinct_unlabelled
 from keyvet._core.observations import Ending
 from keyvet._core.plans import Plan, TableEntry
 from keyvet._core.rates import percent
-from keyvet._core.tasks import Pairs, Program
+from keyvet._core.tasks import PYTHON_NAME, Pairs, Program
 from keyvet._execution.executor import Executor
 from keyvet._generation.inputs import Input, InputFormat, Origin, input_format_of, pooled_step_budget
 from keyvet._languages.coverage import CoverageProgram
@@ -90,21 +90,15 @@ class _Tests:
 def seek_consensus(executor: Executor, split: Split) -> None:
     """Fill in the split's panel if there is a consensus, and say in any case how far the programs agree."""
     task = executor.task
-    programs = distinct_unlabelled(task, executor.language)
+    programs = distinct_unlabelled(task)
     plans = list(dict.fromkeys(executor.plan(suite) for suite in task.suites))
     plans = [plan for plan in plans if plan.cases and not plan.unsupported]
-    input_format = input_format_of(task, typical_plan(plans), [], programs)
-    tests = _gather_tests(executor, input_format, plans)
-    outputs = [_run_tests(executor, input_format, tests, program) for program in programs]
-
-    def are_alike(one: bytes, other: bytes) -> bool:
-        if input_format.function and not input_format.as_json:
-            return all_agree((one, other), task.atol)
-        return OutputComparator(Pairs([], [], input_format.function), task.rules, None).are_alike(one, other)
-
-    consensus = find_consensus(outputs, tests.counts, len(tests.examples), are_alike)
+    if task.is_contest and all(plan.is_for_scripts for plan in plans):
+        consensus = _by_ordinary_runs(executor, plans, programs)
+    else:
+        consensus = _by_runs_with_coverage(executor, plans, [each for each in programs if each.language == PYTHON_NAME])
     split.consensus = consensus.why
-    loadable = [program for program in consensus.agreeing if executor.loads(program.source)]
+    loadable = [program for program in consensus.agreeing if executor.loads(program.code)]
     if len(loadable) >= MIN_PROGRAMS:
         split.panel = loadable[:PANEL_SIZE]
         split.agreeing = loadable[PANEL_SIZE:]
@@ -114,6 +108,39 @@ def seek_consensus(executor: Executor, split: Split) -> None:
 
 
 # Running the programs.
+
+
+def _by_runs_with_coverage(executor: Executor, plans: list[Plan], programs: list[Program]) -> Consensus:
+    """Python programs answer hundreds of inputs in one process."""
+    task = executor.task
+    input_format = input_format_of(task, typical_plan(plans), [], programs)
+    tests = _gather_tests(executor, input_format, plans)
+    outputs = [_run_tests(executor, input_format, tests, program) for program in programs]
+
+    def are_alike(one: bytes, other: bytes) -> bool:
+        if input_format.function and not input_format.as_json:
+            return all_agree((one, other), task.atol)
+        return OutputComparator(Pairs([], [], input_format.function), task.rules, None).are_alike(one, other)
+
+    return find_consensus(outputs, tests.counts, len(tests.examples), are_alike)
+
+
+def _by_ordinary_runs(executor: Executor, plans: list[Plan], programs: list[Program]) -> Consensus:
+    """A contest's programs are run as they are for a verdict. All outputs that pass a test are one answer."""
+    examples = examples_of(executor)
+    tests = _Tests()
+    all_outputs = []
+    for program in programs:
+        outputs = ProgramOutputs(program)
+        if examples.cases and not examples.unsupported:
+            steps = executor.grade_fully(program.code, examples, may_share=False).steps
+            outputs.examples_passed = sum(step.ending is Ending.PASSED for step in steps)
+        for plan in plans:
+            _run_whole_suite(executor, plan, tests, outputs)
+        all_outputs.append(outputs)
+    comparator = OutputComparator(Pairs([], [], None), executor.task.rules, None)
+    example_count = 0 if examples.unsupported else len(examples.cases)
+    return find_consensus(all_outputs, tests.counts, example_count, comparator.are_alike)
 
 
 def _gather_tests(executor: Executor, input_format: InputFormat, plans: list[Plan]) -> _Tests:
@@ -156,7 +183,7 @@ def _run_tests(executor: Executor, input_format: InputFormat, tests: _Tests, pro
         answer = outputs.answers.get(given)
         if answer and entry.is_met(answer):
             outputs.examples_passed += 1
-    if executor.task.checker:
+    if executor.task.has_checker:
         for given, cases in tests.cases.items():
             if cases and outputs.passed[given] == len(cases):
                 outputs.answers[given] = PASSED
@@ -167,7 +194,7 @@ def _run_tests(executor: Executor, input_format: InputFormat, tests: _Tests, pro
 
 def _run_whole_suite(executor: Executor, plan: Plan, tests: _Tests, outputs: ProgramOutputs) -> None:
     """Count each turn of a case that the program passes or fails as one more input, with one test."""
-    for step in executor.grade_fully(outputs.program.source, plan, may_share=False).steps:
+    for step in executor.grade_fully(outputs.program.code, plan, may_share=False).steps:
         if not plan.steps[step.step].check or step.ending not in (Ending.PASSED, Ending.FAILED):
             continue
         turn = (plan, step.step, step.turn)

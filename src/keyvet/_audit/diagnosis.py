@@ -61,6 +61,8 @@ class TaskFacts:
     # The `results_agree` of the plan that is being diagnosed, since pairs have their own idea of the same output.
     results_agree: Callable[[Step, list[bytes], float | None], bool] = lambda _, results, atol: all_agree(results, atol)
     has_model_written_rule: bool = False
+    # What a validator that is a whole program has against a request, if anything.
+    objection: Callable[[bytes], str | None] = lambda _: None
     # Given some calls: a parameter that gets another type than the signature names, if any does.
     mistyped_parameter: Callable[[Iterable[Call]], str | None] = lambda _: None
     # Whether a case that the panel passes is kept, even if it expects an exception that the task does not name.
@@ -164,6 +166,9 @@ def _fault_in_text(finding: Finding, check: Check, facts: TaskFacts, wants_excep
     if wants_exception:  # such a case may give an invalid input on purpose
         return None
     if any(map(facts.refuses, made)):
+        objection = next(filter(None, map(facts.objection, made)), None)
+        if objection:
+            return Diagnosis.INVALID_INPUT, f"the validator {objection}"
         whose = "the task's model-written" if facts.has_model_written_rule else "the task's"
         return Diagnosis.INVALID_INPUT, f"{whose} contract refuses this input"
     parameter = facts.mistyped_parameter(calls)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from keyvet._audit import safeguards
 from keyvet._audit.diagnosis import TaskFacts, diagnose_again
@@ -62,19 +63,18 @@ class Panel:
     # Trusted programs that are neither members nor held out.
     reserves: list[Program] = field(default_factory=list)
 
-    @property
-    def language(self) -> Language:
-        return self.executor.language
+    def _language(self, member: Program) -> Language:
+        return self.executor.language_of(member.code)
 
     @cached_property
     def is_stateless(self) -> bool:
         """Whether no call of any member can affect a later one."""
-        return all(self.language.facts(member.source).is_stateless for member in self.members)
+        return all(self._language(member).facts(member.source).is_stateless for member in self.members)
 
     @cached_property
     def has_unmovable_clock(self) -> bool:
         """Whether a member reads a clock that no rerun can set ahead, so that any result may depend on the date."""
-        return any(self.language.facts(member.source).reads_fixed_clock for member in self.members)
+        return any(self._language(member).facts(member.source).reads_fixed_clock for member in self.members)
 
     @cached_property
     def task_facts(self) -> TaskFacts:
@@ -87,6 +87,7 @@ class Panel:
             refuses=self.executor.validator.refuses,
             contradicted={by_position(request, names): example for request, example in failed.items()},
             parameters=names,
+            objection=self.executor.validator.objection,
             has_model_written_rule=task.has_model_written_rule,
             mistyped_parameter=self._mistyped_parameter,
             keeps_what_passes=bool(self.attempts) or self.trust.defers_to_key,
@@ -100,14 +101,14 @@ class Panel:
         slow = set()
         for member in self.members:
             for plan in runnable:
-                if self.executor.trace(member.source, plan, frozenset(), FIRST).timed_out:
+                if self.executor.trace(member.code, plan, frozenset(), FIRST).timed_out:
                     slow.add(plan)
         for member in self.members:
-            reruns = {plan: self.language.reruns(member.source, plan) for plan in runnable if plan not in slow}
+            reruns = {plan: self._language(member).reruns(member.source, plan) for plan in runnable if plan not in slow}
             for variant in dict.fromkeys(variant for variants in reruns.values() for variant in variants):
                 for plan, variants in reruns.items():
                     if variant in variants:
-                        self.executor.trace(member.source, plan, frozenset(), variant)
+                        self.executor.trace(member.code, plan, frozenset(), variant)
 
     def run_suite(self, plan: Plan, removed: frozenset[int]) -> list[list[Run]]:
         """Each member's runs. If any runs out of time, none is rerun: that would cost the time limit again."""
@@ -115,12 +116,12 @@ class Panel:
         if any(runs[0].timed_out for runs in by_member):
             return by_member
         for member, runs in zip(self.members, by_member, strict=True):
-            for variant in self.language.reruns(member.source, plan):
-                runs.append(self.executor.trace(member.source, plan, removed, variant))
+            for variant in self._language(member).reruns(member.source, plan):
+                runs.append(self.executor.trace(member.code, plan, removed, variant))
         return by_member
 
     def _first_runs(self, plan: Plan, removed: frozenset[int] = frozenset()) -> list[Run]:
-        return [self.executor.trace(member.source, plan, removed, FIRST) for member in self.members]
+        return [self.executor.trace(member.code, plan, removed, FIRST) for member in self.members]
 
     # Checking findings before they are acted on.
 
@@ -139,14 +140,14 @@ class Panel:
     def mark_flaky(self, plan: Plan, removed: frozenset[int], findings: list[Finding], facts: TaskFacts) -> None:
         """Make flaky each finding that does not hold on another date, in another order of sets or with other luck."""
         for index, member in enumerate(self.members):
-            for probe in self.language.targeted_reruns(member.source, plan):
+            for probe in self._language(member).targeted_reruns(member.source, plan):
                 diagnoses = [Diagnosis.WRONG_VALUE]
                 if not (probe.for_new_values or self.trust.trust_reference):
                     diagnoses.append(Diagnosis.SOUND)
                 to_check = [finding for finding in findings if finding.diagnosis in diagnoses and finding.seen]
                 if not to_check:
                     continue
-                run = self.executor.trace(probe.source, plan, removed, probe.variant)
+                run = self.executor.trace(replace(member.code, source=probe.source), plan, removed, probe.variant)
                 if run.timed_out:
                     break
                 turns_of = results_by_case(plan, run, plan.cases)
@@ -187,12 +188,12 @@ class Panel:
         ]
         if not to_check:
             return
-        sources = {f"{reserve.program_id} passes it": reserve.source for reserve in self.reserves[:MAX_RESERVES]}
+        others = {f"{reserve.program_id} passes it": reserve.code for reserve in self.reserves[:MAX_RESERVES]}
         for member in self.members:
-            for version, source in self.language.other_versions(member.source).items():
-                sources[f"{member.program_id} passes it by the rules of {version}"] = source
-        for why, source in sources.items():
-            turns_of = results_by_case(plan, self.executor.trace(source, plan, removed, FIRST), plan.cases)
+            for version, source in self._language(member).other_versions(member.source).items():
+                others[f"{member.program_id} passes it by the rules of {version}"] = replace(member.code, source=source)
+        for why, code in others.items():
+            turns_of = results_by_case(plan, self.executor.trace(code, plan, removed, FIRST), plan.cases)
             for finding in to_check:
                 result = turns_of[finding.case].get(finding.turn)
                 if result and result.passed and not finding.is_set_aside:
@@ -206,7 +207,7 @@ class Panel:
         if refusal:
             return None, refusal.detail or ""
         for member in self.members:
-            run = self.executor.grade_trusted(member.source, written)
+            run = self.executor.grade_trusted(member.code, written)
             judged = ruling_on(written, run)
             if judged.verdict is not Verdict.PASS:
                 step = run.steps[0].step if run.steps else None
@@ -215,7 +216,7 @@ class Panel:
 
     def constant_that_passes(self, written: Plan) -> str | None:
         """A value, as a person reads it, that a program could always return and so pass the suite."""
-        run = self.executor.trace(self.members[0].source, written, frozenset(), FIRST)
+        run = self.executor.trace(self.members[0].code, written, frozenset(), FIRST)
         values = dict.fromkeys([encoding.NONE, *_expected_values(written, run), *_spelled_out_results(written, run)])
         for value in list(filter(encoding.is_copy, values))[:MAX_CONSTANTS]:
             if ruling_on(written, self.executor.grade_constant(value, written)).verdict is Verdict.PASS:

@@ -1,20 +1,24 @@
 """The files and the counts of an audit, collected from its batches."""
 
+import operator
 from collections.abc import Iterable
 
 import msgspec
+from msgspec import UNSET, UnsetType
+from msgspec.structs import astuple
 
 from keyvet._audit.batch import AuditBatchResult, EditedSuite, SuiteAudit
 from keyvet._audit.measurement import HeldOutProgram, Measurement, Treatment, rates_of_suite
 from keyvet._audit.vetting import Status
 from keyvet._core.bigint_json import json_line
 from keyvet._core.diagnoses import Action, Diagnosis
-from keyvet._core.tasks import Label, Row, Suite, Task
+from keyvet._core.tasks import Label, Package, Row, Suite, Task
 from keyvet._datasets.dataset import SuiteOrigin
+from keyvet._datasets.packages.writing import PACKAGES, package_files
 from keyvet._datasets.writing import columns
 from keyvet._datasets.writing.data import data_file, data_name
 from keyvet._execution.verdicts import Verdict
-from keyvet._reporting.certified_summaries import SplitCounts
+from keyvet._reporting.certified_summaries import LabelCounts, SplitCounts
 from keyvet._reporting.rows import PANELS, SUITES, AuditedSuite, PanelRow, count_cases, json_lines
 from keyvet._reporting.run_context import RunContext
 from keyvet._reporting.text_files import CHANGES, QUESTIONS, questions_text
@@ -31,7 +35,10 @@ class AuditResults:
         # For each task that has suites still to come: its row so far, and the number of those suites.
         self._open: dict[str, tuple[PanelRow, int]] = {}
 
-        self.data_name = data_name(self._dataset.document)
+        self._folder = context.folder
+        self._writes_rows = not (self._dataset.has_packages and self._dataset.has_own_suites)
+        self.data_name = data_name(self._dataset.document) if self._writes_rows else PACKAGES
+        self.labels: LabelCounts | UnsetType = UNSET
         self.measurement = Measurement()
         self.statuses = {status.value: 0 for status in Status}
         self.gate = {verdict.value: 0 for verdict in Verdict}
@@ -50,14 +57,18 @@ class AuditResults:
             self.measurement.add(str(task.task_id), audit.verdicts, result.held_out)
             self._add_suite(suite, audit, result.held_out)
             self._count_suite(audit.row)
+            if task.package and not self._writes_rows:
+                self._write_package(str(task.task_id), task.package, audit)
         self._add_task(task, result)
 
     def files(self) -> dict[str, Iterable[bytes]]:
+        if not self._writes_rows:
+            return dict(self._spools)
         return {**self._spools, self.data_name: data_file(self._dataset.document, self._changed_columns)}
 
     def _add_suite(self, suite: Suite, audit: SuiteAudit, held_out: list[HeldOutProgram]) -> None:
-        origin = self._dataset.origins[suite.position]
-        if audit.corrected.edits:
+        origin = self._dataset.origins[suite.position] if self._writes_rows else None
+        if origin and audit.corrected.edits:
             changes = _changed_columns(origin, suite, audit.corrected)
             if changes:
                 self._changed_columns.put(origin.piece, changes)
@@ -66,14 +77,21 @@ class AuditResults:
             "as_written": rates_of_suite(audit.verdicts.as_written, held_out),
             "repaired": rates_of_suite(audit.verdicts.under(Treatment.PANEL), held_out),
         }
-        self._spools[SUITES].add(suite.position, json_line(self._with_own_columns(origin, suite, audit)))
+        written = self._with_own_columns(origin, suite, audit) if origin else msgspec.to_builtins(row)
+        self._spools[SUITES].add(suite.position, json_line(written))
         self._spools[CHANGES].add(suite.position, row.diff.encode(errors="backslashreplace"))
         self._spools[QUESTIONS].add(suite.position, questions_text(row).encode())
+
+    def _write_package(self, name: str, package: Package, audit: SuiteAudit) -> None:
+        row, corrected = audit.row, audit.corrected
+        tests = corrected.test_files or []
+        for file in package_files(package, corrected.edits, tests, row.time_limit or 0.0, row.time_limits or {}):
+            self._folder.draft_file(f"{PACKAGES}/{name}/{file.name}", file.pieces, file.is_executable)
 
     def _with_own_columns(self, origin: SuiteOrigin, suite: Suite, audit: SuiteAudit) -> Row:
         """A suite's row as it is written: with its pairs in the form that they came in, and the user's own columns."""
         row: Row = msgspec.to_builtins(audit.row)
-        written = EditedSuite(audit.row.edits, audit.row.test, audit.outputs)
+        written = EditedSuite(audit.row.edits, audit.row.test, audit.outputs, audit.row.test_files)
         changes = _changed_columns(origin, suite, written)
         carried = {} if self._dataset.has_own_suites else origin.row.row | changes
         if suite.pairs:
@@ -87,6 +105,9 @@ class AuditResults:
         self.changed_suites += bool(suite.edits)
         self.shared_process += suite.shared_process
         self.suites_with_unstated_names += bool(suite.unstated_names)
+        if suite.labels:
+            so_far = astuple(self.labels or LabelCounts())
+            self.labels = LabelCounts(*map(operator.add, so_far, map(len, astuple(suite.labels))))
         counts = count_cases(suite.cases)
         for diagnosis, number in counts.diagnoses.items():
             self.diagnoses[diagnosis] += number
@@ -117,6 +138,8 @@ class AuditResults:
 
 
 def _changed_columns(origin: SuiteOrigin, suite: Suite, edited: EditedSuite) -> Row:
+    if suite.files:
+        return {origin.row.name("test_files"): edited.test_files}
     if suite.pairs:
         return columns.with_outputs(origin, suite.pairs, edited.outputs)
     return columns.with_test(origin, edited.test or "", edited.edits)

@@ -13,7 +13,7 @@ from itertools import islice
 
 from keyvet._audit.diagnosis import TaskFacts, got_no_value, look_alike
 from keyvet._audit.examples import failed_examples
-from keyvet._audit.split import distinct_unlabelled
+from keyvet._audit.split import distinct_unlabelled, fingerprint_of
 from keyvet._core.diagnoses import Diagnosis, Finding
 from keyvet._core.observations import CaseResult, Ending, OutcomeKind
 from keyvet._core.plans import Plan
@@ -57,7 +57,7 @@ class SecondWitnesses:
         credible = set()
         witnesses = self._programs if confirmable else []
         for attempt in witnesses:
-            run = self._executor.grade_fully(attempt.source, plan, may_share=False, removed=removed)
+            run = self._executor.grade_fully(attempt.code, plan, may_share=False, removed=removed)
             turns_of = results_by_case(plan, run, plan.cases)
             on_controls = [turns_of[control.case].get(control.turn) for control in controls]
             if 2 * sum(1 for result in on_controls if result and result.passed) >= len(controls):
@@ -71,17 +71,16 @@ class SecondWitnesses:
     @cached_property
     def _programs(self) -> list[Program]:
         task = self._executor.task
-        language = self._executor.language
-        attempts = distinct_unlabelled(task, language)
+        attempts = distinct_unlabelled(task)
         # By fingerprint, so that the order of the input does not decide which are used.
-        attempts.sort(key=lambda attempt: language.fingerprint(attempt.source, task.entry_point))
+        attempts.sort(key=lambda attempt: fingerprint_of(attempt, task))
         return list(islice(filter(self._passes_examples, attempts[:MAX_TRIED]), MAX_WITNESSES))
 
     def _passes_examples(self, attempt: Program) -> bool:
         executor = self._executor
-        if not executor.loads(attempt.source):
+        if not executor.loads(attempt.code):
             return False
-        return not failed_examples(executor, lambda plan: [executor.grade_fully(attempt.source, plan, may_share=False)])
+        return not failed_examples(executor, lambda plan: [executor.grade_fully(attempt.code, plan, may_share=False)])
 
 
 def _can_be_confirmed(finding: Finding) -> bool:

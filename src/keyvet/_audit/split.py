@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from keyvet._core.tasks import Label, Program, Task
-from keyvet._languages.protocols import Language
-from keyvet._languages.registry import DEFAULT_LANGUAGE
+from keyvet._languages.registry import Languages
 
 PANEL_SIZE = 3
 
@@ -33,10 +32,10 @@ class Split:
     dissenting: list[Program] = field(default_factory=list)
 
 
-def split_programs(task: Task, loads: Callable[[Program], bool], language: Language = DEFAULT_LANGUAGE) -> Split:
+def split_programs(task: Task, loads: Callable[[Program], bool]) -> Split:
     """Divide a task's labelled programs. `loads` says whether a program can be run at all."""
     labelled = (program for program in (task.canonical, *task.programs) if program and program.label)
-    by_fingerprint = group_by_fingerprint(labelled, task.entry_point, language)
+    by_fingerprint = group_by_fingerprint(labelled, task)
     split = Split()
     for fingerprint, copies in list(by_fingerprint.items()):
         if len({program.label for program in copies}) > 1:
@@ -64,18 +63,20 @@ def split_programs(task: Task, loads: Callable[[Program], bool], language: Langu
     return split
 
 
-def group_by_fingerprint(
-    programs: Iterable[Program], entry_point: str | None, language: Language
-) -> dict[str, list[Program]]:
+def fingerprint_of(program: Program, task: Task) -> str:
+    return Languages.including(task.toolchains).get(program.language).fingerprint(program.source, task.entry_point)
+
+
+def group_by_fingerprint(programs: Iterable[Program], task: Task) -> dict[str, list[Program]]:
     by_fingerprint: dict[str, list[Program]] = {}
     for program in programs:
-        by_fingerprint.setdefault(language.fingerprint(program.source, entry_point), []).append(program)
+        by_fingerprint.setdefault(fingerprint_of(program, task), []).append(program)
     return by_fingerprint
 
 
-def distinct_unlabelled(task: Task, language: Language) -> list[Program]:
+def distinct_unlabelled(task: Task) -> list[Program]:
     """One program for each fingerprint that no labelled program has, so that none is a copy of a labelled one."""
-    by_fingerprint = group_by_fingerprint(filter(None, (task.canonical, *task.programs)), task.entry_point, language)
+    by_fingerprint = group_by_fingerprint(filter(None, (task.canonical, *task.programs)), task)
     return [copies[0] for copies in by_fingerprint.values() if not any(program.label for program in copies)]
 
 
@@ -84,10 +85,13 @@ def is_held_out(fingerprint: str) -> bool:
 
 
 def _next_for_panel(by_fingerprint: dict[str, list[Program]], panel: list[Program]) -> str | None:
-    """The fingerprint of the next trusted program, by an author who is not yet on the panel if there is one."""
+    """The fingerprint of the next trusted program. One in a new language comes first, and then one by a new author."""
     authors = {member.author for member in panel} - {None}
+    languages = {member.language for member in panel}
+
+    def likeness(fingerprint: str) -> tuple[bool, bool]:
+        program = by_fingerprint[fingerprint][0]
+        return program.language in languages, program.author in authors
+
     trusted = [key for key, copies in by_fingerprint.items() if copies and copies[0].label is Label.CORRECT]
-    for fingerprint in trusted:
-        if by_fingerprint[fingerprint][0].author not in authors:
-            return fingerprint
-    return trusted[0] if trusted else None
+    return min(trusted, key=likeness, default=None)

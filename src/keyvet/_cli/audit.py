@@ -16,16 +16,18 @@ from keyvet._cli.progress import options_with_progress
 from keyvet._cli.screen import Screen, counts_text, rate_text
 from keyvet._cli.subjects import vet_each
 from keyvet._core.diagnoses import Action
+from keyvet._datasets.packages.writing import PACKAGES
 from keyvet._demo.command import DEFAULT_OUT, INPUTS
-from keyvet._reporting.certified_summaries import AuditSummary, RolloutFigures
+from keyvet._reporting.certified_summaries import AuditSummary, LabelCounts, RolloutFigures
 from keyvet._reporting.html.words import FAULTS, on_rollouts
 from keyvet._reporting.rows import SUITES, AuditedSuite, read_rows
 from keyvet._reporting.summary import Result
 from keyvet._reporting.templates import REPORT
-from keyvet._reporting.text import count
-from keyvet._reporting.text_files import CHANGES, QUESTIONS
+from keyvet._reporting.text import count, plain_text
+from keyvet._reporting.text_files import CHANGES, QUESTIONS, label_findings_in
 
 # The two names of the files, and the place of the first hunk.
+MAX_LABEL_FINDINGS = 12
 _DIFF_HEADER_LINES = 3
 _DIFF_COLOURS = {"-": "red", "+": "green"}
 
@@ -67,6 +69,8 @@ def show(result: Result) -> None:
     screen = Screen()
     summary = AuditSummary.from_dict(result.summary)
     _show_figures(screen, summary, result.processes)
+    if summary.labels:
+        _show_labels(screen, summary.labels, result.out)
     screen.finish(_next_step(summary, result.out), _cautions(summary, result.out), _files(summary, result.out))
 
 
@@ -104,6 +108,17 @@ def _show_figures(screen: Screen, summary: AuditSummary, processes: int) -> None
         _show_rollouts(screen, summary.rollouts)
 
 
+def _show_labels(screen: Screen, labels: LabelCounts, out: Path) -> None:
+    screen.heading("\nThe tests as they came, against the validators and the labels")
+    findings = label_findings_in(out / SUITES, MAX_LABEL_FINDINGS)
+    for finding in findings:
+        screen.print(f"  {plain_text(finding)}")
+    if not findings:
+        screen.print("  No validator refuses a test, and every verdict is the one that its program's label expects.")
+    if labels.findings > len(findings):
+        screen.print(f"  And {labels.findings - len(findings):,} more, under `labels` in {SUITES}.")
+
+
 def _show_rollouts(screen: Screen, figures: RolloutFigures) -> None:
     rollouts = f"{count(figures.rollouts, 'rollout')} in {count(figures.groups, 'group')}"
     screen.heading(f"\nOn {rollouts}, for each pair of a group and a suite, the original key")
@@ -126,6 +141,9 @@ def _cautions(summary: AuditSummary, out: Path) -> Iterator[str]:
     if summary.suites_with_unstated_names:
         suites = count(summary.suites_with_unstated_names, "suite")
         yield f"Names that the task never gives are needed by {suites} (`unstated_names`)."
+    if summary.labels and summary.labels.without_verdict:
+        programs = count(summary.labels.without_verdict, "labelled program")
+        yield f"{programs} got no verdict; `labels` in {SUITES} says why."
     yield from data_screens.note_cautions(summary, out)
     yield from data_screens.skip_cautions(summary)
 
@@ -135,6 +153,8 @@ def _files(summary: AuditSummary, out: Path) -> dict[object, str]:
     if summary.changed_suites:
         files[out / CHANGES] = f"the changes to {count(summary.changed_suites, 'suite')}"
         files[out / summary.data] = "your input in its own layout, with its proven faults repaired"
+    if summary.data == PACKAGES:
+        files[out / PACKAGES] = "each package, with its proven faults repaired and its time limit stated"
     if summary.actions[Action.SET_ASIDE]:
         files[out / QUESTIONS] = f"{count(summary.actions[Action.SET_ASIDE], 'case')} that the panel could not settle"
     if isinstance(summary.rollouts, RolloutFigures):
@@ -151,6 +171,8 @@ def _next_step(summary: AuditSummary, out: Path) -> str:
         return f"settle the cases in {out / QUESTIONS} by correcting the test or the program, and run again."
     if summary.changed_suites:
         return f"read {out / CHANGES} before you use the repaired suites."
-    if summary.statuses[Status.WEAK] or summary.statuses[Status.UNUSABLE]:
+    if summary.labels and summary.labels.wrong_that_pass:
+        return "add a test that each wrong program fails, or correct its label, and run again."
+    if summary.data != PACKAGES and (summary.statuses[Status.WEAK] or summary.statuses[Status.UNUSABLE]):
         return "run keyvet harden on the same inputs, to write new cases where a suite is weak or unusable."
     return data_screens.step_if_nothing_is_open(summary, out)

@@ -86,7 +86,7 @@ def skip_cautions(summary: DatasetSummary) -> Iterator[str]:
         yield f"{count(len(summary.skipped_rows), 'bad row')} skipped, and listed in {SUMMARY}."
     if summary.skipped_programs:
         skipped = count(sum(summary.skipped_programs.values()), "program")
-        yield f"{skipped} in the tasks' rows skipped: {counts_text(summary.skipped_programs)}."
+        yield f"{skipped} skipped: {counts_text(summary.skipped_programs)}."
 
 
 def status_cautions(summary: CertifiedSummary) -> Iterator[str]:

@@ -87,6 +87,17 @@ _RUNNING = {
     "skip_bad_rows": Flag(bool, "List and count bad rows instead of stopping at the first.", default=False),
     "ray": Flag(str | None, "Work on a running Ray cluster: HOST:PORT, ray://HOST:PORT or auto.", "ADDRESS"),
 }
+_TOOLCHAINS_HELP = "A TOML file that adds languages, or changes how one is built."
+_HEADERS_HELP = "A folder of headers, such as testlib.h, for checkers and validators."
+Toolchains = Annotated[Path | None, typer.Option(help=_TOOLCHAINS_HELP, metavar="FILE")]
+Headers = Annotated[Path | None, typer.Option(help=_HEADERS_HELP, metavar="DIR")]
+_LANGUAGES = {
+    "languages": Flag(
+        list[str] | None, "Use only programs in this language. Repeatable.", "NAME", spelling="--language"
+    ),
+    "toolchains": Flag(Path | None, _TOOLCHAINS_HELP, "FILE"),
+    "headers": Flag(Path | None, _HEADERS_HELP, "DIR"),
+}
 _LIMIT_HELP = {
     "cpu_seconds": "CPU time for one call. It grows where the reference is slow.",
     "wall_seconds": "Wall time for one call; 0 for ten times the CPU time. It grows in step.",
@@ -127,12 +138,14 @@ def with_options(command: CommandFunction, without: Collection[str] = ()) -> Com
     panels = {
         None: {"field": _FIELD},
         "Running": {name: flag for name, flag in _RUNNING.items() if name not in without},
+        "Languages": {name: flag for name, flag in _LANGUAGES.items() if name not in without},
         "Limits": {name: flag for name, flag in _LIMITS.items() if name not in without},
     }
 
     def make_options(values: dict[str, Any]) -> dict[str, Any]:
         limits = Limits(**{name: values.pop(name) for name in panels["Limits"]})
         fields = _parse_fields(values.pop("field") or [])
+        values["languages"] = values.get("languages") or ()
         return {"options": Options(limits=limits, fields=fields, **values)}
 
     return add_flags(command, panels, ["options"], make_options)
@@ -140,7 +153,7 @@ def with_options(command: CommandFunction, without: Collection[str] = ()) -> Com
 
 def with_unrecorded_options(command: CommandFunction) -> CommandFunction:
     """As `with_options`, but without the flags whose values a certificate records."""
-    return with_options(command, without={*_LIMITS, "shared_process"})
+    return with_options(command, without={*_LIMITS, "shared_process", "languages"})
 
 
 def flag_name(argument: str) -> str:

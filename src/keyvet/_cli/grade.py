@@ -1,5 +1,6 @@
 """`keyvet grade` on the command line."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -11,9 +12,11 @@ from keyvet._cli.exits import print_result
 from keyvet._cli.progress import options_with_progress
 from keyvet._cli.screen import Screen, counts_text, rate_text, tasks_text
 from keyvet._execution.verdicts import Reason
-from keyvet._grading.command import VERDICTS, GradeSummary
+from keyvet._grading.command import VERDICTS, GradeSummary, LabelAgreement
 from keyvet._reporting.summary import Result
-from keyvet._reporting.text import count
+from keyvet._reporting.text import count, plain_text
+
+MAX_SHOWN = 10
 
 
 @flags.with_options
@@ -43,13 +46,28 @@ def show(result: Result) -> None:
             "Run": run_text(summary.isolation, result.processes, summary.shared_process),
         }
     )
+    if summary.labels:
+        _show_labels(screen, summary.labels)
+    else:
+        _show_pass_at_k(screen, summary)
+    files: dict[object, str] = {result.out / VERDICTS: "each verdict, with its first failing case"}
+    screen.finish(_next_step(summary, result.out), _cautions(summary), files)
+
+
+def _show_labels(screen: Screen, labels: LabelAgreement) -> None:
+    screen.heading(f"{labels.agree:,} of {labels.agree + len(labels.differ):,} verdicts are what the label expects")
+    for task, program in labels.differ[:MAX_SHOWN]:
+        screen.print(plain_text(f"  not {task}: {program}"))
+    if len(labels.differ) > MAX_SHOWN:
+        screen.print(f"  and {len(labels.differ) - MAX_SHOWN:,} more, which --json lists")
+
+
+def _show_pass_at_k(screen: Screen, summary: GradeSummary) -> None:
     for k, rate in (summary.pass_at_k or {}).items():
         line = f"pass@{k}: {rate_text(rate)}"
         if rate.n:
             line += f" over {count(rate.n, 'task')}"
         screen.heading(line)
-    files: dict[object, str] = {result.out / VERDICTS: "each verdict, with its first failing case"}
-    screen.finish(_next_step(summary, result.out), _cautions(summary), files)
 
 
 def _lacks_shared_process(summary: GradeSummary) -> bool:
@@ -68,13 +86,16 @@ def _cautions(summary: GradeSummary) -> Iterator[str]:
     if summary.tasks_passed_by_an_empty_reply:
         passed = tasks_text(summary.tasks_passed_by_an_empty_reply)
         yield f"An empty reply passes {passed}. The prompt may hold the answer."
-    if Reason.UNSUPPORTED in summary.reasons:
+    not_run = Counter(summary.not_run or {}).most_common(MAX_SHOWN)
+    for why, number in not_run:
+        yield f"No verdict for {count(number, 'program')}: {why}."
+    if summary.reasons.get(Reason.UNSUPPORTED, 0) > sum(number for _, number in not_run):
         yield "Where a suite is unsupported, the `detail` field says what it needs."
     if summary.tasks_without_programs:
         yield f"{count(summary.tasks_without_programs, 'task')} had no program and went ungraded."
     if summary.programs_without_suites:
         yield f"{count(summary.programs_without_suites, 'program')} had no suite and went ungraded."
-    yield from map(as_sentence, summary.notes)
+    yield from (as_sentence(note) for note in summary.notes if note not in (summary.not_run or ()))
     yield from skip_cautions(summary)
 
 

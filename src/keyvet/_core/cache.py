@@ -2,7 +2,7 @@
 
 It is a SQLite file, and everything in it is found by content. The `Conditions` of a run select a `CacheBucket`, which
 maps the digest of each input to its outcome. A bucket is read whole when it is opened. New outcomes are held in memory,
-and are saved together about twice a second.
+and are saved together about twice a second. A long output is kept once, in `texts`, and outcomes only refer to it.
 """
 
 import hashlib
@@ -16,6 +16,7 @@ from typing import NamedTuple, Self
 
 from msgspec import DecodeError, msgpack
 
+from keyvet._core import texts
 from keyvet._core.errors import InputError, KeyvetError
 from keyvet._version import __version__
 
@@ -85,7 +86,9 @@ class Cache:
         self._unsaved: dict[bytes, tuple[Conditions, dict[bytes, bytes]]] = {}
         self._saved_at = time.monotonic()
         with self._translating_errors():
-            self._connection = sqlite3.connect(path or ":memory:", timeout=BUSY_SECONDS)
+            # With no name, SQLite makes a nameless file, and only once its own memory is full.
+            self._connection = sqlite3.connect(path or "", timeout=BUSY_SECONDS)
+            self.texts = texts.TextStore(self._connection, self._translating_errors)
             try:
                 self._set_up_database()
             except BaseException:
@@ -126,6 +129,11 @@ class Cache:
         if time.monotonic() - self._saved_at > SAVE_SECONDS:
             self.save()
 
+    def forget_texts(self) -> None:
+        """Drop the stored texts if no observation is kept, since nothing can refer to them once its bucket is gone."""
+        if self._path is None:
+            self.texts.clear()
+
     def save(self) -> None:
         if self._unsaved:
             conditions = [(key, *fields) for key, (fields, _) in self._unsaved.items()]
@@ -145,6 +153,7 @@ class Cache:
             )
         if version == 0:
             self._connection.executescript(SCHEMA)
+        self._connection.execute(texts.SCHEMA)  # a file that lacks it is whole, and needs nothing else
         self._connection.execute("PRAGMA synchronous = NORMAL")
 
     @contextmanager

@@ -11,3 +11,7 @@ class InputError(KeyvetError):
 
 class SandboxError(KeyvetError):
     """Isolation could not be had, or the sandbox itself failed. No program is ever blamed for this."""
+
+
+class Unavailable(KeyvetError):
+    """A program cannot be run on this machine, through no fault of its own. It becomes a result: no verdict."""

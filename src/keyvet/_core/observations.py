@@ -24,6 +24,8 @@ class OutcomeKind(StrEnum):
     SYNTAX_ERROR = "syntax_error"
 
 
+# These start the value of an outcome: a compiler's SYNTAX_ERROR, and loading a program that this machine cannot run.
+DOES_NOT_BUILD, CANNOT_BE_RUN = "does not build: ", "cannot be run: "
 # Aliases for code that runs at each call. Python 3.11 takes several times as long to look a member up on its enum.
 RETURNED, TIMEOUT = OutcomeKind.RETURNED, OutcomeKind.TIMEOUT
 # The kinds after which a program can be asked more.

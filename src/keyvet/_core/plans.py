@@ -14,7 +14,7 @@ from functools import cached_property
 from typing import NamedTuple, Self, TypeVar
 
 from keyvet._core.observations import CaseResult, ClaimResult
-from keyvet._core.tasks import Pairs
+from keyvet._core.tasks import FileCases, Pairs
 
 
 class ClaimStyle(Enum):
@@ -205,7 +205,7 @@ class Plan(ABC):
 
     @property
     @abstractmethod
-    def suite(self) -> str | Pairs:
+    def suite(self) -> str | Pairs | FileCases:
         """What the plan was made from."""
 
     @property
@@ -237,6 +237,14 @@ class Plan(ABC):
     def expectation_of(self, case: Step, claim: Claim) -> str:
         """The text that says what a claim expects, for when no run has shown the value."""
         return self.source_of(case)
+
+    def name_of(self, case: Step) -> str:
+        """The name of a case that has one, such as a package's test."""
+        return ""
+
+    def checker_message(self, case: Step, result: bytes) -> str:
+        """What the task's own checker said of an encoded result that it refused, if anything."""
+        return ""
 
     @property
     def unparsed(self) -> list[UnparsedLines]:

@@ -1,5 +1,6 @@
 """The options of one run of a suite, whichever way it is run."""
 
+import math
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -35,10 +36,14 @@ class RunOptions(Struct, frozen=True):
     seconds_ahead: int = 0
     # How often the program may go over a limit before it is asked no more; 0 for any number.
     max_stops: int = 0
+    # A contest's time limit for one case, which takes the place of the scaled one; 0 for none.
+    time_limit: float = 0.0
 
     @property
     def total_seconds(self) -> float:
-        """The CPU time for all of the program's calls together."""
+        """The CPU time for all of the program's calls together. A contest limits only each case."""
+        if self.time_limit:
+            return math.inf
         return SUITE_TOTAL * self.limits.cpu_seconds * self.scale
 
     def charge(self, run: Run, outcome: Outcome) -> Outcome:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from keyvet._core.diagnoses import Finding
 from keyvet._core.edits import Edit
 from keyvet._core.plans import Plan, Removed, Step
-from keyvet._core.tasks import Pairs, Program, Row
+from keyvet._core.tasks import FileCases, Pairs, Program, Row
 
 
 class SuiteEditor(Protocol):
@@ -31,7 +31,7 @@ class SuiteEditor(Protocol):
     def all_edits(self, removed: Removed, values: list[Edit]) -> list[Edit]:
         """The whole repair, in order: the removals, the edits to `values`, and whatever else those need."""
 
-    def edited(self, edits: list[Edit]) -> str | Pairs:
+    def edited(self, edits: list[Edit]) -> str | Pairs | FileCases:
         """The suite after the edits."""
 
     def as_row(self, edits: list[Edit], is_proven: bool) -> Row:

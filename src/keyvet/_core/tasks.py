@@ -6,7 +6,10 @@ from typing import Any
 from msgspec import Struct
 
 from keyvet._core.pair_rules import Rules
+from keyvet._core.texts import Text
+from keyvet._core.toolchains import Toolchain
 
+PYTHON_NAME = "python"
 UNKNOWN_AUTHOR = "(no author)"
 Row = dict[str, Any]
 Id = str | int
@@ -35,14 +38,82 @@ class Pairs(Struct, frozen=True):
     fn_name: str | None = None
 
 
+class ProgramInput(Struct, frozen=True, array_like=True):
+    """All that one run of a program is given: its standard input, its arguments, and the files in its folder."""
+
+    stdin: Text
+    arguments: tuple[str, ...] = ()
+    files: tuple[tuple[str, Text], ...] = ()
+
+
+class FileCase(Struct, frozen=True):
+    """One test of a problem package, named by its path under `data/`.
+
+    `validator_arguments` are given by the name of the input validator, where an empty name stands for all.
+    """
+
+    name: str
+    given: ProgramInput
+    answer: Text
+    checker_arguments: tuple[str, ...] = ()
+    validator_arguments: tuple[tuple[str, tuple[str, ...]], ...] = ()
+
+    @property
+    def texts(self) -> list[Text]:
+        return [self.given.stdin, self.answer, *(text for _, text in self.given.files)]
+
+
+class FileCases(Struct, frozen=True):
+    """The tests of a problem package, in the order in which they run."""
+
+    cases: tuple[FileCase, ...]
+
+
 class Suite(Struct, frozen=True):
-    """One suite of a task. It is either source code in `test`, or `pairs` with `test` left empty."""
+    """One suite of a task. It is source code in `test`, or else `pairs` or `files`, with `test` left empty."""
 
     suite_id: Id
     test: str
     author: str | None = None
     position: int = 0
     pairs: Pairs | None = None
+    files: FileCases | None = None
+
+    @property
+    def is_for_scripts(self) -> bool:
+        """Whether its programs read standard input, and so may be in any language."""
+        return self.files is not None or (self.pairs is not None and self.pairs.fn_name is None)
+
+
+class CodeFile(Struct, frozen=True, array_like=True):
+    """One file of a program, named by its path within the program's folder."""
+
+    name: str
+    data: bytes
+    is_executable: bool = False
+
+
+class Code(Struct, frozen=True):
+    """A program as it is built and run.
+
+    One that came as files has those in `files`, and `source` is then only their text, for reading. `entry` names its
+    main file or class, if that has to be said. `included` are files that its task adds, which replace its own.
+    """
+
+    source: str
+    language: str = PYTHON_NAME
+    files: tuple[CodeFile, ...] = ()
+    entry: str = ""
+    included: tuple[CodeFile, ...] = ()
+
+
+class Judge(Struct, frozen=True):
+    """A checker or an input validator that is a whole program, and answers by its exit status."""
+
+    name: str
+    code: Code
+    # Whether it is known to follow Kattis's convention. Otherwise it may follow testlib's.
+    is_kattis: bool = False
 
 
 class Program(Struct, frozen=True):
@@ -54,6 +125,13 @@ class Program(Struct, frozen=True):
     label: Label | None = None
     # Unchecked, since only `score` reads it.
     date: str | None = None
+    language: str = PYTHON_NAME
+    files: tuple[CodeFile, ...] = ()
+    entry: str = ""
+
+    @property
+    def code(self) -> Code:
+        return Code(self.source, self.language, self.files, self.entry)
 
 
 class Rollout(Struct, frozen=True):
@@ -61,6 +139,23 @@ class Rollout(Struct, frozen=True):
 
     program: Program
     group_id: Id | None = None
+
+
+class Package(Struct, frozen=True):
+    """What a problem package says besides its tests and its programs."""
+
+    folder: str
+    is_legacy: bool
+    # The time limit is the slowest accepted time, multiplied and then rounded up to a multiple of the resolution.
+    time_multiplier: float
+    time_resolution: float
+    output_mb: float
+    # The files that are added to each submission, by its language. An empty name stands for all the others.
+    included: dict[str, tuple[CodeFile, ...]] = {}
+    # The checker's arguments for a test that is not the package's own.
+    checker_arguments: tuple[str, ...] = ()
+    # The limit for each language, where an audit has stated those.
+    time_limits: dict[str, float] = {}
 
 
 class Task(Struct, frozen=True):
@@ -80,6 +175,29 @@ class Task(Struct, frozen=True):
     # What the layout says of the task, for the audit to pass on.
     notes: list[str] = []
     rules: Rules = Rules()
+
+    # The languages that a program which names none may be in. Empty means any.
+    languages: tuple[str, ...] = ()
+    # The limit for a program that reads standard input, or 0. keyvet's own Python is held to it only if asked.
+    memory_limit_mb: float = 0.0
+    memory_binds_python: bool = False
+    # The checkers and validators that are whole programs. Each of them must approve.
+    checkers: list[Judge] = []
+    validators: list[Judge] = []
+    # The correct programs whose times set the time limit, if the task states none.
+    timed: list[Code] = []
+    package: Package | None = None
+    # The user's own toolchains, which travel with the task to wherever it is run.
+    toolchains: tuple[Toolchain, ...] = ()
+
+    @property
+    def has_checker(self) -> bool:
+        return bool(self.checker or self.checkers)
+
+    @property
+    def is_contest(self) -> bool:
+        """Whether it is a problem package, or has a program in another language than Python."""
+        return bool(self.package) or any(program.language != PYTHON_NAME for program in self.programs)
 
     @property
     def has_model_written_rule(self) -> bool:

@@ -5,21 +5,31 @@ All of this happens before any work starts, so that a bad row never stops a run 
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from keyvet._core import bigint_json
 from keyvet._core.errors import InputError
-from keyvet._core.tasks import Id, Program, Suite
+from keyvet._core.tasks import FileCases, Id, Program, Suite
 from keyvet._datasets.drafts import TaskDraft, draft_task
 from keyvet._datasets.files.documents import open_document
-from keyvet._datasets.files.rows import BadRow, Document, FileType, InputRow, Rows
+from keyvet._datasets.files.rows import BadRow, Document, FileType, InputRow, Rows, path_of
 from keyvet._datasets.files.spill import SpillFile
-from keyvet._datasets.layouts.public import recognise
+from keyvet._datasets.layouts.languages import UNSTATED, language_of_program
+from keyvet._datasets.layouts.programs import OwnPrograms
+from keyvet._datasets.layouts.public import PACKAGE, recognise
 from keyvet._datasets.layouts.suites import ARGUMENTS, StoredSuite, stored_suite
+from keyvet._datasets.packages.folder import digest_of_listing, packages_in
+from keyvet._datasets.packages.reading import read_package
+from keyvet._datasets.packages.test_data import tests_listed_in
+from keyvet._datasets.program_files import holds_source_files, rows_of_source_files
+from keyvet._datasets.reading_options import ReadOptions
 from keyvet._datasets.renaming import Renaming
 from keyvet._datasets.rows import fields
 from keyvet._datasets.rows.view import RowView
@@ -32,13 +42,6 @@ class SuiteOrigin(NamedTuple):
     row: RowView
     piece: int
     stored: StoredSuite
-
-
-class ReadOptions(NamedTuple):
-    """The options with which an input is read: --skip-bad-rows and --field."""
-
-    skip_bad_rows: bool
-    fields: Mapping[str, str]
 
 
 @dataclass
@@ -58,6 +61,10 @@ class Dataset:
     # A digest of each input's rows, by kind. It is the same whether they came from a file or from Python.
     digests: dict[str, str]
 
+    @property
+    def has_packages(self) -> bool:
+        return PACKAGE.name in self.layouts
+
     def close(self) -> None:
         self.tasks.close()
         self.origins.close()
@@ -68,8 +75,7 @@ def read_dataset(
     tasks: Rows,
     suites: Rows | None,
     programs: Rows | None,
-    skip_bad_rows: bool = False,
-    renamed: Mapping[str, str] | None = None,
+    options: ReadOptions,
     *,
     rollouts: Rows | None = None,
     for_grading: bool = False,
@@ -81,16 +87,16 @@ def read_dataset(
     Grading writes no input back and certifies nothing, so it gets no pieces, origins or digests.
     """
     reader = _DatasetReader(
-        ReadOptions(skip_bad_rows, renamed or {}),
+        options,
         takes_own_suites=suites is None,
         takes_own_programs=programs is None or not for_grading,
         keeps_originals=not for_grading,
     )
-    document = tasks_document = reader.read(tasks, "tasks", reader.add_task)
+    document = tasks_document = reader.read_tasks(tasks)
     if suites is not None:
         document = reader.read(suites, "suites", reader.add_suite)
     if programs is not None:
-        reader.read(programs, "programs", reader.add_program)
+        reader.read_programs(programs, "programs", reader.add_program)
     if rollouts is not None:
         reader.read(rollouts, "rollouts", reader.add_rollout)
     reader.renaming.check_all_were_found()
@@ -102,21 +108,21 @@ def read_dataset(
             "or name their column with --field test=NAME"
         )
     if for_grading and not any(entry.programs for entry in entries):
-        raise InputError(f"{tasks_document.name}: no task brings Python 3 programs of its own; give --programs")
+        raise InputError(
+            f"{tasks_document.name}: no task brings programs of its own that can be run here; give --programs"
+        )
     return dataset
 
 
-def read_drafts(
-    tasks: Rows, suites: Rows | None, skip_bad_rows: bool, renamed: Mapping[str, str]
-) -> Iterator[TaskDraft]:
+def read_drafts(tasks: Rows, suites: Rows | None, options: ReadOptions) -> Iterator[TaskDraft]:
     """Read each task with its suites, for programs that are yet to come."""
     reader = _DatasetReader(
-        ReadOptions(skip_bad_rows, renamed),
+        options,
         takes_own_suites=suites is None,
         takes_own_programs=False,
         keeps_originals=False,
     )
-    document = reader.read(tasks, "tasks", reader.add_task)
+    document = reader.read_tasks(tasks)
     if suites is not None:
         document = reader.read(suites, "suites", reader.add_suite)
     with closing(reader.dataset(document)) as dataset:
@@ -133,17 +139,17 @@ def read_new_pool(
     """
     tasks, suites, programs, pool = inputs
     reader = _DatasetReader(reading, takes_own_suites=False, takes_own_programs=True, keeps_originals=True)
-    reader.read(tasks, "tasks", reader.add_task)
+    reader.read_tasks(tasks)
     reader.renaming = Renaming({})  # keyvet wrote the suites, under its own names
     document = reader.read(suites, "suites", reader.add_suite)
     reader.renaming = Renaming(reading.fields)
     if programs is not None:
-        reader.read(programs, "programs", reader.add_program)
+        reader.read_programs(programs, "programs", reader.add_program)
     dataset = reader.dataset(document)
     reader.skip_bad_rows = pool_reading.skip_bad_rows
     reader.renaming = Renaming(pool_reading.fields or reading.fields)
     dataset.skipped.clear()
-    reader.read(pool, "programs", partial(reader.add_program, kind=RecordKind.NEW_PROGRAM))
+    reader.read_programs(pool, "programs", partial(reader.add_program, kind=RecordKind.NEW_PROGRAM))
     if pool_reading.fields:
         reader.renaming.check_all_were_found()
     return dataset
@@ -161,6 +167,9 @@ class _DatasetReader:
     ) -> None:
         self.renaming = Renaming(options.fields)
         self.skip_bad_rows = options.skip_bad_rows
+        self._options = options
+        # The folder of the tasks' file, if they have one.
+        self._beside: Path | None = None
         self._takes_own_suites = takes_own_suites
         self._takes_own_programs = takes_own_programs
         self._keeps_originals = keeps_originals
@@ -174,6 +183,31 @@ class _DatasetReader:
         self._digests: dict[str, str] = {}
         # What the tasks call their ids; suites and programs may do the same.
         self._id_columns: dict[str, None] = {}
+
+    def read_tasks(self, tasks: Rows) -> Document:
+        packages = packages_in(tasks)
+        path = path_of(tasks)
+        if packages is None:
+            self._beside = path and path.parent
+            return self.read(tasks, "tasks", self.add_task)
+        digests = []
+        for package in packages:
+            try:
+                digests.append(self._add_package(package))
+            except BadRow as problem:
+                if not self.skip_bad_rows:
+                    raise InputError(f"{package}: {problem}") from None
+                self._skipped.append(f"{package}: {problem}")
+        if not digests:
+            raise InputError(f"{path}: every package is bad, starting with {self._skipped[0]}")
+        self._digests["tasks"] = digest_of_listing(digests)
+        return Document(str(path), FileType.GIVEN, ".jsonl")
+
+    def read_programs(self, rows: Rows, kind: str, add: Callable[[RowView, InputRow, int], None]) -> None:
+        path = path_of(rows)
+        if path and holds_source_files(path, self._options.languages):
+            rows = rows_of_source_files(path, self._entries, self._options.languages)
+        self.read(rows, kind, add)
 
     def read(self, rows: Rows, kind: str, add: Callable[[RowView, InputRow, int], None]) -> Document:
         """Read one input, and hand each row to `add`, which raises BadRow for one that it cannot use."""
@@ -207,9 +241,9 @@ class _DatasetReader:
     def add_task(self, row: RowView, line: InputRow, number: int) -> None:
         layout = recognise(row)
         if layout.numbers_rows and not row.column("task_id") and line.key is None:
-            draft = draft_task(row, layout, number)
+            draft = draft_task(row, layout, number, self._options, self._beside)
         else:
-            draft = draft_task(row, layout, _task_id(row, line))
+            draft = draft_task(row, layout, _task_id(row, line), self._options, self._beside)
         task = draft.task
         entry = TaskEntry(len(self._entries), layout, line.place, bool(task.entry_point))
         stored = stored_suite(row, layout) if self._takes_own_suites else None
@@ -225,10 +259,37 @@ class _DatasetReader:
                 task.notes.append(layout.caveat)
         if task.has_model_written_rule:
             task.notes.append("a contract that a model wrote decides which inputs are valid, and may be wrong")
+        self._add_draft(entry, draft)
+
+    def _add_package(self, path: Path) -> tuple[str, str]:
+        """Add a package as a task, and give its name and its digest."""
+        options = self._options
+        package = read_package(path, options.languages, options.headers)
+        task = replace(package.task, languages=options.wanted)
+        own = OwnPrograms(notes=set(package.notes))
+        for program in package.programs:
+            if options.wants(program.language):
+                own.whole.append(program)
+            else:
+                own.skipped[options.languages.title(program.language)] += 1
+        entry = self._entries[str(task.task_id)] = TaskEntry(len(self._entries), PACKAGE, str(path), False)
+        if self._takes_own_suites:
+            suite = Suite(UNNAMED, "", None, self._suite_count, files=package.tests)
+            self._index.add(entry.position, RecordKind.SUITE, None, str(path), suite)
+            entry.suites += 1
+            self._suite_count += 1
+        else:
+            self._index.add(entry.position, RecordKind.PACKAGE_TESTS, None, "", package.tests)
+        self._add_draft(entry, TaskDraft(task, PACKAGE, "", [], own))
+        return str(task.task_id), package.digest
+
+    def _add_draft(self, entry: TaskEntry, draft: TaskDraft) -> None:
+        task = draft.task
         self._notes.update(task.notes)
         self._index.add(entry.position, RecordKind.TASK, None, "", (task, draft.stub, draft.tested_names, draft.own))
         if self._takes_own_programs:
             self._skipped_programs += draft.own.skipped
+            self._notes.update(draft.own.notes)
             for program in (*draft.own.whole, *draft.own.replies):
                 self._index.add(entry.position, RecordKind.PROGRAM, str(program.program_id), "the task's row", None)
                 entry.count_program(program)
@@ -237,6 +298,11 @@ class _DatasetReader:
         layout = recognise(row, tuple(self._id_columns))
         entry = self._entry_of(row, line)
         stored = stored_suite(row, layout)
+        if row.get("test_files") is not None:
+            own_tests: list[FileCases] = self._index.records(entry.position, RecordKind.PACKAGE_TESTS)
+            if not own_tests:
+                raise row.wrong("test_files", "lists the tests of a problem package, but its task is no package")
+            stored = StoredSuite(files=tests_listed_in(row, own_tests[0]))
         if stored is None:
             raise row.missing("test", "input_output")
         _check_calls(row, stored, entry)
@@ -245,6 +311,8 @@ class _DatasetReader:
 
     def add_program(self, row: RowView, line: InputRow, _number: int, kind: RecordKind = RecordKind.PROGRAM) -> None:
         entry, record = self._read_program(row, line)
+        if self._is_unwanted(record.program):
+            return
         program_id = record.program.program_id
         taken_at = self._index.add(entry.position, kind, _index_name(program_id), line.place, record)
         if taken_at:
@@ -254,6 +322,8 @@ class _DatasetReader:
 
     def add_rollout(self, row: RowView, line: InputRow, _number: int) -> None:
         entry, record = self._read_program(row, line)
+        if self._is_unwanted(record.program):
+            return
         program_id = record.program.program_id
         group = fields.identifier(row, "group_id")
         name = _index_name(program_id)
@@ -278,6 +348,13 @@ class _DatasetReader:
             digests=dict(self._digests),
         )
 
+    def _is_unwanted(self, program: Program) -> bool:
+        """Whether --language leaves a program out. One that it does is counted."""
+        if program.language == UNSTATED or self._options.wants(program.language):
+            return False
+        self._skipped_programs[self._options.languages.title(program.language)] += 1
+        return True
+
     def _read_program(self, row: RowView, line: InputRow) -> tuple[TaskEntry, ProgramRecord]:
         recognise(row, tuple(self._id_columns))
         entry = self._entry_of(row, line)
@@ -290,13 +367,16 @@ class _DatasetReader:
         if solution is None and completion is None:
             raise row.missing("solution", "completion")
         source = solution or completion or ""
-        program = Program(_or_unnamed(program_id), source, fields.author(row), fields.label(row), fields.date(row))
+        language = language_of_program(row, program_id, self._options.languages)
+        described = fields.author(row), fields.label(row), fields.date(row)
+        program = Program(_or_unnamed(program_id), source, *described, language)
         return entry, ProgramRecord(program, is_whole=solution is not None and not completion)
 
     def _store_suite(
         self, entry: TaskEntry, origin: SuiteOrigin, line: InputRow, suite_id: Id | None, author: str | None
     ) -> None:
-        suite = Suite(_or_unnamed(suite_id), origin.stored.test, author, self._suite_count, origin.stored.pairs)
+        stored = origin.stored
+        suite = Suite(_or_unnamed(suite_id), stored.test, author, self._suite_count, stored.pairs, stored.files)
         taken_at = self._index.add(entry.position, RecordKind.SUITE, _index_name(suite.suite_id), line.place, suite)
         if taken_at:
             raise _duplicate_error(origin.row, "suite_id", suite.suite_id, taken_at)

@@ -5,23 +5,28 @@ can decide the entry point, and the entry point decides how a completion is made
 """
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from msgspec.structs import replace
 
-from keyvet._core.tasks import Id, Label, Program, Task
+from keyvet._core.tasks import PYTHON_NAME, Code, Id, Label, Program, Task
+from keyvet._datasets.layouts.languages import UNSTATED, judge_in, language_of_task, memory_limit_in
 from keyvet._datasets.layouts.programs import OwnPrograms, own_programs
 from keyvet._datasets.layouts.public import Layout
 from keyvet._datasets.layouts.rules import rules_of
+from keyvet._datasets.reading_options import ReadOptions
 from keyvet._datasets.rows import fields
 from keyvet._datasets.rows.view import RowView
 from keyvet._languages.python.replies.assembly import (
+    complete,
     infer_entry_point,
     with_other_tested_functions,
     with_quoted_helpers,
 )
 from keyvet._languages.python.suites.entry import most_missed, most_tested
 from keyvet._languages.python.suites.preloaded import with_preloaded
-from keyvet._languages.registry import DEFAULT_LANGUAGE
+from keyvet._languages.registry import Languages
+from keyvet._languages.replies import choice
 
 CANONICAL_ID = "canonical_solution"
 
@@ -45,9 +50,20 @@ class TaskDraft:
         self.task = replace(task, entry_point=entry_point)
         if task.canonical:
             self.task = replace(self.task, canonical=self.completed(task.canonical))
+        self.add_timed([*filter(None, [self.task.canonical]), *self.own.whole])
         for at, suite in enumerate(task.suites):
             if suite.pairs and suite.pairs.fn_name == "":
                 task.suites[at] = replace(suite, pairs=replace(suite.pairs, fn_name=entry_point))
+
+    def add_timed(self, programs: list[Program]) -> None:
+        """Have the first correct program in each language set a row's time limits. Python alone needs no list."""
+        first: dict[str, Code] = {code.language: code for code in self.task.timed}
+        for program in programs:
+            if program.label is Label.CORRECT:
+                first.setdefault(program.language, program.code)
+        needs_list = first.keys() - {PYTHON_NAME} and not self.task.package
+        if needs_list or (self.task.package and not self.task.timed):
+            self.task = replace(self.task, timed=list(first.values()))
 
     def own_programs(self) -> list[Program]:
         return [*map(self.as_judged, self.own.whole), *map(self.completed, self.own.replies)]
@@ -56,23 +72,61 @@ class TaskDraft:
         """The whole program, from one that may be only a body, or a model's reply."""
         reply = program.source
         entry_point = self.task.entry_point
-        is_script = not entry_point and any(suite.pairs for suite in self.task.suites)
-        source = DEFAULT_LANGUAGE.extract(reply, self.stub, entry_point, is_script)
+        language = program.language or self._only_language
+        if not language and self._reads_standard_input:
+            found = choice.other_program_in(reply, self._languages)
+            if found and self._allows(found.language):
+                return replace(program, source=found.source, language=found.language)
+        language = language or self._usual_language
+        if not choice.is_python(language, self._languages):
+            return replace(program, source=choice.program_in(reply, language, self._languages), language=language)
+        is_script = not entry_point and any(suite.pairs or suite.files for suite in self.task.suites)
+        source = complete(self.stub, reply, entry_point, is_script)
         if entry_point:
             tests = [suite.test for suite in self.task.suites]
             source = with_other_tested_functions(source, reply, tests)
             source = with_quoted_helpers(source, self.stub, entry_point, tests)
-        return self.as_judged(replace(program, source=source))
+        return self.as_judged(replace(program, source=source, language=language))
 
     def as_judged(self, program: Program) -> Program:
-        """A whole program, with any imports that the data set's own judge would give it."""
-        if self.layout.preloads_imports and self.task.entry_point:
+        """A whole program, with its language and with any imports that the data set's own judge would give it."""
+        if program.language == UNSTATED:
+            program = replace(program, language=self._language_of(program.source))
+        if self.layout.preloads_imports and self.task.entry_point and program.language == PYTHON_NAME:
             return replace(program, source=with_preloaded(program.source))
         return program
+
+    @property
+    def _languages(self) -> Languages:
+        return Languages.including(self.task.toolchains)
+
+    @property
+    def _reads_standard_input(self) -> bool:
+        return not self.task.entry_point and any(suite.is_for_scripts for suite in self.task.suites)
+
+    @property
+    def _only_language(self) -> str:
+        return self.task.languages[0] if len(self.task.languages) == 1 else UNSTATED
+
+    @property
+    def _usual_language(self) -> str:
+        return PYTHON_NAME if self._allows(PYTHON_NAME) else self.task.languages[0]
+
+    def _allows(self, language: str) -> bool:
+        return not self.task.languages or language in self.task.languages
+
+    def _language_of(self, source: str) -> str:
+        if self._reads_standard_input:
+            language = choice.language_of_source(source, self._languages)
+            if self._allows(language):
+                return language
+        return self._usual_language
 
     def _find_entry_point(self) -> str | None:
         """The function under test, from the surest source that names one. A task with only stdin pairs has none."""
         task = self.task
+        if task.package:
+            return None
         pairs = [suite.pairs for suite in task.suites if suite.pairs]
         tests = [suite.test for suite in task.suites if suite.test.strip()]
         if not tests and all(each.fn_name is None for each in pairs) and any(each.inputs for each in pairs):
@@ -92,13 +146,26 @@ class TaskDraft:
         return name
 
     def first_correct_program(self) -> Program | None:
-        return next((program for program in self.own.whole if program.label is Label.CORRECT), None)
+        return reference_among(self.own.whole)
 
 
-def draft_task(row: RowView, layout: Layout, task_id: Id) -> TaskDraft:
+def reference_among(programs: list[Program]) -> Program | None:
+    """The first correct program, which is one in Python if there is any."""
+    correct = (program for program in programs if program.label is Label.CORRECT)
+    return min(correct, key=lambda program: program.language != PYTHON_NAME, default=None)
+
+
+def draft_task(row: RowView, layout: Layout, task_id: Id, options: ReadOptions, beside: Path | None) -> TaskDraft:
+    """The draft of a row's task. `beside` is the folder of the row's file, in which a checker's headers may lie."""
+    language = language_of_task(row, options.languages)
+    checker = judge_in(row, "checker", options, beside)
+    validator = judge_in(row, "validator", options, beside)
+    memory_limit_mb, memory_binds_python = memory_limit_in(row, layout)
     prompt = fields.text(row, "prompt") or ""
     canonical = fields.text(row, "canonical_solution") or ""
     starter = fields.text(row, "starter_code") or ""
+    if language and not options.wants(language):
+        canonical = ""
     stub = prompt
     if starter.strip():
         stub = starter
@@ -107,14 +174,22 @@ def draft_task(row: RowView, layout: Layout, task_id: Id) -> TaskDraft:
         task_id=task_id,
         prompt=prompt,
         entry_point=fields.entry_point(row),
-        canonical=Program(CANONICAL_ID, canonical, label=Label.CORRECT) if canonical.strip() else None,
+        canonical=Program(CANONICAL_ID, canonical, label=Label.CORRECT, language=language)
+        if canonical.strip()
+        else None,
         contract=fields.contract(row),
         atol=fields.atol(row),
-        checker=fields.program(row, "checker"),
-        validator=fields.program(row, "validator"),
+        checker=checker.source,
+        validator=validator.source,
+        languages=(language,) if language and options.wants(language) else options.wanted,
+        memory_limit_mb=memory_limit_mb,
+        memory_binds_python=memory_binds_python,
+        checkers=checker.programs,
+        validators=validator.programs,
+        toolchains=options.toolchains,
     )
     task = replace(task, rules=rules_of(row, layout, task))
-    return TaskDraft(task, layout, stub, _tested_names(row, layout), own_programs(row, layout))
+    return TaskDraft(task, layout, stub, _tested_names(row, layout), own_programs(row, layout, options, language))
 
 
 def _tested_names(row: RowView, layout: Layout) -> list[str]:

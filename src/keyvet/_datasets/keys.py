@@ -6,12 +6,14 @@ from typing import Any
 from msgspec import Struct
 
 from keyvet._core.errors import InputError
-from keyvet._core.tasks import Program, Row, Task
+from keyvet._core.tasks import Code, Program, Row, Task
 from keyvet._datasets.dataset import read_drafts
 from keyvet._datasets.drafts import TaskDraft
 from keyvet._datasets.files.rows import BadRow, Rows
+from keyvet._datasets.layouts.languages import UNSTATED
 from keyvet._datasets.layouts.programs import OwnPrograms
-from keyvet._datasets.layouts.public import LAYOUTS, recognise
+from keyvet._datasets.layouts.public import LAYOUTS, PACKAGE, recognise
+from keyvet._datasets.reading_options import ReadOptions
 from keyvet._datasets.renaming import Renaming
 
 SUITE_FIELDS = ("test", "input_output", "test_list", "test_cases", "base_input", "public_tests")
@@ -25,26 +27,26 @@ class Key(Struct, frozen=True):
     # What a reply that is only a body continues.
     stub: str
 
-    def program_in(self, reply: str) -> str:
-        layout = next(each for each in LAYOUTS if each.name == self.layout)
+    def program_in(self, reply: str) -> Code:
+        layout = next(each for each in (*LAYOUTS, PACKAGE) if each.name == self.layout)
         draft = TaskDraft(self.task, layout, self.stub, [], OwnPrograms())
-        return draft.completed(Program("", reply)).source
+        return draft.completed(Program("", reply, language=UNSTATED)).code
 
 
-def read_keys(tasks: Rows, suites: Rows | None, skip_bad_rows: bool, fields: Mapping[str, str]) -> list[Key]:
-    return [Key(each.task, each.layout.name, each.stub) for each in read_drafts(tasks, suites, skip_bad_rows, fields)]
+def read_keys(tasks: Rows, suites: Rows | None, options: ReadOptions) -> list[Key]:
+    return [Key(each.task, each.layout.name, each.stub) for each in read_drafts(tasks, suites, options)]
 
 
-def key_in_row(row: Row, fields: Mapping[str, str]) -> Key:
+def key_in_row(row: Row, options: ReadOptions) -> Key:
     """The answer key in one row, which needs no id.
 
     A suite that is null is no error, since a mixed data set has rows that are not about code.
     """
     try:
-        [key] = read_keys([row | {"task_id": 0}], None, False, fields)
+        [key] = read_keys([row | {"task_id": 0}], None, options)
     except InputError as error:
         raise InputError(str(error).partition(": ")[2]) from None
-    view = Renaming(fields).view("tasks", row, is_all_text=False)
+    view = Renaming(options.fields).view("tasks", row, is_all_text=False)
     if not key.task.suites and not any(view.column(field) and view.get(field) is None for field in SUITE_FIELDS):
         raise InputError(
             "it has no 'test' or 'input_output'; if its suite has another name, give Options(fields={'test': NAME})"

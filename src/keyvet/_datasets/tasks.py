@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from keyvet._core.tasks import Id, Program, Rollout, Task
+from keyvet._core.tasks import PYTHON_NAME, Id, Program, Rollout, Task
 from keyvet._datasets.drafts import TaskDraft
 from keyvet._datasets.files.spill import SpillFile, no_room_error
+from keyvet._datasets.layouts.languages import UNSTATED
 from keyvet._datasets.layouts.public import Layout
 
 # The id of a row that has none, until its task is put together.
@@ -34,6 +35,7 @@ class RecordKind(StrEnum):
 
     TASK = "task"
     SUITE = "suite"
+    PACKAGE_TESTS = "package tests"
     PROGRAM = "program"
     ROLLOUT = "rollout"
     NEW_PROGRAM = "new program"
@@ -105,9 +107,12 @@ class TaskEntry:
     suites: int = 0
     programs: int = 0
     unlabelled: int = 0
+    has_other_languages: bool = False
 
     def count_program(self, program: Program) -> None:
         self.programs += 1
+        if program.language not in (UNSTATED, PYTHON_NAME):
+            self.has_other_languages = True
         if not program.label:
             self.unlabelled += 1
 
@@ -161,10 +166,11 @@ class Tasks:
         programs = []
         if self._with_own_programs:
             programs = draft.own_programs()
-        elif not draft.task.canonical and (reference := draft.first_correct_program()):
+        elif not (draft.task.canonical or task.package) and (reference := draft.first_correct_program()):
             # The row's own programs are not graded, but time limits are still scaled from a reference.
             draft.task = replace(draft.task, canonical=draft.as_judged(reference))
         programs += _whole_programs(draft, self._index.records(entry.position, RecordKind.PROGRAM))
+        draft.add_timed(programs)
         draft.task = replace(draft.task, programs=_with_ids(task, RecordKind.PROGRAM, programs))
         return draft
 

@@ -1,10 +1,12 @@
 """The programs that a task brings to judge with: its contract, its validator and its checker. All are sandboxed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
+from keyvet._core.errors import Unavailable
 from keyvet._core.observations import Outcome, OutcomeKind
 from keyvet._core.tasks import Task
+from keyvet._execution.judges import KATTIS_YES, JudgeProgram, validator_objection
 from keyvet._languages.pairs.conversion import request_for
 from keyvet._languages.python.programs.inspection import lacks_definition, only_asserts
 from keyvet._languages.python.prompt import CONTRACT_FUNCTION, contract_program
@@ -30,7 +32,7 @@ class ProgramChecker:
         self._consult = consult
         self._encoded_inputs: dict[str, bytes] = {}
 
-    def fault(self) -> str:
+    def fault(self, samples: Sequence[tuple[str, bytes]]) -> str:
         """Why it cannot be used, or nothing."""
         if self._consult(self._task.checker, CHECKER_FUNCTION, requests.for_lookup(CHECKER_FUNCTION)):
             return ""
@@ -58,11 +60,14 @@ class ProgramChecker:
 class InputValidator:
     """Says which inputs a task rules out, by its contract and its validator.
 
-    `reference` gives the trusted program, whose parameters and helpers a contract may need. `faults` says why the
-    contract or the validator could not always be used.
+    `reference` gives the trusted program, whose parameters and helpers a contract may need. `programs` are the
+    validators that are whole programs. `faults` says why the contract or a validator could not always be used.
     """
 
-    def __init__(self, task: Task, consult: Consult, reference: Callable[[], str]) -> None:
+    def __init__(
+        self, task: Task, consult: Consult, reference: Callable[[], str], programs: list[JudgeProgram]
+    ) -> None:
+        self._programs = list(programs)
         self.faults: dict[str, str] = {}
         self._task = task
         self._consult = consult
@@ -74,6 +79,31 @@ class InputValidator:
         if request not in self._refusals:
             self._refusals[request] = self._contract_refuses(request) or self._validator_refuses(request)
         return self._refusals[request]
+
+    def objection(self, request: bytes) -> str | None:
+        """What the first validator that is a whole program has against a standard input, if any has."""
+        is_input = requests.is_stdin(request) or requests.is_file_case(request)
+        for program in self._programs if is_input else ():
+            said = self._objection_of(program, request)
+            if said is not None:
+                return f"{program.judge.name} refuses this input: {said}"
+        return None
+
+    def drop_those_that_refuse_all(self, own_inputs: Sequence[bytes]) -> None:
+        """Stop using a validator that accepts none of the task's own inputs. The fault is then the validator's."""
+        for program in list(self._programs):
+            objections = (self._objection_of(program, request) for request in own_inputs)
+            if own_inputs and all(said is not None for said in objections):
+                said = self._objection_of(program, own_inputs[0])
+                self.faults[f"validator {program.judge.name}"] = f"it refuses every test, the first with: {said}"
+                self._programs.remove(program)
+
+    def _objection_of(self, program: JudgeProgram, request: bytes) -> str | None:
+        try:
+            return validator_objection(program, requests.case_in(request))
+        except Unavailable as error:
+            self.faults[f"validator {program.judge.name}"] = str(error)
+            return None
 
     def _contract_refuses(self, request: bytes) -> bool:
         if not (self._task.contract and self._is_entry_call(request)):
@@ -89,6 +119,8 @@ class InputValidator:
     def _validator_refuses(self, request: bytes) -> bool:
         validator = self._task.validator
         is_stdin = requests.is_stdin(request)
+        if self._programs:
+            return self.objection(request) is not None
         if not (validator and (is_stdin or self._is_entry_call(request))):
             return False
         if is_stdin and lacks_definition(validator, VALIDATOR_FUNCTION):  # then it is a script
@@ -110,4 +142,4 @@ class InputValidator:
         if raised.name in BROKEN_CODE_ERRORS:
             self.faults[rule] = f"{raised.name}: {raised.text}"
             return False
-        return True
+        return (raised.name, raised.text) != ("SystemExit", str(KATTIS_YES))

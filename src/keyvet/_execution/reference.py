@@ -21,10 +21,10 @@ from msgspec import Struct
 from keyvet._core.observations import Ending, Outcome, OutcomeKind, Run, has_failed
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import FIRST, RunOptions, Variant
-from keyvet._core.tasks import Task
+from keyvet._core.tasks import PYTHON_NAME, Code, Task
 from keyvet._guest.suite.recorder import UNEXPECTED_PASS
-from keyvet._languages.protocols import Language
 from keyvet._languages.python import libraries
+from keyvet._languages.python.language import PYTHON
 from keyvet._languages.python.programs.static_analysis import analysis_of
 from keyvet._languages.python.runner import encoding
 from keyvet._languages.python.runner.encoding import raised_in
@@ -32,7 +32,7 @@ from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.without_program import plan_without_program
 
 # Runs a program on a suite, either in separate processes or in a shared one.
-RunMethod = Callable[[str, Variant, Plan, RunOptions], Run]
+RunMethod = Callable[[Code, Variant, Plan, RunOptions], Run]
 
 _NO_MODULE = re.compile(r"No module named '(\w+)|Missing optional dependency '(\w+)")
 # Under bubblewrap, the system's files are not refused but absent.
@@ -43,7 +43,7 @@ _NO_VERDICT = (Ending.UNSUPPORTED, Ending.SKIPPED)
 
 
 class Assessment(Struct, frozen=True):
-    """What is known of a suite before any program is run_graded on it."""
+    """What is known of a suite before any program is graded on it."""
 
     # Why no program can be judged on it here; the libraries whose lack is the cause; and whether it imports them.
     obstacle: str = ""
@@ -71,15 +71,13 @@ class ReferenceCheck:
     def __init__(
         self,
         prompt: str,
-        language: Language,
-        reference: str,
+        reference: Code | None,
         options: RunOptions,
         run_separately: RunMethod,
         run_shared: RunMethod,
     ) -> None:
         self.reference = reference
         self._prompt = prompt
-        self._language = language
         self._options = options
         self._run_separately = run_separately
         self._run_shared = run_shared
@@ -89,7 +87,7 @@ class ReferenceCheck:
     def assess(self, plan: Plan) -> Assessment:
         if plan not in self._assessments:
             assessment = self._check_libraries(plan)
-            if assessment is None and self.reference:
+            if assessment is None and self.reference and can_run(self.reference, plan):
                 assessment = _assessment_from(self.run_trusted(self.reference, FIRST, plan, self._options))
             if assessment is None:
                 assessment = Assessment(needs_shared=plan.why_may_need_shared())
@@ -100,10 +98,10 @@ class ReferenceCheck:
         """The `obstacle` of an assessment, but from runs of the reference that carried on after failures."""
         return (self._check_libraries(plan) or _assessment_from(runs)).obstacle
 
-    def run_graded(self, source: str, variant: Variant, plan: Plan, options: RunOptions, may_share: bool) -> Run:
+    def run_graded(self, code: Code, variant: Variant, plan: Plan, options: RunOptions, may_share: bool) -> Run:
         """Run an untrusted program in the way that the assessment allows. It shares a process only if `may_share`."""
         if self._can_skip_reference(plan):
-            run = self._run_separately(source, variant, plan, options)
+            run = self._run_separately(code, variant, plan, options)
             if not (run.ending in _NO_VERDICT or (run.fault and run.fault.kind is OutcomeKind.OVERSIZED)):
                 return run
         assessment = self.assess(plan)
@@ -112,7 +110,7 @@ class ReferenceCheck:
             return Run(ending, error=assessment.obstacle)
         why = assessment.needs_shared
         if not why:
-            run = self._run_separately(source, variant, plan, options)
+            run = self._run_separately(code, variant, plan, options)
             can_judge = assessment.run is not None and assessment.run.ending is Ending.PASSED
             if can_judge and run.reached_program and run.ending in _NO_VERDICT:
                 run.ending = Ending.FAILED
@@ -120,19 +118,19 @@ class ReferenceCheck:
                 path = _path_denied_to_suite(run, plan)
                 if path:
                     return Run(Ending.UNSUPPORTED, error=f"the suite needs {path}, which the sandbox denies")
-            if run.ending is not Ending.UNSUPPORTED:
+            if run.ending is not Ending.UNSUPPORTED or plan.is_for_scripts:
                 return run
             why = run.error
         if may_share:
-            return self._run_shared(source, variant, plan, options)
+            return self._run_shared(code, variant, plan, options)
         return Run(Ending.UNSUPPORTED, error=f"{why}; try --shared-process")
 
-    def run_trusted(self, source: str, variant: Variant, plan: Plan, options: RunOptions) -> TrustedRuns:
+    def run_trusted(self, code: Code, variant: Variant, plan: Plan, options: RunOptions) -> TrustedRuns:
         """Run a trusted program separately, and then in a shared process too if its failure leaves any doubt."""
-        separate = self._run_separately(source, variant, plan, options)
-        if _is_conclusive(plan, source, separate):
+        separate = self._run_separately(code, variant, plan, options)
+        if _is_conclusive(plan, code.source, separate):
             return TrustedRuns(separate, separate)
-        shared = self._run_shared(source, variant, plan, options)
+        shared = self._run_shared(code, variant, plan, options)
         if _shared_run_differs(shared, separate):
             return TrustedRuns(shared, separate)
         return TrustedRuns(separate, separate)
@@ -140,10 +138,11 @@ class ReferenceCheck:
     def _can_skip_reference(self, plan: Plan) -> bool:
         """Whether the texts show that only a very large result could fail the reference in a separate process."""
         if plan not in self._skippable:
+            source = self.reference.source if self.reference and self.reference.language == PYTHON_NAME else ""
             if plan.can_share_process:
-                is_safe = plan.table is not None and analysis_of(self.reference).contained
+                is_safe = plan.table is not None and analysis_of(source).contained
             else:
-                is_safe = not self.reference or self._language.facts(self.reference).is_self_contained
+                is_safe = not source or PYTHON.facts(source).is_self_contained
             self._skippable[plan] = is_safe and not self._check_libraries(plan)
         return self._skippable[plan]
 
@@ -155,6 +154,11 @@ class ReferenceCheck:
         if missing:
             return _missing_libraries("the suite", missing, is_suites_own=True)
         return None
+
+
+def can_run(code: Code, plan: Plan) -> bool:
+    """Whether the suite is of a kind that the program's language has. Only Python has functions to call."""
+    return plan.is_for_scripts or code.language == PYTHON_NAME
 
 
 def find_suite_fault(plan: PythonPlan, task: Task, run_alone: Callable[[PythonPlan], Run]) -> Run | None:

@@ -1,118 +1,233 @@
-"""Runs programs of any language on standard inputs, through their `Runner`, and caches what they do."""
+"""Runs programs of any language on standard inputs, through their `Runner`, and caches what they do.
 
-from collections.abc import Callable, Iterable
+A run that ended in time stands for any limit that it is within, so a program that has been timed is not run again to be
+graded. A run that went over stands only for the limit that it had.
+"""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from keyvet._core.cache import Cache, CacheBucket
-from keyvet._core.limits import scaled
-from keyvet._core.observations import Outcome, OutcomeKind, Run, decode_outcome, encode_outcome
+from keyvet._core.errors import Unavailable
+from keyvet._core.limits import MAX_MESSAGE_MB, MAX_SECONDS, MIN_MEMORY_MB, Limits, scaled
+from keyvet._core.observations import (
+    CANNOT_BE_RUN,
+    RETURNED,
+    TIMEOUT,
+    Ending,
+    Outcome,
+    OutcomeKind,
+    Run,
+    decode_outcome,
+    encode_outcome,
+)
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import FIRST, RunOptions, Variant
+from keyvet._core.tasks import Code, ProgramInput, Task
+from keyvet._core.texts import TextStore
+from keyvet._execution.runtimes import Runtimes
 from keyvet._execution.tables import load_and_run_table, returned_values, with_guards
 from keyvet._languages.caching import bucket_for
 from keyvet._languages.pairs.plan import PairsPlan
-from keyvet._languages.protocols import Language, Runner
-from keyvet._languages.python.runner import requests
-from keyvet._languages.python.runner.encoding import encode
+from keyvet._languages.protocols import Runner
+from keyvet._languages.python.runner import encoding, requests
 from keyvet._languages.python.runner.responders import Responder
 from keyvet._sandbox.sandbox import Sandbox
 
+# Under a contest's limit, a program that ends within this multiple of it is run again, since a busy machine only ever
+# adds time. Its quickest run counts.
+NEAR_LIMIT = 1.3
+MAX_RUNS_NEAR_LIMIT = 3
+# A program that sleeps costs its whole wall time, so that does not grow in step with a long limit.
+MAX_WAITING_SECONDS = 60
+
 
 class CachedRunner(Responder):
-    """Answers requests for a standard input, from the cache if it can. Other suites often hold the same inputs."""
+    """Answers requests for a standard input, from the cache if it can. Other suites often hold the same inputs.
 
-    def __init__(self, runner: Runner, sandbox: Sandbox, bucket: CacheBucket, variant: Variant, scale: int) -> None:
+    `limits` are those of one run. If their CPU time `is_contest` limit, a run that is near it is repeated.
+    """
+
+    def __init__(
+        self,
+        runner: Runner,
+        sandbox: Sandbox,
+        texts: TextStore,
+        bucket: CacheBucket,
+        variant: Variant,
+        limits: Limits,
+        is_contest: bool,
+    ) -> None:
         self._runner = runner
         self._sandbox = sandbox
+        self._texts = texts
         self._bucket = bucket
         self._variant = variant
-        self._limits = scaled(sandbox.limits, scale)
+        self._limits = limits
+        self._is_contest = is_contest
 
     def begin(self) -> Outcome:
         return self._runner.build()
 
     def observe(self, request: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
-        stored = self._bucket.get(request)
-        if stored is None:
-            stored = encode_outcome(self._run(requests.stdin_of(request).encode("utf-8", "replace")))
-            self._bucket.put(request, stored)
-        return decode_outcome(stored)
+        outcome = self.observe_as_stored(request)
+        if outcome.kind is RETURNED and encoding.is_stored(outcome.value) and not requests.is_file_case(request):
+            # A suite of pairs holds its own outputs whole, and compares them so.
+            text = self._texts.read(encoding.text_in(outcome.value)).decode(errors="replace")
+            return Outcome(RETURNED, encoding.encode(text), outcome.seconds)
+        return outcome
 
-    def _run(self, stdin: bytes) -> Outcome:
-        outcome = self._sandbox.retry_if_killed(lambda: self._runner.run(stdin, self._limits, self._variant))
-        if outcome.kind is not OutcomeKind.RETURNED:
-            return outcome
-        return Outcome(OutcomeKind.RETURNED, encode(outcome.value.decode(errors="replace")), outcome.seconds)
+    def observe_as_stored(self, request: bytes) -> Outcome:
+        limit = self._limits.cpu_seconds
+        for_any_limit = requests.run_key(request)
+        for_this_limit = b"%r\n%b" % (limit, for_any_limit)
+        earlier = self._stored(for_any_limit)
+        if earlier and earlier.seconds <= limit:
+            return earlier
+        outcome = self._stored(for_this_limit)
+        if outcome is None:
+            outcome = self._run(requests.case_in(request).given)
+            is_in_time = outcome.kind is not TIMEOUT and outcome.seconds <= limit
+            self._bucket.put(for_any_limit if is_in_time and not earlier else for_this_limit, encode_outcome(outcome))
+        return outcome
+
+    def _stored(self, key: bytes) -> Outcome | None:
+        stored = self._bucket.get(key)
+        if stored is None:
+            return None
+        outcome = decode_outcome(stored)
+        # An output that equalled an answer was not stored, and that answer may have been changed since.
+        if encoding.is_stored(outcome.value) and not self._texts.has(encoding.text_in(outcome.value)):
+            return None
+        return outcome
+
+    def _run(self, given: ProgramInput) -> Outcome:
+        if not self._is_contest:
+            return self._run_once(given, self._limits)
+        limit = self._limits.cpu_seconds
+        with_margin = dataclasses.replace(self._limits, cpu_seconds=min(NEAR_LIMIT * limit, MAX_SECONDS))
+        for _ in range(MAX_RUNS_NEAR_LIMIT):
+            outcome = self._run_once(given, with_margin)
+            if outcome.kind is TIMEOUT:
+                if outcome.seconds < limit:
+                    return Outcome(TIMEOUT, f"was still waiting after {with_margin.wall_seconds:g} s".encode())
+                break
+            if outcome.seconds <= limit:
+                return outcome
+        return Outcome(TIMEOUT, f"ran out of CPU time, at a limit of {limit:g} s".encode())
+
+    def _run_once(self, given: ProgramInput, limits: Limits) -> Outcome:
+        return self._sandbox.retry_if_killed(lambda: self._runner.run(given, limits, self._variant))
 
 
 @dataclass
 class _PreparedProgram:
-    """A program's one runner, and its view of the cache for each variant and scale."""
+    """A program's one runner, and its bucket in the cache for each variant."""
 
     runner: Runner
-    cached: dict[tuple[Variant, int], CachedRunner] = field(default_factory=dict)
+    buckets: dict[Variant, CacheBucket] = field(default_factory=dict)
 
 
 class StdinExecutor:
-    """Runs suites of standard inputs on the programs that one task has in one language."""
+    """Runs suites of standard inputs on the programs of one task."""
 
-    def __init__(self, language: Language, sandbox: Sandbox, cache: Cache, entry_point: str | None) -> None:
-        self._language = language
+    def __init__(self, task: Task, runtimes: Runtimes, sandbox: Sandbox, cache: Cache) -> None:
+        self._runtimes = runtimes
         self._sandbox = sandbox
         self._cache = cache
-        # No script is given it, but it is part of the keys in the cache.
-        self._entry_point = entry_point
-        self._programs: dict[str, _PreparedProgram] = {}
+        self._limits = _limits_of(task, sandbox.limits)
+        self._programs: dict[Code, _PreparedProgram] = {}
 
-    def forget(self, source: str) -> None:
-        self._programs.pop(source, None)
+    def forget(self, code: Code) -> None:
+        self._programs.pop(code, None)
 
     def close(self) -> None:
         self._programs.clear()
 
-    def load(self, source: str, inputs: list[str], scale: int) -> Outcome:
+    def load(self, code: Code, inputs: Sequence[bytes], options: RunOptions) -> Outcome:
         """Whether a script works at all. It has no loading apart from running, so it must end well on one input."""
-        responder = self._cached_runner(source, FIRST, scale)
-        outcome = responder.begin()
-        if outcome.kind is not OutcomeKind.RETURNED:
-            return outcome
-        for given in inputs:
-            outcome = responder.observe(requests.for_stdin(given))
-            if outcome.kind is OutcomeKind.RETURNED:
-                break
+        try:
+            responder = self._cached_runner(code, FIRST, options)
+            outcome = responder.begin()
+            if outcome.kind is not RETURNED:
+                return outcome
+            for request in inputs:
+                outcome = responder.observe(request)
+                if outcome.kind is RETURNED:
+                    break
+        except Unavailable as error:
+            return Outcome(OutcomeKind.CRASHED, f"{CANNOT_BE_RUN}{error}".encode())
         return outcome
 
     def run(
-        self, source: str, variant: Variant, plan: Plan, options: RunOptions, refuses: Callable[[bytes], bool] | None
+        self, code: Code, variant: Variant, plan: Plan, options: RunOptions, refuses: Callable[[bytes], bool] | None
     ) -> Run:
-        responder = with_guards(self._cached_runner(source, variant, options.scale), options, refuses)
-        run = load_and_run_table(self._sandbox, plan, responder, options)
+        try:
+            responder = with_guards(self._cached_runner(code, variant, options), options, refuses)
+            run = load_and_run_table(self._sandbox, plan, responder, options)
+        except Unavailable as error:
+            return Run(Ending.UNSUPPORTED, error=str(error))
         assert run is not None  # what a script prints is text, which the host can always judge
         return run
 
-    def outputs(self, source: str, plan: PairsPlan, scale: int) -> list[bytes | None]:
+    def outputs(self, code: Code, plan: PairsPlan, options: RunOptions) -> list[bytes | None]:
         """What a reference prints for each pair; None where it does not end well."""
-        responder = self._cached_runner(source, FIRST, scale)
         outcomes = []
-        if responder.begin().kind is OutcomeKind.RETURNED:
+        if self.load(code, (), options).kind is RETURNED:
+            responder = self._cached_runner(code, FIRST, options)
             outcomes = [responder.observe(entry.request) for entry in plan.table]
         return returned_values(outcomes, len(plan.table))
 
+    def slowest_case(self, code: Code, plan: Plan, limit: float) -> float | None:
+        """The longest time that a program takes to answer a case. None if it answers none, or goes over the limit."""
+        times = []
+        try:
+            responder = self._cached_runner(code, FIRST, RunOptions(self._sandbox.limits, time_limit=limit))
+            if responder.begin().kind is not RETURNED:
+                return None
+            for entry in plan.table or ():
+                outcome = responder.observe_as_stored(entry.request)
+                if outcome.kind is TIMEOUT:
+                    return None
+                if outcome.kind is RETURNED:
+                    times.append(outcome.seconds)
+        except Unavailable:
+            return None
+        return max(times, default=None)
+
     def consult(self, source: str, request: bytes, scale: int) -> Outcome | None:
-        """Run one of the task's own programs on one input. None if it does not build."""
-        responder = self._cached_runner(source, FIRST, scale)
-        if responder.begin().kind is not OutcomeKind.RETURNED:
+        """Run one of the task's own Python scripts on one input. None if it does not parse."""
+        responder = self._cached_runner(Code(source), FIRST, RunOptions(self._sandbox.limits, scale))
+        if responder.begin().kind is not RETURNED:
             return None
         return responder.observe(request)
 
-    def _cached_runner(self, source: str, variant: Variant, scale: int) -> CachedRunner:
-        if source not in self._programs:
-            self._programs[source] = _PreparedProgram(self._language.prepare(source, self._sandbox))
-        runner = self._programs[source].runner
-        cached = self._programs[source].cached
-        if (variant, scale) not in cached:
-            bucket = bucket_for(
-                self._cache, self._sandbox, source, self._entry_point, variant, scale, runner.environment
-            )
-            cached[variant, scale] = CachedRunner(runner, self._sandbox, bucket, variant, scale)
-        return cached[variant, scale]
+    def _cached_runner(self, code: Code, variant: Variant, options: RunOptions) -> CachedRunner:
+        if code not in self._programs:
+            language = self._runtimes.language_of(code)
+            runner = language.prepare(self._runtimes.with_included(code), self._sandbox, self._cache.texts)
+            self._programs[code] = _PreparedProgram(runner)
+        program = self._programs[code]
+        limits = self._limits
+        if variant not in program.buckets:
+            setting = (program.runner.environment, limits.memory_mb, limits.output_mb)
+            program.buckets[variant] = bucket_for(self._cache, self._sandbox, code.source, None, variant, 0, setting)
+        limits = _with_time_limit(limits, options.time_limit) if options.time_limit else scaled(limits, options.scale)
+        bucket = program.buckets[variant]
+        is_contest = bool(options.time_limit)
+        return CachedRunner(program.runner, self._sandbox, self._cache.texts, bucket, variant, limits, is_contest)
+
+
+def _limits_of(task: Task, limits: Limits) -> Limits:
+    """The user's limits, with the task's own on memory and output in their place."""
+    if task.memory_limit_mb:
+        limits = dataclasses.replace(limits, memory_mb=max(task.memory_limit_mb, MIN_MEMORY_MB))
+    if task.package and task.package.output_mb:
+        limits = dataclasses.replace(limits, output_mb=min(task.package.output_mb, MAX_MESSAGE_MB))
+    return limits
+
+
+def _with_time_limit(limits: Limits, seconds: float) -> Limits:
+    wall_seconds = min(seconds * limits.wall_seconds / limits.cpu_seconds, 2 * seconds + MAX_WAITING_SECONDS)
+    return dataclasses.replace(limits, cpu_seconds=seconds, wall_seconds=min(wall_seconds, MAX_SECONDS))

@@ -79,7 +79,7 @@ def ruling_on(plan: Plan, run: Run | None) -> Ruling:
         case Ending.SKIPPED:
             return Ruling(Verdict.NONE, Reason.NO_CASE, run.error)
         case Ending.FAILED if run.reached_program:
-            return _WRONG_ANSWER
+            return _wrong_answer(plan, run)
         case Ending.UNSUPPORTED:
             return Ruling(Verdict.NONE, Reason.UNSUPPORTED, run.error)
         case Ending.NOT_LOADED | Ending.STOPPED if run.fault:
@@ -93,6 +93,15 @@ def ruling_on(plan: Plan, run: Run | None) -> Ruling:
     if error is None and run.steps:
         error = show_outcome(run.steps[0].calls[-1].outcome).removeprefix("raised ")
     return Ruling(Verdict.FAIL, _REASON_BY_ENDING.get(run.ending, Reason.WRONG_ANSWER), error)
+
+
+def _wrong_answer(plan: Plan, run: Run) -> Ruling:
+    """A wrong answer, with whatever a package's checker said of it."""
+    if not (plan.is_for_scripts and run.steps and run.steps[0].claim_results):
+        return _WRONG_ANSWER
+    failed = run.steps[0]
+    message = plan.checker_message(plan.steps[failed.step], failed.claim_results[0].actual or b"")
+    return Ruling(Verdict.FAIL, Reason.WRONG_ANSWER, message or None)
 
 
 def failing_case(plan: Plan, run: Run) -> Row | None:
@@ -113,7 +122,10 @@ def failing_case(plan: Plan, run: Run) -> Row | None:
     elif call:
         got = show_outcome(call.outcome).removeprefix("returned ")
     source = shorten(plan.source_of(step))
-    return {"line": step.line, "source": source, "input": given, "expected": expected, "got": got}
+    case = {"line": step.line, "source": source, "input": given, "expected": expected, "got": got}
+    if plan.name_of(step):
+        case["name"] = plan.name_of(step)
+    return case
 
 
 def _reason_for(fault: Outcome, plan: Plan) -> Reason:

@@ -1,12 +1,14 @@
 """`keyvet grade`: run the batches, and write the verdicts and the summary."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import astuple
 
 from keyvet._core.rates import Rate, Share, over_tasks, pass_at
 from keyvet._core.tasks import Id
+from keyvet._datasets.dataset import Dataset
 from keyvet._datasets.files.rows import Rows
 from keyvet._execution.verdicts import Reason, Verdict
 from keyvet._grading.batch import GradeBatch, GradeBatchResult, KeyCheck, batches_in, count_batches, grade_batch
@@ -26,6 +28,13 @@ class GradedInput(Struct):
     given_as: str | None
 
 
+class LabelAgreement(Struct):
+    """How many labelled programs of packages got the verdict that their label expects, and each one that did not."""
+
+    agree: int
+    differ: list[tuple[Id, Id]]
+
+
 class GradeSummary(DatasetSummary, kw_only=True):
     """The summary of `keyvet grade`. `inputs` and `options` are what `score` needs to read the same rows again."""
 
@@ -43,6 +52,9 @@ class GradeSummary(DatasetSummary, kw_only=True):
     pass_at_k: dict[str, Rate] | None
     inputs: dict[str, GradedInput]
     options: RecordedOptions
+    # For contests: how many pairs of a program and a suite could not be run, by the reason.
+    not_run: dict[str, int] | UnsetType = UNSET
+    labels: LabelAgreement | UnsetType = UNSET
 
 
 def grade(
@@ -50,15 +62,25 @@ def grade(
 ) -> Result:
     """Run every program on every suite of its task, and write `verdicts.jsonl` and `summary.json` in `out`.
 
-    Each input is the path of a data file, or an iterable of dicts. Without `suites`, each task's own test is
-    used, and the summary has pass@k. Without `programs`, those that the tasks' rows bring are graded.
+    Each input is the path of a data file, or an iterable of dicts. `tasks` may also be a problem package, or a folder
+    of them. Without `suites`, each task's own test is used, and the summary has pass@k. Without `programs`, those that
+    the tasks bring are graded.
     """
     options = options or Options()
     with open_run("grade", (tasks, suites, programs), out, [VERDICTS], options) as context:
         results = GradeResults(context)
-        batches = batches_in(context.dataset, options.shared_process)
-        context.each(grade_batch, batches, count_batches(context.dataset), results.add)
+        share_a_cache = options.ray is None
+        batches = _accepted_first(context.dataset, options.shared_process, share_a_cache)
+        context.each(grade_batch, batches, count_batches(context.dataset, share_a_cache), results.add)
         return context.finish(results.summary(with_pass_at_k=suites is None), {VERDICTS: results.lines})
+
+
+def _accepted_first(dataset: Dataset, shared_process: bool, share_a_cache: bool) -> Iterator[GradeBatch]:
+    """The batches, with those last that need the times of a package's accepted programs. Those are then stored."""
+    for settles_limits in (False, True) if dataset.has_packages else (False,):
+        for batch in batches_in(dataset, shared_process, share_a_cache):
+            if batch.settles_limits is settles_limits:
+                yield batch
 
 
 class GradeResults:
@@ -70,16 +92,24 @@ class GradeResults:
         self._verdicts_by_task: defaultdict[str, Counter[Verdict]] = defaultdict(Counter)
         self._reasons: Counter[Reason] = Counter()
         self._shared_process = 0
+        self._not_run: Counter[str] = Counter()
+        self._fitting_labels = 0
+        self._unfitting_labels: list[tuple[int, int, Id, Id]] = []
         # The checks that found something, by the position of their batch.
         self._key_checks: dict[int, tuple[Id, KeyCheck]] = {}
 
-    def add(self, position: int, batch: GradeBatch, result: GradeBatchResult) -> None:
-        self.lines.add(position, result.lines.encode())
+    def add(self, _position: int, batch: GradeBatch, result: GradeBatchResult) -> None:
+        self.lines.add(batch.position, result.lines.encode())
         self._verdicts_by_task[str(batch.task.task_id)].update(result.verdicts)
         self._reasons.update(result.reasons)
         self._shared_process += result.shared_process
+        self._not_run.update(result.not_run)
+        for number, (program_id, fits) in enumerate(result.fits_label):
+            self._fitting_labels += fits
+            if not fits:
+                self._unfitting_labels.append((batch.position, number, batch.task.task_id, program_id))
         if result.key and any(astuple(result.key)):
-            self._key_checks[position] = batch.task.task_id, result.key
+            self._key_checks[batch.position] = batch.task.task_id, result.key
 
     def summary(self, with_pass_at_k: bool) -> GradeSummary:
         context = self._context
@@ -90,6 +120,7 @@ class GradeResults:
         for task, check in checks:
             for library in check.missing_libraries:
                 tasks_by_library[library].append(task)
+        differ = [(task, program) for _, _, task, program in sorted(self._unfitting_labels)]
         return GradeSummary(
             **context.summary_head("grade"),
             verdicts={verdict.value: sum(counts[verdict] for counts in by_task) for verdict in Verdict},
@@ -104,6 +135,8 @@ class GradeResults:
             pass_at_k=_pass_at_k(by_task) if with_pass_at_k else None,
             inputs={kind: GradedInput(each.sha256, each.path, each.given_as) for kind, each in context.inputs.items()},
             options=context.recorded_options,
+            not_run=dict(sorted(self._not_run.items())) or UNSET,
+            labels=LabelAgreement(self._fitting_labels, differ) if self._fitting_labels or differ else UNSET,
         )
 
 

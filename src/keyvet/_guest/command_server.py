@@ -2,6 +2,9 @@
 
 A sanitizer cannot live under a limit on address space, and a compiler needs processes. So the server does not leave
 those limits to the kernel. It measures the command's process group as it runs, and kills the group if it passes one.
+
+A job may name a file for standard output. That is for graded programs, whose output may be large. Such a job's
+standard error has no limit, and only its two ends are kept.
 """
 
 import gc
@@ -25,11 +28,16 @@ if sys.platform == "linux":
 
 MAX_THREADS = 256
 MAX_OPEN_FILES = 1024
+# Of each end of a graded program's standard error. A traceback says most at one end or the other.
+KEPT_ERROR_BYTES = 2048
 # A longer wait than was asked for means that this process was held up, which is not the command's doing.
 MAX_CHARGED_WAIT_SECONDS = 4 * WATCH_SECONDS
 
 # The limits that the kernel enforces, by the exit code that they give.
 _LIMITS_BY_EXIT_CODE = {-signal.SIGXCPU: "timeout", -signal.SIGXFSZ: "quota"}
+
+# A command would inherit these, Python's own among them, as ignored.
+_IGNORED_SIGNALS = [number for number in signal.valid_signals() if signal.getsignal(number) == signal.SIG_IGN]
 
 Job = dict[str, Any]
 
@@ -43,12 +51,21 @@ class GroupUsage(NamedTuple):
     memory_bytes: int
 
 
-class WatchedCommand:
-    """One run of a command. `seccomp_filter` is None if the command is not to be locked down."""
+class Filters(NamedTuple):
+    """The seccomp filters for a command that may start processes, and for one that may not."""
 
-    def __init__(self, job: Job, seccomp_filter: bytes | None, control: int) -> None:
+    command: bytes
+    single_process: bytes
+
+
+class WatchedCommand:
+    """One run of a command. `filters` is None if the command is not to be locked down."""
+
+    def __init__(self, job: Job, filters: Filters | None, control: int) -> None:
         self._job = job
-        self._filter = seccomp_filter
+        self._filter = None
+        if filters:
+            self._filter = filters.single_process if job["single_process"] else filters.command
         self._control = control
         self._listener = -1
         self._output: dict[int, bytearray] = {}
@@ -72,14 +89,14 @@ class WatchedCommand:
                 if not failure:
                     stopped = self._watch(pid, stack)
             finally:
-                exit_code, seconds = _kill_group(pid)
+                exit_code, seconds, peak_bytes = _kill_group(pid)
             for reader in self._output:
                 os.set_blocking(reader, False)
                 with suppress(BlockingIOError):
                     while self._read_output(reader):
                         pass
         if not stopped:  # it may have passed a limit since it was last measured
-            final_usage = GroupUsage(pids=[0], threads=0, cpu_seconds=seconds, memory_bytes=0)
+            final_usage = GroupUsage(pids=[], threads=0, cpu_seconds=seconds, memory_bytes=peak_bytes)
             stopped = self._limit_passed(final_usage) or _LIMITS_BY_EXIT_CODE.get(exit_code)
         report = {"exit_code": exit_code, "stopped": stopped, "seconds": seconds, **failure}
         return report, [kept[: self._job["output_bytes"]] for kept in self._output.values()]
@@ -128,7 +145,8 @@ class WatchedCommand:
                 return "timeout"
             if waited - last_measured >= WATCH_SECONDS:
                 last_measured = waited
-                limit = self._limit_passed(_group_usage(pid))
+                is_alone = bool(self._filter and self._job["single_process"])
+                limit = self._limit_passed(_group_usage(pid, is_alone))
                 if limit:
                     return limit
         return None
@@ -136,10 +154,15 @@ class WatchedCommand:
     def _read_output(self, reader: int) -> bool:
         """Read a chunk from one of the command's pipes. Gives whether to go on reading that pipe."""
         chunk = os.read(reader, READ_BYTES)
-        self._output[reader] += chunk
+        kept = self._output[reader]
+        kept += chunk
+        if self._job["stdout"]:
+            del kept[KEPT_ERROR_BYTES:-KEPT_ERROR_BYTES]
         return bool(chunk) and not self._is_output_too_long()
 
     def _is_output_too_long(self) -> bool:
+        if self._job["stdout"]:
+            return bool(os.path.getsize(self._job["stdout"]) > self._job["output_bytes"])
         return any(len(kept) > self._job["output_bytes"] for kept in self._output.values())
 
     def _limit_passed(self, usage: GroupUsage) -> str | None:
@@ -161,6 +184,10 @@ class WatchedCommand:
         stage = "refused"
         try:
             os.setsid()
+            writable = list(job["writable"])
+            if job["stdout"]:
+                writers[0] = os.open(job["stdout"], os.O_WRONLY | os.O_APPEND)
+                writable.append(job["stdout"])  # so that it can be opened again as /dev/stdout
             for number, descriptor in enumerate([os.open(job["stdin"], os.O_RDONLY), *writers]):
                 os.dup2(descriptor, number)
             os.chdir(job["writable"][0])
@@ -169,8 +196,9 @@ class WatchedCommand:
                 kernel.die_with_parent()
                 kernel.disable_address_randomisation()
             if self._filter:
-                ruleset = kernel.make_ruleset(job["readable"], *job["writable"], besides=kernel.EXECUTE)
-                socket.send_fds(channel, [b" "], [kernel.confine_command(ruleset, self._filter)])
+                ruleset = kernel.make_ruleset(job["readable"], *writable, besides=kernel.EXECUTE)
+                listener = kernel.confine_command(ruleset, seccomp.for_process(self._filter, os.getpid()))
+                socket.send_fds(channel, [b" "], [listener])
             stage = "not_started"
             os.execvpe(job["command"][0], job["command"], job["environment"])
         except Exception as error:
@@ -179,27 +207,32 @@ class WatchedCommand:
             os._exit(1)
 
     def _set_limits(self) -> None:
-        for limit, value in (
-            (resource.RLIMIT_CORE, 0),
-            (resource.RLIMIT_CPU, math.ceil(self._job["cpu_seconds"]) + 1),  # for where there is no /proc to watch
-            (resource.RLIMIT_FSIZE, self._job["scratch_bytes"] + 1),
-            (resource.RLIMIT_NOFILE, MAX_OPEN_FILES),
-        ):
+        job = self._job
+        limits = {
+            resource.RLIMIT_CORE: 0,
+            resource.RLIMIT_CPU: math.ceil(job["cpu_seconds"]) + 1,  # for where there is no /proc to watch
+            resource.RLIMIT_FSIZE: job["scratch_bytes"] + 1,
+            resource.RLIMIT_NOFILE: MAX_OPEN_FILES,
+        }
+        if job["stdout"]:
+            limits[resource.RLIMIT_FSIZE] = max(job["scratch_bytes"], job["output_bytes"]) + 1
+            limits[resource.RLIMIT_STACK] = job["stack_bytes"]
+        for limit, value in limits.items():
             hard = resource.getrlimit(limit)[1]
             if hard >= 0:
                 value = min(value, hard)
             resource.setrlimit(limit, (value, value))
-        # Ignored signals, Python's own among them, would be inherited.
-        for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+        for number in _IGNORED_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
-def _group_usage(group: int) -> GroupUsage:
-    """Measure a process group. Nothing is seen where there is no /proc."""
+def _group_usage(group: int, is_alone: bool) -> GroupUsage:
+    """Measure a process group, or its leader if that `is_alone`. Nothing is seen where there is no /proc."""
     pids = []
     threads = ticks = pages = 0
-    entries = os.listdir("/proc") if os.path.isdir("/proc") else []
+    entries = [str(group)]
+    if not is_alone and os.path.isdir("/proc"):
+        entries = os.listdir("/proc")
     for pid in filter(str.isdigit, entries):
         with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:
             fields = file.read().rpartition(b")")[2].split()  # from the third, as proc(5) counts them
@@ -211,32 +244,36 @@ def _group_usage(group: int) -> GroupUsage:
     return GroupUsage(pids, threads, ticks / os.sysconf("SC_CLK_TCK"), pages * os.sysconf("SC_PAGE_SIZE"))
 
 
-def _kill_group(group: int) -> tuple[int, float]:
-    """Kill a process group and wait for it. Gives its leader's exit code, and the CPU time of all."""
+def _kill_group(group: int) -> tuple[int, float, int]:
+    """Kill a process group and wait for it. Gives its leader's exit code and peak memory, and the CPU time of all."""
     for kill in (os.kill, os.killpg):  # the leader may not have made its group yet
         with suppress(ProcessLookupError, PermissionError):
             kill(group, signal.SIGKILL)
     _, status, used = os.wait4(group, 0)
     seconds = used.ru_utime + used.ru_stime
+    peak_bytes = used.ru_maxrss * (1024 if sys.platform == "linux" else 1)
     with suppress(ChildProcessError):
         while True:
             used = os.wait4(-group, 0)[2]
             seconds += used.ru_utime + used.ru_stime
-    return os.waitstatus_to_exitcode(status), seconds
+    return os.waitstatus_to_exitcode(status), seconds, peak_bytes
 
 
-def _prepare(settings: Job) -> bytes | None:
-    """Set the server up. Gives the seccomp filter, if commands are to be locked down."""
+def _prepare(settings: Job) -> Filters | None:
+    """Set the server up. Gives the seccomp filters, if commands are to be locked down."""
     # The first process of a namespace can be sent only the signals that it handles.
     for number in (signal.SIGINT, signal.SIGCHLD):
         signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
     if sys.platform == "linux":
         kernel.adopt_orphans()
     if not settings["locked"]:
         return None
     kernel.give_up_privileges()
     may_signal = os.getpid() == 1 or kernel.landlock_abi() >= kernel.FIRST_ABI_WITH_SCOPES
-    return seccomp.assemble(os.uname().machine, seccomp.command_rules(may_signal))
+    machine = os.uname().machine
+    rules = seccomp.command_rules(may_signal), seccomp.single_process_rules()
+    return Filters(*(seccomp.assemble(machine, each) for each in rules))
 
 
 def main() -> None:
@@ -244,11 +281,11 @@ def main() -> None:
     wire = Wire(os.dup(0))
     settings = json.loads(wire.receive())
     try:
-        seccomp_filter = _prepare(settings)
+        filters = _prepare(settings)
         gc.enable()
         wire.send(b"ready")
         while True:
-            report, output = WatchedCommand(json.loads(wire.receive()), seccomp_filter, wire.descriptor).run()
+            report, output = WatchedCommand(json.loads(wire.receive()), filters, wire.descriptor).run()
             for message in (json.dumps(report).encode(), *output):
                 wire.send(bytes(message))
     except EOFError:

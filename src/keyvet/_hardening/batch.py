@@ -30,6 +30,7 @@ from keyvet._hardening.mutants import Mutant, classify_mutants, make_mutants, ru
 from keyvet._hardening.search import InputSearch
 from keyvet._hardening.supplied import SUPPLIED_COUNTS, inputs_in
 from keyvet._languages.coverage import CoverageProgram
+from keyvet._languages.python.language import PYTHON
 from keyvet._reporting.certified_summaries import HardenSettings
 from keyvet._reporting.rows import HardenedSuite
 from keyvet._sandbox.sandbox import Sandbox
@@ -147,7 +148,7 @@ def _other_correct_programs(panel: Panel, split: Split, notes: list[str]) -> lis
     labelled = [program for program in split.build if program.label is Label.CORRECT]
     others = []
     for program in (*split.agreeing, *labelled):
-        if panel.executor.loads(program.source):
+        if panel.executor.loads(program.code):
             others.append(program)
         else:
             notes.append(f"{program.program_id} is labelled correct, but does not load")
@@ -175,7 +176,7 @@ def _choose_cases(
     random = StableRandom(f"building {settings.seed}")
     constants = []
     for program in (*oracle.programs, *wrong):
-        constants += oracle.executor.language.constants(program.source)
+        constants += PYTHON.constants(program.source)
     domain = InputDomain(oracle, corpus, pooled, constants)
     mutants = make_mutants(oracle.executor, split.panel, oracle.programs, function, random)
     targets = _search_targets(wrong, split.dissenting, mutants, function)

@@ -12,7 +12,7 @@ from keyvet._hardening.supplied import read_supplied
 from keyvet._reporting.assessment import Thresholds
 from keyvet._reporting.certified_summaries import HardenSettings
 from keyvet._reporting.rows import AUDITED, PANELS, SUITES
-from keyvet._reporting.run_context import Options, Out, RunContext, open_run
+from keyvet._reporting.run_context import Options, Out, RunContext, open_run, python_only
 from keyvet._reporting.summary import Result
 from keyvet._reporting.text_files import QUESTIONS, SURVIVORS
 
@@ -28,6 +28,7 @@ def harden_dataset(
     settings: HardenSettings,
 ) -> Result:
     """Harden a data set. `inputs` are its tasks, suites and programs, and `supplied_rows` hold more inputs to try."""
+    options = python_only(options, "harden", inputs[0])
     with open_run("harden", inputs, out, OUTPUTS, options, repairs=True, needs_suites=False) as context:
         supplied = _load_supplied_inputs(context, supplied_rows, options.skip_bad_rows)
         trust = Trust(settings.trust_reference, context.dataset.has_own_suites)

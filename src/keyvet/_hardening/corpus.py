@@ -116,7 +116,7 @@ def _usable_suites(suites: Iterable[VettedSuite]) -> list[Plan]:
 def _passed_steps(panel: Panel, plan: Plan) -> list[StepRun]:
     if not plan.cases:
         return []
-    run = panel.executor.trace(panel.members[0].source, plan, frozenset(), FIRST)
+    run = panel.executor.trace(panel.members[0].code, plan, frozenset(), FIRST)
     return [step for step in run.steps if step.ending is Ending.PASSED]
 
 

@@ -16,10 +16,11 @@ from keyvet._core.diagnoses import Action
 from keyvet._core.observations import Ending
 from keyvet._core.plans import Plan, Step
 from keyvet._core.run_options import FIRST, Variant
-from keyvet._core.tasks import Program
+from keyvet._core.tasks import Code, Program
 from keyvet._execution.verdicts import Verdict
 from keyvet._generation.selection import CandidateInput
 from keyvet._hardening.corpus import SeedCorpus
+from keyvet._languages.python.language import PYTHON
 
 
 @dataclass
@@ -80,7 +81,7 @@ class Freezer:
         plan = self.panel.executor.plan(draft.suite)
         failing_lines: set[int] = set()
         for member in self.panel.members:
-            for probe in self.panel.language.targeted_reruns(member.source, plan):
+            for probe in PYTHON.targeted_reruns(member.source, plan):
                 failing_lines.update(step.line for step in self._failing_steps(probe.source, plan, probe.variant))
         spans = zip(chosen, draft.lines, strict=True)
         return [case for case, (first, last) in spans if failing_lines.isdisjoint(range(first, last + 1))]
@@ -110,7 +111,7 @@ class Freezer:
     def _failing_steps(self, source: str, plan: Plan, variant: Variant) -> list[Step]:
         if not plan.cases:
             return []
-        run = self.panel.executor.trace(source, plan, frozenset(), variant)
+        run = self.panel.executor.trace(Code(source), plan, frozenset(), variant)
         return [plan.steps[step.step] for step in run.steps if step.ending is not Ending.PASSED]
 
     def _suite_to_carry(self, frozen: FrozenSuite, irreplaceable: list[Plan]) -> Plan | None:

@@ -10,7 +10,7 @@ from enum import StrEnum
 
 from keyvet._audit.split import is_held_out
 from keyvet._core.edits import apply, line_at
-from keyvet._core.tasks import Program
+from keyvet._core.tasks import Code, Program
 from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Verdict, ruling_on
 from keyvet._generation.selection import CandidateInput
@@ -20,6 +20,7 @@ from keyvet._hardening.domain import InputDomain
 from keyvet._hardening.freezing import FrozenSuite
 from keyvet._hardening.search import InputSearch
 from keyvet._languages.coverage import CoverageProgram
+from keyvet._languages.python.language import PYTHON
 
 MAX_MUTANTS = 60
 # The search that decides which held-out mutants are wrong gets this many times the budget.
@@ -55,13 +56,12 @@ def make_mutants(
     executor: Executor, panel: list[Program], correct: list[Program], function: str | None, rng: StableRandom
 ) -> list[Mutant]:
     """A random sample of the panel's mutants that can run. None is a copy of another, or of a `correct` program."""
-    language = executor.language
-    edits = [(member, edit) for member in panel for edit in language.mutations(member.source, function)]
-    seen = {language.fingerprint(program.source, function) for program in correct}
+    edits = [(member, edit) for member in panel for edit in PYTHON.mutations(member.source, function)]
+    seen = {PYTHON.fingerprint(program.source, function) for program in correct}
     mutants: list[Mutant] = []
     for member, edit in rng.shuffled(edits):
         source = apply(member.source, [edit])
-        fingerprint = language.fingerprint(source, function)
+        fingerprint = PYTHON.fingerprint(source, function)
         runnable = CoverageProgram(source, function, mutant_of=member.source)
         if fingerprint in seen or not executor.coverage.can_run(runnable):
             continue
@@ -102,7 +102,7 @@ def run_survivors(mutants: list[Mutant], executor: Executor, frozen: FrozenSuite
         return
     for mutant in mutants:
         if mutant.status is MutantStatus.SURVIVED:
-            run = executor.grade(mutant.target.runnable.source, frozen.plan, may_share=False)
+            run = executor.grade(Code(mutant.target.runnable.source), frozen.plan, may_share=False)
             if ruling_on(frozen.plan, run).verdict is Verdict.FAIL:
                 mutant.status = MutantStatus.CAUGHT
 

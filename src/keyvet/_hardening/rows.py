@@ -8,7 +8,7 @@ from keyvet._audit.rows import case_rows
 from keyvet._audit.vetting import Status
 from keyvet._core import bigint_json
 from keyvet._core.plans import Plan
-from keyvet._core.tasks import Id, Pairs, Program, Row, Task
+from keyvet._core.tasks import FileCases, Id, Pairs, Program, Row, Task
 from keyvet._generation.inputs import InputFormat, Origin
 from keyvet._generation.selection import CandidateInput
 from keyvet._hardening.differential import DifferentialTester, Target
@@ -121,7 +121,7 @@ def disputed_inputs(form: InputFormat, oracle: DifferentialTester) -> list[Dispu
     return list(rows.values())[:MAX_DISPUTES]
 
 
-def _bare_row(task: Task, status: Status, why: str, suite: str | Pairs) -> HardenedSuite:
+def _bare_row(task: Task, status: Status, why: str, suite: str | Pairs | FileCases) -> HardenedSuite:
     row = HardenedSuite(
         task_id=task.task_id,
         suite_id=f"{task.task_id}:hardened",
@@ -134,7 +134,7 @@ def _bare_row(task: Task, status: Status, why: str, suite: str | Pairs) -> Harde
     )
     if isinstance(suite, str):
         row.test = suite
-    else:
+    elif isinstance(suite, Pairs):
         row.input_output = _input_output(suite)
     return row
 

@@ -13,8 +13,9 @@ from typing import Any
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError, SandboxError
 from keyvet._core.limits import Limits
-from keyvet._core.tasks import Task
+from keyvet._core.tasks import PYTHON_NAME, Code, Task
 from keyvet._datasets.keys import key_in_row
+from keyvet._datasets.reading_options import ReadOptions
 from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Verdict, failing_case, ruling_on, ruling_without_running
 from keyvet._ladders.candidates import Candidate
@@ -173,7 +174,7 @@ class SuiteRung(Rung):
     def judge(self, attempt: Attempt, sandbox_for: SandboxFactory) -> Judgement:
         task = self._read_task()
         sandbox = sandbox_for(self.limits or Limits())
-        reference = task.canonical.source if task.canonical else None
+        reference = task.canonical.code if task.canonical else None
         source = attempt.read(self.program or "")
         if source is None:
             return Judgement(FAIL, f"there is no file {self.program}")
@@ -181,7 +182,7 @@ class SuiteRung(Rung):
             plan = executor.plan(next(iter(task.suites), ""))
             run = None
             if not ruling_without_running(plan):
-                run = executor.grade(source.decode(errors="replace"), plan)
+                run = executor.grade(Code(source.decode(errors="replace")), plan)
         verdict, reason, detail = ruling_on(plan, run)
         lines = [": ".join(filter(None, (reason, detail)))]
         if run:
@@ -198,6 +199,6 @@ class SuiteRung(Rung):
         else:
             row["test"] = self.suite
         try:
-            return with_entry_point(key_in_row(row, {}).task)
+            return with_entry_point(key_in_row(row, ReadOptions(only=(PYTHON_NAME,))).task)
         except InputError as error:
             raise InputError(f"rung {self.name!r}: {error}") from None

@@ -17,6 +17,8 @@ from keyvet._core.limits import Limits
 from keyvet._core.observations import Outcome
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import SECOND, Variant
+from keyvet._core.tasks import Code, ProgramInput
+from keyvet._core.texts import Text, TextStore
 from keyvet._languages.coverage import Coverage
 from keyvet._sandbox.sandbox import Sandbox
 
@@ -25,8 +27,8 @@ class Runner(Protocol):
     """One program, ready to be run on standard inputs.
 
     The program is untrusted, so it must only ever run in the sandbox. Whatever it does is an `Outcome`. Raise
-    `SandboxError` for a fault that is not the program's, which then never counts against it. The caller caches
-    outcomes, so a runner need not.
+    `SandboxError` for a fault of the sandbox, and `Unavailable` if this machine cannot run the language. Neither counts
+    against the program. The caller caches outcomes, so a runner need not.
     """
 
     # Whatever on this machine decides the outcomes, such as the compiler's version. Its `ascii()` goes into the keys
@@ -39,12 +41,12 @@ class Runner(Protocol):
         It is called before each suite, so keep the result of any slow work.
         """
 
-    def run(self, stdin: bytes, limits: Limits, variant: Variant) -> Outcome:
+    def run(self, given: ProgramInput, limits: Limits, variant: Variant) -> Outcome:
         """Run the program once, in a fresh process, with `limits` for this one run.
 
-        If it ends well, give RETURNED with all that it printed and its CPU seconds. Otherwise give TIMEOUT, MEMORY,
-        OVERSIZED or QUOTA, or CRASHED with a few words such as "exited with status 1". Of the `variant`, apply what
-        means something in the language.
+        If it ends well, give RETURNED with its CPU seconds and all that it printed, as `TextStore.keep` and then
+        `encoding.encode_text` give that. Otherwise give TIMEOUT, MEMORY, OVERSIZED or QUOTA, or CRASHED with a few
+        words such as "exited with status 1". Of the `variant`, apply what means something in the language.
         """
 
 
@@ -73,22 +75,17 @@ class TargetedRerun(NamedTuple):
 
 
 class Language(ABC):
-    """A programming language. Subclass it, and list an instance in `registry`.
+    """A programming language. Most need only a toolchain. For any other, subclass this and list it in `registry`.
 
-    The three abstract methods are all that `grade` and `audit` need. The others have safe defaults: the first group
-    makes an audit more careful, and the second is for `harden` and `--consensus`. No method may run a program outside
-    the sandbox, or raise because a program is malformed.
+    The two abstract methods are all that `grade` and `audit` need. The others have safe defaults: the first group
+    makes an audit more careful, and the second is for `harden`. No method may run a program outside the sandbox, or
+    raise because a program is malformed.
     """
 
     # In lower case, as a code fence would have it.
     name: str
-
-    @abstractmethod
-    def extract(self, reply: str, prompt: str, entry_point: str | None, is_script: bool) -> str:
-        """The whole program in a model's reply, which may hold prose, or may only continue the `prompt`.
-
-        `is_script` says that the program is known to be judged by what it prints.
-        """
+    # How many times as long as C++ a fair program may need.
+    slowness: float = 1.0
 
     @abstractmethod
     def fingerprint(self, source: str, entry_point: str | None) -> str:
@@ -98,8 +95,12 @@ class Language(ABC):
         """
 
     @abstractmethod
-    def prepare(self, source: str, sandbox: Sandbox) -> Runner:
+    def prepare(self, code: Code, sandbox: Sandbox, texts: TextStore) -> Runner:
         """A runner for the program. This must be quick, so leave compiling to `Runner.build`."""
+
+    def why_unavailable(self) -> str:
+        """What this machine lacks to run the language, or nothing."""
+        return ""
 
     # For a more careful audit.
 
@@ -132,6 +133,18 @@ class Language(ABC):
     def coverage(self, sandbox: Sandbox, cache: Cache) -> Coverage | None:
         """A way to run programs with coverage, without which there is no search."""
         return None
+
+
+class TextChecker(ABC):
+    """A contest's judge of printed outputs. It reads them from where they are stored, so they may be of any size."""
+
+    @abstractmethod
+    def objection(self, given: Text, answer: Text, output: Text, arguments: Sequence[str]) -> str | None:
+        """None if the output is right. Otherwise it is what the judge said, which may be nothing."""
+
+    def fault(self, samples: Sequence[tuple[Text, Text]], arguments: Sequence[str]) -> str:
+        """Why it cannot be used, or nothing. `samples` are some inputs with their answers, to try it on."""
+        return ""
 
 
 class Checker(Protocol):

@@ -1,10 +1,12 @@
-"""Chooses between the two kinds of suite, pairs and Python source, so that the audit and hardening need not."""
+"""Chooses among pairs, a package's tests and Python source, so that the audit and hardening need not."""
 
 from collections import Counter
 
 from keyvet._core.observations import StepRun
 from keyvet._core.plans import Plan
 from keyvet._core.suite_editing import Demands, SuiteEditor
+from keyvet._languages.package_tests.editor import PackageEditor
+from keyvet._languages.package_tests.plan import PackagePlan
 from keyvet._languages.pairs.editor import PairsEditor
 from keyvet._languages.pairs.plan import PairsPlan
 from keyvet._languages.python.new_cases.strictness import strictness_of_python
@@ -17,6 +19,8 @@ def editor_for(plan: Plan) -> SuiteEditor:
     """The editor for a suite of this kind."""
     if isinstance(plan, PythonPlan):
         return PythonEditor(plan)
+    if isinstance(plan, PackagePlan):
+        return PackageEditor(plan)
     assert isinstance(plan, PairsPlan)
     return PairsEditor(plan)
 

@@ -15,8 +15,10 @@ from msgspec import Struct
 
 from keyvet._core.errors import InputError
 from keyvet._core.rates import SuiteRates
-from keyvet._core.tasks import Id, Row
+from keyvet._core.tasks import PYTHON_NAME, Id, Row
 from keyvet._core.versioned_records import convert_record
+from keyvet._datasets.packages.folder import digest_of_listing
+from keyvet._datasets.packages.writing import PACKAGES
 from keyvet._reporting.assessment import ReviewBounds
 from keyvet._reporting.manifest import SUMMARY, digest_of_file
 from keyvet._reporting.rows import PANELS, SUITES, PanelRow, SuiteRow, read_rows
@@ -29,7 +31,7 @@ WRITTEN_TREATMENT = {"audit": "panel", "harden": "hardened"}
 class RecordedInput(Struct, frozen=True):
     """An input's digests, and where it was. `path` starts from the output folder.
 
-    Only `rows_sha256` is known of an input that was not a regular file.
+    Only `rows_sha256` is known of an input that was not a regular file or a folder. A folder's two digests are one.
     """
 
     rows_sha256: str
@@ -63,6 +65,8 @@ class RecordedOptions(Struct, frozen=True):
     shared_process: bool
     skip_bad_rows: bool
     fields: dict[str, str]
+    # A run that records none used only Python.
+    languages: tuple[str, ...] = (PYTHON_NAME,)
 
 
 class Certificate(Struct, frozen=True, kw_only=True):
@@ -106,15 +110,38 @@ def certified_suite(row: SuiteRow) -> CertifiedSuite:
     return CertifiedSuite(row.suite_id, row.status, hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest())
 
 
+def digests_of_outputs(files: Mapping[str, Path]) -> dict[str, str]:
+    """The digest of each output, by its name. All the written packages have one, since they are thousands of files."""
+    digests = {name: digest_of_file(path) for name, path in sorted(files.items())}
+    in_packages = [(name, digests.pop(name)) for name in list(digests) if name.startswith(f"{PACKAGES}/")]
+    if in_packages:
+        digests[PACKAGES] = digest_of_listing(in_packages)
+    return digests
+
+
+def digest_of_output(folder: Path, name: str) -> str | None:
+    """The digest that `digests_of_outputs` gave one output, from what is now in the folder. None if that is missing."""
+    path = folder / name
+    files = [each for each in path.rglob("*") if each.is_file()] if name == PACKAGES else [path]
+    if not (files and files[0].is_file()):
+        return None
+    return digests_of_outputs({file.relative_to(folder).as_posix(): file for file in files})[name]
+
+
 def describe_input(given: Path | None, rows_sha256: str, folder: Path) -> RecordedInput:
     """Record two ways to find a file again, since the folder may move with its inputs or without them."""
     # /dev/stdin can stand for a regular file, but not for the same one next time.
-    if given is None or not given.is_file() or given.is_relative_to("/dev/fd") or given == Path("/dev/stdin"):
+    if (
+        given is None
+        or not (given.is_file() or given.is_dir())
+        or given.is_relative_to("/dev/fd")
+        or given == Path("/dev/stdin")
+    ):
         return RecordedInput(rows_sha256)
     # The name itself is not resolved, since a link into a cache of data outlives its target.
-    path = os.path.relpath(given.parent.resolve() / given.name, folder.resolve())
+    path = os.path.relpath(given.resolve() if given.is_dir() else given.parent.resolve() / given.name, folder.resolve())
     given_as = str(given) if path.startswith(f"{os.pardir}/") else None
-    return RecordedInput(rows_sha256, digest_of_file(given), path, given_as)
+    return RecordedInput(rows_sha256, rows_sha256 if given.is_dir() else digest_of_file(given), path, given_as)
 
 
 def find_input(folder: Path, kind: str, recorded: RecordedInput, flag: str) -> Path:
@@ -124,12 +151,12 @@ def find_input(folder: Path, kind: str, recorded: RecordedInput, flag: str) -> P
     places = [folder / recorded.path]
     if recorded.given_as:
         places.append(Path(recorded.given_as))
-    files = [place for place in places if place.is_file()]
+    files = [place for place in places if place.is_file() or place.is_dir()]
     if not files:
         tried = " or ".join(map(str, places))
         raise InputError(f"{folder}: its {kind} are not at {tried}; say where they are with {flag}")
     try:
-        return next((file for file in files if digest_of_file(file) == recorded.sha256), files[0])
+        return next((file for file in files if file.is_dir() or digest_of_file(file) == recorded.sha256), files[0])
     except OSError as error:
         raise InputError(f"{error.filename}: cannot be read: {error.strerror}") from None
 

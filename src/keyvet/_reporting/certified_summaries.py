@@ -67,6 +67,19 @@ class RolloutFigures(Struct):
     original_key: dict[str, Rate]
 
 
+class LabelCounts(Struct):
+    """The sums of the suites' `labels`: how often a contest's tests disagree with its validators and its labels."""
+
+    invalid_tests: int = 0
+    correct_that_fail: int = 0
+    wrong_that_pass: int = 0
+    without_verdict: int = 0
+
+    @property
+    def findings(self) -> int:
+        return self.invalid_tests + self.correct_that_fail + self.wrong_that_pass
+
+
 class AuditSummary(DatasetSummary, kw_only=True):
     """The summary of `keyvet audit`. `data` names the file that holds the repaired input."""
 
@@ -85,6 +98,7 @@ class AuditSummary(DatasetSummary, kw_only=True):
     settings: AuditSettings
     thresholds: list[ThresholdResult]
     rollouts: RolloutFigures | UnsetType = UNSET
+    labels: LabelCounts | UnsetType = UNSET
     certificate: Certificate
 
 

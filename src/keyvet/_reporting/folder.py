@@ -9,7 +9,7 @@ import fcntl
 import json
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +17,7 @@ from typing import Any, Self
 from keyvet._core.errors import InputError, KeyvetError
 from keyvet._core.tasks import Row
 from keyvet._datasets.files.spill import SpillFile
+from keyvet._datasets.packages.writing import PACKAGES
 from keyvet._reporting.inferred_manifest import infer_manifest
 from keyvet._reporting.manifest import (
     MANIFEST,
@@ -135,10 +136,17 @@ class OutputFolder:
 
     def draft(self, files: Mapping[str, Iterable[bytes]]) -> dict[str, Path]:
         """Write the files under other names, where they can be read until `replace` puts them in place."""
-        with self._writing():
-            for name, pieces in files.items():
-                _write_whole(self._drafts.setdefault(name, self.path / f".{len(self._drafts)}.partial"), pieces)
+        for name, pieces in files.items():
+            self.draft_file(name, pieces)
         return dict(self._drafts)
+
+    def draft_file(self, name: str, pieces: Iterable[bytes], is_executable: bool = False) -> None:
+        with self._writing():
+            draft = self._drafts.setdefault(name, self.path / f".{len(self._drafts)}.partial")
+            draft.unlink(missing_ok=True)  # one that a killed run left may have another mode
+            _write_whole(draft, pieces)
+            if is_executable:
+                draft.chmod(draft.stat().st_mode | 0o111)
 
     def replace(self, files: dict[str, Iterable[bytes]]) -> None:
         """Put the files and every earlier draft in place, once all are whole on disk. They may be in inner folders."""
@@ -155,10 +163,14 @@ class OutputFolder:
         """Remove the results of earlier runs that no draft will replace, since they would pass for this run's."""
         with self._writing():
             for name, digests in list(self._manifest.files.items()):
-                if digests and "/" not in name and name not in (SUMMARY, *self._drafts, *inputs):
+                is_result = "/" not in name or name.startswith(f"{PACKAGES}/")
+                if digests and is_result and name != SUMMARY and name not in self._drafts and name not in inputs:
                     check_replaceable(self.path, name, self._manifest)
                     (self.path / name).unlink(missing_ok=True)
                     del self._manifest.files[name]
+                    if "/" in name:
+                        with suppress(OSError):  # it goes only if it is now empty
+                            os.removedirs((self.path / name).parent)
 
     def _put_in_place(self, names: Collection[str]) -> None:
         for name in names:  # again, since a file may have been put here or edited while the run was under way

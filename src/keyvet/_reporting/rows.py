@@ -78,8 +78,8 @@ class CaseRow(Struct, kw_only=True, omit_defaults=True):
 class SuiteRow(Struct, kw_only=True, omit_defaults=True):
     """The start of every row of suites.jsonl, in every release.
 
-    A suite is source in `test`, or pairs in `input_output`. An audited row also carries the user's own columns along,
-    so the field that does not hold the suite may hold anything.
+    A suite is source in `test`, pairs in `input_output`, or a package's tests in `test_files`. An audited row also
+    carries the user's own columns along, so a field that does not hold the suite may hold anything.
     """
 
     task_id: Id
@@ -88,13 +88,39 @@ class SuiteRow(Struct, kw_only=True, omit_defaults=True):
     why: str
     test: Any = None
     input_output: Any = None
+    test_files: Any = None
 
     def text(self, ensure_ascii: bool = False) -> str:
         """The suite's source, or its pairs as JSON."""
-        suite = self.test or self.input_output or ""
+        suite = self.test or self.input_output or self.test_files or ""
         if isinstance(suite, str):
             return suite
         return bigint_json.dumps(suite, ensure_ascii=ensure_ascii)
+
+
+class InvalidTest(Struct):
+    """A test whose input a validator refuses. `test` is its name, or else its number."""
+
+    test: str
+    why: str
+
+
+class MisjudgedProgram(Struct, omit_defaults=True):
+    """A labelled program whose verdict is not its label's, with the first test that it failed, if any."""
+
+    program_id: Id
+    reason: str | None = None
+    detail: str | None = None
+    test: str | None = None
+
+
+class LabelCheck(Struct):
+    """Where a contest's tests, as they came, disagree with its validators and with the labels of its programs."""
+
+    invalid_tests: list[InvalidTest] = []
+    correct_that_fail: list[MisjudgedProgram] = []
+    wrong_that_pass: list[MisjudgedProgram] = []
+    without_verdict: list[MisjudgedProgram] = []
 
 
 class AuditedSuite(SuiteRow, kw_only=True):
@@ -107,6 +133,10 @@ class AuditedSuite(SuiteRow, kw_only=True):
     unstated_names: list[str]
     gate: Verdict
     shared_process: bool
+    # These are for a contest's suite: `labels` for any, and the limits in seconds for a package's.
+    labels: LabelCheck | None = None
+    time_limit: float | None = None
+    time_limits: dict[str, float] | None = None
     # By treatment. The main process adds these, so that no worker has to import SciPy.
     measured: dict[str, SuiteRates] = {}
 

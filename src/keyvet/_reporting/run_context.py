@@ -19,20 +19,32 @@ from msgspec.structs import asdict
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError, KeyvetError
 from keyvet._core.limits import Limits
+from keyvet._core.tasks import PYTHON_NAME
 from keyvet._core.versions import versions
 from keyvet._datasets.dataset import Dataset, read_dataset
 from keyvet._datasets.files.rows import Rows, path_of
+from keyvet._datasets.packages.folder import packages_in
+from keyvet._datasets.packages.writing import PACKAGES
+from keyvet._datasets.reading_options import ReadOptions
 from keyvet._datasets.renaming import KINDS
 from keyvet._datasets.writing.data import data_name
 from keyvet._execution.workers.backend import Backend, open_backend
 from keyvet._execution.workers.worker import MORE_MEMORY, Batch, Done, Work, WorkerConfig
+from keyvet._languages.toolchains.definitions import read_toolchains
 from keyvet._reporting.assessment import Assessment
-from keyvet._reporting.certificate import Certificate, RecordedInput, RecordedOptions, certified_tasks, describe_input
+from keyvet._reporting.certificate import (
+    Certificate,
+    RecordedInput,
+    RecordedOptions,
+    certified_tasks,
+    describe_input,
+    digests_of_outputs,
+)
 from keyvet._reporting.certified_summaries import CertifiedSummary
 from keyvet._reporting.folder import OutputFolder
 from keyvet._reporting.html.page import render_report
 from keyvet._reporting.inferred_manifest import DEMO_INPUTS
-from keyvet._reporting.manifest import OBSERVATIONS, digest_of_file
+from keyvet._reporting.manifest import OBSERVATIONS
 from keyvet._reporting.summary import DatasetSummary, Result
 from keyvet._reporting.templates import REPORT
 from keyvet._sandbox.isolation import Isolation
@@ -45,7 +57,8 @@ class Options:
     """How a command runs.
 
     `fields` maps keyvet's names for fields to the inputs' own. `progress` is called with the work done and the total.
-    `ray` is the address of a Ray cluster to work on.
+    `ray` is the address of a Ray cluster to work on. `languages` are those of the programs to use, where none means
+    all. `toolchains` is a TOML file that adds languages, and `headers` is a folder of headers for checkers.
     """
 
     limits: Limits = dataclasses.field(default_factory=Limits)
@@ -56,6 +69,9 @@ class Options:
     fields: Mapping[str, str] = dataclasses.field(default_factory=dict, hash=False)
     progress: Callable[[int, int], object] | None = None
     ray: str | None = None
+    languages: Sequence[str] = ()
+    toolchains: Out | None = None
+    headers: Out | None = None
 
     def __post_init__(self) -> None:
         if self.isolation not in list(Isolation):
@@ -64,6 +80,26 @@ class Options:
             raise InputError(f"jobs must be a whole number, at least 1, not {self.jobs!r}")
         if not _maps_text_to_text(self.fields):
             raise InputError(f"fields must map keyvet's names to yours, as in {{'test': 'tests'}}, not {self.fields!r}")
+        languages = (self.languages,) if isinstance(self.languages, str) else self.languages
+        if not (isinstance(languages, Sequence) and all(isinstance(name, str) for name in languages)):
+            raise InputError(f"languages must be a list of names, as in ['cpp', 'python'], not {self.languages!r}")
+        object.__setattr__(self, "languages", tuple(languages))
+
+
+def read_options(options: Options) -> ReadOptions:
+    """The part of the options that says how inputs are read, with the user's toolchains read and checked."""
+    toolchains = read_toolchains(Path(options.toolchains)) if options.toolchains else ()
+    headers = os.path.abspath(options.headers) if options.headers else None
+    if headers and not os.path.exists(headers):
+        raise InputError(f"{options.headers}: there is no such header or folder of headers")
+    return ReadOptions(bool(options.skip_bad_rows), dict(options.fields), toolchains, headers, tuple(options.languages))
+
+
+def python_only(options: Options, command: str, tasks: Rows) -> Options:
+    """The options for a command that changes programs or writes Python, and so has no use for other languages."""
+    if packages_in(tasks):
+        raise InputError(f"{command} does not take problem packages; grade, audit and verify do")
+    return dataclasses.replace(options, languages=(PYTHON_NAME,))
 
 
 def _maps_text_to_text(fields: object) -> bool:
@@ -94,7 +130,9 @@ class RunContext:
     @property
     def recorded_options(self) -> RecordedOptions:
         options = self._options
-        return RecordedOptions(bool(options.shared_process), bool(options.skip_bad_rows), dict(options.fields))
+        return RecordedOptions(
+            bool(options.shared_process), bool(options.skip_bad_rows), dict(options.fields), tuple(options.languages)
+        )
 
     def add_input(self, kind: str, path: Path | None, rows_sha256: str) -> None:
         """Record an input that the command has read by itself, for the certificate."""
@@ -158,7 +196,7 @@ class RunContext:
             options=self.recorded_options,
             settings=asdict(settings),
             inputs=self.inputs,
-            files={name: digest_of_file(path) for name, path in sorted(drafts.items())},
+            files=digests_of_outputs(drafts),
             tasks=certified_tasks(drafts),
         )
 
@@ -193,14 +231,21 @@ def open_run(
     """
     dataset = read_dataset(
         *inputs,
-        options.skip_bad_rows,
-        options.fields,
+        read_options(options),
         rollouts=rollouts,
         for_grading=not repairs,
         needs_suites=needs_suites,
     )
     if repairs:
         outputs = [*outputs, REPORT, data_name(dataset.document)]
+    if (
+        repairs
+        and dataset.has_packages
+        and Path(str(inputs[0])).resolve().is_relative_to(Path(out, PACKAGES).resolve())
+    ):
+        raise InputError(
+            f"{inputs[0]}: the output {Path(out, PACKAGES)} would replace this input; choose another --out"
+        )
     paths = {kind: path_of(rows) for kind, rows in zip(KINDS, (*inputs, rollouts), strict=True) if rows is not None}
     if command == "audit" and paths["tasks"] == Path(out, DEMO_INPUTS["tasks"]):
         command = "demo"  # which is the audit of the inputs that it puts in its own folder

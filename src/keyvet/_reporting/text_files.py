@@ -1,11 +1,13 @@
 """The text files that a person reads: diffs, the questions that the panel could not settle, and the survivors."""
 
 import difflib
+from itertools import islice
+from pathlib import Path
 
 from keyvet._core.diagnoses import Action
 from keyvet._languages.python.parsing import split_lines
-from keyvet._reporting.rows import AuditedSuite, HardenedSuite, ProgramEvidence
-from keyvet._reporting.text import plain_text
+from keyvet._reporting.rows import AuditedSuite, HardenedSuite, ProgramEvidence, read_rows
+from keyvet._reporting.text import plain_text, spaced
 
 CHANGES = "changes.diff"
 QUESTIONS = "questions.txt"
@@ -58,3 +60,22 @@ def survivors_text(suite: HardenedSuite) -> str:
 def _paragraph(lines: list[str], panel: list[ProgramEvidence]) -> str:
     what_each_did = [f"  {member.program_id} {member.did}" for member in panel]
     return "\n".join(map(plain_text, [*lines, *what_each_did])) + "\n\n"
+
+
+def label_findings(suite: AuditedSuite) -> list[str]:
+    """Where a contest's tests disagree with its validators and its labels, as a sentence for each."""
+    if suite.labels is None:
+        return []
+    findings = [f"{test.test} is invalid: {test.why}" for test in suite.labels.invalid_tests]
+    for program in suite.labels.correct_that_fail:
+        how = ": ".join(filter(None, (spaced(program.reason or ""), program.detail)))
+        findings.append(f"{program.program_id} is labelled correct, but fails {program.test or 'them all'} ({how})")
+    for program in suite.labels.wrong_that_pass:
+        findings.append(f"{program.program_id} is labelled wrong, but passes every test")
+    return findings
+
+
+def label_findings_in(suites_file: Path, limit: int) -> list[str]:
+    """The first of those in a run, each with its task."""
+    suites = read_rows(suites_file, AuditedSuite)
+    return list(islice((f"{suite.task_id}: {finding}" for suite in suites for finding in label_findings(suite)), limit))

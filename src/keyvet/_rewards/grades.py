@@ -18,7 +18,9 @@ from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError
 from keyvet._core.observations import Run
 from keyvet._core.plans import Plan
+from keyvet._core.tasks import Code
 from keyvet._datasets.keys import Key, key_in_row
+from keyvet._datasets.reading_options import ReadOptions
 from keyvet._execution.case_results import cases_passed, counted_cases
 from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Reason, Ruling, Verdict, failing_case, ruling_on, ruling_without_running
@@ -47,10 +49,10 @@ class Grade:
 
 
 class SerializedTask(Struct, frozen=True):
-    """A task as JSON text: a `Key`, or a row to read with these `fields`."""
+    """A task as JSON text: a `Key`, or a row to read with the `ReadOptions` that `reading` has as JSON."""
 
     text: str
-    fields: tuple[tuple[str, str], ...] | None = None
+    reading: str | None = None
 
 
 class ReplyBatch(Struct, frozen=True):
@@ -71,25 +73,26 @@ def grade_replies(batch: ReplyBatch, sandbox: Sandbox, cache: Cache) -> list[Gra
         key, executor = _load_task(batch.task, sandbox, cache)
     except InputError as error:
         return [no_verdict(BAD_TASK, str(error))] * len(batch.replies)
-    sources = [key.program_in(reply) for reply in batch.replies]
+    programs = [key.program_in(reply) for reply in batch.replies]
     with executor:
         plans = _plans_that_count([executor.plan(suite) for suite in key.task.suites])
         for_all = _grade_without_running(key, plans)
         if for_all:
-            return [for_all] * len(sources)
-        all_runs = executor.grade_all(sources, plans, batch.shared_process)
-        return [
-            _grade_one(executor, source, plans, runs, batch) for source, runs in zip(sources, all_runs, strict=True)
-        ]
+            return [for_all] * len(programs)
+        all_runs = executor.grade_all(programs, plans, batch.shared_process)
+        return [_grade_one(executor, code, plans, runs, batch) for code, runs in zip(programs, all_runs, strict=True)]
 
 
 @lru_cache(maxsize=MAX_PLANNED_TASKS)
 def _load_task(task: SerializedTask, sandbox: Sandbox, cache: Cache) -> tuple[Key, Executor]:
     """Reads a task and makes its executor, which keeps the plans of the task's suites for later batches."""
     given = bigint_json.loads(task.text)
-    key = msgspec.convert(given, Key) if task.fields is None else key_in_row(given, dict(task.fields))
+    if task.reading is None:
+        key = msgspec.convert(given, Key)
+    else:
+        key = key_in_row(given, msgspec.json.decode(task.reading, type=ReadOptions))
     key = replace(key, task=with_entry_point(key.task))
-    reference = key.task.canonical.source if key.task.canonical else None
+    reference = key.task.canonical.code if key.task.canonical else None
     return key, Executor(sandbox, cache, key.task, reference)
 
 
@@ -116,19 +119,17 @@ def _grade_without_running(key: Key, plans: list[Plan]) -> Grade | None:
     return None
 
 
-def _grade_one(
-    executor: Executor, source: str, plans: list[Plan], runs: Mapping[Plan, Run], batch: ReplyBatch
-) -> Grade:
+def _grade_one(executor: Executor, code: Code, plans: list[Plan], runs: Mapping[Plan, Run], batch: ReplyBatch) -> Grade:
     """Grades one program by the first suite that it fails, or else by the first that gives no verdict."""
     rulings = {plan: ruling_on(plan, run) for plan, run in runs.items()}
     for plan in plans:
         if rulings[plan].verdict is Verdict.FAIL:
-            reward = _share_passed(executor, source, rulings, batch.shared_process) if batch.share else 0.0
+            reward = _share_passed(executor, code, rulings, batch.shared_process) if batch.share else 0.0
             return _as_grade(rulings[plan], reward, failing_case(plan, runs[plan]))
     return _as_grade(min(rulings.values(), key=lambda ruling: ruling.verdict is Verdict.PASS))
 
 
-def _share_passed(executor: Executor, source: str, rulings: Mapping[Plan, Ruling], shared_process: bool) -> float:
+def _share_passed(executor: Executor, code: Code, rulings: Mapping[Plan, Ruling], shared_process: bool) -> float:
     """Gives the share of all the suites' cases that a program passes.
 
     A suite that fails as written never pays in full, whatever happens when it is made to carry on.
@@ -139,7 +140,7 @@ def _share_passed(executor: Executor, source: str, rulings: Mapping[Plan, Ruling
         if ruling.verdict is Verdict.PASS:
             passed += cases
         elif cases > 1:
-            passed += min(cases_passed(plan, executor.grade_fully(source, plan, shared_process)), cases - 1)
+            passed += min(cases_passed(plan, executor.grade_fully(code, plan, shared_process)), cases - 1)
         else:
             cases = 1  # even a suite with no case that counts must cost something
         total += cases

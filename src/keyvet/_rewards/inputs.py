@@ -3,6 +3,7 @@
 This runs in the trainer's own process, so it parses no code. A task is only checked and serialised, for a worker.
 """
 
+import dataclasses
 import json
 import operator
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,7 +17,7 @@ from keyvet._core.errors import InputError
 from keyvet._datasets.files.rows import BadRow, Rows
 from keyvet._datasets.keys import id_in_row, read_keys
 from keyvet._datasets.renaming import Renaming
-from keyvet._reporting.run_context import Options
+from keyvet._reporting.run_context import Options, read_options
 from keyvet._rewards.grades import BAD_TASK, Grade, SerializedTask, no_verdict
 
 GivenTask = str | int | Mapping[str, Any]
@@ -32,11 +33,13 @@ class TaskResolver:
     def __init__(self, tasks: Rows | None, suites: Rows | None, options: Options) -> None:
         if tasks is None and suites is not None:
             raise InputError("`suites` need their `tasks`")
-        self._fields = tuple(options.fields.items())
+        reading = read_options(options)
+        # A task that comes as a row is read in a worker, where a bad one is never skipped.
+        self._reading = msgspec.json.encode(dataclasses.replace(reading, skip_bad_rows=False)).decode()
         self._renaming = Renaming(options.fields)
         self._by_id: dict[str, SerializedTask] = {}
         if tasks is not None:
-            for key in read_keys(tasks, suites, options.skip_bad_rows, options.fields):
+            for key in read_keys(tasks, suites, reading):
                 self._by_id[str(key.task.task_id)] = SerializedTask(json.dumps(msgspec.to_builtins(key)))
 
     def resolve(self, tasks: object, count: int) -> list[SerializedTask | Grade]:
@@ -76,7 +79,7 @@ class TaskResolver:
             prompt = text_of(row[prompt_column], "user")
             if prompt is not None:
                 row[prompt_column] = prompt
-        return SerializedTask(bigint_json.dumps(row, True, _json_form), self._fields)
+        return SerializedTask(bigint_json.dumps(row, True, _json_form), self._reading)
 
 
 def reply_texts(replies: Iterable[Reply]) -> list[str]:

@@ -20,6 +20,8 @@ from keyvet._sandbox.isolation import Layers
 # A compiler needs more than one call of a function does.
 COMMAND_LIMITS = Limits(cpu_seconds=10, wall_seconds=60, memory_mb=2048, scratch_mb=256)
 MAX_ENTRIES = 20_000
+# Each thread reserves a stack of this size, and the kernel refuses one that is larger than the machine's memory.
+MAX_STACK_BYTES = 1 << 30
 # Not all of /usr: containers often keep the user's own project in /usr/src.
 TOOL_PATHS = (
     *("/bin", "/sbin", "/usr/sbin", "/etc/alternatives"),
@@ -66,20 +68,24 @@ class CommandSandbox(ServerProcess):
 
     Commands run in `work`, and can write only there and in a folder for temporary files. The rest of `root` is the
     caller's, and is hidden from a command unless it is named as `readable`, as the folder above `work` can be.
-    `tools` are more paths to read and run.
+    `tools` are more paths to read and run. `hidden` are folders of which a command can read the parts that it is given.
     """
 
-    def __init__(self, layers: Layers, tools: Sequence[Path] = ()) -> None:
+    def __init__(self, layers: Layers, tools: Sequence[Path] = (), hidden: Sequence[Path] = ()) -> None:
         self.started = 0
         self.root = Path(tempfile.mkdtemp(prefix="keyvet-")).resolve()
         self.work = self.root / "open" / "work"
         self._temporary = self.root / "tmp"
+        # Real files, so that they can be opened again as /dev/stdin and /dev/stdout.
+        self.stdin = self.root / "stdin"
+        self.stdout = self.root / "stdout"
         for folder in (self.work, self._temporary):
             folder.mkdir(parents=True)
         self._readable = _readable_paths(tools)
         self._search_path = _search_path(tools)
         root = str(self.root)
-        command = isolation.guest_command(layers, "command_server", self._readable, ["--bind", root, root])
+        mounted = [*self._readable, *map(str, hidden)]
+        command = isolation.guest_command(layers, "command_server", mounted, ["--bind", root, root])
         super().__init__(command, 0, {"locked": layers.locked, "root": root}, root)
 
     @staticmethod
@@ -98,15 +104,51 @@ class CommandSandbox(ServerProcess):
         readable: Sequence[Path] = (),
     ) -> Ran:
         """Run one command to its end. The limits bind it together with every process that it starts."""
+        self.stdin.write_bytes(stdin)
+        return self._run(command, environment or {}, limits, [*self._readable, "/proc", *map(str, readable)], {})
+
+    def run_program(
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        limits: Limits,
+        readable: Sequence[str],
+        single_process: bool,
+    ) -> Ran:
+        """Run a graded program from the file `stdin` to the file `stdout`. It can read only what is `readable`.
+
+        Its stack may grow as large as its memory, as on a contest's judge.
+        """
+        self.stdout.write_bytes(b"")
+        settings = {
+            "stdout": str(self.stdout),
+            "single_process": single_process,
+            "stack_bytes": min(in_bytes(limits.memory_mb), MAX_STACK_BYTES),
+        }
+        return self._run(command, environment, limits, [*readable, "/proc/self"], settings)
+
+    @property
+    def tool_paths(self) -> list[str]:
+        """What every command may read."""
+        return self._readable
+
+    def _run(
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        limits: Limits,
+        readable: list[str],
+        settings: Mapping[str, object],
+    ) -> Ran:
         self.clear(self._temporary)
-        stdin_file = self.root / "stdin"  # a real file, so that it can be opened again as /dev/stdin
-        stdin_file.write_bytes(stdin)
         places = {"PATH": self._search_path, "HOME": str(self._temporary), "TMPDIR": str(self._temporary)}
         job = {
             "command": list(command),
-            "environment": isolation.environment(0) | places | dict(environment or {}),
-            "stdin": str(stdin_file),
-            "readable": [*self._readable, *isolation.DEVICES, "/proc", *map(str, (stdin_file, *readable))],
+            "environment": isolation.environment(0) | places | dict(environment),
+            "stdin": str(self.stdin),
+            "stdout": None,
+            "single_process": False,
+            "readable": [*readable, *isolation.DEVICES, str(self.stdin)],
             "writable": [str(self.work), str(self._temporary)],
             "scratch_entries": MAX_ENTRIES,
             "cpu_seconds": limits.cpu_seconds,
@@ -114,6 +156,7 @@ class CommandSandbox(ServerProcess):
             "memory_bytes": in_bytes(limits.memory_mb),
             "output_bytes": in_bytes(limits.output_mb),
             "scratch_bytes": in_bytes(limits.scratch_mb),
+            **settings,
         }
         try:
             self._control.settimeout(ANSWER_SECONDS + 2 * limits.wall_seconds)
@@ -135,6 +178,11 @@ class CommandSandbox(ServerProcess):
     def _read_message(self) -> bytes:
         size = int.from_bytes(self._read(HEADER_BYTES))
         return self._read(size)
+
+
+def readable_by_commands() -> list[str]:
+    """What every command may read, whatever its tools."""
+    return _readable_paths(())
 
 
 def _readable_paths(tools: Sequence[Path]) -> list[str]:

@@ -1,13 +1,16 @@
 """The sandbox in which programs and suites run, and the choice of its layers."""
 
+import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Self, TypeVar
 
 from keyvet._core.errors import InputError, SandboxError
 from keyvet._core.limits import Limits, check_room_for, in_bytes
 from keyvet._sandbox.child import Child, ChildKilled, ChildStopped, TimeBudget, has_loaded, job_message
+from keyvet._sandbox.commands import CommandSandbox
 from keyvet._sandbox.fork_server import ANSWER_SECONDS, ForkServer
 from keyvet._sandbox.isolation import Isolation, Layers, find_bubblewrap
 
@@ -22,7 +25,8 @@ class Sandbox:
     """Starts locked-down children for one process of the host, and owns the fork servers that they come from.
 
     A fork keeps its parent's hash seed, so each seed has its own server. A server that has pytest loaded is slower to
-    fork, so it is kept apart too. Each is started when it is first needed, and again if it has been lost.
+    fork, so it is kept apart too. Each is started when it is first needed, and again if it has been lost. So are
+    the sandboxes for commands, in which other languages are built and run.
     """
 
     def __init__(self, layers: Layers, limits: Limits) -> None:
@@ -30,6 +34,7 @@ class Sandbox:
         self.limits = limits
         self.children_started = 0
         self._servers: dict[tuple[int, bool], ForkServer] = {}
+        self._command_sandboxes: dict[object, CommandSandbox] = {}
         self._will_run_again = False
 
     def __enter__(self) -> Self:
@@ -38,6 +43,20 @@ class Sandbox:
     def __exit__(self, *_: object) -> None:
         while self._servers:
             self._servers.popitem()[1].close()
+        while self._command_sandboxes:
+            self._command_sandboxes.popitem()[1].close()
+
+    def commands(self, purpose: str, tools: Sequence[Path], hidden: Sequence[Path]) -> CommandSandbox:
+        """The sandbox for commands that have this purpose and these tools. See `CommandSandbox`."""
+        key = (purpose, *tools, None, *hidden)
+        if key not in self._command_sandboxes or self._command_sandboxes[key].is_lost:
+            self._command_sandboxes[key] = CommandSandbox(self.layers, tools, hidden)
+        return self._command_sandboxes[key]
+
+    def raise_if_killed(self, exit_code: int) -> None:
+        """Have `retry_if_killed` make its attempt again, if a command ended as one that is killed from outside does."""
+        if exit_code == -signal.SIGKILL and self._will_run_again:
+            raise ChildKilled
 
     def start_child(
         self,
@@ -64,7 +83,7 @@ class Sandbox:
                 except ChildKilled:
                     pass
                 except SandboxError:
-                    if not any(server.is_lost for server in self._servers.values()):
+                    if not any(each.is_lost for each in (*self._servers.values(), *self._command_sandboxes.values())):
                         raise
             self._will_run_again = False
             return attempt()

@@ -13,6 +13,7 @@ from msgspec import Struct
 from keyvet._core.cache import Cache
 from keyvet._core.observations import CaseResult, Ending
 from keyvet._core.plans import Plan, Step
+from keyvet._core.tasks import Code
 from keyvet._execution.case_results import counted_cases, deciding_results
 from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Verdict
@@ -66,7 +67,7 @@ def score_batch(batch: ScoreBatch, sandbox: Sandbox, cache: Cache) -> ScoredBatc
                     suite_id=suite.suite_id,
                     detail=": ".join(filter(None, (graded.reason, graded.detail))) or None,
                     verdict=graded.verdict.value,
-                    requirements=scorer.score(program.source, graded),
+                    requirements=scorer.score(program.code, graded),
                 )
                 scores.append(score)
     requirements = []
@@ -88,16 +89,16 @@ class _SuiteScorer:
         self._plan = plan
         self._shared_process = shared_process
 
-    def score(self, source: str, graded: StoredVerdict) -> list[RequirementResult]:
+    def score(self, code: Code, graded: StoredVerdict) -> list[RequirementResult]:
         if graded.verdict is Verdict.FAIL:
-            return self._score_failure(source, graded)
-        return self._score_pass(source)
+            return self._score_failure(code, graded)
+        return self._score_pass(code)
 
-    def _score_pass(self, source: str) -> list[RequirementResult]:
+    def _score_pass(self, code: Code) -> list[RequirementResult]:
         # A case that never ran is not counted as met, or only the programs that fail would lose it.
         skipped: set[Step | int] = set()
         if self._plan.may_skip_a_case:
-            run = self._executor.grade_fully(source, self._plan, self._shared_process)
+            run = self._executor.grade_fully(code, self._plan, self._shared_process)
             if run.ending is Ending.PASSED:
                 skipped = {key for key, result in deciding_results(self._plan, run).items() if result is None}
         results = []
@@ -106,8 +107,8 @@ class _SuiteScorer:
             results.append(RequirementResult(case.name, outcome))
         return results
 
-    def _score_failure(self, source: str, graded: StoredVerdict) -> list[RequirementResult]:
-        run = self._executor.grade_fully(source, self._plan, self._shared_process)
+    def _score_failure(self, code: Code, graded: StoredVerdict) -> list[RequirementResult]:
+        run = self._executor.grade_fully(code, self._plan, self._shared_process)
         case_results = {}
         if run.ending is not Ending.NOT_LOADED:
             case_results = deciding_results(self._plan, run)

@@ -46,6 +46,8 @@ def score(
     isolation: str = "auto",
     jobs: int | None = None,
     progress: Callable[[int, int], object] | None = None,
+    toolchains: Out | None = None,
+    headers: Out | None = None,
 ) -> Result:
     """Count the requirements that each attempt meets.
 
@@ -53,9 +55,10 @@ def score(
     has one job unless more are asked for, since its functions are then called from several threads.
 
     If `source` is the folder of a `grade` run, the requirements are the cases of its suites. `tasks`, `suites` and
-    `programs` stand in for that run's inputs, if they have moved or were not files.
+    `programs` stand in for that run's inputs, if they have moved or were not files. Give it the same `toolchains` and
+    `headers` as that run.
     """
-    options = Options(isolation=isolation, jobs=jobs, progress=progress)
+    options = Options(isolation=isolation, jobs=jobs, progress=progress, toolchains=toolchains, headers=headers)
     out = Path(out)
     graded_inputs = {"tasks": tasks, "suites": suites, "programs": programs}
     check_folder(out, "score")

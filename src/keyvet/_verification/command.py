@@ -16,12 +16,13 @@ from keyvet._core.limits import Limits
 from keyvet._core.rates import SuiteRates
 from keyvet._core.tasks import Row
 from keyvet._core.versions import versions
-from keyvet._datasets.dataset import ReadOptions, read_new_pool
+from keyvet._datasets.dataset import read_new_pool
 from keyvet._datasets.files.rows import Rows, path_of
+from keyvet._datasets.reading_options import ReadOptions
 from keyvet._reporting.assessment import Assessment, ReviewBounds, ThresholdResult, Thresholds, assess
 from keyvet._reporting.certificate import Certificate, damaged, describe_input, find_input, read_certified
 from keyvet._reporting.rows import SUITES
-from keyvet._reporting.run_context import Options, Out, open_run_on
+from keyvet._reporting.run_context import Options, Out, open_run_on, read_options
 from keyvet._reporting.summary import Result, Summary
 from keyvet._verification import drift
 from keyvet._verification.drift import Drift
@@ -109,7 +110,7 @@ def verify(
             if programs is None:
                 second = _run_again(folder, stored_summary, certificate, sources, recorded, Path(scratch))
             elif all(change.name != SUITES for change in changes):  # or the rates would not be the frozen suites'
-                pool = programs, ReadOptions(options.skip_bad_rows, options.fields)
+                pool = programs, read_options(options)
                 second = _run_on_new_pool(folder, certificate, sources, pool, recorded, Path(scratch))
         except InputError as error:
             unusable = list(drift.in_unusable_inputs(certificate, sources, error))
@@ -182,7 +183,7 @@ def _run_on_new_pool(
     if not suites:
         raise InputError(f"{folder / SUITES}: every suite is unproven or unusable, so there is nothing to measure")
     sources = inputs["tasks"], suites, inputs.get("programs"), programs
-    dataset = read_new_pool(sources, ReadOptions(options.skip_bad_rows, options.fields), pool_options)
+    dataset = read_new_pool(sources, read_options(options), pool_options)
     inputs_now = {kind: describe_input(path_of(rows), dataset.digests[kind], folder) for kind, rows in inputs.items()}
     with open_run_on("verify", dataset, {}, out, [], options) as context:
         rates, figures = measure_pool(context, certificate)

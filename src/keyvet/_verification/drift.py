@@ -19,7 +19,14 @@ from keyvet._core.diagnoses import Action, Diagnosis
 from keyvet._core.errors import InputError
 from keyvet._core.tasks import Id, Row
 from keyvet._datasets.files.rows import Rows, path_of
-from keyvet._reporting.certificate import Certificate, CertifiedSuite, CertifiedTask, RecordedInput, certified_suite
+from keyvet._reporting.certificate import (
+    Certificate,
+    CertifiedSuite,
+    CertifiedTask,
+    RecordedInput,
+    certified_suite,
+    digest_of_output,
+)
 from keyvet._reporting.manifest import digest_of_file
 from keyvet._reporting.rows import AUDITED, SUITES, AuditedSuite, CaseRow, SuiteRow, read_rows
 from keyvet._reporting.summary import Result
@@ -50,9 +57,10 @@ class Drift(Struct):
 def in_folder(folder: Path, certificate: Certificate) -> Iterator[Drift]:
     """The files that are missing or changed, and the suites that were changed in them."""
     for name, digest in certificate.files.items():
-        if not (folder / name).is_file():
+        found_digest = digest_of_output(folder, name)
+        if found_digest is None:
             yield Drift("file", name, "is missing")
-        elif digest_of_file(folder / name) != digest:
+        elif found_digest != digest:
             yield Drift("file", name, "was changed")
             if name == SUITES:
                 # What no longer reads as suites has been named as a file.

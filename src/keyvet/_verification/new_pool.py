@@ -14,14 +14,13 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keyvet._audit.split import group_by_fingerprint
+from keyvet._audit.split import fingerprint_of, group_by_fingerprint
 from keyvet._audit.vetting import Status
 from keyvet._core.rates import Rate, Share, SuiteRates, over_tasks
 from keyvet._core.tasks import UNKNOWN_AUTHOR, Id, Label, Program, Row, Task
 from keyvet._datasets.renaming import Renaming
 from keyvet._execution.verdicts import Verdict
 from keyvet._grading.batch import GradeBatch, GradeBatchResult, VerdictRow, grade_batch, split_by_programs
-from keyvet._languages.registry import DEFAULT_LANGUAGE
 from keyvet._reporting.certificate import Certificate, CertifiedTask
 from keyvet._reporting.rows import SUITES, SuiteRow, convert_row, rows_in
 from keyvet._reporting.run_context import RunContext
@@ -64,7 +63,8 @@ def frozen_suites(folder: Path, certificate: Certificate) -> Iterator[Row]:
     for row in rows_in(folder / SUITES):
         suite = convert_row(row, SuiteRow)
         if Status(suite.status).is_usable:
-            body = {"test": suite.test} if suite.test else {"input_output": suite.input_output}
+            field = next(name for name in ("test", "input_output", "test_files") if getattr(suite, name))
+            body = {field: getattr(suite, field)}
             author = renaming.view("suites", row, is_all_text=False).get("author")
             yield {"task_id": suite.task_id, "suite_id": suite.suite_id, **body, "author": author}
 
@@ -119,7 +119,7 @@ def _make_batches(context: RunContext, certificate: Certificate) -> tuple[list[G
         makers = _fingerprints_of_makers(task, originals, split.held_out, heard_attempts)
         programs = _programs_that_measure(task, new_programs, makers, left_out)
         # Time limits grow from the same program as they did before.
-        reference = next((program.source for program in originals if program.program_id in split.panel[:1]), None)
+        reference = next((program.code for program in originals if program.program_id in split.panel[:1]), None)
         for part in split_by_programs(replace(task, programs=programs)):
             batches.append(GradeBatch(part, reference, certificate.options.shared_process))
     return batches, left_out
@@ -136,7 +136,7 @@ def _fingerprints_of_makers(task: Task, originals: list[Program], held_out: list
     for program in originals:
         if not (program.label or heard_attempts):
             continue
-        fingerprint = DEFAULT_LANGUAGE.fingerprint(program.source, task.entry_point)
+        fingerprint = fingerprint_of(program, task)
         if program.label:
             of_labelled.add(fingerprint)
         else:
@@ -153,7 +153,7 @@ def _programs_that_measure(
     labelled = [program for program in programs if program.label]
     left_out[LeftOut.UNLABELLED] += len(programs) - len(labelled)
     chosen = []
-    for fingerprint, copies in group_by_fingerprint(labelled, task.entry_point, DEFAULT_LANGUAGE).items():
+    for fingerprint, copies in group_by_fingerprint(labelled, task).items():
         if fingerprint in makers:
             left_out[LeftOut.COPY_OF_A_MAKER] += len(copies)
         elif len({program.label for program in copies}) > 1:

@@ -3,20 +3,22 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from keyvet._core.tasks import Label, Program
+from keyvet._core.tasks import PYTHON_NAME, Label, Program
 from keyvet._datasets.files.rows import json_kind
+from keyvet._datasets.layouts.languages import UNSTATED
 from keyvet._datasets.layouts.public import Layout
+from keyvet._datasets.reading_options import ReadOptions
 from keyvet._datasets.rows import fields
 from keyvet._datasets.rows.view import RowView, fold_name
 from keyvet._languages.python.parsing import parse
+from keyvet._languages.registry import PYTHON_2
 
-PYTHON_3 = "Python 3"
 # CodeContests gives a language by its number, or in some exports by its name.
 LANGUAGES = {
-    **dict.fromkeys(("1", "python"), "Python 2"),
-    **dict.fromkeys(("2", "cpp"), "C++"),
-    **dict.fromkeys(("3", "python3"), PYTHON_3),
-    **dict.fromkeys(("4", "java"), "Java"),
+    **dict.fromkeys(("1", "python"), PYTHON_2),
+    **dict.fromkeys(("2", "cpp"), "cpp"),
+    **dict.fromkeys(("3", "python3"), PYTHON_NAME),
+    **dict.fromkeys(("4", "java"), "java"),
 }
 
 
@@ -24,22 +26,27 @@ LANGUAGES = {
 class OwnPrograms:
     """The programs in a task's own row.
 
-    `replies` have yet to be made whole. `skipped` counts those that are not Python 3, by what they are.
+    `replies` have yet to be made whole. `skipped` counts those that cannot be run here or were not asked for, by what
+    they are, and `notes` says what to install.
     """
 
     whole: list[Program] = field(default_factory=list)
     replies: list[Program] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
+    notes: set[str] = field(default_factory=set)
 
 
-def own_programs(row: RowView, layout: Layout) -> OwnPrograms:
-    """The row's programs, each with an id that says where in the row it is, such as `solutions[0]`."""
+def own_programs(row: RowView, layout: Layout, options: ReadOptions, language: str) -> OwnPrograms:
+    """The row's programs, each with an id such as `solutions[0]`. `language` is the task's, if it states one."""
     own = OwnPrograms()
     for name, label in (("solutions", Label.CORRECT), ("incorrect_solutions", Label.WRONG)):
         if not layout.reads(row, name):
             continue
         if layout.gives_languages:
-            _add_by_language(own, row, name, label)
+            _add_by_language(own, row, name, label, options)
+        elif language not in (UNSTATED, PYTHON_NAME):
+            for at, source in enumerate(fields.texts(row, name)):
+                _add_if_wanted(own, Program(f"{name}[{at}]", source, label=label, language=language), options)
         else:
             _add_those_that_parse(own, row, name, label)
     if layout.reads(row, "inferences"):
@@ -47,18 +54,29 @@ def own_programs(row: RowView, layout: Layout) -> OwnPrograms:
     return own
 
 
-def _add_by_language(own: OwnPrograms, row: RowView, name: str, label: Label) -> None:
+def _add_by_language(own: OwnPrograms, row: RowView, name: str, label: Label, options: ReadOptions) -> None:
     stored = fields.lists(row, name, "solution", "language")
     if stored["solution"] and stored.get("language") is None:
         raise row.wrong(name, "must have a list in 'language', not null")
     for at, source in enumerate(stored["solution"]):
         language = LANGUAGES.get(fold_name(str(stored["language"][at])), "unknown language")
-        if language != PYTHON_3:
-            own.skipped[language] += 1
+        if language not in (PYTHON_NAME, *options.languages.toolchains):
+            own.skipped[options.languages.title(language)] += 1
         elif isinstance(source, str):
-            own.whole.append(Program(f"{name}[{at}]", source, label=label))
+            _add_if_wanted(own, Program(f"{name}[{at}]", source, label=label, language=language), options)
         else:
             raise row.wrong(name, f"must hold text, but its solution {at + 1} is {json_kind(source)}")
+
+
+def _add_if_wanted(own: OwnPrograms, program: Program, options: ReadOptions) -> None:
+    """A row may have hundreds of solutions in a language that is not installed, and those are only counted."""
+    if options.wants(program.language):
+        missing = options.languages.get(program.language).why_unavailable()
+        if not missing:
+            own.whole.append(program)
+            return
+        own.notes.add(missing)
+    own.skipped[options.languages.title(program.language)] += 1
 
 
 def _add_those_that_parse(own: OwnPrograms, row: RowView, name: str, label: Label) -> None:
@@ -77,4 +95,4 @@ def _add_inferences(own: OwnPrograms, row: RowView) -> None:
             raise row.wrong("inferences", f"must hold objects with text in 'completion'; item {at + 1} has none")
         model = inference.get("model_name")
         author = model if isinstance(model, str) else None
-        own.replies.append(Program(f"inferences[{at}]", inference["completion"], author))
+        own.replies.append(Program(f"inferences[{at}]", inference["completion"], author, language=UNSTATED))

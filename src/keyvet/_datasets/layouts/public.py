@@ -64,7 +64,7 @@ CODE_CONTESTS = Layout(
     "CodeContests",
     recognised_by=(("public_tests", "private_tests", "generated_tests"),),
     aliases={"task_id": ("name",), "prompt": ("description",)},
-    extra_fields=("solutions", "incorrect_solutions"),
+    extra_fields=("solutions", "incorrect_solutions", "memory_limit_bytes"),
     rules=Rules(
         printed=Comparison(
             LetterCase.IGNORED_UNLESS_COPIED, absolute=1e-5, relative=FLOAT_NOISE, rounded_from=4, whole_as_decimal=True
@@ -117,6 +117,9 @@ HUMANEVAL = Layout(
 
 KEYVET = Layout("keyvet", is_plain=True)
 
+# Not a layout of rows, and so not in `LAYOUTS`.
+PACKAGE = Layout("Kattis package")
+
 # A row has the first layout that fits it. keyvet's own fits every row.
 LAYOUTS = (EVALPLUS, MBPP, CODE_CONTESTS, KODCODE, ACECODE, APPS, HUMANEVAL, KEYVET)
 
@@ -130,7 +133,8 @@ FIELDS = (
     *("base_input", "plus_input", "test_list", "test_setup_code", "test_imports", "test_cases", "test_info"),
     *("public_tests", "private_tests", "generated_tests", "starter_code"),
     *("solutions", "incorrect_solutions", "inferences", "date", "compare", "time_limit", "assertion"),
-    *("input_file", "output_file"),
+    *("input_file", "output_file", "language", "checker_language", "validator_language"),
+    *("memory_limit_mb", "memory_limit_bytes", "test_files"),
 )
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from keyvet._core import bigint_json
-from keyvet._core.tasks import Pairs
+from keyvet._core.tasks import FileCases, Pairs
 from keyvet._datasets.files.rows import json_kind
 from keyvet._datasets.layouts.public import Layout
 from keyvet._datasets.rows import cells, fields
@@ -59,6 +59,8 @@ class StoredSuite:
     pairs: Pairs | None = None
     parts: tuple[SuitePart, ...] = ()
     pairs_fields: tuple[PairsField, ...] = ()
+    # The tests of a package, which the field `test_files` lists.
+    files: FileCases | None = None
 
 
 def stored_suite(row: RowView, layout: Layout) -> StoredSuite | None:

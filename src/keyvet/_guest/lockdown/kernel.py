@@ -63,7 +63,8 @@ def make_ruleset(readable: list[str], *writable: str, besides: int = 0) -> int:
         elif os.path.exists(path):
             grants[path] = READ_FILE
     grants[os.devnull] = READ_FILE | WRITE
-    grants.update(dict.fromkeys(writable, SCRATCH))
+    for path in writable:
+        grants[path] = SCRATCH if os.path.isdir(path) else READ_FILE | WRITE
     for path, rights in grants.items():
         descriptor = os.open(path, os.O_PATH)
         rule = struct.pack("=Qi", (rights | besides) & handled, descriptor)

@@ -111,7 +111,7 @@ OWN_PID = 0x7EADBEEF
 EVERY_BIT = 0xFFFFFFFF
 CLONE_THREAD, CLONE_NEW_NAMESPACES = 0x00010000, 0x7E020000
 O_ACCMODE, O_TRUNC = 0o3, 0o1000
-SOCK_TYPE_MASK, SOCK_STREAM = 0xF, 1
+SOCK_TYPE_MASK, SOCK_STREAM, SOCK_SEQPACKET = 0xF, 1, 5
 # F_DUPFD to F_SETLKW (sqlite3 needs the locks), and F_DUPFD_CLOEXEC. F_SETOWN would signal other processes.
 FCNTL_COMMANDS = (0, 1, 2, 3, 4, 5, 6, 7, 1030)
 # TCGETS, TIOCGWINSZ, FIONREAD, FIONBIO, FIONCLEX, FIOCLEX
@@ -163,7 +163,29 @@ def command_rules(may_signal: bool) -> dict[Numbers, Block]:
         **dict.fromkeys(MODE_CHANGES.values(), NOTIFY_SERVER),
         **dict.fromkeys(TIME_CHANGES.values(), PRETEND),
         GUARDED["clone"]: _only_if(0, (0,), CLONE_NEW_NAMESPACES),
+        # Rust starts a process with the second kind, which like the first can reach only its own other end.
+        GUARDED["socketpair"]: _only_if(1, (SOCK_STREAM, SOCK_SEQPACKET), SOCK_TYPE_MASK),
     }
+
+
+def single_process_rules() -> dict[Numbers, Block]:
+    """The rules for a command that is a graded program. Like a Python program, it may start threads and no process.
+
+    It may signal itself, as `abort` does. Its id is not known in advance, so `OWN_PID` has to be filled in.
+    """
+    refused = [FOR_COMMANDS[name] for name in ("fork", "vfork", "ptrace")]
+    guards = _guards()
+    return {
+        **command_rules(may_signal=False),
+        **dict.fromkeys(refused, REFUSE),
+        **{GUARDED[name]: guards[name] for name in ("clone", "kill", "tgkill")},
+        SIGNALS["tkill"]: guards["kill"],
+    }
+
+
+def for_process(program: bytes, pid: int) -> bytes:
+    """A filter with the id of the process that will apply it filled in."""
+    return program.replace(struct.pack("I", OWN_PID), struct.pack("I", pid))
 
 
 def assemble(machine: str, others: dict[Numbers, Block] | None = None) -> bytes:

@@ -13,12 +13,30 @@ from keyvet._languages.pairs.writer import OutputStyle, output_text
 from keyvet._languages.python.runner import encoding
 
 
-class PairsEditor:
-    """The `SuiteEditor` for pairs.
+class TableEditor:
+    """What the `SuiteEditor` does for any suite that is a list of inputs with their outputs.
 
     An edit starts at the index of a pair, and a new output spans that one pair. A removal has an empty span, since an
     empty output is one that a program can give.
     """
+
+    def tolerances(
+        self, turns: list[Finding], rewritten: list[Edit], panel: list[Program], atol: float
+    ) -> dict[Finding, list[Edit]]:
+        return {}  # the task's rules give the tolerance
+
+    def with_leftovers(self, removed: Removed) -> Removed:
+        return dict(removed)  # no pair serves another
+
+    def all_edits(self, removed: Removed, values: list[Edit]) -> list[Edit]:
+        return without_overlaps([*values, *(Edit(at, at, "", why) for at, why in removed.items())])
+
+    def stale_texts(self, finding: Finding, edits: list[Edit]) -> list[str]:
+        return []
+
+
+class PairsEditor(TableEditor):
+    """The `SuiteEditor` for pairs."""
 
     def __init__(self, plan: PairsPlan) -> None:
         self._pairs = plan.pairs
@@ -39,17 +57,6 @@ class PairsEditor:
             if text is not None:
                 edits[finding] = [Edit(at, at + 1, text, finding.diagnosis)]
         return edits
-
-    def tolerances(
-        self, turns: list[Finding], rewritten: list[Edit], panel: list[Program], atol: float
-    ) -> dict[Finding, list[Edit]]:
-        return {}  # the task's rules give the tolerance
-
-    def with_leftovers(self, removed: Removed) -> Removed:
-        return dict(removed)  # no pair serves another
-
-    def all_edits(self, removed: Removed, values: list[Edit]) -> list[Edit]:
-        return without_overlaps([*values, *(Edit(at, at, "", why) for at, why in removed.items())])
 
     def edited(self, edits: list[Edit]) -> Pairs:
         after = self._outputs_after(edits)
@@ -72,9 +79,6 @@ class PairsEditor:
             for edit in edits
         ]
         return {"outputs": after if is_proven else None, "edits": listed}
-
-    def stale_texts(self, finding: Finding, edits: list[Edit]) -> list[str]:
-        return []
 
     def _output_style(self, findings: list[Finding]) -> OutputStyle:
         """The style of the sound outputs, or of all the outputs if none is sound."""

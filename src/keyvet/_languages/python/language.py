@@ -7,6 +7,8 @@ from keyvet._core.cache import Cache
 from keyvet._core.edits import Edit
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import Variant
+from keyvet._core.tasks import PYTHON_NAME, Code
+from keyvet._core.texts import TextStore
 from keyvet._languages.coverage import Coverage
 from keyvet._languages.protocols import Language, ProgramFacts, Runner, TargetedRerun
 from keyvet._languages.python.libraries import install_stamps
@@ -16,9 +18,9 @@ from keyvet._languages.python.programs.inspection import constants_in
 from keyvet._languages.python.programs.mutations import mutations_of
 from keyvet._languages.python.programs.python2 import as_python_2
 from keyvet._languages.python.programs.static_analysis import analysis_of
-from keyvet._languages.python.replies.assembly import complete
 from keyvet._languages.python.runner.coverage import CoverageRunner
 from keyvet._languages.python.runner.script import PythonRunner
+from keyvet._languages.toolchains.definitions import CPYTHON
 from keyvet._sandbox.sandbox import Sandbox
 
 # Signs that a program needs something of the system which the sandbox might deny.
@@ -28,16 +30,14 @@ _SYSTEM_WORDS = re.compile(r"\b(subprocess|multiprocessing|socket|fork|system)\b
 class Python(Language):
     """The Python that keyvet itself runs on. It has every optional ability."""
 
-    name = "python"
-
-    def extract(self, reply: str, prompt: str, entry_point: str | None, is_script: bool) -> str:
-        return complete(prompt, reply, entry_point, is_script)
+    name = PYTHON_NAME
+    slowness = CPYTHON.slowness
 
     def fingerprint(self, source: str, entry_point: str | None) -> str:
         return fingerprint_of(source, entry_point)
 
-    def prepare(self, source: str, sandbox: Sandbox) -> Runner:
-        return PythonRunner(source, sandbox)
+    def prepare(self, code: Code, sandbox: Sandbox, texts: TextStore) -> Runner:
+        return PythonRunner(code.source, sandbox, texts)
 
     def facts(self, source: str) -> ProgramFacts:
         analysis = analysis_of(source)

@@ -16,7 +16,7 @@ from keyvet._models.propose.results import SAMPLES, ProposeResults, ProposeSetti
 from keyvet._models.proposers.protocol import Proposer, Reply, Request, check_number
 from keyvet._models.proposers.recording import EXCHANGES, Recording
 from keyvet._models.proposers.session import Budget, BudgetMeter, ProposerSession, Shortage, ask_all, recorded_identity
-from keyvet._reporting.run_context import Options, Out, open_run_on
+from keyvet._reporting.run_context import Options, Out, open_run_on, python_only, read_options
 from keyvet._reporting.summary import Result
 
 DEFAULT_COUNT = 10
@@ -59,7 +59,7 @@ def propose(
     if settings.ask is Ask.CONTRACT:
         tasks = prepare_for_contracts(tasks, options.fields)
 
-    dataset = read_dataset(tasks, None, None, options.skip_bad_rows, options.fields, needs_suites=False)
+    dataset = read_dataset(tasks, None, None, read_options(python_only(options, "propose", tasks)), needs_suites=False)
     outputs = [settings.ask.file, SAMPLES, EXCHANGES]
     # Progress follows the requests, which take most of the time, and not the reading of the replies.
     progress = options.progress or (lambda done, total: None)

@@ -16,9 +16,13 @@ from keyvet._reporting.html.answer import answer_for
 from keyvet._reporting.html.chart import chart_of
 from keyvet._reporting.html.packs import Packs
 from keyvet._reporting.html.suites import AuthorTable, suites_in
+from keyvet._reporting.rows import SUITES
 from keyvet._reporting.templates import read_asset, render_page
+from keyvet._reporting.text_files import label_findings_in
 
 # Joined in this order into one module, so each may use those before it.
+# The rest are with their suites.
+MAX_LABEL_FINDINGS = 50
 SCRIPTS = ("dom", "packs", "diff", "suite", "list", "csv", "interval", "sample", "compare", "main")
 
 
@@ -31,6 +35,7 @@ def render_report(summary: CertifiedSummary, files: Mapping[str, Path]) -> Itera
         packs.add(entry, detail)
         authors.add(entry)
         left_open.update(questions=entry.questions, survivors=entry.survivors)
+    labels = summary.labels if isinstance(summary, AuditSummary) else UNSET
     style = read_asset(__package__, "templates/page.css")
     script = "\n".join(read_asset(__package__, f"scripts/{name}.js") for name in SCRIPTS)
     return render_page(
@@ -46,6 +51,8 @@ def render_report(summary: CertifiedSummary, files: Mapping[str, Path]) -> Itera
         chart=chart_of(summary.measured.overall),
         authors=authors.rows(),
         left_open=left_open,
+        labels=labels,
+        label_findings=label_findings_in(files[SUITES], MAX_LABEL_FINDINGS) if labels else [],
         packs=packs.finish(),
         style=style,
         script=script,

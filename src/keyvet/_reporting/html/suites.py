@@ -34,6 +34,7 @@ from keyvet._reporting.rows import (
     rows_in,
 )
 from keyvet._reporting.text import spaced
+from keyvet._reporting.text_files import label_findings
 
 # One stdin pair can be megabytes, which nobody reads in a browser.
 MAX_CHARACTERS = 40_000
@@ -154,15 +155,21 @@ def _common_detail(suite: AuditedSuite | HardenedSuite, notes: list[str]) -> Sui
         why=suite.why,
         notes=notes,
         panel=[str(member) for member in suite.panel],
-        written=_cut(suite.text()),
+        written=_cut(_test_names(suite) or suite.text()),
         cases=[_case(case) for case in suite.cases],
     )
+
+
+def _test_names(suite: AuditedSuite | HardenedSuite) -> str:
+    """A package's tests, one to a line."""
+    return "".join(f"{test['name']}\n" for test in suite.test_files or ())
 
 
 def _audited_detail(suite: AuditedSuite, notes: list[str]) -> SuiteDetail:
     detail = _common_detail(suite, notes)
     for treatment, rates in suite.measured.items():
         detail.rates.append((spaced(treatment), k_of_n(rates.false_rejection), k_of_n(rates.catch)))
+    detail.notes = [*notes, *_contest_notes(suite)]
     detail.diff = _cut(suite.diff)
     detail.unstated = suite.unstated_names
     for case in suite.cases:
@@ -170,6 +177,16 @@ def _audited_detail(suite: AuditedSuite, notes: list[str]) -> SuiteDetail:
             if part.action is Action.SET_ASIDE:
                 detail.questions.append(_case(replace(part, source=case.source, stale=part.stale or case.stale)))
     return detail
+
+
+def _contest_notes(suite: AuditedSuite) -> list[str]:
+    notes = label_findings(suite)
+    for program in suite.labels.without_verdict if suite.labels else ():
+        notes.append(f"{program.program_id} got no verdict: {program.detail}")
+    if suite.time_limit and suite.time_limits:
+        by_language = ", ".join(f"{name} {seconds:g} s" for name, seconds in suite.time_limits.items())
+        notes.append(f"the time limit is {suite.time_limit:g} s; keyvet gives {by_language}")
+    return notes
 
 
 def _hardened_detail(suite: HardenedSuite, notes: list[str]) -> SuiteDetail:

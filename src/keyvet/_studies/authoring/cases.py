@@ -14,7 +14,7 @@ from keyvet._core.errors import InputError
 from keyvet._core.observations import OutcomeKind
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import Variant
-from keyvet._core.tasks import Pairs
+from keyvet._core.tasks import Code, Pairs
 from keyvet._datasets.files import bounds
 from keyvet._execution.case_results import results_by_case
 from keyvet._execution.checkers import BROKEN_CODE_ERRORS
@@ -82,7 +82,7 @@ def run_cases(source: str, plan: Plan, executor: Executor) -> CasesByPlace:
     """Run a suite on a program. A check that passes without calling the entry point says nothing, and is no case."""
     if not plan.cases:
         return {}
-    run = executor.trace(source, plan, frozenset(), Variant())
+    run = executor.trace(Code(source), plan, frozenset(), Variant())
     cases = {}
     for step, turns in results_by_case(plan, run, plan.cases).items():
         if step.independent:

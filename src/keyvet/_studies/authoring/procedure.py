@@ -13,7 +13,7 @@ from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError
 from keyvet._core.observations import OutcomeKind
 from keyvet._core.rates import Rate, within_suite
-from keyvet._core.tasks import Row, Task
+from keyvet._core.tasks import Code, Row, Task
 from keyvet._execution.executor import Executor
 from keyvet._languages.python.programs.inspection import Parameters
 from keyvet._languages.python.runner import requests
@@ -107,13 +107,13 @@ class AuthoringProcedure:
     def check(self, sandbox: Sandbox, cache: Cache) -> None:
         with Executor(sandbox, cache, self._task) as executor:
             for name, source in {"the reference": self._reference, **self._defects}.items():
-                outcome = executor.load(source)
+                outcome = executor.load(Code(source))
                 if outcome.kind is not OutcomeKind.RETURNED:
                     raise InputError(f"{name} {show_outcome(outcome)} while loading")
         self._classifier.check()
 
     def run(self, ask: AskAuthor, sandbox: Sandbox, cache: Cache) -> AuthoringFigures:
-        with Executor(sandbox, cache, self._task, self._reference) as executor:
+        with Executor(sandbox, cache, self._task, Code(self._reference)) as executor:
             arms = {arm.name: self._run_arm(arm, ask, executor) for arm in self._design.arms}
             return AuthoringFigures(arms=arms, new_cases=self._review_new_cases(arms, executor))
 

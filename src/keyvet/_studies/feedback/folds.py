@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from keyvet._audit.split import split_programs
 from keyvet._core.plans import TableEntry
-from keyvet._core.tasks import Label, Program
+from keyvet._core.tasks import Code, Label, Program
 from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Verdict, ruling_on
 from keyvet._generation.dictionary import ValueDictionary
@@ -59,12 +59,12 @@ class Folds:
     def __init__(self, executor: Executor) -> None:
         task = executor.task
         self._executor = executor
-        split = split_programs(task, lambda program: executor.loads(program.source))
+        split = split_programs(task, lambda program: executor.loads(program.code))
         self.panel = split.panel
         self.selection = [program for program in split.build if program.label is Label.WRONG]
         self.scoring = [program for program in split.held_out if program.label is Label.WRONG]
         reference = self.panel[0].source if self.panel else ""
-        executor.reference = reference
+        executor.reference = Code(reference)
         self._function = CallFormat(task.entry_point or "", tuple(Parameters.of_entry_point(task, reference).names))
         self._reference = CoverageProgram(reference, task.entry_point)
         self._wrong = [CoverageProgram(program.source, task.entry_point) for program in self.selection]
@@ -132,7 +132,7 @@ class Folds:
         if not tests:
             return False
         plan = self._executor.plan("".join(f"{test.text}\n" for test in tests))
-        return ruling_on(plan, self._executor.grade(program.source, plan)).verdict is Verdict.FAIL
+        return ruling_on(plan, self._executor.grade(program.code, plan)).verdict is Verdict.FAIL
 
     def _parse(self, text: str) -> TableEntry | None:
         """An assertion as a call and its expected value, if both are literal."""

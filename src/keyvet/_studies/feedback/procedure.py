@@ -18,8 +18,9 @@ from msgspec import Struct
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError
 from keyvet._core.rates import NOT_MEASURED, PairedGain, Rate, Share, over_tasks, paired_gain
-from keyvet._core.tasks import Task
+from keyvet._core.tasks import PYTHON_NAME, Task
 from keyvet._datasets.dataset import read_dataset
+from keyvet._datasets.reading_options import ReadOptions
 from keyvet._execution.executor import Executor
 from keyvet._generation.stable_random import StableRandom
 from keyvet._sandbox.sandbox import Sandbox
@@ -136,7 +137,9 @@ class FeedbackProcedure:
 
     def _executors(self, sandbox: Sandbox, cache: Cache) -> Iterator[Executor]:
         """An executor for each task in turn."""
-        with closing(read_dataset(self._tasks, None, self._programs, needs_suites=False)) as dataset:
+        with closing(
+            read_dataset(self._tasks, None, self._programs, ReadOptions(only=(PYTHON_NAME,)), needs_suites=False)
+        ) as dataset:
             for task in dataset.tasks:
                 with Executor(sandbox, cache, task) as executor:
                     yield executor

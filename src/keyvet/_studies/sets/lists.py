@@ -13,7 +13,7 @@ from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError
 from keyvet._core.limits import Limits
 from keyvet._core.observations import Outcome, OutcomeKind
-from keyvet._core.tasks import Pairs, Task
+from keyvet._core.tasks import Code, Pairs, Task
 from keyvet._execution.executor import Executor
 from keyvet._languages.python.programs.inspection import is_expression
 from keyvet._languages.python.runner import encoding
@@ -99,7 +99,7 @@ def run_on_items(source: str, items: Sequence[Item], sandbox: Sandbox, cache: Ca
     inputs = [bigint_json.dumps([item], ensure_ascii=True) for item in items]
     pairs = Pairs(inputs, [json.dumps(True)] * len(items), FUNCTION)
     with Executor(sandbox, cache, Task("", entry_point=FUNCTION)) as executor:
-        run = executor.grade_fully(source, executor.plan(pairs), may_share=False)
+        run = executor.grade_fully(Code(source), executor.plan(pairs), may_share=False)
     outcomes = [step.calls[0].outcome for step in run.steps if step.calls]
     if len(outcomes) == len(items):
         return outcomes

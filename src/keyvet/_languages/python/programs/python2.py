@@ -4,9 +4,11 @@ Only what runs in both versions with different results is covered: division, rou
 """
 
 import ast
+import re
 from functools import lru_cache
 
 from keyvet._languages.python.parsing import parse
+from keyvet._languages.python.suites.preloaded import names_used_and_bound
 from keyvet._languages.python.syntax import walk, with_preamble
 
 _PREAMBLE = """
@@ -71,3 +73,21 @@ def _differs_in_python_2(node: ast.AST) -> bool:
     if isinstance(node, ast.BinOp | ast.AugAssign):
         return isinstance(node.op, ast.Div)
     return isinstance(node, ast.Name) and node.id in _CHANGED_NAMES
+
+
+_PYTHON_2_SHEBANG = re.compile(r"#!.*(python|pypy)2")
+_PYTHON_2_SYNTAX = re.compile(r"""(^|:)[ \t]*print +[\w'"\[+>-]|^[ \t]*except \w+, *\w+:|\b\d+L\b| <> """, re.MULTILINE)
+_PYTHON_2_NAMES = frozenset({"raw_input", "xrange", "unicode", "unichr", "long", "basestring", "cmp"})
+
+
+def needs_python_2(source: str) -> bool:
+    """Whether a program says that it is Python 2, has its syntax, or uses one of its names without a way round."""
+    if _PYTHON_2_SHEBANG.match(source):
+        return True
+    tree = parse(source)
+    if tree is None:
+        return bool(_PYTHON_2_SYNTAX.search(source))
+    if "NameError" in source or "version" in source:
+        return False
+    used, bound = names_used_and_bound(source)
+    return not _PYTHON_2_NAMES.isdisjoint(used - bound)

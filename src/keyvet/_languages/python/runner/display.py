@@ -4,12 +4,15 @@ The text is made from the encoding, piece by piece until there is enough, so a h
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from keyvet._core.observations import Call, Outcome, OutcomeKind, printable
+from keyvet._core.observations import DOES_NOT_BUILD, Call, Outcome, OutcomeKind, printable
+from keyvet._core.texts import Text
 from keyvet._guest.values import codec
-from keyvet._languages.python.runner.encoding import MAPPING_TAGS, raised_in
+from keyvet._languages.python.runner import requests
+from keyvet._languages.python.runner.encoding import MAPPING_TAGS, is_stored, raised_in, text_in
 
 MAX_CHARACTERS = 300
 _LIMIT_DESCRIPTIONS = {
@@ -26,8 +29,18 @@ def shorten(text: str) -> str:
     return text[: MAX_CHARACTERS - 3] + "..."
 
 
+def show_text(text: Text) -> str:
+    """An input or an output in quotes. Of a stored one, that is its start and its size."""
+    if isinstance(text, str):
+        return shorten(repr(text[:MAX_CHARACTERS]))
+    return f"{text.start!r:.200}... ({text.size:,} bytes)"
+
+
 def show_value(data: bytes) -> str:
     """An encoded value, much as `repr` would show it."""
+    if is_stored(data):
+        with suppress(codec.Undecodable, TypeError, ValueError):  # a function's result may only look like one
+            return show_text(text_in(data))
     if len(data) < MAX_CHARACTERS:
         return _show_small_value(data)
     return _show_value(data)
@@ -35,6 +48,8 @@ def show_value(data: bytes) -> str:
 
 def show_request(request: bytes) -> str:
     """A request as a call, such as `f(1, b=2)`, or as the text of a standard input."""
+    if requests.is_file_case(request):
+        return show_text(requests.case_in(request).given.stdin)
     if len(request) < MAX_CHARACTERS:
         return _show_small_request(request)
     return _show_request(request)
@@ -48,7 +63,7 @@ def show_outcome(outcome: Outcome) -> str:
         name, text, _ = raised_in(outcome)
         return shorten(f"raised {name}: {text}".removesuffix(": "))
     detail = outcome.value.decode(errors="replace")
-    if outcome.kind is OutcomeKind.SYNTAX_ERROR:
+    if outcome.kind is OutcomeKind.SYNTAX_ERROR and not detail.startswith(DOES_NOT_BUILD):
         return f"does not parse: {detail}"
     return detail or _LIMIT_DESCRIPTIONS.get(outcome.kind, "")
 

@@ -14,6 +14,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from keyvet._core.observations import Outcome, printable
+from keyvet._core.texts import StoredText, Text
 from keyvet._guest.values import codec
 from keyvet._guest.values.conversation import LIVE_TAGS
 
@@ -24,6 +25,7 @@ LARGE, NO_VALUE, SOME_OBJECT = b'{"opaque":"large value"}', b'{"opaque":"no valu
 NO_LIMIT = 1 << 62
 MAX_SIMPLE_BYTES = 100
 
+_STORED_START = b'{"stored":'
 _BRACE, _HASH = b"{#"
 _OBJECT = re.compile(rb'\{"(opaque|handle)"')
 _LIBRARY_NUMBER = re.compile(rb'\{"(array|numpy|Decimal|Fraction)"')
@@ -45,6 +47,26 @@ class Raised(NamedTuple):
 def encode(value: object) -> bytes:
     """Encode a value. Whatever in it cannot be copied becomes opaque."""
     return codec.dump(codec.describe([value], NO_LIMIT)[0])
+
+
+def encode_text(text: Text) -> bytes:
+    """Encode what a program printed, or should print. A stored text is only referred to."""
+    if isinstance(text, str):
+        return encode(text)
+    return codec.dump({"stored": [text.digest, text.size, text.start]})
+
+
+def is_stored(data: bytes) -> bool:
+    return data.startswith(_STORED_START)
+
+
+def text_in(data: bytes) -> Text:
+    """The text that `encode_text` was given. Any other value stands for no output."""
+    if is_stored(data):
+        return StoredText(*codec.load(data)["stored"])
+    if data.startswith(b'"'):
+        return str(codec.load(data))
+    return ""
 
 
 def raised_in(outcome: Outcome) -> Raised:
@@ -192,6 +214,8 @@ def decode(data: bytes) -> object:
 
 
 def _decode(data: bytes) -> object:
+    if is_stored(data):
+        return NOT_PLAIN
     if b'{"Pattern"' in data:  # a forged one could take any time to compile
         return NOT_PLAIN
     if len(data) > MAX_DECODED_BYTES and (

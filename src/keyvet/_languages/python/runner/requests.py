@@ -9,6 +9,11 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+from msgspec import json
+from msgspec.structs import replace
+
+from keyvet._core.tasks import FileCase, ProgramInput
+from keyvet._core.texts import without_path
 from keyvet._guest.values import codec
 from keyvet._guest.values.conversation import encode_request
 from keyvet._languages.python.runner.encoding import NO_LIMIT, only_item
@@ -16,6 +21,8 @@ from keyvet._languages.python.runner.encoding import NO_LIMIT, only_item
 STDIN, CALL, LOOKUP = "stdin", "call", "lookup"
 _NO_KEYWORDS = b"[]"
 _CALL_START, _STDIN_START = b"ask\ncall\n", b"ask\nstdin\n"
+# A request for a package's test never goes to a process as it is. Its last line is a `FileCase` in JSON.
+_FILE_CASE_START = b"ask\ncase\n\n[]\n"
 
 
 class Request(NamedTuple):
@@ -41,6 +48,31 @@ def unpack(request: bytes) -> Request:
 
 def for_stdin(text: str) -> bytes:
     return encode_request(STDIN, STDIN, [], [text])
+
+
+def for_file_case(case: FileCase) -> bytes:
+    """The request for a package's test. It holds what the program and the validators get, and no path."""
+    files = tuple((name, without_path(text)) for name, text in case.given.files)
+    given = replace(case.given, stdin=without_path(case.given.stdin), files=files)
+    return _FILE_CASE_START + json.encode(FileCase("", given, "", (), case.validator_arguments))
+
+
+def is_file_case(request: bytes) -> bool:
+    return request.startswith(_FILE_CASE_START)
+
+
+def case_in(request: bytes) -> FileCase:
+    """A request for a standard input or for a package's test, as a case with no name and no answer."""
+    if is_file_case(request):
+        return json.decode(request[len(_FILE_CASE_START) :], type=FileCase)
+    return FileCase("", ProgramInput(stdin_of(request)), "")
+
+
+def run_key(request: bytes) -> bytes:
+    """The request without what only validators get, so that a program is run once on an input that groups share."""
+    if is_file_case(request):
+        return json.encode(case_in(request).given)
+    return request
 
 
 def for_lookup(name: str) -> bytes:

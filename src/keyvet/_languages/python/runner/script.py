@@ -1,11 +1,15 @@
 """Python's runner for programs that read standard input and write standard output."""
 
+import io
+
 from keyvet._core.limits import Limits, in_bytes
 from keyvet._core.observations import Outcome, OutcomeKind
 from keyvet._core.run_options import Variant
+from keyvet._core.tasks import ProgramInput
+from keyvet._core.texts import TextStore
 from keyvet._languages.python.libraries import install_stamps
 from keyvet._languages.python.programs.static_analysis import analysis_of
-from keyvet._languages.python.runner.encoding import encode, raised_in
+from keyvet._languages.python.runner.encoding import encode, encode_text, raised_in
 from keyvet._languages.python.runner.messages import import_budget, needs_extras, program_job, seconds_to_wait
 from keyvet._sandbox.child import ChildStopped, TimeBudget
 from keyvet._sandbox.sandbox import Sandbox
@@ -14,7 +18,8 @@ from keyvet._sandbox.sandbox import Sandbox
 class PythonRunner:
     """Runs a script in a fresh fork of the warm interpreter for each input."""
 
-    def __init__(self, source: str, sandbox: Sandbox) -> None:
+    def __init__(self, source: str, sandbox: Sandbox, texts: TextStore) -> None:
+        self._texts = texts
         self._source = source
         self._sandbox = sandbox
         self._analysis = analysis_of(source)
@@ -25,7 +30,8 @@ class PythonRunner:
             return Outcome(OutcomeKind.SYNTAX_ERROR, self._analysis.syntax_error.encode(errors="replace"))
         return Outcome(OutcomeKind.RETURNED)
 
-    def run(self, stdin: bytes, limits: Limits, variant: Variant) -> Outcome:
+    def run(self, given: ProgramInput, limits: Limits, variant: Variant) -> Outcome:
+        stdin = self._texts.read(given.stdin)
         child = self._sandbox.start_child(variant.hash_seed, with_extras=needs_extras(self._source), is_script=True)
         try:
             child.send(program_job("script", self._source, limits, variant, stdin=stdin))
@@ -37,7 +43,7 @@ class PythonRunner:
         finally:
             child.close()
         if report.exit_code == 0:
-            return Outcome(OutcomeKind.RETURNED, output, report.cpu_seconds)
+            return Outcome(OutcomeKind.RETURNED, encode_text(self._texts.keep(io.BytesIO(output))), report.cpu_seconds)
         raised = Outcome(OutcomeKind.RAISED, error_record or encode(["SystemExit", str(report.exit_code), True]))
         if raised_in(raised).name == "MemoryError":
             return Outcome(OutcomeKind.MEMORY)

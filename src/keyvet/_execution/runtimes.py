@@ -1,0 +1,56 @@
+"""Choose what runs each program of a task, and add the files that the task includes."""
+
+from msgspec.structs import replace
+
+from keyvet._core.tasks import PYTHON_NAME, Code, Task
+from keyvet._core.toolchains import Toolchain
+from keyvet._languages.protocols import Language
+from keyvet._languages.python.libraries import install_stamps
+from keyvet._languages.python.programs.static_analysis import analysis_of
+from keyvet._languages.registry import PYPY, Languages
+from keyvet._languages.toolchains.definitions import CHECKTESTDATA, CPYTHON, SCRIPTS
+from keyvet._languages.toolchains.language import ToolchainLanguage
+
+_CPYTHON_AS_COMMAND = ToolchainLanguage(CPYTHON)
+_FOR_JUDGES = {toolchain.name: toolchain for toolchain in (CHECKTESTDATA, SCRIPTS)}
+
+
+class Runtimes:
+    """The languages of one task."""
+
+    def __init__(self, task: Task) -> None:
+        self.languages = Languages.including(task.toolchains)
+        self._task = task
+
+    def language_of(self, code: Code) -> Language:
+        """What runs a program on standard input. A package's Python runs on PyPy, as it does on Kattis."""
+        if code.language != PYTHON_NAME:
+            return self.languages.get(code.language)
+        if self._task.package:
+            pypy = self.languages.get(PYPY)
+            if not (pypy.why_unavailable() or _needs_own_python(code)):
+                return pypy
+        if self._task.package or self._task.memory_binds_python:
+            return _CPYTHON_AS_COMMAND
+        return self.languages.get(PYTHON_NAME)
+
+    def toolchain_for_judge(self, code: Code) -> Toolchain | str:
+        """The toolchain of a checker or a validator, or why there is none."""
+        if code.language in _FOR_JUDGES:
+            return _FOR_JUDGES[code.language]
+        language = self.language_of(code)
+        if isinstance(language, ToolchainLanguage):
+            return language.toolchain
+        return language.why_unavailable() or CPYTHON
+
+    def with_included(self, code: Code) -> Code:
+        package = self._task.package
+        if not (package and package.included):
+            return code
+        language = PYTHON_NAME if code.language == PYPY else code.language
+        return replace(code, included=package.included.get(language, package.included.get("", ())))
+
+
+def _needs_own_python(code: Code) -> bool:
+    """Whether a program imports a library, such as numpy, that is installed beside keyvet."""
+    return any(install_stamps(analysis_of(code.source).packages))
