@@ -15,9 +15,17 @@ from keyvet._sandbox.isolation import Isolation
 
 CommandFunction = Callable[..., None]
 
-Tasks = Annotated[Path, typer.Argument(help="Tasks, as JSON Lines, JSON, CSV or Parquet.", show_default=False)]
+Tasks = Annotated[
+    Path,
+    typer.Argument(
+        help="Tasks, as JSON Lines, JSON, CSV or Parquet; or a problem package, or a folder of them.",
+        show_default=False,
+    ),
+]
 Suites = Annotated[Path | None, typer.Option(help="Suites. Left out, each task's own test is used.")]
-GradedPrograms = Annotated[Path | None, typer.Option(help="Programs. Left out, those in the tasks' rows are graded.")]
+GradedPrograms = Annotated[
+    Path | None, typer.Option(help="Programs, as rows or as source files. Left out, the tasks' own are graded.")
+]
 LabelledPrograms = Annotated[
     Path | None, typer.Option(help="Programs, labelled correct or wrong or not at all, besides the tasks' own.")
 ]

@@ -28,7 +28,8 @@ Subjects = Annotated[
     list[Path],
     typer.Argument(
         metavar="TASKS | TESTS.py...",
-        help="Tasks, as JSON Lines, JSON, CSV or Parquet; or files of tests in your project.",
+        help="Tasks, as JSON Lines, JSON, CSV or Parquet; a problem package, or a folder of them; "
+        "or files of tests in your project.",
         show_default=False,
     ),
 ]
@@ -66,8 +67,10 @@ def with_project_flags(command: CommandFunction) -> CommandFunction:
 def checked(subjects: list[Path], out: Path | None, check: bool, as_json: bool) -> list[Path]:
     """The same paths, if they are one data set or some files of tests, and the flags suit them."""
     datasets = [subject for subject in subjects if subject.suffix != ".py"]
-    if datasets and (len(subjects) > 1 or datasets[0].is_dir()):
-        raise InputError(f"{datasets[0]}: give one file of tasks, or .py files of tests")
+    if datasets and len(subjects) > 1:
+        raise InputError(
+            f"{datasets[0]}: give one file of tasks, one problem package or folder of them, or .py files of tests"
+        )
     if datasets and check:
         raise InputError("--check goes with a .py file of tests; a data set has --max-false-rejection and --min-catch")
     if len(subjects) > 1 and (out or as_json):

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from keyvet._core.errors import InputError
 from keyvet._core.rates import SuiteRates
@@ -66,7 +66,7 @@ class RecordedOptions(Struct, frozen=True):
     skip_bad_rows: bool
     fields: dict[str, str]
     # A run that records none used only Python.
-    languages: tuple[str, ...] = (PYTHON_NAME,)
+    languages: list[str] = field(default_factory=lambda: [PYTHON_NAME])
 
 
 class Certificate(Struct, frozen=True, kw_only=True):

@@ -131,7 +131,7 @@ class RunContext:
     def recorded_options(self) -> RecordedOptions:
         options = self._options
         return RecordedOptions(
-            bool(options.shared_process), bool(options.skip_bad_rows), dict(options.fields), tuple(options.languages)
+            bool(options.shared_process), bool(options.skip_bad_rows), dict(options.fields), list(options.languages)
         )
 
     def add_input(self, kind: str, path: Path | None, rows_sha256: str) -> None:

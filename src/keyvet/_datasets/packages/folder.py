@@ -42,7 +42,11 @@ def packages_in(rows: Rows) -> list[Path] | None:
     if found:
         return found
     deeper = next(path.glob(f"*/*/{PROBLEM_YAML}"), None)
-    advice = f"did you mean {deeper.parent.parent}?" if deeper else "give a file of tasks, or a problem package"
+    advice = (
+        f"did you mean {deeper.parent.parent}?"
+        if deeper
+        else "give a file of tasks, a problem package, or .py files of tests"
+    )
     raise InputError(f"{path}: it is a folder, and neither it nor a folder in it has a {PROBLEM_YAML}; {advice}")
 
 
