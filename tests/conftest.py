@@ -1,5 +1,6 @@
 """Fixtures that every test can use."""
 
+import os
 from itertools import count
 
 import pytest
@@ -53,3 +54,12 @@ def audit(fresh):
         return row | {"diagnoses": [case["diagnosis"] for case in row["cases"]]}
 
     return run
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_build_cache(tmp_path_factory):
+    """Keeps the tests' builds out of the user's cache. The workers of one test run share theirs."""
+    base = tmp_path_factory.getbasetemp()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"))
+        yield

@@ -152,14 +152,19 @@ def audit_suites(split: Split, panel: Panel, may_share: bool) -> tuple[AuditBatc
         was_shared = gate_was_shared or plan in shared_plans or vetted.written in shared_plans
         row = _suite_row(suite, plan, vetted, written, panel, gate, was_shared)
         if executor.task.is_contest and plan.is_for_scripts:
-            row.labels = check_labels(executor, plan)
-        if executor.task.package and not plan.unsupported:
-            limit, by_language = executor.time_limits(plan)
-            if limit:
-                row.time_limit, row.time_limits = limit, by_language
+            _add_contest_findings(row, executor, plan, vetted.corrections)
         audits.append(SuiteAudit(row, written.outputs, corrected, by_treatment))
     held_out = [HeldOutProgram(program.label, program.author) for program in split.held_out if program.label]
     return AuditBatchResult(_panel_row(split, panel), audits, held_out), repairs
+
+
+def _add_contest_findings(row: AuditedSuite, executor: Executor, plan: Plan, corrections: list[Edit]) -> None:
+    corrected = executor.plan(editor_for(plan).edited(corrections)) if corrections else plan
+    row.labels = check_labels(executor, plan, corrected)
+    if executor.task.package and not plan.unsupported:
+        limit, by_language = executor.time_limits(corrected)
+        if limit:
+            row.time_limit, row.time_limits = limit, by_language
 
 
 def _repair_by_each_panel(plan: Plan, smaller_panels: list[Panel], panel: Panel) -> list[VettedSuite]:

@@ -17,8 +17,8 @@ from keyvet._cli.screen import Screen, counts_text, rate_text
 from keyvet._cli.subjects import vet_each
 from keyvet._core.diagnoses import Action
 from keyvet._datasets.packages.writing import PACKAGES
-from keyvet._demo.command import DEFAULT_OUT, INPUTS
-from keyvet._reporting.certified_summaries import AuditSummary, LabelCounts, RolloutFigures
+from keyvet._demo.command import DEFAULT_OUT, INPUTS, PACKAGE
+from keyvet._reporting.certified_summaries import AuditSummary, RolloutFigures
 from keyvet._reporting.html.words import FAULTS, on_rollouts
 from keyvet._reporting.rows import SUITES, AuditedSuite, read_rows
 from keyvet._reporting.summary import Result
@@ -70,7 +70,7 @@ def show(result: Result) -> None:
     summary = AuditSummary.from_dict(result.summary)
     _show_figures(screen, summary, result.processes)
     if summary.labels:
-        _show_labels(screen, summary.labels, result.out)
+        _show_labels(screen, result.out)
     screen.finish(_next_step(summary, result.out), _cautions(summary, result.out), _files(summary, result.out))
 
 
@@ -89,6 +89,7 @@ def show_demo(result: Result) -> None:
         out / CHANGES: "the repairs",
         out / QUESTIONS: "what the panel left for a person to settle",
         out / INPUTS: "the example, in a layout that your own data can copy",
+        out / PACKAGE: "a contest problem in C++ and Python, to audit next",
     }
     screen.finish(f"open {out / REPORT} to see the evidence.", files=files)
 
@@ -108,15 +109,15 @@ def _show_figures(screen: Screen, summary: AuditSummary, processes: int) -> None
         _show_rollouts(screen, summary.rollouts)
 
 
-def _show_labels(screen: Screen, labels: LabelCounts, out: Path) -> None:
-    screen.heading("\nThe tests as they came, against the validators and the labels")
-    findings = label_findings_in(out / SUITES, MAX_LABEL_FINDINGS)
+def _show_labels(screen: Screen, out: Path) -> None:
+    screen.heading("\nThe tests, against the validators and the labels")
+    findings, more = label_findings_in(out / SUITES, MAX_LABEL_FINDINGS)
     for finding in findings:
         screen.print(f"  {plain_text(finding)}")
     if not findings:
         screen.print("  No validator refuses a test, and every verdict is the one that its program's label expects.")
-    if labels.findings > len(findings):
-        screen.print(f"  And {labels.findings - len(findings):,} more, under `labels` in {SUITES}.")
+    if more:
+        screen.print(f"  And {more:,} more, under `labels` in {SUITES}.")
 
 
 def _show_rollouts(screen: Screen, figures: RolloutFigures) -> None:

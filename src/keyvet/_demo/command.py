@@ -14,12 +14,18 @@ from keyvet._reporting.summary import Result
 
 DEFAULT_OUT = "keyvet-demo"
 INPUTS = Path(DEMO_INPUTS["tasks"]).parent.name
+PACKAGE = f"{INPUTS}/ferry"
 
 
 def demo(*, out: Out = DEFAULT_OUT, options: Options | None = None) -> Result:
-    """Audit a small example. Its input files are written to `out/inputs`, to copy the layout from."""
+    """Audit a small example. Its input files are written to `out/inputs`, to copy the layout from.
+
+    A contest problem in C++ and Python is written there too, to audit by itself.
+    """
+    package = tomllib.loads((resources.files(__package__) / "ferry.toml").read_text(encoding="utf-8"))
     with OutputFolder(Path(out), "demo", [], []) as folder:
         folder.replace({DEMO_INPUTS[kind]: map(json_line, rows) for kind, rows in _example_rows().items()})
+        folder.replace({f"{PACKAGE}/{name}": [text.encode()] for name, text in package.items()})
     paths = {kind: Path(out, name) for kind, name in DEMO_INPUTS.items()}
     return audit(paths["tasks"], suites=paths["suites"], programs=paths["programs"], out=out, options=options)
 

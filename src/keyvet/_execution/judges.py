@@ -15,6 +15,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from msgspec import msgpack
 
@@ -39,6 +40,8 @@ MAX_MESSAGE_BYTES = 300
 KATTIS_YES, KATTIS_NO = 42, 43
 TESTLIB_YES, TESTLIB_NO = 0, (1, 2)
 _FEEDBACK = "feedback"
+# For each worker, the judges that do not build, so that it does not try again for every batch.
+_build_errors: WeakKeyDictionary[Sandbox, dict[str, str]] = WeakKeyDictionary()
 
 
 class Answer(NamedTuple):
@@ -86,18 +89,20 @@ class JudgeProgram:
 
     def _run(self, given: ProgramInput, files: Sequence[Text]) -> Answer:
         program = self._program
-        if program.build_error:
-            advice = ""
-            if ".h: No such file" in program.build_error:
-                advice = "; put the header beside it, or give its folder with --headers"
-            raise Unavailable(f"it does not build: {program.build_error}{advice}")
+        errors = _build_errors.setdefault(self._sandbox, {})
+        error = errors.get(program.identity) or program.build_error
+        if error:
+            errors[program.identity] = error
+            if ".h: No such file" in error:
+                error += "; put the header beside it, or give its folder with --headers"
+            raise Unavailable(f"it does not build: {error}")
         commands = program.builder.commands
         paths = [commands.root / f"file-{number}" for number in range(len(files))]
         for text, path in zip(files, paths, strict=True):
             self._cache.texts.copy(text, path)
         with_paths = ProgramInput(given.stdin, (*map(str, paths), *given.arguments), given.files)
         ran = program.execute(with_paths, JUDGE_LIMITS, FIRST, paths, folders=[_FEEDBACK])
-        said = _start_of(commands.work / _FEEDBACK / "judgemessage.txt") or _last_line(ran.stderr)
+        said = _start_of(commands.work / _FEEDBACK / "judgemessage.txt") or _complaint_in(ran.stderr)
         message = " ".join(printable(said or _start_of(commands.stdout)).replace(f"{commands.root}/", "").split())
         status = None if ran.stopped or ran.exit_code < 0 else ran.exit_code
         return Answer(status, ran.ending, message)
@@ -112,8 +117,13 @@ def _start_of(path: Path) -> str:
     return ""
 
 
-def _last_line(errors: bytes) -> str:
-    return errors.strip().rpartition(b"\n")[2][:MAX_MESSAGE_BYTES].decode(errors="replace")
+def _complaint_in(errors: bytes) -> str:
+    """The line of a judge's standard error that says what is wrong. A bare assertion needs its source too."""
+    lines = [line for line in errors.decode(errors="replace").split("\n") if line.strip(" ^~")]
+    telling = lines[:1]
+    if "Traceback (most recent call last):" in lines:
+        telling = lines[-2:] if lines[-1] == "AssertionError" else lines[-1:]
+    return ": ".join(line.strip() for line in reversed(telling))[:MAX_MESSAGE_BYTES]
 
 
 class CommandChecker(TextChecker):

@@ -41,6 +41,7 @@ NEAR_LIMIT = 1.3
 MAX_RUNS_NEAR_LIMIT = 3
 # A program that sleeps costs its whole wall time, so that does not grow in step with a long limit.
 MAX_WAITING_SECONDS = 60
+_BUILD_KEY = b"build"
 
 
 class CachedRunner(Responder):
@@ -68,7 +69,11 @@ class CachedRunner(Responder):
         self._is_contest = is_contest
 
     def begin(self) -> Outcome:
-        return self._runner.build()
+        outcome = self._stored(_BUILD_KEY)
+        if outcome is None:
+            outcome = self._runner.build()
+            self._bucket.put(_BUILD_KEY, encode_outcome(outcome))
+        return outcome
 
     def observe(self, request: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
         outcome = self.observe_as_stored(request)

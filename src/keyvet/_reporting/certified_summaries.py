@@ -75,10 +75,6 @@ class LabelCounts(Struct):
     wrong_that_pass: int = 0
     without_verdict: int = 0
 
-    @property
-    def findings(self) -> int:
-        return self.invalid_tests + self.correct_that_fail + self.wrong_that_pass
-
 
 class AuditSummary(DatasetSummary, kw_only=True):
     """The summary of `keyvet audit`. `data` names the file that holds the repaired input."""

@@ -27,7 +27,7 @@ _RESULTS = {
 }
 # What it writes as it goes.
 _WRITTEN_EARLY = {
-    "demo": tuple(DEMO_INPUTS.values()),
+    "demo": (*DEMO_INPUTS.values(), "inputs/ferry/**/*"),
     "loop": ("run.json", "accepted/**/*"),
     "study": ("frozen.json", "imported.jsonl"),
 }

@@ -115,7 +115,7 @@ class MisjudgedProgram(Struct, omit_defaults=True):
 
 
 class LabelCheck(Struct):
-    """Where a contest's tests, as they came, disagree with its validators and with the labels of its programs."""
+    """Where a contest's tests disagree with its validators and with the labels of its programs."""
 
     invalid_tests: list[InvalidTest] = []
     correct_that_fail: list[MisjudgedProgram] = []

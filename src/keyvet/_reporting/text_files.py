@@ -12,6 +12,7 @@ from keyvet._reporting.text import plain_text, spaced
 CHANGES = "changes.diff"
 QUESTIONS = "questions.txt"
 SURVIVORS = "survivors.diff"
+MAX_NAMED_PROGRAMS = 5
 
 
 def unified_diff(name: object, before: str, after: str) -> str:
@@ -63,19 +64,27 @@ def _paragraph(lines: list[str], panel: list[ProgramEvidence]) -> str:
 
 
 def label_findings(suite: AuditedSuite) -> list[str]:
-    """Where a contest's tests disagree with its validators and its labels, as a sentence for each."""
+    """Where a contest's tests disagree with its validators and its labels, in sentences."""
     if suite.labels is None:
         return []
     findings = [f"{test.test} is invalid: {test.why}" for test in suite.labels.invalid_tests]
+    by_failure: dict[str, list[str]] = {}
     for program in suite.labels.correct_that_fail:
         how = ": ".join(filter(None, (spaced(program.reason or ""), program.detail)))
-        findings.append(f"{program.program_id} is labelled correct, but fails {program.test or 'them all'} ({how})")
+        by_failure.setdefault(f"{program.test or 'every test'} ({how})", []).append(str(program.program_id))
+    for failure, names in by_failure.items():
+        who = ", ".join(names[:MAX_NAMED_PROGRAMS])
+        if len(names) > MAX_NAMED_PROGRAMS:
+            who += f" and {len(names) - MAX_NAMED_PROGRAMS:,} more"
+        claim = "is labelled correct, but fails" if len(names) == 1 else "are labelled correct, but fail"
+        findings.append(f"{who} {claim} {failure}")
     for program in suite.labels.wrong_that_pass:
-        findings.append(f"{program.program_id} is labelled wrong, but passes every test")
+        findings.append(f"{program.program_id} is labelled wrong, but passes every test {program.detail or ''}".strip())
     return findings
 
 
-def label_findings_in(suites_file: Path, limit: int) -> list[str]:
-    """The first of those in a run, each with its task."""
+def label_findings_in(suites_file: Path, limit: int) -> tuple[list[str], int]:
+    """The first of those in a run, each with its task, and how many more there are."""
     suites = read_rows(suites_file, AuditedSuite)
-    return list(islice((f"{suite.task_id}: {finding}" for suite in suites for finding in label_findings(suite)), limit))
+    findings = (f"{suite.task_id}: {finding}" for suite in suites for finding in label_findings(suite))
+    return list(islice(findings, limit)), sum(1 for _ in findings)

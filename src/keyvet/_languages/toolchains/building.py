@@ -24,8 +24,6 @@ from keyvet._sandbox.sandbox import Sandbox
 BUILD_LIMITS = Limits(cpu_seconds=60, wall_seconds=300, memory_mb=2048, output_mb=4, scratch_mb=256)
 PRECOMPILE_LIMITS = Limits(cpu_seconds=300, wall_seconds=900, memory_mb=2048, output_mb=4, scratch_mb=1024)
 MAX_MESSAGE_CHARACTERS = 300
-# In an entry of the cache, in place of a build.
-_ERROR_FILE = ".keyvet-error"
 # From the surest sign of a compiler's first error to the least sure.
 _ERROR_LINES = [
     re.compile(pattern, re.MULTILINE)
@@ -38,8 +36,11 @@ _ERROR_LINES = [
 ]
 
 
-class BuildFailed(Exception):
-    """A program does not build. The text is the compiler's first error."""
+class BuildFailed(Unavailable):
+    """A program does not build. The text is the compiler's first error.
+
+    It counts against the program only where a caller catches it, and has seen the toolchain build something else.
+    """
 
 
 class Builder:
@@ -67,14 +68,15 @@ class Builder:
         return [str(self.installation.tools.get(filled[0], filled[0])), *filled[1:]]
 
     def build(self, sources: Sources) -> Path:
-        """The folder of the built program, in the cache. Raises `BuildFailed` if there can be none."""
+        """The folder of the built program, in the cache. Raises `BuildFailed` if there can be none.
+
+        A failure is not kept here, since installing a library may mend it.
+        """
         entry = self._cache.programs / f"{self.installation.stamp}-{sources.digest}"
         if not self._cache.has(entry):
             with self._cache.lock(sources.digest[:2]):
                 if not self._cache.has(entry):
                     self._sandbox.retry_if_killed(lambda: self._compile(sources, entry))
-        if (entry / _ERROR_FILE).is_file():
-            raise BuildFailed((entry / _ERROR_FILE).read_text(errors="replace")[:MAX_MESSAGE_CHARACTERS])
         return entry
 
     def _compile(self, sources: Sources, entry: Path) -> None:
@@ -92,7 +94,7 @@ class Builder:
                 break
             if ran.stopped == "not_started":
                 raise Unavailable(f"{words[0]} cannot be started in the sandbox: {_first_error(ran, work)}")
-            if ran.stopped or ran.exit_code < 0:  # not kept, since a machine that is less busy may do better
+            if ran.stopped or ran.exit_code < 0:
                 raise BuildFailed(f"the compiler {ran.ending}")
             failures.append(ran)
         if failures:
@@ -100,7 +102,7 @@ class Builder:
             message = _first_error(min(failures, key=lambda ran: len(ran.stderr.splitlines())), work)
             if "No space left on device" in message:
                 raise Unavailable(f"there is no room to build it in {work.parent.parent.parent}")
-            self._lay_out((CodeFile(_ERROR_FILE, message.encode()),))
+            raise BuildFailed(message)
         self._cache.store(work, entry)
         self.commands.clear(work)
 

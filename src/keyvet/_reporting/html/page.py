@@ -36,6 +36,7 @@ def render_report(summary: CertifiedSummary, files: Mapping[str, Path]) -> Itera
         authors.add(entry)
         left_open.update(questions=entry.questions, survivors=entry.survivors)
     labels = summary.labels if isinstance(summary, AuditSummary) else UNSET
+    label_findings, more_label_findings = label_findings_in(files[SUITES], MAX_LABEL_FINDINGS) if labels else ([], 0)
     style = read_asset(__package__, "templates/page.css")
     script = "\n".join(read_asset(__package__, f"scripts/{name}.js") for name in SCRIPTS)
     return render_page(
@@ -52,7 +53,8 @@ def render_report(summary: CertifiedSummary, files: Mapping[str, Path]) -> Itera
         authors=authors.rows(),
         left_open=left_open,
         labels=labels,
-        label_findings=label_findings_in(files[SUITES], MAX_LABEL_FINDINGS) if labels else [],
+        label_findings=label_findings,
+        more_label_findings=more_label_findings,
         packs=packs.finish(),
         style=style,
         script=script,
