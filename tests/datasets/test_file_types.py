@@ -18,6 +18,7 @@ import keyvet
 from keyvet._core import bigint_json
 from keyvet._datasets.dataset import read_dataset
 from keyvet._datasets.files import bounds
+from keyvet._datasets.reading_options import ReadOptions
 from keyvet._datasets.writing.data import data_file
 from tests.datasets.helpers import CODE, ROWS, lines, table
 from tests.helpers import cli, read_rows, write_rows
@@ -260,7 +261,7 @@ def test_damage_is_an_input_error_or_is_written_back_as_it_was(tmp_path_factory,
     data = TEXTS[name].encode()
     (path := tmp_path_factory.getbasetemp() / name).write_bytes(data[:at] + found + data[at + lost :])
     try:
-        document = read_dataset(path, None, None, skip_bad_rows=True).document
+        document = read_dataset(path, None, None, ReadOptions(skip_bad_rows=True)).document
     except keyvet.InputError:
         return
     assert b"".join(data_file(document, {})) == path.read_bytes()

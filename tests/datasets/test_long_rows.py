@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 import keyvet
 from keyvet._datasets.dataset import read_dataset
 from keyvet._datasets.files import bounds, long_rows
+from keyvet._datasets.reading_options import ReadOptions
 from keyvet._datasets.writing.data import data_file
 
 ROW = '{"task_id": 1, "test": ""}'
@@ -81,7 +82,7 @@ def test_a_long_line_can_be_skipped_and_is_written_back(tmp_path, monkeypatch, e
     (path := tmp_path / "a.jsonl.gz").write_bytes(gzip.compress(text))
     monkeypatch.setattr(bounds, "MAX_ROW_BYTES", 1000)
     monkeypatch.setattr(long_rows, "CHUNK_BYTES", 64)
-    dataset = read_dataset(path, None, None, skip_bad_rows=True)
+    dataset = read_dataset(path, None, None, ReadOptions(skip_bad_rows=True))
     assert [task.task_id for task in dataset.tasks] == [1, 2]
     assert dataset.skipped == [f"{path}:{at + 1}: {bounds.too_large_a_row()}"]
     assert gzip.decompress(b"".join(data_file(dataset.document, {}))) == text

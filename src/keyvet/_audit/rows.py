@@ -218,6 +218,7 @@ def _describe(plan: Plan, decision: Decision, panel: list[Program], line: int, s
         stale = editor_for(plan).stale_texts(finding, decision.edits)
     return CaseRow(
         line=line,
+        name=plan.name_of(finding.case) or None,
         source=source,
         diagnosis=finding.diagnosis,
         action=decision.action,

@@ -75,7 +75,7 @@ def read_dataset(
     tasks: Rows,
     suites: Rows | None,
     programs: Rows | None,
-    options: ReadOptions,
+    options: ReadOptions | None = None,
     *,
     rollouts: Rows | None = None,
     for_grading: bool = False,
@@ -87,7 +87,7 @@ def read_dataset(
     Grading writes no input back and certifies nothing, so it gets no pieces, origins or digests.
     """
     reader = _DatasetReader(
-        options,
+        options or ReadOptions(),
         takes_own_suites=suites is None,
         takes_own_programs=programs is None or not for_grading,
         keeps_originals=not for_grading,

@@ -54,6 +54,8 @@ class CaseRow(Struct, kw_only=True, omit_defaults=True):
     """One case of a suite: its diagnosis, what was done about it, and the evidence."""
 
     line: int
+    # For a package's test, its path under data/.
+    name: str | None = None
     # The entries of `rows` have no source of their own.
     source: str | None = None
     diagnosis: Diagnosis

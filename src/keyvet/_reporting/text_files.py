@@ -31,8 +31,9 @@ def questions_text(suite: AuditedSuite) -> str:
     for whole in suite.cases:
         for case in whole.parts:
             if case.action is Action.SET_ASIDE:
+                place = case.name or f"suite {suite.suite_id}, line {case.line}"
                 lines = [
-                    f"task {suite.task_id}, suite {suite.suite_id}, line {case.line}: {case.why}",
+                    f"task {suite.task_id}, {place}: {case.why}",
                     f"  input: {case.evidence.input}",
                     f"  the test expected {case.evidence.expected}",
                 ]

@@ -67,6 +67,8 @@ def _with_time_limit(settings: str, seconds: float) -> str:
         return yaml.load(text, yaml.BaseLoader)
 
     wanted = load(settings)
+    if "time_limit" in (wanted.get("limits") or {}):
+        return settings
     wanted["limits"] = {**(wanted.get("limits") or {}), "time_limit": f"{seconds:g}"}
     block = _LIMITS_BLOCK.search(settings)
     edited = f"{settings.rstrip()}\nlimits:\n  time_limit: {seconds:g}\n"
