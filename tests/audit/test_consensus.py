@@ -116,7 +116,7 @@ def test_the_screen_offers_it_and_then_warns(tmp_path):
     programs = write_rows(tmp_path / "programs.jsonl", [{"task_id": "t", "solution": each} for each in RIGHT])
     arguments = ["audit", tasks, "--programs", programs, "--out", tmp_path / "out"]
     assert "Next: run again with --consensus" in cli(*arguments).stdout
-    assert "no trusted program backs them" in cli(*arguments, "--consensus").stdout
+    assert "backed by no trusted program" in cli(*arguments, "--consensus").stdout
     assert cli("verify", tmp_path / "out").returncode == 0
 
 
