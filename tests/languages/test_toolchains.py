@@ -173,6 +173,17 @@ def test_a_program_is_built_once_for_all_runs(fresh):
     assert keyvet.grade([TASK], programs=rows, out=second.out).processes == 0
 
 
+@needs("c")
+def test_a_build_that_was_not_confined_is_never_used_in_the_sandbox(tmp_path, fresh):
+    (tmp_path / "answer.h").write_text(ADDERS["c"])
+    rows = programs(a={"solution": f'#include "{tmp_path}/answer.h"', "language": "c"})
+    unconfined = graded([TASK], fresh(), programs=rows, options=keyvet.Options(isolation="none"))
+    assert (unconfined["a"]["verdict"], graded([TASK], fresh(), programs=rows)["a"]["reason"]) == (
+        "pass",
+        "syntax_error",
+    )
+
+
 def test_the_build_cache_drops_what_was_used_longest_ago(tmp_path):
     cache = BuildCache(tmp_path / "cache")
     (tmp_path / "made").mkdir()

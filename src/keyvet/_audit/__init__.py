@@ -10,6 +10,7 @@ For each task it goes like this:
    checks a lone reference against unlabelled attempts.
 5. `vetting` removes and rewrites cases until the panel passes the suite, and gives the suite its status.
 6. `measurement` rates the suites on the held-out programs, and `rollouts` on the groups of a training run.
+7. For a contest, `labels` checks the tests against the validators and every labelled program.
 
 `command` is the entry point. It hands each task to a worker, where `batch` takes these steps and `rows` describes the
 outcome. `results` gathers the rows into the output files and the summary.

@@ -29,7 +29,7 @@ _ERROR_LINES = [
     re.compile(pattern, re.MULTILINE)
     for pattern in (
         r"^.*(?:undefined reference|multiple definition).*$",
-        r"^.*(?:\berror(?:\[\w+\])?|[a-z]Error): .*$",
+        r"^.*(?:\b[Ee]rror(?:\[\w+\])?|[a-z]Error): .*$",
         r"^\S+:\d+:.*$",
         r"^.*\S.*$",
     )
@@ -52,6 +52,8 @@ class Builder:
         self._sandbox = sandbox
         self._purpose = purpose
         self._cache = build_cache()
+        # A compiler that was not confined may have read an answer, so its builds are never used in the sandbox.
+        self._stamp = self.installation.stamp + ("" if sandbox.layers.locked else "-unconfined")
 
     @property
     def commands(self) -> CommandSandbox:
@@ -72,7 +74,7 @@ class Builder:
 
         A failure is not kept here, since installing a library may mend it.
         """
-        entry = self._cache.programs / f"{self.installation.stamp}-{sources.digest}"
+        entry = self._cache.programs / f"{self._stamp}-{sources.digest}"
         if not self._cache.has(entry):
             with self._cache.lock(sources.digest[:2]):
                 if not self._cache.has(entry):
@@ -111,7 +113,7 @@ class Builder:
         step = self.toolchain.precompile
         if step is None or not sources.matches(step.when):
             return None
-        entry = self._cache.precompiled / self.installation.stamp
+        entry = self._cache.precompiled / self._stamp
         with self._cache.lock(entry.name, wait=False) as is_ours:
             if is_ours and not self._cache.has(entry):
                 self._lay_out(tuple(CodeFile(name, text.encode()) for name, text in step.files.items()))
