@@ -234,14 +234,35 @@ def _group_usage(group: int, is_alone: bool) -> GroupUsage:
     if not is_alone and os.path.isdir("/proc"):
         entries = os.listdir("/proc")
     for pid in filter(str.isdigit, entries):
-        with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:
-            fields = file.read().rpartition(b")")[2].split()  # from the third, as proc(5) counts them
+        with suppress(OSError, IndexError):
+            fields = _status_of(pid)
             if int(fields[2]) == group:
-                pids.append(int(pid))
                 ticks += sum(map(int, fields[11:15]))
                 threads += int(fields[17])
-                pages += int(fields[21])
+                thread, resident = _live_thread(pid, int(fields[21]))
+                pids.append(int(thread))
+                pages += resident
     return GroupUsage(pids, threads, ticks / os.sysconf("SC_CLK_TCK"), pages * os.sysconf("SC_PAGE_SIZE"))
+
+
+def _status_of(pid: str) -> list[bytes]:
+    """The fields of a process's or a thread's `stat` from the third, as proc(5) counts them."""
+    with open(f"/proc/{pid}/stat", "rb") as file:
+        return file.read().rpartition(b")")[2].split()
+
+
+def _live_thread(pid: str, pages: int) -> tuple[str, int]:
+    """A thread that shows the process's memory and open files, and its resident pages, given those of the first.
+
+    The first thread shows neither once it has ended, though the others may run on.
+    """
+    if not pages:
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with suppress(OSError, IndexError):
+                pages = int(_status_of(thread)[21])
+            if pages:
+                return thread, pages
+    return pid, pages
 
 
 def _kill_group(group: int) -> tuple[int, float, int]:

@@ -111,6 +111,7 @@ OWN_PID = 0x7EADBEEF
 EVERY_BIT = 0xFFFFFFFF
 CLONE_THREAD, CLONE_NEW_NAMESPACES = 0x00010000, 0x7E020000
 O_ACCMODE, O_TRUNC = 0o3, 0o1000
+MAP_SHARED, MAP_ANONYMOUS = 0x01, 0x20
 SOCK_TYPE_MASK, SOCK_STREAM, SOCK_SEQPACKET = 0xF, 1, 5
 # F_DUPFD to F_SETLKW (sqlite3 needs the locks), and F_DUPFD_CLOEXEC. F_SETOWN would signal other processes.
 FCNTL_COMMANDS = (0, 1, 2, 3, 4, 5, 6, 7, 1030)
@@ -180,6 +181,8 @@ def single_process_rules() -> dict[Numbers, Block]:
         **dict.fromkeys(refused, REFUSE),
         **{GUARDED[name]: guards[name] for name in ("clone", "kill", "tgkill")},
         SIGNALS["tkill"]: guards["kill"],
+        # Pages that are both shared and anonymous can be kept without being resident, and so without being counted.
+        ALLOWED["mmap"]: _only_if(3, (0, MAP_SHARED, MAP_ANONYMOUS), MAP_SHARED | MAP_ANONYMOUS),
     }
 
 
