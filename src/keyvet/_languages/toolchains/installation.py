@@ -22,6 +22,8 @@ ASK_SECONDS = 30
 _SYSTEM_FOLDERS = ("/usr/bin", "/usr/lib", "/usr/lib64", "/bin")
 # These hold far more than one toolchain, as does any folder that holds the user's home.
 _SHARED_FOLDERS = ("/usr", "/usr/local", "/opt", "/var", "/tmp", "~/.local", "~/.cargo")
+# An installation has one of these beside its `bin`. A folder with none is more likely a project, with answers in it.
+_INSTALLED_PARTS = ("lib", "lib64", "libexec", "pkg", "share")
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,8 @@ def _paths_for(tool: Path) -> list[Path]:
     """The folder that a tool is installed in, if that is the tool's own, and otherwise only its file."""
     home = tool.parent.parent
     shared = [Path(folder).expanduser() for folder in _SHARED_FOLDERS]
-    if tool.parent.name != "bin" or home in shared or Path.home().is_relative_to(home):
+    is_installation = tool.parent.name == "bin" and any((home / part).is_dir() for part in _INSTALLED_PARTS)
+    if not is_installation or home in shared or Path.home().is_relative_to(home):
         return [tool, tool.resolve()]
     return [home]
 
