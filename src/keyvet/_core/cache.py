@@ -79,10 +79,14 @@ def _rows_to_insert(key: bytes, outcomes: dict[bytes, bytes]) -> Iterator[tuple[
 
 
 class Cache:
-    """One process's connection to the cache. With no path, an observation lasts only as long as its bucket."""
+    """One process's connection to the cache. With no path, an observation lasts only as long as its bucket.
 
-    def __init__(self, path: Path | None) -> None:
+    With `keeps_all`, a cache that has no path keeps every observation and text until it is closed.
+    """
+
+    def __init__(self, path: Path | None, *, keeps_all: bool = False) -> None:
         self._path = path
+        self._keeps_all = keeps_all or path is not None
         self._unsaved: dict[bytes, tuple[Conditions, dict[bytes, bytes]]] = {}
         self._saved_at = time.monotonic()
         with self._translating_errors():
@@ -99,6 +103,9 @@ class Cache:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         try:
             self.save()
         finally:
@@ -121,7 +128,7 @@ class Cache:
 
     def add(self, bucket: "CacheBucket", given: bytes, outcome: bytes) -> None:
         """Queue an outcome to be saved under the digest of its input. Unlike `CacheBucket.put`, this keeps no copy."""
-        if self._path is None:
+        if not self._keeps_all:
             return
         if bucket.key not in self._unsaved:
             self._unsaved[bucket.key] = bucket.conditions, {}
@@ -131,7 +138,7 @@ class Cache:
 
     def forget_texts(self) -> None:
         """Drop the stored texts if no observation is kept, since nothing can refer to them once its bucket is gone."""
-        if self._path is None:
+        if not self._keeps_all:
             self.texts.clear()
 
     def save(self) -> None:
@@ -164,7 +171,7 @@ class Cache:
         except (sqlite3.Error, DecodeError) as error:
             if isinstance(error, DecodeError) or getattr(error, "sqlite_errorcode", None) in _DAMAGED:
                 raise InputError(f"{self._path}: {error}; delete it, and the work will be done again") from None
-            raise KeyvetError(f"{self._path}: {error}") from None
+            raise KeyvetError(f"{self._path or 'a temporary file'}: {error}") from None
 
 
 class CacheBucket:
