@@ -38,13 +38,20 @@ def define_remotes(version: str) -> tuple[Any, Any]:
             self._worker = NodeWorker()
             return name, *self._worker.prepare(requirements)
 
-        def work(self, module: str, name: str, batch: bytes) -> NodeResponse:
-            return self._name, *self._worker.work(module, name, batch)
+        def receive(self, chunk: Any) -> NodeResponse:
+            return self._name, *self._worker.receive(chunk)
+
+        def forget(self) -> NodeResponse:
+            return self._name, *self._worker.forget()
+
+        def work(self, module: str, name: str, batch: bytes, toolchains: bytes) -> NodeResponse:
+            return self._name, *self._worker.work(module, name, batch, toolchains)
 
     def keyvet_check_node(requirements: bytes) -> NodeResponse:
         return KeyvetWorker().prepare(requirements)
 
     # Only the scheduler tries a batch again, so that it knows how often that has happened.
     as_actor = ray.remote(num_cpus=1, max_restarts=0, scheduling_strategy="SPREAD", runtime_env=RUNTIME)
-    as_task = ray.remote(num_cpus=0, runtime_env=RUNTIME)
+    # A process remembers which toolchains it has found, so each check gets a new one.
+    as_task = ray.remote(num_cpus=0, max_calls=1, runtime_env=RUNTIME)
     return as_actor(KeyvetWorker), as_task(keyvet_check_node)

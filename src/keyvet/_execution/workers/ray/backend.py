@@ -1,6 +1,9 @@
 """The backend for a Ray cluster, and how a run joins one.
 
-Nodes keep nothing. The run's own cache keeps each finished batch, so that a stopped run resumes.
+Nodes keep no results. The run's own cache keeps each finished batch, so that a stopped run resumes.
+
+The nodes are asked for their toolchains when a batch first needs one. They must agree on those that a batch needs, and
+the versions are part of the key of its result.
 """
 
 import os
@@ -16,10 +19,12 @@ from urllib.parse import urlsplit
 from keyvet._core.cache import Cache, CacheBucket, Conditions, digest
 from keyvet._core.errors import InputError
 from keyvet._core.limits import Limits
+from keyvet._core.toolchains import Toolchain
 from keyvet._execution.workers.backend import FinishedBatches
 from keyvet._execution.workers.child import decode, encode
+from keyvet._execution.workers.ray.batches import make_portable
 from keyvet._execution.workers.ray.client import RayClient
-from keyvet._execution.workers.ray.messages import BatchRequest, BatchResult, Scheduler
+from keyvet._execution.workers.ray.messages import BatchRequest, BatchResult, Scheduler, ToolchainVersions
 from keyvet._execution.workers.ray.node import own_requirements
 from keyvet._execution.workers.worker import Batch, Done, Work, WorkerConfig
 from keyvet._sandbox.isolation import Isolation
@@ -38,21 +43,34 @@ class RayBackend:
         self._requirements = own_requirements(isolation, limits)
         self._cluster = scheduler.check_nodes(self._requirements)
         self.layers = self._cluster.layers
+        # By the encoded toolchains that the nodes were asked about.
+        self._versions: dict[bytes, ToolchainVersions] = {}
 
     def run(
         self, work: Work[Batch, Done], batches: Iterable[Batch], config: WorkerConfig, jobs: int | None
     ) -> FinishedBatches[Done]:
         result_type = get_type_hints(work)["return"]
-        requests = (
-            BatchRequest(position, work.__module__, work.__name__, encode(batch))
-            for position, batch in enumerate(batches)
-        )
+        requests = (self._request(position, work, batch) for position, batch in enumerate(batches))
         with config.open_cache() as cache:
             try:
                 for done in self._results(requests, cache, jobs or self._cluster.cpus):
                     yield done.position, decode(done.result, result_type), done.processes
             finally:
                 self._scheduler.stop_workers()
+
+    def _request(self, position: int, work: Work[Batch, Done], batch: Batch) -> BatchRequest:
+        portable = make_portable(batch)
+        toolchains = []
+        if portable.needed:
+            versions = self._versions_of(portable.toolchains)
+            toolchains = [(toolchain, _common_version(toolchain, versions)) for toolchain in portable.needed]
+        return BatchRequest(position, work.__module__, work.__name__, portable.encoded, portable.texts, toolchains)
+
+    def _versions_of(self, toolchains: list[Toolchain]) -> ToolchainVersions:
+        key = encode(toolchains)
+        if key not in self._versions:
+            self._versions[key] = self._scheduler.find_toolchains(toolchains)
+        return self._versions[key]
 
     def _results(self, requests: Iterable[BatchRequest], cache: Cache, jobs: int) -> Iterator[BatchResult]:
         """Gives each request's result, from the cache or else from the cluster."""
@@ -91,8 +109,22 @@ class RayBackend:
 
     def _conditions(self, request: BatchRequest) -> Conditions:
         """The key of a batch's bucket. In that bucket, a result is kept under the packages of the node that gave it."""
-        setting = ascii(("batch", self.layers.isolation.value, self._requirements.source_digest))
+        toolchains = digest(encode(request.toolchains)).hex()
+        setting = ascii(("batch", self.layers.isolation.value, self._requirements.source_digest, toolchains))
         return Conditions(digest(request.batch).hex(), request.name, ascii(self._requirements.limits), 0, 0, setting)
+
+
+def _common_version(toolchain: Toolchain, versions: ToolchainVersions) -> str:
+    """The version that every node has, which may be that none has it. Refuses nodes that differ."""
+    node_by_version = {found[toolchain.name]: node for node, found in sorted(versions.items())}
+    if len(node_by_version) > 1:
+        found = ", and ".join(f"{version} on {node}" for version, node in node_by_version.items())
+        raise InputError(
+            f"this run needs {toolchain.title or toolchain.name}, in which the Ray nodes differ: it is {found}; "
+            "install the same on every node"
+        )
+    [version] = node_by_version
+    return version
 
 
 @contextmanager

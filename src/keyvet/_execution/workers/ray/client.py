@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from keyvet._core.errors import InputError, KeyvetError
+from keyvet._core.toolchains import Toolchain
 from keyvet._execution.workers.child import (
     ChildLost,
     ChildProcess,
@@ -24,7 +25,14 @@ from keyvet._execution.workers.child import (
     receive,
     send,
 )
-from keyvet._execution.workers.ray.messages import BatchRequest, BatchResult, ClusterInfo, NodeRequirements, Scheduler
+from keyvet._execution.workers.ray.messages import (
+    BatchRequest,
+    BatchResult,
+    ClusterInfo,
+    NodeRequirements,
+    Scheduler,
+    ToolchainVersions,
+)
 
 # Joining takes a few seconds, and longer through Ray Client.
 JOIN_SECONDS = 30
@@ -53,6 +61,10 @@ class RayClient:
     def check_nodes(self, requirements: NodeRequirements) -> ClusterInfo:
         self._call("connect", self._address)
         return msgspec.convert(self._call("check_nodes", requirements), ClusterInfo)
+
+    def find_toolchains(self, toolchains: list[Toolchain]) -> ToolchainVersions:
+        versions: ToolchainVersions = self._call("find_toolchains", toolchains)
+        return versions
 
     def submit(self, request: BatchRequest) -> None:
         self._call("submit", request)
@@ -114,6 +126,8 @@ def _dispatch(scheduler: Scheduler, method: str, argument: Any) -> object:
     """Makes one of the client's calls. Gives what that returns."""
     if method == "check_nodes":
         return scheduler.check_nodes(msgspec.convert(argument, NodeRequirements))
+    if method == "find_toolchains":
+        return scheduler.find_toolchains(msgspec.convert(argument, list[Toolchain]))
     if method == "collect":
         return scheduler.collect()
     if method == "connect":

@@ -5,17 +5,28 @@ from typing import Protocol
 from msgspec import Struct
 
 from keyvet._core.limits import Limits
+from keyvet._core.texts import StoredText
+from keyvet._core.toolchains import Toolchain
 from keyvet._sandbox.isolation import Isolation, Layers
+
+# Pieces of stored texts, in order, each with whether it ends its text.
+Chunk = list[tuple[bytes, bool]]
+# For each node by its name, the version of each toolchain by its name.
+ToolchainVersions = dict[str, dict[str, str]]
 
 
 class NodeRequirements(Struct, frozen=True):
-    """What a node must have. With `needs_bubblewrap`, the run's record already says that every node has that too."""
+    """What a node must have. With `needs_bubblewrap`, the run's record already says that every node has that too.
+
+    `toolchains` are not required. The node only says which version of each it has.
+    """
 
     versions: dict[str, str]
     source_digest: str
     isolation: Isolation
     limits: Limits
     needs_bubblewrap: bool = False
+    toolchains: list[Toolchain] = []
 
 
 class NodeInfo(Struct, frozen=True):
@@ -23,6 +34,7 @@ class NodeInfo(Struct, frozen=True):
 
     layers: Layers
     packages: str
+    toolchain_versions: dict[str, str] = {}
 
 
 class ClusterInfo(Struct, frozen=True):
@@ -34,13 +46,22 @@ class ClusterInfo(Struct, frozen=True):
 
 
 class BatchRequest(Struct, frozen=True):
-    """An encoded batch, with its position in the run and the name of the function that does it."""
+    """An encoded batch, with its position in the run and the name of the function that does it.
+
+    `texts` must reach the node first. `toolchains` are those that the batch needs, with the version that each must be.
+    """
 
     position: int
     module: str
     name: str
     batch: bytes
+    texts: list[StoredText] = []
+    toolchains: list[tuple[Toolchain, str]] = []
     attempt: int = 1
+
+    @property
+    def digests(self) -> frozenset[str]:
+        return frozenset(text.digest for text in self.texts)
 
 
 class BatchResult(Struct, frozen=True):
@@ -56,6 +77,7 @@ class Scheduler(Protocol):
     """A `RayScheduler`, in this process or behind a `RayClient`."""
 
     def check_nodes(self, requirements: NodeRequirements) -> ClusterInfo: ...
+    def find_toolchains(self, toolchains: list[Toolchain]) -> ToolchainVersions: ...
     def submit(self, request: BatchRequest) -> None: ...
     def collect(self) -> BatchResult | None: ...
     def stop_workers(self) -> None: ...

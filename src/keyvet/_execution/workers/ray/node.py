@@ -1,24 +1,32 @@
-"""The worker on a node of a cluster. Like a local worker it is trusted, and keeps its sandbox warm between batches."""
+"""The worker on a node of a cluster. Like a local worker it is trusted, and keeps its sandbox warm between batches.
+
+A node may be lost at any moment, so its cache and the texts that it receives are in nameless temporary files. Those end
+with this process, and no program can open them. They are kept for the next batch only if that has the same texts.
+"""
 
 import gc
 import hashlib
+import tempfile
+from functools import lru_cache
 from importlib import metadata
-from pathlib import Path
+from typing import BinaryIO
 
 from keyvet._core.cache import Cache, digest
-from keyvet._core.errors import InputError, SandboxError
+from keyvet._core.errors import InputError, KeyvetError, SandboxError, Unavailable
 from keyvet._core.limits import Limits
+from keyvet._core.toolchains import Toolchain
 from keyvet._core.versions import versions
 from keyvet._execution.workers.child import Response, decode, encode, error_response
-from keyvet._execution.workers.ray.messages import NodeInfo, NodeRequirements
+from keyvet._execution.workers.ray.messages import Chunk, NodeInfo, NodeRequirements
 from keyvet._execution.workers.worker import GC_THRESHOLD, do_batch, load_work
+from keyvet._languages.toolchains.installation import installation_of, version_of
 from keyvet._sandbox.isolation import PACKAGE, Isolation, import_path
 from keyvet._sandbox.sandbox import Sandbox, choose_layers
 
 # What a verdict can depend on, of the versions that a certificate records.
 MUST_MATCH = ("keyvet", "python", "pytest", "numpy")
-# A node may be lost at any moment, so it leaves nothing on its disk.
-IN_MEMORY = Path(":memory:")
+# In place of the version of a toolchain that a node lacks, and of one that does not say its version.
+MISSING, INSTALLED = "missing", "installed"
 
 
 def own_requirements(isolation: Isolation, limits: Limits) -> NodeRequirements:
@@ -33,6 +41,12 @@ class NodeWorker:
 
     _sandbox: Sandbox
 
+    def __init__(self) -> None:
+        self._cache = Cache(None, keeps_all=True)
+        self._has_texts = False
+        # The part of a text that has arrived so far.
+        self._arriving: BinaryIO | None = None
+
     def prepare(self, requirements: bytes) -> Response:
         """Checks this node and opens a sandbox. Responds with a `NodeInfo`."""
         try:
@@ -40,16 +54,53 @@ class NodeWorker:
         except Exception as error:
             return error_response(error)
 
-    def work(self, module: str, name: str, batch: bytes) -> Response:
+    def receive(self, chunk: Chunk) -> Response:
+        """Takes pieces of the next batch's texts, and stores each text as it ends."""
+        try:
+            for data, is_last in chunk:
+                self._add_piece(data, is_last)
+            return None, None
+        except OSError as error:
+            return error_response(KeyvetError(f"it cannot store a package's tests in its temporary folder: {error}"))
+        except Exception as error:
+            return error_response(error)
+
+    def forget(self) -> Response:
+        """Drops the texts and the observations of the batches so far."""
+        try:
+            self._start_new_cache()
+            return None, None
+        except Exception as error:
+            return error_response(error)
+
+    def work(self, module: str, name: str, batch: bytes, toolchains: bytes) -> Response:
         """Does a batch. Responds with its result, and how many sandboxed processes it took."""
         try:
+            _check_toolchains(decode(toolchains, list[tuple[Toolchain, str]]))
             work, batch_type = load_work(module, name)
             gc.set_threshold(GC_THRESHOLD)
-            with Cache(IN_MEMORY) as cache:
-                result, processes = do_batch(work, decode(batch, batch_type), self._sandbox, cache)
+            result, processes = do_batch(work, decode(batch, batch_type), self._sandbox, self._cache)
+            if not self._has_texts:
+                self._start_new_cache()
             return None, (encode(result), processes)
         except Exception as error:
             return error_response(error)
+
+    def _add_piece(self, data: bytes, is_last: bool) -> None:
+        self._has_texts = True
+        if self._arriving is None:
+            self._arriving = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the text's last piece)
+        self._arriving.write(data)
+        if is_last:
+            with self._arriving as whole:
+                self._arriving = None
+                whole.seek(0)
+                self._cache.texts.keep(whole)
+
+    def _start_new_cache(self) -> None:
+        self._cache.close()
+        self._cache = Cache(None, keeps_all=True)
+        self._has_texts = False
 
     def _prepare(self, required: NodeRequirements) -> NodeInfo:
         own = own_requirements(required.isolation, required.limits)
@@ -65,7 +116,32 @@ class NodeWorker:
             raise SandboxError("it cannot use bubblewrap, as the nodes before it did; run again to resume without")
         self._sandbox = Sandbox(layers, required.limits)  # it cleans up after itself when this process ends
         installed = sorted(f"{each.name} {each.version}" for each in metadata.distributions(path=import_path()))
-        return NodeInfo(layers, digest(encode([versions(), installed])).hex())
+        toolchain_versions = {toolchain.name: _version_here(toolchain) for toolchain in required.toolchains}
+        return NodeInfo(layers, digest(encode([versions(), installed])).hex(), toolchain_versions)
+
+
+def _check_toolchains(needed: list[tuple[Toolchain, str]]) -> None:
+    """Refuses a batch if this node has joined, or has changed, since the cluster's toolchains were found."""
+    for toolchain, required in needed:
+        version = _version_here(toolchain)
+        if version != required:
+            raise InputError(
+                f"its {toolchain.title or toolchain.name} is {version}, but this run's is {required}; "
+                "install the same on every node"
+            )
+
+
+def _version_here(toolchain: Toolchain) -> str:
+    try:
+        return _ask_version(encode(toolchain), installation_of(toolchain).stamp)
+    except Unavailable:
+        return MISSING
+
+
+@lru_cache(maxsize=64)
+def _ask_version(toolchain: bytes, stamp: str) -> str:
+    """Runs a toolchain's command only once for each `stamp` of its installation."""
+    return version_of(decode(toolchain, Toolchain)) or INSTALLED
 
 
 def _source_digest() -> str:

@@ -3,11 +3,14 @@
 An actor is asked for whenever a batch is waiting and no other actor is on its way. Its first call checks the node that
 Ray has put it on, and only then does it get a batch, so an actor that finds no free CPU holds nothing up. A batch is
 in one place at a time, so it is done once. If its actor is lost, it goes back to the front of the queue.
+
+A batch takes several calls if it has stored texts. An actor gets each call when it has answered the one before.
 """
 
 import time
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import ray
@@ -16,9 +19,18 @@ from ray.exceptions import GetTimeoutError, RayError, RayTaskError, RuntimeEnvSe
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from keyvet._core.errors import InputError, KeyvetError
+from keyvet._core.toolchains import Toolchain
 from keyvet._execution.workers.child import content_of, decode, encode
 from keyvet._execution.workers.ray.actor import NodeResponse, define_remotes
-from keyvet._execution.workers.ray.messages import BatchRequest, BatchResult, ClusterInfo, NodeInfo, NodeRequirements
+from keyvet._execution.workers.ray.calls import Call, calls_for
+from keyvet._execution.workers.ray.messages import (
+    BatchRequest,
+    BatchResult,
+    ClusterInfo,
+    NodeInfo,
+    NodeRequirements,
+    ToolchainVersions,
+)
 from keyvet._version import __version__
 
 # Enough to outlast a few nodes going in turn, and few enough that a batch which kills its worker ends the run.
@@ -27,6 +39,8 @@ MAX_ATTEMPTS = 4
 MAX_WAIT_SECONDS = 300
 # How soon the scheduler's owner can stop it.
 COLLECT_SECONDS = 0.25
+# A chunk is in memory until its actor has it, and that memory must not grow with the cluster.
+MAX_CHUNKS_UNDER_WAY = 8
 
 
 @dataclass
@@ -36,6 +50,11 @@ class _RayWorker:
     actor: Any
     packages: str = ""
     request: BatchRequest | None = None
+    # The calls that its batch still needs, and the method of the latest.
+    calls: Iterator[Call] = field(default_factory=lambda: iter(()))
+    method: str = ""
+    # The digests of its last batch's texts.
+    held: frozenset[str] = frozenset()
 
 
 class RayScheduler:
@@ -46,6 +65,8 @@ class RayScheduler:
         self._requirements = b""
         self._waiting: deque[BatchRequest] = deque()
         self._idle: list[_RayWorker] = []
+        # Those that have a batch, and wait for its next call.
+        self._due: deque[_RayWorker] = deque()
         # By Ray's reference to the call that each is making.
         self._busy: dict[Any, _RayWorker] = {}
         self._failed_starts = 0
@@ -53,28 +74,15 @@ class RayScheduler:
 
     def check_nodes(self, requirements: NodeRequirements) -> ClusterInfo:
         """Checks every node that could be given work. A node that joins later is checked as an actor starts on it."""
-        nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
-        calls = []
-        for node in nodes:
-            on_node = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-            calls.append(self._check_task.options(scheduling_strategy=on_node).remote(encode(requirements)))
-        usable: list[NodeInfo] = []
-        cpus = 0
-        why = "it has no node with a CPU"
-        for node, call in zip(nodes, calls, strict=True):
-            try:
-                usable.append(decode(_content(ray.get(call, timeout=MAX_WAIT_SECONDS)), NodeInfo))
-                cpus += int(node["Resources"]["CPU"])
-            except RayError as error:
-                name = f"{node['NodeManagerHostname']} ({node['NodeManagerAddress']}, id {node['NodeID'][:8]})"
-                why = f"Ray node {name}: {error}"
-                if not _is_loss(error):
-                    raise KeyvetError(why) from None
-        if not usable:
-            raise InputError(f"the Ray cluster cannot take work: {why}")
-        weakest = min((node.layers for node in usable), key=lambda layers: bool(layers.bubblewrap))
+        usable = self._ask_nodes(requirements).values()
+        weakest = min((node.layers for node, _ in usable), key=lambda layers: bool(layers.bubblewrap))
         self._requirements = encode(replace(requirements, needs_bubblewrap=bool(weakest.bubblewrap)))
-        return ClusterInfo(weakest, cpus, sorted({node.packages for node in usable}))
+        return ClusterInfo(weakest, sum(cpus for _, cpus in usable), sorted({node.packages for node, _ in usable}))
+
+    def find_toolchains(self, toolchains: list[Toolchain]) -> ToolchainVersions:
+        """Asks every node that could be given work for its versions of these toolchains."""
+        requirements = replace(decode(self._requirements, NodeRequirements), toolchains=toolchains)
+        return {name: node.toolchain_versions for name, (node, _) in self._ask_nodes(requirements).items()}
 
     def submit(self, request: BatchRequest) -> None:
         if not self._waiting:
@@ -95,11 +103,34 @@ class RayScheduler:
 
     def stop_workers(self) -> None:
         """Ends every actor, and with it any batch under way."""
-        for worker in (*self._idle, *self._busy.values()):
+        for worker in (*self._idle, *self._due, *self._busy.values()):
             ray.kill(worker.actor)
         self._waiting.clear()
         self._idle.clear()
+        self._due.clear()
         self._busy.clear()
+
+    def _ask_nodes(self, requirements: NodeRequirements) -> dict[str, tuple[NodeInfo, int]]:
+        """Checks the nodes that have a CPU. Gives what each has and its number of CPUs, by its name."""
+        nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
+        calls = []
+        for node in nodes:
+            on_node = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+            calls.append(self._check_task.options(scheduling_strategy=on_node).remote(encode(requirements)))
+        usable = {}
+        why = "it has no node with a CPU"
+        for node, call in zip(nodes, calls, strict=True):
+            name = f"{node['NodeManagerHostname']} ({node['NodeManagerAddress']}, id {node['NodeID'][:8]})"
+            try:
+                info = decode(_content(ray.get(call, timeout=MAX_WAIT_SECONDS)), NodeInfo)
+                usable[name] = info, int(node["Resources"]["CPU"])
+            except RayError as error:
+                why = f"Ray node {name}: {error}"
+                if not _is_loss(error):
+                    raise KeyvetError(why) from None
+        if not usable:
+            raise InputError(f"the Ray cluster cannot take work: {why}")
+        return usable
 
     def _dispatch(self) -> None:
         """Gives waiting batches to idle actors, and starts an actor for each batch that is left over."""
@@ -107,11 +138,23 @@ class RayScheduler:
             worker = self._idle.pop()
             request = self._waiting.popleft()
             worker.request = request
-            self._busy[worker.actor.work.remote(request.module, request.name, request.batch)] = worker
+            worker.calls = calls_for(request, worker.held)
+            worker.held = request.digests
+            self._due.append(worker)
+        self._make_due_calls()
         starting = sum(worker.request is None for worker in self._busy.values())
         for _ in range(len(self._waiting) - starting):
             actor = self._actor_class.remote()
             self._busy[actor.prepare.remote(self._requirements)] = _RayWorker(actor)
+
+    def _make_due_calls(self) -> None:
+        chunks = sum(worker.method == "receive" for worker in self._busy.values())
+        while self._due and chunks < MAX_CHUNKS_UNDER_WAY:
+            worker = self._due[0]  # it stays there until the call is made, so that it is ended if a file cannot be read
+            worker.method, arguments = next(worker.calls)
+            self._busy[getattr(worker.actor, worker.method).remote(*arguments)] = worker
+            self._due.popleft()
+            chunks += worker.method == "receive"
 
     def _finish_call(self, call: Any) -> BatchResult | None:
         """Takes the outcome of a call that is ready. Gives a result only if the call did a batch."""
@@ -121,8 +164,11 @@ class RayScheduler:
             self._drop_worker(self._busy.pop(call), error)
             return None
         worker = self._busy.pop(call)
-        self._idle.append(worker)
         request = worker.request
+        if request and worker.method != "work":
+            self._due.appendleft(worker)  # first, so that few batches are half sent and few files are open
+            return None
+        self._idle.append(worker)
         if request is None:
             worker.packages = decode(content, NodeInfo).packages
             self._failed_starts = 0
@@ -138,7 +184,7 @@ class RayScheduler:
         request = worker.request
         if request is None:
             self._failed_starts += 1
-            if self._failed_starts >= MAX_ATTEMPTS * (len(self._idle) + len(self._busy) + 1):
+            if self._failed_starts >= MAX_ATTEMPTS * (len(self._idle) + len(self._due) + len(self._busy) + 1):
                 raise KeyvetError(f"Ray's workers keep ending as they start. The last time: {error}") from None
         elif request.attempt == MAX_ATTEMPTS:
             raise KeyvetError(
