@@ -148,7 +148,7 @@ class OneNode:
 
     def stop_workers(self):
         if self._worker:
-            self._worker._sandbox.__exit__()
+            self._worker.close()
         self._worker = None
 
     def chunk_sizes(self):

@@ -47,6 +47,9 @@ def define_remotes(version: str) -> tuple[Any, Any]:
         def work(self, module: str, name: str, batch: bytes, toolchains: bytes) -> NodeResponse:
             return self._name, *self._worker.work(module, name, batch, toolchains)
 
+        def close(self) -> None:
+            self._worker.close()
+
     def keyvet_check_node(requirements: bytes) -> NodeResponse:
         return KeyvetWorker().prepare(requirements)
 

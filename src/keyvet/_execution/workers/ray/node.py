@@ -86,6 +86,11 @@ class NodeWorker:
         except Exception as error:
             return error_response(error)
 
+    def close(self) -> None:
+        """Closes the sandbox. If this process is killed instead, the sandbox may leave empty folders."""
+        self._sandbox.__exit__()
+        self._cache.close()
+
     def _add_piece(self, data: bytes, is_last: bool) -> None:
         self._has_texts = True
         if self._arriving is None:

@@ -39,6 +39,8 @@ MAX_ATTEMPTS = 4
 MAX_WAIT_SECONDS = 300
 # How soon the scheduler's owner can stop it.
 COLLECT_SECONDS = 0.25
+# Time for the idle actors to close their sandboxes before they are killed.
+CLOSE_SECONDS = 2
 # A chunk is in memory until its actor has it, and that memory must not grow with the cluster.
 MAX_CHUNKS_UNDER_WAY = 8
 
@@ -103,6 +105,9 @@ class RayScheduler:
 
     def stop_workers(self) -> None:
         """Ends every actor, and with it any batch under way."""
+        closing = [worker.actor.close.remote() for worker in self._idle]
+        if closing:
+            ray.wait(closing, num_returns=len(closing), timeout=CLOSE_SECONDS)
         for worker in (*self._idle, *self._due, *self._busy.values()):
             ray.kill(worker.actor)
         self._waiting.clear()
