@@ -102,6 +102,26 @@ class Node:
         finally:
             file.unlink()
 
+    def nameless_files(self):
+        """The files without a name that its workers have open in its temporary folder."""
+        found = []
+        for worker in self.workers():
+            with suppress(OSError):
+                found += [os.readlink(link) for link in Path(f"/proc/{worker.pid}/fd").iterdir()]
+        return [name for name in found if name.startswith(str(self.tmp)) and name.endswith("(deleted)")]
+
+    @contextmanager
+    def with_tools(self, *names):
+        """Puts on its PATH those of these tools that this machine has."""
+        links = {self.bin / name: shutil.which(name) for name in names if shutil.which(name)}
+        for link, tool in links.items():
+            link.symlink_to(tool)
+        try:
+            yield
+        finally:
+            for link in links:
+                link.unlink()
+
     @contextmanager
     def without_bubblewrap(self):
         link, hidden = self.bin / "bwrap", self.bin / "hidden"

@@ -1,9 +1,11 @@
 """keyvet on a real cluster of two nodes, beside the same runs on this machine."""
 
 import json
+import shutil
 import signal
 import sys
 from importlib.util import find_spec
+from itertools import accumulate
 
 import pytest
 
@@ -25,6 +27,14 @@ PYTEST = """import pytest
 def test_f(x, y):
     assert f(x) == y
 """
+SUM_CPP = """#include <cstdio>
+int main() {
+    TYPE total = 0;
+    for (int number; std::scanf("%d", &number) == 1;) std::printf("%lld\\n", (long long) (total += number));
+}
+"""
+SUM_PYTHON = "import itertools\nprint(*itertools.accumulate(map(int, input().split())), sep='\\n')"
+TOOLS = "g++", "pypy3"
 # Its connection is its own, and must still be there at the end.
 CALLER = """
 import json, sys, ray, keyvet
@@ -91,6 +101,28 @@ def slow_inputs(folder, count, seconds):
     )
 
 
+def write_package(folder):
+    """A package of running totals. One of its answers is wrong, and another takes several chunks to send."""
+    files = {
+        "problem.yaml": "problem_format_version: 2025-09\nname: Totals\nlimits:\n  time_limit: 5\n",
+        "submissions/accepted/wide.cpp": SUM_CPP.replace("TYPE", "long long"),
+        "submissions/accepted/totals.py": SUM_PYTHON,
+        "submissions/wrong_answer/narrow.cpp": SUM_CPP.replace("TYPE", "unsigned"),
+    }
+    for name, count in (("sample/1", 3), ("secret/1", 1000), ("secret/2", 400_000)):
+        files[f"data/{name}.in"] = " ".join(map(str, range(count))) + "\n"
+        files[f"data/{name}.ans"] = "".join(f"{total}\n" for total in accumulate(range(count)))
+    files["data/secret/3.in"], files["data/secret/3.ans"] = "1 " * 2000 + "\n", "1\n" * 2000
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return folder
+
+
+def start_command(cluster, *arguments):
+    return cluster.start([sys.executable, "-m", "keyvet", *arguments, "--ray", ADDRESS, "--json"])
+
+
 def start_grading(cluster, inputs, out, *flags, address=ADDRESS, environment=None):
     arguments = [inputs["tasks"], "--programs", inputs["programs"], "--out", out, "--ray", address, "--json", *flags]
     return cluster.start([sys.executable, "-m", "keyvet", "grade", *arguments], environment)
@@ -102,7 +134,8 @@ def outcome(started):
 
 
 def files_in(folder):
-    return {file.name: file.read_bytes() for file in folder.iterdir() if file.name != "observations.sqlite"}
+    files = [file for file in folder.rglob("*") if file.is_file() and file.name != "observations.sqlite"]
+    return {file.relative_to(folder): file.read_bytes() for file in files}
 
 
 def caught_mid_batch(node):
@@ -131,6 +164,42 @@ def test_every_command_writes_the_same_files_as_here(cluster, folder):
     assert is_connected
     assert [bool(count) for count in processes] == [True, True, True, False, True]
     assert verified["drift"] == []
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")
+def test_a_package_that_the_nodes_cannot_see_gets_the_same_results_as_here(cluster, folder):
+    package, head, second = write_package(folder / "totals"), cluster.head, cluster.second
+    grade = "grade", package, "--out", folder / "grade"
+    _, printed, said = outcome(start_command(cluster, *grade))
+    assert json.loads(printed)["verdicts"]["none"] == 2, said
+
+    with head.with_tools(*TOOLS):
+        status, printed, said = outcome(start_command(cluster, *grade))
+        assert (status, printed) == (2, "")
+        assert "needs C++" in said
+        assert SECOND in said.partition("missing on")[2]
+
+        with second.with_tools(*TOOLS):
+            started = start_command(cluster, *grade)
+            kill([until(lambda: next((node for node in cluster.nodes if node.nameless_files()), None)).workers()[0]])
+            keyvet.grade(package, out=folder / "grade-here")
+            _, printed, said = outcome(started)
+            assert json.loads(printed)["verdicts"] == {"pass": 0, "fail": 3, "none": 0}, said
+            assert files_in(folder / "grade") == files_in(folder / "grade-here")
+            for left in (*head.scratch_folders(), *second.scratch_folders()):
+                left.rmdir()  # the killed worker's, which must be empty
+
+            started = start_command(cluster, "audit", package, "--out", folder / "audit")
+            keyvet.audit(package, out=folder / "audit-here")
+            assert outcome(started)[2] == ""
+            assert files_in(folder / "audit") == files_in(folder / "audit-here")
+            [answer] = (folder / "audit").rglob("3.ans")
+            assert answer.read_text().split() == [str(number) for number in range(1, 2001)]
+
+            status, printed, said = outcome(start_command(cluster, "verify", folder / "audit"))
+            assert (status, json.loads(printed)["drift"]) == (0, []), said
+    until(lambda: not any(node.workers() for node in cluster.nodes))
+    assert not any(node.scratch_folders() for node in cluster.nodes)
 
 
 def test_a_closed_port_is_named(cluster, folder):
