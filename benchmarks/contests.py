@@ -35,8 +35,9 @@ def time_keyvet(packages: list[Path], jobs: int, scratch: Path) -> float:
     usage = measure([*command, "--jobs", str(jobs)], sample_seconds=2)
     labels = json.loads((scratch / "out/summary.json").read_text())["labels"]
     print(
-        f"keyvet: {usage.seconds:.1f} s, {children_cpu_seconds() - before:.1f} s of CPU, {usage.own_peak:.0f} MB in its own "
-        f"processes; {labels['agree']} labels confirmed, and {len(labels['differ'])} not: {labels['differ']}"
+        f"keyvet: {usage.seconds:.1f} s, {children_cpu_seconds() - before:.1f} s of CPU, "
+        f"{usage.own_peak:.0f} MB in its own processes; "
+        f"{labels['agree']} labels confirmed, and {len(labels['differ'])} not: {labels['differ']}"
     )
     return usage.seconds
 

@@ -183,6 +183,22 @@ def test_python_runs_on_pypy_if_that_is_installed_and_it_needs_no_library(packag
     assert "2 fail" in done.stdout and "install pypy3" in done.stdout
 
 
+@needs("pypy")
+def test_a_script_on_pypy_starts_and_ends_as_it_would_by_itself(package, tmp_path):
+    sources = {
+        "late": "import atexit\na, b = map(int, open(0).read().split())\natexit.register(print, a + b)",
+        "thread": f"import threading, time\ndef main(): time.sleep(0.01); {ADD}threading.Thread(target=main).start()",
+        "main": f"import sys\nif __name__ == '__main__' and sys.argv == [__file__]:\n    {ADD}    exit()\nprint(0)",
+        "fresh": f"import math\nassert not hasattr(math, 'seen')\nmath.seen = True\n{ADD}",
+        "status": f"{ADD}raise SystemExit(3)",
+    }
+    folder = package({f"submissions/accepted/{name}.py": source for name, source in sources.items()})
+    for isolation in ("auto", "landlock", "none"):
+        found = graded(folder, tmp_path / isolation, options=keyvet.Options(isolation=isolation))
+        failed = {name: row["detail"] for name, row in found.items() if row["verdict"] != "pass"}
+        assert failed == {"accepted/status.py": "the program exited with status 3"}
+
+
 @pytest.mark.parametrize(
     "files",
     [

@@ -41,6 +41,8 @@ class Toolchain(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     environment: dict[str, str] = {}
     readable: tuple[str, ...] = ()
     starts_processes: bool = False
+    # For a Python: the modules that a warm interpreter imports, from which each run is then forked.
+    preload: tuple[str, ...] = ()
 
     startup_seconds: Annotated[float, Meta(ge=0, le=60)] = 0.0
     startup_mb: Annotated[float, Meta(ge=0, le=4096)] = 0.0

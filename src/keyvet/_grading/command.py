@@ -29,10 +29,10 @@ class GradedInput(Struct):
 
 
 class LabelAgreement(Struct):
-    """How many labelled programs of packages got the verdict that their label expects, and each one that did not."""
+    """How many submissions got the verdict that their label expects, and each task and id that did not."""
 
     agree: int
-    differ: list[tuple[Id, Id]]
+    differ: list[list[Id]]
 
 
 class GradeSummary(DatasetSummary, kw_only=True):
@@ -48,7 +48,7 @@ class GradeSummary(DatasetSummary, kw_only=True):
     missing_libraries: dict[str, list[Id]]
     tasks_without_programs: int
     programs_without_suites: int
-    # Only given when each task is graded on its own test.
+    # Only given when each task is graded on its own test, and its programs are no labelled submissions.
     pass_at_k: dict[str, Rate] | None
     inputs: dict[str, GradedInput]
     options: RecordedOptions
@@ -120,7 +120,8 @@ class GradeResults:
         for task, check in checks:
             for library in check.missing_libraries:
                 tasks_by_library[library].append(task)
-        differ = [(task, program) for _, _, task, program in sorted(self._unfitting_labels)]
+        differ = [[task, program] for _, _, task, program in sorted(self._unfitting_labels)]
+        has_labels = bool(self._fitting_labels or differ)
         return GradeSummary(
             **context.summary_head("grade"),
             verdicts={verdict.value: sum(counts[verdict] for counts in by_task) for verdict in Verdict},
@@ -132,11 +133,11 @@ class GradeResults:
             missing_libraries=dict(sorted(tasks_by_library.items())),
             tasks_without_programs=sum(not entry.programs for entry in entries),
             programs_without_suites=sum(entry.programs for entry in entries if not entry.suites),
-            pass_at_k=_pass_at_k(by_task) if with_pass_at_k else None,
+            pass_at_k=_pass_at_k(by_task) if with_pass_at_k and not has_labels else None,
             inputs={kind: GradedInput(each.sha256, each.path, each.given_as) for kind, each in context.inputs.items()},
             options=context.recorded_options,
             not_run=dict(sorted(self._not_run.items())) or UNSET,
-            labels=LabelAgreement(self._fitting_labels, differ) if self._fitting_labels or differ else UNSET,
+            labels=LabelAgreement(self._fitting_labels, differ) if has_labels else UNSET,
         )
 
 

@@ -9,7 +9,8 @@ children in the messages that `wire` lists. Each part below imports only those a
     program/        the children that run a Python program
     suite/          the child that runs a Python suite
     fork_server     forks and watches those children
-    command_server  runs and watches any other command, such as a compiler or a project's own pytest
+    command_start   starts any other command, or has `warm_python` fork it
+    command_server  watches such a command, which may be a compiler or a project's own pytest
 
 Every fork pays for what the fork server has imported, so a module that few children need is imported where it is
 used. That cannot be done for keyvet's own modules: a child that is locked down may be unable to read them.

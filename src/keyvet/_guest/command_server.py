@@ -9,17 +9,16 @@ standard error has no limit, and only its two ends are kept.
 
 import gc
 import json
-import math
 import os
-import resource
 import select
 import signal
 import socket
 import sys
 import time
 from contextlib import ExitStack, suppress
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple
 
+from keyvet._guest.command_start import Job, start
 from keyvet._guest.lockdown import file_changes, scratch, seccomp
 from keyvet._guest.wire import READ_BYTES, WATCH_SECONDS, Wire
 
@@ -27,7 +26,6 @@ if sys.platform == "linux":
     from keyvet._guest.lockdown import kernel
 
 MAX_THREADS = 256
-MAX_OPEN_FILES = 1024
 # Of each end of a graded program's standard error. A traceback says most at one end or the other.
 KEPT_ERROR_BYTES = 2048
 # A longer wait than was asked for means that this process was held up, which is not the command's doing.
@@ -35,11 +33,6 @@ MAX_CHARGED_WAIT_SECONDS = 4 * WATCH_SECONDS
 
 # The limits that the kernel enforces, by the exit code that they give.
 _LIMITS_BY_EXIT_CODE = {-signal.SIGXCPU: "timeout", -signal.SIGXFSZ: "quota"}
-
-# A command would inherit these, Python's own among them, as ignored.
-_IGNORED_SIGNALS = [number for number in signal.valid_signals() if signal.getsignal(number) == signal.SIG_IGN]
-
-Job = dict[str, Any]
 
 
 class GroupUsage(NamedTuple):
@@ -73,13 +66,10 @@ class WatchedCommand:
     def run(self) -> tuple[Job, list[bytearray]]:
         """Run the command to its end. Gives the report, and its standard output and standard error."""
         with ExitStack() as stack:
-            ours, theirs = map(stack.enter_context, socket.socketpair())
             pipes = [os.pipe(), os.pipe()]
             self._output = {reader: bytearray() for reader, _ in pipes}
-            pid = os.fork()
-            if pid == 0:
-                self._become_command(theirs, [writer for _, writer in pipes])
-            theirs.close()
+            pid, ours = start(self._job, self._filter, [writer for _, writer in pipes])
+            stack.enter_context(ours)
             for reader, writer in pipes:
                 os.close(writer)
                 stack.callback(os.close, reader)
@@ -177,53 +167,6 @@ class WatchedCommand:
         if usage.threads > MAX_THREADS or not scratch.fits(job["writable"], room, job["scratch_entries"]):
             return "quota"
         return None
-
-    def _become_command(self, channel: socket.socket, writers: list[int]) -> NoReturn:
-        """In the new process: lock down and execute the command, or say over `channel` what went wrong."""
-        job = self._job
-        stage = "refused"
-        try:
-            os.setsid()
-            writable = list(job["writable"])
-            if job["stdout"]:
-                writers[0] = os.open(job["stdout"], os.O_WRONLY | os.O_APPEND)
-                writable.append(job["stdout"])  # so that it can be opened again as /dev/stdout
-            for number, descriptor in enumerate([os.open(job["stdin"], os.O_RDONLY), *writers]):
-                os.dup2(descriptor, number)
-            os.chdir(job["writable"][0])
-            self._set_limits()
-            if sys.platform == "linux":
-                kernel.die_with_parent()
-                kernel.disable_address_randomisation()
-            if self._filter:
-                ruleset = kernel.make_ruleset(job["readable"], *writable, besides=kernel.EXECUTE)
-                listener = kernel.confine_command(ruleset, seccomp.for_process(self._filter, os.getpid()))
-                socket.send_fds(channel, [b" "], [listener])
-            stage = "not_started"
-            os.execvpe(job["command"][0], job["command"], job["environment"])
-        except Exception as error:
-            channel.sendall(json.dumps({stage: getattr(error, "strerror", None) or str(error)}).encode())
-        finally:
-            os._exit(1)
-
-    def _set_limits(self) -> None:
-        job = self._job
-        limits = {
-            resource.RLIMIT_CORE: 0,
-            resource.RLIMIT_CPU: math.ceil(job["cpu_seconds"]) + 1,  # for where there is no /proc to watch
-            resource.RLIMIT_FSIZE: job["scratch_bytes"] + 1,
-            resource.RLIMIT_NOFILE: MAX_OPEN_FILES,
-        }
-        if job["stdout"]:
-            limits[resource.RLIMIT_FSIZE] = max(job["scratch_bytes"], job["output_bytes"]) + 1
-            limits[resource.RLIMIT_STACK] = job["stack_bytes"]
-        for limit, value in limits.items():
-            hard = resource.getrlimit(limit)[1]
-            if hard >= 0:
-                value = min(value, hard)
-            resource.setrlimit(limit, (value, value))
-        for number in _IGNORED_SIGNALS:
-            signal.signal(number, signal.SIG_DFL)
 
 
 def _group_usage(group: int, is_alone: bool) -> GroupUsage:

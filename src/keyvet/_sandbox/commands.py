@@ -20,8 +20,6 @@ from keyvet._sandbox.isolation import Layers
 # A compiler needs more than one call of a function does.
 COMMAND_LIMITS = Limits(cpu_seconds=10, wall_seconds=60, memory_mb=2048, scratch_mb=256)
 MAX_ENTRIES = 20_000
-# Each thread reserves a stack of this size, and the kernel refuses one that is larger than the machine's memory.
-MAX_STACK_BYTES = 1 << 30
 # Not all of /usr: containers often keep the user's own project in /usr/src.
 TOOL_PATHS = (
     *("/bin", "/sbin", "/usr/sbin", "/etc/alternatives"),
@@ -114,18 +112,21 @@ class CommandSandbox(ServerProcess):
         limits: Limits,
         readable: Sequence[str],
         single_process: bool,
+        preload: Sequence[str] = (),
     ) -> Ran:
         """Run a graded program from the file `stdin` to the file `stdout`. It can read only what is `readable`.
 
-        Its stack may grow as large as its memory, as on a contest's judge.
+        Its stack may grow as large as its memory, as on a contest's judge. With modules to `preload`, the command is a
+        Python and its script, and the process is forked from a warm one that has imported them.
         """
         self.stdout.write_bytes(b"")
         settings = {
             "stdout": str(self.stdout),
             "single_process": single_process,
-            "stack_bytes": min(in_bytes(limits.memory_mb), MAX_STACK_BYTES),
+            "stack_bytes": in_bytes(limits.memory_mb),
+            "preload": list(preload),
         }
-        return self._run(command, environment, limits, [*readable, "/proc/self"], settings)
+        return self._run(command, environment, limits, list(readable), settings)
 
     @property
     def tool_paths(self) -> list[str]:
@@ -148,6 +149,7 @@ class CommandSandbox(ServerProcess):
             "stdin": str(self.stdin),
             "stdout": None,
             "single_process": False,
+            "preload": [],
             "readable": [*readable, *isolation.DEVICES, str(self.stdin)],
             "writable": [str(self.work), str(self._temporary)],
             "scratch_entries": MAX_ENTRIES,

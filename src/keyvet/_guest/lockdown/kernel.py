@@ -133,3 +133,15 @@ class Confinement:
         for at in self._pid_places:
             self._words[at] = os.getpid()
         _checked(_libc.prctl(PR_SET_SECCOMP, self._mode, self._header, _ZERO, _ZERO), "seccomp is not available")
+
+
+def lockdown_calls(program: bytes) -> dict[str, object]:
+    """`die_with_parent` and `confine_command` as numbers, for an interpreter that cannot import this module."""
+    column = ARCHITECTURES[os.uname().machine][0]
+    return {
+        "filter": program.hex(),
+        "instructions": len(program) // seccomp.INSTRUCTION.size,
+        "die_with_parent": [seccomp.FOR_COMMANDS["prctl"][column], PR_SET_PDEATHSIG, signal.SIGKILL],
+        "restrict": LANDLOCK_RESTRICT_SELF,
+        "install": [SECCOMP[column], SET_MODE_FILTER, NEW_LISTENER],
+    }

@@ -97,6 +97,8 @@ class BuiltProgram:
             _with_startup(limits, toolchain),
             [*paths, str(folder), *map(str, readable)],
             single_process=not may_start_processes,
+            # One of a program's other files may have the name of such a module.
+            preload=toolchain.preload if len(self._sources.files) == 1 else (),
         )
         if not ran.stopped:
             self._sandbox.raise_if_killed(ran.exit_code)

@@ -1,0 +1,163 @@
+"""The two ways in which the command server starts a job's process: by executing it, or as a fork of a warm Python.
+
+Either way the process leads a group of its own, is the server's child, and is confined before any untrusted code runs.
+It says what went wrong, or sends the filter's descriptor, over a socket that it closes as the command starts.
+"""
+
+import json
+import math
+import os
+import resource
+import signal
+import socket
+import struct
+import sys
+from contextlib import ExitStack, suppress
+from typing import Any, NoReturn
+
+from keyvet._guest.lockdown import seccomp
+
+if sys.platform == "linux":
+    from keyvet._guest.lockdown import kernel
+
+MAX_OPEN_FILES = 1024
+# Each thread reserves a stack of this size, and the kernel refuses one that is larger than the machine's memory.
+MAX_STACK_BYTES = 1 << 30
+WARM_PYTHON = os.path.join(os.path.dirname(__file__), "warm_python.py")
+# A command would inherit these, Python's own among them, as ignored.
+_IGNORED_SIGNALS = [number for number in signal.valid_signals() if signal.getsignal(number) == signal.SIG_IGN]
+_PID = struct.Struct("i")
+
+Job = dict[str, Any]
+
+# The channel to each warm interpreter, by its command and its environment. None if it does not work.
+_warm: dict[str, socket.socket | None] = {}
+
+
+def start(job: Job, seccomp_filter: bytes | None, writers: list[int]) -> tuple[int, socket.socket]:
+    """Start a job's process, which prints to `writers` unless the job names a file. Gives its id and its socket."""
+    with ExitStack() as stack:
+        streams = [os.open(job["stdin"], os.O_RDONLY), *writers]
+        stack.callback(os.close, streams[0])
+        if job["stdout"]:
+            streams[1] = os.open(job["stdout"], os.O_WRONLY | os.O_APPEND)
+            stack.callback(os.close, streams[1])
+        if job["preload"] and sys.platform == "linux":
+            started = _fork_warm_python(job, seccomp_filter, streams)
+            if started:
+                return started
+        ours, theirs = socket.socketpair()
+        with theirs:
+            pid = os.fork()
+            if pid == 0:
+                _become_command(job, seccomp_filter, streams, theirs)
+        return pid, ours
+
+
+def _become_command(job: Job, seccomp_filter: bytes | None, streams: list[int], channel: socket.socket) -> NoReturn:
+    stage = "refused"
+    try:
+        os.setsid()
+        for number, descriptor in enumerate(streams):
+            os.dup2(descriptor, number)
+        os.chdir(job["writable"][0])
+        for limit, value in _limits_of(job).items():
+            resource.setrlimit(limit, (value, value))
+        _prepare_to_execute()
+        if seccomp_filter:
+            listener = kernel.confine_command(
+                _ruleset_for(job, "self"), seccomp.for_process(seccomp_filter, os.getpid())
+            )
+            socket.send_fds(channel, [b" "], [listener])
+        stage = "not_started"
+        os.execvpe(job["command"][0], job["command"], job["environment"])
+    except Exception as error:
+        channel.sendall(json.dumps({stage: getattr(error, "strerror", None) or str(error)}).encode())
+    finally:
+        os._exit(1)
+
+
+def _prepare_to_execute() -> None:
+    for number in _IGNORED_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
+    if sys.platform == "linux":
+        kernel.die_with_parent()
+        kernel.disable_address_randomisation()
+
+
+def _limits_of(job: Job) -> dict[int, int]:
+    limits = {
+        resource.RLIMIT_CORE: 0,
+        resource.RLIMIT_CPU: math.ceil(job["cpu_seconds"]) + 1,  # for where there is no /proc to watch
+        resource.RLIMIT_FSIZE: job["scratch_bytes"] + 1,
+        resource.RLIMIT_NOFILE: MAX_OPEN_FILES,
+    }
+    if job["stdout"]:
+        limits[resource.RLIMIT_FSIZE] = max(job["scratch_bytes"], job["output_bytes"]) + 1
+        limits[resource.RLIMIT_STACK] = min(job["stack_bytes"], MAX_STACK_BYTES)
+    return {limit: _within_own(limit, value) for limit, value in limits.items()}
+
+
+def _within_own(limit: int, value: int) -> int:
+    hard = resource.getrlimit(limit)[1]
+    return value if hard < 0 else min(value, hard)
+
+
+def _ruleset_for(job: Job, process: str) -> int:
+    """The Landlock ruleset of a job, whose process has this name under /proc."""
+    writable = list(job["writable"])
+    if job["stdout"]:
+        writable.append(job["stdout"])  # so that it can be opened again as /dev/stdout
+    return kernel.make_ruleset([*job["readable"], f"/proc/{process}"], *writable, besides=kernel.EXECUTE)
+
+
+def _fork_warm_python(job: Job, seccomp_filter: bytes | None, streams: list[int]) -> tuple[int, socket.socket] | None:
+    """Have a warm interpreter fork the job's process. None if it cannot, and the command is then executed."""
+    interpreter, *arguments = job["command"]
+    key = json.dumps([interpreter, job["preload"], job["environment"]])
+    if key not in _warm:
+        _warm[key] = _start_warm_python(interpreter, job["preload"], job["environment"])
+    control = _warm[key]
+    if control is None:
+        return None
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    has_forked = False
+    with theirs, suppress(OSError):
+        socket.send_fds(control, [b"."], [theirs.fileno()])
+        has_forked = bool(control.recv(1))
+    answer = ours.recv(_PID.size) if has_forked else b""
+    if not answer:
+        for each in (ours, control):
+            each.close()
+        _warm[key] = None
+        return None
+    [pid] = _PID.unpack(answer)
+    for limit, value in _limits_of(job).items():
+        resource.prlimit(pid, limit, (value, value))
+    message = {"folder": job["writable"][0], "arguments": arguments, "lockdown": None}
+    with ExitStack() as stack:
+        if seccomp_filter:
+            message["lockdown"] = kernel.lockdown_calls(seccomp.for_process(seccomp_filter, pid))
+            streams = [*streams, _ruleset_for(job, str(pid))]
+            stack.callback(os.close, streams[-1])
+        socket.send_fds(ours, [json.dumps(message).encode()], streams)
+    return pid, ours
+
+
+def _start_warm_python(interpreter: str, modules: list[str], environment: dict[str, str]) -> socket.socket:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        if os.fork() == 0:
+            try:
+                # Its streams are files, as a program's will be, and it must not hold the server's own channel.
+                nothing = os.open(os.devnull, os.O_RDWR)
+                for number in range(3):
+                    os.dup2(nothing, number)
+                os.chdir("/")
+                resource.setrlimit(resource.RLIMIT_STACK, (_within_own(resource.RLIMIT_STACK, MAX_STACK_BYTES),) * 2)
+                _prepare_to_execute()
+                theirs.set_inheritable(True)
+                os.execvpe(interpreter, [interpreter, WARM_PYTHON, str(theirs.fileno()), *modules], environment)
+            finally:
+                os._exit(1)
+    return ours
