@@ -154,11 +154,20 @@ def test_one_accepted_program_overrules_no_answer(tmp_path):
 
 
 def test_a_validator_that_refuses_every_test_removes_none(tmp_path):
-    folder = write_package(tmp_path / "sum", PANEL | {"input_validators/v.py": "import missing"})
+    folder = write_package(tmp_path / "sum", PANEL | {"input_validators/v.py": "raise SystemExit(43)"})
     result = keyvet.audit(folder, out=tmp_path / "out")
     assert result.summary["diagnoses"]["sound"] == len(TESTS) / 2
     [note] = read_rows(result.out / "panels.jsonl")[0]["notes"]
     assert "the validator v.py could not always be used: it refuses every test" in note
+
+
+def test_a_validator_that_fails_in_its_own_code_removes_no_test(tmp_path):
+    validator = "if input() == '1 5': import missing\nraise SystemExit(42)"
+    result = keyvet.audit(
+        write_package(tmp_path / "sum", PANEL | {"input_validators/v.py": validator}), out=tmp_path / "out"
+    )
+    assert result.summary["changed_suites"] == 0
+    assert "ModuleNotFoundError" in read_rows(result.out / "panels.jsonl")[0]["notes"][0]
 
 
 def test_each_group_gives_the_validators_its_own_arguments(tmp_path):
@@ -206,6 +215,8 @@ def test_an_interactive_problem_is_written_back_as_it_came(tmp_path):
     [
         "",
         "limits:\n",
+        "limits: null\n",
+        "limits:\n  time_limit:\n",
         "limits:  # why\n\n    # how\n    memory: 9\n",
         "limits: {memory: 9}\n",
         "limits:\n  time_limit: 2.5\n",
@@ -216,7 +227,8 @@ def test_the_time_limit_is_added_to_any_problem_yaml(limits):
     wanted = yaml.safe_load(settings)
     wanted["limits"] = {**(wanted.get("limits") or {}), "time_limit": 2.5}
     assert yaml.safe_load(_with_time_limit(settings, 2.5)) == wanted
-    assert "{" in limits or _with_time_limit(settings, 2.5).startswith("# first")
+    if "#" in limits:
+        assert _with_time_limit(settings, 2.5) == settings.replace("    memory", "    time_limit: 2.5\n    memory")
 
 
 def test_the_demo_s_problem_has_three_faults(tmp_path):

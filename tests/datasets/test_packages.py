@@ -183,6 +183,31 @@ def test_python_runs_on_pypy_if_that_is_installed_and_it_needs_no_library(packag
     assert "2 fail" in done.stdout and "install pypy3" in done.stdout
 
 
+def test_python_that_is_too_new_for_pypy_passes(package, tmp_path):
+    sources = [
+        "match 1:\n    case 1: pass",
+        "def f(a: int | None): pass",
+        "from itertools import pairwise",
+        "import tomllib",
+    ]
+    folder = package({f"submissions/accepted/{at}.py": f"{source}\n{ADD}" for at, source in enumerate(sources)})
+    assert list(verdicts(graded(folder, tmp_path / "out")).values()) == ["pass"] * 4
+
+
+@needs("pypy")
+def test_a_library_earns_a_python_program_no_more_time(package, tmp_path):
+    limits = '{"format_version": 1, "stated": 0.2, "by_language": {"pypy": 0.2, "python": 60}}'
+    files = {"problem.yaml": f"# keyvet time limits: {limits}", ".timelimit": "0.2"}
+    folder = package(files | {"submissions/rejected/a.py": "if 0: import numpy\nwhile True: pass"})
+    assert graded(folder, tmp_path / "out")["rejected/a.py"]["detail"].endswith("at a limit of 0.2 s")
+
+
+def test_a_package_that_a_toolchain_could_read_is_refused(package, tmp_path):
+    (tmp_path / "own.toml").write_text(f'[shell]\nsuffixes = [".sh"]\nrun = ["sh"]\nreadable = ["{tmp_path}"]')
+    with pytest.raises(keyvet.InputError, match="where a sandboxed program could read its answers"):
+        graded(package(ACCEPTED), tmp_path / "out", options=keyvet.Options(toolchains=tmp_path / "own.toml"))
+
+
 @needs("pypy")
 def test_a_script_on_pypy_starts_and_ends_as_it_would_by_itself(package, tmp_path):
     sources = {
@@ -248,6 +273,7 @@ def test_large_and_binary_files_are_compared_where_they_lie(package, tmp_path):
         ({"problem.yaml": "validator_flags: float_tolerence 1"}, "has no flag 'float_tolerence'"),
         ({"problem.yaml": "validation: custom"}, "output_validators/ holds no program"),
         ({"data/secret/c.in": "1 1\n"}, "data/secret/c.in has no data/secret/c.ans"),
+        ({"problem.yaml": f"constants: {{a: {'9' * 999}}}", "include/default/a": "{{a}}" * 9999}, "once its constants"),
         ({"submissions/accepted/big.py": "#" * (9 << 20)}, "larger than 8 MB"),
     ],
 )

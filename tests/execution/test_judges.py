@@ -102,6 +102,10 @@ def test_the_user_supplies_the_header_of_a_testlib_checker(tmp_path, fresh):
     assert verdicts(graded(tasks, fresh(), programs=ROWS, options=options)) == EXPECTED
     folder = write_package(tmp_path / "t", {"problem.yaml": CURRENT, "output_validator/check.cpp": TESTLIB}, TESTS)
     assert verdicts(graded(folder, fresh(), programs=ROWS, options=options)) == EXPECTED
+    audited = keyvet.audit(tasks, programs=write_rows(tmp_path / "programs.jsonl", ROWS), out=fresh(), options=options)
+    with pytest.raises(keyvet.InputError, match="its run was given --headers"):
+        keyvet.verify(audited.out)
+    assert keyvet.verify(audited.out, options=options).summary["drift"] == []
     (tmp_path / "testlib.h").write_text(HEADER)
     assert verdicts(graded(tasks, fresh(), programs=ROWS)) == EXPECTED
 

@@ -71,6 +71,8 @@ def test_the_usual_spellings_of_a_language(spelling, language):
         (f"```c\n{ADDERS['cpp']}```\nBuild it with\n```bash\ng++ main.cpp && ./a.out < input\n```", "cpp"),
         (f"<answer>\n{ADDERS['go']}</answer>", "go"),
         (f"```java\n{ADDERS['java']}", "java"),
+        (f"```cpp\n{ADDERS['cpp']}```\n```\nInput: 1\nOutput: 3\n```", "cpp"),
+        (f"```python\n{ADD}```\nA template:\n```cpp\nint main() {{ /* ... */ }}\n```", None),
         ("```haskell\nmain = interact id\n```", None),
         (f"#include <stdio.h>\n{ADD}", None),
     ],
@@ -226,11 +228,12 @@ def test_code_contests_solutions_are_used_in_every_language_that_is_asked_for(fr
 @needs("c")
 def test_the_grader_takes_other_languages_unless_it_is_told_which():
     replies = [f"```c\n{ADDERS['c']}```", f"```python\n{ADD}```", "```cobol\nADD A TO B.\n```"]
+    replies.append("```c\n#error No space left on device\n```")
     with keyvet.Grader() as grader:
-        assert [grade.reward for grade in grader.grade(TASK, replies)] == [1, 1, 0]
-        assert [grade.reward for grade in grader.grade(TASK | {"language": "c"}, replies)] == [1, 0, 0]
+        assert [grade.reward for grade in grader.grade(TASK, replies)] == [1, 1, 0, 0]
+        assert [grade.reward for grade in grader.grade(TASK | {"language": "c"}, replies)] == [1, 0, 0, 0]
     with keyvet.Grader([TASK], options=keyvet.Options(languages=["python"])) as grader:
-        assert [grade.reward for grade in grader.grade("t", replies)] == [0, 1, 0]
+        assert [grade.reward for grade in grader.grade("t", replies)] == [0, 1, 0, 0]
 
 
 def test_python_is_held_to_a_memory_limit_that_a_task_states(fresh):
@@ -281,6 +284,7 @@ def test_a_copy_has_the_same_fingerprint(old, new, is_copy):
     [
         (ADDERS["java"], "Sum", "contest.a.Sum"),
         ("class A { char c = '}'; } class B { static void main(String[] a) { Object o = A.class; } }", "", "B"),
+        ("class T { static void main(String[] a) {} } class Main { static void main(String[] a) {} }", "", "Main"),
         ("public final class A { static class B { public static void main(String... a) {} } }", "A", "A$B"),
         ("class T { static void main(String[] a) {} } public class A { static void main(String[] a) {} }", "A", "A"),
     ],

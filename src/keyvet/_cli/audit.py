@@ -18,7 +18,7 @@ from keyvet._cli.subjects import vet_each
 from keyvet._core.diagnoses import Action
 from keyvet._datasets.packages.writing import PACKAGES
 from keyvet._demo.command import DEFAULT_OUT, INPUTS, PACKAGE
-from keyvet._reporting.certified_summaries import AuditSummary, RolloutFigures
+from keyvet._reporting.certified_summaries import AuditSummary, LabelCounts, RolloutFigures
 from keyvet._reporting.html.words import FAULTS, on_rollouts
 from keyvet._reporting.rows import SUITES, AuditedSuite, read_rows
 from keyvet._reporting.summary import Result
@@ -69,7 +69,7 @@ def show(result: Result) -> None:
     screen = Screen()
     summary = AuditSummary.from_dict(result.summary)
     _show_figures(screen, summary, result.processes)
-    if summary.labels:
+    if summary.labels and _has_label_results(summary, summary.labels):
         _show_labels(screen, result.out)
     screen.finish(_next_step(summary, result.out), _cautions(summary, result.out), _files(summary, result.out))
 
@@ -109,13 +109,19 @@ def _show_figures(screen: Screen, summary: AuditSummary, processes: int) -> None
         _show_rollouts(screen, summary.rollouts)
 
 
+def _has_label_results(summary: AuditSummary, labels: LabelCounts) -> bool:
+    """Whether there is a finding, or else some suite was judged, so that the lack of one means something."""
+    findings = labels.invalid_tests + labels.correct_that_fail + labels.wrong_that_pass
+    return findings > 0 or summary.statuses[Status.UNPROVEN] < summary.suites
+
+
 def _show_labels(screen: Screen, out: Path) -> None:
     screen.heading("\nThe tests, against the validators and the labels")
     findings, more = label_findings_in(out / SUITES, MAX_LABEL_FINDINGS)
     for finding in findings:
         screen.print(f"  {plain_text(finding)}")
     if not findings:
-        screen.print("  No validator refuses a test, and every verdict is the one that its program's label expects.")
+        screen.print("  Nothing was found.")
     if more:
         screen.print(f"  And {more:,} more, under `labels` in {SUITES}.")
 

@@ -6,15 +6,13 @@ from functools import cached_property
 from keyvet._core.errors import Unavailable
 from keyvet._core.observations import Outcome, OutcomeKind
 from keyvet._core.tasks import Task
-from keyvet._execution.judges import KATTIS_YES, JudgeProgram, validator_objection
+from keyvet._execution.judges import BROKEN_CODE_ERRORS, KATTIS_YES, JudgeProgram, validator_objection
 from keyvet._languages.pairs.conversion import request_for
 from keyvet._languages.python.programs.inspection import lacks_definition, only_asserts
 from keyvet._languages.python.prompt import CONTRACT_FUNCTION, contract_program
 from keyvet._languages.python.runner import encoding, requests
 
 CHECKER_FUNCTION, VALIDATOR_FUNCTION = "check", "validate"
-# Errors that say the task's own code is at fault, and not the input.
-BROKEN_CODE_ERRORS = ("NameError", "UnboundLocalError", "ImportError", "ModuleNotFoundError")
 
 # Puts one request to a program, at an entry point or else as a script. Gives None if it does not load.
 Consult = Callable[[str, str | None, bytes], Outcome | None]

@@ -39,6 +39,8 @@ JUDGE_LIMITS = Limits(cpu_seconds=60, wall_seconds=180, memory_mb=2048, output_m
 MAX_MESSAGE_BYTES = 300
 KATTIS_YES, KATTIS_NO = 42, 43
 TESTLIB_YES, TESTLIB_NO = 0, (1, 2)
+# Errors that say the task's own code is at fault, and not the input.
+BROKEN_CODE_ERRORS = ("NameError", "UnboundLocalError", "ImportError", "ModuleNotFoundError")
 _FEEDBACK = "feedback"
 # For each worker, the judges that do not build, so that it does not try again for every batch.
 _build_errors: WeakKeyDictionary[Sandbox, dict[str, str]] = WeakKeyDictionary()
@@ -207,4 +209,6 @@ def validator_objection(program: JudgeProgram, case: FileCase) -> str | None:
     # A failed assertion ends a C program by a signal, so only a limit shows that it did not decide.
     if reply.status is None and not reply.ending.startswith("died"):
         raise Unavailable(f"it {reply.ending}")
+    if reply.message.partition(":")[0] in (*BROKEN_CODE_ERRORS, "MemoryError", "RecursionError"):
+        raise Unavailable(reply.message)
     return reply.message or f"it {reply.ending}"

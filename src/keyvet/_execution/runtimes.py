@@ -5,11 +5,10 @@ from msgspec.structs import replace
 from keyvet._core.tasks import PYTHON_NAME, Code, Task
 from keyvet._core.toolchains import Toolchain
 from keyvet._languages.protocols import Language
-from keyvet._languages.python.libraries import install_stamps
-from keyvet._languages.python.programs.static_analysis import analysis_of
 from keyvet._languages.registry import PYPY, Languages
 from keyvet._languages.toolchains.definitions import CHECKTESTDATA, CPYTHON, SCRIPTS
 from keyvet._languages.toolchains.language import ToolchainLanguage
+from keyvet._languages.toolchains.package_python import PackagePython
 
 _CPYTHON_AS_COMMAND = ToolchainLanguage(CPYTHON)
 _FOR_JUDGES = {toolchain.name: toolchain for toolchain in (CHECKTESTDATA, SCRIPTS)}
@@ -27,8 +26,8 @@ class Runtimes:
         if code.language != PYTHON_NAME:
             return self.languages.get(code.language)
         if self._task.package:
-            pypy = self.languages.get(PYPY)
-            if not (pypy.why_unavailable() or _needs_own_python(code)):
+            pypy = PackagePython(self.languages.toolchains[PYPY])
+            if not pypy.why_unavailable():
                 return pypy
         if self._task.package or self._task.memory_binds_python:
             return _CPYTHON_AS_COMMAND
@@ -38,7 +37,7 @@ class Runtimes:
         """The toolchain of a checker or a validator, or why there is none."""
         if code.language in _FOR_JUDGES:
             return _FOR_JUDGES[code.language]
-        language = self.language_of(code)
+        language = self.languages.get(code.language)
         if isinstance(language, ToolchainLanguage):
             return language.toolchain
         return language.why_unavailable() or CPYTHON
@@ -49,8 +48,3 @@ class Runtimes:
             return code
         language = PYTHON_NAME if code.language == PYPY else code.language
         return replace(code, included=package.included.get(language, package.included.get("", ())))
-
-
-def _needs_own_python(code: Code) -> bool:
-    """Whether a program imports a library, such as numpy, that is installed beside keyvet."""
-    return any(install_stamps(analysis_of(code.source).packages))

@@ -39,8 +39,9 @@ from keyvet._sandbox.sandbox import Sandbox
 # adds time. Its quickest run counts.
 NEAR_LIMIT = 1.3
 MAX_RUNS_NEAR_LIMIT = 3
-# A program that sleeps costs its whole wall time, so that does not grow in step with a long limit.
-MAX_WAITING_SECONDS = 60
+# A program that sleeps costs its whole wall time. So beyond the user's own limit, that is only this multiple of a
+# contest's, which still leaves room for a busy machine.
+CONTEST_WALL_FACTOR = 5
 _BUILD_KEY = b"build"
 
 
@@ -234,5 +235,5 @@ def _limits_of(task: Task, limits: Limits) -> Limits:
 
 
 def _with_time_limit(limits: Limits, seconds: float) -> Limits:
-    wall_seconds = min(seconds * limits.wall_seconds / limits.cpu_seconds, 2 * seconds + MAX_WAITING_SECONDS)
+    wall_seconds = max(limits.wall_seconds, CONTEST_WALL_FACTOR * seconds)
     return dataclasses.replace(limits, cpu_seconds=seconds, wall_seconds=min(wall_seconds, MAX_SECONDS))

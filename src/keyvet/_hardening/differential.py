@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 from keyvet._core.suite_editing import NewCase
 from keyvet._core.tasks import Id, Program
-from keyvet._execution.checkers import BROKEN_CODE_ERRORS
 from keyvet._execution.executor import Executor
+from keyvet._execution.judges import BROKEN_CODE_ERRORS
 from keyvet._generation.features import BitIndex
 from keyvet._generation.inputs import Input, pooled_step_budget
 from keyvet._generation.selection import CandidateInput

@@ -87,7 +87,7 @@ class Languages:
             return UnknownLanguage(name, "it needs Python 2, which keyvet does not run")
         if name in _OTHERS:
             return UnknownLanguage(name, f"there is no toolchain for {name}; add one with --toolchains")
-        return UnknownLanguage(name, "its files are not in one language that keyvet knows; --toolchains adds one")
+        return UnknownLanguage(name, "the endings of its files do not give one known language")
 
 
 @cache

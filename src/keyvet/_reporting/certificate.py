@@ -86,6 +86,8 @@ class Certificate(Struct, frozen=True, kw_only=True):
     inputs: dict[str, RecordedInput]
     files: dict[str, str]
     tasks: list[CertifiedTask]
+    # The flags that named files of the user's own. Their values are not kept, since they open paths to the sandbox.
+    needs: list[str] = []
 
 
 class StoredCertificate(Certificate, frozen=True, kw_only=True):

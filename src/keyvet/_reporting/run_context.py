@@ -50,6 +50,8 @@ from keyvet._reporting.templates import REPORT
 from keyvet._sandbox.isolation import Isolation
 
 Out = str | os.PathLike[str]
+# The options that name files which a certificate does not record.
+OWN_FILE_OPTIONS = ("toolchains", "headers")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -198,6 +200,7 @@ class RunContext:
             inputs=self.inputs,
             files=digests_of_outputs(drafts),
             tasks=certified_tasks(drafts),
+            needs=[name for name in OWN_FILE_OPTIONS if getattr(self._options, name)],
         )
 
     def finish(self, summary: DatasetSummary, files: Mapping[str, Iterable[bytes]]) -> Result:

@@ -22,7 +22,7 @@ from keyvet._datasets.reading_options import ReadOptions
 from keyvet._reporting.assessment import Assessment, ReviewBounds, ThresholdResult, Thresholds, assess
 from keyvet._reporting.certificate import Certificate, damaged, describe_input, find_input, read_certified
 from keyvet._reporting.rows import SUITES
-from keyvet._reporting.run_context import Options, Out, open_run_on, read_options
+from keyvet._reporting.run_context import OWN_FILE_OPTIONS, Options, Out, open_run_on, read_options
 from keyvet._reporting.summary import Result, Summary
 from keyvet._verification import drift
 from keyvet._verification.drift import Drift
@@ -99,6 +99,9 @@ def verify(
     options = options or Options()
     thresholds = Thresholds(max_false_rejection, min_catch)
     stored_summary, certificate = read_certified(folder)
+    for name in OWN_FILE_OPTIONS:
+        if name in certificate.needs and not getattr(options, name):
+            raise InputError(f"{folder}: its run was given --{name}; give the same again")
     moved = {"tasks": tasks, "suites": suites, "programs": original_programs, "rollouts": rollouts, "inputs": inputs}
     sources = _find_inputs(folder, certificate, moved, runs_again=programs is None)
     # Isolation is never the certificate's, or a folder could ask for its code to run unconfined.

@@ -36,7 +36,7 @@ FIGURE_TOLERANCE = 1e-9
 # By the start of their path. These say where a run was made, or are compared in a way of their own.
 _NOT_FIGURES = {
     "": {"keyvet", "python", "isolation", "data"},
-    "certificate.": {"versions", "isolation", "inputs", "files", "tasks"},
+    "certificate.": {"versions", "isolation", "inputs", "files", "tasks", "needs"},
 }
 _SPLIT_PARTS = ("panel", "build", "held_out", "copies")
 # This release counted an assertion that runs on a table as one case. Later ones count each row.

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -67,12 +68,7 @@ class PackageFolder:
     @cached_property
     def all_files(self) -> list[str]:
         """Every file, hidden ones too, in order."""
-        names = []
-        for name in self._walk(self.path, ""):
-            names.append(name)
-            if len(names) > MAX_FILES:
-                raise BadRow(f"it has more than {MAX_FILES:,} files")
-        return sorted(names, key=lambda name: name.split("/"))
+        return sorted(self._walk(self.path, "", count(1)), key=lambda name: name.split("/"))
 
     @cached_property
     def _files(self) -> dict[str, None]:
@@ -130,7 +126,7 @@ class PackageFolder:
         """A digest of every file that has been read, which is all that can bear on a result."""
         return digest_of_listing(self._digests.items())
 
-    def _walk(self, folder: Path, prefix: str) -> Iterator[str]:
+    def _walk(self, folder: Path, prefix: str, seen: Iterator[int]) -> Iterator[str]:
         if prefix.count("/") > MAX_DEPTH:
             raise BadRow(
                 f"its folders are nested more than {MAX_DEPTH} deep, or a link leads in a circle: {prefix:.100}"
@@ -138,14 +134,17 @@ class PackageFolder:
         with os.scandir(folder) as entries:
             for entry in entries:
                 name = prefix + entry.name
+                if next(seen) > MAX_FILES:
+                    raise BadRow(f"it has more than {MAX_FILES:,} files and folders")
                 if entry.name in _NEVER_COPIED:
                     continue
-                if entry.is_symlink() and not Path(os.path.realpath(entry)).is_relative_to(self.path):
+                real = Path(os.path.realpath(entry) if entry.is_symlink() else entry.path)
+                if not real.is_relative_to(self.path):
                     raise BadRow(f"{name} is a link that leads out of the package; put a copy there, as `cp -rL` does")
                 if entry.is_file():
                     yield name
-                elif entry.is_dir() and not Path(entry.path, _OUTPUT_MARK).exists():
-                    yield from self._walk(Path(entry.path), f"{name}/")
+                elif entry.is_dir() and not (real / _OUTPUT_MARK).exists():
+                    yield from self._walk(real, f"{name}/", seen)
                 elif entry.is_symlink() and PurePosixPath(name).parts[0] in ("data", "submissions"):
                     raise BadRow(f"{name} is a link to nothing")
 
@@ -168,4 +167,7 @@ class Constants:
     def fill(self, data: bytes) -> bytes:
         if not self._values:
             return data
+        added = sum(len(self._values.get(use[1], b"")) for use in self._USE.finditer(data))
+        if len(data) + added > MAX_SMALL_FILE_BYTES:
+            raise BadRow(f"a file is larger than {MAX_SMALL_FILE_BYTES >> 20} MB once its constants are filled in")
         return self._USE.sub(lambda use: self._values.get(use[1], use[0]), data)

@@ -1,9 +1,12 @@
 """Make a task of a problem package."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from keyvet._core.errors import Unavailable
 from keyvet._core.limits import MEGABYTE, Limits
 from keyvet._core.pair_rules import Rules
 from keyvet._core.tasks import PYTHON_NAME, FileCases, Package, Program, Task
@@ -16,6 +19,7 @@ from keyvet._datasets.packages.settings import read_settings
 from keyvet._datasets.packages.test_data import read_test_data
 from keyvet._languages.package_tests.default_validator import read_flags
 from keyvet._languages.registry import PYPY, Languages
+from keyvet._languages.toolchains.installation import installation_of
 from keyvet._sandbox.commands import readable_by_commands
 
 # A right output may be longer than the answer, as with more digits or with spaces at the ends of lines.
@@ -45,8 +49,8 @@ def read_package(path: Path, languages: Languages, headers: Headers) -> ReadPack
 
 
 def _read(folder: PackageFolder, languages: Languages, headers: Headers) -> ReadPackage:
-    for readable in readable_by_commands():
-        if folder.path.is_relative_to(Path(readable).resolve()):
+    for readable in (*map(Path, readable_by_commands()), *_toolchain_paths(languages)):
+        if folder.path.is_relative_to(readable.resolve()):
             raise BadRow(f"it lies in {readable}, where a sandboxed program could read its answers; copy it elsewhere")
     settings = read_settings(folder)
     programs = PackagePrograms(folder, settings, languages, headers)
@@ -82,6 +86,12 @@ def _read(folder: PackageFolder, languages: Languages, headers: Headers) -> Read
     if PYTHON_NAME in used and languages.get(PYPY).why_unavailable():
         notes.append("Python ran on CPython, which may be too slow for limits that were set on PyPy; install pypy3")
     return ReadPackage(task, tests, [each.program for each in submissions], folder.digest, list(filter(None, notes)))
+
+
+def _toolchain_paths(languages: Languages) -> Iterator[Path]:
+    for toolchain in languages.toolchains.values():
+        with suppress(Unavailable):
+            yield from installation_of(toolchain).paths
 
 
 def _check_flags(all_arguments: set[tuple[str, ...]]) -> None:

@@ -100,6 +100,8 @@ def words(settings: dict[str, Any], key: str, file: str) -> tuple[str, ...]:
 
 def _mapping(settings: dict[str, Any], key: str) -> dict[str, Any]:
     value = settings.get(key) or {}
+    if value in ("null", "~"):
+        return {}
     if not isinstance(value, dict):
         raise BadRow(f"{PROBLEM_YAML}: `{key}` must hold keys with their values")
     return value

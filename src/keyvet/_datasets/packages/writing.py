@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from keyvet._core.tasks import Package, Row
 from keyvet._core.texts import CHUNK_BYTES
@@ -39,12 +40,13 @@ def package_files(
     changed = {f"data/{test['name']}{ANSWER}": test["answer"].encode() for test in tests if "answer" in test}
     if time_limit:
         settings = folder.data(PROBLEM_YAML).decode("utf-8-sig", "surrogateescape")
+        line_ending = "\r\n" if "\r\n" in settings else "\n"
         if package.is_legacy:
             changed[TIME_LIMIT_FILE] = f"{time_limit:g}\n".encode()
         else:
             settings = _with_time_limit(settings, time_limit)
         lines = [line for line in settings.splitlines() if not line.startswith(LIMITS_COMMENT)]
-        text = "\n".join((*lines, limits_comment(float(f"{time_limit:g}"), by_language), ""))
+        text = line_ending.join((*lines, limits_comment(float(f"{time_limit:g}"), by_language), ""))
         changed[PROBLEM_YAML] = text.encode(errors="surrogateescape")
     for name in folder.all_files:
         if name not in changed and _OWN_ENDINGS.sub("", name) not in removed:
@@ -60,26 +62,24 @@ def _chunks(path: Path) -> Iterator[bytes]:
 
 
 def _with_time_limit(settings: str, seconds: float) -> str:
-    """problem.yaml with `limits.time_limit` added. Its layout and comments are kept, unless its limits are inline."""
+    """problem.yaml with `limits.time_limit` set. Its layout and comments are kept, if adding a line will do."""
     import yaml  # late, since only packages need it
 
-    def load(text: str) -> Any:
-        return yaml.load(text, yaml.BaseLoader)
-
-    wanted = load(settings)
-    if "time_limit" in (wanted.get("limits") or {}):
+    try:
+        wanted = yaml.safe_load(settings)
+    except (yaml.YAMLError, ValueError):  # a value such as a date is malformed, which reading it as text did not mind
         return settings
-    wanted["limits"] = {**(wanted.get("limits") or {}), "time_limit": f"{seconds:g}"}
+    limits = wanted.get("limits") or {}
+    if limits.get("time_limit"):
+        return settings
+    wanted["limits"] = limits | {"time_limit": seconds}
     block = _LIMITS_BLOCK.search(settings)
     edited = f"{settings.rstrip()}\nlimits:\n  time_limit: {seconds:g}\n"
     if block:
         line = f"{block['indent'] or '  '}time_limit: {seconds:g}\n"
         edited = settings[: block.start("indent")] + line + settings[block.start("indent") :]
-    try:
-        if load(edited) == wanted and (block or "limits" not in load(settings)):
+    has_each_key_once = "time_limit" not in limits and (block or "limits" not in yaml.safe_load(settings))
+    with suppress(yaml.YAMLError):
+        if has_each_key_once and yaml.safe_load(edited) == wanted:
             return edited
-    except yaml.YAMLError:
-        pass
-    typed = yaml.safe_load(settings)
-    typed["limits"] = {**(typed.get("limits") or {}), "time_limit": seconds}
-    return yaml.safe_dump(typed, sort_keys=False, allow_unicode=True)
+    return yaml.safe_dump(wanted, sort_keys=False, allow_unicode=True)

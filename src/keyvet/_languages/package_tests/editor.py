@@ -15,6 +15,9 @@ from keyvet._languages.pairs.editor import TableEditor
 from keyvet._languages.python.runner.display import show_text
 from keyvet._languages.python.runner.encoding import text_in
 
+# New answers are held in memory, and go into suites.jsonl. Any beyond this many bytes become questions.
+MAX_NEW_ANSWER_BYTES = 16 << 20
+
 
 class PackageEditor(TableEditor):
     """The `SuiteEditor` for a package's tests."""
@@ -26,15 +29,19 @@ class PackageEditor(TableEditor):
     def new_values(self, turns: Mapping[Step, list[Finding]], atol: float) -> dict[Finding, list[Edit]]:
         """A new answer for each wrong test: the output of one panel member, by which all the others pass."""
         edits = {}
+        room = MAX_NEW_ANSWER_BYTES
         for finding in (finding for findings in turns.values() for finding in findings):
             if finding.diagnosis is not Diagnosis.WRONG_VALUE:
                 continue
             at = finding.case.number
             outputs = list(dict.fromkeys(result.claim_results[0].actual or b"" for result in finding.seen))
             for answer in outputs:
-                if all(self._plan.accepts(at, answer, output) for output in outputs):
+                stored = text_in(answer)
+                size = len(stored) if isinstance(stored, str) else stored.size
+                if size <= room and all(self._plan.accepts(at, answer, output) for output in outputs):
                     with suppress(UnicodeDecodeError):  # which the format does not allow in an answer
-                        text = self._plan.texts.read(text_in(answer)).decode()
+                        text = self._plan.texts.read(stored).decode()
+                        room -= size
                         edits[finding] = [Edit(at, at + 1, text, finding.diagnosis)]
                         break
         return edits

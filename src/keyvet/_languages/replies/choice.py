@@ -1,6 +1,6 @@
 """Tell the language of a reply to a task that reads standard input, and take out a program that is not Python.
 
-The answer is the last block that is a whole program. Its fence gives its language, or else its text does. A reply in
+The answer is the last block that reads input. Its fence gives its language, or else its text does. A reply in
 which no other language is found is Python, whatever its fences say, so no label can earn it anything but a verdict.
 """
 
@@ -16,8 +16,12 @@ from keyvet._languages.toolchains.language import ToolchainLanguage
 
 _PLAIN_LABELS = ("", "text", "txt", "plain", "plaintext", "code")
 _TAGGED = re.compile(r"<(answer|code|solution)>(?P<inside>(?:(?!</?\1>).)*+)</\1>", re.DOTALL | re.IGNORECASE)
-# A block with none of these is a fragment, or shows how the program is used.
-_WHOLE_PROGRAM = re.compile(r"\bmain\s*\(|\b(input|readline|readFileSync|gets)\b|stdin|open\(0", re.IGNORECASE)
+# A block that reads no input is a stub, a fragment or a sample, unless the reply has nothing better.
+_READS_INPUT = re.compile(
+    r"\b(input|getchar\w*|gets|fgets|getline|f?read|readFileSync|readline|[Ff]?[Ss]can(f|ln)?)\s*\("
+    r"|\bcin\b|\b[Ss]tdin\b|\bSystem\.in\b|\bopen\(0|'readline'"
+)
+_HAS_MAIN = re.compile(r"\bmain\s*\(")
 # Reading a reply costs more than this test, which nearly every reply in Python fails.
 _OTHER_FENCE = re.compile(r"(```|~~~)[ \t]*+(?!python\b|py\b)[a-z]", re.IGNORECASE)
 
@@ -49,9 +53,7 @@ def program_in(reply: str, language: str, languages: Languages) -> str:
     """The program in a reply that is known to be in this language."""
     blocks = _blocks(answer_of(reply))
     labelled = [block for block in blocks if languages.named(block.language) == language]
-    # A C program is often fenced as C++, and the other way round.
-    others = [block for block in blocks if _WHOLE_PROGRAM.search(block.text)]
-    return _best([Found(language, block.text) for block in labelled or others or blocks]).source
+    return _best([Found(language, block.text) for block in labelled or blocks]).source
 
 
 def language_of_source(source: str, languages: Languages) -> str:
@@ -80,7 +82,7 @@ def _blocks(answer: str) -> list[FencedBlock]:
 def _language_of_block(block: FencedBlock, languages: Languages) -> str | None:
     if block.language in _PLAIN_LABELS:
         language = language_of_source(block.text, languages)
-        if language == PYTHON_NAME and not (_WHOLE_PROGRAM.search(block.text) and parse(block.text)):
+        if language == PYTHON_NAME and not (_READS_INPUT.search(block.text) and parse(block.text)):
             return None  # such as a sample of the output
         return language
     named = languages.named(block.language)
@@ -99,7 +101,8 @@ def _resembled_language(source: str, languages: Languages) -> str | None:
 
 
 def _best(candidates: list[Found]) -> Found:
-    whole = [each for each in candidates if _WHOLE_PROGRAM.search(each.source)]
-    if whole:
-        return whole[-1]
+    for sign in (_READS_INPUT, _HAS_MAIN):
+        whole = [each for each in candidates if sign.search(each.source)]
+        if whole:
+            return whole[-1]
     return max(reversed(candidates), key=lambda each: len(each.source))

@@ -5,6 +5,7 @@ from the toolchain's own text, so no program can plant anything in them.
 """
 
 import re
+import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +25,7 @@ from keyvet._sandbox.sandbox import Sandbox
 BUILD_LIMITS = Limits(cpu_seconds=60, wall_seconds=300, memory_mb=2048, output_mb=4, scratch_mb=256)
 PRECOMPILE_LIMITS = Limits(cpu_seconds=300, wall_seconds=900, memory_mb=2048, output_mb=4, scratch_mb=1024)
 MAX_MESSAGE_CHARACTERS = 300
+MIN_FREE_BYTES = 32 << 20
 # From the surest sign of a compiler's first error to the least sure.
 _ERROR_LINES = [
     re.compile(pattern, re.MULTILINE)
@@ -100,11 +102,12 @@ class Builder:
                 raise BuildFailed(f"the compiler {ran.ending}")
             failures.append(ran)
         if failures:
+            self.commands.clear(work)
+            # The disk is asked, since a program can make its compiler say anything.
+            if shutil.disk_usage(work).free < MIN_FREE_BYTES:
+                raise Unavailable(f"there is no room to build it in {self.commands.root.parent}")
             # The command with the least to say is the one that the program was written for.
-            message = _first_error(min(failures, key=lambda ran: len(ran.stderr.splitlines())), work)
-            if "No space left on device" in message:
-                raise Unavailable(f"there is no room to build it in {work.parent.parent.parent}")
-            raise BuildFailed(message)
+            raise BuildFailed(_first_error(min(failures, key=lambda ran: len(ran.stderr.splitlines())), work))
         self._cache.store(work, entry)
         self.commands.clear(work)
 

@@ -22,8 +22,11 @@ ASK_SECONDS = 30
 _SYSTEM_FOLDERS = ("/usr/bin", "/usr/lib", "/usr/lib64", "/bin")
 # These hold far more than one toolchain, as does any folder that holds the user's home.
 _SHARED_FOLDERS = ("/usr", "/usr/local", "/opt", "/var", "/tmp", "~/.local", "~/.cargo")
-# An installation has one of these beside its `bin`. A folder with none is more likely a project, with answers in it.
-_INSTALLED_PARTS = ("lib", "lib64", "libexec", "pkg", "share")
+# An installation has one of these beside its `bin`.
+_LIBRARIES = ("lib", "lib64", "libexec", "pkg")
+# The parts of an installation that are opened. Some are those of a JDK, of PyPy or of a cross-compiler.
+_PARTS = ("bin", *_LIBRARIES, "include", "share", "conf", "jre", "release", "lib_pypy", "lib-python", "*-linux-*")
+_PARTS_OF_GO = ("src", "go.env", "VERSION")
 
 
 @dataclass(frozen=True)
@@ -61,9 +64,14 @@ def _find(encoded: bytes, search_path: str) -> Installation | str:
             install = toolchain.install or name
             return f"{toolchain.title or toolchain.name} needs {name}, which is not on PATH; install {install}"
         tools[name] = _real_file(Path(found))
+    paths = []
     if toolchain.locate and not all(map(_is_system, tools.values())):
-        tools = _behind_shims(tools, Path(_ask(toolchain.locate) or "/nowhere"))
-    paths = [path for tool in tools.values() for path in _paths_for(tool)]
+        home = Path(_ask(toolchain.locate) or "/nowhere")
+        tools = _behind_shims(tools, home)
+        paths += _parts_of(home, (*_PARTS, *_PARTS_OF_GO) if (home / "pkg/tool").is_dir() else _PARTS)
+    for tool in tools.values():
+        parts = _parts_of(tool.parent.parent, _PARTS) if tool.parent.name == "bin" else []
+        paths += parts or [tool, tool.resolve()]
     paths += [Path(path) for pattern in toolchain.readable for path in sorted(glob.glob(os.path.expanduser(pattern)))]
     stamps = [(str(tool), tool.stat().st_size, tool.stat().st_mtime_ns) for tool in tools.values()]
     return Installation(tools, tuple(dict.fromkeys(paths)), digest(encoded + ascii(stamps).encode()).hex())
@@ -88,14 +96,12 @@ def _is_system(tool: Path) -> bool:
     return any(map(tool.is_relative_to, _SYSTEM_FOLDERS))
 
 
-def _paths_for(tool: Path) -> list[Path]:
-    """The folder that a tool is installed in, if that is the tool's own, and otherwise only its file."""
-    home = tool.parent.parent
+def _parts_of(home: Path, patterns: tuple[str, ...]) -> list[Path]:
+    """The parts of an installation's folder that its tools need. The rest may be a project, with answers in it."""
     shared = [Path(folder).expanduser() for folder in _SHARED_FOLDERS]
-    is_installation = tool.parent.name == "bin" and any((home / part).is_dir() for part in _INSTALLED_PARTS)
-    if not is_installation or home in shared or Path.home().is_relative_to(home):
-        return [tool, tool.resolve()]
-    return [home]
+    if home in shared or Path.home().is_relative_to(home) or not any((home / name).is_dir() for name in _LIBRARIES):
+        return []
+    return [path for pattern in patterns for path in sorted(home.glob(pattern))]
 
 
 def _ask(command: tuple[str, ...]) -> str:

@@ -13,8 +13,9 @@ from keyvet._languages.toolchains.tokens import classes_in
 
 _MAIN_STEMS = ("__main__", "main", "Main")
 _DEFAULT_CLASS = "Main"
+MAX_NAME_BYTES = 200
 # A class gives its name to a file and to a command's argument.
-_CLASS_NAME = re.compile(r"\w[\w.$]{0,199}")
+_CLASS_NAME = re.compile(r"[\w$][\w.$]{0,199}")
 
 
 class Sources(NamedTuple):
@@ -62,7 +63,7 @@ def _only_file(source: str, toolchain: Toolchain, needs_class: bool, included: t
     stem = "solution" if included else "main"
     if needs_class:
         public = classes_in(source).public
-        if _CLASS_NAME.fullmatch(public):
+        if _CLASS_NAME.fullmatch(public) and len(public.encode()) <= MAX_NAME_BYTES:
             stem = public
     return CodeFile(stem + toolchain.suffixes[0], source.encode(errors="replace"))
 

@@ -92,4 +92,5 @@ def classes_in(source: str) -> JavaClasses:
             with_main.append("$".join(enclosing))
     if not with_main:
         return JavaClasses(public, "")
-    return JavaClasses(public, package + (public if public in with_main else with_main[0]))
+    main = next(name for name in (public, "Main", *with_main) if name in with_main)
+    return JavaClasses(public, package + main)

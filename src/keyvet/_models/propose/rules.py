@@ -12,8 +12,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from keyvet._core.tasks import Task
-from keyvet._execution.checkers import BROKEN_CODE_ERRORS, VALIDATOR_FUNCTION
+from keyvet._execution.checkers import VALIDATOR_FUNCTION
 from keyvet._execution.executor import Executor
+from keyvet._execution.judges import BROKEN_CODE_ERRORS
 from keyvet._generation.inputs import MARSHAL_VERSION, Values
 from keyvet._languages.coverage import CoverageProgram, CoverageResult
 from keyvet._languages.python.programs.inspection import Parameters, compiles, returns_a_value, without_functions

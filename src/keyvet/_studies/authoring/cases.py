@@ -17,8 +17,8 @@ from keyvet._core.run_options import Variant
 from keyvet._core.tasks import Code, Pairs
 from keyvet._datasets.files import bounds
 from keyvet._execution.case_results import results_by_case
-from keyvet._execution.checkers import BROKEN_CODE_ERRORS
 from keyvet._execution.executor import Executor
+from keyvet._execution.judges import BROKEN_CODE_ERRORS
 from keyvet._languages.python.programs.inspection import Parameters, is_expression, undefined_in_last_function
 from keyvet._languages.python.replies.assertions import without_list_marks
 from keyvet._languages.python.replies.lines import shifted
