@@ -1,6 +1,7 @@
 """The public layouts are read as they are published, and repairs are put back where they came from."""
 
 import json
+import os
 
 import pytest
 from hypothesis import given
@@ -10,6 +11,7 @@ import keyvet
 from keyvet._core import bigint_json
 from keyvet._core.tasks import Pairs
 from keyvet._datasets.dataset import read_dataset
+from keyvet._datasets.reading_options import ReadOptions
 from keyvet._datasets.writing import columns
 from tests.helpers import SHARED_DATA, cli, read_rows, write_rows
 
@@ -63,8 +65,8 @@ ACECODE = {
 }
 
 
-def task_of(row, **given):
-    [task] = read_dataset([row], given.pop("suites", None), given.pop("programs", None), **given).tasks
+def task_of(row, suites=None, programs=None, renamed=(), **given):
+    [task] = read_dataset([row], suites, programs, ReadOptions(fields=dict(renamed)), **given).tasks
     return task
 
 
@@ -140,8 +142,8 @@ def test_a_stdin_task_has_no_entry_point_but_may_have_a_checker():
     assert task.suites[0].pairs == Pairs(["1"], ["2"])
 
 
-def test_code_contests_is_one_suite_and_its_python_3():
-    dataset = read_dataset([CONTEST], None, [{"name": CONTEST["name"], "solution": "pass"}])
+def test_code_contests_is_one_suite_and_the_solutions_that_are_asked_for():
+    dataset = read_dataset([CONTEST], None, [{"name": CONTEST["name"], "solution": "pass"}], ReadOptions(only=("py",)))
     [task] = dataset.tasks
     assert task.suites[0].pairs == Pairs(["1\n", "2\n", "x\n"], ["2\n", "5\n", "0\n"])
     assert [(p.program_id, p.label) for p in task.programs[:3]] == [
@@ -305,9 +307,10 @@ def test_a_completion_continues_the_starter_code(tmp_path):
 
 def test_code_contests_is_graded_alone_and_says_what_it_skipped(tmp_path):
     row = CONTEST | {"generated_tests": None}
-    done = cli("grade", write_rows(tmp_path / "tasks.jsonl", [row]), "--out", tmp_path / "out")
+    without_tools = os.environ | {"PATH": str(tmp_path)}
+    done = cli("grade", write_rows(tmp_path / "tasks.jsonl", [row]), "--out", tmp_path / "out", env=without_tools)
     assert "2 pass, 1 fail" in done.stdout
-    assert "3 programs in the tasks' rows skipped: 2 C++, 1 Python 2." in done.stdout
+    assert "3 programs skipped: 2 C++, 1 Python 2." in done.stdout and "install g++" in done.stdout
 
 
 def test_another_list_of_asserts_can_be_chosen():
@@ -318,7 +321,7 @@ def test_another_list_of_asserts_can_be_chosen():
 @needs_data
 def test_the_published_replies_find_their_tasks():
     dataset = read_dataset(
-        DATA / "apps/tasks.jsonl.gz", None, DATA / "apps/replies.jsonl.gz", renamed={"program_id": ""}
+        DATA / "apps/tasks.jsonl.gz", None, DATA / "apps/replies.jsonl.gz", ReadOptions(fields={"program_id": ""})
     )
     assert sum(len(task.programs) for task in dataset.tasks) == 520
 

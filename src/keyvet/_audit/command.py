@@ -14,6 +14,7 @@ from keyvet._audit.rollouts import GROUPS, RolloutResults
 from keyvet._core.tasks import Program, Task
 from keyvet._datasets.files.rows import Rows
 from keyvet._datasets.tasks import TaskEntry
+from keyvet._grading.batch import accepted_first, count_batches, grade_batch
 from keyvet._reporting.assessment import Thresholds, assess
 from keyvet._reporting.certified_summaries import AuditSettings, AuditSummary
 from keyvet._reporting.rows import PANELS, SUITES
@@ -54,9 +55,24 @@ def audit_dataset(
             rollout_results.add(batch.task, result.on_rollouts)
 
         total = sum(_count_batches(entry, consensus) for entry in context.dataset.tasks.entries.values())
-        context.each(audit_batch, batches(), total, take)
+        graded = _grade_packages_first(context, options, total)
+        context.each(audit_batch, batches(), graded + total, take, graded)
         settings = AuditSettings(consensus, trust_reference)
         return _finish(context, results, None if rollouts is None else rollout_results, settings, thresholds)
+
+
+def _grade_packages_first(context: RunContext, options: Options, batches_after: int) -> int:
+    """Run the submissions of packages on every core, and give the number of batches that took.
+
+    One worker audits a whole package, and most of its time would go to these same runs. It now finds them stored.
+    """
+    dataset = context.dataset
+    has_only_labelled = not any(entry.unlabelled for entry in dataset.tasks.entries.values())
+    if not (dataset.has_packages and has_only_labelled) or options.ray or options.jobs == 1:
+        return 0
+    count = count_batches(dataset)
+    context.each(grade_batch, accepted_first(dataset, False, True), count + batches_after, lambda *_: None)
+    return count
 
 
 def _batches_of(

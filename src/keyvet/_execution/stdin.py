@@ -1,7 +1,7 @@
 """Runs programs of any language on standard inputs, through their `Runner`, and caches what they do.
 
-A run that ended in time stands for any limit that it is within, so a program that has been timed is not run again to be
-graded. A run that went over stands only for the limit that it had.
+Under a contest's limits, a run that ended in time stands for any limit that it is within, so a program that has been
+timed is not run again to be graded. A run that went over stands only for the limit that it had.
 """
 
 import dataclasses
@@ -70,6 +70,8 @@ class CachedRunner(Responder):
         self._is_contest = is_contest
 
     def begin(self) -> Outcome:
+        if not self._is_contest:  # it is Python, which has only to be parsed
+            return self._runner.build()
         outcome = self._stored(_BUILD_KEY)
         if outcome is None:
             outcome = self._runner.build()
@@ -129,10 +131,10 @@ class CachedRunner(Responder):
 
 @dataclass
 class _PreparedProgram:
-    """A program's one runner, and its bucket in the cache for each variant."""
+    """A program's one runner, and its bucket in the cache for each variant and scale."""
 
     runner: Runner
-    buckets: dict[Variant, CacheBucket] = field(default_factory=dict)
+    buckets: dict[tuple[Variant, int], CacheBucket] = field(default_factory=dict)
 
 
 class StdinExecutor:
@@ -216,11 +218,16 @@ class StdinExecutor:
             self._programs[code] = _PreparedProgram(runner)
         program = self._programs[code]
         limits = self._limits
-        if variant not in program.buckets:
-            setting = (program.runner.environment, limits.memory_mb, limits.output_mb)
-            program.buckets[variant] = bucket_for(self._cache, self._sandbox, code.source, None, variant, 0, setting)
+        scale = 0 if options.time_limit else options.scale  # one bucket serves for all of a contest's limits
+        if (variant, scale) not in program.buckets:
+            setting = program.runner.environment
+            if limits != self._sandbox.limits:
+                setting = (setting, limits.memory_mb, limits.output_mb)
+            program.buckets[variant, scale] = bucket_for(
+                self._cache, self._sandbox, code.source, None, variant, scale, setting
+            )
         limits = _with_time_limit(limits, options.time_limit) if options.time_limit else scaled(limits, options.scale)
-        bucket = program.buckets[variant]
+        bucket = program.buckets[variant, scale]
         is_contest = bool(options.time_limit)
         return CachedRunner(program.runner, self._sandbox, self._cache.texts, bucket, variant, limits, is_contest)
 

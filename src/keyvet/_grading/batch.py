@@ -103,6 +103,14 @@ def batches_in(dataset: Dataset, shared_process: bool, share_a_cache: bool = Tru
             yield batch
 
 
+def accepted_first(dataset: Dataset, shared_process: bool, share_a_cache: bool) -> Iterator[GradeBatch]:
+    """The batches, with those last that need the times of a package's accepted programs. Those are then stored."""
+    for settles_limits in (False, True) if dataset.has_packages else (False,):
+        for batch in batches_in(dataset, shared_process, share_a_cache):
+            if batch.settles_limits is settles_limits:
+                yield batch
+
+
 def _reference_of(task: Task) -> Code | None:
     if task.package:
         languages = Languages.including(task.toolchains)

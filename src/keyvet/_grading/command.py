@@ -1,17 +1,15 @@
 """`keyvet grade`: run the batches, and write the verdicts and the summary."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import astuple
 
 from keyvet._core.rates import Rate, Share, over_tasks, pass_at
 from keyvet._core.tasks import Id
-from keyvet._datasets.dataset import Dataset
 from keyvet._datasets.files.rows import Rows
 from keyvet._execution.verdicts import Reason, Verdict
-from keyvet._grading.batch import GradeBatch, GradeBatchResult, KeyCheck, batches_in, count_batches, grade_batch
+from keyvet._grading.batch import GradeBatch, GradeBatchResult, KeyCheck, accepted_first, count_batches, grade_batch
 from keyvet._reporting.certificate import RecordedOptions
 from keyvet._reporting.run_context import Options, Out, RunContext, open_run
 from keyvet._reporting.summary import DatasetSummary, Result
@@ -70,17 +68,9 @@ def grade(
     with open_run("grade", (tasks, suites, programs), out, [VERDICTS], options) as context:
         results = GradeResults(context)
         share_a_cache = options.ray is None
-        batches = _accepted_first(context.dataset, options.shared_process, share_a_cache)
+        batches = accepted_first(context.dataset, options.shared_process, share_a_cache)
         context.each(grade_batch, batches, count_batches(context.dataset, share_a_cache), results.add)
         return context.finish(results.summary(with_pass_at_k=suites is None), {VERDICTS: results.lines})
-
-
-def _accepted_first(dataset: Dataset, shared_process: bool, share_a_cache: bool) -> Iterator[GradeBatch]:
-    """The batches, with those last that need the times of a package's accepted programs. Those are then stored."""
-    for settles_limits in (False, True) if dataset.has_packages else (False,):
-        for batch in batches_in(dataset, shared_process, share_a_cache):
-            if batch.settles_limits is settles_limits:
-                yield batch
 
 
 class GradeResults:

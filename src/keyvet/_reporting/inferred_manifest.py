@@ -103,5 +103,5 @@ def _is_cache(path: Path) -> bool:
     # Opened as immutable, since even a reader would otherwise make files beside it.
     with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as cache:
         tables = {name for (name,) in cache.execute("SELECT tbl_name FROM sqlite_master")}
-        return tables <= {"conditions", "observations"}
+        return tables <= {"conditions", "observations", "texts"}
     return False

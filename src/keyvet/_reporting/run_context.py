@@ -146,11 +146,13 @@ class RunContext:
         batches: Iterable[Batch],
         total: int,
         take: Callable[[int, Batch, Done], None],
+        done_before: int = 0,
     ) -> None:
         """Have the workers do `work` on each of the `total` batches.
 
         `take` gets each batch's position, the batch and its result, in the order in which they finish. A batch is held
-        in memory only while it is under way.
+        in memory only while it is under way. Where a run has two stages, `total` counts both, and
+        `done_before` the first.
         """
         under_way: dict[int, Batch] = {}
 
@@ -160,9 +162,9 @@ class RunContext:
                 yield batch
 
         report = self._options.progress or (lambda done, total: None)
-        report(0, total)
+        report(done_before, total)
         with closing(self._backend.run(work, remembered_batches(), self._config, self._options.jobs)) as results:
-            for finished, (position, result, processes) in enumerate(results, 1):
+            for finished, (position, result, processes) in enumerate(results, done_before + 1):
                 take(position, under_way.pop(position), result)
                 self.processes += processes
                 report(finished, total)
