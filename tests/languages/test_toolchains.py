@@ -236,6 +236,17 @@ def test_the_grader_takes_other_languages_unless_it_is_told_which():
         assert [grade.reward for grade in grader.grade("t", replies)] == [0, 1, 0, 0]
 
 
+def test_a_reply_cannot_avoid_a_verdict_by_choosing_a_language_that_is_missing(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    reply = f"```rust\n{ADDERS['rust']}```"
+    with keyvet.Grader() as grader:
+        chosen, asked_for = grader.grade([TASK, TASK | {"language": "rust"}], [reply, reply])
+    assert (chosen.reward, asked_for.reward) == (0, None)
+    assert "install rustc" in chosen.detail and "install rustc" in asked_for.detail
+    with pytest.raises(keyvet.InputError, match="replies in rust cannot be graded"):
+        keyvet.Grader(options=keyvet.Options(languages=["rust"]))
+
+
 def test_python_is_held_to_a_memory_limit_that_a_task_states(fresh):
     rows = programs(lean={"solution": ADD}, hungry={"solution": f"held = b'x' * (200 << 20)\n{ADD}"})
     found = graded([TASK | {"memory_limit_mb": "128 MB"}], fresh(), programs=rows)

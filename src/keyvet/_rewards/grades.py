@@ -16,9 +16,9 @@ from msgspec.structs import replace
 from keyvet._core import bigint_json
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError
-from keyvet._core.observations import Run
+from keyvet._core.observations import DOES_NOT_BUILD, Run
 from keyvet._core.plans import Plan
-from keyvet._core.tasks import Code
+from keyvet._core.tasks import PYTHON_NAME, Code
 from keyvet._datasets.keys import Key, key_in_row
 from keyvet._datasets.reading_options import ReadOptions
 from keyvet._execution.case_results import cases_passed, counted_cases
@@ -122,6 +122,12 @@ def _grade_without_running(key: Key, plans: list[Plan]) -> Grade | None:
 def _grade_one(executor: Executor, code: Code, plans: list[Plan], runs: Mapping[Plan, Run], batch: ReplyBatch) -> Grade:
     """Grades one program by the first suite that it fails, or else by the first that gives no verdict."""
     rulings = {plan: ruling_on(plan, run) for plan, run in runs.items()}
+    if code.language != PYTHON_NAME and not executor.task.languages:
+        # The reply chose its own language, and must not get out of a verdict by choosing one that does not work here.
+        for plan, ruling in rulings.items():
+            if ruling.reason is Reason.UNSUPPORTED and plan.is_for_scripts:
+                detail = f"the program {DOES_NOT_BUILD}{ruling.detail}"
+                return _as_grade(Ruling(Verdict.FAIL, Reason.SYNTAX_ERROR, detail))
     for plan in plans:
         if rulings[plan].verdict is Verdict.FAIL:
             reward = _share_passed(executor, code, rulings, batch.shared_process) if batch.share else 0.0

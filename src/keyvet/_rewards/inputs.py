@@ -34,6 +34,10 @@ class TaskResolver:
         if tasks is None and suites is not None:
             raise InputError("`suites` need their `tasks`")
         reading = read_options(options)
+        for name in reading.wanted:
+            missing = reading.languages.get(name).why_unavailable()
+            if missing:
+                raise InputError(f"replies in {name} cannot be graded: {missing}")
         # A task that comes as a row is read in a worker, where a bad one is never skipped.
         self._reading = msgspec.json.encode(dataclasses.replace(reading, skip_bad_rows=False)).decode()
         self._renaming = Renaming(options.fields)

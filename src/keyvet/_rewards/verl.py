@@ -20,7 +20,7 @@ from keyvet._rewards.inputs import from_array
 # The pauses before each new attempt after a fault. A machine that is out of memory or processes needs a moment.
 PAUSE_SECONDS = (1.0, 5.0)
 _LIMITS = frozenset(field.name for field in dataclasses.fields(Limits))
-_OPTIONS = frozenset({"jobs", "isolation", "shared_process"})
+_OPTIONS = frozenset({"jobs", "isolation", "shared_process", "languages"})
 # What verl itself passes to every reward function.
 _VERLS_OWN = frozenset({"reward_router_address", "reward_model_tokenizer"})
 # The fields of a task that `extra_info` may give.
@@ -52,7 +52,7 @@ def compute_score(
     """Score one reply, as verl's `custom_reward_function`.
 
     verl cannot take "no verdict", so that raises, unless there is a `fallback_score`.
-    `settings` are `jobs`, `isolation`, `shared_process` and the fields of `Limits`.
+    `settings` are `jobs`, `isolation`, `shared_process`, `languages` and the fields of `Limits`.
     """
     grader = _grader_for(bool(share), settings)
     try:
