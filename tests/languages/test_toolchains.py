@@ -11,7 +11,7 @@ import pytest
 import keyvet
 from keyvet._languages.registry import Languages
 from keyvet._languages.replies.choice import other_program_in
-from keyvet._languages.toolchains.build_cache import BuildCache
+from keyvet._languages.toolchains.build_cache import BuildCache, build_cache
 from keyvet._languages.toolchains.tokens import classes_in, fingerprint_of
 from tests.contests import ADD, ADDERS, EACH_LANGUAGE, SUMS, graded, needs, verdicts
 from tests.helpers import cli, read_rows, write_rows
@@ -165,6 +165,20 @@ def test_cpp_is_built_under_the_standard_that_it_was_written_for(fresh):
         judge={"solution": f"{start}int main() {{\n#ifndef ONLINE_JUDGE\nreturn 1;\n#endif\n{body} }}"},
     )
     assert set(verdicts(graded([TASK], fresh(), programs=rows)).values()) == {"pass"}
+
+
+@needs("cpp")
+def test_precompiled_headers_change_no_program(fresh):
+    body = "int main() { std::vector<int> n(2); std::cin >> n[0] >> n[1]; std::cout << n[0] + n[1]; }"
+    usual = "#include <vector>\n/* and */ #include <iostream>\n"
+    starts = {
+        "usual": usual,
+        "forgets": "// #include <vector>\n#include <iostream>\n",
+        "checked": f"#define _GLIBCXX_DEBUG\n{usual}static __gnu_debug::vector<int> exists;\n",
+    }
+    rows = programs(**{name: {"solution": start + body} for name, start in starts.items()})
+    assert verdicts(graded([TASK], fresh(), programs=rows)) == {"usual": "pass", "forgets": "fail", "checked": "pass"}
+    assert list(build_cache().precompiled.glob("*/usual.h.gch"))
 
 
 @needs("c")

@@ -11,11 +11,15 @@ Command = Annotated[tuple[str, ...], Meta(min_length=1)]
 
 
 class Precompilation(Struct, frozen=True, forbid_unknown_fields=True):
-    """Work that is done once for all the programs that match `when`, such as compiling the usual headers."""
+    """Work that is done once for all the programs that match `when`, such as compiling the usual headers.
+
+    `flags` make a build use it.
+    """
 
     command: Command
     when: str = ""
     files: dict[str, str] = {}
+    flags: tuple[str, ...] = ()
 
 
 class Toolchain(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -37,7 +41,8 @@ class Toolchain(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     # The commands in `build` are tried in turn, until one succeeds.
     build: tuple[Command, ...] = ()
     run: Command
-    precompile: Precompilation | None = None
+    # A program gets the first of these that fits it.
+    precompile: tuple[Precompilation, ...] = ()
     environment: dict[str, str] = {}
     readable: tuple[str, ...] = ()
     starts_processes: bool = False

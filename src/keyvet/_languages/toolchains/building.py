@@ -13,7 +13,7 @@ from pathlib import Path
 from keyvet._core.errors import Unavailable
 from keyvet._core.limits import Limits
 from keyvet._core.tasks import CodeFile
-from keyvet._core.toolchains import Toolchain
+from keyvet._core.toolchains import Precompilation, Toolchain
 from keyvet._languages.toolchains.build_cache import build_cache
 from keyvet._languages.toolchains.definitions import PLACEHOLDER
 from keyvet._languages.toolchains.installation import installation_of
@@ -61,12 +61,15 @@ class Builder:
     def commands(self) -> CommandSandbox:
         return self._sandbox.commands(self._purpose, self.installation.paths, [self._cache.precompiled])
 
-    def command(self, words: Sequence[str], values: Mapping[str, str], sources: Sequence[str] = ()) -> list[str]:
-        """One of the toolchain's commands, with its tool's real file and with its placeholders filled in."""
+    def command(self, words: Sequence[str], values: Mapping[str, str], **lists: Sequence[str]) -> list[str]:
+        """One of the toolchain's commands, with its tool's real file and with its placeholders filled in.
+
+        A word that is only the placeholder for one of the `lists` becomes all of that list's words.
+        """
         filled: list[str] = []
         for word in words:
-            if word == "{sources}":
-                filled += sources
+            if PLACEHOLDER.fullmatch(word) and word[1:-1] in lists:
+                filled += lists[word[1:-1]]
             else:
                 filled.append(PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), word))
         return [str(self.installation.tools.get(filled[0], filled[0])), *filled[1:]]
@@ -84,7 +87,11 @@ class Builder:
         return entry
 
     def _compile(self, sources: Sources, entry: Path) -> None:
-        precompiled = self._precompiled_for(sources)
+        step = next((step for step in self.toolchain.precompile if sources.matches(step.when)), None)
+        precompiled = self._precompiled_by(step) if step else None
+        flags = []
+        if step and precompiled and any(precompiled.iterdir()):
+            flags = [flag.replace("{precompiled}", str(precompiled)) for flag in step.flags]
         values = {"main": sources.main, "class": sources.main_class, "precompiled": str(precompiled or "/nowhere")}
         work = self.commands.work
         self._lay_out(sources.files)
@@ -92,7 +99,9 @@ class Builder:
         for words in self.toolchain.build:
             if failures:
                 self._lay_out(sources.files)
-            ran = self._run(self.command(words, values, sources.compiled), BUILD_LIMITS, precompiled)
+            ran = self._run(
+                self.command(words, values, sources=sources.compiled, flags=flags), BUILD_LIMITS, precompiled
+            )
             if ran.ok:
                 failures.clear()
                 break
@@ -111,12 +120,9 @@ class Builder:
         self._cache.store(work, entry)
         self.commands.clear(work)
 
-    def _precompiled_for(self, sources: Sources) -> Path | None:
-        """The folder of precompiled files, if the program can use it. No worker waits for another to make it."""
-        step = self.toolchain.precompile
-        if step is None or not sources.matches(step.when):
-            return None
-        entry = self._cache.precompiled / self._stamp
+    def _precompiled_by(self, step: Precompilation) -> Path | None:
+        """The folder that a step makes. None while another worker is making it, since none waits for that."""
+        entry = self._cache.precompiled / f"{self._stamp}-{self.toolchain.precompile.index(step)}"
         with self._cache.lock(entry.name, wait=False) as is_ours:
             if is_ours and not self._cache.has(entry):
                 self._lay_out(tuple(CodeFile(name, text.encode()) for name, text in step.files.items()))

@@ -16,7 +16,7 @@ from keyvet._core.toolchains import Toolchain
 FORMAT_VERSION = 1
 PLACEHOLDER = re.compile(r"(?<!\$)\{([a-z_]+)\}")
 _PLACEHOLDERS = {
-    "build": ("sources", "main", "class", "precompiled"),
+    "build": ("sources", "main", "class", "precompiled", "flags"),
     "run": ("build", "main", "class", "memory_mb"),
 }
 _NAME = re.compile(r"[a-z][a-z0-9_+#.-]{0,39}")
@@ -90,8 +90,8 @@ def _toolchain(name: str, table: object) -> Toolchain:
     toolchain = msgspec.convert(table | {"name": name}, Toolchain)
     if not toolchain.suffixes or not all(re.fullmatch(r"\.[\w+]+", suffix) for suffix in toolchain.suffixes):
         raise ValueError('`suffixes` must list the endings of its files, such as [".rb"]')
-    for pattern in (toolchain.looks_like, toolchain.out_of_memory, toolchain.precompile and toolchain.precompile.when):
-        re.compile(pattern or "")
+    for pattern in (toolchain.looks_like, toolchain.out_of_memory, *(step.when for step in toolchain.precompile)):
+        re.compile(pattern)
     for field, commands in (("build", toolchain.build), ("run", [toolchain.run])):
         used = {found for command in commands for word in command for found in PLACEHOLDER.findall(word)}
         unknown = used.difference(_PLACEHOLDERS[field])

@@ -31,7 +31,8 @@ class Sources(NamedTuple):
         return digest(msgspec.msgpack.encode(self)).hex()
 
     def matches(self, pattern: str) -> bool:
-        return any(re.search(pattern.encode(), file.data) for file in self.files)
+        """Whether each of the files that are compiled has the pattern."""
+        return all(re.search(pattern.encode(), file.data) for file in self.files if file.name in self.compiled)
 
 
 def sources_of(code: Code, toolchain: Toolchain) -> Sources:
