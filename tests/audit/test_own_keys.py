@@ -100,3 +100,23 @@ def test_a_trusted_program_beyond_the_panel_speaks_for_the_key(audited):
     rows = [audited[0][name] for name in FOURTH]
     assert sum("solutions[3] passes it" in row["cases"][-1]["why"] for row in rows) == 1
     assert sum("solutions[3] passes the key as it came" in row["why"] for row in rows) == 1
+
+
+@pytest.mark.parametrize(("idle", "status"), [("pass", "unusable"), ("print(2)", "weak")])
+def test_trusted_programs_that_differ_take_no_case_from_a_key(tmp_path, idle, status):
+    row = script([1, 2, 3], [2, 4, 6], TWICE[0], idle)
+    result = keyvet.audit([row], out=tmp_path, trust_reference=True, options=keyvet.Options(jobs=1))
+    assert read_rows(result.out / "suites.jsonl")[0]["status"] == status
+    assert read_rows(result.out / "data.jsonl") == [row]
+
+
+def test_a_key_is_not_emptied_where_a_trusted_reference_fails_all_of_it(tmp_path):
+    row = {
+        "task_id": "t",
+        "entry_point": "f",
+        "canonical_solution": "def f(x): return 1 // 0",
+        "test": "assert f(1) == 2",
+    }
+    result = keyvet.audit([row], out=tmp_path, trust_reference=True, options=keyvet.Options(jobs=1))
+    assert read_rows(result.out / "suites.jsonl")[0]["status"] == "unusable"
+    assert read_rows(result.out / "data.jsonl") == [row]

@@ -180,10 +180,12 @@ def _repair(plan: Plan, panel: Panel) -> VettedSuite:
     if why_not:
         return VettedSuite(Status.UNPROVEN, why_not, plan)
     vetted = vet(plan, panel)
-    # An emptied key would pass every program, and a case that cannot fail does no harm where it is.
+    # An emptied key would pass every program, however far the panel is trusted.
+    if panel.trust.has_own_keys and vetted.status is Status.UNUSABLE:
+        vetted.corrections = []
+    # A case that cannot fail does no harm where it is.
     reasons = {edit.reason for edit in vetted.corrections} | {fault.diagnosis for fault in vetted.faults}
-    is_harmless = reasons <= {Diagnosis.VACUOUS, UNUSED}
-    if panel.trust.defers_to_key and (vetted.status is Status.UNUSABLE or is_harmless):
+    if panel.trust.defers_to_key and reasons <= {Diagnosis.VACUOUS, UNUSED}:
         vetted.corrections = []
     return vetted
 

@@ -175,7 +175,11 @@ class _Repair:
 
     def proven_edits(self) -> list[Edit]:
         """The edits without those that only set a question aside or add a tolerance."""
-        if self._panel.trust.trust_reference or not self.has_questions:
+        trust = self._panel.trust
+        # Trusted programs that differ have decided nothing, and one that does no work would cut a key down to the
+        # few cases that it passes.
+        is_undecided = trust.has_own_keys and Diagnosis.DISPUTED in self._removed.values()
+        if (trust.trust_reference and not is_undecided) or not self.has_questions:
             return self._combine_edits(self._removed, self._value_edits)
         removed = self._editor.with_leftovers(self._proven)
         if self._may_share_state():  # the new values were found with the questions gone
