@@ -86,6 +86,8 @@ def _prepare_contest(executor: Executor, trust: Trust) -> None:
     """Settle a package's time limits, and see that the validators which are whole programs accept anything at all."""
     task = executor.task
     for suite in task.suites:
+        if suite.pairs and suite.pairs.outputs is None:
+            continue  # its plan takes the outputs from the reference, which has yet to be chosen
         if task.package and task.timed:
             executor.settle_time_limits(executor.plan(suite))
         if task.validators and trust.has_own_keys and suite.is_for_scripts:
