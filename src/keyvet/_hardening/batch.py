@@ -15,7 +15,7 @@ from keyvet._audit.measurement import Verdicts
 from keyvet._audit.panel import Panel, Trust
 from keyvet._audit.split import Split
 from keyvet._core.cache import Cache
-from keyvet._core.tasks import Label, Program, Suite, Task
+from keyvet._core.tasks import Label, Program, Task
 from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Verdict
 from keyvet._generation.inputs import Input, Origin
@@ -28,7 +28,7 @@ from keyvet._hardening.domain import InputDomain
 from keyvet._hardening.freezing import Freezer
 from keyvet._hardening.mutants import Mutant, classify_mutants, make_mutants, run_survivors
 from keyvet._hardening.search import InputSearch
-from keyvet._hardening.supplied import SUPPLIED_COUNTS, inputs_in
+from keyvet._hardening.supplied import SUPPLIED_COUNTS, Supplied, inputs_in
 from keyvet._languages.coverage import CoverageProgram
 from keyvet._languages.python.language import PYTHON
 from keyvet._reporting.certified_summaries import HardenSettings
@@ -46,13 +46,13 @@ SCRIPT_SHARE = 0.25
 
 
 class HardenBatch(Struct):
-    """A task, how to harden it, and the suites that hold any inputs which were supplied for it."""
+    """A task, how to harden it, and whatever was supplied for it."""
 
     task: Task
     shared_process: bool
     settings: HardenSettings
     trust: Trust
-    supplied: list[Suite] = []
+    supplied: Supplied
 
 
 class HardenBatchResult(Struct):
@@ -111,7 +111,7 @@ def _harden_task(
     others = _other_correct_programs(panel, split, audit.task.notes)
     wrong = [program for program in split.build if program.label is Label.WRONG]
     oracle = DifferentialTester(executor, corpus, [*split.panel, *others])
-    supplied = list(inputs_in(batch.supplied, task, corpus.input_format, split.panel[0]))
+    supplied = list(inputs_in(batch.supplied.suites, task, corpus.input_format, split.panel[0]))
 
     cases = _choose_cases(oracle, corpus, split, wrong, settings, budget, [given for given in supplied if given])
     freezer = Freezer(panel, corpus, others, wrong, settings.max_cases)
@@ -135,7 +135,7 @@ def _harden_task(
         *rows.surviving_programs(corpus.input_format, passing, "held_out", cases.targets),
     ]
     suite.disputed = rows.disputed_inputs(corpus.input_format, oracle)
-    if batch.supplied:
+    if batch.supplied.suites:
         chosen = sum(case.input.origin is Origin.SUPPLIED for case in frozen.cases)
         counts = cases.supplied + Counter(given=len(supplied), unfit=supplied.count(None), chosen=chosen)
         suite.supplied = {outcome: counts[outcome] for outcome in SUPPLIED_COUNTS}

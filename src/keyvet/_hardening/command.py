@@ -4,11 +4,10 @@ from collections.abc import Mapping
 
 from keyvet._audit.panel import Trust
 from keyvet._core.errors import InputError
-from keyvet._core.tasks import Suite
 from keyvet._datasets.files.rows import Rows, path_of
 from keyvet._hardening.batch import HardenBatch, harden_batch
 from keyvet._hardening.results import MUTANTS, HardenResults
-from keyvet._hardening.supplied import read_supplied
+from keyvet._hardening.supplied import Supplied, read_supplied
 from keyvet._reporting.assessment import Thresholds
 from keyvet._reporting.certified_summaries import HardenSettings
 from keyvet._reporting.rows import AUDITED, PANELS, SUITES
@@ -33,7 +32,7 @@ def harden_dataset(
         supplied = _load_supplied_inputs(context, supplied_rows, options.skip_bad_rows)
         trust = Trust(settings.trust_reference, context.dataset.has_own_suites)
         batches = (
-            HardenBatch(task, options.shared_process, settings, trust, supplied.get(str(task.task_id), []))
+            HardenBatch(task, options.shared_process, settings, trust, supplied.get(str(task.task_id), Supplied()))
             for task in context.dataset.tasks
         )
         results = HardenResults(context)
@@ -42,7 +41,7 @@ def harden_dataset(
         return context.finish_with_report(results.summary(settings, thresholds, drafts), drafts)
 
 
-def _load_supplied_inputs(context: RunContext, rows: Rows | None, skip_bad_rows: bool) -> Mapping[str, list[Suite]]:
+def _load_supplied_inputs(context: RunContext, rows: Rows | None, skip_bad_rows: bool) -> Mapping[str, Supplied]:
     """Read the supplied inputs, by task, and record them for the certificate."""
     if rows is None:
         return {}

@@ -1,9 +1,14 @@
-"""Reading the inputs that `--inputs` supplies, such as a model's. They are trusted no more than the search's own."""
+"""Reading what `--inputs` supplies, such as a model's inputs, validators and generators.
+
+Supplied and generated inputs are trusted no more than the search's own.
+"""
 
 import hashlib
 from collections.abc import Iterator, Mapping
 from itertools import repeat
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from keyvet._core import bigint_json
 from keyvet._core.errors import InputError
@@ -17,6 +22,7 @@ from keyvet._datasets.renaming import Renaming
 from keyvet._datasets.rows import fields
 from keyvet._datasets.rows.view import RowView
 from keyvet._generation.inputs import Input, InputFormat, Origin, Values
+from keyvet._languages.python.programs.inspection import compiles
 from keyvet._languages.python.prompt import entry_point_parameters
 from keyvet._languages.python.replies.calls import calls_in, positional_arguments, survives_json
 from keyvet._languages.python.runner import requests
@@ -25,16 +31,33 @@ from keyvet._languages.python.runner import requests
 SUPPLIED_COUNTS = ("given", "unfit", "untried", "known", "invalid", "unagreed", "agreed", "chosen")
 
 
-class SuppliedInputs(NamedTuple):
-    """The suites whose inputs were supplied, by task, and a digest of the rows that they came in."""
+class Supplied(Struct):
+    """What was supplied for one task: suites that hold inputs, and the sources of distinct Python scripts.
 
-    by_task: Mapping[str, list[Suite]]
+    A validator reads an input, and raises or exits with an error if that is invalid. A generator reads the line
+    `SEED SIZE`, where the size is `small`, `medium` or `large`, and prints one input.
+    """
+
+    suites: list[Suite] = []
+    validators: list[str] = []
+    generators: list[str] = []
+
+    def add(self, other: "Supplied") -> None:
+        self.suites += other.suites
+        self.validators += [source for source in other.validators if source not in self.validators]
+        self.generators += [source for source in other.generators if source not in self.generators]
+
+
+class SuppliedInputs(NamedTuple):
+    """What was supplied, by task, and a digest of the rows that it came in."""
+
+    by_task: Mapping[str, Supplied]
     rows_sha256: str
 
 
 def read_supplied(rows: Rows, dataset: Dataset, skip_bad_rows: bool) -> SuppliedInputs:
-    """Read rows of suites, under keyvet's own names for their fields. Bad ones join the data set's `skipped`."""
-    by_task: dict[str, list[Suite]] = {}
+    """Read rows of suites and scripts, under keyvet's own names for fields. Bad ones join the data set's `skipped`."""
+    by_task: dict[str, Supplied] = {}
     digest = hashlib.sha256()
     renaming = Renaming({})
     with open_document(rows, "inputs", renaming.is_field) as (document, lines):
@@ -42,8 +65,8 @@ def read_supplied(rows: Rows, dataset: Dataset, skip_bad_rows: bool) -> Supplied
         for line in lines:
             digest.update(bigint_json.dumps([line.key, line.content], ensure_ascii=True, default=str).encode())
             try:
-                task_id, suite = _read_row(line, dataset, document.file_type is FileType.CSV)
-                by_task.setdefault(task_id, []).append(suite)
+                task_id, supplied = _read_row(line, dataset, document.file_type is FileType.CSV)
+                by_task.setdefault(task_id, Supplied()).add(supplied)
             except BadRow as problem:
                 if not skip_bad_rows:
                     raise InputError(f"{line.place}: {problem}") from None
@@ -81,8 +104,8 @@ def inputs_in(suites: list[Suite], task: Task, input_format: InputFormat, lead: 
             yield from repeat(None, calls.unread)
 
 
-def _read_row(line: InputRow, dataset: Dataset, is_all_text: bool) -> tuple[str, Suite]:
-    """The id of a row's task, and the row's suite."""
+def _read_row(line: InputRow, dataset: Dataset, is_all_text: bool) -> tuple[str, Supplied]:
+    """The id of a row's task, and the row's suite or else its scripts."""
     if isinstance(line.content, BadRow):
         raise line.content
     row = RowView(line.content, {}, is_all_text)
@@ -95,6 +118,21 @@ def _read_row(line: InputRow, dataset: Dataset, is_all_text: bool) -> tuple[str,
     if str(task_id) not in dataset.tasks.entries:
         raise row.wrong("task_id", f"is {task_id!r:.100}, and no task has that id")
     stored = stored_suite(row, layout)
+    # Beside a suite, these fields mean something else, such as the function that made its inputs.
+    if stored is None or not (stored.test or stored.pairs):
+        scripts = Supplied(validators=_script_in(row, "validator"), generators=_script_in(row, "generator"))
+        if scripts.validators or scripts.generators:
+            return str(task_id), scripts
     if stored is None:
-        raise BadRow("field 'test' or 'input_output' is missing")
-    return str(task_id), Suite("", stored.test, pairs=stored.pairs)
+        raise BadRow("field 'test' or 'input_output' is missing, and so are 'validator' and 'generator'")
+    return str(task_id), Supplied([Suite("", stored.test, pairs=stored.pairs)])
+
+
+def _script_in(row: RowView, field: str) -> list[str]:
+    """The script in a field, as a list of one or of none."""
+    source = fields.text(row, field) or ""
+    if not source.strip():
+        return []
+    if not compiles(source):
+        raise row.wrong(field, "must be a Python script, and does not compile")
+    return [source]
