@@ -21,6 +21,7 @@ from keyvet._models.propose.proposal import Ask, SampleOutcome
 from keyvet._models.propose.results import SAMPLES, ProposeSummary
 from keyvet._models.proposers.session import Shortage
 from keyvet._reporting.manifest import SUMMARY
+from keyvet._reporting.run_context import OWN_FILE_OPTIONS
 from keyvet._reporting.text import count, plain_text
 from keyvet.proposers import Budget, Proposer
 
@@ -33,7 +34,7 @@ Prompt = Annotated[
 Author = Annotated[str | None, typer.Option(help="The rows' author; by default the model's name.")]
 Concurrency = Annotated[int, typer.Option(help="How many requests to make at once.")]
 
-_NOUNS = {Ask.CONTRACT: "contract", Ask.PROGRAMS: "program"}
+_NOUNS = {Ask.CONTRACT: "contract", Ask.PROGRAMS: "program", Ask.VALIDATORS: "validator", Ask.GENERATORS: "generator"}
 _INPUTS_FILE = "the inputs, with no expected values; keyvet harden also takes them, as --inputs"
 _FILE_CONTENTS = {
     Ask.INPUTS: _INPUTS_FILE,
@@ -42,6 +43,8 @@ _FILE_CONTENTS = {
     Ask.CONTRACT: "your tasks, with the contracts added",
     Ask.ASSERTIONS: "the assertions, as suites",
     Ask.PROGRAMS: "the programs",
+    Ask.VALIDATORS: "the validators, for keyvet harden --inputs; you can join it to a file of generators with cat",
+    Ask.GENERATORS: "the generators, for keyvet harden --inputs; you can join it to a file of validators with cat",
 }
 
 
@@ -135,6 +138,9 @@ def _next_command(ask: Ask, tasks: Path, out: Path, options: Options) -> str:
     elif ask is Ask.CONTRACT:
         words = ["harden", file]
         folder = "hardened"
+    elif ask.is_script:
+        words = ["harden", tasks, "--inputs", file]
+        folder = "hardened"
     else:
         words = ["audit", tasks, "--suites", file]
         folder = "audited"
@@ -142,6 +148,9 @@ def _next_command(ask: Ask, tasks: Path, out: Path, options: Options) -> str:
         # A field is renamed in the tasks only, since the written file has keyvet's own names.
         qualified = name if "." in name else f"tasks.{name}"
         words += ["--field", f"{qualified}={column}"]
+    for name in OWN_FILE_OPTIONS:
+        if getattr(options, name):
+            words += [f"--{name}", getattr(options, name)]
     if options.skip_bad_rows:
         words.append("--skip-bad-rows")
     if options.isolation != "auto":

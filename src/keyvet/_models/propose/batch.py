@@ -9,6 +9,7 @@ from keyvet._languages.python.programs.inspection import is_program_for
 from keyvet._languages.python.replies.assembly import complete
 from keyvet._models.propose.proposal import Ask, Proposal, SampleOutcome
 from keyvet._models.propose.rules import read_contract, read_generator, read_property
+from keyvet._models.propose.scripts import ScriptTrial
 from keyvet._models.propose.suites import read_assertions, read_inputs
 from keyvet._models.proposers.protocol import Reply, ReplyEnding
 from keyvet._sandbox.sandbox import Sandbox
@@ -39,19 +40,22 @@ def propose_batch(batch: ProposeBatch, sandbox: Sandbox, cache: Cache) -> Propos
     if batch.skip_reason:
         return ProposeBatchResult([Proposal(SampleOutcome.SKIPPED, batch.skip_reason)])
     with Executor(sandbox, cache, batch.task) as executor:
-        proposals = [_read_reply(executor, batch, sample, reply) for sample, reply in enumerate(batch.replies)]
+        trial = ScriptTrial(batch.task, sandbox, cache)
+        proposals = [_read_reply(executor, trial, batch, sample, reply) for sample, reply in enumerate(batch.replies)]
     return ProposeBatchResult(proposals)
 
 
-def _read_reply(executor: Executor, batch: ProposeBatch, sample: int, reply: Reply | str) -> Proposal:
+def _read_reply(
+    executor: Executor, trial: ScriptTrial, batch: ProposeBatch, sample: int, reply: Reply | str
+) -> Proposal:
     if isinstance(reply, str):
         return Proposal(SampleOutcome.UNASKED, f"no {reply} were left")
     if reply.ending == ReplyEnding.WHOLE:
-        return _read_text(executor, batch, sample, reply.text)
+        return _read_text(executor, trial, batch, sample, reply.text)
     # A reply that is not whole is counted by how it ended, though some of it may still be written.
     is_partly_usable = reply.ending == ReplyEnding.CUT_OFF and not batch.ask.is_rule
     if is_partly_usable or batch.ask is Ask.PROGRAMS:
-        proposal = _read_text(executor, batch, sample, reply.text)
+        proposal = _read_text(executor, trial, batch, sample, reply.text)
         proposal.outcome = SampleOutcome(reply.ending)
     else:
         proposal = Proposal(SampleOutcome(reply.ending))
@@ -60,7 +64,7 @@ def _read_reply(executor: Executor, batch: ProposeBatch, sample: int, reply: Rep
     return proposal
 
 
-def _read_text(executor: Executor, batch: ProposeBatch, sample: int, text: str) -> Proposal:
+def _read_text(executor: Executor, trial: ScriptTrial, batch: ProposeBatch, sample: int, text: str) -> Proposal:
     match batch.ask:
         case Ask.INPUTS:
             return read_inputs(executor.task, text)
@@ -74,6 +78,10 @@ def _read_text(executor: Executor, batch: ProposeBatch, sample: int, text: str) 
             return read_assertions(executor.task, text)
         case Ask.PROGRAMS:
             return _read_program(executor.task, text)
+        case Ask.VALIDATORS:
+            return trial.read_validator(text)
+        case Ask.GENERATORS:
+            return trial.read_generator(text)
 
 
 def _read_program(task: Task, reply: str) -> Proposal:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from keyvet._core.errors import InputError
-from keyvet._core.tasks import Id, Label, Task
+from keyvet._core.tasks import PYTHON_NAME, Id, Label, Task
 from keyvet._datasets.dataset import read_dataset
 from keyvet._datasets.files.rows import Rows, path_of
 from keyvet._models.propose.batch import ProposeBatch, propose_batch
@@ -16,7 +16,7 @@ from keyvet._models.propose.results import SAMPLES, ProposeResults, ProposeSetti
 from keyvet._models.proposers.protocol import Proposer, Reply, Request, check_number
 from keyvet._models.proposers.recording import EXCHANGES, Recording
 from keyvet._models.proposers.session import Budget, BudgetMeter, ProposerSession, Shortage, ask_all, recorded_identity
-from keyvet._reporting.run_context import Options, Out, open_run_on, python_only, read_options
+from keyvet._reporting.run_context import Options, Out, open_run_on, read_options
 from keyvet._reporting.summary import Result
 
 DEFAULT_COUNT = 10
@@ -38,9 +38,9 @@ def propose(
 ) -> Result:
     """Ask `samples` times for each task, and write what can be used to the file `summary["file"]` in `out`.
 
-    `ask` is "inputs", "generator", "property", "contract", "assertions" or "programs", and `count` is how many inputs
-    or assertions a sample should have. `prompt` is the text of a template. `concurrency` requests are made at once.
-    A run into the same folder asks only for what its record lacks.
+    `ask` is "inputs", "generator", "property", "contract", "assertions", "programs", "validators" or "generators", and
+    `count` is how many inputs or assertions a sample should have. `prompt` is the text of a template. `concurrency`
+    requests are made at once. A run into the same folder asks only for what its record lacks.
     """
     options = options or Options()
     budget = budget or Budget()
@@ -59,7 +59,9 @@ def propose(
     if settings.ask is Ask.CONTRACT:
         tasks = prepare_for_contracts(tasks, options.fields)
 
-    dataset = read_dataset(tasks, None, None, read_options(python_only(options, "propose", tasks)), needs_suites=False)
+    # No program of a task is run, and only one in Python can name a function's parameters.
+    reading = read_options(dataclasses.replace(options, languages=(PYTHON_NAME,)))
+    dataset = read_dataset(tasks, None, None, reading, needs_suites=False)
     outputs = [settings.ask.file, SAMPLES, EXCHANGES]
     # Progress follows the requests, which take most of the time, and not the reading of the replies.
     progress = options.progress or (lambda done, total: None)

@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from keyvet._core import bigint_json
-from keyvet._core.tasks import Label, Pairs, Task
+from keyvet._core.tasks import FileCase, Label, Pairs, ProgramInput, Task
 from keyvet._generation.inputs import Values
 from keyvet._languages.pairs.examples import examples_in
 from keyvet._languages.python.examples import example_suite
@@ -16,6 +16,8 @@ from keyvet._languages.python.programs.inspection import Parameters
 # Enough of a task's own suite to show a contract that is too strict. Longer inputs are too much work to validate.
 MAX_OWN_INPUTS = 200
 MAX_OWN_INPUT_LENGTH = 4000
+# A few samples show the format, and each one more is paid for in every request.
+MAX_SAMPLES = 5
 _ASSERTION = re.compile(r"^\s*(?:assert |self\.assert(?!Raises)).*", re.MULTILINE)
 
 
@@ -49,10 +51,33 @@ def valid_examples(task: Task) -> ExampleInputs:
 
 def inputs_in_text(task: Task) -> list[Values]:
     if not task.entry_point:
-        return [(text,) for text in examples_in(task.prompt).inputs]
+        samples = package_samples(task).inputs or examples_in(task.prompt).inputs
+        return [(text,) for text in samples]
     # An example that expects an exception is not written as a plain assertion, and so is left out.
     assertions = "\n".join(line for line in example_suite(task).split("\n") if line.startswith("assert "))
     return parameters_of(task).find_calls(assertions, task.entry_point).inputs
+
+
+def package_samples(task: Task) -> Pairs:
+    """The first short samples of a package, whose statement does not hold them as a row's text does."""
+    inputs, outputs = [], []
+    for case in _package_tests(task):
+        if case.name.startswith("sample/") and isinstance(case.given.stdin, str) and isinstance(case.answer, str):
+            inputs.append(case.given.stdin)
+            outputs.append(case.answer)
+    return Pairs(inputs[:MAX_SAMPLES], outputs[:MAX_SAMPLES])
+
+
+def stdin_tests(task: Task) -> list[FileCase]:
+    """Every test of a task that reads standard input, or else the samples in its text. Only a package's have names."""
+    if task.package:
+        return _package_tests(task)
+    texts = [text for suite in task.suites if suite.pairs and suite.is_for_scripts for text in suite.pairs.inputs]
+    return [FileCase("", ProgramInput(text), "") for text in texts or examples_in(task.prompt).inputs]
+
+
+def _package_tests(task: Task) -> list[FileCase]:
+    return [case for suite in task.suites if suite.files for case in suite.files.cases]
 
 
 def inputs_in_suites(task: Task) -> list[Values]:

@@ -1,4 +1,4 @@
-"""The prompts of `keyvet propose`. They are made from a task's text, never from its reference or its suites.
+"""The prompts of `keyvet propose`. They are made from a task's text and samples, never its programs or other tests.
 
 A recording finds its replies by their prompts, so any change of wording here stops earlier runs from being replayed.
 """
@@ -9,7 +9,7 @@ from string import Template
 from keyvet._core.errors import InputError
 from keyvet._core.tasks import Task
 from keyvet._languages.pairs.examples import examples_in
-from keyvet._models.propose.examples import parameters_of, valid_examples
+from keyvet._models.propose.examples import package_samples, parameters_of, stdin_tests, valid_examples
 from keyvet._models.propose.proposal import Ask
 
 DEFAULT_TEMPLATE = "Here is a programming task.\n\n$prompt\n\n$instruction"
@@ -18,6 +18,7 @@ _READS_INPUT = re.compile(r"standard input|\bstdin\b|^\W*input\W*$", re.IGNORECA
 
 _VARIED = "Keep to what the task allows, and include edge cases."
 _ONE_BLOCK = "Reply with one Python code block."
+_STANDARD_LIBRARY = "Use only the standard library."
 _GENERATE = "a Python function `generate(rng)` that uses `rng`, a `random.Random`, to make one small valid input"
 _FOR_FUNCTIONS = {
     Ask.INPUTS: "Do not solve it. Write {count} different calls of `{signature}` that would test a solution, one on "
@@ -44,6 +45,16 @@ _FOR_SCRIPTS = {
     Ask.ASSERTIONS: f"{_EACH_INPUT}in a fenced block labelled `input`. After each, give its expected output in a "
     f"block labelled `output`. {_VARIED}",
     Ask.PROGRAMS: f"Write a whole Python program that solves it. {_ONE_BLOCK}",
+    Ask.VALIDATORS: "Do not solve it. Write a whole Python script that reads one input of this task from standard "
+    "input, and checks that it has the format and keeps to every limit and guarantee that the task states. If so, the "
+    "script must end normally. If not, it must raise an exception or exit with status 1. Allow extra white space at "
+    "the end of a line or of the input, and a last line with no line break. Add no limit that the task does not "
+    f"state. {_STANDARD_LIBRARY} {_ONE_BLOCK}",
+    Ask.GENERATORS: "Do not solve it. Write a whole Python script that reads one line `SEED SIZE` from standard input, "
+    "and prints one valid input of this task and nothing else. SEED is a whole number, from which all of the script's "
+    "random choices must follow. SIZE is `small` for an input that could be checked by hand, `medium` for one that a "
+    "slow solution could still answer, or `large` for one at the task's limits. Let different seeds give inputs of "
+    f"different shapes. {_VARIED} {_STANDARD_LIBRARY} {_ONE_BLOCK}",
 }
 
 
@@ -69,10 +80,16 @@ class Prompter:
         """Why no reply could be used for a task, so that none should be paid for. Empty if one could."""
         if self._needs_text and not task.prompt.strip():
             return "it has no 'prompt' to show"
+        if task.rules.not_by_output and (task.package or self._ask.is_script):
+            return task.rules.not_by_output
+        if self._ask.is_script and task.entry_point:
+            return "a script needs standard input, and the task calls a function"
         if self._ask is not Ask.PROGRAMS and not (task.entry_point or _reads_input(task)):
             return "it has no 'entry_point', and does not seem to read standard input"
         if self._ask is Ask.PROPERTY and not task.entry_point:
             return "a property needs a function, and the task reads standard input"
+        if self._ask is Ask.VALIDATORS and not stdin_tests(task):
+            return "it has no test that a validator could be tried on"
         if self._ask is not Ask.CONTRACT:
             return ""
         if task.contract.strip() or task.validator:
@@ -93,7 +110,7 @@ class Prompter:
             signature = ""
             wording = _FOR_SCRIPTS[self._ask]
         return self._template.safe_substitute(
-            prompt=task.prompt.strip("\n"),
+            prompt=_statement_with_samples(task),
             instruction=wording.format(count=self._count, signature=signature, names=names),
             task_id=task.task_id,
             entry_point=task.entry_point or "",
@@ -103,7 +120,15 @@ class Prompter:
         )
 
 
+def _statement_with_samples(task: Task) -> str:
+    parts = [task.prompt.strip("\n")]
+    samples = package_samples(task)
+    for number, (given, answer) in enumerate(zip(samples.inputs, samples.outputs or (), strict=True), 1):
+        parts += [f"Sample Input {number}\n{given.rstrip()}", f"Sample Output {number}\n{answer.rstrip()}"]
+    return "\n\n".join(parts)
+
+
 def _reads_input(task: Task) -> bool:
     """Whether a task's suites or its text show that it reads standard input."""
     has_pairs = any(suite.pairs and suite.pairs.inputs for suite in task.suites)
-    return has_pairs or bool(examples_in(task.prompt).inputs or _READS_INPUT.search(task.prompt))
+    return has_pairs or bool(task.package or examples_in(task.prompt).inputs or _READS_INPUT.search(task.prompt))

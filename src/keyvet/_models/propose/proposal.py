@@ -16,15 +16,24 @@ class Ask(StrEnum):
     CONTRACT = "contract"
     ASSERTIONS = "assertions"
     PROGRAMS = "programs"
+    VALIDATORS = "validators"
+    GENERATORS = "generators"
+
+    @property
+    def is_script(self) -> bool:
+        """Whether it is a whole script for `harden --inputs`, which only a task that reads standard input can use."""
+        return self in (Ask.VALIDATORS, Ask.GENERATORS)
 
     @property
     def is_rule(self) -> bool:
         """Whether it is code that has to be run, and so is no use unless it is whole."""
-        return self in (Ask.GENERATOR, Ask.PROPERTY, Ask.CONTRACT)
+        return self.is_script or self in (Ask.GENERATOR, Ask.PROPERTY, Ask.CONTRACT)
 
     @property
     def file(self) -> str:
         """The name of the file that the usable proposals go to."""
+        if self.is_script:
+            return f"{self}.jsonl"
         return {Ask.CONTRACT: "tasks.jsonl", Ask.PROGRAMS: "programs.jsonl"}.get(self, "suites.jsonl")
 
 

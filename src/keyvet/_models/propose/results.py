@@ -1,7 +1,7 @@
 """The files and the summary of `keyvet propose`. The files hold no times, so that a replay gives the same bytes.
 
-Suites and programs are written as new rows. A contract belongs to its task, so the tasks' own rows are read a second
-time and written again with the contracts added.
+Suites, programs and scripts are written as new rows. A contract belongs to its task, so the tasks' own rows are read a
+second time and written again with the contracts added.
 """
 
 from collections import Counter
@@ -17,6 +17,7 @@ from keyvet._core.tasks import MODEL_WRITTEN, Id, Row, Task
 from keyvet._datasets.files.documents import open_document
 from keyvet._datasets.files.rows import FileType, Rows, path_of
 from keyvet._datasets.layouts.public import recognise
+from keyvet._datasets.packages.folder import packages_in
 from keyvet._datasets.renaming import Renaming
 from keyvet._models.propose.batch import ProposeBatch, ProposeBatchResult
 from keyvet._models.propose.proposal import Ask, Proposal, SampleOutcome
@@ -176,22 +177,27 @@ class ProposeResults:
         if own_inputs_refused:
             self._strict_contracts += 1
         [(field, text)] = proposals[best].fields.items()
-        columns[field] = f"{MODEL_WRITTEN} by {plain_text(self._author)}\n{text}"
+        columns[field] = self._marked(text)
         columns[f"{field}_author"] = self._author
         return [best]
 
     def _new_row(self, task: Task, sample: int, proposal: Proposal) -> Row:
         ask = self._settings.ask
+        marks = {"author": self._author, "model_written": True, "asked_for": ask}
+        if ask.is_script:
+            [(field, source)] = proposal.fields.items()
+            return {"task_id": task.task_id, **marks, field: self._marked(source)}
         id_field = "program_id" if ask is Ask.PROGRAMS else "suite_id"
         return {
             "task_id": task.task_id,
             # The id differs from those of other runs, so that their files can be joined.
             id_field: f"{task.task_id}:{self._author}:{ask}:{sample}",
-            "author": self._author,
-            "model_written": True,
-            "asked_for": ask,
+            **marks,
             **proposal.fields,
         }
+
+    def _marked(self, source: str) -> str:
+        return f"{MODEL_WRITTEN} by {plain_text(self._author)}\n{source}"
 
     def _count(self, proposal: Proposal) -> None:
         self._outcomes[proposal.outcome] += 1
@@ -203,6 +209,8 @@ class ProposeResults:
 
 def prepare_for_contracts(tasks: Rows, fields: Mapping[str, str]) -> Rows:
     """Check that contracts can be added to the tasks' rows, and return the rows in a form that can be read twice."""
+    if packages_in(tasks):
+        raise InputError("a contract is added to a task's row, and a problem package has none; use --ask validators")
     for name, column in fields.items():
         if name.rpartition(".")[2] in CONTRACT_FIELDS and not column:
             raise InputError(f"--field {name}= hides what a proposed contract would replace; leave it out")
