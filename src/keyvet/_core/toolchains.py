@@ -1,13 +1,14 @@
 """A toolchain: the data that says how programs in one language are recognised, built and run.
 
-docs/reference/toml-files.md describes each field, and `_languages/toolchains/shipped.toml` has those that keyvet ships.
+docs/reference/languages.md describes each field, and `_languages/toolchains/shipped.toml` has those that keyvet ships.
 """
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 Command = Annotated[tuple[str, ...], Meta(min_length=1)]
+Grammar = Literal["c", "cpp", "java"]
 
 
 class Precompilation(Struct, frozen=True, forbid_unknown_fields=True):
@@ -20,6 +21,18 @@ class Precompilation(Struct, frozen=True, forbid_unknown_fields=True):
     when: str = ""
     files: dict[str, str] = {}
     flags: tuple[str, ...] = ()
+
+
+class Tracing(Struct, frozen=True, forbid_unknown_fields=True):
+    """How to build a program so that it records the branches that it takes.
+
+    `command` makes a runtime from `files`, which by default are keyvet's own for gcc. All that it leaves is put beside
+    the program's sources, and `flags` are added to the end of each command in `build`.
+    """
+
+    command: Command
+    flags: tuple[str, ...]
+    files: dict[str, str] = {}
 
 
 class Toolchain(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -57,3 +70,7 @@ class Toolchain(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     out_of_memory: str = ""
     # A program that ends well. It shows whether a failure is the toolchain's own.
     sample: str = ""
+
+    # For `harden`: the grammar by which programs are mutated, and the way to run them with coverage.
+    grammar: Grammar | None = None
+    trace: Tracing | None = None

@@ -50,6 +50,26 @@ class Runner(Protocol):
         """
 
 
+class Trace(NamedTuple):
+    """What one run of a program did. The same program and input give the same trace."""
+
+    # Each stands for a branch of the program's own code, with how often it was taken: 1, 2, 3, 4 to 7, 8 to 15, ...
+    features: frozenset[int]
+    # A count of the work done, which can be compared only between runs of one program.
+    steps: int
+
+
+class Tracer(Protocol):
+    """One program, ready to be run with coverage in the sandbox. It is built for that on its first run."""
+
+    def run(self, given: ProgramInput, limits: Limits) -> Trace | None:
+        """None if the program did not end well, went over the limits, or cannot be built with coverage.
+
+        A traced program is several times slower than a plain one. It can forge its trace, so that may only steer a
+        search. As with a `Runner`, a fault of the sandbox or of the toolchain is raised.
+        """
+
+
 class ProgramFacts(NamedTuple):
     """What the text of a program shows. The defaults claim nothing, which costs only some more runs."""
 
@@ -132,6 +152,10 @@ class Language(ABC):
 
     def coverage(self, sandbox: Sandbox, cache: Cache) -> Coverage | None:
         """A way to run programs with coverage, without which there is no search."""
+        return None
+
+    def tracer(self, code: Code, sandbox: Sandbox, texts: TextStore) -> Tracer | None:
+        """A way to run the program on a standard input with coverage, if the language has one. This must be quick."""
         return None
 
 

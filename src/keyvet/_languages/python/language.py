@@ -10,7 +10,7 @@ from keyvet._core.run_options import Variant
 from keyvet._core.tasks import PYTHON_NAME, Code
 from keyvet._core.texts import TextStore
 from keyvet._languages.coverage import Coverage
-from keyvet._languages.protocols import Language, ProgramFacts, Runner, TargetedRerun
+from keyvet._languages.protocols import Language, ProgramFacts, Runner, TargetedRerun, Tracer
 from keyvet._languages.python.libraries import install_stamps
 from keyvet._languages.python.programs import reruns
 from keyvet._languages.python.programs.fingerprint import fingerprint_of
@@ -20,6 +20,7 @@ from keyvet._languages.python.programs.python2 import as_python_2
 from keyvet._languages.python.programs.static_analysis import analysis_of
 from keyvet._languages.python.runner.coverage import CoverageRunner
 from keyvet._languages.python.runner.script import PythonRunner
+from keyvet._languages.python.runner.tracing import PythonTracer
 from keyvet._languages.toolchains.definitions import CPYTHON
 from keyvet._sandbox.sandbox import Sandbox
 
@@ -68,6 +69,11 @@ class Python(Language):
 
     def coverage(self, sandbox: Sandbox, cache: Cache) -> Coverage:
         return CoverageRunner(sandbox, cache)
+
+    def tracer(self, code: Code, sandbox: Sandbox, texts: TextStore) -> Tracer | None:
+        if len(code.files) > 1 or code.included:  # only one file can be metered
+            return None
+        return PythonTracer(code.source, sandbox, texts)
 
 
 PYTHON = Python()

@@ -5,5 +5,5 @@ To add one, put a table in `shipped.toml`. A user adds one in a file of the same
 `language` makes a `Language` of such a table. `installation` finds its tools on this machine, `sources` lays a program
 out as files, `building` builds those in the sandbox, `build_cache` keeps the result, and `running` runs it. `tokens`
 reads source well enough to tell copies apart and to find a main class. `package_python` chooses between two
-Pythons for a package.
+Pythons for a package, and `tracing` runs a program with coverage.
 """

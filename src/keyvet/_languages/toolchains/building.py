@@ -99,9 +99,8 @@ class Builder:
         for words in self.toolchain.build:
             if failures:
                 self._lay_out(sources.files)
-            ran = self._run(
-                self.command(words, values, sources=sources.compiled, flags=flags), BUILD_LIMITS, precompiled
-            )
+            command = self.command(words, values, sources=sources.compiled, flags=flags)
+            ran = self._run([*command, *sources.extra_flags], BUILD_LIMITS, precompiled)
             if ran.ok:
                 failures.clear()
                 break

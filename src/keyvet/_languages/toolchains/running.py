@@ -21,7 +21,7 @@ from keyvet._core.texts import TextStore
 from keyvet._core.toolchains import Toolchain
 from keyvet._languages.python.runner.encoding import encode_text
 from keyvet._languages.toolchains.building import Builder, BuildFailed
-from keyvet._languages.toolchains.sources import sources_of
+from keyvet._languages.toolchains.sources import Sources, sources_of
 from keyvet._sandbox import isolation
 from keyvet._sandbox.commands import Ran
 from keyvet._sandbox.sandbox import Sandbox
@@ -45,11 +45,11 @@ class BuiltProgram:
     """
 
     def __init__(
-        self, toolchain: Toolchain, code: Code, sandbox: Sandbox, texts: TextStore, is_judge: bool = False
+        self, toolchain: Toolchain, code: Code | Sources, sandbox: Sandbox, texts: TextStore, is_judge: bool = False
     ) -> None:
         self.builder = Builder(toolchain, sandbox, "judges" if is_judge else "programs")
         self._toolchain = toolchain
-        self._sources = sources_of(code, toolchain)
+        self._sources = code if isinstance(code, Sources) else sources_of(code, toolchain)
         self._sandbox = sandbox
         self._texts = texts
         self._is_judge = is_judge

@@ -25,6 +25,8 @@ class Sources(NamedTuple):
     compiled: tuple[str, ...]
     main: str
     main_class: str
+    # These are added to the end of each command that builds it.
+    extra_flags: tuple[str, ...] = ()
 
     @property
     def digest(self) -> str:

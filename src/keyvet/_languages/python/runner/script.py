@@ -1,6 +1,7 @@
 """Python's runner for programs that read standard input and write standard output."""
 
 import io
+from typing import NamedTuple
 
 from keyvet._core.limits import Limits, in_bytes
 from keyvet._core.observations import Outcome, OutcomeKind
@@ -13,6 +14,13 @@ from keyvet._languages.python.runner.encoding import encode, encode_text, raised
 from keyvet._languages.python.runner.messages import import_budget, needs_extras, program_job, seconds_to_wait
 from keyvet._sandbox.child import ChildStopped, TimeBudget
 from keyvet._sandbox.sandbox import Sandbox
+
+
+class Printed(NamedTuple):
+    """All that a script which ended well has printed, and the CPU time that it took."""
+
+    output: bytes
+    seconds: float
 
 
 class PythonRunner:
@@ -31,10 +39,19 @@ class PythonRunner:
         return Outcome(OutcomeKind.RETURNED)
 
     def run(self, given: ProgramInput, limits: Limits, variant: Variant) -> Outcome:
+        ended = self.execute(given, limits, variant)
+        if isinstance(ended, Outcome):
+            return ended
+        return Outcome(OutcomeKind.RETURNED, encode_text(self._texts.keep(io.BytesIO(ended.output))), ended.seconds)
+
+    def execute(self, given: ProgramInput, limits: Limits, variant: Variant, code: bytes = b"") -> Printed | Outcome:
+        """Run the script, or marshalled `code` in its place. It gives an `Outcome` only for a failure."""
         stdin = self._texts.read(given.stdin)
         child = self._sandbox.start_child(variant.hash_seed, with_extras=needs_extras(self._source), is_script=True)
         try:
-            child.send(program_job("script", self._source, limits, variant, stdin=stdin))
+            child.send(
+                program_job("script", self._source, limits, variant, stdin=stdin, code=code or self._analysis.code)
+            )
             child.receive(import_budget())
             budget = TimeBudget(*seconds_to_wait(self._source, limits))
             output, error_record, report = child.read_to_end(budget, in_bytes(limits.output_mb))
@@ -43,7 +60,7 @@ class PythonRunner:
         finally:
             child.close()
         if report.exit_code == 0:
-            return Outcome(OutcomeKind.RETURNED, encode_text(self._texts.keep(io.BytesIO(output))), report.cpu_seconds)
+            return Printed(output, report.cpu_seconds)
         raised = Outcome(OutcomeKind.RAISED, error_record or encode(["SystemExit", str(report.exit_code), True]))
         if raised_in(raised).name == "MemoryError":
             return Outcome(OutcomeKind.MEMORY)
