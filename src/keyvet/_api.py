@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from keyvet._audit.command import audit_dataset
 from keyvet._core.errors import InputError
+from keyvet._core.limits import MAX_MESSAGE_MB, MAX_SECONDS
 from keyvet._datasets.files.rows import Rows
 from keyvet._hardening.command import harden_dataset
 from keyvet._project.command import DEFAULT_MAX_MUTANTS, ProjectOptions, StrPath, vet_file
@@ -17,6 +18,8 @@ from keyvet._reporting.summary import Result
 
 DEFAULT_BUDGET = 2000
 DEFAULT_MAX_CASES = 100
+DEFAULT_MAX_SECONDS = 45.0
+DEFAULT_MAX_MB = 16.0
 
 
 def audit(
@@ -85,6 +88,8 @@ def harden(
     seed: int = 0,
     budget: int = DEFAULT_BUDGET,
     max_cases: int = DEFAULT_MAX_CASES,
+    max_seconds: float = DEFAULT_MAX_SECONDS,
+    max_mb: float = DEFAULT_MAX_MB,
     max_false_rejection: float | None = None,
     min_catch: float | None = None,
     options: Options | None = None,
@@ -98,7 +103,8 @@ def harden(
     """Audit the suites, then write one suite of at most `max_cases` cases for each task in `out`.
 
     `budget` is how many new inputs are tried for a task. `inputs` are suites, such as `propose` writes, whose inputs
-    are tried besides. For a .py file of tests, it offers the cases that are missing. The other arguments are those of
+    are tried besides. A task that reads standard input is searched for at most `max_seconds`, and gains at most
+    `max_mb` of tests. For a .py file of tests, it offers the cases that are missing. The other arguments are those of
     `audit`.
     """
     options = options or Options()
@@ -106,6 +112,9 @@ def harden(
     for name, number, least in (("seed", seed, 0), ("budget", budget, 0), ("max_cases", max_cases, 1)):
         if type(number) is not int or number < least:
             raise InputError(f"{name} must be a whole number, at least {least}, not {number!r}")
+    for name, amount, most in (("max_seconds", max_seconds, MAX_SECONDS), ("max_mb", max_mb, MAX_MESSAGE_MB)):
+        if type(amount) not in (int, float) or not 0 < amount <= most:
+            raise InputError(f"{name} must be a number above 0 and at most {most}, not {amount!r}")
     project = ProjectOptions(references, wrong, python, write, trust_reference, max_mutants)
     dataset_arguments: dict[str, object] = {
         "suites": suites,
@@ -118,7 +127,7 @@ def harden(
     file = _file_of_tests(tasks, project, dataset_arguments)
     if file:
         return vet_file(file, project, SearchSettings(seed, budget, max_cases), out, options)
-    settings = HardenSettings(bool(consensus), seed, budget, max_cases, bool(trust_reference))
+    settings = HardenSettings(bool(consensus), seed, budget, max_cases, bool(trust_reference), max_seconds, max_mb)
     return harden_dataset((tasks, suites, programs), inputs, _required_out(out), options, thresholds, settings)
 
 

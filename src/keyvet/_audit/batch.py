@@ -73,7 +73,7 @@ class AuditBatchResult(Struct):
 
 def audit_batch(batch: AuditBatch, sandbox: Sandbox, cache: Cache) -> AuditBatchResult:
     with Executor(sandbox, cache, batch.task) as executor:
-        _prepare_contest(executor, batch.trust)
+        prepare_contest(executor, batch.trust)
         split, panel = choose_panel(executor, batch.consensus, batch.trust)
         result, repairs = audit_suites(split, panel, batch.shared_process)
         if batch.rollouts:
@@ -82,7 +82,7 @@ def audit_batch(batch: AuditBatch, sandbox: Sandbox, cache: Cache) -> AuditBatch
         return result
 
 
-def _prepare_contest(executor: Executor, trust: Trust) -> None:
+def prepare_contest(executor: Executor, trust: Trust) -> None:
     """Settle a package's time limits, and see that the validators which are whole programs accept anything at all."""
     task = executor.task
     for suite in task.suites:

@@ -113,7 +113,7 @@ def seek_consensus(executor: Executor, split: Split) -> None:
 def _by_runs_with_coverage(executor: Executor, plans: list[Plan], programs: list[Program]) -> Consensus:
     """Python programs answer hundreds of inputs in one process."""
     task = executor.task
-    input_format = input_format_of(task, typical_plan(plans), [], programs)
+    input_format = input_format_of(task, typical_plan(plans), programs)
     tests = _gather_tests(executor, input_format, plans)
     outputs = [_run_tests(executor, input_format, tests, program) for program in programs]
 

@@ -27,7 +27,8 @@ from keyvet._reporting.text_files import CHANGES, QUESTIONS, questions_text
 class AuditResults:
     """Collects the batches' results, in whatever order they come, into files and counts that do not depend on it."""
 
-    def __init__(self, context: RunContext) -> None:
+    def __init__(self, context: RunContext, writes_packages: bool = True) -> None:
+        self._writes_packages = writes_packages
         self._dataset = context.dataset
         self._spools = {name: context.folder.spool() for name in (SUITES, CHANGES, QUESTIONS, PANELS)}
         # The columns to change in the user's own data, by the place of their row.
@@ -57,7 +58,7 @@ class AuditResults:
             self.measurement.add(str(task.task_id), audit.verdicts, result.held_out)
             self._add_suite(suite, audit, result.held_out)
             self._count_suite(audit.row)
-            if task.package and not self._writes_rows:
+            if task.package and self._writes_packages and not self._writes_rows:
                 self._write_package(str(task.task_id), task.package, audit)
         self._add_task(task, result)
 

@@ -41,6 +41,12 @@ _PYTHON_2 = re.compile(r"""^\s*(print +(['"]|\w+ *(,|$))|except \w+, *\w+:|raise
 # One case.
 
 
+def allows_several_answers(task_text: str) -> bool:
+    """Whether a task's text leaves the choice of an answer, or the order of its parts, to the program."""
+    sentences = " ".join(task_text.split())
+    return bool(_SEVERAL_ANSWERS.search(_ANY_FORM.sub("", sentences)) or _ANY_ORDER.search(sentences))
+
+
 def why_task_may_allow(finding: Finding, task_text: str, is_stdin: bool) -> str | None:
     """Why the text of a task with no checker may allow the case's value as well as the panel's."""
     if finding.diagnosis is not Diagnosis.WRONG_VALUE:

@@ -100,7 +100,7 @@ def vet(plan: Plan, panel: Panel) -> VettedSuite:
     with_questions = None
     if panel.attempts and repair.has_questions:
         with_questions = _apply_edits(plan, corrections, panel)
-    status, why = _status_of(written, with_questions, panel)
+    status, why = status_of(written, with_questions, panel)
     return VettedSuite(status, why, written, edits, repair.outcomes(), corrections)
 
 
@@ -108,7 +108,7 @@ def _apply_edits(plan: Plan, edits: list[Edit], panel: Panel) -> Plan:
     return panel.executor.plan(editor_for(plan).edited(edits))
 
 
-def _status_of(written: Plan, with_questions: Plan | None, panel: Panel) -> tuple[Status, str]:
+def status_of(written: Plan, with_questions: Plan | None, panel: Panel) -> tuple[Status, str]:
     """The status of a suite that the panel passes, with the reason.
 
     `with_questions` still holds the cases that the only reference disputes. Its word alone cannot make a suite weak.

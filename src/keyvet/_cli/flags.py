@@ -40,6 +40,8 @@ TrustReference = Annotated[
 ]
 Budget = Annotated[int, typer.Option(help="How many new inputs to try for each task.")]
 MaxCases = Annotated[int, typer.Option(help="The most cases in a suite.")]
+MaxSeconds = Annotated[float, typer.Option(help="The longest search for each task that reads standard input.")]
+MaxMb = Annotated[float, typer.Option(help="The most megabytes of new tests for each task that reads standard input.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same suites.")]
 MaxFalseRejection = Annotated[
     float | None, typer.Option(help="Exit 1 if false rejection may be above this share, such as 0.01.")

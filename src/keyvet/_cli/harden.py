@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import keyvet
-from keyvet._api import DEFAULT_BUDGET, DEFAULT_MAX_CASES
+from keyvet._api import DEFAULT_BUDGET, DEFAULT_MAX_CASES, DEFAULT_MAX_MB, DEFAULT_MAX_SECONDS
 from keyvet._cli import data_screens, flags, project
 from keyvet._cli.screen import Screen, counts_text, rate_text
 from keyvet._cli.subjects import vet_each
@@ -33,6 +33,8 @@ def run(
     trust_reference: flags.TrustReference = False,
     budget: flags.Budget = DEFAULT_BUDGET,
     max_cases: flags.MaxCases = DEFAULT_MAX_CASES,
+    max_seconds: flags.MaxSeconds = DEFAULT_MAX_SECONDS,
+    max_mb: flags.MaxMb = DEFAULT_MAX_MB,
     seed: flags.Seed = 0,
     max_false_rejection: flags.MaxFalseRejection = None,
     min_catch: flags.MinCatch = None,
@@ -43,7 +45,7 @@ def run(
 ) -> None:
     """Write one strong suite for each task, or offer the cases that a file of tests lacks."""
     given = {"suites": suites, "programs": programs, "inputs": inputs, "consensus": consensus}
-    search = {"seed": seed, "budget": budget, "max_cases": max_cases}
+    search = {"seed": seed, "budget": budget, "max_cases": max_cases, "max_seconds": max_seconds, "max_mb": max_mb}
     thresholds = {"max_false_rejection": max_false_rejection, "min_catch": min_catch}
     command = partial(
         keyvet.harden, out=out, trust_reference=trust_reference, **{**given, **search, **thresholds, **in_project}

@@ -156,6 +156,8 @@ class Package(Struct, frozen=True):
     checker_arguments: tuple[str, ...] = ()
     # The limit for each language, where an audit has stated those.
     time_limits: dict[str, float] = {}
+    # A test with no input, which has the name and the settings of the group that new tests go in.
+    new_test: FileCase | None = None
 
 
 class Task(Struct, frozen=True):

@@ -73,12 +73,27 @@ class TextStore:
         self._connection = connection
         self._guard = guard
         self._paths: dict[str, str] = {}
+        self._lent: dict[str, bytes] = {}
         self._has_written = False
 
     def register(self, text: Text) -> None:
         """Note where a text's own file is, so that neither it nor an output that equals it is ever copied here."""
         if isinstance(text, StoredText) and text.path:
             self._paths[text.digest] = text.path
+
+    def lend(self, data: bytes) -> Text:
+        """Hold a text in memory until it is taken back, for an input that may never be used again."""
+        text = describe(io.BytesIO(data))
+        if isinstance(text, StoredText):
+            self._lent[text.digest] = data
+        return text
+
+    def take_back(self, text: Text | None = None) -> None:
+        """Forget a text that was lent, or all of them."""
+        if text is None:
+            self._lent.clear()
+        elif isinstance(text, StoredText):
+            self._lent.pop(text.digest, None)
 
     def keep(self, file: BinaryIO) -> Text:
         """Store what a file holds, unless it is short or is known already."""
@@ -95,6 +110,8 @@ class TextStore:
     def open(self, text: Text) -> Iterator[BinaryIO]:
         if isinstance(text, str):
             yield io.BytesIO(_as_bytes(text))
+        elif text.digest in self._lent:
+            yield io.BytesIO(self._lent[text.digest])
         elif text.digest in self._paths:
             with self._own_file(text).open("rb") as file:
                 yield file

@@ -72,11 +72,22 @@ class InputValidator:
         self._reference = reference
         self._contract: str | None = None
         self._refusals: dict[bytes, bool] = {}
+        # How many times a rule has failed to decide.
+        self._undecided = 0
 
     def refuses(self, request: bytes) -> bool:
         if request not in self._refusals:
             self._refusals[request] = self._contract_refuses(request) or self._validator_refuses(request)
         return self._refusals[request]
+
+    def approves(self, request: bytes) -> bool:
+        """Whether there is a validator, and every one has decided for an input."""
+        before = self._undecided
+        has_any = bool(self._programs or self._task.validator)
+        return has_any and not self._validator_refuses(request) and self._undecided == before
+
+    def refuses_text(self, text: str) -> bool:
+        return self._validator_refuses(requests.for_stdin(text))
 
     def objection(self, request: bytes) -> str | None:
         """What the first validator that is a whole program has against a standard input, if any has."""
@@ -101,6 +112,7 @@ class InputValidator:
             return validator_objection(program, requests.case_in(request))
         except Unavailable as error:
             self.faults[f"validator {program.judge.name}"] = str(error)
+            self._undecided += 1
             return None
 
     def _contract_refuses(self, request: bytes) -> bool:
@@ -133,11 +145,14 @@ class InputValidator:
         """Whether the contract or the validator raised because of the input. A fault of its own is noted instead."""
         if outcome is None:
             self.faults[rule] = "it does not load"
+            self._undecided += 1
             return False
         if outcome.kind is not OutcomeKind.RAISED:
+            self._undecided += outcome.kind is not OutcomeKind.RETURNED
             return False
         raised = encoding.raised_in(outcome)
         if raised.name in BROKEN_CODE_ERRORS:
             self.faults[rule] = f"{raised.name}: {raised.text}"
+            self._undecided += 1
             return False
         return (raised.name, raised.text) != ("SystemExit", str(KATTIS_YES))

@@ -23,7 +23,7 @@ from keyvet._languages.package_tests.default_validator import DefaultValidator
 from keyvet._languages.package_tests.plan import MAX_SAMPLES, PackagePlan
 from keyvet._languages.pairs.examples import examples_in
 from keyvet._languages.pairs.plan import PairsPlan
-from keyvet._languages.protocols import Language, TextChecker
+from keyvet._languages.protocols import Language, TextChecker, Trace
 from keyvet._languages.python.language import PYTHON
 from keyvet._languages.python.prompt import CONTRACT_FUNCTION
 from keyvet._languages.python.runner import encoding, requests
@@ -66,6 +66,7 @@ class Executor:
         self.runtimes = Runtimes(task)
         self._sandbox = sandbox
         self._cache = cache
+        self.texts = cache.texts
         self._grading_options = RunOptions(sandbox.limits)
         # Runs Python programs with coverage, for a search or a consensus.
         self.coverage = PYTHON.coverage(sandbox, cache)
@@ -77,7 +78,7 @@ class Executor:
             for judges in (task.checkers, task.validators)
         )
         self._judges = [*checkers, *validators]
-        self._text_checker: TextChecker = CommandChecker(checkers) if checkers else DefaultValidator(cache.texts)
+        self.text_checker: TextChecker = CommandChecker(checkers) if checkers else DefaultValidator(cache.texts)
         self.validator = InputValidator(task, self._consult, lambda: self._python_reference, validators)
         self._plans: dict[object, Plan] = {}
         self._scales: dict[Plan, int] = {}
@@ -122,7 +123,7 @@ class Executor:
         """The task's own checker, if it has one, for pairs that call `function` or else give standard input."""
         package = self.task.package
         if function is None and (self.task.checkers or package):
-            return PairsChecker(self._text_checker, package.checker_arguments if package else ())
+            return PairsChecker(self.text_checker, package.checker_arguments if package else ())
         if not self.task.checker:
             return None
         return ProgramChecker(self.task, function, self._consult)
@@ -220,6 +221,31 @@ class Executor:
             plan.unsupported = self._reference_check.obstacle_in(plan, runs)
         return runs.run
 
+    def observe(self, code: Code, request: bytes, seconds: float, variant: Variant = FIRST) -> Outcome:
+        """What a program does on one standard input, within this time."""
+        return self._stdin.observe(code, request, seconds, variant)
+
+    def build(self, code: Code) -> Outcome:
+        return self._stdin.observe(code, None, self._sandbox.limits.cpu_seconds, FIRST)
+
+    def forget(self, code: Code) -> None:
+        self._stdin.forget(code)
+
+    def can_trace(self, code: Code) -> bool:
+        return self._stdin.tracer(code) is not None
+
+    def trace_input(self, code: Code, request: bytes, seconds: float) -> Trace | None:
+        """The coverage of a program on one standard input, if it ends well within this time."""
+        return self._stdin.trace(code, request, seconds)
+
+    def slowest_case(self, code: Code, plan: Plan) -> float:
+        """The longest that a trusted program takes on one of a suite's standard inputs."""
+        return self._stdin.slowest_case(code, plan, self._time_limits.for_trusted(code)) or 0.0
+
+    def validator_from(self, source: str) -> InputValidator:
+        """A validator from elsewhere, to be asked beside the task's own."""
+        return InputValidator(replace(self.task, validator=source, contract=""), self._consult, str, [])
+
     def ask_all(self, source: str, requests: list[bytes]) -> list[Outcome]:
         """A trusted Python program's answers, from one process. One that does not load gives that for each."""
         return self._python.ask_all(source, requests)
@@ -248,7 +274,7 @@ class Executor:
         return plan
 
     def _plan_files(self, suite: FileCases) -> PackagePlan:
-        plan = PackagePlan(suite, self._text_checker, bool(self.task.checkers), self._cache.texts)
+        plan = PackagePlan(suite, self.text_checker, bool(self.task.checkers), self._cache.texts)
         if self.task.rules.not_by_output:
             plan.unsupported = self.task.rules.not_by_output
         return plan
@@ -368,7 +394,7 @@ class Executor:
         """The scale that is fair to Python, going by correct programs that are all in other languages."""
         slowest = 0.0
         for code in self._timed if plan.is_for_scripts else ():
-            seconds = self._stdin.slowest_case(code, plan, self._time_limits.for_trusted(code)) or 0.0
+            seconds = self.slowest_case(code, plan)
             slowest = max(slowest, seconds * PYTHON.slowness / self.language_of(code).slowness)
         return scale_for_reference(self._sandbox.limits, slowest, 0.0)
 

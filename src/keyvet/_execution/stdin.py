@@ -8,6 +8,8 @@ import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from msgspec import msgpack
+
 from keyvet._core.cache import Cache, CacheBucket
 from keyvet._core.errors import Unavailable
 from keyvet._core.limits import MAX_MESSAGE_MB, MAX_SECONDS, MIN_MEMORY_MB, Limits, scaled
@@ -30,7 +32,7 @@ from keyvet._execution.runtimes import Runtimes
 from keyvet._execution.tables import load_and_run_table, returned_values, with_guards
 from keyvet._languages.caching import bucket_for
 from keyvet._languages.pairs.plan import PairsPlan
-from keyvet._languages.protocols import Runner
+from keyvet._languages.protocols import Runner, Trace, Tracer
 from keyvet._languages.python.runner import encoding, requests
 from keyvet._languages.python.runner.responders import Responder
 from keyvet._sandbox.sandbox import Sandbox
@@ -146,12 +148,16 @@ class StdinExecutor:
         self._cache = cache
         self._limits = _limits_of(task, sandbox.limits)
         self._programs: dict[Code, _PreparedProgram] = {}
+        self._tracers: dict[Code, Tracer | None] = {}
+        self._traces: dict[Code, CacheBucket] = {}
 
     def forget(self, code: Code) -> None:
         self._programs.pop(code, None)
 
     def close(self) -> None:
         self._programs.clear()
+        self._tracers.clear()
+        self._traces.clear()
 
     def load(self, code: Code, inputs: Sequence[bytes], options: RunOptions) -> Outcome:
         """Whether a script works at all. It has no loading apart from running, so it must end well on one input."""
@@ -204,6 +210,38 @@ class StdinExecutor:
             return None
         return max(times, default=None)
 
+    def observe(self, code: Code, request: bytes | None, seconds: float, variant: Variant) -> Outcome:
+        """Run a program on one input under a contest's limit. With no request, it is only built."""
+        try:
+            responder = self._cached_runner(code, variant, RunOptions(self._sandbox.limits, time_limit=seconds))
+            built = responder.begin()
+            return responder.observe(request) if request and built.kind is RETURNED else built
+        except Unavailable as error:
+            return Outcome(OutcomeKind.CRASHED, f"{CANNOT_BE_RUN}{error}".encode())
+
+    def tracer(self, code: Code) -> Tracer | None:
+        if code not in self._tracers:
+            language = self._runtimes.language_of(code)
+            self._tracers[code] = language.tracer(self._runtimes.with_included(code), self._sandbox, self._cache.texts)
+        return self._tracers[code]
+
+    def trace(self, code: Code, request: bytes, seconds: float) -> Trace | None:
+        """The coverage of one run. None if the program cannot be traced, or does not end well within the time."""
+        tracer = self.tracer(code)
+        if tracer is None:
+            return None
+        if code not in self._traces:
+            environment = self._prepared(code).runner.environment
+            self._traces[code] = bucket_for(self._cache, self._sandbox, code.source, "trace", FIRST, 0, environment)
+        stored = self._traces[code].get(requests.run_key(request))
+        if stored:
+            return msgpack.decode(stored, type=Trace)
+        given, limits = requests.case_in(request).given, _with_time_limit(self._limits, seconds)
+        trace = self._sandbox.retry_if_killed(lambda: tracer.run(given, limits))
+        if trace:
+            self._traces[code].put(requests.run_key(request), msgpack.encode(trace))
+        return trace
+
     def consult(self, source: str, request: bytes, scale: int) -> Outcome | None:
         """Run one of the task's own Python scripts on one input. None if it does not parse."""
         responder = self._cached_runner(Code(source), FIRST, RunOptions(self._sandbox.limits, scale))
@@ -211,12 +249,15 @@ class StdinExecutor:
             return None
         return responder.observe(request)
 
-    def _cached_runner(self, code: Code, variant: Variant, options: RunOptions) -> CachedRunner:
+    def _prepared(self, code: Code) -> _PreparedProgram:
         if code not in self._programs:
             language = self._runtimes.language_of(code)
             runner = language.prepare(self._runtimes.with_included(code), self._sandbox, self._cache.texts)
             self._programs[code] = _PreparedProgram(runner)
-        program = self._programs[code]
+        return self._programs[code]
+
+    def _cached_runner(self, code: Code, variant: Variant, options: RunOptions) -> CachedRunner:
+        program = self._prepared(code)
         limits = self._limits
         scale = 0 if options.time_limit else options.scale  # one bucket serves for all of a contest's limits
         if (variant, scale) not in program.buckets:

@@ -13,8 +13,6 @@ from typing import Any
 from keyvet._core import bigint_json
 from keyvet._core.plans import Plan
 from keyvet._core.tasks import Program, Task
-from keyvet._generation.stdin_grammar import StdinGrammar
-from keyvet._generation.stdin_inference import infer_grammar
 from keyvet._languages.pairs.conversion import as_json_value
 from keyvet._languages.pairs.plan import PairsPlan
 from keyvet._languages.python.prompt import parameter_names
@@ -100,34 +98,20 @@ class CallFormat:
 
 @dataclass(frozen=True)
 class StdinFormat:
-    """The format of a script's input. With no grammar, known inputs can be used but no new one can be made."""
+    """The format of a script's input, which is used whole. New ones are made by `_generation/stdin`."""
 
-    grammar: StdinGrammar | None
     function: None = None
     as_json: bool = False
 
     def from_values(self, values: Values, origin: Origin) -> Input | None:
-        """The input with these values and true counts, or None if they do not fit the grammar."""
-        if self.grammar is None:
-            return None
-        text = self.grammar.write(values)
-        if text is None:
-            return None
-        # It reads back otherwise if a token was empty or held white space.
-        new = self._from_text(text, origin)
-        if new.values is None or self.grammar.write(new.values) != text:
-            return None
-        return new
+        return None
 
     def from_request(self, request: bytes, origin: Origin) -> Input | None:
-        return self._from_text(requests.stdin_of(request), origin)
+        text = requests.stdin_of(request)
+        return Input(text, None, marshal.dumps(text, MARSHAL_VERSION), origin)
 
     def to_request(self, given: Input) -> bytes:
         return requests.for_stdin(given.text)
-
-    def _from_text(self, text: str, origin: Origin) -> Input:
-        values = self.grammar.parse(text) if self.grammar else None
-        return Input(text, values, marshal.dumps(text, MARSHAL_VERSION), origin)
 
 
 InputFormat = CallFormat | StdinFormat
@@ -146,15 +130,11 @@ POOLED_CALL_STEPS = 100_000
 POOLED_SCRIPT_STEPS = 1_500_000
 
 
-def input_format_of(task: Task, model: Plan | None, samples: list[bytes], programs: list[Program]) -> InputFormat:
-    """The format in which a task's programs take their input.
-
-    `model` is a typical suite of the task, and `samples` are requests to learn the grammar of standard input from.
-    """
+def input_format_of(task: Task, model: Plan | None, programs: list[Program]) -> InputFormat:
+    """The format in which a task's programs take their input. `model` is a typical suite of the task."""
     function = model.pairs.fn_name if isinstance(model, PairsPlan) else task.entry_point
     if function is None:
-        texts = [requests.stdin_of(request) for request in samples if requests.is_stdin(request)]
-        return StdinFormat(infer_grammar(texts))
+        return StdinFormat()
     names = parameter_names(task, *(program.source for program in programs))
     return CallFormat(function, names, as_json=isinstance(model, PairsPlan))
 

@@ -2,20 +2,20 @@
 
 The task's suites are audited, and their inputs are pooled. The search adds inputs that expose wrong programs and
 mutants. The best of them are written as a suite, which is then frozen. Only after that do the held-out programs and
-mutants run, so they have no say in the suite that they measure.
+mutants run, so they have no say in the suite that they measure. A task that reads standard input is passed on to
+`stdin` after its audit.
 """
 
 from collections import Counter
 from dataclasses import dataclass, field
 
-from msgspec import Struct
+from msgspec.structs import replace
 
-from keyvet._audit.batch import AuditBatchResult, audit_suites, choose_panel, try_programs
-from keyvet._audit.measurement import Verdicts
-from keyvet._audit.panel import Panel, Trust
+from keyvet._audit.batch import AuditBatchResult, audit_suites, choose_panel, prepare_contest, try_programs
+from keyvet._audit.panel import Panel
 from keyvet._audit.split import Split
 from keyvet._core.cache import Cache
-from keyvet._core.tasks import Label, Program, Task
+from keyvet._core.tasks import PYTHON_NAME, Label, Program
 from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Verdict
 from keyvet._generation.inputs import Input, Origin
@@ -26,13 +26,14 @@ from keyvet._hardening.corpus import SeedCorpus, build_corpus
 from keyvet._hardening.differential import DifferentialTester, Target
 from keyvet._hardening.domain import InputDomain
 from keyvet._hardening.freezing import Freezer
+from keyvet._hardening.messages import HardenBatch, HardenBatchResult
 from keyvet._hardening.mutants import Mutant, classify_mutants, make_mutants, run_survivors
 from keyvet._hardening.search import InputSearch
-from keyvet._hardening.supplied import SUPPLIED_COUNTS, Supplied, inputs_in
+from keyvet._hardening.stdin.batch import harden_stdin_task, reads_stdin
+from keyvet._hardening.supplied import SUPPLIED_COUNTS, inputs_in
 from keyvet._languages.coverage import CoverageProgram
 from keyvet._languages.python.language import PYTHON
 from keyvet._reporting.certified_summaries import HardenSettings
-from keyvet._reporting.rows import HardenedSuite
 from keyvet._sandbox.sandbox import Sandbox
 
 # Large pairs test speed and overflow, which no small input can, so this share of a suite is kept for them.
@@ -41,29 +42,6 @@ LARGE_SHARE = 0.1
 LARGE_CHARACTERS = 300
 # A longer input would make a suite hard to read.
 MAX_CHARACTERS = 1200
-# A script is run afresh for every input, so it gets this share of the budget.
-SCRIPT_SHARE = 0.25
-
-
-class HardenBatch(Struct):
-    """A task, how to harden it, and whatever was supplied for it."""
-
-    task: Task
-    shared_process: bool
-    settings: HardenSettings
-    trust: Trust
-    supplied: Supplied
-
-
-class HardenBatchResult(Struct):
-    """What a worker sends back: the audit of the task's own suites, the hardened suite and its mutants."""
-
-    audit: AuditBatchResult
-    suite: HardenedSuite
-    mutants: list[rows.MutantRow] = []
-    # On the held-out programs: the verdicts of the suite, and of one made with a single reference.
-    hardened: Verdicts = None
-    one_reference: Verdicts = None
 
 
 @dataclass
@@ -86,17 +64,25 @@ class _ChosenCases:
 
 def harden_batch(batch: HardenBatch, sandbox: Sandbox, cache: Cache) -> HardenBatchResult:
     task = batch.task
+    if not reads_stdin(task):  # only a Python program has functions to call
+        task = replace(task, programs=[program for program in task.programs if program.language == PYTHON_NAME])
     with Executor(sandbox, cache, task) as executor:
+        prepare_contest(executor, batch.trust)
         split, panel = choose_panel(executor, batch.settings.consensus, batch.trust)
         audit, repairs = audit_suites(split, panel, batch.shared_process)
         if not split.panel:
-            why = split.consensus or "no trusted program could be run"
+            why = split.consensus or task.rules.not_by_output or "no trusted program could be run"
             return HardenBatchResult(audit, rows.unproven_row(task, why))
         misfits = {plan: panel.why_leave_suite(plan) for plan in repairs}
         if misfits and all(misfits.values()):  # new cases would come from programs that the key speaks against
             key, misfit = next(iter(misfits.items()))
             return HardenBatchResult(audit, rows.unproven_row(task, misfit or "", key))
-        return _harden_task(batch, split, panel, build_corpus(panel, repairs), audit)
+        if not reads_stdin(task):
+            return _harden_task(batch, split, panel, build_corpus(panel, repairs), audit)
+        try:
+            return harden_stdin_task(batch, split, panel, repairs, audit, sandbox, cache)
+        finally:
+            cache.texts.take_back()
 
 
 def _harden_task(
@@ -106,8 +92,6 @@ def _harden_task(
     settings = batch.settings
     executor = panel.executor
     budget = settings.budget
-    if not corpus.input_format.function:
-        budget = int(SCRIPT_SHARE * budget)
     others = _other_correct_programs(panel, split, audit.task.notes)
     wrong = [program for program in split.build if program.label is Label.WRONG]
     oracle = DifferentialTester(executor, corpus, [*split.panel, *others])

@@ -1,21 +1,31 @@
 """`keyvet harden`: write one strong suite for each task, and measure it on programs that had no part in it."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from keyvet._audit.panel import Trust
 from keyvet._core.errors import InputError
+from keyvet._core.tasks import Task
 from keyvet._datasets.files.rows import Rows, path_of
-from keyvet._hardening.batch import HardenBatch, harden_batch
+from keyvet._hardening.batch import harden_batch
+from keyvet._hardening.messages import HardenBatch
 from keyvet._hardening.results import MUTANTS, HardenResults
 from keyvet._hardening.supplied import Supplied, read_supplied
 from keyvet._reporting.assessment import Thresholds
 from keyvet._reporting.certified_summaries import HardenSettings
 from keyvet._reporting.rows import AUDITED, PANELS, SUITES
-from keyvet._reporting.run_context import Options, Out, RunContext, open_run, python_only
+from keyvet._reporting.run_context import Options, Out, RunContext, open_run
 from keyvet._reporting.summary import Result
-from keyvet._reporting.text_files import QUESTIONS, SURVIVORS
+from keyvet._reporting.text_files import BOUNDS, QUESTIONS, SURVIVORS
 
-OUTPUTS = (SUITES, AUDITED, PANELS, QUESTIONS, MUTANTS, SURVIVORS)
+OUTPUTS = (SUITES, AUDITED, PANELS, QUESTIONS, MUTANTS, SURVIVORS, BOUNDS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepeatOptions(Options):
+    """The options for making a hardening again, with the timings of its searches by task."""
+
+    timings: Mapping[str, dict[str, float]] = field(default_factory=dict, hash=False)
 
 
 def harden_dataset(
@@ -27,14 +37,17 @@ def harden_dataset(
     settings: HardenSettings,
 ) -> Result:
     """Harden a data set. `inputs` are its tasks, suites and programs, and `supplied_rows` hold more inputs to try."""
-    options = python_only(options, "harden", inputs[0])
     with open_run("harden", inputs, out, OUTPUTS, options, repairs=True, needs_suites=False) as context:
         supplied = _load_supplied_inputs(context, supplied_rows, options.skip_bad_rows)
         trust = Trust(settings.trust_reference, context.dataset.has_own_suites)
-        batches = (
-            HardenBatch(task, options.shared_process, settings, trust, supplied.get(str(task.task_id), Supplied()))
-            for task in context.dataset.tasks
-        )
+        timings = options.timings if isinstance(options, RepeatOptions) else {}
+
+        def batch_for(task: Task) -> HardenBatch:
+            key = str(task.task_id)
+            own = supplied.get(key, Supplied())
+            return HardenBatch(task, options.shared_process, settings, trust, own, timings.get(key))
+
+        batches = map(batch_for, context.dataset.tasks)
         results = HardenResults(context)
         context.each(harden_batch, batches, len(context.dataset.tasks), results.add)
         drafts = context.folder.draft(results.files())

@@ -80,8 +80,7 @@ def build_corpus(panel: Panel, repairs: dict[Plan, list[VettedSuite]]) -> SeedCo
     model = typical_plan(repaired) or typical_plan(
         [plan for plan in repairs if plan.cases or isinstance(plan, PairsPlan)]
     )
-    samples = [call.request for plan in (examples, *repaired) for call in calls[plan]]
-    input_format = input_format_of(executor.task, model, samples, panel.members)
+    input_format = input_format_of(executor.task, model, panel.members)
     passing = [call.outcome.value for call in calls[model]] if model in repaired else []
     corpus = SeedCorpus(input_format, _writer_for(executor, input_format, model, passing, repaired), repaired)
 

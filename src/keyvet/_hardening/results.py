@@ -14,9 +14,11 @@ from keyvet._core.rates import MutantRates, SuiteRates
 from keyvet._core.tasks import Label
 from keyvet._execution.verdicts import Verdict
 from keyvet._generation.inputs import Origin
-from keyvet._hardening.batch import HardenBatch, HardenBatchResult
+from keyvet._hardening.messages import HardenBatch, HardenBatchResult
 from keyvet._hardening.mutants import MutantStatus
 from keyvet._hardening.rows import MutantRow
+from keyvet._hardening.stdin.batch import reads_stdin
+from keyvet._hardening.stdin.results import StdinResults
 from keyvet._hardening.supplied import SUPPLIED_COUNTS
 from keyvet._reporting.assessment import Assessment, Thresholds, assess
 from keyvet._reporting.certified_summaries import (
@@ -42,7 +44,8 @@ class HardenResults:
 
     def __init__(self, context: RunContext) -> None:
         self._context = context
-        self._audit = AuditResults(context)
+        self._audit = AuditResults(context, writes_packages=False)
+        self._stdin = StdinResults(context)
         self._spools = {name: context.folder.spool() for name in (SUITES, MUTANTS, SURVIVORS, QUESTIONS)}
         self._on_programs = Measurement()
         self._on_mutants = Measurement()
@@ -61,6 +64,8 @@ class HardenResults:
         suite.measured = HardenedRates(
             hardened=self._measure_on_programs(key, result), mutants=self._measure_on_mutants(key, result.mutants)
         )
+        if reads_stdin(batch.task):
+            self._stdin.add(position, batch.task, result)
         self._spools[SUITES].add(position, json_lines([suite]))
         self._spools[MUTANTS].add(position, json_lines(result.mutants))
         self._spools[SURVIVORS].add(position, survivors_text(suite).encode(errors="backslashreplace"))
@@ -70,7 +75,13 @@ class HardenResults:
     def files(self) -> dict[str, Iterable[bytes]]:
         audit = self._audit.files()
         questions = chain.from_iterable([audit[QUESTIONS], self._spools[QUESTIONS]])
-        return {**self._spools, AUDITED: audit[SUITES], PANELS: audit[PANELS], QUESTIONS: questions}
+        return {
+            **self._spools,
+            **self._stdin.files(),
+            AUDITED: audit[SUITES],
+            PANELS: audit[PANELS],
+            QUESTIONS: questions,
+        }
 
     def summary(self, settings: HardenSettings, thresholds: Thresholds, drafts: Mapping[str, Path]) -> HardenSummary:
         """The run's summary. `drafts` are its files, which the certificate needs."""
@@ -103,6 +114,7 @@ class HardenResults:
             survivors=self._survivors,
             measured=measured,
             gain=_gain_in_catch(measured.overall),
+            stdin=self._stdin.counts(),
             settings=settings,
             thresholds=thresholds.check(assessment.figures),
             certificate=self._context.certify("harden", assessment, settings, drafts),

@@ -5,7 +5,7 @@ from msgspec import Struct
 from keyvet._audit.batch import program_ids
 from keyvet._audit.panel import Panel
 from keyvet._audit.rows import case_rows
-from keyvet._audit.vetting import Status
+from keyvet._audit.vetting import Status, VettedSuite
 from keyvet._core import bigint_json
 from keyvet._core.plans import Plan
 from keyvet._core.tasks import FileCases, Id, Pairs, Program, Row, Task
@@ -22,6 +22,7 @@ from keyvet._reporting.text_files import unified_diff
 # The inputs that correct programs differ on are mostly alike, and a person has to read them.
 MAX_DISPUTES = 3
 MAX_ERROR_CHARACTERS = 80
+NO_INPUT = "neither its suites nor its text gave an input that the panel agrees on"
 
 
 class MutantRow(Struct):
@@ -42,7 +43,15 @@ def unproven_row(task: Task, why: str, key: Plan | None = None) -> HardenedSuite
     suite = key.suite if key else ""
     if isinstance(suite, Pairs) and not suite.outputs:
         suite = ""
-    return _bare_row(task, Status.UNPROVEN, why, suite)
+    return bare_row(task, Status.UNPROVEN, why, suite)
+
+
+def row_without_tests(task: Task, vetted: VettedSuite, panel: Panel) -> HardenedSuite:
+    """The row of a task that reads standard input, and has no test that the panel passes to learn its form from."""
+    why = vetted.why if task.package or vetted.status is Status.UNPROVEN else NO_INPUT
+    row = bare_row(task, vetted.status, why, "" if task.package else Pairs([], []))
+    row.panel = program_ids(panel.members)
+    return row
 
 
 def suite_row(task: Task, frozen: FrozenSuite, panel: Panel, inputs_tried: int) -> HardenedSuite:
@@ -50,9 +59,9 @@ def suite_row(task: Task, frozen: FrozenSuite, panel: Panel, inputs_tried: int) 
     vetted = frozen.vetted
     why = vetted.why
     if not plan.cases:
-        why = "neither its suites nor its text gave an input that the panel agrees on"
+        why = NO_INPUT
     suite = plan.suite if isinstance(plan.suite, Pairs) else vetted.written.suite
-    row = _bare_row(task, vetted.status, why, suite)
+    row = bare_row(task, vetted.status, why, suite)
     row.panel = program_ids(panel.members)
     row.inputs_tried = inputs_tried
     row.cases = case_rows(plan, vetted.decisions, panel.members)
@@ -121,7 +130,7 @@ def disputed_inputs(form: InputFormat, oracle: DifferentialTester) -> list[Dispu
     return list(rows.values())[:MAX_DISPUTES]
 
 
-def _bare_row(task: Task, status: Status, why: str, suite: str | Pairs | FileCases) -> HardenedSuite:
+def bare_row(task: Task, status: Status, why: str, suite: str | Pairs | FileCases) -> HardenedSuite:
     row = HardenedSuite(
         task_id=task.task_id,
         suite_id=f"{task.task_id}:hardened",

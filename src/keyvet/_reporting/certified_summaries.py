@@ -106,6 +106,25 @@ class HardenSettings(Struct, frozen=True):
     budget: int
     max_cases: int
     trust_reference: bool
+    # For each task that reads standard input.
+    max_seconds: float = 45.0
+    max_mb: float = 16.0
+
+
+class StdinCounts(Struct):
+    """What hardening did for the tasks that read standard input. The rates are on held-out programs."""
+
+    catch_of_wrong: Rate
+    catch_of_slow: Rate
+    tasks: int = 0
+    packages: int = 0
+    gained_no_case: int = 0
+    may_need_checker: int = 0
+    without_validator: int = 0
+    ran_out: int = 0
+    added: int = 0
+    large: int = 0
+    added_bytes: int = 0
 
 
 class SearchCounts(Struct):
@@ -163,6 +182,7 @@ class HardenSummary(DatasetSummary, kw_only=True):
     survivors: dict[str, int]
     measured: HardenRates
     gain: HardeningGain
+    stdin: StdinCounts | UnsetType = UNSET
     settings: HardenSettings
     thresholds: list[ThresholdResult]
     certificate: Certificate

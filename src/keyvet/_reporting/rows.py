@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from keyvet._core import bigint_json
 from keyvet._core.diagnoses import Action, Diagnosis
-from keyvet._core.rates import MutantRates, SuiteRates
+from keyvet._core.rates import MutantRates, Rate, SuiteRates
 from keyvet._core.tasks import Id, Row
 from keyvet._execution.verdicts import Verdict
 
@@ -162,11 +162,40 @@ class DisputedInput(Struct):
     panel: list[ProgramEvidence]
 
 
-class HardenedRates(Struct):
+class HardenedRates(Struct, omit_defaults=True):
     """The rates of one hardened suite, on held-out programs and on held-out mutants."""
 
     hardened: SuiteRates
     mutants: MutantRates
+    # For a task that reads standard input: its catch of the programs that are wrong, and of those that are too slow.
+    catch_of_wrong: Rate | None = None
+    catch_of_slow: Rate | None = None
+
+
+class InputRule(Struct):
+    """A rule that new inputs keep to. Its source is the validator, the statement, or else only the tests."""
+
+    rule: str
+    source: str
+
+
+class SearchReport(Struct):
+    """What the search did for a task that reads standard input.
+
+    `unread` are sentences of the statement whose demands are in no rule. `timings` let `verify` repeat the search.
+    """
+
+    added: int
+    large: int
+    added_bytes: int
+    why_none: str
+    may_need_checker: bool
+    has_validator: bool
+    ran_out: bool
+    layout: str
+    rules: list[InputRule]
+    unread: list[str]
+    timings: dict[str, float]
 
 
 class HardenedSuite(SuiteRow, kw_only=True):
@@ -178,6 +207,10 @@ class HardenedSuite(SuiteRow, kw_only=True):
     survivors: list[Survivor]
     disputed: list[DisputedInput]
     supplied: dict[str, int] = {}
+    search: SearchReport | None = None
+    # For a package, in seconds.
+    time_limit: float | None = None
+    time_limits: dict[str, float] | None = None
     # The main process adds these, as it does for an audited suite.
     measured: HardenedRates | None = None
 

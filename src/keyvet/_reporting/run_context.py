@@ -19,11 +19,9 @@ from msgspec.structs import asdict
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError, KeyvetError
 from keyvet._core.limits import Limits
-from keyvet._core.tasks import PYTHON_NAME
 from keyvet._core.versions import versions
 from keyvet._datasets.dataset import Dataset, read_dataset
 from keyvet._datasets.files.rows import Rows, path_of
-from keyvet._datasets.packages.folder import packages_in
 from keyvet._datasets.packages.writing import PACKAGES
 from keyvet._datasets.reading_options import ReadOptions
 from keyvet._datasets.renaming import KINDS
@@ -95,13 +93,6 @@ def read_options(options: Options) -> ReadOptions:
     if headers and not os.path.exists(headers):
         raise InputError(f"{options.headers}: there is no such header or folder of headers")
     return ReadOptions(bool(options.skip_bad_rows), dict(options.fields), toolchains, headers, tuple(options.languages))
-
-
-def python_only(options: Options, command: str, tasks: Rows) -> Options:
-    """The options for a command that changes programs or writes Python, and so has no use for other languages."""
-    if packages_in(tasks):
-        raise InputError(f"{command} does not take problem packages; grade, audit and verify do")
-    return dataclasses.replace(options, languages=(PYTHON_NAME,))
 
 
 def _maps_text_to_text(fields: object) -> bool:

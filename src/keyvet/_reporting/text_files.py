@@ -7,12 +7,18 @@ from pathlib import Path
 from keyvet._core.diagnoses import Action
 from keyvet._languages.python.parsing import split_lines
 from keyvet._reporting.rows import AuditedSuite, HardenedSuite, ProgramEvidence, read_rows
-from keyvet._reporting.text import plain_text, spaced
+from keyvet._reporting.text import count, plain_text, spaced
 
 CHANGES = "changes.diff"
 QUESTIONS = "questions.txt"
 SURVIVORS = "survivors.diff"
+BOUNDS = "bounds.txt"
 MAX_NAMED_PROGRAMS = 5
+_RULE_SOURCES = {
+    "validator": "from the validator",
+    "statement": "from the statement",
+    "tests": "assumed from the tests",
+}
 
 
 def unified_diff(name: object, before: str, after: str) -> str:
@@ -45,6 +51,36 @@ def disputes_text(suite: HardenedSuite) -> str:
     """A paragraph of questions.txt for each new input on which correct programs differ."""
     heading = f"task {suite.task_id}: correct programs differ on an input that the search found"
     return "".join(_paragraph([heading, f"  input: {dispute.input}"], dispute.panel) for dispute in suite.disputed)
+
+
+def search_notes(suite: HardenedSuite) -> list[str]:
+    """What the search did for a task that reads standard input, and the rules that its inputs keep to."""
+    search = suite.search
+    if search is None:
+        return [f"no new case: {suite.why}"]
+    added = f"{count(search.added, 'new case')}, of which {search.large:,} large, in {search.added_bytes:,} bytes"
+    notes = [added if search.added else f"no new case: {search.why_none}"]
+    if search.ran_out:
+        notes.append("the time for the search ran out, so --max-seconds may give more")
+    if suite.time_limit:
+        notes.append(f"the time limit is {suite.time_limit:g} s")
+    if search.layout:
+        checked = (
+            "its validator accepts each new input" if search.has_validator else "it has no validator, so check these"
+        )
+        notes += [checked, f"layout: {search.layout}"]
+    for source, heading in _RULE_SOURCES.items():
+        rules = [each.rule for each in search.rules if each.source == source]
+        notes += [f"{heading}: {'; '.join(rules)}"] if rules else []
+    if not search.has_validator:
+        notes += [f"not understood: {sentence}" for sentence in search.unread]
+    return notes
+
+
+def bounds_text(suite: HardenedSuite) -> str:
+    """A task's paragraph of bounds.txt."""
+    first, *others = search_notes(suite)
+    return _paragraph([f"task {suite.task_id}: {first}", *(f"  {note}" for note in others)], [])
 
 
 def survivors_text(suite: HardenedSuite) -> str:

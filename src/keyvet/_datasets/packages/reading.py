@@ -16,7 +16,7 @@ from keyvet._datasets.headers import Headers
 from keyvet._datasets.packages.folder import PackageFolder
 from keyvet._datasets.packages.programs import PackagePrograms
 from keyvet._datasets.packages.settings import read_settings
-from keyvet._datasets.packages.test_data import read_test_data
+from keyvet._datasets.packages.test_data import new_test_in, read_test_data
 from keyvet._languages.package_tests.default_validator import read_flags
 from keyvet._languages.registry import PYPY, Languages
 from keyvet._languages.toolchains.installation import installation_of
@@ -69,6 +69,7 @@ def _read(folder: PackageFolder, languages: Languages, headers: Headers) -> Read
         included=programs.included(),
         checker_arguments=tests.cases[-1].checker_arguments if tests.cases else settings.checker_arguments,
         time_limits=settings.time_limits,
+        new_test=new_test_in(folder, settings, tests),
     )
     task = Task(
         task_id=folder.name,

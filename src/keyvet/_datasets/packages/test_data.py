@@ -30,6 +30,15 @@ def read_test_data(folder: PackageFolder, settings: Settings) -> FileCases:
     return FileCases(tuple(map(reader.case, sorted(inputs, key=lambda name: name.split("/")))))
 
 
+def new_test_in(folder: PackageFolder, settings: Settings, tests: FileCases) -> FileCase:
+    """What a new test takes from its group, which is that of the last secret test."""
+    names = [case.name for case in tests.cases if case.name.startswith("secret/")]
+    group = names[-1].rpartition("/")[0] if names else "secret"
+    own = _TestReader(folder, settings).group(PurePosixPath("data", group))
+    checker_arguments = (*settings.checker_arguments, *own.get("checker", ()))
+    return FileCase(group, ProgramInput("", own.get("args", ())), "", checker_arguments, own.get("validators", ()))
+
+
 def tests_listed_in(row: RowView, own: FileCases) -> FileCases:
     """The suite that an audit wrote for a package: those of its tests that the row lists, with any new answers."""
     by_name = {case.name: case for case in own.cases}
@@ -61,7 +70,7 @@ class _TestReader:
         base = f"data/{name}"
         if not folder.has(base + ANSWER):
             raise BadRow(f"{base}{INPUT} has no {base}{ANSWER} beside it")
-        own = self._group(PurePosixPath(base).parent) | self._read(f"{base}.yaml")
+        own = self.group(PurePosixPath(base).parent) | self._read(f"{base}.yaml")
         file_names = folder.files_in(f"{base}.files") if name in self._with_files else []
         files = tuple((each, folder.text(f"{base}.files/{each}")) for each in file_names)
         return FileCase(
@@ -72,9 +81,9 @@ class _TestReader:
             validator_arguments=own.get("validators", ()),
         )
 
-    def _group(self, group: PurePosixPath) -> dict[str, Any]:
+    def group(self, group: PurePosixPath) -> dict[str, Any]:
         if group not in self._groups:
-            inherited = dict(self._group(group.parent)) if group.parent.name else {}
+            inherited = dict(self.group(group.parent)) if group.parent.name else {}
             for name in _GROUP_FILES:
                 inherited |= self._read(f"{group}/{name}")
             self._groups[group] = inherited

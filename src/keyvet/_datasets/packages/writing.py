@@ -10,7 +10,7 @@ from keyvet._core.tasks import Package, Row
 from keyvet._core.texts import CHUNK_BYTES
 from keyvet._datasets.packages.folder import PROBLEM_YAML, PackageFolder
 from keyvet._datasets.packages.settings import LIMITS_COMMENT, TIME_LIMIT_FILE, limits_comment
-from keyvet._datasets.packages.test_data import ANSWER
+from keyvet._datasets.packages.test_data import ANSWER, INPUT
 
 PACKAGES = "packages"
 _LIMITS_BLOCK = re.compile(r"^limits:[ \t]*(#.*)?\r?\n(?:[ \t]*(?:#.*)?\r?\n)*(?P<indent>[ \t]*)", re.MULTILINE)
@@ -53,6 +53,11 @@ def package_files(
             yield WrittenFile(name, _chunks(folder.path / name), folder.is_executable(name))
     for name, data in changed.items():
         yield WrittenFile(name, [data])
+
+
+def new_test_files(name: str, given: bytes, answer: bytes) -> list[WrittenFile]:
+    """The two files of a test that is added, by its path under `data/`."""
+    return [WrittenFile(f"data/{name}{INPUT}", [given]), WrittenFile(f"data/{name}{ANSWER}", [answer])]
 
 
 def _chunks(path: Path) -> Iterator[bytes]:

@@ -1,0 +1,93 @@
+"""Change a small input slightly, without changing its layout. The result must still be checked."""
+
+import math
+
+from keyvet._generation.expressions import Number
+from keyvet._generation.stable_random import StableRandom
+from keyvet._generation.stdin import numbers
+from keyvet._generation.stdin.checking import rows_of
+from keyvet._generation.stdin.columns import Dictionary
+from keyvet._generation.stdin.grammar import Field, Grammar, Kind
+from keyvet._generation.stdin.reading import Batch, Lines, read, split_lines
+from keyvet._generation.stdin.words import edited
+
+MAX_CHANGES = 3
+
+
+def tokens_of(grammar: Grammar, lines: Lines) -> list[tuple[Field, Batch, int]]:
+    """Each token that can be changed by itself, as its field, its batch and its row there."""
+    reading = read(grammar, lines)
+    counts = grammar.counts()
+    return [
+        (field, batch, row)
+        for batch in (reading.batches if reading else ())
+        for field, column in batch.columns.items()
+        if field not in counts and len(field.choices) != 1
+        for row in range(len(column))
+    ]
+
+
+def with_token(lines: Lines, field: Field, batch: Batch, row: int, token: str) -> str:
+    line, place = batch.position(field, row)
+    end = len(lines[line]) if field.kind is Kind.TEXT else place + 1
+    changed = [*lines[:line], [*lines[line][:place], token, *lines[line][end:]], *lines[line + 1 :]]
+    return "".join(f"{' '.join(tokens)}\n" for tokens in changed)
+
+
+def range_at(field: Field, batch: Batch, row: int) -> tuple[Number, Number]:
+    return next(field.range(values) for at, values in enumerate(rows_of(batch)) if at == row)
+
+
+def vary(grammar: Grammar, text: str, dictionary: Dictionary, rng: StableRandom) -> str:
+    for _ in range(rng.between(1, MAX_CHANGES) if rng.below(2) else 1):
+        lines = split_lines(text)
+        tokens = tokens_of(grammar, lines)
+        if not tokens:
+            break
+        # Each field is as likely to change as any other, however many tokens it has.
+        field = rng.choice(list(dict.fromkeys(each for each, _, _ in tokens)))
+        _, batch, row = rng.choice([token for token in tokens if token[0] is field])
+        others = [each.columns[of][at] for of, each, at in tokens if of.is_string == field.is_string]
+        try:
+            text = with_token(lines, field, batch, row, _new_token(field, batch, row, others, dictionary, rng))
+        except (ValueError, ArithmeticError):
+            break
+        # Blank lines at the end are a part of some layouts.
+        text += "\n" * (_lines_expected(grammar, text) - text.count("\n"))
+    return text
+
+
+def _lines_expected(grammar: Grammar, text: str) -> int:
+    reading = read(grammar, split_lines(text))
+    return reading.at if reading else 0
+
+
+def _new_token(
+    field: Field, batch: Batch, row: int, others: list[str], dictionary: Dictionary, rng: StableRandom
+) -> str:
+    old = batch.columns[field][row]
+    if field.choices:
+        return rng.choice(field.choices)
+    if field.is_string:
+        known = [word for word in dictionary.words if set(word) <= set(field.alphabet)] or [old]
+        word = rng.choice((old, old, old, rng.choice(others), rng.choice(known)))
+        if word == old or rng.below(2):
+            word = edited(word, field.alphabet, known, rng)
+        return " ".join(word.split()) or old
+    places = len(old.partition(".")[2])
+    unit = 10**places
+    least, most = range_at(field, batch, row)
+    low, high = math.ceil(least * unit), math.floor(most * unit)
+    value, other = (
+        int(token) * unit if "." not in token else round(float(token) * unit) for token in (old, rng.choice(others))
+    )
+    options = (
+        value + rng.choice((-1, 1)),
+        value + rng.choice((-1, 1)) * unit,
+        value + rng.between(-10, 10) * unit,
+        other + rng.choice((0, 0, -1, 1)),
+        rng.choice((value * 2, value // 2, -value, value + other, abs(value - other))),
+        numbers.special(rng, low, high, [number * unit for number in dictionary.numbers]),
+        numbers.any_magnitude(rng, low, high),
+    )
+    return numbers.as_token(min(max(rng.choice(options), low), high), places)

@@ -1,0 +1,181 @@
+"""Build the new cases of one task: the steps of the search, each with its share of the budget, and the room in a suite."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from keyvet._audit.safeguards import allows_several_answers
+from keyvet._core.limits import in_bytes
+from keyvet._core.tasks import Program
+from keyvet._generation.statement.facts import read_statement
+from keyvet._hardening.mutants import MutantStatus
+from keyvet._hardening.stdin.cases import Case
+from keyvet._hardening.stdin.gates import Gates
+from keyvet._hardening.stdin.grammars import settle_grammar
+from keyvet._hardening.stdin.mutants import ContestMutant, make_mutants, try_mutants
+from keyvet._hardening.stdin.search import InputSearch, Target
+from keyvet._hardening.stdin.selection import Selection
+from keyvet._hardening.stdin.suites import size_of
+from keyvet._hardening.stdin.supplied import admit_supplied
+from keyvet._hardening.supplied import Supplied
+from keyvet._languages.python.runner import encoding
+from keyvet._reporting.certified_summaries import HardenSettings
+
+FIRST_CHOICE, LAST_CHOICE = "first small cases", "other small cases"
+# The share of the budget by which each step ends. Time that one leaves goes to the next.
+UNTIL_SUPPLIED = 0.35
+UNTIL_EXPLORED = 0.3
+UNTIL_FIRST_CHOICE = 0.42
+UNTIL_TRIALS = 0.5
+UNTIL_LARGE = 0.75
+UNTIL_LAST_CHOICE = 0.9
+UNTIL_MUTANTS = 0.93
+# The shares of a suite's new cases: those that show whether the programs agree, the large ones, and those for mutants.
+FIRST_SHARE = 0.25
+LARGE_SHARE = 0.2
+MUTANT_SHARE = 0.05
+# Large inputs leave this share of the bytes to small ones, and one alone takes at most this share.
+SMALL_BYTES_SHARE = 0.05
+ONE_INPUT_SHARE = 0.45
+# A program is started afresh for every input, so a task of this kind tries this share of `--budget`.
+INPUTS_SHARE = 0.25
+
+NEEDS_CHECKER = "the correct programs often give different answers on new inputs, so the problem may need a checker"
+_ALLOWS_SEVERAL = (
+    "its statement allows several answers, so it needs a checker, without which a new case may fail a fair one"
+)
+_MAY_BE_INVALID = (
+    "the correct programs often differ on new inputs, which probably break a rule that was not read from the statement;"
+    " give it a validator"
+)
+
+
+@dataclass
+class NewCases:
+    """What the search gave. `why_none` says why there is no case, if there is none."""
+
+    cases: list[Case] = field(default_factory=list)
+    why_none: str = ""
+    may_need_checker: bool = False
+    tried: int = 0
+    targets: list[Target] = field(default_factory=list)
+    mutants: list[ContestMutant] = field(default_factory=list)
+    supplied: Counter[str] = field(default_factory=Counter)
+
+
+class SuiteBuilder:
+    """`wrong` are the wrong programs of the build side that pass the task's `own` tests."""
+
+    def __init__(self, gates: Gates, own: list[Case], wrong: list[Program], settings: HardenSettings) -> None:
+        self._gates = gates
+        self._own = own
+        self._wrong = wrong
+        self._settings = settings
+        self._new = NewCases()
+        self._max_cases = max(settings.max_cases - len(own), settings.max_cases // 2)
+        self._max_bytes = self._bytes_left = in_bytes(settings.max_mb)
+
+    def build(self, supplied: Supplied) -> NewCases:
+        new, gates = self._new, self._gates
+        task = gates.suite.executor.task
+        most_inputs = int(INPUTS_SHARE * self._settings.budget)
+        tests = [case for suite in task.suites if suite.files for case in suite.files.cases]
+        if any(case.given.arguments or case.given.files for case in tests):
+            return NewCases(why_none="its tests give a program arguments or files, which keyvet cannot make")
+        if not task.has_checker and allows_several_answers(task.prompt):
+            return NewCases(why_none=_ALLOWS_SEVERAL, may_need_checker=True)
+        if not (most_inputs or supplied.suites or supplied.generators):
+            return NewCases(why_none="the budget of inputs is 0")
+        max_input_bytes = int(ONE_INPUT_SHARE * self._max_bytes)
+        generator = settle_grammar(gates, self._own, read_statement(task.prompt), self._settings.seed, max_input_bytes)
+        admitted, new.supplied = admit_supplied(supplied, self._own, gates, max_input_bytes, UNTIL_SUPPLIED)
+        if generator is None:
+            for case in admitted:
+                self._add(case)
+            return self._finished("no layout of the input fits its tests")
+        search = InputSearch(gates, generator, self._own, self._wrong, self._settings.seed)
+        new.targets = search.targets
+        for case in admitted:
+            if case.is_large:
+                self._add(case)
+            else:
+                search.add_supplied(case)
+        search.explore(most_inputs, UNTIL_EXPLORED + 0.1 * bool(admitted))
+        self._choose(search, FIRST_CHOICE, FIRST_SHARE, UNTIL_FIRST_CHOICE)
+        if most_inputs and not self._why_give_up():
+            self._add_large(search)
+            self._choose(search, LAST_CHOICE, 1 - MUTANT_SHARE, UNTIL_LAST_CHOICE)
+        new.tried = search.tried
+        why = self._why_give_up()
+        if why:
+            new.cases = []
+            new.may_need_checker = why.startswith(NEEDS_CHECKER)
+            return self._finished(why)
+        if most_inputs:
+            self._use_mutants(search.candidates)
+        return self._finished(self._why_nothing_passed(search))
+
+    def _finished(self, why_none: str) -> NewCases:
+        self._new.cases.sort(key=lambda case: case.size)
+        self._new.why_none = "" if self._new.cases else why_none
+        return self._new
+
+    def _why_give_up(self) -> str:
+        """Why no new input can be trusted, though the programs agree on some. They may do so only by chance."""
+        gates = self._gates
+        if gates.answers_differ_often and not gates.suite.executor.task.has_checker:
+            return NEEDS_CHECKER if gates.has_validator else f"{NEEDS_CHECKER}, or a validator"
+        return _MAY_BE_INVALID if gates.differ_often and not gates.has_validator else ""
+
+    def _why_nothing_passed(self, search: InputSearch) -> str:
+        if self._gates.disputes:
+            return "the correct programs agreed on no new input"
+        if search.refused and not search.candidates:
+            return "the validator refused every input that was made"
+        if self._gates.budget.timings.keys() & {FIRST_CHOICE, LAST_CHOICE}:
+            return "the time ran out before the correct programs had agreed on a new input; raise --max-seconds"
+        return "no new input could be made on which the correct programs end well within the time limit"
+
+    def _add(self, case: Case, reserved_bytes: int = 0) -> bool:
+        size = case.size + size_of(encoding.text_in(case.answer))
+        if len(self._new.cases) >= self._max_cases or size > self._bytes_left - reserved_bytes:
+            return False
+        self._bytes_left -= size
+        self._new.cases.append(case)
+        return True
+
+    def _choose(self, search: InputSearch, name: str, share: float, until: float) -> None:
+        """Put small inputs through the gates, until they fill this share of the room."""
+        gates, cases = self._gates, self._new.cases
+        selection = Selection([each for each in search.candidates if each.is_agreed is not False], self._own)
+        for case in set(cases).intersection(search.candidates):
+            selection.take(case)
+        # There are always enough to tell whether the programs agree.
+        wanted = max(int(share * self._max_cases), min(self._max_cases, 8))
+        for case in gates.budget.turns(name, until, (each for each in selection if each not in cases)):
+            if len(cases) >= wanted or self._why_give_up():
+                return
+            if gates.admits(case) and self._add(case):
+                selection.take(case)
+
+    def _add_large(self, search: InputSearch) -> None:
+        most = max(int(LARGE_SHARE * self._max_cases), 1)
+        reserved = int(SMALL_BYTES_SHARE * self._max_bytes)
+        for case in search.large_inputs(most, UNTIL_TRIALS, UNTIL_LARGE):
+            if not self._add(case, reserved):
+                self._gates.suite.release(case)
+            if self._bytes_left - reserved < case.size // 2:
+                return
+
+    def _use_mutants(self, candidates: list[Case]) -> None:
+        new, gates = self._new, self._gates
+        to_build_with, held_out = make_mutants(gates, self._settings.seed)
+        suite = [*self._own, *new.cases]
+        spare = list(Selection(candidates, self._own))
+        for mutant in try_mutants(to_build_with, suite, spare, gates, UNTIL_MUTANTS):
+            if mutant.exposed_by and mutant.status is MutantStatus.SURVIVED and self._add(mutant.exposed_by[0]):
+                suite.append(mutant.exposed_by[0])
+                mutant.status = MutantStatus.CAUGHT
+            if mutant.exposed_by:
+                mutant.exposed_by[0].exposes.add(mutant.name)
+            new.mutants.append(mutant)
+        new.mutants += try_mutants(held_out, suite, spare, gates, until=1.0)

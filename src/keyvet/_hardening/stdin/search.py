@@ -1,0 +1,281 @@
+"""The search for a task's new inputs.
+
+*Small* inputs find most mistakes. The search starts from the tiniest ones and those at the bounds, and goes on as a
+fuzzer does: it makes an input from a new recipe, or from the recipe or the text of a *parent*, which is an input that
+took a new branch, gave a new kind of answer or exposed a wrong program. Only the lead runs on these. Few of them are
+validated, and fewer still meet the other programs, since that is what takes the time.
+
+*Large* inputs find slow programs and overflow. Each costs seconds, so recipes are first tried at a modest size. Those
+on which the lead, or a slow program that still passes, works hardest are then made as large as the bounds allow, in
+turn with some standard shapes. One that a correct program is too slow for is made smaller.
+"""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from itertools import count, zip_longest
+
+from keyvet._core.observations import RETURNED, Outcome
+from keyvet._core.tasks import Program
+from keyvet._generation.expressions import variables_in
+from keyvet._generation.inputs import Origin
+from keyvet._generation.stable_random import StableRandom
+from keyvet._generation.stdin.checking import violation
+from keyvet._generation.stdin.generator import Generator
+from keyvet._generation.stdin.grammar import Block
+from keyvet._generation.stdin.recipes import Recipe, Size
+from keyvet._generation.stdin.variation import vary
+from keyvet._hardening.stdin.cases import Case
+from keyvet._hardening.stdin.gates import Gates
+from keyvet._hardening.stdin.limits import is_slow
+from keyvet._hardening.stdin.selection import kind_of_answer
+
+SMALL, TRIALS, LARGE = "small inputs", "trials of large inputs", "large inputs"
+MAX_TINIEST = 40
+MAX_EDGES_AMONG_TINIEST = 12
+MAX_PARENT_BYTES = 600
+MAX_TRIALS = 30
+# Every input is validated before it is run for as long as fewer than this share are valid.
+MIN_VALID_SHARE = 0.8
+# A wrong program is no longer run once this many inputs expose it.
+ENOUGH_EXPOSING = 4
+MAX_TARGETS = 6
+# A large input that is too slow or too long is made again at this share of its size, a few times.
+SHRINKING = 0.4
+MAX_SHRINKINGS = 4
+_SIZES = (Size.TINY, Size.SMALL, Size.SMALL, Size.SMALL, Size.MEDIUM, Size.MEDIUM, Size.LONG)
+_NAMES = ("values", "order", "graph", "labels", "letters")
+_SHAPES = (
+    ("wide", "random", "random", "shuffled", "random"),
+    ("most", "random", "path", "in order", "one letter"),
+    ("as many as rows", "ascending", "star", "shuffled", "two letters"),
+    ("few", "random", "one clique", "shuffled", "within filler"),
+    ("near top", "descending", "deep tree", "shuffled", "periodic"),
+    ("least", "random", "path", "reversed", "nearly one letter"),
+    ("wide", "ascending", "random tree", "shuffled", "letters of known words"),
+    ("any magnitude", "descending", "dense part", "in order", "long runs"),
+    ("ends", "zigzag", "caterpillar", "shuffled", "palindrome"),
+    ("hundred", "random", "cycles", "shuffled", "few letters"),
+)
+_FULL = {"count": "most", "length": "most", "size": "small", "kinship": "none", "polygon": "jagged", "places": "most"}
+
+
+@dataclass(eq=False)
+class Target:
+    """A wrong program that passes the task's own tests, with the inputs that expose it and what it did on each."""
+
+    program: Program
+    exposed_by: dict[Case, Outcome]
+
+
+class InputSearch:
+    """`candidates` are the small inputs that the lead has answered, and `tried` counts all that were made."""
+
+    def __init__(self, gates: Gates, generator: Generator, own: list[Case], wrong: list[Program], seed: int) -> None:
+        self.candidates: list[Case] = []
+        self.tried = 0
+        self.refused = 0
+        self.targets = [Target(program, {}) for program in wrong]
+        self._gates = gates
+        self._generator = generator
+        self._grammar = generator.grammar
+        self._rng = StableRandom(f"searching {seed}")
+        self._seeds = count(seed << 24)
+        self._seen = {hash_of(case.text) for case in own}
+        self._parents = [case for case in own if case.text and case.size <= MAX_PARENT_BYTES]
+        self._shown: set[Hashable] = set()
+        self._validated = 0
+        self._traces = True
+
+    def add_supplied(self, case: Case) -> None:
+        """Take an input from elsewhere that has passed the gates."""
+        self._seen.add(hash_of(case.text))
+        self._observe(case)
+
+    def explore(self, most: int, until: float) -> None:
+        """Try up to `most` small inputs."""
+        proposals = (case for _, case in zip(range(3 * most), self._proposals(), strict=False))
+        for case in self._gates.budget.turns(SMALL, until, proposals):
+            if self.tried >= most:
+                return
+            if case:
+                self._try(case)
+
+    def large_inputs(self, most: int, trials_until: float, until: float) -> Iterator[Case]:
+        """Inputs as large as the bounds allow that pass the gates, with the most promising first."""
+        shapes = [self._shape(number, Size.TRIAL) for number in range(len(_SHAPES))]
+        hardest = self._hardest_recipes(shapes, trials_until)
+        recipes = [each for pair in zip_longest(shapes, hardest) for each in pair if each]
+        found = 0
+        scale = 1.0
+        for number, recipe in enumerate(recipes):
+            for _ in self._gates.budget.turns(f"{LARGE} {number}", until, range(MAX_SHRINKINGS)):
+                case, may_shrink = self._large_input(recipe.resized(Size.LARGEST, scale))
+                if case:
+                    found += 1
+                    yield case
+                if not may_shrink:
+                    break
+                scale *= SHRINKING
+            if self._gates.budget.was_cut(f"{LARGE} {number}"):
+                self._gates.budget.timings[LARGE] = found
+                return
+            if found == most:
+                return
+            # Another shape may be easier, but is unlikely to be far easier.
+            scale = min(1.0, scale / SHRINKING)
+
+    # Small inputs.
+
+    def _proposals(self) -> Iterator[Case | None]:
+        for number, text in enumerate(sorted(self._generator.tiniest(MAX_TINIEST), key=len)):
+            yield self._new(text, "one of the tiniest inputs", is_edge=number < MAX_EDGES_AMONG_TINIEST)
+        for values in ("least", "most", "ends"):
+            for size, counts in ((Size.TINY, "least"), (Size.SMALL, "most")):
+                choices = {"values": values, "count": counts, "length": counts, "kinship": "none"}
+                yield self._from_recipe(Recipe(next(self._seeds), size, choices, is_uniform=True), is_edge=True)
+        rng = self._rng
+        while True:
+            way = rng.below(10)
+            parent = rng.choice(self._parents[-rng.between(1, len(self._parents)) :]) if self._parents else None
+            if parent and way < 3 and parent.size <= MAX_PARENT_BYTES:
+                text = vary(self._grammar, parent.text, self._generator.dictionary, rng)
+                yield self._new(text, "a small change to another input")
+            elif parent and parent.recipe and way < 5:
+                yield self._from_recipe(parent.recipe.varied(next(self._seeds), rng).resized(rng.choice(_SIZES)))
+            else:
+                yield self._from_recipe(Recipe(next(self._seeds), rng.choice(_SIZES)))
+
+    def _from_recipe(self, recipe: Recipe, is_edge: bool = False) -> Case | None:
+        text = self._generator.make(recipe)
+        case = self._new(text, str(recipe), is_edge) if text else None
+        if case:
+            case.recipe = recipe
+        return case
+
+    def _new(self, text: str, how: str, is_edge: bool = False) -> Case | None:
+        if hash_of(text) in self._seen:
+            return None
+        self._seen.add(hash_of(text))
+        if violation(self._grammar, text):
+            return None
+        case = self._gates.suite.new_case(text, Origin.PROPOSED, how)
+        case.is_edge = is_edge
+        return case
+
+    def _try(self, case: Case) -> bool:
+        self.tried += 1
+        is_doubtful = self.refused > (1 - MIN_VALID_SHARE) * self._validated
+        if is_doubtful and not self._is_valid(case):
+            return False
+        if self._gates.run_lead(case).kind is not RETURNED:
+            if not case.is_too_slow and self._is_valid(case):
+                self._gates.admits(case)  # which notes the dispute
+            return False
+        return self._observe(case)
+
+    def _observe(self, case: Case) -> bool:
+        """Learn what an input shows, and keep it if it may be valid."""
+        gates = self._gates
+        trace = gates.trace(gates.lead.code, case) if self._traces else None
+        if trace:
+            case.branches, case.steps = trace.features, trace.steps
+        elif not self.candidates:  # it is too slow to be traced even on the first, tiny input
+            self._traces = False
+        exposed: dict[Target, Outcome] = {}
+        for target in self._open_targets(slow=False):
+            outcome = gates.exposes(case, target.program.code, gates.allowed[gates.lead])
+            exposed |= {target: outcome} if outcome else {}
+        traits = {*case.branches, kind_of_answer(case.output)}
+        if exposed or not traits <= self._shown:
+            if not (gates.admits(case) if exposed else self._is_valid(case)):
+                return False
+            self._shown |= traits
+            self._parents.append(case)
+        for target, outcome in exposed.items():
+            target.exposed_by[case] = outcome
+            case.exposes.add(target.program.program_id)
+        self.candidates.append(case)
+        return True
+
+    def _is_valid(self, case: Case) -> bool:
+        if case.is_valid is None:
+            is_valid = self._gates.is_valid(case)
+            self._validated += 1
+            self.refused += not is_valid
+            if case.recipe:
+                self._generator.chooser.note(case.recipe, is_valid)
+        return bool(case.is_valid)
+
+    def _open_targets(self, slow: bool) -> list[Target]:
+        targets = [each for each in self.targets if is_slow(each.program) == slow]
+        return [each for each in targets if len(each.exposed_by) < ENOUGH_EXPOSING][:MAX_TARGETS]
+
+    # Large inputs.
+
+    def _shape(self, number: int, size: Size) -> Recipe:
+        choices = dict(zip(_NAMES, _SHAPES[number], strict=True)) | _FULL
+        # An input of several test cases is mostly made of one, which can then be as large as any may be.
+        blocks = [each for each in self._grammar.repeats if isinstance(each, Block) and len(each.body) > 1]
+        for at, field in enumerate(self._grammar.places, 1):
+            if blocks and field in variables_in(blocks[0].count) and number % 3 != 2:
+                choices[f"count {at}"] = "least"
+        return Recipe(next(self._seeds), size, choices, is_uniform=True)
+
+    def _hardest_recipes(self, shapes: list[Recipe], until: float) -> list[Recipe]:
+        """Climb towards the recipes that take most work. Any of the `shapes` that proves invalid is removed."""
+        gates = self._gates
+        worker = next((each.program for each in self._open_targets(slow=True)), gates.lead)
+        earlier = sorted((each for each in self.candidates if each.recipe), key=lambda each: -each.steps)
+        tried: list[Case] = []
+        for turn, shape in gates.budget.turns(TRIALS, until, zip_longest(range(MAX_TRIALS), list(shapes))):
+            recipe = shape or self._recipe_to_try(turn, tried, earlier)
+            case = self._from_recipe(recipe)
+            if case is None:
+                continue
+            if not self._is_valid(case):
+                shapes[:] = [each for each in shapes if each is not shape]
+            elif self._try(case):
+                trace = gates.trace(worker.code, case) if worker is not gates.lead else None
+                case.steps = trace.steps if trace else case.steps
+                tried.append(case)
+        ranked = sorted([*tried, *earlier[:3]], key=lambda each: -each.steps)
+        # The hardest for each kind of answer comes early, since a search often ends at once on only some kinds.
+        firsts = list({kind_of_answer(each.output): each for each in reversed(ranked)}.values())
+        ranked.sort(key=lambda each: each not in firsts[-3:])
+        return [each.recipe for each in ranked if each.recipe and not any(each.recipe is shape for shape in shapes)]
+
+    def _recipe_to_try(self, turn: int, tried: list[Case], earlier: list[Case]) -> Recipe:
+        seed = next(self._seeds)
+        sources = sorted(tried, key=lambda each: -each.steps)[:3] if turn % 2 else earlier[: 3 * turn]
+        parent = self._rng.choice(sources).recipe if sources else None
+        if parent is None:
+            return Recipe(seed, Size.TRIAL, dict(_FULL))
+        recipe = parent.varied(seed, self._rng).resized(Size.TRIAL)
+        if turn % 2:
+            recipe.is_uniform = False
+        else:
+            kept = {name: option for name, option in recipe.choices.items() if not name.startswith(("count", "length"))}
+            recipe.choices = kept | {"count": "most", "length": "most"}
+        return recipe
+
+    def _large_input(self, recipe: Recipe) -> tuple[Case | None, bool]:
+        """The recipe's input if it passes the gates, and else whether a smaller one might."""
+        gates = self._gates
+        text = self._generator.make(recipe)
+        if text is None:
+            return None, self._generator.was_too_large
+        if hash_of(text) in self._seen:
+            return None, False
+        self._seen.add(hash_of(text))
+        self.tried += 1
+        case = gates.suite.new_case(text, Origin.PROPOSED, str(recipe))
+        case.recipe = recipe
+        if gates.admits(case):
+            return case, False
+        gates.suite.release(case)
+        return None, case.is_too_slow
+
+
+def hash_of(text: str) -> int:
+    """What tells one input from another. White space at the ends of lines does not."""
+    return hash("\n".join(map(str.rstrip, text.rstrip().split("\n"))) if len(text) <= 1 << 16 else text)
