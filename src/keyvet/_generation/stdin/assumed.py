@@ -152,7 +152,7 @@ def _is_assumed(field: Field) -> bool:
 
 
 def ends_of_edges(repeat: Repeat) -> tuple[Field, Field] | None:
-    """The first two fields side by side that are both bounded by one field outside the rows, as a graph's vertices are."""
+    """The first two fields side by side that one field outside the rows bounds, as it does a graph's vertices."""
     own = repeat.own_fields
     if isinstance(repeat, Block) and not repeat.is_table:
         return None

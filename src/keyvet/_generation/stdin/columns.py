@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from keyvet._generation.expressions import Number, Values, evaluate
@@ -54,6 +55,11 @@ class Context:
 
     def __post_init__(self) -> None:
         self.field_numbers = {each: number for number, each in enumerate(self.grammar.places, 1)}
+        # Fields side by side that have the same bounds, as coordinates do, share their choices.
+        for one, other in pairwise(self.grammar.places):
+            is_beside = self.grammar.places[one].line is self.grammar.places[other].line
+            if is_beside and self.grammar.places[one].repeats and (one.lows, one.highs) == (other.lows, other.highs):
+                self.field_numbers[other] = self.field_numbers[one]
         self.counts = self.grammar.counts()
         in_rows = [each for each, place in self.grammar.places.items() if place.repeats]
         # These are like counts, as the number of a graph's vertices is where only its edges are listed.

@@ -22,7 +22,7 @@ MAX_MISFIT_SHARE = 0.4
 def learn_grammars(
     samples: Sequence[str], tests: Sequence[str], facts: Facts, ctd_sources: Sequence[str], has_validator: bool
 ) -> Iterator[Grammar]:
-    """The grammars that fit, with the likeliest first. `samples` are trusted to be valid, and the other `tests` less."""
+    """The grammars that fit, with the likeliest first. `samples` are trusted more than the other `tests`."""
     sample_lines = _shortest(samples, MAX_FOR_RANGES)
     few = sample_lines + _shortest(tests, MAX_FOR_LAYOUT)
     many = sample_lines + _shortest(tests, MAX_FOR_RANGES)

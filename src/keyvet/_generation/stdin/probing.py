@@ -17,7 +17,7 @@ from keyvet._generation.stdin.generator import Generator
 from keyvet._generation.stdin.grammar import Bound, Condition, Field, Kind, Repeat, Source
 from keyvet._generation.stdin.reading import read, split_lines
 from keyvet._generation.stdin.recipes import Recipe, Size
-from keyvet._generation.stdin.variation import range_at, tokens_of, with_token
+from keyvet._generation.stdin.variation import all_lines, range_at, tokens_of, with_token
 
 # A validator that accepts more than these does not check the field, and so says nothing of it.
 MAX_COUNT = 2 * 10**6
@@ -25,6 +25,7 @@ MAX_VALUE = 2 * 10**19
 MAX_HALVINGS = 12
 # A refusal may have another cause than the one that is tested, so this many inputs are tried.
 INPUTS_PER_TEST = 2
+MAX_INPUTS_PER_CONDITION = 3
 MAX_DRAFTS = 40
 _ROUND_NUMBERS = sorted({0, (1 << 31) - 1, *(digit * 10**power for digit in (1, 2, 5) for power in range(20))})
 
@@ -47,8 +48,9 @@ class Prober:
 
     def probe(self) -> None:
         for repeat in self._grammar.repeats:
-            # The strongest come last, and hide the others for as long as they are kept.
-            for condition in reversed(_by_strength(repeat)):
+            # No input breaks a condition while one that implies it is kept, so such a condition gets a second turn.
+            untested = [each for each in _strongest_first(repeat) if not self._probe_condition(repeat, each)]
+            for condition in untested:
                 self._probe_condition(repeat, condition)
         for field in self._grammar.places:
             if field.kind is not Kind.DECIMAL and not field.choices:
@@ -57,31 +59,40 @@ class Prober:
             if field.is_string and field.alphabet and field.alphabet_source is Source.TESTS:
                 self._probe_alphabet(field)
 
-    def _probe_condition(self, repeat: Repeat, condition: Condition) -> None:
+    def _probe_condition(self, repeat: Repeat, condition: Condition) -> bool:
+        """Drop a condition unless the validator needs it. Gives False if no input could be made that breaks it."""
+        source = repeat.conditions[condition]
         # The statement's word "distinct" may have been meant for something else.
-        if repeat.conditions[condition] is not Source.TESTS and not isinstance(condition, conditions.Distinct):
-            return
-        source = repeat.conditions.pop(condition)
-        is_needless = False
-        try:
-            breaking = list(islice(self._inputs_that_break(repeat, condition), INPUTS_PER_TEST))
-            is_needless = any(map(self._accepts, breaking))
-            source = Source.VALIDATOR if breaking else source
-        finally:
-            if not is_needless:
-                repeat.conditions[condition] = source
+        if source is not Source.TESTS and not isinstance(condition, conditions.Distinct):
+            return True
+        del repeat.conditions[condition]
+        breaking = list(islice(self._inputs_that_break(repeat, condition), MAX_INPUTS_PER_CONDITION))
+        repeat.conditions[condition] = source
+        refusals = 0
+        for text, recipe in breaking:
+            if self._accepts(text):
+                del repeat.conditions[condition]
+                return True
+            # A refusal counts only if the same recipe is accepted when it keeps to the condition.
+            control = self._generator.make(recipe)
+            refusals += bool(control and self._accepts(control))
+            if refusals == INPUTS_PER_TEST:
+                repeat.conditions[condition] = Source.VALIDATOR
+                return True
+        if breaking and not refusals and source is Source.TESTS:
+            del repeat.conditions[condition]  # it does not help, and the validator will still see every input
+        return bool(breaking)
 
-    def _inputs_that_break(self, repeat: Repeat, condition: Condition) -> Iterator[str]:
+    def _inputs_that_break(self, repeat: Repeat, condition: Condition) -> Iterator[tuple[str, Recipe]]:
         for draft in range(MAX_DRAFTS):
             recipe = Recipe(next(self._seeds), Size.SMALL)
             if self._recipes and draft % 2 == 0:
-                recipe = self._recipes[draft // 2 % len(self._recipes)].resized(Size.SMALL)
-                recipe.seed = next(self._seeds)
+                recipe.choices = dict(self._recipes[draft // 2 % len(self._recipes)].choices)
             text = self._generator.make(recipe)
             reading = read(self._grammar, split_lines(text)) if text and not violation(self._grammar, text) else None
             occurrences = [each for each in reading.occurrences if each.repeat is repeat] if reading else []
             if text and not all(map(condition.holds, occurrences)):
-                yield text
+                yield text, recipe
 
     def _probe_side(self, field: Field, bounds: list[Bound], direction: int) -> None:
         if any(bound.source is not Source.TESTS for bound in bounds):
@@ -148,7 +159,7 @@ class Prober:
         is_in_rows = bool(self._grammar.places[field].repeats)
         if is_in_rows and field not in self._grammar.counts():
             for text in self._texts:
-                lines = split_lines(text)
+                lines = all_lines(text)
                 for _, batch, row in [each for each in tokens_of(self._grammar, lines) if each[0] is field][-1:]:
                     value = int(range_at(field, batch, row)[0])
                     token = (
@@ -171,22 +182,24 @@ class Prober:
 
     def _accepts_letter(self, field: Field, letter: str) -> bool:
         for text in self._texts:
-            lines = split_lines(text)
+            lines = all_lines(text)
             for of, batch, row in tokens_of(self._grammar, lines):
                 if of is field:
                     return self._accepts(with_token(lines, field, batch, row, letter + batch.columns[field][row][1:]))
         return False
 
 
-def _by_strength(repeat: Repeat) -> list[Condition]:
-    """The conditions in such an order that none follows from those before it."""
+def _strongest_first(repeat: Repeat) -> list[Condition]:
+    """The conditions in such an order that few follow from those after them."""
 
     def strength(condition: Condition) -> float:
         if isinstance(condition, conditions.Distinct):
             return 1 / len(condition.fields) + condition.unordered / 10
-        return 0 if isinstance(condition, conditions.NoLoops | conditions.Contains) else 2
+        if isinstance(condition, conditions.NoLoops | conditions.Contains):
+            return 0
+        return 3 if isinstance(condition, conditions.Forest) else 2
 
-    return sorted(repeat.conditions, key=strength)
+    return sorted(repeat.conditions, key=strength, reverse=True)
 
 
 def _last_accepted(accepts: Callable[[int], bool], accepted: int, farthest: int) -> int:

@@ -1,6 +1,8 @@
 """Change a small input slightly, without changing its layout. The result must still be checked."""
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 from keyvet._generation.expressions import Number
 from keyvet._generation.stable_random import StableRandom
@@ -8,15 +10,21 @@ from keyvet._generation.stdin import numbers
 from keyvet._generation.stdin.checking import rows_of
 from keyvet._generation.stdin.columns import Dictionary
 from keyvet._generation.stdin.grammar import Field, Grammar, Kind
-from keyvet._generation.stdin.reading import Batch, Lines, read, split_lines
+from keyvet._generation.stdin.reading import Batch, Lines, read
 from keyvet._generation.stdin.words import edited
 
 MAX_CHANGES = 3
 
 
+def all_lines(text: str) -> Lines:
+    """The tokens of each line, with any blank lines at the end, which are a part of some layouts."""
+    return [line.split() for line in text.removesuffix("\n").split("\n")]
+
+
 def tokens_of(grammar: Grammar, lines: Lines) -> list[tuple[Field, Batch, int]]:
     """Each token that can be changed by itself, as its field, its batch and its row there."""
-    reading = read(grammar, lines)
+    last = max((number for number, line in enumerate(lines, 1) if line), default=0)
+    reading = read(grammar, lines[:last])
     counts = grammar.counts()
     return [
         (field, batch, row)
@@ -38,28 +46,51 @@ def range_at(field: Field, batch: Batch, row: int) -> tuple[Number, Number]:
     return next(field.range(values) for at, values in enumerate(rows_of(batch)) if at == row)
 
 
+class Slider(NamedTuple):
+    """An input with one number that can be set. Its values are counts of its last decimal place."""
+
+    value: int
+    low: int
+    high: int
+    text_with: Callable[[int], str]
+
+
+def slider_in(grammar: Grammar, text: str, rng: StableRandom) -> Slider | None:
+    """One of the numbers of an input. Each field is as likely as any other, however many tokens it has."""
+    lines = all_lines(text)
+    tokens = [token for token in tokens_of(grammar, lines) if not token[0].is_string]
+    if not tokens:
+        return None
+    field, batch, row = _any_token(tokens, rng)
+    old = batch.columns[field][row]
+    places = len(old.partition(".")[2])
+    least, most = range_at(field, batch, row)
+    return Slider(
+        int(old.replace(".", "")),
+        math.ceil(least * 10**places),
+        math.floor(most * 10**places),
+        lambda value: with_token(lines, field, batch, row, numbers.as_token(value, places)),
+    )
+
+
+def _any_token(tokens: list[tuple[Field, Batch, int]], rng: StableRandom) -> tuple[Field, Batch, int]:
+    field = rng.choice(list(dict.fromkeys(each for each, _, _ in tokens)))
+    return rng.choice([token for token in tokens if token[0] is field])
+
+
 def vary(grammar: Grammar, text: str, dictionary: Dictionary, rng: StableRandom) -> str:
     for _ in range(rng.between(1, MAX_CHANGES) if rng.below(2) else 1):
-        lines = split_lines(text)
+        lines = all_lines(text)
         tokens = tokens_of(grammar, lines)
         if not tokens:
             break
-        # Each field is as likely to change as any other, however many tokens it has.
-        field = rng.choice(list(dict.fromkeys(each for each, _, _ in tokens)))
-        _, batch, row = rng.choice([token for token in tokens if token[0] is field])
+        field, batch, row = _any_token(tokens, rng)
         others = [each.columns[of][at] for of, each, at in tokens if of.is_string == field.is_string]
         try:
             text = with_token(lines, field, batch, row, _new_token(field, batch, row, others, dictionary, rng))
         except (ValueError, ArithmeticError):
             break
-        # Blank lines at the end are a part of some layouts.
-        text += "\n" * (_lines_expected(grammar, text) - text.count("\n"))
     return text
-
-
-def _lines_expected(grammar: Grammar, text: str) -> int:
-    reading = read(grammar, split_lines(text))
-    return reading.at if reading else 0
 
 
 def _new_token(

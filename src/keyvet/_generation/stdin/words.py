@@ -23,11 +23,10 @@ STYLES = {
     "as in tests": 1.5,
 }
 MAX_REMEMBERED = 50
-MAX_JOINED_WORDS = 4
 
 
 class Words:
-    """Makes the words of one column. `known` are texts from the statement and the programs, and `seen` from the tests."""
+    """Makes the words of one column. `known` come from the statement and the programs, and `seen` from the tests."""
 
     def __init__(self, style: str, alphabet: str, known: Sequence[str], seen: Sequence[str], rng: StableRandom) -> None:
         self._style = style
@@ -76,7 +75,7 @@ class Words:
                 odds = 4 if self._style == "mostly one letter" else 30
                 letters = order[:1] * odds * max(len(order) - 1, 1) + order[1:]
             case "letters of known words":
-                letters = rng.choice(self._known).replace(" ", "") or order
+                letters = rng.choice(self._known).replace(" ", "") + order[0] * rng.below(3) or order
             case "as in tests":
                 letters = "".join(self._seen[:MAX_REMEMBERED]) or order
             case "periodic":

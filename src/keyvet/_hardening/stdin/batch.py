@@ -22,7 +22,7 @@ from keyvet._hardening.stdin import limits, report
 from keyvet._hardening.stdin.budget import Budget, Timings
 from keyvet._hardening.stdin.building import NewCases, SuiteBuilder
 from keyvet._hardening.stdin.cases import Case
-from keyvet._hardening.stdin.gates import Gates
+from keyvet._hardening.stdin.gates import Gates, has_nan
 from keyvet._hardening.stdin.suites import OwnSuite, own_suite
 from keyvet._hardening.stdin.supplied import advisers_among
 from keyvet._languages.caching import bucket_for
@@ -109,19 +109,23 @@ def _gates(
         others = others[: MAX_CONFIRMING - len(split.panel)]
     programs = [*split.panel, *_passing(executor, others, suite.plan)]
 
-    def cost(program: Program) -> tuple[float, float]:
+    def seconds_of(program: Program) -> float:
         language = executor.language_of(program.code)
         startup = language.toolchain.startup_seconds if isinstance(language, ToolchainLanguage) else 0.0
-        seconds = startup + executor.slowest_case(program.code, suite.plan)
-        return budget.decide(f"time of {program.program_id}", lambda: seconds // TIME_STEP), language.slowness
+        return startup + executor.slowest_case(program.code, suite.plan)
+
+    def cost(program: Program) -> tuple[float, float]:
+        steps = budget.decide(f"time of {program.program_id}", lambda: seconds_of(program) // TIME_STEP)
+        return steps, executor.language_of(program.code).slowness
 
     programs.sort(key=cost)
     allowed = {program: limits.allowed_seconds(program, suite, sandbox.limits) for program in (*programs, *held_out)}
     is_trusted = bool(task.validators or (task.validator and not task.validator.startswith(MODEL_WRITTEN)))
     has_validator = is_trusted and executor.validator.approves(min(own, key=lambda case: case.size).request)
-    return Gates(
-        suite, budget, programs, held_out, allowed, has_validator, advisers_among(batch.supplied, own, executor, notes)
-    )
+    usual = {program: limits.OWN_TIME_MARGIN * seconds_of(program) for program in allowed}
+    advisers = advisers_among(batch.supplied, own, executor, notes)
+    prints_nan = any(has_nan(case.answer) for case in own)
+    return Gates(suite, budget, programs, held_out, allowed, usual, has_validator, advisers, prints_nan)
 
 
 def _state_time_limits(row: HardenedSuite, gates: Gates, whole: FileCases, sandbox: Sandbox, store: Cache) -> Task:

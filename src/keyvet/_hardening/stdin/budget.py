@@ -28,10 +28,15 @@ class Budget:
         self._seconds = seconds
         self._start = time.monotonic()
 
+    @property
+    def spent(self) -> float:
+        """The share of the time that is gone. It may decide nothing but the `until` of a loop."""
+        return (time.monotonic() - self._start) / self._seconds
+
     def turns(self, name: str, until: float, items: Iterable[Item]) -> Iterator[Item]:
         """The items, for as long as less than the share `until` of the time is spent. The name must be a new one."""
         for turn, item in enumerate(items):
-            spent = (time.monotonic() - self._start) / self._seconds
+            spent = self.spent
             is_late = spent >= until
             if self.is_repeat:
                 is_late = turn >= self._recorded.get(name, math.inf) or spent >= REPEAT_FACTOR

@@ -1,4 +1,4 @@
-"""Build the new cases of one task: the steps of the search, each with its share of the budget, and the room in a suite."""
+"""Build the new cases of one task: the steps of the search, their shares of the budget, and the room in a suite."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from keyvet._hardening.stdin.cases import Case
 from keyvet._hardening.stdin.gates import Gates
 from keyvet._hardening.stdin.grammars import settle_grammar
 from keyvet._hardening.stdin.mutants import ContestMutant, make_mutants, try_mutants
-from keyvet._hardening.stdin.search import InputSearch, Target
+from keyvet._hardening.stdin.search import MAX_TRIALS, InputSearch, Target
 from keyvet._hardening.stdin.selection import Selection
 from keyvet._hardening.stdin.suites import size_of
 from keyvet._hardening.stdin.supplied import admit_supplied
@@ -23,12 +23,16 @@ from keyvet._reporting.certified_summaries import HardenSettings
 FIRST_CHOICE, LAST_CHOICE = "first small cases", "other small cases"
 # The share of the budget by which each step ends. Time that one leaves goes to the next.
 UNTIL_SUPPLIED = 0.35
-UNTIL_EXPLORED = 0.3
-UNTIL_FIRST_CHOICE = 0.42
-UNTIL_TRIALS = 0.5
-UNTIL_LARGE = 0.75
+UNTIL_EXPLORED = 0.27
+UNTIL_FIRST_CHOICE = 0.38
+UNTIL_TRIALS = 0.47
+UNTIL_LARGE = 0.72
 UNTIL_LAST_CHOICE = 0.9
 UNTIL_MUTANTS = 0.93
+# Exploring goes on in any time that the last choice is unlikely to need before this.
+UNTIL_CHOSEN_AT_BEST = 0.82
+# However long the grammar took to learn, this share is left for the first exploring.
+MIN_EXPLORING = 0.1
 # The shares of a suite's new cases: those that show whether the programs agree, the large ones, and those for mutants.
 FIRST_SHARE = 0.25
 LARGE_SHARE = 0.2
@@ -99,10 +103,15 @@ class SuiteBuilder:
                 self._add(case)
             else:
                 search.add_supplied(case)
-        search.explore(most_inputs, UNTIL_EXPLORED + 0.1 * bool(admitted))
-        self._choose(search, FIRST_CHOICE, FIRST_SHARE, UNTIL_FIRST_CHOICE)
+        budget = gates.budget
+        search.explore("small inputs", most_inputs, max(self._until_explored(), budget.spent + MIN_EXPLORING))
+        started, before = budget.spent, len(new.cases)
+        self._choose(search, FIRST_CHOICE, FIRST_SHARE, max(UNTIL_FIRST_CHOICE, started + MIN_EXPLORING))
+        for_each_case = (budget.spent - started) / max(len(new.cases) - before, 1)
         if most_inputs and not self._why_give_up():
             self._add_large(search)
+            needed = for_each_case * (self._max_cases - len(new.cases))
+            search.explore("more small inputs", most_inputs + MAX_TRIALS, UNTIL_CHOSEN_AT_BEST - needed)
             self._choose(search, LAST_CHOICE, 1 - MUTANT_SHARE, UNTIL_LAST_CHOICE)
         new.tried = search.tried
         why = self._why_give_up()
@@ -113,6 +122,11 @@ class SuiteBuilder:
         if most_inputs:
             self._use_mutants(search.candidates)
         return self._finished(self._why_nothing_passed(search))
+
+    def _until_explored(self) -> float:
+        """Exploring ends early if the programs are so slow to start that few of its inputs could be confirmed."""
+        seconds = self._max_cases * sum(self._gates.usual.values())
+        return 0.0 if seconds > self._settings.max_seconds / 2 else UNTIL_EXPLORED
 
     def _finished(self, why_none: str) -> NewCases:
         self._new.cases.sort(key=lambda case: case.size)
@@ -154,8 +168,10 @@ class SuiteBuilder:
         for case in gates.budget.turns(name, until, (each for each in selection if each not in cases)):
             if len(cases) >= wanted or self._why_give_up():
                 return
-            if gates.admits(case) and self._add(case):
-                selection.take(case)
+            # One that is refused counts too, since those that are like it would be.
+            selection.take(case)
+            if gates.admits(case):
+                self._add(case)
 
     def _add_large(self, search: InputSearch) -> None:
         most = max(int(LARGE_SHARE * self._max_cases), 1)

@@ -37,6 +37,8 @@ class Case:
     exposes: set[object] = field(default_factory=set)
     # It is at a bound, or among the tiniest, which a person would always want.
     is_edge: bool = False
+    # A change of 1 in one of its numbers changes an answer that stays the same for long on this side.
+    is_at_change: bool = False
 
     @property
     def is_large(self) -> bool:

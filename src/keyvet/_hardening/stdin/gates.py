@@ -4,6 +4,7 @@ It must be *valid*: the task's validators accept it, or with none it keeps to th
 every correct program ends well within the time limit, and all their outputs pass one answer.
 """
 
+import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -25,11 +26,20 @@ from keyvet._languages.python.runner import encoding
 REPEAT_MARGIN = 3
 # A traced program is slower, and one that needs more than this is too slow to steer by.
 TRACE_SECONDS = 1.0
+MAX_TINY_BYTES = 2000
+NO_TIME = 0.01
+TINY_SECONDS = 0.5
 # Half of what Kattis allows a program to print.
 MAX_ANSWER_BYTES = 4 << 20
 # The programs are taken to differ often if they do on this share of the small inputs, and on at least this many.
 OFTEN_SHARE = 0.25
 OFTEN_COUNT = 5
+_NOT_A_NUMBER = re.compile(rb'(?:"|\\n| )-?(?:nan|inf|NaN|Infinity)(?:"|\\n| )')
+
+
+def has_nan(output: bytes) -> bool:
+    """Whether an encoded output starts with, or if it is short holds, a token such as `nan`."""
+    return bool(_NOT_A_NUMBER.search(output))
 
 
 class Dispute(NamedTuple):
@@ -53,9 +63,13 @@ class Gates:
     programs: list[Program]
     held_out: list[Program]
     allowed: dict[Program, float]
+    # The longest that each takes on the task's own tests, with a margin.
+    usual: dict[Program, float]
     has_validator: bool
     # A model's validators, which can refuse an input but cannot vouch for one.
     advisers: list[InputValidator]
+    # Whether the task's own answers ever hold the words that a failed computation prints.
+    prints_nan: bool
     grammar: Grammar | None = None
     disputes: list[Dispute] = field(default_factory=list)
     agreed: int = 0
@@ -132,11 +146,13 @@ class Gates:
 
     def _is_agreed(self, case: Case) -> bool:
         outputs: list[bytes] = []
+        lead_seconds = None
         runs = [(program, FIRST) for program in self.programs]
         if len(runs) == 1:  # it must at least agree with itself
             runs.append((self.lead, SECOND))
         for program, variant in runs:
-            outcome = self.run(program.code, case, self.allowed[program], variant)
+            outcome = self.run(program.code, case, self._seconds_for(program, case, lead_seconds), variant)
+            lead_seconds = outcome.seconds if lead_seconds is None else lead_seconds
             if outcome.kind is TIMEOUT:
                 case.is_too_slow = True
                 return False
@@ -146,6 +162,8 @@ class Gates:
                 case.is_too_slow = True  # the remedy is the same: a smaller input
                 return False
             case.output = case.output or outcome.value
+            if has_nan(outcome.value) and not self.prints_nan:  # the input is degenerate
+                return False
             if outcome.value not in outputs:
                 outputs.append(outcome.value)
                 answer = self.suite.answer_for(case, outputs)
@@ -154,6 +172,13 @@ class Gates:
                 case.answer = answer
         self.agreed += not case.is_large
         return True
+
+    def _seconds_for(self, program: Program, case: Case, lead_seconds: float | None) -> float:
+        """Less than is allowed, on a tiny input that took the lead no time. A program that needs more has hung."""
+        allowed = self.allowed[program]
+        if lead_seconds is None or case.size > MAX_TINY_BYTES or lead_seconds > NO_TIME:
+            return allowed
+        return min(allowed, self.usual[program] + TINY_SECONDS)
 
     def _dispute(self, case: Case, program: Program, outcome: Outcome) -> bool:
         # A supplied input may be far outside the task, and says nothing of the search's own.

@@ -14,6 +14,9 @@ from keyvet._hardening.stdin.suites import OwnSuite
 SLOW_FOLDER = "time_limit_exceeded/"
 # A correct program may use at most one part in this many of the limit.
 MIN_MARGIN = 2.0
+# A package's own multiplier may be as low as 1.2, to suit the jury's tests and slowest program. That leaves no room for
+# a fair program that keyvet has not seen.
+MIN_MULTIPLIER = 4.0
 # Where no limit is fixed: what a C++ program may take, and what a program in the slowest language may.
 FREE_SECONDS = 1.5
 MAX_FREE_SECONDS = 4.0
@@ -43,7 +46,7 @@ def allowed_seconds(program: Program, suite: OwnSuite, limits: Limits) -> float:
         limit, by_language = executor.time_limits(suite.plan)
         is_rule_binding = not (task.package.is_legacy and task.rules.time_limit)
         margin = max(MIN_MARGIN, task.package.time_multiplier if is_rule_binding else 0)
-        seconds = by_language.get(program.language, limit) / margin
+        seconds = by_language.get(language.name, limit) / margin
     else:
         seconds = min(FREE_SECONDS * language.slowness, MAX_FREE_SECONDS)
     own_time = executor.slowest_case(program.code, suite.plan)
@@ -55,7 +58,7 @@ def allowed_seconds(program: Program, suite: OwnSuite, limits: Limits) -> float:
 def with_safe_margin(task: Task, timed: list[Program]) -> Task:
     """A package whose limit is yet to be derived, from the programs that have been run on the whole suite."""
     assert task.package
-    package = replace(task.package, time_multiplier=max(task.package.time_multiplier, MIN_MARGIN))
+    package = replace(task.package, time_multiplier=max(task.package.time_multiplier, MIN_MULTIPLIER))
     codes = [program.code for program in timed]
     return replace(task, package=package, timed=[code for code in task.timed if code in codes])
 

@@ -1,4 +1,4 @@
-"""What the main process does with each hardened task that reads standard input: its package, its bounds and its counts."""
+"""The package, the bounds and the counts of each hardened task that reads standard input, in the main process."""
 
 from collections import Counter
 from collections.abc import Iterable

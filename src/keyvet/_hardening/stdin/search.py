@@ -10,9 +10,9 @@ on which the lead, or a slow program that still passes, works hardest are then m
 turn with some standard shapes. One that a correct program is too slow for is made smaller.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from itertools import count, zip_longest
+from itertools import count, islice, zip_longest
 
 from keyvet._core.observations import RETURNED, Outcome
 from keyvet._core.tasks import Program
@@ -22,17 +22,22 @@ from keyvet._generation.stable_random import StableRandom
 from keyvet._generation.stdin.checking import violation
 from keyvet._generation.stdin.generator import Generator
 from keyvet._generation.stdin.grammar import Block
+from keyvet._generation.stdin.reading import read, split_lines
 from keyvet._generation.stdin.recipes import Recipe, Size
-from keyvet._generation.stdin.variation import vary
+from keyvet._generation.stdin.variation import slider_in, vary
 from keyvet._hardening.stdin.cases import Case
 from keyvet._hardening.stdin.gates import Gates
 from keyvet._hardening.stdin.limits import is_slow
 from keyvet._hardening.stdin.selection import kind_of_answer
 
-SMALL, TRIALS, LARGE = "small inputs", "trials of large inputs", "large inputs"
-MAX_TINIEST = 40
+TRIALS, LARGE = "trials of large inputs", "large inputs"
+# Many proposals are repeats where a task has few inputs.
+MAX_PROPOSALS_PER_INPUT = 4
+MAX_TINIEST = 30
 MAX_EDGES_AMONG_TINIEST = 12
 MAX_PARENT_BYTES = 600
+MIN_SLIDING_RANGE = 4
+MAX_HALVINGS = 40
 MAX_TRIALS = 30
 # Every input is validated before it is run for as long as fewer than this share are valid.
 MIN_VALID_SHARE = 0.8
@@ -48,13 +53,13 @@ _SHAPES = (
     ("wide", "random", "random", "shuffled", "random"),
     ("most", "random", "path", "in order", "one letter"),
     ("as many as rows", "ascending", "star", "shuffled", "two letters"),
-    ("few", "random", "one clique", "shuffled", "within filler"),
+    ("wide", "zigzag", "one clique", "shuffled", "within filler"),
     ("near top", "descending", "deep tree", "shuffled", "periodic"),
     ("least", "random", "path", "reversed", "nearly one letter"),
     ("wide", "ascending", "random tree", "shuffled", "letters of known words"),
     ("any magnitude", "descending", "dense part", "in order", "long runs"),
     ("ends", "zigzag", "caterpillar", "shuffled", "palindrome"),
-    ("hundred", "random", "cycles", "shuffled", "few letters"),
+    ("few", "random", "cycles", "shuffled", "few letters"),
 )
 _FULL = {"count": "most", "length": "most", "size": "small", "kinship": "none", "polygon": "jagged", "places": "most"}
 
@@ -85,16 +90,17 @@ class InputSearch:
         self._shown: set[Hashable] = set()
         self._validated = 0
         self._traces = True
+        self._proposals = self._propose()
 
     def add_supplied(self, case: Case) -> None:
         """Take an input from elsewhere that has passed the gates."""
         self._seen.add(hash_of(case.text))
         self._observe(case)
 
-    def explore(self, most: int, until: float) -> None:
-        """Try up to `most` small inputs."""
-        proposals = (case for _, case in zip(range(3 * most), self._proposals(), strict=False))
-        for case in self._gates.budget.turns(SMALL, until, proposals):
+    def explore(self, name: str, most: int, until: float) -> None:
+        """Try more small inputs, until `most` have been tried in all."""
+        proposals = islice(self._proposals, MAX_PROPOSALS_PER_INPUT * most)
+        for case in self._gates.budget.turns(name, until, proposals):
             if self.tried >= most:
                 return
             if case:
@@ -126,7 +132,7 @@ class InputSearch:
 
     # Small inputs.
 
-    def _proposals(self) -> Iterator[Case | None]:
+    def _propose(self) -> Iterator[Case | None]:
         for number, text in enumerate(sorted(self._generator.tiniest(MAX_TINIEST), key=len)):
             yield self._new(text, "one of the tiniest inputs", is_edge=number < MAX_EDGES_AMONG_TINIEST)
         for values in ("least", "most", "ends"):
@@ -135,15 +141,55 @@ class InputSearch:
                 yield self._from_recipe(Recipe(next(self._seeds), size, choices, is_uniform=True), is_edge=True)
         rng = self._rng
         while True:
-            way = rng.below(10)
+            way = rng.below(40)
             parent = rng.choice(self._parents[-rng.between(1, len(self._parents)) :]) if self._parents else None
             if parent and way < 3 and parent.size <= MAX_PARENT_BYTES:
+                yield from self._at_a_change(parent)
+            elif parent and way < 13 and parent.size <= MAX_PARENT_BYTES:
                 text = vary(self._grammar, parent.text, self._generator.dictionary, rng)
                 yield self._new(text, "a small change to another input")
-            elif parent and parent.recipe and way < 5:
+            elif parent and parent.recipe and way < 22:
                 yield self._from_recipe(parent.recipe.varied(next(self._seeds), rng).resized(rng.choice(_SIZES)))
             else:
                 yield self._from_recipe(Recipe(next(self._seeds), rng.choice(_SIZES)))
+
+    def _at_a_change(self, parent: Case) -> Iterator[Case | None]:
+        """Move one number of an input until the answer changes, by halving, and give the inputs on both sides.
+
+        A program that is off by one is wrong only there. It gives None after each run, so that the clock is looked at.
+        """
+        slider = slider_in(self._grammar, parent.text, self._rng)
+        if slider is None or slider.high - slider.low < MIN_SLIDING_RANGE:
+            return
+        near, end = slider.value, self._rng.choice((slider.low, slider.high))
+        far = near + (end - near) // (1 << self._rng.below(abs(end - near).bit_length() // 2 + 1))
+        if abs(far - near) < MIN_SLIDING_RANGE:
+            return
+        outputs = [self._output_for(slider.text_with(value)) for value in (near, near + (1 if far > near else -1), far)]
+        # An answer that follows every change is watched only for a change of its kind.
+        key: Callable[[bytes], Hashable] = bytes if outputs[0] == outputs[1] else kind_of_answer
+        if not all(outputs) or key(outputs[0]) == key(outputs[2]):
+            return
+        for _ in range(MAX_HALVINGS):
+            middle = (near + far) // 2
+            if middle in (near, far):
+                for value in (near, far):
+                    case = self._new(slider.text_with(value), "just where the answer changes")
+                    if case:
+                        case.is_at_change = True
+                        yield case
+                return
+            output = self._output_for(slider.text_with(middle))
+            near, far = (middle, far) if output and key(output) == key(outputs[0]) else (near, middle)
+            yield None
+
+    def _output_for(self, text: str) -> bytes:
+        """What the lead prints for an input that keeps to the grammar, or nothing."""
+        if violation(self._grammar, text):
+            return b""
+        case = self._gates.suite.new_case(text, Origin.PROPOSED, "")
+        self._gates.run_lead(case)
+        return case.output
 
     def _from_recipe(self, recipe: Recipe, is_edge: bool = False) -> Case | None:
         text = self._generator.make(recipe)
@@ -202,9 +248,15 @@ class InputSearch:
             is_valid = self._gates.is_valid(case)
             self._validated += 1
             self.refused += not is_valid
-            if case.recipe:
+            # An input with hardly any rows is valid whatever its choices.
+            if case.recipe and not (is_valid and self._is_degenerate(case)):
                 self._generator.chooser.note(case.recipe, is_valid)
         return bool(case.is_valid)
+
+    def _is_degenerate(self, case: Case) -> bool:
+        reading = None if case.is_large else read(self._grammar, split_lines(case.text))
+        tables = [batch for batch in reading.batches if batch.is_table] if reading else []
+        return any(len(column) < 2 for batch in tables for column in batch.columns.values())
 
     def _open_targets(self, slow: bool) -> list[Target]:
         targets = [each for each in self.targets if is_slow(each.program) == slow]
@@ -222,7 +274,7 @@ class InputSearch:
         return Recipe(next(self._seeds), size, choices, is_uniform=True)
 
     def _hardest_recipes(self, shapes: list[Recipe], until: float) -> list[Recipe]:
-        """Climb towards the recipes that take most work. Any of the `shapes` that proves invalid is removed."""
+        """Climb towards the recipes that take most work. Any of the `shapes` that is invalid is mended or removed."""
         gates = self._gates
         worker = next((each.program for each in self._open_targets(slow=True)), gates.lead)
         earlier = sorted((each for each in self.candidates if each.recipe), key=lambda each: -each.steps)
@@ -230,11 +282,11 @@ class InputSearch:
         for turn, shape in gates.budget.turns(TRIALS, until, zip_longest(range(MAX_TRIALS), list(shapes))):
             recipe = shape or self._recipe_to_try(turn, tried, earlier)
             case = self._from_recipe(recipe)
-            if case is None:
-                continue
-            if not self._is_valid(case):
-                shapes[:] = [each for each in shapes if each is not shape]
-            elif self._try(case):
+            if shape and case and not self._is_valid(case):
+                case = self._mended(shape, earlier)
+                if case is None:
+                    shapes[:] = [each for each in shapes if each is not shape]
+            if case and self._is_valid(case) and self._try(case):
                 trace = gates.trace(worker.code, case) if worker is not gates.lead else None
                 case.steps = trace.steps if trace else case.steps
                 tried.append(case)
@@ -243,6 +295,21 @@ class InputSearch:
         firsts = list({kind_of_answer(each.output): each for each in reversed(ranked)}.values())
         ranked.sort(key=lambda each: each not in firsts[-3:])
         return [each.recipe for each in ranked if each.recipe and not any(each.recipe is shape for shape in shapes)]
+
+    def _mended(self, shape: Recipe, earlier: list[Case]) -> Case | None:
+        """Change a shape that the validator refuses, by taking some choices from a small input that it accepted."""
+        valid = [case.recipe for case in earlier if case.recipe and case.is_valid and not self._is_degenerate(case)]
+        if not valid:
+            return None
+        model = self._rng.choice(valid[:5]).choices
+        for names in (("graph", "echo", "order"), ("values", "letters")):
+            shape.choices |= {name: option for name, option in model.items() if name.startswith(names)}
+            if shape.choices["graph"] == "cliques" and self._rng.below(2):
+                shape.choices["graph"] = "one clique"
+            case = self._from_recipe(shape)
+            if case and self._is_valid(case):
+                return case
+        return None
 
     def _recipe_to_try(self, turn: int, tried: list[Case], earlier: list[Case]) -> Recipe:
         seed = next(self._seeds)

@@ -15,6 +15,7 @@ from keyvet._languages.python.runner import encoding
 
 EXPOSING = 50.0
 EDGE = 12.0
+AT_A_CHANGE = 25.0
 SUPPLIED = 6.0
 KIND_OF_ANSWER = 6.0
 ANSWER = 1.5
@@ -42,7 +43,7 @@ def kind_of_answer(output: bytes) -> Hashable:
 
 
 class Selection:
-    """Gives the candidates, with the best first. Call `take` for each that joins the suite, before asking for more."""
+    """Gives the candidates, with the best first. Call `take` for each that is tried, before asking for more."""
 
     def __init__(self, candidates: list[Case], own: list[Case]) -> None:
         self._taken: Counter[Hashable] = Counter()
@@ -81,6 +82,8 @@ def _traits_of(case: Case) -> dict[Hashable, float]:
     traits["size", case.size.bit_length()] = SIZE
     if case.is_edge:
         traits["edge"] = EDGE
+    if case.is_at_change:
+        traits["at a change"] = AT_A_CHANGE
     if case.origin is Origin.SUPPLIED:
         traits["supplied"] = SUPPLIED
     choices = case.recipe.choices if case.recipe else {"way": "varied"}

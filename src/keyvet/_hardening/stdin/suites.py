@@ -1,4 +1,4 @@
-"""A task's own vetted tests, and how new cases are judged and written beside them: as a package's files, or as pairs."""
+"""A task's own vetted tests, and how new cases are judged and written beside them, as files or as pairs."""
 
 import hashlib
 import re
