@@ -18,7 +18,7 @@ from keyvet._reporting.summary import Result
 
 DEFAULT_BUDGET = 2000
 DEFAULT_MAX_CASES = 100
-DEFAULT_MAX_SECONDS = 45.0
+DEFAULT_MAX_SECONDS = 60.0
 DEFAULT_MAX_MB = 16.0
 
 

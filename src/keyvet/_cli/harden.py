@@ -1,5 +1,6 @@
 """`keyvet harden` on the command line. The screen for a file of tests is in `project.py`."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -8,16 +9,19 @@ from typing import Any
 import keyvet
 from keyvet._api import DEFAULT_BUDGET, DEFAULT_MAX_CASES, DEFAULT_MAX_MB, DEFAULT_MAX_SECONDS
 from keyvet._cli import data_screens, flags, project
-from keyvet._cli.screen import Screen, counts_text, rate_text
+from keyvet._cli.screen import Screen, counts_text, rate_text, tasks_text
 from keyvet._cli.subjects import vet_each
 from keyvet._core.diagnoses import Action
+from keyvet._core.limits import in_bytes
 from keyvet._core.rates import percent
+from keyvet._core.tasks import Id
+from keyvet._datasets.packages.writing import PACKAGES
 from keyvet._reporting.certified_summaries import HardenSummary
-from keyvet._reporting.rows import AUDITED, SUITES
+from keyvet._reporting.rows import AUDITED, SUITES, HardenedSuite, read_rows
 from keyvet._reporting.summary import Result
 from keyvet._reporting.templates import REPORT
 from keyvet._reporting.text import count
-from keyvet._reporting.text_files import QUESTIONS, SURVIVORS
+from keyvet._reporting.text_files import BOUNDS, QUESTIONS, SURVIVORS
 
 
 @flags.with_options
@@ -63,6 +67,7 @@ def show(result: Result) -> None:
         {
             "Suites": counts_text(summary.statuses),
             "Cases": counts_text(summary.cases),
+            **_added(summary),
             "Mutants": counts_text(by_status),
             "Run": data_screens.run_text(summary.isolation, result.processes, summary.shared_process),
         }
@@ -73,7 +78,17 @@ def show(result: Result) -> None:
     screen.finish(_next_step(summary, result.out), _cautions(summary, result.out), _files(summary, result.out))
 
 
+def _added(summary: HardenSummary) -> dict[str, str]:
+    if not summary.stdin:
+        return {}
+    added, megabytes = count(summary.stdin.added, "case"), summary.stdin.added_bytes / in_bytes(1)
+    return {"Added": f"{added} for standard input, of which {summary.stdin.large:,} large, in {megabytes:,.1f} MB"}
+
+
 def _show_gains(screen: Screen, summary: HardenSummary) -> None:
+    if summary.stdin and summary.stdin.catch_of_slow.n:
+        wrong, slow = rate_text(summary.stdin.catch_of_wrong), rate_text(summary.stdin.catch_of_slow)
+        screen.print(f"Catch of programs that are wrong: {wrong}; of those that are only too slow: {slow}")
     pooled = summary.measured.mutants["pooled"].catch
     hardened = summary.measured.mutants["hardened"].catch
     if hardened.n:
@@ -92,12 +107,34 @@ def _count_questions(summary: HardenSummary) -> int:
 
 def _cautions(summary: HardenSummary, out: Path) -> Iterator[str]:
     yield from data_screens.status_cautions(summary)
+    yield from _search_cautions(summary, out)
     yield from data_screens.note_cautions(summary, out)
     yield from data_screens.skip_cautions(summary)
 
 
+def _search_cautions(summary: HardenSummary, out: Path) -> Iterator[str]:
+    """Where a search for standard input fell short, with the tasks for each reason."""
+    if not summary.stdin:
+        return
+    tasks: defaultdict[str, list[Id]] = defaultdict(list)
+    for row in read_rows(out / SUITES, HardenedSuite):
+        if row.search and not row.search.added:
+            tasks[f"no new case, since {row.search.why_none}"].append(row.task_id)
+        elif row.search:
+            if not row.search.has_validator:
+                tasks["there is no validator, so new inputs keep to the bounds that keyvet read"].append(row.task_id)
+            if row.search.ran_out:
+                tasks["the search ran out of time, and kept what it had found"].append(row.task_id)
+    for why, ids in tasks.items():
+        yield f"For {tasks_text(ids)}: {why}."
+
+
 def _files(summary: HardenSummary, out: Path) -> dict[object, str]:
     files: dict[object, str] = {out / SUITES: "one hardened suite for each task, with its status"}
+    if summary.stdin:
+        if summary.stdin.packages:
+            files[out / PACKAGES] = "each package, with its new tests and its time limit stated"
+        files[out / BOUNDS] = "the layout and the bounds that each task's new inputs keep to"
     if any(summary.survivors.values()):
         survivors = {f"wrong {kind}": number for kind, number in summary.survivors.items() if number}
         listed = " and ".join(count(number, kind) for kind, number in survivors.items())
@@ -114,6 +151,10 @@ def _next_step(summary: HardenSummary, out: Path) -> str:
     step = data_screens.step_if_mostly_unproven(summary, out)
     if step:
         return step
+    if summary.stdin and summary.stdin.may_need_checker:
+        return f"give a checker to each task that {out / BOUNDS} says may need one, and run again."
+    if summary.stdin and summary.stdin.without_validator:
+        return f"check the bounds in {out / BOUNDS} against the statements, or give those tasks a validator."
     if _count_questions(summary):
         return f"settle the inputs in {out / QUESTIONS} by correcting the test or the program, and run again."
     if any(summary.survivors.values()):

@@ -130,14 +130,14 @@ def read_drafts(tasks: Rows, suites: Rows | None, options: ReadOptions) -> Itera
 
 
 def read_new_pool(
-    inputs: tuple[Rows, Rows, Rows | None, Rows], reading: ReadOptions, pool_reading: ReadOptions
+    inputs: tuple[Rows, Rows, Rows | None], reading: ReadOptions, pool: tuple[Rows, ReadOptions] | None
 ) -> Dataset:
-    """Read the tasks, written suites and programs of an earlier run, and a pool of new programs to try on them.
+    """Read the tasks, written suites and programs of an earlier run, and any pool of new programs to try on them.
 
     `Tasks.with_new_programs` gives the new programs. They may call their fields as the original ones did, and only
     their bad rows are listed.
     """
-    tasks, suites, programs, pool = inputs
+    tasks, suites, programs = inputs
     reader = _DatasetReader(reading, takes_own_suites=False, takes_own_programs=True, keeps_originals=True)
     reader.read_tasks(tasks)
     reader.renaming = Renaming({})  # keyvet wrote the suites, under its own names
@@ -146,10 +146,13 @@ def read_new_pool(
     if programs is not None:
         reader.read_programs(programs, "programs", reader.add_program)
     dataset = reader.dataset(document)
+    if pool is None:
+        return dataset
+    rows, pool_reading = pool
     reader.skip_bad_rows = pool_reading.skip_bad_rows
     reader.renaming = Renaming(pool_reading.fields or reading.fields)
     dataset.skipped.clear()
-    reader.read_programs(pool, "programs", partial(reader.add_program, kind=RecordKind.NEW_PROGRAM))
+    reader.read_programs(rows, "programs", partial(reader.add_program, kind=RecordKind.NEW_PROGRAM))
     if pool_reading.fields:
         reader.renaming.check_all_were_found()
     return dataset

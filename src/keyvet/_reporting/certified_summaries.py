@@ -107,7 +107,7 @@ class HardenSettings(Struct, frozen=True):
     max_cases: int
     trust_reference: bool
     # For each task that reads standard input.
-    max_seconds: float = 45.0
+    max_seconds: float = 60.0
     max_mb: float = 16.0
 
 

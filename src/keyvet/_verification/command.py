@@ -3,7 +3,8 @@
 import dataclasses
 import inspect
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -18,10 +19,12 @@ from keyvet._core.tasks import Row
 from keyvet._core.versions import versions
 from keyvet._datasets.dataset import read_new_pool
 from keyvet._datasets.files.rows import Rows, path_of
+from keyvet._datasets.packages.writing import PACKAGES
 from keyvet._datasets.reading_options import ReadOptions
+from keyvet._hardening.command import RepeatOptions
 from keyvet._reporting.assessment import Assessment, ReviewBounds, ThresholdResult, Thresholds, assess
 from keyvet._reporting.certificate import Certificate, damaged, describe_input, find_input, read_certified
-from keyvet._reporting.rows import SUITES
+from keyvet._reporting.rows import SUITES, HardenedSuite, read_rows
 from keyvet._reporting.run_context import OWN_FILE_OPTIONS, Options, Out, open_run_on, read_options
 from keyvet._reporting.summary import Result, Summary
 from keyvet._verification import drift
@@ -38,6 +41,10 @@ FLAGS = {
 }
 # The commands that write a certificate. Reading one has checked that it names one of these.
 _CERTIFYING: dict[str, Callable[..., Result]] = {"audit": audit, "harden": harden}
+_EARLIER_SEARCH = (
+    "its suites for standard input come from an earlier release's search, which cannot be repeated, so all its suites"
+    " were run again on the held-out programs instead"
+)
 
 
 class VerifySummary(Summary, kw_only=True):
@@ -74,6 +81,7 @@ class _SecondRun(Struct):
     processes: int
     skipped_rows: list[str] = []
     pool: PoolFigures | None = None
+    notes: list[str] = []
 
 
 def verify(
@@ -107,14 +115,18 @@ def verify(
     # Isolation is never the certificate's, or a folder could ask for its code to run unconfined.
     recorded = dataclasses.replace(options, limits=_limits(folder, certificate), **asdict(certificate.options))
     changes = list(drift.in_folder(folder, certificate))
+    # Otherwise the rates would not be the frozen suites'.
+    has_its_suites = all(change.name != SUITES for change in changes)
+    if _has_hardened_packages(certificate):
+        has_its_suites = has_its_suites and all(change.name != PACKAGES for change in changes)
     second = None
     with tempfile.TemporaryDirectory(prefix="keyvet-verify-") as scratch:
         try:
-            if programs is None:
+            if programs is None and not (has_its_suites and _has_earlier_search(folder, certificate)):
                 second = _run_again(folder, stored_summary, certificate, sources, recorded, Path(scratch))
-            elif all(change.name != SUITES for change in changes):  # or the rates would not be the frozen suites'
-                pool = programs, read_options(options)
-                second = _run_on_new_pool(folder, certificate, sources, pool, recorded, Path(scratch))
+            elif has_its_suites:
+                pool = None if programs is None else (programs, read_options(options))
+                second = _run_on_pool(folder, certificate, sources, pool, recorded, Path(scratch))
         except InputError as error:
             unusable = list(drift.in_unusable_inputs(certificate, sources, error))
             if not unusable:
@@ -136,6 +148,7 @@ def _summarise(
         summary,
         isolation=isolation,
         drift=changes + second.drift,
+        notes=notes + second.notes,
         skipped_rows=second.skipped_rows,
         **asdict(second.assessment),
         thresholds=thresholds.check(second.assessment.figures),
@@ -162,6 +175,9 @@ def _run_again(
         if names:
             lack = f"this keyvet's {certificate.command} has no {kind} {min(names)!r}"
             raise InputError(f"{folder}: {lack}; upgrade keyvet")
+    if certificate.command == "harden":
+        given = {each.name: getattr(options, each.name) for each in dataclasses.fields(options)}
+        options = RepeatOptions(**given, timings=_timings(folder))
     result = command(**inputs, out=out, options=options, **settings)
     again = msgspec.convert(result.summary["certificate"], Certificate)
     return _SecondRun(
@@ -172,26 +188,56 @@ def _run_again(
     )
 
 
-def _run_on_new_pool(
+def _hardened_suites(folder: Path) -> Iterator[HardenedSuite]:
+    """The rows of a hardening, as far as they can be read. A file that is damaged has been named as drift."""
+    with suppress(OSError, ValueError, TypeError, RecursionError, msgspec.ValidationError):
+        yield from read_rows(folder / SUITES, HardenedSuite)
+
+
+def _timings(folder: Path) -> dict[str, dict[str, float]]:
+    return {str(row.task_id): row.search.timings for row in _hardened_suites(folder) if row.search}
+
+
+def _has_earlier_search(folder: Path, certificate: Certificate) -> bool:
+    """Whether it is a hardening of standard input from before the search had a limit of time."""
+    if certificate.command != "harden" or "max_seconds" in certificate.settings:
+        return False
+    return any(row.input_output and not row.input_output.get("fn_name") for row in _hardened_suites(folder))
+
+
+def _has_hardened_packages(certificate: Certificate) -> bool:
+    return certificate.command == "harden" and PACKAGES in certificate.files
+
+
+def _run_on_pool(
     folder: Path,
     certificate: Certificate,
     inputs: dict[str, Rows],
-    pool: tuple[Rows, ReadOptions],
+    pool: tuple[Rows, ReadOptions] | None,
     options: Options,
     out: Path,
 ) -> _SecondRun:
-    """Measure the folder's suites on a `pool`: new programs, and the options with which to read them."""
-    programs, pool_options = pool
+    """Measure the folder's suites on a `pool`: new programs, and the options with which to read them.
+
+    With no pool they are measured on the run's own held-out programs, and must give the certificate's figures.
+    """
     suites = list(frozen_suites(folder, certificate))
     if not suites:
         raise InputError(f"{folder / SUITES}: every suite is unproven or unusable, so there is nothing to measure")
-    sources = inputs["tasks"], suites, inputs.get("programs"), programs
-    dataset = read_new_pool(sources, read_options(options), pool_options)
-    inputs_now = {kind: describe_input(path_of(rows), dataset.digests[kind], folder) for kind, rows in inputs.items()}
+    # New tests and time limits are only in the written packages, which hold all of the original ones too.
+    tasks = folder / PACKAGES if _has_hardened_packages(certificate) else inputs["tasks"]
+    dataset = read_new_pool((tasks, suites, inputs.get("programs")), read_options(options), pool)
+    read = {kind: rows for kind, rows in inputs.items() if kind in dataset.digests}
+    inputs_now = {kind: describe_input(path_of(rows), dataset.digests[kind], folder) for kind, rows in read.items()}
+    inputs_now.pop("suites", None)  # since those that were read are the written ones
     with open_run_on("verify", dataset, {}, out, [], options) as context:
-        rates, figures = measure_pool(context, certificate)
+        rates, figures = measure_pool(context, certificate, is_new=pool is not None)
         changes = list(drift.in_inputs(certificate, inputs_now))
-        return _SecondRun(assess(rates), context.isolation, changes, context.processes, dataset.skipped, figures)
+        second = _SecondRun(assess(rates), context.isolation, changes, context.processes)
+    if pool:
+        return replace(second, skipped_rows=dataset.skipped, pool=figures)
+    changes += drift.in_assessment(certificate, second.assessment)
+    return replace(second, notes=[_EARLIER_SEARCH])
 
 
 def _limits(folder: Path, certificate: Certificate) -> Limits:
@@ -210,7 +256,7 @@ def _find_inputs(
         if kind not in certificate.inputs:
             if rows is not None:
                 raise InputError(f"{FLAGS[kind]}: the run in {folder} was given no such input")
-        elif runs_again or kind in ("tasks", "programs"):
+        elif runs_again or kind == "programs" or (kind == "tasks" and not _has_hardened_packages(certificate)):
             if rows is None:
                 rows = find_input(folder, kind, certificate.inputs[kind], FLAGS[kind])
             inputs[kind] = rows

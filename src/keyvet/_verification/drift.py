@@ -19,6 +19,7 @@ from keyvet._core.diagnoses import Action, Diagnosis
 from keyvet._core.errors import InputError
 from keyvet._core.tasks import Id, Row
 from keyvet._datasets.files.rows import Rows, path_of
+from keyvet._reporting.assessment import Assessment
 from keyvet._reporting.certificate import (
     Certificate,
     CertifiedSuite,
@@ -98,6 +99,13 @@ def in_second_run(summary: Row, certificate: Certificate, second: Result, again:
         figures = figures | _counts_with_tables_once(audited_suites)
     for name, was, now in _unequal_figures(_with_skips_counted(summary), _with_skips_counted(figures), ""):
         yield Drift("figure", name, f"was {was!s:.100}, and is now {now!s:.100}")
+
+
+def in_assessment(certificate: Certificate, assessment: Assessment) -> Iterator[Drift]:
+    """How the rates of the frozen suites, measured again, differ from the certificate's."""
+    before, now = (msgspec.to_builtins({"figures": each.figures}) for each in (certificate, assessment))
+    for name, was, found in _unequal_figures(before, now, "certificate."):
+        yield Drift("figure", name, f"was {was!s:.100}, and is now {found!s:.100}")
 
 
 def machine_notes(certificate: Certificate, versions: Mapping[str, str], isolation: str) -> list[str]:

@@ -69,12 +69,12 @@ def frozen_suites(folder: Path, certificate: Certificate) -> Iterator[Row]:
             yield {"task_id": suite.task_id, "suite_id": suite.suite_id, **body, "author": author}
 
 
-def measure_pool(context: RunContext, certificate: Certificate) -> tuple[SuiteRates, PoolFigures]:
-    """Grade the new programs, and give the overall rates and the other figures.
+def measure_pool(context: RunContext, certificate: Certificate, is_new: bool) -> tuple[SuiteRates, PoolFigures]:
+    """Grade the new programs, or else the held-out ones, and give the overall rates and the other figures.
 
-    The context's tasks hold the frozen suites and the original programs, and have the new ones beside them.
+    The context's tasks hold the frozen suites and the original programs, and have any new ones beside them.
     """
-    batches, left_out = _make_batches(context, certificate)
+    batches, left_out = _make_batches(context, certificate, is_new)
     pairs: list[_GradedPair] = []
     rejected_by_batch: defaultdict[int, list[VerdictRow]] = defaultdict(list)
 
@@ -101,14 +101,16 @@ def measure_pool(context: RunContext, certificate: Certificate) -> tuple[SuiteRa
     return _rates(pairs), figures
 
 
-def _make_batches(context: RunContext, certificate: Certificate) -> tuple[list[GradeBatch], Counter[LeftOut]]:
+def _make_batches(
+    context: RunContext, certificate: Certificate, is_new: bool
+) -> tuple[list[GradeBatch], Counter[LeftOut]]:
     """The batches of the programs that can measure, and how many were left out for each reason."""
     splits = {str(task.task_id): task for task in certificate.tasks}
     by_consensus = bool(certificate.settings.get("consensus"))
     batches = []
     left_out: Counter[LeftOut] = Counter()
     for task, new_programs in context.dataset.tasks.with_new_programs():
-        if not new_programs:
+        if is_new and not new_programs:
             continue
         if not task.suites:
             left_out[LeftOut.NO_SUITE] += len(new_programs)
@@ -117,7 +119,9 @@ def _make_batches(context: RunContext, certificate: Certificate) -> tuple[list[G
         originals = [program for program in (task.canonical, *task.programs) if program]
         heard_attempts = by_consensus or (len(split.panel) == 1 and not certificate.settings["trust_reference"])
         makers = _fingerprints_of_makers(task, originals, split.held_out, heard_attempts)
-        programs = _programs_that_measure(task, new_programs, makers, left_out)
+        programs = [program for program in originals if program.program_id in split.held_out]
+        if is_new:
+            programs = _programs_that_measure(task, new_programs, makers, left_out)
         # Time limits grow from the same program as they did before.
         reference = next((program.code for program in originals if program.program_id in split.panel[:1]), None)
         for part in split_by_programs(replace(task, programs=programs)):

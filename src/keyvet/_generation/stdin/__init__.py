@@ -10,6 +10,6 @@ A grammar is learnt in steps:
 3. `assumed` fills what is still unknown with whatever holds in every test.
 4. `probing` asks a validator which of those assumptions are too narrow.
 
-`generator` makes an input from a seeded `recipe`, with the help of `numbers`, `words`, `graphs` and `polygons`.
-`variation` changes a small input slightly.
+`generator` makes an input from a seeded `recipe`, one of the `tables` and one of its `columns` at a time, with the help
+of `numbers`, `words`, `patterns`, `graphs` and `polygons`. `variation` changes a small input slightly.
 """

@@ -20,6 +20,7 @@ from keyvet._generation.statement.facts import names_in
 from keyvet._generation.stdin import conditions
 from keyvet._generation.stdin.checking import always
 from keyvet._generation.stdin.grammar import Block, Bound, Condition, Field, Grammar, Kind, Line, Repeat, Run, Source
+from keyvet._generation.stdin.patterns import Patterns, is_patterned
 from keyvet._generation.stdin.reading import Occurrence, Reader
 from keyvet._generation.stdin.stated import StatedRules
 
@@ -51,9 +52,10 @@ _GUARANTEE = re.compile(r"\b(guarantee\w*|assume|always|at least one|exactly one
 _CORNER = re.compile(r"\b(corners?|(top|upper)[ -]left|(start\w*|first|last) (cell|square|position))\b")
 _BORDER = re.compile(r"\b(border|boundary|surround\w*|perimeter|outer\w*|edges? of the)\b")
 _MATRIX = re.compile(r"\b(symmetric\w*|diagonal|matrix|itself)\b")
+_APART = re.compile(r"\b(intersects?|overlaps?|touch(es)?|cross(es)?|col+inear|(same|straight) line)\b")
 _DEMAND = re.compile(
     r"\b(guarantee\w*|assume|no two|distinct|unique|primes?|coprime|always|never|(exactly|at least) one|not (all|both)"
-    r"|divisible|multiple of|power of|strictly|valid|well-formed|balanced)\b"
+    r"|divisible|multiple of|power of|strictly|valid|well-formed|balanced|no three)\b"
 )
 
 
@@ -72,6 +74,9 @@ def assume_the_rest(stated: StatedRules, readings: list[Reader], has_validator: 
     grammar = stated.grammar
     for field in grammar.places:
         _assume_form(field, stated)
+        is_row_of_grid = bool(set(field.lows) & set(field.highs))
+        if not (has_validator or field.choices or is_row_of_grid) and field.is_string and is_patterned(field.seen):
+            field.patterns = Patterns(field.seen)
         _assume_bounds(field, grammar, readings)
     used = set(stated.used)
     for repeat in grammar.repeats:
@@ -205,7 +210,8 @@ class _Conditions:
                 self._repeat.conditions[condition] = Source.STATEMENT
             elif is_likely or is_in_story or (has_validator and not isinstance(condition, conditions.Polygon)):
                 self._repeat.conditions[condition] = Source.TESTS
-            hinting |= sentences
+            # "No two islands overlap" makes them distinct, but demands more than that.
+            hinting |= {at for at in sentences if not _APART.search(self._sentences[at].prose)}
         return hinting
 
     def _holds(self, condition: Condition) -> bool:

@@ -45,6 +45,8 @@ def is_well_formed(field: Field, tokens: list[str]) -> bool:
         return all(DECIMAL.fullmatch(token) and least <= len(token.partition(".")[2]) <= most for token in tokens)
     if field.choices:
         return set(tokens) <= set(field.choices)
+    if field.patterns:
+        return all(map(field.patterns.fits, tokens))
     return not field.alphabet or set("".join(tokens)) <= set(field.alphabet)
 
 
@@ -104,6 +106,9 @@ def describe(grammar: Grammar) -> Iterator[tuple[str, Source]]:
     for field in grammar.places:
         if field.choices:
             yield f"{field.name} is one of {', '.join(field.choices)}", field.alphabet_source
+            continue
+        if field.patterns:
+            yield f"{field.name} is like {field.patterns}", Source.TESTS
             continue
         sources = [bound.source for bound in (*field.lows, *field.highs)]
         subject = f"length of {field.name}" if field.is_string else field.name

@@ -9,7 +9,9 @@ from typing import Any
 from keyvet._generation.expressions import Number, Values, evaluate
 from keyvet._generation.stable_random import StableRandom
 from keyvet._generation.stdin import numbers, words
+from keyvet._generation.stdin.assumed import ends_of_edges
 from keyvet._generation.stdin.grammar import Field, Grammar, Kind
+from keyvet._generation.stdin.patterns import is_patterned
 from keyvet._generation.stdin.recipes import Chooser, Options, Recipe, Size
 
 COUNTS = {"most": 5, "any": 4, "nearly most": 1, "root": 0.7, "least": 0.7}
@@ -168,6 +170,8 @@ class Column:
         of = self.field
         if of.choices:
             return self._rng.choice(of.choices)
+        if of.patterns:
+            return self._draw(low, high)
         if of.is_string:
             length = self._rng.between(low, min(high, low + Size.SMALL))
             return "".join(self._rng.choices(of.alphabet.replace(" ", "") or "a", length))
@@ -229,17 +233,26 @@ class Column:
             most = self._largest_count(low, high)
             if style == "any":
                 return numbers.uniform(rng, low, most)
+            if style == "complete":  # as many vertices as the most edges can all join
+                return max(low, min(most, (1 + math.isqrt(1 + 8 * self._most_edges())) // 2))
             if style == "nearly most":
                 return max(low, most - rng.between(1, 2))
             return max(low, {"least": low, "root": math.isqrt(max(most, 0))}.get(style, most))
 
         return draw
 
+    def _most_edges(self) -> int:
+        context = self._context
+        counts = [each.count for each in context.grammar.repeats if ends_of_edges(each)]
+        limits = [bound.limit for each in counts if isinstance(each, Field) for bound in each.highs]
+        return int(min([context.recipe.size, *(each for each in limits if isinstance(each, int))]))
+
     def _word_drawer(self) -> Callable[[int, int], str]:
         of, context = self.field, self._context
         draw_length = self._count_drawer("length")
         if of not in context.words:
-            style = context.choose("letters", words.STYLES, of)
+            styles = words.PATTERNED_STYLES if is_patterned(of.seen[:MAX_SEEN]) else words.STYLES
+            style = "patterned" if of.patterns else context.choose("letters", styles, of)
             context.words[of] = words.Words(style, of.alphabet, context.dictionary.words, of.seen[:MAX_SEEN], self._rng)
         maker = context.words[of]
         is_largest = context.recipe.size >= Size.TRIAL and self._repeats == 1
@@ -248,6 +261,6 @@ class Column:
             length = draw_length(low, high)
             if length * self._repeats > 4 * context.room:
                 raise TooLarge
-            return maker.make(length, length if is_largest else low, high)
+            return maker.make(length, length if is_largest and not of.patterns else low, high)
 
         return draw

@@ -15,6 +15,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from keyvet._generation.expressions import Expression, Number, Values, Variable, evaluate, variables_in
+from keyvet._generation.stdin.patterns import Patterns
 
 
 class Kind(StrEnum):
@@ -64,6 +65,8 @@ class Field(Variable):
     alphabet: str = ""
     choices: tuple[str, ...] = ()
     alphabet_source: Source = Source.TESTS
+    # The punctuation that a word must have, where no validator can say whether it matters.
+    patterns: Patterns | None = None
     is_hidden: bool = False
     # Its values in the task's own tests, as they are written there.
     seen: list[str] = field(default_factory=list)

@@ -73,7 +73,10 @@ def infer_layouts(tests: list[Lines], has_blocks: bool) -> list[tuple[float, Gra
     search = _Search(has_blocks)
     finished: list[_Layout] = []
     for limit in COST_LIMITS:
-        finished = list(filter(_is_finished, search.layouts(start, 0, limit))) or finished
+        found = list(filter(_is_finished, search.layouts(start, 0, limit)))
+        # A search that runs out of trials may miss what the one before it found.
+        if found and (not finished or found[0].cost <= finished[0].cost):
+            finished = found
         if finished and finished[0].cost + COST_MARGIN <= limit:
             break
     costed = []

@@ -22,8 +22,7 @@ Kind = TypeVar("Kind")
 class Table:
     """The rows of some fields. They are the fields of `repeat`, or else those outside any.
 
-    `taken` has the keys of earlier rows, for the conditions of outer blocks that reach into this one. Unless the
-    count `is_exact`, there may be another number of rows, where a graph or a polygon needs that.
+    Unless the count `is_exact`, there may be another number of rows, where a graph or a polygon needs that.
     """
 
     def __init__(
@@ -50,6 +49,7 @@ class Table:
         self._conditions = list(repeat.conditions) if repeat and not context.width else []
 
     def fill(self, earlier: list["Table"], taken: dict[conditions.Distinct, set[object]]) -> None:
+        """`taken` has the keys of earlier rows, for the conditions of outer blocks that reach into this one."""
         if self._repeat and not self._context.width:
             self._fill_edges(self._repeat)
             self._fill_polygon()

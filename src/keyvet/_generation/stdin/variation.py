@@ -1,7 +1,8 @@
-"""Change a small input slightly, without changing its layout. The result must still be checked."""
+"""Change a small input slightly, in a few of its tokens or by one row. The result must still be checked."""
 
 import math
 from collections.abc import Callable
+from itertools import chain
 from typing import NamedTuple
 
 from keyvet._generation.expressions import Number
@@ -10,10 +11,12 @@ from keyvet._generation.stdin import numbers
 from keyvet._generation.stdin.checking import rows_of
 from keyvet._generation.stdin.columns import Dictionary
 from keyvet._generation.stdin.grammar import Field, Grammar, Kind
-from keyvet._generation.stdin.reading import Batch, Lines, read
+from keyvet._generation.stdin.reading import Batch, Lines, read, split_lines
 from keyvet._generation.stdin.words import edited
 
 MAX_CHANGES = 3
+# One change in this many adds or removes a row.
+CHANGES_PER_ROW = 4
 
 
 def all_lines(text: str) -> Lines:
@@ -38,8 +41,11 @@ def tokens_of(grammar: Grammar, lines: Lines) -> list[tuple[Field, Batch, int]]:
 def with_token(lines: Lines, field: Field, batch: Batch, row: int, token: str) -> str:
     line, place = batch.position(field, row)
     end = len(lines[line]) if field.kind is Kind.TEXT else place + 1
-    changed = [*lines[:line], [*lines[line][:place], token, *lines[line][end:]], *lines[line + 1 :]]
-    return "".join(f"{' '.join(tokens)}\n" for tokens in changed)
+    return _text_of([*lines[:line], [*lines[line][:place], token, *lines[line][end:]], *lines[line + 1 :]])
+
+
+def _text_of(lines: Lines) -> str:
+    return "".join(f"{' '.join(tokens)}\n" for tokens in lines)
 
 
 def range_at(field: Field, batch: Batch, row: int) -> tuple[Number, Number]:
@@ -80,6 +86,9 @@ def _any_token(tokens: list[tuple[Field, Batch, int]], rng: StableRandom) -> tup
 
 def vary(grammar: Grammar, text: str, dictionary: Dictionary, rng: StableRandom) -> str:
     for _ in range(rng.between(1, MAX_CHANGES) if rng.below(2) else 1):
+        if rng.below(CHANGES_PER_ROW) == 0:
+            text = _with_other_rows(grammar, text, rng)
+            continue
         lines = all_lines(text)
         tokens = tokens_of(grammar, lines)
         if not tokens:
@@ -93,12 +102,44 @@ def vary(grammar: Grammar, text: str, dictionary: Dictionary, rng: StableRandom)
     return text
 
 
+def _with_other_rows(grammar: Grammar, text: str, rng: StableRandom) -> str:
+    """The input with one row of a table or a run removed, or with one added that is made of the others' tokens."""
+    reading = read(grammar, split_lines(text))
+    counted = [
+        (each.repeat.count, each.batches[0])
+        for each in (reading.occurrences if reading else ())
+        if isinstance(each.repeat.count, Field) and each.batches and each.batches[0].index is each.repeat.index
+    ]
+    if not (reading and counted):
+        return text
+    count, batch = rng.choice(counted)
+    rows = list(map(list, zip(*batch.columns.values(), strict=True)))
+    before = len(rows)
+    if not before:
+        return text
+    if rng.below(2):
+        del rows[rng.below(before)]
+    else:
+        rows.insert(rng.below(before + 1), [rng.choice(column) for column in batch.columns.values()])
+    lines = all_lines(text)
+    if batch.is_table:
+        lines[batch.line : batch.line + before] = rows
+    else:
+        lines[batch.line][batch.place : batch.place + before * len(batch.columns)] = chain.from_iterable(rows)
+    if count.is_hidden:
+        return _text_of(lines)
+    holder = [each for each in reading.batches if count in each.columns and each.line <= batch.line][-1]
+    return with_token(lines, count, holder, 0, str(len(rows)))
+
+
 def _new_token(
     field: Field, batch: Batch, row: int, others: list[str], dictionary: Dictionary, rng: StableRandom
 ) -> str:
     old = batch.columns[field][row]
     if field.choices:
         return rng.choice(field.choices)
+    if field.patterns:
+        return field.patterns.make(field.patterns.choose(rng), rng)
     if field.is_string:
         known = [word for word in dictionary.words if set(word) <= set(field.alphabet)] or [old]
         word = rng.choice((old, old, old, rng.choice(others), rng.choice(known)))

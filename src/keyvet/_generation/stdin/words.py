@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from keyvet._generation.stable_random import StableRandom
+from keyvet._generation.stdin.patterns import Patterns
 
 STYLES = {
     "random": 4,
@@ -22,6 +23,8 @@ STYLES = {
     "within filler": 2,
     "as in tests": 1.5,
 }
+# For a field whose words have punctuation in the tests.
+PATTERNED_STYLES = STYLES | {"patterned": sum(STYLES.values())}
 MAX_REMEMBERED = 50
 
 
@@ -39,6 +42,9 @@ class Words:
         self._template = rng.choice(seen) if seen else ""
         self._vocabulary = rng.choices([word for text in seen for word in re.findall(r"\w+", text)] or ["a"], 3)
         self._made: list[str] = []
+        # All the words of a column have one pattern, since rows often must have as many parts as each other.
+        self._patterns = Patterns(seen) if style == "patterned" and seen else None
+        self._pattern = self._patterns.choose(rng) if self._patterns else ""
 
     def make(self, length: int, low: int, high: int) -> str:
         """A word of about this length. One that is built of known words may have any from `low` to `high`."""
@@ -53,6 +59,8 @@ class Words:
 
     def _free_form(self, length: int) -> str | None:
         rng = self._rng
+        if self._patterns:
+            return self._patterns.make(self._pattern, rng)
         if self._style == "known words":
             return rng.choice(self._known if rng.below(4) or not self._seen else self._seen)
         if self._style == "nearly known words":

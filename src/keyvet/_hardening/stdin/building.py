@@ -9,6 +9,7 @@ from keyvet._core.tasks import Program
 from keyvet._generation.statement.facts import read_statement
 from keyvet._hardening.mutants import MutantStatus
 from keyvet._hardening.stdin.cases import Case
+from keyvet._hardening.stdin.disputes import Cause
 from keyvet._hardening.stdin.gates import Gates
 from keyvet._hardening.stdin.grammars import settle_grammar
 from keyvet._hardening.stdin.mutants import ContestMutant, make_mutants, try_mutants
@@ -37,11 +38,13 @@ MIN_EXPLORING = 0.1
 FIRST_SHARE = 0.25
 LARGE_SHARE = 0.2
 MUTANT_SHARE = 0.05
+# Where the statement demands something that nothing checks, each new input may be invalid. Only this share is added.
+UNSURE_SHARE = 0.25
 # Large inputs leave this share of the bytes to small ones, and one alone takes at most this share.
 SMALL_BYTES_SHARE = 0.05
 ONE_INPUT_SHARE = 0.45
 # A program is started afresh for every input, so a task of this kind tries this share of `--budget`.
-INPUTS_SHARE = 0.25
+INPUTS_SHARE = 0.4
 
 NEEDS_CHECKER = "the correct programs often give different answers on new inputs, so the problem may need a checker"
 _ALLOWS_SEVERAL = (
@@ -96,6 +99,8 @@ class SuiteBuilder:
             for case in admitted:
                 self._add(case)
             return self._finished("no layout of the input fits its tests")
+        if generator.grammar.unread and not (gates.has_validator or gates.advisers):
+            self._max_cases = max(int(UNSURE_SHARE * self._max_cases), len(admitted), 1)
         search = InputSearch(gates, generator, self._own, self._wrong, self._settings.seed)
         new.targets = search.targets
         for case in admitted:
@@ -114,6 +119,7 @@ class SuiteBuilder:
             search.explore("more small inputs", most_inputs + MAX_TRIALS, UNTIL_CHOSEN_AT_BEST - needed)
             self._choose(search, LAST_CHOICE, 1 - MUTANT_SHARE, UNTIL_LAST_CHOICE)
         new.tried = search.tried
+        new.cases = [case for case in new.cases if case.exposes or not gates.disputes.is_risky(case)]
         why = self._why_give_up()
         if why:
             new.cases = []
@@ -136,12 +142,13 @@ class SuiteBuilder:
     def _why_give_up(self) -> str:
         """Why no new input can be trusted, though the programs agree on some. They may do so only by chance."""
         gates = self._gates
-        if gates.answers_differ_often and not gates.suite.executor.task.has_checker:
+        if gates.disputes.are_often(Cause.ANOTHER_ANSWER) and not gates.suite.executor.task.has_checker:
             return NEEDS_CHECKER if gates.has_validator else f"{NEEDS_CHECKER}, or a validator"
-        return _MAY_BE_INVALID if gates.differ_often and not gates.has_validator else ""
+        may_be_invalid = gates.disputes.are_often(Cause.ANOTHER_ANSWER, Cause.FAILURE) and not gates.has_validator
+        return _MAY_BE_INVALID if may_be_invalid else ""
 
     def _why_nothing_passed(self, search: InputSearch) -> str:
-        if self._gates.disputes:
+        if self._gates.disputes.found:
             return "the correct programs agreed on no new input"
         if search.refused and not search.candidates:
             return "the validator refused every input that was made"
@@ -168,9 +175,13 @@ class SuiteBuilder:
         for case in gates.budget.turns(name, until, (each for each in selection if each not in cases)):
             if len(cases) >= wanted or self._why_give_up():
                 return
-            # One that is refused counts too, since those that are like it would be.
-            selection.take(case)
-            if gates.admits(case):
+            if gates.disputes.is_risky(case) and not case.exposes and name == LAST_CHOICE:
+                continue
+            is_admitted = search.admits(case)
+            # One that is disputed counts too, since those that are like it would be.
+            if case.is_valid:
+                selection.take(case)
+            if is_admitted:
                 self._add(case)
 
     def _add_large(self, search: InputSearch) -> None:

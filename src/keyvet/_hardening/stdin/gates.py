@@ -6,7 +6,6 @@ every correct program ends well within the time limit, and all their outputs pas
 
 import re
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from keyvet._core.cache import source_digest
 from keyvet._core.observations import RETURNED, TIMEOUT, Outcome
@@ -18,6 +17,7 @@ from keyvet._generation.stdin.checking import violation
 from keyvet._generation.stdin.grammar import Grammar
 from keyvet._hardening.stdin.budget import Budget
 from keyvet._hardening.stdin.cases import Case
+from keyvet._hardening.stdin.disputes import Disputes
 from keyvet._hardening.stdin.suites import OwnSuite, size_of
 from keyvet._languages.protocols import Trace
 from keyvet._languages.python.runner import encoding
@@ -31,23 +31,12 @@ NO_TIME = 0.01
 TINY_SECONDS = 0.5
 # Half of what Kattis allows a program to print.
 MAX_ANSWER_BYTES = 4 << 20
-# The programs are taken to differ often if they do on this share of the small inputs, and on at least this many.
-OFTEN_SHARE = 0.25
-OFTEN_COUNT = 5
 _NOT_A_NUMBER = re.compile(rb'(?:"|\\n| )-?(?:nan|inf|NaN|Infinity)(?:"|\\n| )')
 
 
 def has_nan(output: bytes) -> bool:
     """Whether an encoded output starts with, or if it is short holds, a token such as `nan`."""
     return bool(_NOT_A_NUMBER.search(output))
-
-
-class Dispute(NamedTuple):
-    """A valid input on which a correct program did not give the lead's answer."""
-
-    case: Case
-    program: Program
-    outcome: Outcome
 
 
 @dataclass
@@ -71,24 +60,16 @@ class Gates:
     # Whether the task's own answers ever hold the words that a failed computation prints.
     prints_nan: bool
     grammar: Grammar | None = None
-    disputes: list[Dispute] = field(default_factory=list)
-    agreed: int = 0
+    disputes: Disputes = field(init=False)
     # The held-out programs that failed an input which had passed all the other gates.
     rejected: set[Program] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.disputes = Disputes(self.suite)
 
     @property
     def lead(self) -> Program:
         return self.programs[0]
-
-    @property
-    def differ_often(self) -> bool:
-        return len(self.disputes) >= max(OFTEN_COUNT, OFTEN_SHARE * (len(self.disputes) + self.agreed))
-
-    @property
-    def answers_differ_often(self) -> bool:
-        """Whether they differ often in what they print, and not just because one of them crashes."""
-        answered = sum(dispute.outcome.kind is RETURNED for dispute in self.disputes)
-        return answered >= max(OFTEN_COUNT, OFTEN_SHARE * (answered + self.agreed))
 
     def run(self, code: Code, case: Case, seconds: float, variant: Variant = FIRST) -> Outcome:
         name = _name_of_run(code, case)
@@ -167,11 +148,20 @@ class Gates:
             if outcome.value not in outputs:
                 outputs.append(outcome.value)
                 answer = self.suite.answer_for(case, outputs)
+                if answer is None and len(outputs) == 1 and self._has_no_answer(case):
+                    return False
                 if answer is None:
                     return self._dispute(case, program, outcome)
                 case.answer = answer
-        self.agreed += not case.is_large
+        if not case.is_large:
+            self.disputes.note_agreement(case)
         return True
+
+    def _has_no_answer(self, case: Case) -> bool:
+        """Call an input invalid if the checker refuses the lead's own output, as where a solution must exist."""
+        if self.suite.executor.task.has_checker:
+            case.is_valid = False
+        return not case.is_valid
 
     def _seconds_for(self, program: Program, case: Case, lead_seconds: float | None) -> float:
         """Less than is allowed, on a tiny input that took the lead no time. A program that needs more has hung."""
@@ -183,7 +173,7 @@ class Gates:
     def _dispute(self, case: Case, program: Program, outcome: Outcome) -> bool:
         # A supplied input may be far outside the task, and says nothing of the search's own.
         if not case.is_large and case.origin is not Origin.SUPPLIED:
-            self.disputes.append(Dispute(case, program, outcome))
+            self.disputes.add(case, program, outcome)
         return False
 
     def _held_out_agree(self, case: Case) -> bool:

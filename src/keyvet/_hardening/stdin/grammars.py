@@ -78,14 +78,14 @@ def settle_grammar(gates: Gates, own: list[Case], facts: Facts, seed: int, max_b
 
 
 def _works(gates: Gates, text: str) -> bool:
-    """Whether the validator accepts an input. With none, it is whether two programs can read it in the same way."""
+    """Whether the validator accepts an input. With none, it is whether a few programs can read it in the same way."""
     case = gates.suite.new_case(text, Origin.PROPOSED, "")
     try:
         if gates.has_validator:
             return gates.suite.executor.validator.approves(case.request)
         if gates.run_lead(case).kind is not RETURNED:
             return False
-        return not any(gates.exposes(case, each.code, gates.allowed[each]) for each in gates.programs[1:2])
+        return not any(gates.exposes(case, each.code, gates.allowed[each]) for each in gates.programs[1:3])
     finally:
         gates.suite.release(case)
 

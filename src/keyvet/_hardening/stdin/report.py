@@ -118,7 +118,7 @@ def _search_report(gates: Gates, new: NewCases) -> SearchReport:
 def _disputed_inputs(gates: Gates) -> list[DisputedInput]:
     """The shortest inputs on which correct programs differ: one for each program and way of differing."""
     rows: dict[tuple[object, bool], DisputedInput] = {}
-    for case, program, outcome in sorted(gates.disputes, key=lambda dispute: dispute.case.size):
+    for case, program, outcome, _ in sorted(gates.disputes.found, key=lambda dispute: dispute.case.size):
         evidence = [ProgramEvidence(program.program_id, _what_it_did(outcome))]
         if case.output and outcome.value != case.output:
             evidence.insert(0, ProgramEvidence(gates.lead.program_id, f"printed {show_value(case.output)}"))

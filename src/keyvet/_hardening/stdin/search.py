@@ -2,7 +2,8 @@
 
 *Small* inputs find most mistakes. The search starts from the tiniest ones and those at the bounds, and goes on as a
 fuzzer does: it makes an input from a new recipe, or from the recipe or the text of a *parent*, which is an input that
-took a new branch, gave a new kind of answer or exposed a wrong program. Only the lead runs on these. Few of them are
+took a new branch, gave a new kind of answer or exposed a wrong program. It also looks for the places where the answer
+changes, by halving the range of one number and by small changes. Only the lead runs on these inputs. Few of them are
 validated, and fewer still meet the other programs, since that is what takes the time.
 
 *Large* inputs find slow programs and overflow. Each costs seconds, so recipes are first tried at a modest size. Those
@@ -10,6 +11,7 @@ on which the lead, or a slow program that still passes, works hardest are then m
 turn with some standard shapes. One that a correct program is too slow for is made smaller.
 """
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from itertools import count, islice, zip_longest
@@ -19,16 +21,17 @@ from keyvet._core.tasks import Program
 from keyvet._generation.expressions import variables_in
 from keyvet._generation.inputs import Origin
 from keyvet._generation.stable_random import StableRandom
+from keyvet._generation.stdin.assumed import ends_of_edges
 from keyvet._generation.stdin.checking import violation
 from keyvet._generation.stdin.generator import Generator
 from keyvet._generation.stdin.grammar import Block
 from keyvet._generation.stdin.reading import read, split_lines
 from keyvet._generation.stdin.recipes import Recipe, Size
 from keyvet._generation.stdin.variation import slider_in, vary
-from keyvet._hardening.stdin.cases import Case
+from keyvet._hardening.stdin.cases import Case, Role
 from keyvet._hardening.stdin.gates import Gates
 from keyvet._hardening.stdin.limits import is_slow
-from keyvet._hardening.stdin.selection import kind_of_answer
+from keyvet._hardening.stdin.selection import is_usual, kind_of_answer
 
 TRIALS, LARGE = "trials of large inputs", "large inputs"
 # Many proposals are repeats where a task has few inputs.
@@ -39,6 +42,7 @@ MAX_PARENT_BYTES = 600
 MIN_SLIDING_RANGE = 4
 MAX_HALVINGS = 40
 MAX_TRIALS = 30
+MAIN_GRAPH_SHAPES = 4
 # Every input is validated before it is run for as long as fewer than this share are valid.
 MIN_VALID_SHARE = 0.8
 # A wrong program is no longer run once this many inputs expose it.
@@ -48,12 +52,14 @@ MAX_TARGETS = 6
 SHRINKING = 0.4
 MAX_SHRINKINGS = 4
 _SIZES = (Size.TINY, Size.SMALL, Size.SMALL, Size.SMALL, Size.MEDIUM, Size.MEDIUM, Size.LONG)
+_PLAIN = {"count": "most", "order": "random", "kinship": "none", "graph": "random", "labels": "shuffled"}
+_PLAIN_SCALES = ("wide", "ten", "hundred", "hundred", "thousand", "as in tests")
 _NAMES = ("values", "order", "graph", "labels", "letters")
 _SHAPES = (
     ("wide", "random", "random", "shuffled", "random"),
     ("most", "random", "path", "in order", "one letter"),
     ("as many as rows", "ascending", "star", "shuffled", "two letters"),
-    ("wide", "zigzag", "one clique", "shuffled", "within filler"),
+    ("wide", "random", "one clique", "shuffled", "within filler"),
     ("near top", "descending", "deep tree", "shuffled", "periodic"),
     ("least", "random", "path", "reversed", "nearly one letter"),
     ("wide", "ascending", "random tree", "shuffled", "letters of known words"),
@@ -88,6 +94,7 @@ class InputSearch:
         self._seen = {hash_of(case.text) for case in own}
         self._parents = [case for case in own if case.text and case.size <= MAX_PARENT_BYTES]
         self._shown: set[Hashable] = set()
+        self._outputs = Counter[bytes]()
         self._validated = 0
         self._traces = True
         self._proposals = self._propose()
@@ -96,6 +103,13 @@ class InputSearch:
         """Take an input from elsewhere that has passed the gates."""
         self._seen.add(hash_of(case.text))
         self._observe(case)
+
+    def admits(self, case: Case) -> bool:
+        """Whether a candidate passes the gates. Later recipes favour the choices of those that do."""
+        is_admitted = self._is_valid(case) and self._gates.admits(case)
+        if case.recipe and case.is_agreed is False and not case.is_too_slow:
+            self._generator.chooser.note(case.recipe, False)
+        return is_admitted
 
     def explore(self, name: str, most: int, until: float) -> None:
         """Try more small inputs, until `most` have been tried in all."""
@@ -110,7 +124,10 @@ class InputSearch:
         """Inputs as large as the bounds allow that pass the gates, with the most promising first."""
         shapes = [self._shape(number, Size.TRIAL) for number in range(len(_SHAPES))]
         hardest = self._hardest_recipes(shapes, trials_until)
-        recipes = [each for pair in zip_longest(shapes, hardest) for each in pair if each]
+        # There may be time for only a few, and a graph's first shapes catch more than a second hard recipe does.
+        early = MAIN_GRAPH_SHAPES - 1 if self._vertex_counts() else 0
+        in_turn = zip_longest(shapes[early:], hardest)
+        recipes = [*shapes[:early], *(each for pair in in_turn for each in pair if each)]
         found = 0
         scale = 1.0
         for number, recipe in enumerate(recipes):
@@ -134,22 +151,29 @@ class InputSearch:
 
     def _propose(self) -> Iterator[Case | None]:
         for number, text in enumerate(sorted(self._generator.tiniest(MAX_TINIEST), key=len)):
-            yield self._new(text, "one of the tiniest inputs", is_edge=number < MAX_EDGES_AMONG_TINIEST)
+            yield self._new(text, "one of the tiniest inputs", Role.EDGE if number < MAX_EDGES_AMONG_TINIEST else None)
         for values in ("least", "most", "ends"):
             for size, counts in ((Size.TINY, "least"), (Size.SMALL, "most")):
                 choices = {"values": values, "count": counts, "length": counts, "kinship": "none"}
-                yield self._from_recipe(Recipe(next(self._seeds), size, choices, is_uniform=True), is_edge=True)
+                yield self._from_recipe(Recipe(next(self._seeds), size, choices, is_uniform=True), Role.EDGE)
         rng = self._rng
         while True:
             way = rng.below(40)
             parent = rng.choice(self._parents[-rng.between(1, len(self._parents)) :]) if self._parents else None
             if parent and way < 3 and parent.size <= MAX_PARENT_BYTES:
                 yield from self._at_a_change(parent)
-            elif parent and way < 13 and parent.size <= MAX_PARENT_BYTES:
+            elif parent and way < 16 and parent.size <= MAX_PARENT_BYTES:
                 text = vary(self._grammar, parent.text, self._generator.dictionary, rng)
-                yield self._new(text, "a small change to another input")
+                child = self._new(text, "a small change to another input")
+                if child:
+                    child.parent = parent
+                yield child
             elif parent and parent.recipe and way < 22:
                 yield self._from_recipe(parent.recipe.varied(next(self._seeds), rng).resized(rng.choice(_SIZES)))
+            elif way >= 34:
+                choices = _PLAIN | {"values": rng.choice(_PLAIN_SCALES)}
+                recipe = Recipe(next(self._seeds), rng.choice(_SIZES[1:]), choices, is_uniform=True)
+                yield self._from_recipe(recipe, Role.PLAIN)
             else:
                 yield self._from_recipe(Recipe(next(self._seeds), rng.choice(_SIZES)))
 
@@ -174,10 +198,7 @@ class InputSearch:
             middle = (near + far) // 2
             if middle in (near, far):
                 for value in (near, far):
-                    case = self._new(slider.text_with(value), "just where the answer changes")
-                    if case:
-                        case.is_at_change = True
-                        yield case
+                    yield self._new(slider.text_with(value), "just where the answer changes", Role.AT_A_CHANGE)
                 return
             output = self._output_for(slider.text_with(middle))
             near, far = (middle, far) if output and key(output) == key(outputs[0]) else (near, middle)
@@ -191,21 +212,21 @@ class InputSearch:
         self._gates.run_lead(case)
         return case.output
 
-    def _from_recipe(self, recipe: Recipe, is_edge: bool = False) -> Case | None:
+    def _from_recipe(self, recipe: Recipe, role: Role | None = None) -> Case | None:
         text = self._generator.make(recipe)
-        case = self._new(text, str(recipe), is_edge) if text else None
+        case = self._new(text, str(recipe), role) if text else None
         if case:
             case.recipe = recipe
         return case
 
-    def _new(self, text: str, how: str, is_edge: bool = False) -> Case | None:
+    def _new(self, text: str, how: str, role: Role | None = None) -> Case | None:
         if hash_of(text) in self._seen:
             return None
         self._seen.add(hash_of(text))
         if violation(self._grammar, text):
             return None
         case = self._gates.suite.new_case(text, Origin.PROPOSED, how)
-        case.is_edge = is_edge
+        case.role = role
         return case
 
     def _try(self, case: Case) -> bool:
@@ -232,7 +253,10 @@ class InputSearch:
             outcome = gates.exposes(case, target.program.code, gates.allowed[gates.lead])
             exposed |= {target: outcome} if outcome else {}
         traits = {*case.branches, kind_of_answer(case.output)}
-        if exposed or not traits <= self._shown:
+        self._outputs[case.output] += 1
+        if self._crosses_a_change(case):
+            case.role = Role.NEAR_A_CHANGE
+        if exposed or case.role is Role.NEAR_A_CHANGE or not traits <= self._shown:
             if not (gates.admits(case) if exposed else self._is_valid(case)):
                 return False
             self._shown |= traits
@@ -242,6 +266,11 @@ class InputSearch:
             case.exposes.add(target.program.program_id)
         self.candidates.append(case)
         return True
+
+    def _crosses_a_change(self, case: Case) -> bool:
+        """Whether an input's answer is not its parent's, though one of the two is an answer that many inputs have."""
+        before = (case.parent.output or case.parent.answer) if case.parent else case.output
+        return before != case.output and (is_usual(before, self._outputs) or is_usual(case.output, self._outputs))
 
     def _is_valid(self, case: Case) -> bool:
         if case.is_valid is None:
@@ -271,7 +300,13 @@ class InputSearch:
         for at, field in enumerate(self._grammar.places, 1):
             if blocks and field in variables_in(blocks[0].count) and number % 3 != 2:
                 choices[f"count {at}"] = "least"
+            elif choices["graph"] == "one clique" and field in self._vertex_counts():
+                choices[f"count {at}"] = "complete"
         return Recipe(next(self._seeds), size, choices, is_uniform=True)
+
+    def _vertex_counts(self) -> set[object]:
+        edges = filter(None, map(ends_of_edges, self._grammar.repeats))
+        return {each for first, _ in edges for each in first.depends_on()}
 
     def _hardest_recipes(self, shapes: list[Recipe], until: float) -> list[Recipe]:
         """Climb towards the recipes that take most work. Any of the `shapes` that is invalid is mended or removed."""

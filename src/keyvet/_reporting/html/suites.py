@@ -34,7 +34,7 @@ from keyvet._reporting.rows import (
     rows_in,
 )
 from keyvet._reporting.text import spaced
-from keyvet._reporting.text_files import label_findings
+from keyvet._reporting.text_files import label_findings, search_notes
 
 # One stdin pair can be megabytes, which nobody reads in a browser.
 MAX_CHARACTERS = 40_000
@@ -190,13 +190,18 @@ def _contest_notes(suite: AuditedSuite) -> list[str]:
 
 
 def _hardened_detail(suite: HardenedSuite, notes: list[str]) -> SuiteDetail:
-    detail = _common_detail(suite, notes)
+    detail = _common_detail(suite, notes + (search_notes(suite) if suite.search else []))
     if suite.measured:
         rates = suite.measured.hardened
         detail.rates = [
             ("hardened", k_of_n(rates.false_rejection), k_of_n(rates.catch)),
             ("mutants", "", k_of_n(suite.measured.mutants.catch)),
         ]
+        if suite.measured.catch_of_wrong and suite.measured.catch_of_slow and suite.measured.catch_of_slow.n:
+            detail.rates[1:1] = [
+                ("wrong programs", "", k_of_n(suite.measured.catch_of_wrong)),
+                ("slow programs", "", k_of_n(suite.measured.catch_of_slow)),
+            ]
     detail.questions = [_evidence(CaseEvidence(dispute.input, None, dispute.panel)) for dispute in suite.disputed]
     detail.survivors = [_survivor(survivor) for survivor in suite.survivors]
     return detail
