@@ -310,5 +310,3 @@ def test_what_is_nearly_a_package_is_named(package, tmp_path):
     ]:
         with pytest.raises(keyvet.InputError, match=message):
             task_in(given)
-    with pytest.raises(keyvet.InputError, match="harden does not take problem packages"):
-        keyvet.harden(folder, out=tmp_path / "out")

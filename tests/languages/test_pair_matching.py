@@ -312,6 +312,7 @@ def test_consensus_and_hardening_compare_as_grading_does(tmp_path):
     tasks = [
         {
             "task_id": "places",
+            "prompt": "The input is one integer n (1 <= n <= 9).",
             "input_output": pairs_of(("1\n", "0.333333\n"), ("2\n", "0.666667\n"), ("3\n", "1.000000\n")),
         },
         {

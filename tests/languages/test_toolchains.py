@@ -236,7 +236,7 @@ def test_code_contests_solutions_are_used_in_every_language_that_is_asked_for(fr
     summary = keyvet.grade([row], out=fresh(), options=keyvet.Options(languages=["C++"])).summary
     assert (summary["verdicts"]["pass"], summary["verdicts"]["fail"]) == (1, 1)
     assert summary["skipped_programs"] == {"Java": 1, "Python 2": 1, "Python 3": 1}
-    assert keyvet.harden([row], out=fresh(), budget=20).summary["skipped_programs"]["C++"] == 2
+    assert keyvet.harden([row], out=fresh(), budget=0).summary["skipped_programs"] == {"Python 2": 1}
 
 
 @needs("c")

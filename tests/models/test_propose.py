@@ -252,9 +252,12 @@ def test_harden_tries_supplied_inputs_like_its_own(propose, fresh):
 
 
 def test_with_no_validator_a_supplied_input_must_look_like_the_vetted_ones(fresh):
-    rows = [{"task_id": "add", "input_output": {"inputs": ["2 3\n", "-2 3\n", "1 2 3 4\n5\n"]}}]
+    rows = [{"task_id": "add", "input_output": {"inputs": ["2 3\n", "50 1\n", "-2 3\n", "1 2 3 4\n5\n"]}}]
     supplied = keyvet.harden([ADD], inputs=rows, budget=0, out=fresh(), options=QUICK).summary["supplied"]
-    assert (supplied["invalid"], supplied["chosen"]) == (2, 1)
+    assert (supplied["invalid"], supplied["chosen"]) == (2, 2)
+    bounded = ADD | {"prompt": f"The input is two integers a and b (1 <= a, b <= 9). {ADD['prompt']}"}
+    supplied = keyvet.harden([bounded], inputs=rows, budget=0, out=fresh(), options=QUICK).summary["supplied"]
+    assert (supplied["invalid"], supplied["chosen"]) == (3, 1)
 
 
 def test_results_that_rest_on_a_models_contract_say_so(propose, fresh):

@@ -262,18 +262,17 @@ def repeated(text, doublings):
 
 
 ENDLESS_CONSTANT = '#![allow(long_running_const_eval)]\nconst N: u8 = loop {};\nfn main() { print!("{N}"); }'
-# The compiler tries both overloads at each level.
-NESTED_LAMBDAS = """
+# The type that the compiler must infer doubles at each level.
+NESTED_CALLS = """
     public class Main {
-        static int f(java.util.function.IntSupplier g) { return 0; }
-        static int f(java.util.function.LongSupplier g) { return 0; }
+        static <T> java.util.Map<T, T> f(T value) { return null; }
         public static void main(String[] arguments) { CALLS; }
     }
-""".replace("CALLS", "f(() -> " * 40 + "0" + ")" * 40)
+""".replace("CALLS", "f(" * 40 + "0" + ")" * 40)
 OVER_A_BUILD_LIMIT = {
     "c, time": ("c", repeated("", 60), {"cpu_seconds": 0.3}, "ran out of time"),
     "rust, time": ("rust", ENDLESS_CONSTANT, {"cpu_seconds": 0.3}, "ran out of time"),
-    "java, time": ("java", NESTED_LAMBDAS, {"cpu_seconds": 0.5}, "ran out of time"),
+    "java, time": ("java", NESTED_CALLS, {"cpu_seconds": 0.5}, "ran out of time"),
     "c++, memory": ("cpp", repeated("extern int n;", 24), {"memory_mb": 100}, "ran out of memory"),
     "c++, errors": ("cpp", "int f() { return absent; }\n" * 2000, {"output_mb": 0.01}, "printed too much"),
     "c, files": ("c", "char large[1 << 24] = {1};\nint main(void) {}", {"scratch_mb": 1}, "File size limit"),

@@ -7,6 +7,7 @@ Much holds across a list by chance, such as that a short one has no repeats. Suc
 has words that hint at it, or if chance is too unlikely. With a validator all are kept, since that can then be asked.
 """
 
+import copy
 import math
 import re
 import string
@@ -87,6 +88,32 @@ def assume_the_rest(stated: StatedRules, readings: list[Reader], has_validator: 
         for number, sentence in enumerate(stated.facts.sentences)
         if number in stated.failed or (number not in used and _DEMAND.search(sentence.prose))
     ]
+
+
+def without_assumed_ranges(grammar: Grammar) -> Grammar:
+    """A copy in which a field with no stated bound keeps only to the sign that it has in the tests.
+
+    It is for inputs whose author has read the statement, which may give bounds in words that keyvet cannot read.
+    """
+    loose = copy.deepcopy(grammar)
+    for field in loose.places:
+        lows = [bound for bound in field.lows if _is_assumed_constant(bound)]
+        field.lows[:] = [bound for bound in field.lows if bound not in lows]
+        least = [evaluate(bound.limit, {}) for bound in lows]
+        field.lows += [Bound(min(math.floor(each), 1), Source.TESTS) for each in least if each >= 0]
+        field.highs[:] = [bound for bound in field.highs if not _is_assumed_constant(bound)]
+        if field.kind is Kind.INTEGER and not field.highs and field not in loose.counts():
+            # That one number is at most the next may be chance, where neither has a range.
+            field.lows[:] = [each for each in field.lows if each.source is not Source.TESTS or not _is_relative(each)]
+    return loose
+
+
+def _is_relative(bound: Bound) -> bool:
+    return any(variables_in(bound.limit))
+
+
+def _is_assumed_constant(bound: Bound) -> bool:
+    return bound.source is Source.TESTS and not _is_relative(bound)
 
 
 def _assume_form(field: Field, stated: StatedRules) -> None:

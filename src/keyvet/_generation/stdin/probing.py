@@ -52,7 +52,10 @@ class Prober:
             untested = [each for each in _strongest_first(repeat) if not self._probe_condition(repeat, each)]
             for condition in untested:
                 self._probe_condition(repeat, condition)
-        for field in self._grammar.places:
+        # Many distinct values need a wide range, so such a range is learnt before their count.
+        keys = [each for repeat in self._grammar.repeats for each in repeat.conditions]
+        distinct = {field for each in keys if isinstance(each, conditions.Distinct) for field in each.fields}
+        for field in sorted(self._grammar.places, key=lambda each: each not in distinct):
             if field.kind is not Kind.DECIMAL and not field.choices:
                 self._probe_side(field, field.highs, 1)
                 self._probe_side(field, field.lows, -1)

@@ -313,7 +313,7 @@ class StatedRules:
                 bound = [(each, each) for each in suited if is_lengths or self._distance(each, sentence) == nearest]
             for field, summed in bound:
                 assert summed is not None
-                field.totals.append(Total(summed, limit / len(bound) if len(bound) > 1 else limit))
+                field.totals.append(Total(summed, limit // len(bound) if len(bound) > 1 else limit))
                 if not all(meets_totals(field, reading) for reading in self._readings):
                     field.totals.pop()
                     continue

@@ -150,6 +150,8 @@ def _new_token(
     unit = 10**places
     least, most = range_at(field, batch, row)
     low, high = math.ceil(least * unit), math.floor(most * unit)
+    if low > high:  # an earlier change has left it no value
+        return old
     value, other = (
         int(token) * unit if "." not in token else round(float(token) * unit) for token in (old, rng.choice(others))
     )

@@ -82,6 +82,13 @@ class SuiteBuilder:
         self._max_bytes = self._bytes_left = in_bytes(settings.max_mb)
 
     def build(self, supplied: Supplied) -> NewCases:
+        try:
+            return self._build(supplied)
+        except (ArithmeticError, LookupError, RecursionError) as error:
+            # A statement may say anything, and one that trips the generator must not end the run for the other tasks.
+            return NewCases(why_none=f"the search failed, which is a fault of keyvet's ({error!r})")
+
+    def _build(self, supplied: Supplied) -> NewCases:
         new, gates = self._new, self._gates
         task = gates.suite.executor.task
         most_inputs = int(INPUTS_SHARE * self._settings.budget)

@@ -13,6 +13,7 @@ from keyvet._core.run_options import FIRST, SECOND, Variant
 from keyvet._core.tasks import Code, Program
 from keyvet._execution.checkers import InputValidator
 from keyvet._generation.inputs import Origin
+from keyvet._generation.stdin.assumed import without_assumed_ranges
 from keyvet._generation.stdin.checking import violation
 from keyvet._generation.stdin.grammar import Grammar
 from keyvet._hardening.stdin.budget import Budget
@@ -108,10 +109,15 @@ class Gates:
             if self.has_validator:
                 is_allowed = validator.approves(case.request)
             else:
-                keeps_to_grammar = self.grammar is not None and not violation(self.grammar, case.text)
-                is_allowed = keeps_to_grammar and not validator.refuses(case.request)
+                is_allowed = self._keeps_to_grammar(case) and not validator.refuses(case.request)
             case.is_valid = is_allowed and not any(each.refuses_text(case.text) for each in self.advisers)
         return case.is_valid
+
+    def _keeps_to_grammar(self, case: Case) -> bool:
+        if self.grammar is None:
+            return False
+        grammar = without_assumed_ranges(self.grammar) if case.origin is Origin.SUPPLIED else self.grammar
+        return not violation(grammar, case.text)
 
     def run_lead(self, case: Case) -> Outcome:
         outcome = self.run(self.lead.code, case, self.allowed[self.lead])

@@ -92,6 +92,8 @@ class InputSearch:
         self._rng = StableRandom(f"searching {seed}")
         self._seeds = count(seed << 24)
         self._seen = {hash_of(case.text) for case in own}
+        # The valid inputs that were made at the size of a trial, by their hash.
+        self._trials: dict[int, Case] = {}
         self._parents = [case for case in own if case.text and case.size <= MAX_PARENT_BYTES]
         self._shown: set[Hashable] = set()
         self._outputs = Counter[bytes]()
@@ -321,7 +323,10 @@ class InputSearch:
                 case = self._mended(shape, earlier)
                 if case is None:
                     shapes[:] = [each for each in shapes if each is not shape]
-            if case and self._is_valid(case) and self._try(case):
+            if case is None or not self._is_valid(case):
+                continue
+            self._trials[hash_of(case.text)] = case
+            if self._try(case):
                 trace = gates.trace(worker.code, case) if worker is not gates.lead else None
                 case.steps = trace.steps if trace else case.steps
                 tried.append(case)
@@ -366,16 +371,23 @@ class InputSearch:
         text = self._generator.make(recipe)
         if text is None:
             return None, self._generator.was_too_large
-        if hash_of(text) in self._seen:
-            return None, False
-        self._seen.add(hash_of(text))
-        self.tried += 1
-        case = gates.suite.new_case(text, Origin.PROPOSED, str(recipe))
-        case.recipe = recipe
-        if gates.admits(case):
+        # Where the bounds are low, a trial was already as large as they allow.
+        case = self._trials.pop(hash_of(text), None)
+        if case in self.candidates:
+            self.candidates.remove(case)
+        if case is None:
+            if hash_of(text) in self._seen:
+                return None, False
+            self._seen.add(hash_of(text))
+            self.tried += 1
+            case = gates.suite.new_case(text, Origin.PROPOSED, "")
+        case.recipe, case.how = recipe, str(recipe)
+        if not case.is_too_slow and gates.admits(case):
             return case, False
         gates.suite.release(case)
-        return None, case.is_too_slow
+        # A rule that holds by chance, such as that no two circles meet, is kept more often by fewer rows.
+        was_valid_when_smaller = not case.is_valid and any(2 * each.size < case.size for each in self._trials.values())
+        return None, case.is_too_slow or was_valid_when_smaller
 
 
 def hash_of(text: str) -> int:
