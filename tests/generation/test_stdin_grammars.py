@@ -105,6 +105,16 @@ def is_decimals(text):
     return len(lines) == int(head) and all(re.fullmatch(r"\d+\.\d\d", x) and float(x) <= 100 for x in lines)
 
 
+def is_odd_row(text):
+    [n], values = rows(text)
+    return len(values) == 2 * n - 1
+
+
+def is_squares(text):
+    n, *squares = text.split()
+    return len(squares) == int(n) and all(re.fullmatch("[a-h][1-8]", square) for square in squares)
+
+
 def is_product(text):
     [[n, m]] = rows(text)
     return n >= 1 and m >= 1 and n * m <= 10**6
@@ -177,6 +187,17 @@ PROBLEMS = {
         ["2\n1.50\n20.25\n", "3\n0.10\n3.00\n3.00\n"],
         is_decimals,
     ),
+    "a count that is worked out": Problem(
+        "Input\nThe first line has an integer $n$ ($1 \\le n \\le 99$). The next has $2n - 1$ integers $a_i$"
+        " ($0 \\le a_i \\le 99$), which are not necessarily distinct.",
+        ["3\n1 7 2 4 9\n", "1\n5\n"],
+        is_odd_row,
+    ),
+    "words that end in a number": Problem(
+        "Input\nThe first line has the length $n$ of a tour ($1 \\le n \\le 99$). The next has its $n$ squares.",
+        ["3\na1 h8 a1\n", "2\nc4 d5\n"],
+        is_squares,
+    ),
     "a product": Problem(
         "Input\nTwo integers $n$ and $m$ ($1 \\le n, m \\le 10^6$, $n \\cdot m \\le 10^6$).",
         ["3 4\n", "10 2\n"],
@@ -204,6 +225,7 @@ def test_new_inputs_keep_the_structure_that_the_statement_gives(name):
         "*n* (1 <= n <= 200,000)",
         "n (1 ≤ n ≤ 2·10<sup>5</sup>)",
         "n, which is between 1 and 200000",
+        "n, the positive number of cats. Ann doesn't have more than 200000 cats",
     ],
 )
 def test_a_bound_is_read_in_any_notation(bound):

@@ -81,7 +81,7 @@ def test_a_search_that_is_given_its_timings_stops_where_it_did_before():
 
 
 def test_a_suite_of_pairs_is_made_again_by_verify(tmp_path):
-    tasks = [{"task_id": "t", "prompt": LIST, "input_output": PAIRS, "solutions": [FIRST, FIRST_TOO]}]
+    tasks = [{"task_id": "t", "prompt": LIST, "input_output": PAIRS, "canonical_solution": FIRST}]
     out = keyvet.harden(tasks, out=tmp_path, budget=100, max_cases=20).out
     assert read_rows(out / "suites.jsonl")[0]["search"]["added"] > 10
     assert keyvet.verify(out, tasks=tasks).summary["drift"] == []
@@ -101,6 +101,12 @@ def test_a_supplied_generators_inputs_pass_the_same_gates(harden_script):
     row = harden_script([FIRST, FIRST_TOO], {"inputs": [{"task_id": "t", "generator": generator}], "budget": 0})
     assert sorted(lists_in(row)[2:]) == [[1, 5], [3, 5]]
     assert (row["supplied"]["invalid"], row["supplied"]["chosen"]) == (2, 2)
+
+
+def test_a_validator_that_never_ends_on_some_input_costs_only_that_input(harden_script):
+    validator = f"{READ}while a == [1]: pass"
+    row = harden_script([FIRST, FIRST_TOO], {"max_seconds": 30}, validator=validator)
+    assert row["search"]["added"] > 15 and [1] not in lists_in(row) and [2] in lists_in(row)
 
 
 @pytest.mark.parametrize("setting", ["max_seconds", "max_mb"])

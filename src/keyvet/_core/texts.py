@@ -56,6 +56,10 @@ def without_path(text: Text) -> Text:
     return StoredText(text.digest, text.size, text.start)
 
 
+def size_of(text: Text) -> int:
+    return text.size if isinstance(text, StoredText) else len(text)
+
+
 def digest_of(text: Text) -> str:
     if isinstance(text, StoredText):
         return text.digest

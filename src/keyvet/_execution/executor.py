@@ -1,5 +1,7 @@
 """The executor, through which every command runs suites on programs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Self
 
@@ -12,7 +14,7 @@ from keyvet._core.plans import Plan
 from keyvet._core.run_options import FIRST, RunOptions, Variant
 from keyvet._core.tasks import PYTHON_NAME, Code, FileCases, Pairs, Suite, Task
 from keyvet._execution.checkers import InputValidator, ProgramChecker
-from keyvet._execution.judges import CommandChecker, JudgeProgram, PairsChecker
+from keyvet._execution.judges import HURRIED_SECONDS, CommandChecker, JudgeProgram, PairsChecker
 from keyvet._execution.python import PythonExecutor
 from keyvet._execution.reference import Assessment, ReferenceCheck, RunMethod, can_run, find_suite_fault
 from keyvet._execution.runtimes import Runtimes
@@ -78,6 +80,7 @@ class Executor:
             for judges in (task.checkers, task.validators)
         )
         self._judges = [*checkers, *validators]
+        self._judge_scale = MAX_SCALE
         self.text_checker: TextChecker = CommandChecker(checkers) if checkers else DefaultValidator(cache.texts)
         self.validator = InputValidator(task, self._consult, lambda: self._python_reference, validators)
         self._plans: dict[object, Plan] = {}
@@ -241,6 +244,20 @@ class Executor:
     def slowest_case(self, code: Code, plan: Plan) -> float:
         """The longest that a trusted program takes on one of a suite's standard inputs."""
         return self._stdin.slowest_case(code, plan, self._time_limits.for_trusted(code)) or 0.0
+
+    @contextmanager
+    def hurrying_judges(self) -> Iterator[None]:
+        """Give the task's checkers and validators only a few seconds for each question, as a search must."""
+        self._hurry_judges(True)
+        try:
+            yield
+        finally:
+            self._hurry_judges(False)
+
+    def _hurry_judges(self, is_hurried: bool) -> None:
+        self._judge_scale = HURRIED_SECONDS if is_hurried else MAX_SCALE
+        for judge in self._judges:
+            judge.is_hurried = is_hurried
 
     def validator_from(self, source: str) -> InputValidator:
         """A validator from elsewhere, to be asked beside the task's own."""
@@ -416,8 +433,8 @@ class Executor:
     def _consult(self, source: str, function: str | None, request: bytes) -> Outcome | None:
         """Put a request to the task's checker, contract or validator. With no `function`, that is a script."""
         if function is None:
-            return self._stdin.consult(source, request, MAX_SCALE)
-        scale = 1 if function == CONTRACT_FUNCTION else MAX_SCALE
+            return self._stdin.consult(source, request, self._judge_scale)
+        scale = 1 if function == CONTRACT_FUNCTION else self._judge_scale
         return self._python.consult(source, function, request, scale)
 
 

@@ -12,6 +12,7 @@ import os
 import stat
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -25,7 +26,7 @@ from keyvet._core.limits import Limits
 from keyvet._core.observations import printable
 from keyvet._core.run_options import FIRST
 from keyvet._core.tasks import FileCase, Judge, ProgramInput
-from keyvet._core.texts import Text, digest_of
+from keyvet._core.texts import Text, digest_of, size_of
 from keyvet._execution.runtimes import Runtimes
 from keyvet._languages.caching import bucket_for
 from keyvet._languages.protocols import TextChecker
@@ -36,6 +37,9 @@ from keyvet._sandbox.sandbox import Sandbox
 
 # What the Kattis format calls typical.
 JUDGE_LIMITS = Limits(cpu_seconds=60, wall_seconds=180, memory_mb=2048, output_mb=64)
+# A judge may never end on an input that a search has made up. It then gets these seconds, and more for each megabyte.
+HURRIED_SECONDS = 2
+HURRIED_SECONDS_PER_MB = 3
 MAX_MESSAGE_BYTES = 300
 KATTIS_YES, KATTIS_NO = 42, 43
 TESTLIB_YES, TESTLIB_NO = 0, (1, 2)
@@ -59,6 +63,7 @@ class JudgeProgram:
 
     def __init__(self, judge: Judge, runtimes: Runtimes, sandbox: Sandbox, cache: Cache) -> None:
         self.judge = judge
+        self.is_hurried = False
         self._runtimes = runtimes
         self._sandbox = sandbox
         self._cache = cache
@@ -76,11 +81,17 @@ class JudgeProgram:
         key = msgpack.encode(
             (list(map(digest_of, texts)), len(files), given.arguments, [name for name, _ in given.files])
         )
-        stored = self._bucket.get(key)
-        if stored is None:
-            stored = msgpack.encode(self._sandbox.retry_if_killed(lambda: self._run(given, files)))
-            self._bucket.put(key, stored)
-        return Answer(*msgpack.decode(stored))
+        limits, key_if_stopped = JUDGE_LIMITS, key
+        if self.is_hurried:
+            seconds = HURRIED_SECONDS + HURRIED_SECONDS_PER_MB * (sum(map(size_of, texts)) >> 20)
+            limits = replace(limits, cpu_seconds=seconds, wall_seconds=3 * seconds)
+            key_if_stopped = key + b"hurried"
+        stored = self._bucket.get(key) or (self._bucket.get(key_if_stopped) if self.is_hurried else None)
+        if stored is not None:
+            return Answer(*msgpack.decode(stored))
+        answer = self._sandbox.retry_if_killed(lambda: self._run(given, files, limits))
+        self._bucket.put(key_if_stopped if answer.status is None else key, msgpack.encode(answer))
+        return answer
 
     @cached_property
     def _program(self) -> BuiltProgram:
@@ -89,7 +100,7 @@ class JudgeProgram:
             raise Unavailable(toolchain)
         return BuiltProgram(toolchain, self.judge.code, self._sandbox, self._cache.texts, is_judge=True)
 
-    def _run(self, given: ProgramInput, files: Sequence[Text]) -> Answer:
+    def _run(self, given: ProgramInput, files: Sequence[Text], limits: Limits) -> Answer:
         program = self._program
         errors = _build_errors.setdefault(self._sandbox, {})
         error = errors.get(program.identity) or program.build_error
@@ -103,7 +114,7 @@ class JudgeProgram:
         for text, path in zip(files, paths, strict=True):
             self._cache.texts.copy(text, path)
         with_paths = ProgramInput(given.stdin, (*map(str, paths), *given.arguments), given.files)
-        ran = program.execute(with_paths, JUDGE_LIMITS, FIRST, paths, folders=[_FEEDBACK])
+        ran = program.execute(with_paths, limits, FIRST, paths, folders=[_FEEDBACK])
         said = _start_of(commands.work / _FEEDBACK / "judgemessage.txt") or _complaint_in(ran.stderr)
         message = " ".join(printable(said or _start_of(commands.stdout)).replace(f"{commands.root}/", "").split())
         status = None if ran.stopped or ran.exit_code < 0 else ran.exit_code

@@ -32,9 +32,9 @@ _RANGES = re.compile(
     rf"(?:between|from|range(?: of| from)?|numbered|labell?ed|indexed) (?:\[ )?{_ITEM} (?:and|to|through|…|,|—) {_ITEM}"
 )
 _AT_MOST = re.compile(
-    rf"(?:at most|{_NOT} (?:more|longer|larger|greater|bigger|higher) than|{_NOT} exceed(?:s|ing)?|up to|bounded by"
-    rf"|(?:less|smaller) than or equal to|maxim\w+ (?:[a-z]+ ){{0,5}}?(?:is|of|be)|(less|smaller|fewer|shorter) than)"
-    rf" {_ITEM}"
+    rf"(?:at most|{_NOT}(?: [a-z]+)? (?:more|longer|larger|greater|bigger|higher) than|{_NOT} exceed(?:s|ing)?|up to"
+    rf"|bounded by|(?:less|smaller) than or equal to|maxim\w+ (?:[a-z]+ ){{0,5}}?(?:is|of|be)"
+    rf"|(less|smaller|fewer|shorter) than) {_ITEM}"
 )
 _AT_LEAST = re.compile(rf"(?:at least|{_NOT} (?:less|fewer|smaller) than|(?:greater|larger) than or equal to) {_ITEM}")
 _SIGN = re.compile(r"\b(?:(non-?negative)|positive|natural|(non-?empty))\b")

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from keyvet._generation.expressions import Expression, Operation, variables_in
 from keyvet._generation.statement.facts import Declaration, Facts, Measure, Relation
 from keyvet._generation.statement.sentences import base_of
-from keyvet._generation.stdin.grammar import Block, Field, Grammar, Kind
+from keyvet._generation.stdin.grammar import Block, Field, Grammar, Kind, Run
 
 MAX_DECLARATIONS = 40
 MAX_FIELDS = 40
@@ -95,7 +95,7 @@ def _score(field: Field, declaration: Declaration, grammar: Grammar, facts: Fact
     is_right = {
         Measure.LINES: any(isinstance(repeat, Block) for repeat in counted),
         Measure.ITEMS: any(not isinstance(repeat, Block) or repeat.is_table for repeat in counted),
-        Measure.LENGTH: field in lengths or field.is_string,
+        Measure.LENGTH: field in lengths or field.is_string or any(isinstance(repeat, Run) for repeat in counted),
     }
     if measures:
         score += RIGHT_ROLE if any(map(is_right.get, measures)) else WRONG_ROLE

@@ -58,6 +58,7 @@ _DEMAND = re.compile(
     r"\b(guarantee\w*|assume|no two|distinct|unique|primes?|coprime|always|never|(exactly|at least) one|not (all|both)"
     r"|divisible|multiple of|power of|strictly|valid|well-formed|balanced|no three)\b"
 )
+_WAIVER = re.compile(r"\b(not necessarily|need not be|not have to be|not guaranteed( to be)?)( \w+)?")
 
 
 class _Candidate(NamedTuple):
@@ -86,7 +87,7 @@ def assume_the_rest(stated: StatedRules, readings: list[Reader], has_validator: 
     grammar.unread = [
         sentence.text[:MAX_UNREAD_CHARACTERS]
         for number, sentence in enumerate(stated.facts.sentences)
-        if number in stated.failed or (number not in used and _DEMAND.search(sentence.prose))
+        if number in stated.failed or (number not in used and _DEMAND.search(_WAIVER.sub("", sentence.prose)))
     ]
 
 
@@ -231,7 +232,9 @@ class _Conditions:
         for condition, hint, is_likely, may_be_in_story in self._candidates():
             if not self._holds(condition):
                 continue
-            sentences = {at for at, each in self._sentences.items() if hint and hint.search(each.prose)}
+            sentences = {
+                at for at, each in self._sentences.items() if hint and hint.search(_WAIVER.sub("", each.prose))
+            }
             is_in_story = bool(may_be_in_story and hint and hint.search(self._story))
             if sentences or (is_in_story and isinstance(condition, conditions.Polygon)):
                 self._repeat.conditions[condition] = Source.STATEMENT

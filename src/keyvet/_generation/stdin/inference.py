@@ -211,6 +211,8 @@ def _counts(scope: list[Field], readers: list[Reader]) -> Iterator[tuple[float, 
     for field in fields:
         expressions += [(0.0, field), (0.8, shifted(field, -1)), (1.2, shifted(field, 1)), (1.6, apply("*", 2, field))]
         expressions += [(2.2, shifted(field, -2)), (2.6, apply("*", 3, field))]
+        twice, pairs = apply("*", 2, field), apply("/", apply("*", field, shifted(field, -1)), 2)
+        expressions += [(2.2, shifted(twice, -1)), (2.8, shifted(twice, 1)), (3.0, pairs)]
         if all(reader.values[field] < 20 for reader in readers):
             expressions.append((2.6, apply("^", 2, field)))
     for one, other in combinations(fields[-4:], 2):

@@ -16,8 +16,14 @@ def _pattern_of(token: str) -> str:
 
 
 def is_patterned(tokens: Sequence[str]) -> bool:
-    """Whether most of the tokens have several parts, with punctuation between them."""
+    """Whether most of the tokens have parts with punctuation between them, or all end in a number as `e2` does."""
+    if tokens and all(re.fullmatch(r"\D{1,3}\d+", token) for token in tokens) and any(map(_has_letter, tokens)):
+        return True
     return 2 * sum(bool(re.search(r"\w ?[^\w ]+ ?\w", token)) for token in tokens) > len(tokens)
+
+
+def _has_letter(token: str) -> bool:
+    return any(map(str.isalpha, token))
 
 
 class Patterns:

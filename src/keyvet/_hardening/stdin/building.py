@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from keyvet._audit.safeguards import allows_several_answers
 from keyvet._core.limits import in_bytes
 from keyvet._core.tasks import Program
+from keyvet._core.texts import size_of
 from keyvet._generation.statement.facts import read_statement
 from keyvet._hardening.mutants import MutantStatus
 from keyvet._hardening.stdin.cases import Case
@@ -13,15 +14,14 @@ from keyvet._hardening.stdin.disputes import Cause
 from keyvet._hardening.stdin.gates import Gates
 from keyvet._hardening.stdin.grammars import settle_grammar
 from keyvet._hardening.stdin.mutants import ContestMutant, make_mutants, try_mutants
-from keyvet._hardening.stdin.search import MAX_TRIALS, InputSearch, Target
+from keyvet._hardening.stdin.search import LARGE, MAX_TRIALS, InputSearch, Target
 from keyvet._hardening.stdin.selection import Selection
-from keyvet._hardening.stdin.suites import size_of
 from keyvet._hardening.stdin.supplied import admit_supplied
 from keyvet._hardening.supplied import Supplied
 from keyvet._languages.python.runner import encoding
 from keyvet._reporting.certified_summaries import HardenSettings
 
-FIRST_CHOICE, LAST_CHOICE = "first small cases", "other small cases"
+EXPLORING, FIRST_CHOICE, LAST_CHOICE = "small inputs", "first small cases", "other small cases"
 # The share of the budget by which each step ends. Time that one leaves goes to the next.
 UNTIL_SUPPLIED = 0.35
 UNTIL_EXPLORED = 0.27
@@ -83,7 +83,8 @@ class SuiteBuilder:
 
     def build(self, supplied: Supplied) -> NewCases:
         try:
-            return self._build(supplied)
+            with self._gates.suite.executor.hurrying_judges():
+                return self._build(supplied)
         except (ArithmeticError, LookupError, RecursionError) as error:
             # A statement may say anything, and one that trips the generator must not end the run for the other tasks.
             return NewCases(why_none=f"the search failed, which is a fault of keyvet's ({error!r})")
@@ -116,7 +117,7 @@ class SuiteBuilder:
             else:
                 search.add_supplied(case)
         budget = gates.budget
-        search.explore("small inputs", most_inputs, max(self._until_explored(), budget.spent + MIN_EXPLORING))
+        search.explore(EXPLORING, most_inputs, max(self._until_explored(), budget.spent + MIN_EXPLORING))
         started, before = budget.spent, len(new.cases)
         self._choose(search, FIRST_CHOICE, FIRST_SHARE, max(UNTIL_FIRST_CHOICE, started + MIN_EXPLORING))
         for_each_case = (budget.spent - started) / max(len(new.cases) - before, 1)
@@ -150,7 +151,7 @@ class SuiteBuilder:
         """Why no new input can be trusted, though the programs agree on some. They may do so only by chance."""
         gates = self._gates
         if gates.disputes.are_often(Cause.ANOTHER_ANSWER) and not gates.suite.executor.task.has_checker:
-            return NEEDS_CHECKER if gates.has_validator else f"{NEEDS_CHECKER}, or a validator"
+            return f"{NEEDS_CHECKER}, or a {'stricter ' * gates.has_validator}validator"
         may_be_invalid = gates.disputes.are_often(Cause.ANOTHER_ANSWER, Cause.FAILURE) and not gates.has_validator
         return _MAY_BE_INVALID if may_be_invalid else ""
 
@@ -159,7 +160,7 @@ class SuiteBuilder:
             return "the correct programs agreed on no new input"
         if search.refused and not search.candidates:
             return "the validator refused every input that was made"
-        if self._gates.budget.timings.keys() & {FIRST_CHOICE, LAST_CHOICE}:
+        if self._gates.budget.timings.keys() & {EXPLORING, FIRST_CHOICE, LAST_CHOICE, LARGE}:
             return "the time ran out before the correct programs had agreed on a new input; raise --max-seconds"
         return "no new input could be made on which the correct programs end well within the time limit"
 

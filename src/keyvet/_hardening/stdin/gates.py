@@ -11,6 +11,7 @@ from keyvet._core.cache import source_digest
 from keyvet._core.observations import RETURNED, TIMEOUT, Outcome
 from keyvet._core.run_options import FIRST, SECOND, Variant
 from keyvet._core.tasks import Code, Program
+from keyvet._core.texts import size_of
 from keyvet._execution.checkers import InputValidator
 from keyvet._generation.inputs import Origin
 from keyvet._generation.stdin.assumed import without_assumed_ranges
@@ -19,7 +20,7 @@ from keyvet._generation.stdin.grammar import Grammar
 from keyvet._hardening.stdin.budget import Budget
 from keyvet._hardening.stdin.cases import Case
 from keyvet._hardening.stdin.disputes import Disputes
-from keyvet._hardening.stdin.suites import OwnSuite, size_of
+from keyvet._hardening.stdin.suites import OwnSuite
 from keyvet._languages.protocols import Trace
 from keyvet._languages.python.runner import encoding
 

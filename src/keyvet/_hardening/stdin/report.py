@@ -8,6 +8,7 @@ from keyvet._core.diagnoses import Action, Diagnosis
 from keyvet._core.observations import RETURNED, Outcome
 from keyvet._core.plans import Plan
 from keyvet._core.tasks import Program, Task
+from keyvet._core.texts import size_of
 from keyvet._generation.inputs import Origin
 from keyvet._generation.stdin.checking import describe, describe_layout
 from keyvet._hardening.mutants import MutantStatus
@@ -17,7 +18,6 @@ from keyvet._hardening.stdin.cases import Case
 from keyvet._hardening.stdin.gates import Gates
 from keyvet._hardening.stdin.mutants import ContestMutant
 from keyvet._hardening.stdin.search import LARGE
-from keyvet._hardening.stdin.suites import size_of
 from keyvet._hardening.supplied import SUPPLIED_COUNTS
 from keyvet._languages.python.runner import encoding
 from keyvet._languages.python.runner.display import show_outcome, show_request, show_value

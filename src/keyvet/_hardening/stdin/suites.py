@@ -12,7 +12,7 @@ from keyvet._audit.panel import Panel
 from keyvet._audit.vetting import VettedSuite, vet
 from keyvet._core.plans import Plan
 from keyvet._core.tasks import FileCase, FileCases, Pairs
-from keyvet._core.texts import StoredText, Text, digest_of
+from keyvet._core.texts import Text, digest_of, size_of
 from keyvet._execution.executor import Executor
 from keyvet._generation.inputs import Origin
 from keyvet._hardening.stdin.cases import Case
@@ -85,10 +85,6 @@ class OwnSuite(ABC):
 
     @abstractmethod
     def _accepts(self, case: Case, answer: bytes, output: bytes) -> bool: ...
-
-
-def size_of(text: Text) -> int:
-    return text.size if isinstance(text, StoredText) else len(text)
 
 
 def own_suite(panel: Panel, repairs: dict[Plan, list[VettedSuite]]) -> OwnSuite:
