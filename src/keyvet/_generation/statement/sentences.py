@@ -77,7 +77,7 @@ def _tokens(text: str) -> Iterator[str]:
             token = "=="
         elif token[0].isalpha():
             token = _name(token) if _is_name(token, before, after, is_math) else _PROSE + token
-        is_adjacent = (is_math and token == "(") or (at > 0 and found[at - 1].end() == match.start())
+        is_adjacent = (is_math and len(token) == 1) or (at > 0 and found[at - 1].end() == match.start())
         if is_adjacent and _is_product(previous, token):
             yield "*"
         yield token

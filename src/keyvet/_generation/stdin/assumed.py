@@ -87,8 +87,13 @@ def assume_the_rest(stated: StatedRules, readings: list[Reader], has_validator: 
     grammar.unread = [
         sentence.text[:MAX_UNREAD_CHARACTERS]
         for number, sentence in enumerate(stated.facts.sentences)
-        if number in stated.failed or (number not in used and _DEMAND.search(_WAIVER.sub("", sentence.prose)))
+        if number in stated.failed or (number not in used and _demands(_DEMAND, sentence.prose))
     ]
+
+
+def _demands(pattern: re.Pattern[str], prose: str) -> bool:
+    """Whether a sentence has these words, other than to waive them as in "not necessarily distinct"."""
+    return bool(pattern.search(_WAIVER.sub("", prose)))
 
 
 def without_assumed_ranges(grammar: Grammar) -> Grammar:
@@ -232,9 +237,7 @@ class _Conditions:
         for condition, hint, is_likely, may_be_in_story in self._candidates():
             if not self._holds(condition):
                 continue
-            sentences = {
-                at for at, each in self._sentences.items() if hint and hint.search(_WAIVER.sub("", each.prose))
-            }
+            sentences = {at for at, each in self._sentences.items() if hint and _demands(hint, each.prose)}
             is_in_story = bool(may_be_in_story and hint and hint.search(self._story))
             if sentences or (is_in_story and isinstance(condition, conditions.Polygon)):
                 self._repeat.conditions[condition] = Source.STATEMENT

@@ -268,4 +268,7 @@ def _choices(rows: Lines) -> Iterator[tuple[float, Choice]]:
     lines = {}
     for tag, [width] in sorted(widths.items()):
         lines[tag] = Line([Field(kind=Kind.WORD, choices=(tag,)), *(Field() for _ in range(width - 1))])
-    yield LINE_COST + sum(FIELD_COST * len(line.items) for line in lines.values()), Choice(lines)
+    cost = LINE_COST + sum(FIELD_COST * len(line.items) for line in lines.values())
+    # Any few lines of different widths are such a choice, if no first token comes twice.
+    is_by_chance = len(rows) == len(widths) and all(map(str.isdigit, widths))
+    yield cost + IDLE_COUNT_COST * is_by_chance, Choice(lines)

@@ -1,5 +1,6 @@
 """Build the new cases of one task: the steps of the search, their shares of the budget, and the room in a suite."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -38,6 +39,8 @@ MIN_EXPLORING = 0.1
 FIRST_SHARE = 0.25
 LARGE_SHARE = 0.2
 MUTANT_SHARE = 0.05
+# This many are enough to tell whether the programs agree.
+MIN_FIRST_CASES = 8
 # Where the statement demands something that nothing checks, each new input may be invalid. Only this share is added.
 UNSURE_SHARE = 0.25
 # Large inputs leave this share of the bytes to small ones, and one alone takes at most this share.
@@ -178,8 +181,9 @@ class SuiteBuilder:
         selection = Selection([each for each in search.candidates if each.is_agreed is not False], self._own)
         for case in set(cases).intersection(search.candidates):
             selection.take(case)
-        # There are always enough to tell whether the programs agree.
-        wanted = max(int(share * self._max_cases), min(self._max_cases, 8))
+        wanted = math.ceil(share * self._max_cases)
+        if name == FIRST_CHOICE:
+            wanted = max(wanted, min(self._max_cases - self._most_large, MIN_FIRST_CASES))
         for case in gates.budget.turns(name, until, (each for each in selection if each not in cases)):
             if len(cases) >= wanted or self._why_give_up():
                 return
@@ -192,10 +196,13 @@ class SuiteBuilder:
             if is_admitted:
                 self._add(case)
 
+    @property
+    def _most_large(self) -> int:
+        return max(int(LARGE_SHARE * self._max_cases), 1)
+
     def _add_large(self, search: InputSearch) -> None:
-        most = max(int(LARGE_SHARE * self._max_cases), 1)
         reserved = int(SMALL_BYTES_SHARE * self._max_bytes)
-        for case in search.large_inputs(most, UNTIL_TRIALS, UNTIL_LARGE):
+        for case in search.large_inputs(self._most_large, UNTIL_TRIALS, UNTIL_LARGE):
             if not self._add(case, reserved):
                 self._gates.suite.release(case)
             if self._bytes_left - reserved < case.size // 2:
