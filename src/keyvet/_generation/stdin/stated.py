@@ -105,7 +105,7 @@ class StatedRules:
                 continue
             sizes = set(map(len, word.seen))
             counts_rows = any(repeat.count is count for repeat in self.grammar.places[word].repeats)
-            if not is_stated and ((counts_rows and len(sizes) == 1) or (count in counts and max(sizes) == 1)):
+            if not is_stated and ((counts_rows and len(sizes) == 1) or max(sizes) == 1):
                 continue
             word.kind = Kind.WORD
             bound = Bound(count, Source.STATEMENT if is_stated else Source.TESTS)
