@@ -108,7 +108,8 @@ def _show_rates(screen: Screen, summary: VerifySummary, overall: SuiteRates) -> 
 
 def _cautions(summary: VerifySummary) -> Iterator[str]:
     if summary.notes:
-        yield f"This is no drift, but it may explain some: {'; '.join(summary.notes)}."
+        opening = "This is no drift, but it may explain some" if summary.drift else "This is no drift"
+        yield f"{opening}: {'; '.join(summary.notes)}."
     pool = summary.pool
     if pool and any(pool.left_out.values()):
         yield f"Programs left out: {spaced(counts_text(pool.left_out))}."

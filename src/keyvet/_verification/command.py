@@ -42,8 +42,8 @@ FLAGS = {
 # The commands that write a certificate. Reading one has checked that it names one of these.
 _CERTIFYING: dict[str, Callable[..., Result]] = {"audit": audit, "harden": harden}
 _EARLIER_SEARCH = (
-    "its suites for standard input come from an earlier release's search, which cannot be repeated, so all its suites"
-    " were run again on the held-out programs instead"
+    "an earlier release's search made its suites for standard input, so that was not repeated, and the written suites"
+    " were measured again on the held-out programs"
 )
 
 

@@ -103,8 +103,12 @@ def in_second_run(summary: Row, certificate: Certificate, second: Result, again:
 
 def in_assessment(certificate: Certificate, assessment: Assessment) -> Iterator[Drift]:
     """How the rates of the frozen suites, measured again, differ from the certificate's."""
-    before, now = (msgspec.to_builtins({"figures": each.figures}) for each in (certificate, assessment))
-    for name, was, found in _unequal_figures(before, now, "certificate."):
+    # The yield rests on the statuses, whose digests are checked, and only a search can make the mutants again.
+    is_on_mutants = isinstance(certificate.bounds, dict) and certificate.bounds.get("catch_on") == "mutants"
+    names = ["false_rejection"] if is_on_mutants else ["false_rejection", "catch"]
+    figures = (msgspec.to_builtins(each.figures) for each in (certificate, assessment))
+    before, now = ({name: each.get(name) for name in names} if isinstance(each, dict) else {} for each in figures)
+    for name, was, found in _unequal_figures(before, now, "certificate.figures."):
         yield Drift("figure", name, f"was {was!s:.100}, and is now {found!s:.100}")
 
 
