@@ -306,6 +306,17 @@ def test_any_other_validator_is_asked_for_its_bounds():
     assert all(map(accepts, kept_inputs(generator)))
 
 
+def test_a_line_of_words_grows_by_more_words_and_not_by_longer_ones():
+    def accepts(text):
+        return bool(re.fullmatch(r"[a-z]{1,8}( [a-z]{1,8})*\n", text)) and len(text) <= 501
+
+    samples = ["the cat sat\n", "a dog\n"]
+    generator = generator_for("Input\nOne line of words.", samples, has_validator=True)
+    Prober(generator, [(text, None) for text in samples], accepts).probe()
+    inputs = kept_inputs(generator)
+    assert max(map(len, inputs)) > 200 and sum(map(accepts, inputs)) > 0.9 * len(inputs)
+
+
 def test_a_change_that_leaves_another_number_no_value_is_harmless():
     generator = generator_for("Input\nTwo integers a and b (1 <= a < b <= 3).", ["1 3\n"])
     rng = StableRandom("test")

@@ -97,11 +97,12 @@ def assert_no_work_is_repeated(before, after):
 @pytest.mark.parametrize("release", RELEASES)
 def test_an_earlier_search_for_standard_input_is_measured_again_and_can_be_replaced(old, work):
     report = run(work, "verify", "hardened_script")
-    assert "earlier release's search" in report["notes"][-1] and report["figures"]["catch"]["n"] > 0
+    assert "earlier release's search" in report["notes"][-1] and report["figures"]["false_rejection"]["n"] > 0
     summary = summary_of(work / "hardened_script")
-    summary["certificate"]["figures"]["catch"]["k"] -= 1
+    summary["certificate"]["figures"]["false_rejection"]["k"] += 1
     (work / "hardened_script/summary.json").write_text(json.dumps(summary))
-    assert run(work, "verify", "hardened_script", status=1)["drift"][0]["name"].startswith("certificate.figures.catch")
+    assert run(work, "verify", "hardened_script", status=1)["drift"][0]["kind"] == "figure"
+    shutil.copy(old / "hardened_script/summary.json", work / "hardened_script")
     command = ["harden", "script_task.jsonl", "--programs", "script_programs.jsonl", "--budget", "40"]
     assert run(work, *command, "--out", "hardened_script")["stdin"]["added"] > 0
     assert_nothing_is_lost(old / "hardened_script", work / "hardened_script")

@@ -68,7 +68,7 @@ def show(result: Result) -> None:
     else:
         line = f"{folder} is verified: the digests match"
         if not summary.pool:
-            line += f", and the {summary.verified_command} gave the same when run again"
+            line += ", and running it again gave the same"
         screen.print(line, style="bold green")
     if summary.figures and summary.review_depth and summary.why:
         _show_rates(screen, summary, summary.figures)

@@ -165,9 +165,7 @@ class Prober:
                 lines = all_lines(text)
                 for _, batch, row in [each for each in tokens_of(self._grammar, lines) if each[0] is field][-1:]:
                     value = int(range_at(field, batch, row)[0])
-                    token = (
-                        (batch.columns[field][row].replace(" ", "") * value)[:value] if field.is_string else str(value)
-                    )
+                    token = _stretched(batch.columns[field][row], value) if field.is_string else str(value)
                     yield with_token(lines, field, batch, row, token)
             return
         for draft in range(INPUTS_PER_TEST * 2):
@@ -190,6 +188,12 @@ class Prober:
                 if of is field:
                     return self._accepts(with_token(lines, field, batch, row, letter + batch.columns[field][row][1:]))
         return False
+
+
+def _stretched(text: str, length: int) -> str:
+    """A word or a list of words, repeated and cut to a length."""
+    longer = ((f"{text} " if " " in text else text) * length)[:length]
+    return longer.removesuffix(" ").ljust(length, text[:1] or "a")
 
 
 def _strongest_first(repeat: Repeat) -> list[Condition]:

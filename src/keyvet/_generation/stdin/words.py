@@ -42,6 +42,9 @@ class Words:
         self._template = rng.choice(seen) if seen else ""
         self._vocabulary = rng.choices([word for text in seen for word in re.findall(r"\w+", text)] or ["a"], 3)
         self._made: list[str] = []
+        # A text that has spaces in the tests is a list of words, and a much longer word than those is often invalid.
+        is_sentence = any(" " in text for text in seen)
+        self._longest_word = max(len(word) for text in seen for word in text.split()) if is_sentence else 0
         # All the words of a column have one pattern, since rows often must have as many parts as each other.
         self._patterns = Patterns(seen) if style == "patterned" and seen else None
         self._pattern = self._patterns.choose(rng) if self._patterns else ""
@@ -51,6 +54,8 @@ class Words:
         word = self._free_form(length)
         if word is None or not low <= len(word) <= high:
             word = self._exact(length)
+        if self._longest_word:
+            word = re.sub(rf"(\S{{{self._longest_word}}})\S(?=\S)", r"\1 ", word)
         if " " in word:  # spaces never start or end a line, or stand side by side
             word = re.sub(r"^ | $|(?<= ) ", lambda _: self._order[0], word)
         if len(self._made) < MAX_REMEMBERED:
@@ -61,6 +66,8 @@ class Words:
         rng = self._rng
         if self._patterns:
             return self._patterns.make(self._pattern, rng)
+        if self._longest_word and self._style in ("repeats", "nearly known words") and length > self._longest_word:
+            return self._sentence(length)
         if self._style == "known words":
             return rng.choice(self._known if rng.below(4) or not self._seen else self._seen)
         if self._style == "nearly known words":
@@ -72,6 +79,14 @@ class Words:
             word = rng.choice(self._made)
             return word if rng.below(2) else edited(word, self._alphabet, self._known, rng)
         return None
+
+    def _sentence(self, length: int) -> str:
+        """A few words that come again and again. Some are known, and others are such words joined or changed."""
+        rng = self._rng
+        pieces = [*self._vocabulary, *rng.choices([word for text in self._known for word in text.split()], 2)]
+        changed = (edited(rng.choice(pieces), self._letters, pieces, rng) for _ in range(2))
+        words = [*pieces[rng.below(4) :], *changed, "".join(rng.choices(pieces, 2))]
+        return " ".join(rng.choices(words, length // 2 + 1))[:length].strip()
 
     def _exact(self, length: int) -> str:
         rng, order = self._rng, self._order

@@ -202,11 +202,9 @@ class SuiteBuilder:
 
     def _add_large(self, search: InputSearch) -> None:
         reserved = int(SMALL_BYTES_SHARE * self._max_bytes)
-        for case in search.large_inputs(self._most_large, UNTIL_TRIALS, UNTIL_LARGE):
+        for case in search.large_inputs(self._most_large, self._bytes_left - reserved, UNTIL_TRIALS, UNTIL_LARGE):
             if not self._add(case, reserved):
                 self._gates.suite.release(case)
-            if self._bytes_left - reserved < case.size // 2:
-                return
 
     def _use_mutants(self, candidates: list[Case]) -> None:
         new, gates = self._new, self._gates

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from keyvet._core.observations import RETURNED, Outcome
 from keyvet._core.tasks import Program
 from keyvet._generation.stdin.reading import DECIMAL
+from keyvet._generation.stdin.recipes import Size
 from keyvet._hardening.stdin.cases import Case, start_of
 from keyvet._hardening.stdin.suites import OwnSuite
 from keyvet._languages.python.runner import encoding
@@ -52,7 +53,7 @@ class Disputes:
         self._agreed_choices = Counter[tuple[str, str]]()
 
     def note_agreement(self, case: Case) -> None:
-        self._agreed += 1
+        self._agreed += not _is_meant_to_be_hard(case)
         self._agreed_choices.update(_choices_of(case))
 
     def add(self, case: Case, program: Program, outcome: Outcome) -> None:
@@ -60,7 +61,7 @@ class Disputes:
         self._disputed_choices.update(_choices_of(case))
 
     def are_often(self, *causes: Cause) -> bool:
-        disputed = sum(dispute.cause in causes for dispute in self.found)
+        disputed = sum(each.cause in causes and not _is_meant_to_be_hard(each.case) for each in self.found)
         return disputed >= max(OFTEN_COUNT, OFTEN_SHARE * (disputed + self._agreed))
 
     def is_risky(self, case: Case) -> bool:
@@ -81,6 +82,10 @@ class Disputes:
         """Whether the task would accept the lead's output with more digits, which holds for a checker too."""
         longer = [f"{token}0000001" if "." in token and DECIMAL.fullmatch(token) else token for token in tokens]
         return longer != tokens and self._suite.passes(case, encoding.encode(" ".join(longer) + "\n"), case.output)
+
+
+def _is_meant_to_be_hard(case: Case) -> bool:
+    return bool(case.recipe and case.recipe.size >= Size.TRIAL)
 
 
 def _choices_of(case: Case) -> list[tuple[str, str]]:

@@ -28,7 +28,7 @@ from keyvet._generation.stdin.grammar import Block
 from keyvet._generation.stdin.reading import read, split_lines
 from keyvet._generation.stdin.recipes import Recipe, Size
 from keyvet._generation.stdin.variation import slider_in, vary
-from keyvet._hardening.stdin.cases import Case, Role
+from keyvet._hardening.stdin.cases import LARGE_BYTES, Case, Role
 from keyvet._hardening.stdin.gates import Gates
 from keyvet._hardening.stdin.limits import is_slow
 from keyvet._hardening.stdin.selection import is_usual, kind_of_answer
@@ -51,6 +51,8 @@ MAX_TARGETS = 6
 # A large input that is too slow or too long is made again at this share of its size, a few times.
 SHRINKING = 0.4
 MAX_SHRINKINGS = 4
+# Several shapes at a tenth of the largest size catch more than two at the full size, which may be all that would fit.
+SHARE_OF_BYTES_LEFT = 0.3
 _SIZES = (Size.TINY, Size.SMALL, Size.SMALL, Size.SMALL, Size.MEDIUM, Size.MEDIUM, Size.LONG)
 _PLAIN = {"count": "most", "order": "random", "kinship": "none", "graph": "random", "labels": "shuffled"}
 _PLAIN_SCALES = ("wide", "ten", "hundred", "hundred", "thousand", "as in tests")
@@ -122,8 +124,8 @@ class InputSearch:
             if case:
                 self._try(case)
 
-    def large_inputs(self, most: int, trials_until: float, until: float) -> Iterator[Case]:
-        """Inputs as large as the bounds allow that pass the gates, with the most promising first."""
+    def large_inputs(self, most: int, max_bytes: int, trials_until: float, until: float) -> Iterator[Case]:
+        """Inputs that pass the gates, as large as the bounds and the bytes allow, with the most promising first."""
         shapes = [self._shape(number, Size.TRIAL) for number in range(len(_SHAPES))]
         hardest = self._hardest_recipes(shapes, trials_until)
         # There may be time for only a few, and a graph's first shapes catch more than a second hard recipe does.
@@ -132,11 +134,15 @@ class InputSearch:
         recipes = [*shapes[:early], *(each for pair in in_turn for each in pair if each)]
         found = 0
         scale = 1.0
+        full_size = 1.0
         for number, recipe in enumerate(recipes):
+            scale = min(scale, SHARE_OF_BYTES_LEFT * max_bytes / full_size)
             for _ in self._gates.budget.turns(f"{LARGE} {number}", until, range(MAX_SHRINKINGS)):
                 case, may_shrink = self._large_input(recipe.resized(Size.LARGEST, scale))
                 if case:
                     found += 1
+                    max_bytes -= case.size
+                    full_size = max(case.size / scale, full_size)
                     yield case
                 if not may_shrink:
                     break
@@ -144,7 +150,7 @@ class InputSearch:
             if self._gates.budget.was_cut(f"{LARGE} {number}"):
                 self._gates.budget.timings[LARGE] = found
                 return
-            if found == most:
+            if found == most or max_bytes < LARGE_BYTES:
                 return
             # Another shape may be easier, but is unlikely to be far easier.
             scale = min(1.0, scale / SHRINKING)
@@ -311,7 +317,7 @@ class InputSearch:
         return {each for first, _ in edges for each in first.depends_on()}
 
     def _hardest_recipes(self, shapes: list[Recipe], until: float) -> list[Recipe]:
-        """Climb towards the recipes that take most work. Any of the `shapes` that is invalid is mended or removed."""
+        """Climb towards the recipes that take most work. Any of the `shapes` that is unusable is mended or removed."""
         gates = self._gates
         worker = next((each.program for each in self._open_targets(slow=True)), gates.lead)
         earlier = sorted((each for each in self.candidates if each.recipe), key=lambda each: -each.steps)
@@ -319,7 +325,7 @@ class InputSearch:
         for turn, shape in gates.budget.turns(TRIALS, until, zip_longest(range(MAX_TRIALS), list(shapes))):
             recipe = shape or self._recipe_to_try(turn, tried, earlier)
             case = self._from_recipe(recipe)
-            if shape and case and not self._is_valid(case):
+            if shape and case and not self._is_usable(case):
                 case = self._mended(shape, earlier)
                 if case is None:
                     shapes[:] = [each for each in shapes if each is not shape]
@@ -336,9 +342,17 @@ class InputSearch:
         ranked.sort(key=lambda each: each not in firsts[-3:])
         return [each.recipe for each in ranked if each.recipe and not any(each.recipe is shape for shape in shapes)]
 
+    def _is_usable(self, case: Case) -> bool:
+        """Whether a trial is valid, and agreed too if the programs have differed, as they do under a lax validator."""
+        if not self._is_valid(case):
+            return False
+        return not self._gates.disputes.found or self._gates.admits(case) or case.is_too_slow
+
     def _mended(self, shape: Recipe, earlier: list[Case]) -> Case | None:
-        """Change a shape that the validator refuses, by taking some choices from a small input that it accepted."""
-        valid = [case.recipe for case in earlier if case.recipe and case.is_valid and not self._is_degenerate(case)]
+        """Change an unusable shape, by taking some choices from a small input that passed."""
+        must_be_agreed = bool(self._gates.disputes.found)
+        passed = [case for case in earlier if (case.is_agreed if must_be_agreed else case.is_valid)]
+        valid = [case.recipe for case in passed if case.recipe and not self._is_degenerate(case)]
         if not valid:
             return None
         model = self._rng.choice(valid[:5]).choices
@@ -347,7 +361,7 @@ class InputSearch:
             if shape.choices["graph"] == "cliques" and self._rng.below(2):
                 shape.choices["graph"] = "one clique"
             case = self._from_recipe(shape)
-            if case and self._is_valid(case):
+            if case and self._is_usable(case):
                 return case
         return None
 
