@@ -130,7 +130,7 @@ class SuiteBuilder:
             search.explore("more small inputs", most_inputs + MAX_TRIALS, UNTIL_CHOSEN_AT_BEST - needed)
             self._choose(search, LAST_CHOICE, 1 - MUTANT_SHARE, UNTIL_LAST_CHOICE)
         new.tried = search.tried
-        new.cases = [case for case in new.cases if case.exposes or not gates.disputes.is_risky(case)]
+        new.cases = list(filter(self._is_worth_any_risk, new.cases))
         why = self._why_give_up()
         if why:
             new.cases = []
@@ -139,6 +139,11 @@ class SuiteBuilder:
         if most_inputs:
             self._use_mutants(search.candidates)
         return self._finished(self._why_nothing_passed(search))
+
+    def _is_worth_any_risk(self, case: Case) -> bool:
+        """Whether a case stays, now that it is known which kinds of input are disputed. Few large ones can be had."""
+        is_needed = bool(case.exposes) or (case.is_large and self._gates.has_validator)
+        return is_needed or not self._gates.disputes.is_risky(case)
 
     def _until_explored(self) -> float:
         """Exploring ends early if the programs are so slow to start that few of its inputs could be confirmed."""
