@@ -1,5 +1,6 @@
 """Learning the form of a task's standard input, and making new inputs of that form."""
 
+import math
 import re
 from itertools import pairwise
 from typing import NamedTuple
@@ -115,6 +116,18 @@ def is_squares(text):
     return len(squares) == int(n) and all(re.fullmatch("[a-h][1-8]", square) for square in squares)
 
 
+def is_strictly_sorted(text):
+    return is_sorted(text) and len(set(rows(text)[1])) == rows(text)[0][0]
+
+
+def is_prime(number):
+    return number > 1 and all(number % divisor for divisor in range(2, math.isqrt(number) + 1))
+
+
+def of_numbers(test):
+    return lambda text: test(*rows(text)[0])
+
+
 def is_product(text):
     [[n, m]] = rows(text)
     return n >= 1 and m >= 1 and n * m <= 10**6
@@ -198,6 +211,46 @@ PROBLEMS = {
         ["3\na1 h8 a1\n", "2\nc4 d5\n"],
         is_squares,
     ),
+    "a strict order in symbols": Problem(
+        "Input\nAn integer n (2 ≤ n ≤ 500), and a line of n integers (0 ≤ x_1 < x_2 < ... < x_n ≤ 1000).",
+        ["3\n1 3 20\n", "2\n0 4\n"],
+        is_strictly_sorted,
+    ),
+    "a strict order in words": Problem(
+        "Input\nAn integer n (2 ≤ n ≤ 500), and a line of n integers x_i (0 ≤ x_i ≤ 1000). It is strictly increasing.",
+        ["3\n1 3 20\n", "2\n0 4\n"],
+        is_strictly_sorted,
+    ),
+    "a prime": Problem(
+        "Input\nAn integer a and a prime p (1 ≤ a < p ≤ 10^9).",
+        ["4 7\n", "3 11\n"],
+        of_numbers(lambda a, p: a < p and is_prime(p)),
+    ),
+    "a divisor": Problem(
+        "Input\nTwo integers n and k (1 ≤ n, k ≤ 10^9, k divides n).",
+        ["6 3\n", "10 2\n"],
+        of_numbers(lambda n, k: n % k == 0),
+    ),
+    "a multiple": Problem(
+        "Input\nTwo integers k and n (1 ≤ k, n ≤ 10^9). It is guaranteed that n is divisible by k.",
+        ["3 6\n", "2 10\n"],
+        of_numbers(lambda k, n: n % k == 0),
+    ),
+    "coprime numbers": Problem(
+        "Input\nTwo coprime integers a and b (2 ≤ a, b ≤ 10^9).",
+        ["3 8\n", "5 2\n"],
+        of_numbers(lambda a, b: math.gcd(a, b) == 1),
+    ),
+    "a power of two": Problem(
+        "Input\nTwo integers n and k (1 ≤ n, k ≤ 10^9, n is a power of two).",
+        ["4 3\n", "2 7\n"],
+        of_numbers(lambda n, k: n.bit_count() == 1),
+    ),
+    "relations in a list": Problem(
+        "Input\nThree integers a, b and c (1 ≤ a, b, c ≤ 100, a + b > c, a ≠ b).",
+        ["6 3 4\n", "10 2 5\n"],
+        of_numbers(lambda a, b, c: a + b > c and a != b),
+    ),
     "a product": Problem(
         "Input\nTwo integers $n$ and $m$ ($1 \\le n, m \\le 10^6$, $n \\cdot m \\le 10^6$).",
         ["3 4\n", "10 2\n"],
@@ -237,6 +290,23 @@ def test_a_bound_that_a_sample_breaks_is_not_taken():
     generator = generator_for("Input\nOne integer n (1 <= n <= 5).", ["12\n", "3\n"])
     assert set(rules_of(generator).values()) == {"tests"}
     assert max(map(int, kept_inputs(generator))) == 12
+
+
+@pytest.mark.parametrize(
+    "demand", ["a regular bracket sequence s (1 ≤ |s| ≤ 99)", "a string s (1 ≤ |s| ≤ 99) whose length is a prime"]
+)
+def test_a_demand_is_shown_even_if_its_sentence_gave_other_rules(demand):
+    [sentence] = generator_for(f"Input\nOne line with {demand}.", ["(())\n", "()\n"]).grammar.unread
+    assert sentence.startswith("One line with")
+
+
+def test_what_small_samples_have_by_chance_is_not_kept():
+    statement = "Input\nTwo integers n and m (2 ≤ n, m ≤ 50), and n lines of m characters. There is exactly one 'S'."
+    rules = rules_of(generator_for(statement, ["2 3\nS.#\n...\n", "3 2\n..\n#.\nS.\n"]))
+    assert [rule[-14:] for rule in rules if "once" in rule] == ["S exactly once"]
+    statement = "Input\nAn integer N (2 ≤ N ≤ 50), and a line of N - 1 integers P_i (1 ≤ P_i < i)."
+    rules = rules_of(generator_for(statement, ["3\n1 2\n", "10\n1 2 3 4 5 6 7 8 9\n"]))
+    assert list(rules) == ["2 <= N <= 50", "1 <= P_i <= i"]
 
 
 def test_with_no_statement_inputs_stay_within_the_tests():

@@ -66,6 +66,31 @@ def test_a_demand_that_nothing_checks_is_shown_and_few_cases_are_added(harden_sc
     assert row["search"]["unread"] == ["It is guaranteed that the sequence is lucky"]
     assert 0 < row["search"]["added"] <= 7
     assert "lucky" in (row["out"] / "bounds.txt").read_text()
+    alone = harden_script([FIRST], prompt=f"{LIST}It is guaranteed that the sequence is lucky.")
+    assert alone["input_output"] == PAIRS and "a second correct program" in alone["search"]["why_none"]
+
+
+def test_a_free_choice_in_a_tie_needs_a_checker(harden_script):
+    row = harden_script([FIRST], prompt=f"{LIST}Output\nIn case of a tie, you may output either.")
+    assert row["input_output"] == PAIRS and row["search"]["may_need_checker"]
+
+
+def test_no_answer_rests_on_digits_that_a_float_does_not_hold(harden):
+    pairs = {"inputs": ["1\n", "10\n"], "outputs": ["3.14\n", "314.16\n"]}
+    area = "import math\nprint(f'{math.pi * int(input()) ** 2:.2f}')"
+    row = harden(pairs, [area], entry_point=None, compare="exact", prompt="Input\nOne integer r (1 <= r <= 10^9).")
+    assert 10**4 < max(map(int, row["input_output"]["inputs"])) < 10**7
+
+
+@pytest.mark.parametrize(("settings", "flag"), [({"max_cases": 1}, "--max-cases"), ({"max_mb": 1e-6}, "--max-mb")])
+def test_a_setting_that_leaves_no_room_is_named(harden_script, settings, flag):
+    assert flag in harden_script([FIRST], settings)["search"]["why_none"]
+
+
+def test_a_supplied_input_gets_the_spacing_of_the_tests(harden_script):
+    supplied = [{"task_id": "t", "input_output": {"inputs": ["2\r\n1   5 \n\n\n"]}}]
+    row = harden_script([FIRST], {"inputs": supplied, "budget": 0})
+    assert row["input_output"]["inputs"][2:] == ["2\n1 5\n"]
 
 
 def test_the_result_says_when_the_time_ran_out(harden_script):

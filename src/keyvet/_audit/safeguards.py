@@ -22,6 +22,7 @@ from keyvet._languages.python.runner.display import deciding_call, show_outcome,
 
 _SEVERAL_ANSWERS = re.compile(
     r"(?<!not )(?<!n't )(?<!never )\b(?:print|output|return|find|construct)s? (?:any|an arbitrary)\b"
+    r"|\b(?:print|output|return) either(?: one| of them)?\."
     r"|\bany(?: \w+){0,3} (?:(?:is|will be|would be) (?:accepted|acceptable|fine)|will do)\b",
     re.IGNORECASE,
 )

@@ -39,7 +39,7 @@ TrustReference = Annotated[
     bool, typer.Option("--trust-reference", help="Where a test and the only reference disagree, change the test.")
 ]
 Budget = Annotated[int, typer.Option(help="How many new inputs to try for each task.")]
-MaxCases = Annotated[int, typer.Option(help="The most cases in a suite.")]
+MaxCases = Annotated[int, typer.Option(help="The most cases in a suite, unless its own tests leave too few new ones.")]
 MaxSeconds = Annotated[float, typer.Option(help="The longest search for each task that reads standard input.")]
 MaxMb = Annotated[float, typer.Option(help="The most megabytes of new tests for each task that reads standard input.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same suites.")]

@@ -3,6 +3,7 @@
 A name is a `str` as it is parsed, and becomes a `Variable` once it is known what it stands for.
 """
 
+import math
 import operator
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,6 +21,7 @@ NUMBER = re.compile(r"\d+(\.\d+)?([eE][+-]?\d{1,3})?")
 _PRECEDENCE = {"||": 1, "&&": 2, **dict.fromkeys(COMPARISONS, 3), "+": 4, "-": 4, "*": 5, "/": 5, "%": 5, "^": 7}
 ARITHMETIC = _PRECEDENCE["+"]
 _NEGATION = 6
+_PRIME_BASES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41)
 _CLOSING = {"(": ")", "{": "}", "|": "|"}
 
 
@@ -59,6 +61,18 @@ def _multiply(one: Number, other: Number) -> Number:
     return product
 
 
+def _is_prime(number: int) -> bool:
+    """Miller and Rabin's test, which with these bases is exact below 3 * 10^24."""
+    if number < 2 or any(number % base == 0 for base in _PRIME_BASES):
+        return number in _PRIME_BASES
+    twos = ((number - 1) & (1 - number)).bit_length() - 1
+    for base in _PRIME_BASES:
+        power = pow(base, (number - 1) >> twos, number)
+        if power != 1 and all(pow(power, 1 << squarings, number) != number - 1 for squarings in range(twos)):
+            return False
+    return True
+
+
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -78,6 +92,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": abs,
     "min": min,
     "max": max,
+    "is_prime": _is_prime,
+    "is_power_of_two": lambda number: number > 0 and number.bit_count() == 1,
+    "divides": lambda divisor, multiple: divisor != 0 and multiple % divisor == 0,
+    "are_coprime": lambda one, other: math.gcd(one, other) == 1,
 }
 
 
@@ -103,6 +121,9 @@ def apply(symbol: str, *operands: Expression) -> Expression:
 
 
 def shifted(expression: Expression, amount: Number) -> Expression:
+    match expression:
+        case Operation("+" | "-" as symbol, (rest, int(earlier))):
+            expression, amount = rest, amount + (earlier if symbol == "+" else -earlier)
     if not amount:
         return expression
     return apply("+" if amount > 0 else "-", expression, abs(amount))

@@ -73,7 +73,7 @@ def search_notes(suite: HardenedSuite) -> list[str]:
         rules = [each.rule for each in search.rules if each.source == source]
         notes += [f"{heading}: {'; '.join(rules)}"] if rules else []
     if not search.has_validator:
-        notes += [f"not understood, so few cases are added: {sentence}" for sentence in search.unread]
+        notes += [f"not understood, so few cases are added, if any: {sentence}" for sentence in search.unread]
     return notes
 
 

@@ -95,7 +95,7 @@ def _is_name(token: str, before: str, after: str, is_math: bool) -> bool:
     if is_math or is_compared:
         return True
     if token in _ARTICLES:
-        return after in (",", "(", ")", "and", "|") or before == "|"
+        return after in (",", "(", ")", "and", "|", "+", "*", "/") or before in ("|", "+", "*")
     return len(token.rstrip("0123456789")) == 1 and after != "." * (token in "ie") and before != "." * (token in "eg")
 
 
@@ -134,7 +134,8 @@ def _with_lists_joined(tokens: list[str]) -> list[str]:
         tokens[start:end] = name
         if between & {"<", "<=", ">", ">="}:
             end_of_sentence = tokens.index(_SENTENCE_END, start) if _SENTENCE_END in tokens[start:] else len(tokens)
-            tokens.insert(end_of_sentence, f"{_PROSE}sorted")
+            words = ["sorted"] if between & {"<=", ">="} else ["strictly", "sorted"]
+            tokens[end_of_sentence:end_of_sentence] = [_PROSE + word for word in words]
         at = start + 1
     return [f"{base_of(token)}_i" if "_" in token and base_of(token) in lists else token for token in tokens]
 

@@ -11,5 +11,5 @@ A grammar is learnt in steps:
 4. `probing` asks a validator which of those assumptions are too narrow.
 
 `generator` makes an input from a seeded `recipe`, one of the `tables` and one of its `columns` at a time, with the help
-of `numbers`, `words`, `patterns`, `graphs` and `polygons`. `variation` changes a small input slightly.
+of `numbers`, `words`, `patterns`, `divisibility`, `graphs` and `polygons`. `variation` changes an input slightly.
 """

@@ -29,10 +29,12 @@ from keyvet._generation.stdin.stated import StatedRules
 MAX_CHANCE = 0.02
 MAX_CHOICES = 6
 MAX_UNREAD_CHARACTERS = 200
+# A small grid often has just one wall or one empty cell by chance.
+FILLERS = ".#01_"
 
 _DISTINCT = re.compile(
     r"\b(distinct|different|unique|no two|permutation|duplicat\w+|repeat\w*|identical|(than|most|exactly|only) once"
-    r"|twice|at most one)\b"
+    r"|twice|at most one|strictly (sorted|(in|de)creasing|(a|de)scending))\b"
 )
 _POINTS = re.compile(r"\b(coordinates?|points?|positions?|locations?|spots?|places?|cells?|pairs?)\b")
 _SORTED = re.compile(
@@ -55,9 +57,14 @@ _BORDER = re.compile(r"\b(border|boundary|surround\w*|perimeter|outer\w*|edges? 
 _MATRIX = re.compile(r"\b(symmetric\w*|diagonal|matrix|itself)\b")
 _APART = re.compile(r"\b(intersects?|overlaps?|touch(es)?|cross(es)?|col+inear|(same|straight) line)\b")
 _DEMAND = re.compile(
-    r"\b(guarantee\w*|assume|no two|distinct|unique|primes?|coprime|always|never|(exactly|at least) one|not (all|both)"
-    r"|divisible|multiple of|power of|strictly|valid|well-formed|balanced|no three)\b"
+    r"\b(guarantee\w*|assume|no two|distinct|unique|always|never|(exactly|at least) one|not (all|both)"
+    r"|strictly|valid|no three|exists?|non-?empty (before|when|at))\b"
 )
+# These are demands even in a sentence that has given other rules.
+_OF_STRUCTURE = re.compile(
+    r"\b(well-formed|balanced|(regular|correct|valid) (bracket|parenthes)\w*|is a (palindrome|perfect square))\b"
+)
+_OF_DIVISIBILITY = re.compile(r"\b(primes?|co-?prime|divides|divisible|(multiple|divisor|power) of)\b")
 _WAIVER = re.compile(r"\b(not necessarily|need not be|not have to be|not guaranteed( to be)?)( \w+)?")
 
 
@@ -69,6 +76,8 @@ class _Candidate(NamedTuple):
     is_likely: bool = False
     # Whether a hint counts when it is in the story, and not in the part about the input.
     may_be_in_story: bool = False
+    # A character that the hinting sentence must name.
+    cell: str = ""
 
 
 def assume_the_rest(stated: StatedRules, readings: list[Reader], has_validator: bool) -> None:
@@ -84,11 +93,16 @@ def assume_the_rest(stated: StatedRules, readings: list[Reader], has_validator: 
     for repeat in grammar.repeats:
         occurrences = [each for reading in readings for each in reading.occurrences if each.repeat is repeat]
         used |= _Conditions(repeat, occurrences, stated).assume(has_validator)
-    grammar.unread = [
-        sentence.text[:MAX_UNREAD_CHARACTERS]
-        for number, sentence in enumerate(stated.facts.sentences)
-        if number in stated.failed or (number not in used and _demands(_DEMAND, sentence.prose))
-    ]
+
+    def is_unread(number: int, prose: str) -> bool:
+        if number in stated.failed or _demands(_OF_STRUCTURE, prose):
+            return True
+        if _demands(_OF_DIVISIBILITY, prose):
+            return number not in stated.gave_divisibility
+        return number not in used and _demands(_DEMAND, prose)
+
+    sentences = enumerate(stated.facts.sentences)
+    grammar.unread = [each.text[:MAX_UNREAD_CHARACTERS] for number, each in sentences if is_unread(number, each.prose)]
 
 
 def _demands(pattern: re.Pattern[str], prose: str) -> bool:
@@ -234,10 +248,13 @@ class _Conditions:
     def assume(self, has_validator: bool) -> set[int]:
         """Give the repeat its conditions. The result is the sentences that hinted at one."""
         hinting = set()
-        for condition, hint, is_likely, may_be_in_story in self._candidates():
+        for condition, hint, is_likely, may_be_in_story, cell in self._candidates():
             if not self._holds(condition):
                 continue
             sentences = {at for at, each in self._sentences.items() if hint and _demands(hint, each.prose)}
+            if cell:
+                named = re.compile(rf"(?<![^\s“(]){re.escape(cell)}(?![^\s”,)])")
+                sentences = {at for at in sentences if named.search(self._sentences[at].text)}
             is_in_story = bool(may_be_in_story and hint and hint.search(self._story))
             if sentences or (is_in_story and isinstance(condition, conditions.Polygon)):
                 self._repeat.conditions[condition] = Source.STATEMENT
@@ -298,7 +315,10 @@ class _Conditions:
         likeliest = max(holding, key=likelihood, default=None)
         for key in holding:
             hint = _DISTINCT if key is likeliest else None
-            yield _Candidate(conditions.Distinct(key), hint, self._chance_of_distinct(key) < MAX_CHANCE)
+            # The parents of a tree's vertices are distinct only in a path, which is a usual sample.
+            is_of_parents = any(self._repeat.index in field.depends_on() for field in key)
+            is_likely = not is_of_parents and self._chance_of_distinct(key) < MAX_CHANCE
+            yield _Candidate(conditions.Distinct(key), hint, is_likely)
 
     def _chance_of_distinct(self, key: tuple[Field, ...]) -> float:
         chance = 1.0
@@ -349,6 +369,7 @@ class _Conditions:
         frequencies = Counter(cell for row in first for cell in row)
         for cell in sorted(frequencies):
             if self._holds(conditions.Once(field, cell)):
-                yield _Candidate(conditions.Once(field, cell), _GUARANTEE, is_likely=len(field.alphabet) < 10)
+                is_marker = len(field.alphabet) < 10 and cell not in FILLERS
+                yield _Candidate(conditions.Once(field, cell), _GUARANTEE, is_marker, cell=cell)
             elif len(field.alphabet) < 10:
                 yield _Candidate(conditions.Contains(field, cell), re.compile("at least one"))

@@ -8,7 +8,7 @@ from typing import Any
 
 from keyvet._generation.expressions import Number, Values, evaluate
 from keyvet._generation.stable_random import StableRandom
-from keyvet._generation.stdin import numbers, words
+from keyvet._generation.stdin import divisibility, numbers, words
 from keyvet._generation.stdin.assumed import ends_of_edges
 from keyvet._generation.stdin.grammar import Field, Grammar, Kind
 from keyvet._generation.stdin.patterns import is_patterned
@@ -114,6 +114,8 @@ class Column:
         low, high = self.range(values)
         for attempt in range(MAX_REDRAWS):
             value = self._anywhere(low, high) if is_anywhere or attempt > 2 else self._draw(low, high)
+            if self.field.kind is Kind.INTEGER and self.field.checks:
+                value = max(divisibility.moved_down(value, self.field, values), low)
             if self.meets_checks(value, values):
                 return value
             if not self.field.is_string and value > low and self.meets_checks(value - 1, values):

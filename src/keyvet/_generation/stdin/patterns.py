@@ -38,6 +38,11 @@ class Patterns:
     def choose(self, rng: StableRandom) -> str:
         return rng.choice(list(self._examples))
 
+    def make_like(self, token: str, rng: StableRandom) -> str:
+        """A token with the punctuation of this one, since rows often must have as many parts as each other."""
+        pattern = _pattern_of(token)
+        return self.make(pattern, rng) if pattern in self._examples else token
+
     def make(self, pattern: str, rng: StableRandom) -> str:
         """A token with that punctuation. Each number is in the range of its place, and other parts were seen there."""
         pieces = []

@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterable
 
 from keyvet._generation.expressions import Expression, Operation, apply, bind, evaluate, shifted, show, variables_in
-from keyvet._generation.statement.facts import Declaration, Facts, LooseBound, Measure, Relation
+from keyvet._generation.statement.facts import Declaration, Facts, LooseBound, Measure, Relation, names_in
 from keyvet._generation.stdin.alignment import align, is_string, relations_about
 from keyvet._generation.stdin.checking import always, is_at_most, is_well_formed, meets_totals
+from keyvet._generation.stdin.divisibility import hinted_checks
 from keyvet._generation.stdin.grammar import Block, Bound, Field, Grammar, Kind, Source, Total
 from keyvet._generation.stdin.reading import Lines, Reader, read
 from keyvet._generation.stdin.rules import add_comparison, step_of
@@ -36,6 +37,7 @@ class StatedRules:
         self.facts = facts
         self.used: set[int] = set()
         self.failed: set[int] = set()
+        self.gave_divisibility: set[int] = set()
         self._samples = samples
         self._readings = self._read_samples()
         lengths = {each: self._lengths_of(each) for each in grammar.places}
@@ -52,6 +54,7 @@ class StatedRules:
         self._add_loose_bounds()
         self._add_totals()
         self._add_parities()
+        self._add_divisibility()
 
     def _read_samples(self) -> list[Reader]:
         return list(filter(None, (read(self.grammar, lines) for lines in self._samples)))
@@ -335,6 +338,19 @@ class StatedRules:
                     self.used.add(number)
                     if " or " in sentence.prose:  # one of them is enough
                         break
+
+    def _add_divisibility(self) -> None:
+        """Where a sentence says "prime", "divides" or the like, keep that for its fields if the samples all do."""
+        for number, sentence in enumerate(self.facts.sentences):
+            names = {name for item in sentence.items for name in names_in(item)}
+            integers = [each for each in self.grammar.places if each.kind is Kind.INTEGER and not each.is_hidden]
+            meant = [each for each in integers if each.name in names or self._distance(each, number) == 0]
+            for field in meant:
+                others = [each for each in self.grammar.visible_from(field) if each in meant]
+                checks = [each for each in hinted_checks(sentence.prose, field, others) if self._always(field, each)]
+                field.checks += checks
+                if checks:
+                    self.gave_divisibility.add(number)
 
 
 def _renamed(expression: Expression, twins: dict[object, Field]) -> Expression:

@@ -139,7 +139,7 @@ def _new_token(
     if field.choices:
         return rng.choice(field.choices)
     if field.patterns:
-        return field.patterns.make(field.patterns.choose(rng), rng)
+        return field.patterns.make_like(old, rng)
     if field.is_string:
         known = [word for word in dictionary.words if set(word) <= set(field.alphabet)] or [old]
         word = rng.choice((old, old, old, rng.choice(others), rng.choice(known)))

@@ -28,6 +28,9 @@ class Budget:
         self._seconds = seconds
         self._start = time.monotonic()
 
+    def restart(self) -> None:
+        self._start = time.monotonic()
+
     @property
     def spent(self) -> float:
         """The share of the time that is gone. It may decide nothing but the `until` of a loop."""

@@ -13,7 +13,7 @@ from keyvet._hardening.mutants import MutantStatus
 from keyvet._hardening.stdin.cases import Case
 from keyvet._hardening.stdin.disputes import Cause
 from keyvet._hardening.stdin.gates import Gates
-from keyvet._hardening.stdin.grammars import settle_grammar
+from keyvet._hardening.stdin.grammars import LEARNING, settle_grammar
 from keyvet._hardening.stdin.mutants import ContestMutant, make_mutants, try_mutants
 from keyvet._hardening.stdin.search import LARGE, MAX_TRIALS, InputSearch, Target
 from keyvet._hardening.stdin.selection import Selection
@@ -54,8 +54,12 @@ _ALLOWS_SEVERAL = (
     "its statement allows several answers, so it needs a checker, without which a new case may fail a fair one"
 )
 _MAY_BE_INVALID = (
-    "the correct programs often differ on new inputs, which probably break a rule that was not read from the statement;"
+    "a correct program often fails on new inputs, which probably break a rule that was not read from the statement;"
     " give it a validator"
+)
+_CANNOT_BE_CHECKED = (
+    "its statement demands something that was not understood, and one program cannot show which inputs break that;"
+    " give it a validator or a second correct program"
 )
 
 
@@ -66,6 +70,7 @@ class NewCases:
     cases: list[Case] = field(default_factory=list)
     why_none: str = ""
     may_need_checker: bool = False
+    ran_out: bool = False
     tried: int = 0
     targets: list[Target] = field(default_factory=list)
     mutants: list[ContestMutant] = field(default_factory=list)
@@ -85,6 +90,7 @@ class SuiteBuilder:
         self._max_bytes = self._bytes_left = in_bytes(settings.max_mb)
 
     def build(self, supplied: Supplied) -> NewCases:
+        self._gates.budget.restart()  # since the programs have only now been built and run on the task's own tests
         try:
             with self._gates.suite.executor.hurrying_judges():
                 return self._build(supplied)
@@ -104,6 +110,10 @@ class SuiteBuilder:
         if not (most_inputs or supplied.suites or supplied.generators):
             return NewCases(why_none="the budget of inputs is 0")
         max_input_bytes = int(ONE_INPUT_SHARE * self._max_bytes)
+        if not self._max_cases:
+            return NewCases(why_none="its own tests leave no room; raise --max-cases")
+        if max_input_bytes < min(case.size for case in self._own):
+            return NewCases(why_none="no input would fit; raise --max-mb")
         generator = settle_grammar(gates, self._own, read_statement(task.prompt), self._settings.seed, max_input_bytes)
         admitted, new.supplied = admit_supplied(supplied, self._own, gates, max_input_bytes, UNTIL_SUPPLIED)
         if generator is None:
@@ -111,6 +121,10 @@ class SuiteBuilder:
                 self._add(case)
             return self._finished("no layout of the input fits its tests")
         if generator.grammar.unread and not (gates.has_validator or gates.advisers):
+            if len(gates.programs) + len(gates.held_out) == 1:
+                for case in admitted:
+                    self._add(case)
+                return self._finished(_CANNOT_BE_CHECKED)
             self._max_cases = max(int(UNSURE_SHARE * self._max_cases), len(admitted), 1)
         search = InputSearch(gates, generator, self._own, self._wrong, self._settings.seed)
         new.targets = search.targets
@@ -153,6 +167,10 @@ class SuiteBuilder:
     def _finished(self, why_none: str) -> NewCases:
         self._new.cases.sort(key=lambda case: case.size)
         self._new.why_none = "" if self._new.cases else why_none
+        was_cut = self._gates.budget.was_cut
+        # Learning and exploring go on for as long as they may, so that matters only if too few cases came of them.
+        is_short = len(self._new.cases) < self._max_cases / 2 and any(map(was_cut, (LEARNING, EXPLORING)))
+        self._new.ran_out = is_short or any(map(was_cut, (FIRST_CHOICE, LARGE, LAST_CHOICE)))
         return self._new
 
     def _why_give_up(self) -> str:

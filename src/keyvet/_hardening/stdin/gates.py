@@ -6,6 +6,7 @@ every correct program ends well within the time limit, and all their outputs pas
 
 import re
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 from keyvet._core.cache import source_digest
 from keyvet._core.observations import RETURNED, TIMEOUT, Outcome
@@ -18,7 +19,7 @@ from keyvet._generation.stdin.assumed import without_assumed_ranges
 from keyvet._generation.stdin.checking import violation
 from keyvet._generation.stdin.grammar import Grammar
 from keyvet._hardening.stdin.budget import Budget
-from keyvet._hardening.stdin.cases import Case
+from keyvet._hardening.stdin.cases import Case, start_of
 from keyvet._hardening.stdin.disputes import Disputes
 from keyvet._hardening.stdin.suites import OwnSuite
 from keyvet._languages.protocols import Trace
@@ -34,6 +35,9 @@ TINY_SECONDS = 0.5
 # Half of what Kattis allows a program to print.
 MAX_ANSWER_BYTES = 4 << 20
 _NOT_A_NUMBER = re.compile(rb'(?:"|\\n| )-?(?:nan|inf|NaN|Infinity)(?:"|\\n| )')
+# A number of 15 digits or more with a point in it, and about what a few roundings of a float do to one.
+_LONG_DECIMAL = re.compile(r"(?<![\d.])(?=[\d.]{16})\d+\.(\d+)")
+_NOISE = Decimal("1.000000000000001")
 
 
 def has_nan(output: bytes) -> bool:
@@ -162,7 +166,15 @@ class Gates:
                 case.answer = answer
         if not case.is_large:
             self.disputes.note_agreement(case)
-        return True
+        return not self._rests_on_float_noise(case)
+
+    def _rests_on_float_noise(self, case: Case) -> bool:
+        """Whether the answer has more digits than a float holds, and a program would fail for differing in those."""
+        if "." not in start_of(case.output):
+            return False
+        output = self.suite.executor.texts.read(encoding.text_in(case.output)).decode(errors="replace")
+        moved = _LONG_DECIMAL.sub(lambda found: f"{Decimal(found[0]) * _NOISE:.{len(found[1])}f}", output)
+        return moved != output and not self.suite.passes(case, encoding.encode(moved))
 
     def _has_no_answer(self, case: Case) -> bool:
         """Call an input invalid if the checker refuses the lead's own output, as where a solution must exist."""

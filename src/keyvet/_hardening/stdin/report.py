@@ -11,13 +11,13 @@ from keyvet._core.tasks import Program, Task
 from keyvet._core.texts import size_of
 from keyvet._generation.inputs import Origin
 from keyvet._generation.stdin.checking import describe, describe_layout
+from keyvet._generation.stdin.grammar import Source
 from keyvet._hardening.mutants import MutantStatus
 from keyvet._hardening.rows import MAX_DISPUTES, MutantRow, bare_row
-from keyvet._hardening.stdin.building import FIRST_CHOICE, LAST_CHOICE, NewCases
+from keyvet._hardening.stdin.building import NewCases
 from keyvet._hardening.stdin.cases import Case
 from keyvet._hardening.stdin.gates import Gates
 from keyvet._hardening.stdin.mutants import ContestMutant
-from keyvet._hardening.stdin.search import LARGE
 from keyvet._hardening.supplied import SUPPLIED_COUNTS
 from keyvet._languages.python.runner import encoding
 from keyvet._languages.python.runner.display import show_outcome, show_request, show_value
@@ -100,6 +100,8 @@ def _is_kept(case: CaseRow) -> bool:
 def _search_report(gates: Gates, new: NewCases) -> SearchReport:
     grammar = gates.grammar
     rules = dict(reversed(list(describe(grammar)))) if grammar else {}
+    if gates.advisers:
+        rules["a supplied validator accepts the input"] = Source.VALIDATOR
     return SearchReport(
         added=len(new.cases),
         large=sum(case.is_large for case in new.cases),
@@ -107,7 +109,7 @@ def _search_report(gates: Gates, new: NewCases) -> SearchReport:
         why_none=new.why_none,
         may_need_checker=new.may_need_checker,
         has_validator=gates.has_validator,
-        ran_out=any(map(gates.budget.was_cut, (FIRST_CHOICE, LARGE, LAST_CHOICE))),
+        ran_out=new.ran_out,
         layout=describe_layout(grammar.parts) if grammar else "",
         rules=[InputRule(rule, source) for rule, source in reversed(rules.items())],
         unread=grammar.unread if grammar else [],

@@ -50,6 +50,8 @@ def admit_supplied(
     texts += [(source, turn) for turn in range(len(SIZES)) for source in supplied.generators]
     seen = {hash_of(case.text) for case in own}
     admitted = []
+    # A fair program may rely on single spaces and on no blank lines, if the task's own tests are all so.
+    is_tidy = all(hash_of(_tidied(case.text)) == hash_of(case.text) for case in own)
     for item in gates.budget.turns(SUPPLIED, until, texts):
         if isinstance(item, str):
             counts["untried"] -= 1
@@ -57,6 +59,8 @@ def admit_supplied(
         else:
             counts["given"] += 1
             text, how = _generated(*item, gates), f"a supplied generator, with `{item[1]} {SIZES[item[1]]}`"
+        if is_tidy:
+            text = _tidied(text)
         if not text.strip() or len(text) > max_bytes:
             counts["unfit"] += 1
             continue
@@ -69,6 +73,10 @@ def admit_supplied(
             admitted.append(case)
         counts["agreed" if case.is_agreed else "unagreed" if case.is_valid else "invalid"] += 1
     return admitted, counts
+
+
+def _tidied(text: str) -> str:
+    return "".join(f"{' '.join(line.split())}\n" for line in text.rstrip().splitlines())
 
 
 def _generated(source: str, turn: int, gates: Gates) -> str:
