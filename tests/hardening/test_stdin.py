@@ -43,6 +43,14 @@ def test_programs_that_often_differ_show_that_a_checker_is_needed(harden_script)
     assert row["summary"]["stdin"]["may_need_checker"] == row["summary"]["stdin"]["gained_no_case"] == 1
 
 
+def test_unlabelled_programs_that_often_differ_are_doubted_before_the_task_is(tmp_path):
+    programs = [{"task_id": "t", "solution": source} for source in (FIRST, LAST)]
+    tasks = [{"task_id": "t", "prompt": LIST, "input_output": PAIRS}]
+    keyvet.harden(tasks, programs=programs, consensus=True, budget=100, out=tmp_path)
+    [row] = read_rows(tmp_path / "suites.jsonl")
+    assert row["input_output"] == PAIRS and "probably wrong" in row["search"]["why_none"]
+
+
 def test_with_a_checker_they_agree_through_it(harden_script):
     row = harden_script([FIRST, LAST], checker=CHECKER)
     assert row["disputed"] == [] and any(map(has_tie, lists_in(row)))

@@ -104,6 +104,8 @@ def _row_is_within_bounds(field: Field, values: Values) -> bool:
 def describe(grammar: Grammar) -> Iterator[tuple[str, Source]]:
     """Each rule in words, with the least certain of the sources that it comes from."""
     for field in grammar.places:
+        if len(field.choices) == 1:  # which the layout shows
+            continue
         if field.choices:
             yield f"{field.name} is one of {', '.join(field.choices)}", field.alphabet_source
             continue

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from keyvet._audit.safeguards import allows_several_answers
+from keyvet._audit.vetting import Status
 from keyvet._core.limits import in_bytes
 from keyvet._core.tasks import Program
 from keyvet._core.texts import size_of
@@ -57,6 +58,7 @@ _MAY_BE_INVALID = (
     "a correct program often fails on new inputs, which probably break a rule that was not read from the statement;"
     " give it a validator"
 )
+_NO_CONSENSUS = "the programs of its consensus often differ on new inputs, so some of them are probably wrong"
 _CANNOT_BE_CHECKED = (
     "its statement demands something that was not understood, and one program cannot show which inputs break that;"
     " give it a validator or a second correct program"
@@ -176,6 +178,9 @@ class SuiteBuilder:
     def _why_give_up(self) -> str:
         """Why no new input can be trusted, though the programs agree on some. They may do so only by chance."""
         gates = self._gates
+        is_consensus = gates.suite.vetted.status is Status.CONSENSUS
+        if is_consensus and gates.disputes.are_often(Cause.ANOTHER_ANSWER, Cause.FAILURE):
+            return _NO_CONSENSUS
         if gates.disputes.are_often(Cause.ANOTHER_ANSWER) and not gates.suite.executor.task.has_checker:
             return f"{NEEDS_CHECKER}, or a {'stricter ' * gates.has_validator}validator"
         may_be_invalid = gates.disputes.are_often(Cause.ANOTHER_ANSWER, Cause.FAILURE) and not gates.has_validator
