@@ -44,11 +44,12 @@ def test_programs_that_often_differ_show_that_a_checker_is_needed(harden_script)
 
 
 def test_unlabelled_programs_that_often_differ_are_doubted_before_the_task_is(tmp_path):
-    programs = [{"task_id": "t", "solution": source} for source in (FIRST, LAST)]
-    tasks = [{"task_id": "t", "prompt": LIST, "input_output": PAIRS}]
+    programs = [{"task_id": "t", "solution": source} for source in (FIRST, LAST, FIRST_TOO)]
+    pairs = {"inputs": [*PAIRS["inputs"], "3\n1 2 3\n"], "outputs": [*PAIRS["outputs"], "3\n"]}
+    tasks = [{"task_id": "t", "prompt": LIST, "input_output": pairs}]
     keyvet.harden(tasks, programs=programs, consensus=True, budget=100, out=tmp_path)
     [row] = read_rows(tmp_path / "suites.jsonl")
-    assert row["input_output"] == PAIRS and "probably wrong" in row["search"]["why_none"]
+    assert row["input_output"] == pairs and "probably wrong" in row["search"]["why_none"]
 
 
 def test_with_a_checker_they_agree_through_it(harden_script):
