@@ -376,6 +376,18 @@ def test_any_other_validator_is_asked_for_its_bounds():
     assert all(map(accepts, kept_inputs(generator)))
 
 
+def test_the_number_that_ends_a_word_grows_until_the_validator_refuses():
+    def accepts(text):
+        return bool(re.fullmatch(r"[1-4]\n(d([2-9]|1[0-2])[ \n])+", text))
+
+    samples = ["2\nd6 d4\n", "3\nd4 d4 d6\n"]
+    statement = "Input\nAn integer k (1 <= k <= 4), and a line of k words."
+    generator = generator_for(statement, samples, has_validator=True)
+    Prober(generator, [(text, None) for text in samples], accepts).probe()
+    recipe = Recipe(1, Size.LARGEST, {"count": "most", "letters": "one letter"}, is_uniform=True)
+    assert generator.make(recipe) == "4\nd12 d12 d12 d12\n"
+
+
 def test_a_line_of_words_grows_by_more_words_and_not_by_longer_ones():
     def accepts(text):
         return bool(re.fullmatch(r"[a-z]{1,8}( [a-z]{1,8})*\n", text)) and len(text) <= 501

@@ -255,14 +255,17 @@ class Column:
         if of not in context.words:
             styles = words.PATTERNED_STYLES if is_patterned(of.seen[:MAX_SEEN]) else words.STYLES
             style = "patterned" if of.patterns else context.choose("letters", styles, of)
+            # The standard shapes of large inputs name styles that would break a pattern.
+            if styles is words.PATTERNED_STYLES and context.recipe.size >= Size.TRIAL and not of.patterns:
+                style = "largest pattern" if style in ("one letter", "largest pattern") else "patterned"
             context.words[of] = words.Words(style, of.alphabet, context.dictionary.words, of.seen[:MAX_SEEN], self._rng)
         maker = context.words[of]
-        is_largest = context.recipe.size >= Size.TRIAL and self._repeats == 1
+        is_whole_length = context.recipe.size >= Size.TRIAL and self._repeats == 1 and not maker.has_pattern
 
         def draw(low: int, high: int) -> str:
             length = draw_length(low, high)
             if length * self._repeats > 4 * context.room:
                 raise TooLarge
-            return maker.make(length, length if is_largest and not of.patterns else low, high)
+            return maker.make(length, length if is_whole_length else low, high)
 
         return draw

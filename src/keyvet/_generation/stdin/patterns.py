@@ -43,6 +43,11 @@ class Patterns:
         pattern = _pattern_of(token)
         return self.make(pattern, rng) if pattern in self._examples else token
 
+    def largest(self) -> str:
+        """The example whose numbers are largest."""
+        examples = (parts for each in self._examples.values() for parts in each)
+        return "".join(max(examples, key=lambda parts: sum(int(part) for part in parts if part.isdecimal())))
+
     def make(self, pattern: str, rng: StableRandom) -> str:
         """A token with that punctuation. Each number is in the range of its place, and other parts were seen there."""
         pieces = []

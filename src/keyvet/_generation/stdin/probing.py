@@ -5,9 +5,11 @@ the validator accepts, first through round numbers and then by halving. What the
 since a fair program may rely on it even where the validator is lax.
 """
 
+import re
 import string
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import count, islice
 
 from keyvet._generation.expressions import evaluate, shifted, variables_in
@@ -15,6 +17,7 @@ from keyvet._generation.stdin import conditions
 from keyvet._generation.stdin.checking import violation
 from keyvet._generation.stdin.generator import Generator
 from keyvet._generation.stdin.grammar import Bound, Condition, Field, Kind, Repeat, Source
+from keyvet._generation.stdin.patterns import is_patterned
 from keyvet._generation.stdin.reading import read, split_lines
 from keyvet._generation.stdin.recipes import Recipe, Size
 from keyvet._generation.stdin.variation import all_lines, range_at, tokens_of, with_token
@@ -61,6 +64,8 @@ class Prober:
                 self._probe_side(field, field.lows, -1)
             if field.is_string and field.alphabet and field.alphabet_source is Source.TESTS:
                 self._probe_alphabet(field)
+            if field.is_string and is_patterned(field.seen):
+                self._probe_last_number(field)
 
     def _probe_condition(self, repeat: Repeat, condition: Condition) -> bool:
         """Drop a condition unless the validator needs it. Gives False if no input could be made that breaks it."""
@@ -180,6 +185,24 @@ class Prober:
             if 0 < len(unseen) < len(alphabet) and all(self._accepts_letter(field, unseen[at]) for at in (0, -1)):
                 field.alphabet = "".join(sorted({*field.alphabet, *alphabet}))
                 field.alphabet_source = Source.VALIDATOR
+
+    def _probe_last_number(self, field: Field) -> None:
+        """Grow the number that ends a word such as `d6`. The largest that is accepted joins the seen words."""
+        for text in self._texts:
+            lines = all_lines(text)
+            for of, batch, row in tokens_of(self._grammar, lines):
+                parts = re.fullmatch(r"(.*\D)(\d{1,18})", batch.columns[of][row]) if of is field else None
+                if parts:
+                    return self._grow_last_number(field, parts, partial(with_token, lines, field, batch, row))
+        return None
+
+    def _grow_last_number(self, field: Field, parts: re.Match[str], text_with: Callable[[str], str]) -> None:
+        most = _last_accepted(lambda number: self._accepts(text_with(f"{parts[1]}{number}")), int(parts[2]), MAX_VALUE)
+        if int(parts[2]) < most < 10**18:
+            field.seen = [f"{parts[1]}{most}", *field.seen]
+            field.alphabet = "".join(sorted({*field.alphabet, *string.digits}))
+            if all(bound.source is not Source.STATEMENT for bound in field.highs):
+                field.highs[:] = [Bound(max(map(len, field.seen)), Source.VALIDATOR)]
 
     def _accepts_letter(self, field: Field, letter: str) -> bool:
         for text in self._texts:

@@ -24,7 +24,7 @@ STYLES = {
     "as in tests": 1.5,
 }
 # For a field whose words have punctuation in the tests.
-PATTERNED_STYLES = STYLES | {"patterned": sum(STYLES.values())}
+PATTERNED_STYLES = STYLES | {"patterned": sum(STYLES.values()), "largest pattern": 3}
 MAX_REMEMBERED = 50
 
 
@@ -46,8 +46,12 @@ class Words:
         is_sentence = any(" " in text for text in seen)
         self._longest_word = max(len(word) for text in seen for word in text.split()) if is_sentence else 0
         # All the words of a column have one pattern, since rows often must have as many parts as each other.
-        self._patterns = Patterns(seen) if style == "patterned" and seen else None
+        self._patterns = Patterns(seen) if style in ("patterned", "largest pattern") and seen else None
         self._pattern = self._patterns.choose(rng) if self._patterns else ""
+
+    @property
+    def has_pattern(self) -> bool:
+        return self._patterns is not None
 
     def make(self, length: int, low: int, high: int) -> str:
         """A word of about this length. One that is built of known words may have any from `low` to `high`."""
@@ -64,6 +68,8 @@ class Words:
 
     def _free_form(self, length: int) -> str | None:
         rng = self._rng
+        if self._patterns and self._style == "largest pattern":
+            return self._patterns.largest()
         if self._patterns:
             return self._patterns.make(self._pattern, rng)
         if self._longest_word and self._style in ("repeats", "nearly known words") and length > self._longest_word:
