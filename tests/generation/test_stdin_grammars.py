@@ -380,7 +380,7 @@ def test_the_number_that_ends_a_word_grows_until_the_validator_refuses():
     def accepts(text):
         return bool(re.fullmatch(r"[1-4]\n(d([2-9]|1[0-2])[ \n])+", text))
 
-    samples = ["2\nd6 d4\n", "3\nd4 d4 d6\n"]
+    samples = ["2\nd6 d4\n", "3\nd3 d3 d5\n"]
     statement = "Input\nAn integer k (1 <= k <= 4), and a line of k words."
     generator = generator_for(statement, samples, has_validator=True)
     Prober(generator, [(text, None) for text in samples], accepts).probe()

@@ -64,7 +64,7 @@ class Prober:
                 self._probe_side(field, field.lows, -1)
             if field.is_string and field.alphabet and field.alphabet_source is Source.TESTS:
                 self._probe_alphabet(field)
-            if field.is_string and is_patterned(field.seen):
+            if field.is_string and not field.choices and is_patterned(field.seen):
                 self._probe_last_number(field)
 
     def _probe_condition(self, repeat: Repeat, condition: Condition) -> bool:
