@@ -329,6 +329,13 @@ def test_the_largest_inputs_reach_the_bounds_in_several_shapes():
         assert is_tree(text) and max(map(ends.count, range(1, 1001))) == degree
 
 
+def test_a_list_that_may_have_repeats_is_also_made_without_any():
+    generator = generator_for("Input\nAn integer n (1 ≤ n ≤ 900), and n integers a_i (1 ≤ a_i ≤ 900).", ["3\n5 1 5\n"])
+    choices = {"count": "most", "values": "all distinct", "order": "random"}
+    _, values = rows(generator.make(Recipe(1, Size.LARGEST, choices, is_uniform=True)))
+    assert values != sorted(values) == list(range(1, 901))
+
+
 def test_an_input_over_the_limit_of_bytes_is_not_made():
     generator = generator_for(*PROBLEMS["a list"][:2])
     generator.max_bytes = 5000

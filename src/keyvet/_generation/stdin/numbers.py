@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import count
 
 from keyvet._generation.stable_random import StableRandom
 
@@ -27,6 +28,7 @@ STYLES = {
     "ends": 1.5,
     "special": 2,
     "multiples": 0.7,
+    "all distinct": 1,
 }
 # Where the usual types of number overflow or lose precision, and where a square first does.
 _EDGES_OF_TYPES = (1 << 15, 46_341, 1 << 24, 1 << 31, 1 << 32, 3_037_000_500, 1 << 53, 1 << 63)
@@ -77,6 +79,8 @@ def drawer(style: str, rng: StableRandom, rows: int, seen: Sequence[int], known:
     if style == "multiples":
         factor = unit * rng.choice((2, 3, 6, 10, 12, 60, 1000))
         return lambda low, high: max(low, any_magnitude(rng, low, high) // factor * factor)
+    if style == "all distinct":
+        return _without_repeats(rng)
     window = _window(style, rng, rows, seen, unit)
     latest = [(1, 0), (0, 0)]
 
@@ -84,6 +88,21 @@ def drawer(style: str, rng: StableRandom, rows: int, seen: Sequence[int], known:
         if latest[0] != (low, high):
             latest[:] = (low, high), window(low, high)
         return uniform(rng, *latest[1])
+
+    return draw
+
+
+def _without_repeats(rng: StableRandom) -> Draw:
+    """Draws each number of a range at most once, until all are used. It is a shuffle that keeps only its swaps."""
+    swaps: dict[int, int] = {}
+    turns = count()
+
+    def draw(low: int, high: int) -> int:
+        turn = next(turns) % (high - low + 1)
+        other = uniform(rng, turn, high - low)
+        drawn = swaps.get(other, other)
+        swaps[other], swaps[turn] = swaps.get(turn, turn), drawn
+        return min(low + drawn, high)
 
     return draw
 

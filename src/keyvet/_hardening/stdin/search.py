@@ -61,7 +61,7 @@ _SHAPES = (
     ("wide", "random", "random", "shuffled", "random"),
     ("most", "random", "path", "in order", "one letter"),
     ("as many as rows", "ascending", "star", "shuffled", "two letters"),
-    ("wide", "random", "one clique", "shuffled", "within filler"),
+    ("all distinct", "random", "one clique", "shuffled", "within filler"),
     ("near top", "descending", "deep tree", "shuffled", "periodic"),
     ("least", "random", "path", "reversed", "nearly one letter"),
     ("wide", "ascending", "random tree", "shuffled", "letters of known words"),
