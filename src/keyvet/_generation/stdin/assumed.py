@@ -124,16 +124,12 @@ def without_assumed_ranges(grammar: Grammar) -> Grammar:
         field.highs[:] = [bound for bound in field.highs if not _is_assumed_constant(bound)]
         if field.kind is Kind.INTEGER and not field.highs and field not in loose.counts():
             # That one number is at most the next may be chance, where neither has a range.
-            field.lows[:] = [each for each in field.lows if each.source is not Source.TESTS or not _is_relative(each)]
+            field.lows[:] = [each for each in field.lows if each.source is not Source.TESTS or not each.is_relative]
     return loose
 
 
-def _is_relative(bound: Bound) -> bool:
-    return any(variables_in(bound.limit))
-
-
 def _is_assumed_constant(bound: Bound) -> bool:
-    return bound.source is Source.TESTS and not _is_relative(bound)
+    return bound.source is Source.TESTS and not bound.is_relative
 
 
 def _assume_form(field: Field, stated: StatedRules) -> None:

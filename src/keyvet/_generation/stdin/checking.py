@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from keyvet._generation.expressions import Number, Values, evaluate, show, variables_in
+from keyvet._generation.expressions import Number, Values, evaluate, show
 from keyvet._generation.stdin.grammar import Block, Bound, Field, Grammar, Kind, Line, Part, Run, Source
 from keyvet._generation.stdin.reading import DECIMAL, INTEGER, Batch, Reader, read, split_lines
 
@@ -130,8 +130,8 @@ def describe(grammar: Grammar) -> Iterator[tuple[str, Source]]:
 
 
 def _show_bounds(bounds: list[Bound], tightest: Callable[[list[Number]], Number]) -> str:
-    constants = [evaluate(bound.limit, {}) for bound in bounds if not any(variables_in(bound.limit))]
-    shown = [show(bound.limit) for bound in bounds if any(variables_in(bound.limit))]
+    constants = [evaluate(bound.limit, {}) for bound in bounds if not bound.is_relative]
+    shown = [show(bound.limit) for bound in bounds if bound.is_relative]
     if constants:
         shown.append(show(tightest(constants)))
     shown = list(dict.fromkeys(shown))

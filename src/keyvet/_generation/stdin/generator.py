@@ -14,6 +14,7 @@ from keyvet._generation.stdin.assumed import cell_field
 from keyvet._generation.stdin.checking import violation
 from keyvet._generation.stdin.columns import Context, Dictionary, TooLarge, Unsatisfiable
 from keyvet._generation.stdin.grammar import Block, Choice, Field, Grammar, Line, Part, Repeat, Run, fields_of_lines
+from keyvet._generation.stdin.reading import text_of
 from keyvet._generation.stdin.recipes import Chooser, Recipe, Size
 from keyvet._generation.stdin.tables import Table
 
@@ -75,7 +76,7 @@ class Generator:
         except (Unsatisfiable, ArithmeticError) as error:
             self.was_too_large = isinstance(error, TooLarge)
             return None
-        text = "".join([f"{' '.join(line)}\n" for line in writer.lines])
+        text = text_of(writer.lines)
         self.was_too_large = len(text) > self.max_bytes
         return None if self.was_too_large else text
 

@@ -41,6 +41,11 @@ class Bound(NamedTuple):
     limit: Expression
     source: Source
 
+    @property
+    def is_relative(self) -> bool:
+        """Whether it depends on another field or on the number of the row."""
+        return any(variables_in(self.limit))
+
 
 class Total(NamedTuple):
     """The most that the values of an expression may add up to, over the whole input."""

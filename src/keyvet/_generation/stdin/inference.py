@@ -209,9 +209,9 @@ def _counts(scope: list[Field], readers: list[Reader]) -> Iterator[tuple[float, 
     fields = whole[-MAX_COUNTS_IN_SCOPE:]
     expressions: list[tuple[float, Expression]] = []
     for field in fields:
-        expressions += [(0.0, field), (0.8, shifted(field, -1)), (1.2, shifted(field, 1)), (1.6, apply("*", 2, field))]
-        expressions += [(2.2, shifted(field, -2)), (2.6, apply("*", 3, field))]
         twice, pairs = apply("*", 2, field), apply("/", apply("*", field, shifted(field, -1)), 2)
+        expressions += [(0.0, field), (0.8, shifted(field, -1)), (1.2, shifted(field, 1)), (1.6, twice)]
+        expressions += [(2.2, shifted(field, -2)), (2.6, apply("*", 3, field))]
         expressions += [(2.2, shifted(twice, -1)), (2.8, shifted(twice, 1)), (3.0, pairs)]
         if all(reader.values[field] < 20 for reader in readers):
             expressions.append((2.6, apply("^", 2, field)))

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import count, islice
 
-from keyvet._generation.expressions import evaluate, shifted, variables_in
+from keyvet._generation.expressions import evaluate, shifted
 from keyvet._generation.stdin import conditions
 from keyvet._generation.stdin.checking import violation
 from keyvet._generation.stdin.generator import Generator
@@ -105,7 +105,7 @@ class Prober:
     def _probe_side(self, field: Field, bounds: list[Bound], direction: int) -> None:
         if any(bound.source is not Source.TESTS for bound in bounds):
             return
-        relative = [bound for bound in bounds if any(variables_in(bound.limit))]
+        relative = [bound for bound in bounds if bound.is_relative]
         if relative and not self._drop_relative(field, bounds, relative[0], direction):
             return
         [*_, edge] = sorted(direction * int(evaluate(bound.limit, {})) for bound in bounds if bound not in relative)

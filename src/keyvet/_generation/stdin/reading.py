@@ -197,6 +197,10 @@ class Reader:
                 self.values.pop(each, None)
 
 
+def text_of(lines: Lines) -> str:
+    return "".join([f"{' '.join(tokens)}\n" for tokens in lines])
+
+
 def split_lines(text: str) -> Lines:
     """The tokens of each line, without the blank lines at the end."""
     return [line.split() for line in text.rstrip().split("\n")]

@@ -341,9 +341,9 @@ class StatedRules:
 
     def _add_divisibility(self) -> None:
         """Where a sentence says "prime", "divides" or the like, keep that for its fields if the samples all do."""
+        integers = [each for each in self.grammar.places if each.kind is Kind.INTEGER and not each.is_hidden]
         for number, sentence in enumerate(self.facts.sentences):
             names = {name for item in sentence.items for name in names_in(item)}
-            integers = [each for each in self.grammar.places if each.kind is Kind.INTEGER and not each.is_hidden]
             meant = [each for each in integers if each.name in names or self._distance(each, number) == 0]
             for field in meant:
                 others = [each for each in self.grammar.visible_from(field) if each in meant]

@@ -11,7 +11,7 @@ from keyvet._generation.stdin import numbers
 from keyvet._generation.stdin.checking import rows_of
 from keyvet._generation.stdin.columns import Dictionary
 from keyvet._generation.stdin.grammar import Field, Grammar, Kind
-from keyvet._generation.stdin.reading import Batch, Lines, read, split_lines
+from keyvet._generation.stdin.reading import Batch, Lines, read, split_lines, text_of
 from keyvet._generation.stdin.words import edited
 
 MAX_CHANGES = 3
@@ -41,11 +41,7 @@ def tokens_of(grammar: Grammar, lines: Lines) -> list[tuple[Field, Batch, int]]:
 def with_token(lines: Lines, field: Field, batch: Batch, row: int, token: str) -> str:
     line, place = batch.position(field, row)
     end = len(lines[line]) if field.kind is Kind.TEXT else place + 1
-    return _text_of([*lines[:line], [*lines[line][:place], token, *lines[line][end:]], *lines[line + 1 :]])
-
-
-def _text_of(lines: Lines) -> str:
-    return "".join(f"{' '.join(tokens)}\n" for tokens in lines)
+    return text_of([*lines[:line], [*lines[line][:place], token, *lines[line][end:]], *lines[line + 1 :]])
 
 
 def range_at(field: Field, batch: Batch, row: int) -> tuple[Number, Number]:
@@ -127,7 +123,7 @@ def _with_other_rows(grammar: Grammar, text: str, rng: StableRandom) -> str:
     else:
         lines[batch.line][batch.place : batch.place + before * len(batch.columns)] = chain.from_iterable(rows)
     if count.is_hidden:
-        return _text_of(lines)
+        return text_of(lines)
     holder = [each for each in reading.batches if count in each.columns and each.line <= batch.line][-1]
     return with_token(lines, count, holder, 0, str(len(rows)))
 

@@ -119,14 +119,10 @@ class SuiteBuilder:
         generator = settle_grammar(gates, self._own, read_statement(task.prompt), self._settings.seed, max_input_bytes)
         admitted, new.supplied = admit_supplied(supplied, self._own, gates, max_input_bytes, UNTIL_SUPPLIED)
         if generator is None:
-            for case in admitted:
-                self._add(case)
-            return self._finished("no layout of the input fits its tests")
+            return self._only_supplied(admitted, "no layout of the input fits its tests")
         if generator.grammar.unread and not (gates.has_validator or gates.advisers):
             if len(gates.programs) + len(gates.held_out) == 1:
-                for case in admitted:
-                    self._add(case)
-                return self._finished(_CANNOT_BE_CHECKED)
+                return self._only_supplied(admitted, _CANNOT_BE_CHECKED)
             self._max_cases = max(int(UNSURE_SHARE * self._max_cases), len(admitted), 1)
         search = InputSearch(gates, generator, self._own, self._wrong, self._settings.seed)
         new.targets = search.targets
@@ -165,6 +161,11 @@ class SuiteBuilder:
         """Exploring ends early if the programs are so slow to start that few of its inputs could be confirmed."""
         seconds = self._max_cases * sum(self._gates.usual.values())
         return 0.0 if seconds > self._settings.max_seconds / 2 else UNTIL_EXPLORED
+
+    def _only_supplied(self, admitted: list[Case], why_none: str) -> NewCases:
+        for case in admitted:
+            self._add(case)
+        return self._finished(why_none)
 
     def _finished(self, why_none: str) -> NewCases:
         self._new.cases.sort(key=lambda case: case.size)

@@ -7,6 +7,7 @@ every correct program ends well within the time limit, and all their outputs pas
 import re
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 
 from keyvet._core.cache import source_digest
 from keyvet._core.observations import RETURNED, TIMEOUT, Outcome
@@ -119,10 +120,12 @@ class Gates:
         return case.is_valid
 
     def _keeps_to_grammar(self, case: Case) -> bool:
-        if self.grammar is None:
-            return False
-        grammar = without_assumed_ranges(self.grammar) if case.origin is Origin.SUPPLIED else self.grammar
-        return not violation(grammar, case.text)
+        grammar = self._grammar_for_supplied if case.origin is Origin.SUPPLIED else self.grammar
+        return grammar is not None and not violation(grammar, case.text)
+
+    @cached_property
+    def _grammar_for_supplied(self) -> Grammar | None:
+        return without_assumed_ranges(self.grammar) if self.grammar else None
 
     def run_lead(self, case: Case) -> Outcome:
         outcome = self.run(self.lead.code, case, self.allowed[self.lead])

@@ -11,6 +11,7 @@ from keyvet._core.tasks import Code
 from keyvet._execution.checkers import InputValidator
 from keyvet._execution.executor import Executor
 from keyvet._generation.inputs import Origin
+from keyvet._generation.stdin.reading import text_of
 from keyvet._hardening.stdin.cases import Case
 from keyvet._hardening.stdin.gates import Gates
 from keyvet._hardening.stdin.search import hash_of
@@ -76,7 +77,7 @@ def admit_supplied(
 
 
 def _tidied(text: str) -> str:
-    return "".join(f"{' '.join(line.split())}\n" for line in text.rstrip().splitlines())
+    return text_of([line.split() for line in text.rstrip().splitlines()])
 
 
 def _generated(source: str, turn: int, gates: Gates) -> str:
