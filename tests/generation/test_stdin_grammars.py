@@ -124,6 +124,11 @@ def is_prime(number):
     return number > 1 and all(number % divisor for divisor in range(2, math.isqrt(number) + 1))
 
 
+def is_balanced(word):
+    shorter = word.replace("()", "").replace("[]", "")
+    return not word or (shorter != word and is_balanced(shorter))
+
+
 def of_numbers(test):
     return lambda text: test(*rows(text)[0])
 
@@ -246,6 +251,26 @@ PROBLEMS = {
         ["4 3\n", "2 7\n"],
         of_numbers(lambda n, k: n.bit_count() == 1),
     ),
+    "a square": Problem(
+        "Input\nTwo integers n and k (1 ≤ n, k ≤ 10^9, n is a perfect square).",
+        ["4 3\n", "25 7\n"],
+        of_numbers(lambda n, k: math.isqrt(n) ** 2 == n),
+    ),
+    "brackets": Problem(
+        "Input\nOne line with a regular bracket sequence s (1 ≤ |s| ≤ 99).",
+        ["(())\n", "()[]\n"],
+        lambda text: len(text) <= 100 and is_balanced(text.strip()),
+    ),
+    "brackets of a given length": Problem(
+        "Input\nAn integer n (2 ≤ n ≤ 200), and a line with a string of length n. It is guaranteed to be balanced.",
+        ["4\n(())\n", "6\n()[]()\n"],
+        lambda text: int(text.split()[0]) == len(text.split()[1]) and is_balanced(text.split()[1]),
+    ),
+    "a palindrome": Problem(
+        "Input\nA string s of at most 99 lowercase letters, which is a palindrome.",
+        ["abba\n", "kayak\n"],
+        lambda text: text.strip() == text.strip()[::-1],
+    ),
     "relations in a list": Problem(
         "Input\nThree integers a, b and c (1 ≤ a, b, c ≤ 100, a + b > c, a ≠ b).",
         ["6 3 4\n", "10 2 5\n"],
@@ -286,6 +311,22 @@ def test_a_bound_is_read_in_any_notation(bound):
     assert rules_of(generator) == {"1 <= n <= 200000": "statement"}
 
 
+def test_a_bound_with_too_many_digits_to_print_still_allows_long_numbers():
+    generator = generator_for("Input\nOne integer $n$ ($1 \\le n \\le 10^{100000}$).", ["12\n"])
+    assert max(map(len, kept_inputs(generator))) > 3000
+
+
+def test_brackets_that_need_not_be_balanced_are_made_both_ways():
+    generator = generator_for("Input\nA string s (1 ≤ |s| ≤ 99) of ``('' and ``)''.", ["(()\n", "()\n"])
+    assert {is_balanced(text.strip()) for text in kept_inputs(generator) if len(text) > 20} == {True, False}
+
+
+def test_a_bound_on_a_number_within_a_word_is_not_taken_for_its_length():
+    statement = "Input\nAn integer k (1 ≤ k ≤ 5), and k words of the form d$x$ ($2 \\le x \\le 10$)."
+    generator = generator_for(statement, ["3 d4 d6 d2\n", "1 d8\n", "2 d3 d3\n"], has_validator=True)
+    assert [rule for rule, source in rules_of(generator).items() if source == "statement"] == ["1 <= k <= 5"]
+
+
 def test_a_bound_that_a_sample_breaks_is_not_taken():
     generator = generator_for("Input\nOne integer n (1 <= n <= 5).", ["12\n", "3\n"])
     assert set(rules_of(generator).values()) == {"tests"}
@@ -293,10 +334,10 @@ def test_a_bound_that_a_sample_breaks_is_not_taken():
 
 
 @pytest.mark.parametrize(
-    "demand", ["a regular bracket sequence s (1 ≤ |s| ≤ 99)", "a string s (1 ≤ |s| ≤ 99) whose length is a prime"]
+    "demand", ["a well-formed formula s (1 ≤ |s| ≤ 99)", "a string s (1 ≤ |s| ≤ 99) whose length is a prime"]
 )
 def test_a_demand_is_shown_even_if_its_sentence_gave_other_rules(demand):
-    [sentence] = generator_for(f"Input\nOne line with {demand}.", ["(())\n", "()\n"]).grammar.unread
+    [sentence] = generator_for(f"Input\nOne line with {demand}.", ["((a))\n", "(b)\n"]).grammar.unread
     assert sentence.startswith("One line with")
 
 
@@ -381,6 +422,21 @@ def test_any_other_validator_is_asked_for_its_bounds():
     rules = [re.sub(r"integer_\d", "x", rule) for rule in rules_of(generator)]
     assert rules == ["1 <= x <= 750", "-3 <= x <= 10^12", "no x occurs twice"]
     assert all(map(accepts, kept_inputs(generator)))
+
+
+@pytest.mark.parametrize("key", [frozenset, tuple, id], ids=["simple", "both directions", "repeated edges"])
+def test_a_validator_is_asked_whether_an_edge_may_come_twice(key):
+    def is_distinct(text, key):
+        edges = rows(text)[1:]
+        return len(set(map(key, edges))) == len(edges)
+
+    statement = "Input\nTwo integers n and m (2 ≤ n, m ≤ 99), and m lines of two integers a and b (1 ≤ a, b ≤ n)."
+    samples = ["4 3\n1 2\n3 2\n1 3\n", "5 2\n1 2\n4 1\n"]
+    generator = generator_for(statement, samples, has_validator=True)
+    Prober(generator, [(text, None) for text in samples], lambda text: is_distinct(text, key)).probe()
+    inputs = kept_inputs(generator)
+    kept = [all(is_distinct(text, each) for text in inputs) for each in (frozenset, tuple)]
+    assert kept == [key is frozenset, key is not id]
 
 
 def test_the_number_that_ends_a_word_grows_until_the_validator_refuses():

@@ -14,7 +14,7 @@ from keyvet._core.plans import Plan
 from keyvet._core.run_options import FIRST, RunOptions, Variant
 from keyvet._core.tasks import PYTHON_NAME, Code, FileCases, Pairs, Suite, Task
 from keyvet._execution.checkers import InputValidator, ProgramChecker
-from keyvet._execution.judges import HURRIED_SECONDS, CommandChecker, JudgeProgram, PairsChecker
+from keyvet._execution.judges import HURRIED_SCALE, CommandChecker, JudgeProgram, PairsChecker
 from keyvet._execution.python import PythonExecutor
 from keyvet._execution.reference import Assessment, ReferenceCheck, RunMethod, can_run, find_suite_fault
 from keyvet._execution.runtimes import Runtimes
@@ -255,7 +255,7 @@ class Executor:
             self._hurry_judges(False)
 
     def _hurry_judges(self, is_hurried: bool) -> None:
-        self._judge_scale = HURRIED_SECONDS if is_hurried else MAX_SCALE
+        self._judge_scale = HURRIED_SCALE if is_hurried else MAX_SCALE
         for judge in self._judges:
             judge.is_hurried = is_hurried
 

@@ -40,6 +40,8 @@ JUDGE_LIMITS = Limits(cpu_seconds=60, wall_seconds=180, memory_mb=2048, output_m
 # A judge may never end on an input that a search has made up. It then gets these seconds, and more for each megabyte.
 HURRIED_SECONDS = 2
 HURRIED_SECONDS_PER_MB = 3
+# One that is a Python function gets this multiple of the limits of a program.
+HURRIED_SCALE = 2
 MAX_MESSAGE_BYTES = 300
 KATTIS_YES, KATTIS_NO = 42, 43
 TESTLIB_YES, TESTLIB_NO = 0, (1, 2)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 Number = int | float
 # Python refuses to print a much longer integer.
 MAX_DIGITS = 4000
+MAX_POWER_OF_TEN = 3900
 MAX_DEPTH = 30
 MAX_TOKENS = 120
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
@@ -94,6 +95,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "max": max,
     "is_prime": _is_prime,
     "is_power_of_two": lambda number: number > 0 and number.bit_count() == 1,
+    "is_square": lambda number: number >= 0 and math.isqrt(number) ** 2 == number,
     "divides": lambda divisor, multiple: divisor != 0 and multiple % divisor == 0,
     "are_coprime": lambda one, other: math.gcd(one, other) == 1,
 }
@@ -201,7 +203,11 @@ class _Parser:
             right = self.expression(at + 1, _PRECEDENCE[symbol] + (symbol != "^"), depth + 1)
             if right is None:
                 break
-            left, at = apply(symbol, left, right[0]), right[1]
+            operand, at = right
+            # A bound such as 10^100000 is taken to be the largest that can be printed, which is within it.
+            if symbol == "^" and left == 10 and isinstance(operand, int):
+                operand = min(operand, MAX_POWER_OF_TEN)
+            left = apply(symbol, left, operand)
         return left, at
 
     def _operand(self, at: int, depth: int) -> tuple[Expression, int] | None:

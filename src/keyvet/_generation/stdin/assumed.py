@@ -18,9 +18,22 @@ from typing import NamedTuple
 
 from keyvet._generation.expressions import Expression, Operation, evaluate, shifted, variables_in
 from keyvet._generation.statement.facts import names_in
-from keyvet._generation.stdin import conditions
-from keyvet._generation.stdin.checking import always
-from keyvet._generation.stdin.grammar import Block, Bound, Condition, Field, Grammar, Kind, Line, Repeat, Run, Source
+from keyvet._generation.stdin import conditions, divisibility
+from keyvet._generation.stdin.brackets import are_brackets
+from keyvet._generation.stdin.checking import always, has_form
+from keyvet._generation.stdin.grammar import (
+    Block,
+    Bound,
+    Condition,
+    Field,
+    Form,
+    Grammar,
+    Kind,
+    Line,
+    Repeat,
+    Run,
+    Source,
+)
 from keyvet._generation.stdin.patterns import Patterns, is_patterned
 from keyvet._generation.stdin.reading import Occurrence, Reader
 from keyvet._generation.stdin.stated import StatedRules
@@ -61,10 +74,10 @@ _DEMAND = re.compile(
     r"|strictly|valid|no three|exists?|non-?empty (before|when|at))\b"
 )
 # These are demands even in a sentence that has given other rules.
-_OF_STRUCTURE = re.compile(
-    r"\b(well-formed|balanced|(regular|correct|valid) (bracket|parenthes)\w*|is a (palindrome|perfect square))\b"
-)
-_OF_DIVISIBILITY = re.compile(r"\b(primes?|co-?prime|divides|divisible|(multiple|divisor|power) of)\b")
+_OF_FORM = {
+    Form.BALANCED: re.compile(r"\b(well-formed|balanced|(regular|correct|valid) (bracket|parenthes)\w*)\b"),
+    Form.PALINDROME: re.compile(r"\b(is a palindrome|are palindromes|palindromic)\b"),
+}
 _WAIVER = re.compile(r"\b(not necessarily|need not be|not have to be|not guaranteed( to be)?)( \w+)?")
 
 
@@ -84,9 +97,14 @@ def assume_the_rest(stated: StatedRules, readings: list[Reader], has_validator: 
     """Complete a grammar from the tests that keep to its stated rules, and note what the statement demands besides."""
     grammar = stated.grammar
     for field in grammar.places:
-        _assume_form(field, stated)
-        is_row_of_grid = bool(set(field.lows) & set(field.highs))
-        if not (has_validator or field.choices or is_row_of_grid) and field.is_string and is_patterned(field.seen):
+        _assume_characters(field, stated)
+        field.form = _form_of(field, stated)
+        exact_lengths = [bound.limit for bound in field.lows if bound in field.highs]
+        for length in exact_lengths if field.form is Form.BALANCED else ():
+            if isinstance(length, Field):
+                length.checks.append(Operation("==", (Operation("%", (length, 2)), 0)))
+        is_free = field.is_string and not (field.choices or field.form or exact_lengths)
+        if is_free and not has_validator and is_patterned(field.seen):
             field.patterns = Patterns(field.seen)
         _assume_bounds(field, grammar, readings)
     used = set(stated.used)
@@ -95,9 +113,12 @@ def assume_the_rest(stated: StatedRules, readings: list[Reader], has_validator: 
         used |= _Conditions(repeat, occurrences, stated).assume(has_validator)
 
     def is_unread(number: int, prose: str) -> bool:
-        if number in stated.failed or _demands(_OF_STRUCTURE, prose):
+        if number in stated.failed:
             return True
-        if _demands(_OF_DIVISIBILITY, prose):
+        forms = {form for form, hint in _OF_FORM.items() if _demands(hint, prose)}
+        if forms:
+            return not forms <= {field.form for field in grammar.places}
+        if _demands(divisibility.ANY_DEMAND, prose):
             return number not in stated.gave_divisibility
         return number not in used and _demands(_DEMAND, prose)
 
@@ -132,7 +153,19 @@ def _is_assumed_constant(bound: Bound) -> bool:
     return bound.source is Source.TESTS and not bound.is_relative
 
 
-def _assume_form(field: Field, stated: StatedRules) -> None:
+def _form_of(field: Field, stated: StatedRules) -> Form | None:
+    """The form that the statement demands of some word, if this one has it in every test."""
+    if field.kind is not Kind.WORD or field.choices or max(map(len, field.seen), default=0) < 2:
+        return None
+    for form, hint in _OF_FORM.items():
+        is_hinted = any(_demands(hint, sentence.prose) for sentence in stated.facts.sentences)
+        is_possible = form is not Form.BALANCED or are_brackets(field.alphabet)
+        if is_hinted and is_possible and all(has_form(word, form) for word in field.seen):
+            return form
+    return None
+
+
+def _assume_characters(field: Field, stated: StatedRules) -> None:
     if field.kind is Kind.DECIMAL:
         places = [len(token.partition(".")[2]) for token in field.seen] or [1]
         least, most = field.places or (min(places), max(places))

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from keyvet._generation.expressions import Number, Values, evaluate, show
-from keyvet._generation.stdin.grammar import Block, Bound, Field, Grammar, Kind, Line, Part, Run, Source
+from keyvet._generation.stdin.brackets import is_balanced
+from keyvet._generation.stdin.grammar import Block, Bound, Field, Form, Grammar, Kind, Line, Part, Run, Source
 from keyvet._generation.stdin.reading import DECIMAL, INTEGER, Batch, Reader, read, split_lines
 
 # Decimals are compared as floats, in which a bound may be off by this much of itself.
@@ -47,7 +48,13 @@ def is_well_formed(field: Field, tokens: list[str]) -> bool:
         return set(tokens) <= set(field.choices)
     if field.patterns:
         return all(map(field.patterns.fits, tokens))
+    if field.form and not all(has_form(token, field.form) for token in tokens):
+        return False
     return not field.alphabet or set("".join(tokens)) <= set(field.alphabet)
+
+
+def has_form(word: str, form: Form) -> bool:
+    return is_balanced(word) if form is Form.BALANCED else word == word[::-1]
 
 
 def rows_of(batch: Batch) -> Iterator[Values]:
@@ -119,6 +126,8 @@ def describe(grammar: Grammar) -> Iterator[tuple[str, Source]]:
         yield text, max(sources, key=list(Source).index, default=Source.TESTS)
         if field.is_string:
             yield f"{field.name} is made of {_show_alphabet(field.alphabet)}", field.alphabet_source
+        if field.form:
+            yield f"{field.name} is {field.form}", Source.STATEMENT
         if field.kind is Kind.DECIMAL and field.places:
             yield f"{field.name} has {field.places[0]} to {field.places[1]} decimal places", field.alphabet_source
         yield from ((show(check), Source.STATEMENT) for check in field.checks)

@@ -11,8 +11,8 @@ from keyvet._generation.stable_random import StableRandom
 from keyvet._generation.stdin import divisibility, numbers, words
 from keyvet._generation.stdin.assumed import ends_of_edges
 from keyvet._generation.stdin.grammar import Field, Grammar, Kind
-from keyvet._generation.stdin.patterns import is_patterned
 from keyvet._generation.stdin.recipes import Chooser, Options, Recipe, Size
+from keyvet._generation.stdin.words import MAX_SEEN
 
 COUNTS = {"most": 5, "any": 4, "nearly most": 1, "root": 0.7, "least": 0.7}
 PLACES = {"few": 2, "most": 2, "least": 1}
@@ -20,7 +20,6 @@ PLACES = {"few": 2, "most": 2, "least": 1}
 KINSHIPS = {"none": 6, "near": 1, "multiple": 0.5}
 # For a value that fails a check: how often it is drawn again, before it is moved towards its least.
 MAX_REDRAWS = 6
-MAX_SEEN = 200
 
 # A number, as a whole count of the field's smallest steps; or a word.
 Value = Any
@@ -172,7 +171,7 @@ class Column:
         of = self.field
         if of.choices:
             return self._rng.choice(of.choices)
-        if of.patterns:
+        if of.patterns or of.form:
             return self._draw(low, high)
         if of.is_string:
             length = self._rng.between(low, min(high, low + Size.SMALL))
@@ -249,16 +248,26 @@ class Column:
         limits = [bound.limit for each in counts if isinstance(each, Field) for bound in each.highs]
         return int(min([context.recipe.size, *(each for each in limits if isinstance(each, int))]))
 
+    def _word_style(self) -> str:
+        of, context = self.field, self._context
+        if of.patterns:
+            return "patterned"
+        fitting = words.fitting_styles(of)
+        # A large input is too costly to be tried in a style that is probably invalid.
+        if of.form or (fitting and context.recipe.size >= Size.TRIAL):
+            if context.recipe.choices.get("letters") == "one letter" and "largest pattern" in fitting:
+                return "largest pattern"
+            return context.choose(f"form {context.field_numbers[of]}", fitting)
+        style = context.choose("letters", words.STYLES | fitting, of)
+        # The choice may have been made for another field.
+        return style if style in words.STYLES or style in fitting else "random"
+
     def _word_drawer(self) -> Callable[[int, int], str]:
         of, context = self.field, self._context
         draw_length = self._count_drawer("length")
         if of not in context.words:
-            styles = words.PATTERNED_STYLES if is_patterned(of.seen[:MAX_SEEN]) else words.STYLES
-            style = "patterned" if of.patterns else context.choose("letters", styles, of)
-            # The standard shapes of large inputs name styles that would break a pattern.
-            if styles is words.PATTERNED_STYLES and context.recipe.size >= Size.TRIAL and not of.patterns:
-                style = "largest pattern" if style in ("one letter", "largest pattern") else "patterned"
-            context.words[of] = words.Words(style, of.alphabet, context.dictionary.words, of.seen[:MAX_SEEN], self._rng)
+            seen = of.seen[:MAX_SEEN]
+            context.words[of] = words.Words(self._word_style(), of.alphabet, context.dictionary.words, seen, self._rng)
         maker = context.words[of]
         is_whole_length = context.recipe.size >= Size.TRIAL and self._repeats == 1 and not maker.has_pattern
 

@@ -13,6 +13,9 @@ _PRIME = re.compile(r"(?<!co-)(?<!relatively )(?<!mutually )\bprimes?\b")
 _POWER_OF_TWO = re.compile(r"\bpowers? of (two|§\d+)")
 _DIVIDES = re.compile(r"\b(divides|divisible|(multiple|divisor|factor) of)\b")
 _COPRIME = re.compile(r"\b(co-?prime|(relatively|mutually) prime|gcd|irreducible|lowest terms)\b")
+_SQUARE = re.compile(r"\b(perfect squares?|square numbers?)\b")
+# A sentence with any of these words demands something, even if no check fits it.
+ANY_DEMAND = re.compile("|".join(each.pattern for each in (_PRIME, _DIVIDES, _COPRIME, _SQUARE)) + r"|\bpowers? of\b")
 
 
 def hinted_checks(prose: str, field: Field, others: list[Field]) -> Iterator[Operation]:
@@ -21,6 +24,8 @@ def hinted_checks(prose: str, field: Field, others: list[Field]) -> Iterator[Ope
         yield Operation("is_prime", (field,))
     if _POWER_OF_TWO.search(prose):
         yield Operation("is_power_of_two", (field,))
+    if _SQUARE.search(prose):
+        yield Operation("is_square", (field,))
     for other in others:
         if _DIVIDES.search(prose):
             yield Operation("divides", (field, other))
@@ -40,6 +45,8 @@ def _moved_for(check: Expression, value: int, field: Field, values: Values) -> i
     match check:
         case Operation("is_power_of_two", _):
             return 1 << max(value, 1).bit_length() - 1
+        case Operation("is_square", _):
+            return math.isqrt(max(value, 0)) ** 2
         case Operation("divides", (divisor, multiple)) if divisor is field:
             return math.gcd(value, int(evaluate(multiple, values)))
         case Operation("divides", (divisor, _)):

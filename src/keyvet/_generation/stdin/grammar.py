@@ -27,6 +27,13 @@ class Kind(StrEnum):
     TEXT = "text"
 
 
+class Form(StrEnum):
+    """What a word must be as a whole."""
+
+    BALANCED = "balanced"
+    PALINDROME = "a palindrome"
+
+
 class Source(StrEnum):
     """Where a rule was learnt. One that comes from the tests is only an assumption."""
 
@@ -72,6 +79,7 @@ class Field(Variable):
     alphabet_source: Source = Source.TESTS
     # The punctuation that a word must have, where no validator can say whether it matters.
     patterns: Patterns | None = None
+    form: Form | None = None
     is_hidden: bool = False
     # Its values in the task's own tests, as they are written there.
     seen: list[str] = field(default_factory=list)

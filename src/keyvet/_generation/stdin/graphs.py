@@ -57,6 +57,17 @@ def make_edges(
     return edges + list(islice(wanted, max(count - len(edges), 0)))
 
 
+def with_repeats(edges: list[Edge], kept: int, is_reversed: bool, rng: StableRandom) -> list[Edge]:
+    """The edges, with their second half replaced by copies or reverses of others. The first `kept` always stay."""
+    kept = max(kept, len(edges) // 2, 1)
+    spare = len(edges) - kept
+    if spare <= 0:
+        return edges
+    if is_reversed:
+        return edges[:kept] + [(end, start) for start, end in rng.shuffled(edges[:kept])[:spare]]
+    return edges[:kept] + rng.choices(edges[: rng.choice((1, kept))], spare)
+
+
 def _is_allowed(edge: Edge, demands: Demands, taken: set[Edge]) -> bool:
     if (demands.no_loops and edge[0] == edge[1]) or (demands.simple and edge in taken):
         return False

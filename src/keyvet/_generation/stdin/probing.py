@@ -69,17 +69,20 @@ class Prober:
 
     def _probe_condition(self, repeat: Repeat, condition: Condition) -> bool:
         """Drop a condition unless the validator needs it. Gives False if no input could be made that breaks it."""
-        source = repeat.conditions[condition]
+        source = repeat.conditions.get(condition)
+        if source is None:  # it went with a weaker one
+            return True
         # The statement's word "distinct" may have been meant for something else.
         if source is not Source.TESTS and not isinstance(condition, conditions.Distinct):
             return True
-        del repeat.conditions[condition]
+        dropped = {each: repeat.conditions.pop(each) for each in _with_stronger(condition, repeat)}
         breaking = list(islice(self._inputs_that_break(repeat, condition), MAX_INPUTS_PER_CONDITION))
-        repeat.conditions[condition] = source
+        repeat.conditions |= dropped
         refusals = 0
         for text, recipe in breaking:
             if self._accepts(text):
-                del repeat.conditions[condition]
+                for each in dropped:
+                    del repeat.conditions[each]
                 return True
             # A refusal counts only if the same recipe is accepted when it keeps to the condition.
             control = self._generator.make(recipe)
@@ -217,6 +220,14 @@ def _stretched(text: str, length: int) -> str:
     """A word or a list of words, repeated and cut to a length."""
     longer = ((f"{text} " if " " in text else text) * length)[:length]
     return longer.removesuffix(" ").ljust(length, text[:1] or "a")
+
+
+def _with_stronger(condition: Condition, repeat: Repeat) -> list[Condition]:
+    """A condition, and the one of the same fields in either order, which no input can keep while breaking it."""
+    if isinstance(condition, conditions.Distinct) and not condition.unordered:
+        stronger = conditions.Distinct(condition.fields, unordered=True)
+        return [condition, stronger] if stronger in repeat.conditions else [condition]
+    return [condition]
 
 
 def _strongest_first(repeat: Repeat) -> list[Condition]:

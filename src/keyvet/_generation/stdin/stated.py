@@ -12,6 +12,7 @@ from keyvet._generation.stdin.alignment import align, is_string, relations_about
 from keyvet._generation.stdin.checking import always, is_at_most, is_well_formed, meets_totals
 from keyvet._generation.stdin.divisibility import hinted_checks
 from keyvet._generation.stdin.grammar import Block, Bound, Field, Grammar, Kind, Source, Total
+from keyvet._generation.stdin.patterns import is_patterned
 from keyvet._generation.stdin.reading import Lines, Reader, read
 from keyvet._generation.stdin.rules import add_comparison, step_of
 
@@ -222,6 +223,9 @@ class StatedRules:
                 return False
             if relation.symbol != "<=" and field.is_string and field in (left, right):
                 return False  # it compares the words themselves, and not their lengths
+            is_of_length = "length" in self.facts.sentences[relation.sentence].prose
+            if field in (left, right) and field.is_string and is_patterned(field.seen) and not is_of_length:
+                return False  # it is about a number within the word, such as the x of `+dx`
             symbol = "<" if relation.gap else relation.symbol
             if self._always(field, Operation(symbol, (left, right))):
                 add_comparison(field, left, relation.symbol, right, relation.gap, Source.STATEMENT)

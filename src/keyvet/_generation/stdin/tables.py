@@ -11,6 +11,8 @@ from keyvet._generation.stdin.grammar import Field, Repeat
 
 ORDERS = {"random": 6, "ascending": 1.2, "descending": 1.2, "zigzag": 0.3}
 LABELS = {"shuffled": 3, "in order": 1, "reversed": 0.5}
+# Where a graph may have an edge twice, or else in both directions.
+REPEATS = {"mostly single": 3, "repeated": 1}
 # Rows may lie at or near those of an earlier list with the same columns, as points within given circles do.
 ECHOES = {"none": 3, "same": 0.5, "near": 1, "loosely": 1}
 _ECHO_DISTANCES = {"same": 0, "near": 2, "loosely": 60}
@@ -131,13 +133,19 @@ class Table:
         if len(edges) != self.rows and self._is_exact:
             raise Unsatisfiable
         self.rows = len(edges)
+        is_undirected = conditions.Distinct(ends, unordered=True) in self._conditions or demands.forest
+        may_be_reversed = not (is_undirected or is_acyclic or is_ordered)
+        has_repeats = (not demands.simple and not demands.forest) or may_be_reversed
+        has_repeats = has_repeats and self._context.choose("edges", REPEATS) == "repeated"
+        if has_repeats:
+            edges = graphs.with_repeats(edges, (high - low) * demands.connected, demands.simple, self._rng)
         labels = self._context.choose("labels", LABELS)
         if labels == "shuffled":
             ends_used = sorted({end for edge in edges for end in edge})
             is_sparse = 4 * len(ends_used) < high - low
             names = dict(zip(ends_used, self._sample(low, high, len(ends_used), is_sparse), strict=False))
             edges = [(names[start], names[end]) for start, end in self._rng.shuffled(edges)]
-            if not is_acyclic:
+            if not (is_acyclic or (has_repeats and demands.simple)):
                 edges = [edge[:: self._rng.choice((1, -1))] for edge in edges]  # type: ignore[misc]
         elif labels == "reversed":
             edges = [(high - start, high - end) for start, end in reversed(edges)]

@@ -4,7 +4,9 @@ import re
 from collections.abc import Sequence
 
 from keyvet._generation.stable_random import StableRandom
-from keyvet._generation.stdin.patterns import Patterns
+from keyvet._generation.stdin import brackets
+from keyvet._generation.stdin.grammar import Field, Form
+from keyvet._generation.stdin.patterns import Patterns, is_patterned
 
 STYLES = {
     "random": 4,
@@ -23,9 +25,18 @@ STYLES = {
     "within filler": 2,
     "as in tests": 1.5,
 }
-# For a field whose words have punctuation in the tests.
-PATTERNED_STYLES = STYLES | {"patterned": sum(STYLES.values()), "largest pattern": 3}
+PATTERNED_STYLES = {"patterned": sum(STYLES.values()), "largest pattern": 3}
 MAX_REMEMBERED = 50
+MAX_SEEN = 200
+
+
+def fitting_styles(field: Field) -> dict[str, float]:
+    """The styles that give a word the form that it has in the tests, or that its alphabet suggests. Most have none."""
+    if field.form is Form.PALINDROME:
+        return {"palindrome": 4, "one letter": 1}
+    if brackets.are_brackets(field.alphabet):
+        return dict.fromkeys(brackets.STYLES, sum(STYLES.values()) / len(brackets.STYLES))
+    return PATTERNED_STYLES if is_patterned(field.seen[:MAX_SEEN]) else {}
 
 
 class Words:
@@ -55,6 +66,9 @@ class Words:
 
     def make(self, length: int, low: int, high: int) -> str:
         """A word of about this length. One that is built of known words may have any from `low` to `high`."""
+        if self._style in brackets.STYLES:
+            pairs = max(length // 2, (low + 1) // 2)
+            return brackets.balanced_word(pairs, self._alphabet, self._style, self._rng)
         word = self._free_form(length)
         if word is None or not low <= len(word) <= high:
             word = self._exact(length)

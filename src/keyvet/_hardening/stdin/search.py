@@ -69,7 +69,15 @@ _SHAPES = (
     ("ends", "zigzag", "caterpillar", "shuffled", "palindrome"),
     ("few", "random", "cycles", "shuffled", "few letters"),
 )
-_FULL = {"count": "most", "length": "most", "size": "small", "kinship": "none", "polygon": "jagged", "places": "most"}
+_FULL = {
+    "count": "most",
+    "length": "most",
+    "size": "small",
+    "kinship": "none",
+    "polygon": "jagged",
+    "places": "most",
+    "edges": "mostly single",
+}
 
 
 @dataclass(eq=False)
