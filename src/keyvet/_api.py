@@ -28,6 +28,7 @@ def audit(
     suites: Rows | None = None,
     programs: Rows | None = None,
     rollouts: Rows | None = None,
+    decisions: Rows | None = None,
     out: Out | None = None,
     consensus: bool = False,
     max_false_rejection: float | None = None,
@@ -47,6 +48,7 @@ def audit(
     With `consensus`, a task with no trusted program takes its panel from unlabelled programs that agree.
     One reference overrules a test only if an unlabelled program agrees with it, or with `trust_reference`.
     `rollouts` take no part in the repair; `summary["rollouts"]` says how often the original suites would mislead them.
+    `decisions` are a person's answers to the questions of an earlier run.
     The thresholds are shares from 0 to 1; `summary["thresholds"]` says whether each was met.
 
     If `tasks` is a .py file of tests, it is run in its own project, with the `references` as its module. That needs no
@@ -58,6 +60,7 @@ def audit(
         "suites": suites,
         "programs": programs,
         "rollouts": rollouts,
+        "decisions": decisions,
         "consensus": consensus,
         "max_false_rejection": max_false_rejection,
         "min_catch": min_catch,
@@ -69,6 +72,7 @@ def audit(
     return audit_dataset(
         (tasks, suites, programs),
         rollouts,
+        decisions,
         _required_out(out),
         options,
         thresholds,
@@ -83,6 +87,7 @@ def harden(
     suites: Rows | None = None,
     programs: Rows | None = None,
     inputs: Rows | None = None,
+    decisions: Rows | None = None,
     out: Out | None = None,
     consensus: bool = False,
     seed: int = 0,
@@ -120,6 +125,7 @@ def harden(
         "suites": suites,
         "programs": programs,
         "inputs": inputs,
+        "decisions": decisions,
         "consensus": consensus,
         "max_false_rejection": max_false_rejection,
         "min_catch": min_catch,
@@ -128,7 +134,9 @@ def harden(
     if file:
         return vet_file(file, project, SearchSettings(seed, budget, max_cases), out, options)
     settings = HardenSettings(bool(consensus), seed, budget, max_cases, bool(trust_reference), max_seconds, max_mb)
-    return harden_dataset((tasks, suites, programs), inputs, _required_out(out), options, thresholds, settings)
+    return harden_dataset(
+        (tasks, suites, programs), inputs, decisions, _required_out(out), options, thresholds, settings
+    )
 
 
 def _file_of_tests(tasks: Rows, project: ProjectOptions, dataset_arguments: dict[str, object]) -> StrPath | None:

@@ -6,6 +6,7 @@ the suites that they measure. Each suite is also repaired by smaller panels, to 
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from keyvet._audit.consensus import seek_consensus
 from keyvet._audit.labels import check_labels
@@ -17,6 +18,7 @@ from keyvet._audit.second_witness import SecondWitnesses
 from keyvet._audit.split import PANEL_SIZE, Split, split_programs
 from keyvet._audit.vetting import Status, VettedSuite, vet
 from keyvet._core.cache import Cache
+from keyvet._core.decisions import PersonsDecision
 from keyvet._core.diagnoses import Diagnosis
 from keyvet._core.edits import UNUSED, Edit
 from keyvet._core.observations import CANNOT_BE_RUN, DOES_NOT_BUILD
@@ -69,6 +71,8 @@ class AuditBatchResult(Struct):
     suites: list[SuiteAudit]
     held_out: list[HeldOutProgram]
     on_rollouts: list[RolloutVerdicts] = []
+    # The decisions that were about something in this batch.
+    used_decisions: list[PersonsDecision] = []
 
 
 def audit_batch(batch: AuditBatch, sandbox: Sandbox, cache: Cache) -> AuditBatchResult:
@@ -99,6 +103,9 @@ def choose_panel(executor: Executor, by_consensus: bool, trust: Trust) -> tuple[
     split = split_programs(executor.task, lambda program: executor.loads(program.code))
     if by_consensus and not split.panel:
         seek_consensus(executor, split)
+    if executor.decisions:
+        for part in (split.panel, split.agreeing, split.build):
+            part[:] = [each if each.label is Label.WRONG else replace(each, follows_decisions=True) for each in part]
     if split.panel:
         executor.reference = split.panel[0].code
     if trust.defers_to_key and len(split.panel) == PANEL_SIZE and not split.consensus:
@@ -157,7 +164,8 @@ def audit_suites(split: Split, panel: Panel, may_share: bool) -> tuple[AuditBatc
             _add_contest_findings(row, executor, plan, vetted.corrections)
         audits.append(SuiteAudit(row, written.outputs, corrected, by_treatment))
     held_out = [HeldOutProgram(program.label, program.author) for program in split.held_out if program.label]
-    return AuditBatchResult(_panel_row(split, panel), audits, held_out), repairs
+    used = list(executor.decisions.used)
+    return AuditBatchResult(_panel_row(split, panel), audits, held_out, used_decisions=used), repairs
 
 
 def _add_contest_findings(row: AuditedSuite, executor: Executor, plan: Plan, corrections: list[Edit]) -> None:
@@ -290,6 +298,8 @@ def _panel_row(split: Split, panel: Panel) -> PanelRow:
         held_out=program_ids(split.held_out),
         copies=program_ids(split.copies),
         notes=_notes(split, panel),
+        text=panel.executor.task.prompt,
+        contract=panel.executor.task.contract,
     )
     if split.consensus:
         row.agreeing = program_ids(split.agreeing)

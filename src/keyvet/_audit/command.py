@@ -17,10 +17,11 @@ from keyvet._datasets.tasks import TaskEntry
 from keyvet._grading.batch import accepted_first, count_batches, grade_batch
 from keyvet._reporting.assessment import Thresholds, assess
 from keyvet._reporting.certified_summaries import AuditSettings, AuditSummary
+from keyvet._reporting.questions import QUESTION_ROWS, QUESTIONS
 from keyvet._reporting.rows import PANELS, SUITES
 from keyvet._reporting.run_context import Options, Out, RunContext, open_run
 from keyvet._reporting.summary import Result
-from keyvet._reporting.text_files import CHANGES, QUESTIONS
+from keyvet._reporting.text_files import CHANGES
 
 # Small enough that one task with many suites keeps every core busy.
 SUITES_IN_A_BATCH = 40
@@ -29,6 +30,7 @@ SUITES_IN_A_BATCH = 40
 def audit_dataset(
     inputs: tuple[Rows, Rows | None, Rows | None],
     rollouts: Rows | None,
+    decisions: Rows | None,
     out: Out,
     options: Options,
     thresholds: Thresholds,
@@ -36,16 +38,18 @@ def audit_dataset(
     trust_reference: bool,
 ) -> Result:
     """Audit a data set. `inputs` are its tasks, suites and programs."""
-    outputs = [SUITES, PANELS, CHANGES, QUESTIONS]
+    outputs = [SUITES, PANELS, CHANGES, QUESTIONS, QUESTION_ROWS]
     if rollouts is not None:
         outputs.append(GROUPS)
     with open_run("audit", inputs, out, outputs, options, rollouts=rollouts, repairs=True) as context:
+        context.read_decisions(decisions, outputs)
         results = AuditResults(context)
         rollout_results = RolloutResults(context)
         trust = Trust(trust_reference, context.dataset.has_own_suites)
 
         def batches() -> Iterator[AuditBatch]:
             for task, sampled in context.dataset.tasks.with_rollouts():
+                task = context.decisions.applied_to(task)
                 rollout_results.expect(task, sampled)
                 programs = [rollout.program for rollout in sampled]
                 yield from _batches_of(task, programs, options.shared_process, consensus, trust)
@@ -108,7 +112,8 @@ def _finish(
     measured = results.measurement.audit_rates()
     written = measured.overall[Treatment.PANEL]
     summary = AuditSummary(
-        **context.summary_head("audit"),
+        **context.summary_head("audit", results.notes),
+        questions=len(results.questions),
         statuses=results.statuses,
         gate=results.gate,
         diagnoses=results.diagnoses,

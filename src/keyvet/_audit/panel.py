@@ -85,7 +85,11 @@ class Panel:
             text=task.prompt,
             atol=task.atol,
             refuses=self.executor.validator.refuses,
-            contradicted={by_position(request, names): example for request, example in failed.items()},
+            contradicted={
+                by_position(request, names): example
+                for request, example in failed.items()
+                if not self.executor.decisions.about(request)
+            },
             parameters=names,
             objection=self.executor.validator.objection,
             has_model_written_rule=task.has_model_written_rule,
@@ -133,9 +137,11 @@ class Panel:
         if not (is_own_key or plan.has_stored_outputs):
             return None
         runs = self._first_runs(plan) if plan.cases else []
-        return safeguards.why_leave_suite(
-            plan, runs, self.task_facts.refuses, is_own_key, bool(self.task_facts.contradicted)
-        )
+
+        def is_explained(request: bytes) -> bool:
+            return self.task_facts.refuses(request) or bool(self.executor.decisions.about(request))
+
+        return safeguards.why_leave_suite(plan, runs, is_explained, is_own_key, bool(self.task_facts.contradicted))
 
     def mark_flaky(self, plan: Plan, removed: frozenset[int], findings: list[Finding], facts: TaskFacts) -> None:
         """Make flaky each finding that does not hold on another date, in another order of sets or with other luck."""

@@ -19,9 +19,13 @@ from keyvet._datasets.writing import columns
 from keyvet._datasets.writing.data import data_file, data_name
 from keyvet._execution.verdicts import Verdict
 from keyvet._reporting.certified_summaries import LabelCounts, SplitCounts
+from keyvet._reporting.questions import QuestionList, questions_of_audit
 from keyvet._reporting.rows import PANELS, SUITES, AuditedSuite, PanelRow, count_cases, json_lines
 from keyvet._reporting.run_context import RunContext
-from keyvet._reporting.text_files import CHANGES, QUESTIONS, questions_text
+from keyvet._reporting.text import count
+from keyvet._reporting.text_files import CHANGES
+
+MAX_NAMED_DECISIONS = 10
 
 
 class AuditResults:
@@ -30,7 +34,9 @@ class AuditResults:
     def __init__(self, context: RunContext, writes_packages: bool = True) -> None:
         self._writes_packages = writes_packages
         self._dataset = context.dataset
-        self._spools = {name: context.folder.spool() for name in (SUITES, CHANGES, QUESTIONS, PANELS)}
+        self._spools = {name: context.folder.spool() for name in (SUITES, CHANGES, PANELS)}
+        self.questions = QuestionList(context.folder.spill_file())
+        self._unused_decisions = dict(context.decisions.places)
         # The columns to change in the user's own data, by the place of their row.
         self._changed_columns = context.folder.spill_file()
         # For each task that has suites still to come: its row so far, and the number of those suites.
@@ -58,14 +64,35 @@ class AuditResults:
             self.measurement.add(str(task.task_id), audit.verdicts, result.held_out)
             self._add_suite(suite, audit, result.held_out)
             self._count_suite(audit.row)
+            self.questions.add(
+                self._dataset.tasks.entry_of(task).position, task, suite.position, questions_of_audit(audit.row)
+            )
             if task.package and self._writes_packages and not self._writes_rows:
                 self._write_package(str(task.task_id), task.package, audit)
         self._add_task(task, result)
+        for decision in result.used_decisions:
+            self._unused_decisions.pop(decision, None)
+
+    @property
+    def notes(self) -> list[str]:
+        """A note on any decisions that had no effect."""
+        places = list(self._unused_decisions.values())
+        if not places:
+            return []
+        lines = ", ".join(place.rpartition(":")[2] for place in places[:MAX_NAMED_DECISIONS])
+        note = (
+            f"{count(len(places), 'decision')} named no input or program that was met, and had no effect (at {lines})"
+        )
+        return [note]
 
     def files(self) -> dict[str, Iterable[bytes]]:
         if not self._writes_rows:
-            return dict(self._spools)
-        return {**self._spools, self.data_name: data_file(self._dataset.document, self._changed_columns)}
+            return {**self._spools, **self.questions.files()}
+        return {
+            **self._spools,
+            **self.questions.files(),
+            self.data_name: data_file(self._dataset.document, self._changed_columns),
+        }
 
     def _add_suite(self, suite: Suite, audit: SuiteAudit, held_out: list[HeldOutProgram]) -> None:
         origin = self._dataset.origins[suite.position] if self._writes_rows else None
@@ -81,7 +108,6 @@ class AuditResults:
         written = self._with_own_columns(origin, suite, audit) if origin else msgspec.to_builtins(row)
         self._spools[SUITES].add(suite.position, json_line(written))
         self._spools[CHANGES].add(suite.position, row.diff.encode(errors="backslashreplace"))
-        self._spools[QUESTIONS].add(suite.position, questions_text(row).encode())
 
     def _write_package(self, name: str, package: Package, audit: SuiteAudit) -> None:
         row, corrected = audit.row, audit.corrected

@@ -16,10 +16,18 @@ from dataclasses import dataclass, field
 from keyvet._audit.diagnosis import OWN_FAULTS
 from keyvet._core.diagnoses import Action, Diagnosis, Finding
 from keyvet._core.edits import Edit
-from keyvet._core.observations import CaseResult
+from keyvet._core.observations import RETURNED, CaseResult
 from keyvet._core.plans import ClaimStyle, Plan, Step, UnparsedLines, claims_with_results
 from keyvet._core.tasks import Program
-from keyvet._languages.python.runner.display import deciding_call, shorten, show_outcome, show_request, show_value
+from keyvet._languages.python.runner.display import (
+    deciding_call,
+    shorten,
+    show_apart,
+    show_outcome,
+    show_request,
+    show_value,
+)
+from keyvet._languages.python.values import literal_text
 from keyvet._languages.suite_kinds import editor_for
 from keyvet._reporting.rows import CaseCounts, CaseEvidence, CaseRow, ProgramEvidence
 
@@ -229,13 +237,29 @@ def _describe(plan: Plan, decision: Decision, panel: list[Program], line: int, s
 
 
 def _evidence(plan: Plan, finding: Finding, panel: list[Program]) -> CaseEvidence:
+    results = [*finding.seen, *finding.attempts.values()]
+    failed = [reading for result in results for reading in result.claim_results if not reading.holds]
+    compared = list({value: None for reading in failed for value in (reading.expected, reading.actual) if value})
+    shown = dict(zip(compared, show_apart(compared), strict=True))
+    is_question = finding.is_set_aside
     programs = []
     for member, runs in zip(panel, finding.views, strict=False):
-        distinct = list(dict.fromkeys(map(_what_it_did, runs)))
-        programs.append(ProgramEvidence(member.program_id, ", and on a rerun ".join(distinct[:2])))
+        distinct = list(dict.fromkeys(_what_it_did(run, shown) for run in runs))
+        value = _result_as_literal(runs[0]) if is_question else None
+        programs.append(ProgramEvidence(member.program_id, ", and on a rerun ".join(distinct[:2]), value))
     for program_id, result in finding.attempts.items():
-        programs.append(ProgramEvidence(program_id, _what_it_did(result)))
-    return CaseEvidence(_input_text(finding.seen), _expected_text(plan, finding), programs)
+        value = _result_as_literal(result) if is_question else None
+        programs.append(ProgramEvidence(program_id, _what_it_did(result, shown), value))
+    evidence = CaseEvidence(_input_text(finding.seen), _expected_text(plan, finding, shown), programs)
+    if is_question:
+        evidence.question = finding.question or None
+        evidence.value = literal_text(failed[0].expected) if failed and failed[0].expected else None
+    return evidence
+
+
+def _result_as_literal(result: CaseResult | None) -> str | None:
+    call = deciding_call(result.calls) if result else None
+    return literal_text(call.outcome.value) if call and call.outcome.kind is RETURNED else None
 
 
 def _input_text(results: list[CaseResult]) -> str | None:
@@ -247,7 +271,7 @@ def _input_text(results: list[CaseResult]) -> str | None:
     return show_request(call.request) if call else None
 
 
-def _expected_text(plan: Plan, finding: Finding) -> str | None:
+def _expected_text(plan: Plan, finding: Finding, shown: dict[bytes, str]) -> str | None:
     """What the test expected: the value that it was seen to compare with, or else what its source says."""
     check = finding.case.check
     if check is None:
@@ -259,7 +283,7 @@ def _expected_text(plan: Plan, finding: Finding) -> str | None:
     if pairs:
         claim, reading = next((pair for pair in pairs if not pair[1].holds), pairs[0])
         if reading.expected is not None:
-            return show_value(reading.expected)
+            return shown.get(reading.expected) or show_value(reading.expected)
     claim = claim or next(iter(check.claims), None)
     if claim is None:
         return None
@@ -268,14 +292,17 @@ def _expected_text(plan: Plan, finding: Finding) -> str | None:
     return shorten(plan.expectation_of(finding.case, claim))
 
 
-def _what_it_did(result: CaseResult | None) -> str:
+def _what_it_did(result: CaseResult | None, shown: dict[bytes, str]) -> str:
+    """A program's part in a case. `shown` has the words for the values that were compared."""
     if result is None:
         return "did not reach it"
     call = deciding_call(result.calls)
     did = show_outcome(call.outcome) if call else "was not called"
+    if call and call.outcome.kind is RETURNED and call.outcome.value in shown:
+        did = f"returned {shown[call.outcome.value]}"
     if result.ending in OWN_FAULTS:
         return f"{did}; the test then failed with {result.error}"
     reading = next((reading for reading in result.claim_results if not reading.holds), None)
     if reading and reading.actual is not None and not (call and call.outcome.value == reading.actual):
-        return f"{did}; the test saw {show_value(reading.actual)}"
+        return f"{did}; the test saw {shown[reading.actual]}"
     return did

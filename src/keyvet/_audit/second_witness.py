@@ -8,6 +8,7 @@ The two sides are not held to the same standard. Any attempt that passes the tas
 side with the reference it must also be *credible*, which means that it passes half of the suite's sound cases.
 """
 
+from collections import Counter
 from functools import cached_property, partial
 from itertools import islice
 
@@ -28,6 +29,10 @@ MAX_TRIED = 48
 MAX_WITNESSES = 12
 # The sound cases of a table that are put to an attempt besides those in dispute, to tell it from one that fails all.
 MAX_CONTROLS = 6
+# Each case that an attempt does not finish costs a whole time limit. So it gets this many in a run, and this many
+# such runs, after which it is no longer heard.
+MAX_STOPS = 2
+MAX_SLOW_RUNS = 2
 # How many attempts on each side the evidence names.
 MAX_NAMED = 3
 
@@ -37,6 +42,7 @@ class SecondWitnesses:
 
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
+        self._slow_runs: Counter[Id] = Counter()
 
     def settle(
         self, plan: Plan, removed: frozenset[int], findings: list[Finding], facts: TaskFacts, is_table: bool
@@ -57,7 +63,10 @@ class SecondWitnesses:
         credible = set()
         witnesses = self._programs if confirmable else []
         for attempt in witnesses:
-            run = self._executor.grade_fully(attempt.code, plan, may_share=False, removed=removed)
+            if self._slow_runs[attempt.program_id] == MAX_SLOW_RUNS:
+                continue
+            run = self._executor.grade_fully(attempt.code, plan, False, removed, MAX_STOPS)
+            self._slow_runs[attempt.program_id] += run.timed_out
             turns_of = results_by_case(plan, run, plan.cases)
             on_controls = [turns_of[control.case].get(control.turn) for control in controls]
             if 2 * sum(1 for result in on_controls if result and result.passed) >= len(controls):

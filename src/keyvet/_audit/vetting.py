@@ -22,6 +22,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import NamedTuple
 
+from keyvet._audit.decided import any_of_edits, apply_decisions
 from keyvet._audit.diagnosis import TaskFacts, diagnose, diagnose_unreached, is_over_a_limit
 from keyvet._audit.panel import Panel
 from keyvet._audit.rows import RANK, Decision
@@ -288,9 +289,15 @@ class _Repair:
         findings = [turn for case in cases for turn in self._turns[case]]
         self._review(findings, facts, timed_out)
         self._value_edits = self._editor.new_values({case: self._turns[case] for case in cases}, facts.atol)
+        for case in cases:
+            edits = any_of_edits(plan, self._turns[case])
+            if edits:
+                self._value_edits[self._turns[case][0]] = edits
         if self._panel.trust.defers_to_key:
             for finding in findings:
-                if finding.diagnosis is Diagnosis.WRONG_VALUE and finding not in self._value_edits:
+                if finding.diagnosis is Diagnosis.WRONG_VALUE and not (
+                    finding in self._value_edits or finding.is_decided
+                ):
                     finding.set_aside("that value cannot be written in its place")
 
     def _review(self, findings: list[Finding], facts: TaskFacts, timed_out: bool) -> None:
@@ -300,8 +307,10 @@ class _Repair:
         removed = frozenset(self._removed)
         if not timed_out:
             panel.mark_flaky(plan, removed, findings, facts)
+        apply_decisions(findings, panel.executor.decisions, plan.has_checker)
         if panel.trust.trust_reference:
             return
+        findings = [finding for finding in findings if not finding.is_decided]
         for finding in findings:
             if finding.rests_on_panel and is_over_a_limit(finding):
                 finding.is_question = True

@@ -20,11 +20,12 @@ from keyvet._datasets.packages.writing import PACKAGES
 from keyvet._demo.command import DEFAULT_OUT, INPUTS, PACKAGE
 from keyvet._reporting.certified_summaries import AuditSummary, LabelCounts, RolloutFigures
 from keyvet._reporting.html.words import FAULTS, on_rollouts
+from keyvet._reporting.questions import QUESTIONS
 from keyvet._reporting.rows import SUITES, AuditedSuite, read_rows
 from keyvet._reporting.summary import Result
 from keyvet._reporting.templates import REPORT
 from keyvet._reporting.text import count, plain_text
-from keyvet._reporting.text_files import CHANGES, QUESTIONS, label_findings_in
+from keyvet._reporting.text_files import CHANGES, label_findings_in
 
 # The two names of the files, and the place of the first hunk.
 MAX_LABEL_FINDINGS = 12
@@ -40,6 +41,7 @@ def run(
     suites: flags.Suites = None,
     programs: flags.LabelledPrograms = None,
     rollouts: flags.Rollouts = None,
+    decisions: flags.Decisions = None,
     out: project.Out = None,
     consensus: flags.Consensus = False,
     trust_reference: flags.TrustReference = False,
@@ -51,7 +53,13 @@ def run(
     options: keyvet.Options,
 ) -> None:
     """Diagnose, repair and measure a data set's suites, or a file of tests in your project."""
-    given = {"suites": suites, "programs": programs, "rollouts": rollouts, "consensus": consensus}
+    given = {
+        "suites": suites,
+        "programs": programs,
+        "rollouts": rollouts,
+        "decisions": decisions,
+        "consensus": consensus,
+    }
     thresholds = {"max_false_rejection": max_false_rejection, "min_catch": min_catch}
     command = partial(keyvet.audit, out=out, trust_reference=trust_reference, **{**given, **thresholds, **in_project})
     vet_each(command, project.checked(tasks, out, check, as_json), "Auditing", show, as_json, check, options)
@@ -163,7 +171,7 @@ def _files(summary: AuditSummary, out: Path) -> dict[object, str]:
     if summary.data == PACKAGES:
         files[out / PACKAGES] = "each package, with its proven faults repaired and its time limit stated"
     if summary.actions[Action.SET_ASIDE]:
-        files[out / QUESTIONS] = f"{count(summary.actions[Action.SET_ASIDE], 'case')} that the panel could not settle"
+        files[out / QUESTIONS] = f"{count(summary.questions, 'input')} that the panel could not settle"
     if isinstance(summary.rollouts, RolloutFigures):
         files[out / GROUPS] = "each group of rollouts, and whom each suite paid or refused wrongly"
     files[out / REPORT] = "the evidence, and figures by author"
@@ -175,7 +183,7 @@ def _next_step(summary: AuditSummary, out: Path) -> str:
     if step:
         return step
     if summary.actions[Action.SET_ASIDE]:
-        return f"settle the cases in {out / QUESTIONS} by correcting the test or the program, and run again."
+        return data_screens.step_to_settle(out)
     if summary.changed_suites:
         return f"read {out / CHANGES} before you use the repaired suites."
     if summary.labels and summary.labels.wrong_that_pass:

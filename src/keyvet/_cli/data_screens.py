@@ -126,6 +126,10 @@ def step_if_mostly_unproven(summary: CertifiedSummary, out: Path) -> str | None:
     return f"read `why` in {out / SUITES}, which says what stopped each unproven suite."
 
 
+def step_to_settle(out: Path) -> str:
+    return f"answer the questions in {out / REPORT}, download your decisions, and run again with --decisions."
+
+
 def step_if_nothing_is_open(summary: CertifiedSummary, out: Path) -> str:
     """The next step once no question or change is left for a person."""
     bounds = summary.certificate.bounds

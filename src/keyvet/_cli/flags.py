@@ -63,6 +63,10 @@ MovedRollouts = Annotated[
     Path | None, typer.Option(help="The run's rollouts.", rich_help_panel="Inputs that have moved")
 ]
 MovedInputs = Annotated[Path | None, typer.Option(help="The run's --inputs.", rich_help_panel="Inputs that have moved")]
+MovedDecisions = Annotated[
+    Path | None, typer.Option(help="The run's --decisions.", rich_help_panel="Inputs that have moved")
+]
+Decisions = Annotated[Path | None, typer.Option(help="A person's answers to the questions of an earlier run.")]
 
 Inputs = Annotated[
     Path | None, typer.Option(help="More inputs to try, such as propose writes. Expected values there are ignored.")

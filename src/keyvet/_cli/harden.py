@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,21 @@ from keyvet._api import DEFAULT_BUDGET, DEFAULT_MAX_CASES, DEFAULT_MAX_MB, DEFAU
 from keyvet._cli import data_screens, flags, project
 from keyvet._cli.screen import Screen, counts_text, rate_text, tasks_text
 from keyvet._cli.subjects import vet_each
-from keyvet._core.diagnoses import Action
 from keyvet._core.limits import in_bytes
 from keyvet._core.rates import percent
 from keyvet._core.tasks import Id
 from keyvet._datasets.packages.writing import PACKAGES
+from keyvet._languages.python.runner.display import shorten
 from keyvet._reporting.certified_summaries import HardenSummary
+from keyvet._reporting.questions import QUESTIONS
 from keyvet._reporting.rows import AUDITED, SUITES, HardenedSuite, read_rows
 from keyvet._reporting.summary import Result
 from keyvet._reporting.templates import REPORT
-from keyvet._reporting.text import count
-from keyvet._reporting.text_files import BOUNDS, QUESTIONS, SURVIVORS
+from keyvet._reporting.text import count, plain_text
+from keyvet._reporting.text_files import BOUNDS, SURVIVORS
+
+MAX_SUSPECTS = 5
+MAX_SHOWN_CHARACTERS = 60
 
 
 @flags.with_options
@@ -32,6 +37,7 @@ def run(
     suites: flags.Suites = None,
     programs: flags.LabelledPrograms = None,
     inputs: flags.Inputs = None,
+    decisions: flags.Decisions = None,
     out: project.Out = None,
     consensus: flags.Consensus = False,
     trust_reference: flags.TrustReference = False,
@@ -48,7 +54,7 @@ def run(
     options: keyvet.Options,
 ) -> None:
     """Write one strong suite for each task, or offer the cases that a file of tests lacks."""
-    given = {"suites": suites, "programs": programs, "inputs": inputs, "consensus": consensus}
+    given = {"suites": suites, "programs": programs, "inputs": inputs, "decisions": decisions, "consensus": consensus}
     search = {"seed": seed, "budget": budget, "max_cases": max_cases, "max_seconds": max_seconds, "max_mb": max_mb}
     thresholds = {"max_false_rejection": max_false_rejection, "min_catch": min_catch}
     command = partial(
@@ -62,7 +68,10 @@ def show(result: Result) -> None:
     summary = HardenSummary.from_dict(result.summary)
     mutants = summary.mutants
     by_status = {"caught": mutants.caught, "survived": mutants.survived, "undecided": mutants.undecided}
-    screen.heading(f"Hardened {count(summary.tasks, 'task')} from {count(summary.suites, 'suite')}")
+    gained = summary.tasks - sum(summary.gained_nothing.values())
+    share = f"{gained:,} of " if summary.gained_nothing else ""
+    screen.heading(f"Hardened {share}{count(summary.tasks, 'task')} from {count(summary.suites, 'suite')}")
+    _show_suspects(screen, summary, result.out)
     screen.facts(
         {
             "Suites": counts_text(summary.statuses),
@@ -76,6 +85,21 @@ def show(result: Result) -> None:
     _show_gains(screen, summary)
     data_screens.show_assessment(screen, summary.certificate.review_depth, summary.certificate.why, summary.thresholds)
     screen.finish(_next_step(summary, result.out), _cautions(summary, result.out), _files(summary, result.out))
+
+
+def _show_suspects(screen: Screen, summary: HardenSummary, out: Path) -> None:
+    if not summary.suspects:
+        return
+    screen.print(f"{count(summary.suspects, 'reference')} {'is' if summary.suspects == 1 else 'are'} probably wrong:")
+    suspects = ((row.task_id, row.suspect) for row in read_rows(out / SUITES, HardenedSuite) if row.suspect)
+    for task_id, suspect in islice(suspects, MAX_SUSPECTS):
+        did = shorten(suspect.panel[0].did, MAX_SHOWN_CHARACTERS)
+        screen.print(
+            plain_text(f"  {task_id}: on {shorten(suspect.input, MAX_SHOWN_CHARACTERS)} it {did}; {suspect.why}")
+        )
+    if summary.suspects > MAX_SUSPECTS:
+        screen.print(f"  and {summary.suspects - MAX_SUSPECTS:,} more, in {out / QUESTIONS}")
+    screen.print("")
 
 
 def _added(summary: HardenSummary) -> dict[str, str]:
@@ -101,10 +125,6 @@ def _show_gains(screen: Screen, summary: HardenSummary) -> None:
         screen.print(f"One reference gains {apparent}; with the whole panel, {kept}.")
 
 
-def _count_questions(summary: HardenSummary) -> int:
-    return summary.actions[Action.SET_ASIDE] + summary.inputs.disputed
-
-
 def _cautions(summary: HardenSummary, out: Path) -> Iterator[str]:
     yield from data_screens.status_cautions(summary)
     yield from _search_cautions(summary, out)
@@ -113,13 +133,13 @@ def _cautions(summary: HardenSummary, out: Path) -> Iterator[str]:
 
 
 def _search_cautions(summary: HardenSummary, out: Path) -> Iterator[str]:
-    """Where a search for standard input fell short, with the tasks for each reason."""
-    if not summary.stdin:
+    """Where a search fell short, with the tasks for each reason."""
+    if not (summary.stdin or summary.gained_nothing):
         return
     tasks: defaultdict[str, list[Id]] = defaultdict(list)
     for row in read_rows(out / SUITES, HardenedSuite):
-        if row.search and not row.search.added:
-            tasks[f"no new case, since {row.search.why_none}"].append(row.task_id)
+        if row.why_none:
+            tasks[f"no new case, since {row.why_none}"].append(row.task_id)
         elif row.search:
             if not row.search.has_validator:
                 tasks["there is no validator, so new inputs keep to the bounds that keyvet read"].append(row.task_id)
@@ -139,8 +159,8 @@ def _files(summary: HardenSummary, out: Path) -> dict[object, str]:
         survivors = {f"wrong {kind}": number for kind, number in summary.survivors.items() if number}
         listed = " and ".join(count(number, kind) for kind, number in survivors.items())
         files[out / SURVIVORS] = f"what still passes: {listed}"
-    if _count_questions(summary):
-        files[out / QUESTIONS] = f"{count(_count_questions(summary), 'input')} that the panel could not settle"
+    if summary.questions:
+        files[out / QUESTIONS] = f"{count(summary.questions, 'input')} that the panel could not settle"
     if summary.suites:
         files[out / AUDITED] = "the audit of the suites that you gave"
     files[out / REPORT] = "the evidence, and figures by author"
@@ -155,8 +175,8 @@ def _next_step(summary: HardenSummary, out: Path) -> str:
         return f"give a checker to each task that {out / BOUNDS} says may need one, and run again."
     if summary.stdin and summary.stdin.without_validator:
         return f"check the bounds in {out / BOUNDS} against the statements, or give those tasks a validator."
-    if _count_questions(summary):
-        return f"settle the inputs in {out / QUESTIONS} by correcting the test or the program, and run again."
+    if summary.questions:
+        return data_screens.step_to_settle(out)
     if any(summary.survivors.values()):
         return f"read {out / SURVIVORS} to see what the hardened suites still miss."
     return data_screens.step_if_nothing_is_open(summary, out)

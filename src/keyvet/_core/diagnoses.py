@@ -57,6 +57,10 @@ class Finding:
     rests_on_panel: bool = False
     # Whether the test may be right after all, so that a person should decide.
     is_question: bool = False
+    # The id by which a person can answer for its input, whether one has, and the answers that will then all do.
+    question: str = ""
+    is_decided: bool = False
+    any_of: tuple[str, ...] = ()
     # What the unlabelled attempts that were heard did.
     attempts: dict[Id, CaseResult] = field(default_factory=dict)
 

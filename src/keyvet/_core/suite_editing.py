@@ -42,11 +42,15 @@ class SuiteEditor(Protocol):
 
 
 class NewCase(NamedTuple):
-    """A case to add: an input as a suite would hold it, and the encoded result or else the exception's name."""
+    """A case to add: an input as a suite would hold it, and the encoded result or else the exception's name.
+
+    Any of the `others` will do in place of the result.
+    """
 
     input: str
     expected: bytes
     raises: bool = False
+    others: tuple[bytes, ...] = ()
 
 
 class Draft(NamedTuple):

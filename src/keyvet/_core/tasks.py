@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from keyvet._core.decisions import PersonsDecision
 from keyvet._core.pair_rules import Rules
 from keyvet._core.texts import Text
 from keyvet._core.toolchains import Toolchain
@@ -105,6 +106,8 @@ class Code(Struct, frozen=True):
     files: tuple[CodeFile, ...] = ()
     entry: str = ""
     included: tuple[CodeFile, ...] = ()
+    # Whether it is made to give the values that a person has decided on, whatever it would give by itself.
+    follows_decisions: bool = False
 
 
 class Judge(Struct, frozen=True):
@@ -128,10 +131,11 @@ class Program(Struct, frozen=True):
     language: str = PYTHON_NAME
     files: tuple[CodeFile, ...] = ()
     entry: str = ""
+    follows_decisions: bool = False
 
     @property
     def code(self) -> Code:
-        return Code(self.source, self.language, self.files, self.entry)
+        return Code(self.source, self.language, self.files, self.entry, follows_decisions=self.follows_decisions)
 
 
 class Rollout(Struct, frozen=True):
@@ -191,6 +195,7 @@ class Task(Struct, frozen=True):
     package: Package | None = None
     # The user's own toolchains, which travel with the task to wherever it is run.
     toolchains: tuple[Toolchain, ...] = ()
+    decisions: list[PersonsDecision] = []
 
     @property
     def has_checker(self) -> bool:

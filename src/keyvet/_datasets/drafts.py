@@ -167,7 +167,9 @@ def draft_task(row: RowView, layout: Layout, task_id: Id, options: ReadOptions, 
     if language and not options.wants(language):
         canonical = ""
     stub = prompt
-    if starter.strip():
+    if layout.prompt_is_preamble:
+        stub = prompt = _whole_prompt(row, prompt, starter)
+    elif starter.strip():
         stub = starter
         prompt = "\n\n".join(filter(None, (prompt, starter)))
     task = Task(
@@ -190,6 +192,15 @@ def draft_task(row: RowView, layout: Layout, task_id: Id, options: ReadOptions, 
     )
     task = replace(task, rules=rules_of(row, layout, task))
     return TaskDraft(task, layout, stub, _tested_names(row, layout), own_programs(row, layout, options, language))
+
+
+def _whole_prompt(row: RowView, preamble: str, starter: str) -> str:
+    """One prompt in HumanEval's manner: the judge's code, the statement as a string, and the starter code."""
+    meta = row.get("meta")
+    meta = meta if isinstance(meta, dict) else {}
+    statement = fields.text(row, "problem_description") or meta.get("question_title") or fields.text(row, "query") or ""
+    escaped = str(statement).replace("\\", "\\\\").replace('"""', '\\"\\"\\"')
+    return f'{preamble}\n\n"""\n{escaped}\n"""\n\n{starter or meta.get("lang_code") or ""}'
 
 
 def _tested_names(row: RowView, layout: Layout) -> list[str]:

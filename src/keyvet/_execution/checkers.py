@@ -6,6 +6,7 @@ from functools import cached_property
 from keyvet._core.errors import Unavailable
 from keyvet._core.observations import Outcome, OutcomeKind
 from keyvet._core.tasks import Task
+from keyvet._execution.decisions import Decisions
 from keyvet._execution.judges import BROKEN_CODE_ERRORS, KATTIS_YES, JudgeProgram, validator_objection
 from keyvet._languages.pairs.conversion import request_for
 from keyvet._languages.python.programs.inspection import lacks_definition, only_asserts
@@ -56,15 +57,21 @@ class ProgramChecker:
 
 
 class InputValidator:
-    """Says which inputs a task rules out, by its contract and its validator.
+    """Says which inputs a task rules out, by its contract, its validator and the decisions of a person.
 
     `reference` gives the trusted program, whose parameters and helpers a contract may need. `programs` are the
     validators that are whole programs. `faults` says why the contract or a validator could not always be used.
     """
 
     def __init__(
-        self, task: Task, consult: Consult, reference: Callable[[], str], programs: list[JudgeProgram]
+        self,
+        task: Task,
+        consult: Consult,
+        reference: Callable[[], str],
+        programs: list[JudgeProgram],
+        decisions: Decisions,
     ) -> None:
+        self._decisions = decisions
         self._programs = list(programs)
         self.faults: dict[str, str] = {}
         self._task = task
@@ -76,6 +83,8 @@ class InputValidator:
         self._undecided = 0
 
     def refuses(self, request: bytes) -> bool:
+        if self._decisions.is_outside(request):
+            return True
         if request not in self._refusals:
             self._refusals[request] = self._contract_refuses(request) or self._validator_refuses(request)
         return self._refusals[request]
@@ -84,7 +93,9 @@ class InputValidator:
         """Whether there is a validator, and every one has decided for an input."""
         before = self._undecided
         has_any = bool(self._programs or self._task.validator)
-        return has_any and not self._validator_refuses(request) and self._undecided == before
+        if not has_any or self._decisions.is_outside(request):
+            return False
+        return not self._validator_refuses(request) and self._undecided == before
 
     def refuses_text(self, text: str) -> bool:
         return self._validator_refuses(requests.for_stdin(text))

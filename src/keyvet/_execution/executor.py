@@ -14,12 +14,13 @@ from keyvet._core.plans import Plan
 from keyvet._core.run_options import FIRST, RunOptions, Variant
 from keyvet._core.tasks import PYTHON_NAME, Code, FileCases, Pairs, Suite, Task
 from keyvet._execution.checkers import InputValidator, ProgramChecker
+from keyvet._execution.decisions import Decisions
 from keyvet._execution.judges import HURRIED_SCALE, CommandChecker, JudgeProgram, PairsChecker
 from keyvet._execution.python import PythonExecutor
 from keyvet._execution.reference import Assessment, ReferenceCheck, RunMethod, can_run, find_suite_fault
 from keyvet._execution.runtimes import Runtimes
 from keyvet._execution.stdin import StdinExecutor
-from keyvet._execution.tables import MIN_AHEAD, run_table
+from keyvet._execution.tables import MIN_AHEAD, Guards, run_table
 from keyvet._execution.time_limits import TimeLimits
 from keyvet._languages.package_tests.default_validator import DefaultValidator
 from keyvet._languages.package_tests.plan import MAX_SAMPLES, PackagePlan
@@ -82,7 +83,8 @@ class Executor:
         self._judges = [*checkers, *validators]
         self._judge_scale = MAX_SCALE
         self.text_checker: TextChecker = CommandChecker(checkers) if checkers else DefaultValidator(cache.texts)
-        self.validator = InputValidator(task, self._consult, lambda: self._python_reference, validators)
+        self.decisions = Decisions(task)
+        self.validator = InputValidator(task, self._consult, lambda: self._python_reference, validators, self.decisions)
         self._plans: dict[object, Plan] = {}
         self._scales: dict[Plan, int] = {}
         self._suite_faults: dict[Plan, Run | None] = {}
@@ -179,11 +181,13 @@ class Executor:
             return replace(fault, steps=run.steps)
         return run
 
-    def grade_fully(self, code: Code, plan: Plan, may_share: bool, removed: frozenset[int] = frozenset()) -> Run:
+    def grade_fully(
+        self, code: Code, plan: Plan, may_share: bool, removed: frozenset[int] = frozenset(), max_stops: int = MAX_STOPS
+    ) -> Run:
         """Run the suite without the `removed` steps, and carry on after each failure."""
         if not can_run(code, plan):
             return Run(Ending.UNSUPPORTED, error=_ONLY_PYTHON)
-        options = RunOptions(self._sandbox.limits, keep_going=True, removed=removed, max_stops=MAX_STOPS)
+        options = RunOptions(self._sandbox.limits, keep_going=True, removed=removed, max_stops=max_stops)
         return self._reference_check.run_graded(code, FIRST, plan, options, may_share)
 
     def assess(self, plan: Plan) -> Assessment:
@@ -224,6 +228,11 @@ class Executor:
             plan.unsupported = self._reference_check.obstacle_in(plan, runs)
         return runs.run
 
+    def record(self, code: Code, plan: PythonPlan) -> bytes:
+        """What a suite does to a trusted Python program, with the values in any linked lists and trees."""
+        options = RunOptions(self._sandbox.limits, self._reference_scale, keep_going=True)
+        return self._python.record(code.source, plan, options)
+
     def observe(self, code: Code, request: bytes, seconds: float, variant: Variant = FIRST) -> Outcome:
         """What a program does on one standard input, within this time."""
         return self._stdin.observe(code, request, seconds, variant)
@@ -261,7 +270,7 @@ class Executor:
 
     def validator_from(self, source: str) -> InputValidator:
         """A validator from elsewhere, to be asked beside the task's own."""
-        return InputValidator(replace(self.task, validator=source, contract=""), self._consult, str, [])
+        return InputValidator(replace(self.task, validator=source, contract=""), self._consult, str, [], self.decisions)
 
     def ask_all(self, source: str, requests: list[bytes]) -> list[Outcome]:
         """A trusted Python program's answers, from one process. One that does not load gives that for each."""
@@ -379,13 +388,14 @@ class Executor:
 
     def _run_with_time_limit(self, code: Code, variant: Variant, plan: Plan, options: RunOptions) -> Run:
         """Make a run under a contest's limit, and make it again if it runs out and the limit turns out to be longer."""
+        guards = self._guards_for(code)
         limit = self._time_limits.for_program(code, plan, self._timed)
-        run = self._stdin.run(code, variant, plan, replace(options, time_limit=limit), None)
+        run = self._stdin.run(code, variant, plan, replace(options, time_limit=limit), guards)
         if run.timed_out:
             self._time_limits.settle(plan, self._timed)
             settled = self._time_limits.for_program(code, plan, self._timed)
             if settled > limit:
-                return self._stdin.run(code, variant, plan, replace(options, time_limit=settled), None)
+                return self._stdin.run(code, variant, plan, replace(options, time_limit=settled), guards)
         return run
 
     def _time_reference(self, plan: Plan) -> int:
@@ -421,10 +431,14 @@ class Executor:
         """Run with the program in its own process. With `filter_inputs`, it is spared those that the task rules out."""
         if plan.needs_shared:
             return Run(Ending.UNSUPPORTED, error=plan.needs_shared)
-        refuses = self.validator.refuses if filter_inputs else None
+        guards = self._guards_for(code, filter_inputs)
         if plan.is_for_scripts:
-            return self._stdin.run(code, variant, plan, options, refuses)
-        return self._python.run_separately(code.source, variant, plan, options, refuses, self._python_reference)
+            return self._stdin.run(code, variant, plan, options, guards)
+        return self._python.run_separately(code.source, variant, plan, options, guards, self._python_reference)
+
+    def _guards_for(self, code: Code, filter_inputs: bool = False) -> Guards:
+        refuses = self.validator.refuses if filter_inputs else None
+        return Guards(refuses, self.decisions if code.follows_decisions else None)
 
     def _run_shared(self, code: Code, variant: Variant, plan: Plan, options: RunOptions) -> Run:
         assert isinstance(plan, PythonPlan)  # no other kind can share a process

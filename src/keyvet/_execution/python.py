@@ -18,6 +18,7 @@ from keyvet._core.plans import Plan
 from keyvet._core.run_options import RunOptions, Variant
 from keyvet._core.tasks import Task
 from keyvet._execution.tables import (
+    Guards,
     load_and_run_table,
     not_loaded,
     returned_values,
@@ -28,6 +29,7 @@ from keyvet._execution.tables import (
 from keyvet._languages.pairs.plan import PairsPlan
 from keyvet._languages.python.libraries import install_stamps
 from keyvet._languages.python.programs.static_analysis import analysis_of
+from keyvet._languages.python.runner import requests
 from keyvet._languages.python.runner.batched_calls import MIN_BATCHED_ENTRIES, BatchedCalls, has_digest
 from keyvet._languages.python.runner.messages import needs_extras
 from keyvet._languages.python.runner.responders import ConstantResponder, LazyResponder, Responder
@@ -77,9 +79,9 @@ class PythonExecutor:
         for source in sources[:MAX_COMPILED_AHEAD]:
             analysis_of(source)
 
-    def expect(self, source: str, requests: list[bytes]) -> None:
+    def expect(self, source: str, likely: list[bytes]) -> None:
         """Name requests that are likely to come first, so that they may be sent with the program itself."""
-        self._session(SessionConfig(source, self._task.entry_point)).expect(requests)
+        self._session(SessionConfig(source, self._task.entry_point)).expect(likely)
 
     def forget(self, source: str) -> None:
         """Release the sessions of a program that will not be run again."""
@@ -95,19 +97,19 @@ class PythonExecutor:
         )
         return run.fault or Outcome(OutcomeKind.RETURNED)
 
-    def ask_all(self, source: str, requests: list[bytes]) -> list[Outcome]:
+    def ask_all(self, source: str, asked: list[bytes]) -> list[Outcome]:
         """A trusted program's answers, from one process. One that does not load gives that for each."""
         session = self._session(SessionConfig(source, self._task.entry_point, scale=REFERENCE_SCALE))
 
         def collect() -> Run:
-            calls = [Call(b"", trimmed(session.observe(request))) for request in requests]
+            calls = [Call(b"", trimmed(session.observe(request))) for request in asked]
             return Run(Ending.PASSED, [StepRun(0, Ending.PASSED, calls=calls)])
 
         run = _cached_run(
-            session.bucket, b"all" + b"\n".join(requests), lambda: run_program(self._sandbox, session, collect)
+            session.bucket, b"all" + b"\n".join(asked), lambda: run_program(self._sandbox, session, collect)
         )
         if run.fault:
-            return [run.fault] * len(requests)
+            return [run.fault] * len(asked)
         return [call.outcome for call in run.steps[0].calls]
 
     def consult(self, source: str, function: str, request: bytes, scale: int) -> Outcome | None:
@@ -161,24 +163,41 @@ class PythonExecutor:
         variant: Variant,
         plan: Plan,
         options: RunOptions,
-        refuses: Callable[[bytes], bool] | None,
+        guards: Guards,
         reference: str,
     ) -> Run:
-        """Run a suite with the program in a process of its own. Inputs that the task `refuses` are kept from it."""
+        """Run a suite with the program in a process of its own."""
         session = self._session_for(source, variant, plan, options)
-        responder = with_guards(session, options, refuses)
+        responder = with_guards(session, options, guards)
         if session.analysis.stateless and not self._batches_for(session, plan, options):
             run = load_and_run_table(self._sandbox, plan, responder, options)
             if run:
                 return run  # its calls are cached one by one, for other suites to use
         task = self._task
-        filters = False if refuses is None else (task.contract, task.validator)
+        filters = False if guards.refuses is None else (task.contract, task.validator)
         key = self._run_key(plan, options) + ascii((task.rules, task.checker, filters)).encode()
+        if guards.decisions:
+            key += guards.decisions.key
         if isinstance(plan, PythonPlan):
             return _cached_run(session.bucket, key, lambda: self._run_suite(session, responder, plan, options))
         if not plan.has_stored_outputs:
             key += reference.encode(errors="replace")
         return _cached_run(session.bucket, key, lambda: self._run_pairs(session, responder, plan, options))
+
+    def record(self, source: str, plan: PythonPlan, options: RunOptions) -> bytes:
+        """The encoded list of all that a suite does to a trusted program, as `_guest.program.recording` notes it."""
+        session = self._session(
+            SessionConfig(source, self._task.entry_point, scale=options.scale, needs_real_calls=True)
+        )
+
+        def collect() -> Run:
+            session.observe(requests.for_recording())
+            self._relay(session, plan, options, 0, session.analysis.contained)
+            return Run(Ending.PASSED, fault=session.observe(requests.for_recording()))
+
+        key = b"record" + self._run_key(plan, options)
+        outcome = _cached_run(session.bucket, key, lambda: run_program(self._sandbox, session, collect)).fault
+        return outcome.value if outcome and outcome.kind is OutcomeKind.RETURNED else b"[]"
 
     def run_shared(self, source: str, variant: Variant, plan: PythonPlan, options: RunOptions) -> Run:
         """Run a suite and a program in one sandboxed process."""
@@ -225,6 +244,8 @@ class PythonExecutor:
 
     def _batches_for(self, session: PythonSession, plan: Plan, options: RunOptions) -> BatchedCalls | None:
         """The plan's table as batches of calls, if it is long and this run can take it that method."""
+        if self._task.decisions:  # a batch would go round them
+            return None
         if len(plan.graded_entries) < MIN_BATCHED_ENTRIES or options.keep_going or not session.analysis.stateless:
             return None
         if plan not in self._batches:

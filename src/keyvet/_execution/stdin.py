@@ -5,7 +5,7 @@ timed is not run again to be graded. A run that went over stands only for the li
 """
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from msgspec import msgpack
@@ -29,7 +29,7 @@ from keyvet._core.run_options import FIRST, RunOptions, Variant
 from keyvet._core.tasks import Code, ProgramInput, Task
 from keyvet._core.texts import TextStore
 from keyvet._execution.runtimes import Runtimes
-from keyvet._execution.tables import load_and_run_table, returned_values, with_guards
+from keyvet._execution.tables import Guards, load_and_run_table, returned_values, with_guards
 from keyvet._languages.caching import bucket_for
 from keyvet._languages.pairs.plan import PairsPlan
 from keyvet._languages.protocols import Runner, Trace, Tracer
@@ -174,11 +174,9 @@ class StdinExecutor:
             return Outcome(OutcomeKind.CRASHED, f"{CANNOT_BE_RUN}{error}".encode())
         return outcome
 
-    def run(
-        self, code: Code, variant: Variant, plan: Plan, options: RunOptions, refuses: Callable[[bytes], bool] | None
-    ) -> Run:
+    def run(self, code: Code, variant: Variant, plan: Plan, options: RunOptions, guards: Guards) -> Run:
         try:
-            responder = with_guards(self._cached_runner(code, variant, options), options, refuses)
+            responder = with_guards(self._cached_runner(code, variant, options), options, guards)
             run = load_and_run_table(self._sandbox, plan, responder, options)
         except Unavailable as error:
             return Run(Ending.UNSUPPORTED, error=str(error))

@@ -4,11 +4,18 @@ The second half of the file has what every run goes through, table or not: loadi
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from keyvet._core.observations import RETURNED, Call, ClaimResult, Ending, Outcome, OutcomeKind, Run, StepRun
 from keyvet._core.plans import Plan, TableEntry
 from keyvet._core.run_options import RunOptions
-from keyvet._languages.python.runner.responders import FilteredResponder, Responder, StopLimitedResponder
+from keyvet._execution.decisions import Decisions
+from keyvet._languages.python.runner.responders import (
+    DecidedResponder,
+    FilteredResponder,
+    Responder,
+    StopLimitedResponder,
+)
 from keyvet._languages.python.runner.session import MAX_KEPT_TOTAL_BYTES, SMALL_BYTES, trimmed
 from keyvet._sandbox.sandbox import Sandbox
 
@@ -68,10 +75,19 @@ def _step_run(entry: TableEntry, outcome: Outcome, is_met: bool, turn: int) -> S
     return StepRun(entry.step, ending, turn, calls=[call], claim_results=[claim])
 
 
-def with_guards(responder: Responder, options: RunOptions, refuses: Callable[[bytes], bool] | None) -> Responder:
-    """Wrap a responder to keep refused inputs from it, and to give up on it after `options.max_stops` stops."""
-    if refuses:
-        responder = FilteredResponder(responder, refuses)
+class Guards(NamedTuple):
+    """What stands between a suite and a program: the inputs that are kept from it, and a person's decisions."""
+
+    refuses: Callable[[bytes], bool] | None = None
+    decisions: Decisions | None = None
+
+
+def with_guards(responder: Responder, options: RunOptions, guards: Guards) -> Responder:
+    """Wrap a responder in its guards, and give up on it after `options.max_stops` stops."""
+    if guards.decisions:
+        responder = DecidedResponder(responder, guards.decisions.results_for)
+    if guards.refuses:
+        responder = FilteredResponder(responder, guards.refuses)
     if options.max_stops:
         responder = StopLimitedResponder(responder, options.max_stops)
     return responder

@@ -3,7 +3,8 @@
 It is the raw material of new inputs, as a fuzzer's dictionary is, and the standard that their features are measured by.
 
 A place is named by a path. The whole input is at the empty path, `.0` is its first field, `.0[]` is any item of that
-field, and `.0{}` and `.0:` are any of its keys and any of its values.
+field, and `.0{}` and `.0:` are any of its keys and any of its values. In a scenario, the arguments of each kind of
+invocation have a path of their own to start from.
 """
 
 import re
@@ -13,11 +14,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from keyvet._generation.inputs import Values, members
+from keyvet._generation.inputs import members
+from keyvet._generation.invocations import Values, holds_arguments, is_scenario
+from keyvet._generation.trees import Tree
 
 # A place that shows this few kinds in this many samples is taken to have no others.
 MAX_KINDS = 4
 MIN_SAMPLES = 24
+# Fewer kinds of number need fewer samples. With this many for each kind, 0 and 1 alone are no chance.
+SAMPLES_PER_NUMBER = 5
 # Fewer samples are enough to show that every value has one length, or one of a few patterns.
 MIN_SHAPE_SAMPLES = 6
 # A longer tuple is taken for a sequence.
@@ -43,7 +48,11 @@ def children(path: str, value: Any) -> Iterator[tuple[str, Any]]:
 
     A short tuple is a record with a place for each field. The items of anything else share one place.
     """
-    if isinstance(value, tuple) and (not path or len(value) <= MAX_RECORD_FIELDS):
+    if is_scenario(value):
+        yield from ((each.path, each.arguments) for each in value)
+    elif isinstance(value, Tree):
+        yield from ((f"{path}[]", item) for item in value.values())
+    elif isinstance(value, tuple) and (holds_arguments(path) or len(value) <= MAX_RECORD_FIELDS):
         yield from ((f"{path}.{index}", item) for index, item in enumerate(value))
     elif isinstance(value, dict):
         yield from ((f"{path}{{}}", key) for key in value)
@@ -60,6 +69,8 @@ class PlaceValues:
 
     def __init__(self) -> None:
         self.values: list[Any] = []
+        # The characters that the task's text allows here.
+        self.stated_alphabet = ""
 
     @cached_property
     def numbers(self) -> list[Any]:
@@ -82,7 +93,7 @@ class PlaceValues:
         """The characters that were seen, and the whole of each class that was seen enough."""
         seen = set(self.characters)
         whole = (each for each in CHARACTER_CLASSES if len(seen.intersection(each)) >= MIN_CLASS_SHARE * len(each))
-        return "".join(sorted(seen.union(*whole)))
+        return "".join(sorted(seen.union(*whole, self.stated_alphabet)))
 
     @cached_property
     def words(self) -> list[str]:
@@ -90,7 +101,7 @@ class PlaceValues:
 
     @cached_property
     def only_numbers(self) -> frozenset[Any] | None:
-        return _closed_set(self.numbers, MAX_KINDS, MIN_SAMPLES)
+        return _closed_set(self.numbers, MAX_KINDS, SAMPLES_PER_NUMBER * max(len(set(self.numbers)), 2))
 
     @cached_property
     def only_words(self) -> frozenset[str] | None:
@@ -122,15 +133,23 @@ def _closed_set(samples: list[Any], max_kinds: int, min_samples: int) -> frozens
     return None
 
 
+def values_by_place(inputs: Iterable[Values]) -> dict[str, list[Any]]:
+    """Every value in some inputs, and every value inside those, by its place."""
+    found: dict[str, list[Any]] = {}
+    pending: list[tuple[str, Any]] = [("", values) for values in inputs]
+    for path, value in pending:
+        found.setdefault(path, []).append(value)
+        pending += children(path, value)
+    return found
+
+
 class ValueDictionary:
     """The values of the vetted inputs by their `places`, and the `numbers` and `texts` in the programs."""
 
     def __init__(self, vetted: Iterable[Values], *, constants: Sequence[object] = ()) -> None:
         self.places: defaultdict[str, PlaceValues] = defaultdict(PlaceValues)
-        pending: list[tuple[str, Any]] = [("", values) for values in vetted]
-        for path, value in pending:
-            self.places[path].values.append(value)
-            pending += children(path, value)
+        for path, values in values_by_place(vetted).items():
+            self.places[path].values = values
         self.numbers: list[Any] = list(dict.fromkeys(value for value in constants if type(value) in (int, float)))
         texts = (value for value in constants if type(value) is str and 0 < len(value) <= MAX_CONSTANT_CHARACTERS)
         self.texts = list(dict.fromkeys(texts))

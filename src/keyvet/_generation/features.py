@@ -6,14 +6,15 @@ what the vetted ones show, which kinds of input the programs dispute, and how va
 The first character of a trait's name gives its kind:
 
 - A trait with no sign is one of shape, such as "negative" or "unsorted". A shape that no vetted input has takes an
-  input outside the task, unless the task has a contract or a validator.
+  input outside the task, unless the task has a contract or a validator. Some shapes are *edges*, such as "empty",
+  which a task may well allow though no test shows them.
 - `^` marks a remote trait, such as "^far above all". Such an input is valid, but risky.
 - `~` marks a detail, such as "~odd length", which rules nothing out.
 """
 
 import re
 from bisect import bisect_right
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from itertools import combinations, pairwise
 from typing import Any
 
@@ -26,12 +27,15 @@ from keyvet._generation.dictionary import (
     pattern_of,
 )
 from keyvet._generation.inputs import members
+from keyvet._generation.invocations import Values, holds_arguments, is_scenario
+from keyvet._generation.trees import Tree, tree_traits
 
 REMOTE = "^"
 DETAIL = "~"
 # With fewer distinct numbers than this, their least and greatest say nothing of the task.
 MIN_DISTINCT_NUMBERS = 8
 MAX_RELATED_FIELDS = 6
+SAMPLE_LENGTH = 100
 _TEXT_TRAITS = {
     "leading space": r"^\s",
     "trailing space": r"\s$",
@@ -57,13 +61,14 @@ _TEXT_TRAITS = {
 }
 _TEXT_TESTS = [(trait, re.compile(pattern).search) for trait, pattern in _TEXT_TRAITS.items()]
 _OF_SIZE = re.compile(r"size|above all|~length")
+_EDGES = re.compile(r"empty|zero|negative|below all|another length|(leading|trailing|double) space|repeats|unsorted")
 _CLASS_OF = {character: f"{each[0]} to {each[-1]}" for each in CHARACTER_CLASSES for character in each}
 # The shortest length of each band. The lengths in a band count as one.
 _LENGTH_BANDS = (1, 2, 3, 4, 5, 11, 30)
 _BRACKETS = (("(", ")"), ("[", "]"), ("{", "}"), ("<", ">"))
 _CONTAINERS = (list, tuple, set, frozenset, dict)
 _SCALARS = (int, str, float, bool, type(None), bytes, complex)
-_SIZED = (*_CONTAINERS, str)
+_SIZED = (*_CONTAINERS, str, Tree)
 
 
 class BitIndex:
@@ -86,19 +91,38 @@ def each_bit(mask: int) -> Iterator[int]:
 
 
 class FeatureIndex:
-    """Finds the features of values, and gives each feature a bit when it is first met."""
+    """Finds the features of values, and gives each feature a bit when it is first met.
 
-    def __init__(self, dictionary: ValueDictionary) -> None:
-        # The features met so far that are shapes, that are remote, and that say how large something is.
+    `is_stated` says of a path and a trait whether the task's text allows that.
+    """
+
+    def __init__(self, dictionary: ValueDictionary, is_stated: Callable[[str, str], bool] = lambda *_: False) -> None:
+        # The features met so far that are shapes, edges or remote, that the text allows, and that tell of size.
         self.shapes = 0
+        self.edges = 0
+        self.stated = 0
+        self._is_stated = is_stated
         self.remote = 0
         self.sizes = 0
         self._dictionary = dictionary
         self._bits: dict[tuple[str, str], int] = {}
         self._known_scalars: dict[tuple[str, type, Any], int] = {}
-        # Only running an input can show these two, so the caller adds them.
+        # Only running an input can show these, so the caller adds them.
         self.laborious = self._add_feature("", "^much more work")
         self.lucky = self._add_feature("", "~agreed on by luck")
+        self.new_result = self._add_feature("", "~a new type of result")
+        self.only_agreed = self._add_feature("", "~only agreement vouches for it")
+        self.unvouched = self._add_feature("", "~nothing vouches for it")
+        self.rounded = self._add_feature("", "~perhaps rounded")
+
+    def named(self, traits: Collection[str]) -> int:
+        """The features met so far that are one of these traits, at any place."""
+        return sum(bit for (_, trait), bit in self._bits.items() if trait in traits)
+
+    def at_the_place_of(self, feature: int) -> int:
+        """All the features met so far that are at the same place as this one."""
+        place = next(path for (path, _), bit in self._bits.items() if bit == feature)
+        return sum(bit for (path, _), bit in self._bits.items() if path == place)
 
     def of(self, value: Any, path: str = "") -> int:
         """The features of a value at a place, with those of everything inside it."""
@@ -110,8 +134,8 @@ class FeatureIndex:
                 mask = self._mask(path, kind, _scalar_traits(value, self._dictionary.places[path]))
                 self._known_scalars[key] = mask
             return mask
-        if kind in _CONTAINERS:
-            mask = self._mask(path, kind, _container_traits(value, self._dictionary.places[path], not path))
+        if kind in _CONTAINERS or kind is Tree:
+            mask = self._mask(path, kind, _container_traits(value, self._dictionary.places[path], path))
             for inner, item in children(path, value):
                 mask |= self.of(item, inner)
             return mask
@@ -120,6 +144,17 @@ class FeatureIndex:
             if isinstance(value, base):
                 return self.of(base(value), path)
         return self._mask(path, kind, ())
+
+    def of_large(self, arguments: Values) -> int:
+        """The features of a call with long lists or texts. Of those, only a sample is looked at closely."""
+        mask = self._mask("", tuple, _container_traits(arguments, self._dictionary.places[""], ""))
+        for path, value in children("", arguments):
+            if type(value) in (list, str) and len(value) > SAMPLE_LENGTH:
+                if len(set(map(repr, value))) < len(value) and type(value) is list:
+                    mask |= self._mask(path, list, ["repeats"])
+                value = value[:: len(value) // SAMPLE_LENGTH]
+            mask |= self.of(value, path)
+        return mask
 
     def _mask(self, path: str, kind: type, trait_names: Iterable[str]) -> int:
         mask = 0
@@ -132,6 +167,10 @@ class FeatureIndex:
         self._bits[path, trait] = bit
         if _OF_SIZE.search(trait):
             self.sizes |= bit
+        if _EDGES.fullmatch(trait):
+            self.edges |= bit
+        if self._is_stated(path, trait):
+            self.stated |= bit
         if trait[0] == REMOTE:
             self.remote |= bit
         elif trait[0] != DETAIL:
@@ -230,11 +269,18 @@ def _length_traits(value: Any, place: PlaceValues) -> Iterator[str]:
         yield "another length"
 
 
-def _container_traits(value: Any, place: PlaceValues, is_arguments: bool) -> Iterator[str]:
+def _container_traits(value: Any, place: PlaceValues, path: str) -> Iterator[str]:
+    if is_scenario(value):
+        yield from _scenario_traits(value)
+        return
+    if type(value) is Tree:
+        yield from _length_traits(value, place)
+        yield from tree_traits(value)
+        return
     items = members(value)
     if type(value) is tuple and len(items) <= MAX_RELATED_FIELDS:
         yield from _relations(items)
-    if is_arguments:
+    if holds_arguments(path):
         yield f"{len(items)} arguments"
         return
     yield from _length_traits(value, place)
@@ -245,6 +291,16 @@ def _container_traits(value: Any, place: PlaceValues, is_arguments: bool) -> Ite
         yield from _order_traits(items)
     elif kinds == {list}:
         yield from _grid_traits(items)
+
+
+def _scenario_traits(scenario: Values) -> Iterator[str]:
+    """Which kinds of invocation follow which, and which come back to an argument of an earlier one."""
+    yield f"~{min(len(scenario) // 3, 5)} threes of steps"
+    for one, other in pairwise(scenario):
+        yield f"~{one.path} then {other.path}"
+    for one, other in combinations(scenario, 2):
+        if one.arguments and one.arguments[:1] == other.arguments[:1]:
+            yield f"~{one.path} and later {other.path} on the same"
 
 
 def _grid_traits(rows: list[list[Any]]) -> Iterator[str]:

@@ -7,13 +7,16 @@ input is only a guess. Whether it is valid is decided afterwards, by its feature
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice, product
 from typing import Any
 
 from keyvet._generation.dictionary import ValueDictionary, children
-from keyvet._generation.inputs import Values, members
+from keyvet._generation.inputs import members
+from keyvet._generation.invocations import Invocation, Values, is_scenario, over_arguments
 from keyvet._generation.scalar_mutator import ScalarMutator, is_modest
 from keyvet._generation.stable_random import StableRandom
+from keyvet._generation.trees import Tree, mutate_tree
 
 # How many changes are made at once. Most bugs lie one step from a known input.
 CHANGE_COUNTS = (1, 1, 1, 1, 2, 2, 3, 5)
@@ -22,6 +25,7 @@ MAX_ITEMS = 40
 MAX_LENGTH = 260
 MAX_COMBINATIONS = 1000
 MAX_NEARBY = 30
+MAX_INVOCATIONS = 16
 MAX_NUMBERS_IN_A_TEXT = 4
 
 
@@ -39,7 +43,7 @@ class InputMutator:
             return values
         self._scalars.nearby = _scalars_in(values)
         for _ in range(self._rng.choice(CHANGE_COUNTS)):
-            values = self._mutate_record(values, "")
+            values = self._mutate_scenario(values) if is_scenario(values) else self._mutate_record(values, "")
         return values
 
     def at_boundaries(self, values: Values) -> list[Values]:
@@ -47,7 +51,7 @@ class InputMutator:
         boundaries = []
         for constant in filter(is_modest, self._dictionary.numbers):
             boundaries += [constant + step for step in (0, 1, -1)]
-        return list(self._moved_to(list(dict.fromkeys(boundaries)), values, ""))
+        return list(over_arguments(values, partial(self._moved_to, list(dict.fromkeys(boundaries)))))
 
     def _moved_to(self, boundaries: list[Any], value: Any, path: str) -> Iterator[Any]:
         kind = type(value)
@@ -84,6 +88,8 @@ class InputMutator:
             return self._scalars.text(value, place)
         if kind is bool:
             return not value
+        if kind is Tree:
+            return mutate_tree(value, partial(self._new_item, value.values(), path), rng)
         if kind is dict:
             return self._mutate_mapping(value, path)
         if kind is tuple and value and (place.only_lengths or rng.random() < 0.7):
@@ -91,6 +97,53 @@ class InputMutator:
         if kind in (list, tuple, set, frozenset):
             return _build_or_keep(kind, self._mutate_sequence(members(value), path), value)
         return rng.choice(place.values or [value])
+
+    def _mutate_scenario(self, scenario: Values) -> Values:
+        """Change one invocation's arguments, or the calls that follow the making of an object."""
+        rng = self._rng
+        first, *calls = scenario
+        alike = [each for each in self._dictionary.places[""].values if each[0].path == first.path]
+        known = [call for each in alike for call in each[1:]]
+        at = rng.below(len(calls) + 1)
+        match rng.below(10) if known else 9:
+            case 0 | 1 | 2:
+                calls.insert(at, self._new_call(known, calls))
+            case 3 if calls:
+                del calls[at - 1]
+            case 4 if calls:
+                calls.insert(at, rng.choice(calls))
+            case 5:
+                calls = calls[:at] + list(rng.choice(alike)[1:])
+            case 6 | 7:
+                calls = calls[: rng.choice((0, at))]
+                for _ in range(rng.between(2, 10)):
+                    calls.append(self._new_call(known, calls))
+            case _:
+                changed = [first, *calls]
+                if changed[at].arguments:
+                    arguments = self._mutate_record(changed[at].arguments, changed[at].path)
+                    changed[at] = changed[at].with_arguments(arguments)
+                return tuple(changed)
+        # Reading one thing twice in a row shows nothing more.
+        calls = [
+            call
+            for at, call in enumerate(calls)
+            if call.template.endswith("({})") or call not in calls[at + 1 : at + 2]
+        ]
+        return first, *calls[:MAX_INVOCATIONS]
+
+    def _new_call(self, known: list[Invocation], earlier: list[Invocation]) -> Invocation:
+        """A call like a known one. It often takes its first argument from an earlier call, as a key is used again."""
+        rng = self._rng
+        call = rng.choice(known)
+        if not call.arguments:
+            return call
+        firsts = [each.arguments[0] for each in earlier if each.arguments]
+        fitting = [each for each in firsts if type(each) is type(call.arguments[0])]
+        way = rng.below(5)
+        if way < 2 and fitting:
+            return call.with_arguments((rng.choice(fitting), *call.arguments[1:]))
+        return call.with_arguments(self._mutate_record(call.arguments, call.path)) if way == 2 else call
 
     def _mutate_record(self, fields: Values, path: str) -> Values:
         rng = self._rng
@@ -215,18 +268,21 @@ class InputMutator:
 
 def corners(values: Values) -> Iterator[Values]:
     """Versions of the input with several arguments at their least, which changes of one at a time seldom reach."""
-    choices = [[*_least_values(value), value] for value in values]
-    return islice(product(*choices), MAX_COMBINATIONS)
+
+    def least(arguments: Values, _: str) -> Iterator[Values]:
+        return product(*([*_least_values(value), value] for value in arguments))
+
+    return islice(over_arguments(values, least), MAX_COMBINATIONS)
 
 
 def reordered(values: Values) -> list[Values]:
     """Versions of the input with its lists rising, and falling. A list that has no order is only reversed."""
-    versions = []
-    for step in (1, -1):
-        version = tuple(_sorted_if_possible(value)[::step] if type(value) is list else value for value in values)
-        if version != values:
-            versions.append(version)
-    return versions
+
+    def in_order(arguments: Values, _: str) -> Iterator[Values]:
+        for step in (1, -1):
+            yield tuple(_sorted_if_possible(value)[::step] if type(value) is list else value for value in arguments)
+
+    return [version for version in over_arguments(values, in_order) if version != values]
 
 
 def _least_values(value: Any) -> list[Any]:
@@ -278,7 +334,7 @@ def _sorted_if_possible(items: list[Any]) -> list[Any]:
 def _scalars_in(values: Values) -> list[Any]:
     """The numbers, texts and lengths near the top of an input."""
     found = []
-    pending = list(values)
+    pending = [value for each in values for value in each.arguments] if is_scenario(values) else list(values)
     for value in pending:
         if type(value) in (int, float, str):
             found.append(value)

@@ -6,6 +6,7 @@ programs take, which is either the arguments of a call or a text on standard inp
 
 import marshal
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -13,13 +14,14 @@ from typing import Any
 from keyvet._core import bigint_json
 from keyvet._core.plans import Plan
 from keyvet._core.tasks import Program, Task
+from keyvet._generation.invocations import Values
 from keyvet._languages.pairs.conversion import as_json_value
 from keyvet._languages.pairs.plan import PairsPlan
 from keyvet._languages.python.prompt import parameter_names
 from keyvet._languages.python.runner import encoding, requests
+from keyvet._languages.python.runner.display import shorten, show_request
 from keyvet._languages.python.values import MAX_LITERAL_CHARACTERS, as_literal
 
-Values = tuple[Any, ...]
 # Later versions keep two equal lists as one, which a literal does not, and their bytes vary from run to run.
 MARSHAL_VERSION = 2
 _MAY_NOT_BE_A_LITERAL = re.compile(r"\{|\w\(|inf|nan")
@@ -34,6 +36,7 @@ class Origin(StrEnum):
     SUPPLIED = "supplied"
     SHRUNK = "shrunk"
     CARRIED = "carried"
+    DECIDED = "decided"
 
 
 @dataclass(eq=False, slots=True)
@@ -56,6 +59,8 @@ class CallFormat:
     function: str
     parameters: tuple[str, ...]
     as_json: bool = False
+    # The longest input that is proposed, or varied.
+    max_characters = 300
 
     def from_values(self, values: Values, origin: Origin) -> Input | None:
         """The input with these arguments, or None if a suite could not hold them."""
@@ -67,6 +72,11 @@ class CallFormat:
         if text is None:
             return None
         return Input(text, values, marshalled, origin)
+
+    def from_large_values(self, values: Values, source: str) -> Input:
+        """An input that is too long to spell out in Python, and that `source` makes."""
+        text = bigint_json.dumps(list(values), default=as_json_value) if self.as_json else source
+        return Input(text, values, marshal.dumps(values, MARSHAL_VERSION), Origin.PROPOSED)
 
     def from_request(self, request: bytes, origin: Origin) -> Input | None:
         """The input of a request, if that calls the function with plain values which can all go by position."""
@@ -80,8 +90,16 @@ class CallFormat:
             return None
         return self.from_values(tuple(values), origin)
 
-    def to_request(self, given: Input) -> bytes:
-        return requests.for_call(self.function, given.values or ())
+    def entry_calls(self, given: Input) -> list[Values]:
+        return [given.values or ()]
+
+    def show(self, given: Input) -> str:
+        if self.as_json:
+            return show_request(requests.for_call(self.function, given.values or ()))
+        return shorten(f"{self.function}({given.text})")
+
+    def results_of(self, given: Input, result: Any) -> Iterator[tuple[str, Any]]:
+        yield "", result
 
     def _text_of(self, arguments: list[Any]) -> str | None:
         if self.as_json:
@@ -103,15 +121,9 @@ class StdinFormat:
     function: None = None
     as_json: bool = False
 
-    def from_values(self, values: Values, origin: Origin) -> Input | None:
-        return None
-
     def from_request(self, request: bytes, origin: Origin) -> Input | None:
         text = requests.stdin_of(request)
         return Input(text, None, marshal.dumps(text, MARSHAL_VERSION), origin)
-
-    def to_request(self, given: Input) -> bytes:
-        return requests.for_stdin(given.text)
 
 
 InputFormat = CallFormat | StdinFormat

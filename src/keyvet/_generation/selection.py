@@ -1,7 +1,7 @@
 """Selection: choosing the few inputs that become cases, out of the thousands that the search tried.
 
-This is a weighted set cover, solved greedily. Each input covers five sets of things: the wrong programs that it
-exposes, the mutants that it exposes, the branches that it takes, its own features, and those of its result. Each set is
+This is a weighted set cover, solved greedily. Each input covers six sets of things: the wrong programs, the attempts
+and the mutants that it exposes, the branches that it takes, its own features, and those of its result. Each set is
 the bits of an int. A thing is worth most when it is first covered and less each time after that, and a wrong program
 is worth far more than a mutant, which is worth far more than a branch or a feature. An input's worth is the sum of what
 it would add, reduced if it is long or if nobody wrote it. The input that is worth most is taken, again and again, so
@@ -22,10 +22,13 @@ from typing import NamedTuple
 from keyvet._core.suite_editing import NewCase
 from keyvet._generation.features import each_bit
 from keyvet._generation.inputs import Input, Origin
+from keyvet._guest.program.coverage_run import RAISED, RETURNED
+from keyvet._languages.coverage import CoverageResult
 
 # What it is worth to cover one thing for the first time, the second, and so on. A second way of exposing a known
 # bug is worth having: an unseen program with a like bug will not have quite the same one.
 WRONG_PROGRAM_WORTH = (10_000, 600, 200, 60)
+ATTEMPT_WORTH = (3_000, 400, 100, 40)
 MUTANT_WORTH = (1_000, 100, 20)
 BRANCH_WORTH = (60, 12, 3)
 FEATURE_WORTH = (40, 10, 3, 1)
@@ -50,22 +53,35 @@ class CandidateInput:
     # The encoded result, or the name of the exception if it `raises`.
     expected: bytes
     raises: bool = False
+    # Other results that a person has called right too.
+    others: tuple[bytes, ...] = ()
     # The most steps that a correct program took on it.
     steps: int = 0
     # Whether every correct program that was asked gives that result.
     is_agreed: bool = True
     # It is not agreed only because a correct program ran out of steps.
     is_too_slow: bool = False
+    # How many attempts give that result, and how many do not.
+    backers: int = 0
+    dissenters: int = 0
     # What it covers. Each is a set of bits.
     features: int = 0
     result_features: int = 0
     branches: int = 0
+    # Of those, the lead's; and the ways that its conditions turned out, however often.
+    lead_branches: int = 0
+    lead_outcomes: int = 0
     wrong_programs: int = 0
+    attempts: int = 0
     mutants: int = 0
 
     @property
     def as_case(self) -> NewCase:
-        return NewCase(self.input.text, self.expected, self.raises)
+        return NewCase(self.input.text, self.expected, self.raises, self.others)
+
+    @property
+    def as_reply(self) -> CoverageResult:
+        return CoverageResult(RAISED if self.raises else RETURNED, self.steps, value=self.expected)
 
 
 class RiskyFeatures(NamedTuple):
@@ -143,6 +159,7 @@ class _Cover:
     def __init__(self) -> None:
         self.wrong_programs = _CoverCounts(WRONG_PROGRAM_WORTH)
         self.mutants = _CoverCounts(MUTANT_WORTH)
+        self.attempts = _CoverCounts(ATTEMPT_WORTH)
         self._branches = _CoverCounts(BRANCH_WORTH)
         self._features = _CoverCounts(FEATURE_WORTH)
         self._result_features = _CoverCounts(FEATURE_WORTH)
@@ -160,6 +177,7 @@ class _Cover:
     def _sets_of(self, candidate: CandidateInput) -> list[tuple[_CoverCounts, int]]:
         return [
             (self.wrong_programs, candidate.wrong_programs),
+            (self.attempts, candidate.attempts),
             (self.mutants, candidate.mutants),
             (self._branches, candidate.branches),
             (self._features, candidate.features),
@@ -171,16 +189,17 @@ def _worth(candidate: CandidateInput, cover: _Cover, risky: RiskyFeatures) -> fl
     """What it is worth to add the candidate to those that are chosen."""
     origin = candidate.input.origin
     gain: float
-    if origin is Origin.EXAMPLE:
+    if origin in (Origin.EXAMPLE, Origin.DECIDED):
         gain = cover.gain(candidate) + EXAMPLE_WORTH
     elif candidate.features & risky.all:
         gain = cover.wrong_programs.first_time_gain(candidate.wrong_programs)
         if not candidate.features & risky.unsafe:
+            gain += cover.attempts.first_time_gain(candidate.attempts)
             gain += cover.mutants.first_time_gain(candidate.mutants)
         gain *= RISKY_SHARE
     else:
         gain = cover.gain(candidate)
-    if origin not in (Origin.EXAMPLE, Origin.POOLED):
+    if origin not in (Origin.EXAMPLE, Origin.DECIDED, Origin.POOLED):
         gain *= PROPOSED_SHARE
     characters = len(candidate.input.text) + len(candidate.expected)
     return gain / (1 + characters / DOUBLING_CHARACTERS)

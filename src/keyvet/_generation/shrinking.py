@@ -7,13 +7,21 @@ from collections.abc import Iterator
 from itertools import chain, zip_longest
 from typing import Any
 
-from keyvet._generation.inputs import Values, members
+from keyvet._generation.inputs import members
+from keyvet._generation.invocations import Values, is_scenario, over_arguments
+from keyvet._generation.trees import Tree, simpler_trees
 
 _EXHAUSTED = object()
 
 
 def simpler(values: Values) -> Iterator[Values]:
     """Versions of an input that are one step simpler."""
+    if is_scenario(values):
+        yield from ((values[0], *calls) for calls in _with_a_slice_cut(values[1:]))
+    yield from over_arguments(values, _simpler_arguments)
+
+
+def _simpler_arguments(values: Values, _path: str) -> Iterator[Values]:
     yield from _with_one_item_simpler(values)
     # Fields that must stay as long as each other can only lose an item together.
     lengths = {len(value) for value in values if type(value) in (list, str)}
@@ -40,6 +48,8 @@ def _simpler_values(value: Any) -> Iterator[Any]:
     elif kind in (list, tuple):
         yield from _with_a_slice_cut(value)
         yield from _with_one_item_simpler(value)
+    elif kind is Tree:
+        yield from simpler_trees(value)
     elif kind is dict:
         yield from map(dict, _with_a_slice_cut(list(value.items())))
     elif kind in (set, frozenset):

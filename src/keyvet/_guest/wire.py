@@ -28,6 +28,8 @@ loading of the program. Besides requests and a further job, it takes:
     calls | MARSHALLED CALLS      It sends a reply for each.
     sweep | MARSHALLED CALLS      Batched calls. It sends SECONDS | VALUE | VALUE ... for as many as it got through.
 
+The operation `record` makes it note what is done to the program from then on, and returns all that it has noted.
+
 A `script` child (`program.script`) says `started`. If the program raises, it sends the head of an error record.
 
 A `coverage` child (`program.coverage_run`) says `r` if the program loaded and `n` if not. Then, for each input:

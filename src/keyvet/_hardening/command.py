@@ -4,21 +4,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from keyvet._audit.panel import Trust
-from keyvet._core.errors import InputError
 from keyvet._core.tasks import Task
-from keyvet._datasets.files.rows import Rows, path_of
+from keyvet._datasets.files.rows import Rows
 from keyvet._hardening.batch import harden_batch
 from keyvet._hardening.messages import HardenBatch
-from keyvet._hardening.results import MUTANTS, HardenResults
+from keyvet._hardening.results import HardenResults
 from keyvet._hardening.supplied import Supplied, read_supplied
 from keyvet._reporting.assessment import Thresholds
 from keyvet._reporting.certified_summaries import HardenSettings
-from keyvet._reporting.rows import AUDITED, PANELS, SUITES
+from keyvet._reporting.questions import QUESTION_ROWS, QUESTIONS
+from keyvet._reporting.rows import AUDITED, MUTANTS, PANELS, SUITES
 from keyvet._reporting.run_context import Options, Out, RunContext, open_run
 from keyvet._reporting.summary import Result
-from keyvet._reporting.text_files import BOUNDS, QUESTIONS, SURVIVORS
+from keyvet._reporting.text_files import BOUNDS, SURVIVORS
 
-OUTPUTS = (SUITES, AUDITED, PANELS, QUESTIONS, MUTANTS, SURVIVORS, BOUNDS)
+OUTPUTS = (SUITES, AUDITED, PANELS, QUESTIONS, QUESTION_ROWS, MUTANTS, SURVIVORS, BOUNDS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +31,7 @@ class RepeatOptions(Options):
 def harden_dataset(
     inputs: tuple[Rows, Rows | None, Rows | None],
     supplied_rows: Rows | None,
+    decisions: Rows | None,
     out: Out,
     options: Options,
     thresholds: Thresholds,
@@ -39,13 +40,16 @@ def harden_dataset(
     """Harden a data set. `inputs` are its tasks, suites and programs, and `supplied_rows` hold more inputs to try."""
     with open_run("harden", inputs, out, OUTPUTS, options, repairs=True, needs_suites=False) as context:
         supplied = _load_supplied_inputs(context, supplied_rows, options.skip_bad_rows)
+        context.read_decisions(decisions, OUTPUTS)
         trust = Trust(settings.trust_reference, context.dataset.has_own_suites)
         timings = options.timings if isinstance(options, RepeatOptions) else {}
 
         def batch_for(task: Task) -> HardenBatch:
             key = str(task.task_id)
             own = supplied.get(key, Supplied())
-            return HardenBatch(task, options.shared_process, settings, trust, own, timings.get(key))
+            return HardenBatch(
+                context.decisions.applied_to(task), options.shared_process, settings, trust, own, timings.get(key)
+            )
 
         batches = map(batch_for, context.dataset.tasks)
         results = HardenResults(context)
@@ -59,9 +63,5 @@ def _load_supplied_inputs(context: RunContext, rows: Rows | None, skip_bad_rows:
     if rows is None:
         return {}
     supplied = read_supplied(rows, context.dataset, skip_bad_rows)
-    path = path_of(rows)
-    outputs = [context.folder.path / name for name in OUTPUTS]
-    if path and any(output.exists() and output.samefile(path) for output in outputs):
-        raise InputError(f"{path}: an output would replace this input; choose another --out")
-    context.add_input("inputs", path, supplied.rows_sha256)
+    context.add_input("inputs", rows, supplied.rows_sha256, OUTPUTS)
     return supplied.by_task

@@ -7,35 +7,44 @@ that a new case could not, which decides whether `freezing` must carry it.
 
 import builtins
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from keyvet._audit.examples import examples_of
 from keyvet._audit.panel import Panel
 from keyvet._audit.vetting import VettedSuite
+from keyvet._core.decisions import PersonsDecision
 from keyvet._core.observations import Call, Ending, OutcomeKind, StepRun
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import FIRST
 from keyvet._core.suite_editing import Draft, SuiteWriter
+from keyvet._execution.decisions import Decisions, encoded_result
 from keyvet._execution.executor import Executor
-from keyvet._generation.inputs import Input, InputFormat, Origin, input_format_of
+from keyvet._generation.inputs import CallFormat, Input, Origin, input_format_of
+from keyvet._generation.scenario_format import ScenarioFormat
 from keyvet._generation.selection import CandidateInput
 from keyvet._languages.pairs.plan import PairsPlan
 from keyvet._languages.pairs.writer import PairsWriter
 from keyvet._languages.python.new_cases.comparison import comparison_in
 from keyvet._languages.python.new_cases.writer import PythonWriter
+from keyvet._languages.python.questions import question_id, request_in
 from keyvet._languages.python.runner import requests
-from keyvet._languages.python.runner.encoding import is_live, raised_in
+from keyvet._languages.python.runner.encoding import FALSE, TRUE, is_live, raised_in
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.suite_kinds import strictness_of, typical_plan
+
+ALLOWS_SEVERAL = "its suites allow several results, or mostly check properties, so no new case may name one"
+CaseFormat = CallFormat | ScenarioFormat
 
 
 @dataclass
 class SeedCorpus:
     """What the hardening of one task starts from."""
 
-    input_format: InputFormat
+    input_format: CaseFormat
     writer: SuiteWriter
+    decisions: Decisions
     # The usable suites, as the whole panel repaired them.
     repaired: list[Plan]
     inputs: list[Input] = field(default_factory=list)
@@ -51,6 +60,27 @@ class SeedCorpus:
     stated_inputs: dict[Plan, set[Input]] = field(default_factory=dict)
     # The text of each input on which the only reference and a test differ. A new case must not settle that.
     disputed: set[str] = field(default_factory=set)
+    # The inputs that are surely valid: those of the examples, of the task's own key and of a person's decisions.
+    sure: set[Input] = field(default_factory=set)
+    # By the text of an input: how many tests named the lead's result as they came, and the values that others named.
+    backing_tests: Counter[str] = field(default_factory=Counter)
+    other_values: dict[str, list[bytes]] = field(default_factory=dict)
+    # Why no new case may be made, if none may.
+    why_closed: str = ""
+
+    def is_backed(self, given: Input) -> bool:
+        """Whether something other than a program speaks for the lead's result."""
+        return given in self.sure or self.backing_tests[given.text] > len(self.other_values.get(given.text, ()))
+
+    def question_about(self, given: Input) -> str:
+        if isinstance(self.input_format, CallFormat):
+            return self.decisions.question_about(requests.for_call(self.input_format.function, given.values or ()))
+        return question_id(self.input_format.show(given).encode(errors="replace"))
+
+    def decided_results(self, given: Input) -> list[bytes] | None:
+        """The results that a person has called right. There are none for an input that is outside the task."""
+        decision = self.decisions.on(self.question_about(given)) if self.decisions else None
+        return list(map(encoded_result, decision.values)) if decision else None
 
     def write(self, chosen: list[CandidateInput], carried: Plan | None = None) -> Draft:
         """A suite of the chosen cases, which follow those of a carried suite if there is one."""
@@ -81,12 +111,19 @@ def build_corpus(panel: Panel, repairs: dict[Plan, list[VettedSuite]]) -> SeedCo
         [plan for plan in repairs if plan.cases or isinstance(plan, PairsPlan)]
     )
     input_format = input_format_of(executor.task, model, panel.members)
+    if not isinstance(input_format, CallFormat):  # no function is named, so only scenarios can be made
+        input_format = CallFormat("", ())
     passing = [call.outcome.value for call in calls[model]] if model in repaired else []
-    corpus = SeedCorpus(input_format, _writer_for(executor, input_format, model, passing, repaired), repaired)
+    writer = _writer_for(executor, input_format, model, passing, repaired)
+    corpus = SeedCorpus(input_format, writer, executor.decisions, repaired)
 
     demands = {plan: strictness_of(plan, passed[plan], input_format.function) for plan in repaired}
     if 2 * sum(each.is_open for each in demands.values()) > len(repaired):
-        return corpus  # most suites allow several results, so no new case may name one
+        corpus.why_closed = ALLOWS_SEVERAL
+        corpus.beyond_plain_calls = [
+            plan for plan in repaired if any(_is_beyond_a_plain_call(call, input_format, None) for call in calls[plan])
+        ]
+        return corpus
     corpus.checking_more = {plan for plan, each in demands.items() if each.says_more}
     by_text: dict[str, Input] = {}
     for plan, plan_calls in calls.items():
@@ -99,13 +136,53 @@ def build_corpus(panel: Panel, repairs: dict[Plan, list[VettedSuite]]) -> SeedCo
                 given = by_text.setdefault(given.text, given)
                 if plan is examples or plan in demands:
                     _add_vetted(corpus, given, call, plan, executor.task.prompt)
+                if plan is examples or (plan in demands and panel.trust.has_own_keys):
+                    corpus.sure.add(given)
             if plan in demands:
                 _note_what_is_checked(corpus, plan, call, given, is_stated=call.request in demands[plan].stated)
+    _add_decided(corpus, input_format, by_text, executor.task.decisions)
     corpus.inputs = list(by_text.values())
+    for plan in repairs:
+        _note_expected_values(corpus, input_format, panel, plan)
     if panel.attempts:
         for versions in repairs.values():
             corpus.disputed |= _inputs_set_aside(versions[-1], input_format)
     return corpus
+
+
+def _add_decided(
+    corpus: SeedCorpus, input_format: CallFormat, by_text: dict[str, Input], decisions: list[PersonsDecision]
+) -> None:
+    """Take each input that a person has given a result for as a sure one, even if no suite has it."""
+    requests_named = filter(None, (request_in(decision.input) for decision in decisions))
+    named = filter(None, (input_format.from_request(request, Origin.DECIDED) for request in requests_named))
+    for given in (*by_text.values(), *named) if decisions else ():
+        results = corpus.decided_results(given)
+        if results:
+            given = by_text.setdefault(given.text, given)
+            given.origin = Origin.DECIDED
+            corpus.vetted[given] = results[0]
+            corpus.sure.add(given)
+
+
+def _note_expected_values(corpus: SeedCorpus, input_format: CallFormat, panel: Panel, plan: Plan) -> None:
+    """Record, for each input of a suite as it came, whether its test named the lead's result or another."""
+    if not plan.cases or plan.unsupported:
+        return
+    expected: dict[str, bytes | None] = {}
+    for step in panel.executor.trace(panel.members[0].code, plan, frozenset(), FIRST).steps:
+        if len(step.calls) == len(step.claim_results) == 1:
+            given = input_format.from_request(step.calls[0].request, Origin.POOLED)
+            [reading] = step.claim_results
+            if given and reading.holds:
+                expected[given.text] = None
+            elif given and (reading.expected or step.calls[0].outcome.value in (TRUE, FALSE)):
+                expected[given.text] = reading.expected or (FALSE if step.calls[0].outcome.value == TRUE else TRUE)
+    for text, value in expected.items():
+        if value is None:
+            corpus.backing_tests[text] += 1
+        else:
+            corpus.other_values.setdefault(text, []).append(value)
 
 
 def _usable_suites(suites: Iterable[VettedSuite]) -> list[Plan]:
@@ -120,14 +197,17 @@ def _passed_steps(panel: Panel, plan: Plan) -> list[StepRun]:
 
 
 def _writer_for(
-    executor: Executor, input_format: InputFormat, model: Plan | None, passing: list[bytes], repaired: list[Plan]
+    executor: Executor, input_format: CallFormat, model: Plan | None, passing: list[bytes], repaired: list[Plan]
 ) -> SuiteWriter:
     """A writer whose cases follow `model`, a typical suite of the task. `passing` are results that pass that suite."""
     task = executor.task
     function = input_format.function
-    if function is not None and not input_format.as_json:
+    if not input_format.as_json:
         habits = comparison_in(repaired, function, task.atol)
-        return PythonWriter(function, model if isinstance(model, PythonPlan) else None, habits)
+        lead = executor.reference.source if executor.reference else ""
+        may_be_method = "class Solution" in lead and "class Solution" not in task.prompt
+        style = model if isinstance(model, PythonPlan) else None
+        return PythonWriter(function, style, habits, may_be_method=may_be_method)
     checker = executor.checker_for(function)
     if isinstance(model, PairsPlan):
         return PairsWriter(function, task.rules, checker, model.pairs, model.comparator.is_wrapped(passing))
@@ -163,7 +243,7 @@ def _note_what_is_checked(corpus: SeedCorpus, plan: Plan, call: Call, given: Inp
         corpus.stated_inputs.setdefault(plan, set()).add(given)
 
 
-def _is_beyond_a_plain_call(call: Call, input_format: InputFormat, given: Input | None) -> bool:
+def _is_beyond_a_plain_call(call: Call, input_format: CaseFormat, given: Input | None) -> bool:
     """Whether it uses an object, another function than new cases call, or a keyword that no position stands for."""
     request = requests.unpack(call.request)
     if request.operation != requests.LOOKUP and (is_live(call.request) or is_live(call.outcome.value)):
@@ -173,7 +253,7 @@ def _is_beyond_a_plain_call(call: Call, input_format: InputFormat, given: Input 
     return request.target != input_format.function or (given is None and request.has_keywords)
 
 
-def _inputs_set_aside(suite: VettedSuite, input_format: InputFormat) -> set[str]:
+def _inputs_set_aside(suite: VettedSuite, input_format: CallFormat) -> set[str]:
     """The text of each input in the cases that became questions."""
     texts = set()
     for finding in suite.findings:

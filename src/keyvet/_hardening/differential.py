@@ -5,6 +5,7 @@ correct program gives that result too. It *exposes* a target, which is a program
 not. All these runs are made with coverage and a step budget, so a busy machine changes nothing.
 """
 
+import marshal
 from dataclasses import dataclass, field
 
 from keyvet._core.suite_editing import NewCase
@@ -12,12 +13,14 @@ from keyvet._core.tasks import Id, Program
 from keyvet._execution.executor import Executor
 from keyvet._execution.judges import BROKEN_CODE_ERRORS
 from keyvet._generation.features import BitIndex
-from keyvet._generation.inputs import Input, pooled_step_budget
+from keyvet._generation.inputs import MARSHAL_VERSION, POOLED_CALL_STEPS, CallFormat, Input
 from keyvet._generation.selection import CandidateInput
+from keyvet._guest.program.coverage_run import RETURNED
 from keyvet._hardening.corpus import SeedCorpus
 from keyvet._languages.coverage import CoverageProgram, CoverageResult
+from keyvet._languages.python.new_cases.writer import PythonWriter
 from keyvet._languages.python.prompt import CONTRACT_FUNCTION, contract_program
-from keyvet._languages.python.runner import encoding
+from keyvet._languages.python.runner import encoding, requests
 from keyvet._languages.python.values import holds_float
 
 # The least budget for a proposed input: a few milliseconds, so that a whole suite is quick for any fair program.
@@ -28,16 +31,22 @@ BUDGET_MARGIN = 4
 ENDLESS_FACTOR = 50
 # Each run that is out of steps costs the whole budget, so a target gets only this many in one batch.
 MAX_OVERRUNS = 2
+# A witness gets more, since its word is wanted on every input.
+MAX_OVERRUNS_OF_A_WITNESS = 6
+_AS_BITS = b"1" * ord("0") + b"0" + b"1" * (255 - ord("0"))
 
 
 @dataclass(eq=False)
 class Target:
-    """A program that the search tries to expose: one that is labelled wrong, a mutant, or a dissenter."""
+    """A program that the search tries to expose: one that is labelled wrong, a mutant, or an attempt."""
 
     program_id: Id
     runnable: CoverageProgram
     # Whether it is known to be wrong. Only such a program can justify an unsafe input.
     is_known_wrong: bool = False
+    # Whether it is an attempt that may yet prove correct. It is run on every input, and all its `replies` are kept.
+    is_witness: bool = False
+    replies: dict[CandidateInput, CoverageResult] = field(default_factory=dict)
     # What stands for it in a candidate's `wrong_programs` or `mutants`.
     bit: int = 0
     # The inputs on which it differs from the lead, with what it did.
@@ -49,6 +58,10 @@ class Target:
     def exposing_inputs(self) -> list[CandidateInput]:
         """The inputs that expose it and that the correct programs agree on."""
         return [candidate for candidate in self.exposed_by if candidate.is_agreed]
+
+    def backs(self, candidate: CandidateInput) -> bool:
+        """Whether a witness gave the lead's result."""
+        return candidate in self.replies and not self.replies[candidate].is_costly and candidate not in self.exposed_by
 
 
 @dataclass(eq=False)
@@ -69,15 +82,14 @@ class DifferentialTester:
         self.steps_spent = 0
         # The inputs of the latest `run_lead` on which the lead ran out of steps.
         self.costly: list[Input] = []
-        # For each candidate that the programs dispute: the first that differs from the lead, and what it did.
-        self.disputes: dict[CandidateInput, tuple[Program, CoverageResult]] = {}
+        # For each candidate that the programs dispute: some that differ from the lead, and what each did.
+        self.disputes: dict[CandidateInput, dict[Id, CoverageResult]] = {}
         self._corpus = corpus
         self._branch_bits = BitIndex()
         self._known_paths: dict[tuple[CoverageProgram, bytes], int] = {}
         function = corpus.input_format.function
-        budget = pooled_step_budget(corpus.input_format)
         self._correct = [
-            _CorrectProgram(program, CoverageProgram(program.source, function, with_marks=True), budget)
+            _CorrectProgram(program, CoverageProgram(program.source, function, with_marks=True), POOLED_CALL_STEPS)
             for program in correct
         ]
         self._contract: CoverageProgram | None = None
@@ -94,7 +106,8 @@ class DifferentialTester:
     @property
     def can_validate(self) -> bool:
         """Whether the task has a contract or a validator that works."""
-        return bool(self._contract or self.executor.task.validator) and not self.executor.validator.faults
+        has_rule = bool(self._contract or self.executor.task.validator) and not self.executor.validator.faults
+        return has_rule and isinstance(self._corpus.input_format, CallFormat)
 
     def run_pooled_inputs(self) -> list[CandidateInput]:
         """Run the correct programs on the pooled inputs. This must be called first.
@@ -104,7 +117,7 @@ class DifferentialTester:
         inputs = self.valid_among(self._corpus.inputs)
         replies = {}
         for each in self._correct:
-            replies[each] = dict(zip(inputs, self._run(each.runnable, inputs, each.budget), strict=True))
+            replies[each] = dict(zip(inputs, self._run_correct(each, inputs), strict=True))
         self._correct = [each for each in self._correct if self._repeats_vetted_results(replies[each])]
         if not self._correct:
             return []
@@ -119,45 +132,55 @@ class DifferentialTester:
         return candidates
 
     def valid_among(self, inputs: list[Input]) -> list[Input]:
-        """The inputs that the task's contract and validator allow."""
-        if self._contract and inputs:
-            replies = self._run(self._contract, inputs, MIN_STEP_BUDGET)
+        """The inputs that the task's contract, its validator and a person's decisions allow."""
+        form = self._corpus.input_format
+        inputs = [each for each in inputs if self._corpus.decided_results(each) != []]
+        calls = [(each, arguments) for each in inputs for arguments in form.entry_calls(each)]
+        refused = set()
+        if self._contract and calls:
+            marshalled = [marshal.dumps(arguments, MARSHAL_VERSION) for _, arguments in calls]
+            replies = self.executor.coverage.run(self._contract, marshalled, MIN_STEP_BUDGET)
             if all(
                 reply.value.decode(errors="replace") in BROKEN_CODE_ERRORS or reply.failed_to_load for reply in replies
             ):
                 self._contract = None  # it is broken, so the vetted inputs must say what is valid
             else:
-                inputs = [each for each, reply in zip(inputs, replies, strict=True) if reply.returned]
-        if self.executor.task.validator:
-            inputs = [
-                each
-                for each in inputs
-                if not self.executor.validator.refuses(self._corpus.input_format.to_request(each))
-            ]
-        return inputs
+                refused = {each for (each, _), reply in zip(calls, replies, strict=True) if not reply.returned}
+        for each, arguments in calls if self.executor.task.validator else ():
+            if each not in refused and self.executor.validator.refuses(requests.for_call(form.function, arguments)):
+                refused.add(each)
+        return [each for each in inputs if each not in refused]
 
-    def run_lead(self, inputs: list[Input]) -> list[CandidateInput]:
-        """A candidate for each input that the lead answers. Each counts as agreed until `confirm` finds otherwise."""
-        lead = self._correct[0]
-        replies = self._run(lead.runnable, inputs, lead.budget)
+    def run_lead(self, inputs: list[Input], min_budget: int = 0, patience: int = 0) -> list[CandidateInput]:
+        """A candidate for each input that the lead answers. Each counts as agreed until `confirm` finds otherwise.
+
+        With `patience`, the inputs after that many costly ones are not run.
+        """
+        replies = self._run_correct(self._correct[0], inputs, min_budget, patience)
+        inputs = inputs[: len(replies)]
         self.costly = [given for given, reply in zip(inputs, replies, strict=True) if reply.is_costly]
         return self._make_candidates(inputs, replies)
 
-    def confirm(self, candidates: list[CandidateInput]) -> None:
+    def confirm(self, candidates: list[CandidateInput], min_budget: int = 0) -> None:
         """Run the other correct programs, and mark each candidate that one of them disputes."""
         for other in self._correct[1:]:
             agreed = [each for each in candidates if each.is_agreed]
-            replies = self._run(other.runnable, [each.input for each in agreed], other.budget)
+            replies = self._run_correct(other, [each.input for each in agreed], min_budget)
             self._compare_with_lead(other, agreed, replies)
 
     def run_target(self, target: Target, candidates: list[CandidateInput], budget_factor: int = 1) -> None:
         """Run a target, and note both on it and on the candidates which of them expose it."""
         needs = [each.budget for each in self._correct] + [2 * each.steps for each in candidates]
         budget = budget_factor * max(needs)
-        replies = self._run(target.runnable, [each.input for each in candidates], budget, MAX_OVERRUNS)
+        patience = MAX_OVERRUNS_OF_A_WITNESS if target.is_witness else MAX_OVERRUNS
+        replies = self._run(target.runnable, [each.input for each in candidates], budget, patience)
         for candidate, reply in zip(candidates, replies, strict=False):
+            if target.is_witness:
+                target.replies[candidate] = reply
             if not reply.is_costly:
                 is_exposed = not self._meets(candidate, reply)
+            elif target.is_witness:
+                continue
             elif target.is_known_wrong and budget_factor == 1:
                 target.slowed_by.append(candidate)
                 continue
@@ -167,6 +190,8 @@ class DifferentialTester:
                 target.exposed_by[candidate] = reply
                 if target.is_known_wrong:
                     candidate.wrong_programs |= target.bit
+                elif target.is_witness:
+                    candidate.attempts |= target.bit
                 else:
                     candidate.mutants |= target.bit
             elif reply.marks:
@@ -174,16 +199,14 @@ class DifferentialTester:
 
     def has_rival_result(self, candidate: CandidateInput) -> bool:
         """Whether a correct program returns another result, as opposed to raising or running out of steps."""
-        if candidate not in self.disputes:
-            return False
-        _, reply = self.disputes[candidate]
-        return reply.returned
+        names = {each.program.program_id for each in self._correct}
+        return any(reply.returned and name in names for name, reply in self.disputes.get(candidate, {}).items())
 
     def _repeats_vetted_results(self, replies: dict[Input, CoverageResult]) -> bool:
         """Whether a program gives the vetted result on most of the vetted inputs that it finishes."""
         vetted = self._corpus.vetted
         finished = [given for given, reply in replies.items() if given in vetted and not reply.is_costly]
-        repeated = sum(self._would_pass(given, vetted[given], replies[given].value) for given in finished)
+        repeated = sum(self.would_pass(given, vetted[given], replies[given].value) for given in finished)
         return 2 * repeated > len(finished)
 
     def _make_candidates(self, inputs: list[Input], replies: list[CoverageResult]) -> list[CandidateInput]:
@@ -194,13 +217,17 @@ class DifferentialTester:
                 continue
             candidate = CandidateInput(given, reply.value, raises=not reply.returned, steps=reply.steps)
             candidate.is_agreed = given.text not in self._corpus.disputed
-            candidate.branches = self._branches(self._correct[0].runnable, reply)
+            candidate.others = tuple(self._corpus.decided_results(given) or ())[1:]
+            candidate.branches = candidate.lead_branches = self._branches(self._correct[0].runnable, reply)
+            candidate.lead_outcomes = int(b"0" + reply.marks.translate(_AS_BITS), 2)
             if self._can_write(candidate):
                 candidates.append(candidate)
         return candidates
 
     def _can_write(self, candidate: CandidateInput) -> bool:
         writer = self._corpus.writer
+        if candidate.others:
+            return type(writer) is PythonWriter
         if writer.compares_whole_results and not candidate.raises and encoding.is_simple(candidate.expected):
             return True  # most are, and this is far quicker than asking
         return writer.can_write(candidate.as_case)
@@ -212,7 +239,7 @@ class DifferentialTester:
             if not self._meets(candidate, reply):
                 candidate.is_too_slow = reply.is_costly and (candidate.is_agreed or candidate.is_too_slow)
                 candidate.is_agreed = False
-                self.disputes.setdefault(candidate, (other.program, reply))
+                self.disputes.setdefault(candidate, {other.program.program_id: reply})
                 continue
             candidate.branches |= self._branches(other.runnable, reply)
             candidate.steps = max(candidate.steps, reply.steps)
@@ -224,9 +251,13 @@ class DifferentialTester:
         """Whether a program that replied so would pass the candidate's case."""
         if candidate.raises:
             return not reply.returned and reply.value == candidate.expected
-        return reply.returned and self._would_pass(candidate.input, candidate.expected, reply.value)
+        if not reply.returned:
+            return False
+        return any(
+            self.would_pass(candidate.input, each, reply.value) for each in (candidate.expected, *candidate.others)
+        )
 
-    def _would_pass(self, given: Input, expected: bytes, result: bytes) -> bool:
+    def would_pass(self, given: Input, expected: bytes, result: bytes) -> bool:
         return expected == result or self._corpus.writer.passes(NewCase(given.text, expected), result)
 
     def _branches(self, program: CoverageProgram, reply: CoverageResult) -> int:
@@ -236,6 +267,17 @@ class DifferentialTester:
             bits = (self._branch_bits[program, branch, taken] for branch, taken in enumerate(reply.marks))
             self._known_paths[path] = sum(bits)
         return self._known_paths[path]
+
+    def _run_correct(
+        self, program: _CorrectProgram, inputs: list[Input], min_budget: int = 0, patience: int = 0
+    ) -> list[CoverageResult]:
+        """A correct program's replies, with a person's result in place of its own wherever there is one."""
+        replies = self._run(program.runnable, inputs, max(program.budget, min_budget), patience)
+        for at, given in enumerate(inputs[: len(replies)] if self._corpus.decisions else ()):
+            results = self._corpus.decided_results(given)
+            if results:
+                replies[at] = replies[at]._replace(ending=RETURNED, value=results[0])
+        return replies
 
     def _run(
         self, program: CoverageProgram, inputs: list[Input], budget: int, max_overruns: int = 0

@@ -9,6 +9,8 @@ New cases are plain calls, and a repaired suite may check something that they ca
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from keyvet._audit.batch import try_programs
 from keyvet._audit.panel import Panel
 from keyvet._audit.vetting import Status, VettedSuite, vet
@@ -82,7 +84,10 @@ class Freezer:
         failing_lines: set[int] = set()
         for member in self.panel.members:
             for probe in PYTHON.targeted_reruns(member.source, plan):
-                failing_lines.update(step.line for step in self._failing_steps(probe.source, plan, probe.variant))
+                failing_lines.update(
+                    step.line
+                    for step in self._failing_steps(replace(member.code, source=probe.source), plan, probe.variant)
+                )
         spans = zip(chosen, draft.lines, strict=True)
         return [case for case, (first, last) in spans if failing_lines.isdisjoint(range(first, last + 1))]
 
@@ -104,14 +109,14 @@ class Freezer:
         decided = frozen.vetted.decisions
         steps = [case for case, turns in decided.items() if any(turn.action != Action.KEPT for turn in turns)]
         for program in self.others:
-            steps += self._failing_steps(program.source, frozen.plan, FIRST)
+            steps += self._failing_steps(program.code, frozen.plan, FIRST)
         cases = (frozen.case_at(step.line) for step in steps)
         return {case for case in cases if case}
 
-    def _failing_steps(self, source: str, plan: Plan, variant: Variant) -> list[Step]:
+    def _failing_steps(self, code: Code, plan: Plan, variant: Variant) -> list[Step]:
         if not plan.cases:
             return []
-        run = self.panel.executor.trace(Code(source), plan, frozenset(), variant)
+        run = self.panel.executor.trace(code, plan, frozenset(), variant)
         return [plan.steps[step.step] for step in run.steps if step.ending is not Ending.PASSED]
 
     def _suite_to_carry(self, frozen: FrozenSuite, irreplaceable: list[Plan]) -> Plan | None:

@@ -15,12 +15,14 @@ from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Verdict, ruling_on
 from keyvet._generation.selection import CandidateInput
 from keyvet._generation.stable_random import StableRandom
+from keyvet._hardening.corpus import SeedCorpus
 from keyvet._hardening.differential import DifferentialTester, Target
 from keyvet._hardening.domain import InputDomain
 from keyvet._hardening.freezing import FrozenSuite
 from keyvet._hardening.search import InputSearch
 from keyvet._languages.coverage import CoverageProgram
 from keyvet._languages.python.language import PYTHON
+from keyvet._languages.python.new_cases.scenario_writer import ScenarioWriter
 
 MAX_MUTANTS = 60
 # The search that decides which held-out mutants are wrong gets this many times the budget.
@@ -53,17 +55,21 @@ class Mutant:
 
 
 def make_mutants(
-    executor: Executor, panel: list[Program], correct: list[Program], function: str | None, rng: StableRandom
+    tester: DifferentialTester, panel: list[Program], corpus: SeedCorpus, rng: StableRandom
 ) -> list[Mutant]:
-    """A random sample of the panel's mutants that can run. None is a copy of another, or of a `correct` program."""
-    edits = [(member, edit) for member in panel for edit in PYTHON.mutations(member.source, function)]
-    seen = {PYTHON.fingerprint(program.source, function) for program in correct}
+    """A random sample of the panel's mutants that can run. None is a copy of another, or of a correct program."""
+    function = corpus.input_format.function
+    names = corpus.writer.names if isinstance(corpus.writer, ScenarioWriter) else (function,)
+    # With no entry point, a fingerprint covers the whole program.
+    entry_point = function if names == (function,) else None
+    edits = [(member, edit) for member in panel for name in names for edit in PYTHON.mutations(member.source, name)]
+    seen = {PYTHON.fingerprint(program.source, entry_point) for program in tester.programs}
     mutants: list[Mutant] = []
     for member, edit in rng.shuffled(edits):
         source = apply(member.source, [edit])
-        fingerprint = PYTHON.fingerprint(source, function)
+        fingerprint = PYTHON.fingerprint(source, entry_point)
         runnable = CoverageProgram(source, function, mutant_of=member.source)
-        if fingerprint in seen or not executor.coverage.can_run(runnable):
+        if fingerprint in seen or not tester.executor.coverage.can_run(runnable):
             continue
         seen.add(fingerprint)
         name = f"{member.program_id}:{line_at(member.source, edit.start)}:{fingerprint[:6]}"
@@ -90,7 +96,7 @@ def classify_mutants(
         mutant.is_caught_without_search = mutant.is_held_out and _is_exposed(
             mutant.target, domain.vetted, domain.tester
         )
-    search = InputSearch(domain, [mutant.target for mutant in missed if mutant.is_held_out], rng, is_thorough=False)
+    search = InputSearch(domain, [mutant.target for mutant in missed if mutant.is_held_out], rng)
     search.run(DECIDING_BUDGET_FACTOR * budget)
     for mutant in missed:
         mutant.status = MutantStatus.SURVIVED if mutant.target.exposing_inputs else MutantStatus.UNDECIDED

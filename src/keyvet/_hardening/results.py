@@ -1,8 +1,8 @@
 """The files and the summary of a hardening, collected from its tasks."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -30,11 +30,11 @@ from keyvet._reporting.certified_summaries import (
     RatesByTreatment,
     SearchCounts,
 )
-from keyvet._reporting.rows import AUDITED, PANELS, SUITES, HardenedRates, HardenedSuite, json_lines
+from keyvet._reporting.questions import questions_of_search
+from keyvet._reporting.rows import AUDITED, MUTANTS, PANELS, SUITES, HardenedRates, HardenedSuite, json_lines
 from keyvet._reporting.run_context import RunContext
-from keyvet._reporting.text_files import QUESTIONS, SURVIVORS, disputes_text, survivors_text
+from keyvet._reporting.text_files import SURVIVORS, survivors_text
 
-MUTANTS = "mutants.jsonl"
 TREATMENTS = ("as_written", "repaired", "pooled", "one_reference", "hardened")
 TREATMENTS_ON_MUTANTS = ("pooled", "hardened")
 
@@ -46,7 +46,9 @@ class HardenResults:
         self._context = context
         self._audit = AuditResults(context, writes_packages=False)
         self._stdin = StdinResults(context)
-        self._spools = {name: context.folder.spool() for name in (SUITES, MUTANTS, SURVIVORS, QUESTIONS)}
+        self._spools = {name: context.folder.spool() for name in (SUITES, MUTANTS, SURVIVORS)}
+        self._suspects = 0
+        self._gained_nothing: Counter[str] = Counter()
         self._on_programs = Measurement()
         self._on_mutants = Measurement()
         self._statuses = {status.value: 0 for status in Status}
@@ -61,6 +63,8 @@ class HardenResults:
         self._audit.add(batch.task, result.audit)
         key = str(batch.task.task_id)
         suite = result.suite
+        if suite.search:
+            suite.why_none = suite.search.why_none
         suite.measured = HardenedRates(
             hardened=self._measure_on_programs(key, result), mutants=self._measure_on_mutants(key, result.mutants)
         )
@@ -69,18 +73,17 @@ class HardenResults:
         self._spools[SUITES].add(position, json_lines([suite]))
         self._spools[MUTANTS].add(position, json_lines(result.mutants))
         self._spools[SURVIVORS].add(position, survivors_text(suite).encode(errors="backslashreplace"))
-        self._spools[QUESTIONS].add(position, disputes_text(suite).encode())
+        self._audit.questions.add(position, batch.task, sys.maxsize, questions_of_search(suite))
         self._count(suite, result.mutants)
 
     def files(self) -> dict[str, Iterable[bytes]]:
         audit = self._audit.files()
-        questions = chain.from_iterable([audit[QUESTIONS], self._spools[QUESTIONS]])
         return {
             **self._spools,
             **self._stdin.files(),
             AUDITED: audit[SUITES],
             PANELS: audit[PANELS],
-            QUESTIONS: questions,
+            **self._audit.questions.files(),
         }
 
     def summary(self, settings: HardenSettings, thresholds: Thresholds, drafts: Mapping[str, Path]) -> HardenSummary:
@@ -90,10 +93,17 @@ class HardenResults:
             overall=self._on_programs.overall(TREATMENTS),
             by_program_author=self._on_programs.by_program_author(TREATMENTS),
             mutants={treatment: MutantRates(rates.catch) for treatment, rates in on_mutants.items()},
+            as_written_by_suite_author={
+                author: rates["as_written"]
+                for author, rates in self._audit.measurement.audit_rates().by_suite_author.items()
+            },
         )
         assessment = assess_hardened(measured.overall["hardened"], measured.mutants["hardened"])
         return HardenSummary(
-            **self._context.summary_head("harden"),
+            **self._context.summary_head("harden", self._audit.notes),
+            questions=len(self._audit.questions),
+            suspects=self._suspects,
+            gained_nothing=dict(sorted(self._gained_nothing.items(), key=lambda each: (-each[1], each[0]))),
             statuses=self._statuses,
             diagnoses=self._audit.diagnoses,
             actions=self._audit.actions,
@@ -150,6 +160,9 @@ class HardenResults:
 
     def _count(self, suite: HardenedSuite, mutants: list[MutantRow]) -> None:
         self._statuses[suite.status] += 1
+        self._suspects += suite.suspect is not None
+        if suite.why_none:
+            self._gained_nothing[suite.why_none] += 1
         for case in suite.cases:
             assert case.origin is not None
             self._case_origins[case.origin] += 1

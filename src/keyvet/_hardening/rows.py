@@ -1,5 +1,7 @@
 """A hardened task as rows of the output: its suite, its mutants, its survivors and its disputed inputs."""
 
+from itertools import starmap
+
 from msgspec import Struct
 
 from keyvet._audit.batch import program_ids
@@ -9,19 +11,21 @@ from keyvet._audit.vetting import Status, VettedSuite
 from keyvet._core import bigint_json
 from keyvet._core.plans import Plan
 from keyvet._core.tasks import FileCases, Id, Pairs, Program, Row, Task
-from keyvet._generation.inputs import InputFormat, Origin
-from keyvet._generation.selection import CandidateInput
+from keyvet._generation.inputs import Origin
+from keyvet._hardening.corpus import CaseFormat, SeedCorpus
 from keyvet._hardening.differential import DifferentialTester, Target
 from keyvet._hardening.freezing import FrozenSuite
 from keyvet._hardening.mutants import Mutant, MutantStatus
 from keyvet._languages.coverage import CoverageResult
-from keyvet._languages.python.runner.display import show_request, show_value
+from keyvet._languages.python.runner.display import show_value
+from keyvet._languages.python.values import literal_text
 from keyvet._reporting.rows import DisputedInput, HardenedSuite, ProgramEvidence, Side, Survivor
 from keyvet._reporting.text_files import unified_diff
 
 # The inputs that correct programs differ on are mostly alike, and a person has to read them.
 MAX_DISPUTES = 3
 MAX_ERROR_CHARACTERS = 80
+UNPROVEN = "it could not be checked"
 NO_INPUT = "neither its suites nor its text gave an input that the panel agrees on"
 
 
@@ -43,7 +47,9 @@ def unproven_row(task: Task, why: str, key: Plan | None = None) -> HardenedSuite
     suite = key.suite if key else ""
     if isinstance(suite, Pairs) and not suite.outputs:
         suite = ""
-    return bare_row(task, Status.UNPROVEN, why, suite)
+    row = bare_row(task, Status.UNPROVEN, why, suite)
+    row.why_none = UNPROVEN
+    return row
 
 
 def row_without_tests(task: Task, vetted: VettedSuite, panel: Panel) -> HardenedSuite:
@@ -51,6 +57,7 @@ def row_without_tests(task: Task, vetted: VettedSuite, panel: Panel) -> Hardened
     why = vetted.why if task.package or vetted.status is Status.UNPROVEN else NO_INPUT
     row = bare_row(task, vetted.status, why, "" if task.package else Pairs([], []))
     row.panel = program_ids(panel.members)
+    row.why_none = NO_INPUT
     return row
 
 
@@ -69,7 +76,7 @@ def suite_row(task: Task, frozen: FrozenSuite, panel: Panel, inputs_tried: int) 
         candidate = frozen.case_at(case.line)
         if candidate:
             case.origin = candidate.input.origin
-            case.exposes = (candidate.wrong_programs | candidate.mutants).bit_count()
+            case.exposes = (candidate.wrong_programs | candidate.attempts | candidate.mutants).bit_count()
         else:
             case.origin = Origin.CARRIED
             case.exposes = 0
@@ -89,7 +96,7 @@ def mutant_row(task: Task, mutant: Mutant) -> MutantRow:
     )
 
 
-def surviving_mutants(form: InputFormat, mutants: list[Mutant]) -> list[Survivor]:
+def surviving_mutants(form: CaseFormat, mutants: list[Mutant]) -> list[Survivor]:
     survivors = []
     for mutant in mutants:
         if mutant.status is MutantStatus.SURVIVED:
@@ -102,7 +109,7 @@ def surviving_mutants(form: InputFormat, mutants: list[Mutant]) -> list[Survivor
     return survivors
 
 
-def surviving_programs(form: InputFormat, programs: list[Program], side: Side, targets: list[Target]) -> list[Survivor]:
+def surviving_programs(form: CaseFormat, programs: list[Program], side: Side, targets: list[Target]) -> list[Survivor]:
     """The rows of wrong programs that pass the suite. `targets` are what the search aimed at."""
     known = {target.program_id: target for target in targets if target.is_known_wrong}
     survivors = []
@@ -114,19 +121,17 @@ def surviving_programs(form: InputFormat, programs: list[Program], side: Side, t
     return survivors
 
 
-def disputed_inputs(form: InputFormat, oracle: DifferentialTester) -> list[DisputedInput]:
+def disputed_inputs(corpus: SeedCorpus, oracle: DifferentialTester) -> list[DisputedInput]:
     """The shortest new inputs on which correct programs differ: one for each program and way of differing."""
     rows: dict[tuple[Id, bool], DisputedInput] = {}
     for candidate in sorted(oracle.disputes, key=lambda each: len(each.input.text)):
-        program, reply = oracle.disputes[candidate]
-        if reply.is_costly or candidate.input.origin is Origin.POOLED:
+        replies = oracle.disputes[candidate]
+        program_id, reply = next(iter(replies.items()))
+        if reply.is_costly or (program_id, reply.returned) in rows or candidate.input in corpus.sure:
             continue
-        evidence = [
-            ProgramEvidence(oracle.programs[0].program_id, _expected_text(candidate, "returned ")),
-            ProgramEvidence(program.program_id, _reply_text(reply, "returned ")),
-        ]
-        row = DisputedInput(show_request(form.to_request(candidate.input)), evidence)
-        rows.setdefault((program.program_id, reply.returned), row)
+        evidence = list(starmap(evidence_of, [(oracle.programs[0].program_id, candidate.as_reply), *replies.items()]))
+        shown = corpus.input_format.show(candidate.input)
+        rows[program_id, reply.returned] = DisputedInput(shown, evidence, corpus.question_about(candidate.input))
     return list(rows.values())[:MAX_DISPUTES]
 
 
@@ -164,19 +169,19 @@ def _diff_of(mutant: Mutant) -> str:
     return unified_diff(mutant.target.program_id, mutant.original.source, mutant.target.runnable.source)
 
 
-def _add_simplest_input(survivor: Survivor, form: InputFormat, target: Target) -> None:
+def _add_simplest_input(survivor: Survivor, form: CaseFormat, target: Target) -> None:
     """Give a survivor the shortest input that is known to expose it, if there is one."""
     candidate = min(target.exposing_inputs, key=lambda each: len(each.input.text), default=None)
     if candidate:
-        survivor.input = show_request(form.to_request(candidate.input))
-        survivor.expected = _expected_text(candidate)
+        survivor.input = form.show(candidate.input)
+        survivor.expected = _reply_text(candidate.as_reply)
         survivor.got = _reply_text(target.exposed_by[candidate])
 
 
-def _expected_text(candidate: CandidateInput, verb: str = "") -> str:
-    if candidate.raises:
-        return f"raised {candidate.expected.decode()}"
-    return verb + show_value(candidate.expected)
+def evidence_of(program_id: Id, reply: CoverageResult) -> ProgramEvidence:
+    return ProgramEvidence(
+        program_id, _reply_text(reply, "returned "), literal_text(reply.value) if reply.returned else None
+    )
 
 
 def _reply_text(reply: CoverageResult, verb: str = "") -> str:

@@ -7,8 +7,8 @@ It works as a coverage-guided fuzzer does, in rounds:
    boundary: a vetted input moved to a constant of the programs, or with its arguments at their least.
 2. Drop those that were seen before, are outside the task's domain, or are of a kind that has proved too slow.
 3. Run the correct programs, which gives each input its result and says whether they agree.
-4. Keep as a parent each agreed input with a branch or a feature that none had before.
-5. Run each target that is still *open*, which means that too few agreed inputs expose it.
+4. Hear the witnesses. Run each other target that is still *open*, which means that too few agreed inputs expose it.
+5. Keep as a parent each agreed input with a feature, or a branch of any program, that none had before.
 
 The search ends when it has tried its budget of inputs, has spent the steps that come with that budget, or can find few
 new inputs. It never looks at the clock, so one seed always gives one result. It chooses nothing: every input that it
@@ -24,12 +24,14 @@ from collections.abc import Iterable
 
 from keyvet._generation.features import each_bit
 from keyvet._generation.input_mutator import InputMutator, corners
-from keyvet._generation.inputs import Input, Origin, Values
+from keyvet._generation.inputs import Input, Origin
+from keyvet._generation.invocations import Values
 from keyvet._generation.selection import CandidateInput
 from keyvet._generation.shrinking import simpler
 from keyvet._generation.stable_random import StableRandom
 from keyvet._hardening.differential import Target
 from keyvet._hardening.domain import MAX_RESULT_BYTES, InputDomain
+from keyvet._hardening.witnesses import Witnesses
 
 # The inputs in a round. The first is smaller, since the programs may be slow.
 ROUND_SIZE = 200
@@ -44,8 +46,6 @@ FIRST_BATCH_SIZE = 24
 # How many vetted inputs are moved to every constant of the programs.
 BOUNDARY_SEEDS = 3
 MAX_CORNERS = 60
-# The longest input that is proposed, or used as a parent.
-MAX_CHARACTERS = 300
 # A feature is given up when the lead runs out of steps on most of the inputs that have it, and on at least this many.
 MIN_COSTLY_INPUTS = 4
 # How many times a chosen input is shrunk, and how many simpler versions are run each time.
@@ -60,9 +60,14 @@ _Proposals = dict[Input, int]
 
 
 class InputSearch:
-    """One search for inputs that expose `targets`. Making it runs them on the pooled inputs."""
+    """One search for inputs that expose `targets`. Making it runs them on the pooled inputs.
 
-    def __init__(self, domain: InputDomain, targets: list[Target], rng: StableRandom, is_thorough: bool) -> None:
+    It is thorough if it has `witnesses`, even if none of those is heard.
+    """
+
+    def __init__(
+        self, domain: InputDomain, targets: list[Target], rng: StableRandom, witnesses: Witnesses | None = None
+    ) -> None:
         # Every input that the lead has answered, and how many were proposed.
         self.candidates = list(domain.pooled)
         self.tried = 0
@@ -71,17 +76,19 @@ class InputSearch:
         self._format = domain.corpus.input_format
         self._targets = targets
         self._rng = rng
-        self._is_thorough = is_thorough
+        self._witnesses = witnesses
+        self._is_thorough = witnesses is not None
         self._mutator = InputMutator(domain.dictionary, rng)
         self._seen_texts = {each.input.text for each in domain.pooled}
-        self._seeds = _parents_among(domain.vetted)
+        self._seeds = self._parents_among(domain.vetted)
         self._boundaries = self._boundary_inputs()
         # The inputs that showed something new, and all that they have shown.
         self._novel: list[Values] = []
         self._seen_branches = 0
         self._seen_features = 0
         self._costly_features = 0
-        self._keep_novel(domain.pooled)
+        self._costly_counts = Counter[int]()
+        self._features_tried: list[int] = []
         self._run_targets(rng.shuffled(domain.pooled))
 
     def try_supplied(self, supplied: list[Input]) -> Counter[str]:
@@ -90,10 +97,9 @@ class InputSearch:
         proposals = {}
         for given in supplied:
             features = self._domain.features.of(given.values or ())
-            cannot_be_judged = given.values is None and not self._tester.can_validate
             if given.text in self._seen_texts:
                 counts["known"] += 1
-            elif self._domain.excludes(features) or cannot_be_judged:
+            elif self._domain.excludes(given, features):
                 counts["invalid"] += 1
             else:
                 proposals[given] = features
@@ -134,7 +140,7 @@ class InputSearch:
         Such a mutant has a smaller table than its original, and no other logic.
         """
         for target in self._targets:
-            if target.is_known_wrong:
+            if target.is_known_wrong or target.is_witness:
                 continue
             for candidate, reply in target.exposed_by.items():
                 if candidate.features & remote and not reply.returned:
@@ -172,9 +178,14 @@ class InputSearch:
         at_corners = self._rng.shuffled(list(corners(seeds[0])))
         return at_constants + at_corners[:MAX_CORNERS]
 
+    def _parents_among(self, candidates: Iterable[CandidateInput]) -> list[Values]:
+        """The values of those that are short enough to vary."""
+        short = (each for each in candidates if len(each.input.text) <= self._format.max_characters)
+        return [each.input.values for each in short if each.input.values]
+
     def _propose(self, count: int) -> _Proposals:
         """Up to `count` inputs that are new and worth running."""
-        exposing = _parents_among(each for target in self._open_targets() for each in target.exposing_inputs)
+        exposing = self._parents_among(each for target in self._rarely_exposed() for each in target.exposing_inputs)
         # The novel inputs are listed twice, so that they are drawn twice as often.
         sources = [parents for parents in (self._seeds, self._novel, self._novel, exposing) if parents]
         proposals: _Proposals = {}
@@ -185,11 +196,11 @@ class InputSearch:
                 parents = self._rng.choice(sources)
                 values = self._mutator.mutate(self._rng.choice(parents))
             new = self._format.from_values(values, Origin.PROPOSED)
-            if new is None or len(new.text) > MAX_CHARACTERS or new.text in self._seen_texts:
+            if new is None or len(new.text) > self._format.max_characters or new.text in self._seen_texts:
                 continue
             self._seen_texts.add(new.text)
             features = self._domain.features.of(new.values)
-            if features & self._costly_features or self._domain.excludes(features):
+            if features & self._costly_features or self._domain.excludes(new, features):
                 continue
             proposals[new] = features
             if len(proposals) == count:
@@ -201,9 +212,21 @@ class InputSearch:
     def _evaluate(self, proposals: _Proposals) -> list[CandidateInput]:
         """Run the correct programs on the proposals, and give those that could be cases."""
         tester = self._tester
-        valid = tester.valid_among(list(proposals))
-        candidates = [each for each in tester.run_lead(valid) if len(each.expected) <= MAX_RESULT_BYTES]
-        self._learn_costly_features([proposals[each] for each in tester.costly], [proposals[each] for each in valid])
+        waiting = tester.valid_among(list(proposals))
+        candidates = []
+        while waiting:
+            # Each overrun may cost a fraction of a second, so what they show is used at once.
+            candidates += [
+                each
+                for each in tester.run_lead(waiting, patience=MIN_COSTLY_INPUTS)
+                if len(each.expected) <= MAX_RESULT_BYTES
+            ]
+            costly = tester.costly
+            done = waiting.index(costly[-1]) + 1 if len(costly) == MIN_COSTLY_INPUTS else len(waiting)
+            self._learn_costly_features(
+                [proposals[each] for each in costly], [proposals[each] for each in waiting[:done]]
+            )
+            waiting = [each for each in waiting[done:] if not proposals[each] & self._costly_features]
         for candidate in candidates:
             candidate.features = proposals[candidate.input]
         if self._is_thorough:
@@ -211,25 +234,30 @@ class InputSearch:
             for candidate in candidates:
                 self._domain.add_run_features(candidate)
         self.candidates += candidates
-        self._keep_novel(candidates)
         return candidates
 
     def _learn_costly_features(self, costly: list[int], tried: list[int]) -> None:
         """Give up each feature that is nearly always too slow. Both lists hold the features of some inputs."""
-        counts = Counter(bit for features in costly for bit in each_bit(features))
-        for bit, count in counts.items():
-            if count >= MIN_COSTLY_INPUTS and 4 * count > 3 * sum(1 for features in tried if features & bit):
+        self._features_tried += tried
+        self._costly_counts.update(bit for features in costly for bit in each_bit(features))
+        for bit in {bit for features in costly for bit in each_bit(features)}:
+            count = self._costly_counts[bit]
+            if count >= MIN_COSTLY_INPUTS and 4 * count > 3 * sum(
+                1 for features in self._features_tried if features & bit
+            ):
                 self._costly_features |= bit
 
     def _keep_novel(self, candidates: list[CandidateInput]) -> None:
         """Keep as a parent the shortest agreed input that shows each new branch or feature."""
         for candidate in sorted((each for each in candidates if each.is_agreed), key=_size):
             if candidate.branches & ~self._seen_branches or candidate.features & ~self._seen_features:
-                self._novel += _parents_among([candidate])
+                self._novel += self._parents_among([candidate])
                 self._seen_branches |= candidate.branches
                 self._seen_features |= candidate.features
 
     def _run_targets(self, candidates: list[CandidateInput]) -> None:
+        if self._witnesses:
+            self._witnesses.hear(candidates)
         batches = [candidates]
         if not self.tried:
             batches = [candidates[:FIRST_BATCH_SIZE], candidates[FIRST_BATCH_SIZE:]]
@@ -241,14 +269,18 @@ class InputSearch:
                 proposed = [each for each in batch if each.input.origin is Origin.PROPOSED]
                 exposing = [each for each in proposed if any(each in target.exposed_by for target in targets)]
                 self._tester.confirm(exposing)
+        self._keep_novel(candidates)
 
     def _open_targets(self) -> list[Target]:
-        return [target for target in self._targets if len(target.exposing_inputs) < self._enough_for(target)]
+        return [each for each in self._rarely_exposed() if not each.is_witness]
+
+    def _rarely_exposed(self) -> list[Target]:
+        return [each for each in self._targets if len(each.exposing_inputs) < self._enough_for(each)]
 
     def _enough_for(self, target: Target) -> int:
         if not self._is_thorough:
             return 1
-        return ENOUGH_FOR_A_PROGRAM if target.is_known_wrong else ENOUGH_FOR_A_MUTANT
+        return ENOUGH_FOR_A_PROGRAM if target.is_known_wrong or target.is_witness else ENOUGH_FOR_A_MUTANT
 
     # Shrinking.
 
@@ -261,7 +293,10 @@ class InputSearch:
             self._tester.run_target(target, versions)
             versions = [each for each in versions if each in target.exposed_by]
             versions = [each for each in versions if not target.exposed_by[each].is_costly]
-        versions = [each for each in versions if each.is_agreed]
+        if self._witnesses:
+            self._witnesses.hear(versions)
+        self._domain.mark_unvouched(versions)
+        versions = [each for each in versions if each.is_agreed and not each.features & barred]
         if self._domain.avoids_luck:
             lucky = self._domain.lucky_among(versions)
             versions = [each for each in versions if each not in lucky]
@@ -274,17 +309,12 @@ class InputSearch:
             if new is None or len(new.text) >= len(original.text):
                 continue
             features = self._domain.features.of(new.values)
-            if features & barred or self._domain.excludes(features):
+            if features & barred or self._domain.excludes(new, features):
                 continue
             proposals[new] = features
             if len(proposals) == MAX_SHRINKS_IN_A_PASS:
                 break
         return proposals
-
-
-def _parents_among(candidates: Iterable[CandidateInput]) -> list[Values]:
-    """The values of those that can be taken apart, and are short enough to vary."""
-    return [each.input.values for each in candidates if each.input.values and len(each.input.text) <= MAX_CHARACTERS]
 
 
 def _size(candidate: CandidateInput) -> tuple[int, str]:

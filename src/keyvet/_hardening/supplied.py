@@ -21,11 +21,12 @@ from keyvet._datasets.layouts.suites import stored_suite
 from keyvet._datasets.renaming import Renaming
 from keyvet._datasets.rows import fields
 from keyvet._datasets.rows.view import RowView
-from keyvet._generation.inputs import Input, InputFormat, Origin, Values
+from keyvet._generation.inputs import CallFormat, Input, Origin
+from keyvet._generation.invocations import Invocation, Values
+from keyvet._hardening.corpus import CaseFormat
 from keyvet._languages.python.programs.inspection import compiles
 from keyvet._languages.python.prompt import entry_point_parameters
 from keyvet._languages.python.replies.calls import calls_in, positional_arguments, survives_json
-from keyvet._languages.python.runner import requests
 
 # The counts of what became of the supplied inputs, in order. Those that are `chosen` are also `agreed`.
 SUPPLIED_COUNTS = ("given", "unfit", "untried", "known", "invalid", "unagreed", "agreed", "chosen")
@@ -76,7 +77,7 @@ def read_supplied(rows: Rows, dataset: Dataset, skip_bad_rows: bool) -> Supplied
     return SuppliedInputs(by_task, digest.hexdigest())
 
 
-def inputs_in(suites: list[Suite], task: Task, input_format: InputFormat, lead: Program) -> Iterator[Input | None]:
+def inputs_in(suites: list[Suite], task: Task, input_format: CaseFormat, lead: Program) -> Iterator[Input | None]:
     """Each input of the suites, or None for one that does not fit the task. Expected values are never looked at."""
     parameters = entry_point_parameters(task, lead.source)
     function = input_format.function
@@ -86,18 +87,15 @@ def inputs_in(suites: list[Suite], task: Task, input_format: InputFormat, lead: 
             return None
         if input_format.as_json and not survives_json(values):
             return None
+        if not isinstance(input_format, CallFormat):
+            values = (Invocation(f"{function}({{}})", values),)
         return input_format.from_values(values, Origin.SUPPLIED)
 
     for suite in suites:
         if suite.pairs:
             called = task.entry_point if suite.pairs.fn_name == "" else suite.pairs.fn_name
             for text in suite.pairs.inputs:
-                if called != function:
-                    yield None
-                elif function:
-                    yield from_arguments(tuple(bigint_json.loads(text)))
-                else:
-                    yield input_format.from_request(requests.for_stdin(text), Origin.SUPPLIED)
+                yield from_arguments(tuple(bigint_json.loads(text))) if called == function else None
         elif function:
             calls = calls_in(suite.test, function, parameters)
             yield from map(from_arguments, calls.inputs)

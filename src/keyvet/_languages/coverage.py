@@ -57,8 +57,9 @@ class Coverage(Protocol):
     def run(
         self, program: CoverageProgram, inputs: Sequence[bytes], step_budget: int, patience: int = 0
     ) -> list[CoverageResult]:
-        """Run the program on each input, which is a marshalled text or tuple of arguments, with a fresh budget.
+        """Run the program on each input, with a fresh budget.
 
+        An input is marshalled. It is a text, a tuple of arguments, or a list of the sources that make a scenario.
         With `patience`, the results end after that many costly ones.
         """
 

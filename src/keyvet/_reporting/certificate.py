@@ -13,6 +13,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from keyvet._core.decisions import PersonsDecision
 from keyvet._core.errors import InputError
 from keyvet._core.rates import SuiteRates
 from keyvet._core.tasks import PYTHON_NAME, Id, Row
@@ -24,6 +25,8 @@ from keyvet._reporting.manifest import SUMMARY, digest_of_file
 from keyvet._reporting.rows import PANELS, SUITES, PanelRow, SuiteRow, read_rows
 
 FORMAT_VERSION = 1
+# Raised whenever hardening would make other suites from the same inputs, so that `verify` does not call that drift.
+SEARCH_VERSION = 2
 # For each command that is certified, the treatment whose suites it writes.
 WRITTEN_TREATMENT = {"audit": "panel", "harden": "hardened"}
 
@@ -88,6 +91,9 @@ class Certificate(Struct, frozen=True, kw_only=True):
     tasks: list[CertifiedTask]
     # The flags that named files of the user's own. Their values are not kept, since they open paths to the sandbox.
     needs: list[str] = []
+    search_version: int = 1
+    # Execution did not establish these.
+    decided_by_a_person: list[PersonsDecision] = []
 
 
 class StoredCertificate(Certificate, frozen=True, kw_only=True):

@@ -1,6 +1,6 @@
 """The summaries of `audit` and `harden`, the two commands that write a certificate and a report on suites."""
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Struct, UnsetType, field
 
 from keyvet._core.rates import MutantRates, Rate, SuiteRates
 from keyvet._reporting.assessment import ThresholdResult
@@ -93,6 +93,7 @@ class AuditSummary(DatasetSummary, kw_only=True):
     measured: AuditRates
     settings: AuditSettings
     thresholds: list[ThresholdResult]
+    questions: int = 0
     rollouts: RolloutFigures | UnsetType = UNSET
     labels: LabelCounts | UnsetType = UNSET
     certificate: Certificate
@@ -151,6 +152,8 @@ class HardenRates(Struct):
     overall: RatesByTreatment
     by_program_author: dict[str, RatesByTreatment]
     mutants: dict[str, MutantRates]
+    # The input suites as they came.
+    as_written_by_suite_author: dict[str, SuiteRates] = {}
 
 
 class HardeningGain(Struct):
@@ -182,6 +185,10 @@ class HardenSummary(DatasetSummary, kw_only=True):
     survivors: dict[str, int]
     measured: HardenRates
     gain: HardeningGain
+    questions: int = 0
+    # How many references are probably wrong, and for each reason, how many tasks gained no case on a new input.
+    suspects: int = 0
+    gained_nothing: dict[str, int] = field(default_factory=dict)
     stdin: StdinCounts | UnsetType = UNSET
     settings: HardenSettings
     thresholds: list[ThresholdResult]

@@ -20,6 +20,7 @@ from keyvet._execution.verdicts import Verdict
 
 SUITES = "suites.jsonl"
 PANELS = "panels.jsonl"
+MUTANTS = "mutants.jsonl"
 # Where `harden` puts the audit of the suites that it was given.
 AUDITED = "audited.jsonl"
 
@@ -28,19 +29,23 @@ TypedRow = TypeVar("TypedRow", bound=Struct)
 Side = Literal["build", "held_out"]
 
 
-class ProgramEvidence(Struct):
-    """What one program did on an input, in words."""
+class ProgramEvidence(Struct, omit_defaults=True):
+    """What one program did on an input, in words. In a question, `value` is its result as a literal, if it has one."""
 
     program_id: Id
     did: str
+    value: str | None = None
 
 
-class CaseEvidence(Struct):
+class CaseEvidence(Struct, omit_defaults=True):
     """A case's input, what the test expected, and what each program that was heard did."""
 
     input: str | None
     expected: str | None
     panel: list[ProgramEvidence]
+    # For a case that is set aside: the id of its question, and the expected value as a literal, if it has one.
+    question: str | None = None
+    value: str | None = None
 
 
 class CaseCounts(Struct):
@@ -156,10 +161,22 @@ class Survivor(Struct, kw_only=True):
 
 
 class DisputedInput(Struct):
-    """An input that the search found, on which correct programs differ."""
+    """An input that the search found, on which programs differ that are all correct as far as is known."""
 
     input: str
     panel: list[ProgramEvidence]
+    question: str = ""
+
+
+class Suspect(Struct, omit_defaults=True):
+    """The evidence that a reference is wrong: an input, who gave what, and any result that the task's text gives."""
+
+    input: str
+    question: str
+    why: str
+    panel: list[ProgramEvidence]
+    example: str | None = None
+    example_value: str | None = None
 
 
 class HardenedRates(Struct, omit_defaults=True):
@@ -206,6 +223,9 @@ class HardenedSuite(SuiteRow, kw_only=True):
     inputs_tried: int | None = None
     survivors: list[Survivor]
     disputed: list[DisputedInput]
+    suspect: Suspect | None = None
+    # Why it has no case on a new input, if it has none.
+    why_none: str = ""
     supplied: dict[str, int] = {}
     search: SearchReport | None = None
     # For a package, in seconds.
@@ -227,6 +247,9 @@ class PanelRow(Struct, kw_only=True, omit_defaults=True):
     agreeing: list[Id] | None = None
     dissenting: list[Id] | None = None
     notes: list[str]
+    # The task's own, without which a person could not judge its cases.
+    text: str = ""
+    contract: str = ""
 
 
 def count_cases(cases: Iterable[CaseRow]) -> CaseCounts:

@@ -21,6 +21,7 @@ from keyvet._core.errors import InputError, KeyvetError
 from keyvet._core.limits import Limits
 from keyvet._core.versions import versions
 from keyvet._datasets.dataset import Dataset, read_dataset
+from keyvet._datasets.decisions import ReadDecisions, read_decisions
 from keyvet._datasets.files.rows import Rows, path_of
 from keyvet._datasets.packages.writing import PACKAGES
 from keyvet._datasets.reading_options import ReadOptions
@@ -31,6 +32,7 @@ from keyvet._execution.workers.worker import MORE_MEMORY, Batch, Done, Work, Wor
 from keyvet._languages.toolchains.definitions import read_toolchains
 from keyvet._reporting.assessment import Assessment
 from keyvet._reporting.certificate import (
+    SEARCH_VERSION,
     Certificate,
     RecordedInput,
     RecordedOptions,
@@ -116,6 +118,7 @@ class RunContext:
         self.inputs = inputs
         self.isolation = config.layers.isolation.value
         self.processes = 0
+        self.decisions = ReadDecisions()
         self._backend = backend
         self._config = config
         self._options = options
@@ -127,9 +130,18 @@ class RunContext:
             bool(options.shared_process), bool(options.skip_bad_rows), dict(options.fields), list(options.languages)
         )
 
-    def add_input(self, kind: str, path: Path | None, rows_sha256: str) -> None:
-        """Record an input that the command has read by itself, for the certificate."""
+    def add_input(self, kind: str, rows: Rows, rows_sha256: str, outputs: Sequence[str]) -> None:
+        """Record an input that the command has read by itself, for the certificate. It may be none of the `outputs`."""
+        path = path_of(rows)
+        written = [self.folder.path / name for name in outputs]
+        if path and any(output.exists() and output.samefile(path) for output in written):
+            raise InputError(f"{path}: an output would replace this input; choose another --out")
         self.inputs[kind] = describe_input(path, rows_sha256, self.folder.path)
+
+    def read_decisions(self, rows: Rows | None, outputs: Sequence[str]) -> None:
+        if rows is not None:
+            self.decisions = read_decisions(rows, self.dataset, self._options.skip_bad_rows)
+            self.add_input("decisions", rows, self.decisions.rows_sha256, outputs)
 
     def each(
         self,
@@ -160,7 +172,7 @@ class RunContext:
                 self.processes += processes
                 report(finished, total)
 
-    def summary_head(self, command: str) -> dict[str, Any]:
+    def summary_head(self, command: str, more_notes: Sequence[str] = ()) -> dict[str, Any]:
         """The fields of `DatasetSummary`, as keyword arguments for the command's own subclass."""
         entries = self.dataset.tasks.entries.values()
         head = DatasetSummary(
@@ -174,7 +186,7 @@ class RunContext:
             programs=sum(entry.programs for entry in entries),
             skipped_rows=self.dataset.skipped,
             skipped_programs=dict(sorted(self.dataset.skipped_programs.items())),
-            notes=self.dataset.notes,
+            notes=[*self.dataset.notes, *more_notes],
         )
         return asdict(head)
 
@@ -193,6 +205,8 @@ class RunContext:
             inputs=self.inputs,
             files=digests_of_outputs(drafts),
             tasks=certified_tasks(drafts),
+            search_version=SEARCH_VERSION,
+            decided_by_a_person=list(self.decisions.places),
             needs=[name for name in OWN_FILE_OPTIONS if getattr(self._options, name)],
         )
 

@@ -1,16 +1,14 @@
-"""The text files that a person reads: diffs, the questions that the panel could not settle, and the survivors."""
+"""The text files that a person reads: diffs, the bounds that were read, the survivors and the findings on labels."""
 
 import difflib
 from itertools import islice
 from pathlib import Path
 
-from keyvet._core.diagnoses import Action
 from keyvet._languages.python.parsing import split_lines
-from keyvet._reporting.rows import AuditedSuite, HardenedSuite, ProgramEvidence, read_rows
+from keyvet._reporting.rows import AuditedSuite, HardenedSuite, read_rows
 from keyvet._reporting.text import count, plain_text, spaced
 
 CHANGES = "changes.diff"
-QUESTIONS = "questions.txt"
 SURVIVORS = "survivors.diff"
 BOUNDS = "bounds.txt"
 MAX_NAMED_PROGRAMS = 5
@@ -29,28 +27,6 @@ def unified_diff(name: object, before: str, after: str) -> str:
         if not line.endswith("\n"):
             lines.append("\n\\ No newline at end of file\n")
     return "".join(lines)
-
-
-def questions_text(suite: AuditedSuite) -> str:
-    """A paragraph of questions.txt for each case that was set aside."""
-    paragraphs = []
-    for whole in suite.cases:
-        for case in whole.parts:
-            if case.action is Action.SET_ASIDE:
-                place = case.name or f"suite {suite.suite_id}, line {case.line}"
-                lines = [
-                    f"task {suite.task_id}, {place}: {case.why}",
-                    f"  input: {case.evidence.input}",
-                    f"  the test expected {case.evidence.expected}",
-                ]
-                paragraphs.append(_paragraph(lines, case.evidence.panel))
-    return "".join(paragraphs)
-
-
-def disputes_text(suite: HardenedSuite) -> str:
-    """A paragraph of questions.txt for each new input on which correct programs differ."""
-    heading = f"task {suite.task_id}: correct programs differ on an input that the search found"
-    return "".join(_paragraph([heading, f"  input: {dispute.input}"], dispute.panel) for dispute in suite.disputed)
 
 
 def search_notes(suite: HardenedSuite) -> list[str]:
@@ -80,7 +56,8 @@ def search_notes(suite: HardenedSuite) -> list[str]:
 def bounds_text(suite: HardenedSuite) -> str:
     """A task's paragraph of bounds.txt."""
     first, *others = search_notes(suite)
-    return _paragraph([f"task {suite.task_id}: {first}", *(f"  {note}" for note in others)], [])
+    lines = [f"task {suite.task_id}: {first}", *(f"  {note}" for note in others)]
+    return "\n".join(map(plain_text, lines)) + "\n\n"
 
 
 def survivors_text(suite: HardenedSuite) -> str:
@@ -93,11 +70,6 @@ def survivors_text(suite: HardenedSuite) -> str:
         pieces += [f"# {plain_text(comment)}\n" for comment in comments]
         pieces.append(f"{survivor.diff}\n")
     return "".join(pieces)
-
-
-def _paragraph(lines: list[str], panel: list[ProgramEvidence]) -> str:
-    what_each_did = [f"  {member.program_id} {member.did}" for member in panel]
-    return "\n".join(map(plain_text, [*lines, *what_each_did])) + "\n\n"
 
 
 def label_findings(suite: AuditedSuite) -> list[str]:

@@ -23,7 +23,14 @@ from keyvet._datasets.packages.writing import PACKAGES
 from keyvet._datasets.reading_options import ReadOptions
 from keyvet._hardening.command import RepeatOptions
 from keyvet._reporting.assessment import Assessment, ReviewBounds, ThresholdResult, Thresholds, assess
-from keyvet._reporting.certificate import Certificate, damaged, describe_input, find_input, read_certified
+from keyvet._reporting.certificate import (
+    SEARCH_VERSION,
+    Certificate,
+    damaged,
+    describe_input,
+    find_input,
+    read_certified,
+)
 from keyvet._reporting.rows import SUITES, HardenedSuite, read_rows
 from keyvet._reporting.run_context import OWN_FILE_OPTIONS, Options, Out, open_run_on, read_options
 from keyvet._reporting.summary import Result, Summary
@@ -38,12 +45,13 @@ FLAGS = {
     "programs": "--original-programs",
     "rollouts": "--rollouts",
     "inputs": "--inputs",
+    "decisions": "--decisions",
 }
 # The commands that write a certificate. Reading one has checked that it names one of these.
 _CERTIFYING: dict[str, Callable[..., Result]] = {"audit": audit, "harden": harden}
 _EARLIER_SEARCH = (
-    "an earlier release's search made its suites for standard input, so that was not repeated, and the written suites"
-    " were measured again on the held-out programs"
+    "an earlier release's search made its suites, so that was not repeated, and the written suites were measured again"
+    " on the held-out programs"
 )
 
 
@@ -93,13 +101,15 @@ def verify(
     original_programs: Rows | None = None,
     rollouts: Rows | None = None,
     inputs: Rows | None = None,
+    decisions: Rows | None = None,
     max_false_rejection: float | None = None,
     min_catch: float | None = None,
     options: Options | None = None,
 ) -> Result:
     """Check the digests in `folder` and run it all again; or, given `programs`, measure its suites on those.
 
-    `tasks`, `suites`, `original_programs`, `rollouts` and `inputs` stand in for those that moved, or were not files.
+    `tasks`, `suites`, `original_programs`, `rollouts`, `inputs` and `decisions` stand in for those that moved, or were
+    not files.
     The limits and `shared_process` are the certificate's; `fields` and `skip_bad_rows` apply to `programs` alone.
     The folder is never changed. `summary["drift"]` lists what differs, and is empty if nothing does.
     """
@@ -110,7 +120,14 @@ def verify(
     for name in OWN_FILE_OPTIONS:
         if name in certificate.needs and not getattr(options, name):
             raise InputError(f"{folder}: its run was given --{name}; give the same again")
-    moved = {"tasks": tasks, "suites": suites, "programs": original_programs, "rollouts": rollouts, "inputs": inputs}
+    moved = {
+        "tasks": tasks,
+        "suites": suites,
+        "programs": original_programs,
+        "rollouts": rollouts,
+        "inputs": inputs,
+        "decisions": decisions,
+    }
     sources = _find_inputs(folder, certificate, moved, runs_again=programs is None)
     # Isolation is never the certificate's, or a folder could ask for its code to run unconfined.
     recorded = dataclasses.replace(options, limits=_limits(folder, certificate), **asdict(certificate.options))
@@ -122,7 +139,7 @@ def verify(
     second = None
     with tempfile.TemporaryDirectory(prefix="keyvet-verify-") as scratch:
         try:
-            if programs is None and not (has_its_suites and _has_earlier_search(folder, certificate)):
+            if programs is None and not (has_its_suites and _has_earlier_search(certificate)):
                 second = _run_again(folder, stored_summary, certificate, sources, recorded, Path(scratch))
             elif has_its_suites:
                 pool = None if programs is None else (programs, read_options(options))
@@ -198,11 +215,8 @@ def _timings(folder: Path) -> dict[str, dict[str, float]]:
     return {str(row.task_id): row.search.timings for row in _hardened_suites(folder) if row.search}
 
 
-def _has_earlier_search(folder: Path, certificate: Certificate) -> bool:
-    """Whether it is a hardening of standard input from before the search had a limit of time."""
-    if certificate.command != "harden" or "max_seconds" in certificate.settings:
-        return False
-    return any(row.input_output and not row.input_output.get("fn_name") for row in _hardened_suites(folder))
+def _has_earlier_search(certificate: Certificate) -> bool:
+    return certificate.command == "harden" and certificate.search_version < SEARCH_VERSION
 
 
 def _has_hardened_packages(certificate: Certificate) -> bool:

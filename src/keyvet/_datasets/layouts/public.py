@@ -39,6 +39,8 @@ class Layout:
     preloads_imports: bool = False
     # Nothing but the tests may name the function under test.
     tests_name_entry_point: bool = False
+    # The prompt is only the code that the judge puts before a program, and other fields hold the statement.
+    prompt_is_preamble: bool = False
     # The time limits were copied from web pages, so one that makes no sense is ignored rather than refused.
     has_scraped_time_limits: bool = False
 
@@ -109,6 +111,13 @@ APPS = Layout(
     has_scraped_time_limits=True,
 )
 
+LEETCODE = Layout(
+    "LeetCodeDataset",
+    recognised_by=(("prompt",), ("completion",), ("entry_point",), ("test",), ("query",)),
+    aliases={"canonical_solution": ("completion",)},
+    prompt_is_preamble=True,
+)
+
 HUMANEVAL = Layout(
     "HumanEval",
     recognised_by=(("prompt",), ("entry_point",), ("canonical_solution",), ("test",)),
@@ -121,7 +130,7 @@ KEYVET = Layout("keyvet", is_plain=True)
 PACKAGE = Layout("Kattis package")
 
 # A row has the first layout that fits it. keyvet's own fits every row.
-LAYOUTS = (EVALPLUS, MBPP, CODE_CONTESTS, KODCODE, ACECODE, APPS, HUMANEVAL, KEYVET)
+LAYOUTS = (EVALPLUS, MBPP, CODE_CONTESTS, LEETCODE, KODCODE, ACECODE, APPS, HUMANEVAL, KEYVET)
 
 # Suites and programs may name their task by any of these, whatever the layout.
 ID_ALIASES = ("problem_id", "question_id")

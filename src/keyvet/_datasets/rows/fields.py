@@ -119,7 +119,8 @@ def is_name(value: object) -> bool:
 
 
 def entry_point(row: RowView) -> str | None:
-    name = (text(row, "entry_point") or "").strip()
+    # A method of `Solution` is found by its own name.
+    name = re.sub(r"^Solution(\(\))?\.", "", (text(row, "entry_point") or "").strip())
     if name and not is_name(name):
         raise row.wrong("entry_point", f"must be a Python name, not {name!r:.60}")
     return name or None

@@ -137,8 +137,14 @@ class Facts:
 
 def read_statement(statement: str) -> Facts:
     text = plain_form(statement)
-    facts = Facts(" ".join(text.lower().split()), sentences_in(part_about_input(text))[:MAX_SENTENCES])
+    facts = facts_in(part_about_input(text), text)
     facts.quoted = list(dict.fromkeys(re.findall(r"“([^“”\n]{1,60})”", text)))
+    return facts
+
+
+def facts_in(part: str, whole: str = "") -> Facts:
+    """The facts of some sentences in plain form. They may be a `part` of a `whole` statement."""
+    facts = Facts(" ".join((whole or part).lower().split()), sentences_in(part)[:MAX_SENTENCES])
     for number, sentence in enumerate(facts.sentences):
         _SentenceReader(facts, sentence, number).read()
     return facts

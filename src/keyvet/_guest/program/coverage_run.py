@@ -11,7 +11,8 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
+from importlib import import_module
 from signal import ITIMER_PROF, setitimer
 from types import ModuleType
 from typing import Any
@@ -25,6 +26,7 @@ RETURNED, RAISED, COSTLY, NOT_LOADED = b"r", b"x", b"c", b"n"
 # Loading is done once for many inputs, so it can be given what a table of primes needs.
 LOAD_STEP_BUDGET = 5_000_000
 OUTPUT_FILE = "output"
+KEEP = "keyvet_keep"
 
 
 def serve(wire: Wire, message: bytes) -> None:
@@ -93,11 +95,29 @@ def _load_function(code: Any, entry_point: str, meter: StepMeter) -> Callable[[A
     except BaseException:
         return None
 
-    def call(arguments: tuple[Any, ...], step_budget: int) -> object:
+    def call(given: tuple[Any, ...] | list[str], step_budget: int) -> object:
         meter.fill(namespace, step_budget)
-        return loading.look_up(module, entry_point)(*arguments)
+        function = loading.look_up(module, entry_point)
+        if isinstance(given, tuple):
+            return function(*given)
+        return _run_scenario(given, {**namespace, entry_point: function})
 
     return call
+
+
+def _run_scenario(sources: list[str], names: dict[str, Any]) -> list[object]:
+    """Run some helpers and then a scenario's statements. Gives each value that those passed to `KEEP`, as it was."""
+    kept: list[object] = []
+    copy = import_module("copy").deepcopy
+    names[KEEP] = lambda value: kept.append(copy(value))
+    for source in sources:
+        exec(_compiled(source), names)
+    return kept
+
+
+@lru_cache(maxsize=1024)
+def _compiled(source: str) -> Any:
+    return compile(source, "scenario", "exec")
 
 
 def _run_script(code: Any, meter: StepMeter, given: str, step_budget: int) -> str:

@@ -5,12 +5,14 @@ import io
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from signal import ITIMER_PROF, setitimer
 from types import FunctionType, ModuleType
 from typing import Any
 
 from keyvet._guest.program import loading
+from keyvet._guest.program.recording import Recording
 from keyvet._guest.values import codec, handles, library_types, suite_classes
 from keyvet._guest.values.conversation import Peer
 from keyvet._guest.values.handles import ClassDescription
@@ -55,6 +57,7 @@ class ProgramPeer(Peer):
         # The targets of the suite's classes and modules, by the ids of the objects that are used for them here.
         self._suite_targets: dict[int, tuple[str, object]] = {}
         self._streams: list[CapturedOutput] = []
+        self._recording: Recording | None = None
         self._turn.acquire()  # the program's threads may call back only while the suite waits for an answer
         if job["output_bytes"]:
             self._streams = [CapturedOutput(job["output_bytes"]), CapturedOutput(job["output_bytes"])]
@@ -72,7 +75,13 @@ class ProgramPeer(Peer):
                 return None
             if operation == "assign":
                 return handles.operate("setattr", self.module, [target, *arguments], {})
+            if operation == "record":
+                self._recording = self._recording or Recording()
+                return self._recording.events.copy()
             found: Any = self.find(target)
+            if self._recording and is_outermost and operation != "lookup":
+                perform = partial(handles.operate, operation, found, arguments, keywords)
+                return self._recording.record(operation, found, arguments, keywords, perform)
             if operation == "call":  # from here, so that a call is as deep in the stack as a batched one
                 return found(*arguments, **keywords)
             if operation == "lookup":

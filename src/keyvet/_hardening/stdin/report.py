@@ -21,6 +21,7 @@ from keyvet._hardening.stdin.mutants import ContestMutant
 from keyvet._hardening.supplied import SUPPLIED_COUNTS
 from keyvet._languages.python.runner import encoding
 from keyvet._languages.python.runner.display import show_outcome, show_request, show_value
+from keyvet._languages.python.values import literal_text
 from keyvet._reporting.rows import (
     CaseEvidence,
     CaseRow,
@@ -121,12 +122,23 @@ def _disputed_inputs(gates: Gates) -> list[DisputedInput]:
     """The shortest inputs on which correct programs differ: one for each program and way of differing."""
     rows: dict[tuple[object, bool], DisputedInput] = {}
     for case, program, outcome, _ in sorted(gates.disputes.found, key=lambda dispute: dispute.case.size):
-        evidence = [ProgramEvidence(program.program_id, _what_it_did(outcome))]
+        evidence = [
+            ProgramEvidence(
+                program.program_id,
+                _what_it_did(outcome),
+                literal_text(outcome.value) if outcome.kind is RETURNED else None,
+            )
+        ]
         if case.output and outcome.value != case.output:
-            evidence.insert(0, ProgramEvidence(gates.lead.program_id, f"printed {show_value(case.output)}"))
+            evidence.insert(
+                0,
+                ProgramEvidence(gates.lead.program_id, f"printed {show_value(case.output)}", literal_text(case.output)),
+            )
         if case.request:
+            question = gates.suite.executor.decisions.question_about(case.request)
             rows.setdefault(
-                (program.program_id, outcome.kind is RETURNED), DisputedInput(show_request(case.request), evidence)
+                (program.program_id, outcome.kind is RETURNED),
+                DisputedInput(show_request(case.request), evidence, question),
             )
     return list(rows.values())[:MAX_DISPUTES]
 

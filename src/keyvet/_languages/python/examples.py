@@ -47,7 +47,7 @@ def example_suite(task: Task) -> str:
     if not task.entry_point:
         return ""
     examples: list[str] = []
-    for text in _texts(task.prompt):
+    for text in texts_in(task.prompt):
         examples += _doctest_examples(text, task.entry_point)
         examples += _call_examples(text, task.entry_point)
         examples += _labelled_examples(text, task, task.entry_point)
@@ -55,7 +55,7 @@ def example_suite(task: Task) -> str:
     return "".join(examples)
 
 
-def _texts(prompt: str) -> list[str]:
+def texts_in(prompt: str) -> list[str]:
     """The prose of a prompt. If the prompt is code, that is its strings and then its comments.
 
     Strings are read as Python reads them, so that escapes mean what they do in code.

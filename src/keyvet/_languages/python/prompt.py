@@ -4,6 +4,7 @@ The task's contract is also made into a program here, since that needs both.
 """
 
 import ast
+import copy
 import re
 import textwrap
 import typing
@@ -134,9 +135,17 @@ def _mentions_as_code(text: str, name: str) -> bool:
 def entry_point_parameters(task: Task, *sources: str) -> ast.arguments | None:
     """The entry point's parameters: as the prompt names them, else as the first source that has them does."""
     for source in (prompt_code(task.prompt), *sources):
-        function = last_function(top_level(source), task.entry_point)
+        statements = top_level(source)
+        function = last_function(statements, task.entry_point)
         if function:
             return function.args
+        classes = [each for each in statements if isinstance(each, ast.ClassDef) and each.name == "Solution"]
+        method = last_function(classes[-1].body, task.entry_point) if classes else None
+        if method:
+            parameters = copy.deepcopy(method.args)
+            if "staticmethod" not in names_in(*method.decorator_list):
+                del (parameters.posonlyargs or parameters.args)[:1]
+            return parameters
     return None
 
 

@@ -71,6 +71,11 @@ def as_literal(value: Any, quote: str = "'") -> str | None:
     return text
 
 
+def literal_text(encoded: bytes) -> str | None:
+    """An encoded value as a literal, if it has one."""
+    return as_literal(encoding.decode(encoded))
+
+
 def _without_numpy(value: Any) -> Any:
     if type(value).__module__ == "numpy":
         return value.tolist()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from keyvet._core import bigint_json
 from keyvet._core.tasks import FileCase, Label, Pairs, ProgramInput, Task
-from keyvet._generation.inputs import Values
+from keyvet._generation.invocations import Values
 from keyvet._languages.pairs.examples import examples_in
 from keyvet._languages.python.examples import example_suite
 from keyvet._languages.python.programs.inspection import Parameters

@@ -15,7 +15,8 @@ from keyvet._core.tasks import Task
 from keyvet._execution.checkers import VALIDATOR_FUNCTION
 from keyvet._execution.executor import Executor
 from keyvet._execution.judges import BROKEN_CODE_ERRORS
-from keyvet._generation.inputs import MARSHAL_VERSION, Values
+from keyvet._generation.inputs import MARSHAL_VERSION
+from keyvet._generation.invocations import Values
 from keyvet._languages.coverage import CoverageProgram, CoverageResult
 from keyvet._languages.python.programs.inspection import Parameters, compiles, returns_a_value, without_functions
 from keyvet._languages.python.prompt import CONTRACT_FUNCTION, contract_program

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from keyvet._core.tasks import Row, Task
-from keyvet._generation.inputs import Values
+from keyvet._generation.invocations import Values
 from keyvet._languages.python.programs.inspection import Parameters, literal_in
 from keyvet._languages.python.replies.calls import FoundCalls, arguments_source, survives_json
 from keyvet._languages.python.replies.lines import shifted

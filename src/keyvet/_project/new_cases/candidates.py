@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from keyvet._generation.dictionary import ValueDictionary, children
 from keyvet._generation.input_mutator import InputMutator, corners
-from keyvet._generation.inputs import Values
+from keyvet._generation.invocations import Values
 from keyvet._generation.shrinking import simpler
 from keyvet._generation.stable_random import StableRandom
 from keyvet._languages.python.parsing import Function

@@ -7,10 +7,10 @@ import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import asdict
 
 from keyvet._datasets.files.spill import SpillFile
-from keyvet._reporting.html.suites import SuiteDetail, SuiteEntry
 
 # Large enough to compress well, and small enough to open between a click and the next frame.
 PACK_BYTES = 256_000
@@ -26,7 +26,7 @@ class Packed(NamedTuple):
 
 
 class Packs:
-    """Packs the suites as they come. Only the listing and the pack that is being filled are in memory."""
+    """Packs suites or questions as they come. Only the listing and the pack that is being filled are in memory."""
 
     def __init__(self) -> None:
         self._listing = _Pack()
@@ -34,7 +34,7 @@ class Packs:
         self._details: SpillFile[str] = SpillFile()
         self._digest = hashlib.sha256()
 
-    def add(self, entry: SuiteEntry, detail: SuiteDetail) -> None:
+    def add(self, entry: Struct, detail: Struct) -> None:
         if self._filling.size >= PACK_BYTES:
             self._details.add(self._filling.close())
             self._filling = _Pack()
@@ -47,6 +47,13 @@ class Packs:
     def finish(self) -> Packed:
         self._details.add(self._filling.close())
         return Packed(self._listing.close(), self._details.values(), self._digest.hexdigest()[:8])
+
+
+def as_pack(items: Iterable[object]) -> str:
+    pack = _Pack()
+    for item in items:
+        pack.add(_encode(item).encode())
+    return pack.close()
 
 
 class _Pack:

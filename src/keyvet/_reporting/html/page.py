@@ -6,35 +6,44 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import msgspec
 from msgspec import UNSET
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
+from keyvet._core.rates import Rate
 from keyvet._reporting.certificate import WRITTEN_TREATMENT
 from keyvet._reporting.certified_summaries import AuditSummary, CertifiedSummary, HardenSummary
 from keyvet._reporting.html import words
 from keyvet._reporting.html.answer import answer_for
 from keyvet._reporting.html.chart import chart_of
-from keyvet._reporting.html.packs import Packs
-from keyvet._reporting.html.suites import AuthorTable, suites_in
-from keyvet._reporting.rows import SUITES
+from keyvet._reporting.html.packs import Packs, as_pack
+from keyvet._reporting.html.questions import questions_in, suspects_in
+from keyvet._reporting.html.suites import AuthorTable, TaskNotes, suites_in
+from keyvet._reporting.rows import PANELS, SUITES
 from keyvet._reporting.templates import read_asset, render_page
 from keyvet._reporting.text_files import label_findings_in
 
-# Joined in this order into one module, so each may use those before it.
-# The rest are with their suites.
+# The rest are with their suites, and among the questions.
 MAX_LABEL_FINDINGS = 50
-SCRIPTS = ("dom", "packs", "diff", "suite", "list", "csv", "interval", "sample", "compare", "main")
+MAX_SUSPECTS = 20
+# Joined in this order into one module, so each may use those before it.
+SCRIPTS = ("dom", "packs", "diff", "suite", "list", "questions", "csv", "interval", "sample", "compare", "main")
 
 
 def render_report(summary: CertifiedSummary, files: Mapping[str, Path]) -> Iterator[bytes]:
     """The page, in pieces. `files` are the run's other outputs, by the names that they are about to take."""
     packs = Packs()
-    authors = AuthorTable()
+    authors = AuthorTable(_as_written_by_author(summary))
+    notes = TaskNotes(files[PANELS])
     left_open: Counter[str] = Counter()
-    for entry, detail in suites_in(summary, files):
+    for entry, detail in suites_in(summary, files, notes):
         packs.add(entry, detail)
         authors.add(entry)
-        left_open.update(questions=entry.questions, survivors=entry.survivors)
+        left_open.update(survivors=entry.survivors, sampled=entry.sampled, undecided=entry.undecided)
+        left_open.update(entry.warnings)
+    asked = Packs()
+    for task, questions in questions_in(files, notes):
+        asked.add(task, questions)
     labels = summary.labels if isinstance(summary, AuditSummary) else UNSET
     label_findings, more_label_findings = label_findings_in(files[SUITES], MAX_LABEL_FINDINGS) if labels else ([], 0)
     style = read_asset(__package__, "templates/page.css")
@@ -56,10 +65,23 @@ def render_report(summary: CertifiedSummary, files: Mapping[str, Path]) -> Itera
         label_findings=label_findings,
         more_label_findings=more_label_findings,
         packs=packs.finish(),
+        asked=asked.finish(),
+        decided=as_pack(
+            msgspec.to_builtins(replace(each, task_id=str(each.task_id)))
+            for each in summary.certificate.decided_by_a_person
+        ),
+        suspects=suspects_in(files, MAX_SUSPECTS),
         style=style,
         script=script,
         policy=_security_policy(style, script),
     )
+
+
+def _as_written_by_author(summary: CertifiedSummary) -> dict[str, Rate]:
+    """The false rejection of each author's suites, as they came."""
+    if isinstance(summary, HardenSummary):
+        return {name: rates.false_rejection for name, rates in summary.measured.as_written_by_suite_author.items()}
+    return {name: rates["as_written"].false_rejection for name, rates in summary.measured.by_suite_author.items()}
 
 
 def _security_policy(style: str, script: str) -> str:

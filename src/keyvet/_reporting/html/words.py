@@ -1,5 +1,6 @@
 """The page's words for keyvet's terms and figures."""
 
+import json
 from collections.abc import Iterator
 
 from keyvet._core.rates import NOT_MEASURED, Rate, SuiteRates, percent
@@ -26,6 +27,24 @@ DIAGNOSES = {
     "vacuous": "it cannot fail",
     "broken": "it does not parse, or fails in its own code",
 }
+TERMS = {
+    "false rejection": "the share of correct programs that a suite fails",
+    "catch": "the share of wrong programs that a suite fails",
+    "held out": "said of programs and mutants that only measure a suite, and had no part in making it",
+    "panel": "up to three distinct trusted programs, whose agreement settles an expected value",
+    "attempt": "a program with no label",
+    "suspect": "a reference that is probably wrong itself",
+    "mutant": "a correct program with one small change, which stands in for a bug",
+    "undecided": "said of a mutant that passes and that no input tells from the panel, so it may be correct",
+    "survivor": "a wrong program or mutant that still passes",
+}
+# Why something that is no case was changed.
+EDIT_REASONS = {
+    "unused": "removed, since it served only cases that are gone",
+    "failing_statement": "removed, since it belongs to no case and fails a correct program",
+    "indentation": "its indentation was mended, so that the suite parses",
+    "tolerance_helper": "added, so that floats are compared with a tolerance",
+}
 TREATMENTS = {
     "as_written": "the suites as they came",
     "gated": "only those that one reference passes",
@@ -47,7 +66,13 @@ ORIGINS = {
     "supplied": "on inputs that were supplied",
     "shrunk": "on new inputs, shrunk",
     "carried": "carried over as code",
+    "decided": "decided by a person",
 }
+
+
+def as_json(name: str) -> str:
+    """A name as the page's filters take it, since an attribute or a link cannot hold every character."""
+    return json.dumps(name)
 
 
 def k_of_n(rate: Rate) -> str:

@@ -15,7 +15,8 @@ from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Verdict, ruling_on
 from keyvet._generation.dictionary import ValueDictionary
 from keyvet._generation.input_mutator import InputMutator
-from keyvet._generation.inputs import POOLED_CALL_STEPS, CallFormat, Input, Origin, Values
+from keyvet._generation.inputs import POOLED_CALL_STEPS, CallFormat, Input, Origin
+from keyvet._generation.invocations import Values
 from keyvet._generation.stable_random import StableRandom
 from keyvet._languages.coverage import CoverageProgram, CoverageResult
 from keyvet._languages.python.programs.inspection import Parameters

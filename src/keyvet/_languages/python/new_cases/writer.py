@@ -7,7 +7,7 @@ new cases then go at its end, or inside its `check` function, but before any sta
 import ast
 import re
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -67,6 +67,9 @@ class PythonWriter:
     function: str
     model: PythonPlan | None
     comparison: ResultComparison
+    # Whether a program may have the function as a method of `Solution` or by itself. A harness that calls `check` knows
+    # only one of the two, so the suite then calls it.
+    may_be_method: bool = field(default=False, kw_only=True)
 
     keeps_large_inputs = False
 
@@ -91,8 +94,9 @@ class PythonWriter:
 
         text, tail, callee, indent = self._surroundings(model, style, text)
         bodies = [self._case_source(case, callee, style is SuiteStyle.UNITTEST) for case in cases]
-        if any(f"{HELPER_NAME}(" in body for body in bodies) and f"def {HELPER_NAME}(" not in text:
-            text = _with_helper(text, style)
+        for helper in self._helpers(bodies):
+            if helper.partition("(")[0] + "(" not in text + tail:
+                text = _with_helper(text, helper, style)
         if style is SuiteStyle.UNITTEST:
             text = f"{_with_blank_lines(text)}class {_unused_name('TestHardened', text)}(unittest.TestCase):\n"
             indent = INDENT
@@ -128,12 +132,16 @@ class PythonWriter:
         check = next(filter(model.binding.takes_candidate, model.binding.drivers))
         callee = check.args.args[0].arg
         first = check.body[0]
+        either = f'Solution().{self.function} if "Solution" in dir() else {self.function}'
+        own_call = f"\n\n{{}}({either})\n" if self.may_be_method and check in model.binding.uncalled else ""
         if carried and first.lineno > check.lineno:
             end = model.source.line_start((check.end_lineno or 0) + 1)
             indent = model.source.lines[first.lineno - 1][: first.col_offset]
-            return _Surroundings(carried[:end].rstrip("\n") + "\n", carried[end:], callee, indent)
+            return _Surroundings(
+                carried[:end].rstrip("\n") + "\n", carried[end:] + own_call.format(check.name), callee, indent
+            )
         name = _unused_name("test_hardened", carried) if carried else check.name
-        call = ""
+        call = own_call.format(name)
         if check not in model.binding.uncalled:
             call = f"\n\n{name}({self.function})\n"
         return _Surroundings(f"{_with_blank_lines(carried)}def {name}({callee}):\n", call, callee, INDENT)
@@ -141,14 +149,23 @@ class PythonWriter:
     def _missing_imports(self, model: PythonPlan, style: SuiteStyle, head: str) -> str:
         """The imports that the new cases need and `head` lacks. The program is imported as the model imports it."""
         imports = sorted(model.binding.imports, key=lambda node: node.lineno)
-        of_function = [node for node in imports if _imports_name(node, self.function)]
-        modules = ["." * node.level + (node.module or "") for node in of_function] + sorted(model.binding.modules)
+        names = self._needed_names(head)
+        of_program = [node for node in imports if any(_imports_name(node, name) for name in names)]
+        modules = ["." * node.level + (node.module or "") for node in of_program] + sorted(model.binding.modules)
+        missing = [name for name in names if not (head and any(_imports_name(node, name) for node in imports))]
         needed = []
         if style is SuiteStyle.UNITTEST:
             needed.append("import unittest\n")
-        if modules and not (head and of_function):
-            needed.append(f"from {modules[0]} import {self.function}\n")
+        if modules and missing:
+            needed.append(f"from {modules[0]} import {', '.join(missing)}\n")
         return "".join(line for line in needed if line not in head)
+
+    def _needed_names(self, head: str) -> list[str]:
+        return [self.function]
+
+    def _helpers(self, bodies: list[str]) -> list[str]:
+        """The sources of the functions that the cases call, other than the program's."""
+        return [HELPER_SOURCE] if any(f"{HELPER_NAME}(" in body for body in bodies) else []
 
     def _expected_value(self, case: NewCase) -> Any:
         return self.comparison.normalizer.apply(encoding.decode(case.expected))
@@ -160,14 +177,18 @@ class PythonWriter:
             if is_method:
                 return f"with self.assertRaises({error}):\n{INDENT}{call}\n"
             return f"try:\n{INDENT}{call}\nexcept {error}:\n{INDENT}pass\nelse:\n{INDENT}assert False, 'no {error}'\n"
-        condition, method_call = self._checks(call, self._expected_value(case))
-        if is_method:
-            return f"self.{method_call}\n"
-        return f"assert {condition}\n"
+        if case.others:
+            choices = ", ".join(str(as_literal(encoding.decode(each))) for each in (case.expected, *case.others))
+            return f"assert {call} in [{choices}]\n"
+        return self._assertion(call, self._expected_value(case), False, is_method)
 
-    def _checks(self, call: str, value: Any) -> tuple[str, str]:
+    def _assertion(self, call: str, value: Any, is_of_truth: bool, is_method: bool) -> str:
+        normalizer = Normalizer.TRUTH if is_of_truth else self.comparison.normalizer
+        condition, method_call = self._checks(call, value, normalizer)
+        return f"self.{method_call}\n" if is_method else f"assert {condition}\n"
+
+    def _checks(self, call: str, value: Any, normalizer: Normalizer) -> tuple[str, str]:
         """The check that a call gives a value, both as the condition of an `assert` and as a method of unittest."""
-        normalizer = self.comparison.normalizer
         if normalizer is Normalizer.TRUTH:
             if value:
                 return call, f"assertTrue({call})"
@@ -224,12 +245,12 @@ def _imports_name(node: ast.ImportFrom, function: str) -> bool:
     return any(alias.name in (function, "*") and not alias.asname for alias in node.names)
 
 
-def _with_helper(head: str, style: SuiteStyle) -> str:
-    """Add the helper that compares floats. If the head ends inside a function, it goes before that function."""
+def _with_helper(head: str, helper: str, style: SuiteStyle) -> str:
+    """Add a helper's source. If the head ends inside a function, it goes before that function."""
     if style is not SuiteStyle.CHECK:
-        return _with_blank_lines(head) + HELPER_SOURCE
+        return _with_blank_lines(head) + helper
     at = [found.start() for found in re.finditer(r"^def ", head, re.MULTILINE)][-1]
-    return head[:at] + HELPER_SOURCE + head[at:]
+    return head[:at] + helper + head[at:]
 
 
 def _with_blank_lines(text: str) -> str:

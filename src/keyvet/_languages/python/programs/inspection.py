@@ -5,15 +5,34 @@ Everything here takes and gives text or plain values, and nothing is run.
 
 import ast
 import builtins
+import re
 import symtable
 from collections.abc import Collection
 from typing import Any
 
 from keyvet._core.tasks import Task
-from keyvet._languages.python.parsing import Function, defined_names, last_function, parse, parse_expression, top_level
+from keyvet._languages.python.parsing import (
+    Definition,
+    Function,
+    defined_names,
+    last_function,
+    parse,
+    parse_expression,
+    top_level,
+)
 from keyvet._languages.python.prompt import entry_point_parameters
 from keyvet._languages.python.replies.calls import FoundCalls, calls_in, literal_value, positional_arguments
-from keyvet._languages.python.syntax import NOT_LITERAL, has_return_value, is_inert, is_main_guard, nodes_within, walk
+from keyvet._languages.python.syntax import (
+    NOT_LITERAL,
+    has_return_value,
+    is_inert,
+    is_main_guard,
+    literal,
+    nodes_within,
+    walk,
+)
+
+_FLOAT_FUNCTION = re.compile(r"float|(math\.)?(sqrt|cbrt|log\w*|exp|fabs)|math\.pow")
 
 
 class Parameters:
@@ -135,6 +154,32 @@ def only_asserts(source: str, function: str) -> bool:
     if any(map(has_return_value, definitions)):
         return False
     return any(isinstance(node, ast.Assert | ast.Raise) for node in nodes_within(definitions))
+
+
+def parameters_of(source: str, name: str) -> list[str]:
+    """The positional parameters of a function, a method or a class, without `self`."""
+    for node in (node for statement in top_level(source) for node in walk(statement)):
+        if isinstance(node, Definition) and node.name == name:
+            function = last_function(node.body, "__init__") if isinstance(node, ast.ClassDef) else node
+            parameters = [*function.args.posonlyargs, *function.args.args] if function else []
+            return [each.arg for each in parameters if each.arg not in ("self", "cls")]
+    return []
+
+
+def uses_floats(source: str) -> bool:
+    """Whether a program may turn an integer into a float."""
+    for node in (node for statement in top_level(source) for node in walk(statement)):
+        is_division = isinstance(node, ast.BinOp | ast.AugAssign) and isinstance(node.op, ast.Div)
+        is_float = isinstance(node, ast.Constant) and isinstance(node.value, float)
+        is_conversion = isinstance(node, ast.Call) and _FLOAT_FUNCTION.fullmatch(ast.unparse(node.func))
+        if is_division or is_float or (is_conversion and not _is_of_text(node)):
+            return True
+    return False
+
+
+def _is_of_text(node: ast.AST) -> bool:
+    """Whether it is a call such as `float("inf")`."""
+    return isinstance(node, ast.Call) and any(isinstance(literal(each), str) for each in node.args)
 
 
 def constants_in(source: str) -> list[object]:

@@ -6,6 +6,7 @@ The text is made from the encoding, piece by piece until there is enough, so a h
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 from keyvet._core.observations import DOES_NOT_BUILD, Call, Outcome, OutcomeKind, printable
@@ -15,6 +16,7 @@ from keyvet._languages.python.runner import requests
 from keyvet._languages.python.runner.encoding import MAPPING_TAGS, is_stored, raised_in, text_in
 
 MAX_CHARACTERS = 300
+MAX_COMPARED_CHARACTERS = 100_000
 _LIMIT_DESCRIPTIONS = {
     OutcomeKind.TIMEOUT: "ran out of CPU time",
     OutcomeKind.MEMORY: "ran out of memory",
@@ -23,10 +25,10 @@ _LIMIT_DESCRIPTIONS = {
 }
 
 
-def shorten(text: str) -> str:
-    if len(text) <= MAX_CHARACTERS:
+def shorten(text: str, most: int = MAX_CHARACTERS) -> str:
+    if len(text) <= most:
         return text
-    return text[: MAX_CHARACTERS - 3] + "..."
+    return text[: most - 3] + "..."
 
 
 def show_text(text: Text) -> str:
@@ -44,6 +46,20 @@ def show_value(data: bytes) -> str:
     if len(data) < MAX_CHARACTERS:
         return _show_small_value(data)
     return _show_value(data)
+
+
+def show_apart(values: list[bytes]) -> list[str]:
+    """Encoded values as `show_value` gives them, but from just before where they differ if that would be cut off."""
+    shown = list(map(show_value, values))
+    if len(set(shown)) == len(set(values)):
+        return shown
+    whole = [_show_value(data, MAX_COMPARED_CHARACTERS) for data in values]
+    start = (
+        sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, zip(*whole, strict=False))) - MAX_CHARACTERS // 5
+    )
+    if start <= 0 or len(set(whole)) == 1:
+        return shown
+    return [shorten(f"(from character {start + 1:,}) ...{text[start:]}") for text in whole]
 
 
 def show_request(request: bytes) -> str:
@@ -96,9 +112,9 @@ def _show_request(request: bytes) -> str:
     return f"{operation.decode(errors='replace')}({operands})"
 
 
-def _show_value(data: bytes) -> str:
+def _show_value(data: bytes, most: int = MAX_CHARACTERS) -> str:
     try:
-        return _show_tree(codec.load(data))
+        return _show_tree(codec.load(data), most)
     except codec.Undecodable:
         return "<unreadable>"
 
@@ -107,16 +123,16 @@ _show_small_value = lru_cache(maxsize=4096)(_show_value)
 _show_small_request = lru_cache(maxsize=4096)(_show_request)
 
 
-def _show_tree(tree: codec.Tree) -> str:
+def _show_tree(tree: codec.Tree, most: int = MAX_CHARACTERS) -> str:
     text = ""
     try:
         for piece in _pieces(tree):
             text += piece
-            if len(text) > MAX_CHARACTERS:
+            if len(text) > most:
                 break
     except (ValueError, TypeError, LookupError, RecursionError):
         text += "<unreadable>"
-    return shorten(text)
+    return shorten(text, most)
 
 
 def _show_arguments(names: bytes, trees: bytes) -> str:
@@ -138,7 +154,7 @@ def _pieces(tree: Any) -> Iterator[str]:
         for tag in tree:
             yield from _tagged_pieces(printable(tag), tree[tag])
     elif isinstance(tree, str):
-        yield repr(tree[: MAX_CHARACTERS + 1])
+        yield repr(tree[: MAX_COMPARED_CHARACTERS + 1])
     else:
         yield repr(tree)
 

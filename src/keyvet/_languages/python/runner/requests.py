@@ -79,6 +79,11 @@ def for_lookup(name: str) -> bytes:
     return encode_request(LOOKUP, name, [], [])
 
 
+def for_recording() -> bytes:
+    """The request that starts a record of what is done to a program, and gives all of it so far."""
+    return encode_request("record", "", [], [])
+
+
 def for_call(function: str, arguments: Collection[object]) -> bytes:
     """A call with these values as its arguments. An argument that cannot be copied becomes opaque."""
     return encode_request(CALL, function, [], codec.describe(arguments, NO_LIMIT))

@@ -75,6 +75,25 @@ class FilteredResponder(_Wrapper):
         return self._responder.ask(request)
 
 
+class DecidedResponder(_Wrapper):
+    """Answers in a trusted program's place, for each request that a person has decided on the results of."""
+
+    def __init__(self, responder: Responder, results_for: Callable[[bytes], list[bytes]]) -> None:
+        super().__init__(responder)
+        self._results_for = results_for
+
+    def observe(self, request: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
+        return self._decided(request) or self._responder.observe(request)
+
+    def ask(self, request: bytes) -> Outcome | bytes:
+        is_plain = without_graph(request) is request
+        return (self._decided(request) if is_plain else None) or self._responder.ask(request)
+
+    def _decided(self, request: bytes) -> Outcome | None:
+        results = self._results_for(request)
+        return Outcome(OutcomeKind.RETURNED, results[0], rest=b"\n") if results else None
+
+
 class StopLimitedResponder(_Wrapper):
     """Stops asking a program once it has gone over its limits `max_stops` times, and repeats the last outcome."""
 

@@ -33,6 +33,13 @@ function folded(kind, heading, content) {
   return element;
 }
 
+function download(name, text, type) {
+  const link = make("a");
+  link.href = URL.createObjectURL(new Blob([text], { type }));
+  link.download = name;
+  link.click();
+}
+
 const AT_ONCE = 50;
 
 // A long run of items, built a part at a time.

@@ -1,14 +1,18 @@
-// The list of suites: its filters, its search, and the links that set them.
+// The list of suites: its filters, its search, and the addresses that stand for them.
+//
+// An address such as `#suites?query=a&status=weak` is a search, and `#suites?task=t&suite=s` is one suite.
 
 const FIRST_SHOWN = 20;
 const TYPING_MS = 120;
 
-function startList(entries) {
+async function startList(entries) {
   const [form, list, tally, more, clear] = ["filters", "list", "tally", "more", "clear"].map(byId);
   const fields = form.elements;
   let found = [];
   let latestSearch = 0;
   let timer;
+  // The one suite that the address names, if it does.
+  let linked = null;
 
   async function search() {
     const thisSearch = ++latestSearch;
@@ -16,13 +20,17 @@ function startList(entries) {
     const isDeep = fields.deep.checked && terms.length > 0;
     const wanted = Object.fromEntries(new FormData(form));
     const matches = [];
+    // A whole id is not taken for the start of longer ones.
+    const isNamed = (entry) => [entry.task, entry.suite].some((id) => id.toLowerCase() === terms.join(" "));
+    const named = linked ? [linked] : entries.filter(isNamed);
+    const isExact = linked || (named.length > 0 && !isDeep);
     if (isDeep) tally.textContent = "Searching…";
-    for (const entry of entries.filter((each) => passes(each, wanted))) {
+    for (const entry of (isExact ? named : entries).filter((each) => passes(each, wanted))) {
       let text = `${entry.suite} ${entry.task} ${entry.author ?? ""}`;
       if (isDeep) text += textsIn(await detailOf(entry));
       if (thisSearch !== latestSearch) return;
       text = text.toLowerCase();
-      if (terms.every((term) => text.includes(term))) matches.push(entry);
+      if (isExact || terms.every((term) => text.includes(term))) matches.push(entry);
     }
     found = matches;
     list.replaceChildren();
@@ -42,32 +50,49 @@ function startList(entries) {
     return added;
   }
 
-  function setFilters(values) {
-    form.reset();
-    for (const name of ["kind", "status", "author", "having"]) fields[name].value = values[name] ?? "";
+  async function followAddress() {
+    const [section, query] = location.hash.slice(1).split(/\?(.*)/);
+    if (query !== undefined || !latestSearch) {
+      const values = new URLSearchParams(query);
+      form.reset();
+      for (const name of ["query", "kind", "status", "author", "having"]) fields[name].value = values.get(name) ?? "";
+      fields.deep.checked = values.has("deep");
+      linked = entries.find((entry) => entry.task === values.get("task") && entry.suite === values.get("suite"));
+      await search();
+      if (linked) list.firstChild.open = true;
+    }
+    byId(section)?.scrollIntoView();
+  }
+
+  // The address follows the filters, so that it can be copied.
+  function searchAnew() {
+    linked = null;
+    const filled = [...new FormData(form)].filter(([, value]) => value);
+    history.replaceState(null, "", `#suites?${new URLSearchParams(filled)}`);
     search();
   }
 
   form.addEventListener("submit", (event) => event.preventDefault());
   form.addEventListener("input", (event) => {
     clearTimeout(timer);
-    if (event.target === fields.query) timer = setTimeout(search, TYPING_MS);
-    else search();
+    if (event.target === fields.query) timer = setTimeout(searchAnew, TYPING_MS);
+    else searchAnew();
   });
   more.addEventListener("click", () => extend(2 * AT_ONCE)[0].firstChild.focus());
   clear.addEventListener("click", () => {
-    setFilters({});
+    form.reset();
+    searchAnew();
     fields.query.focus();
   });
-  for (const link of document.querySelectorAll("a[data-filter]")) {
-    link.addEventListener("click", () => setFilters(link.dataset));
-  }
+  addEventListener("hashchange", followAddress);
+  // A link to the address that is already shown changes nothing, and so must be followed here.
+  addEventListener("click", (event) => event.target.closest("a")?.href === location.href && followAddress());
   document.addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.matches("input, select")) return;
     event.preventDefault();
     fields.query.focus();
   });
-  search();
+  await followAddress();
 }
 
 // An author is given as JSON, since an attribute cannot hold every character.
@@ -76,7 +101,7 @@ function passes(entry, { kind, status, author, having }) {
     (!kind || entry.hardened === (kind === "hardened")) &&
     (!status || entry.status === status) &&
     (!author || entry.author === JSON.parse(author)) &&
-    (!having || entry[having] || entry.actions[having] || entry.diagnoses[having])
+    (!having || entry[having] || entry.actions[having] || entry.diagnoses[having] || entry.warnings.includes(having))
   );
 }
 

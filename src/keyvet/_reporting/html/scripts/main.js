@@ -16,6 +16,8 @@ function startCheck(places) {
 
 byId("unopened").hidden = "DecompressionStream" in window;
 const listing = await unpack("listing");
-startList(listing);
 byId("browser").hidden = false;
-if (byId("sample")) startCheck(droppedPlaces(listing));
+if (byId("sample")) startCheck(sampledPlaces(listing));
+if (byId("asked")) await startQuestions(await unpack("question-listing"));
+// The lists have moved all that is below them, so this comes last and scrolls to where the address points.
+await startList(listing);

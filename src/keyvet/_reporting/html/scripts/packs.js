@@ -8,9 +8,10 @@ async function unpack(id) {
 }
 
 // Suites are mostly read in order, so keeping the last pack is enough.
-let lastPack = { number: null, details: null };
+let lastPack = { id: null, details: null };
 
-async function detailOf(entry) {
-  if (lastPack.number !== entry.pack) lastPack = { number: entry.pack, details: unpack(`pack-${entry.pack}`) };
+async function detailOf(entry, kind = "pack") {
+  const id = `${kind}-${entry.pack}`;
+  if (lastPack.id !== id) lastPack = { id, details: unpack(id) };
   return (await lastPack.details)[entry.at];
 }

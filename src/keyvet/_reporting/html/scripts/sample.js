@@ -1,21 +1,22 @@
-// A seeded sample of the dropped cases, exported with nothing of what keyvet made of them.
+// A seeded sample of the cases that were dropped or given another value, exported with nothing of what keyvet made of them.
 
-const SAMPLE_COLUMNS = ["case", "task_id", "suite_id", "line", "source", "input", "expected", "your_diagnosis"];
-// A case is named by this and its place among the dropped, so that a file from another report is not taken for ours.
+const SAMPLE_COLUMNS = ["case", "task_id", "suite_id", "line", "source", "input", "expected", "task_text", "contract", "your_diagnosis"];
+// A case is named by this and its place among those, so that a file from another report is not taken for ours.
 const CASE_PREFIX = `case-${document.body.dataset.fingerprint}-`;
 
-function droppedPlaces(entries) {
-  return entries
-    .filter((entry) => !entry.hardened)
-    .flatMap((entry) => Array.from({ length: entry.actions.dropped ?? 0 }, (_, nth) => ({ entry, nth })));
+function sampledPlaces(entries) {
+  return entries.flatMap((entry) => Array.from({ length: entry.sampled }, (_, nth) => ({ entry, nth })));
 }
 
-// By their number among the dropped, in the order given. They are fetched in the page's order, so each pack opens once.
-async function droppedCases(places, numbers) {
+// By their number among the places, in the order given. They are fetched in the page's order, so each pack opens once.
+async function sampledCases(places, numbers) {
   const cases = new Map();
   for (const at of [...numbers].sort((one, other) => one - other)) {
     const { entry, nth } = places[at];
-    cases.set(at, { entry, ...(await detailOf(entry)).cases.filter((each) => each.action === "dropped")[nth] });
+    const { text, contract, cases: all } = await detailOf(entry);
+    const parts = all.flatMap((whole) => whole.rows?.map((row) => ({ source: whole.source, ...row })) ?? [whole]);
+    const changed = parts.filter((each) => ["dropped", "rewritten"].includes(each.action) && each.diagnosis !== "sound");
+    cases.set(at, { entry, text, contract, ...changed[nth] });
   }
   return numbers.map((at) => cases.get(at));
 }
@@ -45,11 +46,8 @@ function seeded(seed) {
 
 async function exportSample(places, size, seed) {
   const numbers = draw(size, places.length, seed);
-  const rows = (await droppedCases(places, numbers)).map((each, at) => [
-    CASE_PREFIX + numbers[at], each.entry.task, each.entry.suite, each.line, each.source, each.input, each.expected, "",
+  const rows = (await sampledCases(places, numbers)).map((each, at) => [
+    CASE_PREFIX + numbers[at], each.entry.task, each.entry.suite, each.line, each.source, each.input, each.expected, each.text, each.contract, "",
   ]);
-  const link = make("a");
-  link.href = URL.createObjectURL(new Blob([toCsv([SAMPLE_COLUMNS, ...rows])], { type: "text/csv" }));
-  link.download = `keyvet-sample-${seed}.csv`;
-  link.click();
+  download(`keyvet-sample-${seed}.csv`, toCsv([SAMPLE_COLUMNS, ...rows]), "text/csv");
 }

@@ -9,6 +9,7 @@ function suiteView(entry, having) {
     rewritten && make("span.rewritten", `${number(rewritten)} rewritten`),
     dropped && make("span.dropped", `${number(dropped)} dropped`),
     entry.survivors && make("span.dropped", count(entry.survivors, "survivor")),
+    entry.warnings.length && make("span.dropped", count(entry.warnings.length, "warning")),
     entry.questions && make("span.set_aside", count(entry.questions, "question")),
   ];
   const about = [entry.task, entry.author].filter((name) => name && !entry.suite.includes(name));
@@ -30,20 +31,39 @@ function detailView(entry, detail, having) {
   faulty.sort((one, other) => isAsked(other) - isAsked(one));
   const part = (title, items, view) => items.length && [make("h3", title), inParts(items, view)];
   const aside = (title, content) => folded("details.more", title, content);
+  const link = make("a", "Link to this suite");
+  link.href = `#suites?${new URLSearchParams({ task: entry.task, suite: entry.suite })}`;
   return make(
     "div.detail",
+    Object.values(detail.warnings).map((warning) => make("p.warning", warning)),
     make("p", `${detail.why.replace(/^./, (first) => first.toUpperCase())}.`),
     detail.panel.length && make("p.faint", `Panel: ${detail.panel.join(", ")}`),
     detail.notes.map((note) => make("p.faint", `Note on the task: ${note}`)),
     detail.unstated.length && make("p.faint", `It needs names that the task never gives: ${detail.unstated.join(", ")}`),
     ratesView(detail.rates),
+    (detail.text || detail.contract) && aside("The task", () => taskView(detail.text, detail.contract)),
     part("Questions for a person", detail.questions, questionView),
     part("Survivors", detail.survivors, survivorView),
     detail.diff && [make("h3", "What changed"), diffView(detail.diff)],
     part("Evidence", faulty, caseView),
+    part("Changes outside the cases", detail.other_edits, editView),
+    detail.undecided.length && aside(count(detail.undecided.length, "undecided mutant"), () => inParts(detail.undecided, mutantView)),
     kept.length && aside(count(kept.length, entry.hardened ? "case" : "kept case"), () => inParts(kept, caseView)),
     detail.written && aside("The written suite", () => make("pre", detail.written)),
+    make("p.more", link),
   );
+}
+
+function taskView(text, contract) {
+  return make("div", text && make("pre", text.trim()), contract && [make("h3", "Its contract"), make("pre", contract)]);
+}
+
+function editView(edit) {
+  return make("div.case.dropped", make("p", make("span", edit.why), make("span.faint", `line ${edit.line}`)), edit.text.trim() && make("pre", edit.text));
+}
+
+function mutantView(mutant) {
+  return make("div.case", make("p", make("span", mutant.program)), diffView(mutant.diff));
 }
 
 function ratesView(rates) {
