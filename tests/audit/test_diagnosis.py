@@ -206,7 +206,7 @@ def test_evidence_says_who_said_what(audit):
     assert (case["line"], case["diagnosis"], case["action"]) == (3, "disputed", "set_aside")
     assert (case["evidence"]["input"], case["evidence"]["expected"]) == ("f([])", "0")
     first, second = case["evidence"]["panel"]
-    assert first == {"program_id": "canonical_solution", "did": "returned 0"}
+    assert first == {"program_id": "canonical_solution", "did": "returned 0", "value": "0"}
     assert second["did"].startswith("raised TypeError")
     assert "-assert f([]) == 0\n" in row["diff"]
 

@@ -244,7 +244,7 @@ def test_the_diagnosis_the_written_suite_and_the_data(audited):
     found = {name: (rows[name]["cases"][-1]["diagnosis"], rows[name]["test"], data[name]["test"]) for name in CASES}
     assert {name: found[name] for name in CASES if found[name] != CASES[name]["expected"]} == {}
     for name, (last, written, in_data) in found.items():
-        assert (f"task {name}," in questions) == (last != "sound" and written != in_data), name
+        assert (f"task {name}" in questions.splitlines()) == (last != "sound" and written != in_data), name
 
 
 def test_the_evidence_names_the_attempts(audited):
@@ -255,7 +255,7 @@ def test_the_evidence_names_the_attempts(audited):
         "provisional",
         ["canonical_solution"],
     )
-    assert "line 3: the only reference crashes on it; no second program confirms that\n  input: f(None)" in audited[2]
+    assert ": the only reference crashes on it; no second program confirms that\n    input: f(None)" in audited[2]
 
 
 def test_an_attempt_never_shares_the_process_of_a_suite(audited):

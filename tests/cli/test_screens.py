@@ -11,7 +11,7 @@ TASK = {"task_id": "t", "entry_point": "f", "canonical_solution": DOUBLE[0]}
     ("command", "test", "next_step"),
     [
         (["grade", "--programs", "programs.jsonl"], "assert f(1) == 3", "run keyvet audit"),
-        (["audit"], "assert f(1) == 2\nassert f(2) == 4\nassert f(3) == 7", "settle the cases in out/questions.txt"),
+        (["audit"], "assert f(1) == 2\nassert f(2) == 4\nassert f(3) == 7", "answer the questions in out/"),
         (["audit", "--trust-reference"], "assert f(1) == 2\nassert f(2) == 4\nassert f(3) == 7", "read out/changes"),
         (["audit"], "assert f(1) == 2", "run keyvet harden"),
     ],

@@ -91,7 +91,11 @@ def assert_no_work_is_repeated(before, after):
     builds = "SELECT python, keyvet FROM conditions"
     is_same_build = stored(before, builds) == stored(after, builds)
     if is_same_build and summary_of(before)["isolation"] == summary_of(after)["isolation"]:
-        assert observations(after) == observations(before)
+        searches = [summary_of(each).get("certificate", {}).get("search_version", 1) for each in (before, after)]
+        if summary_of(after)["command"] == "harden" and searches[0] != searches[1]:  # it tries other inputs
+            assert observations(after) >= observations(before)
+        else:
+            assert observations(after) == observations(before)
 
 
 @pytest.mark.parametrize("release", RELEASES)

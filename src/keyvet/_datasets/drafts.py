@@ -86,10 +86,13 @@ class TaskDraft:
             tests = [suite.test for suite in self.task.suites]
             source = with_other_tested_functions(source, reply, tests)
             source = with_quoted_helpers(source, self.stub, entry_point, tests)
-        return self.as_judged(replace(program, source=source, language=language))
+        return self._with_imports(replace(program, source=source, language=language))
 
     def as_judged(self, program: Program) -> Program:
-        """A whole program, with its language and with any imports that the data set's own judge would give it."""
+        """A whole program, with its language and with any code that the data set's own judge would put before it."""
+        return self.completed(program) if self.layout.prompt_is_preamble else self._with_imports(program)
+
+    def _with_imports(self, program: Program) -> Program:
         if program.language == UNSTATED:
             program = replace(program, language=self._language_of(program.source))
         if self.layout.preloads_imports and self.task.entry_point and program.language == PYTHON_NAME:

@@ -30,7 +30,7 @@ from keyvet._languages.python.new_cases.comparison import comparison_in
 from keyvet._languages.python.new_cases.writer import PythonWriter
 from keyvet._languages.python.questions import question_id, request_in
 from keyvet._languages.python.runner import requests
-from keyvet._languages.python.runner.encoding import FALSE, TRUE, is_live, raised_in
+from keyvet._languages.python.runner.encoding import FALSE, NONE, TRUE, is_live, raised_in
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.suite_kinds import strictness_of, typical_plan
 
@@ -58,7 +58,8 @@ class SeedCorpus:
     checking_more: set[Plan] = field(default_factory=set)
     # For each repaired suite, the inputs whose results it names.
     stated_inputs: dict[Plan, set[Input]] = field(default_factory=dict)
-    # The text of each input on which the only reference and a test differ. A new case must not settle that.
+    # The text of each input on which the panel and an example differ, or the only reference and a test.
+    # A new case must not settle that.
     disputed: set[str] = field(default_factory=set)
     # The inputs that are surely valid: those of the examples, of the task's own key and of a person's decisions.
     sure: set[Input] = field(default_factory=set)
@@ -121,7 +122,10 @@ def build_corpus(panel: Panel, repairs: dict[Plan, list[VettedSuite]]) -> SeedCo
     if 2 * sum(each.is_open for each in demands.values()) > len(repaired):
         corpus.why_closed = ALLOWS_SEVERAL
         corpus.beyond_plain_calls = [
-            plan for plan in repaired if any(_is_beyond_a_plain_call(call, input_format, None) for call in calls[plan])
+            plan
+            for plan in repaired
+            if any(_is_beyond_a_plain_call(call, input_format, None) for call in calls[plan])
+            or {call.outcome.value for call in calls[plan]} == {NONE}  # it works in place
         ]
         return corpus
     corpus.checking_more = {plan for plan, each in demands.items() if each.says_more}
@@ -144,6 +148,8 @@ def build_corpus(panel: Panel, repairs: dict[Plan, list[VettedSuite]]) -> SeedCo
     corpus.inputs = list(by_text.values())
     for plan in repairs:
         _note_expected_values(corpus, input_format, panel, plan)
+    contradicted = (input_format.from_request(request, Origin.EXAMPLE) for request in panel.task_facts.contradicted)
+    corpus.disputed = {given.text for given in contradicted if given and not corpus.decided_results(given)}
     if panel.attempts:
         for versions in repairs.values():
             corpus.disputed |= _inputs_set_aside(versions[-1], input_format)

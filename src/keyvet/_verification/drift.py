@@ -186,8 +186,8 @@ def _unequal_figures(before: Row, now: Row, prefix: str) -> Iterator[tuple[str, 
                 yield path, _k_of_n(was), _k_of_n(found)
             else:
                 yield from _unequal_figures(was, found, f"{path}.")
-        elif isinstance(was, list) and isinstance(found, list) and len(was) == len(found):
-            yield from _unequal_figures(_by_index(was), _by_index(found), f"{path}.")
+        elif isinstance(was, list) and isinstance(found, list | tuple) and len(was) == len(found):
+            yield from _unequal_figures(_by_index(was), _by_index(list(found)), f"{path}.")
         elif isinstance(was, float) and isinstance(found, float):
             if not math.isclose(was, found, abs_tol=FIGURE_TOLERANCE):
                 yield path, was, found

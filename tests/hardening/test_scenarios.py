@@ -1,0 +1,116 @@
+"""Tasks that are more than one plain call gain cases, which catch a bug that their suite missed."""
+
+import pytest
+
+import keyvet
+from tests.hardening.helpers import rows_for
+from tests.helpers import cli, code, read_rows, write_rows
+
+LIST_NODE = "class ListNode:\n    def __init__(self, val=0, next=None):\n        self.val, self.next = val, next\n"
+TREE_NODE = """class TreeNode:
+    def __init__(self, val=0, left=None, right=None):
+        self.val, self.left, self.right = val, left, right
+"""
+# Each has an entry point, a reference, a suite, and the change to the reference that makes a bug.
+TASKS = {
+    "a method of Solution": (
+        "f",
+        "class Solution:\n    def f(self, xs):\n        return sum(x for x in xs if x > 20)\n",
+        "assert Solution().f([30, 5]) == 30\nassert Solution().f([1, 50, 40]) == 90\nassert Solution().f([3]) == 0\n",
+        ("> 20", ">= 20"),
+    ),
+    "keyword calls": (
+        "f",
+        "def f(xs, k):\n    return sum(x for x in xs if x > k)\n",
+        "assert f(xs=[30, 5], k=9) == 30\nassert f(xs=[1, 50, 40], k=2) == 90\nassert f(xs=[3], k=7) == 0\n",
+        ("> k", ">= k"),
+    ),
+    "a second function": (
+        "f",
+        "def f(x):\n    return x + 1\n\ndef g(x):\n    return 5 if x > 20 else 2\n",
+        "assert f(1) == 2\nassert f(7) == 8\nassert g(3) == 2\nassert g(50) == 5\n",
+        ("> 20", ">= 20"),
+    ),
+    "in place": (
+        "f",
+        "def f(xs):\n    xs[:] = [x for x in xs if x > 20]\n",
+        "a = [30, 5]\nf(a)\nassert a == [30]\nb = [1, 50, 40]\nf(b)\nassert b == [50, 40]\n",
+        ("> 20", ">= 20"),
+    ),
+    "a linked list": (
+        "f",
+        LIST_NODE + "def f(head):\n    return (head.val > 20) + f(head.next) if head else 0\n",
+        "assert f(ListNode(30, ListNode(5))) == 1\nassert f(ListNode(1, ListNode(50, ListNode(40)))) == 2\n",
+        ("> 20", ">= 20"),
+    ),
+    "a tree": (
+        "f",
+        TREE_NODE + "def f(root):\n    return 1 + max(f(root.left), f(root.right)) if root else 0\n",
+        "assert f(TreeNode(1)) == 1\nassert f(TreeNode(1, TreeNode(2, TreeNode(4)), TreeNode(3))) == 3\n",
+        ("max(f(root.left), f(root.right))", "f(root.left)"),
+    ),
+    "a class": (
+        "Tally",
+        code("""
+            class Tally:
+                def __init__(self):
+                    self.items = []
+                def add(self, x):
+                    self.items.append(x)
+                def largest(self):
+                    return max(self.items)
+        """),
+        "t = Tally()\nt.add(1)\nassert t.largest() == 1\nt.add(5)\nassert t.largest() == 5\n",
+        ("max(self.items)", "self.items[-1]"),
+    ),
+}
+
+
+def verdicts(tasks, suites, sources, out):
+    programs = [{"task_id": "t", "solution": source} for source in sources]
+    keyvet.grade(tasks, suites=suites, programs=programs, out=out)
+    return [row["verdict"] for row in read_rows(out / "verdicts.jsonl")]
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_new_cases_catch_what_the_suite_missed(name, fresh):
+    entry_point, reference, test, change = TASKS[name]
+    rows = rows_for(test, [reference], entry_point=entry_point)
+    sources = [reference, reference.replace(*change)]
+    assert verdicts(rows["tasks"], rows["suites"], sources, fresh()) == ["pass", "pass"]
+    result = keyvet.harden(rows["tasks"], suites=rows["suites"], out=fresh(), budget=400)
+    assert verdicts(rows["tasks"], result.out / "suites.jsonl", sources, fresh()) == ["pass", "fail"]
+    assert result.summary["gained_nothing"] == {}
+
+
+def leetcode_row(constraints):
+    starter = "class Solution:\n    def total(self, nums: List[int]) -> int:\n        "
+    return {
+        "task_id": "t",
+        "prompt": "from typing import *\n",
+        "query": f"Return the sum of the items of nums that are over 20.\n\nConstraints:\n\n{constraints}\n\n{starter}",
+        "starter_code": starter,
+        "entry_point": "Solution().total",
+        "completion": starter + "return sum(x for x in nums if x > 20)\n",
+        "test": "def check(solve):\n    assert solve(nums=[30, 5]) == 30\n    assert solve(nums=[3]) == 0\n",
+    }
+
+
+def test_stated_bounds_give_a_few_large_inputs(fresh):
+    row = leetcode_row("1 <= nums.length <= 5000\n1 <= nums[i] <= 100")
+    right = row["completion"]
+    within_bounds = right.replace(
+        "return", "assert 0 < len(nums) <= 5000 and 0 < min(nums) <= max(nums) <= 100; return"
+    )
+    out = keyvet.harden([row], out=fresh(), budget=300).out
+    sources = [right, within_bounds, right.replace("in nums if", "in nums[:1000] if")]
+    assert verdicts([row], out / "suites.jsonl", sources, fresh()) == ["pass", "pass", "fail"]
+    assert (out / "suites.jsonl").stat().st_size < 100_000
+
+
+def test_a_task_that_gains_nothing_is_counted_with_the_reason(tmp_path):
+    row = leetcode_row("1 <= nums.length <= 50\nIt is guaranteed that nums encodes a valid itinerary.")
+    screen = cli("harden", write_rows(tmp_path / "tasks.jsonl", [row]), "--out", tmp_path / "out").stdout
+    [suite] = read_rows(tmp_path / "out/suites.jsonl")
+    assert {case["origin"] for case in suite["cases"]} <= {"pooled", "carried"}
+    assert suite["why_none"] and suite["why_none"] in " ".join(screen.split())
