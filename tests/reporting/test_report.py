@@ -1,16 +1,11 @@
 """report.html, as a person meets it in a browser."""
 
-import csv
 import html
-import io
 import itertools
-import json
 import re
-import shutil
 
-import msgspec
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import keyvet
 from keyvet._audit.vetting import Status
@@ -21,47 +16,7 @@ from keyvet._reporting.html import words
 from keyvet._reporting.html.page import render_report
 from keyvet._reporting.text import count
 from tests.helpers import DOUBLE, cli, read_rows, write_rows
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-MARKUP = """</script></pre>"'><img src=x onerror="document.title='ran'">{{ 7 * 7 }}"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not CHROMIUM:
-        pytest.skip("the report is tested in Chromium, and no chromium is on PATH")
-    with sync_playwright() as playwright:
-        expect.set_options(timeout=30_000)
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[*OFFLINE, "--no-first-run", "--disable-gpu"])
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a folder's report. Whatever the test does, the page must log nothing and ask for nothing."""
-    pages, complaints = [], []
-
-    def open_report(folder, **settings):
-        address = (folder / "report.html").as_uri()
-        page = browser.new_page(offline=True, **settings)
-        pages.append(page)
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", complaints.append)
-        page.on("request", lambda request: request.url == address or complaints.append(request.url))
-        page.goto(address)
-        if settings.get("java_script_enabled", True):
-            expect(page.locator("#tally")).to_contain_text("suite")
-        return page
-
-    yield open_report
-    for page in pages:
-        page.close()
-    assert complaints == []
-
-
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    return keyvet.demo(out=tmp_path_factory.mktemp("demo")).out
+from tests.reporting.pages import MARKUP, compared, exported, opened, rate, rendered, summary_of
 
 
 @pytest.fixture(scope="module")
@@ -77,22 +32,6 @@ def large(demo, tmp_path_factory):
     return rendered(tmp_path_factory.mktemp("large"), summary, suites=rows)
 
 
-def summary_of(folder):
-    return json.loads((folder / "summary.json").read_text())
-
-
-def rate(k, n):
-    return msgspec.to_builtins(within_suite(k, n))
-
-
-def rendered(folder, summary, **files):
-    kind = HardenSummary if summary["command"] == "harden" else AuditSummary
-    files["panels"] = []
-    paths = {f"{name}.jsonl": write_rows(folder / f"{name}.jsonl", rows) for name, rows in files.items()}
-    (folder / "report.html").write_bytes(b"".join(render_report(kind.from_dict(summary), paths)))
-    return folder
-
-
 def text_of(folder, selector):
     found = re.search(
         f"<{selector}[^>]*>(.*?)</{selector.split()[0]}>", (folder / "report.html").read_text(), re.DOTALL
@@ -100,37 +39,12 @@ def text_of(folder, selector):
     return html.unescape(found[1])
 
 
-def opened(page, name):
-    suite = page.locator(".suite", has=page.locator(".name", has_text=name))
-    suite.locator("summary").first.click()
-    expect(suite.locator(".detail")).to_be_visible()
-    return suite
-
-
-def exported(page, size, seed):
-    page.get_by_label("Cases", exact=True).fill(str(size))
-    page.get_by_label("Seed").fill(str(seed))
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Export CSV").click()
-    return list(csv.DictReader(io.StringIO(download.value.path().read_bytes().decode("utf-8-sig"), newline="")))
-
-
-def compared(page, rows, delimiter=","):
-    text = io.StringIO()
-    writer = csv.DictWriter(text, rows[0], delimiter=delimiter)
-    writer.writeheader()
-    writer.writerows(rows)
-    file = {"name": "judged.csv", "mimeType": "text/csv", "buffer": text.getvalue().encode("utf-8-sig")}
-    page.locator("#judged").set_input_files(file)
-    return page.locator("#comparison")
-
-
-def dropped_in(folder):
+def changed_in(folder):
     return {
         (row["suite_id"], str(case["line"])): case
         for row in read_rows(folder / "suites.jsonl")
         for case in row["cases"]
-        if case["action"] == "dropped"
+        if case["action"] in ("dropped", "rewritten")
     }
 
 
@@ -233,6 +147,9 @@ def test_a_suite_opens_to_its_diff_evidence_and_questions(visit, demo):
     suite.get_by_text("2 kept cases").click()
     expect(suite.locator(".case.kept")).to_have_count(2)
     page.get_by_role("link", name="1 question").click()
+    expect(page.locator("#asked .name")).to_have_text(["busiest_hour"])
+    assert page.url.endswith("#questions")
+    page.locator("select[name=having]").select_option("questions")
     expect(page.locator(".suite .name")).to_have_text(["busiest_hour:suite:0"])
     question = opened(page, "busiest_hour:suite:0").locator(".case.set_aside")
     expect(question.locator("dd")).to_contain_text(["returned 18 canonical_solution", "returned 7 busiest_hour"])
@@ -295,23 +212,23 @@ def test_a_long_list_is_built_only_as_it_is_read(visit, large):
 
 
 def test_the_sample_is_seeded_and_blind(visit, large):
-    page, dropped = visit(large), dropped_in(large)
+    page, changed = visit(large), changed_in(large)
     sample = exported(page, 40, 7)
     assert len({(row["suite_id"], row["line"]) for row in sample}) == 40
-    assert all(row["source"] == dropped[row["suite_id"], row["line"]]["source"] for row in sample)
-    telling = {case[name] for case in dropped.values() for name in ("diagnosis", "why")} | {"returned", "raised"}
+    assert all(row["source"] == changed[row["suite_id"], row["line"]]["source"] for row in sample)
+    telling = {case[name] for case in changed.values() for name in ("diagnosis", "why")} | {"returned", "raised"}
     assert [word for word in telling if word in str(sample)] == []
     assert exported(visit(large), 10, 7) == sample[:10]
     assert exported(page, 10, 8) != sample[:10]
-    assert len({row["case"] for row in exported(page, 1200, 0)}) == len(dropped) == 1200
+    assert len({row["case"] for row in exported(page, 1800, 0)}) == len(changed) == 1800
 
 
 @pytest.mark.parametrize("delimiter", [",", ";", "\t"])
 def test_a_judged_sample_is_compared_with_the_audit(visit, large, delimiter):
-    page, dropped = visit(large), dropped_in(large)
+    page, changed = visit(large), changed_in(large)
     sample = exported(page, 30, 1)
     for row in sample:
-        row["your_diagnosis"] = dropped[row["suite_id"], row["line"]]["diagnosis"].replace("_", " ").title()
+        row["your_diagnosis"] = changed[row["suite_id"], row["line"]]["diagnosis"].replace("_", " ").title()
     for row, said in zip(sample, ["sound", "sound", "flaky", "faulty", ""], strict=False):
         row["your_diagnosis"] = said
     result = compared(page, sample[::-1], delimiter)

@@ -211,11 +211,9 @@ def _warnings(status: str, written: SuiteRates | None, before: SuiteRates | None
         rejected = f"{written.false_rejection.k:,} of {count(written.false_rejection.n, 'held-out correct program')}"
         warnings["rejects"] = f"It is {status}, but it still rejects {rejected}."
     if written and before and written.catch.n and written.catch.k < before.catch.k:
-        lost = count(int(before.catch.k - written.catch.k), "wrong program")
-        warnings["weaker"] = (
-            f"The repair lost catch: it fails {written.catch.k:,} of {written.catch.n:,} held-out wrong programs,"
-            f" which is {lost} fewer than as it came."
-        )
+        lost = before.catch.k - written.catch.k
+        caught = f"{written.catch.k:,} of {count(written.catch.n, 'held-out wrong program')}"
+        warnings["weaker"] = f"The repair lost catch: it fails {caught}, which is {lost:,} fewer than before."
     return warnings
 
 

@@ -11,8 +11,10 @@ async function startList(entries) {
   let found = [];
   let latestSearch = 0;
   let timer;
-  // The one suite that the address names, if it does.
+  // If the address names a suite: that one, or none if the report does not have it.
   let linked = null;
+  const idsOf = (entry) => [entry.task.toLowerCase(), entry.suite.toLowerCase()];
+  const ids = new Set(entries.flatMap(idsOf));
 
   async function search() {
     const thisSearch = ++latestSearch;
@@ -21,16 +23,16 @@ async function startList(entries) {
     const wanted = Object.fromEntries(new FormData(form));
     const matches = [];
     // A whole id is not taken for the start of longer ones.
-    const isNamed = (entry) => [entry.task, entry.suite].some((id) => id.toLowerCase() === terms.join(" "));
-    const named = linked ? [linked] : entries.filter(isNamed);
-    const isExact = linked || (named.length > 0 && !isDeep);
+    const whole = terms.join(" ");
+    const named = isDeep ? [] : (ids.has(whole) ? [whole] : terms).filter((term) => ids.has(term));
+    const isNamed = (entry) => !named.length || idsOf(entry).some((id) => named.includes(id));
     if (isDeep) tally.textContent = "Searching…";
-    for (const entry of (isExact ? named : entries).filter((each) => passes(each, wanted))) {
+    for (const entry of (linked ?? entries).filter((each) => isNamed(each) && passes(each, wanted))) {
       let text = `${entry.suite} ${entry.task} ${entry.author ?? ""}`;
       if (isDeep) text += textsIn(await detailOf(entry));
       if (thisSearch !== latestSearch) return;
       text = text.toLowerCase();
-      if (isExact || terms.every((term) => text.includes(term))) matches.push(entry);
+      if (terms.every((term) => text.includes(term))) matches.push(entry);
     }
     found = matches;
     list.replaceChildren();
@@ -57,9 +59,10 @@ async function startList(entries) {
       form.reset();
       for (const name of ["query", "kind", "status", "author", "having"]) fields[name].value = values.get(name) ?? "";
       fields.deep.checked = values.has("deep");
-      linked = entries.find((entry) => entry.task === values.get("task") && entry.suite === values.get("suite"));
+      const isLinked = (entry) => entry.task === values.get("task") && entry.suite === values.get("suite");
+      linked = values.has("suite") ? entries.filter(isLinked) : null;
       await search();
-      if (linked) list.firstChild.open = true;
+      if (linked && list.firstChild) list.firstChild.open = true;
     }
     byId(section)?.scrollIntoView();
   }

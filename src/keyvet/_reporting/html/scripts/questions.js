@@ -87,7 +87,8 @@ function questionForm(question) {
       other.value = "";
       for (const [, box] of ticks) box.checked = false;
     } else outside.checked = false;
-    const right = [...ticks.filter(([, box]) => box.checked).map(([value]) => value), other.value.trim()].filter(Boolean);
+    const ticked = ticks.filter(([, box]) => box.checked).map(([value]) => value);
+    const right = [...new Set([...ticked, other.value.trim()])].filter(Boolean);
     if (outside.checked) keep({ ...about, decision: "outside" }, true);
     else keep({ ...about, decision: right.length > 1 ? "any_of" : "value", values: right }, right.length);
     tellDecided();
