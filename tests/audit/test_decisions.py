@@ -1,11 +1,9 @@
 """Questions are asked once, and a person's decisions settle them in every suite."""
 
-import json
-
 import pytest
 
 import keyvet
-from tests.helpers import cli, passes_plainly, read_rows, write_rows
+from tests.helpers import read_rows
 
 BASE = "assert f(1) == 2\nassert f(2) == 4\n"
 TASK = {"task_id": "t", "entry_point": "f", "prompt": "Double x.", "canonical_solution": "def f(x): return 2 * x"}
@@ -93,19 +91,3 @@ def test_a_bad_decision_is_refused(audit, decisions, message):
 def test_a_decision_that_settled_nothing_is_reported(audit):
     _, _, result = audit({"decision": "wrong_program", "program_id": "nobody"})
     assert any("decision" in note for note in result.summary["notes"])
-
-
-def test_hardening_keeps_to_a_spreadsheet_of_decisions_and_verifies(tmp_path):
-    write_rows(tmp_path / "tasks.jsonl", [TASK])
-    write_rows(tmp_path / "suites.jsonl", SUITES)
-    (tmp_path / "decided.csv").write_text("Task_ID;Input;Decision;Value\nt;f(3);value;7\n\nt;f(4);outside;\nt;f(5);;\n")
-    given = ["tasks.jsonl", "--suites", "suites.jsonl", "--decisions", "decided.csv", "--budget", 100]
-    assert cli("harden", *given, "--out", "out", cwd=tmp_path).returncode == 0
-    [row] = read_rows(tmp_path / "out/suites.jsonl")
-    assert passes_plainly("def f(x): return {3: 7, 4: None}.get(x, 2 * x)", row["test"])
-    assert not passes_plainly(TASK["canonical_solution"], row["test"])
-    assert json.loads(cli("verify", "out", "--json", cwd=tmp_path).stdout)["drift"] == []
-    (tmp_path / "decided.csv").write_text("task_id,input,decision,value\nt,f(3),value,6\n")
-    assert "input" in [
-        each["kind"] for each in json.loads(cli("verify", "out", "--json", cwd=tmp_path).stdout)["drift"]
-    ]

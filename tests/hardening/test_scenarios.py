@@ -83,6 +83,43 @@ def test_new_cases_catch_what_the_suite_missed(name, fresh):
     assert result.summary["gained_nothing"] == {}
 
 
+# Each has a text, a reference, a suite, and another program that is just as right.
+OPEN = {
+    "a format of the program's own": (
+        "Write f and its inverse g.",
+        "def f(s): return s[::-1]\ndef g(s): return s[::-1]\n",
+        "assert g(f('abc')) == 'abc'\nassert g(f('a')) == 'a'\nassert g(f('')) == ''\n",
+        "def f(s): return s\ndef g(s): return s\n",
+    ),
+    "any order, in place": (
+        "Remove the repeats.",
+        "def f(xs): xs[:] = dict.fromkeys(xs)",
+        "a = [3, 1, 3, 2]\nf(a)\nassert sorted(a) == [1, 2, 3]\nb = [5, 5, 4]\nf(b)\nassert sorted(b) == [4, 5]\n",
+        "def f(xs): xs[:] = sorted(set(xs))",
+    ),
+    "part of an argument": (
+        "Put the largest first.",
+        "def f(xs): xs.sort(reverse=True)",
+        "a = [1, 3, 2]\nf(a)\nassert a[0] == 3\nb = [4, 5]\nf(b)\nassert b[0] == 5\n",
+        "def f(xs): xs.insert(0, xs.pop(xs.index(max(xs))))",
+    ),
+    "any tree": (
+        "Build a search tree. If there are several, return any of them.",
+        TREE_NODE + "def f(xs): return TreeNode(xs[0], None, f(xs[1:])) if xs else None",
+        "def read(t): return read(t.left) + [t.val] + read(t.right) if t else []\nassert read(f([1, 5])) == [1, 5]\n",
+        TREE_NODE + "def f(xs): return TreeNode(xs[-1], f(xs[:-1])) if xs else None",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", OPEN)
+def test_new_cases_pin_nothing_that_the_task_leaves_open(name, harden, fresh):
+    text, reference, test, other = OPEN[name]
+    out = harden(test, [reference], prompt=text)["out"]
+    tasks = rows_for(test, [reference], prompt=text)["tasks"]
+    assert verdicts(tasks, out / "suites.jsonl", [reference, other], fresh()) == ["pass", "pass"]
+
+
 def leetcode_row(constraints):
     starter = "class Solution:\n    def total(self, nums: List[int]) -> int:\n        "
     return {

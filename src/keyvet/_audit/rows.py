@@ -23,8 +23,8 @@ from keyvet._languages.python.runner.display import (
     deciding_call,
     shorten,
     show_apart,
+    show_call,
     show_outcome,
-    show_request,
     show_value,
 )
 from keyvet._languages.python.values import literal_text
@@ -268,7 +268,7 @@ def _input_text(results: list[CaseResult]) -> str | None:
         return None
     result = next((result for result in results if not result.passed), results[0])
     call = deciding_call(result.calls)
-    return show_request(call.request) if call else None
+    return show_call(call, result.calls) if call else None
 
 
 def _expected_text(plan: Plan, finding: Finding, shown: dict[bytes, str]) -> str | None:

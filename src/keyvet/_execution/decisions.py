@@ -6,7 +6,9 @@ from keyvet._core.tasks import Task
 from keyvet._languages.python.prompt import parameter_names
 from keyvet._languages.python.questions import (
     NO_LITERAL,
+    NamedCall,
     as_text,
+    call_in,
     literal_of,
     question_about,
     question_about_calls,
@@ -42,6 +44,11 @@ class Decisions:
         return self._parameters
 
     @property
+    def calls_named(self) -> list[NamedCall]:
+        """The calls that a person has given a value for."""
+        return list(filter(None, (call_in(each.input) for each in self._task.decisions if each.values)))
+
+    @property
     def key(self) -> bytes:
         """What sets a run that follows the decisions apart in the cache."""
         return ascii([(question, each.values) for question, each in sorted(self._by_question.items())]).encode()
@@ -50,7 +57,13 @@ class Decisions:
         """The id of the question about a request, or about the calls of a case."""
         if isinstance(asked, bytes):
             return question_about(asked, self.parameters)
-        return question_about_calls(asked, self.parameters)
+        return question_about_calls(self.with_plain_calls(asked), self.parameters)
+
+    def with_plain_calls(self, calls: list[Call]) -> list[Call]:
+        """The calls, with `f(2)` for `Solution().f(2)` if that is the entry point."""
+        before = [b"", *(call.request for call in calls)]
+        plain = (requests.as_call_of(self._task.entry_point, before[at], call.request) for at, call in enumerate(calls))
+        return [Call(request, call.outcome) for call, request in zip(calls, plain, strict=True)]
 
     def on(self, question: str) -> PersonsDecision | None:
         decision = self._by_question.get(question)
@@ -65,9 +78,9 @@ class Decisions:
         decision = self.about(request)
         return decision is not None and decision.decision is DecisionKind.OUTSIDE
 
-    def results_for(self, request: bytes) -> list[bytes]:
-        """The encoded results that a person has called right for a request, if any."""
-        decision = self.about(request)
+    def results_for(self, request: bytes, before: bytes = b"") -> list[bytes]:
+        """The encoded results that a person has called right for a request, which follows the one `before`."""
+        decision = self.about(requests.as_call_of(self._task.entry_point, before, request))
         is_stdin = requests.is_stdin(request) or requests.is_file_case(request)
         return [encoded_result(value, is_stdin) for value in decision.values] if decision else []
 

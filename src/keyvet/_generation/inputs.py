@@ -93,6 +93,9 @@ class CallFormat:
     def entry_calls(self, given: Input) -> list[Values]:
         return [given.values or ()]
 
+    def plain_call_in(self, given: Input) -> bytes | None:
+        return requests.for_call(self.function, given.values or ())
+
     def show(self, given: Input) -> str:
         if self.as_json:
             return show_request(requests.for_call(self.function, given.values or ()))

@@ -16,6 +16,7 @@ from keyvet._generation.trees import Tree
 from keyvet._guest.program.coverage_run import KEEP
 from keyvet._languages.python.new_cases.nodes import NodeClass
 from keyvet._languages.python.new_cases.scenario_writer import CHECKED
+from keyvet._languages.python.runner import requests
 from keyvet._languages.python.runner.display import shorten
 from keyvet._languages.python.values import as_literal
 
@@ -29,6 +30,8 @@ class Checks(NamedTuple):
     view: str | None = None
     # The positions of the arguments that it changes in place.
     changed: tuple[int, ...] = ()
+    # The function through which those are seen, if any.
+    changed_view: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +71,19 @@ class ScenarioFormat:
             return []
         return [each.arguments for each in given.values or () if each.path == path]
 
+    def plain_call_in(self, given: Input) -> bytes | None:
+        """The request for a scenario that is one call of a function, or of a method of `Solution`, on plain values."""
+        first, *rest = given.values or ()
+        name = first.template.removeprefix("Solution().").removesuffix("({})")
+        if rest or not name.isidentifier() or any(path.startswith(first.path) for path in self.nodes):
+            return None
+        return requests.for_literal_call(name, list(first.arguments), list(first.keywords))
+
+    def checks_only_its_result(self, given: Input) -> bool:
+        return bool(self.plain_call_in(given)) and [self.checks[each.path] for each in given.values or ()] == [
+            Checks("")
+        ]
+
     def show(self, given: Input) -> str:
         return shorten("; ".join(line.removeprefix(CHECKED) for line in given.text.split("\n")))
 
@@ -95,7 +111,8 @@ class ScenarioFormat:
             yield f"{variable} = {arguments[position]}"
             arguments[position] = variable
             nodes = self.nodes.get(places[position][0])
-            after.append(f"{CHECKED}{nodes.reader}({variable})" if nodes else CHECKED + variable)
+            view = nodes.reader if nodes else checks.changed_view
+            after.append(f"{CHECKED}{view}({variable})" if view else CHECKED + variable)
         names = [""] * (len(arguments) - len(invocation.keywords)) + [f"{name}=" for name in invocation.keywords]
         listed = [name + argument for name, argument in zip(names, arguments, strict=True)]
         # A template with several holes has one for each argument.

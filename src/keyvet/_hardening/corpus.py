@@ -8,7 +8,7 @@ that a new case could not, which decides whether `freezing` must carry it.
 import builtins
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from keyvet._audit.examples import examples_of
@@ -22,6 +22,7 @@ from keyvet._core.suite_editing import Draft, SuiteWriter
 from keyvet._execution.decisions import Decisions, encoded_result
 from keyvet._execution.executor import Executor
 from keyvet._generation.inputs import CallFormat, Input, Origin, input_format_of
+from keyvet._generation.invocations import is_scenario
 from keyvet._generation.scenario_format import ScenarioFormat
 from keyvet._generation.selection import CandidateInput
 from keyvet._languages.pairs.plan import PairsPlan
@@ -58,9 +59,9 @@ class SeedCorpus:
     checking_more: set[Plan] = field(default_factory=set)
     # For each repaired suite, the inputs whose results it names.
     stated_inputs: dict[Plan, set[Input]] = field(default_factory=dict)
-    # The text of each input on which the panel and an example differ, or the only reference and a test.
+    # The encoded arguments of each call on which the panel and an example differ, or the only reference and a test.
     # A new case must not settle that.
-    disputed: set[str] = field(default_factory=set)
+    disputed: set[bytes] = field(default_factory=set)
     # The inputs that are surely valid: those of the examples, of the task's own key and of a person's decisions.
     sure: set[Input] = field(default_factory=set)
     # By the text of an input: how many tests named the lead's result as they came, and the values that others named.
@@ -73,15 +74,30 @@ class SeedCorpus:
         """Whether something other than a program speaks for the lead's result."""
         return given in self.sure or self.backing_tests[given.text] > len(self.other_values.get(given.text, ()))
 
+    def is_disputed(self, given: Input) -> bool:
+        if not self.disputed or self.decided_results(given):
+            return False
+        values = given.values or ()
+        calls = [each.arguments for each in values if each.arguments] if is_scenario(values) else [values]
+        return any(requests.input_of(requests.for_call("f", each)) in self.disputed for each in calls)
+
     def question_about(self, given: Input) -> str:
-        if isinstance(self.input_format, CallFormat):
-            return self.decisions.question_about(requests.for_call(self.input_format.function, given.values or ()))
+        request = self.input_format.plain_call_in(given)
+        if request:
+            return self.decisions.question_about(request)
         return question_id(self.input_format.show(given).encode(errors="replace"))
 
     def decided_results(self, given: Input) -> list[bytes] | None:
         """The results that a person has called right. There are none for an input that is outside the task."""
         decision = self.decisions.on(self.question_about(given)) if self.decisions else None
-        return list(map(encoded_result, decision.values)) if decision else None
+        if not decision:
+            return None
+        results = list(map(encoded_result, decision.values))
+        if isinstance(self.input_format, CallFormat):
+            return results
+        # A scenario's result is the list of all that it checks, so only one value of a plain call can be put in.
+        is_plain = len(results) == 1 and self.input_format.checks_only_its_result(given)
+        return [b"[%b]" % results[0]] if is_plain else []
 
     def write(self, chosen: list[CandidateInput], carried: Plan | None = None) -> Draft:
         """A suite of the chosen cases, which follow those of a carried suite if there is one."""
@@ -118,7 +134,13 @@ def build_corpus(panel: Panel, repairs: dict[Plan, list[VettedSuite]]) -> SeedCo
     writer = _writer_for(executor, input_format, model, passing, repaired)
     corpus = SeedCorpus(input_format, writer, executor.decisions, repaired)
 
-    demands = {plan: strictness_of(plan, passed[plan], input_format.function) for plan in repaired}
+    corpus.disputed = set(map(requests.input_of, panel.task_facts.contradicted))
+    for versions in repairs.values() if panel.attempts else ():
+        corpus.disputed.update(_arguments_set_aside(versions[-1], executor.decisions))
+
+    # That a person allows several results for one input says nothing of the others.
+    undecided = {plan: [step for step in passed[plan] if not _allows_several(step, corpus)] for plan in repaired}
+    demands = {plan: strictness_of(plan, undecided[plan], input_format.function) for plan in repaired}
     if 2 * sum(each.is_open for each in demands.values()) > len(repaired):
         corpus.why_closed = ALLOWS_SEVERAL
         corpus.beyond_plain_calls = [
@@ -148,12 +170,12 @@ def build_corpus(panel: Panel, repairs: dict[Plan, list[VettedSuite]]) -> SeedCo
     corpus.inputs = list(by_text.values())
     for plan in repairs:
         _note_expected_values(corpus, input_format, panel, plan)
-    contradicted = (input_format.from_request(request, Origin.EXAMPLE) for request in panel.task_facts.contradicted)
-    corpus.disputed = {given.text for given in contradicted if given and not corpus.decided_results(given)}
-    if panel.attempts:
-        for versions in repairs.values():
-            corpus.disputed |= _inputs_set_aside(versions[-1], input_format)
     return corpus
+
+
+def _allows_several(step: StepRun, corpus: SeedCorpus) -> bool:
+    decision = corpus.decisions.on(corpus.decisions.question_about(step.calls)) if corpus.decisions else None
+    return decision is not None and len(decision.values) > 1
 
 
 def _add_decided(
@@ -259,14 +281,9 @@ def _is_beyond_a_plain_call(call: Call, input_format: CaseFormat, given: Input |
     return request.target != input_format.function or (given is None and request.has_keywords)
 
 
-def _inputs_set_aside(suite: VettedSuite, input_format: CallFormat) -> set[str]:
-    """The text of each input in the cases that became questions."""
-    texts = set()
+def _arguments_set_aside(suite: VettedSuite, decisions: Decisions) -> Iterator[bytes]:
+    """The encoded arguments of each call in the cases that became questions."""
     for finding in suite.findings:
-        if not (finding.is_set_aside and finding.seen):
-            continue
-        for call in finding.seen[0].calls:
-            given = input_format.from_request(call.request, Origin.POOLED)
-            if given:
-                texts.add(given.text)
-    return texts
+        for call in finding.seen[0].calls if finding.is_set_aside and finding.seen else ():
+            if requests.is_call(call.request):
+                yield requests.input_of(requests.by_position(call.request, decisions.parameters))

@@ -216,7 +216,7 @@ class DifferentialTester:
             if reply.is_costly or not (reply.returned or reply.value in self._corpus.errors):
                 continue
             candidate = CandidateInput(given, reply.value, raises=not reply.returned, steps=reply.steps)
-            candidate.is_agreed = given.text not in self._corpus.disputed
+            candidate.is_agreed = not self._corpus.is_disputed(given)
             candidate.others = tuple(self._corpus.decided_results(given) or ())[1:]
             candidate.branches = candidate.lead_branches = self._branches(self._correct[0].runnable, reply)
             candidate.lead_outcomes = int(b"0" + reply.marks.translate(_AS_BITS), 2)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from keyvet._audit.examples import examples_of
 from keyvet._audit.panel import Panel
+from keyvet._audit.safeguards import allows_several_answers
 from keyvet._generation.dictionary import children
 from keyvet._generation.inputs import POOLED_CALL_STEPS, Input, Origin
 from keyvet._generation.invocations import Invocation, Values
@@ -23,7 +24,7 @@ from keyvet._hardening.corpus import SeedCorpus
 from keyvet._languages.coverage import CoverageProgram
 from keyvet._languages.python.new_cases.comparison import Normalizer, ResultComparison, comparison_in
 from keyvet._languages.python.new_cases.nodes import NodeClass
-from keyvet._languages.python.new_cases.result_uses import Use, uses_by_name
+from keyvet._languages.python.new_cases.result_uses import AFTER, Use, uses_by_name
 from keyvet._languages.python.new_cases.scenario_writer import ScenarioWriter
 from keyvet._languages.python.runner import encoding
 from keyvet._languages.python.suites.plan import PythonPlan
@@ -77,19 +78,21 @@ def scenario_corpus(panel: Panel, plain: SeedCorpus) -> SeedCorpus | None:
     plans = [plan for plan in plain.repaired if isinstance(plan, PythonPlan)]
     examples = examples_of(executor)
     seeds = _Seeds()
+    uses = uses_by_name(plans, executor.task.entry_point)
     has_examples = isinstance(examples, PythonPlan) and examples.cases and not panel.task_facts.contradicted
     for plan in (examples, *plans) if has_examples else plans:
         assert isinstance(plan, PythonPlan)
-        _add_scenarios(seeds, plan, executor.record(lead.code, plan))
+        _add_scenarios(seeds, plan, executor.record(lead.code, plan), uses)
     names = list(dict.fromkeys(_first_name(scenario) for _, scenario in seeds.scenarios))
     if not names:
         return None
     function = executor.task.entry_point or names[0]
-    form = _format_of(seeds, function, uses_by_name(plans, function))
+    form = _format_of(seeds, function, uses_by_name(plans, function), allows_several_answers(executor.task.prompt))
     tolerance = comparison_in(plans, function, executor.task.atol).tolerance
     comparison = ResultComparison(Normalizer.EXACT, tolerance)
     writer = ScenarioWriter(function, plans[0], comparison, tuple(names), form.node_classes)
     corpus = SeedCorpus(form, writer, plain.decisions, plain.repaired, beyond_plain_calls=list(plain.repaired))
+    corpus.disputed = plain.disputed
 
     by_text: dict[str, Input] = {}
     for plan, scenario in seeds.scenarios:
@@ -103,11 +106,25 @@ def scenario_corpus(panel: Panel, plain: SeedCorpus) -> SeedCorpus | None:
                 corpus.backing_tests[given.text] += 1
                 if plan is examples or panel.trust.has_own_keys:
                     corpus.sure.add(given)
+    _add_decided(corpus, form, by_text)
     corpus.inputs = list(by_text.values())
     marshalled = [given.marshalled for given in corpus.inputs]
     replies = executor.coverage.run(CoverageProgram(lead.source, function), marshalled, POOLED_CALL_STEPS)
     corpus.vetted = {given: reply.value for given, reply in zip(corpus.inputs, replies, strict=True) if reply.returned}
+    for given in corpus.inputs:
+        for result in corpus.decided_results(given) or ():
+            corpus.vetted[given] = result
+            corpus.sure.add(given)
     return corpus if corpus.vetted else None
+
+
+def _add_decided(corpus: SeedCorpus, form: ScenarioFormat, by_text: dict[str, Input]) -> None:
+    """Add each plain call that a person has named, as the suites would write it."""
+    for name, arguments, keywords in corpus.decisions.calls_named:
+        for template in (f"{name}({{}})", f"{SOLUTION}().{name}({{}})"):
+            given = form.from_values((Invocation(template, arguments, keywords),), Origin.DECIDED)
+            if given:
+                by_text.setdefault(given.text, given)
 
 
 def _first_name(scenario: Values) -> str:
@@ -118,7 +135,9 @@ def _first_name(scenario: Values) -> str:
 # Reading the record.
 
 
-def _add_scenarios(seeds: _Seeds, plan: PythonPlan, record: bytes) -> None:
+def _add_scenarios(seeds: _Seeds, plan: PythonPlan, record: bytes, uses: dict[str, Use]) -> None:
+    # Results that no suite looks at may be in the reference's own format, as what `encode` hands to `decode` is.
+    private: list[Any] = []
     lives: dict[int, list[_Event]] = {}
     # An object whose life has a gap cannot be followed further.
     broken: set[int | None] = set()
@@ -126,7 +145,10 @@ def _add_scenarios(seeds: _Seeds, plan: PythonPlan, record: bytes) -> None:
     texts = encoding.as_json(record) if encoding.list_length(record) else []
     for text in texts:
         owner, event = _event_in(str(text), names_solution=f"{SOLUTION}(" in plan.text)
-        if event is None:
+        is_private = event and any(each in private for each in event.invocation.arguments)
+        if event and uses.get(event.name) is Use.OTHER and isinstance(event.result, str | bytes | list | tuple):
+            private.append(event.result)
+        if event is None or is_private:
             broken.add(owner)
         elif event.made is not None:
             lives[event.made] = [event]
@@ -195,7 +217,7 @@ def _nodes_in(value: Any) -> tuple[NodeClass, list[Any]] | None:
 # Settling the format.
 
 
-def _format_of(seeds: _Seeds, function: str, uses: dict[str, Use]) -> ScenarioFormat:
+def _format_of(seeds: _Seeds, function: str, uses: dict[str, Use], is_open: bool) -> ScenarioFormat:
     nodes: dict[str, NodeClass] = {}
     returned: dict[str, NodeClass] = {}
     for path, events in seeds.events.items():
@@ -212,11 +234,12 @@ def _format_of(seeds: _Seeds, function: str, uses: dict[str, Use]) -> ScenarioFo
                 returned[path] = found[0]
     # The helpers have one name each, so there is room for one class of lists and one of trees.
     classes = {each.is_tree: each for each in (*returned.values(), *nodes.values())}
-    checks = {path: _checks_after(events, uses, returned.get(path)) for path, events in seeds.events.items()}
+    checks = {path: _checks_after(events, uses, returned.get(path), is_open) for path, events in seeds.events.items()}
     return ScenarioFormat(function, checks, nodes, tuple(classes.values()))
 
 
-def _checks_after(events: list[_Event], uses: dict[str, Use], returned: NodeClass | None) -> Checks:
+def _checks_after(events: list[_Event], uses: dict[str, Use], returned: NodeClass | None, is_open: bool) -> Checks:
+    """If the text allows several answers, which is `is_open`, only what the suites plainly compare is checked."""
     first = events[0]
     use = uses.get(first.name) if first.name else Use.WHOLE
     if first.made is not None:
@@ -225,9 +248,15 @@ def _checks_after(events: list[_Event], uses: dict[str, Use], returned: NodeClas
         pairs = [zip(event.invocation.arguments, event.arguments_after, strict=False) for event in events]
         changed = {at for each in pairs for at, (before, after) in enumerate(each) if before != after}
         is_read = first.invocation.template == f"{INSTANCE}.{first.name}"
-        return Checks("" if is_read and use else None, tuple(sorted(changed)))
+        after = uses.get(first.name + AFTER)
+        has_nodes = any(_nodes_in(each) for event in events for each in event.invocation.arguments)
+        if after in (None, Use.OTHER):
+            changed = set() if is_open or (after and not has_nodes) else changed
+            after = Use.WHOLE
+        assert after
+        return Checks("" if is_read and use else None, tuple(sorted(changed)), after.value)
     if use and returned:
-        return Checks(returned.reader)
+        return Checks() if is_open else Checks(returned.reader)
     is_object = any(_holds_object(event.result) for event in events)
     if use in (None, Use.OTHER) or (is_object and use is Use.WHOLE):
         return Checks()

@@ -11,6 +11,8 @@ from keyvet._languages.python.syntax import is_literal, literal
 
 NO_LITERAL = object()
 ID_CHARACTERS = 12
+# A function's name, its arguments, and the keywords that name the last of those.
+NamedCall = tuple[str, tuple[object, ...], tuple[str, ...]]
 
 
 def question_id(key: bytes) -> str:
@@ -48,11 +50,17 @@ def as_text(written: str) -> str:
 
 
 def request_in(text: str) -> bytes | None:
-    """The request for a call such as `f([1, 2], k=3)`, if the text is one and its arguments are literals."""
-    match parse_expression(text.strip()):
+    """The request for the call that a text names, if it names one."""
+    call = call_in(text)
+    return requests.for_literal_call(call[0], list(call[1]), list(call[2])) if call else None
+
+
+def call_in(text: str) -> NamedCall | None:
+    """A call such as `f([1, 2], k=3)`, if the text is one and its arguments are literals."""
+    match parse_expression(text.strip().removeprefix("Solution().")):
         case ast.Call(func=ast.Name(id=function), args=positional, keywords=keywords):
             nodes = [*positional, *(each.value for each in keywords)]
             names = [each.arg for each in keywords if each.arg]
             if all(map(is_literal, nodes)) and len(names) == len(keywords):
-                return requests.for_literal_call(function, list(map(literal, nodes)), names)
+                return function, tuple(map(literal, nodes)), tuple(names)
     return None

@@ -161,6 +161,10 @@ def _normalizer_around(node: ast.expr, step: PythonStep, function: str) -> Norma
             return max(Normalizer(name), within, key=list(Normalizer).index)
         case ast.Call(func=ast.Attribute(attr=name)) if name != function:
             return None
+        case ast.Call(func=ast.Name(id=name), args=[ast.Call(func=ast.Name(id=inner_name)), *_]) if (
+            inner_name == function != name
+        ):
+            return None  # another function stands between, as a decoder does
         case ast.Call() | ast.Await():
             return Normalizer.EXACT
     return None

@@ -10,6 +10,7 @@ from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.syntax import called_name, last_part, walk
 
 _WHOLE_CHECKS = ("assertEqual", "assertEquals", "assertIs", "assertIsNone", "assertTrue", "assertFalse", "approx")
+AFTER = " afterwards"
 _NUMERIC = ("assertAlmostEqual", "isclose", "round")
 
 
@@ -25,7 +26,10 @@ class Use(Enum):
 
 
 def uses_by_name(plans: Iterable[PythonPlan], entry_point: str | None) -> dict[str, Use]:
-    """The loosest way in which the suites compare each name's whole result. One that is never used is left out."""
+    """The loosest way in which the suites compare each name's whole result. One that is never used is left out.
+
+    Under a name with `AFTER` added is the way that they compare the variables which they give it.
+    """
     found: defaultdict[str, set[Use]] = defaultdict(set)
     for plan in plans:
         candidates = {each.args.args[0].arg for each in plan.binding.drivers if plan.binding.takes_candidate(each)}
@@ -33,7 +37,9 @@ def uses_by_name(plans: Iterable[PythonPlan], entry_point: str | None) -> dict[s
         for node in walk(plan.tree):
             name = _name_of(node)
             if name:
-                found[entry_point or name if name in candidates else name].update(finder.uses_of(node))
+                name = entry_point or name if name in candidates else name
+                found[name].update(finder.uses_of(node))
+                found[name + AFTER].update(finder.uses_of_arguments(node))
     order = list(Use)
     return {name: min(uses - {Use.OTHER} or uses, key=order.index) for name, uses in found.items() if uses}
 
@@ -56,13 +62,22 @@ class _UseFinder:
             case ast.Call(func=called) if called is node:
                 return
             case ast.Assign(targets=[ast.Name(id=variable)]) as assignment:
-                for each in walk(self._scope_of(assignment)):
-                    if isinstance(each, ast.Name) and each.id == variable and isinstance(each.ctx, ast.Load):
-                        yield self._use_of(each)
+                yield from map(self._use_of, self._reads_of(variable, assignment))
             case ast.Expr() | None:
                 return
             case _:
                 yield self._use_of(node)
+
+    def uses_of_arguments(self, node: ast.AST) -> Iterator[Use]:
+        if isinstance(node, ast.Call) and isinstance(self._parents.get(node), ast.Expr):
+            for given in (*node.args, *(each.value for each in node.keywords)):
+                reads = self._reads_of(given.id, node) if isinstance(given, ast.Name) else ()
+                yield from (self._use_of(each) for each in reads if each is not given)
+
+    def _reads_of(self, variable: str, near: ast.AST) -> Iterator[ast.Name]:
+        for each in walk(self._scope_of(near)):
+            if isinstance(each, ast.Name) and each.id == variable and isinstance(each.ctx, ast.Load):
+                yield each
 
     def _scope_of(self, node: ast.AST) -> ast.AST:
         while node in self._parents and not isinstance(node, Function):

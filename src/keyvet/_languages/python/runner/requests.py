@@ -103,6 +103,14 @@ def redirected(request: bytes, function: str) -> bytes:
     return unpack(request)._replace(operation=CALL, target=function).packed()
 
 
+def as_call_of(method: str | None, before: bytes, request: bytes) -> bytes:
+    """The request as a plain call, if it calls a `method` that the request `before` it has just looked up."""
+    follows_lookup = request.startswith(_CALL_START + b"#") and before.startswith(b"ask\ngetattr\n#")
+    if method and follows_lookup and unpack(before).arguments == codec.dump([method]):
+        return unpack(request)._replace(target=method).packed()
+    return request
+
+
 def is_stdin(request: bytes) -> bool:
     return request.startswith(_STDIN_START)
 

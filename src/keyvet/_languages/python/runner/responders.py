@@ -78,19 +78,21 @@ class FilteredResponder(_Wrapper):
 class DecidedResponder(_Wrapper):
     """Answers in a trusted program's place, for each request that a person has decided on the results of."""
 
-    def __init__(self, responder: Responder, results_for: Callable[[bytes], list[bytes]]) -> None:
+    def __init__(self, responder: Responder, results_for: Callable[[bytes, bytes], list[bytes]]) -> None:
         super().__init__(responder)
         self._results_for = results_for
+        self._before = b""
 
     def observe(self, request: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
         return self._decided(request) or self._responder.observe(request)
 
     def ask(self, request: bytes) -> Outcome | bytes:
-        is_plain = without_graph(request) is request
-        return (self._decided(request) if is_plain else None) or self._responder.ask(request)
+        decided = self._decided(request) if without_graph(request) is request else None
+        self._before = request
+        return decided or self._responder.ask(request)
 
     def _decided(self, request: bytes) -> Outcome | None:
-        results = self._results_for(request)
+        results = self._results_for(request, self._before)
         return Outcome(OutcomeKind.RETURNED, results[0], rest=b"\n") if results else None
 
 
