@@ -120,8 +120,8 @@ def test_an_exception_that_the_task_names_is_a_case(harden):
 def test_a_suite_that_plain_cases_cannot_stand_for_is_carried(harden):
     test = "xs = [3, 1, 2]\nf(xs)\nassert xs == [1, 2, 3]\n"
     row = harden(test, ["def f(xs): xs.sort()", "def f(xs): xs[:] = sorted(xs)"])
-    assert (row["status"], row["test"]) == ("vetted", test)
-    assert [case["origin"] for case in row["cases"]] == ["carried"]
+    assert (row["status"], row["test"][: len(test)]) == ("vetted", test)
+    assert [case["origin"] for case in row["cases"]].count("carried") == 1 < len(row["cases"])
 
 
 def test_new_cases_follow_those_of_a_suite_that_uses_other_names(harden):
