@@ -57,9 +57,9 @@ class Decisions:
         """The id of the question about a request, or about the calls of a case."""
         if isinstance(asked, bytes):
             return question_about(asked, self.parameters)
-        return question_about_calls(self.with_plain_calls(asked), self.parameters)
+        return question_about_calls(self._with_plain_calls(asked), self.parameters)
 
-    def with_plain_calls(self, calls: list[Call]) -> list[Call]:
+    def _with_plain_calls(self, calls: list[Call]) -> list[Call]:
         """The calls, with `f(2)` for `Solution().f(2)` if that is the entry point."""
         before = [b"", *(call.request for call in calls)]
         plain = (requests.as_call_of(self._task.entry_point, before[at], call.request) for at, call in enumerate(calls))
@@ -78,7 +78,7 @@ class Decisions:
         decision = self.about(request)
         return decision is not None and decision.decision is DecisionKind.OUTSIDE
 
-    def results_for(self, request: bytes, before: bytes = b"") -> list[bytes]:
+    def results_for(self, request: bytes, before: bytes) -> list[bytes]:
         """The encoded results that a person has called right for a request, which follows the one `before`."""
         decision = self.about(requests.as_call_of(self._task.entry_point, before, request))
         is_stdin = requests.is_stdin(request) or requests.is_file_case(request)

@@ -80,9 +80,8 @@ class ScenarioFormat:
         return requests.for_literal_call(name, list(first.arguments), list(first.keywords))
 
     def checks_only_its_result(self, given: Input) -> bool:
-        return bool(self.plain_call_in(given)) and [self.checks[each.path] for each in given.values or ()] == [
-            Checks("")
-        ]
+        first, *_ = given.values or ()
+        return self.plain_call_in(given) is not None and self.checks[first.path] == Checks(view="")
 
     def show(self, given: Input) -> str:
         return shorten("; ".join(line.removeprefix(CHECKED) for line in given.text.split("\n")))

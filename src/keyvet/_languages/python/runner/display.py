@@ -74,9 +74,7 @@ def show_request(request: bytes) -> str:
 def show_call(call: Call, calls: list[Call]) -> str:
     """The request of one of some calls. That of a method has the method's name, if it was looked up just before."""
     before = calls[calls.index(call) - 1].request
-    is_lookup = before.startswith(b"ask\ngetattr\n#")
-    method = codec.load(requests.unpack(before).arguments)[0] if is_lookup else None
-    return show_request(requests.as_call_of(method, before, call.request))
+    return show_request(requests.as_call_of(requests.attribute_asked_by(before), before, call.request))
 
 
 def show_outcome(outcome: Outcome) -> str:

@@ -103,10 +103,14 @@ def redirected(request: bytes, function: str) -> bytes:
     return unpack(request)._replace(operation=CALL, target=function).packed()
 
 
+def attribute_asked_by(request: bytes) -> str | None:
+    """The name of the attribute that a request looks up on an object, if it does that."""
+    return str(codec.load(unpack(request).arguments)[0]) if request.startswith(b"ask\ngetattr\n#") else None
+
+
 def as_call_of(method: str | None, before: bytes, request: bytes) -> bytes:
     """The request as a plain call, if it calls a `method` that the request `before` it has just looked up."""
-    follows_lookup = request.startswith(_CALL_START + b"#") and before.startswith(b"ask\ngetattr\n#")
-    if method and follows_lookup and unpack(before).arguments == codec.dump([method]):
+    if method and request.startswith(_CALL_START + b"#") and attribute_asked_by(before) == method:
         return unpack(request)._replace(target=method).packed()
     return request
 
