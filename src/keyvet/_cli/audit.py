@@ -1,4 +1,4 @@
-"""`keyvet audit` and `keyvet demo` on the command line. The screen for a file of tests is in `project.py`."""
+"""`keyvet audit` and `keyvet demo` on the command line. The screen for a file of tests is in `project_screen.py`."""
 
 from collections.abc import Iterator
 from functools import partial

@@ -1,4 +1,4 @@
-"""`keyvet harden` on the command line. The screen for a file of tests is in `project.py`."""
+"""`keyvet harden` on the command line. The screen for a file of tests is in `project_screen.py`."""
 
 from collections import defaultdict
 from collections.abc import Iterator

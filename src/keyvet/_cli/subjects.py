@@ -5,7 +5,7 @@ from collections.abc import Callable
 import typer
 
 import keyvet
-from keyvet._cli import project
+from keyvet._cli import project_screen
 from keyvet._cli.exits import Exit, error_text, print_error, print_result
 from keyvet._cli.progress import options_with_progress
 from keyvet._datasets.files.rows import Rows
@@ -30,6 +30,6 @@ def vet_each(
             print_error(error_text(error))
             status = Exit.BAD_INPUT
             continue
-        print_result(result, as_json, project.show if "findings" in result.summary else screen)
+        print_result(result, as_json, project_screen.show if "findings" in result.summary else screen)
         status = max(status, Exit.CHECK_FAILED if check and result.summary["findings"] else Exit.DONE)
     raise typer.Exit(status)

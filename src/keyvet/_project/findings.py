@@ -21,6 +21,17 @@ class FindingKind(StrEnum):
     DISAGREEMENT = "disagreement"
     PASSES_WRONG = "passes_wrong"
     MISSING_CASE = "missing_case"
+    NEVER_CALLS = "never_calls"
+    NEVER_CHECKS = "never_checks"
+    SHADOWED = "shadowed"
+    WEAK = "weak"
+    ORDER_DEPENDENT = "order_dependent"
+    DATE_DEPENDENT = "date_dependent"
+    PASSES_BEFORE = "passes_before"
+    NEEDS_NEW_INTERFACE = "needs_new_interface"
+    DELETED = "deleted"
+    SKIPPED = "skipped"
+    LOOSENED = "loosened"
 
 
 class Remedy(StrEnum):
@@ -43,6 +54,17 @@ HEADLINES = {
     FindingKind.INVENTED: "the test demands what the code does not do",
     FindingKind.PASSES_WRONG: "a wrong program passes",
     FindingKind.MISSING_CASE: "a case is missing",
+    FindingKind.NEVER_CALLS: "the test never reaches the project's code",
+    FindingKind.NEVER_CHECKS: "this assertion never runs",
+    FindingKind.SHADOWED: "a later test of the same name hides this one",
+    FindingKind.WEAK: "the test proves little",
+    FindingKind.ORDER_DEPENDENT: "the test depends on the order of the tests",
+    FindingKind.DATE_DEPENDENT: "the test depends on today's date",
+    FindingKind.PASSES_BEFORE: "the test also passes without the change",
+    FindingKind.NEEDS_NEW_INTERFACE: "the old code fails the test only for want of a name or a parameter",
+    FindingKind.DELETED: "the change deletes this test",
+    FindingKind.SKIPPED: "the change skips this test",
+    FindingKind.LOOSENED: "the change loosens this test",
 }
 
 
@@ -67,6 +89,8 @@ class ProjectFinding:
     is_editable: bool = True
     # The first line of its test's function.
     function: int = 0
+    # A warning does not fail `--check`.
+    is_warning: bool = False
 
     @property
     def shown_kind(self) -> FindingKind:
