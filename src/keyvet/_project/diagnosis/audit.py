@@ -11,17 +11,18 @@ from itertools import product
 
 from keyvet._core.edits import Edit, apply
 from keyvet._core.errors import InputError
-from keyvet._languages.python.parsing import Function
+from keyvet._languages.python.parsing import Function, defined_names
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.steps import PythonStep
 from keyvet._languages.python.syntax import called_name, last_part, walk
 from keyvet._project.assertions import AssertionExplainer
 from keyvet._project.diagnosis.diagnoser import Diagnoser
-from keyvet._project.diagnosis.vacuous import needs_watching, pasted_copies, vacuous_checks
+from keyvet._project.diagnosis.proving_nothing import TestEvidence, tests_that_prove_nothing
+from keyvet._project.diagnosis.vacuous import needs_watching
 from keyvet._project.discovery.files import PythonFile
 from keyvet._project.edits.marks import XfailMarker
 from keyvet._project.edits.validation import RemedyValidator
-from keyvet._project.findings import ProjectFinding
+from keyvet._project.findings import FindingKind, ProjectFinding
 from keyvet._project.guest.job import COLLECTION, RUN_TESTS
 from keyvet._project.plan import parse_module
 from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
@@ -79,9 +80,20 @@ class SuiteAudit:
         RemedyValidator(
             self.plan, self.references, self.findings, marker, self.run_on_references, self.seeds()
         ).settle()
-        self.findings += vacuous_checks(self.plan, self.baseline, self.module.watched)
-        self.findings += pasted_copies(self.plan, self.module.text)
+        self.findings += self._vacuous_checks()
         self.findings.sort(key=lambda finding: finding.line)
+
+    def _vacuous_checks(self) -> list[ProjectFinding]:
+        """The checks that cannot fail. These runs do not trace lines, which the other kinds need."""
+        runs = self.baseline.tests.values()
+        failed = {run.line for run in runs if run.has_failed}
+        passed = [run for run in reversed(runs) if run.outcome is TestOutcome.PASSED]
+        tests = {run.line: TestEvidence(run.id, run.line not in failed, False, True) for run in passed}
+        watched = self.module.watched.tests.values() if self.module.watched else ()
+        sites = {site for run in watched for site in run.not_plain}
+        names = [name for name in defined_names(parse_module(self.module.text)) if not name.startswith("_")]
+        found = tests_that_prove_nothing(self.plan, tests, (), self._runner.layout.packages, sites, names)
+        return [finding for finding in found if finding.kind is FindingKind.VACUOUS]
 
     def run_on_references(self, text: str, seeds: Sequence[int]) -> list[list[RunReport]]:
         """Run a text of the tests. The reports are by reference, and then by hash seed."""

@@ -1,37 +1,35 @@
-"""Find the checks in a project's tests that cannot fail.
+"""Find the checks in a project's test that cannot fail.
 
-There are three sorts: an assertion that is always true, a statement that only looks like a check, and a check of a
-pasted copy of the code. A project's own objects may compare in any way, so this reports less than a data set's audit.
+There are three sorts: an assertion that is always true, a statement that only looks like a check, and an assertion
+whose failure is caught. A project's own objects may compare in any way, so this reports less than other audits.
 """
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from keyvet._languages.python.parsing import Definition, Function, defined_names
-from keyvet._languages.python.suites.frameworks import is_excused
+from keyvet._languages.python.parsing import Function
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.steps import PythonStep
-from keyvet._languages.python.syntax import (
-    blocks,
-    bound_by,
-    called_name,
-    is_inert,
-    is_literal,
-    last_part,
-    names_in,
-    walk,
-)
+from keyvet._languages.python.syntax import blocks, called_name, dotted_name, is_inert, is_literal, names_in
 from keyvet._project.assertions import operands_of
+from keyvet._project.checks import always_fails, condition_of, swallowed_checks
+from keyvet._project.diagnosis.outline import TestOutline
 from keyvet._project.findings import FindingKind, ProjectFinding
 from keyvet._project.guest.running.watching import site_of
-from keyvet._project.plan import functions_in, parse_module
-from keyvet._project.running.reports import RunReport, TestOutcome
 
-_SELF_COMPARISON_REASONS = ("it compares a thing with itself", "its expected value is the program's own result")
+DETERMINISM_TEST_NAME = re.compile(
+    "determin|stable|consisten|same|repeat|twice|pure|cache|memo|equal|idempot|reproduc|seed", re.IGNORECASE
+)
+_OWN_RESULT = "its expected value is the program's own result"
+_SELF_COMPARISON_REASONS = ("it compares a thing with itself", _OWN_RESULT)
 # A library may be tested for just these: that a name is exported, or that a length is an integer.
 _HARMLESS_REASONS = ("is never called", "is never negative", "both a thing and its opposite", "expected to fail")
-_DETERMINISM_TEST_NAME = re.compile("determin|stable|consisten|same|repeat|twice|pure|cache|memo|equal", re.IGNORECASE)
+# `swallowed_checks` decides these, since it knows of retries and of what `pytest.fail` raises.
+_SWALLOWING_REASONS = ("the block round it catches", "its handler also catches the assertion")
+_MOCK_ASSERTIONS = ("assert_called", "assert_not_", "assert_any_", "assert_has_", "assert_awaited")
+# A mock makes up any attribute, so each of these is true and checks nothing.
+_MISSPELT_MOCK_ASSERTIONS = re.compile(r"(called|awaited)_(once|with|once_with)|not_called|any_call|has_calls")
 
 
 def needs_watching(plan: PythonPlan) -> bool:
@@ -39,54 +37,36 @@ def needs_watching(plan: PythonPlan) -> bool:
     return any(case.check and case.check.why_vacuous in _SELF_COMPARISON_REASONS for case in plan.cases)
 
 
-def vacuous_checks(plan: PythonPlan, report: RunReport, watched: RunReport | None) -> Iterator[ProjectFinding]:
-    """The checks that cannot fail, in the tests that pass.
+def vacuous_checks(test: TestOutline, cases: list[PythonStep], object_sites: Collection[str]) -> list[ProjectFinding]:
+    """The statements of one test that cannot fail. `cases` are those of the plan that are in it."""
+    reasons = {case: _why_vacuous(case, object_sites) for case in cases}
+    found = dict(_false_checks_in(test.node))
+    found.update(_misspelt_mock_checks(test))
+    found.update(dict.fromkeys(swallowed_checks(test.node), "the block round it catches its failure and carries on"))
+    if not found and not any(reasons.values()):
+        return []
 
-    None has a remedy. Such a test still fails if the code raises, and a mark would take even that away.
-    """
-    object_sites: set[str] = set()
-    if watched:
-        object_sites = {site for test in watched.tests.values() for site in test.not_plain}
-    reasons = {case: _why_vacuous(case, object_sites) for case in plan.cases}
-    passed = {test.line: test.id for test in reversed(report.tests.values()) if test.outcome is TestOutcome.PASSED}
-    failed = {test.line for test in report.tests.values() if test.has_failed}
-    for line, function in functions_in(plan).items():
-        if line not in passed or line in failed or is_excused(getattr(function.node, "decorator_list", [])):
-            continue
-        for statement, why in _vacuous_in(plan, function, reasons).items():
-            yield ProjectFinding(FindingKind.VACUOUS, statement.lineno, passed[line], why, function=line)
-
-
-def _vacuous_in(plan: PythonPlan, function: PythonStep, reasons: dict[PythonStep, str]) -> dict[ast.stmt, str]:
-    """The statements of one test that cannot fail, each with the reason."""
-    cases = [case for case in plan.cases if function in case.ancestors()]
-    has_real_check = not all(reasons[case] for case in cases) or _calls_a_helper(plan, function)
-    may_test_determinism = has_real_check or _DETERMINISM_TEST_NAME.search(getattr(function.node, "name", ""))
-    found = dict(_false_checks_in(function.node))
-    for case in cases:
+    has_real_check = bool(test.helper_calls) or any(not reasons[case] and case.node not in found for case in cases)
+    may_test_determinism = has_real_check or DETERMINISM_TEST_NAME.search(test.node.name)
+    warnings = set()
+    for case, why in reasons.items():
         # Beside real checks, a `try` that lets anything pass is only tidying up.
         is_tidying = has_real_check and isinstance(case.node, ast.Try)
-        if reasons[case] and not is_tidying and not (may_test_determinism and _calls_twice(case)):
-            found[case.node] = reasons[case]
-    return found
+        if not why or why == _OWN_RESULT or is_tidying or (may_test_determinism and _calls_twice(case)):
+            continue
+        found.setdefault(case.node, why)
+        # Beside real checks, `assert True` is only clutter.
+        if has_real_check and isinstance(condition_of(case.node), ast.Constant):
+            warnings.add(case.node)
+    return [
+        ProjectFinding(FindingKind.VACUOUS, statement.lineno, why=why, is_warning=statement in warnings)
+        for statement, why in found.items()
+    ]
 
 
-def pasted_copies(plan: PythonPlan, module_text: str) -> Iterator[ProjectFinding]:
-    """The functions of the module that the tests define again and check, without ever using the module's own."""
-    nodes = walk(plan.tree)
-    from_module = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-    from_module |= {node.name for node in nodes if isinstance(node, ast.alias) and node.name not in bound_by(node)}
-    checked = {called_name(node) for case in plan.cases for node in walk(case.node)}
-    public = {name for name in defined_names(parse_module(module_text)) if not name.startswith("_")}
-    for copy in plan.tree.body:
-        if isinstance(copy, Function) and not copy.decorator_list and copy.name in (public & checked) - from_module:
-            why = f"the tests define their own {copy.name}, and check that in place of the module's"
-            yield ProjectFinding(FindingKind.VACUOUS, copy.lineno, None, why)
-
-
-def _why_vacuous(case: PythonStep, object_sites: set[str]) -> str:
+def _why_vacuous(case: PythonStep, object_sites: Collection[str]) -> str:
     """Why a case cannot fail, or an empty string if it can. `object_sites` held values that have no literal."""
-    if not case.check:
+    if not case.check or always_fails(case.node) or case.check.why_vacuous.startswith(_SWALLOWING_REASONS):
         return ""
     why = case.check.why_vacuous
     if why in _SELF_COMPARISON_REASONS:
@@ -113,17 +93,16 @@ def _is_simple(side: ast.expr) -> bool:
     return isinstance(side, ast.Name) or is_literal(side)
 
 
-def _calls_a_helper(plan: PythonPlan, test: PythonStep) -> bool:
-    """Whether a test calls something, outside its assertions, that may make checks of its own."""
-    own = {step.node.name for step in plan.steps if isinstance(step.node, Definition)}
-    checks = {node for case in plan.cases for node in walk(case.node)}
-    names = (
-        last_part(called_name(node)) for node in walk(test.node) if isinstance(node, ast.Call) and node not in checks
-    )
-    return any(name in own or name.lstrip("_").startswith(("assert", "check", "verify", "warns")) for name in names)
-
-
-_MOCK_ASSERTIONS = ("assert_called", "assert_not_", "assert_any_", "assert_has_", "assert_awaited")
+def _misspelt_mock_checks(test: TestOutline) -> Iterator[tuple[ast.stmt, str]]:
+    """The statements like `assert mock.called_once_with(1)`."""
+    for statement in test.statements:
+        value = statement.value if isinstance(statement, ast.Expr) else condition_of(statement)
+        root, *attributes = (called_name(value) or dotted_name(value)).split(".")
+        if not (attributes and _MISSPELT_MOCK_ASSERTIONS.fullmatch(attributes[-1]) and test.is_mock(root)):
+            continue
+        # A parameter that is named like a mock may be a fake, with a real attribute of this name.
+        if root in test.values or isinstance(value, ast.Call):
+            yield statement, f"a mock makes up {attributes[-1]}; the check is assert_{attributes[-1]}"
 
 
 def _false_checks_in(test: ast.stmt) -> Iterator[tuple[ast.stmt, str]]:
@@ -148,7 +127,12 @@ def _false_checks_under(holder: ast.stmt, may_await_error: bool) -> Iterator[tup
                 not isinstance(first, ast.Compare)
             ):
                 yield statement, "assertTrue takes its second argument for a message, and compares nothing with it"
+            case ast.Expr(ast.Call(args=[_])) if called_name(statement) in ("pytest.raises", "self.assertRaises"):
+                if not may_await_error:
+                    yield statement, "it expects an exception of nothing, since it is not in a `with`"
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
                 pass
             case _:
-                yield from _false_checks_under(statement, may_await_error or isinstance(statement, ast.With | ast.Try))
+                yield from _false_checks_under(
+                    statement, may_await_error or isinstance(statement, ast.With | ast.AsyncWith | ast.Try)
+                )

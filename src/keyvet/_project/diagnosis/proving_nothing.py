@@ -1,0 +1,78 @@
+"""Find the tests of one file that pass and prove nothing, from their text and from what a run of them showed.
+
+A finding is certain. What is only weak, or may be what the author meant, is a warning. A test gets its checks that
+cannot fail if it has any, and otherwise the one report that says most. None has a remedy: such a test still fails if
+the code raises, and a mark would take even that away.
+"""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from keyvet._languages.python.parsing import Function
+from keyvet._languages.python.suites.frameworks import is_excused
+from keyvet._languages.python.suites.plan import PythonPlan
+from keyvet._languages.python.suites.steps import PythonStep
+from keyvet._project.diagnosis.never_calls import never_calls
+from keyvet._project.diagnosis.never_checks import never_checks
+from keyvet._project.diagnosis.outline import FileOutline, TestOutline
+from keyvet._project.diagnosis.shadowed import shadowed_tests
+from keyvet._project.diagnosis.vacuous import vacuous_checks
+from keyvet._project.diagnosis.weak import weakness
+from keyvet._project.findings import ProjectFinding
+from keyvet._project.plan import functions_in
+
+
+class TestEvidence(NamedTuple):
+    """What a run showed of one test function, over all its parameters."""
+
+    # The first of its pytest ids that passed.
+    id: str
+    # At least one ran and passed, and none failed.
+    is_passing: bool
+    # Some parameters were skipped, or were expected to fail.
+    is_partly_skipped: bool
+    # Its body or its own fixtures ran a statement inside a function of the project's source, or started a process.
+    reaches_source: bool
+
+
+def tests_that_prove_nothing(
+    plan: PythonPlan,
+    tests: Mapping[int, TestEvidence],
+    lines_run: Collection[int],
+    packages: Collection[str],
+    object_sites: Collection[str],
+    source_names: Collection[str],
+) -> list[ProjectFinding]:
+    """The findings and warnings about a file's passing tests, in the order of their lines.
+
+    `tests` is by the first line of each function. `lines_run` has the line of each statement that started in any test.
+    `object_sites` held values that have no literal, and `source_names` are the names that the project's source defines.
+    """
+    file = FileOutline(plan.tree, packages)
+    lines_run, object_sites, source_names = set(lines_run), set(object_sites), set(source_names)
+    cases: dict[PythonStep, list[PythonStep]] = {}
+    for case in plan.cases:
+        for outer in case.ancestors():
+            cases.setdefault(outer, []).append(case)
+
+    findings = [finding for finding in shadowed_tests(plan.tree) if finding.function not in tests]
+    for line, step in functions_in(plan).items():
+        evidence = tests.get(line)
+        node = step.node
+        if not (evidence and evidence.is_passing and isinstance(node, Function)) or is_excused(node.decorator_list):
+            continue
+        test = TestOutline(node, file)
+        found = vacuous_checks(test, cases.get(step, []), object_sites)
+        if all(finding.is_warning for finding in found):
+            # The parameters that did not run may be the ones that reach the source, or the assertion.
+            reaches_source = evidence.reaches_source or evidence.is_partly_skipped
+            others = [
+                never_calls(test, reaches_source, source_names),
+                None if evidence.is_partly_skipped else never_checks(test, lines_run),
+                weakness(test, object_sites),
+            ]
+            found = sorted([*filter(None, others), *found], key=lambda finding: finding.is_warning)[:1]
+        for finding in found:
+            finding.test, finding.function = evidence.id, line
+        findings += found
+    return sorted(findings, key=lambda finding: finding.line)
