@@ -1,0 +1,1 @@
+"""Vetting a change to a project."""
