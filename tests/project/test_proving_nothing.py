@@ -180,6 +180,7 @@ def test_bodies(vet, kinds, body, start):
         ("weak?", "self.assertGreaterEqual(len(overdue([])), 0)"),
         ("weak?", "self.assertRaises(Exception, fine, -1)"),
         ("", "self.is_even(fine(1))"),
+        ("", "eq = self.assertEqual\neq(fine(1), 2)"),
         ("", "try:\n  fine(1)\nexcept ValueError:\n  self.fail()"),
     ],
 )

@@ -19,6 +19,7 @@ from keyvet._project.checks import (
     is_set_up,
     parameters_of,
     statements_in,
+    value_of,
 )
 from keyvet._project.discovery.layout import top_package
 from keyvet._project.plan import name_or_attribute
@@ -141,7 +142,8 @@ class TestOutline:
         return [call for call in calls if call not in asserted]
 
     def _may_check(self, call: ast.Call) -> bool:
-        name = name_or_attribute(call.func)
+        # An assertion may be given a short name, as in `eq = self.assertEqual`.
+        name = name_or_attribute(value_of(call.func, self.values)) or name_or_attribute(call.func)
         if has_checking_name(name) or name in self.file.checking_names or name.startswith(("test_", "fnmatch_")):
             return True
         root, _, rest = dotted_name(call.func).partition(".")

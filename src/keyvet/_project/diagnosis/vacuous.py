@@ -55,8 +55,8 @@ def vacuous_checks(test: TestOutline, cases: list[PythonStep], object_sites: Col
         if not why or why == _OWN_RESULT or is_tidying or (may_test_determinism and _calls_twice(case)):
             continue
         found.setdefault(case.node, why)
-        # Beside real checks, `assert True` is only clutter.
-        if has_real_check and isinstance(condition_of(case.node), ast.Constant):
+        # Beside real checks, `assert True` is only clutter, and `x == x` may be a test of equality.
+        if has_real_check and (why in _SELF_COMPARISON_REASONS or isinstance(condition_of(case.node), ast.Constant)):
             warnings.add(case.node)
     return [
         ProjectFinding(FindingKind.VACUOUS, statement.lineno, why=why, is_warning=statement in warnings)
