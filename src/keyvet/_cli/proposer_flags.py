@@ -9,6 +9,7 @@ from msgspec import UNSET
 
 from keyvet import InputError
 from keyvet._cli.flags import CommandFunction, Flag, add_flags, flag_name, parse_assignments
+from keyvet._core.errors import reading
 from keyvet._ladders.loop.history import ADVICE
 from keyvet._models.proposers.endpoint import DEFAULT_MAX_TOKENS, DEFAULT_RETRIES, KEY_VARIABLE
 from keyvet._models.proposers.protocol import DEFAULT_TIMEOUT
@@ -96,9 +97,8 @@ def spending_text(spent: Spending) -> str:
 def read_prompt_file(path: Path) -> str:
     """Read the file that `--prompt` names."""
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}; --prompt takes a file") from None
+        with reading(path, "--prompt takes a file"):
+            return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path}: it is not UTF-8 text") from None
 

@@ -10,6 +10,7 @@ import typer
 
 import keyvet
 from keyvet._cli import flags
+from keyvet._core.errors import reading
 from keyvet._server.settings import TOKEN_VARIABLE, Settings
 
 _TASKS_HELP = "Tasks, for replies that come with task ids. Left out, each task comes as a row."
@@ -57,7 +58,5 @@ def run(
 def _read_token(file: Path | None) -> str | None:
     if file is None:
         return os.environ.get(TOKEN_VARIABLE)
-    try:
+    with reading(file):
         return file.read_text(errors="replace").strip()
-    except OSError as error:
-        raise keyvet.InputError(f"{file}: cannot be read: {error.strerror}") from None

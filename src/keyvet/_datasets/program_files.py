@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from keyvet._core.errors import InputError
+from keyvet._core.errors import InputError, reading
 from keyvet._core.tasks import Row
 from keyvet._datasets.files.shards import shards_of
 from keyvet._datasets.packages.folder import MAX_SMALL_FILE_BYTES
@@ -35,11 +35,8 @@ def rows_of_source_files(path: Path, task_ids: Collection[str], languages: Langu
             if len(task_ids) > 1:
                 raise InputError(f"{file}: there are several tasks, so put each program in a folder named for its task")
             [task_id], program_id = task_ids, name
-        try:
-            with file.open("rb") as opened:
-                data = opened.read(MAX_SMALL_FILE_BYTES + 1)
-        except OSError as error:
-            raise InputError(f"{file}: cannot be read: {error.strerror}") from None
+        with reading(file), file.open("rb") as opened:
+            data = opened.read(MAX_SMALL_FILE_BYTES + 1)
         if len(data) > MAX_SMALL_FILE_BYTES:
             raise InputError(f"{file}: it is larger than {MAX_SMALL_FILE_BYTES >> 20} MB, the limit for a source file")
         source = data.decode("utf-8-sig", "replace")

@@ -19,7 +19,7 @@ from functools import cached_property
 from pathlib import Path
 
 from keyvet._core.cache import digest
-from keyvet._core.errors import InputError
+from keyvet._core.errors import InputError, reading
 from keyvet._ladders.diffs import UnusableCandidate, apply_diff, encode_text, is_diff
 from keyvet._ladders.files import list_files
 from keyvet._languages.python.replies.assembly import complete
@@ -103,12 +103,10 @@ class EditableFiles:
         raise InputError(f"a candidate must be text, bytes, a path or files by name, not {candidate!r:.60}")
 
     def _files_on_disk(self, path: Path) -> dict[str, bytes]:
-        try:
+        with reading():
             if path.is_dir():
                 return {name: (path / name).read_bytes() for name in list_files(path)}
             data = path.read_bytes()
-        except OSError as error:
-            raise InputError(f"{error.filename}: cannot be read: {error.strerror}") from None
         if path.suffix in (".diff", ".patch"):
             return self._files_in_diff(data.decode(errors="surrogateescape"))
         if path.name in self:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from keyvet._core.errors import InputError
+from keyvet._core.errors import InputError, reading
 from keyvet._guest.lockdown import scratch
 from keyvet._reporting.manifest import MANIFEST, OBSERVATIONS
 
@@ -24,7 +24,8 @@ def list_files(folder: Path, private: Collection[Path] = ()) -> Iterator[str]:
     """Relative paths in a fixed order, without caches, virtual environments, keyvet's results and what is `private`."""
 
     def refuse(error: OSError) -> None:
-        raise InputError(f"{error.filename}: cannot be read: {error.strerror}")
+        with reading():
+            raise error
 
     for parent, folders, files in os.walk(folder, onerror=refuse):
         folders[:] = sorted(name for name in folders if not _is_skipped(Path(parent, name), private))

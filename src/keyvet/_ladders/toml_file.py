@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from keyvet._core import bigint_json
-from keyvet._core.errors import InputError
+from keyvet._core.errors import InputError, reading
 from keyvet._core.limits import Limits
 from keyvet._ladders.ladder import Ladder
 from keyvet._ladders.rungs import CommandRung, FunctionRung, Rung, SuiteRung
@@ -86,12 +86,11 @@ _RUNG_TABLES: dict[str, type[_RungTable]] = {"command": _CommandTable, "function
 
 def load_ladder(path: str | os.PathLike[str]) -> Ladder:
     """Read a ladder from a TOML file. This imports the files of its function rungs, which are not sandboxed."""
-    try:
-        return _LadderLoader(Path(path)).load()
-    except OSError as error:
-        raise InputError(f"{error.filename}: cannot be read: {error.strerror}") from None
-    except (InputError, msgspec.ValidationError, ValueError) as error:
-        raise InputError(f"{os.fspath(path)}: {error}") from None
+    with reading():
+        try:
+            return _LadderLoader(Path(path)).load()
+        except (InputError, msgspec.ValidationError, ValueError) as error:
+            raise InputError(f"{os.fspath(path)}: {error}") from None
 
 
 class _LadderLoader:

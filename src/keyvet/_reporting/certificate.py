@@ -15,7 +15,7 @@ from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import replace
 
 from keyvet._core.decisions import PersonsDecision
-from keyvet._core.errors import InputError
+from keyvet._core.errors import InputError, reading
 from keyvet._core.rates import SuiteRates
 from keyvet._core.tasks import PYTHON_NAME, Id, Row
 from keyvet._core.versioned_records import convert_record
@@ -192,19 +192,16 @@ def find_input(folder: Path, kind: str, recorded: RecordedInput, flag: str) -> R
     if not files:
         tried = " or ".join(map(str, places))
         raise InputError(f"{folder}: its {kind} are not at {tried}; say where they are with {flag}")
-    try:
+    with reading():
         return next((file for file in files if file.is_dir() or digest_of_file(file) == recorded.sha256), files[0])
-    except OSError as error:
-        raise InputError(f"{error.filename}: cannot be read: {error.strerror}") from None
 
 
 def read_certified(folder: Path) -> tuple[Row, StoredCertificate]:
     """A folder's summary, and the certificate in it. The summary may be any release's, so it stays plain data."""
     path = folder / SUMMARY
     try:
-        summary = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}; give the --out folder of a run") from None
+        with reading(path, "give the --out folder of a run"):
+            summary = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: is not JSON: {error}") from None
     if not isinstance(summary, dict) or not isinstance(summary.get("certificate"), dict):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from keyvet._core.errors import InputError
+from keyvet._core.errors import InputError, reading
 from keyvet._core.tasks import Id
 from keyvet._datasets.files.documents import open_input
 from keyvet._datasets.files.rows import BadRow, Rows, path_of
@@ -40,10 +40,8 @@ def read_attempts(source: Rows, out: Path) -> list[GivenAttempt]:
 
 
 def _read_folder(folder: Path, out: Path) -> Iterator[GivenAttempt]:
-    try:
+    with reading(folder):
         paths = sorted(folder.iterdir())
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be read: {error.strerror}") from None
     for path in paths:
         if not path.name.startswith((".", "__pycache__")) and not out.resolve().is_relative_to(path.resolve()):
             yield GivenAttempt(path.name, path)

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from keyvet._core.errors import InputError
+from keyvet._core.errors import InputError, reading
 from keyvet._core.limits import Limits
 from keyvet._core.tasks import Id
 from keyvet._core.versioned_records import decode_record
@@ -112,11 +112,8 @@ class GradeFolder:
 
 def _read_summary(folder: Path) -> _StoredSummary:
     path = folder / SUMMARY
-    try:
+    with reading(path, "give a ladder's TOML file, or the --out folder of `keyvet grade`"):
         data = path.read_bytes()
-    except OSError as error:
-        remedy = "give a ladder's TOML file, or the --out folder of `keyvet grade`"
-        raise InputError(f"{path}: cannot be read: {error.strerror}; {remedy}") from None
     command = decode_record(data, Summary, FORMAT_VERSION, path).command
     if command != "grade":
         raise InputError(f"{folder}: it holds the results of {command!r:.40}, not of `keyvet grade`")
@@ -125,9 +122,8 @@ def _read_summary(folder: Path) -> _StoredSummary:
 
 def _read_verdicts(path: Path) -> Iterator[StoredVerdict]:
     try:
-        for row in rows_in(path):
-            yield msgspec.convert(row, StoredVerdict)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+        with reading(path):
+            for row in rows_in(path):
+                yield msgspec.convert(row, StoredVerdict)
     except (ValueError, msgspec.ValidationError) as error:
         raise InputError(f"{path}: it is damaged: {error}") from None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from keyvet._core.errors import InputError
+from keyvet._core.errors import InputError, reading
 from keyvet._reporting.folder import OutputFolder
 from keyvet._reporting.manifest import digest_of_file
 from keyvet._reporting.records import read_record, write_record
@@ -27,10 +27,8 @@ class PinnedFiles:
     digests: dict[str, str] = field(default_factory=dict)
 
     def path(self, name: str) -> Path:
-        try:
+        with reading(self.folder / name):
             self.digests[name] = digest_of_file(self.folder / name)
-        except OSError as error:
-            raise InputError(f"{self.folder / name}: cannot be read: {error.strerror}") from None
         return self.folder / name
 
     def text(self, name: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from keyvet._core.errors import InputError
+from keyvet._core.errors import InputError, reading
 from keyvet._datasets.files.rows import Rows, path_of
 
 # The file by which keyvet knows one of its own output folders.
@@ -66,10 +66,8 @@ def _data_files_in(folder: Path) -> Iterator[Path]:
     """The data files at any depth, with `part2` before `part10`. What keyvet wrote is no input."""
     if (folder / MANIFEST).is_file():
         return
-    try:
+    with reading(folder):
         entries = sorted(folder.iterdir(), key=lambda path: re.sub(r"\d+", lambda found: found[0].zfill(20), path.name))
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be read: {error.strerror}") from None
     for path in entries:
         if path.name.startswith(".") or path.name in _DESCRIPTIONS:
             continue

@@ -15,7 +15,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
-from keyvet._core.errors import InputError
+from keyvet._core.errors import InputError, reading
 from keyvet._datasets.files import bounds
 from keyvet._datasets.files.spill import close_quietly, no_room_error, scratch_file
 
@@ -43,18 +43,17 @@ _OTHER_TYPES = {
 @contextmanager
 def as_input_errors(path: Path) -> Iterator[None]:
     """Turn a failure to read the file into an InputError that names it."""
-    try:
-        yield
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path}: the gzip data is damaged or cut off ({error})") from None
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-    except MemoryError:
-        raise InputError(
-            f"{path}: cannot be read: out of memory. A row, whose limit is {bounds.MAX_ROW_BYTES // bounds.MIB} MiB, "
-            "needs several times its size, as does a page of Parquet or a whole JSON array; allow more memory, or "
-            "save the rows as JSON Lines"
-        ) from None
+    with reading(path):
+        try:
+            yield
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise InputError(f"{path}: the gzip data is damaged or cut off ({error})") from None
+        except MemoryError:
+            raise InputError(
+                f"{path}: cannot be read: out of memory. A row, whose limit is {bounds.MAX_ROW_BYTES // bounds.MIB} "
+                "MiB, needs several times its size, as does a page of Parquet or a whole JSON array; allow more "
+                "memory, or save the rows as JSON Lines"
+            ) from None
 
 
 def unpack(path: Path, files: ExitStack) -> tuple[IO[bytes], bool]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from keyvet._core.errors import InputError
+from keyvet._core.errors import InputError, reading
 from keyvet._core.tasks import PYTHON_NAME
 from keyvet._core.toolchains import Toolchain
 from keyvet._sandbox.interpreter import Interpreter, own_python
@@ -68,9 +68,8 @@ def shipped() -> tuple[Toolchain, ...]:
 def read_toolchains(path: Path) -> tuple[Toolchain, ...]:
     """The toolchains in a file, in which each table is one and is named for its language."""
     try:
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+        with reading(path):
+            tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: is not TOML: {error}") from None
     if tables.pop("format_version", FORMAT_VERSION) != FORMAT_VERSION:

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from keyvet._core.errors import InputError, KeyvetError
+from keyvet._core.errors import InputError, KeyvetError, reading
 from keyvet._core.versioned_records import decode_record
 from keyvet._models.proposers.protocol import Reply, Request
 
@@ -124,15 +124,12 @@ def repair_last_line(path: Path) -> None:
 
 def _read_lines(path: Path) -> Iterator[tuple[int, Exchange | None]]:
     """The offset of each line of a record, with its exchange unless the line is blank or torn."""
-    try:
-        with path.open("rb") as lines:
-            start = 0
-            for number, line in enumerate(lines, 1):
-                is_exchange = line.strip() and not _is_torn(line)
-                yield start, _decode(line, f"{path}:{number}") if is_exchange else None
-                start += len(line)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    with reading(path), path.open("rb") as lines:
+        start = 0
+        for number, line in enumerate(lines, 1):
+            is_exchange = line.strip() and not _is_torn(line)
+            yield start, _decode(line, f"{path}:{number}") if is_exchange else None
+            start += len(line)
 
 
 def _is_torn(line: bytes) -> bool:
