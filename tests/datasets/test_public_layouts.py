@@ -124,6 +124,15 @@ def test_codeforces_has_its_checker_and_no_carriage_returns(rewards):
     assert rewards(row | {"generated_tests": [{"input": "8", "output": "0"}]}, "print(4, 5)") == [0]
 
 
+@pytest.mark.parametrize("as_suites", [False, True])
+def test_a_file_of_generated_codeforces_tests_is_refused_with_what_to_do(as_suites):
+    problem = SAMPLES["open-r1 Codeforces"].row | {"id": "852/B"}
+    test = {"problem_id": "852/B", "input": "8", "output": "16", "test_case_i": 0}
+    tasks, suites = ([problem], [test]) if as_suites else ([problem, test], None)
+    with pytest.raises(InputError, match=r"single test of open-r1's Codeforces.*its column 'generated_tests'"):
+        Grader(tasks, suites=suites, options=ONE_JOB)
+
+
 def test_hardtests_takes_its_judges_from_the_file_of_tests(tmp_path):
     solutions = [{"code": code, "language": "python"} for code in (SCRIPT, OTHER_SCRIPT, "print 2")]
     problem = {"pid": "a_1", "question_content": STATEMENT, "time_limit": "2000 s", "solutions": solutions}

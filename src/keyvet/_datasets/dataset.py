@@ -26,7 +26,7 @@ from keyvet._datasets.ids import TaskIds, stated_id
 from keyvet._datasets.layouts.languages import UNSTATED, judge_in, language_of_program
 from keyvet._datasets.layouts.programs import OwnPrograms
 from keyvet._datasets.layouts.public import PACKAGE, recognise
-from keyvet._datasets.layouts.suites import StoredSuite, is_about_code, stored_suite
+from keyvet._datasets.layouts.suites import StoredSuite, is_about_code, refuse_generated_test, stored_suite
 from keyvet._datasets.packages.folder import digest_of_listing, packages_in
 from keyvet._datasets.packages.reading import read_package
 from keyvet._datasets.packages.test_data import tests_listed_in
@@ -277,6 +277,7 @@ class _DatasetReader:
         return source
 
     def add_task(self, row: RowView, line: InputRow, number: int) -> None:
+        refuse_generated_test(row)
         layout = recognise(row)
         task_id = self._ids.of(row, layout, line, number)
         if is_about_code(row, layout):
@@ -340,6 +341,7 @@ class _DatasetReader:
                 entry.count_program(program)
 
     def add_suite(self, row: RowView, line: InputRow, _number: int) -> None:
+        refuse_generated_test(row)
         layout = recognise(row, tuple(self._id_columns))
         entry = self._entry_of(row, line)
         stored = stored_suite(row, layout)

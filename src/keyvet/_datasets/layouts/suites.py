@@ -4,6 +4,7 @@ A suite is stored as source, as a list of assertions with their setup, or as `pa
 `test` may hold any of these, so its value says which it is.
 """
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -29,6 +30,9 @@ CONTEST_TESTS = ("public_tests", "private_tests", "generated_tests")
 _SUITE_FIELDS = ("test", "input_output", "test_list", "test_cases", "inputs", *ARGUMENTS, *CONTEST_TESTS)
 # The values of `ability` and `data_source` by which verl's data sets mark code.
 _CODE_MARKS = ("code", "coding", "apps", "codecontests", "codeforces", "taco")
+# The columns of a test in open-r1's folder `generated_tests`, other than its number, and the form of its problem's id.
+_GENERATED_TEST = frozenset({"problem_id", "input", "output"})
+_CODEFORCES_ID = re.compile(r"\d+/\w+")
 
 
 class SuitePart(NamedTuple):
@@ -71,6 +75,21 @@ def is_about_code(row: RowView, layout: Layout) -> bool:
     if not layout.key or _is_marked_as_code(row) or any(map(row.is_unread, _SUITE_FIELDS)):
         return True
     return _suite_field(row, layout) is not None
+
+
+def refuse_generated_test(row: RowView) -> None:
+    """Raise `BadRow` for one of the tests that open-r1's Codeforces keeps in files of their own, one to a row."""
+    columns = row.row.keys()
+    has_its_columns = columns >= _GENERATED_TEST and len(columns) <= len(_GENERATED_TEST) + 1
+    if has_its_columns and _CODEFORCES_ID.fullmatch(str(row.row["problem_id"])) and _suite_is_absent(row):
+        raise BadRow(
+            "it is a single test of open-r1's Codeforces, and files of those are not read. Give only the problems' "
+            "files; to use these tests too, list each problem's as {input, output} in its column 'generated_tests'"
+        )
+
+
+def _suite_is_absent(row: RowView) -> bool:
+    return all(row.column(field) is None for field in _SUITE_FIELDS)
 
 
 def member_of_key(row: RowView, layout: Layout, name: str) -> str:
