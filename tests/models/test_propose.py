@@ -46,6 +46,22 @@ def propose(fresh):
     return run
 
 
+@pytest.mark.parametrize(
+    ("test", "asked_for"),
+    [
+        ("def check(candidate):\n    assert candidate(n=4) == 2\n\ncheck(Solution().half)", "whole class `Solution`"),
+        ("assert Solution().half(4) == 2", "whole class `Solution`"),
+        ("assert half(4) == 2", "whole function `half("),
+    ],
+)
+def test_a_class_is_asked_for_where_the_key_would_fail_a_bare_function(propose, test, asked_for):
+    text = "Halve n.\n```python\nclass Solution:\n    def half(self, n):\n```"
+    row = {"prompt": [{"role": "user", "content": text}], "reward_model": {"ground_truth": test}}
+    proposer = Scripted(fenced("class Solution:\n    def half(self, n):\n        return n // 2"))
+    propose(row, ask="programs", proposer=proposer, samples=1)
+    assert asked_for in str(proposer.requests[0])
+
+
 def audited(task, suites, out):
     return read_rows(keyvet.audit([task], suites=suites, out=out, options=QUICK).out / "suites.jsonl")
 

@@ -35,6 +35,10 @@ _FOR_FUNCTIONS = {
     f"call of `{{signature}}` with its expected result. {_VARIED} {_ONE_BLOCK}",
     Ask.PROGRAMS: f"Write the whole function `{{signature}}`, with any imports that it needs. {_ONE_BLOCK}",
 }
+_FOR_METHODS = _FOR_FUNCTIONS | {
+    Ask.PROGRAMS: "Write the whole class `Solution`, with its method `{name}` and any imports that it needs. "
+    f"{_ONE_BLOCK}"
+}
 _EACH_INPUT = "Do not solve it. Write {count} different small inputs, each the whole of a program's standard input, "
 _FOR_SCRIPTS = {
     Ask.INPUTS: f"{_EACH_INPUT}in a fenced block of its own labelled `input`. {_VARIED} Give no outputs.",
@@ -105,19 +109,25 @@ class Prompter:
         names = ", ".join(parameters.names) if parameters.are_known else "*arguments"
         if task.entry_point:
             signature = f"{task.entry_point}({names})"
-            wording = _FOR_FUNCTIONS[self._ask]
+            wording = (_FOR_METHODS if _is_tested_as_method(task) else _FOR_FUNCTIONS)[self._ask]
         else:
             signature = ""
             wording = _FOR_SCRIPTS[self._ask]
         return self._template.safe_substitute(
             prompt=_statement_with_samples(task),
-            instruction=wording.format(count=self._count, signature=signature, names=names),
+            instruction=wording.format(count=self._count, signature=signature, names=names, name=task.entry_point),
             task_id=task.task_id,
             entry_point=task.entry_point or "",
             signature=signature,
             contract=task.contract or task.validator,
             count=self._count,
         )
+
+
+def _is_tested_as_method(task: Task) -> bool:
+    """Whether the text asks for a `Solution` and a suite makes one by itself, so that a bare function would fail."""
+    tests = (suite.test for suite in task.suites)
+    return "class Solution" in task.prompt and any(f"Solution().{task.entry_point}" in test for test in tests)
 
 
 def _statement_with_samples(task: Task) -> str:
