@@ -174,3 +174,15 @@ def test_a_task_that_gains_nothing_is_counted_with_the_reason(tmp_path):
     [suite] = read_rows(tmp_path / "out/suites.jsonl")
     assert {case["origin"] for case in suite["cases"]} <= {"pooled", "carried"}
     assert suite["why_none"] and suite["why_none"] in " ".join(screen.split())
+
+
+def test_a_copy_that_is_hardened_again_still_runs_under_plain_python_with_a_method_or_a_function(fresh):
+    method = "class Solution:\n    def f(self, n):\n        return 3 * n if n > 5 else 2 * n\n"
+    test = "def check(candidate):\n" + "".join(f"    assert candidate({n}) == {y}\n" for n, y in [(1, 2), (9, 27)])
+    row = {"task_id": "t", "entry_point": "f", "canonical_solution": method, "test": test}
+    for bound in (20, 40):
+        row["prompt"] = f"Write f. Constraints:\n0 <= n <= {bound}"
+        out = keyvet.harden([row], out=fresh(), budget=300, options=keyvet.Options(jobs=1)).out
+        [row] = read_rows(out / "data.jsonl")
+        for program in (method, "def f(n):\n    return 3 * n if n > 5 else 2 * n\n"):
+            exec(program + row["test"], {})

@@ -144,7 +144,7 @@ class PythonWriter:
         name = _unused_name("test_hardened", carried) if carried else check.name
         call = own_call.format(name)
         if check not in model.binding.uncalled:
-            call = f"\n\n{name}({self.function})\n"
+            call = f"\n\n{name}({either if self.may_be_method else self.function})\n"
         return _Surroundings(f"{_with_blank_lines(carried)}def {name}({callee}):\n", call, callee, INDENT)
 
     def _missing_imports(self, model: PythonPlan, style: SuiteStyle, head: str) -> str:
