@@ -133,5 +133,14 @@ def test_links_lead_somewhere(page):
             assert anchor in anchors(target)
 
 
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_a_page_that_installs_keyvet_takes_it_from_a_clone_with_the_extras_that_it_uses(page):
+    shell = "".join(blocks(page, "sh"))
+    for path, extras in re.findall(r"pip install '?(\S*)keyvet(\S*)", shell):
+        assert path == "PATH/TO/"
+        uses = {"openai": "--endpoint", "parquet": ".parquet", "serve": "keyvet serve"}
+        assert [extra for extra, sign in uses.items() if sign in shell and extra not in extras] == []
+
+
 def test_every_page_is_in_the_index():
     assert {target for target, _ in links(INDEX)} >= set(MANUAL) - {INDEX}

@@ -35,7 +35,7 @@ def run_text(isolation: str, processes: int, shared_process: int) -> str:
     """How the programs were run."""
     text = f"isolation {isolation}; "
     if processes:
-        text += f"{processes:,} sandboxed processes"
+        text += "1 sandboxed process" if processes == 1 else f"{processes:,} sandboxed processes"
     else:
         text += "nothing to run"
     if shared_process:
