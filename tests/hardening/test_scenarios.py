@@ -168,6 +168,32 @@ def test_one_reference_gives_no_new_input_where_the_constraints_were_cut(fresh):
     assert ["no list of constraints" in why for why in summary["gained_nothing"]] == [True]
 
 
+@pytest.mark.parametrize(
+    ("reference", "attempts"),
+    [
+        # They differ only on negative numbers.
+        ("max(0, max(nums))", ["max([0] + nums)", "max(nums)"]),
+        # They differ only on lists of odd length, which the lost list ruled out.
+        ("len(nums) // 2 + nums[0]", ["nums[0] + (len(nums) >> 1)", "len(nums[::2]) + nums[0]"]),
+        ("0 if len(nums) % 2 else max(nums)", ["max(nums)", "sorted(nums)[-1]", "-min(-x for x in nums)"]),
+    ],
+)
+def test_attempts_that_are_right_within_the_lost_constraints_still_pass(fresh, reference, attempts):
+    row = leetcode_row("")
+    starter = row["starter_code"]
+    lists = [[3, 5], [2, 9, 4, 1], [7, 7, 1, 8, 2, 6]]
+    cases = [f"    assert solve(nums={nums}) == {eval(reference, {'nums': nums})}\n" for nums in lists]
+    row |= {"query": f"Score nums.\n\n{starter}", "completion": f"{starter}return {reference}\n"}
+    row["test"] = "def check(solve):\n" + "".join(cases)
+    sources = [f"{starter}return {attempt}\n" for attempt in attempts]
+    programs = [{"task_id": "t", "completion": source} for source in sources]
+    out = keyvet.harden([row], programs=programs, out=fresh(), budget=300, options=keyvet.Options(jobs=1)).out
+    [suite] = read_rows(out / "suites.jsonl")
+    assert len(suite["cases"]) > len(lists)
+    assert "suspect" not in suite
+    assert set(verdicts([row], out / "suites.jsonl", sources, fresh())) == {"pass"}
+
+
 def test_a_task_that_gains_nothing_is_counted_with_the_reason(tmp_path):
     row = leetcode_row("1 <= nums.length <= 50\nIt is guaranteed that nums encodes a valid itinerary.")
     screen = cli("harden", write_rows(tmp_path / "tasks.jsonl", [row]), "--out", tmp_path / "out").stdout

@@ -129,6 +129,11 @@ class ArgumentRules:
         return all(_holds(test, places) for test in self.tests)
 
     @property
+    def lacks_constraints(self) -> bool:
+        """Whether the task is in LeetCode's form and has lost its list of constraints."""
+        return NO_CONSTRAINTS in self.unread
+
+    @property
     def bounds(self) -> list[Number]:
         return [bound for pair in self.ranges.values() for bound in pair if abs(bound) != math.inf]
 
@@ -176,7 +181,9 @@ def read_rules(
     rules.is_complete = bool(constraints.strip()) and not rules.unread
     rules.speaks_of_order = bool(_OF_ORDER.search(story + constraints))
     rules.speaks_of_spaces = bool(re.search(r"(?i)\bspaces?\b", story))
-    rules.allows_any_number = bool(_ANY_NUMBER.search(prompt) and not _OF_SIGN.search(story + constraints))
+    # The sign would have been in the lost list, so silence about it then says nothing.
+    may_limit_sign = rules.lacks_constraints or _OF_SIGN.search(story + constraints)
+    rules.allows_any_number = bool(_ANY_NUMBER.search(prompt) and not may_limit_sign)
     rules.may_have_ties = bool(_OF_TIES.search(story))
     rules.mentioned = {trait for trait, pattern in _MENTIONS.items() if re.search(pattern, story, re.IGNORECASE)}
     return rules

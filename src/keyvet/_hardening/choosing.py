@@ -6,7 +6,6 @@ from itertools import accumulate
 
 from keyvet._audit.split import Split, distinct_unlabelled
 from keyvet._core.tasks import Program
-from keyvet._generation.argument_rules import NO_CONSTRAINTS
 from keyvet._generation.inputs import CallFormat, Input
 from keyvet._generation.large_inputs import MAX_LENGTH, MIN_LENGTH, large_versions
 from keyvet._generation.selection import CandidateInput, RiskyFeatures, choose_cases
@@ -114,7 +113,7 @@ def choose(
         chosen[:max_cases], usable, by_one_reference, targets, mutants, domain, search.tried, supplied_counts, suspect
     )
     if (domain.has_unread_demand and not witnesses.heard) or not settings.budget:
-        unread = _NO_CONSTRAINTS if NO_CONSTRAINTS in domain.rules.unread else _UNREAD
+        unread = _NO_CONSTRAINTS if domain.rules.lacks_constraints else _UNREAD
         cases.why_none = unread if settings.budget else _NO_BUDGET
     return cases
 

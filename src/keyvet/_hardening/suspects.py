@@ -82,7 +82,9 @@ def _rival_on(candidate: CandidateInput, domain: InputDomain, witnesses: Witness
     if tests > backing_tests:
         is_telling = len(attempts) >= candidate.backers * (MIN_ODDS if tests == 1 else 1)
     else:
-        is_enough = len(attempts) >= MIN_ATTEMPTS_ALONE or domain.takes_a_new_branch(candidate)
+        # Where the constraints are lost, a new branch more likely means that the input is outside them.
+        is_unchecked = domain.takes_a_new_branch(candidate) and not domain.rules.lacks_constraints
+        is_enough = len(attempts) >= MIN_ATTEMPTS_ALONE or is_unchecked
         is_alone = not (candidate.backers or backing_tests)
         is_telling = is_enough and is_alone and domain.is_ordinary(candidate, whatever_its_size=True)
     return _Rival(candidate, attempts, tests) if is_telling else None

@@ -6,6 +6,7 @@ share their bugs, and a majority of them is often wrong. What tells more is how 
 
 - A bug gives one wrong answer. So if the dissenters all return the same value, they are taken to be wrong, and the
   input is worth having for exposing them. So too if several attempts back the lead, whatever the others return.
+  It always takes several if the task has lost its constraints, since many new inputs are then outside it.
 - An input outside the task makes programs crash, or answer each in its own way. It is left open, unless the lead has
   a backer and either a branch for just such inputs or tests that name its result.
 - So is an input on which no attempt backs the lead, if it is of a new kind: the lead takes a branch that no vetted
@@ -88,7 +89,7 @@ class Witnesses:
             return False
         if not all(each.returned for each in replies):
             return True
-        if not is_one_answer:
+        if not is_one_answer or domain.rules.lacks_constraints:
             return candidate.backers + domain.opinions < MIN_BACKERS_AGAINST_MANY
         if has_backer:
             return False
