@@ -67,6 +67,7 @@ class Flow:
 
     def __init__(self, live: list[ast.AST], binding: Binding, other_program_names: set[str]) -> None:
         self._live = live
+        self._shown: dict[tuple[str, frozenset[str]], bool] = {}
         self._statements = [node for node in live if isinstance(node, ast.stmt)]
         self._calls = [node for node in live if isinstance(node, ast.Call)]
         self._own_functions = {node.name: node for node in live if isinstance(node, Function)}
@@ -129,8 +130,11 @@ class Flow:
             case ast.Name(id=name) if name in seen:
                 return True
             case ast.Name(id=name) if self.influence_on(node) >= Influence.PASSED:
-                sources = [value for value in self._values_of(name) if value is None or self.is_derived(value)]
-                return all(value is not None and self.shows_result(value, seen | {name}) for value in sources)
+                if (name, seen) not in self._shown:
+                    sources = self._derived_values.get(name, ())
+                    shown = all(value is not None and self.shows_result(value, seen | {name}) for value in sources)
+                    self._shown[name, seen] = shown
+                return self._shown[name, seen]
         return False
 
     def is_fixed(self, node: ast.expr) -> bool:
@@ -189,20 +193,25 @@ class Flow:
         is_helper = name in self._own_functions and name not in self.parameters
         return name in self.derived and not is_helper and not hasattr(builtins, name)
 
-    def _values_of(self, name: str) -> Iterator[ast.expr | None]:
-        """What a variable is given. None stands for a change that is built up step by step."""
+    @cached_property
+    def _derived_values(self) -> dict[str, list[ast.expr | None]]:
+        """What each variable is given that comes from the program. None is a change that is built up step by step."""
+        given: list[tuple[set[str], ast.expr | None]] = []
         for statement in self._statements:
             match statement:
-                case ast.Assign(targets=targets, value=value) if name in _written(*targets):
-                    yield value
-                case ast.AnnAssign(target=target, value=ast.expr() as value) if name in _written(target):
-                    yield value
-                case ast.AugAssign(target=target) if name in _written(target):
-                    yield None
-        for call in self._calls:
-            for parameter, value in self._arguments_of(call):
-                if parameter == name:
-                    yield value
+                case ast.Assign(targets=targets, value=value):
+                    given.append((_written(*targets), value))
+                case ast.AnnAssign(target=target, value=ast.expr() as value):
+                    given.append((_written(target), value))
+                case ast.AugAssign(target=target):
+                    given.append((_written(target), None))
+        given += [({parameter}, value) for call in self._calls for parameter, value in self._arguments_of(call)]
+        values: dict[str, list[ast.expr | None]] = {}
+        for names, source in given:
+            if source is None or self.is_derived(source):
+                for name in names:
+                    values.setdefault(name, []).append(source)
+        return values
 
     def _arguments_of(self, call: ast.Call) -> list[tuple[str, ast.expr]]:
         """What a call gives to each parameter of one of the suite's own functions or methods."""
