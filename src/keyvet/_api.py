@@ -1,8 +1,9 @@
-"""`keyvet.audit` and `keyvet.harden`, which take either a data set or a file of tests in a project."""
+"""`keyvet.audit` and `keyvet.harden`, which take either a data set or the tests of a project."""
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from keyvet._audit.command import audit_dataset
 from keyvet._audit.vetting import Status
@@ -11,7 +12,9 @@ from keyvet._core.limits import MAX_MESSAGE_MB, MAX_SECONDS
 from keyvet._datasets.files.rows import Rows
 from keyvet._hardening.command import harden_dataset
 from keyvet._hardening.data_copy import SUSPECT
-from keyvet._project.command import DEFAULT_MAX_MUTANTS, ProjectOptions, StrPath, vet_file
+from keyvet._project.command import vet_project
+from keyvet._project.discovery.settings import ProjectOptions, StrPath
+from keyvet._project.discovery.subjects import is_of_a_project
 from keyvet._project.new_cases.search import SearchSettings
 from keyvet._reporting.assessment import Thresholds
 from keyvet._reporting.certified_summaries import AuditSettings, HardenSettings
@@ -25,7 +28,7 @@ DEFAULT_MAX_MB = 16.0
 
 
 def audit(
-    tasks: Rows,
+    tasks: Rows | None = None,
     *,
     suites: Rows | None = None,
     programs: Rows | None = None,
@@ -42,7 +45,17 @@ def audit(
     python: StrPath | None = None,
     write: bool = False,
     trust_reference: bool = False,
-    max_mutants: int = DEFAULT_MAX_MUTANTS,
+    max_mutants: int | None = None,
+    since: str | None = None,
+    env: Mapping[str, str] | Sequence[str] = (),
+    pytest_args: Sequence[str] = (),
+    check: bool = False,
+    strict: bool = False,
+    fail_under: float | None = None,
+    baseline: StrPath | None = None,
+    update_baseline: bool = False,
+    cache: bool = True,
+    budget: int | None = None,
 ) -> Result:
     """Diagnose, repair and measure the suites, and write them with the evidence in `out`.
 
@@ -55,12 +68,29 @@ def audit(
     `decisions` are a person's answers to the questions of an earlier run.
     The thresholds are shares from 0 to 1; `summary["thresholds"]` says whether each was met.
 
-    If `tasks` is a .py file of tests, it is run in its own project, with the `references` as its module. That needs no
-    `out`, and takes the arguments after `options`. The file is changed only if `write` is true. `python` is
-    short for the option of that name, and goes with a data set too.
+    If `tasks` is a project's .py file or folder, or a list of those, its tests are run in that project. With no
+    `tasks`, it is the whole project that holds the current folder. That needs no `out`, and takes the arguments after
+    `options`, which are as the flags of the same names. No file is changed unless `write` or `update_baseline` is
+    true, and `summary["failed_checks"]` says why the command would exit with 1. `python` is short for the option of
+    that name, and goes with a data set too.
     """
     options = _with_python(options or Options(), python)
-    project = ProjectOptions(references, wrong, write, trust_reference, max_mutants)
+    project = ProjectOptions(
+        references,
+        wrong,
+        since,
+        write,
+        trust_reference,
+        max_mutants,
+        env,
+        pytest_args,
+        check,
+        strict,
+        fail_under,
+        baseline,
+        update_baseline,
+        cache,
+    )
     dataset_arguments: dict[str, object] = {
         "suites": suites,
         "programs": programs,
@@ -71,9 +101,14 @@ def audit(
         "max_false_rejection": max_false_rejection,
         "min_catch": min_catch,
     }
-    file = _file_of_tests(tasks, project, dataset_arguments)
-    if file:
-        return vet_file(file, project, None, out, options)
+    paths = _project_paths(tasks, project, dataset_arguments, out)
+    if tasks is None or paths is not None:
+        if budget is None:
+            budget = 0 if since is None else DEFAULT_BUDGET
+        _check_whole_number("budget", budget, 0)
+        return vet_project(paths or [], project, SearchSettings(0, budget, DEFAULT_MAX_CASES, False), out, options)
+    if budget is not None:
+        raise InputError("the --budget of audit goes with a project's tests")
     thresholds = Thresholds(max_false_rejection, min_catch)
     settings = AuditSettings(bool(consensus), bool(trust_reference), _statuses_in(leave_out, list(Status)))
     return audit_dataset(
@@ -82,7 +117,7 @@ def audit(
 
 
 def harden(
-    tasks: Rows,
+    tasks: Rows | None = None,
     *,
     suites: Rows | None = None,
     programs: Rows | None = None,
@@ -104,24 +139,47 @@ def harden(
     python: StrPath | None = None,
     write: bool = False,
     trust_reference: bool = False,
-    max_mutants: int = DEFAULT_MAX_MUTANTS,
+    max_mutants: int | None = None,
+    since: str | None = None,
+    env: Mapping[str, str] | Sequence[str] = (),
+    pytest_args: Sequence[str] = (),
+    check: bool = False,
+    strict: bool = False,
+    fail_under: float | None = None,
+    baseline: StrPath | None = None,
+    update_baseline: bool = False,
+    cache: bool = True,
 ) -> Result:
     """Audit the suites, then write one suite of at most `max_cases` cases for each task, and the data with those.
 
     `budget` is how many new inputs are tried for a task. `inputs` are suites, such as `propose` writes, whose inputs
     are tried besides. A task that reads standard input is searched for at most `max_seconds`, and gains at most
-    `max_mb` of tests. For a .py file of tests, it offers the cases that are missing. The other arguments are those of
+    `max_mb` of tests. For a project, it offers the cases that are missing. The other arguments are those of
     `audit`.
     """
     options = _with_python(options or Options(), python)
     thresholds = Thresholds(max_false_rejection, min_catch)
     for name, number, least in (("seed", seed, 0), ("budget", budget, 0), ("max_cases", max_cases, 1)):
-        if type(number) is not int or number < least:
-            raise InputError(f"{name} must be a whole number, at least {least}, not {number!r}")
+        _check_whole_number(name, number, least)
     for name, amount, most in (("max_seconds", max_seconds, MAX_SECONDS), ("max_mb", max_mb, MAX_MESSAGE_MB)):
         if type(amount) not in (int, float) or not 0 < amount <= most:
             raise InputError(f"{name} must be a number above 0 and at most {most}, not {amount!r}")
-    project = ProjectOptions(references, wrong, write, trust_reference, max_mutants)
+    project = ProjectOptions(
+        references,
+        wrong,
+        since,
+        write,
+        trust_reference,
+        max_mutants,
+        env,
+        pytest_args,
+        check,
+        strict,
+        fail_under,
+        baseline,
+        update_baseline,
+        cache,
+    )
     dataset_arguments: dict[str, object] = {
         "suites": suites,
         "programs": programs,
@@ -132,9 +190,9 @@ def harden(
         "max_false_rejection": max_false_rejection,
         "min_catch": min_catch,
     }
-    file = _file_of_tests(tasks, project, dataset_arguments)
-    if file:
-        return vet_file(file, project, SearchSettings(seed, budget, max_cases), out, options)
+    paths = _project_paths(tasks, project, dataset_arguments, out)
+    if tasks is None or paths is not None:
+        return vet_project(paths or [], project, SearchSettings(seed, budget, max_cases, True), out, options)
     statuses = _statuses_in(leave_out, [*Status, SUSPECT])
     settings = HardenSettings(
         bool(consensus), seed, budget, max_cases, bool(trust_reference), max_seconds, max_mb, statuses
@@ -152,22 +210,38 @@ def _with_python(options: Options, python: StrPath | None) -> Options:
     return dataclasses.replace(options, python=python)
 
 
-def _file_of_tests(tasks: Rows, project: ProjectOptions, dataset_arguments: dict[str, object]) -> StrPath | None:
-    """`tasks` if it is a file of tests in a project, and None if it is a data set.
+def _check_whole_number(name: str, number: object, least: int) -> None:
+    if type(number) is not int or number < least:
+        raise InputError(f"{name} must be a whole number, at least {least}, not {number!r}")
 
-    A .py file is a data set too if it comes with an argument that only a data set takes.
+
+def _project_paths(
+    tasks: Rows | None, project: ProjectOptions, dataset_arguments: dict[str, object], out: Out | None
+) -> list[StrPath] | None:
+    """The paths in `tasks` if they are a project's, and None if they are a data set.
+
+    A .py file or a folder is a data set too if it comes with an argument that only a data set takes.
     """
     # A data set takes `trust_reference` as well.
     has_project_arguments = dataclasses.replace(project, trust_reference=False) != ProjectOptions()
-    if not isinstance(tasks, str | os.PathLike) or not os.fspath(tasks).endswith(".py"):
-        if has_project_arguments:
-            raise InputError("--reference, --wrong, --write and their kin go with a .py file of tests")
-        return None
+    entries = tasks if isinstance(tasks, list | tuple) and tasks else [tasks]
+    paths = [entry for entry in entries if isinstance(entry, str | os.PathLike)]
+    own = [path for path in paths if is_of_a_project(Path(path), out is not None and not has_project_arguments)]
     given = [name for name, value in dataset_arguments.items() if value is not None and value is not False]
+    if 0 < len(own) < len(entries) and not given:
+        other = next(entry for entry in entries if entry not in own)
+        raise InputError(f"{other!s:.200}: give either the files of a data set, or a project's .py files and folders")
+    if tasks is not None and not own:
+        if has_project_arguments:
+            raise InputError(
+                "--check, --since, --wrong, --write and their kin go with a project's .py files or folders"
+            )
+        return None
     if not given:
-        return tasks
-    if has_project_arguments:
-        raise InputError(f"--{given[0].replace('_', '-')} goes with a data set, not with a .py file of tests")
+        return own
+    if has_project_arguments or tasks is None or out is None:
+        instead = "; a project has --fail-under" if given[0] == "min_catch" else ""
+        raise InputError(f"--{given[0].replace('_', '-')} goes with a data set, not with a project's tests{instead}")
     return None
 
 
@@ -183,5 +257,5 @@ def _statuses_in(given: object, known: list[str]) -> list[str]:
 
 def _required_out(out: Out | None) -> Out:
     if out is None:
-        raise InputError("a data set needs --out, the folder for its results; only a .py file of tests does not")
+        raise InputError("a data set needs --out, the folder for its results; only a project does not")
     return out

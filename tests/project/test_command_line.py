@@ -62,8 +62,8 @@ def test_the_hook_checks_each_file_and_fails_on_a_finding(tmp_path):
     project = Project(tmp_path, {TESTS: SOUND, "tests/test_more.py": UNSOUND})
     done = run(project, *shlex.split(entry), "tests/test_more.py", TESTS)
     assert done.returncode == 1
-    assert "1 finding in tests/test_more.py, against src/pkg/slug.py" in done.stdout
-    assert "No finding in tests/test_slug.py" in done.stdout
+    assert "tests/test_more.py:9: test and code disagree" in done.stdout
+    assert "1 finding in 2 files of tests" in done.stdout
 
 
 def test_the_summary_is_printed_and_stored_and_documented(tmp_path):
@@ -81,9 +81,11 @@ def test_the_summary_is_printed_and_stored_and_documented(tmp_path):
     ("tasks", "given", "words"),
     [
         ("tasks.jsonl", {}, "a data set needs --out"),
-        ("tasks.jsonl", {"out": "out", "write": True}, "go with a .py file of tests"),
+        ("tasks.jsonl", {"out": "out", "write": True}, "go with a project's .py files or folders"),
         ("test_a.py", {"references": "a.py", "consensus": True}, "--consensus goes with a data set"),
-        ("test_a.py", {"max_mutants": -1}, "max_mutants must be a whole number"),
+        (None, {"max_mutants": -1}, "max_mutants must be a whole number"),
+        (None, {"fail_under": 0.8}, "a percentage from 1 to 100"),
+        (None, {"min_catch": 0.8}, "a project has --fail-under"),
         ("test_a.py", {}, "test_a.py: cannot be read"),
     ],
 )

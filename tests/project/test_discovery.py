@@ -3,8 +3,6 @@
 import pytest
 
 import keyvet
-from keyvet._project.discovery.files import read_file
-from keyvet._project.discovery.layout import guess_module
 from tests.project.helpers import CHECK, MODULE, OTHER_SLUG, SLUG, SOUND, TESTS, Project, kinds
 
 
@@ -28,23 +26,10 @@ def test_the_module_is_found_in_any_layout(module, tests, imports, more, tmp_pat
     assert (summary["module"], summary["tests"]["passed"], kinds(summary)) == (module, 1, [])
 
 
-@pytest.mark.parametrize(
-    ("name", "tests", "module"),
-    [
-        ("a", "from pkg import slugify\nslugify('a').split(), 'a'.split(), 'a'.split()", "__init__"),
-        ("a", "from pkg import slugify as s\ns('squeeze squeeze')  # squeeze", "__init__"),
-        ("a", "from pkg import slugify\nlist(slugify(list(list())))", "__init__"),
-        ("slugify", "import pkg\npkg.slugify(pkg.Other(), pkg.Other())", "__init__"),
-        ("slug_edges", "import pkg\npkg.slugify(pkg.slugify(pkg.Other()))", "slug"),
-        ("limits", "from pkg import limits, slugify\nslugify(limits.MOST, limits.MOST)", "limits"),
-        ("limits", "from pkg import limits, slugify\nslugify(slugify(limits.MOST))", "__init__"),
-    ],
-)
-def test_the_module_is_the_one_whose_names_are_used(name, tests, module, tmp_path):
-    other = "class Other:\n    def split(self): ...\n\ndef list(): ...\n"
-    files = {"src/pkg/__init__.py": OTHER_SLUG, MODULE: other, "src/pkg/limits.py": "MOST: int = 3"}
-    Project(tmp_path, files | {f"tests/test_{name}.py": tests})
-    assert guess_module(read_file(tmp_path / f"tests/test_{name}.py")).stem == module
+def test_the_module_is_the_one_that_the_tests_run_whatever_their_name(tmp_path):
+    files = {"src/pkg/other.py": "def slugify(text):\n    return text\n", "tests/test_other.py": SOUND}
+    summary = Project(tmp_path, files).audit("tests/test_other.py", references=())
+    assert (summary["module"], summary["references"]) == (MODULE, [MODULE])
 
 
 def test_a_revision_stands_in_for_the_module(tmp_path):
@@ -57,7 +42,7 @@ def test_a_revision_stands_in_for_the_module(tmp_path):
     summary = project.audit(wrong=[f"HEAD~1:{MODULE}", f"HEAD:{MODULE}"])
     assert [each["why"] for each in summary["findings"]] == [f"HEAD:{MODULE} fails no test that {MODULE} passes"]
     assert kinds(project.audit(references=f"HEAD~1:{MODULE}")) == [(5, "disagreement")]
-    with pytest.raises(keyvet.InputError, match=r"HEAD~9:.*it is no file, and git says"):
+    with pytest.raises(keyvet.InputError, match=r"HEAD~9:.*it is no file: git says"):
         project.audit(wrong=f"HEAD~9:{MODULE}")
 
 

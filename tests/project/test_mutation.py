@@ -2,12 +2,16 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from keyvet._core.edits import apply
 from keyvet._languages.python.suites.source import Source
-from keyvet._project.mutation.mutants import mutants_of
+from keyvet._project.discovery.files import decode_file
+from keyvet._project.mutation import mutants
+from keyvet._project.mutation.rebinding import RebindingFinder
+from keyvet._project.parsed import ParsedFile
 from keyvet._project.summary import changed_lines
 from tests.helpers import code
 from tests.project.helpers import Project
@@ -70,6 +74,10 @@ exec(sys.argv[2], names := {})
 """
 
 
+def mutants_of(text):
+    return mutants.mutants_of(ParsedFile(decode_file("a.py", Path("a.py"), text.encode())), "a.py")
+
+
 def mutants_in(root, module, tests):
     project = Project(root, {"shop.py": module, "test_shop.py": tests, "pytest.ini": ""}, base={})
     return project.audit("test_shop.py", references="shop.py", max_mutants=1000)["mutants"]
@@ -125,9 +133,10 @@ def test_a_test_that_fails_anyway_or_needs_another_catches_nothing(tmp_path):
     ("module", "is_rebound"),
     [
         ("A = 5\ndef f():\n    return A", True),
-        ("import re\nA = re.compile('a+')", True),
+        ("import re\nA = re.compile('a+')\ndef f():\n    return A", True),
         ("class C:\n    def f(self, a=5): ...", True),
         ("A = 5\nA = A", False),
+        ("A = 5\nB = [A]\ndef f():\n    return A", False),
         ("A = 5\ndef f():\n    return globals()['A']", False),
         ("def g(): ...\nA = g(5)", False),
         ("@wrap\ndef f(a=5): ...", False),
@@ -135,9 +144,8 @@ def test_a_test_that_fails_anyway_or_needs_another_catches_nothing(tmp_path):
     ],
 )
 def test_only_a_value_that_nothing_has_copied_is_changed_in_place(module, is_rebound):
-    assert {mutant.rebinding is not None for mutant in mutants_of(module) if mutant.edit.reason != "result"} == {
-        is_rebound
-    }
+    changed = [mutant for mutant in mutants_of(module) if mutant.edit.reason != "result"]
+    assert {RebindingFinder(each.file).for_edit(each.edit) is not None for each in changed} == {is_rebound}
 
 
 def test_what_only_describes_or_logs_has_no_mutant():

@@ -158,7 +158,7 @@ def test_a_test_that_the_sandbox_hinders_is_not_judged_even_if_the_code_hides_wh
     assert reasons == [
         f"the sandbox cannot write {root}/saved.txt",
         "the sandbox has no network",
-        "the sandbox has no variable SLUG_TOKEN",
+        "the sandbox has no variable SLUG_TOKEN; give --env SLUG_TOKEN",
         "the sandbox cannot make a file unreadable, or lock a folder",
         "it sets a locale that is not installed",
         "it runs absent-program, which is not installed",
@@ -188,6 +188,6 @@ def test_a_test_that_hangs_or_ends_the_process_stops_no_other(tmp_path):
     assert [each["got"][0]["did"] for each in summary["findings"]] == ["ended the process"]
     assert (summary["tests"]["passed"], summary["diff"]) == (1, "")
     assert [each["why"] for each in summary["unjudged"]] == [
-        "it ran out of time, so it is slow or never ends",
+        "it ran out of time, so it is slow or never ends; --cpu-seconds raises its limit",
         "it passed on one run, and ran out of time on another",
     ]

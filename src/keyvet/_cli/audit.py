@@ -1,4 +1,4 @@
-"""`keyvet audit` and `keyvet demo` on the command line. The screen for a file of tests is in `project_screen.py`."""
+"""`keyvet audit` and `keyvet demo` on the command line. The screen for a project is in `project_screen.py`."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -14,7 +14,7 @@ from keyvet._cli import data_screens, flags, project
 from keyvet._cli.exits import print_result
 from keyvet._cli.progress import options_with_progress
 from keyvet._cli.screen import Screen, counts_text, rate_text
-from keyvet._cli.subjects import vet_each
+from keyvet._cli.subjects import Reporting, vet_each
 from keyvet._core.diagnoses import Action
 from keyvet._datasets.packages.writing import PACKAGES
 from keyvet._demo.command import DEFAULT_OUT, INPUTS, PACKAGE
@@ -36,7 +36,7 @@ _DIFF_COLOURS = {"-": "red", "+": "green"}
 @flags.with_options
 @project.with_project_flags
 def run(
-    tasks: project.Subjects,
+    tasks: project.Subjects = None,
     *,
     suites: flags.Suites = None,
     programs: flags.LabelledPrograms = None,
@@ -49,11 +49,12 @@ def run(
     max_false_rejection: flags.MaxFalseRejection = None,
     min_catch: flags.MinCatch = None,
     as_json: flags.Json = False,
-    check: project.Check = False,
+    github: project.GitHub = False,
+    budget: project.Budget = None,
     in_project: dict[str, Any],
     options: keyvet.Options,
 ) -> None:
-    """Diagnose, repair and measure a data set's suites, or a file of tests in your project."""
+    """Diagnose, repair and measure a data set's suites, or the tests of your project."""
     given = {
         "suites": suites,
         "programs": programs,
@@ -61,10 +62,11 @@ def run(
         "decisions": decisions,
         "consensus": consensus,
         "leave_out": leave_out or (),
+        "budget": budget,
     }
     thresholds = {"max_false_rejection": max_false_rejection, "min_catch": min_catch}
     command = partial(keyvet.audit, out=out, trust_reference=trust_reference, **{**given, **thresholds, **in_project})
-    vet_each(command, project.checked(tasks, out, check, as_json), "Auditing", show, as_json, check, options)
+    vet_each(command, tasks or [], Reporting("Auditing", show, out, as_json, github), options)
 
 
 @flags.with_options

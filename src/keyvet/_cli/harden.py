@@ -1,4 +1,4 @@
-"""`keyvet harden` on the command line. The screen for a file of tests is in `project_screen.py`."""
+"""`keyvet harden` on the command line. The screen for a project is in `project_screen.py`."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ import keyvet
 from keyvet._api import DEFAULT_BUDGET, DEFAULT_MAX_CASES, DEFAULT_MAX_MB, DEFAULT_MAX_SECONDS
 from keyvet._cli import data_screens, flags, project
 from keyvet._cli.screen import Screen, counts_text, rate_text, tasks_text
-from keyvet._cli.subjects import vet_each
+from keyvet._cli.subjects import Reporting, vet_each
 from keyvet._core.limits import in_bytes
 from keyvet._core.rates import percent
 from keyvet._core.tasks import Id
@@ -32,7 +32,7 @@ MAX_SHOWN_CHARACTERS = 60
 @flags.with_options
 @project.with_project_flags
 def run(
-    tasks: project.Subjects,
+    tasks: project.Subjects = None,
     *,
     suites: flags.Suites = None,
     programs: flags.LabelledPrograms = None,
@@ -50,11 +50,11 @@ def run(
     max_false_rejection: flags.MaxFalseRejection = None,
     min_catch: flags.MinCatch = None,
     as_json: flags.Json = False,
-    check: project.Check = False,
+    github: project.GitHub = False,
     in_project: dict[str, Any],
     options: keyvet.Options,
 ) -> None:
-    """Write one strong suite for each task, or offer the cases that a file of tests lacks."""
+    """Write one strong suite for each task, or offer the cases that your project's tests lack."""
     given = {"suites": suites, "programs": programs, "inputs": inputs, "decisions": decisions, "consensus": consensus}
     search = {"seed": seed, "budget": budget, "max_cases": max_cases, "max_seconds": max_seconds, "max_mb": max_mb}
     thresholds = {"max_false_rejection": max_false_rejection, "min_catch": min_catch}
@@ -65,7 +65,7 @@ def run(
         leave_out=leave_out or (),
         **{**given, **search, **thresholds, **in_project},
     )
-    vet_each(command, project.checked(tasks, out, check, as_json), "Hardening", show, as_json, check, options)
+    vet_each(command, tasks or [], Reporting("Hardening", show, out, as_json, github), options)
 
 
 def show(result: Result) -> None:

@@ -1,5 +1,7 @@
-"""The flags of `audit` and `harden`, for a file of tests in a project."""
+"""The flags of `audit` and `harden` for a project's tests."""
 
+import re
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,58 +9,78 @@ import typer
 
 from keyvet import InputError
 from keyvet._cli.flags import CommandFunction, Flag, add_flags
-from keyvet._datasets.files.rows import Rows
-from keyvet._project.command import DEFAULT_MAX_MUTANTS
+from keyvet._project.discovery.settings import DEFAULT_BASELINE, DEFAULT_MAX_MUTANTS
 
-_PANEL = "For a .py file of tests"
+_PANEL = "For a project's tests"
 Subjects = Annotated[
-    list[Path],
+    list[Path] | None,
     typer.Argument(
-        metavar="TASKS... | TESTS.py...",
-        help="Tasks, as files of JSON Lines, JSON, CSV or Parquet; a problem package; a folder of either; "
-        "or files of tests in your project.",
+        metavar="[TASKS... | PATH...]",
+        help="Tasks, as files of JSON Lines, JSON, CSV or Parquet; a problem package; or a folder of either. "
+        "Or else .py files and folders of your project, where none means all of it.",
         show_default=False,
     ),
 ]
 Out = Annotated[
     Path | None, typer.Option(help="The folder for results. A data set needs it, and a run into the same one resumes.")
 ]
-Check = Annotated[bool, typer.Option("--check", help="Exit 1 if there is any finding.", rich_help_panel=_PANEL)]
-
+GitHub = Annotated[
+    bool, typer.Option("--github", help="Also give GitHub Actions annotations and a summary.", rich_help_panel=_PANEL)
+]
+Budget = Annotated[
+    int | None,
+    typer.Option(
+        help="How many calls to try, to tell surviving mutants from the code. By default, some only with --since.",
+        rich_help_panel=_PANEL,
+    ),
+]
 
 # By the name of the argument in Python.
 _FLAGS = {
+    "since": Flag(str | None, "Judge only what has changed since this revision, with the working tree.", "REVISION"),
+    "wrong": Flag(
+        list[str] | None, "What the tests should fail: a REVISION, a REVISION:path or a file. Repeatable.", "VERSION"
+    ),
     "references": Flag(
         list[str] | None,
-        "The module under test, or another that is right: a file, or REVISION:path in git. Repeatable. "
-        "By default, the module that the file is named after.",
-        "FILE",
+        "The only module to mutate, or another version of it that is right: a file, or REVISION:path. Repeatable.",
+        "VERSION",
         spelling="--reference",
     ),
-    "wrong": Flag(list[str] | None, "A version that the tests should fail. Repeatable.", "FILE"),
+    "check": Flag(bool, "Exit 1 if there is a finding, or a failing test that was not judged.", default=False),
+    "strict": Flag(bool, "As --check, and a warning fails too.", default=False),
+    "fail_under": Flag(float | None, "Exit 1 if the tests catch less than this percentage of the mutants.", "PERCENT"),
     "write": Flag(bool, "Apply the diff. No test is ever deleted.", default=False),
-    "max_mutants": Flag(int, "The most mutants to try; 0 for none.", default=DEFAULT_MAX_MUTANTS),
+    "max_mutants": Flag(int | None, f"The most mutants to try; by default {DEFAULT_MAX_MUTANTS:,}, and 0 for none."),
+    "env": Flag(
+        list[str] | None, "A variable for the tests: NAME=VALUE, or NAME for yours. Repeatable.", "NAME[=VALUE]"
+    ),
+    "pytest_args": Flag(
+        list[str] | None,
+        "Arguments for pytest, as in --pytest-arg='-m fast'. Repeatable.",
+        "TEXT",
+        spelling="--pytest-arg",
+    ),
+    "baseline": Flag(Path | None, f"The file of accepted survivors; by default {DEFAULT_BASELINE}.", "FILE"),
+    "update_baseline": Flag(bool, "Accept the mutants that survive this run.", default=False),
+    "no_cache": Flag(bool, "Neither use nor keep the results of other runs.", default=False),
 }
 
 
 def with_project_flags(command: CommandFunction) -> CommandFunction:
-    """Give a command the flags for a file of tests, and pass their values to it as one `in_project` argument."""
+    """Give a command the flags for a project, and pass their values to it as one `in_project` argument."""
 
     def make_arguments(values: dict[str, Any]) -> dict[str, Any]:
+        values["cache"] = not values.pop("no_cache")
+        try:
+            values["pytest_args"] = [word for text in values["pytest_args"] or () for word in _words_of(text)] or None
+        except ValueError as error:
+            raise InputError(f"--pytest-arg cannot be split into words: {error}") from None
         return {"in_project": {name: value for name, value in values.items() if value is not None}}
 
     return add_flags(command, {_PANEL: _FLAGS}, ["in_project"], make_arguments)
 
 
-def checked(subjects: list[Path], out: Path | None, check: bool, as_json: bool) -> list[Rows]:
-    """What to run on, if the flags suit it: one data set, which may be in several files, or each file of tests."""
-    datasets = [subject for subject in subjects if subject.suffix != ".py"]
-    if 0 < len(datasets) < len(subjects):
-        raise InputError(f"{datasets[0]}: give either the files of a data set, or .py files of tests")
-    if datasets and check:
-        raise InputError("--check goes with a .py file of tests; a data set has --max-false-rejection and --min-catch")
-    if len(datasets) > 1:
-        return [datasets]
-    if len(subjects) > 1 and (out or as_json):
-        raise InputError("--out and --json take one file of tests at a time")
-    return list(subjects)
+def _words_of(text: str) -> list[str]:
+    """An option with its value after a space is split as a shell would. Any other text is one argument."""
+    return shlex.split(text) if re.match(r"-[\w-]+\s", text) else [text]

@@ -1,6 +1,9 @@
-"""What `audit` and `harden` share: running on one data set, or on each of several files of tests."""
+"""What `audit` and `harden` share: running on one data set, or on each project that some paths are in."""
 
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 import typer
 
@@ -9,27 +12,53 @@ from keyvet._cli import project_screen
 from keyvet._cli.exits import Exit, error_text, print_error, print_result
 from keyvet._cli.progress import options_with_progress
 from keyvet._datasets.files.rows import Rows
+from keyvet._project.command import by_project
+from keyvet._project.output.annotations import without_commands
+
+Screen = Callable[[keyvet.Result], None]
+
+
+class Reporting(NamedTuple):
+    """How to tell a run: the `verb` beside its progress, the `screen` of a data set, and the user's flags."""
+
+    verb: str
+    screen: Screen
+    out: Path | None
+    as_json: bool
+    for_github: bool
 
 
 def vet_each(
-    command: Callable[..., keyvet.Result],
-    subjects: list[Rows],
-    verb: str,
-    screen: Callable[[keyvet.Result], None],
-    as_json: bool,
-    check: bool,
-    options: keyvet.Options,
+    command: Callable[..., keyvet.Result], paths: list[Path], reporting: Reporting, options: keyvet.Options
 ) -> None:
-    """Run the command on each subject, and exit with the worst status. One file's bad set-up does not stop the rest."""
+    """Run the command on each subject, and exit with the worst status. One bad set-up does not stop the rest."""
+    if reporting.as_json and reporting.for_github:
+        raise keyvet.InputError("--github does not go with --json, since both print; --out stores the summary")
     status = Exit.DONE
-    for subject in subjects:
+    for subject in _subjects(paths, reporting):
         try:
-            with options_with_progress(verb, options, as_json) as tracked:
+            with options_with_progress(reporting.verb, options, reporting.as_json) as tracked:
                 result = command(subject, options=tracked)
         except keyvet.InputError as error:
-            print_error(error_text(error))
+            print_error(without_commands(error_text(error)))
             status = Exit.BAD_INPUT
             continue
-        print_result(result, as_json, project_screen.show if "findings" in result.summary else screen)
-        status = max(status, Exit.CHECK_FAILED if check and result.summary["findings"] else Exit.DONE)
+        is_project = "findings" in result.summary
+        print_result(result, reporting.as_json, partial(_show, reporting) if is_project else reporting.screen)
+        status = max(status, Exit.CHECK_FAILED if result.summary.get("failed_checks") else Exit.DONE)
     raise typer.Exit(status)
+
+
+def _subjects(paths: list[Path], reporting: Reporting) -> list[Rows | None]:
+    """A hook in a repository of several projects names files of all of them at once."""
+    if len(paths) < 2:
+        return [paths[0] if paths else None]
+    if reporting.out or reporting.as_json or any(path.suffix != ".py" for path in paths):
+        return [paths]
+    return list(by_project(paths))
+
+
+def _show(reporting: Reporting, result: keyvet.Result) -> None:
+    project_screen.show(result)
+    if reporting.for_github:
+        project_screen.show_for_github(result)

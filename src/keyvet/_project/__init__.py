@@ -1,14 +1,17 @@
-"""Project mode: `audit` and `harden` for one file of tests, which the real pytest runs in the user's own project.
+"""Project mode: `audit` and `harden` for a project's own tests, which the real pytest runs in that project.
 
-`command.py` takes a file through these steps, and `summary.py` puts the result together.
+`command.py` sets a run up, `review.py` takes it through these steps, and `summary.py` has the types of the result.
 
-- `discovery/` reads the files, and finds the module under test and the project's interpreter.
-- `running/` runs pytest in sandboxes, and tells a failure of the set-up from a failure of a test.
-- `diagnosis/` turns tests that fail, or cannot fail, into the findings of `findings.py`.
+- `discovery/` finds the project's root, its files, its settings and its interpreter.
+- `running/` runs pytest in sandboxes, learns which tests reach which code, and tells a failure of the set-up from a
+  failure of a test.
+- `diagnosis/` turns tests that fail, or prove nothing, into the findings of `findings.py`.
 - `edits/` mends a test or marks it as expected to fail, and runs each edit before it is offered.
-- `mutation/` measures which mutants of the module the tests catch.
-- `new_cases/` looks for cases that catch the rest, and writes them. Only `harden` uses it.
+- `change/` runs the tests on old revisions and wrong programs, and reviews a change.
+- `mutation/` measures which mutants of the source the tests catch.
+- `new_cases/` looks for calls that tell the surviving mutants from the code, and writes them as tests.
+- `output/` tells the summary as a page, as Markdown, as annotations and in Stryker's format.
 
-`plan.py` and `assertions.py` read the source of the tests for those steps. `guest/` is the part that runs inside the
-sandbox, and its subfolders match the steps that they serve.
+`parsed.py`, `plan.py`, `checks.py` and `assertions.py` read the project's Python for those steps. `guest/` is the part
+that runs inside the sandbox, and its subfolders match the steps that they serve.
 """

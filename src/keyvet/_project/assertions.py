@@ -62,7 +62,7 @@ class AssertionExplainer:
     def explain(self, test: TestRun, failure: Failure) -> Explanation:
         case, claim = self.claim_at(failure)
         expected = self._expectation(case, claim, test, failure)
-        if not failure.is_check or failure.through_module:
+        if not failure.is_check or failure.through_source:
             return Explanation(expected and shorten(expected), _describe_error(f"{failure.error}: {failure.text}"))
         if claim and claim.actual and site_of(claim.actual) in failure.values:
             actual = failure.values[site_of(claim.actual)]

@@ -1,20 +1,15 @@
-"""The summary of a project's tests, as `--json` prints it, and the functions that fill its parts."""
+"""The summary of a project's tests, as `--json` prints it, with the types of its parts."""
 
-from collections import Counter
 from collections.abc import Iterator
 from enum import StrEnum
 
 from msgspec import Struct, field
 
 from keyvet._core.edits import Edit, apply
-from keyvet._core.rates import Rate, within_suite
+from keyvet._core.rates import Rate
 from keyvet._languages.python.parsing import split_lines
 from keyvet._languages.python.suites.source import Source
-from keyvet._project.edits.imports import IMPORT_REASON
-from keyvet._project.findings import HEADLINES, FindingKind, ProjectFinding, Remedy
-from keyvet._project.guest.mutation.suite_check import CAUGHT, MISSED, UNREACHED
-from keyvet._project.mutation.analysis import CAUGHT_BY_NEW, MutationResults
-from keyvet._project.running.reports import RunReport, TestOutcome, TestRun
+from keyvet._project.findings import FindingKind, Remedy
 from keyvet._reporting.summary import Summary
 
 
@@ -212,61 +207,6 @@ class ProjectSummary(Summary, kw_only=True):
     diff: str
     written: bool
     failed_checks: list[str] = field(default_factory=list)
-
-
-def count_tests(report: RunReport) -> TestCounts:
-    tests = report.own_tests
-    counts = Counter(test.outcome for test in tests)
-    total = max(report.imports.tests, len(tests))
-    return TestCounts(
-        total=total,
-        passed=counts[TestOutcome.PASSED],
-        failed=sum(test.has_failed for test in tests),
-        skipped=counts[TestOutcome.SKIPPED],
-        not_run=total - len(tests),
-    )
-
-
-def finding_row(file: str, source: Source, finding: ProjectFinding) -> FindingRow:
-    edits = [edit for edit in finding.edits if edit.reason != IMPORT_REASON]
-    return FindingRow(
-        file=file,
-        line=finding.line,
-        test=finding.test,
-        kind=finding.shown_kind,
-        message=HEADLINES[finding.shown_kind],
-        why=finding.why or None,
-        call=finding.call,
-        expected=finding.expected,
-        got=[ReferenceResult(name, did) for name, did in finding.got.items()],
-        remedy=finding.remedy,
-        needs_trust=bool(finding.edits) and not finding.is_trusted,
-        diff="".join(line for edit in edits for line in changed_lines(source, edit)),
-    )
-
-
-def unjudged_row(file: str, test: TestRun, why: str) -> UnjudgedRow:
-    return UnjudgedRow(file, test.failing_line or test.line or 1, test.id, why)
-
-
-def summarise_mutants(file: str, source: Source, results: MutationResults) -> ProjectMutants:
-    """Count the mutants of the module `source` by status, and list those that were missed."""
-    counts = Counter(results.statuses)
-    judged = sum(counts[status] for status in (CAUGHT, CAUGHT_BY_NEW, MISSED, UNREACHED))
-    missed = []
-    for index in results.missed():
-        edit = results.mutants[index].shown
-        diff = "".join(changed_lines(source, edit))
-        is_reached = results.statuses[index] != UNREACHED
-        missed.append(MissedMutantRow(file, source.line_of(edit.start), edit.reason, diff, is_reached))
-    return ProjectMutants(
-        possible=results.possible,
-        tried=len(results.mutants),
-        undecided=len(results.mutants) - judged,
-        caught=within_suite(counts[CAUGHT], judged),
-        caught_by_new_cases=counts[CAUGHT_BY_NEW],
-        missed=missed,
-    )
 
 
 def changed_lines(source: Source, edit: Edit) -> Iterator[str]:

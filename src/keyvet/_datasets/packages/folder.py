@@ -51,7 +51,7 @@ def packages_in(rows: Rows) -> list[Path] | None:
     advice = (
         f"did you mean {deeper.parent.parent}?"
         if deeper
-        else "give a file of tasks, a problem package, or .py files of tests"
+        else "give a file of tasks, a problem package, or a project's tests"
     )
     raise InputError(f"{path}: it holds no data file, and neither it nor a folder in it has a {PROBLEM_YAML}; {advice}")
 

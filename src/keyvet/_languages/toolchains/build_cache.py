@@ -90,13 +90,18 @@ class BuildCache:
 
 def build_cache() -> BuildCache:
     """The user's cache, or one that lasts as long as this process if that cannot be written."""
-    return _open(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    return _open(cache_folder())
+
+
+def cache_folder() -> Path:
+    """The folder that holds all of keyvet's caches for this user."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")).resolve() / "keyvet"
 
 
 @lru_cache(maxsize=1)
-def _open(cache_home: str) -> BuildCache:
+def _open(folder: Path) -> BuildCache:
     try:
-        return BuildCache(Path(cache_home).resolve() / "keyvet" / f"builds-{FORMAT_VERSION}")
+        return BuildCache(folder / f"builds-{FORMAT_VERSION}")
     except OSError:
         temporary = tempfile.mkdtemp(prefix="keyvet-builds-")
         atexit.register(shutil.rmtree, temporary, ignore_errors=True)

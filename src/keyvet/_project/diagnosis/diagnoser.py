@@ -58,7 +58,7 @@ class Diagnoser:
         self._references = references
         self._trust_reference = trust_reference
         self._executed_code = cache(partial(executed_code, packages=packages))
-        self._module_names = _names_defined_in(references[0].text)
+        self._module_names = _names_defined_in(references[0].text) | plan.binding.names
 
     def diagnose(self, test: TestRun) -> list[ProjectFinding]:
         runs = self._runs_by_reference(test.id)
@@ -138,9 +138,9 @@ class Diagnoser:
                 self._describe_broken_test(finding, failure)
             elif not self._concerns_the_module(first_run, failure):
                 finding.kind = FindingKind.DISAGREEMENT
-                finding.why = "the test fails without calling the module"
+                finding.why = "the test fails without calling the project's code"
                 finding.is_editable = False
-            elif failure.through_module and not (finding.expected or "").startswith(EXPECTS_ERROR):
+            elif failure.through_source and not (finding.expected or "").startswith(EXPECTS_ERROR):
                 finding.kind = FindingKind.INVALID_INPUT
             elif actuals[0]:
                 finding.kind = FindingKind.WRONG_VALUE
@@ -165,11 +165,11 @@ class Diagnoser:
             finding.edits = [import_edit(self._plan, f"import {name[1]}")]
 
     def _concerns_the_module(self, test: TestRun, failure: Failure) -> bool:
-        """Whether a failure has anything to do with the module.
+        """Whether a failure has anything to do with the source.
 
         A test may call none of its functions, and yet read a constant, make a dataclass or use a name that it lacks.
         """
-        if test.entered or failure.through_module or failure.error in _MISSING_NAME_ERRORS:
+        if test.calls_source or failure.through_source or failure.error in _MISSING_NAME_ERRORS:
             return True
         scope = self._functions[test.line].node if test.line in self._functions else self._plan.tree
         return failure.is_check and not self._module_names.isdisjoint(map(name_or_attribute, walk(scope)))
@@ -230,5 +230,5 @@ def _names_defined_in(module: str) -> set[str]:
 
 def _is_own_mistake(failure: Failure) -> bool:
     """Whether the test itself used a name that does not exist."""
-    is_raised_there = not failure.through_module and failure.raised_at and failure.raised_at[1] == failure.line
+    is_raised_there = not failure.through_source and failure.raised_at and failure.raised_at[1] == failure.line
     return failure.error in ("NameError", "UnboundLocalError") and bool(is_raised_there)

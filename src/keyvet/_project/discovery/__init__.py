@@ -1,5 +1,6 @@
 """Finding what to run.
 
-`files.py` reads and writes the user's Python files, `layout.py` finds the project's root and the module under test,
-and `interpreter.py` finds the project's Python.
+`layout.py` finds the project's root and its packages, `contents.py` lists its files, and `files.py` reads and writes
+one of them. `git.py` reads other revisions, `interpreter.py` finds the project's Python, and `settings.py` joins the
+user's arguments with those in pyproject.toml. `subjects.py` tells a project's paths from a data set's.
 """

@@ -3,16 +3,15 @@
 import io
 import os
 import stat
-import subprocess
 import tempfile
 import tokenize
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from keyvet._core.errors import InputError
+from keyvet._core.errors import InputError, reading
+from keyvet._project.discovery.git import Repository
 
-GIT_SECONDS = 60
 MAX_BYTES = 1 << 24
 
 
@@ -32,13 +31,10 @@ class PythonFile:
 
 def read_file(given: str | os.PathLike[str]) -> PythonFile:
     name = os.fspath(given)
-    try:
-        if not os.path.isfile(name) and os.path.exists(name):
-            raise InputError(f"{name}: it is not a file; name one Python file")
-        with open(name, "rb") as file:
-            return _decode(name, Path(name).resolve(), file.read(MAX_BYTES + 1))
-    except (OSError, ValueError) as error:
-        raise InputError(f"{name}: cannot be read: {getattr(error, 'strerror', error)}") from None
+    if not os.path.isfile(name) and os.path.exists(name):
+        raise InputError(f"{name}: it is not a file; name one Python file")
+    with reading(Path(name)), open(name, "rb") as file:
+        return decode_file(name, Path(name).resolve(), file.read(MAX_BYTES + 1))
 
 
 def read_program(given: str | os.PathLike[str], near: Path) -> PythonFile:
@@ -47,30 +43,16 @@ def read_program(given: str | os.PathLike[str], near: Path) -> PythonFile:
     revision, colon, path = name.rpartition(":")
     if os.path.lexists(name) or not colon or name.startswith("-"):
         return read_file(name)
-    top = Path(os.fsdecode(_git(name, near, "rev-parse", "--show-toplevel").removesuffix(b"\n"))).resolve()
+    repository = Repository(near, f"{name}: it is no file")
+    top = repository.top
     from_here = os.path.relpath(Path(path).resolve(), top)
     # git starts a path from the top of the repository, but people also start from where they are.
     is_from_here = path.startswith((".", "/")) or (os.path.exists(path) and not (top / path).exists())
     inside = from_here if is_from_here else path
-    return _decode(name, (top / inside).resolve(), _git(name, top, "cat-file", "blob", f"{revision}:{inside}"))
+    return decode_file(name, (top / inside).resolve(), repository.read(revision, inside))
 
 
-def _git(name: str, folder: Path, *arguments: str) -> bytes:
-    # Inside a git hook these are set, and are relative to another folder.
-    environment = {key: value for key, value in os.environ.items() if key not in ("GIT_DIR", "GIT_WORK_TREE")}
-    try:
-        done = subprocess.run(
-            ["git", *arguments], cwd=folder, env=environment, capture_output=True, timeout=GIT_SECONDS, check=False
-        )
-    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
-        raise InputError(f"{name}: it is no file, and git cannot be run to read it as a revision: {error}") from None
-    if done.returncode:
-        message = done.stderr.decode(errors="replace").strip().partition("\n")[0].removeprefix("fatal: ")
-        raise InputError(f"{name}: it is no file, and git says: {message}")
-    return done.stdout
-
-
-def _decode(name: str, path: Path, data: bytes) -> PythonFile:
+def decode_file(name: str, path: Path, data: bytes) -> PythonFile:
     if len(data) > MAX_BYTES:
         raise InputError(f"{name}: it is over {MAX_BYTES >> 20} MB")
     try:

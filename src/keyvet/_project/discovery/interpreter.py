@@ -13,8 +13,11 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlparse
 
 from keyvet._core.errors import InputError
+from keyvet._project.discovery.contents import ProjectContents, digest_of, installed_in
 from keyvet._project.discovery.layout import ProjectLayout
+from keyvet._project.guest.job import is_installed
 from keyvet._sandbox.interpreter import MIN_VERSION_TO_BORROW_PYTEST, ask_python, executable_named
+from keyvet._version import __version__
 
 MIN_VERSION = (3, 8)
 _INSPECTION_SCRIPT = """
@@ -40,7 +43,10 @@ class _Answer(NamedTuple):
 
 @dataclass(frozen=True)
 class Interpreter:
-    """A Python that can run the tests. `path` is its own `sys.path`, and `extra_path` is the user's PYTHONPATH."""
+    """A Python that can run the tests. `path` is its own `sys.path`, and `extra_path` is the user's PYTHONPATH.
+
+    `editable` has the source folders of its editable installs.
+    """
 
     executable: str
     version: tuple[int, ...]
@@ -48,10 +54,18 @@ class Interpreter:
     readable: list[Path]
     path: list[str]
     extra_path: list[str]
+    editable: list[str]
 
     @property
     def name(self) -> str:
         return f"{self.executable} (Python {'.'.join(map(str, self.version))})"
+
+    def digest(self, project: Path) -> str:
+        """The digest of this Python and of all that is installed in it, but for the project's own source."""
+        installed = (part for entry in self.path if is_installed(entry) for part in installed_in(Path(entry)))
+        others = (Path(folder) for folder in (*self.extra_path, *self.editable))
+        elsewhere = (ProjectContents(folder).digest for folder in others if not folder.is_relative_to(project))
+        return digest_of([self.name, __version__, *installed, *elsewhere])
 
 
 def find_interpreter(given: str | os.PathLike[str] | None, root: Path) -> Interpreter:
@@ -110,7 +124,7 @@ def _inspect(executable: str) -> Interpreter:
     in_prefixes = [os.path.join(prefix, name) for prefix in prefixes for name in _PREFIX_ENTRIES]
     editable = [folder for entry in path for folder in _editable_installs(Path(entry))]
     readable = [*in_prefixes, *_symlink_chain(real), *path, *extra, *editable, *_SYSTEM_FILES]
-    return Interpreter(real, tuple(version), has_pytest, list(map(Path, readable)), path, extra)
+    return Interpreter(real, tuple(version), has_pytest, list(map(Path, readable)), path, extra, editable)
 
 
 def _symlink_chain(executable: str) -> Iterator[str]:
@@ -130,12 +144,9 @@ def _editable_installs(packages: Path) -> Iterator[str]:
 
 
 def installed_module(name: str, layout: ProjectLayout, interpreter: Interpreter) -> Path | None:
-    """The file that an installed copy of the project has for a module, such as one that a build makes.
-
-    It is never the module under test, nor a package that holds it.
-    """
+    """The file that an installed copy of the project has for a module, such as one that a build makes."""
     *package, own = name.split(".")
-    is_named = any(f"{each}.".startswith(f"{name}.") for each in layout.module_names)
+    is_named = layout.module and f"{layout.module_name(layout.module)}.".startswith(f"{name}.")
     if is_named or not package or package[0] not in layout.packages or not own.isidentifier():
         return None
     patterns = (f"{own}/__init__.py", f"{own}.*.so", f"{own}.so", f"{own}.py")
@@ -149,11 +160,12 @@ def installed_module(name: str, layout: ProjectLayout, interpreter: Interpreter)
 
 def installed_file(path: Path, layout: ProjectLayout, interpreter: Interpreter) -> Path | None:
     """The installed copy's version of a file in the project's packages, if there is one."""
-    if any(path.is_relative_to(layout.import_root / package) for package in layout.packages):
-        return next(_installed_copies(path.relative_to(layout.import_root), layout, interpreter), None)
+    for root in layout.import_roots:
+        if any(path.is_relative_to(root / package) for package in layout.packages):
+            return next(_installed_copies(path.relative_to(root), layout, interpreter), None)
     return None
 
 
 def _installed_copies(inside: Path, layout: ProjectLayout, interpreter: Interpreter) -> Iterator[Path]:
-    folders = (Path(entry) for entry in interpreter.path if Path(entry).resolve() != layout.import_root)
+    folders = (Path(entry) for entry in interpreter.path if Path(entry).resolve() not in layout.import_roots)
     return (folder / inside for folder in folders if os.path.exists(folder / inside))

@@ -1,23 +1,22 @@
-"""Find a project's layout: its root, the module under test, and the name under which the tests import that module.
+"""Find a project's layout: its root, its packages, and the folders from which the tests import them.
 
-Nothing is imported to find these. It all comes from the files on disk and the import statements of the tests.
+Nothing is imported to find these. It all comes from the files on disk and the import statements of the tests. Which
+code a test is about is not decided here, since only running it can show that.
 """
 
-import ast
-import builtins
 import os
 import re
 import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import product
+from itertools import islice
 from pathlib import Path
 
 from keyvet._core.errors import InputError
-from keyvet._languages.python.parsing import parse
+from keyvet._project.discovery.contents import ProjectContents
 from keyvet._project.discovery.files import PythonFile, read_file
+from keyvet._project.guest.job import is_for_testing
 
 _ROOT_MARKERS = (
     "pyproject.toml",
@@ -27,149 +26,165 @@ _ROOT_MARKERS = (
     ".pytest.ini",
     "pytest.toml",
     "tox.ini",
+    "manage.py",
     ".git",
 )
 _IMPORT_ROOTS = ("src", "", "lib")
-_GENERATED_FOLDERS = ("build", "dist", "node_modules", "site-packages", "__pycache__")
+_GENERATED_FOLDERS = ("build", "dist")
 MAX_DEPTH = 3
-_DEFINITION = r"(?:async +)?(?:def|class) +(?!__)(\w+)"
-_METHOD = rf"\s+{_DEFINITION}"
-_CONSTANT = r"(?!__)(\w+) *(?::.*)?="
+# Of the files of tests, this many are read for their imports.
+MAX_FILES_READ = 200
+_IMPORT = re.compile(
+    r"""^\s*(?:from|import) +(\w[\w.]*)|(?:import_module|importorskip)\(\s*["'](\w[\w.]*)""", re.MULTILINE
+)
+_TOP_LEVEL_NAME = re.compile(r"^(?:(?:async +)?(?:def|class) +(\w+)|(\w+) *(?::.*)?=)", re.MULTILINE)
+_DEFINES_TESTS = re.compile(r"^\s*(async +)?def +test|^class .*TestCase\b|^assert\b", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class ProjectLayout:
     """Where the parts of a project are.
 
-    pytest starts in `folder`, and the sandbox can read `visible`. `module_names` are the dotted names that the module
-    may have, the likeliest first, and `import_root` is the folder that must be on the path for that one.
+    The sandbox can read `visible`. The `import_roots` go on the path, and `packages` are the top-level names in them.
+    `module` is the source file that the user gave as a reference, if any.
     """
 
     root: Path
-    folder: Path
     visible: Path
-    tests: Path
-    module: Path
-    module_names: list[str]
-    import_root: Path
+    import_roots: list[Path]
+    packages: frozenset[str]
+    module: Path | None
 
-    @property
-    def packages(self) -> set[str]:
-        return {top_package(name) for name in self.module_names}
+    def is_for_testing(self, path: Path) -> bool:
+        return path != self.module and is_for_testing(os.path.relpath(path, self.root))
+
+    def module_name(self, path: Path) -> str:
+        """The dotted name under which a source file is most likely imported."""
+        roots = [root for root in self.import_roots if path.is_relative_to(root)]
+        return _dotted_name(path, roots[0] if roots else _above_package(path))
 
 
 def top_package(dotted_name: str) -> str:
     return dotted_name.partition(".")[0]
 
 
-def find_layout(tests: PythonFile, programs: Sequence[PythonFile]) -> ProjectLayout:
-    """Find the layout in which the first of the `programs` that the tests import is the module under test."""
-    imported = _imported_by(tests)
-    module = _module_path(tests, programs, imported)
-    visible = _visible_folder(tests.path, module)
-
-    usual_root = _above_package(module)
-    roots = [folder for folder in module.parents if folder.is_relative_to(visible) or folder == usual_root]
-    import_root = max(
-        (usual_root, *reversed(roots)), key=lambda folder: _parts_shared(_dotted_name(module, folder), imported)
-    )
-    names = [_dotted_name(module, import_root)]
-    # Tests may say `src.pkg` where the package calls itself `pkg`. Under any other folder, it is in a namespace.
-    if usual_root.name in _IMPORT_ROOTS and _dotted_name(module, usual_root) not in names:
-        names.append(_dotted_name(module, usual_root))
-
-    root = _root_of(tests.path)
-    if root is None or not root.is_relative_to(visible):
-        root = visible
-    folder = Path.cwd() if Path.cwd().is_relative_to(root) else root
-    return ProjectLayout(root, folder, visible, tests.path, module, names, import_root)
+def find_root(path: Path) -> Path:
+    """The root of the project that holds a file or a folder."""
+    folder = path if path.is_dir() else path.parent
+    marked = _marked_folder(folder, _ROOT_MARKERS)
+    if marked:
+        return marked
+    if folder.is_relative_to(Path.cwd()) and Path.cwd() not in (Path.home(), Path(folder.anchor)):
+        folder = Path.cwd()
+    folder = _above_package(folder / "any.py")
+    if folder.name in ("test", "tests"):
+        folder = folder.parent
+    if folder in (Path.home(), folder.parent) and path.is_dir():
+        raise InputError(f"{path}: it is no project, since it has no pyproject.toml or the like; name the tests")
+    return folder
 
 
-def _module_path(tests: PythonFile, programs: Sequence[PythonFile], imported: list[str]) -> Path:
-    """The path of the program that best fits the `imported` names. The other programs will stand in for it."""
-    paths = [program.path for program in programs if program.path.is_file()]
+def find_visible(root: Path, references: Sequence[PythonFile]) -> Path:
+    """The folder that the sandbox can read: the whole repository, since one project in it may read another's files."""
+    folders = [root, *(find_root(each.path) for each in references[:1] if not each.path.is_relative_to(root))]
+    visible = Path(os.path.commonpath([_marked_folder(folder, [".git"]) or folder for folder in folders]))
+    if visible == visible.parent:
+        raise InputError(
+            f"{root} and the reference are not in one project; give the module that the tests import first"
+        )
+    return visible
+
+
+def find_layout(
+    root: Path, contents: ProjectContents, named: Sequence[Path], references: Sequence[PythonFile]
+) -> ProjectLayout:
+    """The layout for some `named` files of tests, or for all of them. The tests import one of the `references`."""
+    python_files = contents.python_files(root)
+    for_testing = [path for path in python_files if is_for_testing(os.path.relpath(path, root))]
+    sources = sorted(set(python_files) - {*for_testing, *named})
+    imported = _imported_by([*named, *(path for path in for_testing if not named or path.name == "conftest.py")])
+    roots = _import_roots(root, sources, {top_package(name) for name in imported})
+    module = _module_path(references, imported, sources) if references else None
+    if module and module in named:
+        raise InputError(f"{os.path.relpath(module)}: it is given both as the tests and as the code")
+    if module:
+        roots = [*_roots_of(module, contents.top, imported), *roots]
+        sources.append(module)
+    roots = list(dict.fromkeys(roots))
+    packages = {name for path in sources for name in _packages_of(path, roots, imported)}
+    return ProjectLayout(root, contents.top, roots, frozenset(packages - sys.stdlib_module_names), module)
+
+
+def holds_tests(path: Path, root: Path, contents: ProjectContents) -> bool:
+    """Whether a file or a folder that the user named has tests, and not only source."""
+    if is_for_testing(f"{os.path.relpath(path, root)}{'/' if path.is_dir() else ''}"):
+        return True
+    if path.is_dir():
+        return any(is_for_testing(os.path.relpath(file, path)) for file in contents.python_files(path))
+    return bool(_DEFINES_TESTS.search(read_file(path).text))
+
+
+def top_level_names(text: str) -> set[str]:
+    return {defined or assigned for defined, assigned in _TOP_LEVEL_NAME.findall(text)}
+
+
+def file_it_stands_for(program: PythonFile, sources: Iterable[Path]) -> Path:
+    """The source file of which a program is another version: the one that defines the most of the same names."""
+    names = top_level_names(program.text)
+    shared = {}
+    for path in sources:
+        with suppress(InputError):
+            if path != program.path:
+                shared[path] = len(names & top_level_names(read_file(path).text)), path.name == program.path.name
+    best = sorted(shared, key=shared.__getitem__, reverse=True)[:2]
+    if not best or not shared[best[0]][0]:
+        raise InputError(f"{program.name}: no file of the project defines its names; say which it is with --reference")
+    if len(best) > 1 and shared[best[0]] == shared[best[1]]:
+        both = " or ".join(map(os.path.relpath, best))
+        raise InputError(f"{program.name}: it could be a version of {both}; say which with --reference")
+    return best[0]
+
+
+def _module_path(references: Sequence[PythonFile], imported: list[str], sources: list[Path]) -> Path:
+    """The path of the reference that best fits the `imported` names. The others will stand in for it."""
+    paths = [program.path for program in references if program.path.is_file()]
     if not paths:  # the module has been moved since those revisions
-        paths = [guess_module(tests)]
-    if tests.path in paths:
-        raise InputError(f"{tests.name}: it is given both as the tests and as the code")
+        return file_it_stands_for(references[0], sources)
     parts = {part for name in imported for part in name.split(".")}
     packages = {top_package(name) for name in imported}
     return max(paths, key=lambda path: (_own_name(path) in parts, not packages.isdisjoint(path.parts[1:-1])))
 
 
-def guess_module(tests: PythonFile) -> Path:
-    """Guess the module under test: the one that the file is named after, or else the one whose names it uses most."""
-    stem = re.sub(r"^tests?_|_tests?$", "", tests.path.stem)
-    modules = _possible_modules(tests, stem)
-    if not modules:
-        raise InputError(
-            f"{tests.name}: it imports no module of the project that keyvet can find; name it with --reference"
-        )
-    namesakes = [file for file in modules if _own_name(file).lstrip("_") == stem]
-    for file in namesakes:
-        if _defined_in(file, _DEFINITION):
-            return file
-    counts = _name_counts(tests)
-
-    def rank(file: Path) -> list[int]:
-        """How often the tests use a module's names, from the strongest evidence to the weakest."""
-        defined = _defined_in(file, _CONSTANT if file in namesakes else _DEFINITION)
-        # The tests may be named after one function, or after one side of a module, as in test_parser_errors.py.
-        is_prefix = stem.startswith(f"{_own_name(file).lstrip('_')}_") and file.stem != "__init__"
-        # Methods come last, since many classes have the same ones.
-        groups = defined & {stem}, defined if is_prefix else (), defined, _defined_in(file, _METHOD)
-        return [sum(counts[name] for name in names) for names in groups]
-
-    return max(modules, key=rank)
+def _import_roots(root: Path, sources: list[Path], imported: set[str]) -> list[Path]:
+    """The usual folders for a project's packages. If the tests import nothing from those, then any near the root."""
+    usual = [root / name for name in _IMPORT_ROOTS if not name or not (root / name / "__init__.py").exists()]
+    usual = [folder for folder in usual if any(path.is_relative_to(folder) for path in sources)]
+    found: dict[Path, None] = {}
+    for path in sources:
+        if not any(part in _GENERATED_FOLDERS for part in path.relative_to(root).parts):
+            above = _above_package(path)
+            if top_package(_dotted_name(path, above)) in imported and len(above.parts) <= len(root.parts) + MAX_DEPTH:
+                found[above] = None
+    if not found.keys().isdisjoint(usual):
+        return usual
+    return [*found, *usual]
 
 
-def _possible_modules(tests: PythonFile, stem: str) -> list[Path]:
-    """The project's modules that the tests import, and all those in the packages that they import."""
-    root = _root_of(tests.path) or tests.path.parent
-    near_the_tests = (tests.path.parent, _above_package(tests.path), tests.path.parents[:2][-1])
-    bases = dict.fromkeys((*(root / name for name in _IMPORT_ROOTS), *near_the_tests))
-    imported = _imported_files(bases, tests, root) or _imported_files(_folders_in(root, MAX_DEPTH), tests, root)
-    modules = list(imported)
-    for file in imported:
-        if file.name == "__init__.py":
-            modules += (inner for inner in sorted(file.parent.rglob("*.py")) if not _is_for_testing(inner, root))
-    if modules:
-        return list(dict.fromkeys(modules))
-    # The tests may only run the module, in another process.
-    for base, pattern in product(bases, ("*.py", "*/*.py")):
-        for file in sorted(base.glob(pattern)):
-            if file.stem == stem and not _is_for_testing(file, root):
-                return [file]
-    return []
+def _roots_of(module: Path, visible: Path, imported: list[str]) -> list[Path]:
+    usual = _above_package(module)
+    folders = [folder for folder in module.parents if folder.is_relative_to(visible)]
+    best = max((usual, *reversed(folders)), key=lambda folder: _parts_shared(_dotted_name(module, folder), imported))
+    # Tests may say `src.pkg` where the package calls itself `pkg`. Under any other folder, it is in a namespace.
+    return [best, usual] if usual.name in _IMPORT_ROOTS else [best]
 
 
-def _name_counts(tests: PythonFile) -> Counter[str]:
-    """How often the tests' code uses each name, other than a builtin. An alias counts as the name it stands for."""
-    tree = parse(tests.text)
-    if tree is None:
-        return Counter(re.findall(r"\w+", tests.text))
-    nodes = list(ast.walk(tree))
-    imported = {node.asname or node.name: node.name for node in nodes if isinstance(node, ast.alias)}
-    names = (node.id for node in nodes if isinstance(node, ast.Name))
-    words = Counter(imported.get(name, name) for name in names if name in imported or name not in vars(builtins))
-    return words + Counter(node.attr for node in nodes if isinstance(node, ast.Attribute))
-
-
-def _imported_files(bases: Iterable[Path], tests: PythonFile, root: Path) -> list[Path]:
-    files = (file for name, base in product(_imported_by(tests), bases) for file in _files_for(base, name))
-    return [file for file in files if file != tests.path and not _is_for_testing(file, root)]
-
-
-def _folders_in(top: Path, depth: int) -> Iterator[Path]:
-    """The folders that a project's configuration might put on the path."""
-    if not depth:
-        return
-    with suppress(OSError):
-        for folder in sorted(top.iterdir()):
-            is_own = folder.is_dir() and not folder.name.startswith(".") and folder.name not in _GENERATED_FOLDERS
-            if is_own and not any(os.path.exists(folder / name) for name in ("pyvenv.cfg", "__init__.py")):
-                yield folder
-                yield from _folders_in(folder, depth - 1)
+def _packages_of(path: Path, roots: list[Path], imported: list[str]) -> Iterator[str]:
+    """The top-level names under which a source file can be imported. A folder with no __init__.py must be asked for."""
+    for root in filter(path.is_relative_to, roots):
+        name = top_package(_dotted_name(path, root))
+        is_plain = path.parent == root or (root / name / "__init__.py").is_file()
+        if is_plain or _parts_shared(_dotted_name(path, root), imported) > 1:
+            yield name
 
 
 def _parts_shared(dotted: str, names: Sequence[str]) -> int:
@@ -179,53 +194,16 @@ def _parts_shared(dotted: str, names: Sequence[str]) -> int:
     return sum(any(name.split(".")[:count] == parts[:count] for name in names) for count in counts)
 
 
-def _defined_in(file: Path, pattern: str) -> set[str]:
-    with suppress(InputError):
-        return set(re.findall(f"^{pattern}", read_file(file).text, re.MULTILINE))
-    return set()
-
-
-def _files_for(base: Path, name: str) -> Iterator[Path]:
-    place = base.joinpath(*name.split("."))
-    return (file.resolve() for file in (place.with_name(f"{place.name}.py"), place / "__init__.py") if file.is_file())
-
-
-def _is_for_testing(file: Path, root: Path) -> bool:
-    words = Path(os.path.relpath(file, root)).with_suffix("").parts
-    return any(re.match(r"(tests?|conftest)(_|$)", word) for word in words)
-
-
-def _imported_by(tests: PythonFile) -> list[str]:
-    """The dotted names that the file imports, and then those of its conftest.py files, but for the standard library."""
-    names = _imports_in(tests)
-    root = _root_of(tests.path) or tests.path.parent
-    for folder in tests.path.parents:
-        if folder.is_relative_to(root):
-            with suppress(InputError):
-                names += _imports_in(read_file(folder / "conftest.py"))
-    return [name for name in dict.fromkeys(names) if name and top_package(name) not in sys.stdlib_module_names]
-
-
-def _imports_in(file: PythonFile) -> list[str]:
-    tree = parse(file.text)
-    if tree is None:
-        return re.findall(r"^(?:from|import) +(\w[\w.]*)", file.text, re.MULTILINE)
-    package = file.path.relative_to(_above_package(file.path)).parts
-    names: list[str] = []
-    for node in ast.walk(tree):
-        match node:
-            case ast.Import():
-                names += (alias.name for alias in node.names)
-            case ast.Call(args=[ast.Constant(str(name)), *_]):
-                if ast.unparse(node.func).endswith(("import_module", "importorskip")):
-                    names.append(name)
-            case ast.ImportFrom():
-                base = list(package[: -node.level]) if node.level else []
-                if node.module:
-                    base.append(node.module)
-                names += (".".join([*base, alias.name]) for alias in node.names if alias.name != "*")
-                names.append(".".join(base))
-    return names
+def _imported_by(paths: Iterable[Path]) -> list[str]:
+    """The dotted names that some files import, but for the standard library."""
+    names: dict[str, None] = {}
+    for path in islice(paths, MAX_FILES_READ):
+        with suppress(InputError):
+            text = read_file(path).text
+            names.update((plain or by_call, None) for plain, by_call in _IMPORT.findall(text))
+            for package, members in re.findall(r"^\s*from +(\w[\w.]*) +import +\(?([\w, ]+)", text, re.MULTILINE):
+                names.update((f"{package}.{member}", None) for member in re.findall(r"\w+", members))
+    return [name for name in names if top_package(name) not in sys.stdlib_module_names]
 
 
 def _own_name(module: Path) -> str:
@@ -241,20 +219,11 @@ def _dotted_name(module: Path, import_root: Path) -> str:
     return ".".join(module.relative_to(import_root).with_suffix("").parts).removesuffix(".__init__")
 
 
-def _root_of(file: Path, markers: Sequence[str] = _ROOT_MARKERS) -> Path | None:
-    """The nearest folder above a file that has one of the `markers`.
+def _marked_folder(start: Path, markers: Sequence[str]) -> Path | None:
+    """The nearest folder, from this one up, that has one of the `markers`.
 
     A home folder never counts, though it may be kept in git. A folder of tests counts only if there is no other.
     """
-    folders = (folder for folder in file.parents[:-1] if folder != Path.home())
+    folders = (folder for folder in (start, *start.parents)[:-1] if folder != Path.home())
     marked = [folder for folder in folders if any(os.path.exists(folder / name) for name in markers)]
     return min(marked, key=lambda folder: folder.name in ("test", "tests"), default=None)
-
-
-def _visible_folder(tests: Path, module: Path) -> Path:
-    """The folder that the sandbox can read: the whole repository, since one project in it may read another's files."""
-    starts = (_root_of(file, [".git"]) or _root_of(file) or _above_package(file) for file in (tests, module))
-    visible = Path(os.path.commonpath([*starts]))
-    if visible == visible.parent:
-        raise InputError(f"{tests} and {module} are not in one project; give the module that the tests import first")
-    return visible

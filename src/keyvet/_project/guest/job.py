@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import Any, NamedTuple
 
-# The id under which the import of the file of tests is reported, as if it were a test.
+# The id under which the collection of the tests is reported, as if it were a test.
 COLLECTION = "<import>"
 
 # The tasks that a job can have.
@@ -16,27 +17,35 @@ CATCH_MUTANTS = "catch"
 COMPARE_MUTANTS = "compare"
 
 # Importing a project can take far longer than any of its tests.
-COLLECTING_FACTOR = 6
+COLLECTING_FACTOR = 12
 # The folder that holds this package, and that the host can read.
 WORK = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _STANDARD = os.path.dirname(os.__file__)
+_FOR_TESTING = re.compile(r"(^|/)((unit|integration)?tests?([_-][^/]*)?|[^/]*_tests?|testdata|conftest)(/|\.py$)")
 
 
 class Job(NamedTuple):
-    """The work for one guest process.
+    """The work for one guest process. All paths are real paths, and the limits are for one test.
 
-    `tests` and `module` are real paths, and their texts stand in for those files. The project's own files are under
-    `root`, and pytest starts in `folder`. The limits are for one test. `details` depend on the task.
+    The project is under `root`, and the sandbox can read `visible`. pytest starts in `folder`, and is given the `paths`
+    and the user's `arguments`. Of what it finds, only the `files` are collected and only the `tests` are run, unless
+    those are None. The `texts` stand in for the files at their paths. `module` is the source file that the user named,
+    if any. `details` depend on the task.
     """
 
     task: str
     root: str
+    visible: str
     folder: str
-    tests: str
-    tests_text: str
+    paths: list[str]
+    arguments: list[str]
+    files: list[str] | None
+    tests: list[str] | None
+    texts: dict[str, str]
     module: str
-    module_text: str
-    module_names: list[str]
+    packages: list[str]
+    # If `visible` is a copy of the project with other versions of some files, the folder that it was copied from.
+    original: str
     seed: int
     cpu_seconds: float
     wall_seconds: float
@@ -48,10 +57,25 @@ class Job(NamedTuple):
     def collection_limits(self) -> tuple[float, float]:
         return COLLECTING_FACTOR * self.cpu_seconds, COLLECTING_FACTOR * self.wall_seconds
 
+    def is_own(self, path: str) -> bool:
+        """Whether a file is the project's, be it source or a test."""
+        is_inside = path.startswith(self.root + os.sep) and not path.startswith(WORK)
+        return path == self.module or (is_inside and not is_installed(path) and not is_standard(path))
+
+    def is_source(self, path: str) -> bool:
+        """Whether a file is the project's, and is not for testing."""
+        return path == self.module or (self.is_own(path) and not is_for_testing(path[len(self.root) :]))
+
 
 def function_of(test_id: str) -> str:
     """A test's id without its parameters."""
-    return test_id.partition("[")[0]
+    file, colons, name = test_id.partition("::")
+    return file + colons + name.partition("[")[0]
+
+
+def is_for_testing(path: str) -> bool:
+    """Whether a path from the project's root is named as tests, their helpers and their data are."""
+    return bool(_FOR_TESTING.search(path)) or "__snapshots__" in path
 
 
 def is_standard(path: str) -> bool:

@@ -15,7 +15,7 @@ from .mutation.loop import MutantLoop
 from .mutation.suite_check import SuiteCheck
 from .new_cases.evaluation import CandidateCheck, evaluate_candidates
 from .new_cases.recording import record_calls
-from .overrides import SourceOverrides, compile_quietly, patch_subprocess
+from .overrides import SourceOverrides, patch_subprocess
 from .running.tests import run_tests
 
 
@@ -28,15 +28,16 @@ def main() -> None:
     sys.path[:] = filter(None, sys.path)
     os.chdir(job.folder)
     patch_subprocess()
-    overrides = SourceOverrides()
-    for path, text in ((job.module, job.module_text), (job.tests, job.tests_text)):
+    moved = [job.original, job.visible] if job.original else []
+    overrides = SourceOverrides(job.texts, job.details.get("slots", {}), moved)
+    for path in job.texts:
         try:
-            overrides.codes[path] = compile_quietly(text, path)
+            overrides.compiled(path)
         except (SyntaxError, ValueError) as error:
             line = getattr(error, "lineno", None) or 1
             host.send({"event": "unparsed", "path": path, "line": line, "text": getattr(error, "msg", str(error))})
             return
-    overrides.share(job.module, job.module_text)
+    overrides.share()
     if job.task == RUN_TESTS:
         run_tests(job, overrides, host)
     elif job.task == RECORD_CALLS:
@@ -44,7 +45,7 @@ def main() -> None:
     elif job.task == EVALUATE_CANDIDATES:
         evaluate_candidates(job, host)
     elif job.task == CATCH_MUTANTS:
-        MutantLoop(job, overrides, host, SuiteCheck(job, overrides)).run()
+        MutantLoop(job, overrides, host, SuiteCheck(job)).run()
     elif job.task == COMPARE_MUTANTS:
         MutantLoop(job, overrides, host, CandidateCheck(job)).run()
     host.send({"event": "end"})

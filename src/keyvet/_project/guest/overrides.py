@@ -1,4 +1,4 @@
-"""Make every Python of a run find the project, and import a given text in place of one of its files.
+"""Make every Python of a run find the project, and import given texts in place of its files.
 
 The project is read-only, so a reference, a mutant or an edited file of tests cannot be written into it. Instead the
 import system is patched to give other code for that path. `prepare` runs as `sitecustomize`, so this also holds in
@@ -7,6 +7,7 @@ the processes that tests start.
 
 from __future__ import annotations
 
+import ast
 import marshal
 import os
 import runpy
@@ -18,42 +19,46 @@ from importlib.util import module_from_spec, spec_from_file_location
 from types import CodeType, FrameType
 from typing import Any, Callable
 
-from .job import WORK, is_standard
+from .coverage import HitMap, add_probes
+from .job import WORK, is_installed, is_standard
 from .running.access_log import AccessLog
 
-# The module's path and text, for the processes that a test starts.
+# The overrides, for the processes that a test starts.
 SHARED = os.path.join(WORK, "overrides.marshal")
-# Such a process makes this file when it imports the module.
-IMPORTED = os.path.join(WORK, "imported")
 
 
-def compile_quietly(source: Any, path: str) -> CodeType:
+def compile_quietly(source: Any, path: str, flags: int = 0) -> Any:
     with warnings.catch_warnings():  # an ordinary import is mostly from bytecode, which warns of nothing
         warnings.simplefilter("ignore")
-        code: CodeType = compile(source, path, "exec", dont_inherit=True)
-    return code
+        return compile(source, path, "exec", flags, dont_inherit=True)
 
 
 class SourceOverrides:
-    """Patches `import` and `runpy` to use the `codes`, which are by real path, in place of those files.
+    """Patches `import` and `runpy` to use the `texts`, which are by real path, in place of those files.
 
-    `on_load` is called with each such path as it is loaded. `files_read` has every path that was loaded, and `loaded`
-    has the name and path of every module.
+    The files that have `slots` get the probes of `coverage.py`. `moved` is empty, or else has a folder and its copy,
+    from which its files are then loaded. `on_load` is called with each path as it is loaded, and `loaded` has the name
+    and path of every module.
     """
 
-    def __init__(self) -> None:
-        self.codes: dict[str, CodeType] = {}
-        self.files_read: list[str] = []
+    def __init__(self, texts: dict[str, str], slots: dict[str, list[int]], moved: list[str]) -> None:
         self.loaded: list[tuple[str, str]] = []
         self.on_load: Callable[[str], object] = lambda path: None
+        self.hits = HitMap(max(last for _, last in slots.values()) + 1) if slots else None
+        self._texts = dict(texts)
+        self._slots = slots
+        self._moved = moved
+        self._codes: dict[str, CodeType] = {}
+        # These are taken now, since a test may mock them.
+        self._open, self._exists = open, os.path.exists
+        realpath = os.path.realpath
         usual_get_code = SourceFileLoader.get_code
         usual_get_script = vars(runpy)["_get_code_from_file"]
-        realpath = os.path.realpath  # taken now, since a test may mock it
 
         def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
             path = realpath(loader.path)
             self.loaded.append((name, path))
-            return self.code_for(path) or usual_get_code(loader, name)
+            return self._code_from_copy(path, name) or self.code_for(path) or usual_get_code(loader, name)
 
         def get_script(*arguments: str) -> Any:
             found = usual_get_script(*arguments)
@@ -65,16 +70,51 @@ class SourceOverrides:
         SourceFileLoader.get_code = get_code  # type: ignore[assignment, method-assign]
         vars(runpy)["_get_code_from_file"] = get_script
 
-    def code_for(self, path: str) -> CodeType | None:
-        self.files_read.append(path)
-        if path in self.codes:
-            self.on_load(path)
-        return self.codes.get(path)
+    def changes(self, path: str) -> bool:
+        return path in self._texts or path in self._slots
 
-    def share(self, path: str, source: str) -> None:
-        """Make the processes that tests start from now on import `source` in place of `path`."""
-        with open(SHARED, "wb") as file:
-            marshal.dump((path, source), file, 2)
+    def code_for(self, path: str) -> CodeType | None:
+        """The code to run for a file that is being loaded, or None if it is to be loaded as usual."""
+        self.on_load(path)
+        if path in self._codes or self.changes(path):
+            return self.compiled(path)
+        return None
+
+    def compiled(self, path: str) -> CodeType:
+        """A file's code, which is kept for when it is loaded."""
+        if path not in self._codes:
+            source: Any = self._texts[path] if path in self._texts else self._read(path)
+            if path in self._slots:
+                source = compile_quietly(source, path, ast.PyCF_ONLY_AST)
+                first, last = self._slots[path]
+                add_probes(source, first, last)
+            self._codes[path] = compile_quietly(source, path)
+        return self._codes[path]
+
+    def set_code(self, path: str, code: CodeType) -> None:
+        self._codes[path] = code
+
+    def set_text(self, path: str, text: str) -> None:
+        self._texts[path] = text
+        self._codes.pop(path, None)
+
+    def share(self) -> None:
+        """Make the processes that tests start from now on import what this one would."""
+        with self._open(SHARED, "wb") as file:
+            marshal.dump((self._texts, self._slots, self._moved), file, 2)
+
+    def _code_from_copy(self, path: str, name: str) -> Any:
+        """An editable install leads back to the original folder, where a file may be new or changed."""
+        if not self._moved or not path.startswith(self._moved[0] + os.sep) or is_installed(path) or is_standard(path):
+            return None
+        copy = self._moved[1] + path[len(self._moved[0]) :]
+        if not self._exists(copy):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+        return compile_quietly(self._read(copy), copy)
+
+    def _read(self, path: str) -> bytes:
+        with self._open(path, "rb") as file:
+            return file.read()
 
 
 def prepare(packages: list[str], first: list[str], last: list[str], borrowed: dict[str, str]) -> None:
@@ -101,7 +141,7 @@ def prepare(packages: list[str], first: list[str], last: list[str], borrowed: di
 def patch_subprocess() -> None:
     """Keep `sitecustomize` on the path of a Python that a test starts with variables of its own.
 
-    Without it, that Python would import an installed copy of the module.
+    Without it, that Python would import an installed copy of the project.
     """
     import subprocess
 
@@ -129,12 +169,10 @@ class _BorrowedModuleFinder:
 
 
 def _override_in_child() -> None:
-    """In a process that a test has started, use the text of the module that its parent shared."""
+    """In a process that a test has started, use the overrides that its parent shared."""
     with open(SHARED, "rb") as file:
-        path, source = marshal.load(file)
-    overrides = SourceOverrides()
-    overrides.codes[path] = compile_quietly(source, path)
-    overrides.on_load = lambda _: os.close(os.open(IMPORTED, os.O_CREAT | os.O_WRONLY))
+        overrides = SourceOverrides(*marshal.load(file))
+    path = os.path.realpath(sys.argv[0])
 
     def run_instead(frame: FrameType, _event: str, _value: object) -> None:
         if frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") == "__main__":
@@ -143,7 +181,7 @@ def _override_in_child() -> None:
             sys.exit()
 
     # Python runs a script with no loader.
-    if os.path.realpath(sys.argv[0]) == path:
+    if overrides.changes(path):
         sys.settrace(run_instead)
     AccessLog.join()
 

@@ -6,13 +6,14 @@ import os
 import sys
 import tempfile
 from contextlib import suppress
+from functools import lru_cache
 from time import monotonic, process_time
-from typing import Any, Callable, Generator, NamedTuple
+from typing import Any, Callable, Generator, Iterable, NamedTuple
 
 import pytest
 
 from .forks import Channel, finish
-from .job import Job
+from .job import COLLECTION, Job, function_of
 
 Hook = Generator[None, Any, None]
 # Options of pytest and its common plugins that would move the tests to other processes, reorder them, or wait.
@@ -45,6 +46,7 @@ _REPORTING = ("pytest_runtest_logstart", "pytest_runtest_logreport", "pytest_run
 MAX_PRINTED = 10_000
 _SEED_OPTIONS = ("hypothesis_seed", "randomly_seed")
 _PYTEST_WRAPPER = pytest.hookimpl(hookwrapper=True, tryfirst=True)
+_real_path = lru_cache(None)(os.path.realpath)
 
 
 class TestResult(NamedTuple):
@@ -55,37 +57,76 @@ class TestResult(NamedTuple):
     wall_seconds: float
 
 
+class SharedFixture(NamedTuple):
+    """A fixture that several tests use. It `lasts` if it is set up once for the whole session."""
+
+    cpu_seconds: float
+    lasts: bool
+    first_test: str
+
+
 class PytestSession:
     """One run of pytest, which calls `act` once the tests are collected and then ends the process.
 
-    `on_error` is called with each exception that fails a test or the collection. `on_owner_change` is called with the
-    id of each test, or the name of each shared fixture, as it starts to run.
+    `on_error` is called with each exception that fails a test or the collection, and `file` is then the file of tests
+    at fault. `on_owner_change` is called with the id of each test, or the name of each shared fixture, as it starts to
+    run, and `on_call` once a test's fixtures are set up. Only the `files` are collected, unless that is None.
     """
 
     def __init__(self, job: Job, channel: Channel, act: Callable[[PytestSession], object]) -> None:
         self.items: list[Any] = []
+        self.files = None if job.files is None else set(job.files)
+        self.file = ""
         self.is_collected = True
         self.on_error: Callable[[BaseException], object] = lambda error: None
         self.on_owner_change: Callable[[str], object] = lambda owner: None
+        self.on_call: Callable[[], object] = lambda: None
         self.why_skipped = ""
-        self._owner = ""
-        self.in_shared_fixture = 0
+        # The files that were collected, or that failed to be.
+        self.collected: list[str] = []
+        self.shared_fixtures: dict[str, SharedFixture] = {}
+        self.fixtures_used: list[str] = []
         self.limits = job.collection_limits
+        self._owner = self._test = COLLECTION
         self._job = job
         # pytest would take brackets in a folder's name for parameters.
-        self._file = os.path.join(os.curdir, os.path.relpath(job.tests, job.folder))
+        self._paths = [os.path.join(os.curdir, os.path.relpath(path, job.folder)) for path in job.paths]
         self._channel = channel
         self._act = act
         self._reports: list[Any] = []
+        self._broken: list[str] = []
+        self._by_id: dict[str, list[Any]] = {}
+        self._by_function: dict[str, list[Any]] = {}
 
     def start(self) -> None:
         """Start pytest. This returns only if pytest could not be set up, and then what it printed says why."""
         self._channel.allow(*self.limits)
-        sys.argv = ["pytest", self._file]
+        arguments = [*self._job.arguments, *self._paths]
+        sys.argv = ["pytest", *arguments]
+        if not self._job.details.get("rewrites_assertions"):
+            arguments.append("--assert=plain")
         try:
-            pytest.main([self._file, "--assert=plain", "--quiet"], plugins=[self])
+            pytest.main([*arguments, "--quiet"], plugins=[self])
         except (Exception, SystemExit) as error:
             self.on_error(error)
+
+    def items_for(self, tests: Iterable[str]) -> list[tuple[str, Any]]:
+        """Each id with its item. An id can change between runs, so an unknown one stands for all of its function."""
+        found: dict[Any, str] = {}
+        for test in tests:
+            for item in self._by_id.get(test) or self._by_function.get(function_of(test), []):
+                found.setdefault(item, test)
+        return [(test, item) for item, test in found.items()]
+
+    def has_errors_in(self, files: Iterable[str]) -> bool:
+        """Whether one of the files, or a folder that holds one, could not be collected."""
+        return any(f"{file}/".startswith(f"{broken}/") for broken in self._broken for file in files)
+
+    def set_up_early(self, fixture: str, test: str) -> None:
+        """Set up a fixture of the whole session, as the test would, so that forks find it ready."""
+        for _, item in self.items_for([test])[:1]:
+            item.session._setupstate.setup(item.session)
+            item._request.getfixturevalue(fixture)
 
     def warm_up(self) -> None:
         """Do once what pytest would do again in every fork."""
@@ -94,6 +135,9 @@ class PytestSession:
 
     def run(self, item: Any, next_item: Any) -> TestResult:
         self._reports = []
+        self._test = item.nodeid
+        self.file = file_of(item)
+        self.fixtures_used = list(getattr(item, "fixturenames", ()))
         self._set_owner(item.nodeid)
         cpu, wall = process_time(), monotonic()
         try:
@@ -114,8 +158,13 @@ class PytestSession:
         return next((str(report.longrepr) for report in self._reports if report.failed), "")
 
     def runnable_items(self) -> list[Any]:
-        """The collected tests, without those that are known not to end."""
-        return [item for item in self.items if item.nodeid not in self._job.endless]
+        """The collected tests that the job asks for, in order, without those that are known not to end."""
+        items = self.items
+        if self._job.tests is not None:
+            wanted = {item for _, item in self.items_for(self._job.tests)}
+            items = [item for item in items if item in wanted]
+        endless = set(self._job.endless)
+        return [item for item in items if item.nodeid not in endless]
 
     def printed(self) -> str:
         """The end of what the test has written to standard error."""
@@ -136,7 +185,8 @@ class PytestSession:
 
     @_PYTEST_WRAPPER
     def pytest_cmdline_main(self, config: Any) -> Hook:
-        config.args = [self._file]  # `addopts` may name more
+        if self._paths:
+            config.args = self._paths  # `addopts` may name more
         options = vars(config.option)
         options.update({name: value for name, value in _FORCED_OPTIONS.items() if name in options})
         options.update({name: self._job.seed for name in _SEED_OPTIONS if options.get(name, 0) in (None, "default")})
@@ -146,15 +196,36 @@ class PytestSession:
 
     @_PYTEST_WRAPPER
     def pytest_fixture_setup(self, fixturedef: Any) -> Hook:
-        is_shared = fixturedef.scope != "function"
-        self.in_shared_fixture += is_shared
-        owner = self._owner
-        if is_shared:
-            self._set_owner(fixturedef.argname)
+        if fixturedef.scope == "function":
+            yield
+            return
+        name, owner, start = fixturedef.argname, self._owner, process_time()
+        self._set_owner(name)
         yield
-        if is_shared:
-            self._set_owner(owner)
-        self.in_shared_fixture -= is_shared
+        self._set_owner(owner)
+        lasts = fixturedef.scope == "session" and not fixturedef.params
+        earlier = self.shared_fixtures.get(name, SharedFixture(0.0, lasts, self._test))
+        seconds = max(earlier.cpu_seconds, process_time() - start)
+        self.shared_fixtures[name] = SharedFixture(seconds, lasts and earlier.lasts, earlier.first_test)
+
+    @_PYTEST_WRAPPER
+    def pytest_runtest_call(self, item: Any) -> Hook:
+        self.on_call()
+        yield
+        # A fixture can also be asked for as the test runs.
+        self.fixtures_used += getattr(getattr(item, "_request", None), "_fixture_defs", ())
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_make_collect_report(self, collector: Any) -> Any:
+        if not isinstance(collector, pytest.File) or isinstance(collector, pytest.Package):
+            return None
+        file = file_of(collector)
+        if self.files is not None and file not in self.files:
+            return pytest.CollectReport(collector.nodeid, "passed", None, [])
+        self.file = file
+        if type(collector).__name__ != "DoctestModule":  # which is source
+            self.collected.append(file)
+        return None
 
     def pytest_collectreport(self, report: Any) -> None:
         self.is_collected &= not report.failed
@@ -164,7 +235,10 @@ class PytestSession:
     def pytest_internalerror(self, excinfo: Any) -> None:
         self.on_error(excinfo.value)
 
-    def pytest_exception_interact(self, call: Any) -> None:
+    def pytest_exception_interact(self, node: Any, call: Any) -> None:
+        self.file = file_of(node)
+        if self._test == COLLECTION:
+            self._broken.append(self.file)
         self.on_error(call.excinfo.value)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
@@ -173,6 +247,9 @@ class PytestSession:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> None:
         self.items = list(session.items)
+        for item in self.items:
+            self._by_id.setdefault(item.nodeid, []).append(item)
+            self._by_function.setdefault(function_of(item.nodeid), []).append(item)
         plugins = session.config.pluginmanager
         for reporter in filter(None, map(plugins.get_plugin, _REPORTERS)):
             for name in _REPORTING:
@@ -182,9 +259,13 @@ class PytestSession:
         finish(self._channel)
 
 
-def with_next_item(items: list[Any]) -> list[tuple[Any, Any]]:
+def with_next_item(items: list[Any], last: Any = None) -> list[tuple[Any, Any]]:
     """Pair each test with the one after it, which tells pytest what to tear down."""
-    return list(zip(items, [*items[1:], None]))
+    return list(zip(items, [*items[1:], last]))
+
+
+def file_of(node: Any) -> str:
+    return str(_real_path(str(node.path)))
 
 
 def _is_of_whole_test(report: Any) -> bool:

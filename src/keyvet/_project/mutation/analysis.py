@@ -1,87 +1,117 @@
-"""Measure what the tests catch, of the module's mutants and of programs that are known to be wrong."""
+"""The results of mutation testing, and the parts of the summary that tell them."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from pathlib import Path
 
-from keyvet._core.edits import apply
-from keyvet._project.diagnosis.audit import HASH_SEEDS, SuiteAudit
-from keyvet._project.discovery.files import PythonFile
-from keyvet._project.findings import FindingKind, ProjectFinding, edits_of
-from keyvet._project.guest.job import RUN_TESTS
-from keyvet._project.guest.mutation.suite_check import MISSED, UNREACHED
-from keyvet._project.mutation.mutants import ModuleMutant, mutants_of
-from keyvet._project.mutation.runner import FaultyVersion, MutationRunner
-from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
-from keyvet._project.running.reports import failed_tests
-from keyvet._project.running.set_up import check_set_up
+from keyvet._core.rates import within_suite
+from keyvet._project.guest.mutation.suite_check import CAUGHT, MISSED, TIMED_OUT
+from keyvet._project.mutation.baseline import Baseline
+from keyvet._project.mutation.mutants import Mutant
+from keyvet._project.mutation.reuse import UNDECIDED, MutantResult
+from keyvet._project.mutation.runner import UNREACHED
+from keyvet._project.summary import (
+    DistinguishingCall,
+    FileMutants,
+    MissedMutantRow,
+    MutantRow,
+    ProjectMutants,
+    changed_lines,
+)
 
-# The status of a mutant that only a new case catches.
+# The status of a mutant that only a new case catches, and of a survivor that the baseline lists.
 CAUGHT_BY_NEW = "caught_by_new"
+ACCEPTED = "accepted"
 
 
 @dataclass
 class MutationResults:
-    """The mutants that were tried, out of the `possible` ones, and the status of each. None means undecided."""
+    """The result of each mutant that was tried, out of the `possible` ones.
 
-    possible: int = 0
-    mutants: list[ModuleMutant] = field(default_factory=list)
-    statuses: list[str | None] = field(default_factory=list)
-
-    def missed(self) -> list[int]:
-        """The indexes of the mutants that no test catches."""
-        return [index for index, status in enumerate(self.statuses) if status in (MISSED, UNREACHED)]
-
-
-class PassingProgram(NamedTuple):
-    """A wrong program that the tests pass, with the finding that says so."""
-
-    file: PythonFile
-    finding: ProjectFinding
-
-
-class MutationAnalysis:
-    """The strength of a file of tests, measured as `--write` would leave the file.
-
-    `edits` are the audit's trusted edits, `text` is the file with them applied, and `reports` are runs of that text.
+    `calls` has each survivor for which a call was looked for, with the call if there is one.
     """
 
-    def __init__(self, runner: PytestRunner, audit: SuiteAudit) -> None:
-        self._runner = runner
-        self._audit = audit
-        self.edits = edits_of([finding for finding in audit.findings if finding.is_trusted])
-        self.text = apply(audit.plan.source.text, self.edits)
-        self.reports = audit.module.plain
-        if self.edits:
-            self.reports = runner.run_tests([self._request(audit.module.text, seed) for seed in range(HASH_SEEDS)])
-        self.mutation_runner = MutationRunner(runner, audit.module.text, audit.endless)
-        self.results = MutationResults()
-        self.passing_programs: list[PassingProgram] = []
+    possible: list[Mutant] = field(default_factory=list)
+    results: dict[Mutant, MutantResult] = field(default_factory=dict)
+    calls: dict[Mutant, DistinguishingCall | None] = field(default_factory=dict)
 
-    @property
-    def is_measurable(self) -> bool:
-        """Whether the file loads, and every test that is not known to be endless was run."""
-        report = self.reports[0]
-        return report.is_collected and len(report.tests) + len(self._audit.endless) > report.imports.tests
+    def survivors(self) -> list[Mutant]:
+        return [mutant for mutant, result in self.results.items() if result.status in (MISSED, UNREACHED)]
 
-    def try_wrong_programs(self, programs: Sequence[PythonFile]) -> None:
-        failing_anyway = failed_tests(self.reports)
-        reports = self._runner.run_tests([self._request(program.text, 0) for program in programs])
-        for program, report in zip(programs, reports, strict=True):
-            check_set_up(report, program.name, self._runner.layout, self._runner.interpreter)
-            if failed_tests([report]) <= failing_anyway:
-                why = f"{program.name} fails no test that {self._audit.module.name} passes"
-                finding = ProjectFinding(FindingKind.PASSES_WRONG, 1, why=why)
-                self.passing_programs.append(PassingProgram(program, finding))
+    def accept(self, baseline: Baseline) -> None:
+        for mutant in self.survivors():
+            if mutant.id in baseline.entries:
+                self.results[mutant] = MutantResult(ACCEPTED)
 
-    def try_mutants(self, limit: int, progress: Callable[[int, int], object] | None) -> None:
-        """Run the tests on each mutant. If there are more than `limit`, take a sample spread evenly over the module."""
-        possible = mutants_of(self._audit.module.text)
-        count = min(limit, len(possible))
-        mutants = [possible[index * len(possible) // count] for index in range(count)]
-        versions = [FaultyVersion.of_mutant(mutant) for mutant in mutants]
-        statuses = self.mutation_runner.statuses(self.text, self.reports, versions, progress)
-        self.results = MutationResults(len(possible), mutants, statuses)
+    def update(self, baseline: Baseline, root: Path, whole_files: Collection[Path]) -> None:
+        """Make a baseline accept the survivors. Every mutant of the `whole_files` is among the possible ones."""
+        names = {os.path.relpath(path, root) for path in whole_files}
+        possible = {mutant.id for mutant in self.possible}
+        gone = {mutant.id for mutant, result in self.results.items() if result.status in (CAUGHT, TIMED_OUT)}
+        for key, entry in baseline.entries.items():
+            file = str(entry.get("file"))
+            if key not in possible and (file in names or not (root / file).exists()):
+                gone.add(key)
+        survivors = {
+            mutant.id: {"file": os.path.relpath(mutant.file.path, root), "diff": _diff_of(mutant).splitlines()}
+            for mutant in self.survivors()
+        }
+        baseline.update(survivors, gone)
 
-    def _request(self, module: str, seed: int) -> RunRequest:
-        return RunRequest(RUN_TESTS, self.text, module, seed, self._audit.endless)
+    def summary(self) -> ProjectMutants:
+        by_file: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for mutant, result in self.results.items():
+            by_file[mutant.file.name][CAUGHT if result.status == TIMED_OUT else result.status] += 1
+        counts = sum(by_file.values(), Counter[str]())
+        return ProjectMutants(
+            possible=len(self.possible),
+            tried=len(self.results),
+            undecided=counts[UNDECIDED],
+            caught=within_suite(counts[CAUGHT], counts.total() - counts[UNDECIDED] - counts[ACCEPTED]),
+            caught_by_new_cases=counts[CAUGHT_BY_NEW],
+            missed=[self._missed_row(mutant) for mutant in self.survivors()],
+            accepted=counts[ACCEPTED],
+            files=[
+                FileMutants(name, each[CAUGHT], each[MISSED] + each[CAUGHT_BY_NEW], each[UNREACHED])
+                for name, each in by_file.items()
+            ],
+        )
+
+    def rows(self) -> list[MutantRow]:
+        return [
+            MutantRow(
+                id=mutant.id,
+                file=mutant.file.name,
+                start=_position(mutant, mutant.shown.start),
+                end=_position(mutant, mutant.shown.end),
+                change=mutant.shown.reason,
+                replacement=mutant.shown.new,
+                status=result.status,
+                caught_by=result.test,
+            )
+            for mutant, result in self.results.items()
+        ]
+
+    def _missed_row(self, mutant: Mutant) -> MissedMutantRow:
+        return MissedMutantRow(
+            file=mutant.file.name,
+            line=mutant.line,
+            change=mutant.shown.reason,
+            diff=_diff_of(mutant),
+            is_reached=self.results[mutant].status != UNREACHED,
+            id=mutant.id,
+            was_searched=mutant in self.calls,
+            call=self.calls.get(mutant),
+        )
+
+
+def _diff_of(mutant: Mutant) -> str:
+    return "".join(changed_lines(mutant.file.source, mutant.shown))
+
+
+def _position(mutant: Mutant, offset: int) -> tuple[int, int]:
+    source = mutant.file.source
+    line = source.line_of(offset)
+    return line, offset - source.line_start(line) + 1

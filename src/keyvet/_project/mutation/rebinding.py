@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from keyvet._core.edits import Edit
 from keyvet._languages.python.parsing import Definition, Function
-from keyvet._languages.python.suites.source import Source
 from keyvet._languages.python.syntax import bound_by, dotted_name, is_literal, names_in, walk
+from keyvet._project.parsed import ParsedFile
 from keyvet._project.plan import last_line_of
 
 # What reads a default other than by calling its function.
@@ -42,12 +42,12 @@ class _Rebindable(NamedTuple):
 
 
 class RebindingFinder:
-    """Finds the rebinding for an edit of a module. `statement_lines` gives, for a line, all those of its statement."""
+    """Finds the rebinding for an edit of a module."""
 
-    def __init__(self, tree: ast.Module, source: Source, statement_lines: dict[int, list[int]]) -> None:
-        self._tree = tree
-        self._source = source
-        self._statement_lines = statement_lines
+    def __init__(self, file: ParsedFile) -> None:
+        self._file = file
+        self._tree = tree = file.tree
+        self._source = file.source
         self._nodes = walk(tree)
         self._times_bound = Counter(name for node in self._nodes for name in bound_by(node))
         self._values = [*self._constants(), *self._defaults(tree.body, "")]
@@ -69,12 +69,21 @@ class RebindingFinder:
                 case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
                     is_steady = all(self._times_bound[read] == (read in imported) for read in names_in(value))
                     if is_steady and self._times_bound[name] == 1 and indirect.isdisjoint((name, "globals", "eval")):
-                        yield _Rebindable(*self._source.span(value), f"{name} = {{}}", [name], self._readers_of(name))
+                        readers = self._readers_of(name)
+                        if readers:
+                            yield _Rebindable(*self._source.span(value), f"{name} = {{}}", [name], readers)
 
     def _readers_of(self, name: str) -> list[int]:
-        """The lines of the statements that read a name."""
-        reads = (n for n in self._nodes if isinstance(n, ast.Name) and n.id == name and type(n.ctx) is not ast.Store)
-        return sorted({line for node in reads for line in self._statement_lines[node.lineno]})
+        """The lines of the statements that read a name. There are none if one of them is outside every function."""
+        lines: set[int] = set()
+        for node in self._nodes:
+            if isinstance(node, ast.Name) and node.id == name and type(node.ctx) is not ast.Store:
+                start, end = self._source.span(node)
+                function = self._file.function_round(start, end)
+                if function is None or start < function.body:
+                    return []
+                lines.update(self._file.statement_lines[node.lineno])
+        return sorted(lines)
 
     def _defaults(self, block: list[ast.stmt], owner: str) -> Iterator[_Rebindable]:
         """The default arguments of the undecorated functions and methods in a block that are defined only once."""

@@ -1,112 +1,129 @@
 """Spread mutants over the sandboxes, and collect the result for each."""
 
-import re
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
-from keyvet._core.edits import Edit
 from keyvet._core.tasks import Row
-from keyvet._project.guest.job import CATCH_MUTANTS, COLLECTION, COMPARE_MUTANTS
-from keyvet._project.guest.mutation.loop import MutantEdit
-from keyvet._project.mutation.mutants import ModuleMutant
-from keyvet._project.mutation.rebinding import Rebinding
+from keyvet._project.guest.job import CATCH_MUTANTS, COLLECTION
+from keyvet._project.guest.mutation.edits import MutantEdit
+from keyvet._project.guest.mutation.loop import UNPARSED
+from keyvet._project.mutation.mutants import Mutant
+from keyvet._project.mutation.planning import MutantPlan, MutantPlanner
+from keyvet._project.mutation.reuse import UNDECIDED, MutantResult, StoredResults
+from keyvet._project.parsed import ParsedFiles
 from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
-from keyvet._project.running.reports import RunReport, TestOutcome, failed_tests
 
-# Each sandbox first collects and traces the tests, which is worth it only for this many.
-MIN_MUTANTS_PER_SANDBOX = 10
+UNREACHED = "unreached"
+# Each sandbox first collects the tests, which is worth it only for this many.
+MIN_MUTANTS_PER_SANDBOX = 2
 # A mutant's import may take this many times as long as the original's.
 MAX_IMPORT_SLOWDOWN = 4
-_KEEPS_STATE = re.compile(r"^\s*global \w", re.MULTILINE)
-
-
-class FaultyVersion(NamedTuple):
-    """A version of the module that the tests should fail: a mutant, or a wrong program.
-
-    A wrong program is an edit of the whole text, and has no `lines`.
-    """
-
-    edit: Edit
-    lines: list[int] | None = None
-    rebinding: Rebinding | None = None
-
-    @classmethod
-    def of_mutant(cls, mutant: ModuleMutant) -> "FaultyVersion":
-        return cls(mutant.edit, mutant.lines, mutant.rebinding)
-
-    def for_guest(self, number: int) -> MutantEdit:
-        mutant = MutantEdit(number, self.edit.start, self.edit.end, self.edit.new, self.lines)
-        if self.rebinding is None:
-            return mutant
-        code, words, lines = self.rebinding
-        return mutant._replace(lines=lines, rebinding=code, words=tuple(words))
+# A fixture of the whole session that takes this long is set up once, before the forks.
+SLOW_FIXTURE_SECONDS = 0.01
+Progress = Callable[[int, int], object]
 
 
 class MutationRunner:
-    """Runs tests or candidate cases on faulty versions of the text `module`. The `endless` tests are left out."""
+    """Runs a check on mutants. The `request` runs the tests whose coverage the `planner` has."""
 
-    def __init__(self, runner: PytestRunner, module: str, endless: Collection[str]) -> None:
+    def __init__(self, runner: PytestRunner, files: ParsedFiles, planner: MutantPlanner, request: RunRequest) -> None:
+        self.planner = planner
+        self.request = request
         self._runner = runner
-        self._module = module
-        self._endless = endless
+        self._stored = StoredResults(runner, files, planner, request)
 
-    def statuses(
-        self,
-        tests: str,
-        reports: Sequence[RunReport],
-        versions: Sequence[FaultyVersion],
-        progress: Callable[[int, int], object] | None = None,
-    ) -> list[str | None]:
-        """Whether the text `tests` catches each version, or None where that is undecided.
-
-        `reports` are runs of that text on the module itself. Only a test that passed in all of them can catch anything.
-        """
-        failed = failed_tests(reports)
-        steady = [test for test in reports[0].own_tests if test.outcome is TestOutcome.PASSED and test.id not in failed]
-        details = {
-            "passing": {test.id: [test.cpu_seconds, test.wall_seconds] for test in steady},
-            "others": sorted(failed),
-            "has_state": bool(_KEEPS_STATE.search(self._module)),
+    def results(self, mutants: Sequence[Mutant], progress: Progress | None = None) -> dict[Mutant, MutantResult]:
+        """Whether the tests catch each mutant."""
+        plans = {mutant: self.planner.plan(mutant) for mutant in mutants}
+        known = {
+            mutant: self._stored.look_up(plan) if plan.tests else MutantResult(UNREACHED)
+            for mutant, plan in plans.items()
         }
-        results = self._run(CATCH_MUTANTS, tests, reports[0], versions, details, progress)
-        return [result.get("status") for result in results]
+        to_run = [plan for plan in known.values() if isinstance(plan, MutantPlan)]
+        orders = {order: index for index, order in enumerate(dict.fromkeys(tuple(plan.tests) for plan in to_run))}
+        tests = self.planner.tests
+        files = {Path(tests[index].file) for index in set().union(*orders)}
+        events = self.run(
+            self.request._replace(task=CATCH_MUTANTS, files=files, details={"passing": tests, "orders": list(orders)}),
+            [(plan, {"order": orders[tuple(plan.tests)]}) for plan in to_run],
+            progress,
+        )
+        fresh = {}
+        for plan, event in zip(to_run, events, strict=True):
+            status = event.get("status", UNDECIDED)
+            fresh[plan.mutant] = MutantResult(UNDECIDED if status == UNPARSED else status, event.get("test"))
+        self._stored.store([(plans[mutant], result) for mutant, result in fresh.items()])
+        return {mutant: each if isinstance(each, MutantResult) else fresh[mutant] for mutant, each in known.items()}
 
-    def differences(
-        self, tests: str, report: RunReport, versions: Sequence[FaultyVersion], candidates: Sequence[object]
-    ) -> list[list[int]]:
-        """For each version, the indexes of the first few `candidates` on which it differs from the references."""
-        results = self._run(COMPARE_MUTANTS, tests, report, versions, {"candidates": candidates})
-        return [result.get("differs", []) for result in results]
-
-    def _run(
+    def run(
         self,
-        task: str,
-        tests: str,
-        report: RunReport,
-        versions: Sequence[FaultyVersion],
-        details: Mapping[str, Any],
-        progress: Callable[[int, int], object] | None = None,
+        request: RunRequest,
+        plans: Sequence[tuple[MutantPlan, Mapping[str, Any]]],
+        progress: Progress | None = None,
     ) -> list[Row]:
-        """The guest's event for each version, which is empty if it reached no result."""
-        if not versions:
+        """Run the guest's loop over some mutants, each with details for the check that the request's task names.
+
+        It gives the guest's event for each, which is empty if it reached no result.
+        """
+        if not plans:
             return []
-        mutants = [version.for_guest(number) for number, version in enumerate(versions)]
-        sandboxes = max(1, min(self._runner.jobs, len(mutants) // MIN_MUTANTS_PER_SANDBOX))
-        common = {
-            **details,
-            "files": report.imports.files,
-            "is_used_by_pytest": report.imports.is_used_by_pytest,
+        sandboxes = max(1, min(self._runner.jobs, len(plans) // MIN_MUTANTS_PER_SANDBOX))
+        # The mutants of a statement stay together, since one test often catches them all.
+        statements = dict.fromkeys((plan.mutant.file, plan.mutant.line) for plan, _ in plans)
+        turns = {statement: index % sandboxes for index, statement in enumerate(statements)}
+        edits = [
+            _for_guest(number, turns[plan.mutant.file, plan.mutant.line], plan, details)
+            for number, (plan, details) in enumerate(plans)
+        ]
+        texts = {plan.mutant.file.path: plan.mutant.file.text for plan, _ in plans}
+        details = {**request.details, **self._warming(), "mutants": edits, "mutated": sorted(map(str, texts))}
+        requests = [request.with_texts(texts)._replace(details={**details, "turn": turn}) for turn in range(sandboxes)]
+        outputs = self._runner.run(requests, lambda claimed: progress and progress(claimed, len(plans)))
+        events = {event["number"]: event for output in outputs for event in output.events_of("mutant")}
+        return [events.get(number, {}) for number in range(len(plans))]
+
+    def _warming(self) -> dict[str, Any]:
+        report = self.planner.coverage.report
+        fixtures = report.imports.shared_fixtures.items()
+        return {
+            "imported": list(report.imports.files),
+            "libraries": report.imports.libraries,
+            "slow_fixtures": [
+                (name, each.first_test)
+                for name, each in fixtures
+                if each.lasts and each.cpu_seconds > SLOW_FIXTURE_SECONDS
+            ],
             "import_seconds": 1 + MAX_IMPORT_SLOWDOWN * report.tests[COLLECTION].cpu_seconds,
         }
-        requests = [
-            RunRequest(task, tests, self._module, 0, self._endless, {**common, "mutants": mutants[index::sandboxes]})
-            for index in range(sandboxes)
-        ]
 
-        def on_mutants_done(done: int) -> None:
-            if progress:
-                progress(min(done, len(mutants)), len(mutants))
 
-        outputs = self._runner.run(requests, on_mutants_done)
-        results = {event["number"]: event for output in outputs for event in output.events_of("mutant")}
-        return [results.get(number, {}) for number in range(len(mutants))]
+def _for_guest(number: int, turn: int, plan: MutantPlan, details: Mapping[str, Any]) -> MutantEdit:
+    mutant, rebinding = plan.mutant, plan.rebinding
+    return MutantEdit(
+        number=number,
+        turn=turn,
+        path=str(mutant.file.path),
+        start=mutant.edit.start,
+        end=mutant.edit.end,
+        new=mutant.edit.new,
+        lines=rebinding.lines if rebinding else mutant.lines,
+        is_live=plan.is_live,
+        needs_fixtures=plan.needs_fixtures,
+        function=_function_for_guest(mutant),
+        rebinding=rebinding.code if rebinding else "",
+        details=dict(details),
+    )
+
+
+def _function_for_guest(mutant: Mutant) -> list[Any] | None:
+    """A function's span and lines, after a header that lets it compile by itself as a member of its classes."""
+    function = mutant.function
+    if function is None:
+        return None
+    first = mutant.file.source.lines[function.lines.start - 1]
+    indent = first[: len(first) - len(first.lstrip())]
+    heads = [f"{indent[:depth]}class {name}:\n" for depth, name in enumerate(function.classes)]
+    if indent and not heads:
+        heads = ["if 1:\n"]
+    return ["".join(heads), function.start, function.end, function.lines.start, function.lines.stop - 1]

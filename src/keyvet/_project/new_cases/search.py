@@ -10,6 +10,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -17,13 +18,13 @@ import msgspec
 from keyvet._generation.stable_random import StableRandom
 from keyvet._languages.python.syntax import NOT_LITERAL
 from keyvet._project.assertions import are_alike, parse_literal
-from keyvet._project.diagnosis.audit import SuiteAudit
-from keyvet._project.guest.job import EVALUATE_CANDIDATES, RECORD_CALLS
+from keyvet._project.guest.job import COMPARE_MUTANTS, EVALUATE_CANDIDATES, RECORD_CALLS
 from keyvet._project.guest.new_cases.evaluation import MODULE
-from keyvet._project.mutation.analysis import MutationAnalysis
-from keyvet._project.mutation.runner import FaultyVersion
+from keyvet._project.mutation.mutants import Mutant
+from keyvet._project.mutation.runner import MutationRunner
 from keyvet._project.new_cases.candidates import CallTemplate, CandidateCase, CandidateGenerator, simpler_candidates
 from keyvet._project.new_cases.writer import NewCase, can_be_written, without_added_cases
+from keyvet._project.parsed import ParsedFile
 from keyvet._project.running.pytest_runner import PytestRunner, RunOutput, RunRequest
 from keyvet._project.running.reports import CallOutcome, ShownValue
 
@@ -38,11 +39,22 @@ MAX_SIMPLER = 60
 
 
 class SearchSettings(NamedTuple):
-    """The arguments of `harden`. `budget` is how many candidates to try."""
+    """How to search. `budget` is how many candidates to try, and only `harden` `adds_cases`."""
 
     seed: int
     budget: int
     max_cases: int
+    adds_cases: bool
+
+
+class SearchTarget(NamedTuple):
+    """A module, the texts of its `references`, and a file of `tests` whose `text` gives the seeds."""
+
+    request: RunRequest
+    module: ParsedFile
+    references: list[str]
+    tests: Path
+    text: str
 
 
 class ChosenCase(NamedTuple):
@@ -54,25 +66,25 @@ class ChosenCase(NamedTuple):
 
 
 class CaseSearch:
-    """One search for cases that expose the faulty `versions`, seeded by the tests as the `analysis` measured them.
+    """One search for cases that expose the faulty `versions`, seeded by the calls of one file of tests.
 
     Afterwards, `tried` is how many candidates it ran, and `spellings` is how the tests write the module's names.
     """
 
     def __init__(
-        self, runner: PytestRunner, audit: SuiteAudit, analysis: MutationAnalysis, versions: Sequence[FaultyVersion]
+        self, runner: PytestRunner, mutation: MutationRunner, target: SearchTarget, versions: Sequence[Mutant]
     ) -> None:
         self.spellings: dict[str, str] = {}
         self.tried = 0
         self._runner = runner
-        self._audit = audit
-        self._analysis = analysis
+        self._mutation = mutation
+        self._target = target
         self._versions = versions
         self._paths_seen: set[tuple[object, ...]] = set()
 
     def run(self, settings: SearchSettings) -> list[ChosenCase]:
         rng = StableRandom(f"project {settings.seed}")
-        generator = CandidateGenerator(self._record_seeds(), self._audit.module.text, rng)
+        generator = CandidateGenerator(self._record_seeds(), self._target.module.text, rng)
         explored = self._explore(generator, settings.budget)
         # A call that only ever gives None works by its side effect, which a later call must show.
         informative = {case.candidate.last.template for case in explored if case.outcome.text not in ("None", None)}
@@ -96,8 +108,9 @@ class CaseSearch:
 
     def _record_seeds(self) -> list[CandidateCase]:
         """The calls that the tests make. Cases that keyvet added are left out, so that a second search is the same."""
-        tests = without_added_cases(self._analysis.text)
-        [output] = self._runner.run([RunRequest(RECORD_CALLS, tests, self._audit.module.text, 0, self._audit.endless)])
+        target = self._target
+        request = target.request.with_texts({target.tests: without_added_cases(target.text)})
+        [output] = self._runner.run([request._replace(task=RECORD_CALLS)])
         seeds = []
         for event in output.events_of("calls"):
             self.spellings = event["spellings"]
@@ -150,10 +163,10 @@ class CaseSearch:
         self.tried += len(candidates)
         sources = [_lines_of(candidate) for candidate in candidates]
         requests = []
-        for reference in self._audit.references:
+        for reference in self._target.references:
+            request = self._target.request.with_texts({self._target.module.path: reference})
             for seed, ordered in enumerate((sources, sources[::-1])):
-                details = {"candidates": ordered}
-                requests.append(RunRequest(EVALUATE_CANDIDATES, self._analysis.text, reference.text, seed, (), details))
+                requests.append(request.with_details(candidates=ordered)._replace(task=EVALUATE_CANDIDATES, seed=seed))
         runs = [_outcomes_in(output, len(candidates)) for output in self._runner.run(requests)]
         for reversed_run in runs[1::2]:
             reversed_run.reverse()
@@ -166,19 +179,23 @@ class CaseSearch:
         """Keep picking the case that exposes the most of the remaining `targets` for what it costs to read."""
         cases = sorted(cases, key=lambda case: generator.cost_of(case.candidate))
         costs = [generator.cost_of(case.candidate)[0] for case in cases]
-        differences = self._analysis.mutation_runner.differences(
-            self._analysis.text,
-            self._analysis.reports[0],
-            [self._versions[target] for target in targets],
-            [[_lines_of(candidate), msgspec.to_builtins(outcome)] for candidate, outcome in cases],
-        )
+        candidates = [[_lines_of(candidate), msgspec.to_builtins(outcome)] for candidate, outcome in cases]
+        request = self._target.request.with_details(candidates=candidates)._replace(task=COMPARE_MUTANTS)
+        plans = [(self._mutation.planner.plan(self._versions[target]), dict[str, object]()) for target in targets]
+        differences = [event.get("differs", []) for event in self._mutation.run(request, plans)]
         # For each target that is left, the indexes of the cases that expose it.
         remaining = {target: indexes for target, indexes in zip(targets, differences, strict=True) if indexes}
         chosen = []
         while remaining:
             counts = Counter(index for indexes in remaining.values() for index in indexes)
             best = max(sorted(counts), key=lambda index: counts[index] / costs[index])
-            chosen.append(ChosenCase(*cases[best], [target for target in remaining if best in remaining[target]]))
+            chosen.append(
+                ChosenCase(
+                    cases[best].candidate,
+                    cases[best].outcome,
+                    [target for target in remaining if best in remaining[target]],
+                )
+            )
             remaining = {target: indexes for target, indexes in remaining.items() if best not in indexes}
         return chosen
 

@@ -32,11 +32,12 @@ _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 
 
 class SandboxDenials:
-    """The denials of one run. `texts` are those that stood in for the tests and the module, by path."""
+    """The denials of one run. pytest started in `folder`, and the `texts` stood in for the files at their paths."""
 
     def __init__(
         self,
         layout: ProjectLayout,
+        folder: Path,
         interpreter: Interpreter,
         is_isolated: bool,
         texts: Mapping[Path, str],
@@ -45,13 +46,14 @@ class SandboxDenials:
         self._layout = layout
         self._interpreter = interpreter
         self._is_isolated = is_isolated
-        self._texts = texts
+        self._folder = folder
+        self._texts = dict(texts)
         self._by_owner: defaultdict[str, list[AccessAttempt]] = defaultdict(list)
         for attempt in attempts:
             self._by_owner[attempt.owner].append(attempt)
         self._at_import = [attempt for attempt in attempts if attempt.file]
         self._written = {os.path.normpath(each.what) for each in attempts if each.kind in _WRITES}
-        self._reach: dict[AccessAttempt, set[int]] = {}
+        self._reach: dict[tuple[AccessAttempt, str], set[int]] = {}
 
     def annotate(self, test: TestRun) -> TestRun:
         """The same run, with its `denial` filled in if it failed."""
@@ -60,24 +62,21 @@ class SandboxDenials:
         if not self._is_isolated:  # then no refusal was the sandbox's
             failures = [replace(failure, refused=None, printed_refusal=None) for failure in test.failures]
             test = replace(test, failures=failures)
-        return replace(test, denial=self._first_denial(test))
-
-    def _first_denial(self, test: TestRun) -> str | None:
         own = [attempt for owner in (test.id, *test.fixtures) for attempt in self._by_owner[owner]]
-        for attempt in (*own, *self._at_import):
-            denial = self._denied(attempt, test)
-            if denial and self._affects(attempt, test):
-                return denial
-        return None
+        denials = {attempt: self._denied(attempt, test) for attempt in (*own, *self._at_import)}
+        felt = [attempt for attempt, denial in denials.items() if denial and self._affects(attempt, test)]
+        if not felt:
+            return test
+        variables = [attempt.what for attempt in felt if attempt.kind.endswith("variable")]
+        return replace(test, denial=denials[felt[0]], denied_variables=list(dict.fromkeys(variables)))
 
     def _affects(self, attempt: AccessAttempt, test: TestRun) -> bool:
         if not attempt.file:
             return True
         # An import that fails has used what it was denied if it fails in the same file.
-        failing_files = {failure.importing or str(self._layout.tests) for failure in test.failures}
-        if test.id == COLLECTION and attempt.file in failing_files:
-            return True
-        return test.line in self._functions_reached(attempt)
+        if test.id == COLLECTION:
+            return any(attempt.file == (failure.importing or failure.file) for failure in test.failures)
+        return test.line in self._functions_reached(attempt, test.file)
 
     def _denied(self, attempt: AccessAttempt, test: TestRun) -> str | None:
         """What the sandbox denied in an attempt, in words. It is None if the attempt would have failed anyway."""
@@ -85,7 +84,7 @@ class SandboxDenials:
         match attempt.kind:
             case "variable" | "library's variable":
                 if what in os.environ and self._is_variable_needed(attempt, test):
-                    return f"the sandbox has no variable {what}"
+                    return f"the sandbox has no variable {what}; give --env {what}"
             case "read at home":
                 if os.path.isfile(os.path.expanduser(f"~/{what}")):
                     return f"the sandbox cannot see ~/{what}"
@@ -100,7 +99,7 @@ class SandboxDenials:
             case "mode":
                 return "the sandbox cannot make a file unreadable, or lock a folder"
             case "times":
-                if self._is_mentioned(_LOOKS_AT_TIMES):
+                if self._is_mentioned(_LOOKS_AT_TIMES, attempt, test):
                     return "the sandbox cannot set a file's times"
             case kind if _user_could(kind, what):
                 return f"the sandbox cannot write {os.path.normpath(what)}"
@@ -110,13 +109,13 @@ class SandboxDenials:
         """Whether a variable matters. One that a library read does only if the test failed on it or it is named."""
         if attempt.kind == "variable" or any(failure.missing_variable == attempt.what for failure in test.failures):
             return True
-        return self._is_mentioned(rf"\b{re.escape(attempt.what)}\b")
+        return self._is_mentioned(rf"\b{re.escape(attempt.what)}\b", attempt, test)
 
     def _denied_program(self, program: str, test: TestRun) -> str | None:
         if shutil.which(program) and not shutil.which(program, path=sandbox_path(self._interpreter)):
             return f"the sandbox cannot run {program}"
         # If the module ran it, the module may have the name wrong, which is a bug.
-        is_missing = any(failure.missing_file == program and not failure.through_module for failure in test.failures)
+        is_missing = any(failure.missing_file == program and not failure.through_source for failure in test.failures)
         if is_missing and "/" not in program:
             return f"it runs {program}, which is not installed"
         for failure in test.failures:
@@ -133,29 +132,33 @@ class SandboxDenials:
         installed = installed_file(path, layout, self._interpreter)
         if installed:
             return f"only the installed copy has {installed}"
-        name = os.path.relpath(path, layout.folder)
+        name = os.path.relpath(path, self._folder)
         for folder in (layout.root, Path.cwd()):
             if os.path.exists(folder / name):
                 return f"it finds {name} only when pytest starts in {folder}"
         return None
 
-    def _is_mentioned(self, pattern: str | re.Pattern[str]) -> bool:
-        return any(re.search(pattern, text) for text in self._texts.values())
+    def _is_mentioned(self, pattern: str | re.Pattern[str], attempt: AccessAttempt, test: TestRun) -> bool:
+        """Whether the test's own file, or the project's file that was behind an attempt, has a pattern."""
+        return any(re.search(pattern, self._text_of(file)) for file in (test.file, attempt.caller))
 
-    def _functions_reached(self, attempt: AccessAttempt) -> set[int]:
-        """The first lines of the tests' functions that use what the attempt's statement bound, through any names."""
-        if attempt not in self._reach:
-            trees = {path: parse_module(text) for path, text in self._texts_with(attempt.file).items()}
+    def _functions_reached(self, attempt: AccessAttempt, tests: str) -> set[int]:
+        """The first lines of a file's functions that use what the attempt's statement bound, through any names."""
+        if (attempt, tests) not in self._reach:
+            trees = {Path(file): parse_module(self._text_of(file)) for file in (attempt.file, tests)}
             names = _names_depending_on(attempt, trees)
-            functions = (node for node in ast.walk(trees[self._layout.tests]) if isinstance(node, Definition))
-            self._reach[attempt] = {first_line(function) for function in functions if _names_used(function) & names}
-        return self._reach[attempt]
+            functions = (node for node in ast.walk(trees[Path(tests)]) if isinstance(node, Definition))
+            self._reach[attempt, tests] = {first_line(each) for each in functions if _names_used(each) & names}
+        return self._reach[attempt, tests]
 
-    def _texts_with(self, file: str) -> Mapping[Path, str]:
-        with suppress(InputError):
-            if Path(file).resolve().is_relative_to(self._layout.visible):
-                return {Path(file): read_file(file).text, **self._texts}
-        return self._texts
+    def _text_of(self, file: str) -> str:
+        path = Path(file)
+        if path not in self._texts:
+            self._texts[path] = ""
+            with suppress(InputError):
+                if file and path.resolve().is_relative_to(self._layout.visible):
+                    self._texts[path] = read_file(file).text
+        return self._texts[path]
 
 
 def sandbox_path(interpreter: Interpreter) -> str:

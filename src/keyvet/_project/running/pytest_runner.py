@@ -1,18 +1,22 @@
-"""Run a project's tests in sandboxes, with its own interpreter and any text in place of the tests or the module.
+"""Run a project's tests in sandboxes, with its own interpreter and any texts in place of its files.
 
 The project is read-only. Each request starts one process, which runs `guest/main.py`: it takes a job as JSON on its
-standard input, and prints events as JSON lines.
+standard input, and prints events as JSON lines. What a request gave is cached until anything that it could see changes.
 """
 
 import json
 import os
 import queue
 import shutil
+import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
+from datetime import date
+from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import msgspec
@@ -21,12 +25,17 @@ from keyvet._core.errors import InputError, SandboxError
 from keyvet._core.limits import MAX_MESSAGE_MB, MAX_SECONDS, Limits
 from keyvet._core.tasks import Row
 from keyvet._project import guest
+from keyvet._project.discovery.contents import ProjectContents, digest_of
 from keyvet._project.discovery.interpreter import Interpreter, installed_module
 from keyvet._project.discovery.layout import ProjectLayout
-from keyvet._project.guest.job import RUN_TESTS, Job
-from keyvet._project.guest.mutation.loop import PROGRESS
+from keyvet._project.discovery.settings import ProjectSettings
+from keyvet._project.guest.forks import TIMEOUT
+from keyvet._project.guest.job import CATCH_MUTANTS, RUN_TESTS, Job
+from keyvet._project.guest.mutation.edits import CLAIMED, CLAIMED_ELSEWHERE
+from keyvet._project.running.cache import ResultCache
+from keyvet._project.running.copies import Replacements, copy_project
 from keyvet._project.running.denials import SandboxDenials, sandbox_path
-from keyvet._project.running.reports import AccessAttempt, ImportReport, ParseFailure, RunReport, TestRun
+from keyvet._project.running.reports import AccessAttempt, Hits, ImportReport, ParseFailure, RunReport, TestRun
 from keyvet._sandbox.commands import CommandSandbox
 from keyvet._sandbox.interpreter import PYTEST_LIBRARIES, PYTEST_MODULES, own_modules
 from keyvet._sandbox.isolation import Layers
@@ -39,19 +48,38 @@ RUN_MEMORY_FACTOR = 4
 RUN_SCRATCH_FACTOR = 8
 # The name of the guest's package in the sandbox.
 PACKAGE = "_keyvet_"
-_POLL_SECONDS = 0.2
+_GUEST = Path(guest.__file__).parent
+_POLL_SECONDS = 0.05
 MAX_PRINTED = 1500
 
 
 class RunRequest(NamedTuple):
-    """The work for one sandboxed process. `tests` and `module` are the texts that stand in for those files."""
+    """The work for one sandboxed process. Most of its fields are those of the guest's `Job`.
 
-    task: str
-    tests: str
-    module: str
+    `variables` are given besides the user's own. With `replacements`, it runs in a copy of the project that has them.
+    """
+
+    folder: Path
+    paths: Sequence[Path] = ()
+    task: str = RUN_TESTS
+    files: Collection[Path] | None = None
+    tests: Collection[str] | None = None
+    texts: Mapping[Path, str] = {}
+    module: Path | None = None
     seed: int = 0
     endless: Collection[str] = ()
     details: Mapping[str, Any] = {}
+    variables: Mapping[str, str] = {}
+    replacements: Replacements = MappingProxyType({})
+
+    def with_texts(self, texts: Mapping[Path, str]) -> "RunRequest":
+        return self._replace(texts={**self.texts, **texts})
+
+    def with_details(self, **details: object) -> "RunRequest":
+        return self._replace(details={**self.details, **details})
+
+    def only(self, tests: Collection[TestRun]) -> "RunRequest":
+        return self._replace(files={Path(test.file) for test in tests}, tests=[test.id for test in tests])
 
 
 class RunOutput(NamedTuple):
@@ -64,22 +92,31 @@ class RunOutput(NamedTuple):
         return [event for event in self.events if event["event"] == kind]
 
 
+class ProjectEnvironment(NamedTuple):
+    """A project, and all that decides how its tests are run."""
+
+    layout: ProjectLayout
+    contents: ProjectContents
+    settings: ProjectSettings
+    interpreter: Interpreter
+    layers: Layers
+    limits: Limits
+
+
 class PytestRunner:
     """A pool of up to `jobs` sandboxes for one project.
 
     `borrowed` maps each module that the project needs, and that only an installed copy has, to that copy's file.
     """
 
-    def __init__(
-        self, layout: ProjectLayout, interpreter: Interpreter, layers: Layers, limits: Limits, jobs: int
-    ) -> None:
+    def __init__(self, project: ProjectEnvironment, cache: ResultCache, jobs: int) -> None:
+        self.layout, self.contents, self.settings, self.interpreter, self._layers, self._limits = project
+        self.cache = cache
         self.jobs = jobs
         self.borrowed: dict[str, str] = {}
-        self.layout = layout
-        self.interpreter = interpreter
-        self._layers = layers
-        self._limits = limits
+        self._copies = Path(tempfile.mkdtemp(prefix="keyvet-")).resolve()
         self._sandboxes: list[CommandSandbox] = []
+        self._busy: set[CommandSandbox] = set()
         self._idle: queue.SimpleQueue[CommandSandbox] = queue.SimpleQueue()
         self._threads = ThreadPoolExecutor(jobs)
 
@@ -93,34 +130,99 @@ class PytestRunner:
         self._threads.shutdown()
         for sandbox in self._sandboxes:
             sandbox.close()
+        shutil.rmtree(self._copies, ignore_errors=True)
 
     @property
     def processes(self) -> int:
         return sum(sandbox.started for sandbox in self._sandboxes)
 
+    @cached_property
+    def environment_digest(self) -> str:
+        """The digest of all that a run depends on, but for the project's own files."""
+        settings = self.settings
+        how = self.layout.root, sorted(settings.variables.items()), settings.pytest_args, self._layers, self._limits
+        guest_source = (path.read_bytes() for path in sorted(_GUEST.rglob("*.py")))
+        return digest_of([*how, *guest_source, self.interpreter.digest(self.layout.visible)])
+
+    def is_source(self, path: Path) -> bool:
+        """Whether a file is the project's own, and is not for testing."""
+        return self._plain_job.is_source(str(path))
+
+    @cached_property
+    def _plain_job(self) -> Job:
+        return self._job(RunRequest(self.layout.root), self.layout.visible)
+
     def run_tests(self, requests: Sequence[RunRequest]) -> list[RunReport]:
-        """Run the whole file once for each request, and again if a failure shows that a module must be borrowed."""
+        """Run the tests once for each request, and again if a failure shows that a module must be borrowed."""
         while True:
             reports = list(map(self._report, requests, self.run(requests)))
-            to_borrow = dict(self._modules_to_borrow(reports))
+            own = (report for request, report in zip(requests, reports, strict=True) if not request.replacements)
+            to_borrow = dict(self._modules_to_borrow(own))
             if not to_borrow:
                 return reports
             self.borrowed |= to_borrow
 
-    def run(
-        self, requests: Sequence[RunRequest], on_mutants_done: Callable[[int], object] = lambda done: None
-    ) -> list[RunOutput]:
-        """Run requests of any kind in parallel, and give their outputs in the same order."""
-        while len(self._sandboxes) < min(self.jobs, len(requests)):
-            sandbox = CommandSandbox(self._layers, _outermost([self.layout.visible, *self.interpreter.readable]))
-            self._sandboxes.append(sandbox)
-            self._idle.put(sandbox)
-        futures = [self._threads.submit(self._run_one, request) for request in requests]
-        while wait(futures, _POLL_SECONDS).not_done:
-            on_mutants_done(sum(map(_mutants_done, self._sandboxes)))
-        return [future.result() for future in futures]
+    def run(self, requests: Sequence[RunRequest], on_claims: Callable[[int], object] | None = None) -> list[RunOutput]:
+        """Run requests of any kind in parallel, and give their outputs in the same order.
 
-    def _modules_to_borrow(self, reports: Sequence[RunReport]) -> Iterator[tuple[str, str]]:
+        With `on_claims`, the requests share one list of mutants, and it is told how many have been started on.
+        """
+        keys = [self._key(request) for request in requests]
+        outputs = {
+            index: RunOutput(*stored) for index, key in enumerate(keys) if key and (stored := self.cache.get(key))
+        }
+        to_run = {index: request for index, request in enumerate(requests) if index not in outputs}
+        while len(self._sandboxes) < min(self.jobs, len(to_run)):
+            readable = [self.layout.visible, self._copies, *self.interpreter.readable]
+            self._sandboxes.append(CommandSandbox(self._layers, _outermost(readable)))
+            self._idle.put(self._sandboxes[-1])
+        futures = {
+            index: self._threads.submit(self._run_one, request, self._copy_for(request))
+            for index, request in to_run.items()
+        }
+        claims: dict[CommandSandbox, bytes] = {}
+        while wait(futures.values(), _POLL_SECONDS if on_claims else None).not_done:
+            if on_claims:
+                on_claims(self._pass_on_claims(claims))
+        for index, future in futures.items():
+            outputs[index] = output = future.result()
+            # A busy machine can be why a test ran out of time.
+            if keys[index] and not any(event["outcome"] == TIMEOUT for event in output.events_of("test")):
+                self.cache.put({keys[index]: output})
+        return [outputs[index] for index in range(len(requests))]
+
+    def _key(self, request: RunRequest) -> str:
+        """The key of a request in the cache. Mutants have none, since each is stored by itself."""
+        if request.task == CATCH_MUTANTS:
+            return ""
+        job = self._job(request, self.layout.visible)
+        seen = self.environment_digest, self.contents.digest, self.borrowed, self.layout.import_roots, date.today()
+        return digest_of([*seen, *job, sorted(request.variables.items()), _digest_of_replacements(request)])
+
+    def _copy_for(self, request: RunRequest) -> Path:
+        """The folder in which a request runs, in place of the project's visible one."""
+        if not request.replacements:
+            return self.layout.visible
+        copy = self._copies / _digest_of_replacements(request) / self.layout.visible.name
+        if not copy.exists():
+            copy_project(self.contents, request.replacements, copy)
+        return copy
+
+    def _pass_on_claims(self, claims: dict[CommandSandbox, bytes]) -> int:
+        """Tell each sandbox which mutants the others have started on, and give their number."""
+        busy = list(self._busy)
+        before = sum(map(len, claims.values()))
+        for sandbox in busy:
+            with suppress(OSError), _open_in_sandbox(sandbox.work / CLAIMED, "rb") as file:
+                claims[sandbox] = file.read(1 << 24).rpartition(b"\n")[0] + b"\n"
+        for sandbox in busy if sum(map(len, claims.values())) != before else ():
+            draft = sandbox.root / "claims"
+            with suppress(OSError):
+                draft.write_bytes(b"".join(text for other, text in claims.items() if other is not sandbox))
+                draft.replace(sandbox.work / CLAIMED_ELSEWHERE)
+        return len(set(b"".join(claims.values()).split()))
+
+    def _modules_to_borrow(self, reports: Iterable[RunReport]) -> Iterator[tuple[str, str]]:
         """The missing modules that the project's own code imports, each with the installed copy's file.
 
         One that a test imports itself is not borrowed, since the test would then only test the installed copy.
@@ -128,31 +230,42 @@ class PytestRunner:
         tests = (test for report in reports for test in report.tests.values())
         for failure in (failure for test in tests for failure in test.failures):
             name = failure.missing_module or failure.missing_name
-            if name and name not in self.borrowed and (failure.importing or failure.through_module):
+            if name and name not in self.borrowed and (failure.importing or failure.through_source):
                 file = installed_module(name, self.layout, self.interpreter)
                 if file:
                     yield name, str(file)
 
     def _report(self, request: RunRequest, output: RunOutput) -> RunReport:
         attempts = msgspec.convert(output.events_of("attempt"), list[AccessAttempt])
-        texts = {self.layout.tests: request.tests, self.layout.module: request.module}
-        denials = SandboxDenials(self.layout, self.interpreter, self._layers.locked, texts, attempts)
-        tests = [denials.annotate(msgspec.convert(event, TestRun)) for event in output.events_of("test")]
+        denials = SandboxDenials(
+            self.layout, request.folder, self.interpreter, self._layers.locked, request.texts, attempts
+        )
+        tests = [denials.annotate(test) for test in msgspec.convert(output.events_of("test"), list[TestRun])]
         imports = msgspec.convert(output.events_of("imports"), list[ImportReport]) or [ImportReport()]
         unparsed = msgspec.convert(output.events_of("unparsed"), list[ParseFailure])
-        return RunReport({test.id: test for test in tests}, imports[-1], next(iter(unparsed), None), output.printed)
+        return RunReport(
+            tests={test.id: test for test in tests},
+            imports=imports[-1],
+            unparsed=next(iter(unparsed), None),
+            printed=output.printed,
+            hits=msgspec.convert(output.events_of("hits"), list[Hits]),
+        )
 
-    def _run_one(self, request: RunRequest) -> RunOutput:
+    def _run_one(self, request: RunRequest, top: Path) -> RunOutput:
         sandbox = self._idle.get()
         try:
-            self._prepare_work_folder(sandbox)
+            self._prepare_work_folder(sandbox, request, top)
+            self._busy.add(sandbox)
             command = [self.interpreter.executable, "-B", "-c", f"from {PACKAGE}.main import main; main()"]
-            job = json.dumps(self._job(request, sandbox.work)._asdict()).encode()
-            ran = sandbox.run(command, job, self._environment(request.seed, sandbox), self._sandbox_limits())
+            job = json.dumps(self._job(request, top)._asdict()).encode()
+            ran = sandbox.run(command, job, self._environment(request, sandbox), self._sandbox_limits())
         finally:
+            self._busy.discard(sandbox)
             self._idle.put(sandbox)
-        printed = ran.stderr.decode(errors="replace").strip()[-MAX_PRINTED:]
-        output = RunOutput(list(_events(ran.stdout)), printed)
+        printed = ran.stderr.decode(errors="replace").strip()[-MAX_PRINTED:].replace(str(top), str(self.layout.visible))
+        # What a copy reports is told as if it were of the project itself.
+        stdout = ran.stdout.replace(_in_json(top), _in_json(self.layout.visible))
+        output = RunOutput(list(_events(stdout)), printed)
         if ran.stopped in ("memory", "quota", "oversized") and request.task == RUN_TESTS:
             last = "".join(f", in {event['id']}" for event in output.events_of("started")[-1:])
             raise InputError(f"the run {ran.ending}{last}; --memory-mb and --scratch-mb raise the limits")
@@ -160,24 +273,32 @@ class PytestRunner:
             raise SandboxError(f"{self.interpreter.name} {ran.ending} in the sandbox:\n{printed}")
         return output
 
-    def _job(self, request: RunRequest, work: Path) -> Job:
-        details = dict(request.details)
-        if details:
-            details["work"] = str(work)
+    def _moved(self, path: Path | str, top: Path) -> str:
+        """Where a path is in a copy of the project."""
+        if Path(path).is_relative_to(self.layout.visible):
+            return str(top / Path(path).relative_to(self.layout.visible))
+        return str(path)
+
+    def _job(self, request: RunRequest, top: Path) -> Job:
+        module = request.module or self.layout.module
         return Job(
             task=request.task,
-            root=str(self.layout.visible),
-            folder=str(self.layout.folder),
-            tests=str(self.layout.tests),
-            tests_text=request.tests,
-            module=str(self.layout.module),
-            module_text=request.module,
-            module_names=self.layout.module_names,
+            root=self._moved(self.layout.root, top),
+            visible=str(top),
+            folder=self._moved(request.folder, top),
+            paths=[self._moved(path, top) for path in request.paths],
+            arguments=self.settings.pytest_args,
+            files=None if request.files is None else sorted(self._moved(path, top) for path in request.files),
+            tests=None if request.tests is None else sorted(request.tests),
+            texts={self._moved(path, top): text for path, text in sorted(request.texts.items())},
+            module=self._moved(module, top) if module else "",
+            packages=sorted(self.layout.packages),
+            original="" if top == self.layout.visible else str(self.layout.visible),
             seed=request.seed,
             cpu_seconds=TEST_CPU_FACTOR * self._limits.cpu_seconds,
             wall_seconds=TEST_WALL_FACTOR * self._limits.wall_seconds,
-            endless=list(request.endless),
-            details=details,
+            endless=sorted(request.endless),
+            details=dict(request.details),
         )
 
     def _sandbox_limits(self) -> Limits:
@@ -189,33 +310,52 @@ class PytestRunner:
         }
         return replace(limits, cpu_seconds=MAX_SECONDS, wall_seconds=MAX_SECONDS, output_mb=MAX_MESSAGE_MB, **sizes)
 
-    def _prepare_work_folder(self, sandbox: CommandSandbox) -> None:
+    def _prepare_work_folder(self, sandbox: CommandSandbox, request: RunRequest, top: Path) -> None:
         """Put the guest and its `sitecustomize` in the sandbox, with keyvet's pytest if the project has none."""
         sandbox.clear(sandbox.work)
-        shutil.copytree(Path(guest.__file__).parent, sandbox.work / PACKAGE)
+        shutil.copytree(_GUEST, sandbox.work / PACKAGE)
         lent = sandbox.work / "lent"
-        first = [str(folder) for folder in (self.layout.import_root, *self.interpreter.extra_path)]
+        given = self.settings.variables.get("PYTHONPATH", "").split(os.pathsep)
+        extra = [*(self.layout.root / folder for folder in given if folder), *map(Path, self.interpreter.extra_path)]
+        first = [self._moved(folder, top) for folder in (*self.layout.import_roots, *extra)]
         # `python -m pytest` has the current folder on its path and `pytest` has not, so it goes last and hides nothing.
-        last = [str(folder) for folder in (self.layout.folder, self.layout.root, lent)]
+        last = [self._moved(folder, top) for folder in (request.folder, self.layout.root, lent)]
         arguments = sorted(self.layout.packages), first, last, self.borrowed
         (sandbox.work / "sitecustomize.py").write_text(
             f"from {PACKAGE}.overrides import prepare\nprepare{arguments!a}\n"
         )
+        for name in (CLAIMED, CLAIMED_ELSEWHERE):
+            (sandbox.work / name).touch()
         lent.mkdir()
         if not self.interpreter.has_pytest:
             _link_own_pytest(lent)
 
-    def _environment(self, seed: int, sandbox: CommandSandbox) -> dict[str, str]:
+    def _environment(self, request: RunRequest, sandbox: CommandSandbox) -> dict[str, str]:
         return {
-            "PYTHONPATH": str(sandbox.work),
             "TZ": ":/etc/localtime",
-            "PYTHONHASHSEED": str(seed),
-            "PYTHONDONTWRITEBYTECODE": "1",
             "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE") or os.path.expanduser("~/.local"),
             "PATH": sandbox_path(self.interpreter),
             "USER": "keyvet",
             "HYPOTHESIS_STORAGE_DIRECTORY": str(sandbox.work / "hypothesis"),
+            "PYTHONHASHSEED": str(request.seed),
+            **self.settings.variables,
+            **request.variables,
+            "PYTHONPATH": str(sandbox.work),
+            "PYTHONDONTWRITEBYTECODE": "1",
         }
+
+
+def _digest_of_replacements(request: RunRequest) -> str:
+    return digest_of(part for path in sorted(request.replacements) for part in (path, request.replacements[path]))
+
+
+def _in_json(path: Path) -> bytes:
+    return json.dumps(str(path))[1:-1].encode()
+
+
+def _open_in_sandbox(path: Path, mode: str) -> Any:
+    """Open a file that the tests could have replaced with a link or a pipe."""
+    return open(path, mode, opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK))
 
 
 def _link_own_pytest(folder: Path) -> None:
@@ -231,12 +371,6 @@ def _outermost(paths: Iterable[Path]) -> list[Path]:
         if path.parent != path and not any(map(path.is_relative_to, kept)):
             kept.append(path)
     return kept
-
-
-def _mutants_done(sandbox: CommandSandbox) -> int:
-    with suppress(OSError):
-        return (sandbox.work / PROGRESS).lstat().st_size
-    return 0
 
 
 def _events(printed: bytes) -> Iterator[Row]:

@@ -32,16 +32,17 @@ class ShownValue(Struct, frozen=True):
 class Failure(Struct, frozen=True):
     """An exception that failed a test.
 
-    `line` is the last line of the file of tests in its traceback. It `is_check` if it came from an assertion, and
-    `through_module` if the traceback passes through the module. `importing` is another file that was being imported.
+    `line` is the last line of the `file` of tests in its traceback. It `is_check` if it came from an assertion, and
+    `through_source` if the traceback passes through the source. `importing` is another file that was being imported.
     """
 
     error: str
     text: str
     is_check: bool = True
+    file: str = ""
     line: int = 0
     raised_at: tuple[str, int] | None = None
-    through_module: bool = False
+    through_source: bool = False
     importing: str | None = None
     # What the test could not get. `missing_name` is dotted, and was to come from the file `missing_from`.
     missing_module: str | None = None
@@ -54,7 +55,7 @@ class Failure(Struct, frozen=True):
     refused: str | None = None
     # A line in which another program says that it was refused.
     printed_refusal: str | None = None
-    # Only from a watched run. `statement` and the keys of `values` are sites; `call` is the last to the module.
+    # Only from a watched run. `statement` and the keys of `values` are sites; `call` is the last to the source.
     statement: str | None = None
     values: dict[str, ShownValue] = {}
     variables: dict[str, ShownValue] = {}
@@ -65,21 +66,28 @@ class Failure(Struct, frozen=True):
 class TestRun(Struct, frozen=True):
     """One run of one test.
 
-    `line` is the first line of its function, or 0 if that is in another file. `denial` says what the sandbox denied it.
+    `line` is the first line of its function, or 0 if that is not in its `file`. `definition` has the function's own
+    file, first line and name. `denial` says what the sandbox denied it, and `denied_variables` names each variable.
     """
 
     id: str
     outcome: TestOutcome
+    file: str = ""
     line: int = 0
+    definition: tuple[str, int, str] | None = None
+    arguments: list[str] = []
     is_unittest: bool = False
     cpu_seconds: float = 0.0
     wall_seconds: float = 0.0
     failures: list[Failure] = []
     fixtures: list[str] = []
     denial: str | None = None
+    denied_variables: list[str] = []
+    starts_a_process: bool = False
     # Only from a watched run: the first lines of the module's functions that ran, and sites that had an object.
     parameters: dict[str, ShownValue] = {}
     entered: list[int] = []
+    calls_source: bool = False
     not_plain: list[str] = []
 
     @property
@@ -101,6 +109,7 @@ class AccessAttempt(Struct, frozen=True):
     """A test's attempt to use a file, a variable, a program or the network.
 
     `owner` is the test's id, or a shared fixture's name. `file` and `line` are of an import that was under way.
+    `caller` is the project's file that was nearest to it.
     """
 
     owner: str
@@ -108,20 +117,39 @@ class AccessAttempt(Struct, frozen=True):
     what: str
     file: str
     line: int
+    caller: str
+
+
+class SharedFixture(Struct, frozen=True):
+    """A fixture that several tests use. It `lasts` if it is set up once for the whole session."""
+
+    cpu_seconds: float
+    lasts: bool
+    first_test: str
 
 
 class ImportReport(Struct, frozen=True):
-    """What a run imported, and how many `tests` it collected.
+    """What a run imported, how many `tests` it found, and in which `collected` files.
 
-    `files` are the project's files that it imported. `copy` is another file that it imported under the module's name.
+    `files` has the module's name for each of the project's files that it imported, and `libraries` names the other
+    modules. `copies` has the files from elsewhere that it imported under the project's names.
     """
 
     tests: int = 0
-    has_module: bool = False
-    copy: str | None = None
-    is_used_by_pytest: bool = False
-    files: list[str] = []
+    collected: list[str] = []
+    files: dict[str, str] = {}
+    libraries: list[str] = []
+    copies: dict[str, str] = {}
     why_skipped: str = ""
+    shared_fixtures: dict[str, SharedFixture] = {}
+
+
+class Hits(Struct, frozen=True):
+    """The statements that a test, a shared fixture or the collection ran, as `guest/coverage.py` packs them."""
+
+    owner: str
+    is_in_call: bool
+    slots: str
 
 
 class ParseFailure(Struct, frozen=True):
@@ -133,16 +161,17 @@ class ParseFailure(Struct, frozen=True):
 
 
 class RunReport(Struct, frozen=True):
-    """One run of the whole file. `tests` are by id and in order, and the first is the import of the file itself."""
+    """One run of pytest. `tests` are by id and in order, and the first stands for their collection."""
 
     tests: dict[str, TestRun]
     imports: ImportReport
     unparsed: ParseFailure | None
     printed: str
+    hits: list[Hits]
 
     @property
     def is_collected(self) -> bool:
-        """Whether the file was imported and its tests were collected."""
+        """Whether every file was imported and its tests were collected."""
         return COLLECTION in self.tests and self.tests[COLLECTION].outcome is TestOutcome.PASSED
 
     @property
@@ -177,11 +206,11 @@ class CallOutcome(Struct, frozen=True):
 class ReferenceRuns:
     """One reference and its runs: a plain one under each hash seed, and a watched one if there was anything to explain.
 
-    Revisions of one file have the same `path`.
+    Revisions of one file have the same `path`. It is None if the tests reach no source, and then so is the `text`.
     """
 
     name: str
-    path: Path
+    path: Path | None
     text: str
     plain: list[RunReport]
     watched: RunReport | None = None

@@ -1,192 +1,162 @@
 """Decide whether the tests catch a mutant: does one that passed now fail, crash or take far too long?
 
-In the live session, only the tests that reach the mutant's lines are run, starting with those that caught the last few
-mutants. That is wrong where tests share state, since a cache or a shared object can carry a line's work to a test that
-never runs it. So the tests are first traced in both orders, and a line that moves between tests, or that a shared
-fixture runs, counts as shared. A mutant of such a line is missed only if the whole file passes in its own order.
+The host lists the tests that can see each mutant, the likeliest to catch it first. Those that caught the last few
+mutants nearby go before them. A test that is taken out of its order may fail for that reason alone, so a failure counts
+only if the test passes by itself on the code, and fails by itself on the mutant. Any other test that fails is judged
+with its whole file in order, or else with the whole suite.
 """
 
 from __future__ import annotations
 
-import os
 from functools import partial
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, NamedTuple, Sequence
 
-from ..forks import Channel, Event, collect_events, limit_memory, run_in_fork
-from ..job import Job, function_of
-from ..overrides import IMPORTED, SourceOverrides
-from ..tracing import LineTracer
-from .loop import MutantEdit, SessionAction
+from ..forks import Channel, Event
+from ..job import Job
+from .edits import MutantEdit
+from .loop import Launcher
 
 if TYPE_CHECKING:
     from ..session import PytestSession
 
 CAUGHT = "caught"
+TIMED_OUT = "timeout"
 MISSED = "missed"
-UNREACHED = "unreached"
 # A mutant has run out of time once a test takes this many times as long as it did, and this much more.
 MAX_SLOWDOWN = 10
 SPARE_CPU_SECONDS = 0.25
 SPARE_WALL_SECONDS = 3.0
-MAX_RECENT_CATCHERS = 3
+MAX_RECENT_CATCHERS = 4
+# In place of a test's index, for a failure to collect the tests.
+AT_IMPORT = -1
+
+
+class PassingTest(NamedTuple):
+    """A test that passed steadily. Its times include the shared fixtures that it needs."""
+
+    id: str
+    file: str
+    cpu_seconds: float
+    wall_seconds: float
+
+
+class _Failure(NamedTuple):
+    """The index of the first test that did not pass, and whether it was stopped."""
+
+    test: int
+    was_stopped: bool
 
 
 class SuiteCheck:
     """The `MutantCheck` that runs the tests.
 
-    The job's `passing` has the CPU and wall seconds of each test that passed steadily. No other test counts.
+    The job's `passing` has the only tests that count, in their own order, and its `orders` are lists of indexes into
+    that. Each mutant's details name one of those lists.
     """
 
-    def __init__(self, job: Job, overrides: SourceOverrides) -> None:
-        self.needs_sharing = False
-        self.unchanged_result: Event = {"status": MISSED}
-        self._job = job
-        self._overrides = overrides
-        self._passing: dict[str, list[float]] = job.details["passing"]
-        self._doubtful = {function_of(name) for name in job.details["others"]}
-        self._slowest = [max(each) for each in zip([0.0, 0.0], *self._passing.values())]
-        self._lines: dict[Any, set[int] | None] = {}
-        self._shared_lines: set[int] = set()
-        self._is_state_shared: bool = job.details["has_state"]
-        self._catchers: list[Any] = []
-        self._passed_alone: dict[Any, bool] = {}
+    def __init__(self, job: Job) -> None:
+        self._tests = [PassingTest(*each) for each in job.details["passing"]]
+        self._orders: list[list[int]] = job.details["orders"]
+        self._catchers: dict[object, list[int]] = {}
+        self._controls: dict[tuple[object, ...], bool] = {}
 
-    def prepare(self, session: PytestSession) -> bool:
-        items = session.runnable_items()
-        forwards = self._traced(session, items)
-        if forwards is None:
+    def check(self, mutant: MutantEdit, launcher: Launcher) -> Event | None:
+        doubtful = []
+        for batch in self._batches(mutant, launcher):
+            while batch:
+                failure = self._first_failure(launcher, mutant, batch)
+                if failure is None:
+                    break
+                if self._is_confirmed(launcher, mutant, batch, failure):
+                    return self._caught(mutant, failure)
+                if failure.test == AT_IMPORT:
+                    return None
+                doubtful.append(failure.test)
+                batch = batch[batch.index(failure.test) + 1 :]
+                if len(doubtful) > MAX_RECENT_CATCHERS:
+                    return self._check_in_order(launcher, mutant, self._orders[mutant.details["order"]])
+        if doubtful:
+            return self._check_in_order(launcher, mutant, doubtful)
+        return {"status": MISSED}
+
+    def _batches(self, mutant: MutantEdit, launcher: Launcher) -> list[list[int]]:
+        """The tests for each fork. Where a fork must collect its tests, the first takes only one file."""
+        order = self._orders[mutant.details["order"]]
+        wanted = set(order)
+        recent = [test for place in _places_of(mutant) for test in self._catchers.get(place, ()) if test in wanted]
+        order = list(dict.fromkeys([*list(dict.fromkeys(recent))[:MAX_RECENT_CATCHERS], *order]))
+        if launcher.is_live or not order:
+            return [order]
+        first = self._tests[order[0]].file
+        return [
+            [test for test in order if self._tests[test].file == first],
+            [test for test in order if self._tests[test].file != first],
+        ]
+
+    def _is_confirmed(self, launcher: Launcher, mutant: MutantEdit, batch: list[int], failure: _Failure) -> bool:
+        if failure.test == AT_IMPORT:
+            return self._passes_unmutated(launcher, [], batch)
+        if not self._passes_unmutated(launcher, [failure.test]):
             return False
-        self._lines = forwards
-        self.needs_sharing = None in forwards.values()
-        if self._is_state_shared:
+        if failure.test == batch[0] or failure.was_stopped:
             return True
-        backwards = self._traced(session, items[::-1])
-        if backwards is None:
-            self._is_state_shared = True
-            return True
-        for item, lines in backwards.items():
-            self._shared_lines |= (lines or set()) ^ (forwards[item] or set())
-        return True
+        return self._first_failure(launcher, mutant, [failure.test]) is not None
 
-    def check_in_live_session(
-        self, session: PytestSession, mutant: MutantEdit, apply_mutant: Callable[[], None]
-    ) -> Event:
-        changed = set(mutant.lines or ())
-        reaching = {item: None for item, lines in self._lines.items() if lines is None or not lines.isdisjoint(changed)}
-        is_shared = not self._shared_lines.isdisjoint(changed)
-        if not reaching and not is_shared:
-            return {"status": MISSED if mutant.rebinding else UNREACHED}
-        recent = [item for item in self._catchers if item in reaching][:MAX_RECENT_CATCHERS]
-        items = list(dict.fromkeys([*recent, *reaching]))
-        depends_on_order = is_shared or self._is_state_shared
-        if depends_on_order:
-            items = items[:MAX_RECENT_CATCHERS]
-        catcher = self._first_failing(session, items, apply_mutant)
-        is_doubtful_miss = catcher is None and depends_on_order
-        is_doubtful_catch = catcher is not None and not self._passes_alone(session, catcher)
-        if is_doubtful_miss or is_doubtful_catch:
-            catcher = self._first_failing(session, session.runnable_items(), apply_mutant)
-        if catcher is None:
-            return {"status": MISSED}
-        self._catchers = [catcher, *(item for item in self._catchers if item is not catcher)]
-        return {"status": CAUGHT}
+    def _check_in_order(self, launcher: Launcher, mutant: MutantEdit, doubtful: list[int]) -> Event | None:
+        files = {self._tests[test].file for test in doubtful}
+        everything = list(range(len(self._tests)))
+        for tests in ([test for test in everything if self._tests[test].file in files], everything):
+            if self._passes_unmutated(launcher, tests):
+                failure = self._first_failure(launcher, mutant, tests)
+                return self._caught(mutant, failure) if failure else {"status": MISSED}
+        return None
 
-    def check_after_import(self, mutant: MutantEdit, start: Callable[[Channel, SessionAction], None]) -> Event:
-        def act(channel: Channel, session: PytestSession) -> None:
-            if session.is_collected:
-                self._run(session, session.runnable_items(), channel)
+    def _caught(self, mutant: MutantEdit, failure: _Failure) -> Event:
+        status = TIMED_OUT if failure.was_stopped else CAUGHT
+        if failure.test == AT_IMPORT:
+            return {"status": status}
+        for place in _places_of(mutant):
+            self._catchers[place] = [failure.test, *self._catchers.get(place, ())][: 4 * MAX_RECENT_CATCHERS]
+        return {"status": status, "test": self._tests[failure.test].id}
 
-        events = collect_events(lambda channel: start(channel, partial(act, channel)))
-        if any(event["event"] == "all passed" for event in events):
-            return {"status": MISSED}
-        return {"status": CAUGHT}
+    def _passes_unmutated(self, launcher: Launcher, tests: list[int], collected: Sequence[int] = ()) -> bool:
+        key = (launcher, tuple(tests), *sorted({self._tests[test].file for test in collected}))
+        if key not in self._controls:
+            self._controls[key] = self._first_failure(launcher, None, tests, collected) is None
+        return self._controls[key]
 
-    def _is_counted(self, item: Any) -> bool:
-        """Whether a test's failure catches a mutant. Ids can change between runs, so a new one goes by its function."""
-        return item.nodeid in self._passing or function_of(item.nodeid) not in self._doubtful
-
-    def _traced(self, session: PytestSession, items: list[Any]) -> dict[Any, set[int] | None] | None:
-        """The lines that each counted test runs, or None where they are unknown. Gives None if a test fails."""
-        events: list[Event] = []
-        stop = run_in_fork(partial(self._trace, session, items), events.append)
-        traced = list(zip(items, (event for event in events if event["event"] == "traced")))
-        self._shared_lines.update(line for _, event in traced for line in event["shared"])
-        counted = [(item, event) for item, event in traced if self._is_counted(item)]
-        if stop or not all(event["passed"] for _, event in counted):
+    def _first_failure(
+        self, launcher: Launcher, mutant: MutantEdit | None, tests: list[int], collected: Sequence[int] = ()
+    ) -> _Failure | None:
+        """Run some tests in a fork. It collects their files, and those of the tests that are only to be `collected`."""
+        files = {self._tests[test].file for test in (*tests, *collected)}
+        events = launcher.run(mutant, files, partial(self._run, tests, files))
+        last = events[-1]["event"] if events else ""
+        if last == "all passed":
             return None
-        # A program that does not import the module, such as git, is the same for every mutant.
-        do_children_matter = os.path.exists(IMPORTED)
-        lines: dict[Any, set[int] | None] = {}
-        for item, event in counted:
-            is_unknown = event["is_incomplete"] or (do_children_matter and event["has_child"])
-            lines[item] = None if is_unknown else set(event["lines"])
-        return lines
+        started = [event["test"] for event in events if "test" in event]
+        return _Failure(started[-1] if started else AT_IMPORT, bool(started) and last != "failed")
 
-    def _trace(self, session: PytestSession, items: list[Any], channel: Channel) -> None:
+    def _run(self, tests: list[int], files: set[str], session: PytestSession, channel: Channel) -> None:
         from ..session import with_next_item
 
-        lines = _FixtureAwareTracer(self._job.module, session)
-        lines.notice_processes()
-        limit_memory()
-        for item, next_item in with_next_item(items):
-            channel.allow(MAX_SLOWDOWN * self._job.cpu_seconds, MAX_SLOWDOWN * self._job.wall_seconds)
-            lines.seen = set()
-            lines.is_incomplete = lines.has_started_a_program = False
-            lines.start()
-            passed = session.run(item, next_item).outcome != "failed"
-            lines.stop()
-            seen = {"lines": list(lines.seen), "shared": list(lines.shared), "is_incomplete": lines.is_incomplete}
-            channel.send({"event": "traced", "passed": passed, "has_child": lines.has_started_a_program, **seen})
-
-    def _first_failing(self, session: PytestSession, items: list[Any], apply_mutant: Callable[[], None]) -> Any:
-        """Run some tests on a mutant in a fork, and give the first that fails or is stopped, if any."""
-
-        def work(channel: Channel) -> None:
-            apply_mutant()
-            self._run(session, items, channel)
-
-        events = collect_events(work)
-        positions = [event["position"] for event in events if "position" in event]
-        if not positions or events[-1]["event"] == "all passed":
-            return None
-        return items[positions[-1]]
-
-    def _passes_alone(self, session: PytestSession, item: Any) -> bool:
-        """Whether a test passes by itself. One that needs the tests before it would seem to catch any mutant."""
-        if item not in self._passed_alone:
-            restore = partial(self._overrides.share, self._job.module, self._job.module_text)
-            self._passed_alone[item] = self._first_failing(session, [item], restore) is None
-        return self._passed_alone[item]
-
-    def _run(self, session: PytestSession, items: list[Any], channel: Channel) -> None:
-        from ..session import with_next_item
-
-        slowest_cpu, slowest_wall = self._slowest
-        # Out of its order, a test may have to set up what an earlier one paid for.
-        set_up_cpu = slowest_cpu if len(items) < len(self._passing) else 0.0
-        for position, (item, next_item) in enumerate(with_next_item(items)):
-            is_counted = self._is_counted(item)
-            if is_counted:
-                cpu, wall = self._passing.get(item.nodeid, self._slowest)
-                cpu_limit = MAX_SLOWDOWN * cpu + 2 * set_up_cpu + SPARE_CPU_SECONDS
-                wall_limit = MAX_SLOWDOWN * wall + slowest_wall + SPARE_WALL_SECONDS
-                channel.allow(cpu_limit, wall_limit, position=position)
-            else:
-                channel.allow(self._job.cpu_seconds, self._job.wall_seconds, position=position)
-            if session.run(item, next_item).outcome == "failed" and is_counted:
+        indexes = {self._tests[test].id: test for test in tests}
+        chosen = session.items_for(indexes)
+        # Without this, a file that no longer loads would seem to pass.
+        if session.has_errors_in(files):
+            return
+        items = [item for _, item in chosen]
+        # The session stands for a further test, so that its fixtures are not torn down.
+        for (test_id, _), (item, next_item) in zip(chosen, with_next_item(items, items and items[0].session)):
+            test = self._tests[indexes[test_id]]
+            cpu_limit = MAX_SLOWDOWN * test.cpu_seconds + SPARE_CPU_SECONDS
+            channel.allow(cpu_limit, MAX_SLOWDOWN * test.wall_seconds + SPARE_WALL_SECONDS, test=indexes[test_id])
+            if session.run(item, next_item).outcome == "failed":
+                channel.send({"event": "failed"})
                 return
         channel.send({"event": "all passed"})
 
 
-class _FixtureAwareTracer(LineTracer):
-    """A tracer that also collects in `shared` the lines that run while a shared fixture is set up."""
-
-    def __init__(self, path: str, session: PytestSession) -> None:
-        super().__init__(path)
-        self.shared: set[int] = set()
-        self._session = session
-
-    def _line(self, frame: Any, event: str, value: object) -> Any:
-        if self._session.in_shared_fixture:
-            self.shared.add(frame.f_lineno)
-        return super()._line(frame, event, value)
+def _places_of(mutant: MutantEdit) -> list[object]:
+    """Keys under which to remember a catcher: the mutant's statement, and then its function or else its file."""
+    return [(mutant.path, *mutant.lines[:1]), (mutant.path, "in", mutant.function and mutant.function[1])]

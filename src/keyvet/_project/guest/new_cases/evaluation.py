@@ -19,11 +19,12 @@ from collections.abc import Iterator, MappingView
 from functools import partial
 from itertools import islice
 from types import FrameType, ModuleType
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, Any
 
-from ..forks import BACKSTOP_SECONDS, Channel, Event, collect_events, limit_memory, run_in_fork
+from ..forks import BACKSTOP_SECONDS, Channel, Event, limit_memory, run_in_fork
 from ..job import Job
-from ..mutation.loop import MutantEdit, SessionAction
+from ..mutation.edits import MutantEdit
+from ..mutation.loop import Launcher
 from ..mutation.swapping import modules_from
 from ..overrides import compile_quietly
 from ..running.failures import is_deliberate
@@ -87,7 +88,7 @@ class _UnfitCandidate(BaseException):
 
 
 def module_of(job: Job) -> ModuleType:
-    return next(iter(modules_from(job.module)), None) or importlib.import_module(job.module_names[0])
+    return next(iter(modules_from(job.module)), None) or importlib.import_module(job.details["module_name"])
 
 
 def evaluate_candidates(job: Job, host: Channel) -> None:
@@ -130,29 +131,14 @@ class CandidateCheck:
     The job's `candidates` go simplest first, each with the outcome that the references agree on.
     """
 
-    needs_sharing = False
-
     def __init__(self, job: Job) -> None:
-        self.unchanged_result: Event = {"differs": []}
         self._job = job
 
-    def prepare(self, session: PytestSession) -> bool:
-        return True
-
-    def check_in_live_session(
-        self, session: PytestSession, mutant: MutantEdit, apply_mutant: Callable[[], None]
-    ) -> Event:
-        def work(channel: Channel) -> None:
-            apply_mutant()
-            self._compare(set(mutant.lines or ()), channel)
-
-        return self._differences(work)
-
-    def check_after_import(self, mutant: MutantEdit, start: Callable[[Channel, SessionAction], None]) -> Event:
-        return self._differences(lambda channel: start(channel, lambda session: self._compare(None, channel)))
-
-    def _differences(self, work: Callable[[Channel], None]) -> Event:
-        return {"differs": [event["index"] for event in collect_events(work) if event["event"] == "differs"]}
+    def check(self, mutant: MutantEdit, launcher: Launcher) -> Event | None:
+        # After a fresh import, the mutant may have changed what any candidate sees.
+        lines = set(mutant.lines) if launcher.is_live else None
+        events = launcher.run(mutant, self._job.files, lambda session, channel: self._compare(lines, channel))
+        return {"differs": [event["index"] for event in events if event["event"] == "differs"]}
 
     def _compare(self, lines: set[int] | None, channel: Channel) -> None:
         """Run the candidates that reach one of the `lines`, or with None all of them, and report those that differ."""
@@ -222,8 +208,7 @@ class _CandidateEvaluator:
         """Whether the project's own code raised it. What a library raises is no promise of the project's."""
         frame, _ = list(traceback.walk_tb(error.__traceback__))[-1]
         file = frame.f_code.co_filename
-        is_own = file == self._job.module or (file.startswith(self._job.root) and "site-packages" not in file)
-        return is_own and is_deliberate(error)
+        return self._job.is_own(file) and is_deliberate(error)
 
     def _name_of(self, kind: type) -> str | None:
         """The name of an exception's nearest class that the tests can name, if that is narrower than Exception."""

@@ -96,7 +96,7 @@ def _record(job: Job, channel: Channel, session: PytestSession) -> None:
         session.run(item, next_item)
         sys.settrace(None)
     recorder.guess()
-    tests = next((each for each in list(sys.modules.values()) if _is_from(each, job.tests)), None)
+    tests = next((each for each in list(sys.modules.values()) if _is_from(each, job.details["file"])), None)
     names = vars(tests) if tests else {}
     channel.send({"event": "calls", "seeds": list(recorder.seeds), "spellings": dict(_spellings(module, names))})
 

@@ -45,6 +45,7 @@ class AccessLog:
         self._seen: set[tuple[Any, ...]] = set()
         self._unset: set[str] = set()
         self._is_busy = False
+        self.has_started_a_process = False
         sys.addaudithook(self._on_event)
         variables = os.environ
         usual = type(os.environ).__getitem__
@@ -77,7 +78,8 @@ class AccessLog:
     def begin(self, owner: str) -> None:
         """Count the attempts that follow as those of this test or shared fixture."""
         self._seen, self._unset = set(), set()
-        self._log(("owner", owner, "", 0))
+        self.has_started_a_process = False
+        self._log(("owner", owner, "", 0, ""))
 
     @staticmethod
     def logged() -> Iterator[dict[str, Any]]:
@@ -86,14 +88,15 @@ class AccessLog:
         with suppress(OSError, EOFError, ValueError), open(_LOG, "rb") as log:
             marshal.load(log)
             while True:
-                kind, what, file, line = marshal.load(log)
+                kind, what, file, line, caller = marshal.load(log)
                 if kind == "owner":
                     owner = what
                 elif not _was_allowed(kind, what):
-                    yield {"owner": owner, "kind": kind, "what": what, "file": file, "line": line}
+                    yield {"owner": owner, "kind": kind, "what": what, "file": file, "line": line, "caller": caller}
 
     def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in _LOGGED_EVENTS and not self._is_busy:
+            self.has_started_a_process |= event in ("subprocess.Popen", "os.system")
             with suppress(Exception):
                 caller = sys._getframe(1)
                 for kind, what in self._attempts_in(event, arguments, caller):
@@ -111,7 +114,8 @@ class AccessLog:
         elif event == "os.system":
             yield "run", "sh"
         elif event == "open":
-            if "importlib._bootstrap" not in caller.f_code.co_filename:
+            file = caller.f_code.co_filename
+            if "importlib._bootstrap" not in file and not file.startswith(WORK):
                 yield from self._on_file("write" if arguments[2] & _WRITING else "read", arguments[0])
         elif event not in _EVENTS_WITH_DIR_FD or arguments[-1] == -1:
             if event == "os.chmod" and self._locks_out(*arguments[:2]):
@@ -155,15 +159,17 @@ class AccessLog:
         """
         frame: FrameType | None = caller
         is_by_project = False
-        place = ("", 0)
+        place, nearest = ("", 0), ""
         while frame and not frame.f_globals.get("__name__", "").startswith(_PYTEST_MODULES):
-            is_by_project |= self._is_own(frame)
+            if self._is_own(frame):
+                is_by_project = True
+                nearest = nearest or frame.f_code.co_filename
             if frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__":
                 place = frame.f_code.co_filename, frame.f_lineno
                 is_by_project = self._is_own(frame)
                 break
             frame = frame.f_back
-        attempt = (kind, what, *place)
+        attempt = (kind, what, *place, nearest)
         if (is_by_project or not frame) and attempt not in self._seen:
             self._seen.add(attempt)
             self._log(attempt)

@@ -10,6 +10,7 @@ import traceback
 from types import FrameType, TracebackType
 from typing import Any, Iterator
 
+from ..job import WORK, Job
 from ..values import repr_of, show_value
 
 MAX_CHARACTERS = 600
@@ -25,15 +26,16 @@ _TEMPORARY = os.path.join(os.environ.get("TMPDIR", "/tmp"), "")
 _IS_ROOT = os.geteuid() == 0
 
 
-def describe_failure(error: BaseException, tests: str, module: str) -> dict[str, Any]:
-    """An exception as the host's `Failure`. `tests` and `module` are the paths of those files."""
+def describe_failure(error: BaseException, tests: str, job: Job) -> dict[str, Any]:
+    """An exception as the host's `Failure`. `tests` is the path of the file of tests."""
     error = _unwrapped(error)
     frames = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if _is_relevant(frame)]
     failure: dict[str, Any] = {
         "error": type(error).__name__,
         "text": _text_of(error),
         "is_check": isinstance(error, AssertionError) or type(error).__name__ == "Failed",
-        "through_module": any(frame.f_code.co_filename == module for frame, _ in frames),
+        "through_source": any(map(job.is_source, {frame.f_code.co_filename for frame, _ in frames} - {tests})),
+        "file": tests,
     }
     if frames:
         frame, line = frames[-1]
@@ -45,6 +47,7 @@ def describe_failure(error: BaseException, tests: str, module: str) -> dict[str,
     importing = [frame.f_code.co_filename for frame, _ in frames if frame.f_code.co_name == "<module>"]
     if isinstance(error, SyntaxError):
         importing.append(str(error.filename))
+        failure.update(raised_at=[str(error.filename), error.lineno or 1], text=str(error.msg))
     if importing and importing[-1] != tests:
         failure["importing"] = importing[-1]
     for cause in _error_chain(error):
@@ -88,7 +91,7 @@ def _unwrapped(error: BaseException) -> BaseException:
 
 
 def _is_relevant(frame: FrameType) -> bool:
-    return not (frame.f_code.co_filename.startswith("<frozen") or "__unittest" in frame.f_globals)
+    return not (frame.f_code.co_filename.startswith(("<frozen", WORK)) or "__unittest" in frame.f_globals)
 
 
 def _text_of(error: BaseException) -> str:

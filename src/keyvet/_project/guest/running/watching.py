@@ -1,4 +1,4 @@
-"""The watched run, which records the values on both sides of each assertion, and the call to the module behind them.
+"""The watched run, which records the values on both sides of each assertion, and the call to the source behind them.
 
 The tests' source is instrumented so that each chosen statement and expression reports to the watcher. That keeps values
 alive and carries on after a failed assertion, so a watched run explains verdicts and never gives one.
@@ -11,15 +11,14 @@ import builtins
 import dis
 import inspect
 import sys
-import warnings
 from collections import deque
 from contextlib import contextmanager
+from functools import lru_cache
 from types import CodeType, FrameType, FunctionType
 from typing import Any, Iterator
 
 from ..job import Job
 from ..overrides import compile_quietly
-from ..tracing import is_outermost
 from ..values import literal_of, show_value
 from .failures import describe_failure
 
@@ -39,7 +38,7 @@ def site_of(node: Any) -> str:
 
 
 class _WatchedCall:
-    """A call to the module from outside it.
+    """A call to the source from outside it.
 
     `statement` is how many watched statements had finished before it, and it `is_inside` if it was made within one.
     """
@@ -66,6 +65,10 @@ class AssertionWatcher:
 
     def __init__(self, job: Job) -> None:
         self._job = job
+        self._sites = job.details["watched"]
+        self._file: str = self._sites["file"]
+        self._is_source = lru_cache(None)(job.is_source)
+        self._has_called_source = False
         self._values: dict[str, Any] = {}
         self._failures: list[dict[str, Any]] = []
         self._entered: set[int] = set()
@@ -77,16 +80,16 @@ class AssertionWatcher:
         setattr(builtins, NAME, self)
 
     def instrumented_tests(self) -> CodeType:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(self._job.tests_text)
-        wrapper = _Instrumenter(set(self._job.details["statements"]), set(self._job.details["values"]))
-        return compile_quietly(ast.fix_missing_locations(wrapper.visit(tree)), self._job.tests)
+        tree = compile_quietly(self._job.texts[self._file], self._file, ast.PyCF_ONLY_AST)
+        wrapper = _Instrumenter(set(self._sites["statements"]), set(self._sites["values"]))
+        code: CodeType = compile_quietly(ast.fix_missing_locations(wrapper.visit(tree)), self._file)
+        return code
 
     def begin(self) -> None:
         """Start watching a test."""
         self._failures = []
         self._entered = set()
+        self._has_called_source = False
         self._not_plain = set()
         self._statement = None
         self._is_inside = False
@@ -96,12 +99,17 @@ class AssertionWatcher:
     def end(self) -> dict[str, Any]:
         """Stop watching, and give what was seen as fields of the host's `TestRun`."""
         sys.settrace(None)
-        return {"failures": self._failures, "entered": sorted(self._entered), "not_plain": sorted(self._not_plain)}
+        return {
+            "failures": self._failures,
+            "entered": sorted(self._entered),
+            "calls_source": self._has_called_source,
+            "not_plain": sorted(self._not_plain),
+        }
 
     def fail(self, error: BaseException) -> None:
         tracer = sys.gettrace()
         sys.settrace(None)  # a `__repr__` is no call of the test's
-        failure = describe_failure(error, self._job.tests, self._job.module)
+        failure = describe_failure(error, self._file, self._job)
         values = {site: show_value(value) for site, value in self._values.items()} if self._statement else {}
         call = self._call_behind(error, failure["is_check"])
         if call:
@@ -109,7 +117,7 @@ class AssertionWatcher:
             if call.returned:
                 failure["returned"] = show_value(call.returned[0])
             if call.raised is not None:
-                raised = describe_failure(call.raised, self._job.tests, self._job.module)
+                raised = describe_failure(call.raised, self._file, self._job)
                 values[RAISED] = {"text": f"{raised['error']}: {raised['text']}", "is_literal": False}
         self._failures.append({**failure, "statement": self._statement, "values": values})
         self._statement = None
@@ -132,7 +140,7 @@ class AssertionWatcher:
             yield
         except Exception as error:
             self._statement = self._statement or site
-            is_own = not describe_failure(error, self._job.tests, self._job.module)["through_module"]
+            is_own = not describe_failure(error, self._file, self._job)["through_source"]
             if not (isinstance(error, AssertionError) and is_own) or len(self._failures) >= MAX_FAILURES:
                 raise
             self.fail(error)
@@ -157,10 +165,12 @@ class AssertionWatcher:
 
     def _on_call(self, frame: FrameType, _event: str, _value: object) -> Any:
         code = frame.f_code
-        if code.co_filename != self._job.module or code.co_name == "<module>":
+        if not self._is_in_source(frame) or code.co_name == "<module>":
             return None
-        self._entered.add(code.co_firstlineno)
-        if frame.f_trace or code.co_name.startswith("<") or not is_outermost(frame):
+        self._has_called_source = True
+        if code.co_filename == self._job.module:
+            self._entered.add(code.co_firstlineno)
+        if frame.f_trace or code.co_name.startswith("<") or not self._is_outermost(frame):
             return frame.f_trace  # a generator that is resumed has one already
         if code.co_name.startswith("__") and code.co_name != "__init__":
             return None
@@ -168,6 +178,16 @@ class AssertionWatcher:
         self._calls.append(call)
         frame.f_trace_lines = False
         return call.on_event
+
+    def _is_in_source(self, frame: FrameType) -> bool:
+        file = frame.f_code.co_filename
+        return file != self._file and self._is_source(file)
+
+    def _is_outermost(self, frame: FrameType) -> bool:
+        outer = frame.f_back
+        while outer and not self._is_in_source(outer):
+            outer = outer.f_back
+        return outer is None
 
 
 class _Instrumenter(ast.NodeTransformer):

@@ -1,0 +1,186 @@
+"""Decide, for each mutant, which tests can see it, in what order to run them, and whether it needs a fresh import.
+
+A test can see a mutant if it runs the changed statement. Where that statement's work can outlive one test, more can:
+every test if it runs at import, and every test that reaches the same file if it fills a cache or a global. A cache is
+known by its decorator, or by statements that move from one test to another when the order is reversed.
+"""
+
+import ast
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from keyvet._languages.python.syntax import called_name, dotted_name, names_in, walk
+from keyvet._project.guest.job import function_of
+from keyvet._project.guest.mutation.suite_check import PassingTest
+from keyvet._project.mutation.mutants import HUNK, Mutant
+from keyvet._project.mutation.rebinding import Rebinding, RebindingFinder
+from keyvet._project.parsed import FunctionScope, ParsedFile, ParsedFiles
+from keyvet._project.running.coverage import Coverage, Numbers
+from keyvet._project.running.reports import TestRun
+
+# So many tests are taken out of the suite's own order, in which shared fixtures are set up least often.
+MAX_LIKELIEST = 12
+# A test that takes this many times as long as most goes after the others.
+SLOW_FACTOR = 8
+_CACHING = re.compile(r"cache|memo|once|lazy|singleton", re.IGNORECASE)
+
+
+class MutantPlan(NamedTuple):
+    """How to try a mutant. `tests` are indexes into the planner's, and there are none if no test can see it.
+
+    It `is_live` if it can be swapped into the imported module, and `needs_fixtures` if that must come before the
+    fixtures of the whole session are set up.
+    """
+
+    mutant: Mutant
+    tests: Sequence[int]
+    is_live: bool = False
+    needs_fixtures: bool = False
+    rebinding: Rebinding | None = None
+
+
+class MutantPlanner:
+    """Plans mutants from the coverage of the tests, of which the `unsteady` ones catch nothing.
+
+    `tests` has the coverage's, and then a stand-in for each file whose checks all run as it is imported.
+    """
+
+    def __init__(self, files: ParsedFiles, coverage: Coverage, unsteady: Iterable[str]) -> None:
+        self.coverage = coverage
+        self._files = files
+        self.tests = [self._passing(test) for test in coverage.tests]
+        with_tests = {test.file for test in coverage.report.own_tests}
+        broken = {failure.file for test in coverage.report.tests.values() for failure in test.failures}
+        for file in sorted(set(coverage.report.imports.collected) - with_tests - broken):
+            self.tests.append(PassingTest(file, file, 0.0, 0.0))
+        self._unsteady = {coverage.indexes.get(test) for test in unsteady}
+        self._ranks = self._rank_all()
+        self._rebindings = cache(RebindingFinder)
+        self._ordered = cache(self._order)
+        self._paths_through = cache(self._paths_through_uncached)
+        self._words_of = cache(lambda path: set(re.findall(r"\w+", files[Path(path)].text)))
+
+    def plan(self, mutant: Mutant) -> MutantPlan:
+        file, function = mutant.file, mutant.function
+        if function:
+            whole = mutant.shown.reason == HUNK  # whose old lines may have run where the new ones do not
+            return self._plan_lines(mutant, function.lines if whole else mutant.lines, function)
+        coverage = self.coverage
+        in_file = coverage.reaching(coverage.slots.of(file.path))
+        if str(file.path) not in coverage.report.imports.files:
+            # Only another process can have imported it.
+            starters = [index for index, test in enumerate(coverage.tests) if test.starts_a_process]
+            return MutantPlan(mutant, self._in_order(in_file or starters))
+        rebinding = self._rebindings(file).for_edit(mutant.edit)
+        if rebinding and not self._is_elsewhere(rebinding.words, file):
+            plan = self._plan_lines(mutant, rebinding.lines, None)
+            if plan.is_live and plan.tests:
+                return plan._replace(rebinding=rebinding)
+        likely = self._readers_of(mutant) or in_file
+        return MutantPlan(mutant, self._in_order(likely, range(len(self.tests))))
+
+    def _plan_lines(self, mutant: Mutant, lines: Sequence[int], function: FunctionScope | None) -> MutantPlan:
+        coverage = self.coverage
+        slots = coverage.slots.of(mutant.file.path, lines)
+        tests = self._ordered(mutant.file, function, tuple(lines), tuple(mutant.lines))
+        if coverage.ran_at_import(slots):
+            return MutantPlan(mutant, self._with_others(tests, range(len(self.tests))))
+        if tests and (coverage.has_moved(slots) or (function and _keeps_state(function))):
+            tests = self._with_others(tests, self._sharing_state(mutant.file, function))
+        return MutantPlan(mutant, tests, True, coverage.ran_in_lasting_fixture(slots))
+
+    def _sharing_state(self, file: ParsedFile, function: FunctionScope | None) -> list[int]:
+        """The tests that may get what a function left behind, by a call that a cache answers or by reading it."""
+        coverage = self.coverage
+        tests = set(coverage.reaching(coverage.slots.of(file.path)))
+        if function:
+            stored = (name for node in walk(function.node) if isinstance(node, ast.Global) for name in node.names)
+            tests.update(self._naming({function.node.name, *stored}))
+        return sorted(tests)
+
+    def _readers_of(self, mutant: Mutant) -> list[int]:
+        """For a mutant of what runs at import, the tests that most likely see it."""
+        file, coverage = mutant.file, self.coverage
+        function = file.function_round(mutant.shown.start, mutant.shown.end)
+        direct = coverage.reaching(coverage.slots.of(file.path, function.lines if function else mutant.lines))
+        if direct:
+            return direct
+        statements = (each for each in file.statements if each.lineno in mutant.lines)
+        return self._naming({name for each in statements for name in names_in(*getattr(each, "targets", ()))})
+
+    def _naming(self, names: set[str]) -> list[int]:
+        """The tests that run a statement, of the source or of their own, that has one of some names."""
+        tests: set[int] = set()
+        for path in self.coverage.report.imports.files:
+            if not names.isdisjoint(self._words_of(path)):
+                file = self._files[Path(path)]
+                found = re.finditer(rf"\b({'|'.join(map(re.escape, names))})\b", file.text)
+                lines = (
+                    line for each in found for line in file.statement_lines.get(file.source.line_of(each.start()), ())
+                )
+                tests.update(self.coverage.reaching(self.coverage.slots.of(file.path, lines)))
+        return sorted(tests)
+
+    def _is_elsewhere(self, words: list[str], file: ParsedFile) -> bool:
+        others = (path for path in self.coverage.report.imports.files if path != str(file.path))
+        return any(not self._words_of(path).isdisjoint(words) for path in others)
+
+    def _order(
+        self, file: ParsedFile, function: FunctionScope | None, lines: Sequence[int], changed: Sequence[int]
+    ) -> list[int]:
+        """The tests that reach some lines. First come a few that each take another path through the function."""
+        slots = self.coverage.slots.of
+        reaching = self.coverage.reaching(slots(file.path, lines))
+        if function is None or len(reaching) < 2:
+            return self._in_order(reaching)
+        paths = self._paths_through(file, function)
+        near = set(self.coverage.reaching(slots(file.path, changed))) if lines != changed else set()
+        name = function.node.name.strip("_")
+
+        def likelihood(index: int) -> tuple[object, ...]:
+            return index not in near, name not in self.tests[index].id, self.tests[index].cpu_seconds
+
+        likeliest: dict[object, int] = {}
+        for index in sorted(reaching, key=likelihood):
+            likeliest.setdefault((paths[index], self.tests[index].file), index)
+        return self._with_others(
+            [index for index in likeliest.values() if index not in self._unsteady][:MAX_LIKELIEST], reaching
+        )
+
+    def _paths_through_uncached(self, file: ParsedFile, function: FunctionScope) -> list[bytes]:
+        """For each test, which of a function's statements it runs."""
+        slots: Numbers = self.coverage.slots.of(file.path, function.lines)
+        return [column.tobytes() for column in self.coverage.table(slots).T]
+
+    def _in_order(self, first: Iterable[int], others: Iterable[int] = ()) -> list[int]:
+        return self._with_others(self._with_others([], first), others)
+
+    def _with_others(self, tests: Sequence[int], others: Iterable[int]) -> list[int]:
+        return [*tests, *sorted(set(others).difference(tests, self._unsteady), key=self._ranks.__getitem__)]
+
+    def _rank_all(self) -> list[tuple[bool, bool, int]]:
+        """The usual order: slow tests last, and before them the further parameters of a function that has had one."""
+        slow = SLOW_FACTOR * median([test.cpu_seconds for test in self.tests] or [0.0])
+        seen: set[str] = set()
+        ranks = []
+        for index, test in enumerate(self.tests):
+            ranks.append((test.cpu_seconds > slow, function_of(test.id) in seen, index))
+            seen.add(function_of(test.id))
+        return ranks
+
+    def _passing(self, test: TestRun) -> PassingTest:
+        shared = self.coverage.report.imports.shared_fixtures
+        fixtures = [shared[name] for name in test.fixtures if name in shared and shared[name].first_test != test.id]
+        set_up = sum(fixture.cpu_seconds for fixture in fixtures)
+        return PassingTest(test.id, test.file, test.cpu_seconds + set_up, test.wall_seconds + set_up)
+
+
+def _keeps_state(function: FunctionScope) -> bool:
+    decorators = (called_name(each) or dotted_name(each) for each in function.node.decorator_list)
+    # A property's cache lasts only as long as its object.
+    is_cached = any(_CACHING.search(name) and "property" not in name for name in decorators)
+    return is_cached or any(isinstance(node, ast.Global) for node in walk(function.node))
