@@ -113,7 +113,7 @@ def test_a_test_that_the_sandbox_hinders_is_not_judged_even_if_the_code_hides_wh
         from pkg.slug import has_sockets, save, token
 
         def test_save():
-            assert save("saved.txt")
+            assert save("../saved.txt")
 
         def test_sockets():
             assert has_sockets()
@@ -156,7 +156,7 @@ def test_a_test_that_the_sandbox_hinders_is_not_judged_even_if_the_code_hides_wh
         assert reasons.pop().startswith("the sandbox refused it: [Errno 13]")
     assert reasons.pop().startswith("the sandbox refused it")
     assert reasons == [
-        f"the sandbox cannot write {root}/saved.txt",
+        f"the sandbox cannot write {tmp_path}/saved.txt",
         "the sandbox has no network",
         "the sandbox has no variable SLUG_TOKEN; give --env SLUG_TOKEN",
         "the sandbox cannot make a file unreadable, or lock a folder",
@@ -165,7 +165,7 @@ def test_a_test_that_the_sandbox_hinders_is_not_judged_even_if_the_code_hides_wh
     ]
     assert [line for line, _ in kinds(summary)] == [13, 24, 30, *([] if is_root else [37])]
     assert kinds(summary)[0] == (13, "wrong_value")
-    assert not (root / "saved.txt").exists()
+    assert not (tmp_path / "saved.txt").exists()
 
 
 def test_a_test_that_hangs_or_ends_the_process_stops_no_other(tmp_path):

@@ -20,6 +20,8 @@ COMPARE_MUTANTS = "compare"
 COLLECTING_FACTOR = 12
 # The folder that holds this package, and that the host can read.
 WORK = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+# The tests can write here too. It has the copy of a project whose tests write in it.
+WRITABLE = os.path.dirname(WORK) + os.sep
 _STANDARD = os.path.dirname(os.__file__)
 _FOR_TESTING = re.compile(r"(^|/)((unit|integration)?tests?([_-][^/]*)?|[^/]*_tests?|testdata|conftest)(/|\.py$)")
 

@@ -1,4 +1,4 @@
-"""Copy a project with other versions of some files, so that its tests can run on an old revision.
+"""Copy a project with other versions of some files, so that its tests can run on an old revision, or can write.
 
 An import can be given another text, but a template or a module that is gone cannot, so these runs get a real folder.
 """

@@ -65,6 +65,8 @@ class SandboxDenials:
         own = [attempt for owner in (test.id, *test.fixtures) for attempt in self._by_owner[owner]]
         denials = {attempt: self._denied(attempt, test) for attempt in (*own, *self._at_import)}
         felt = [attempt for attempt, denial in denials.items() if denial and self._affects(attempt, test)]
+        written = (Path(os.path.normpath(attempt.what)) for attempt in felt if attempt.kind in _WRITES)
+        test = replace(test, writes_in_project=any(path.is_relative_to(self._layout.visible) for path in written))
         if not felt:
             return test
         variables = [attempt.what for attempt in felt if attempt.kind.endswith("variable")]

@@ -36,7 +36,7 @@ from keyvet._project.running.cache import ResultCache
 from keyvet._project.running.copies import Replacements, copy_project
 from keyvet._project.running.denials import SandboxDenials, sandbox_path
 from keyvet._project.running.reports import AccessAttempt, Hits, ImportReport, ParseFailure, RunReport, TestRun
-from keyvet._sandbox.commands import CommandSandbox
+from keyvet._sandbox.commands import MAX_ENTRIES, CommandSandbox
 from keyvet._sandbox.interpreter import PYTEST_LIBRARIES, PYTEST_MODULES, own_modules
 from keyvet._sandbox.isolation import Layers
 
@@ -51,6 +51,8 @@ PACKAGE = "_keyvet_"
 _GUEST = Path(guest.__file__).parent
 _POLL_SECONDS = 0.05
 MAX_PRINTED = 1500
+# A writable copy must leave room, within the sandbox's limit on files, for those that the tests make.
+MAX_WRITABLE_FILES = MAX_ENTRIES // 2
 
 
 class RunRequest(NamedTuple):
@@ -107,6 +109,7 @@ class PytestRunner:
     """A pool of up to `jobs` sandboxes for one project.
 
     `borrowed` maps each module that the project needs, and that only an installed copy has, to that copy's file.
+    Once a test has failed to write in the project, it `is_writable`, and each request gets a copy of its own.
     """
 
     def __init__(self, project: ProjectEnvironment, cache: ResultCache, jobs: int) -> None:
@@ -114,6 +117,8 @@ class PytestRunner:
         self.cache = cache
         self.jobs = jobs
         self.borrowed: dict[str, str] = {}
+        self._writable_key = digest_of(["writable", self.layout.root])
+        self.is_writable = self._can_be_writable and bool(cache.get(self._writable_key))
         self._copies = Path(tempfile.mkdtemp(prefix="keyvet-")).resolve()
         self._sandboxes: list[CommandSandbox] = []
         self._busy: set[CommandSandbox] = set()
@@ -136,6 +141,10 @@ class PytestRunner:
     def processes(self) -> int:
         return sum(sandbox.started for sandbox in self._sandboxes)
 
+    @property
+    def _can_be_writable(self) -> bool:
+        return self._layers.locked and len(self.contents.files) <= MAX_WRITABLE_FILES
+
     @cached_property
     def environment_digest(self) -> str:
         """The digest of all that a run depends on, but for the project's own files."""
@@ -150,15 +159,21 @@ class PytestRunner:
 
     @cached_property
     def _plain_job(self) -> Job:
-        return self._job(RunRequest(self.layout.root), self.layout.visible)
+        return self._job(RunRequest(self.layout.root))
 
     def run_tests(self, requests: Sequence[RunRequest]) -> list[RunReport]:
-        """Run the tests once for each request, and again if a failure shows that a module must be borrowed."""
+        """Run the tests once for each request, and again if a failure shows that they need more than they had."""
         while True:
             reports = list(map(self._report, requests, self.run(requests)))
-            own = (report for request, report in zip(requests, reports, strict=True) if not request.replacements)
+            own = [report for request, report in zip(requests, reports, strict=True) if not request.replacements]
             to_borrow = dict(self._modules_to_borrow(own))
-            if not to_borrow:
+            must_write = not self.is_writable and any(
+                test.writes_in_project for each in own for test in each.tests.values()
+            )
+            if must_write and self._can_be_writable:
+                self.is_writable = True
+                self.cache.put({self._writable_key: True})
+            elif not to_borrow:
                 return reports
             self.borrowed |= to_borrow
 
@@ -195,13 +210,15 @@ class PytestRunner:
         """The key of a request in the cache. Mutants have none, since each is stored by itself."""
         if request.task == CATCH_MUTANTS:
             return ""
-        job = self._job(request, self.layout.visible)
+        job = self._job(request)
         seen = self.environment_digest, self.contents.digest, self.borrowed, self.layout.import_roots, date.today()
-        return digest_of([*seen, *job, sorted(request.variables.items()), _digest_of_replacements(request)])
+        return digest_of(
+            [*seen, self.is_writable, *job, sorted(request.variables.items()), _digest_of_replacements(request)]
+        )
 
     def _copy_for(self, request: RunRequest) -> Path:
         """The folder in which a request runs, in place of the project's visible one."""
-        if not request.replacements:
+        if not request.replacements or self.is_writable:
             return self.layout.visible
         copy = self._copies / _digest_of_replacements(request) / self.layout.visible.name
         if not copy.exists():
@@ -213,13 +230,13 @@ class PytestRunner:
         busy = list(self._busy)
         before = sum(map(len, claims.values()))
         for sandbox in busy:
-            with suppress(OSError), _open_in_sandbox(sandbox.work / CLAIMED, "rb") as file:
+            with suppress(OSError), _open_in_sandbox(_own_folder(sandbox) / CLAIMED) as file:
                 claims[sandbox] = file.read(1 << 24).rpartition(b"\n")[0] + b"\n"
         for sandbox in busy if sum(map(len, claims.values())) != before else ():
             draft = sandbox.root / "claims"
             with suppress(OSError):
                 draft.write_bytes(b"".join(text for other, text in claims.items() if other is not sandbox))
-                draft.replace(sandbox.work / CLAIMED_ELSEWHERE)
+                _put_in_sandbox(draft, _own_folder(sandbox), CLAIMED_ELSEWHERE)
         return len(set(b"".join(claims.values()).split()))
 
     def _modules_to_borrow(self, reports: Iterable[RunReport]) -> Iterator[tuple[str, str]]:
@@ -254,11 +271,18 @@ class PytestRunner:
     def _run_one(self, request: RunRequest, top: Path) -> RunOutput:
         sandbox = self._idle.get()
         try:
-            self._prepare_work_folder(sandbox, request, top)
+            sandbox.clear(sandbox.work)
+            if self.is_writable:
+                top = sandbox.work / "copy" / top.name
+                copy_project(self.contents, request.replacements, top)
+            self._prepare_own_folder(_own_folder(sandbox), request, top)
             self._busy.add(sandbox)
             command = [self.interpreter.executable, "-B", "-c", f"from {PACKAGE}.main import main; main()"]
-            job = json.dumps(self._job(request, top)._asdict()).encode()
-            ran = sandbox.run(command, job, self._environment(request, sandbox), self._sandbox_limits())
+            fields = self._job(request)._asdict()
+            if top != self.layout.visible:
+                fields = self._moved(fields, top) | {"original": str(self.layout.visible)}
+            job = json.dumps(fields).encode()
+            ran = sandbox.run(command, job, self._environment(request, _own_folder(sandbox)), self._sandbox_limits())
         finally:
             self._busy.discard(sandbox)
             self._idle.put(sandbox)
@@ -273,27 +297,31 @@ class PytestRunner:
             raise SandboxError(f"{self.interpreter.name} {ran.ending} in the sandbox:\n{printed}")
         return output
 
-    def _moved(self, path: Path | str, top: Path) -> str:
-        """Where a path is in a copy of the project."""
-        if Path(path).is_relative_to(self.layout.visible):
-            return str(top / Path(path).relative_to(self.layout.visible))
-        return str(path)
+    def _moved(self, value: Any, top: Path) -> Any:
+        """A value of JSON, in which each of the project's paths leads to the same file in a copy."""
+        visible = str(self.layout.visible)
+        if isinstance(value, str) and (value == visible or value.startswith(visible + os.sep)):
+            return f"{top}{value.removeprefix(visible)}"
+        if isinstance(value, dict):
+            return {self._moved(key, top): self._moved(item, top) for key, item in value.items()}
+        if isinstance(value, list | tuple) and value and not all(type(item) is int for item in value):
+            return [self._moved(item, top) for item in value]
+        return value
 
-    def _job(self, request: RunRequest, top: Path) -> Job:
-        module = request.module or self.layout.module
+    def _job(self, request: RunRequest) -> Job:
         return Job(
             task=request.task,
-            root=self._moved(self.layout.root, top),
-            visible=str(top),
-            folder=self._moved(request.folder, top),
-            paths=[self._moved(path, top) for path in request.paths],
+            root=str(self.layout.root),
+            visible=str(self.layout.visible),
+            folder=str(request.folder),
+            paths=list(map(str, request.paths)),
             arguments=self.settings.pytest_args,
-            files=None if request.files is None else sorted(self._moved(path, top) for path in request.files),
+            files=None if request.files is None else sorted(map(str, request.files)),
             tests=None if request.tests is None else sorted(request.tests),
-            texts={self._moved(path, top): text for path, text in sorted(request.texts.items())},
-            module=self._moved(module, top) if module else "",
+            texts={str(path): text for path, text in sorted(request.texts.items())},
+            module=str(request.module or self.layout.module or ""),
             packages=sorted(self.layout.packages),
-            original="" if top == self.layout.visible else str(self.layout.visible),
+            original="",
             seed=request.seed,
             cpu_seconds=TEST_CPU_FACTOR * self._limits.cpu_seconds,
             wall_seconds=TEST_WALL_FACTOR * self._limits.wall_seconds,
@@ -310,37 +338,34 @@ class PytestRunner:
         }
         return replace(limits, cpu_seconds=MAX_SECONDS, wall_seconds=MAX_SECONDS, output_mb=MAX_MESSAGE_MB, **sizes)
 
-    def _prepare_work_folder(self, sandbox: CommandSandbox, request: RunRequest, top: Path) -> None:
+    def _prepare_own_folder(self, own: Path, request: RunRequest, top: Path) -> None:
         """Put the guest and its `sitecustomize` in the sandbox, with keyvet's pytest if the project has none."""
-        sandbox.clear(sandbox.work)
-        shutil.copytree(_GUEST, sandbox.work / PACKAGE)
-        lent = sandbox.work / "lent"
+        shutil.copytree(_GUEST, own / PACKAGE)
+        lent = own / "lent"
         given = self.settings.variables.get("PYTHONPATH", "").split(os.pathsep)
         extra = [*(self.layout.root / folder for folder in given if folder), *map(Path, self.interpreter.extra_path)]
-        first = [self._moved(folder, top) for folder in (*self.layout.import_roots, *extra)]
+        first = [self._moved(str(folder), top) for folder in (*self.layout.import_roots, *extra)]
         # `python -m pytest` has the current folder on its path and `pytest` has not, so it goes last and hides nothing.
-        last = [self._moved(folder, top) for folder in (request.folder, self.layout.root, lent)]
+        last = [*(self._moved(str(folder), top) for folder in (request.folder, self.layout.root)), str(lent)]
         arguments = sorted(self.layout.packages), first, last, self.borrowed
-        (sandbox.work / "sitecustomize.py").write_text(
-            f"from {PACKAGE}.overrides import prepare\nprepare{arguments!a}\n"
-        )
+        (own / "sitecustomize.py").write_text(f"from {PACKAGE}.overrides import prepare\nprepare{arguments!a}\n")
         for name in (CLAIMED, CLAIMED_ELSEWHERE):
-            (sandbox.work / name).touch()
+            (own / name).touch()
         lent.mkdir()
         if not self.interpreter.has_pytest:
             _link_own_pytest(lent)
 
-    def _environment(self, request: RunRequest, sandbox: CommandSandbox) -> dict[str, str]:
+    def _environment(self, request: RunRequest, own: Path) -> dict[str, str]:
         return {
             "TZ": ":/etc/localtime",
             "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE") or os.path.expanduser("~/.local"),
             "PATH": sandbox_path(self.interpreter),
             "USER": "keyvet",
-            "HYPOTHESIS_STORAGE_DIRECTORY": str(sandbox.work / "hypothesis"),
+            "HYPOTHESIS_STORAGE_DIRECTORY": str(own / "hypothesis"),
             "PYTHONHASHSEED": str(request.seed),
             **self.settings.variables,
             **request.variables,
-            "PYTHONPATH": str(sandbox.work),
+            "PYTHONPATH": str(own),
             "PYTHONDONTWRITEBYTECODE": "1",
         }
 
@@ -353,9 +378,22 @@ def _in_json(path: Path) -> bytes:
     return json.dumps(str(path))[1:-1].encode()
 
 
-def _open_in_sandbox(path: Path, mode: str) -> Any:
+def _own_folder(sandbox: CommandSandbox) -> Path:
+    return sandbox.work / "keyvet"
+
+
+def _open_in_sandbox(path: Path) -> Any:
     """Open a file that the tests could have replaced with a link or a pipe."""
-    return open(path, mode, opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK))
+    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK))
+
+
+def _put_in_sandbox(file: Path, folder: Path, name: str) -> None:
+    """Move a file into a folder that the tests could have replaced with a link."""
+    descriptor = os.open(folder, os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        os.replace(file, name, dst_dir_fd=descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _link_own_pytest(folder: Path) -> None:

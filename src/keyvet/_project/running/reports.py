@@ -83,6 +83,7 @@ class TestRun(Struct, frozen=True):
     fixtures: list[str] = []
     denial: str | None = None
     denied_variables: list[str] = []
+    writes_in_project: bool = False
     starts_a_process: bool = False
     # Only from a watched run: the first lines of the module's functions that ran, and sites that had an object.
     parameters: dict[str, ShownValue] = {}

@@ -15,17 +15,15 @@ from __future__ import annotations
 
 import gc
 import os
-import shutil
 import signal
-import tempfile
 import threading
-from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Callable, Collection, Protocol
 
 from ..forks import BACKSTOP_SECONDS, Channel, Event, Resumed, collect_events, finish, limit_memory, run_in_fork
 from ..job import Job
 from ..overrides import SourceOverrides, compile_quietly
+from .cleanup import FileCleanup
 from .edits import Claims, MutantEdit
 from .swapping import LiveCode, Swaps, modules_from
 from .warming import compile_project, import_libraries, set_up_fixtures
@@ -117,7 +115,7 @@ class MutantLoop:
         if threading.active_count() > 1:  # a fork would lack the others
             return
         if self._job.details["slow_fixtures"]:
-            with _ScratchCleanup():
+            with FileCleanup(self._job):
                 run_in_fork(with_fixtures_ready, relay)
         mutants = [mutant for mutant in self._left.values() if mutant.is_live]
         self._try_each(mutants, _LiveLauncher(self._job, self._overrides, session), channel)
@@ -193,7 +191,7 @@ class _LiveLauncher:
             limit_memory()
             act(self._session, channel)
 
-        with _ScratchCleanup():
+        with FileCleanup(self._job):
             return collect_events(work)
 
     def _rebind(self, mutant: MutantEdit) -> None:
@@ -245,23 +243,9 @@ class _ImportLauncher:
                 self._narrow(self._session)
             raise Resumed
 
-        with _ScratchCleanup():
+        with FileCleanup(self._job):
             return collect_events(work)
 
     def _narrow(self, session: PytestSession) -> None:
         session.files = None if self._files is None else set(self._files)
         session.limits = self._job.details["import_seconds"], session.limits[1]
-
-
-class _ScratchCleanup:
-    """Removes the temporary files made inside it, so that one mutant's files neither reach the next nor add up."""
-
-    def __enter__(self) -> None:
-        self._before = set(os.listdir(tempfile.gettempdir()))
-
-    def __exit__(self, *_: object) -> None:
-        for name in set(os.listdir(tempfile.gettempdir())) - self._before:
-            path = os.path.join(tempfile.gettempdir(), name)
-            shutil.rmtree(path, ignore_errors=True)
-            with suppress(OSError):
-                os.unlink(path)

@@ -15,7 +15,7 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any, Iterator
 
-from ..job import WORK, is_installed, is_standard
+from ..job import WORK, WRITABLE, is_installed, is_standard
 
 _LOG = os.path.join(WORK, "attempts.marshal")
 _WRITING = os.O_WRONLY | os.O_RDWR
@@ -133,6 +133,8 @@ class AccessLog:
         name = self._text(given)
         if name and not name.startswith((":memory:", "file:")):
             path = name if name.startswith("/") else f"{self._getcwd()}/{name}"
+            if kind != "read" and os.path.normpath(path).startswith(WRITABLE):
+                return
             if not f"{path}/".startswith((self._home, WORK)):
                 yield kind, path
             elif kind == "read" and path.startswith(f"{self._home}."):
