@@ -1,15 +1,13 @@
-"""Audit real packages' own tests: as they are, with bugs planted, and beside mutmut. This downloads the packages."""
+"""Audit real packages' own tests: as they are, and with bugs planted. This downloads the packages."""
 
 import argparse
 import json
 import os
 import re
-import statistics
 import subprocess
 import sys
 import tarfile
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -17,12 +15,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from keyvet._core.edits import apply
-from keyvet._languages.python.suites.source import Source
+from keyvet._project.discovery.files import read_file
 from keyvet._project.mutation.mutants import mutants_of
+from keyvet._project.parsed import ParsedFile
 from keyvet._project.summary import changed_lines
 
-TOOLS = ("mutmut==3.10.0", "pytest", "pytest-cov", "pytest-benchmark", "freezegun", "text-unidecode")
-PLAIN_SECONDS, RACES = 15, 3
+TOOLS = ("pytest", "pytest-cov", "pytest-benchmark", "freezegun", "text-unidecode")
+PLAIN_SECONDS = 15
 
 
 class Package(NamedTuple):
@@ -32,8 +31,6 @@ class Package(NamedTuple):
     version: str
     module: str
     tests: str
-    # Tests that mutmut cannot run on its copy of the package, or twice in one process.
-    not_for_mutmut: str = ""
 
 
 PACKAGES = (
@@ -41,7 +38,7 @@ PACKAGES = (
     Package("humanize", "4.17.0", "src/humanize/i18n.py", "tests/test_i18n.py"),
     Package("inflection", "0.6.1", "inflection/__init__.py", "test_inflection.py"),
     Package("python_slugify", "9.2.1", "slugify/_legacy.py", "tests/test_legacy.py"),
-    Package("semver", "3.2.2", "src/semver/cli.py", "tests/test_pysemver-cli.py", "(directly or process_parsed)"),
+    Package("semver", "3.2.2", "src/semver/cli.py", "tests/test_pysemver-cli.py"),
 )
 
 
@@ -68,13 +65,24 @@ class Distributions:
             yield Path(scratch, name)
 
     def audit(self, root: Path, tests: str, *flags: str) -> dict[str, Any]:
-        command = [sys.executable, "-m", "keyvet", "audit", tests, "--python", self.python, "--json", *flags]
+        command = [
+            sys.executable,
+            "-m",
+            "keyvet",
+            "audit",
+            tests,
+            "--python",
+            self.python,
+            "--json",
+            "--no-cache",
+            *flags,
+        ]
         done = subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)
         return {"error": done.stderr.strip()} if done.returncode else json.loads(done.stdout)
 
-    def failing(self, root: Path, tests: str) -> set[str] | None:
+    def failing(self, root: Path, *tests: str) -> set[str] | None:
         """The test functions that fail under an ordinary pytest, or None if the file does not load or end."""
-        command = [self.python, "-B", "-m", "pytest", "-rfE", "--tb=no", "--color=no", "--no-cov", tests]
+        command = [self.python, "-B", "-m", "pytest", "-rfE", "--tb=no", "--color=no", "--no-cov", *tests]
         environment = os.environ | {"PYTHONPATH": str(root / "src"), "COLUMNS": "500"}
         with suppress(subprocess.TimeoutExpired):
             done = subprocess.run(
@@ -107,14 +115,17 @@ def planted_bugs(installed: Distributions, package: Package, count: int) -> None
     counts: Counter[str] = Counter()
     with installed.copy_of(package) as root:
         module, tests, named = root / package.module, root / package.tests, ("--reference", package.module)
+        failing_anyway = installed.failing(root)
         text, written = module.read_text(encoding="utf-8"), tests.read_bytes()
         missed = {(m["line"], m["diff"]) for m in installed.audit(root, package.tests, *named)["mutants"]["missed"]}
-        mutants, source = mutants_of(text), Source(text)
+        file = ParsedFile(read_file(module))
+        mutants, source = mutants_of(file, package.module), file.source
         for mutant in {at * count // len(mutants): each for at, each in enumerate(mutants)}.values():
             module.write_text(apply(text, [mutant.edit]), encoding="utf-8")
             line, diff = source.line_of(mutant.shown.start), "".join(changed_lines(source, mutant.shown))
             failing = installed.failing(root, package.tests)
-            checks = {"mutants": True, "fates agree": (failing == set()) == ((line, diff) in missed)}
+            is_missed = installed.failing(root) == failing_anyway
+            checks = {"mutants": True, "fates agree": is_missed == ((line, diff) in missed)}
             if failing:
                 summary = installed.audit(root, package.tests, *named, "--write", "--max-mutants", "0")
                 disagreeing = (each["test"] for each in summary.get("findings", ()) if each["kind"] == "disagreement")
@@ -126,45 +137,11 @@ def planted_bugs(installed: Distributions, package: Package, count: int) -> None
     print(f"{package.name}: {dict(counts)}")
 
 
-def against_mutmut(installed: Distributions, package: Package, _: int) -> None:
-    """Each starts from a new copy, with a worker for each core. They take turns, and the median counts."""
-    ours, theirs, jobs = [], [], str(len(os.sched_getaffinity(0)))
-    for _turn in range(RACES):
-        with installed.copy_of(package) as root:
-            lines, start = len((root / package.module).read_bytes().splitlines()), time.monotonic()
-            summary = installed.audit(root, package.tests, "--reference", package.module, "--jobs", jobs)
-            ours.append(time.monotonic() - start)
-            _configure_mutmut(root, package)
-            command, start = (
-                [Path(installed.python).with_name("mutmut"), "run", "--max-children", jobs],
-                time.monotonic(),
-            )
-            said = subprocess.run(command, cwd=root, capture_output=True, text=True, check=True).stdout
-            theirs.append(time.monotonic() - start)
-    own, other, tried = statistics.median(ours), statistics.median(theirs), re.findall(r"\d+/(\d+) ", said)[-1]
-    print(
-        f"{package.name}, {lines} lines: keyvet {own:.1f} s for {summary['mutants']['tried']} mutants, "
-        f"mutmut {other:.1f} s for {tried}; {other / own:.2f} times as fast"
-    )
-
-
-def _configure_mutmut(root: Path, package: Package) -> None:
-    settings = {
-        "source_paths": [package.module.partition("/")[0]],
-        "only_mutate": [package.module],
-        "pytest_add_cli_args_test_selection": [package.tests],
-        "pytest_add_cli_args": ["--no-cov", *(["-k", f"not {package.not_for_mutmut}"] * bool(package.not_for_mutmut))],
-        "also_copy": [".pytest.ini", "docs", "scripts"],
-    }
-    with open(root / "pyproject.toml", "a", encoding="utf-8") as file:
-        file.write("\n[tool.mutmut]\n" + "".join(f"{name} = {json.dumps(each)}\n" for name, each in settings.items()))
-
-
 def _bytes_in(root: Path) -> dict[Path, bytes]:
     return {file: file.read_bytes() for file in root.rglob("*") if file.is_file()}
 
 
-PARTS = {"own": own_tests, "planted": planted_bugs, "mutmut": against_mutmut}
+PARTS = {"own": own_tests, "planted": planted_bugs}
 
 
 def main(argv: Sequence[str] | None = None) -> None:

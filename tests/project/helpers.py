@@ -1,4 +1,4 @@
-"""Small projects on disk, for the tests of `audit` and `harden` on a file of tests."""
+"""Small projects on disk, for the tests of `audit` and `harden` on a project's tests."""
 
 import contextlib
 import subprocess
@@ -63,6 +63,15 @@ class Project:
         with contextlib.chdir(self.root):
             return command(tests, **{"references": MODULE, "python": ".venv", "max_mutants": 0} | given).summary
 
+    def audit_all(self, tests=None, **given):
+        """The summary for the whole project, or for some paths, with no module named."""
+        return self.audit(tests, **{"references": ()} | given)
+
+    def commit(self, files=None):
+        self.add({".gitignore": ".venv\n"} | (files or {}))
+        for arguments in (["init"], ["add", "-A"], ["commit", "-m", "a step"]):
+            self.git(*arguments)
+
     def harden(self, tests=TESTS, **given):
         return self.audit(tests, keyvet.harden, **{"max_mutants": 1000} | given)
 
@@ -79,3 +88,12 @@ class Project:
 
 def kinds(summary):
     return [(finding["line"], finding["kind"]) for finding in summary["findings"]]
+
+
+def named(rows):
+    """The kind of each finding or warning, by the last part of its test's id."""
+    return {str(row["test"]).rpartition("::")[2]: row["kind"] for row in rows}
+
+
+def missed(summary):
+    return {(mutant["file"], mutant["line"]) for mutant in summary["mutants"]["missed"]}

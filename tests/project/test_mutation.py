@@ -148,6 +148,31 @@ def test_only_a_value_that_nothing_has_copied_is_changed_in_place(module, is_reb
     assert {RebindingFinder(each.file).for_edit(each.edit) is not None for each in changed} == {is_rebound}
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return n + 1  # pragma: no mutate",
+        "return max(  # pragma: no mutate\n        n, 1)",
+        "if n > 1:  # pragma: no cover, no mutate block\n        n -= 1",
+        "# pragma: no mutate start\n    n += 1\n    n *= 2\n    # pragma: no mutate end",
+        "if sys.version_info >= (3, 12):\n        pass",
+        "if n:\n        logger.debug('took %d', n + 1)",
+        "parser = Option(help='How many', encoding='utf-8')",
+        "raise NotImplementedError",
+    ],
+)
+def test_what_is_exempt_or_noise_has_no_mutant_and_the_rest_still_has(body):
+    mutants = mutants_of(f"@app.route('/a', strict=True)\ndef f(n):\n    {body}\n\n\nLIMIT = 3\n")
+    assert [mutant.shown.new for mutant in mutants] == ["2", "4"]
+
+
+def test_a_mutant_keeps_its_id_when_its_statement_moves():
+    function = "def f(n):\n    return n + n + n\n"
+    before, after = ({each.id for each in mutants_of(text)} for text in (function, f"A = 1\n\n\n{function}"))
+    assert len(before) == len(mutants_of(function)) > 2
+    assert before < after
+
+
 def test_what_only_describes_or_logs_has_no_mutant():
     module = """
         __all__ = ["a", "b"]
