@@ -123,9 +123,13 @@ def time_mutmut(given: argparse.Namespace, clone: Clone) -> tuple[int, float]:
 
 
 def time_irradiate(given: argparse.Namespace, clone: Clone) -> tuple[int, float]:
-    flags = [f"--pytest-args={each}" for each in given.pytest_args]
+    """It is given the whole package, which it needs to name the modules, and its slow second phase is turned off."""
+    package = Path(*Path(given.source[0]).parts[: 2 if given.source[0].startswith("src/") else 1])
+    files = (file.relative_to(clone.root) for file in (clone.root / package).rglob("*.py"))
+    flags = [f"--ignore={file}" for file in files if not any(map(file.is_relative_to, given.source))]
+    flags += ["--no-source-patch", *(f"--pytest-args={each}" for each in given.pytest_args)]
     report = clone.root / "irradiate.json"
-    command = [given.python.with_name("irradiate"), "run", *given.source, "--python", given.python, *flags]
+    command = [given.python.with_name("irradiate"), "run", package, "--python", given.python, *flags]
     printed, seconds = clone.run(*command, "--workers", given.jobs, "--report", "json", "--output", report)
     if not report.exists():
         print(printed[-1500:])

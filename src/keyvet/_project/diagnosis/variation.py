@@ -27,7 +27,7 @@ HASH_SEEDS = 2
 HASH_SEEDS_FOR_SETS = 6
 # The further runs take this many parameters of a function, and the quickest tests that fit in a share of the suite.
 MAX_PARAMETERS = 3
-MIN_SECONDS, SHARE_OF_SUITE = 1.0, 0.05
+MIN_SECONDS, SHARE_OF_SUITE = 0.3, 0.05
 # This changes the year, the month, the day and the weekday.
 DAYS_AHEAD = 400
 CONTROL_HOURS = 3

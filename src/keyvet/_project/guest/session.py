@@ -139,6 +139,7 @@ class PytestSession:
         self.file = file_of(item)
         self.fixtures_used = list(getattr(item, "fixturenames", ()))
         self._set_owner(item.nodeid)
+        _skip_tracebacks(item)
         cpu, wall = process_time(), monotonic()
         try:
             item.ihook.pytest_runtest_protocol(item=item, nextitem=next_item)
@@ -223,6 +224,7 @@ class PytestSession:
         if self.files is not None and file not in self.files:
             return pytest.CollectReport(collector.nodeid, "passed", None, [])
         self.file = file
+        _skip_tracebacks(collector)
         if type(collector).__name__ != "DoctestModule":  # which is source
             self.collected.append(file)
         return None
@@ -266,6 +268,11 @@ def with_next_item(items: list[Any], last: Any = None) -> list[tuple[Any, Any]]:
 
 def file_of(node: Any) -> str:
     return str(_real_path(str(node.path)))
+
+
+def _skip_tracebacks(node: Any) -> None:
+    """pytest parses the source of every frame to describe a failure, which takes many times as long as most tests."""
+    node.repr_failure = node._repr_failure_py = lambda excinfo, style=None: excinfo.typename
 
 
 def _is_of_whole_test(report: Any) -> bool:

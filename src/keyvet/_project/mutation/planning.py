@@ -62,7 +62,7 @@ class MutantPlanner:
         self._rebindings = cache(RebindingFinder)
         self._ordered = cache(self._order)
         self._paths_through = cache(self._paths_through_uncached)
-        self._words_of = cache(lambda path: set(re.findall(r"\w+", files[Path(path)].text)))
+        self._files_matching = cache(self._files_matching_uncached)
 
     def plan(self, mutant: Mutant) -> MutantPlan:
         file, function = mutant.file, mutant.function
@@ -76,7 +76,7 @@ class MutantPlanner:
             starters = [index for index, test in enumerate(coverage.tests) if test.starts_a_process]
             return MutantPlan(mutant, self._in_order(in_file or starters))
         rebinding = self._rebindings(file).for_edit(mutant.edit)
-        if rebinding and not self._is_elsewhere(rebinding.words, file):
+        if rebinding and not self._is_elsewhere(rebinding.pattern, file):
             plan = self._plan_lines(mutant, rebinding.lines, None)
             if plan.is_live and plan.tests:
                 return plan._replace(rebinding=rebinding)
@@ -114,20 +114,20 @@ class MutantPlanner:
 
     def _naming(self, names: set[str]) -> list[int]:
         """The tests that run a statement, of the source or of their own, that has one of some names."""
+        pattern = rf"\b({'|'.join(map(re.escape, sorted(names)))})\b"
         tests: set[int] = set()
-        for path in self.coverage.report.imports.files:
-            if not names.isdisjoint(self._words_of(path)):
-                file = self._files[Path(path)]
-                found = re.finditer(rf"\b({'|'.join(map(re.escape, names))})\b", file.text)
-                lines = (
-                    line for each in found for line in file.statement_lines.get(file.source.line_of(each.start()), ())
-                )
-                tests.update(self.coverage.reaching(self.coverage.slots.of(file.path, lines)))
+        for path in self._files_matching(pattern) if names else ():
+            file = self._files[Path(path)]
+            starts = (file.source.line_of(found.start()) for found in re.finditer(pattern, file.text))
+            lines = (line for start in starts for line in file.statement_lines.get(start, ()))
+            tests.update(self.coverage.reaching(self.coverage.slots.of(file.path, lines)))
         return sorted(tests)
 
-    def _is_elsewhere(self, words: list[str], file: ParsedFile) -> bool:
-        others = (path for path in self.coverage.report.imports.files if path != str(file.path))
-        return any(not self._words_of(path).isdisjoint(words) for path in others)
+    def _is_elsewhere(self, pattern: str, file: ParsedFile) -> bool:
+        return any(path != str(file.path) for path in self._files_matching(pattern))
+
+    def _files_matching_uncached(self, pattern: str) -> list[str]:
+        return [path for path in self.coverage.report.imports.files if re.search(pattern, self._files[Path(path)].text)]
 
     def _order(
         self, file: ParsedFile, function: FunctionScope | None, lines: Sequence[int], changed: Sequence[int]

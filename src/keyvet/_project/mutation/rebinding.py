@@ -5,6 +5,7 @@ again is far slower. An assignment does as well, provided that nothing has kept 
 """
 
 import ast
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -16,18 +17,18 @@ from keyvet._project.parsed import ParsedFile
 from keyvet._project.plan import last_line_of
 
 # What reads a default other than by calling its function.
-_READERS_OF_DEFAULTS = ["signature", "getfullargspec", "__defaults__", "__kwdefaults__"]
+_READERS_OF_DEFAULTS = r"\bsignature\(|getfullargspec|__(kw)?defaults__"
 
 
 class Rebinding(NamedTuple):
     """An assignment, `code`, that turns the imported module into a mutant.
 
-    It is sound if no other file contains one of the `words`, and if none of the `lines`, which read the value, ran
-    during the import.
+    It is sound if no other file matches the `pattern`, and if none of the `lines`, which read the value, ran during
+    the import.
     """
 
     code: str
-    words: list[str]
+    pattern: str
     lines: list[int]
 
 
@@ -37,7 +38,7 @@ class _Rebindable(NamedTuple):
     start: int
     end: int
     target: str
-    words: list[str]
+    pattern: str
     lines: list[int]
 
 
@@ -57,7 +58,7 @@ class RebindingFinder:
         if value is None:
             return None
         new = self._source.text[value.start : edit.start] + edit.new + self._source.text[edit.end : value.end]
-        return Rebinding(value.target.format(f"({new}\n)"), value.words, value.lines)
+        return Rebinding(value.target.format(f"({new}\n)"), value.pattern, value.lines)
 
     def _constants(self) -> Iterator[_Rebindable]:
         """The constants that are built from literals and imports alone, and so come out the same later."""
@@ -71,7 +72,7 @@ class RebindingFinder:
                     if is_steady and self._times_bound[name] == 1 and indirect.isdisjoint((name, "globals", "eval")):
                         readers = self._readers_of(name)
                         if readers:
-                            yield _Rebindable(*self._source.span(value), f"{name} = {{}}", [name], readers)
+                            yield _Rebindable(*self._source.span(value), f"{name} = {{}}", rf"\b{name}\b", readers)
 
     def _readers_of(self, name: str) -> list[int]:
         """The lines of the statements that read a name. There are none if one of them is outside every function."""
@@ -87,7 +88,7 @@ class RebindingFinder:
 
     def _defaults(self, block: list[ast.stmt], owner: str) -> Iterator[_Rebindable]:
         """The default arguments of the undecorated functions and methods in a block that are defined only once."""
-        if any(word in self._source.text for word in _READERS_OF_DEFAULTS):
+        if re.search(_READERS_OF_DEFAULTS, self._source.text):
             return
         names = Counter(name for statement in block for name in _own_names(statement))
         for node in (each for each in block if isinstance(each, Definition) and not each.decorator_list):
