@@ -36,10 +36,11 @@ def changed(root, before, after):
         (WITH_NAME, tests_of("last([7]) == [7][LAST]", imports="LAST, last"), ["import"], False),
         (WITH_NAME, tests_of("last([1, 2]) == [1, 2][LAST]", imports="LAST, last"), ["assertion"], True),
         (WITH_NAME, tests_of("last([7]) == [7][__import__('pkg').seq.LAST]"), ["import"], False),
+        (WITH_NAME, "from pkg import seq\n" + tests_of("hasattr(seq, 'LAST')"), ["import"], False),
         (WITH_OPTION, tests_of("last([7], default=0) == 7"), ["signature"], False),
         (FIXED.replace("xs[-1]", "xs[-1] if xs else None"), tests_of("last([]) is None"), ["error"], True),
     ],
-    ids=["good", "useless", "import", "good behind an import", "attribute", "signature", "crash"],
+    ids=["good", "useless", "import", "good behind an import", "attribute", "hasattr", "signature", "crash"],
 )
 def test_only_a_failure_on_what_the_old_code_does_catches_it(source, tests, hows, is_caught, tmp_path):
     summary = changed(tmp_path, {}, {SEQ: source, TESTS: tests}).audit_all(
@@ -108,12 +109,21 @@ def test_a_change_gets_a_table_and_mutants_of_its_own_lines(tmp_path):
         (FIXED, tests_of("last([7]) == 7"), ["passes_before"], []),
         (WITH_NAME, tests_of("last([7]) == [7][LAST]", imports="LAST, last"), ["needs_new_interface"], []),
         (f"{OLD}\n\ndef two():\n    return 2\n", tests_of("two() == 2", imports="two"), [], ["needs_new_interface"]),
+        (f"{OLD}\n\ndef two():\n    return 2\n", tests_of("callable(two)", imports="two"), ["needs_new_interface"], []),
+        (f"__version__ = '2'\n{OLD}", tests_of("last([7]) == 7"), [], []),
         (OLD.replace("xs):", "xs: list) -> int:  # typed"), tests_of("last([7]) == 7"), [], []),
     ],
-    ids=["a useless test of a fix", "the same behind an import", "a new feature", "only tests"],
+    ids=[
+        "a useless test of a fix",
+        "the same behind an import",
+        "a new feature",
+        "one never run",
+        "a release",
+        "only tests",
+    ],
 )
 def test_a_change_fails_the_check_only_if_nothing_proves_it(source, tests, findings, warnings, tmp_path):
-    summary = changed(tmp_path, {}, {SEQ: source, TESTS: tests}).audit_all(since="HEAD", max_mutants=100, budget=0)
+    summary = changed(tmp_path, {}, {SEQ: source, TESTS: tests}).audit_all(since="HEAD")
     assert [list(named(summary[rows]).values()) for rows in ("findings", "warnings")] == [findings, warnings]
 
 
@@ -124,3 +134,38 @@ def test_a_change_answers_for_the_tests_that_it_breaks_or_weakens_and_for_no_oth
     assert named(summary["findings"]) == {"test_0": "disagreement", "test_2": "passes_before"}
     assert named(summary["warnings"]) == {"test_2": "loosened", "test_3": "deleted"}
     assert "test_1 did not pass here before the change either" in summary["notes"][0]
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        {"tests/conftest.py": "import pytest\n\n@pytest.fixture(autouse=True)\ndef broken():\n    raise OSError\n"},
+        {"tests/sizes.txt": "1 3"},
+    ],
+    ids=["a fixture", "data"],
+)
+def test_a_change_that_breaks_a_test_from_the_side_of_the_tests_fails_the_check(after, tmp_path):
+    tests = """
+        import pathlib, pytest
+        from pkg.seq import size
+
+        @pytest.mark.parametrize("n", pathlib.Path("tests/sizes.txt").read_text().split())
+        def test_size(n):
+            assert size([0]) == int(n)
+        """
+    summary = changed(tmp_path, {TESTS: tests, "tests/sizes.txt": "1"}, after).audit_all(since="HEAD", check=True)
+    assert (summary["failed_checks"], summary["notes"]) == (["1 finding"], [])
+
+
+def test_a_test_that_is_skipped_or_left_out_proves_nothing(tmp_path):
+    skipped = "import pytest\n" + tests_of("last([1, 2]) == 2").replace("def test_0", "@pytest.mark.skip\ndef test_new")
+    after = {SEQ: FIXED, "tests/test_new.py": skipped, "tests/conftest.py": "collect_ignore = ['test_seq.py']\n"}
+    summary = changed(tmp_path, {TESTS: tests_of("last([1, 2]) == 1")}, after).audit_all(since="HEAD")
+    assert (named(summary["findings"]), named(summary["warnings"])) == ({"test_new": "skipped"}, {"test_0": "skipped"})
+
+
+def test_a_shipped_module_that_is_named_like_a_test_is_source(tmp_path):
+    tests = "from pkg.test.client import last\n\ndef test_last():\n    assert last([1, 2]) == 2\n"
+    before = {"pkg/test/__init__.py": "", "pkg/test/client.py": OLD}
+    summary = changed(tmp_path, before, {"pkg/test/client.py": FIXED, TESTS: tests}).audit_all(since="HEAD")
+    assert (summary["FAIL_TO_PASS"], summary["change"]["sources"]) == ([f"{TESTS}::test_last"], ["pkg/test/client.py"])

@@ -271,6 +271,8 @@ def test_a_variable_is_no_excuse_and_only_a_switch_is_ever_tried_unasked(tmp_pat
     assert (kinds(summary), len(summary["failed_checks"])) == ([(4, "disagreement")], 2)
     assert [each["why"].rpartition("; ")[2] for each in summary["unjudged"]] == ["give --env DEBUG", "give --env TOKEN"]
     assert "hunter2" not in json.dumps(summary)
+    shown = json.dumps(project.audit_all(env=["TOKEN"]))
+    assert ("hunter2" in shown, "gives '$TOKEN'" in shown) == (False, True)
     project.add(
         {"pyproject.toml": "[tool.keyvet]\nenv = {TOKEN = 'what the user has'}\npytest-args = '-k \"not bug\"'\n"}
     )
@@ -296,6 +298,11 @@ def test_a_second_run_redoes_only_what_changed(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     first, second = (keyvet.audit(python=".venv") for _ in range(2))
     assert (missed(first.summary), first.summary, second.processes) == ({("calc/sums.py", 6)}, second.summary, 0)
+    script = "import keyvet; print(keyvet.audit(python='.venv').processes)"
+    for seed in "12":
+        assert (
+            subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": seed}) == b"0\n"
+        )
     project.add({"README.md": "Words."})
     assert keyvet.audit(python=".venv").processes == 2 < first.processes
     project.add({"tests/test_b.py": CALC["tests/test_b.py"]})
@@ -303,6 +310,31 @@ def test_a_second_run_redoes_only_what_changed(tmp_path, monkeypatch):
     project.add({"tests/test_a.py": CALC["tests/test_a.py"].replace("add(2, 3) == 5", "add(2, 0) == 2")})
     assert missed(keyvet.audit(python=".venv").summary) == {("calc/sums.py", 2)}
     assert keyvet.audit(python=".venv", cache=False).processes > 2
+
+
+def test_a_stored_catch_is_dropped_when_what_its_test_takes_from_another_file_changes(tmp_path):
+    rows = "ROWS = [(5, 3, 2)]\n\ndef test_rows():\n    assert ROWS\n"
+    tests = """
+        from calc.sums import sub
+        from test_rows import ROWS
+
+        def test_sub():
+            assert sub(*ROWS[0][:2]) == ROWS[0][2]
+        """
+    project = Project(tmp_path, {"tests/test_rows.py": rows, "tests/test_b.py": tests}, CALC)
+    assert missed(project.audit_all(max_mutants=100)) == set()
+    project.add({"tests/test_rows.py": rows.replace("5, 3, 2", "2, 0, 2")})
+    assert missed(project.audit_all(max_mutants=100)) == {("calc/sums.py", 6)}
+
+
+def test_a_mutant_of_a_function_needs_no_second_import(tmp_path):
+    """The module fails its second import in any one sandbox, so a mutant that needed one would be undecided."""
+    mark = "os.path.join(sys.modules['_keyvet_.job'].WORK, __name__)"
+    guard = f"import os, sys\nopen({mark}, 'x').close()  # pragma: no mutate\n"
+    body = "class Sums:\n    @staticmethod\n    def sub(a, b):\n        return a - b\n\n\nsub = add = Sums.sub\n"
+    project = Project(tmp_path, {"calc/sums.py": guard + body, "tests/test_a.py": ""}, CALC)
+    mutants = project.audit_all(max_mutants=100)["mutants"]
+    assert (mutants["caught"]["k"], mutants["undecided"]) == (2, 0)
 
 
 def test_a_threshold_fails_until_the_baseline_accepts_the_survivors(tmp_path):

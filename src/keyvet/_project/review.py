@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,18 +11,18 @@ from keyvet._core.errors import InputError
 from keyvet._languages.python.programs.fingerprint import fingerprint_of
 from keyvet._project.change.hunks import behaves_alike
 from keyvet._project.change.review import ChangeReview
-from keyvet._project.change.trial import OtherResult, VersionTrial
+from keyvet._project.change.trial import VersionTrial
 from keyvet._project.change.versions import Version, wrong_version
 from keyvet._project.change.wrong import finding_for, wrong_program_row
 from keyvet._project.diagnosis.suite import THE_CODE, SuiteAudit
 from keyvet._project.discovery.files import PythonFile, decode_file
 from keyvet._project.discovery.settings import ProjectOptions
 from keyvet._project.findings import FindingKind, ProjectFinding, edits_of
-from keyvet._project.guest.mutation.suite_check import CAUGHT, TIMED_OUT
-from keyvet._project.mutation.analysis import ACCEPTED, MutationResults
+from keyvet._project.mutation.analysis import MutationResults
 from keyvet._project.mutation.baseline import Baseline
 from keyvet._project.mutation.mutants import WHOLE_FILE, Mutant
 from keyvet._project.mutation.planning import MutantPlanner
+from keyvet._project.mutation.reuse import MutantResult
 from keyvet._project.mutation.runner import MutationRunner, Progress
 from keyvet._project.mutation.selection import SourceSelector, sample
 from keyvet._project.new_cases.hardening import Hardener
@@ -30,10 +30,12 @@ from keyvet._project.new_cases.search import SearchSettings
 from keyvet._project.parsed import ParsedFiles
 from keyvet._project.running.coverage import Coverage, Slots
 from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
-from keyvet._project.running.reports import RunReport, TestOutcome, TestRun
+from keyvet._project.running.reports import RunReport, TestRun
 from keyvet._project.running.set_up import check_start, check_tests_were_found
 from keyvet._project.summary import WrongProgramRow
 from keyvet._reporting.text_files import unified_diff
+
+MAX_MUTANTS_FOR_PROOF = 20
 
 
 class Subjects(NamedTuple):
@@ -78,7 +80,7 @@ class ProjectReview:
             given[self.module] = PythonFile(first.name, self.module, first.data, first.encoding, first.text)
             texts[self.module] = first.text
         self.files = ParsedFiles(given, runner.layout.packages)
-        self.change = ChangeReview(subjects.since, runner.layout, self.files) if subjects.since is not None else None
+        self.change = ChangeReview(subjects.since, runner, self.files) if subjects.since is not None else None
         self.findings: defaultdict[Path, list[ProjectFinding]] = defaultdict(list)
         self.edits: dict[Path, list[Edit]] = {}
         self.judged: list[TestRun] = []
@@ -103,11 +105,12 @@ class ProjectReview:
     def run(self, search: SearchSettings) -> None:
         self._audit_tests()
         self._try_wrong_programs()
-        are_hunks_caught = False
         if self.runner.settings.max_mutants or (search.adds_cases and self._passing_programs):
-            are_hunks_caught = self._try_mutants(search)
+            self._try_mutants(search)
+        elif search.adds_cases:
+            self.notes.append("there is no case to offer, since --max-mutants is 0")
         if self.change:
-            for path, finding in self.change.findings(self.tests, are_hunks_caught):
+            for path, finding in self.change.findings(self.tests, self._results_for_proof(self.change)):
                 self.findings[path].append(finding)
             self.notes += self.change.notes(self.tests)
 
@@ -125,7 +128,7 @@ class ProjectReview:
     def _audit_tests(self) -> None:
         reverse = _reversed(self._request)
         if self.change:
-            report = self._run_before_and_after(self.change)
+            report = self.change.run(self._request, self._covered(self._request), self._take_first_report)
         else:
             report, reversed_report = self.runner.run_tests([self._covered(self._request), self._covered(reverse)])
             self._take_first_report(report)
@@ -144,22 +147,14 @@ class ProjectReview:
         if self.module is None and len(self.subjects.tests) == 1 and self.subjects.are_files:
             self.module = SourceSelector(self.runner, self.files, self.coverage).main_module(self.tests)
 
-    def _run_before_and_after(self, change: ChangeReview) -> RunReport:
-        change.tests = self.subjects.named.keys() & self.subjects.tests
-        trial = VersionTrial(self.runner, self.files, self._request, change.old_source())
-        others = [trial.request] if trial.version.replacements else []
-        report, *before = self.runner.run_tests([self._covered(self._request), *others])
-        self._take_first_report(report)
-        # Only now is it known which files are tests, whatever their names.
-        change.tests = set(map(Path, report.imports.collected))
-        if change.old_source() != trial.version:
-            trial = VersionTrial(self.runner, self.files, self._request, change.old_source())
-            before = self.runner.run_tests([trial.request])
-        if trial.version.replacements:
-            change.before = trial.results(self.tests, before[0])
-        else:
-            change.before = {test.id: OtherResult(_outcome_without_a_change(test)) for test in self.tests}
-        return report
+    def _results_for_proof(self, change: ChangeReview) -> Mapping[Mutant, MutantResult]:
+        """The mutants' results. If none were asked for, a few are still run where nothing else can settle the check."""
+        if self.mutants.results or not change.needs_mutants(self.tests):
+            return self.mutants.results
+        undone, mutants = change.mutants(SourceSelector(self.runner, self.files, self.coverage))
+        planner = MutantPlanner(self.files, self.coverage, self.audit.unsteady)
+        chosen = sample([*undone, *mutants], MAX_MUTANTS_FOR_PROOF, undone)
+        return MutationRunner(self.runner, self.files, planner, self._as_written()).results(chosen)
 
     def _take_first_report(self, report: RunReport) -> None:
         check_start(report, self.runner, self.references[0].name if self.references else "")
@@ -175,7 +170,7 @@ class ProjectReview:
             return
         layout = self.runner.layout
         sources = SourceSelector(self.runner, self.files, self.coverage).sources
-        collected = set(map(Path, self.coverage.report.imports.collected))
+        collected = self.coverage.report.files_with_tests
         versions = [wrong_version(name, layout, sources, collected) for name in dict.fromkeys(self.subjects.wrong)]
         request = self._as_written()
         trials = [VersionTrial(self.runner, self.files, request, each) for each in versions if self._differs(each)]
@@ -209,12 +204,11 @@ class ProjectReview:
             edit = Edit(0, len(file.text), decode_file(version.name, path, data).text, WHOLE_FILE)
             self._passing_programs[Mutant(version.name, file, edit, [1])] = finding
 
-    def _try_mutants(self, search: SearchSettings) -> bool:
-        """Run the mutants, and look for calls that show the survivors. Says whether every undone hunk was caught."""
+    def _try_mutants(self, search: SearchSettings) -> None:
+        """Run the mutants, and look for calls that show the survivors."""
         request, coverage = self._suite_for_mutants()
         selector = SourceSelector(self.runner, self.files, coverage)
         limit = self.runner.settings.max_mutants
-        undone: list[Mutant] = []
         whole_files: list[Path] = []
         if self.change:
             undone, mutants = self.change.mutants(selector)
@@ -245,12 +239,7 @@ class ProjectReview:
                 f"{os.path.relpath(self._baseline.path)} now accepts {len(self._baseline.entries):,} survivors"
             )
         self.mutants.accept(self._baseline)
-        results = self.mutants.results
-        are_hunks_caught = all(
-            each in results and results[each].status in (CAUGHT, TIMED_OUT, ACCEPTED) for each in undone
-        )
         self._search(search, mutation, selector)
-        return are_hunks_caught
 
     def _suite_for_mutants(self) -> tuple[RunRequest, Coverage]:
         """The tests that mutants meet. For named files that is the whole suite, since any test may catch one."""
@@ -301,7 +290,12 @@ class ProjectReview:
                 self.notes.append(f"keyvet's own Python cannot parse {file.name}, so it has no mutant")
 
     def _search(self, search: SearchSettings, mutation: MutationRunner, selector: SourceSelector) -> None:
-        if not search.budget or not (self.mutants.survivors() or self._passing_programs):
+        if not self.mutants.survivors() and not self._passing_programs:
+            if search.adds_cases:
+                why = "no mutant survives" if self.mutants.results else "there is no code to mutate"
+                self.notes.append(f"there is no case to offer, since {why}")
+            return
+        if not search.budget:
             return
         findings = (finding for each in self.findings.values() for finding in each)
         if search.adds_cases and any(finding.shown_kind is FindingKind.DISAGREEMENT for finding in findings):
@@ -336,7 +330,3 @@ class ProjectReview:
 
 def _reversed(request: RunRequest) -> RunRequest:
     return request.with_details(is_reversed=True)._replace(seed=1)
-
-
-def _outcome_without_a_change(test: TestRun) -> str:
-    return TestOutcome.FAILED.value if test.has_failed else test.outcome.value

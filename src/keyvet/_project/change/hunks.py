@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 
 from keyvet._core.edits import Edit, apply
 from keyvet._languages.python.parsing import Definition, Function, parse, split_lines
-from keyvet._languages.python.syntax import blocks, is_inert, walk
+from keyvet._languages.python.syntax import binds, blocks, is_inert, walk
 from keyvet._project.discovery.git import Hunk
 from keyvet._project.mutation.mutants import HUNK, Mutant, MutantNamer
 from keyvet._project.mutation.noise import NoiseFilter
 from keyvet._project.parsed import ParsedFile
 from keyvet._project.plan import last_line_of
+
+_VERSION_NAMES = {"__version__", "__version_info__", "VERSION"}
 
 
 def on_changed_lines(mutants: Sequence[Mutant], hunks: Sequence[Hunk]) -> list[Mutant]:
@@ -42,7 +44,27 @@ def undone_hunks(file: ParsedFile, name: str, old_text: str, hunks: Sequence[Hun
 def behaves_alike(one: str, other: str) -> bool:
     """Whether two texts of a module differ only in comments, layout, docstrings and annotations."""
     trees = parse(one), parse(other)
-    return trees[0] is not None and trees[1] is not None and _behaviour(trees[0].body) == _behaviour(trees[1].body)
+    return trees[0] is not None and trees[1] is not None and _behaviour([trees[0]]) == _behaviour([trees[1]])
+
+
+def is_only_tidied(old: str, new: str) -> bool:
+    """Whether two texts of a module behave alike, but for its version and for imports that the new one has dropped."""
+    trees = parse(old), parse(new)
+    if trees[0] is None or trees[1] is None:
+        return False
+    (old_imports, old_rest), (new_imports, new_rest) = _imports_and_rest(trees[0]), _imports_and_rest(trees[1])
+    return new_imports <= old_imports and old_rest == new_rest
+
+
+def _imports_and_rest(tree: ast.Module) -> tuple[set[object], list[str]]:
+    imports: set[object] = set()
+    rest = []
+    for statement in tree.body:
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            imports.update((getattr(statement, "module", ""), alias.name, alias.asname) for alias in statement.names)
+        elif not isinstance(statement, ast.Assign | ast.AnnAssign) or not binds(statement) & _VERSION_NAMES:
+            rest.append(statement)
+    return imports, list(filter(None, _behaviour(rest)))
 
 
 def _lines_of(mutant: Mutant) -> range:
@@ -79,7 +101,7 @@ def _touching(block: list[ast.stmt], first: int, last: int) -> list[ast.stmt]:
     return found
 
 
-def _behaviour(statements: list[ast.stmt]) -> list[str]:
+def _behaviour(statements: Sequence[ast.stmt | ast.Module]) -> list[str]:
     """A text for each statement, which is empty if it does nothing."""
     texts = []
     for statement in copy.deepcopy(statements):
@@ -90,7 +112,9 @@ def _behaviour(statements: list[ast.stmt]) -> list[str]:
                 node.returns = None
             elif isinstance(node, ast.AnnAssign):
                 node.annotation = ast.Constant(None)
+            if isinstance(node, ast.Module):
+                node.body = [each for each in node.body if not is_inert(each)]
             for block in blocks(node) if isinstance(node, ast.stmt) else ():
                 block[:] = [each for each in block if not is_inert(each)]
-        texts.append("" if is_inert(statement) else ast.dump(statement))
+        texts.append("" if isinstance(statement, ast.stmt) and is_inert(statement) else ast.dump(statement))
     return texts

@@ -1,46 +1,56 @@
 """Review a change: which tests it adds or alters, how they end before and after it, and whether they prove it.
 
 A change to what the source does is *proved* if some test fails on the old source by what that does, and passes now. A
-new feature cannot be proved so, since its tests need its names. It is enough then that they do, and that undoing any
-one hunk of the old code makes a test fail.
+new feature cannot be proved so, since its tests need its names. It is enough then that they do, unless the mutants show
+that they say nothing of the change: they catch none of it, or none of what it did to functions that were there before.
 """
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from keyvet._core.errors import InputError
-from keyvet._project.change.hunks import behaves_alike, on_changed_lines, undone_hunks
-from keyvet._project.change.test_changes import TestChanges, compare_tests
-from keyvet._project.change.trial import NOT_JUDGED, OtherResult
-from keyvet._project.change.versions import Version, is_for_tests, old_version
+from keyvet._project.change.hunks import is_only_tidied, on_changed_lines, undone_hunks
+from keyvet._project.change.test_changes import CHANGED, NEW, TestChanges, compare_tests
+from keyvet._project.change.trial import NOT_JUDGED, OtherResult, VersionTrial
+from keyvet._project.change.versions import Version, is_for_tests, old_version, undoing
 from keyvet._project.discovery.files import decode_file
 from keyvet._project.discovery.git import ChangedFile, Hunk, Repository
-from keyvet._project.discovery.layout import ProjectLayout
 from keyvet._project.findings import FindingKind, ProjectFinding
 from keyvet._project.guest.job import function_of
-from keyvet._project.mutation.mutants import Mutant
+from keyvet._project.guest.mutation.suite_check import MISSED
+from keyvet._project.mutation.mutants import HUNK, Mutant
+from keyvet._project.mutation.reuse import MutantResult
+from keyvet._project.mutation.runner import UNREACHED
 from keyvet._project.mutation.selection import SourceSelector
 from keyvet._project.parsed import ParsedFiles
-from keyvet._project.running.reports import TestOutcome, TestRun
+from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
+from keyvet._project.running.reports import RunReport, TestOutcome, TestRun, failed_tests
 from keyvet._project.summary import ChangedTestRow, ChangeSummary
 
 UNCHANGED = "unchanged"
+_EXAMPLE = re.compile(r">>> .*\n.*")
 _PROSE = (".md", ".rst", ".pyi", ".typed")
 
 
 class ChangeReview:
     """The commits since a revision, with the working tree.
 
-    Before anything else, `tests` must be set to the files that pytest collects, and `before` to how each test ends on
-    the `old_source`.
+    `run` comes first. Afterwards, `before` says how each test ends on the old source.
     """
 
-    def __init__(self, since: str, layout: ProjectLayout, files: ParsedFiles) -> None:
-        self.tests: Collection[Path] = ()
+    def __init__(self, since: str, runner: PytestRunner, files: ParsedFiles) -> None:
         self.before: Mapping[str, OtherResult] = {}
+        self._runner = runner
+        self._tests: Collection[Path] = ()
+        self._imported: Collection[str] = ()
+        # The ids of the tests that there were before the change, and of those that failed then.
+        self._old_ids: set[str] | None = None
+        self._failing_anyway: set[str] = set()
+        layout = runner.layout
         self._since = since
         self._layout = layout
         self._files = files
@@ -48,33 +58,70 @@ class ChangeReview:
         self._base = self._repository.merge_base(since)
         self._changed = self._repository.changed_since(self._base)
 
-    def old_source(self) -> Version:
-        return old_version(self._since, self._changed, self._layout, self.tests)
+    def run(self, request: RunRequest, covered: RunRequest, check: Callable[[RunReport], object]) -> RunReport:
+        """Run the tests on the old source, and as `covered` asks on today's. `check` sees that report first."""
+        self._tests = [path for path in request.paths if path.is_file()]
+        trial = VersionTrial(self._runner, self._files, request, self._old_source())
+        report, *before = self._runner.run_tests([covered, *([trial.request] if trial.version.replacements else [])])
+        check(report)
+        # Only now is it known which files are tests, whatever their names.
+        self._tests, self._imported = report.files_with_tests, report.imports.files
+        if self._old_source() != trial.version:
+            trial = VersionTrial(self._runner, self._files, request, self._old_source())
+            before = self._runner.run_tests([trial.request] if trial.version.replacements else [])
+        tests = report.own_tests
+        if trial.version.replacements:
+            self.before = trial.results(tests, before[0])
+        else:
+            self.before = {test.id: OtherResult("failed" if test.has_failed else test.outcome.value) for test in tests}
+        self._look_at_old_tests(request, tests, trial.version)
+        return report
+
+    def _old_source(self) -> Version:
+        return old_version(self._since, self._changed, self._layout, self._tests)
+
+    def _look_at_old_tests(self, request: RunRequest, tests: Sequence[TestRun], old_source: Version) -> None:
+        """Learn which tests there were, and which of today's failures they had too, with the whole change undone."""
+        failing = [
+            test.id for test in tests if test.has_failed and self._before(test).outcome in ("failed", NOT_JUDGED)
+        ]
+        undone = undoing(self._changed, self._layout)
+        if undone == old_source.replacements:
+            self._failing_anyway = set(failing)
+            return
+        paths = [path for path in request.paths if undone.get(path, b"") is not None]
+        if request.paths and not paths:
+            return
+        old = request._replace(paths=paths, tests=failing, texts={}, replacements=undone).with_details(lists_ids=True)
+        [report] = self._runner.run_tests([old])
+        self._failing_anyway = failed_tests([report])
+        if report.is_collected:
+            self._old_ids = set(report.imports.ids)
 
     def state_of(self, test: TestRun) -> str:
         """`new`, `changed` or `unchanged`."""
-        changes = self._test_changes
+        if Path(test.file) in self._new_files and (test.definition is None or test.line == 0):
+            return NEW
         if test.definition is None:  # a doctest, or a test that is no Python
-            return (
-                "new"
-                if any(each.path == Path(test.file) and not each.old_path for each in self._changed)
-                else UNCHANGED
-            )
-        file, _, name = test.definition
-        state = changes.states.get((self._name_of(Path(file)), name))
+            return CHANGED if self._has_other_examples(Path(test.file)) else UNCHANGED
+        changes = self._test_changes
+        path, name = Path(test.definition[0]), test.definition[2]
+        state = changes.states.get((self._name_of(path), name))
         if state:
             return state
-        if test.line == 0 and any(each.path == Path(test.file) and not each.old_path for each in self._changed):
-            return "new"
-        return UNCHANGED if changes.changed_fixtures.isdisjoint(test.arguments) else "changed"
+        if path in self._changed_files and not self._files[path].is_parsed:
+            return NEW if path in self._new_files else CHANGED
+        # A new row may come from a file of data.
+        if self._old_ids and test.id not in self._old_ids and function_of(test.id) in self._old_functions:
+            return NEW
+        return UNCHANGED if changes.changed_fixtures.isdisjoint(test.arguments) else CHANGED
 
     def judged(self, tests: Sequence[TestRun]) -> list[TestRun]:
         """The new and changed tests, and those that the change has broken."""
         return [
             test
             for test in tests
-            if self.state_of(test) != UNCHANGED
-            or (test.has_failed and self._before(test).outcome in ("passed", "skipped"))
+            if self.state_of(test) != UNCHANGED or (test.has_failed and test.id not in self._failing_anyway)
         ]
 
     def mutants(self, selector: SourceSelector) -> tuple[list[Mutant], list[Mutant]]:
@@ -92,40 +139,93 @@ class ChangeReview:
             mutants += on_changed_lines(selector.mutants_in([file.path]), hunks)
         return undone, mutants
 
-    def findings(self, tests: Sequence[TestRun], are_hunks_caught: bool) -> Iterator[tuple[Path, ProjectFinding]]:
+    def needs_mutants(self, tests: Sequence[TestRun]) -> bool:
+        """Whether only mutants can say if the change is proved."""
+        passing = [test for test in tests if test.outcome is TestOutcome.PASSED]
+        own = (self._before(test) for test in passing if self.state_of(test) != UNCHANGED)
+        needs_new_names = any(result.outcome in ("failed", NOT_JUDGED) for result in own)
+        return bool(self.changed_sources) and needs_new_names and not self._has_proof(tests)
+
+    def findings(
+        self, tests: Sequence[TestRun], results: Mapping[Mutant, MutantResult]
+    ) -> Iterator[tuple[Path, ProjectFinding]]:
         """What is wrong with the change's tests. Each function gets one finding for all its parameters."""
         for name, warning in self._test_changes.warnings:
             yield self._layout.root / name, warning
-        if not self.changed_sources:
-            return
-        passing = [test for test in tests if test.outcome is TestOutcome.PASSED]
+        yield from self._no_longer_collected(tests)
+        is_proved = self._has_proof(tests) or (self.needs_mutants(tests) and _tell_of_the_change(results))
         by_function: dict[str, list[TestRun]] = {}
-        for test in passing:
-            if self.state_of(test) != UNCHANGED:
+        for test in tests:
+            if self.state_of(test) != UNCHANGED and not test.has_failed:
                 by_function.setdefault(function_of(test.id), []).append(test)
-        needs_new_names = any(self._before(test).how for runs in by_function.values() for test in runs)
-        is_proved = any(self._before(test).is_proof for test in passing) or (needs_new_names and are_hunks_caught)
         for name, runs in by_function.items():
-            results = [self._before(test) for test in runs]
-            failed = [result for result in results if result.how]
-            if any(result.is_proof for result in results):
-                continue
-            if failed:
-                kind, why = FindingKind.NEEDS_NEW_INTERFACE, f"{failed[0].why}"
-            elif all(result.outcome == TestOutcome.PASSED for result in results):
-                kind, why = FindingKind.PASSES_BEFORE, f"it passes on the source of {self._since} too"
-            else:
-                continue
-            if not is_proved:
-                why += ", and no other test proves the change"
-            line = runs[0].line
-            yield Path(runs[0].file), ProjectFinding(kind, line or 1, name, why, function=line, is_warning=is_proved)
+            kind, why = self._shortcoming(runs)
+            if kind:
+                is_warning = is_proved or not self.changed_sources
+                why += "" if is_warning else ", and no other test proves the change"
+                line = runs[0].line
+                yield (
+                    Path(runs[0].file),
+                    ProjectFinding(kind, line or 1, name, why, function=line, is_warning=is_warning),
+                )
+
+    def _shortcoming(self, runs: Sequence[TestRun]) -> tuple[FindingKind | None, str]:
+        """Why the runs of one new or changed function do not prove the change, if they do not."""
+        results = [self._before(test) for test in runs if test.outcome is TestOutcome.PASSED]
+        if not results and self.state_of(runs[0]) == NEW:
+            return FindingKind.SKIPPED, "it is new, and is skipped or expected to fail"
+        if not results or not self.changed_sources or any(result.is_proof for result in results):
+            return None, ""
+        failed = [result for result in results if result.how]
+        if failed:
+            return FindingKind.NEEDS_NEW_INTERFACE, f"{failed[0].why}"
+        if all(result.outcome == TestOutcome.PASSED for result in results):
+            return FindingKind.PASSES_BEFORE, f"it passes on the source of {self._since} too"
+        return None, ""
+
+    def _has_proof(self, tests: Sequence[TestRun]) -> bool:
+        return any(self._before(test).is_proof for test in tests if test.outcome is TestOutcome.PASSED)
+
+    def _no_longer_collected(self, tests: Sequence[TestRun]) -> Iterator[tuple[Path, ProjectFinding]]:
+        """The tests that are still written, and that pytest's settings or hooks now leave out."""
+        names = {function_of(test.id).rpartition("::")[2] for test in tests}
+        for test in sorted(self._old_functions):
+            file, name = test.partition("::")[0], test.rpartition("::")[2]
+            if name not in names:
+                source = self._files[self._layout.root / file].source
+                found = re.search(rf"\bdef {re.escape(name)}\(", source.text)
+                if found:
+                    why = "pytest no longer collects it"
+                    line = source.line_of(found.start())
+                    yield (
+                        self._layout.root / file,
+                        ProjectFinding(FindingKind.SKIPPED, line, test, why, is_warning=True),
+                    )
+
+    def _has_other_examples(self, path: Path) -> bool:
+        old = (_old_text(each) for each in self._changed if each.path == path)
+        return any(_EXAMPLE.findall(text) != _EXAMPLE.findall(self._files[path].text) for text in old)
+
+    @cached_property
+    def _old_functions(self) -> set[str]:
+        return set(map(function_of, self._old_ids or ()))
+
+    @cached_property
+    def _changed_files(self) -> set[Path]:
+        return {each.path for each in self._changed if each.path}
+
+    @cached_property
+    def _new_files(self) -> set[Path]:
+        return {each.path for each in self._changed if each.path and not each.old_path}
 
     def notes(self, tests: Sequence[TestRun]) -> Iterator[str]:
         if not self._changed:
             yield f"nothing has changed since {self._since}"
         elif self.changed_sources and not any(self.state_of(test) != UNCHANGED for test in tests):
             yield "the source has changed, and no test is new or changed"
+        for path in sorted(self._changed_files):
+            if str(path) in self._imported and not self._files[path].is_parsed:
+                yield f"keyvet's own Python cannot parse {self._files[path].name}; install keyvet with the project's"
         judged = {test.id for test in self.judged(tests)}
         failing = [test.id for test in tests if test.has_failed and test.id not in judged]
         if failing:
@@ -151,13 +251,13 @@ class ChangeReview:
         layout = self._layout
         packages = [root / name for root in layout.import_roots for name in layout.packages]
         changed = []
-        for path, old in self.old_source().replacements.items():
+        for path, old in self._old_source().replacements.items():
             is_in_package = any(
                 path.is_relative_to(each) or path == each.with_name(f"{each.name}.py") for each in packages
             )
-            if not is_in_package or path.suffix in _PROSE or path.name == "setup.py":
+            if not (is_in_package or str(path) in self._imported) or path.suffix in _PROSE or path.name == "setup.py":
                 continue
-            if path.suffix != ".py" or not behaves_alike(
+            if path.suffix != ".py" or not is_only_tidied(
                 _old_text(ChangedFile(path, path, old or b"")), self._files[path].text
             ):
                 changed.append(path)
@@ -167,7 +267,7 @@ class ChangeReview:
     def _test_changes(self) -> TestChanges:
         def holds_tests(path: Path | None) -> bool:
             is_python = path is not None and path.suffix == ".py" and path.is_relative_to(self._layout.root)
-            return path is not None and is_python and is_for_tests(path, self._layout, self.tests)
+            return path is not None and is_python and is_for_tests(path, self._layout, self._tests)
 
         old = {
             self._name_of(each.old_path): _old_text(each)
@@ -186,6 +286,17 @@ class ChangeReview:
 
     def _name_of(self, path: Path) -> str:
         return os.path.relpath(path, self._layout.root)
+
+
+def _tell_of_the_change(results: Mapping[Mutant, MutantResult]) -> bool:
+    """Whether the tests catch some of a change's mutants, and some of what it did to old functions that they run."""
+    in_old_functions = [
+        result.status
+        for mutant, result in results.items()
+        if mutant.shown.reason == HUNK and mutant.function and result.status != UNREACHED
+    ]
+    statuses = {result.status for result in results.values()}
+    return set(in_old_functions) != {MISSED} and not (statuses and statuses <= {MISSED, UNREACHED})
 
 
 def _old_text(file: ChangedFile) -> str:

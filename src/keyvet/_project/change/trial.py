@@ -27,6 +27,8 @@ _WRONG_CALL = re.compile(
     r"unexpected keyword argument '(\w+)'|takes (no|from \d+|\d+) .*arguments?|missing \d+ required|multiple values for"
 )
 _MISSING_ATTRIBUTE = re.compile(r"(?:has no attribute|does not have the attribute) '(\w+)'")
+# An assertion about the text of a module, and not about what it does.
+_ASKS_FOR_A_NAME = re.compile(r"^assert (hasattr\(\w+, |.* in dir\(\w+\)$)|\binspect\.(getsource|signature)\(")
 _IMPORT_ERRORS = ("ImportError", "ModuleNotFoundError", "SyntaxError", "IndentationError")
 
 
@@ -95,6 +97,8 @@ class VersionTrial:
 
     def _result_of(self, test: TestRun, report: RunReport) -> OtherResult:
         run = report.tests.get(test.id)
+        if Path(test.file) in self.version.replacements:
+            return OtherResult(NOT_JUDGED, why="it is a doctest, which changes with the source")
         if run is None:
             return self._result_if_not_run(test, report)
         if not run.has_failed:
@@ -136,6 +140,8 @@ class VersionTrial:
         # A wrapper may have passed the test's own keyword on.
         if wrong_call and (not is_inside or f"{wrong_call[1]}=" in self._files[Path(failure.file)].text):
             return FailureMode.SIGNATURE
+        if failure.is_check and not failure.through_source and _ASKS_FOR_A_NAME.search(self._failing_line(failure)):
+            return FailureMode.IMPORT
         return FailureMode.ASSERTION if failure.is_check else FailureMode.ERROR
 
     def _is_replaced(self, failure: Failure) -> bool:
@@ -157,11 +163,15 @@ class VersionTrial:
             if path.suffix == ".py"
         ]
 
+    def _failing_line(self, failure: Failure) -> str:
+        path = Path(failure.file)
+        lines = split_lines(self._today.texts.get(path) or self._files[path].text)
+        return "".join(lines[failure.line - 1 : failure.line]).strip()
+
     def _describe(self, failure: Failure) -> str:
         text = " ".join(failure.text.replace(os.path.join(self._runner.layout.visible, ""), "").split())
         if failure.is_check and failure.line:
-            lines = split_lines(self._today.texts.get(Path(failure.file)) or self._files[Path(failure.file)].text)
-            return shorten(f"line {failure.line}: {''.join(lines[failure.line - 1 : failure.line]).strip()}")
+            return shorten(f"line {failure.line}: {self._failing_line(failure)}")
         return shorten(f"{failure.error}: {text}".removesuffix(": "))
 
 

@@ -45,18 +45,28 @@ def wrong_version(given: str, layout: ProjectLayout, sources: Sequence[Path], te
 
 def old_version(name: str, changed: Iterable[ChangedFile], layout: ProjectLayout, tests: Collection[Path]) -> Version:
     """The source as it was before some changes, with today's tests."""
+    undone = undoing(changed, layout).items()
+    return Version(name, {path: old for path, old in undone if not is_for_tests(path, layout, tests)}, True)
+
+
+def undoing(changed: Iterable[ChangedFile], layout: ProjectLayout) -> Replacements:
+    """The replacements that undo all of some changes."""
     replacements: dict[Path, bytes | None] = {}
     for file in changed:
-        if file.path and not is_for_tests(file.path, layout, tests):
+        if file.path:
             replacements.setdefault(file.path, None)
-        if file.old_path and not is_for_tests(file.old_path, layout, tests):
+        if file.old_path:
             replacements[file.old_path] = file.old
-    inside = (path for path in replacements if path.is_relative_to(layout.visible))
-    return Version(name, {path: replacements[path] for path in inside if replacements[path] != _content(path)}, True)
+    return {
+        path: old for path, old in replacements.items() if path.is_relative_to(layout.visible) and old != _content(path)
+    }
 
 
 def is_for_tests(path: Path, layout: ProjectLayout, tests: Collection[Path]) -> bool:
-    return path in tests or path.name in _PYTEST_SETTINGS or layout.is_for_testing(path)
+    """`tests` are the files that have tests, if those are known yet."""
+    if path in tests or path.name in _PYTEST_SETTINGS:
+        return True
+    return layout.is_for_testing(path) and not (tests and layout.is_shipped(path, tests))
 
 
 def with_new_names(version: Version, files: ParsedFiles) -> Version:

@@ -7,7 +7,7 @@ code a test is about is not decided here, since only running it can show that.
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -57,6 +57,16 @@ class ProjectLayout:
 
     def is_for_testing(self, path: Path) -> bool:
         return path != self.module and is_for_testing(os.path.relpath(path, self.root))
+
+    def is_shipped(self, path: Path, tests: Collection[Path]) -> bool:
+        """Whether a module that is named like tests is source: it is in a package, and no `tests` are beside it."""
+        if path.suffix != ".py" or path.name == "conftest.py" or not self.is_for_testing(path):
+            return False
+        folders = [folder for folder in path.parents if is_for_testing(f"{os.path.relpath(folder, self.root)}/")]
+        if any(test.is_relative_to(folders[-1]) if folders else test.parent == path.parent for test in tests):
+            return False
+        holder = (folders[-1] if folders else path).parent
+        return (holder / "__init__.py").is_file() and top_package(self.module_name(path)) in self.packages
 
     def module_name(self, path: Path) -> str:
         """The dotted name under which a source file is most likely imported."""

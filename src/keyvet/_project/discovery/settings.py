@@ -15,7 +15,7 @@ from keyvet._core.errors import InputError
 
 DEFAULT_MAX_MUTANTS = 1000
 DEFAULT_BASELINE = "keyvet-baseline.json"
-# These only tell pytest and its plugins how to start, so the tests get them without being named.
+# These only tell pytest, its plugins and the tests where they run, so the tests get them without being named.
 _SET_UP_VARIABLES = (
     "PYTEST_ADDOPTS",
     "PYTEST_PLUGINS",
@@ -23,7 +23,10 @@ _SET_UP_VARIABLES = (
     "DJANGO_SETTINGS_MODULE",
     "DJANGO_CONFIGURATION",
     "TZ",
+    "CI",
 )
+# A shorter value could be part of any text.
+MIN_SECRET_CHARACTERS = 6
 _VARIABLE_NAME = re.compile(r"[^\s=\0]+")
 StrPath = str | os.PathLike[str]
 
@@ -62,9 +65,13 @@ class _Table(Struct, rename="kebab", forbid_unknown_fields=True):
 
 @dataclass(frozen=True)
 class ProjectSettings:
-    """The settings in force. `exclude` has patterns for the source files that get no mutants."""
+    """The settings in force. `exclude` has patterns for the source files that get no mutants.
+
+    `secrets` are the `variables` that took their values from the user's own, which no result may show.
+    """
 
     variables: dict[str, str]
+    secrets: dict[str, str]
     pytest_args: list[str]
     exclude: list[str]
     max_mutants: int
@@ -80,13 +87,18 @@ def read_settings(root: Path, given: ProjectOptions) -> ProjectSettings:
         raise InputError(f"max_mutants must be a whole number, at least 0, not {max_mutants!r}")
     fail_under = table.fail_under if given.fail_under is None else given.fail_under
     if fail_under is not None and not (fail_under == 0 or 1 <= fail_under <= 100):
-        raise InputError(f"fail_under must be a percentage from 1 to 100, such as 80, not {fail_under!r}")
+        raise InputError(f"--fail-under must be a percentage from 1 to 100, such as 80, not {fail_under!r}")
     if given.fail_under and not max_mutants:
         raise InputError("--fail-under needs mutants, so it does not go with --max-mutants 0")
     if given.baseline and not given.update_baseline and not os.path.isfile(given.baseline):
         raise InputError(f"{given.baseline}: there is no such baseline; --update-baseline writes one")
+    named = _variables(table.env) | _variables(given.env)
+    own = {
+        name: value for name, value in named.items() if value == os.environ.get(name) and name not in _SET_UP_VARIABLES
+    }
     return ProjectSettings(
-        variables=_variables(_SET_UP_VARIABLES) | _variables(table.env) | _variables(given.env),
+        variables=_variables(_SET_UP_VARIABLES) | named,
+        secrets={name: value for name, value in own.items() if len(value) >= MIN_SECRET_CHARACTERS},
         pytest_args=[*_arguments(table.pytest_args), *_arguments(given.pytest_args)],
         exclude=[table.exclude] if isinstance(table.exclude, str) else table.exclude,
         max_mutants=max_mutants,

@@ -6,6 +6,7 @@ lead there when no test does. A *test's* part is its own file and every function
 test that made it is unchanged. A miss holds for each unchanged test, so only new and changed tests are run again.
 """
 
+import re
 from collections import defaultdict
 from functools import cache, cached_property
 from pathlib import Path
@@ -22,8 +23,10 @@ from keyvet._project.plan import name_or_attribute
 from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
 
 UNDECIDED = "undecided"
-# Nearly every change touches these, and no catch depends on them.
+# Nearly every change touches these, and no catch depends on them unless some code names such a file.
 _PROSE = (".md", ".rst")
+_NAMES_PROSE = re.compile(r"""\.(md|rst)["']""")
+_IMPORT = re.compile(r"^\s*(?:from|import) (?:[^(\n]*\([^)]*\)|.*)", re.MULTILINE)
 
 
 class MutantResult(NamedTuple):
@@ -77,11 +80,16 @@ class StoredResults:
     @cached_property
     def _common(self) -> str:
         runner, coverage = self._runner, self._planner.coverage
-        others = [pair for pair in runner.contents.digests.items() if pair[0].suffix not in (".py", *_PROSE)]
+        texts = [self._files[path].text for path in self._paths]
+        reads_prose = any(map(_NAMES_PROSE.search, texts))
+        left_out = (".py",) if reads_prose else (".py", *_PROSE)
+        others = [pair for pair in runner.contents.digests.items() if pair[0].suffix not in left_out]
         collected = set(coverage.report.imports.collected)
+        imported = {word for text in texts for found in _IMPORT.findall(text) for word in re.findall(r"\w+", found)}
         at_import = []
         for path in self._paths:
-            if str(path) not in collected:
+            # A file of tests is part of its own tests, unless another file takes something from it.
+            if str(path) not in collected or path.stem in imported:
                 at_import += self._run_at_import(self._files[path])
         return digest_of([runner.environment_digest, runner.borrowed, self._request.folder, others, *at_import])
 

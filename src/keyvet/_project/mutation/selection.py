@@ -25,7 +25,13 @@ class SourceSelector:
         self._files = files
         self._coverage = coverage
         collected = set(map(Path, coverage.report.imports.collected))
-        self.sources = [path for path in coverage.slots.ranges if path not in collected and runner.is_source(path)]
+        tests = coverage.report.files_with_tests
+        self.sources = [
+            path
+            for path in coverage.slots.ranges
+            if (path not in collected and runner.is_source(path))
+            or (str(path) in coverage.report.imports.files and tests and runner.layout.is_shipped(path, tests))
+        ]
 
     def used(self) -> list[Path]:
         """The source files that the tests import or run."""

@@ -51,6 +51,7 @@ PACKAGE = "_keyvet_"
 _GUEST = Path(guest.__file__).parent
 _POLL_SECONDS = 0.05
 MAX_PRINTED = 1500
+_SHOWN_FIELDS = ("text", "call", "refused", "printed_refusal", "seeds")
 # A writable copy must leave room, within the sandbox's limit on files, for those that the tests make.
 MAX_WRITABLE_FILES = MAX_ENTRIES // 2
 
@@ -143,13 +144,24 @@ class PytestRunner:
 
     @property
     def _can_be_writable(self) -> bool:
-        return self._layers.locked and len(self.contents.files) <= MAX_WRITABLE_FILES
+        return len(self.contents.files) <= MAX_WRITABLE_FILES
+
+    def _has_own_copy(self, request: RunRequest) -> bool:
+        """With no isolation the tests may write in the project, as under pytest, but a mutant must not."""
+        is_unconfined_mutant = not self._layers.locked and request.task != RUN_TESTS
+        return self.is_writable or (is_unconfined_mutant and self._can_be_writable)
 
     @cached_property
     def environment_digest(self) -> str:
         """The digest of all that a run depends on, but for the project's own files."""
         settings = self.settings
-        how = self.layout.root, sorted(settings.variables.items()), settings.pytest_args, self._layers, self._limits
+        how = (
+            self.layout.root,
+            sorted(settings.variables.items()),
+            settings.pytest_args,
+            self._layers.isolation,
+            self._limits,
+        )
         guest_source = (path.read_bytes() for path in sorted(_GUEST.rglob("*.py")))
         return digest_of([*how, *guest_source, self.interpreter.digest(self.layout.visible)])
 
@@ -218,7 +230,7 @@ class PytestRunner:
 
     def _copy_for(self, request: RunRequest) -> Path:
         """The folder in which a request runs, in place of the project's visible one."""
-        if not request.replacements or self.is_writable:
+        if not request.replacements or self._has_own_copy(request):
             return self.layout.visible
         copy = self._copies / _digest_of_replacements(request) / self.layout.visible.name
         if not copy.exists():
@@ -272,7 +284,7 @@ class PytestRunner:
         sandbox = self._idle.get()
         try:
             sandbox.clear(sandbox.work)
-            if self.is_writable:
+            if self._has_own_copy(request):
                 top = sandbox.work / "copy" / top.name
                 copy_project(self.contents, request.replacements, top)
             self._prepare_own_folder(_own_folder(sandbox), request, top)
@@ -290,6 +302,8 @@ class PytestRunner:
         # What a copy reports is told as if it were of the project itself.
         stdout = ran.stdout.replace(_in_json(top), _in_json(self.layout.visible))
         output = RunOutput(list(_events(stdout)), printed)
+        for name, value in self.settings.secrets.items():
+            output = RunOutput(_masked(output.events, value, f"${name}"), output.printed.replace(value, f"${name}"))
         if ran.stopped in ("memory", "quota", "oversized") and request.task == RUN_TESTS:
             last = "".join(f", in {event['id']}" for event in output.events_of("started")[-1:])
             raise InputError(f"the run {ran.ending}{last}; --memory-mb and --scratch-mb raise the limits")
@@ -372,6 +386,15 @@ class PytestRunner:
 
 def _digest_of_replacements(request: RunRequest) -> str:
     return digest_of(part for path in sorted(request.replacements) for part in (path, request.replacements[path]))
+
+
+def _masked(value: Any, secret: str, mask: str, is_shown: bool = False) -> Any:
+    """Some events with a mask in place of a secret, wherever they show a value. Ids and paths are left as they are."""
+    if isinstance(value, dict):
+        return {key: _masked(item, secret, mask, is_shown or key in _SHOWN_FIELDS) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item, secret, mask, is_shown) for item in value]
+    return value.replace(secret, mask) if is_shown and isinstance(value, str) else value
 
 
 def _in_json(path: Path) -> bytes:

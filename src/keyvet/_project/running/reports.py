@@ -137,6 +137,7 @@ class ImportReport(Struct, frozen=True):
     """
 
     tests: int = 0
+    ids: list[str] = []
     collected: list[str] = []
     files: dict[str, str] = {}
     libraries: list[str] = []
@@ -179,6 +180,12 @@ class RunReport(Struct, frozen=True):
     def own_tests(self) -> list[TestRun]:
         """The tests, without the entry for the import."""
         return [test for test in self.tests.values() if test.id != COLLECTION]
+
+    @property
+    def files_with_tests(self) -> set[Path]:
+        """The collected files, but for those that only have the name of one."""
+        failures = (failure.file for test in self.tests.values() for failure in test.failures)
+        return set(map(Path, {*(test.file for test in self.own_tests), *failures}.intersection(self.imports.collected)))
 
     @property
     def is_all_skipped(self) -> bool:

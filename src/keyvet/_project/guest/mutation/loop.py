@@ -95,7 +95,13 @@ class MutantLoop:
         """Pass 1."""
         from ..session import PytestSession
 
-        PytestSession(self._job, channel, partial(self._swap_each, channel)).start()
+        errors: list[BaseException] = []
+        session = PytestSession(self._job, channel, partial(self._swap_each, channel))
+        session.on_error = errors.append
+        session.start()
+        # With the tests collected, this is reached only by a fault of keyvet's own, which pytest has caught.
+        if session.items and errors:
+            raise errors[-1]
 
     def _swap_each(self, channel: Channel, session: PytestSession) -> None:
         def relay(event: Event) -> None:

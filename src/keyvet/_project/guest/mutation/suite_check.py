@@ -3,7 +3,8 @@
 The host lists the tests that can see each mutant, the likeliest to catch it first. Those that caught the last few
 mutants nearby go before them. A test that is taken out of its order may fail for that reason alone, so a failure counts
 only if the test passes by itself on the code, and fails by itself on the mutant. Any other test that fails is judged
-with its whole file in order, or else with the whole suite.
+with its whole file in order, or else with the whole suite. A fork that has yet to import the project costs far more, so
+there the tests keep their order, and few forks are needed.
 """
 
 from __future__ import annotations
@@ -27,6 +28,8 @@ MAX_SLOWDOWN = 10
 SPARE_CPU_SECONDS = 0.25
 SPARE_WALL_SECONDS = 3.0
 MAX_RECENT_CATCHERS = 4
+# With more tests than this that fail only out of their order, it is quicker to keep the order.
+MAX_DOUBTFUL = 4
 # In place of a test's index, for a failure to collect the tests.
 AT_IMPORT = -1
 
@@ -61,46 +64,48 @@ class SuiteCheck:
         self._controls: dict[tuple[object, ...], bool] = {}
 
     def check(self, mutant: MutantEdit, launcher: Launcher) -> Event | None:
-        doubtful = []
-        for batch in self._batches(mutant, launcher):
-            while batch:
-                failure = self._first_failure(launcher, mutant, batch)
-                if failure is None:
-                    break
-                if self._is_confirmed(launcher, mutant, batch, failure):
-                    return self._caught(mutant, failure)
-                if failure.test == AT_IMPORT:
-                    return None
-                doubtful.append(failure.test)
-                batch = batch[batch.index(failure.test) + 1 :]
-                if len(doubtful) > MAX_RECENT_CATCHERS:
-                    return self._check_in_order(launcher, mutant, self._orders[mutant.details["order"]])
-        if doubtful:
-            return self._check_in_order(launcher, mutant, doubtful)
-        return {"status": MISSED}
-
-    def _batches(self, mutant: MutantEdit, launcher: Launcher) -> list[list[int]]:
-        """The tests for each fork. Where a fork must collect its tests, the first takes only one file."""
         order = self._orders[mutant.details["order"]]
         wanted = set(order)
         recent = [test for place in _places_of(mutant) for test in self._catchers.get(place, ()) if test in wanted]
         order = list(dict.fromkeys([*list(dict.fromkeys(recent))[:MAX_RECENT_CATCHERS], *order]))
-        if launcher.is_live or not order:
-            return [order]
-        first = self._tests[order[0]].file
-        return [
-            [test for test in order if self._tests[test].file == first],
-            [test for test in order if self._tests[test].file != first],
-        ]
+        if launcher.is_live:
+            return self._check_likeliest_first(launcher, mutant, order)
+        return self._check_by_file(launcher, mutant, order)
 
-    def _is_confirmed(self, launcher: Launcher, mutant: MutantEdit, batch: list[int], failure: _Failure) -> bool:
-        if failure.test == AT_IMPORT:
-            return self._passes_unmutated(launcher, [], batch)
-        if not self._passes_unmutated(launcher, [failure.test]):
-            return False
-        if failure.test == batch[0] or failure.was_stopped:
-            return True
-        return self._first_failure(launcher, mutant, [failure.test]) is not None
+    def _check_likeliest_first(self, launcher: Launcher, mutant: MutantEdit, order: list[int]) -> Event | None:
+        doubtful: list[int] = []
+        left = order
+        while left:
+            failure = self._first_failure(launcher, mutant, left)
+            if failure is None:
+                break
+            if failure.test == AT_IMPORT:
+                return None
+            is_certain = failure.test == left[0] or failure.was_stopped
+            if self._passes_unmutated(launcher, [failure.test]) and (
+                is_certain or self._first_failure(launcher, mutant, [failure.test])
+            ):
+                return self._caught(mutant, failure)
+            doubtful.append(failure.test)
+            if len(doubtful) > MAX_DOUBTFUL:
+                return self._check_in_order(launcher, mutant, order)
+            left = left[left.index(failure.test) + 1 :]
+        return self._check_in_order(launcher, mutant, doubtful) if doubtful else {"status": MISSED}
+
+    def _check_by_file(self, launcher: Launcher, mutant: MutantEdit, order: list[int]) -> Event | None:
+        """Run the likeliest test and the rest of its file, which is all that must be collected, and then the others."""
+        file = self._tests[order[0]].file
+        near = [order[0], *sorted(test for test in order[1:] if self._tests[test].file == file)]
+        for tests in filter(None, (near, sorted(set(order).difference(near)))):
+            failure = self._first_failure(launcher, mutant, tests)
+            if failure is None:
+                continue
+            if failure.test == AT_IMPORT:
+                is_confirmed = self._passes_unmutated(launcher, [], tests)
+            else:
+                is_confirmed = self._passes_unmutated(launcher, tests[: tests.index(failure.test) + 1])
+            return self._caught(mutant, failure) if is_confirmed else self._check_in_order(launcher, mutant, order)
+        return {"status": MISSED}
 
     def _check_in_order(self, launcher: Launcher, mutant: MutantEdit, doubtful: list[int]) -> Event | None:
         files = {self._tests[test].file for test in doubtful}

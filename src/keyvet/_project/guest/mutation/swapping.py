@@ -50,6 +50,7 @@ class LiveCode:
         lines = range(first_line, last_line + 1)
         if any(_is_within(code, mutant.path, lines) for code in self._suspended):
             return None
+        header += "\n" * (first_line - 1 - header.count("\n"))
         source = header + text[start : mutant.start] + mutant.new + text[mutant.end : end] + "\n"
         flags = self._originals[mutant.path].co_flags & __future__.annotations.compiler_flag
         codes = _codes_in(compile_quietly(source, mutant.path, flags))

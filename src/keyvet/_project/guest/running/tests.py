@@ -1,7 +1,8 @@
 """Run each test once, and report how it ended.
 
 The job's details can ask for more: `slots` for coverage, `watched` for the values in assertions, `is_reversed` for the
-opposite order, `is_each_alone` for a fork for each test, and `seconds_ahead` for another date.
+opposite order, `is_each_alone` for a fork for each test, `seconds_ahead` for another date, and `lists_ids` for the
+ids of all the tests that pytest finds.
 """
 
 from __future__ import annotations
@@ -187,6 +188,7 @@ class _SuiteRun:
             {
                 "event": "imports",
                 "tests": tests,
+                "ids": [item.nodeid for item in session.items] if job.details.get("lists_ids") else [],
                 "copies": dict(self._copies()),
                 "why_skipped": session.why_skipped,
                 "collected": session.collected,
