@@ -3,6 +3,7 @@
 import ast
 import asyncio
 import inspect
+import re
 import sys
 import types
 import unittest
@@ -13,7 +14,9 @@ import pytest
 from keyvet._languages.python.parsing import Function
 from keyvet._project.checks import statements_in
 from keyvet._project.diagnosis import proving_nothing
+from keyvet._project.diagnosis.always_true import SourceOutline
 from keyvet._project.plan import functions_in, plan_in_project
+from tests.project.helpers import TESTS, Project, named
 
 SOURCE = """
 import dataclasses
@@ -38,6 +41,7 @@ def each(items, callback):
         callback(item)
 async def fetch(days): return overdue(days)
 """
+OUTLINE = SourceOutline([ast.parse(SOURCE)])
 HEAD = """
 import contextlib, sys, unittest, pytest, loans
 from unittest import mock
@@ -67,7 +71,7 @@ def vet(monkeypatch):
         started = {
             each.lineno for each in statements_in(plan.tree) if lines & {*range(each.lineno, each.end_lineno + 1)}
         }
-        found = proving_nothing.tests_that_prove_nothing(plan, tests, started, {"loans"}, (), {"fine", "Shelf"})
+        found = proving_nothing.tests_that_prove_nothing(plan, tests, started, {"loans"}, (), OUTLINE)
         return " ".join(finding.kind + "?" * finding.is_warning for finding in found)
 
     return run
@@ -140,6 +144,8 @@ BODIES = [
     ("", "if overdue([1]):\n  pytest.fail('late')"),
     ("", "if fine(1) > 5:\n  assert fine(2) == 0\nelse:\n  assert fine(2) == 4"),
     ("", "try:\n  import no_such_library\nexcept ImportError:\n  return\nassert fine(1) == 2"),
+    ("", "lib = None\nwith contextlib.suppress(ImportError):\n  import no_such_library as lib\n"
+         "if lib is None:\n  return\nassert fine(1) == 2"),
     ("vacuous", "try:\n  assert fine(1) == 0\nexcept AssertionError as e:\n  print(e)"),
     ("vacuous", "try:\n  assert fine(1) == 0\nexcept Exception:\n  return"),
     ("vacuous", "with contextlib.suppress(AssertionError):\n  assert fine(1) == 0"),
@@ -217,4 +223,175 @@ def test_files(vet, kinds, text):
 def test_a_test_that_fails_or_did_not_run_in_full_is_not_blamed(is_passing, is_partly_skipped):
     plan = plan_in_project("from loans import f\ndef test_it():\n for x in f(1):\n  assert x == 1", {"loans"})
     tests = {2: proving_nothing.TestEvidence("t", is_passing, is_partly_skipped, True)}
-    assert proving_nothing.tests_that_prove_nothing(plan, tests, {3}, {"loans"}, (), ()) == []
+    assert proving_nothing.tests_that_prove_nothing(plan, tests, {3}, {"loans"}, (), OUTLINE) == []
+
+
+SHOP = """
+class Cart:
+    def __init__(self, log=None):
+        self.items = []
+        if log:
+            log("made")
+    def size(self):
+        return len(self.items)
+    @property
+    def is_empty(self):
+        return not self.items
+    async def load(self):
+        return 1
+
+def total(prices):
+    return sum(prices)
+def tags(text):
+    return [word for word in text.split() if word.startswith("#")]
+def each_tag(text):
+    yield from tags(text)
+async def fetch():
+    return 1
+"""
+CONFTEST = """
+import pytest
+from pkg.shop import Cart, total
+
+@pytest.fixture(autouse=True)
+def warm():
+    total([1])
+    yield
+    total([2])
+
+@pytest.fixture
+def far():
+    return Cart()
+"""
+# Each test's name starts with what is to be said of it.
+SHOP_TESTS = """
+import asyncio, contextlib, unittest, pytest
+from unittest.mock import *
+from pkg import shop
+from pkg.shop import *
+
+NO_ROWS = []
+
+@pytest.fixture
+def cart():
+    return Cart()
+@pytest.fixture
+def idle():
+    made = Mock()
+    made.get.return_value = 1
+    return made
+@pytest.fixture
+def log():
+    return Mock()
+@pytest.fixture
+def logged(log):
+    return Cart(log)
+
+def test_never_calls_mock(cart):
+    m = MagicMock(return_value=3)
+    assert m() == 3
+def test_never_calls_class(cart):
+    with patch.object(Cart, "size", return_value=3):
+        assert cart.size() == 3
+def test_never_calls_object(far, monkeypatch):
+    monkeypatch.setattr(far, "size", lambda: 3)
+    assert far.size() == 3
+def test_never_calls_idle(idle, cart):
+    assert idle.get() == 1
+def test_sound_handed(log, logged):
+    log("again")
+    assert log.call_count == 2
+def test_sound_wraps():
+    with patch("pkg.shop.total", wraps=shop.total):
+        assert shop.total([1]) == 1
+def test_sound_not_started():
+    patch("pkg.shop.total")
+    assert shop.total([1]) == 1
+def test_sound_imported_before():
+    with patch("pkg.shop.total"):
+        assert total([1]) == 1
+def test_sound_stand_in(cart):
+    with patch.object(Cart, "size", lambda it: it.is_empty):
+        assert cart.size() is True
+
+def test_never_checks_return():
+    with contextlib.nullcontext():
+        if not tags("x"):
+            return
+    assert tags("x") == 3
+def test_never_checks_switch():
+    later = True
+    total([1])
+    if later:
+        return
+    assert total([1]) == 3
+def test_never_checks_all():
+    assert all(tag == "é" for tag in tags("é"))
+def test_sound_all():
+    assert all(tag == "#a" for tag in each_tag("#a"))
+@pytest.mark.parametrize("text", ["", "#a"])
+def test_sound_all_of_some(text):
+    assert all(tag == "#a" for tag in tags(text))
+def test_warning_all_denied():
+    assert all(tag != "a" for tag in tags("a"))
+@pytest.mark.parametrize("n", NO_ROWS)
+def test_never_checks_rows(n):
+    assert total([n]) == 9
+
+def test_vacuous_size(cart):
+    assert cart.size
+def test_warning_size(far):
+    assert far.size
+def test_sound_property(cart):
+    assert cart.is_empty
+def test_vacuous_coroutine():
+    assert fetch()
+def test_vacuous_generator():
+    got = each_tag("")
+    assert got
+def test_sound_awaited():
+    assert asyncio.run(fetch())
+
+class Base(unittest.TestCase):
+    def setUp(self):
+        self.log = Mock()
+        self.idle = Mock(return_value=1)
+        self.cart = Cart(self.log)
+
+class Shop(Base):
+    def test_never_calls_own(self):
+        m = Mock(return_value=3)
+        self.assertEqual(m(), 3)
+    @patch("pkg.shop.total", return_value=9)
+    def test_never_calls_decorated(self, total):
+        self.assertEqual(shop.total([1]), 9)
+        total.assert_called_once()
+    def test_never_calls_attribute(self):
+        self.assertEqual(self.idle(), 1)
+    def test_sound_made(self):
+        self.assertEqual(self.cart.items, [])
+    def test_sound_logged(self):
+        self.log("again")
+        self.assertEqual(self.log.call_count, 2)
+    async def test_never_checks_coroutine(self):
+        self.assertEqual(await fetch(), 9)
+    def test_never_checks_generator(self):
+        yield
+        self.assertEqual(total([1]), 9)
+    def test_vacuous_load(self):
+        self.assertTrue(self.cart.load())
+
+class Awaited(unittest.IsolatedAsyncioTestCase):
+    async def test_sound_coroutine(self):
+        got = await fetch()
+        self.assertTrue(got)
+"""
+
+
+def test_a_project_whose_set_up_uses_its_source(tmp_path):
+    files = {"src/pkg/shop.py": SHOP, "tests/conftest.py": CONFTEST, TESTS: SHOP_TESTS}
+    summary = Project(tmp_path, files).audit_all()
+    names = re.findall(r"def (test_(never_calls|never_checks|vacuous|warning)_\w+)", SHOP_TESTS)
+    found = {name.partition("[")[0]: kind for name, kind in named(summary["findings"]).items()}
+    assert found == {name: kind for name, kind in names if kind != "warning"}
+    assert named(summary["warnings"]).keys() == {name for name, kind in names if kind == "warning"}

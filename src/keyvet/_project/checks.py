@@ -209,6 +209,17 @@ def _classes_that_catch(check: ast.stmt) -> set[str]:
     return {"AssertionError", *BROAD_ERRORS}
 
 
+def is_generator(function: Function) -> bool:
+    nodes = walk(function)
+    inner = {each for node in nodes[1:] if isinstance(node, Function | ast.Lambda) for each in walk(node)}
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) and node not in inner for node in nodes)
+
+
+def is_deferred(function: Function) -> bool:
+    """Whether calling a function only makes a coroutine or a generator, and runs none of its body."""
+    return isinstance(function, ast.AsyncFunctionDef) or is_generator(function)
+
+
 def decorator_name(decorator: ast.expr) -> str:
     return called_name(decorator) or dotted_name(decorator)
 

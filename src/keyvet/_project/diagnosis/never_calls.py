@@ -5,9 +5,7 @@ name that the test reads is followed through the file, and one whose origin is n
 """
 
 import ast
-import builtins
-from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from collections.abc import Collection
 
 from keyvet._languages.python.parsing import Definition, Function
 from keyvet._languages.python.syntax import (
@@ -22,8 +20,6 @@ from keyvet._languages.python.syntax import (
     walk,
 )
 from keyvet._project.checks import (
-    With,
-    calls_made_by,
     condition_of,
     fixture_mark,
     is_set_up,
@@ -32,11 +28,11 @@ from keyvet._project.checks import (
     value_of,
 )
 from keyvet._project.diagnosis.outline import TestOutline, imports_in, makes_mock
+from keyvet._project.diagnosis.own_stubs import HARMLESS_BUILTINS, checks_own_stub
+from keyvet._project.diagnosis.patches import Patch, full_name, is_setattr, patches_by, patches_in
 from keyvet._project.discovery.layout import top_package
 from keyvet._project.findings import FindingKind, ProjectFinding
-from keyvet._project.plan import last_line_of
 
-_HARMLESS_BUILTINS = frozenset(vars(builtins)) - {"open", "eval", "exec", "compile", "globals", "vars", "input"}
 _FRAMEWORKS = ("unittest.", "mock.", "pytest.mark.", "pytest_asyncio.", "asyncio.run.", "asyncio.sleep.")
 _FRAMEWORK_NAMES = ("pytest.raises", "pytest.approx", "pytest.fixture", "pytest.param", "pytest.fail")
 # Nothing of the project can be seen through these.
@@ -45,14 +41,6 @@ _PURE_MODULES = frozenset(
     | {"json", "math", "operator", "re", "statistics", "string", "textwrap", "types", "typing"}
 )
 _PLAIN_BASES = ("object", "TestCase", "IsolatedAsyncioTestCase")
-
-
-class _Patch(NamedTuple):
-    """A replaced attribute, by its full dotted name, and the lines for which it is replaced."""
-
-    target: str
-    lines: range
-    call: ast.expr
 
 
 def never_calls(test: TestOutline, reaches_source: bool, source_names: Collection[str]) -> ProjectFinding | None:
@@ -74,6 +62,9 @@ def never_calls(test: TestOutline, reaches_source: bool, source_names: Collectio
         elif uses.has_mock:
             why = "it checks only a mock that it made itself"
         return ProjectFinding(FindingKind.NEVER_CALLS, test.node.lineno, why=why, is_warning=uses.may_be_meant)
+    own_stub = checks_own_stub(test)
+    if own_stub:
+        return own_stub
     stub = _only_stub_checked(test)
     if stub:
         why = f"it checks only the value that it told {stub} to return"
@@ -103,7 +94,7 @@ def _only_stub_checked(test: TestOutline) -> str:
     for node in test.nodes:
         if isinstance(node, ast.Assign) and dotted_name(node.targets[0]).endswith(".return_value"):
             returns[dotted_name(node.targets[0]).removesuffix(".return_value")] = node.value
-    for patch in _patches_in(test.node, {}):
+    for patch in patches_in(test.node, {}):
         value = argument(patch.call, None, "return_value")
         if value:
             returns[patch.target] = value
@@ -114,7 +105,10 @@ def _only_stub_checked(test: TestOutline) -> str:
         match condition_of(check):
             case ast.Compare(left, [ast.Eq() | ast.Is()], [right]):
                 stub = called_name(value_of(left, test.values))
-                value = returns.get(stub) or returns.get(_full_name(stub, test.imports))
+                value = returns.get(stub) or returns.get(full_name(stub, test.imports))
+                holder, _, method = stub.rpartition(".")
+                made_by = called_name(test.origin_of(holder))
+                value = value or returns.get(f"{full_name(made_by, test.imports)}.{method}")
                 if value is None or ast.dump(value) != ast.dump(right):
                     return ""
             case _:
@@ -137,7 +131,7 @@ class _Uses:
         # Those of fixtures, set-up and the class's decorators, which last for the whole test.
         self._lasting: set[str] = set()
         if test.owner:
-            self._lasting = {patch.target for patch in _patches_by(test.owner, test.imports)}
+            self._lasting = {patch.target for patch in patches_by(test.owner, test.imports)}
         self._visit(test.node)
 
     @property
@@ -155,7 +149,7 @@ class _Uses:
         patches = []
         if isinstance(definition, Function):
             self._visit_fixtures(definition)
-            patches = list(_patches_in(definition, imports))
+            patches = list(patches_in(definition, imports))
             if fixture_mark(definition) or is_set_up(definition):
                 self._lasting.update(patch.target for patch in patches)
         if local_imports.keys() - names_in(definition):
@@ -178,7 +172,7 @@ class _Uses:
             elif root in imports:
                 # A name that was imported before the patch still holds the original.
                 sees_patch = name != root or root in local_imports
-                self._read_import(_full_name(name, imports), getattr(node, "lineno", 0), patches, sees_patch)
+                self._read_import(full_name(name, imports), getattr(node, "lineno", 0), patches, sees_patch)
             else:
                 self._read_global(root, definition)
 
@@ -186,11 +180,11 @@ class _Uses:
         """The nodes that only say what is to be patched or imitated."""
         found: set[ast.AST] = set()
         for node in nodes:
-            if not isinstance(node, ast.Call) or not (makes_mock(node) or _is_setattr(node)):
+            if not isinstance(node, ast.Call) or not (makes_mock(node) or is_setattr(node)):
                 continue
             self.has_mock = True
             specs = [keyword.value for keyword in node.keywords if keyword.arg in ("spec", "spec_set")]
-            if _is_setattr(node) or called_name(node).endswith(".object"):
+            if is_setattr(node) or called_name(node).endswith(".object"):
                 found.update(inner for holder in node.args[:1] for inner in walk(holder) if dotted_name(holder))
             elif not called_name(node).endswith("patch"):
                 specs += node.args[:1]
@@ -241,7 +235,7 @@ class _Uses:
             if not any(node.attr == attribute and isinstance(node.ctx, ast.Store) for node in assigned):
                 self.may_use_project = True
 
-    def _read_import(self, name: str, line: int, patches: list[_Patch], sees_patch: bool) -> None:
+    def _read_import(self, name: str, line: int, patches: list[Patch], sees_patch: bool) -> None:
         targets = self._lasting | {patch.target for patch in patches if line in patch.lines}
         if sees_patch and any(f"{name}.".startswith(f"{target}.") for target in targets):
             self.patched = name
@@ -264,56 +258,9 @@ class _Uses:
         elif name in file.definitions:
             self._has_other_subject = True
             self._visit(file.definitions[name])
-        elif name not in _HARMLESS_BUILTINS or name.startswith("__") or "*" in file.imports:
+        elif name not in HARMLESS_BUILTINS or name.startswith("__") or "*" in file.imports:
             self.may_use_project = True
 
 
 def _keywords(mark: ast.expr) -> list[ast.keyword]:
     return getattr(mark, "keywords", [])
-
-
-def _is_setattr(call: ast.Call) -> bool:
-    return called_name(call) == "monkeypatch.setattr"
-
-
-def _full_name(name: str, imports: dict[str, str]) -> str:
-    root = top_package(name)
-    return imports.get(root, root) + name.removeprefix(root)
-
-
-def _patches_by(definition: Definition, imports: dict[str, str]) -> Iterator[_Patch]:
-    """The patches that decorators make."""
-    for mark in definition.decorator_list:
-        if isinstance(mark, ast.Call) and (target := _target_of(mark, imports)):
-            yield _Patch(target, range(definition.lineno, last_line_of(definition) + 1), mark)
-
-
-def _patches_in(function: Function, imports: dict[str, str]) -> Iterator[_Patch]:
-    """The patches that a function's decorators and statements make."""
-    yield from _patches_by(function, imports)
-    statements = list(statements_in(function, nested=False))
-    undone = (each.lineno for each in statements if last_part(called_name(each)) in ("undo", "stop", "stopall"))
-    end = next(undone, last_line_of(function))
-    for statement in statements:
-        last = last_line_of(statement) if isinstance(statement, With) else end
-        lines = range(statement.lineno, last + 1)
-        if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Attribute):
-            name = dotted_name(statement.targets[0])
-            if name and makes_mock(statement.value):
-                yield _Patch(_full_name(name, imports), lines, statement.value)
-        for call in calls_made_by(statement):
-            target = _target_of(call, imports)
-            if target:
-                yield _Patch(target, lines, call)
-
-
-def _target_of(call: ast.Call, imports: dict[str, str]) -> str:
-    """The full name of what a call patches, or an empty string."""
-    if not (_is_setattr(call) or (makes_mock(call) and "patch" in called_name(call))):
-        return ""
-    match call.args:
-        case [ast.Constant(str(target)), *_]:
-            return target
-        case [holder, ast.Constant(str(attribute)), *_] if dotted_name(holder):
-            return f"{_full_name(dotted_name(holder), imports)}.{attribute}"
-    return ""

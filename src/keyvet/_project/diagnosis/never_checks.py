@@ -10,19 +10,32 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from keyvet._languages.python.parsing import Definition
-from keyvet._languages.python.syntax import blocks, called_name, dotted_name, names_in, walk
+from keyvet._languages.python.syntax import (
+    blocks,
+    bound_by,
+    called_name,
+    dotted_name,
+    last_part,
+    names_in,
+    parametrization,
+    walk,
+)
 from keyvet._project.checks import (
     Loop,
     With,
     always_fails,
     condition_of,
+    decorator_name,
     error_names,
     is_check,
+    is_deferred,
+    is_generator,
     is_skip,
     raises_call,
     statements_in,
+    value_of,
 )
-from keyvet._project.diagnosis.outline import TestOutline
+from keyvet._project.diagnosis.outline import TestOutline, makes_mock
 from keyvet._project.findings import FindingKind, ProjectFinding
 from keyvet._project.plan import name_or_attribute
 
@@ -35,6 +48,8 @@ _ENVIRONMENT = re.compile(
 _RECORDS = re.compile(r"caplog|recwarn|warn|call_args_list|mock_calls")
 _OTHER_PROCESSES = re.compile(r"Process|Pool|fork|getsource|subprocess")
 _ERRORS_OF_ENVIRONMENT = frozenset({"ImportError", "ModuleNotFoundError", "NotImplementedError", "OSError"})
+# Any other decorator may run its test somewhere that is not traced.
+_PLAIN_MARKS = ("parametrize", "asyncio", "anyio", "skipif", "skipIf", "skipUnless", "usefixtures", "filterwarnings")
 
 
 class _Cause(NamedTuple):
@@ -43,6 +58,66 @@ class _Cause(NamedTuple):
     why: str
     is_doubtful: bool = False
     is_always_wrong: bool = False
+
+
+def never_starts(test: TestOutline, lines_run: Collection[int]) -> ProjectFinding | None:
+    """The finding about a coroutine or a generator that passed as a test, though nothing ran its body."""
+    node = test.node
+    if any(statement.lineno in lines_run for statement in node.body) or not is_deferred(node):
+        return None
+    why = "the test is a coroutine, and nothing awaits it"
+    if is_generator(node):
+        why = "its `yield` makes the test a generator, and nothing iterates over it"
+    is_plain = all(makes_mock(mark) or last_part(decorator_name(mark)) in _PLAIN_MARKS for mark in node.decorator_list)
+    line = (test.checks or [node])[0].lineno
+    return ProjectFinding(FindingKind.NEVER_CHECKS, line, why=why, is_warning=not is_plain)
+
+
+def has_no_rows(test: TestOutline, test_id: str) -> ProjectFinding | None:
+    """The finding about a skipped test, if it was skipped because a table of its parameters is empty."""
+    marks = [*test.node.decorator_list, *getattr(test.owner, "decorator_list", ())]
+    if any(last_part(decorator_name(mark)).startswith("skip") for mark in marks):
+        return None
+    tables = [found[1] for found in map(parametrization, marks) if found]
+    is_written_empty = any(_is_written_empty(table, test) for table in tables)
+    if not (is_written_empty or (tables and "NOTSET" in test_id.partition("[")[2])):
+        return None
+    why = "its `parametrize` has no rows, so pytest skips the test"
+    # A table that is worked out may have rows on another machine.
+    line = (test.checks or [test.node])[0].lineno
+    return ProjectFinding(FindingKind.NEVER_CHECKS, line, why=why, is_warning=not is_written_empty)
+
+
+def _is_written_empty(table: ast.expr, test: TestOutline) -> bool:
+    if isinstance(table, ast.Name):
+        others = (each for each in test.file.statements if not isinstance(each, Definition))
+        in_bodies = (statement for function in test.file.functions for statement in function.body)
+        if sum(table.id in names_in(each) for each in (*others, *in_bodies)) > 1:
+            return False  # something may fill it
+    value = value_of(table, test.file.variables)
+    return isinstance(value, ast.List | ast.Tuple) and not value.elts
+
+
+def sole_all(test: TestOutline) -> ast.expr | None:
+    """What a test goes through, if its one check is like `assert all(... for item in items)`."""
+    if len(test.checks) != 1 or test.checks[0] not in test.straight_statements or test.has_failure:
+        return None
+    match condition_of(test.checks[0]):
+        case ast.Call(ast.Name("all"), [ast.GeneratorExp(_, [loop, *_]) | ast.ListComp(_, [loop, *_])]):
+            return None if loop.is_async or test.helper_calls else loop.iter
+    return None
+
+
+def all_of_nothing(test: TestOutline, lines_run: Collection[int]) -> ProjectFinding | None:
+    """The finding about a test whose `sole_all` was seen to have no items."""
+    [check] = test.checks
+    match condition_of(check):
+        case ast.Call(args=[ast.GeneratorExp(claim, [loop, *_]) | ast.ListComp(claim, [loop, *_])]):
+            why = "`all` is given nothing, and is then true"
+            cause = _Tracer(test, lines_run).judge_items(loop.iter, ast.Assert(claim), why)
+            if cause:
+                return ProjectFinding(FindingKind.NEVER_CHECKS, check.lineno, why=why, is_warning=cause.is_doubtful)
+    return None
 
 
 def never_checks(test: TestOutline, lines_run: Collection[int]) -> ProjectFinding | None:
@@ -106,6 +181,9 @@ class _Tracer:
             return self._judge(last.test, f"the `if` on line {last.lineno} always leaves before it")
         if jumps and isinstance(last, ast.Try):
             return self._judge_error(last)
+        if jumps and isinstance(last, With) and not self.has_checked([last]):
+            ran = [each for each in last.body if self._ran(each)]
+            return self._why_cut_short(last, last.body, ran[-1])
         if jumps:
             return None
         if isinstance(holder, With) and raises_call(holder):
@@ -162,7 +240,10 @@ class _Tracer:
 
     def _judge_loop(self, loop: Loop, check: ast.stmt) -> _Cause | None:
         source = loop.test if isinstance(loop, ast.While) else loop.iter
-        why = f"the loop on line {loop.lineno} runs over nothing"
+        return self.judge_items(source, check, f"the loop on line {loop.lineno} runs over nothing")
+
+    def judge_items(self, source: ast.expr, check: ast.stmt, why: str) -> _Cause | None:
+        """The cause where a check is made of each item of a `source` that had none."""
         if _is_denial(check):
             if any(_RECORDS.search(name_or_attribute(node)) for node in self._sources_of(source)):
                 return None
@@ -186,6 +267,9 @@ class _Tracer:
         named = walk(condition) if is_result else sources
         if any(_ENVIRONMENT.search(name_or_attribute(node)) for node in named):
             return None
+        if all(self._is_fixed(name) for name in names_in(condition)):
+            # A switch outside the test may be there to be turned on by hand.
+            return _Cause(why, is_doubtful=not names_in(condition) <= test.values.keys())
         if is_result:
             # A question with no arguments, such as `if can_fork():`, may be about the machine.
             is_question = any(self._calls_project(node) and not _has_input(node) for node in walk(condition))
@@ -199,6 +283,13 @@ class _Tracer:
             is_state = any(isinstance(node, ast.Attribute) and self._is_fixture(node.value) for node in sources)
             may_be_result = is_filled or is_state
         return _Cause(why, is_doubtful=True) if may_be_result else None
+
+    def _is_fixed(self, name: str) -> bool:
+        """Whether a variable is given one constant, and no other value."""
+        test = self._test
+        values = test.values.get(name) or test.file.variables.get(name, [])
+        is_rebound = sum(name in bound_by(node) for node in test.nodes) > (name in test.values)
+        return len(values) == 1 and isinstance(values[0], ast.Constant) and not (is_rebound or name in test.parameters)
 
     def _iterables(self) -> list[ast.expr]:
         return [each.iter for each in self._test.statements if isinstance(each, ast.For | ast.AsyncFor)]

@@ -9,8 +9,9 @@ from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from keyvet._languages.python.parsing import Definition, Function
-from keyvet._languages.python.syntax import binds, bound_by, dotted_name, names_in, parametrization, walk
+from keyvet._languages.python.syntax import binds, bound_by, called_name, dotted_name, names_in, parametrization, walk
 from keyvet._project.checks import (
+    With,
     always_fails,
     assigned_values,
     fixture_mark,
@@ -34,7 +35,8 @@ _TEST_PACKAGES = ("test", "conftest", "helper", "util", "support", "common")
 class FileOutline:
     """The names that a file of tests imports and defines."""
 
-    def __init__(self, tree: ast.Module, packages: Collection[str]) -> None:
+    def __init__(self, tree: ast.Module, packages: Collection[str], source_names: Collection[str]) -> None:
+        self._tree = tree
         self.packages = packages
         self.statements = list(statements_in(tree, nested=False))
         self.imports = imports_in(self.statements)
@@ -50,6 +52,33 @@ class FileOutline:
         self.functions: dict[Function, ast.ClassDef | None] = {}
         self._add_functions(self.statements, None)
         self._members: dict[ast.ClassDef, dict[str, ast.stmt]] = {}
+        if "*" in self.imports:
+            self._expand_stars(source_names)
+
+    def _expand_stars(self, source_names: Collection[str]) -> None:
+        """Add the names that `import *` brings from `mock` or the project. "*" stays if it may bring others."""
+        origins = [imports["*"] for imports in (imports_in([each]) for each in self.statements) if "*" in imports]
+        others = [origin.removesuffix(".*") for origin in origins if origin not in ("unittest.mock.*", "mock.*")]
+        brought = {}
+        if others and all(top_package(module) in self.packages for module in others):
+            brought = {name: f"{others[-1]}.{name}" for name in source_names}
+        if len(others) < len(origins):
+            brought = {name: f"unittest.mock.{name}" for name in (*_MOCK_MAKERS, "call", "ANY", "sentinel")} | brought
+        taken = {*self.imports, *self.definitions, *self.variables}
+        self.imports.update((name, origin) for name, origin in brought.items() if name not in taken)
+        if not others:
+            del self.imports["*"]
+
+    @cached_property
+    def has_mocks(self) -> bool:
+        return any(makes_mock(node) or called_name(node).endswith("setattr") for node in walk(self._tree))
+
+    @cached_property
+    def replaced_names(self) -> set[str]:
+        """The attributes that may be assigned anywhere in the file, or patched outside its tests."""
+        tests = [each for each in self.functions if each.name.startswith("test") and not fixture_mark(each)]
+        in_tests = {node for test in tests for node in walk(test) if isinstance(node, ast.Call)}
+        return _replaced_by(node for node in walk(self._tree) if node not in in_tests)
 
     def _add_functions(self, statements: Iterable[ast.stmt], owner: ast.ClassDef | None) -> None:
         for statement in statements:
@@ -114,6 +143,14 @@ class TestOutline:
         return [node for node in self.nodes if isinstance(node, ast.Call)]
 
     @cached_property
+    def straight_statements(self) -> list[ast.stmt]:
+        """Its statements that are under no condition, loop or `try`."""
+        found = list(self.node.body)
+        for statement in found:
+            found += statement.body if isinstance(statement, With) else ()
+        return found
+
+    @cached_property
     def values(self) -> dict[str, list[ast.expr]]:
         return assigned_values(self.statements)
 
@@ -160,6 +197,39 @@ class TestOutline:
             return True
         return not is_of_project and origin.startswith(_TEST_PACKAGES)
 
+    def may_replace(self, attribute: str) -> bool:
+        """Whether an attribute of some name may have been assigned or patched when it runs."""
+        return attribute in self.file.replaced_names or attribute in _replaced_by(walk(self.node))
+
+    def fixture_named(self, name: str) -> Function | None:
+        """The fixture of this file that one of its parameters asks for."""
+        if name not in self.parameters or name in self.parametrized:
+            return None
+        found = self.file.members_of(self.owner).get(name) or self.file.definitions.get(name)
+        return found if isinstance(found, Function) and fixture_mark(found) else None
+
+    def origin_of(self, name: str) -> ast.expr | None:
+        """The one expression that gives a variable, a fixture or an attribute of `self` its value."""
+        values: list[ast.expr] = []
+        fixture = self.fixture_named(name)
+        if name in self.values:
+            values = _assigned_to(name, self.statements) if len(self.values[name]) == 1 else []
+        elif fixture:
+            statements = list(statements_in(fixture))
+            given = [node.value for node in walk(fixture) if isinstance(node, ast.Return | ast.Yield) and node.value]
+            for value in given:
+                values += _assigned_to(value.id, statements) if isinstance(value, ast.Name) else [value]
+        elif name.startswith("self.") and self.owner:
+            # A subclass may give the same test another object.
+            members = self.file.members_of(self.owner).values()
+            heirs = [each for each in self.file.functions if self._is_heir(self.file.functions[each])]
+            functions = [each for each in (*members, *heirs) if isinstance(each, Function)]
+            values = _assigned_to(name, [statement for each in functions for statement in statements_in(each)])
+        return values[0] if len(values) == 1 else None
+
+    def _is_heir(self, other: ast.ClassDef | None) -> bool:
+        return other is not self.owner and self.node in self.file.members_of(other).values()
+
     def is_of_project(self, name: str) -> bool:
         """Whether a name is imported from the project's source."""
         origin = self.imports.get(name, "")
@@ -171,6 +241,22 @@ class TestOutline:
             return all(map(makes_mock, self.values[name]))
         is_patched = any(map(makes_mock, self.node.decorator_list))
         return name in self.parameters and (is_patched or name.startswith("mock"))
+
+
+def _replaced_by(nodes: Iterable[ast.AST]) -> set[str]:
+    names = set()
+    for node in nodes:
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+            names.add(node.attr)
+        elif isinstance(node, ast.Call) and ("patch" in called_name(node) or called_name(node).endswith("setattr")):
+            texts = (each.value for each in node.args if isinstance(each, ast.Constant))
+            names.update(text.rpartition(".")[2] for text in texts if isinstance(text, str))
+    return names
+
+
+def _assigned_to(name: str, statements: Iterable[ast.stmt]) -> list[ast.expr]:
+    assignments = (each for each in statements if isinstance(each, ast.Assign))
+    return [each.value for each in assignments if name in map(dotted_name, each.targets)]
 
 
 def makes_mock(node: ast.AST) -> bool:

@@ -5,15 +5,16 @@ cannot fail if it has any, and otherwise the one report that says most. None has
 the code raises, and a mark would take even that away.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Container, Mapping
 from typing import NamedTuple
 
 from keyvet._languages.python.parsing import Function
 from keyvet._languages.python.suites.frameworks import is_excused
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.steps import PythonStep
+from keyvet._project.diagnosis.always_true import SourceOutline, always_true_checks
 from keyvet._project.diagnosis.never_calls import never_calls
-from keyvet._project.diagnosis.never_checks import never_checks
+from keyvet._project.diagnosis.never_checks import all_of_nothing, has_no_rows, never_checks, never_starts
 from keyvet._project.diagnosis.outline import FileOutline, TestOutline
 from keyvet._project.diagnosis.shadowed import shadowed_tests
 from keyvet._project.diagnosis.vacuous import vacuous_checks
@@ -33,6 +34,12 @@ class TestEvidence(NamedTuple):
     is_partly_skipped: bool
     # Its body or its own fixtures ran a statement inside a function of the project's source, or started a process.
     reaches_source: bool
+    is_skipped: bool = False
+    starts_a_process: bool = False
+    # The names of the source's functions whose bodies it started.
+    started: Container[str] = ()
+    # Its one check is an `all`, which had no items with any of its parameters.
+    has_empty_all: bool = False
 
 
 def tests_that_prove_nothing(
@@ -41,15 +48,15 @@ def tests_that_prove_nothing(
     lines_run: Collection[int],
     packages: Collection[str],
     object_sites: Collection[str],
-    source_names: Collection[str],
+    source: SourceOutline,
 ) -> list[ProjectFinding]:
     """The findings and warnings about a file's passing tests, in the order of their lines.
 
     `tests` is by the first line of each function. `lines_run` has the line of each statement that started in any test.
-    `object_sites` held values that have no literal, and `source_names` are the names that the project's source defines.
+    `object_sites` held values that have no literal.
     """
-    file = FileOutline(plan.tree, packages)
-    lines_run, object_sites, source_names = set(lines_run), set(object_sites), set(source_names)
+    file = FileOutline(plan.tree, packages, source.public_names)
+    lines_run, object_sites = set(lines_run), set(object_sites)
     cases: dict[PythonStep, list[PythonStep]] = {}
     for case in plan.cases:
         for outer in case.ancestors():
@@ -59,20 +66,35 @@ def tests_that_prove_nothing(
     for line, step in functions_in(plan).items():
         evidence = tests.get(line)
         node = step.node
-        if not (evidence and evidence.is_passing and isinstance(node, Function)) or is_excused(node.decorator_list):
+        if not (evidence and isinstance(node, Function)) or is_excused(node.decorator_list):
             continue
         test = TestOutline(node, file)
-        found = vacuous_checks(test, cases.get(step, []), object_sites)
-        if all(finding.is_warning for finding in found):
-            # The parameters that did not run may be the ones that reach the source, or the assertion.
-            reaches_source = evidence.reaches_source or evidence.is_partly_skipped
-            others = [
-                never_calls(test, reaches_source, source_names),
-                None if evidence.is_partly_skipped else never_checks(test, lines_run),
-                weakness(test, object_sites),
-            ]
-            found = sorted([*filter(None, others), *found], key=lambda finding: finding.is_warning)[:1]
+        unrun = None
+        if evidence.is_skipped:
+            unrun = has_no_rows(test, evidence.id)
+        elif evidence.is_passing and not evidence.starts_a_process:
+            unrun = never_starts(test, lines_run)
+        found = [unrun] if unrun else []
+        if evidence.is_passing and not unrun:
+            found = vacuous_checks(test, cases.get(step, []), object_sites)
+            lines = {finding.line for finding in found}
+            found += (each for each in always_true_checks(test, source, evidence.started) if each.line not in lines)
+            if all(finding.is_warning for finding in found):
+                others = _other_reports(test, evidence, lines_run, object_sites, source)
+                found = sorted([*others, *found], key=lambda finding: finding.is_warning)[:1]
         for finding in found:
             finding.test, finding.function = evidence.id, line
         findings += found
     return sorted(findings, key=lambda finding: finding.line)
+
+
+def _other_reports(
+    test: TestOutline, evidence: TestEvidence, lines_run: set[int], object_sites: set[str], source: SourceOutline
+) -> list[ProjectFinding]:
+    """What can be said of a test whose checks could fail, with what says most first."""
+    # The parameters that did not run may be the ones that reach the source, or the assertion.
+    reports = [never_calls(test, evidence.reaches_source or evidence.is_partly_skipped, source.public_names)]
+    if not evidence.is_partly_skipped:
+        reports.append(never_checks(test, lines_run))
+        reports.append(all_of_nothing(test, lines_run) if evidence.has_empty_all else None)
+    return list(filter(None, [*reports, weakness(test, object_sites)]))
