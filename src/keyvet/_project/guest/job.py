@@ -15,6 +15,7 @@ RECORD_CALLS = "record"
 EVALUATE_CANDIDATES = "evaluate"
 CATCH_MUTANTS = "catch"
 COMPARE_MUTANTS = "compare"
+REPLAY_TESTS = "replay"
 
 # Importing a project can take far longer than any of its tests.
 COLLECTING_FACTOR = 12

@@ -10,11 +10,12 @@ import os
 import sys
 
 from .forks import Channel
-from .job import CATCH_MUTANTS, COMPARE_MUTANTS, EVALUATE_CANDIDATES, RECORD_CALLS, RUN_TESTS, Job
+from .job import CATCH_MUTANTS, COMPARE_MUTANTS, EVALUATE_CANDIDATES, RECORD_CALLS, REPLAY_TESTS, RUN_TESTS, Job
 from .mutation.loop import MutantLoop
 from .mutation.suite_check import SuiteCheck
 from .new_cases.evaluation import CandidateCheck, evaluate_candidates
 from .new_cases.recording import record_calls
+from .new_cases.replay import replay_tests
 from .overrides import SourceOverrides, patch_subprocess
 from .running.tests import run_tests
 
@@ -48,4 +49,6 @@ def main() -> None:
         MutantLoop(job, overrides, host, SuiteCheck(job)).run()
     elif job.task == COMPARE_MUTANTS:
         MutantLoop(job, overrides, host, CandidateCheck(job)).run()
+    elif job.task == REPLAY_TESTS:
+        replay_tests(job, overrides, host)
     host.send({"event": "end"})

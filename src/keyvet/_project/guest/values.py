@@ -24,6 +24,17 @@ def value_of(literal: str) -> Any:
     return eval(literal, {"__builtins__": {"set": set}})  # Python 3.8's `literal_eval` lacks the empty set
 
 
+def is_close(one: Any, other: Any) -> bool:
+    """Compare more loosely than a written case will, so that only a real difference counts."""
+    if isinstance(other, float) and isinstance(one, (int, float)):
+        return abs(one) < 1e300 and math.isclose(one, other, rel_tol=1e-6, abs_tol=1e-9)
+    if type(one) is type(other) and isinstance(one, (list, tuple)) and len(one) == len(other):
+        return all(map(is_close, one, other))
+    if isinstance(one, dict) and isinstance(other, dict) and one.keys() == other.keys():
+        return all(is_close(one[key], other[key]) for key in one)
+    return bool(one == other)
+
+
 def show_value(value: Any) -> dict[str, Any]:
     """A value as the host's `ShownValue`."""
     text = literal_of(value)

@@ -1,5 +1,10 @@
-"""The cases that `harden` adds to a file of tests.
+"""The calls that tell surviving mutants from the code, and the cases that `harden` makes of them.
 
-`candidates.py` varies the calls that the tests make. `search.py` runs those candidates, and picks a few that expose
-what the tests miss. `writer.py` turns them into tests, and `hardening.py` keeps those that work under pytest.
+`hardening.py` is the way in. It has two sources of calls:
+
+- `replay.py` runs real tests again and compares what they do not check. `scenarios.py` reads a test as steps, and
+  `variations.py` varies its arguments.
+- `search.py` runs made-up calls whose arguments are all literals, which `candidates.py` makes from recorded ones.
+
+`writer.py` and `names.py` turn calls into tests, and `validation.py` keeps those that work under pytest.
 """

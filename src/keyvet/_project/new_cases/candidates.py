@@ -10,7 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, product, zip_longest
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from keyvet._generation.dictionary import ValueDictionary, children
 from keyvet._generation.input_mutator import InputMutator, corners
@@ -37,6 +37,7 @@ COST_OF_A_SIGN = 5
 # Numbers worth trying: they index small tables, and have every length and every last digit.
 _ROUND_NUMBERS = (*range(13), *(10**power for power in range(2, 10)))
 _OTHER_TYPES = (None, "text", 3, 2.5, [1, 2], b"text", {"a": 1})
+_T = TypeVar("_T")
 _OPTION = re.compile(rf"(, )?(\w+)={HOLE}")
 _CALLEE = re.compile(rf"(\w+){NAME}?\(")
 _SIGNS = re.compile(r"\W{1,2}")
@@ -83,10 +84,7 @@ class CandidateCase(NamedTuple):
 
 
 class CandidateGenerator:
-    """Makes candidates from seeds, and never the same one twice.
-
-    It never looks at the mutants, so a second search makes the same calls and has nothing to add.
-    """
+    """Makes candidates from seeds, and never the same one twice."""
 
     def __init__(self, seeds: Sequence[CandidateCase], module_text: str, rng: StableRandom) -> None:
         self._seeds = seeds
@@ -120,15 +118,16 @@ class CandidateGenerator:
         kinds: defaultdict[tuple[str, str], list[CandidateCase]] = defaultdict(list)
         for seed in self._rng.shuffled(self._seeds):
             kinds[seed.kind].append(seed)
-        return self.take_new(_interleave(kinds.values()), limit)
+        return self.take_new(interleave(kinds.values()), limit)
 
     def at_boundaries(self, limit: int) -> list[CandidateCase]:
         """The simplest parent of each kind, with its arguments at their boundaries and at the module's constants."""
-        return self.take_new(_interleave(map(self._boundary_variants, self._simplest())), limit)
+        return self.take_new(interleave(map(self._boundary_variants, self._simplest())), limit)
 
-    def with_wrong_types(self, limit: int) -> list[CandidateCase]:
-        """The simplest parents with an argument of another type, which is how guards are reached."""
-        return self.take_new(_interleave(map(_with_other_types, self._simplest())), limit)
+    def with_wrong_types(self, limit: int) -> list[tuple[CandidateCase, type]]:
+        """The simplest parents with an argument of another type, which is how guards are reached, each with the type."""
+        pairs = interleave(map(_with_other_types, self._simplest()))
+        return list(islice((pair for pair in pairs if self._is_new_and_fit(pair[0])), limit))
 
     def varied(self, count: int) -> list[CandidateCase]:
         """Random variations of the parents."""
@@ -190,7 +189,7 @@ class CandidateGenerator:
             smallest = self._rng.shuffled([*islice(corners(call.values), MAX_CORNERS)])
             kinds = (self._at_constants(call), _at_round_numbers(call.values), smallest, bounds)
             groups += ([_with_values(candidate, index, values) for values in each] for each in kinds)
-        return _interleave(groups)
+        return interleave(groups)
 
     def _at_constants(self, call: CallTemplate) -> list[Values]:
         """A call's values, with one at a time replaced by a value near a constant that the function reads."""
@@ -249,7 +248,7 @@ def simpler_candidates(candidate: CandidateCase) -> Iterator[CandidateCase]:
         for place, option in _options_of(call):
             template = (call.template[: option.start()] + call.template[option.end() :]).replace("(, ", "(")
             yield _with_call(candidate, index, CallTemplate(template, call.values[:place] + call.values[place + 1 :]))
-    yield from _interleave(
+    yield from interleave(
         [_with_values(candidate, index, values) for values in simpler(call.values) if len(values) == len(call.values)]
         for index, call in enumerate(calls)
     )
@@ -280,11 +279,14 @@ def _at_round_numbers(values: Values) -> list[Values]:
     return [_replaced(values, index, number) for index in integers for number in _ROUND_NUMBERS]
 
 
-def _with_other_types(candidate: CandidateCase) -> Iterator[CandidateCase]:
+def _with_other_types(candidate: CandidateCase) -> Iterator[tuple[CandidateCase, type]]:
     for other, (index, call) in product(_OTHER_TYPES, _last_and_first_calls(candidate)):
         for position, old in enumerate(call.values):
             if type(old) is not type(other):
-                yield _with_values(candidate, index, _replaced(call.values, position, other))
+                yield (
+                    _with_call(candidate, index, call._replace(values=_replaced(call.values, position, other))),
+                    type(other),
+                )
 
 
 def _last_and_first_calls(candidate: CandidateCase) -> list[tuple[int, CallTemplate]]:
@@ -292,8 +294,9 @@ def _last_and_first_calls(candidate: CandidateCase) -> list[tuple[int, CallTempl
     return [(index, candidate.calls[index]) for index in dict.fromkeys((len(candidate.calls) - 1, 0))]
 
 
-def _interleave(groups: Iterable[Iterable[CandidateCase]]) -> Iterator[CandidateCase]:
-    return (candidate for row in zip_longest(*groups) for candidate in row if candidate)
+def interleave(groups: Iterable[Iterable[_T]]) -> Iterator[_T]:
+    """The first of each group, then the second of each, and so on."""
+    return (each for row in zip_longest(*groups) for each in row if each is not None)
 
 
 def _callee_of(call: CallTemplate) -> str:
@@ -311,7 +314,14 @@ def _with_call(candidate: CandidateCase, index: int, call: CallTemplate) -> Cand
 
 
 def _with_values(candidate: CandidateCase, index: int, values: Values) -> CandidateCase:
-    return _with_call(candidate, index, CallTemplate(candidate.calls[index].template, values))
+    """The candidate with other values in one call. One that is of another type than the old value is not taken."""
+    call = candidate.calls[index]
+    kept = tuple(new if _is_of_type(new, old) else old for new, old in zip(values, call.values, strict=True))
+    return _with_call(candidate, index, CallTemplate(call.template, kept))
+
+
+def _is_of_type(new: object, old: object) -> bool:
+    return type(new) is type(old) or (type(new) is int and type(old) is float)
 
 
 def _render(call: CallTemplate, qualify: Callable[[str], str], this: str, quote: str) -> str:

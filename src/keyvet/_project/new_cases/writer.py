@@ -1,46 +1,66 @@
-"""Write new cases at the end of a file of tests, in the file's own style, and give each a name."""
+"""Write new cases into a file of tests, in the file's own style.
+
+They go in one block at the end of the file. A case that is made from a method needs the set-up of that method's class,
+so those go in a block at the end of their class.
+"""
 
 import ast
 import builtins
 import keyword
 import re
-from collections.abc import Container, Mapping, Sequence
-from itertools import count
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from keyvet._core.edits import Edit
+from keyvet._core.edits import Edit, apply
 from keyvet._languages.python.parsing import Definition, first_line
 from keyvet._languages.python.repair.rewriting import tolerance_for
-from keyvet._languages.python.suites.plan import PythonPlan
-from keyvet._languages.python.syntax import binds, bound_by, called_name, is_main_guard, last_part, literal, walk
+from keyvet._languages.python.suites.source import Source
+from keyvet._languages.python.syntax import binds, bound_by, is_main_guard, names_in, parametrization, walk
 from keyvet._languages.python.values import as_literal
 from keyvet._project.assertions import parse_literal
-from keyvet._project.edits.imports import ensure_imported, import_edit
+from keyvet._project.edits.imports import MAX_COLUMNS, ensure_imported, import_edits
 from keyvet._project.edits.values import is_round, quote_of
 from keyvet._project.guest.new_cases.evaluation import AWAITED
+from keyvet._project.guest.new_cases.observing import MASK
+from keyvet._project.guest.new_cases.replay import CAPTURE, ENDING, RAISES, RETURNS
 from keyvet._project.new_cases.candidates import CandidateCase
-from keyvet._project.plan import indent_at, parse_expression, parse_module
+from keyvet._project.new_cases.names import name_after_test, name_of_call, snake_case, unused_name
+from keyvet._project.new_cases.replay import ReplayedCall
+from keyvet._project.new_cases.scenarios import Step, StepKind, shifted, source_of, text_of
+from keyvet._project.parsed import ParsedFile
+from keyvet._project.plan import indent_at, last_line_of, parse_expression, parse_module
 from keyvet._project.running.reports import CallOutcome
 
 REASON = "added"
 HEADER_COMMENT = "# Added by keyvet. These values are what the code gave, so read them."
 FOOTER_COMMENT = "# End of what keyvet added."
-MAX_COLUMNS = 88
-_OPPOSITES = {ast.Eq: ("==", "!="), ast.In: ("in", "not in")}
+# A longer case repeats too much of the test that it is made from.
+MAX_LINES = 40
+MAX_MATCH_CHARACTERS = 50
+_OPPOSITES = {ast.Eq: ("==", "!="), ast.In: ("in", "not in"), ast.Is: ("is", "is not")}
 
 
-class NewCase(NamedTuple):
-    """A candidate, with the outcome that the references agree on."""
+class MadeUpCase(NamedTuple):
+    """A candidate for a `module` that is imported as `module_name`, with the outcome that the references agree on."""
 
+    module: ParsedFile
+    module_name: str
     candidate: CandidateCase
     outcome: CallOutcome
 
 
-class Additions(NamedTuple):
-    """The edits that add some cases, and the names of the cases' functions."""
+NewCase = MadeUpCase | ReplayedCall
 
-    edits: list[Edit]
-    names: list[str]
+
+def is_worth_writing(call: ReplayedCall) -> bool:
+    """Whether a replayed call makes a short test that asserts something."""
+    steps, code = call.scenario.steps, call.difference.code
+    if code == RETURNS or sum(step.text.count("\n") + 1 for step in steps) > MAX_LINES:
+        return False
+    value = parse_literal(code)
+    return call.difference.expression == ENDING or isinstance(value, float) or is_round(value)
 
 
 def can_be_written(outcome: CallOutcome) -> bool:
@@ -54,84 +74,170 @@ def without_added_cases(text: str) -> str:
 
 
 class CaseWriter:
-    """Writes cases as pytest functions, or as the methods of one unittest class.
+    """Writes cases for one `file`, as pytest functions or as the methods of unittest classes.
 
-    `spellings` say how the file can already write the names of the `module`. Any other name is imported.
+    `spellings` say, by each module's path, how the file can already write its names. Any other name is imported.
     """
 
-    def __init__(
-        self, plan: PythonPlan, module: str, module_text: str, spellings: Mapping[str, str], is_unittest: bool
-    ) -> None:
-        self._plan = plan
-        self._module = module
+    def __init__(self, file: ParsedFile, spellings: Mapping[str, Mapping[str, str]], is_unittest: bool) -> None:
+        self.file = file
+        self._plan = plan = file.plan
         self._spellings = spellings
-        self._is_unittest = is_unittest
-        # If it has, `!=` does not run the code that `==` does.
-        self._has_own_inequality = "__ne__" in module_text
+        self._is_file_unittest = is_unittest
         self._globals = {name for statement in plan.tree.body for name in binds(statement)}
+        self._taken = {name for node in walk(plan.tree) for name in bound_by(node)}
         bodies = (each.body[0] for each in plan.tree.body if isinstance(each, Definition))
         self._indent = next(filter(None, (indent_at(plan, body.lineno) for body in bodies)), "    ")
         self._quote = quote_of(plan.source.text)
-        self._imports: dict[Edit, None] = {}
-        self._needed: dict[str, str] = {}
+        self._libraries: set[str] = set()
+        self._needed: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        # These two are of the case that is being written. With a `__ne__`, `!=` does not run the code that `==` does.
+        self._is_unittest = is_unittest
+        self._has_own_inequality = False
 
-    def additions(self, cases: Sequence[NewCase]) -> Additions:
-        self._imports = {}
-        self._needed = {}
-        taken = {name for node in walk(self._plan.tree) for name in bound_by(node)}
-        functions: dict[str, str] = {}
+    def named(self, cases: Sequence[NewCase]) -> dict[str, NewCase]:
+        """The cases by the names of their functions."""
+        named: dict[str, NewCase] = {}
         for case in cases:
-            name = name_of_case(case, {*taken, *functions})
-            functions[name] = self._function(name, self._body(case))
-        if not functions:
-            return Additions([], [])
-        if self._is_unittest:
-            header = f"class {unused_name('TestAdded', taken)}({self._imported_name('unittest')}.TestCase):\n"
-            block = header + "\n\n".join(functions.values())
+            if isinstance(case, MadeUpCase):
+                name = name_of_call(case.candidate, case.outcome.raises)
+            else:
+                scenario = case.scenario
+                looked_at = case.difference.whole or scenario.steps[-1].text
+                if case.difference.expression == ENDING:
+                    looked_at = "error"
+                name = name_after_test(scenario.function.node.name, scenario.variation, looked_at)
+            named[unused_name(name, {*self._taken, *named})] = case
+        return named
+
+    def line_of(self, case: NewCase) -> int:
+        """The line after which a case goes."""
+        owner = self._class_of(case)
+        return last_line_of(owner) if owner else self._plan.source.line_of(self._insertion("").start)
+
+    def edits(self, cases: Mapping[str, NewCase]) -> list[Edit]:
+        self._libraries.clear()
+        self._needed.clear()
+        by_class: defaultdict[ast.ClassDef, list[str]] = defaultdict(list)
+        functions, methods = [], []
+        for name, case in cases.items():
+            owner = self._class_of(case)
+            if isinstance(case, ReplayedCall):
+                (by_class[owner] if owner else functions).append(self._replayed_function(name, case))
+            else:
+                (methods if self._is_file_unittest else functions).append(self._made_up_function(name, case))
+        if methods:
+            header = f"class {unused_name('TestAdded', self._taken)}({self._imported_name('unittest')}.TestCase):\n"
+            functions.append(header + shifted("\n\n".join(methods), self._indent))
+        edits = [self._insertion_in(owner, each) for owner, each in by_class.items()]
+        if functions:
+            block = "\n\n\n".join(functions)
+            edits.append(self._insertion(f"{HEADER_COMMENT}\n{block}\n\n\n{FOOTER_COMMENT}\n"))
+        names = {
+            module: [name if name == alias else f"{name} as {alias}" for name, alias in aliases.items()]
+            for module, aliases in sorted(self._needed.items())
+        }
+        return [*import_edits(self._plan, sorted(self._libraries), names), *edits]
+
+    def _class_of(self, case: NewCase) -> ast.ClassDef | None:
+        if isinstance(case, MadeUpCase):
+            return None
+        classes = (each for each in self.file.statements if isinstance(each, ast.ClassDef))
+        return next((each for each in classes if case.scenario.function.node in each.body), None)
+
+    def _replayed_function(self, name: str, call: ReplayedCall) -> str:
+        """A test with the decorators, fixtures and steps of the one that was replayed, and the one missing check."""
+        scenario, node = call.scenario, call.scenario.function.node
+        self._is_unittest, self._has_own_inequality = call.is_unittest, False
+        *steps, last = scenario.steps
+        if call.difference.expression == ENDING:
+            steps.append(Step(self._expecting(call), StepKind.BLOCK, last.depth))
+            steps.append(last._replace(depth=last.depth + 1))
         else:
-            block = "\n\n\n".join(functions.values())
-        if self._needed:
-            names = (name if name == alias else f"{name} as {alias}" for name, alias in sorted(self._needed.items()))
-            self._imports[import_edit(self._plan, f"from {self._module} import {', '.join(names)}")] = None
-        insertion = self._insertion(f"{HEADER_COMMENT}\n{block}\n\n\n{FOOTER_COMMENT}\n")
-        return Additions([*self._imports, insertion], list(functions))
+            actual, value = self._requoted(last.text), parse_literal(call.difference.code)
+            if isinstance(parse_expression(actual), ast.Compare) and isinstance(value, bool):
+                actual = f"bool({actual})"
+            depth = 1 + len(scenario.function.classes) + last.depth
+            steps += (Step(line, StepKind.STATEMENT, last.depth) for line in self._checking(actual, value, depth))
+        lines = []
+        for decorator in node.decorator_list:
+            mark = parametrization(decorator)
+            if not mark or not names_in(mark[0]).issubset(scenario.inlined):
+                lines.append("@" + text_of(self.file, *self.file.source.span(decorator), decorator.lineno))
+        arguments = [each for each in scenario.arguments if each not in scenario.inlined]
+        if CAPTURE in names_in(*(step.tree for step in steps)) and CAPTURE not in arguments:
+            arguments.append(CAPTURE)
+        start = "async def" if isinstance(node, ast.AsyncFunctionDef) else "def"
+        lines.append(f"{start} {name}({', '.join(arguments)}):")
+        return "\n".join([*lines, *(shifted(text, self._indent) for text in source_of(steps, self._indent))])
 
-    def _function(self, name: str, body: list[str]) -> str:
-        lines = [self._indent + line for line in body]
-        if self._is_unittest:
-            return "\n".join(self._indent + line for line in (f"def {name}(self):", *lines))
-        return "\n".join((f"def {name}():", *lines))
+    def _expecting(self, call: ReplayedCall) -> str:
+        """The header of a block that expects the code's exception, and its message if the mutant raises its like."""
+        error, _, message = call.difference.code.removeprefix(RAISES).partition("(")
+        words = ""
+        if call.difference.mutant.startswith(f"{RAISES}{error}("):
+            words = str(parse_literal(message[:-1])).partition(MASK)[0].partition("\n")[0][:MAX_MATCH_CHARACTERS]
+        if error not in self._globals and not hasattr(builtins, error):
+            module = call.errors[error]
+            error = self._needed[module].setdefault(error, error)
+        return self._raises_check(error, re.escape(words).replace("\\ ", " "))
 
-    def _body(self, case: NewCase) -> list[str]:
-        candidate, outcome = case
-        *setup, call = candidate.lines(self._qualified_name, self._object_name(candidate), self._quote)
+    def _requoted(self, expression: str) -> str:
+        """An expression with the file's own quotation marks."""
+        source = Source(expression)
+        nodes = walk(parse_module(expression))
+        if any(isinstance(node, ast.JoinedStr) for node in nodes):
+            return expression
+        texts = (node for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str | bytes))
+        edits = [Edit(*source.span(node), as_literal(node.value, self._quote) or source.of(node), "") for node in texts]
+        return apply(expression, sorted(edits, key=lambda edit: edit.start))
+
+    def _made_up_function(self, name: str, case: MadeUpCase) -> str:
+        self._is_unittest, self._has_own_inequality = self._is_file_unittest, "__ne__" in case.module.text
+        header = f"def {name}(self):" if self._is_unittest else f"def {name}():"
+        return "\n".join((header, *(self._indent + line for line in self._made_up_body(case))))
+
+    def _made_up_body(self, case: MadeUpCase) -> list[str]:
+        candidate, outcome = case.candidate, case.outcome
+        qualify = partial(self._qualified_name, case)
+        *setup, call = candidate.lines(qualify, self._object_name(case), self._quote)
         if outcome.view == AWAITED:
             call = f"{self._imported_name('asyncio')}.run({call})"
         elif outcome.view:
             call = f"{outcome.view}({call})"
         if outcome.raises:
-            return [*setup, self._raises_check(outcome.raises), self._indent + call]
-        value = parse_literal(outcome.text or "")
-        check = self._check(call, value)
-        depth = 2 if self._is_unittest else 1
-        if depth * len(self._indent.expandtabs(4)) + len(check) > MAX_COLUMNS:
-            return [*setup, f"result = {call}", self._check("result", value)]
-        return [*setup, check]
+            error = outcome.raises if hasattr(builtins, outcome.raises) else qualify(outcome.raises)
+            return [*setup, self._raises_check(error), self._indent + call]
+        return [*setup, *self._checking(call, parse_literal(outcome.text or ""), 1 + self._is_unittest)]
 
-    def _object_name(self, candidate: CandidateCase) -> str:
+    def _checking(self, actual: str, value: object, depth: int) -> list[str]:
+        """The lines that check a value, for a body that is indented so many times."""
+        check = self._check(actual, value)
+        if depth * len(self._indent.expandtabs(4)) + len(check) <= MAX_COLUMNS:
+            return [check]
+        match parse_expression(actual):
+            case ast.Call(args=[ast.Compare(ops=[ast.In()], comparators=[ast.Call() as whole])]):
+                start, end = Source(actual).span(whole)
+                return [f"text = {actual[start:end]}", self._check(f"{actual[:start]}text{actual[end:]}", value)]
+            case ast.Call() if not actual.startswith("bool("):
+                return [f"result = {actual}", self._check("result", value)]
+        return [check]
+
+    def _object_name(self, case: MadeUpCase) -> str:
         """The variable for a case's object, which is named after its class if that hides nothing."""
-        name = snake_case(candidate.owner)
-        used = re.findall(r"(?<![\w.])\w+", " ".join(candidate.lines(self._qualified_name, "_", self._quote)))
+        name = snake_case(case.candidate.owner)
+        lines = case.candidate.lines(partial(self._qualified_name, case), "_", self._quote)
+        used = re.findall(r"(?<![\w.])\w+", " ".join(lines))
         if name in (*used, *vars(builtins), "self", "pytest") or keyword.iskeyword(name):
             return "subject"
         return name
 
-    def _raises_check(self, error: str) -> str:
-        if not hasattr(builtins, error):
-            error = self._qualified_name(error)
+    def _raises_check(self, error: str, pattern: str = "") -> str:
+        match = as_literal(pattern, self._quote)
         if self._is_unittest:
-            return f"with self.assertRaises({error}):"
-        return f"with {self._imported_name('pytest')}.raises({error}):"
+            return f"with self.assertRaisesRegex({error}, {match}):" if pattern else f"with self.assertRaises({error}):"
+        arguments = f"{error}, match={match}" if pattern else error
+        return f"with {self._imported_name('pytest')}.raises({arguments}):"
 
     def _check(self, actual: str, value: object) -> str:
         expected = as_literal(value, self._quote)
@@ -162,17 +268,31 @@ class CaseWriter:
             return f"self.assert{holds}({claim})"
         return f"assert {claim}" if holds else f"assert not {claim}"
 
-    def _qualified_name(self, name: str) -> str:
-        """How to write one of the module's names. If the file has no way yet, the name will be imported."""
-        if name not in self._spellings:
-            self._needed[name] = unused_name(name, self._globals)
-        return self._spellings.get(name) or self._needed[name]
+    def _qualified_name(self, case: MadeUpCase, name: str) -> str:
+        """How to write one of a module's names. If the file has no way yet, the name will be imported."""
+        spelling = self._spellings.get(str(case.module.path), {}).get(name)
+        if spelling:
+            return spelling
+        others = {
+            alias for module, each in self._needed.items() if module != case.module_name for alias in each.values()
+        }
+        return self._needed[case.module_name].setdefault(name, unused_name(name, self._globals | others))
 
     def _imported_name(self, module: str) -> str:
         """The file's name for a library, which will be imported if need be."""
         name, edits = ensure_imported(self._plan, module)
-        self._imports.update(dict.fromkeys(edits))
+        if edits:
+            self._libraries.add(module)
         return name
+
+    def _insertion_in(self, owner: ast.ClassDef, methods: list[str]) -> Edit:
+        """The edit that puts some methods at the end of a class."""
+        source = self._plan.source
+        block = f"{HEADER_COMMENT}\n" + "\n\n".join([*methods, FOOTER_COMMENT])
+        text = "\n\n" + shifted(block, indent_at(self._plan, owner.body[-1].lineno))
+        line = last_line_of(owner)
+        position = source.line_start(line) + len(source.lines[line - 1].rstrip("\r\n"))
+        return Edit(position, position, text.replace("\n", source.newline), REASON)
 
     def _insertion(self, block: str) -> Edit:
         """The edit that puts a block at the end, but before a main guard, which would run the tests without it."""
@@ -191,61 +311,3 @@ class CaseWriter:
             position = len(source.text)
             text = "\n" * max(3 - line_ends, needed) + block
         return Edit(position, position, text.replace("\n", source.newline), REASON)
-
-
-_OPERATIONS = {"Eq": "equality", "NotEq": "inequality", "In": "contains", "Subscript": "item", "USub": "negation"}
-_OPERATIONS |= {"Lt": "less_than", "LtE": "at_most", "Gt": "greater_than", "GtE": "at_least"}
-_PLAIN_VALUE = re.compile(r"-?[\w .-]{1,16}", re.ASCII)
-
-
-def name_of_case(case: NewCase, taken: Container[str]) -> str:
-    """Name a case after its last call and what is special about it, as in `test_slugify_of_none_raises_type_error`."""
-    node = parse_expression(case.candidate.lines(str, "this", "'")[-1])
-    if isinstance(node, ast.Call) and called_name(node) == "bool":
-        node = node.args[0]
-    subject = filter(None, (snake_case(case.candidate.owner), snake_case(_operation(node))))
-    name = "test_" + "_".join(dict.fromkeys(subject))
-    if isinstance(node, ast.Call):
-        first_argument = _word_for(node.args[0]) if node.args else ""
-        if first_argument:
-            name += f"_of_{first_argument}"
-        if node.keywords:
-            name += "_with_" + "_and_".join(option.arg or "" for option in node.keywords[:2])
-    if case.outcome.raises:
-        name += f"_raises_{snake_case(case.outcome.raises)}"
-    return unused_name(name, taken)
-
-
-def snake_case(name: str) -> str:
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
-
-
-def unused_name(name: str, taken: Container[str]) -> str:
-    """The name itself, or with the lowest number from 2 that makes it new."""
-    if name not in taken:
-        return name
-    return next(f"{name}_{number}" for number in count(2) if f"{name}_{number}" not in taken)
-
-
-def _operation(node: ast.expr | None) -> str:
-    match node:
-        case ast.Call():
-            return last_part(called_name(node))
-        case ast.Attribute(attr=name):
-            return name
-        case ast.Compare(ops=[operator]) | ast.BinOp(op=operator) | ast.UnaryOp(op=operator):
-            return _OPERATIONS.get(type(operator).__name__, type(operator).__name__)
-    return _OPERATIONS.get(type(node).__name__, "")
-
-
-def _word_for(node: ast.expr) -> str:
-    """A word for an argument that is empty or short and plain, and otherwise an empty string."""
-    value = literal(node)
-    if isinstance(value, str | list | dict | tuple) and not value:
-        return f"empty_{type(value).__name__}"
-    if not isinstance(value, str | int | float | None) or not _PLAIN_VALUE.fullmatch(str(value)):
-        return ""
-    words = re.findall(r"[a-z0-9]+", str(value).lower())
-    if not isinstance(value, str) and str(value).startswith("-"):
-        words.insert(0, "minus")
-    return "_".join(words)

@@ -1,4 +1,7 @@
 """The guest's part in the search for new cases.
 
-`recording.py` records how the tests call the module. `evaluation.py` runs candidate cases on a reference or a mutant.
+`replay.py` runs real tests again with other bodies. `observing.py` reads what they could assert, and `differences.py`
+narrows down what a mutant changes in that.
+
+`recording.py` records how the tests call some modules. `evaluation.py` runs candidate cases on a reference or a mutant.
 """

@@ -2,7 +2,7 @@
 
 A new case will run outside the sandbox, on made-up arguments. So a candidate is unfit if it touches a file, a process
 or the network, if it reads the clock or draws a random number, or if it is slow. Its result must have a literal, either
-as it is or through a *view*: `list`, `str`, `repr` or `asyncio.run`.
+as it is or through a *view*: `list`, `str` or `asyncio.run`.
 """
 
 from __future__ import annotations
@@ -10,7 +10,6 @@ from __future__ import annotations
 import builtins
 import importlib
 import inspect
-import math
 import re
 import signal
 import sys
@@ -29,7 +28,7 @@ from ..mutation.swapping import modules_from
 from ..overrides import compile_quietly
 from ..running.failures import is_deliberate
 from ..tracing import LineTracer
-from ..values import literal_of, value_of
+from ..values import is_close, literal_of, value_of
 
 if TYPE_CHECKING:
     from ..session import PytestSession
@@ -76,8 +75,8 @@ _NONDETERMINISTIC_NAMES = (
     "id",
     "hash",
 )
-# A result that shows these would pin an address, or the name of a private class.
-_INTERNALS = re.compile(r" at 0x|<class '[\w.]*\._")
+# A result that shows these would pin an address, or the `repr` of a class.
+_INTERNALS = re.compile(r" at 0x|<class '")
 # The view of a coroutine.
 AWAITED = "asyncio.run"
 _UNFIT: Event = {"unfit": True}
@@ -87,12 +86,22 @@ class _UnfitCandidate(BaseException):
     """Stops a candidate that cannot become a case. It is not an Exception, so that the module seldom catches it."""
 
 
-def module_of(job: Job) -> ModuleType:
-    return next(iter(modules_from(job.module)), None) or importlib.import_module(job.details["module_name"])
+def module_of(job: Job, path: str) -> ModuleType:
+    """The module of one of the job's `modules`, which has their names by their paths."""
+    return next(iter(modules_from(path)), None) or importlib.import_module(job.details["modules"][path])
+
+
+def is_raised_by_project(error: Exception, job: Job) -> bool:
+    """Whether the project's source raised it on purpose. What a library raises is no promise of the project's."""
+    frame, _ = list(traceback.walk_tb(error.__traceback__))[-1]
+    return job.is_source(frame.f_code.co_filename) and is_deliberate(error)
 
 
 def evaluate_candidates(job: Job, host: Channel) -> None:
-    """Send the host the outcome of each of the job's candidates. One that stops its process is unfit."""
+    """Send the host the outcome of each of the job's candidates. One that stops its process is unfit.
+
+    A candidate is the path of its module, and its lines.
+    """
 
     def act(channel: Channel, session: PytestSession) -> None:
         channel.allow(0, BACKSTOP_SECONDS)
@@ -112,23 +121,24 @@ def evaluate_candidates(job: Job, host: Channel) -> None:
     run_in_fork(work, host.send)
 
 
-def _evaluate_on_reference(job: Job, candidates: list[list[str]], channel: Channel) -> None:
+def _evaluate_on_reference(job: Job, candidates: list[tuple[str, list[str]]], channel: Channel) -> None:
     evaluator = _CandidateEvaluator(job)
-    lines = LineTracer(job.module)
     limit_memory()
-    for candidate in candidates:
+    for path, candidate in candidates:
+        channel.allow(*job.collection_limits)
+        evaluator.use(path)
         channel.allow(HARD_CPU_SECONDS, HARD_WALL_SECONDS)
-        lines.seen = set()
-        lines.start()
+        tracer = LineTracer(path)
+        tracer.start()
         outcome = evaluator.outcome(candidate, is_reference=True)
-        lines.stop()
-        channel.send({"event": "candidate", "outcomes": [{**outcome, "lines": sorted(lines.seen)}]})
+        tracer.stop()
+        channel.send({"event": "candidate", "outcomes": [{**outcome, "lines": tracer.take_lines()}]})
 
 
 class CandidateCheck:
     """The `MutantCheck` that finds the candidates on which a mutant differs.
 
-    The job's `candidates` go simplest first, each with the outcome that the references agree on.
+    The job's `candidates` are by their module's path. They go simplest first, each with its outcome on the code.
     """
 
     def __init__(self, job: Job) -> None:
@@ -137,14 +147,16 @@ class CandidateCheck:
     def check(self, mutant: MutantEdit, launcher: Launcher) -> Event | None:
         # After a fresh import, the mutant may have changed what any candidate sees.
         lines = set(mutant.lines) if launcher.is_live else None
-        events = launcher.run(mutant, self._job.files, lambda session, channel: self._compare(lines, channel))
-        return {"differs": [event["index"] for event in events if event["event"] == "differs"]}
+        events = launcher.run(mutant, self._job.files, lambda _, channel: self._compare(mutant.path, lines, channel))
+        return {"differs": [(event["index"], event["outcome"]) for event in events if event["event"] == "differs"]}
 
-    def _compare(self, lines: set[int] | None, channel: Channel) -> None:
+    def _compare(self, path: str, lines: set[int] | None, channel: Channel) -> None:
         """Run the candidates that reach one of the `lines`, or with None all of them, and report those that differ."""
         evaluator = _CandidateEvaluator(self._job)
+        if not evaluator.use(path):
+            return
         differences = stops = 0
-        for index, (candidate, expected) in enumerate(self._job.details["candidates"]):
+        for index, (candidate, expected) in enumerate(self._job.details["candidates"][path]):
             if lines is not None and lines.isdisjoint(expected["lines"]):
                 continue
             channel.allow(HARD_CPU_SECONDS, HARD_WALL_SECONDS)
@@ -152,7 +164,7 @@ class CandidateCheck:
             if outcome is _UNFIT:
                 stops += 1
             elif _differs(outcome, expected):
-                channel.send({"event": "differs", "index": index})
+                channel.send({"event": "differs", "index": index, "outcome": outcome})
                 differences += 1
             if differences >= MAX_DIFFERENCES or stops >= MAX_STOPS:
                 return
@@ -162,11 +174,22 @@ class _CandidateEvaluator:
     """Runs candidates in this process, and watches for what would make them unfit."""
 
     def __init__(self, job: Job) -> None:
-        self._module = module_of(job)
+        self._module: ModuleType = builtins
+        self._path = ""
         self._job = job
         self._is_evaluating = self._is_unfit = False
         sys.addaudithook(self._on_event)
         signal.signal(signal.SIGVTALRM, self._reject)
+
+    def use(self, path: str) -> bool:
+        """Take the module that the next candidates call, and say whether it could be imported."""
+        if path != self._path:
+            self._path = path
+            try:
+                self._module = module_of(self._job, path)
+            except Exception:
+                self._module = builtins
+        return self._module is not builtins
 
     def outcome(self, candidate: list[str], is_reference: bool, view: str | None = None) -> Event:
         """Run a candidate's lines, and give the result of the last as the host's `CallOutcome`.
@@ -195,20 +218,16 @@ class _CandidateEvaluator:
         except (_UnfitCandidate, MemoryError, RecursionError):
             return _UNFIT
         except BaseException as error:
-            is_intended = is_set_up and isinstance(error, Exception) and self._is_raised_by_project(error)
+            is_intended = is_set_up and isinstance(error, Exception) and is_raised_by_project(error, self._job)
             outcome = {"view": view or "", "raises": None}
-            if is_intended or not is_reference:
+            if is_intended:
                 outcome["raises"] = self._name_of(type(error))
+            if not is_reference:
+                outcome["raises"] = self._name_of(type(error)) or type(error).__name__
         is_fit = outcome.get("raises") or outcome.get("text")
         if self._is_unfit or (is_reference and not is_fit):
             return _UNFIT
         return outcome
-
-    def _is_raised_by_project(self, error: Exception) -> bool:
-        """Whether the project's own code raised it. What a library raises is no promise of the project's."""
-        frame, _ = list(traceback.walk_tb(error.__traceback__))[-1]
-        file = frame.f_code.co_filename
-        return self._job.is_own(file) and is_deliberate(error)
 
     def _name_of(self, kind: type) -> str | None:
         """The name of an exception's nearest class that the tests can name, if that is narrower than Exception."""
@@ -259,7 +278,7 @@ def _view_of(value: Any, module: ModuleType) -> str:
     kinds = type(value).__mro__[:-1]
     if any("__str__" in vars(kind) and kind.__module__ == module.__name__ for kind in kinds):
         return "str"
-    return "repr" if any("__repr__" in vars(kind) for kind in kinds) else ""
+    return ""
 
 
 def _literal_through(value: Any, view: str) -> str | None:
@@ -268,8 +287,6 @@ def _literal_through(value: Any, view: str) -> str | None:
         value = list(islice(value, MAX_ITEMS + 1))
         if len(value) > MAX_ITEMS:
             return None
-    elif view == "repr":
-        value = repr(value)
     elif view == "str":
         value = str(value)
     elif view == AWAITED:
@@ -296,15 +313,4 @@ def _differs(outcome: Event, expected: Event) -> bool:
         return True
     if outcome["text"] == expected["text"]:
         return False
-    return not _is_close(value_of(outcome["text"]), value_of(expected["text"]))
-
-
-def _is_close(one: Any, other: Any) -> bool:
-    """Compare more loosely than the written case will, so that only a real difference counts."""
-    if isinstance(other, float) and isinstance(one, (int, float)):
-        return abs(one) < 1e300 and math.isclose(one, other, rel_tol=1e-6, abs_tol=1e-9)
-    if type(one) is type(other) and isinstance(one, (list, tuple)) and len(one) == len(other):
-        return all(map(_is_close, one, other))
-    if isinstance(one, dict) and isinstance(other, dict) and one.keys() == other.keys():
-        return all(_is_close(one[key], other[key]) for key in one)
-    return bool(one == other)
+    return not is_close(value_of(outcome["text"]), value_of(expected["text"]))

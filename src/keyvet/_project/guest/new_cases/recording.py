@@ -2,7 +2,7 @@
 
 A trace function sees each call of a public function or method. For an object, it also keeps the call that made it and
 the calls made on it since, so that a seed can build the object again. Afterwards, calls are guessed for the functions
-and options that no test uses.
+and options that no test uses, but only with arguments whose type a real call, a default or an annotation shows.
 
 In a template, NAME stands on both sides of a name of the module, HOLE for a value, and THIS for the object.
 """
@@ -21,6 +21,7 @@ from typing import TYPE_CHECKING, Any, Iterator, NamedTuple
 
 from ..forks import Channel, run_in_fork
 from ..job import Job
+from ..mutation.swapping import modules_from
 from ..tracing import is_outermost
 from ..values import literal_of, value_of
 from .evaluation import module_of
@@ -40,7 +41,7 @@ _SPECIAL = {
     **{f"__{name}__": f"bool({THIS} {sign} {{0}})" for name, sign in _COMPARISONS.items()},
     "__contains__": f"bool({{0}} in {THIS})",
     **{f"__{name}__": f"{THIS} {sign} {{0}}" for name, sign in _OPERATORS.items()},
-    **{f"__{name}__": f"{name}({THIS})" for name in ("len", "str", "repr", "bool", "int", "float", "abs")},
+    **{f"__{name}__": f"{name}({THIS})" for name in ("len", "str", "bool", "int", "float", "abs")},
     "__neg__": f"-{THIS}",
     "__iter__": f"list({THIS})",
     "__getitem__": f"{THIS}[{{0}}]",
@@ -53,11 +54,8 @@ _TYPICAL: dict[str, list[Any]] = {
     "str": ["Hello World", "a"],
     "bool": [True, False],
     "bytes": [b"ab"],
-    "dict": [{"a": 1, "b": 2}],
 }
-# For a parameter of which nothing is known. Those that do not suit it raise, and are not built on.
-_ANYTHING = [3, "Hello World", [3, 1, 2]]
-_COLLECTIONS = re.compile(r"(?:list|sequence|iterable|collection)\b(?:\[(\w+))?")
+_COLLECTIONS = re.compile(r"(?:list|sequence|iterable|collection)\[(str|int|float)\]")
 
 
 class RecordedCall(NamedTuple):
@@ -88,21 +86,29 @@ def record_calls(job: Job, host: Channel) -> None:
 def _record(job: Job, channel: Channel, session: PytestSession) -> None:
     from ..session import with_next_item
 
-    module = module_of(job)
-    recorder = _CallRecorder(module)
+    recorders: dict[str, _CallRecorder] = {}
+    modules = {}
+    for path in job.details["modules"]:
+        with suppress(Exception):
+            modules[path] = module_of(job, path)
+            recorders[path] = _CallRecorder(modules[path])
+    by_code = {code: recorder for recorder in recorders.values() for code in recorder.codes}
+
+    def on_call(frame: FrameType, _event: str, _value: object) -> Any:
+        recorder = by_code.get(id(frame.f_code))
+        return recorder.on_call(frame) if recorder else None
+
     for item, next_item in with_next_item(session.runnable_items()):
         channel.allow(*job.collection_limits)
-        sys.settrace(recorder.on_call)
+        sys.settrace(on_call)
         session.run(item, next_item)
         sys.settrace(None)
-    recorder.guess()
-    tests = next((each for each in list(sys.modules.values()) if _is_from(each, job.details["file"])), None)
-    names = vars(tests) if tests else {}
-    channel.send({"event": "calls", "seeds": list(recorder.seeds), "spellings": dict(_spellings(module, names))})
-
-
-def _is_from(module: object, path: str) -> bool:
-    return isinstance(module, ModuleType) and vars(module).get("__file__") == path
+    namespaces = {file: vars(tests) for file in session.collected for tests in modules_from(file)}
+    for path, recorder in recorders.items():
+        if not any(part.startswith("_") for part in job.details["modules"][path].split(".")):
+            recorder.guess()
+        spellings = {file: dict(_spellings(modules[path], names)) for file, names in namespaces.items()}
+        channel.send({"event": "calls", "path": path, "seeds": list(recorder.seeds), "spellings": spellings})
 
 
 def _spellings(module: ModuleType, names: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -136,15 +142,15 @@ class _CallRecorder:
         ]
         self._functions = [each for each in functions if inspect.isfunction(each.function)]
         every = (*self._functions, *(each for members in self._members.values() for each in members))
-        self._by_code = {id(each.function.__code__): each for each in every}
+        self.codes = {id(each.function.__code__): each for each in every}
         self._histories: dict[int, tuple[object, tuple[RecordedCall, ...]]] = {}
         self._given: dict[_Callable, dict[str, Any]] = {}
         self._by_parameter: dict[str, dict[str, Any]] = {}
 
-    def on_call(self, frame: FrameType, _event: str, _value: object) -> Any:
-        """The trace function."""
-        called = self._by_code.get(id(frame.f_code))
-        if called is None or len(self.seeds) >= MAX_SEEDS or (called.takes and not is_outermost(frame)):
+    def on_call(self, frame: FrameType) -> Any:
+        """Note a call of one of the `codes`, and give its trace function."""
+        called = self.codes[id(frame.f_code)]
+        if len(self.seeds) >= MAX_SEEDS or (called.takes and not is_outermost(frame)):
             return None
         with suppress(KeyError, IndexError, ValueError):  # an argument cannot be written, or is gone from a generator
             return self._note(called, frame)
@@ -263,9 +269,11 @@ class _CallRecorder:
         choices = {name: self._choices(parameter) for name, parameter in named.items()}
         seen = self._given.get(called, {})
         needed = [name for name, parameter in named.items() if parameter.default is parameter.empty]
+        if not all(name in seen or choices[name] for name in needed):
+            return
         guesses = 1 if called in self._given else MAX_GUESSES
         for guess in range(guesses):
-            given = {name: seen.get(name, choices[name][guess % len(choices[name])]) for name in needed}
+            given = {name: seen[name] if name in seen else choices[name][guess % len(choices[name])] for name in needed}
             with suppress(KeyError, IndexError):
                 yield self._call(called, callee, given)
                 for name in (name for name in named if name not in needed):
@@ -281,8 +289,6 @@ class _CallRecorder:
         if typical and type(typical[0]) is str:
             texts = (value for each in self._by_parameter.values() for value in each.values() if type(value) is str)
             typical = [*islice(filter(None, texts), 1), *typical]
-        if not typical and (parameter.default is None or parameter.default is parameter.empty):
-            typical = _ANYTHING
         return known or typical
 
 
@@ -298,12 +304,17 @@ def _typical_values(parameter: inspect.Parameter) -> list[Any]:
     if annotation is parameter.empty:
         return []
     text = annotation.__name__ if type(annotation) is type else str(annotation)
-    collection = _COLLECTIONS.search(text.lower())
-    if not collection:
-        return [value for word in re.findall(r"\w+", text.lower()) for value in _TYPICAL.get(word, ())]
-    if collection[1] == "str":
-        return [["b", "a", "c"]]
-    return [[3, 1, 2]]
+    text = re.sub(r"\b(typing|collections\.abc|t)\.|\s", "", text).lower()
+    union = re.fullmatch(r"(?:optional|union)\[(.*)\]", text)
+    members = union[1] if union else text
+    values: list[Any] = []
+    # Only the members of a union count, and not a type inside one of them, as in `Callable[[str], int]`.
+    for member in re.findall(r"[\w.]+(?:\[[^][]*\]|\[.*\])?", members):
+        collection = _COLLECTIONS.fullmatch(member)
+        if collection:
+            values.append(["b", "a", "c"] if collection[1] == "str" else [3, 1, 2])
+        values += _TYPICAL.get(member, ())
+    return values
 
 
 def _members_of(kind: type) -> Iterator[_Callable]:

@@ -1,0 +1,126 @@
+"""Narrow the difference between two values down to an expression that has a short literal."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any, NamedTuple
+
+from ..values import is_close, literal_of, value_of
+from .observing import MASK
+
+MAX_LITERAL = 100
+MAX_FRAGMENT = 70
+# How much of a long line is kept before the place at which it differs.
+LEAD = 25
+
+
+class Narrowed(NamedTuple):
+    """An `expression`, and the texts of its values on the code and on the mutant.
+
+    If it asks whether a text holds a fragment, `whole` is that text's expression, and `fragments` are what the code
+    and the mutant have at that place.
+    """
+
+    expression: str
+    code: str
+    mutant: str
+    whole: str = ""
+    fragments: tuple[str, ...] = ()
+
+
+def narrow(expression: str, code: str, again: str, mutant: str) -> Narrowed | None:
+    """The difference between two observations, if it is in a part that the code gave `again` in a second run."""
+    if not any(text.startswith("<") for text in (code, again, mutant)):
+        return _narrow(expression, value_of(code), value_of(again), value_of(mutant))
+    if code != again or code == mutant:
+        return None
+    if is_short(code):
+        return Narrowed(expression, code, mutant)
+    if mutant == "None":
+        return Narrowed(f"{expression} is None", "False", "True")
+    return None
+
+
+def _narrow(expression: str, code: Any, again: Any, mutant: Any) -> Narrowed | None:
+    if is_close(mutant, code) or type(code) is not type(again):
+        return None
+    ours, theirs = literal_of(code) or "<long>", literal_of(mutant) or f"<{type(mutant).__name__}>"
+    is_whole = code == again and is_short(ours)
+    if is_whole and (is_short(theirs) or type(code) is not type(mutant)):
+        return Narrowed(expression, ours, theirs)
+    if mutant is None:
+        return Narrowed(f"{expression} is None", "False", "True")
+    part = None
+    if type(code) is type(mutant) and isinstance(code, (str, bytes)):
+        part = _in_text(expression, code, again, mutant)
+    elif type(code) is type(mutant) and isinstance(code, (list, tuple, dict, set)):
+        part = _in_container(expression, code, again, mutant)
+    if part is None and is_whole:
+        return Narrowed(expression, ours, theirs)
+    return part
+
+
+def _in_container(expression: str, code: Any, again: Any, mutant: Any) -> Narrowed | None:
+    if isinstance(code, (dict, set)):
+        for key in sorted(set(code) ^ set(mutant), key=repr):
+            if (key in code) == (key in again) and is_short(repr(key)) and not str(key).startswith("_"):
+                return Narrowed(f"{key!r} in {expression}", str(key in code), str(key in mutant))
+    if len(code) != len(again) or isinstance(code, set):
+        return None
+    keys: Any = range(len(code))
+    if isinstance(code, dict):
+        keys = [key for key in code if key in again and key in mutant and not str(key).startswith("_")]
+    elif len(code) != len(mutant):
+        return Narrowed(f"len({expression})", str(len(code)), str(len(mutant)))
+    parts = (_narrow(f"{expression}[{key!r}]", code[key], again[key], mutant[key]) for key in keys)
+    return next(filter(None, parts), None)
+
+
+def _in_text(expression: str, code: Any, again: Any, mutant: Any) -> Narrowed | None:
+    """A fragment that only one of two texts has. One that the code has is better, since it says what is right."""
+    ours, theirs = _only_in(code, mutant), _only_in(mutant, code)
+    steady = [fragment for fragment in ours if fragment in again]
+    if steady:
+        # Without a second run of the mutant, its own fragment is known to be steady only if the code's text is.
+        other = repr(theirs[0]) if theirs and code == again else ""
+        return Narrowed(f"{steady[0]!r} in {expression}", "True", "False", expression, (repr(steady[0]), other))
+    if theirs and code == again:
+        return Narrowed(f"{theirs[0]!r} in {expression}", "False", "True", expression, ("", repr(theirs[0])))
+    return None
+
+
+def _only_in(text: Any, other: Any) -> list[Any]:
+    """A short fragment of each line of a text that the other lacks."""
+    known = set(other.splitlines())
+    own = set(text.splitlines())
+    rivals = [line.strip() for line in other.splitlines() if line not in own][:20]
+    fragments = []
+    for line in [line.strip() for line in text.splitlines() if line not in known][:20]:
+        alike = max((len(os.path.commonprefix([line, rival])) for rival in rivals), default=0)
+        fragment = _around(line, alike)
+        if fragment and fragment not in other and MASK not in repr(fragment):
+            fragments.append(fragment)
+    return fragments
+
+
+def _around(line: Any, place: int) -> Any:
+    """The part of a line about a place. It starts and ends with whole words where it can, and has no mask."""
+    plain = line.decode("latin-1") if isinstance(line, bytes) else line
+    start, end = 0, len(plain)
+    for mask in re.finditer(MASK, plain):
+        if mask.end() <= place:
+            start = mask.end()
+        else:
+            end = min(end, mask.start())
+    if end - start > MAX_FRAGMENT:
+        edges = [start, *(found.start() for found in re.finditer(r"(?<![\w<])[\w<]", plain) if found.start() > start)]
+        start = next((edge for edge in edges if place - LEAD <= edge <= place), max(start, place - LEAD))
+        limit = start + MAX_FRAGMENT
+        if end > limit:
+            end = max((edge for edge in edges if place < edge <= limit), default=limit)
+    return line[start:end].strip()
+
+
+def is_short(text: str) -> bool:
+    return len(text) <= MAX_LITERAL and not text.startswith("<") and MASK not in text

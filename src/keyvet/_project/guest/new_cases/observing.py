@@ -1,0 +1,171 @@
+"""Read what a test could assert about a value: itself, its public attributes, its items, or the files that it names.
+
+Each *observation* is an expression with the text of its value. That text is a literal, or `<Name>` for an object of
+another class. Paths and addresses that differ from run to run are masked.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections import deque
+from collections.abc import Iterator as AnyIterator
+from collections.abc import Mapping, Sized
+from contextlib import suppress
+from inspect import isclass, ismodule, isroutine
+from itertools import islice
+from pathlib import Path, PurePath
+from types import GeneratorType
+from typing import Any, Iterator, NamedTuple
+
+from ..job import Job
+from ..running.failures import is_deliberate
+from ..values import literal_of
+
+# Stands for the part of a text that depends on the run or on the machine.
+MASK = "<varies>"
+MAX_OBSERVATIONS = 300
+MAX_ITEMS = 60
+MAX_OBJECTS_IN_A_LIST = 3
+MAX_DEPTH = 3
+MAX_FILES = 12
+MAX_TEXT = 300_000
+# The state of these packages' objects is the test's own doing.
+_TOOLS = ("_pytest", "pytest", "unittest", "mock", "logging", "threading", "io", "_io", "tempfile", "sqlite3")
+
+
+class _Subject(NamedTuple):
+    """A value to read. It `is_fresh` if nothing else holds it, so that it may be used up."""
+
+    expression: str
+    value: Any
+    depth: int = 0
+    is_fresh: bool = False
+
+
+class Observer:
+    """Makes observations. It `saw_a_crash` once it has met an exception that nobody raised on purpose."""
+
+    def __init__(self, job: Job) -> None:
+        self.saw_a_crash = False
+        self._job = job
+        self._scratch = tempfile.gettempdir()
+        folders = "|".join(map(re.escape, (job.visible, self._scratch)))
+        self._varying = re.compile(rf"({folders})(/[\w./@+-]*)?(?![\w-])|(?<= at )0x[0-9a-f]+|(?<= id=')\d+")
+
+    def masked(self, text: str) -> str:
+        return self._varying.sub(MASK, text)
+
+    def text_of(self, value: Any) -> str:
+        literal = _literal(value)
+        return self.masked(literal) if literal else f"<{type(value).__name__}>"
+
+    def observe(self, expression: str, value: Any, is_fresh: bool = False) -> dict[str, str]:
+        """The observations of a value, the outermost first."""
+        found: dict[str, str] = {}
+        seen: dict[int, object] = {}
+        waiting = deque([_Subject(expression, value, 0, is_fresh)])
+        while waiting and len(found) < MAX_OBSERVATIONS:
+            subject = waiting.popleft()
+            text = found[subject.expression] = self.text_of(subject.value)
+            is_plain = not text.startswith("<") and not _has_fields(subject.value)
+            if not is_plain and subject.depth < MAX_DEPTH and id(subject.value) not in seen:
+                seen[id(subject.value)] = subject.value
+                with suppress(Exception):
+                    waiting.extend(self._parts_of(subject))
+        return found
+
+    def _parts_of(self, subject: _Subject) -> Iterator[_Subject]:
+        expression, value, depth, is_fresh = subject
+        kind = type(value)
+        if _is_a_tool(value):
+            return
+        if isinstance(value, PurePath):
+            yield from self._files_in(expression, Path(value))
+            return
+        if isinstance(value, BaseException):
+            self.saw_a_crash |= value.__traceback__ is not None and not is_deliberate(value)
+        if _has_own_text(value):
+            yield _Subject(f"str({expression})", str(value), MAX_DEPTH)
+        if isinstance(value, AnyIterator):
+            if is_fresh:
+                yield from _items_of(expression, value, depth)
+            return
+        if depth == 0 or (depth == 1 and kind.__module__.partition(".")[0] in self._job.packages):
+            yield from _attributes_of(expression, value, depth)
+        if isinstance(value, Sized) and not _has_fields(value):
+            yield from _items_of(expression, value, depth)
+
+    def _files_in(self, expression: str, path: Path) -> Iterator[_Subject]:
+        if not str(path).startswith(self._scratch + os.sep):
+            return
+        yield _Subject(f"{expression}.exists()", path.exists())
+        files = {expression: path}
+        if path.is_dir():
+            yield _Subject(f"sorted(each.name for each in {expression}.iterdir())", sorted(os.listdir(path)))
+            inside = sorted(each for each in islice(path.rglob("*"), MAX_ITEMS) if each.is_file())
+            files = {f"({expression} / {str(each.relative_to(path))!r})": each for each in inside[:MAX_FILES]}
+        for name, file in files.items():
+            with suppress(OSError, ValueError):
+                text = file.read_text("utf-8")
+                if "\0" not in text:
+                    yield _Subject(f"{name}.read_text('utf-8')", text)
+
+
+def _literal(value: Any) -> str | None:
+    """A value's literal. A text may be long, since only the part of it that differs is ever shown."""
+    if issubclass(type(value), str):
+        return repr(str.__getitem__(value, slice(MAX_TEXT)))
+    if type(value) is bytes:
+        return repr(value[:MAX_TEXT])
+    return literal_of(value)
+
+
+def _attributes_of(expression: str, value: Any, depth: int) -> Iterator[_Subject]:
+    for name in dir(value):
+        if name.startswith("_") or not name.isidentifier():
+            continue
+        with suppress(Exception):
+            attribute = getattr(value, name)
+            if not callable(attribute):
+                is_fresh = type(attribute) is GeneratorType and isinstance(getattr(type(value), name, None), property)
+                yield _Subject(f"{expression}.{name}", attribute, depth + 1, is_fresh)
+
+
+def _items_of(expression: str, value: Any, depth: int) -> Iterator[_Subject]:
+    items = list(islice(value, MAX_ITEMS + 1))
+    if isinstance(value, Sized):
+        yield _Subject(f"len({expression})", len(value))
+    if isinstance(value, Mapping):
+        for key in items[:MAX_ITEMS]:
+            if literal_of(key) and not str(key).startswith("_"):
+                yield _Subject(f"{expression}[{key!r}]", value[key], depth + 1)
+    if len(items) > MAX_ITEMS or isinstance(value, (set, frozenset)):
+        return
+    listed = expression if isinstance(value, (list, tuple)) else f"list({expression})"
+    if literal_of(items):
+        yield _Subject(f"list({expression})", items)
+        return
+    if not isinstance(value, Sized):
+        yield _Subject(f"len({listed})", len(items))
+    if all(map(_has_own_text, items)):
+        yield _Subject(f"[str(each) for each in {expression}]", list(map(str, items)))
+    for index, item in enumerate(items[:MAX_OBJECTS_IN_A_LIST]):
+        yield _Subject(f"{listed}[{index}]", item, depth + 1)
+
+
+def _has_fields(value: Any) -> bool:
+    return issubclass(type(value), tuple) and hasattr(value, "_fields")
+
+
+def _has_own_text(value: Any) -> bool:
+    """Whether `str` of a value is meant for people, and is not its `repr`."""
+    return any("__str__" in vars(kind) for kind in type(value).__mro__[:-1]) and not isinstance(value, Sized)
+
+
+def _is_a_tool(value: Any) -> bool:
+    if type(value).__name__ == "CaptureResult":  # which is what the project printed
+        return False
+    packages = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
+    return isclass(value) or ismodule(value) or isroutine(value) or any(package in _TOOLS for package in packages)

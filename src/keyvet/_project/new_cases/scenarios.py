@@ -1,0 +1,280 @@
+"""Read a test as a list of steps without its assertions, so that it can be replayed, varied and cut down.
+
+An assertion gives way to the expressions that it checks, since those may be what reaches the mutant. A `with` statement
+is a step that holds others. Any other compound statement is one step, as it is written.
+"""
+
+import ast
+import io
+import re
+import tokenize
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from enum import Enum, auto
+from typing import NamedTuple
+
+from keyvet._languages.python.parsing import Definition
+from keyvet._languages.python.syntax import (
+    binds,
+    called_name,
+    is_inert,
+    is_literal,
+    last_part,
+    names_in,
+    parametrization,
+    walk,
+)
+from keyvet._project.guest.new_cases.replay import CAPTURE, RECORDER
+from keyvet._project.parsed import FunctionScope, ParsedFile
+from keyvet._project.plan import indent_at, parse_expression, parse_module
+from keyvet._project.running.reports import TestRun
+
+INDENT = "    "
+# Calls through which a test looks at a result, and that hide the rest of it.
+_SUMMARIES = ("len", "bool", "isinstance", "any", "all", "type", "hasattr")
+_EXPECTS_AN_ERROR = re.compile(r"raises|assertRaises\w*")
+
+
+class StepKind(Enum):
+    """What a step's text is: a statement, an expression, or the header of a `with` statement."""
+
+    STATEMENT = auto()
+    EXPRESSION = auto()
+    BLOCK = auto()
+
+
+class Step(NamedTuple):
+    """A step's text without its indentation, and the number of blocks that it is in.
+
+    It `is_check` if the test has it only for the sake of an assertion.
+    """
+
+    text: str
+    kind: StepKind
+    depth: int = 0
+    is_check: bool = False
+
+    @property
+    def tree(self) -> ast.Module:
+        if self.kind is StepKind.BLOCK:
+            return parse_module(f"{self.text}\n pass")
+        return parse_module(self.text)
+
+    @property
+    def bound(self) -> set[str]:
+        return {name for statement in self.tree.body for name in binds(statement)}
+
+    @property
+    def expects_an_error(self) -> bool:
+        calls = (last_part(called_name(node)) for node in walk(self.tree))
+        return self.kind is StepKind.BLOCK and any(map(_EXPECTS_AN_ERROR.fullmatch, calls))
+
+
+class Scenario(NamedTuple):
+    """Steps that run in place of the body of a `test`, which is given by its id, and whose `function` is in a `file`.
+
+    `inlined` are the parameters that the first steps assign. `variation` has a few words for what was changed in the
+    test's arguments, if anything was.
+    """
+
+    test: str
+    file: ParsedFile
+    function: FunctionScope
+    steps: tuple[Step, ...]
+    inlined: tuple[str, ...] = ()
+    variation: str = ""
+
+    def with_parameters(self, literals: Mapping[str, str | None]) -> "Scenario":
+        """The scenario with an assignment for each parameter that has a literal in the function's own marks."""
+        marks = filter(None, map(parametrization, self.function.node.decorator_list))
+        own = names_in(*(names for names, _ in marks))
+        values = {name: text for name, text in literals.items() if text and name in own}
+        first = (Step(f"{name} = {text}", StepKind.STATEMENT) for name, text in values.items())
+        return self._replace(steps=(*first, *self.steps), inlined=tuple(values))
+
+    def end_of(self, number: int) -> int:
+        """The number after a step and all those that it holds."""
+        depth = self.steps[number].depth
+        later = range(number + 1, len(self.steps))
+        return next((index for index in later if self.steps[index].depth <= depth), len(self.steps))
+
+    def up_to(self, number: int) -> list[Step]:
+        """The steps until one has ended, without any block around it that expects it to raise."""
+        steps = list(self.steps[: self.end_of(number)])
+        for index in reversed(range(number)):
+            if self.end_of(index) > number and steps[index].expects_an_error:
+                steps[index:] = [step._replace(depth=step.depth - 1) for step in steps[index + 1 :]]
+        return steps
+
+    def instrumented(self, is_exact: bool) -> str:
+        """The source that the guest runs. Its last step is the last to start if it `is_exact`, or else to end."""
+        node = self.function.node
+        keyword = "async def" if isinstance(node, ast.AsyncFunctionDef) else "def"
+        last = max(index for index, step in enumerate(self.steps) if is_exact or not step.depth)
+        lines = [f"{keyword} {node.name}({', '.join(self.arguments)}):", f" {CAPTURE} = {RECORDER}.begin()"]
+        for number, step in enumerate(self.steps):
+            margin = " " * (1 + 2 * step.depth)
+            lines.append(f"{margin}with {RECORDER}.step({number}, {_subjects_of(step)!r}, {number == last}):")
+            text = f"{RECORDER}.value = {step.text}" if step.kind is StepKind.EXPRESSION else step.text
+            lines.append(shifted(text, f"{margin} "))
+            if step.kind is StepKind.BLOCK and self.end_of(number) == number + 1:
+                lines.append(f"{margin}  pass")
+        return "\n".join(lines) + "\n"
+
+    @property
+    def arguments(self) -> list[str]:
+        arguments = self.function.node.args
+        return [each.arg for each in (*arguments.posonlyargs, *arguments.args)]
+
+
+def read_scenario(test: TestRun, file: ParsedFile) -> Scenario | None:
+    """The scenario of a test that is defined in a file, or None if it is not a plain function."""
+    _, line, name = test.definition or ("", 0, "")
+    functions = [each for each in file.functions if each.name == name.replace("::", ".")]
+    if not functions:
+        return None
+    function = min(functions, key=lambda each: abs(each.lines.start - line))
+    steps = tuple(_steps_in(file, function.node.body, 0))
+    return Scenario(test.id, file, function, steps) if steps else None
+
+
+def source_of(steps: Sequence[Step], indent: str = INDENT) -> list[str]:
+    """The text of each step, indented for its depth."""
+    texts = []
+    for step, following in zip(steps, [*steps[1:], None], strict=False):
+        texts.append(shifted(step.text, indent * step.depth))
+        if step.kind is StepKind.BLOCK and (following is None or following.depth <= step.depth):
+            texts.append(f"{indent * (step.depth + 1)}pass")
+    return texts
+
+
+def shorter_forms(steps: Sequence[Step]) -> list[tuple[Step, ...]]:
+    """Some steps, the shortest form first: without what the last seems not to need, without checks, and whole."""
+    *earlier, last = steps
+    kept = []
+    skipped_depth = None
+    for index, step in enumerate(earlier):
+        if skipped_depth is not None and step.depth > skipped_depth:
+            continue
+        is_closed = any(later.depth <= step.depth for later in steps[index + 1 :])
+        skipped_depth = step.depth if step.is_check and is_closed else None
+        if skipped_depth is None:
+            kept.append(step)
+    without_checks = (*kept, last)
+    forms = [
+        _without_unused(without_checks, True),
+        _without_unused(without_checks, False),
+        _without_unused(steps, False),
+    ]
+    return list(dict.fromkeys(forms))
+
+
+def _without_unused(steps: Sequence[Step], drops_calls: bool) -> tuple[Step, ...]:
+    """Drop the assignments that no later step reads. Unless it `drops_calls`, their calls are still made."""
+    kept = [steps[-1]]
+    needed = _read_by(steps[-1])
+    for step in reversed(steps[:-1]):
+        match step.tree.body:
+            case [ast.Assign(targets=[ast.Name(id=name)], value=value)]:
+                if name not in needed:
+                    if drops_calls or not any(isinstance(node, ast.Call) for node in walk(value)):
+                        continue
+                    step = step._replace(text=step.text.partition("=")[2].strip(), kind=StepKind.EXPRESSION)
+                if not step.depth:
+                    needed.discard(name)
+        kept.append(step)
+        needed |= _read_by(step)
+    return tuple(reversed(kept))
+
+
+def _read_by(step: Step) -> set[str]:
+    match step.tree.body:
+        case [ast.Assign(targets=[ast.Name()], value=value)]:
+            return names_in(value)
+    return names_in(step.tree)
+
+
+def shifted(text: str, margin: str, old_margin: str = "") -> str:
+    """Some source with another margin on each line, but for the lines that continue a string."""
+    in_strings: set[int] = set()
+    with suppress(tokenize.TokenError, SyntaxError):
+        for token in tokenize.generate_tokens(io.StringIO(text).readline):
+            in_strings.update(range(token.start[0] + 1, token.end[0] + 1))
+    lines = text.split("\n")
+    for index, line in enumerate(lines):
+        if line and index + 1 not in in_strings:
+            lines[index] = margin + line.removeprefix(old_margin)
+    return "\n".join(lines)
+
+
+def text_of(file: ParsedFile, start: int, end: int, line: int) -> str:
+    """A span of a file as it would be if the statement at a line were not indented."""
+    margin = indent_at(file.plan, line)
+    return shifted(margin + re.sub(r"\r\n?", "\n", file.text[start:end]), "", margin)
+
+
+def _steps_in(file: ParsedFile, body: list[ast.stmt], depth: int) -> Iterator[Step]:
+    span = file.source.span
+    for statement in body:
+        text = text_of(file, *span(statement), statement.lineno)
+        checked = _checked_by(statement)
+        if checked is not None:
+            for node in checked:
+                text = text_of(file, *span(node), statement.lineno)
+                yield Step(text if parse_expression(text) else f"({text})", StepKind.EXPRESSION, depth, True)
+        elif isinstance(statement, ast.With | ast.AsyncWith):
+            last = statement.items[-1]
+            end = file.text.index(":", span(last.optional_vars or last.context_expr)[1]) + 1
+            step = Step(text_of(file, span(statement)[0], end, statement.lineno), StepKind.BLOCK, depth)
+            yield step._replace(is_check=step.expects_an_error)
+            yield from _steps_in(file, statement.body, depth + 1)
+        elif isinstance(statement, ast.Expr) and not is_inert(statement):
+            yield Step(text, StepKind.EXPRESSION, depth)
+        elif not is_inert(statement):
+            has_checks = any(_checked_by(node) is not None for node in walk(statement))
+            yield Step(text, StepKind.STATEMENT, depth, has_checks and not isinstance(statement, Definition))
+
+
+def _checked_by(statement: ast.AST) -> list[ast.expr] | None:
+    """The expressions that do some work in an assertion, or None for any other statement."""
+    match statement:
+        case ast.Assert(test=test):
+            operands = [test]
+        case ast.Expr(value=ast.Call(args=operands) as call) if last_part(called_name(call)).startswith("assert"):
+            if _EXPECTS_AN_ERROR.fullmatch(last_part(called_name(call))):
+                return []
+        case _:
+            return None
+    return [node for operand in operands for node in _results_in(operand)]
+
+
+def _results_in(node: ast.expr) -> Iterator[ast.expr]:
+    match node:
+        case ast.Compare(left=left, comparators=others):
+            parts = [left, *others]
+        case ast.BoolOp(values=[first, *_]) | ast.UnaryOp(operand=first):
+            parts = [first]
+        case ast.Call(args=[first, *_]) if called_name(node) in _SUMMARIES and not isinstance(first, ast.GeneratorExp):
+            parts = [first]
+        case ast.Attribute(value=ast.Call() as first) | ast.Subscript(value=ast.Call() as first):
+            parts = [first]
+        case _:
+            parts = []
+            if not is_literal(node) and not isinstance(node, ast.Name | ast.Starred | ast.GeneratorExp):
+                yield node
+    for part in parts:
+        yield from _results_in(part)
+
+
+def _subjects_of(step: Step) -> list[str]:
+    """What a step may have changed: the names that it assigns, and the receivers and arguments of its calls."""
+    if any(isinstance(statement, Definition) for statement in step.tree.body):
+        return []
+    subjects = sorted(step.bound)
+    for call in (node for node in walk(step.tree) if isinstance(node, ast.Call)):
+        receiver = [call.func.value] if isinstance(call.func, ast.Attribute) else []
+        for node in (*receiver, *call.args, *(keyword.value for keyword in call.keywords)):
+            is_place = isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
+            if is_place and not any(isinstance(inner, ast.Call) for inner in walk(node)):
+                subjects.append(ast.unparse(node))
+    return list(dict.fromkeys(subjects))
