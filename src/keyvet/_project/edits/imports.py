@@ -105,7 +105,7 @@ def _merged(plan: PythonPlan, statement: ast.ImportFrom, names: list[str]) -> li
     source = plan.source
     aliases = statement.names
     lines = [statement.lineno, *(alias.lineno for alias in aliases), last_line_of(statement)]
-    if len(set(lines)) < len(lines) or not source.text.startswith(",", source.span(aliases[-1])[1]):
+    if len(set(lines)) < len(lines) or "," not in source.lines[aliases[-1].lineno - 1].partition("#")[0]:
         every = sorted({*names, *(alias.name for alias in aliases)}, key=_name_order)
         return [
             Edit(*source.span(statement), _from_import(statement.module or "", every, source.newline), IMPORT_REASON)

@@ -32,7 +32,7 @@ NUMBER_MARGIN = 10
 MIN_NUMBER_BOUND = 100
 # What makes a case hard to read, as so many more characters.
 COST_OF_A_CALL = 10
-COST_OF_A_MADE_UP_TEXT = 20
+COST_OF_A_MADE_UP_TEXT = 25
 COST_OF_A_SIGN = 5
 # Numbers worth trying: they index small tables, and have every length and every last digit.
 _ROUND_NUMBERS = (*range(13), *(10**power for power in range(2, 10)))
@@ -104,7 +104,7 @@ class CandidateGenerator:
         self._by_function = constants_by_function(module_text)
         known = [*self._constants.numbers, *self._constants.texts, *_scalars_in([*self._given.values()])]
         self._bound = NUMBER_MARGIN * max([MIN_NUMBER_BOUND, *(abs(n) for n in known if not isinstance(n, str))])
-        self._known_texts = {"", *(each for each in known if type(each) is str)}
+        self._known_texts = {each for each in known if type(each) is str and each}
 
     def add_parent(self, candidate: CandidateCase) -> None:
         """Let later candidates be made from this one."""
@@ -125,7 +125,7 @@ class CandidateGenerator:
         return self.take_new(interleave(map(self._boundary_variants, self._simplest())), limit)
 
     def with_wrong_types(self, limit: int) -> list[tuple[CandidateCase, type]]:
-        """The simplest parents with an argument of another type, which is how guards are reached, each with the type."""
+        """The simplest parents with an argument of another type, which is how guards are reached, and that type."""
         pairs = interleave(map(_with_other_types, self._simplest()))
         return list(islice((pair for pair in pairs if self._is_new_and_fit(pair[0])), limit))
 
@@ -144,6 +144,7 @@ class CandidateGenerator:
         """How hard a candidate is to read, with its text to break ties.
 
         A string that the tests or the module have reads better than one that was made up, however short.
+        An empty one counts as made up.
         """
         text = candidate.text
         values = [call.values for call in candidate.calls]

@@ -15,7 +15,7 @@ from keyvet._project.mutation.selection import SourceSelector
 from keyvet._project.new_cases.replay import ReplayedCall, ReplaySearch
 from keyvet._project.new_cases.search import CaseSearch, MadeUpCall, SearchSettings
 from keyvet._project.new_cases.validation import Cases, CaseValidator
-from keyvet._project.new_cases.writer import CaseWriter, NewCase, is_worth_writing
+from keyvet._project.new_cases.writer import CaseWriter, NewCase, is_worth_writing, merged
 from keyvet._project.parsed import ParsedFile, ParsedFiles
 from keyvet._project.running.pytest_runner import PytestRunner
 from keyvet._reporting.text import count
@@ -66,7 +66,7 @@ class Hardener:
     def run(
         self, results: MutationResults, programs: Mapping[Mutant, ProjectFinding], settings: SearchSettings
     ) -> None:
-        """Calls, and what new cases catch, are recorded in the `results` and in the findings of the wrong `programs`."""
+        """Record the calls, and what new cases catch, in the `results` and in the findings of the wrong `programs`."""
         survivors = results.survivors()
         mutants = [*survivors, *programs] if settings.adds_cases else survivors
         replay = ReplaySearch(self._files, self._mutation, self._test_files, settings.budget)
@@ -130,7 +130,7 @@ class Hardener:
             writer = CaseWriter(
                 file, {path: names.get(str(file.path), {}) for path, names in spellings.items()}, is_unittest
             )
-            cases[writer] = writer.named(each)
+            cases[writer] = writer.named(merged(each))
         if not cases:
             return []
 

@@ -34,13 +34,17 @@ def name_of_call(candidate: CandidateCase, raises: str | None) -> str:
 
 
 def name_after_test(test: str, variation: str, expression: str) -> str:
-    """Name a case after its test, and after what it varies or else the last name in what it looks at."""
-    words = re.findall(r"[a-z0-9]+", snake_case(variation))[:MAX_WORDS]
-    if not words:
-        plain = re.sub(r"""(["']).*?\1|\.read_text|\.readouterr|\bis None|\beach\b|\bin\b""", "", expression)
-        names = re.findall(r"\.(\w+)", plain) or re.findall(r"[A-Za-z]\w*", plain)[:2]
-        words = [snake_case(name).strip("_") for name in names[-1:]]
-    return "_".join([test, *words])
+    """Name a case after its test, and after what it varies, the text that it looks for, or what it looks at."""
+    about = variation
+    match parse_expression(expression):
+        case _ if variation:
+            pass
+        case ast.Compare(left=ast.Constant(value=str(text))):
+            about = " ".join(["shows", *re.findall(r"[A-Za-z]{2,}", text)[:3]])
+        case _:
+            plain = re.sub(r"""(["']).*?\1|\.read_text|\.readouterr|\b(is None|each|in)\b""", "", expression)
+            about = "".join((re.findall(r"\.(\w+)", plain) or re.findall(r"[A-Za-z]\w*", plain)[:2])[-1:])
+    return "_".join([test, *re.findall(r"[a-z0-9]+", snake_case(about))[:MAX_WORDS]])
 
 
 def snake_case(name: str) -> str:

@@ -45,6 +45,7 @@ MAX_DIFFERENCES_TO_CONFIRM = 2
 REPLAY_SECONDS_PER_INPUT = 0.005
 VARIATION_SECONDS_PER_INPUT = 0.0008
 # What observing adds to one run of a test, and the time after which a mutant gets no further test.
+TRACING_SLOWDOWN = 2
 OVERHEAD_SECONDS = 0.01
 MAX_SECONDS_PER_MUTANT = 0.3
 # Over a year, and at another time of day.
@@ -81,12 +82,16 @@ class ReplayRun(msgspec.Struct, frozen=True):
 
 
 class ReplayedCall(NamedTuple):
-    """A scenario whose last step shows a `difference`, unless that is inside the mutated function."""
+    """A scenario whose last step shows a `difference`, unless that is inside the mutated function.
+
+    As a case, it may also check the last steps of some `further` calls, whose other steps are the same.
+    """
 
     scenario: Scenario
     difference: Difference
     errors: Mapping[str, str]
     is_unittest: bool
+    further: tuple["ReplayedCall", ...] = ()
 
     @property
     def is_inside(self) -> bool:
@@ -105,13 +110,16 @@ class ReplayedCall(NamedTuple):
             mutant = f"gives a text with {theirs}" if theirs else "gives a text without that"
             if not ours:
                 code = f"gives a text without {theirs}"
+        if len(steps) > 1 and steps[-2].text.startswith(f"{steps[-1].text} = ") and steps[-2].depth == steps[-1].depth:
+            name = steps.pop().text
+            steps[-1] = steps[-1]._replace(text=steps[-1].text.removeprefix(f"{name} = "))
         lines = "\n".join(source_of(steps)).split("\n")
-        if not scenario.variation:
-            if len(lines) > MAX_SHOWN_LINES:
-                lines = ["...", *lines[-MAX_SHOWN_LINES:]]
-            return DistinguishingCall("\n".join(lines), code, mutant, scenario.test)
-        origin = f"# as in {scenario.test}, but {' '.join(scenario.variation.split())}"
-        return DistinguishingCall("\n".join([origin, *lines]), code, mutant)
+        if scenario.variation:
+            origin = f"# as in {scenario.test}, but {' '.join(scenario.variation.split())}"
+            return DistinguishingCall("\n".join([origin, *lines]), code, mutant)
+        if len(lines) > MAX_SHOWN_LINES:
+            lines = ["...", *lines[-MAX_SHOWN_LINES:]]
+        return DistinguishingCall("\n".join(lines), code, mutant, scenario.test)
 
 
 _Runs = dict[Mutant, list[tuple[Scenario, ReplayRun]]]
@@ -176,7 +184,7 @@ class ReplaySearch:
 
     def _seconds_of(self, scenario: Scenario) -> float:
         """The time of one run, without the shared fixtures that one fork sets up for many."""
-        return self._coverage.report.tests[scenario.test].cpu_seconds + OVERHEAD_SECONDS
+        return TRACING_SLOWDOWN * self._coverage.report.tests[scenario.test].cpu_seconds + OVERHEAD_SECONDS
 
     def _seconds_for(self, mutant: Mutant, scenarios: Sequence[Scenario]) -> float:
         """The time to run some scenarios on the code, on a mutant, and on the code again."""
@@ -255,6 +263,16 @@ class ReplaySearch:
         cost += 150 * (difference.code == RETURNS) + 100 * (str(scenario.file.path) not in self._preferred)
         return cost + len(expression) + sum(len(step.text) for step in scenario.steps[: difference.step + 1]) // 8
 
+    def _files_for(self, scenarios: Sequence[Scenario]) -> set[Path]:
+        """Their tests' files, and that of the first test of each lasting fixture, through which it is set up early."""
+        report = self._coverage.report
+        tests = [report.tests[scenario.test] for scenario in scenarios]
+        used = {name for test in tests for name in test.fixtures}
+        first = (
+            each.first_test for name, each in report.imports.shared_fixtures.items() if each.lasts and name in used
+        )
+        return {Path(test.file) for test in (*tests, *filter(None, map(report.tests.get, first))) if test.file}
+
     def _replay(self, wanted: Mapping[Mutant, list[Scenario]], is_exact: bool = False) -> _Runs:
         """Run each mutant's scenarios, and give those that are sound and reach it."""
         wanted = {mutant: list(dict.fromkeys(each)) for mutant, each in wanted.items() if each}
@@ -266,7 +284,7 @@ class ReplaySearch:
         ]
         request = self._mutation.request._replace(
             task=REPLAY_TESTS,
-            files={Path(self._test_of(scenario).file) for scenario in scenarios},
+            files=self._files_for(scenarios),
             seed=int(is_exact),
             details={"scenarios": for_guest, "seconds_ahead": SECONDS_AHEAD if is_exact else 0},
         )
@@ -328,8 +346,9 @@ def _plain_forms(call: ReplayedCall) -> list[ReplayedCall]:
         stand_in = VALUE
         if VALUE in difference.expression:
             stand_in = steps.pop().text
+            has_calls = not re.fullmatch(r"[\w.]+", stand_in)
             is_simple = isinstance(parse_expression(stand_in), ast.Call | ast.Attribute | ast.Subscript)
-            if (
+            if has_calls and (
                 not is_simple
                 or "\n" in stand_in
                 or len(stand_in + difference.expression) > MAX_INLINE_CHARACTERS + len(VALUE)

@@ -99,7 +99,7 @@ class _Module:
         return sorted(cases, key=lambda case: self.generator.cost_of(case.candidate))
 
     def is_provided_for(self, case: MadeUpCase, other_type: type) -> bool:
-        """Whether the code refuses an argument of another type, or has a guard that names it and leads somewhere new."""
+        """Whether the code refuses an argument of another type, or has a guard for it that leads somewhere new."""
         if case.outcome.raises:
             return case.outcome.raises == "TypeError"
         lines = [self.file.source.lines[line - 1] for line in case.outcome.lines]
@@ -135,7 +135,7 @@ class CaseSearch:
         self._request = mutation.request
 
     def run(self, homes: Mapping[Mutant, ParsedFile]) -> dict[Mutant, list[MadeUpCall]]:
-        """The calls that show each mutant, the simplest first. Its home is the file of tests that its case would join."""
+        """The calls that show each mutant, the simplest first. Its home is the file that its case would join."""
         by_file: defaultdict[ParsedFile, list[Mutant]] = defaultdict(list)
         for mutant in homes:
             by_file[mutant.file].append(mutant)

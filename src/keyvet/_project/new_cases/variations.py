@@ -8,10 +8,10 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 from keyvet._languages.python.suites.source import Source
-from keyvet._languages.python.syntax import NOT_LITERAL, called_name, is_literal, literal, walk
+from keyvet._languages.python.syntax import called_name, is_literal, literal, walk
 from keyvet._languages.python.values import as_literal
 from keyvet._project.edits.values import quote_of
 from keyvet._project.mutation.mutants import Mutant
@@ -64,6 +64,17 @@ class Variations:
         first = mutants[0]
         nodes = [node for node in walk(first.file.tree) if getattr(node, "lineno", 0) in first.lines]
         self._constants = list(dict.fromkeys(node.value for node in nodes if isinstance(node, ast.Constant)))
+        # A mutant that drops a sign from a text is shown by an argument that has that sign.
+        lost = (set(each.file.text[each.shown.start : each.shown.end]) - set(each.shown.new) for each in mutants)
+        texts = "".join(each for each in self._constants if isinstance(each, str))
+        self._signs = sorted(
+            {sign for each in lost if len(each) <= 2 for sign in each if sign in texts and not sign.isalnum()}
+        )
+        # Any other text of the statement, such as a key or a message, would make no sense as an argument.
+        compared = (
+            inner for node in nodes if isinstance(node, ast.Compare | ast.Set) for inner in ast.iter_child_nodes(node)
+        )
+        self._compared = [each for node in compared for each in _texts_in(node) if _WORD.fullmatch(each)]
         self._near = {*map(name_or_attribute, nodes), *map(str, self._constants)}
         around = walk(first.function.node) if first.function else nodes
         self._in_function = {name_or_attribute(node) for node in around}
@@ -100,11 +111,11 @@ class Variations:
     def _of_call(self, source: Source, call: ast.Call, flags: Mapping[str, bool]) -> Iterator[_Change]:
         for argument in call.args:
             yield from self._of_value(source, argument, "")
-        spans = sorted(source.span(each) for each in (*call.args, *call.keywords))
+        spans = sorted([*map(source.span, call.args), *(_span_of(source, each) for each in call.keywords)])
         given = {keyword.arg: keyword for keyword in call.keywords if keyword.arg}
         for name, keyword in given.items():
             yield from self._of_value(source, keyword.value, name)
-            yield _Change(self._rank(name), *_without(source, spans, source.span(keyword)), "", f"without {name}")
+            yield _Change(self._rank(name), *_without(source, spans, _span_of(source, keyword)), "", f"without {name}")
         options = {**self._options.of(name_or_attribute(call.func))}
         options |= {name: [not value] for name, value in flags.items() if not name.startswith("_")}
         end = spans[-1][1] if spans else source.span(call)[1] - 1
@@ -128,7 +139,7 @@ class Variations:
             return
         if isinstance(node, ast.Dict):
             pairs = [(key, value) for key, value in zip(node.keys, node.values, strict=True) if key]
-            items = [(str(literal(key)), value, (source.span(key)[0], source.span(value)[1])) for key, value in pairs]
+            items = [(_name_of(key), value, (source.span(key)[0], source.span(value)[1])) for key, value in pairs]
         elif isinstance(node, ast.List | ast.Set):
             items = [("", item, source.span(item)) for item in node.elts]
         else:
@@ -139,28 +150,33 @@ class Variations:
         spans = [span for _, _, span in items]
         for key, item, span in sorted(items, key=lambda each: self._rank(each[0]))[:MAX_ITEMS]:
             if len(items) > 1:
-                words = f"without {key}" if key and literal(item) is not NOT_LITERAL else "with one item fewer"
+                words = f"without {key}" if key else "with one item fewer"
                 yield _Change(self._rank(key), *_without(source, spans, span), "", words)
             yield from self._of_value(source, item, key)
 
     def _values_near(self, old: object) -> Iterator[tuple[int, object]]:
         """Other values of the same type, each with its rank."""
-        named = [each for each in self._constants if type(each) is type(old)]
+        named: list[Any] = [each for each in self._constants if type(each) is type(old)]
         if isinstance(old, bool):
             yield 1, not old
         elif isinstance(old, int | float):
             yield from ((1, each + step) for each in named for step in (0, 1, -1) if each + step >= min(old, 0))
             yield from ((2, type(old)(each)) for each in (0, 1, old + 1))
         elif isinstance(old, str) and "/" not in old and not old.startswith("-"):
-            yield from ((1, each) for each in named if _WORD.fullmatch(each))
+            yield from ((0, old + sign) for sign in self._signs)
             yield 3, ""
             if _WORD.fullmatch(old):
+                yield from ((1, each) for each in self._compared)
                 yield 3, old.swapcase()
 
     def _rank(self, name: str) -> int:
         if name and name in self._near:
             return 0
         return 1 if name and name in self._in_function else 2
+
+
+def _span_of(source: Source, keyword: ast.keyword) -> tuple[int, int]:
+    return source.span(cast(ast.expr, keyword))
 
 
 def _without(source: Source, spans: list[tuple[int, int]], span: tuple[int, int]) -> tuple[int, int]:
@@ -171,6 +187,16 @@ def _without(source: Source, spans: list[tuple[int, int]], span: tuple[int, int]
     if index:
         return spans[index - 1][1], span[1]
     return span[0], span[1] + source.text.startswith(",", span[1])
+
+
+def _texts_in(node: ast.AST) -> list[str]:
+    """The text that a node is, or those that it lists."""
+    items = node.elts if isinstance(node, ast.List | ast.Tuple) else [node]
+    return [item.value for item in items if isinstance(item, ast.Constant) and isinstance(item.value, str)]
+
+
+def _name_of(key: ast.expr) -> str:
+    return str(literal(key)) if is_literal(key) else ""
 
 
 def _words_for(value: object) -> str:

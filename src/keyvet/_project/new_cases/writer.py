@@ -11,6 +11,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 from keyvet._core.edits import Edit, apply
@@ -63,6 +64,23 @@ def is_worth_writing(call: ReplayedCall) -> bool:
     return call.difference.expression == ENDING or isinstance(value, float) or is_round(value)
 
 
+def merged(cases: Sequence[NewCase]) -> list[NewCase]:
+    """The cases, with one test for all the replayed calls that differ only in what they look at."""
+    groups: defaultdict[object, dict[object, NewCase]] = defaultdict(dict)
+    for number, case in enumerate(cases):
+        if isinstance(case, MadeUpCase) or case.difference.expression == ENDING:
+            groups[number][number] = case
+        else:
+            *steps, last = case.scenario.steps
+            groups[case.scenario.function, last.depth, *steps].setdefault(last.text, case)
+    result = []
+    for first, *others in (group.values() for group in groups.values()):
+        if isinstance(first, ReplayedCall):
+            first = first._replace(further=tuple(each for each in others if isinstance(each, ReplayedCall)))
+        result.append(first)
+    return result
+
+
 def can_be_written(outcome: CallOutcome) -> bool:
     """Whether a test can assert an outcome. unittest has no tolerance for a float inside a container."""
     value = parse_literal(outcome.text or "")
@@ -103,7 +121,7 @@ class CaseWriter:
                 name = name_of_call(case.candidate, case.outcome.raises)
             else:
                 scenario = case.scenario
-                looked_at = case.difference.whole or scenario.steps[-1].text
+                looked_at = scenario.steps[-1].text
                 if case.difference.expression == ENDING:
                     looked_at = "error"
                 name = name_after_test(scenario.function.node.name, scenario.variation, looked_at)
@@ -119,7 +137,8 @@ class CaseWriter:
         self._libraries.clear()
         self._needed.clear()
         by_class: defaultdict[ast.ClassDef, list[str]] = defaultdict(list)
-        functions, methods = [], []
+        functions: list[str] = []
+        methods: list[str] = []
         for name, case in cases.items():
             owner = self._class_of(case)
             if isinstance(case, ReplayedCall):
@@ -154,11 +173,12 @@ class CaseWriter:
             steps.append(Step(self._expecting(call), StepKind.BLOCK, last.depth))
             steps.append(last._replace(depth=last.depth + 1))
         else:
-            actual, value = self._requoted(last.text), parse_literal(call.difference.code)
-            if isinstance(parse_expression(actual), ast.Compare) and isinstance(value, bool):
-                actual = f"bool({actual})"
             depth = 1 + len(scenario.function.classes) + last.depth
-            steps += (Step(line, StepKind.STATEMENT, last.depth) for line in self._checking(actual, value, depth))
+            for each in (call, *call.further):
+                actual, value = self._requoted(each.scenario.steps[-1].text), parse_literal(each.difference.code)
+                if isinstance(parse_expression(actual), ast.Compare) and isinstance(value, bool):
+                    actual = f"bool({actual})"
+                steps += (Step(line, StepKind.STATEMENT, last.depth) for line in self._checking(actual, value, depth))
         lines = []
         for decorator in node.decorator_list:
             mark = parametrization(decorator)
@@ -169,7 +189,7 @@ class CaseWriter:
             arguments.append(CAPTURE)
         start = "async def" if isinstance(node, ast.AsyncFunctionDef) else "def"
         lines.append(f"{start} {name}({', '.join(arguments)}):")
-        return "\n".join([*lines, *(shifted(text, self._indent) for text in source_of(steps, self._indent))])
+        return "\n".join([*lines, *(shifted(text, self._indent) for text in source_of(_spaced(steps), self._indent))])
 
     def _expecting(self, call: ReplayedCall) -> str:
         """The header of a block that expects the code's exception, and its message if the mutant raises its like."""
@@ -195,7 +215,7 @@ class CaseWriter:
     def _made_up_function(self, name: str, case: MadeUpCase) -> str:
         self._is_unittest, self._has_own_inequality = self._is_file_unittest, "__ne__" in case.module.text
         header = f"def {name}(self):" if self._is_unittest else f"def {name}():"
-        return "\n".join((header, *(self._indent + line for line in self._made_up_body(case))))
+        return "\n".join((header, *(shifted(text, self._indent) for text in self._made_up_body(case))))
 
     def _made_up_body(self, case: MadeUpCase) -> list[str]:
         candidate, outcome = case.candidate, case.outcome
@@ -212,16 +232,17 @@ class CaseWriter:
 
     def _checking(self, actual: str, value: object, depth: int) -> list[str]:
         """The lines that check a value, for a body that is indented so many times."""
-        check = self._check(actual, value)
-        if depth * len(self._indent.expandtabs(4)) + len(check) <= MAX_COLUMNS:
-            return [check]
+        room = MAX_COLUMNS - depth * len(self._indent.expandtabs(4))
+        lines = [self._check(actual, value)]
         match parse_expression(actual):
+            case _ if len(lines[0]) <= room:
+                pass
             case ast.Call(args=[ast.Compare(ops=[ast.In()], comparators=[ast.Call() as whole])]):
                 start, end = Source(actual).span(whole)
-                return [f"text = {actual[start:end]}", self._check(f"{actual[:start]}text{actual[end:]}", value)]
+                lines = [f"shown = {actual[start:end]}", self._check(f"{actual[:start]}shown{actual[end:]}", value)]
             case ast.Call() if not actual.startswith("bool("):
-                return [f"result = {actual}", self._check("result", value)]
-        return [check]
+                lines = [f"actual = {actual}", self._check("actual", value)]
+        return [_wrapped(line, room, self._indent) for line in lines]
 
     def _object_name(self, case: MadeUpCase) -> str:
         """The variable for a case's object, which is named after its class if that hides nothing."""
@@ -311,3 +332,37 @@ class CaseWriter:
             position = len(source.text)
             text = "\n" * max(3 - line_ends, needed) + block
         return Edit(position, position, text.replace("\n", source.newline), REASON)
+
+
+def _spaced(steps: Sequence[Step]) -> list[Step]:
+    """Some steps with the blank lines that formatters want: after imports, and around definitions."""
+    spaced = [steps[0]]
+    for before, step in pairwise(steps):
+        first, second = (next(iter(each.tree.body), None) for each in (before, step))
+        ends_imports = isinstance(first, ast.Import | ast.ImportFrom) and not isinstance(
+            second, ast.Import | ast.ImportFrom
+        )
+        if ends_imports or isinstance(first, Definition) or isinstance(second, Definition):
+            spaced.append(Step("", StepKind.STATEMENT, step.depth))
+        spaced.append(step)
+    return spaced
+
+
+def _wrapped(line: str, room: int, indent: str) -> str:
+    """A line that is too long, with an item on each line of the call, list or dictionary that ends it."""
+    if len(line) <= room or "\n" in line:
+        return line
+    source = Source(line)
+    ending = (node for node in walk(parse_module(line)) if isinstance(node, ast.Call | ast.List | ast.Dict))
+    node = next((each for each in ending if source.span(each)[1] == len(line)), None)
+    if isinstance(node, ast.Dict):
+        starts = [source.span(key)[0] for key in node.keys if key]
+    elif isinstance(node, ast.List):
+        starts = [source.span(item)[0] for item in node.elts]
+    else:
+        starts = [source.span(each)[0] for each in node.args] if node and not node.keywords else []
+    if not starts or any(isinstance(each, ast.GeneratorExp) for each in getattr(node, "args", ())):
+        return line
+    items = (line[start:end].rstrip(", ") for start, end in pairwise([*starts, len(line) - 1]))
+    inner = (shifted(_wrapped(item, room - len(indent) - 1, indent), indent) + "," for item in items)
+    return "\n".join([line[: starts[0]], *inner, line[-1]])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from typing import Any, NamedTuple
 
@@ -10,7 +9,8 @@ from ..values import is_close, literal_of, value_of
 from .observing import MASK
 
 MAX_LITERAL = 100
-MAX_FRAGMENT = 70
+MIN_FRAGMENT = 6
+MAX_FRAGMENT = 60
 # How much of a long line is kept before the place at which it differs.
 LEAD = 25
 
@@ -97,16 +97,34 @@ def _only_in(text: Any, other: Any) -> list[Any]:
     rivals = [line.strip() for line in other.splitlines() if line not in own][:20]
     fragments = []
     for line in [line.strip() for line in text.splitlines() if line not in known][:20]:
-        alike = max((len(os.path.commonprefix([line, rival])) for rival in rivals), default=0)
-        fragment = _around(line, alike)
-        if fragment and fragment not in other and MASK not in repr(fragment):
-            fragments.append(fragment)
+        alike = max((_common_length(line, rival) for rival in rivals), default=0)
+        for fragment in (_between_tags(line, alike), _around(line, alike)):
+            if fragment and fragment not in other and MASK not in repr(fragment):
+                fragments.append(fragment)
+                break
     return fragments
+
+
+def _common_length(one: Any, other: Any) -> int:
+    differing = (index for index, (ours, theirs) in enumerate(zip(one, other)) if ours != theirs)
+    return next(differing, min(len(one), len(other)))
+
+
+def _between_tags(line: Any, place: int) -> Any:
+    """The words about a place in a line of markup, which say more than the tags beside them do."""
+    for found in re.finditer(rf"(?<=>)[^<>]{{{MIN_FRAGMENT},{MAX_FRAGMENT}}}(?=<)", _as_text(line)):
+        if found.start() <= place <= found.end():
+            return line[found.start() : found.end()].strip()
+    return None
+
+
+def _as_text(line: str | bytes) -> str:
+    return line.decode("latin-1") if isinstance(line, bytes) else line
 
 
 def _around(line: Any, place: int) -> Any:
     """The part of a line about a place. It starts and ends with whole words where it can, and has no mask."""
-    plain = line.decode("latin-1") if isinstance(line, bytes) else line
+    plain = _as_text(line)
     start, end = 0, len(plain)
     for mask in re.finditer(MASK, plain):
         if mask.end() <= place:

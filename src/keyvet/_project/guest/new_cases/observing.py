@@ -1,7 +1,7 @@
 """Read what a test could assert about a value: itself, its public attributes, its items, or the files that it names.
 
 Each *observation* is an expression with the text of its value. That text is a literal, or `<Name>` for an object of
-another class. Paths and addresses that differ from run to run are masked.
+another class. Paths, dates and addresses that differ from run to run are masked.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 import tempfile
+import time
 from collections import deque
 from collections.abc import Iterator as AnyIterator
 from collections.abc import Mapping, Sized
@@ -21,7 +22,7 @@ from typing import Any, Iterator, NamedTuple
 
 from ..job import Job
 from ..running.failures import is_deliberate
-from ..values import literal_of
+from ..values import literal_of, value_of
 
 # Stands for the part of a text that depends on the run or on the machine.
 MASK = "<varies>"
@@ -31,6 +32,7 @@ MAX_OBJECTS_IN_A_LIST = 3
 MAX_DEPTH = 3
 MAX_FILES = 12
 MAX_TEXT = 300_000
+_STRING = re.compile(r"""b?(['"])(?:\\.|(?!\1)[^\\])*\1""")
 # The state of these packages' objects is the test's own doing.
 _TOOLS = ("_pytest", "pytest", "unittest", "mock", "logging", "threading", "io", "_io", "tempfile", "sqlite3")
 
@@ -52,14 +54,24 @@ class Observer:
         self._job = job
         self._scratch = tempfile.gettempdir()
         folders = "|".join(map(re.escape, (job.visible, self._scratch)))
-        self._varying = re.compile(rf"({folders})(/[\w./@+-]*)?(?![\w-])|(?<= at )0x[0-9a-f]+|(?<= id=')\d+")
+        paths = rf"({folders})(/[\w./@+-]*)?(?![\w-])"
+        # A file's time does not move with the clock, so any date in this year is masked.
+        dates = rf"(\d\d?[-/. ]|[A-Z][a-z]+,? )*(?<!\d){time.gmtime().tm_year}(?!\d)([-/.:T ]\d+)*"
+        self._varying = re.compile(rf"{paths}|{dates}|(?<= at )0x[0-9a-f]+|(?<= id=')\d+")
+        self._hints = (job.visible, self._scratch, str(time.gmtime().tm_year), " at 0x", " id=")
 
     def masked(self, text: str) -> str:
-        return self._varying.sub(MASK, text)
+        return self._varying.sub(MASK, text) if any(hint in text for hint in self._hints) else text
 
     def text_of(self, value: Any) -> str:
-        literal = _literal(value)
-        return self.masked(literal) if literal else f"<{type(value).__name__}>"
+        if issubclass(type(value), str):  # which may be long, since only the part that differs is ever shown
+            return repr(self.masked(str.__getitem__(value, slice(MAX_TEXT))))
+        if type(value) is bytes:
+            return repr(self.masked(value[:MAX_TEXT].decode("latin-1")).encode("latin-1"))
+        literal = literal_of(value)
+        if literal and any(hint in literal for hint in self._hints):
+            return _STRING.sub(lambda found: self.text_of(value_of(found[0])), literal)
+        return literal or f"<{type(value).__name__}>"
 
     def observe(self, expression: str, value: Any, is_fresh: bool = False) -> dict[str, str]:
         """The observations of a value, the outermost first."""
@@ -68,9 +80,11 @@ class Observer:
         waiting = deque([_Subject(expression, value, 0, is_fresh)])
         while waiting and len(found) < MAX_OBSERVATIONS:
             subject = waiting.popleft()
-            text = found[subject.expression] = self.text_of(subject.value)
-            is_plain = not text.startswith("<") and not _has_fields(subject.value)
-            if not is_plain and subject.depth < MAX_DEPTH and id(subject.value) not in seen:
+            text = self.text_of(subject.value)
+            if _has_fields(subject.value) and subject.depth == 0:  # which read better than its items do
+                text = f"<{type(subject.value).__name__}>"
+            found[subject.expression] = text
+            if text.startswith("<") and subject.depth < MAX_DEPTH and id(subject.value) not in seen:
                 seen[id(subject.value)] = subject.value
                 with suppress(Exception):
                     waiting.extend(self._parts_of(subject))
@@ -94,7 +108,7 @@ class Observer:
             return
         if depth == 0 or (depth == 1 and kind.__module__.partition(".")[0] in self._job.packages):
             yield from _attributes_of(expression, value, depth)
-        if isinstance(value, Sized) and not _has_fields(value):
+        if isinstance(value, Sized) and not (_has_fields(value) and depth == 0):
             yield from _items_of(expression, value, depth)
 
     def _files_in(self, expression: str, path: Path) -> Iterator[_Subject]:
@@ -111,15 +125,6 @@ class Observer:
                 text = file.read_text("utf-8")
                 if "\0" not in text:
                     yield _Subject(f"{name}.read_text('utf-8')", text)
-
-
-def _literal(value: Any) -> str | None:
-    """A value's literal. A text may be long, since only the part of it that differs is ever shown."""
-    if issubclass(type(value), str):
-        return repr(str.__getitem__(value, slice(MAX_TEXT)))
-    if type(value) is bytes:
-        return repr(value[:MAX_TEXT])
-    return literal_of(value)
 
 
 def _attributes_of(expression: str, value: Any, depth: int) -> Iterator[_Subject]:

@@ -98,12 +98,14 @@ def _record(job: Job, channel: Channel, session: PytestSession) -> None:
         recorder = by_code.get(id(frame.f_code))
         return recorder.on_call(frame) if recorder else None
 
+    # A shared fixture may do a great deal, such as building a database, and tracing would make that far slower.
+    tests = {item.nodeid for item in session.items}
+    session.on_owner_change = lambda owner: sys.settrace(on_call if owner in tests else None)
     for item, next_item in with_next_item(session.runnable_items()):
         channel.allow(*job.collection_limits)
-        sys.settrace(on_call)
         session.run(item, next_item)
         sys.settrace(None)
-    namespaces = {file: vars(tests) for file in session.collected for tests in modules_from(file)}
+    namespaces = {file: vars(each) for file in session.collected for each in modules_from(file)}
     for path, recorder in recorders.items():
         if not any(part.startswith("_") for part in job.details["modules"][path].split(".")):
             recorder.guess()
@@ -245,11 +247,13 @@ class _CallRecorder:
                 parts.append(self._argument(given[name], prefix))
         templates = [part.template for part in parts]
         values = tuple(value for part in parts for value in part.values)
-        if not callee and called.name in _SPECIAL:
-            return RecordedCall(_SPECIAL[called.name].format(*templates), values)
         template = callee or f"{THIS}.{called.name}"
-        if not called.is_property:
+        if not callee and called.name in _SPECIAL:
+            template = _SPECIAL[called.name].format(*templates)
+        elif not called.is_property:
             template += f"({', '.join(templates)})"
+        if template.count(HOLE) != len(values):
+            raise IndexError("it takes an argument that an operator or a property cannot be given")
         return RecordedCall(template, values)
 
     def _argument(self, value: Any, prefix: str = "") -> RecordedCall:

@@ -1,7 +1,7 @@
 """Run scenarios on the code and on a mutant, and report the observations that differ.
 
-A scenario is a new body for a real test, which then runs with that test's fixtures and decorators. The host has put each
-of its steps in a `with` statement that reports to a `_Recorder` (see `new_cases/scenarios.py`).
+A scenario is a new body for a real test, which then runs with that test's fixtures and decorators. The host has put
+each of its steps in a `with` statement that reports to a `_Recorder` (see `new_cases/scenarios.py`).
 """
 
 from __future__ import annotations
