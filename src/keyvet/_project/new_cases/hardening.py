@@ -55,7 +55,6 @@ class Hardener:
         self._files = files
         self._mutation = mutation
         self._coverage = mutation.planner.coverage
-        self._selector = selector
         self._references = {runner.layout.module: [each.text for each in references]} if runner.layout.module else {}
         self._test_files = [path for path in test_files if files[path].is_parsed]
         self._replayed: dict[Mutant, ReplayedCall | None] = {}

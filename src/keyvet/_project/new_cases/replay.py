@@ -38,11 +38,11 @@ from keyvet._project.plan import parse_expression
 from keyvet._project.summary import DistinguishingCall
 
 MAX_TESTS = 6
-MAX_TESTS_TO_VARY = 3
+MAX_TESTS_TO_VARY = 4
 MAX_VARIATIONS = 96
 MAX_DIFFERENCES_TO_CONFIRM = 2
 # Seconds of the tests' own time for each input of the budget, if there is one mutant.
-REPLAY_SECONDS_PER_INPUT = 0.005
+REPLAY_SECONDS_PER_INPUT = 0.003
 VARIATION_SECONDS_PER_INPUT = 0.0008
 # What observing adds to one run of a test, and the time after which a mutant gets no further test.
 TRACING_SLOWDOWN = 2
@@ -99,7 +99,7 @@ class ReplayedCall(NamedTuple):
 
     def shown(self) -> DistinguishingCall:
         scenario, difference = self.scenario, self.difference
-        code, mutant = in_words(difference.code), in_words(difference.mutant)
+        code, mutant = _in_words(difference.code), _in_words(difference.mutant)
         if self.is_inside:
             return DistinguishingCall(difference.expression, code, mutant, scenario.test)
         steps = list(scenario.steps)
@@ -158,9 +158,9 @@ class ReplaySearch:
         """The tests to replay for as many mutants as there is time for, the cheapest first."""
         scenarios = {mutant: self._tests_for(mutant) for mutant in mutants}
         costs = {mutant: self._seconds_for(mutant, each) for mutant, each in scenarios.items() if each}
-        chosen = {}
+        chosen: dict[Mutant, list[Scenario]] = {}
         for mutant in sorted(costs, key=costs.__getitem__):
-            if seconds <= 0:
+            if chosen and costs[mutant] > seconds:
                 break
             seconds -= costs[mutant]
             chosen[mutant] = scenarios[mutant]
@@ -184,19 +184,28 @@ class ReplaySearch:
 
     def _seconds_of(self, scenario: Scenario) -> float:
         """The time of one run, without the shared fixtures that one fork sets up for many."""
-        return TRACING_SLOWDOWN * self._coverage.report.tests[scenario.test].cpu_seconds + OVERHEAD_SECONDS
+        report = self._coverage.report
+        shared = report.imports.shared_fixtures.values()
+        # One fixture's time may include another's.
+        set_up = max((each.cpu_seconds for each in shared if each.first_test == scenario.test), default=0.0)
+        return TRACING_SLOWDOWN * max(0.0, report.tests[scenario.test].cpu_seconds - set_up) + OVERHEAD_SECONDS
 
     def _seconds_for(self, mutant: Mutant, scenarios: Sequence[Scenario]) -> float:
         """The time to run some scenarios on the code, on a mutant, and on the code again."""
         return 3 * (sum(map(self._seconds_of, scenarios)) + self._start_seconds(mutant))
 
     def _start_seconds(self, mutant: Mutant) -> float:
-        return 0.0 if self._plan(mutant).is_live else min(1.0, self._coverage.report.tests[COLLECTION].cpu_seconds)
+        """What each of a mutant's forks must do again before its first test."""
+        plan, report = self._plan(mutant), self._coverage.report
+        seconds = 0.0 if plan.is_live else min(1.0, report.tests[COLLECTION].cpu_seconds)
+        if plan.needs_fixtures or not plan.is_live:
+            seconds += sum(each.cpu_seconds for each in report.imports.shared_fixtures.values() if each.lasts)
+        return seconds
 
     def _variations(self, runs: _Runs, seconds: float) -> dict[Mutant, list[Scenario]]:
         """Variations for each statement in turn, until the time is spent. The mutants of one statement share them."""
         by_statement: defaultdict[object, list[Mutant]] = defaultdict(list)
-        for mutant in runs:
+        for mutant in sorted(runs, key=self._start_seconds):
             by_statement[mutant.file, *mutant.lines].append(mutant)
         files = dict.fromkeys(scenario.file for each in runs.values() for scenario, _ in each)
         options = KnownOptions(files)
@@ -263,6 +272,16 @@ class ReplaySearch:
         cost += 150 * (difference.code == RETURNS) + 100 * (str(scenario.file.path) not in self._preferred)
         return cost + len(expression) + sum(len(step.text) for step in scenario.steps[: difference.step + 1]) // 8
 
+    def _what_to_watch(self, mutant: Mutant) -> dict[str, object]:
+        """Nothing is watched for what runs at import, since any step may see its work."""
+        function, coverage = mutant.function, self._coverage
+        if function is None or coverage.ran_at_import(coverage.slots.of(mutant.file.path, mutant.lines)):
+            return {"watch": None}
+        is_private = any(name.startswith("_") for name in function.name.split("."))
+        name = "" if is_private else function.name
+        watch = WatchedFunction(str(mutant.file.path), function.lines.start, function.lines.stop - 1, name)
+        return {"watch": watch, "lines": lines_to_reach(mutant)}
+
     def _files_for(self, scenarios: Sequence[Scenario]) -> set[Path]:
         """Their tests' files, and that of the first test of each lasting fixture, through which it is set up early."""
         report = self._coverage.report
@@ -289,7 +308,7 @@ class ReplaySearch:
             details={"scenarios": for_guest, "seconds_ahead": SECONDS_AHEAD if is_exact else 0},
         )
         plans = [
-            (self._plan(mutant), {"scenarios": [numbers[scenario] for scenario in each], **_what_to_watch(mutant)})
+            (self._plan(mutant), {"scenarios": [numbers[scenario] for scenario in each], **self._what_to_watch(mutant)})
             for mutant, each in wanted.items()
         ]
         events = self._mutation.run(request, plans)
@@ -299,7 +318,7 @@ class ReplaySearch:
         }
 
 
-def in_words(text: str) -> str:
+def _in_words(text: str) -> str:
     """What a call did, from the text of an observation."""
     if text == RETURNS:
         return "raises nothing"
@@ -310,15 +329,11 @@ def in_words(text: str) -> str:
     return f"gives {text}"
 
 
-def _what_to_watch(mutant: Mutant) -> dict[str, object]:
-    function = mutant.function
-    if function is None:
-        return {"watch": None}
-    is_private = any(name.startswith("_") for name in function.name.split("."))
-    name = "" if is_private else function.name
-    watch = WatchedFunction(str(mutant.file.path), function.lines.start, function.lines.stop - 1, name)
-    # A hunk's old lines may have run where the new ones do not.
-    return {"watch": watch, "lines": list(function.lines) if mutant.shown.reason == HUNK else mutant.lines}
+def lines_to_reach(mutant: Mutant) -> list[int]:
+    """The lines of which a call must run one to show a mutant. A hunk's old lines may run where the new ones do not."""
+    if mutant.function and mutant.shown.reason == HUNK:
+        return list(mutant.function.lines)
+    return mutant.lines
 
 
 def _is_telling(scenario: Scenario, difference: Difference) -> bool:

@@ -149,7 +149,7 @@ def source_of(steps: Sequence[Step], indent: str = INDENT) -> list[str]:
 
 
 def shorter_forms(steps: Sequence[Step]) -> list[tuple[Step, ...]]:
-    """Some steps, the shortest form first: without what the last seems not to need, without checks, and whole."""
+    """Some steps, the shortest form first: from only those that the last one reads, up to all of them."""
     *earlier, last = steps
     kept = []
     skipped_depth = None
@@ -162,11 +162,23 @@ def shorter_forms(steps: Sequence[Step]) -> list[tuple[Step, ...]]:
             kept.append(step)
     without_checks = (*kept, last)
     forms = [
+        _only_definitions(without_checks),
         _without_unused(without_checks, True),
         _without_unused(without_checks, False),
         _without_unused(steps, False),
     ]
     return list(dict.fromkeys(forms))
+
+
+def _only_definitions(steps: Sequence[Step]) -> tuple[Step, ...]:
+    """The last step, the blocks around it, and the steps that bind the names which those read."""
+    kept = [steps[-1]]
+    needed = _read_by(steps[-1])
+    for step in reversed(steps[:-1]):
+        if step.depth < kept[-1].depth or not needed.isdisjoint(step.bound):
+            kept.append(step)
+            needed = (needed - step.bound) | _read_by(step)
+    return tuple(reversed(kept))
 
 
 def _without_unused(steps: Sequence[Step], drops_calls: bool) -> tuple[Step, ...]:
@@ -269,7 +281,7 @@ def _results_in(node: ast.expr) -> Iterator[ast.expr]:
 def _subjects_of(step: Step) -> list[str]:
     """What a step may have changed: the names that it assigns, and the receivers and arguments of its calls."""
     if any(isinstance(statement, Definition) for statement in step.tree.body):
-        return []
+        return sorted(step.bound)
     subjects = sorted(step.bound)
     for call in (node for node in walk(step.tree) if isinstance(node, ast.Call)):
         receiver = [call.func.value] if isinstance(call.func, ast.Attribute) else []

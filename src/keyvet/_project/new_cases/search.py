@@ -22,7 +22,7 @@ from keyvet._languages.python.syntax import NOT_LITERAL
 from keyvet._project.assertions import are_alike, parse_literal
 from keyvet._project.guest.job import COMPARE_MUTANTS, EVALUATE_CANDIDATES, RECORD_CALLS, function_of
 from keyvet._project.guest.new_cases.evaluation import MODULE
-from keyvet._project.mutation.mutants import HUNK, Mutant
+from keyvet._project.mutation.mutants import Mutant
 from keyvet._project.mutation.runner import MutationRunner
 from keyvet._project.new_cases.candidates import (
     CallTemplate,
@@ -31,6 +31,7 @@ from keyvet._project.new_cases.candidates import (
     interleave,
     simpler_candidates,
 )
+from keyvet._project.new_cases.replay import lines_to_reach
 from keyvet._project.new_cases.writer import MadeUpCase, can_be_written, without_added_cases
 from keyvet._project.parsed import ParsedFile
 from keyvet._project.running.pytest_runner import PytestRunner, RunOutput
@@ -295,9 +296,7 @@ class CaseSearch:
 
 def _is_among(mutant: Mutant, lines: set[int]) -> bool:
     """Whether a call that runs some lines may show a mutant."""
-    if mutant.function is None:
-        return True
-    return not lines.isdisjoint(mutant.function.lines if mutant.shown.reason == HUNK else mutant.lines)
+    return mutant.function is None or not lines.isdisjoint(lines_to_reach(mutant))
 
 
 def _informative(cases: list[MadeUpCase]) -> list[MadeUpCase]:

@@ -25,6 +25,7 @@ MAX_LITERAL_CHARACTERS = 60
 MAX_ITEMS = 4
 # The arguments of these say how the test is set up, or name things outside it.
 _TOOLS = re.compile(r"(os|shutil|subprocess|sys|time|pytest|mock|mocker|monkeypatch|re)\..*|open|Path|patch.*|range")
+_CASES = {r"upper|case|casing": str.lower, r"lower|case|casing": str.upper}
 _WORD = re.compile(r"[\w-]{1,30}")
 
 
@@ -75,6 +76,9 @@ class Variations:
             inner for node in nodes if isinstance(node, ast.Compare | ast.Set) for inner in ast.iter_child_nodes(node)
         )
         self._compared = [each for node in compared for each in _texts_in(node) if _WORD.fullmatch(each)]
+        changed = " ".join(each.file.text[each.shown.start : each.shown.end] for each in mutants)
+        # A mutant that no longer folds the case of a text is shown by a text in the other case.
+        self._cases = [change for pattern, change in _CASES.items() if re.search(pattern, changed)]
         self._near = {*map(name_or_attribute, nodes), *map(str, self._constants)}
         around = walk(first.function.node) if first.function else nodes
         self._in_function = {name_or_attribute(node) for node in around}
@@ -132,7 +136,7 @@ class Variations:
         """The changes to a literal, or to the literals in a list or a dictionary. `name` is what it is given as."""
         if isinstance(node, ast.Constant):
             for rank, value in self._values_near(node.value):
-                words = f"with {name} {_words_for(value)}"
+                words = f"with {name} {_words_for(value, node.value)}"
                 yield _Change(
                     min(rank, self._rank(name)), *source.span(node), as_literal(value, self._quote) or "", words
                 )
@@ -163,11 +167,11 @@ class Variations:
             yield from ((1, each + step) for each in named for step in (0, 1, -1) if each + step >= min(old, 0))
             yield from ((2, type(old)(each)) for each in (0, 1, old + 1))
         elif isinstance(old, str) and "/" not in old and not old.startswith("-"):
-            yield from ((0, old + sign) for sign in self._signs)
+            yield from ((-1, old + sign) for sign in self._signs)
             yield 3, ""
             if _WORD.fullmatch(old):
                 yield from ((1, each) for each in self._compared)
-                yield 3, old.swapcase()
+            yield from ((-1, change(old)) for change in self._cases if change(old) != old)
 
     def _rank(self, name: str) -> int:
         if name and name in self._near:
@@ -199,5 +203,9 @@ def _name_of(key: ast.expr) -> str:
     return str(literal(key)) if is_literal(key) else ""
 
 
-def _words_for(value: object) -> str:
-    return "empty text" if value == "" else str(value)
+def _words_for(value: object, old: object) -> str:
+    if value == "":
+        return "empty text"
+    if isinstance(value, str) and value.lower() == str(old).lower():
+        return "in lower case" if value == value.lower() else "in upper case"
+    return str(value) if len(str(value)) <= MAX_LITERAL_CHARACTERS else "another text"

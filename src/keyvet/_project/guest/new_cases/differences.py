@@ -65,7 +65,8 @@ def _in_container(expression: str, code: Any, again: Any, mutant: Any) -> Narrow
     if isinstance(code, (dict, set)):
         for key in sorted(set(code) ^ set(mutant), key=repr):
             if (key in code) == (key in again) and is_short(repr(key)) and not str(key).startswith("_"):
-                return Narrowed(f"{key!r} in {expression}", str(key in code), str(key in mutant))
+                holder = re.sub(r"^set\((.*)\)$", r"\1", expression)
+                return Narrowed(f"{key!r} in {holder}", str(key in code), str(key in mutant))
     if len(code) != len(again) or isinstance(code, set):
         return None
     keys: Any = range(len(code))

@@ -146,6 +146,8 @@ def _items_of(expression: str, value: Any, depth: int) -> Iterator[_Subject]:
         for key in items[:MAX_ITEMS]:
             if literal_of(key) and not str(key).startswith("_"):
                 yield _Subject(f"{expression}[{key!r}]", value[key], depth + 1)
+        yield _Subject(f"set({expression})", set(islice(value, MAX_OBSERVATIONS)), MAX_DEPTH)
+        return
     if len(items) > MAX_ITEMS or isinstance(value, (set, frozenset)):
         return
     listed = expression if isinstance(value, (list, tuple)) else f"list({expression})"

@@ -92,7 +92,7 @@ class _ReplayCheck:
         runs = []
         for start in range(0, len(wanted), BATCH):
             runs += self._compare(mutant, launcher, wanted[start : start + BATCH])
-            if any(run["differences"] and self._scenarios[run["scenario"]].is_varied for run in runs):
+            if any(each["step"] != INSIDE for run in runs for each in run["differences"]):
                 break
         return {"runs": runs}
 
@@ -165,6 +165,7 @@ class _ReplayCheck:
                 continue
             recorder = _Recorder(self._job, item, scenario, WatchedFunction(*watch) if watch else None, guard)
             setattr(builtins, RECORDER, recorder)
+            session.on_owner_change = recorder.on_owner_change
             original, function.__code__ = function.__code__, code
             # A class stands for a further test of its own, so that what it sets up for them all is kept.
             following = chosen[position + 1 :]
@@ -266,6 +267,13 @@ class _Recorder:
         self._parameters: dict[str, str | None] = {}
         self._capture: Any = None
         self._frame: FrameType
+
+    def on_owner_change(self, owner: str) -> None:
+        """Trace the test's own set-up, as part of its first step. A shared fixture would take too long."""
+        if owner == self._item.nodeid:
+            self._tracer.start()
+        else:
+            self._tracer.stop()
 
     def begin(self) -> Any:
         """Start to record, and give pytest's `capsys` if the test can have it."""
