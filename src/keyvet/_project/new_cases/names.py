@@ -47,6 +47,11 @@ def name_after_test(test: str, variation: str, expression: str) -> str:
     return "_".join([test, *re.findall(r"[a-z0-9]+", snake_case(about))[:MAX_WORDS]])
 
 
+def name_of_expression(expression: str) -> str:
+    words = re.findall(r"[a-z][a-z0-9]*", snake_case(expression))
+    return "_".join(["test", *words[:MAX_WORDS]])
+
+
 def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
 

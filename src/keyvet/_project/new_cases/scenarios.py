@@ -157,7 +157,8 @@ def shorter_forms(steps: Sequence[Step]) -> list[tuple[Step, ...]]:
         if skipped_depth is not None and step.depth > skipped_depth:
             continue
         is_closed = any(later.depth <= step.depth for later in steps[index + 1 :])
-        skipped_depth = step.depth if step.is_check and is_closed else None
+        is_read = not step.bound.isdisjoint(_read_by(last))
+        skipped_depth = step.depth if step.is_check and is_closed and not is_read else None
         if skipped_depth is None:
             kept.append(step)
     without_checks = (*kept, last)

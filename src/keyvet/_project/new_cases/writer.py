@@ -27,7 +27,7 @@ from keyvet._project.guest.new_cases.evaluation import AWAITED
 from keyvet._project.guest.new_cases.observing import MASK
 from keyvet._project.guest.new_cases.replay import CAPTURE, ENDING, RAISES, RETURNS
 from keyvet._project.new_cases.candidates import CandidateCase
-from keyvet._project.new_cases.names import name_after_test, name_of_call, snake_case, unused_name
+from keyvet._project.new_cases.names import name_after_test, name_of_call, name_of_expression, snake_case, unused_name
 from keyvet._project.new_cases.replay import ReplayedCall
 from keyvet._project.new_cases.scenarios import Step, StepKind, shifted, source_of, text_of
 from keyvet._project.parsed import ParsedFile
@@ -125,6 +125,8 @@ class CaseWriter:
                 if case.difference.expression == ENDING:
                     looked_at = "error"
                 name = name_after_test(scenario.function.node.name, scenario.variation, looked_at)
+                if len(scenario.steps) == 1 and not scenario.variation:  # nothing but the fixtures is left of that test
+                    name = name_of_expression(scenario.steps[0].text)
             named[unused_name(name, {*self._taken, *named})] = case
         return named
 
