@@ -149,7 +149,7 @@ def source_of(steps: Sequence[Step], indent: str = INDENT) -> list[str]:
 
 
 def shorter_forms(steps: Sequence[Step]) -> list[tuple[Step, ...]]:
-    """Some steps, the shortest form first: from only those that the last one reads, up to all of them."""
+    """Some steps, the shortest form first: from only those that the last one reads, up to all that do work."""
     *earlier, last = steps
     kept = []
     skipped_depth = None
@@ -157,7 +157,7 @@ def shorter_forms(steps: Sequence[Step]) -> list[tuple[Step, ...]]:
         if skipped_depth is not None and step.depth > skipped_depth:
             continue
         is_closed = any(later.depth <= step.depth for later in steps[index + 1 :])
-        is_read = not step.bound.isdisjoint(_read_by(last))
+        is_read = any(step.bound & _read_by(later) for later in steps[index + 1 :] if not later.is_check)
         skipped_depth = step.depth if step.is_check and is_closed and not is_read else None
         if skipped_depth is None:
             kept.append(step)
@@ -166,9 +166,16 @@ def shorter_forms(steps: Sequence[Step]) -> list[tuple[Step, ...]]:
         _only_definitions(without_checks),
         _without_unused(without_checks, True),
         _without_unused(without_checks, False),
-        _without_unused(steps, False),
+        _without_unused([*filter(_does_work, earlier), last], False),
     ]
     return list(dict.fromkeys(forms))
+
+
+def _does_work(step: Step) -> bool:
+    """Whether a step is more than a value that an assertion read, which would be a useless statement in a case."""
+    return step.kind is not StepKind.EXPRESSION or any(
+        isinstance(node, ast.Call | ast.Await) for node in walk(step.tree)
+    )
 
 
 def _only_definitions(steps: Sequence[Step]) -> tuple[Step, ...]:

@@ -33,6 +33,8 @@ MAX_DEPTH = 3
 MAX_FILES = 12
 MAX_TEXT = 300_000
 _STRING = re.compile(r"""b?(['"])(?:\\.|(?!\1)[^\\])*\1""")
+# The class in which pytest gives what the project printed. Before pytest 8 it is no named tuple.
+_PRINTED = "CaptureResult"
 # The state of these packages' objects is the test's own doing.
 _TOOLS = ("_pytest", "pytest", "unittest", "mock", "logging", "threading", "io", "_io", "tempfile", "sqlite3")
 
@@ -163,7 +165,7 @@ def _items_of(expression: str, value: Any, depth: int) -> Iterator[_Subject]:
 
 
 def _has_fields(value: Any) -> bool:
-    return issubclass(type(value), tuple) and hasattr(value, "_fields")
+    return type(value).__name__ == _PRINTED or (issubclass(type(value), tuple) and hasattr(value, "_fields"))
 
 
 def _has_own_text(value: Any) -> bool:
@@ -172,7 +174,7 @@ def _has_own_text(value: Any) -> bool:
 
 
 def _is_a_tool(value: Any) -> bool:
-    if type(value).__name__ == "CaptureResult":  # which is what the project printed
+    if type(value).__name__ == _PRINTED:
         return False
     packages = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
     return isclass(value) or ismodule(value) or isroutine(value) or any(package in _TOOLS for package in packages)
