@@ -21,7 +21,7 @@ from typing import Any
 from keyvet._project.guest.job import is_for_testing
 
 MAX_SECONDS = 1800
-_OUTCOME = re.compile(r"^(PASSED|SKIPPED|XFAIL|XPASS) (\S.*?::.*?)(?: - .*)?$", re.MULTILINE)
+_OUTCOME = re.compile(r"^(PASSED|ERROR|XFAIL|XPASS) (\S.*?::.*?)(?: - .*)?$", re.MULTILINE)
 
 
 class Clone:
@@ -59,9 +59,11 @@ class Clone:
 
     def plain_outcomes(self) -> tuple[dict[str, str], float]:
         """The tests that do not fail under an ordinary pytest."""
-        flags = ["-rpxX", "--tb=no", "--color=no", "--continue-on-collection-errors", "-p", "no:cacheprovider", "-vv"]
+        flags = ["-rpxXE", "--tb=no", "--color=no", "--continue-on-collection-errors", "-p", "no:cacheprovider", "-vv"]
         printed, seconds = self.run(self._given.python, "-B", "-m", "pytest", *flags, *self._given.pytest_args)
-        return {test: outcome for outcome, test in _OUTCOME.findall(printed)}, seconds
+        # A test that fails in its teardown is listed twice, and its error comes last.
+        outcomes = {test: outcome for outcome, test in _OUTCOME.findall(printed)}
+        return {test: outcome for test, outcome in outcomes.items() if outcome != "ERROR"}, seconds
 
 
 @contextmanager

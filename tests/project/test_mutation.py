@@ -166,6 +166,17 @@ def test_what_is_exempt_or_noise_has_no_mutant_and_the_rest_still_has(body):
     assert [mutant.shown.new for mutant in mutants] == ["2", "4"]
 
 
+def test_a_table_or_a_word_gets_few_mutants():
+    words = [f"WORD{number}" for number in range(100)]
+    assert len(mutants_of(f"KEYWORDS = {words}\nKIND = 'DEFAULT'\n")) == 11
+
+
+def test_a_branch_that_the_import_skips_is_unreached(tmp_path):
+    module = "numpy = None\nif numpy:\n    SIZE = 8\nelse:\n    SIZE = 4\n"
+    found = mutants_in(tmp_path, module, "import shop\n\ndef test_size():\n    assert shop.SIZE > 0\n")
+    assert {each["line"]: each["is_reached"] for each in found["missed"]} == {2: True, 3: False, 5: True}
+
+
 def test_a_mutant_keeps_its_id_when_its_statement_moves():
     function = "def f(n):\n    return n + n + n\n"
     before, after = ({each.id for each in mutants_of(text)} for text in (function, f"A = 1\n\n\n{function}"))

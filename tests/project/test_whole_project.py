@@ -34,6 +34,8 @@ STATEFUL = {
         from functools import lru_cache
 
         RATE = 2
+        BASE = 4
+        STEPS = {"a": BASE + 1, "b": 9}
         _count = 0
 
 
@@ -45,6 +47,10 @@ STATEFUL = {
         def tick():
             global _count
             _count += 2
+
+
+        def step(name="a"):
+            return STEPS[name]
 
 
         def ticks():
@@ -98,6 +104,9 @@ STATEFUL = {
 
         def test_ticks():
             assert prices.ticks() == 2
+
+        def test_step():
+            assert prices.step() == 5
 
         def test_doubles():
             assert same(3) == 6

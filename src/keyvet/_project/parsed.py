@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from keyvet._core.errors import InputError
-from keyvet._languages.python.parsing import Function, first_line, parse
+from keyvet._languages.python.parsing import Definition, Function, first_line, parse
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.suites.source import Source
 from keyvet._languages.python.syntax import binds, blocks, header, walk
@@ -93,6 +93,22 @@ class ParsedFile:
             for line in sorted(lines):
                 by_line[line] = sorted(lines.union(by_line.get(line, ())))
         return by_line
+
+    def statement_at(self, line: int) -> ast.stmt | None:
+        """The innermost statement that has a line."""
+        holders = (
+            each for each in reversed(self.statements) if line <= last_line_of(each) and first_line(each) <= line
+        )
+        return next(holders, None)
+
+    def branch_at(self, line: int) -> ast.stmt | None:
+        """The statement that has a line and that an import may skip, since it is under an `if`, a `try` or the like."""
+        block, found = self.tree.body, None
+        while holder := next((each for each in block if first_line(each) <= line <= last_line_of(each)), None):
+            if block is not self.tree.body:
+                found = holder
+            block = [] if isinstance(holder, Definition) else [each for inner in blocks(holder) for each in inner]
+        return found
 
     def function_round(self, start: int, end: int) -> FunctionScope | None:
         """The function whose text, with its signature and decorators, holds all of a span."""

@@ -239,7 +239,7 @@ class ProjectReview:
                 f"{os.path.relpath(self._baseline.path)} now accepts {len(self._baseline.entries):,} survivors"
             )
         self.mutants.accept(self._baseline)
-        self._search(search, mutation, selector)
+        self._search(search, mutation)
 
     def _suite_for_mutants(self) -> tuple[RunRequest, Coverage]:
         """The tests that mutants meet. For named files that is the whole suite, since any test may catch one."""
@@ -289,7 +289,7 @@ class ProjectReview:
             if not file.is_parsed:
                 self.notes.append(f"keyvet's own Python cannot parse {file.name}, so it has no mutant")
 
-    def _search(self, search: SearchSettings, mutation: MutationRunner, selector: SourceSelector) -> None:
+    def _search(self, search: SearchSettings, mutation: MutationRunner) -> None:
         if not self.mutants.survivors() and not self._passing_programs:
             if search.adds_cases:
                 why = "no mutant survives" if self.mutants.results else "there is no code to mutate"
@@ -302,7 +302,7 @@ class ProjectReview:
             self.notes.append("no case is offered while test and code disagree, since it could come to expect a bug")
             search = search._replace(adds_cases=False)
         targets = self.subjects.tests if self.subjects.are_files else map(Path, self.coverage.report.imports.collected)
-        hardener = Hardener(self.runner, self.files, mutation, selector, self.references, list(targets), self.edits)
+        hardener = Hardener(self.runner, self.files, mutation, self.references, list(targets), self.edits)
         hardener.run(self.mutants, self._passing_programs, search)
         self.edits = hardener.edits
         self.inputs_tried = hardener.inputs_tried

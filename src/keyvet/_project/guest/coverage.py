@@ -1,4 +1,6 @@
-"""Record which statements each test runs, by adding a probe before every statement in a function.
+"""Record which statements each test runs, by adding a probe before each one.
+
+The statements directly in a module or a class get none, since they run whenever that does.
 
 A probe sets one byte of a file that is mapped into memory. Each line of the project has a byte of its own, its *slot*.
 Unlike a trace function this costs little, leaves debuggers and other tracers alone, and also sees threads, forks and
@@ -41,19 +43,20 @@ class HitMap:
         return b64encode(compress(hits, 1)).decode()
 
 
-def add_probes(node: ast.AST, first_slot: int, last_slot: int, is_in_function: bool = False) -> None:
+def add_probes(node: ast.AST, first_slot: int, last_slot: int, is_in_class: bool = False) -> None:
     """Add the probes to a tree. Its line 0 would have the `first_slot`."""
-    is_in_function = is_in_function or isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef))
+    if isinstance(node, (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)):
+        is_in_class = isinstance(node, ast.ClassDef)
     for clause in (*getattr(node, "handlers", ()), *getattr(node, "cases", ())):
-        add_probes(clause, first_slot, last_slot, is_in_function)
+        add_probes(clause, first_slot, last_slot, is_in_class)
     for field in _BLOCKS:
         block = getattr(node, field, None)
         if not block:
             continue
         for statement in block:
-            add_probes(statement, first_slot, last_slot, is_in_function)
+            add_probes(statement, first_slot, last_slot, is_in_class)
         # A class may have a namespace that makes up any name that it is asked for.
-        if not is_in_function or isinstance(node, ast.ClassDef):
+        if is_in_class or isinstance(node, ast.Module):
             continue
         probed: list[ast.stmt] = []
         for statement in block:

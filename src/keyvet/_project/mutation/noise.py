@@ -1,11 +1,13 @@
 """The code that gets no mutant, and the mutants that would tell a reader nothing."""
 
 import ast
+import math
 import re
 from collections.abc import Iterator
 
 from keyvet._core.edits import Edit
 from keyvet._languages.python.parsing import Function, first_line
+from keyvet._languages.python.programs.mutations import MAX_DROPPED_MEMBERS
 from keyvet._languages.python.syntax import blocks, called_name, dotted_name, is_main_guard, is_output, last_part, walk
 from keyvet._project.parsed import ParsedFile
 from keyvet._project.plan import last_line_of
@@ -22,6 +24,10 @@ _ABOUT_THE_MACHINE = re.compile(
 _IMPORT_ERRORS = {"ImportError", "ModuleNotFoundError"}
 _NO_MUTATE = re.compile(r"#\s*pragma:[^#\r\n]*?no[ -]mutate:?[ \t]*(block|start|end)?", re.IGNORECASE)
 _NO_COVER = re.compile(r"#\s*pragma:[^#\r\n]*?no\s*cover", re.IGNORECASE)
+_MAY_MATTER = (
+    *(ast.stmt, ast.ExceptHandler, ast.keyword, ast.Call, ast.Compare, ast.IfExp, ast.Subscript),
+    *(ast.Constant, ast.List, ast.Set, ast.Tuple, ast.Dict),
+)
 Span = tuple[int, int]
 
 
@@ -34,7 +40,11 @@ class NoiseFilter:
         self._optional = bytearray(len(file.text) + 1)
         self._nodes: dict[Span, ast.expr] = {}
         self._texts_changed: set[Span] = set()
+        self._spared: set[Span] = set()
         for node in walk(file.tree):
+            if not isinstance(node, _MAY_MATTER):
+                continue
+            self._spared.update(map(file.source.span, _spared_members(node)))
             if isinstance(node, ast.Compare | ast.Constant):
                 self._nodes[file.source.span(node)] = node
             _mark(self._skipped, self._skipped_spans(node))
@@ -43,14 +53,16 @@ class NoiseFilter:
 
     def worth_trying(self, edit: Edit) -> Edit | None:
         """The edit, or a plainer one in its place, or None."""
-        if self._skipped[edit.start]:
+        if self._skipped[edit.start] or (edit.start, edit.end) in self._spared:
+            return None
+        if edit.new == "(-1)" and self._file.text[edit.start - 1 : edit.end + 1] == "[0]":  # often the same item
             return None
         match self._nodes.get((edit.start, edit.end)):
             case ast.Constant(value=str(text)):
                 is_first = (edit.start, edit.end) not in self._texts_changed
                 self._texts_changed.add((edit.start, edit.end))
                 # A message that lacks a letter is no bug, and one misspelling of a word says as much as all of them.
-                if len(text.split()) > 1 or (not is_first and re.fullmatch(r"[\w.-]*[a-z]{2}[\w.-]*", text)):
+                if len(text.split()) > 1 or (not is_first and re.fullmatch(r"[\w.-]*[A-Za-z]{2}[\w.-]*", text)):
                     return None
             case ast.Compare(ops=[ast.Eq() | ast.NotEq()]) as node if edit.reason == "comparison":
                 return edit if _compares_numbers(node) else Edit(edit.start, edit.end, _negated(node), edit.reason)
@@ -158,6 +170,21 @@ class NoiseFilter:
 def _mark(marks: bytearray, spans: Iterator[Span]) -> None:
     for start, end in spans:
         marks[start:end] = b"\1" * (end - start)
+
+
+def _spared_members(node: ast.AST) -> list[ast.expr]:
+    """The constants of a table that get no mutant of their own, so that one table does not fill the report."""
+    if isinstance(node, ast.List | ast.Set | ast.Tuple) and len(node.elts) > 1:
+        constants = [each for each in node.elts if isinstance(each, ast.Constant)]
+        # Leaving a text out of such a table says the same as misspelling it.
+        if len(constants) == len(node.elts) and all(isinstance(each.value, str) for each in constants):
+            return [*constants]
+    elif isinstance(node, ast.Dict):
+        constants = [each for each in (*node.keys, *node.values) if isinstance(each, ast.Constant)]
+    else:
+        return []
+    stride = math.ceil(len(constants) / MAX_DROPPED_MEMBERS)
+    return [each for index, each in enumerate(constants) if index % stride]
 
 
 def _only_logs(statement: ast.stmt) -> bool:

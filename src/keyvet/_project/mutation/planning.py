@@ -3,22 +3,25 @@
 A test can see a mutant if it runs the changed statement. Where that statement's work can outlive one test, more can:
 every test if it runs at import, and every test that reaches the same file if it fills a cache or a global. A cache is
 known by its decorator, or by statements that move from one test to another when the order is reversed.
+
+A default argument and a module's constant are set at import too, but are seen only by the statements that read them.
 """
 
 import ast
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from keyvet._languages.python.syntax import called_name, dotted_name, names_in, walk
+from keyvet._languages.python.syntax import binds, called_name, dotted_name, is_inert, names_in, walk
 from keyvet._project.guest.job import function_of
 from keyvet._project.guest.mutation.suite_check import PassingTest
-from keyvet._project.mutation.mutants import HUNK, Mutant
-from keyvet._project.mutation.rebinding import Rebinding, RebindingFinder
+from keyvet._project.mutation.mutants import HUNK, WHOLE_FILE, Mutant
+from keyvet._project.mutation.rebinding import READERS_OF_DEFAULTS, Rebinding, RebindingFinder
 from keyvet._project.parsed import FunctionScope, ParsedFile, ParsedFiles
+from keyvet._project.plan import last_line_of
 from keyvet._project.running.coverage import Coverage, Numbers
 from keyvet._project.running.reports import TestRun
 
@@ -26,6 +29,8 @@ from keyvet._project.running.reports import TestRun
 MAX_LIKELIEST = 12
 # A test that takes this many times as long as most goes after the others.
 SLOW_FACTOR = 8
+# These only make a value. Any other call may register it somewhere.
+_PLAIN_CALLS = frozenset({"re.compile", "dict", "list", "set", "frozenset", "tuple", "sorted", "range", "len", "type"})
 _CACHING = re.compile(r"cache|memo|once|lazy|singleton", re.IGNORECASE)
 
 
@@ -33,7 +38,7 @@ class MutantPlan(NamedTuple):
     """How to try a mutant. `tests` are indexes into the planner's, and there are none if no test can see it.
 
     It `is_live` if it can be swapped into the imported module, and `needs_fixtures` if that must come before the
-    fixtures of the whole session are set up.
+    fixtures of the whole session are set up. If only some of the tests are `likely` to catch it, that is their number.
     """
 
     mutant: Mutant
@@ -41,6 +46,7 @@ class MutantPlan(NamedTuple):
     is_live: bool = False
     needs_fixtures: bool = False
     rebinding: Rebinding | None = None
+    likely: int | None = None
 
 
 class MutantPlanner:
@@ -70,6 +76,11 @@ class MutantPlanner:
             whole = mutant.shown.reason == HUNK  # whose old lines may have run where the new ones do not
             return self._plan_lines(mutant, function.lines if whole else mutant.lines, function)
         coverage = self.coverage
+        branch = file.branch_at(mutant.line)
+        if branch and mutant.shown.reason not in (HUNK, WHOLE_FILE):
+            slots = coverage.slots.of(file.path, [branch.lineno])
+            if not coverage.ran_at_import(slots) and not coverage.reaching(slots):
+                return MutantPlan(mutant, [])
         in_file = coverage.reaching(coverage.slots.of(file.path))
         if str(file.path) not in coverage.report.imports.files:
             # Only another process can have imported it.
@@ -80,15 +91,63 @@ class MutantPlanner:
             plan = self._plan_lines(mutant, rebinding.lines, None)
             if plan.is_live and plan.tests:
                 return plan._replace(rebinding=rebinding)
-        likely = self._readers_of(mutant) or in_file
-        return MutantPlan(mutant, self._in_order(likely, range(len(self.tests))))
+        readers = self._only_readers_of(mutant)
+        if readers:
+            return MutantPlan(mutant, self._in_order(readers))
+        return self._with_every_test(mutant, self._in_order(self._likely_readers_of(mutant) or in_file))
+
+    def _with_every_test(self, mutant: Mutant, likely: Sequence[int]) -> MutantPlan:
+        return MutantPlan(mutant, self._with_others(likely, range(len(self.tests))), likely=len(likely))
+
+    def _only_readers_of(self, mutant: Mutant) -> list[int]:
+        """The tests that can see a mutant of a default or a constant. There are none if that cannot be told."""
+        file, edit = mutant.file, mutant.shown
+        function = file.function_round(edit.start, edit.end)
+        if edit.reason in (HUNK, WHOLE_FILE):
+            return []
+        if function:
+            # A framework's decorator may read the signature.
+            is_plain = all(isinstance(each, ast.Name) for each in function.node.decorator_list)
+            is_read = self._files_matching(READERS_OF_DEFAULTS)
+            readers = self._running(file, function.lines, function) if is_plain and not is_read else None
+            return sorted(readers or ())
+        names = _constants_set_by(file.statement_at(mutant.line), file)
+        tests: set[int] = set()
+        for name in names:  # which grows by the constants that are made from these
+            for other, line in self._mentions({name}):
+                statement = other.statement_at(line)
+                if statement is None or is_inert(statement) or _only_imports(statement):
+                    continue
+                start = other.source.span(statement)[0]
+                function = other.function_round(start, start)
+                if function and start >= function.body:
+                    running = self._running(other, other.statement_lines[line], function)
+                    made = []
+                else:
+                    made = _constants_set_by(statement, other)
+                    running = set() if made else None
+                if running is None:
+                    return []
+                tests |= running
+                names += (each for each in made if each not in names)
+        return sorted(tests)
+
+    def _running(self, file: ParsedFile, lines: Sequence[int], function: FunctionScope) -> set[int] | None:
+        """The tests that can see what some lines of a function do, or None if they run at import."""
+        slots = self.coverage.slots.of(file.path, lines)
+        if self.coverage.ran_at_import(slots):
+            return None
+        tests = set(self.coverage.reaching(slots))
+        if tests and (self.coverage.has_moved(slots) or _keeps_state(function)):
+            tests.update(self._sharing_state(file, function))
+        return tests
 
     def _plan_lines(self, mutant: Mutant, lines: Sequence[int], function: FunctionScope | None) -> MutantPlan:
         coverage = self.coverage
         slots = coverage.slots.of(mutant.file.path, lines)
         tests = self._ordered(mutant.file, function, tuple(lines), tuple(mutant.lines))
         if coverage.ran_at_import(slots):
-            return MutantPlan(mutant, self._with_others(tests, range(len(self.tests))))
+            return self._with_every_test(mutant, tests)
         if tests and (coverage.has_moved(slots) or (function and _keeps_state(function))):
             tests = self._with_others(tests, self._sharing_state(mutant.file, function))
         return MutantPlan(mutant, tests, True, coverage.ran_in_lasting_fixture(slots))
@@ -102,7 +161,7 @@ class MutantPlanner:
             tests.update(self._naming({function.node.name, *stored}))
         return sorted(tests)
 
-    def _readers_of(self, mutant: Mutant) -> list[int]:
+    def _likely_readers_of(self, mutant: Mutant) -> list[int]:
         """For a mutant of what runs at import, the tests that most likely see it."""
         file, coverage = mutant.file, self.coverage
         function = file.function_round(mutant.shown.start, mutant.shown.end)
@@ -114,14 +173,18 @@ class MutantPlanner:
 
     def _naming(self, names: set[str]) -> list[int]:
         """The tests that run a statement, of the source or of their own, that has one of some names."""
+        slots = (
+            self.coverage.slots.of(file.path, file.statement_lines.get(line, ()))
+            for file, line in self._mentions(names)
+        )
+        return sorted({test for each in slots for test in self.coverage.reaching(each)})
+
+    def _mentions(self, names: set[str]) -> Iterator[tuple[ParsedFile, int]]:
+        """Each line of the imported files that has one of some names."""
         pattern = rf"\b({'|'.join(map(re.escape, sorted(names)))})\b"
-        tests: set[int] = set()
         for path in self._files_matching(pattern) if names else ():
             file = self._files[Path(path)]
-            starts = (file.source.line_of(found.start()) for found in re.finditer(pattern, file.text))
-            lines = (line for start in starts for line in file.statement_lines.get(start, ()))
-            tests.update(self.coverage.reaching(self.coverage.slots.of(file.path, lines)))
-        return sorted(tests)
+            yield from ((file, file.source.line_of(found.start())) for found in re.finditer(pattern, file.text))
 
     def _is_elsewhere(self, pattern: str, file: ParsedFile) -> bool:
         return any(path != str(file.path) for path in self._files_matching(pattern))
@@ -156,8 +219,8 @@ class MutantPlanner:
         slots: Numbers = self.coverage.slots.of(file.path, function.lines)
         return [column.tobytes() for column in self.coverage.table(slots).T]
 
-    def _in_order(self, first: Iterable[int], others: Iterable[int] = ()) -> list[int]:
-        return self._with_others(self._with_others([], first), others)
+    def _in_order(self, tests: Iterable[int]) -> list[int]:
+        return self._with_others([], tests)
 
     def _with_others(self, tests: Sequence[int], others: Iterable[int]) -> list[int]:
         return [*tests, *sorted(set(others).difference(tests, self._unsteady), key=self._ranks.__getitem__)]
@@ -177,6 +240,28 @@ class MutantPlanner:
         fixtures = [shared[name] for name in test.fixtures if name in shared and shared[name].first_test != test.id]
         set_up = sum(fixture.cpu_seconds for fixture in fixtures)
         return PassingTest(test.id, test.file, test.cpu_seconds + set_up, test.wall_seconds + set_up)
+
+
+def _constants_set_by(statement: ast.stmt | None, file: ParsedFile) -> list[str]:
+    """The module's names that a statement assigns or adds to, if it does no more than that."""
+    classes = (each for each in file.statements if isinstance(each, ast.ClassDef))
+    if statement is None or any(each.lineno <= statement.lineno <= last_line_of(each) for each in classes):
+        return []
+    calls = (called_name(node) for node in walk(statement) if isinstance(node, ast.Call))
+    match statement:
+        case ast.Assign([ast.Name(name) | ast.Subscript(ast.Name(name))]) | ast.AnnAssign(ast.Name(name)):
+            return [name] if _PLAIN_CALLS.issuperset(calls) else []
+        case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "update" | "append" | "extend" | "add" as method))):
+            is_own = any(
+                isinstance(each, ast.Assign | ast.AnnAssign) and name in binds(each) for each in file.tree.body
+            )
+            return [name] if is_own and (_PLAIN_CALLS | {f"{name}.{method}"}).issuperset(calls) else []
+    return []
+
+
+def _only_imports(statement: ast.stmt) -> bool:
+    """Whether a statement imports names as they are."""
+    return isinstance(statement, ast.ImportFrom) and all(each.asname in (None, each.name) for each in statement.names)
 
 
 def _keeps_state(function: FunctionScope) -> bool:

@@ -17,7 +17,7 @@ from keyvet._project.parsed import ParsedFile
 from keyvet._project.plan import last_line_of
 
 # What reads a default other than by calling its function.
-_READERS_OF_DEFAULTS = r"\bsignature\(|getfullargspec|__(kw)?defaults__"
+READERS_OF_DEFAULTS = r"\bsignature\(|getfullargspec|__(kw)?defaults__"
 
 
 class Rebinding(NamedTuple):
@@ -88,7 +88,7 @@ class RebindingFinder:
 
     def _defaults(self, block: list[ast.stmt], owner: str) -> Iterator[_Rebindable]:
         """The default arguments of the undecorated functions and methods in a block that are defined only once."""
-        if re.search(_READERS_OF_DEFAULTS, self._source.text):
+        if re.search(READERS_OF_DEFAULTS, self._source.text):
             return
         names = Counter(name for statement in block for name in _own_names(statement))
         for node in (each for each in block if isinstance(each, Definition) and not each.decorator_list):
@@ -112,7 +112,7 @@ class RebindingFinder:
         body = list(range(function.body[0].lineno, last_line_of(function) + 1))
         for target, value in targets:
             if value and is_literal(value):
-                yield _Rebindable(*self._source.span(value), target, _READERS_OF_DEFAULTS, body)
+                yield _Rebindable(*self._source.span(value), target, READERS_OF_DEFAULTS, body)
 
 
 def _own_names(statement: ast.stmt) -> list[str]:

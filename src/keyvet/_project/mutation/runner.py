@@ -46,7 +46,7 @@ class MutationRunner:
         files = {Path(tests[index].file) for index in set().union(*orders)}
         events = self.run(
             self.request._replace(task=CATCH_MUTANTS, files=files, details={"passing": tests, "orders": list(orders)}),
-            [(plan, {"order": orders[tuple(plan.tests)]}) for plan in to_run],
+            [(plan, {"order": orders[tuple(plan.tests)], "likely": plan.likely}) for plan in to_run],
             progress,
         )
         fresh = {}
@@ -77,23 +77,26 @@ class MutationRunner:
             for number, (plan, details) in enumerate(plans)
         ]
         texts = {plan.mutant.file.path: plan.mutant.file.text for plan, _ in plans}
-        details = {**request.details, **self._warming(), "mutants": edits, "mutated": sorted(map(str, texts))}
+        details = {**request.details, **self._warming(request), "mutants": edits, "mutated": sorted(map(str, texts))}
         requests = [request.with_texts(texts)._replace(details={**details, "turn": turn}) for turn in range(sandboxes)]
         outputs = self._runner.run(requests, lambda claimed: progress and progress(claimed, len(plans)))
         events = {event["number"]: event for output in outputs for event in output.events_of("mutant")}
         return [events.get(number, {}) for number in range(len(plans))]
 
-    def _warming(self) -> dict[str, Any]:
-        report = self.planner.coverage.report
-        fixtures = report.imports.shared_fixtures.items()
+    def _warming(self, request: RunRequest) -> dict[str, Any]:
+        coverage = self.planner.coverage
+        report = coverage.report
+        slow = [
+            name
+            for name, each in report.imports.shared_fixtures.items()
+            if each.lasts and each.cpu_seconds > SLOW_FIXTURE_SECONDS
+        ]
+        collected = [test for test in coverage.tests if request.files is None or Path(test.file) in request.files]
+        users = {name: test.id for test in reversed(collected) for name in test.fixtures if name in slow}
         return {
             "imported": list(report.imports.files),
             "libraries": report.imports.libraries,
-            "slow_fixtures": [
-                (name, each.first_test)
-                for name, each in fixtures
-                if each.lasts and each.cpu_seconds > SLOW_FIXTURE_SECONDS
-            ],
+            "slow_fixtures": [(name, users[name]) for name in slow if name in users],
             "import_seconds": 1 + MAX_IMPORT_SLOWDOWN * report.tests[COLLECTION].cpu_seconds,
         }
 

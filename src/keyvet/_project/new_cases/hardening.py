@@ -11,7 +11,6 @@ from keyvet._project.mutation.analysis import CAUGHT_BY_NEW, MutationResults
 from keyvet._project.mutation.mutants import WHOLE_FILE, Mutant
 from keyvet._project.mutation.reuse import MutantResult
 from keyvet._project.mutation.runner import UNREACHED, MutationRunner
-from keyvet._project.mutation.selection import SourceSelector
 from keyvet._project.new_cases.replay import ReplayedCall, ReplaySearch
 from keyvet._project.new_cases.search import CaseSearch, MadeUpCall, SearchSettings
 from keyvet._project.new_cases.validation import Cases, CaseValidator
@@ -42,7 +41,6 @@ class Hardener:
         runner: PytestRunner,
         files: ParsedFiles,
         mutation: MutationRunner,
-        selector: SourceSelector,
         references: Sequence[PythonFile],
         test_files: Sequence[Path],
         edits: Mapping[Path, list[Edit]],

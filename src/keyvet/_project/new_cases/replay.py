@@ -283,14 +283,8 @@ class ReplaySearch:
         return {"watch": watch, "lines": lines_to_reach(mutant)}
 
     def _files_for(self, scenarios: Sequence[Scenario]) -> set[Path]:
-        """Their tests' files, and that of the first test of each lasting fixture, through which it is set up early."""
-        report = self._coverage.report
-        tests = [report.tests[scenario.test] for scenario in scenarios]
-        used = {name for test in tests for name in test.fixtures}
-        first = (
-            each.first_test for name, each in report.imports.shared_fixtures.items() if each.lasts and name in used
-        )
-        return {Path(test.file) for test in (*tests, *filter(None, map(report.tests.get, first))) if test.file}
+        tests = (self._coverage.report.tests[scenario.test] for scenario in scenarios)
+        return {Path(test.file) for test in tests}
 
     def _replay(self, wanted: Mapping[Mutant, list[Scenario]], is_exact: bool = False) -> _Runs:
         """Run each mutant's scenarios, and give those that are sound and reach it."""

@@ -30,6 +30,8 @@ SPARE_WALL_SECONDS = 3.0
 MAX_RECENT_CATCHERS = 4
 # With more tests than this that fail only out of their order, it is quicker to keep the order.
 MAX_DOUBTFUL = 4
+# Running tests again takes longer than one more import, if they take this long.
+LONG_SECONDS = 0.5
 # In place of a test's index, for a failure to collect the tests.
 AT_IMPORT = -1
 
@@ -81,10 +83,7 @@ class SuiteCheck:
                 break
             if failure.test == AT_IMPORT:
                 return None
-            is_certain = failure.test == left[0] or failure.was_stopped
-            if self._passes_unmutated(launcher, [failure.test]) and (
-                is_certain or self._first_failure(launcher, mutant, [failure.test])
-            ):
+            if self._is_caught_alone(launcher, mutant, failure, left):
                 return self._caught(mutant, failure)
             doubtful.append(failure.test)
             if len(doubtful) > MAX_DOUBTFUL:
@@ -93,19 +92,31 @@ class SuiteCheck:
         return self._check_in_order(launcher, mutant, doubtful) if doubtful else {"status": MISSED}
 
     def _check_by_file(self, launcher: Launcher, mutant: MutantEdit, order: list[int]) -> Event | None:
-        """Run the likeliest test and the rest of its file, which is all that must be collected, and then the others."""
+        """Run the likeliest test and others of its file, which alone must be collected, and then the rest by turns."""
+        likely = order[: mutant.details["likely"] or None]
         file = self._tests[order[0]].file
-        near = [order[0], *sorted(test for test in order[1:] if self._tests[test].file == file)]
-        for tests in filter(None, (near, sorted(set(order).difference(near)))):
+        near = [order[0], *sorted(test for test in likely[1:] if self._tests[test].file == file)]
+        for tests in filter(None, (near, sorted(set(likely).difference(near)), sorted(order[len(likely) :]))):
             failure = self._first_failure(launcher, mutant, tests)
             if failure is None:
                 continue
             if failure.test == AT_IMPORT:
                 is_confirmed = self._passes_unmutated(launcher, [], tests)
             else:
-                is_confirmed = self._passes_unmutated(launcher, tests[: tests.index(failure.test) + 1])
+                so_far = tests[: tests.index(failure.test) + 1]
+                is_long = sum(self._tests[test].wall_seconds for test in so_far[1:]) > LONG_SECONDS
+                is_confirmed = is_long and self._is_caught_alone(launcher, mutant, failure, tests)
+                is_confirmed = is_confirmed or self._passes_unmutated(launcher, so_far)
             return self._caught(mutant, failure) if is_confirmed else self._check_in_order(launcher, mutant, order)
         return {"status": MISSED}
+
+    def _is_caught_alone(self, launcher: Launcher, mutant: MutantEdit, failure: _Failure, tests: list[int]) -> bool:
+        """Whether the one of some tests that failed passes by itself on the code, and fails by itself on the mutant."""
+        if not self._passes_unmutated(launcher, [failure.test]):
+            return False
+        if failure.test == tests[0] or failure.was_stopped:
+            return True
+        return self._first_failure(launcher, mutant, [failure.test]) is not None
 
     def _check_in_order(self, launcher: Launcher, mutant: MutantEdit, doubtful: list[int]) -> Event | None:
         files = {self._tests[test].file for test in doubtful}
