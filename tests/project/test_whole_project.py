@@ -340,10 +340,11 @@ def test_a_mutant_of_a_function_needs_no_second_import(tmp_path):
     """The module fails its second import in any one sandbox, so a mutant that needed one would be undecided."""
     mark = "os.path.join(sys.modules['_keyvet_.job'].WORK, __name__)"
     guard = f"import os, sys\nopen({mark}, 'x').close()  # pragma: no mutate\n"
-    body = "class Sums:\n    @staticmethod\n    def sub(a, b):\n        return a - b\n\n\nsub = add = Sums.sub\n"
+    body = "class Sums(int):\n    def sub(self, b):\n        return super().real - b\n\n\n"
+    body += "def sub(a, b):\n    return Sums(a).sub(b)\n"
     project = Project(tmp_path, {"calc/sums.py": guard + body, "tests/test_a.py": ""}, CALC)
     mutants = project.audit_all(max_mutants=100)["mutants"]
-    assert (mutants["caught"]["k"], mutants["undecided"]) == (2, 0)
+    assert (mutants["caught"]["k"], mutants["undecided"]) == (3, 0)
 
 
 def test_a_threshold_fails_until_the_baseline_accepts_the_survivors(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import tempfile
@@ -105,6 +106,7 @@ class PytestSession:
         sys.argv = ["pytest", *arguments]
         if not self._job.details.get("rewrites_assertions"):
             arguments.append("--assert=plain")
+            gc.disable()  # starting makes many objects and little garbage, so the collector would only cost time
         try:
             pytest.main([*arguments, "--quiet"], plugins=[self])
         except (Exception, SystemExit) as error:
@@ -257,6 +259,9 @@ class PytestSession:
             for name in _REPORTING:
                 with suppress(ValueError, AttributeError):
                     getattr(plugins.hook, name)._remove_plugin(reporter)
+        if not self._job.details.get("rewrites_assertions"):
+            gc.freeze()
+            gc.enable()
         self._act(self)
         finish(self._channel)
 

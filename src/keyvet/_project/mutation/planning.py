@@ -62,7 +62,7 @@ class MutantPlanner:
         with_tests = {test.file for test in coverage.report.own_tests}
         broken = {failure.file for test in coverage.report.tests.values() for failure in test.failures}
         for file in sorted(set(coverage.report.imports.collected) - with_tests - broken):
-            self.tests.append(PassingTest(file, file, 0.0, 0.0))
+            self.tests.append(PassingTest(file, file, 0.0, 0.0, False))
         self._unsteady = {coverage.indexes.get(test) for test in unsteady}
         self._ranks = self._rank_all()
         self._rebindings = cache(RebindingFinder)
@@ -239,7 +239,8 @@ class MutantPlanner:
         shared = self.coverage.report.imports.shared_fixtures
         fixtures = [shared[name] for name in test.fixtures if name in shared and shared[name].first_test != test.id]
         set_up = sum(fixture.cpu_seconds for fixture in fixtures)
-        return PassingTest(test.id, test.file, test.cpu_seconds + set_up, test.wall_seconds + set_up)
+        is_robust = test.id in self.coverage.in_either_order
+        return PassingTest(test.id, test.file, test.cpu_seconds + set_up, test.wall_seconds + set_up, is_robust)
 
 
 def _constants_set_by(statement: ast.stmt | None, file: ParsedFile) -> list[str]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from keyvet._core.tasks import Row
+from keyvet._languages.python.syntax import names_in
 from keyvet._project.guest.job import CATCH_MUTANTS, COLLECTION
 from keyvet._project.guest.mutation.edits import MutantEdit
 from keyvet._project.guest.mutation.loop import UNPARSED
@@ -96,6 +97,7 @@ class MutationRunner:
         return {
             "imported": list(report.imports.files),
             "libraries": report.imports.libraries,
+            "patterns": report.imports.patterns,
             "slow_fixtures": [(name, users[name]) for name in slow if name in users],
             "import_seconds": 1 + MAX_IMPORT_SLOWDOWN * report.tests[COLLECTION].cpu_seconds,
         }
@@ -120,7 +122,7 @@ def _for_guest(number: int, turn: int, plan: MutantPlan, details: Mapping[str, A
 
 
 def _function_for_guest(mutant: Mutant) -> list[Any] | None:
-    """A function's span and lines, after a header that lets it compile by itself as a member of its classes."""
+    """A function's span and lines, with a header and a footer that let it compile by itself as it did in place."""
     function = mutant.function
     if function is None:
         return None
@@ -129,4 +131,9 @@ def _function_for_guest(mutant: Mutant) -> list[Any] | None:
     heads = [f"{indent[:depth]}class {name}:\n" for depth, name in enumerate(function.classes)]
     if indent and not heads:
         heads = ["if 1:\n"]
-    return ["".join(heads), function.start, function.end, function.lines.start, function.lines.stop - 1]
+    footer = "\n"
+    # A method can only take code that closes over the same names, and `super` is what makes it close over its class.
+    if "super" in names_in(function.node) and function.node.body[0].lineno > function.node.lineno:
+        line = mutant.file.source.lines[function.node.body[0].lineno - 1]
+        footer = f"\n{line[: len(line) - len(line.lstrip())]}if 0: super\n"
+    return ["".join(heads), footer, function.start, function.end, function.lines.start, function.lines.stop - 1]

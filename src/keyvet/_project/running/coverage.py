@@ -58,6 +58,8 @@ class Coverage:
         lasting = [name for name, fixture in report.imports.shared_fixtures.items() if fixture.lasts]
         self._in_lasting_fixture = self._mask_of(lasting)
         self._has_moved = np.zeros(slots.count, bool)
+        # The tests that have passed both before and after every other test.
+        self.in_either_order: set[str] = set()
         self._in_call: defaultdict[str, list[str]] = defaultdict(list)
         for hits in report.hits:
             if hits.is_in_call:
@@ -68,6 +70,8 @@ class Coverage:
         """Take in a run in another order. A statement that moves between tests may do work for others too."""
         by_owner = _by_owner(report)
         self._add(report, by_owner)
+        if len(report.tests) == len(self.report.tests):
+            self.in_either_order = {test.id for test in report.own_tests if test.outcome is TestOutcome.PASSED}
         for test in report.own_tests:
             before, now = self._by_owner[test.id], by_owner[test.id]
             if test.id in self.indexes and test.outcome is TestOutcome.PASSED and before != now:

@@ -133,7 +133,8 @@ class ImportReport(Struct, frozen=True):
     """What a run imported, how many `tests` it found, and in which `collected` files.
 
     `files` has the module's name for each of the project's files that it imported, and `libraries` names the other
-    modules. `copies` has the files from elsewhere that it imported under the project's names.
+    modules. `copies` has the files from elsewhere that it imported under the project's names. `patterns` are the
+    regular expressions that it compiled, with their flags.
     """
 
     tests: int = 0
@@ -141,6 +142,7 @@ class ImportReport(Struct, frozen=True):
     collected: list[str] = []
     files: dict[str, str] = {}
     libraries: list[str] = []
+    patterns: list[tuple[str, int]] = []
     copies: dict[str, str] = {}
     why_skipped: str = ""
     shared_fixtures: dict[str, SharedFixture] = {}

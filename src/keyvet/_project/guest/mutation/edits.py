@@ -16,7 +16,7 @@ class MutantEdit(NamedTuple):
     """An edit of the file at `path`, which is the sandbox's own to try if it has the job's `turn`.
 
     If it `is_live`, it can be applied to the imported module, and matters only where one of its `lines` runs. It then
-    changes the `function`, which is given as the host's `FunctionScope`, or else a value, by the code in `rebinding`.
+    changes the `function`, given as a header, a footer, its span and its lines, or else a value, by its `rebinding`.
     It `needs_fixtures` if it changes what a fixture of the whole session runs. `details` are for the check.
     """
 

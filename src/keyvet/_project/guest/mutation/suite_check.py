@@ -2,9 +2,9 @@
 
 The host lists the tests that can see each mutant, the likeliest to catch it first. Those that caught the last few
 mutants nearby go before them. A test that is taken out of its order may fail for that reason alone, so a failure counts
-only if the test passes by itself on the code, and fails by itself on the mutant. Any other test that fails is judged
-with its whole file in order, or else with the whole suite. A fork that has yet to import the project costs far more, so
-there the tests keep their order, and few forks are needed.
+only if the test passes by itself on the code, and no test before it can be the cause: it passed in both orders, or it
+fails by itself on the mutant. Any other test that fails is judged with its whole file in order, or else with the whole
+suite. A fork that has yet to import the project costs far more, so there the tests keep their order.
 """
 
 from __future__ import annotations
@@ -37,12 +37,16 @@ AT_IMPORT = -1
 
 
 class PassingTest(NamedTuple):
-    """A test that passed steadily. Its times include the shared fixtures that it needs."""
+    """A test that passed steadily. Its times include the shared fixtures that it needs.
+
+    It `is_robust` if it passed in reverse order too, and so has passed after each of the other tests.
+    """
 
     id: str
     file: str
     cpu_seconds: float
     wall_seconds: float
+    is_robust: bool
 
 
 class _Failure(NamedTuple):
@@ -111,10 +115,10 @@ class SuiteCheck:
         return {"status": MISSED}
 
     def _is_caught_alone(self, launcher: Launcher, mutant: MutantEdit, failure: _Failure, tests: list[int]) -> bool:
-        """Whether the one of some tests that failed passes by itself on the code, and fails by itself on the mutant."""
+        """Whether the one of some tests that failed did so for the mutant, and not for its place in the order."""
         if not self._passes_unmutated(launcher, [failure.test]):
             return False
-        if failure.test == tests[0] or failure.was_stopped:
+        if failure.test == tests[0] or failure.was_stopped or self._tests[failure.test].is_robust:
             return True
         return self._first_failure(launcher, mutant, [failure.test]) is not None
 
@@ -175,4 +179,4 @@ class SuiteCheck:
 
 def _places_of(mutant: MutantEdit) -> list[object]:
     """Keys under which to remember a catcher: the mutant's statement, and then its function or else its file."""
-    return [(mutant.path, *mutant.lines[:1]), (mutant.path, "in", mutant.function and mutant.function[1])]
+    return [(mutant.path, *mutant.lines[:1]), (mutant.path, "in", mutant.function and mutant.function[2])]

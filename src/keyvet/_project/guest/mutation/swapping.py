@@ -46,12 +46,12 @@ class LiveCode:
         """
         if mutant.function is None:
             return []
-        header, start, end, first_line, last_line = mutant.function
+        header, footer, start, end, first_line, last_line = mutant.function
         lines = range(first_line, last_line + 1)
         if any(_is_within(code, mutant.path, lines) for code in self._suspended):
             return None
         header += "\n" * (first_line - 1 - header.count("\n"))
-        source = header + text[start : mutant.start] + mutant.new + text[mutant.end : end] + "\n"
+        source = header + text[start : mutant.start] + mutant.new + text[mutant.end : end] + footer
         flags = self._originals[mutant.path].co_flags & __future__.annotations.compiler_flag
         codes = _codes_in(compile_quietly(source, mutant.path, flags))
         swaps = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import tempfile
 import threading
@@ -22,7 +23,7 @@ class _NeedsProject(BaseException):
 
 
 def import_libraries(job: Job, overrides: SourceOverrides) -> None:
-    """Import the installed and standard modules that the tests will, but none that would import the project."""
+    """Import the libraries that the tests will, but none that would import the project, and compile their patterns."""
 
     def refuse(path: str) -> None:
         if job.is_own(path):
@@ -40,6 +41,9 @@ def import_libraries(job: Job, overrides: SourceOverrides) -> None:
                 __import__(name)
             except BaseException:
                 failed.add(package)
+        for text, flags in job.details["patterns"]:
+            with suppress(re.error):
+                re.compile(text, flags)
     overrides.on_load = on_load
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import re
 import sys
 import tempfile
 import time
@@ -194,6 +195,7 @@ class _SuiteRun:
                 "collected": session.collected,
                 "files": {path: name for name, path in loaded if job.is_own(path)},
                 "libraries": [name for name in others if name in sys.modules],
+                "patterns": [[text, int(flags)] for kind, text, flags in list(vars(re)["_cache"]) if kind is str],
                 "shared_fixtures": {name: each._asdict() for name, each in session.shared_fixtures.items()},
             }
         )
