@@ -94,20 +94,17 @@ class Distributions:
 
 
 def own_tests(installed: Distributions, package: Package, _: int) -> None:
-    """Every file of tests, with --write."""
-    counts: Counter[str] = Counter()
+    """The whole suite, with --write."""
     with installed.copy_of(package) as root:
         before = _bytes_in(root)
-        for file in sorted([*root.glob("test_*.py"), *root.glob("tests/test_*.py")]):
-            summary = installed.audit(root, str(file), "--write", "--max-mutants", "0")
-            if "error" in summary:
-                print(f"  {file.name}: {summary['error']}")
-                continue
-            counts.update(files=1, tests=summary["tests"]["total"], unjudged=len(summary["unjudged"]))
-            counts.update(findings=len(summary["findings"]))
-            for each in (*summary["findings"], *summary["unjudged"]):
-                print(f"  {file.name}:{each['line']}: {each.get('kind', 'not judged')}: {each['why']}")
-        print(f"{package.name}: {dict(counts)}; every byte is as it was: {_bytes_in(root) == before}")
+        summary = installed.audit(root, ".", "--write", "--max-mutants", "0")
+        if "error" in summary:
+            print(f"{package.name}: {summary['error']}")
+            return
+        for each in (*summary["findings"], *summary["warnings"], *summary["unjudged"]):
+            print(f"  {each['file']}:{each['line']}: {each.get('kind', 'not judged')}: {each['why']}")
+        counts = {name: len(summary[name]) for name in ("files", "findings", "warnings", "unjudged")}
+        print(f"{package.name}: {summary['tests']}, {counts}; every byte is as it was: {_bytes_in(root) == before}")
 
 
 def planted_bugs(installed: Distributions, package: Package, count: int) -> None:

@@ -51,7 +51,7 @@ PACKAGE = "_keyvet_"
 _GUEST = Path(guest.__file__).parent
 _POLL_SECONDS = 0.05
 MAX_PRINTED = 1500
-_SHOWN_FIELDS = ("text", "call", "refused", "printed_refusal", "seeds")
+_SHOWN_FIELDS = ("text", "call", "refused", "printed_refusal")
 # A writable copy must leave room, within the sandbox's limit on files, for those that the tests make.
 MAX_WRITABLE_FILES = MAX_ENTRIES // 2
 
@@ -302,8 +302,11 @@ class PytestRunner:
         # What a copy reports is told as if it were of the project itself.
         stdout = ran.stdout.replace(_in_json(top), _in_json(self.layout.visible))
         output = RunOutput(list(_events(stdout)), printed)
+        # The search for calls reports little but values.
+        is_all_shown = request.task not in (RUN_TESTS, CATCH_MUTANTS)
         for name, value in self.settings.secrets.items():
-            output = RunOutput(_masked(output.events, value, f"${name}"), output.printed.replace(value, f"${name}"))
+            events = _masked(output.events, value, f"${name}", is_all_shown and value not in str(self.layout.visible))
+            output = RunOutput(events, output.printed.replace(value, f"${name}"))
         if ran.stopped in ("memory", "quota", "oversized") and request.task == RUN_TESTS:
             last = "".join(f", in {event['id']}" for event in output.events_of("started")[-1:])
             raise InputError(f"the run {ran.ending}{last}; --memory-mb and --scratch-mb raise the limits")
@@ -388,7 +391,7 @@ def _digest_of_replacements(request: RunRequest) -> str:
     return digest_of(part for path in sorted(request.replacements) for part in (path, request.replacements[path]))
 
 
-def _masked(value: Any, secret: str, mask: str, is_shown: bool = False) -> Any:
+def _masked(value: Any, secret: str, mask: str, is_shown: bool) -> Any:
     """Some events with a mask in place of a secret, wherever they show a value. Ids and paths are left as they are."""
     if isinstance(value, dict):
         return {key: _masked(item, secret, mask, is_shown or key in _SHOWN_FIELDS) for key, item in value.items()}
