@@ -137,6 +137,12 @@ def test_each_mutant_meets_the_tests_of_every_file(tmp_path):
     assert missed(project.audit_all("calc/sums.py", max_mutants=100)) == set()
 
 
+def test_a_source_file_is_not_taken_for_tests_by_the_names_in_it(tmp_path):
+    project = Project(tmp_path, {"calc/app.py": "def test_client():\n    return True\n"}, CALC)
+    summary = project.audit_all("calc/app.py", max_mutants=100)
+    assert (summary["tests"]["passed"], missed(summary)) == (2, {("calc/app.py", 2)})
+
+
 def test_no_shortcut_changes_which_mutants_survive(tmp_path):
     project = Project(tmp_path, {}, STATEFUL)
     summary = project.audit_all(max_mutants=1000)

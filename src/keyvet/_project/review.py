@@ -29,8 +29,9 @@ from keyvet._project.new_cases.hardening import Hardener
 from keyvet._project.new_cases.search import SearchSettings
 from keyvet._project.parsed import ParsedFiles
 from keyvet._project.running.coverage import Coverage, Slots
-from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
+from keyvet._project.running.pytest_runner import PytestRunner
 from keyvet._project.running.reports import RunReport, TestRun
+from keyvet._project.running.requests import RunRequest
 from keyvet._project.running.set_up import check_start, check_tests_were_found
 from keyvet._project.summary import WrongProgramRow
 from keyvet._reporting.text_files import unified_diff

@@ -27,8 +27,9 @@ from keyvet._project.mutation.reuse import MutantResult
 from keyvet._project.mutation.runner import UNREACHED
 from keyvet._project.mutation.selection import SourceSelector
 from keyvet._project.parsed import ParsedFiles
-from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
+from keyvet._project.running.pytest_runner import PytestRunner
 from keyvet._project.running.reports import RunReport, TestOutcome, TestRun, failed_tests
+from keyvet._project.running.requests import RunRequest
 from keyvet._project.summary import ChangedTestRow, ChangeSummary
 
 UNCHANGED = "unchanged"

@@ -17,8 +17,9 @@ from keyvet._languages.python.runner.display import shorten
 from keyvet._project.change.versions import Version, with_new_names
 from keyvet._project.guest.job import COLLECTION
 from keyvet._project.parsed import ParsedFiles
-from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
+from keyvet._project.running.pytest_runner import PytestRunner
 from keyvet._project.running.reports import Failure, RunReport, TestOutcome, TestRun
+from keyvet._project.running.requests import RunRequest
 from keyvet._project.running.set_up import sandbox_hindrance
 from keyvet._project.summary import FailureMode
 

@@ -19,8 +19,9 @@ from keyvet._project.edits.validation import RemedyValidator
 from keyvet._project.findings import ProjectFinding
 from keyvet._project.guest.job import COLLECTION
 from keyvet._project.parsed import ParsedFile
-from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
+from keyvet._project.running.pytest_runner import PytestRunner
 from keyvet._project.running.reports import ReferenceRuns, RunReport, TestOutcome, TestRun, failed_tests
+from keyvet._project.running.requests import RunRequest
 from keyvet._project.running.set_up import check_set_up, sandbox_hindrance
 
 

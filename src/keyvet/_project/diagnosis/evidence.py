@@ -19,8 +19,9 @@ from keyvet._project.findings import ProjectFinding
 from keyvet._project.mutation.selection import SourceSelector
 from keyvet._project.parsed import ParsedFile, ParsedFiles
 from keyvet._project.running.coverage import Coverage
-from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
+from keyvet._project.running.pytest_runner import PytestRunner
 from keyvet._project.running.reports import TestOutcome, TestRun
+from keyvet._project.running.requests import RunRequest
 
 # Nothing defines this name, so reading it raises an error that says so.
 _NO_ITEMS = "_keyvet_no_items_"

@@ -20,8 +20,9 @@ from keyvet._project.guest.job import COLLECTION
 from keyvet._project.mutation.selection import SourceSelector
 from keyvet._project.parsed import ParsedFiles
 from keyvet._project.running.coverage import Coverage
-from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
+from keyvet._project.running.pytest_runner import PytestRunner
 from keyvet._project.running.reports import Failure, ReferenceRuns, RunReport, TestOutcome, TestRun
+from keyvet._project.running.requests import RunRequest
 from keyvet._project.running.set_up import sandbox_hindrance, set_up_fault
 
 THE_CODE = "the code"

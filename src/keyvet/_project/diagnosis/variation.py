@@ -19,8 +19,9 @@ from keyvet._project.guest.job import function_of
 from keyvet._project.parsed import ParsedFiles
 from keyvet._project.plan import name_or_attribute
 from keyvet._project.running.coverage import Coverage
-from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
+from keyvet._project.running.pytest_runner import PytestRunner
 from keyvet._project.running.reports import RunReport, TestOutcome, TestRun
+from keyvet._project.running.requests import RunRequest
 
 HASH_SEEDS = 2
 # Under this many hash seeds, the order of a set of two looks steady once in 32 times.

@@ -38,7 +38,7 @@ _IMPORT = re.compile(
     r"""^\s*(?:from|import) +(\w[\w.]*)|(?:import_module|importorskip)\(\s*["'](\w[\w.]*)""", re.MULTILINE
 )
 _TOP_LEVEL_NAME = re.compile(r"^(?:(?:async +)?(?:def|class) +(\w+)|(\w+) *(?::.*)?=)", re.MULTILINE)
-_DEFINES_TESTS = re.compile(r"^\s*(async +)?def +test|^class .*TestCase\b|^assert\b", re.MULTILINE)
+_DEFINES_TESTS = re.compile(r"^(async +)?def +test|^class +(Test|.*TestCase\b)|^assert\b", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,9 @@ def holds_tests(path: Path, root: Path, contents: ProjectContents) -> bool:
         return True
     if path.is_dir():
         return any(is_for_testing(os.path.relpath(file, path)) for file in contents.python_files(path))
-    return bool(_DEFINES_TESTS.search(read_file(path).text))
+    # A module of a package may well have a method such as `test_client`.
+    is_in_source = (path.parent / "__init__.py").is_file()
+    return not is_in_source and bool(_DEFINES_TESTS.search(read_file(path).text))
 
 
 def top_level_names(text: str) -> set[str]:

@@ -20,7 +20,8 @@ from keyvet._project.guest.mutation.suite_check import CAUGHT, TIMED_OUT
 from keyvet._project.mutation.planning import MutantPlan, MutantPlanner
 from keyvet._project.parsed import FunctionScope, ParsedFile, ParsedFiles
 from keyvet._project.plan import name_or_attribute
-from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
+from keyvet._project.running.pytest_runner import PytestRunner
+from keyvet._project.running.requests import RunRequest
 
 UNDECIDED = "undecided"
 # Nearly every change touches these, and no catch depends on them unless some code names such a file.

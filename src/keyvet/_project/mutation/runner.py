@@ -13,7 +13,8 @@ from keyvet._project.mutation.mutants import Mutant
 from keyvet._project.mutation.planning import MutantPlan, MutantPlanner
 from keyvet._project.mutation.reuse import UNDECIDED, MutantResult, StoredResults
 from keyvet._project.parsed import ParsedFiles
-from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
+from keyvet._project.running.pytest_runner import PytestRunner
+from keyvet._project.running.requests import RunRequest
 
 UNREACHED = "unreached"
 # Each sandbox first collects the tests, which is worth it only for this many.

@@ -34,8 +34,9 @@ from keyvet._project.new_cases.candidates import (
 from keyvet._project.new_cases.replay import lines_to_reach
 from keyvet._project.new_cases.writer import MadeUpCase, can_be_written, without_added_cases
 from keyvet._project.parsed import ParsedFile
-from keyvet._project.running.pytest_runner import PytestRunner, RunOutput
+from keyvet._project.running.pytest_runner import PytestRunner
 from keyvet._project.running.reports import CallOutcome, ShownValue, TestRun
+from keyvet._project.running.requests import RunOutput
 from keyvet._project.summary import DistinguishingCall
 
 # Shares of the budget. The rest goes to the rounds of variation.

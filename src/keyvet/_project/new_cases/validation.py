@@ -14,8 +14,9 @@ from keyvet._project.new_cases.replay import SECONDS_AHEAD
 from keyvet._project.new_cases.writer import CaseWriter, NewCase
 from keyvet._project.parsed import ParsedFiles
 from keyvet._project.running.coverage import Coverage
-from keyvet._project.running.pytest_runner import PytestRunner, RunRequest
+from keyvet._project.running.pytest_runner import PytestRunner
 from keyvet._project.running.reports import TestOutcome, TestRun
+from keyvet._project.running.requests import RunRequest
 
 # The hash seeds that the search has not used.
 FURTHER_SEEDS = (2, 3)

@@ -1,7 +1,8 @@
 """Running a project's tests in sandboxes.
 
-`pytest_runner.py` sends requests to the guest, and `reports.py` has the types of what comes back, which `cache.py`
-keeps. `copies.py` lays out another revision to run on, and `coverage.py` says which tests ran which statements.
+`pytest_runner.py` sends `requests.py`'s requests to the guest, and `reports.py` has the types of what comes back, which
+`cache.py` keeps. `copies.py` lays out another revision to run on, `claims.py` lets sandboxes share a list of mutants,
+and `coverage.py` says which tests ran which statements.
 `set_up.py` and `denials.py` recognise the failures that come from the set-up or the sandbox, so that no test is blamed
 for them.
 """

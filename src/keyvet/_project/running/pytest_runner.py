@@ -9,21 +9,18 @@ import os
 import queue
 import shutil
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import msgspec
 
 from keyvet._core.errors import InputError, SandboxError
 from keyvet._core.limits import MAX_MESSAGE_MB, MAX_SECONDS, Limits
-from keyvet._core.tasks import Row
 from keyvet._project import guest
 from keyvet._project.discovery.contents import ProjectContents, digest_of
 from keyvet._project.discovery.interpreter import Interpreter, installed_module
@@ -33,9 +30,11 @@ from keyvet._project.guest.forks import TIMEOUT
 from keyvet._project.guest.job import CATCH_MUTANTS, RUN_TESTS, Job
 from keyvet._project.guest.mutation.edits import CLAIMED, CLAIMED_ELSEWHERE
 from keyvet._project.running.cache import ResultCache
-from keyvet._project.running.copies import Replacements, copy_project
+from keyvet._project.running.claims import ClaimRelay
+from keyvet._project.running.copies import copy_project
 from keyvet._project.running.denials import SandboxDenials, sandbox_path
 from keyvet._project.running.reports import AccessAttempt, Hits, ImportReport, ParseFailure, RunReport, TestRun
+from keyvet._project.running.requests import RunOutput, RunRequest
 from keyvet._sandbox.commands import MAX_ENTRIES, CommandSandbox
 from keyvet._sandbox.interpreter import PYTEST_LIBRARIES, PYTEST_MODULES, own_modules
 from keyvet._sandbox.isolation import Layers
@@ -51,48 +50,8 @@ PACKAGE = "_keyvet_"
 _GUEST = Path(guest.__file__).parent
 _POLL_SECONDS = 0.05
 MAX_PRINTED = 1500
-_SHOWN_FIELDS = ("text", "call", "refused", "printed_refusal")
 # A writable copy must leave room, within the sandbox's limit on files, for those that the tests make.
 MAX_WRITABLE_FILES = MAX_ENTRIES // 2
-
-
-class RunRequest(NamedTuple):
-    """The work for one sandboxed process. Most of its fields are those of the guest's `Job`.
-
-    `variables` are given besides the user's own. With `replacements`, it runs in a copy of the project that has them.
-    """
-
-    folder: Path
-    paths: Sequence[Path] = ()
-    task: str = RUN_TESTS
-    files: Collection[Path] | None = None
-    tests: Collection[str] | None = None
-    texts: Mapping[Path, str] = {}
-    module: Path | None = None
-    seed: int = 0
-    endless: Collection[str] = ()
-    details: Mapping[str, Any] = {}
-    variables: Mapping[str, str] = {}
-    replacements: Replacements = MappingProxyType({})
-
-    def with_texts(self, texts: Mapping[Path, str]) -> "RunRequest":
-        return self._replace(texts={**self.texts, **texts})
-
-    def with_details(self, **details: object) -> "RunRequest":
-        return self._replace(details={**self.details, **details})
-
-    def only(self, tests: Collection[TestRun]) -> "RunRequest":
-        return self._replace(files={Path(test.file) for test in tests}, tests=[test.id for test in tests])
-
-
-class RunOutput(NamedTuple):
-    """What one sandboxed process gave: its events, and the end of its standard error."""
-
-    events: list[Row]
-    printed: str
-
-    def events_of(self, kind: str) -> list[Row]:
-        return [event for event in self.events if event["event"] == kind]
 
 
 class ProjectEnvironment(NamedTuple):
@@ -207,10 +166,10 @@ class PytestRunner:
             index: self._threads.submit(self._run_one, request, self._copy_for(request))
             for index, request in to_run.items()
         }
-        claims: dict[CommandSandbox, bytes] = {}
+        relay = ClaimRelay()
         while wait(futures.values(), _POLL_SECONDS if on_claims else None).not_done:
             if on_claims:
-                on_claims(self._pass_on_claims(claims))
+                on_claims(relay.pass_on({_own_folder(each): each.root / "claims" for each in list(self._busy)}))
         for index, future in futures.items():
             outputs[index] = output = future.result()
             # A busy machine can be why a test ran out of time.
@@ -236,20 +195,6 @@ class PytestRunner:
         if not copy.exists():
             copy_project(self.contents, request.replacements, copy)
         return copy
-
-    def _pass_on_claims(self, claims: dict[CommandSandbox, bytes]) -> int:
-        """Tell each sandbox which mutants the others have started on, and give their number."""
-        busy = list(self._busy)
-        before = sum(map(len, claims.values()))
-        for sandbox in busy:
-            with suppress(OSError), _open_in_sandbox(_own_folder(sandbox) / CLAIMED) as file:
-                claims[sandbox] = file.read(1 << 24).rpartition(b"\n")[0] + b"\n"
-        for sandbox in busy if sum(map(len, claims.values())) != before else ():
-            draft = sandbox.root / "claims"
-            with suppress(OSError):
-                draft.write_bytes(b"".join(text for other, text in claims.items() if other is not sandbox))
-                _put_in_sandbox(draft, _own_folder(sandbox), CLAIMED_ELSEWHERE)
-        return len(set(b"".join(claims.values()).split()))
 
     def _modules_to_borrow(self, reports: Iterable[RunReport]) -> Iterator[tuple[str, str]]:
         """The missing modules that the project's own code imports, each with the installed copy's file.
@@ -301,12 +246,11 @@ class PytestRunner:
         printed = ran.stderr.decode(errors="replace").strip()[-MAX_PRINTED:].replace(str(top), str(self.layout.visible))
         # What a copy reports is told as if it were of the project itself.
         stdout = ran.stdout.replace(_in_json(top), _in_json(self.layout.visible))
-        output = RunOutput(list(_events(stdout)), printed)
+        output = RunOutput.parse(stdout, printed)
         # The search for calls reports little but values.
         is_all_shown = request.task not in (RUN_TESTS, CATCH_MUTANTS)
         for name, value in self.settings.secrets.items():
-            events = _masked(output.events, value, f"${name}", is_all_shown and value not in str(self.layout.visible))
-            output = RunOutput(events, output.printed.replace(value, f"${name}"))
+            output = output.masked(value, f"${name}", is_all_shown and value not in str(self.layout.visible))
         if ran.stopped in ("memory", "quota", "oversized") and request.task == RUN_TESTS:
             last = "".join(f", in {event['id']}" for event in output.events_of("started")[-1:])
             raise InputError(f"the run {ran.ending}{last}; --memory-mb and --scratch-mb raise the limits")
@@ -391,35 +335,12 @@ def _digest_of_replacements(request: RunRequest) -> str:
     return digest_of(part for path in sorted(request.replacements) for part in (path, request.replacements[path]))
 
 
-def _masked(value: Any, secret: str, mask: str, is_shown: bool) -> Any:
-    """Some events with a mask in place of a secret, wherever they show a value. Ids and paths are left as they are."""
-    if isinstance(value, dict):
-        return {key: _masked(item, secret, mask, is_shown or key in _SHOWN_FIELDS) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_masked(item, secret, mask, is_shown) for item in value]
-    return value.replace(secret, mask) if is_shown and isinstance(value, str) else value
-
-
 def _in_json(path: Path) -> bytes:
     return json.dumps(str(path))[1:-1].encode()
 
 
 def _own_folder(sandbox: CommandSandbox) -> Path:
     return sandbox.work / "keyvet"
-
-
-def _open_in_sandbox(path: Path) -> Any:
-    """Open a file that the tests could have replaced with a link or a pipe."""
-    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK))
-
-
-def _put_in_sandbox(file: Path, folder: Path, name: str) -> None:
-    """Move a file into a folder that the tests could have replaced with a link."""
-    descriptor = os.open(folder, os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        os.replace(file, name, dst_dir_fd=descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _link_own_pytest(folder: Path) -> None:
@@ -435,12 +356,3 @@ def _outermost(paths: Iterable[Path]) -> list[Path]:
         if path.parent != path and not any(map(path.is_relative_to, kept)):
             kept.append(path)
     return kept
-
-
-def _events(printed: bytes) -> Iterator[Row]:
-    """The events in a run's output. Other lines are skipped: a .pth file may print, and a run may stop mid-line."""
-    for line in printed.splitlines():
-        with suppress(ValueError, RecursionError):
-            event = json.loads(line)
-            if isinstance(event, dict) and "event" in event:
-                yield event
