@@ -14,8 +14,8 @@ from keyvet._core.edits import apply
 from keyvet._project.discovery.files import read_file
 from keyvet._project.mutation.mutants import mutants_of
 from keyvet._project.parsed import ParsedFile
-from tests.helpers import cli
-from tests.project.helpers import MODULE, SOUND, TESTS, Project, kinds, missed, named
+from tests.helpers import cli, code
+from tests.project.helpers import INSTALLED, MODULE, SOUND, TESTS, Project, kinds, missed, named
 
 CALC = {
     "pyproject.toml": "",
@@ -340,6 +340,87 @@ def test_a_stored_catch_is_dropped_when_what_its_test_takes_from_another_file_ch
     assert missed(project.audit_all(max_mutants=100)) == set()
     project.add({"tests/test_rows.py": rows.replace("5, 3, 2", "2, 0, 2")})
     assert missed(project.audit_all(max_mutants=100)) == {("calc/sums.py", 6)}
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ("raise ValueError", "return 2"),
+        ("class Refusal(Base):\n    pass", "class Refusal(Base):\n    def give(self):\n        return 2"),
+    ],
+)
+def test_a_stored_catch_is_dropped_when_code_that_only_the_mutant_leads_to_changes(edit, tmp_path):
+    module = code("""
+        class Base:
+            def give(self):
+                return _fail()
+
+        class Refusal(Base):
+            pass
+
+        def _fail():
+            raise ValueError
+
+        def _refuse():
+            return Refusal().give()
+
+        def sub(a, b):
+            return a - b if b >= 0 else _refuse()
+        """)
+    project = Project(tmp_path, {"calc/sums.py": module, "tests/test_a.py": ""}, CALC)
+    project.audit_all(max_mutants=100)
+    project.add({"calc/sums.py": module.replace(*edit)})
+    assert project.audit_all(max_mutants=100)["mutants"] == project.audit_all(max_mutants=100, cache=False)["mutants"]
+
+
+def test_a_library_that_is_edited_in_place_is_run_again(tmp_path):
+    files = {
+        f"{INSTALLED}/lib/__init__.py": "TWO = 2\n",
+        f"{INSTALLED}/lib-1.dist-info/RECORD": "lib/__init__.py,,\n",
+        "tests/test_b.py": "import lib\n" + CALC["tests/test_b.py"].replace("== 2", "== lib.TWO"),
+    }
+    project = Project(tmp_path, files, CALC)
+    assert project.audit_all()["findings"] == []
+    project.add({f"{INSTALLED}/lib/__init__.py": "TWO = 3\n"})
+    assert named(project.audit_all()["findings"]) == {"test_sub": "disagreement"}
+
+
+def test_a_mutant_meets_the_tests_that_read_what_it_leaves_behind(tmp_path):
+    module = """
+        OPEN = []
+
+        class Account:
+            total = 0
+
+            def pay(self):
+                self.total = 5
+
+        def visit():
+            OPEN.append(True)  # pragma: no mutate
+            OPEN.pop()
+        """
+    tests = """
+        import pytest
+        from pkg import slug
+
+        @pytest.fixture(scope="module")
+        def account():
+            return slug.Account()
+
+        def test_pays(account):
+            account.pay()
+
+        def test_has_paid(account):
+            assert account.total == 5
+
+        def test_visits():
+            slug.visit()
+
+        def test_nothing_is_left_open():
+            assert slug.OPEN == []
+        """
+    summary = Project(tmp_path, {MODULE: module, TESTS: tests}).audit_all(MODULE, max_mutants=100)
+    assert missed(summary) == {(MODULE, 4)}
 
 
 def test_a_mutant_of_a_function_needs_no_second_import(tmp_path):

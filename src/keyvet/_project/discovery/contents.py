@@ -1,5 +1,6 @@
 """List a project's files, with a digest of each, so that results can be stored by content."""
 
+import csv
 import os
 import re
 import stat
@@ -74,8 +75,20 @@ def installed_in(folder: Path) -> Iterator[object]:
                 yield _digest_of_file(entry)
             elif entry.suffix == ".dist-info":
                 yield _digest_of_file(entry / "RECORD")
+                yield from map(_digest_of_file, _edited_since(entry / "RECORD"))
             if entry.name != "__pycache__":
                 yield entry.name
+
+
+def _edited_since(record: Path) -> Iterator[Path]:
+    """The files of an installed package that were changed after it was installed. There are too many to read all."""
+    folder = str(record.parent.parent)
+    with suppress(OSError, csv.Error), open(record, encoding="utf-8", errors="replace", newline="") as lines:
+        installed = record.stat().st_mtime_ns
+        for name, *_ in filter(None, csv.reader(lines)):
+            with suppress(OSError, ValueError):
+                if not name.endswith(".pyc") and os.stat(f"{folder}/{name}").st_mtime_ns > installed:
+                    yield Path(folder, name)
 
 
 def _digest_of_file(path: Path) -> str:

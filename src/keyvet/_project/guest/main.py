@@ -30,7 +30,7 @@ def main() -> None:
     os.chdir(job.folder)
     patch_subprocess()
     moved = [job.original, job.visible] if job.original else []
-    overrides = SourceOverrides(job.texts, job.details.get("slots", {}), moved)
+    overrides = SourceOverrides(job.texts, job.details.get("slots", {}), job.task == CATCH_MUTANTS, moved)
     for path in job.texts:
         try:
             overrides.compiled(path)

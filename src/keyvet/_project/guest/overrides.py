@@ -36,17 +36,20 @@ def compile_quietly(source: Any, path: str, flags: int = 0) -> Any:
 class SourceOverrides:
     """Patches `import` and `runpy` to use the `texts`, which are by real path, in place of those files.
 
-    The files that have `slots` get the probes of `coverage.py`. `moved` is empty, or else has a folder and its copy,
-    from which its files are then loaded. `on_load` is called with each path as it is loaded, and `loaded` has the name
-    and path of every module.
+    The files that have `slots` get the probes of `coverage.py`, which may be only `for_functions`. `moved` is empty, or
+    else has a folder and its copy, from which its files are then loaded. `on_load` is called with each path as it is
+    loaded, and `loaded` has the name and path of every module.
     """
 
-    def __init__(self, texts: dict[str, str], slots: dict[str, list[int]], moved: list[str]) -> None:
+    def __init__(
+        self, texts: dict[str, str], slots: dict[str, list[int]], is_for_functions: bool, moved: list[str]
+    ) -> None:
         self.loaded: list[tuple[str, str]] = []
         self.on_load: Callable[[str], object] = lambda path: None
         self.hits = HitMap(max(last for _, last in slots.values()) + 1) if slots else None
         self._texts = dict(texts)
         self._slots = slots
+        self._is_for_functions = is_for_functions
         self._moved = moved
         self._codes: dict[str, CodeType] = {}
         # These are taken now, since a test may mock them.
@@ -87,7 +90,7 @@ class SourceOverrides:
             if path in self._slots:
                 source = compile_quietly(source, path, ast.PyCF_ONLY_AST)
                 first, last = self._slots[path]
-                add_probes(source, first, last)
+                add_probes(source, first, last, self._is_for_functions)
             self._codes[path] = compile_quietly(source, path)
         return self._codes[path]
 
@@ -101,7 +104,7 @@ class SourceOverrides:
     def share(self) -> None:
         """Make the processes that tests start from now on import what this one would."""
         with self._open(SHARED, "wb") as file:
-            marshal.dump((self._texts, self._slots, self._moved), file, 2)
+            marshal.dump((self._texts, self._slots, self._is_for_functions, self._moved), file, 2)
 
     def _code_from_copy(self, path: str, name: str) -> Any:
         """An editable install leads back to the original folder, where a file may be new or changed."""

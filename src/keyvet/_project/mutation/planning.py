@@ -1,21 +1,31 @@
 """Decide, for each mutant, which tests can see it, in what order to run them, and whether it needs a fresh import.
 
 A test can see a mutant if it runs the changed statement. Where that statement's work can outlive one test, more can:
-every test if it runs at import, and every test that reaches the same file if it fills a cache or a global. A cache is
-known by its decorator, or by statements that move from one test to another when the order is reversed.
+every test if it runs at import, every test that reaches the same file if it fills a cache, and every test that reads
+a global which it changes. A cache is known by its decorator, or by statements that move from one test to another when
+the order is reversed. A test that fails in reverse relies on others, so it can see what those of its file run.
 
 A default argument and a module's constant are set at import too, but are seen only by the statements that read them.
 """
 
 import ast
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from keyvet._languages.python.syntax import binds, called_name, dotted_name, is_inert, names_in, walk
+from keyvet._languages.python.syntax import (
+    binds,
+    bound_by,
+    called_name,
+    dotted_name,
+    is_inert,
+    last_part,
+    names_in,
+    walk,
+)
 from keyvet._project.guest.job import function_of
 from keyvet._project.guest.mutation.suite_check import PassingTest
 from keyvet._project.mutation.mutants import HUNK, WHOLE_FILE, Mutant
@@ -31,6 +41,9 @@ MAX_LIKELIEST = 12
 SLOW_FACTOR = 8
 # These only make a value. Any other call may register it somewhere.
 _PLAIN_CALLS = frozenset({"re.compile", "dict", "list", "set", "frozenset", "tuple", "sorted", "range", "len", "type"})
+_CHANGING_METHODS = frozenset(
+    {"add", "append", "clear", "discard", "extend", "insert", "pop", "remove", "setdefault", "update"}
+)
 _CACHING = re.compile(r"cache|memo|once|lazy|singleton", re.IGNORECASE)
 
 
@@ -67,6 +80,8 @@ class MutantPlanner:
         self._ranks = self._rank_all()
         self._rebindings = cache(RebindingFinder)
         self._ordered = cache(self._order)
+        self._naming = cache(self._naming_uncached)
+        self._globals_changed_by = cache(_globals_changed_by)
         self._paths_through = cache(self._paths_through_uncached)
         self._files_matching = cache(self._files_matching_uncached)
 
@@ -138,9 +153,7 @@ class MutantPlanner:
         if self.coverage.ran_at_import(slots):
             return None
         tests = set(self.coverage.reaching(slots))
-        if tests and (self.coverage.has_moved(slots) or _keeps_state(function)):
-            tests.update(self._sharing_state(file, function))
-        return tests
+        return tests.union(self._sharing_state(file, function, slots, tests))
 
     def _plan_lines(self, mutant: Mutant, lines: Sequence[int], function: FunctionScope | None) -> MutantPlan:
         coverage = self.coverage
@@ -148,18 +161,22 @@ class MutantPlanner:
         tests = self._ordered(mutant.file, function, tuple(lines), tuple(mutant.lines))
         if coverage.ran_at_import(slots):
             return self._with_every_test(mutant, tests)
-        if tests and (coverage.has_moved(slots) or (function and _keeps_state(function))):
-            tests = self._with_others(tests, self._sharing_state(mutant.file, function))
+        tests = self._with_others(tests, self._sharing_state(mutant.file, function, slots, tests))
         return MutantPlan(mutant, tests, True, coverage.ran_in_lasting_fixture(slots))
 
-    def _sharing_state(self, file: ParsedFile, function: FunctionScope | None) -> list[int]:
-        """The tests that may get what a function left behind, by a call that a cache answers or by reading it."""
+    def _sharing_state(
+        self, file: ParsedFile, function: FunctionScope | None, slots: Numbers, reaching: Collection[int]
+    ) -> set[int]:
+        """The tests that may get what some statements left behind when the tests that are `reaching` them ran."""
+        if not reaching:
+            return set()
         coverage = self.coverage
-        tests = set(coverage.reaching(coverage.slots.of(file.path)))
-        if function:
-            stored = (name for node in walk(function.node) if isinstance(node, ast.Global) for name in node.names)
-            tests.update(self._naming({function.node.name, *stored}))
-        return sorted(tests)
+        files = {self.tests[test].file for test in reaching} if coverage.needing_order else ()
+        tests = {test for test in coverage.needing_order if self.tests[test].file in files}
+        if coverage.has_moved(slots) or (function and _is_cached(function)):
+            tests.update(coverage.reaching(coverage.slots.of(file.path)))
+            tests.update(self._naming(frozenset([function.node.name] if function else [])))
+        return tests.union(self._naming(self._globals_changed_by(function)) if function else ())
 
     def _likely_readers_of(self, mutant: Mutant) -> list[int]:
         """For a mutant of what runs at import, the tests that most likely see it."""
@@ -169,9 +186,9 @@ class MutantPlanner:
         if direct:
             return direct
         statements = (each for each in file.statements if each.lineno in mutant.lines)
-        return self._naming({name for each in statements for name in names_in(*getattr(each, "targets", ()))})
+        return self._naming(frozenset(name for each in statements for name in names_in(*getattr(each, "targets", ()))))
 
-    def _naming(self, names: set[str]) -> list[int]:
+    def _naming_uncached(self, names: frozenset[str]) -> list[int]:
         """The tests that run a statement, of the source or of their own, that has one of some names."""
         slots = (
             self.coverage.slots.of(file.path, file.statement_lines.get(line, ()))
@@ -179,7 +196,7 @@ class MutantPlanner:
         )
         return sorted({test for each in slots for test in self.coverage.reaching(each)})
 
-    def _mentions(self, names: set[str]) -> Iterator[tuple[ParsedFile, int]]:
+    def _mentions(self, names: Collection[str]) -> Iterator[tuple[ParsedFile, int]]:
         """Each line of the imported files that has one of some names."""
         pattern = rf"\b({'|'.join(map(re.escape, sorted(names)))})\b"
         for path in self._files_matching(pattern) if names else ():
@@ -265,8 +282,24 @@ def _only_imports(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.ImportFrom) and all(each.asname in (None, each.name) for each in statement.names)
 
 
-def _keeps_state(function: FunctionScope) -> bool:
+def _is_cached(function: FunctionScope) -> bool:
     decorators = (called_name(each) or dotted_name(each) for each in function.node.decorator_list)
     # A property's cache lasts only as long as its object.
-    is_cached = any(_CACHING.search(name) and "property" not in name for name in decorators)
-    return is_cached or any(isinstance(node, ast.Global) for node in walk(function.node))
+    return any(_CACHING.search(name) and "property" not in name for name in decorators)
+
+
+def _globals_changed_by(function: FunctionScope) -> frozenset[str]:
+    """The names from outside a function that it binds, or whose objects it changes, as by `SEEN.append(name)`."""
+    nodes = walk(function.node)
+    declared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+    own = {name for node in nodes for name in bound_by(node)} - declared - {"cls"}
+    changed = set()
+    for node in nodes:
+        match node:
+            case ast.Attribute(ctx=ast.Store() | ast.Del()):
+                changed.add(dotted_name(node))
+            case ast.Subscript(value, ctx=ast.Store() | ast.Del()):
+                changed.add(dotted_name(value))
+            case ast.Expr(ast.Call(ast.Attribute(value, method))) if method in _CHANGING_METHODS:
+                changed.add(dotted_name(value))
+    return frozenset({*declared, *(last_part(name) for name in changed if name and name.partition(".")[0] not in own)})

@@ -1,25 +1,30 @@
 """Reuse a mutant's result from an earlier run, for as long as all that it depended on is unchanged.
 
 A result depends on three things. The *common* part is the environment, the project's other files, and the code that
-runs at import. The *mutant's* part is its edit, its function, and the functions that this one names, since a mutant can
-lead there when no test does. A *test's* part is its own file and every function that it runs. A catch holds while the
-test that made it is unchanged. A miss holds for each unchanged test, so only new and changed tests are run again.
+runs at import or in a fixture of the whole session. The *mutant's* part is its edit and every function that its runs
+entered, since a mutant can lead where no test does. A *test's* part is its own file and every function that it runs.
+A catch holds while the test that made it is unchanged. A miss holds for each unchanged test, so only new and changed
+tests are run again.
 """
 
+import builtins
 import re
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Iterable
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from keyvet._languages.python.syntax import walk
+from keyvet._core.tasks import Row
 from keyvet._project.discovery.contents import digest_of
+from keyvet._project.guest.job import is_for_testing
 from keyvet._project.guest.mutation.suite_check import CAUGHT, TIMED_OUT
+from keyvet._project.mutation.mutants import HUNK
 from keyvet._project.mutation.planning import MutantPlan, MutantPlanner
 from keyvet._project.parsed import FunctionScope, ParsedFile, ParsedFiles
-from keyvet._project.plan import name_or_attribute
+from keyvet._project.running.coverage import decoded_slots
 from keyvet._project.running.pytest_runner import PytestRunner
 from keyvet._project.running.requests import RunRequest
 
@@ -49,12 +54,17 @@ class StoredResults:
         in_use = (path for path in coverage.slots.ranges if coverage.reaching(coverage.slots.of(path)))
         self._paths = sorted({*map(Path, coverage.report.imports.files), *in_use})
         self._digest_of_test = cache(self._digest_of_test_uncached)
-        self._digest_of_function = cache(self._digest_of_function_uncached)
+        self._entered_before: dict[str, list[int]] = {}
+
+    def slots_to_watch(self) -> dict[str, list[int]]:
+        """The slots of the files in which a mutant's run must tell which functions it enters."""
+        slots = self._planner.coverage.slots.for_guest()
+        return {str(path): slots[str(path)] for path in self._shared if str(path) in slots and self._runner.cache.is_on}
 
     def look_up(self, plan: MutantPlan) -> MutantResult | MutantPlan:
         """The stored result if it holds, or else the plan, without the tests that are known to miss the mutant."""
         stored = self._runner.cache.get(self._key(plan))
-        if not stored:
+        if not stored or not self._numbers.issuperset(stored["entered"]):
             return plan
         known = set(stored["tests"])
         left = [test for test in plan.tests if self._digest_of_test(test) not in known]
@@ -62,78 +72,103 @@ class StoredResults:
             return MutantResult(stored["status"], stored["test"]) if len(left) < len(plan.tests) else plan
         if not left and (stored["status"] not in (CAUGHT, TIMED_OUT) or len(known) == len(plan.tests)):
             return MutantResult(stored["status"])
-        return plan._replace(tests=left) if stored["status"] not in (CAUGHT, TIMED_OUT, UNDECIDED) else plan
+        if stored["status"] in (CAUGHT, TIMED_OUT, UNDECIDED):
+            return plan
+        self._entered_before[self._key(plan)] = stored["entered"]
+        return plan._replace(tests=left)
 
-    def store(self, results: list[tuple[MutantPlan, MutantResult]]) -> None:
+    def store(self, results: Iterable[tuple[MutantPlan, MutantResult, Row]]) -> None:
+        """Keep each result, with its plan as it was before `look_up` and the guest's event for it."""
+        if not self._runner.cache.is_on:
+            return
         values: dict[str, Any] = {}
-        for plan, result in results:
+        for plan, result, event in results:
+            key = self._key(plan)
             tests = [self._planner.coverage.indexes[result.test]] if result.test else plan.tests
-            values[self._key(plan)] = {**result._asdict(), "tests": list(map(self._digest_of_test, tests))}
+            entered = sorted({*self._entered(plan, event), *self._entered_before.get(key, ())})
+            values[key] = {**result._asdict(), "tests": list(map(self._digest_of_test, tests)), "entered": entered}
         self._runner.cache.put(values)
+
+    def _entered(self, plan: MutantPlan, event: Row) -> list[int]:
+        """The numbers of the functions that a mutant's runs may have entered. If it has no event, that is all."""
+        if not event:
+            return list(self._numbers)
+        slots = decoded_slots([event["hits"]] if event["hits"] else [])
+        if not event["was_swapped"]:  # then its own file had no probes
+            slots = np.concatenate((slots, self._planner.coverage.slots.of(plan.mutant.file.path)))
+        return [number for number in np.unique(self._function_numbers[slots]).tolist() if number]
 
     def _key(self, plan: MutantPlan) -> str:
         mutant = plan.mutant
-        file, function, edit = mutant.file, mutant.function, mutant.edit
-        start = function.start if function else 0
-        own = self._digest_of_function(file, function) if function else file.text
-        return digest_of([self._common, file.path, own, edit.start - start, edit.end - start, edit.new])
+        file, edit = mutant.file, mutant.edit
+        # A hunk moves the lines after it, so that their probes tell nothing.
+        function = mutant.function if edit.reason != HUNK else None
+        start, end = (function.start, function.end) if function else (0, len(file.text))
+        own = function.name if function else "", file.text[start:end]
+        return digest_of([self._common, file.path, *own, edit.start - start, edit.end - start, edit.new])
+
+    @cached_property
+    def _shared(self) -> list[Path]:
+        """The files that any test may run. A file of tests is one only if another takes something from it."""
+        texts = (self._files[path].text for path in self._paths)
+        imported = {word for text in texts for found in _IMPORT.findall(text) for word in re.findall(r"\w+", found)}
+        collected = set(self._planner.coverage.report.imports.collected)
+        return [path for path in self._paths if str(path) not in collected or path.stem in imported]
 
     @cached_property
     def _common(self) -> str:
-        runner, coverage = self._runner, self._planner.coverage
-        texts = [self._files[path].text for path in self._paths]
-        reads_prose = any(map(_NAMES_PROSE.search, texts))
-        left_out = (".py",) if reads_prose else (".py", *_PROSE)
-        others = [pair for pair in runner.contents.digests.items() if pair[0].suffix not in left_out]
-        collected = set(coverage.report.imports.collected)
-        imported = {word for text in texts for found in _IMPORT.findall(text) for word in re.findall(r"\w+", found)}
-        at_import = []
-        for path in self._paths:
-            # A file of tests is part of its own tests, unless another file takes something from it.
-            if str(path) not in collected or path.stem in imported:
-                at_import += self._run_at_import(self._files[path])
-        return digest_of([runner.environment_digest, runner.borrowed, self._request.folder, others, *at_import])
+        runner = self._runner
+        reads_prose = any(_NAMES_PROSE.search(self._files[path].text) for path in self._paths)
+        in_use = set(self._paths)
 
-    def _run_at_import(self, file: ParsedFile) -> list[str]:
-        """The lines of a file that are outside its functions, with the functions that run as it is imported."""
+        def is_other(path: Path) -> bool:
+            if path.suffix == ".py":  # which a mutant may be the first to import
+                return path not in in_use and not is_for_testing(str(path.relative_to(runner.contents.top)))
+            return reads_prose or path.suffix not in _PROSE
+
+        others = [pair for pair in runner.contents.digests.items() if is_other(pair[0])]
+        early = (line for path in self._shared for line in self._run_early(self._files[path]))
+        return digest_of([runner.environment_digest, runner.borrowed, self._request.folder, others, *early])
+
+    def _run_early(self, file: ParsedFile) -> list[str]:
+        """The lines of a file that are outside its functions, with the functions that run before a mutant's fork."""
         coverage = self._planner.coverage
         lines = list(file.source.lines)
         for function in file.functions:
-            if not coverage.ran_at_import(coverage.slots.of(file.path, function.lines)):
-                first = function.node.body[0].lineno if function.node.decorator_list else function.lines.start
+            slots = coverage.slots.of(file.path, function.lines)
+            if not coverage.ran_at_import(slots) and not coverage.ran_in_lasting_fixture(slots):
+                first = function.node.body[0].lineno if _can_act_unnamed(function) else function.lines.start
                 lines[first - 1 : function.lines.stop - 1] = [""] * (function.lines.stop - first)
         return [str(file.path), *filter(str.strip, lines)]
 
     @cached_property
-    def _slot_digests(self) -> Any:
-        """For each slot, a number that stands for its function's text and its own place in that."""
+    def _function_numbers(self) -> Any:
+        """For each slot, a number that stands for its function's name and text, or 0 if it is in none."""
         slots = self._planner.coverage.slots
-        digests = np.zeros(slots.count, np.uint64)
+        numbers = np.zeros(slots.count, np.uint64)
         for file in map(self._files.__getitem__, self._paths):
+            # Of two functions with one name the later is used, so a new one must change the number of the old.
+            names = Counter(function.name for function in file.functions)
             for function in file.functions:
-                own = slots.of(file.path, function.lines)
-                number = int(digest_of([file.path, file.text[function.start : function.end]])[:16], 16)
-                digests[own] = np.arange(1, 2 * len(own), 2, dtype=np.uint64) * np.uint64(number)
-        return digests
+                own = file.path, function.name, names[function.name], file.text[function.start : function.end]
+                numbers[slots.of(file.path, function.lines)] = int(digest_of(own)[:15], 16)
+        return numbers
 
     @cached_property
-    def _functions_by_name(self) -> dict[str, list[str]]:
-        by_name = defaultdict(list)
-        for file in map(self._files.__getitem__, filter(self._runner.is_source, self._paths)):
-            for function in file.functions:
-                by_name[function.node.name].append(file.text[function.start : function.end])
-        return by_name
-
-    def _digest_of_function_uncached(self, file: ParsedFile, function: FunctionScope) -> str:
-        names = sorted(set(map(name_or_attribute, walk(function.node))))
-        named = (text for name in names for text in self._functions_by_name.get(name, ()))
-        return digest_of([function.name, file.text[function.start : function.end], *named])
+    def _numbers(self) -> set[int]:
+        return set(np.unique(self._function_numbers).tolist())
 
     def _digest_of_test_uncached(self, index: int) -> str:
         coverage = self._planner.coverage
         test = self._planner.tests[index]
         path = Path(test.file)
-        ran = (
-            int(self._slot_digests[coverage.run_by(coverage.tests[index])].sum()) if index < len(coverage.tests) else 0
-        )
-        return digest_of([test.id, self._request.texts.get(path) or self._runner.contents.digests.get(path), ran])[:12]
+        is_real = index < len(coverage.tests)
+        ran = int(self._function_numbers[coverage.run_by(coverage.tests[index])].sum()) if is_real else 0
+        text = self._request.texts.get(path) or self._runner.contents.digests.get(path)
+        return digest_of([test.id, text, ran])[:12]
+
+
+def _can_act_unnamed(function: FunctionScope) -> bool:
+    """Whether just defining a function can matter: a decorator may register it, and it may override or hide another."""
+    name = function.node.name
+    return bool(function.node.decorator_list or function.classes) or name.startswith("__") or name in vars(builtins)

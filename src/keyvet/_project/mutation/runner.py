@@ -46,8 +46,9 @@ class MutationRunner:
         orders = {order: index for index, order in enumerate(dict.fromkeys(tuple(plan.tests) for plan in to_run))}
         tests = self.planner.tests
         files = {Path(tests[index].file) for index in set().union(*orders)}
+        details = {"passing": tests, "orders": list(orders), "slots": self._stored.slots_to_watch()}
         events = self.run(
-            self.request._replace(task=CATCH_MUTANTS, files=files, details={"passing": tests, "orders": list(orders)}),
+            self.request._replace(task=CATCH_MUTANTS, files=files, details=details),
             [(plan, {"order": orders[tuple(plan.tests)], "likely": plan.likely}) for plan in to_run],
             progress,
         )
@@ -55,7 +56,9 @@ class MutationRunner:
         for plan, event in zip(to_run, events, strict=True):
             status = event.get("status", UNDECIDED)
             fresh[plan.mutant] = MutantResult(UNDECIDED if status == UNPARSED else status, event.get("test"))
-        self._stored.store([(plans[mutant], result) for mutant, result in fresh.items()])
+        self._stored.store(
+            (plans[plan.mutant], fresh[plan.mutant], event) for plan, event in zip(to_run, events, strict=True)
+        )
         return {mutant: each if isinstance(each, MutantResult) else fresh[mutant] for mutant, each in known.items()}
 
     def run(

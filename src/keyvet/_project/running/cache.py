@@ -32,6 +32,10 @@ class ResultCache:
             database.execute("CREATE TABLE IF NOT EXISTS results (key TEXT PRIMARY KEY, used REAL, value BLOB)")
             self._database = database
 
+    @property
+    def is_on(self) -> bool:
+        return self._database is not None
+
     def get(self, key: str) -> Any:
         with suppress(sqlite3.Error, zlib.error, ValueError):
             row = self._database and self._database.execute("SELECT value FROM results WHERE key = ?", [key]).fetchone()

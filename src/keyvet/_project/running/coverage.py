@@ -60,6 +60,8 @@ class Coverage:
         self._has_moved = np.zeros(slots.count, bool)
         # The tests that have passed both before and after every other test.
         self.in_either_order: set[str] = set()
+        # The indexes of the tests that fail in another order.
+        self.needing_order: set[int] = set()
         self._in_call: defaultdict[str, list[str]] = defaultdict(list)
         for hits in report.hits:
             if hits.is_in_call:
@@ -73,9 +75,11 @@ class Coverage:
         if len(report.tests) == len(self.report.tests):
             self.in_either_order = {test.id for test in report.own_tests if test.outcome is TestOutcome.PASSED}
         for test in report.own_tests:
+            if test.has_failed and test.id in self.indexes:
+                self.needing_order.add(self.indexes[test.id])
             before, now = self._by_owner[test.id], by_owner[test.id]
             if test.id in self.indexes and test.outcome is TestOutcome.PASSED and before != now:
-                self._has_moved[np.setxor1d(_decoded(before), _decoded(now))] = True
+                self._has_moved[np.setxor1d(decoded_slots(before), decoded_slots(now))] = True
 
     def reaching(self, slots: Numbers) -> list[int]:
         """The indexes of the tests that run any of the slots."""
@@ -103,25 +107,25 @@ class Coverage:
         return set(np.flatnonzero(self._matrix[slots].any(axis=1) | self._at_import[slots]).tolist())
 
     def run_by(self, test: TestRun) -> Numbers:
-        return _decoded([hits for owner in (test.id, *test.fixtures) for hits in self._by_owner.get(owner, ())])
+        return decoded_slots([hits for owner in (test.id, *test.fixtures) for hits in self._by_owner.get(owner, ())])
 
     def run_in_call(self, test: TestRun) -> Numbers:
         """What a test ran once its fixtures were set up."""
-        return _decoded(self._in_call[test.id])
+        return decoded_slots(self._in_call[test.id])
 
     def _mask_of(self, owners: Sequence[str]) -> NDArray[np.bool_]:
         mask = np.zeros(self.slots.count, bool)
-        mask[_decoded([hits for owner in owners for hits in self._by_owner[owner]])] = True
+        mask[decoded_slots([hits for owner in owners for hits in self._by_owner[owner]])] = True
         return mask
 
     def _add(self, report: RunReport, by_owner: Mapping[str, list[str]]) -> None:
-        of_fixtures = {name: _decoded(by_owner.get(name, ())) for name in report.imports.shared_fixtures}
+        of_fixtures = {name: decoded_slots(by_owner.get(name, ())) for name in report.imports.shared_fixtures}
         for test in report.own_tests:
             index = self.indexes.get(test.id)
             if index is None:
                 continue
             shared = (of_fixtures[name] for name in test.fixtures if name in of_fixtures)
-            for slots in (_decoded(by_owner.get(test.id, ())), *shared):
+            for slots in (decoded_slots(by_owner.get(test.id, ())), *shared):
                 self._matrix[slots, index // 8] |= 0x80 >> index % 8
 
 
@@ -132,7 +136,8 @@ def _by_owner(report: RunReport) -> defaultdict[str, list[str]]:
     return by_owner
 
 
-def _decoded(maps: Sequence[str]) -> Numbers:
+def decoded_slots(maps: Sequence[str]) -> Numbers:
+    """The slots that are hit in any of some maps from the guest."""
     if not maps:
         return np.zeros(0, np.int64)
     return np.flatnonzero(

@@ -87,9 +87,11 @@ class MutantLoop:
                 result: Event | None = {"status": UNPARSED}
             else:
                 result = self._check.check(mutant, launcher) if is_ready else None
+            hits = self._overrides.hits and self._overrides.hits.take()
             if result is not None:
                 del self._left[mutant.number]
-                channel.send({"event": "mutant", "number": mutant.number, **result})
+                how = {"hits": hits, "was_swapped": launcher.is_live}
+                channel.send({"event": "mutant", "number": mutant.number, **how, **result})
 
     def _collect_and_swap(self, channel: Channel) -> None:
         """Pass 1."""
