@@ -10,7 +10,7 @@ import typer
 import keyvet
 from keyvet import ladders, proposers, rewards
 from keyvet._audit.vetting import Status
-from keyvet._cli.app import app
+from keyvet._cli.app import build_app
 from keyvet._core.diagnoses import Diagnosis
 from keyvet._execution.verdicts import Reason
 from tests.helpers import DOUBLE, ROOT, cli
@@ -63,7 +63,7 @@ def flags_by_command(command, words=("keyvet",)):
     return flags
 
 
-FLAGS = flags_by_command(typer.main.get_command(app))
+FLAGS = flags_by_command(typer.main.get_command(build_app()))
 
 
 def commands_shown(page):

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from keyvet import InputError
-from keyvet._cli.app import app
+from keyvet._cli.app import build_app
 from keyvet._models.proposers.session import BudgetMeter, Exhausted, ProposerSession
 from keyvet.proposers import Budget, Command, Endpoint, ProposerError, Recording, Reply, Request
 from tests.helpers import cli, code, read_rows, write_rows
@@ -235,7 +235,7 @@ def loop(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, text in {"ladder.toml": code(LADDER), "good.txt": "10\n", "bad.txt": "1\n", "prompt.txt": "Ten."}.items():
         (tmp_path / name).write_text(text)
-    return lambda line: CliRunner().invoke(app, f"{LOOP} {line}")
+    return lambda line: CliRunner().invoke(build_app(), f"{LOOP} {line}")
 
 
 def test_a_loop_with_an_endpoint_and_its_replay(server, loop):

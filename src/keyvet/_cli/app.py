@@ -3,36 +3,68 @@
 import signal
 import sys
 import traceback
-from typing import Annotated, Any, NoReturn
+from collections.abc import Collection
+from importlib import import_module
+from typing import Annotated, Any, NamedTuple, NoReturn
 
 import typer
 
 import keyvet
-from keyvet._cli import audit, doctor, grade, harden, loop, probe, propose, score, serve, study, verify
 from keyvet._cli.exits import Exit, error_text, fail
-from keyvet._cli.flags import CommandFunction
-from keyvet.proposers import ProposerError
+from keyvet._core.errors import ProposerError
 
-# In the order of the help. A command's docstring is its line there.
-COMMANDS: dict[str, CommandFunction] = {
-    "demo": audit.run_demo,
-    "grade": grade.run,
-    "audit": audit.run,
-    "harden": harden.run,
-    "verify": verify.run,
-    "serve": serve.run,
-    "probe": probe.run,
-    "propose": propose.run,
-    "loop": loop.run,
-    "score": score.run,
-    "doctor": doctor.run,
+
+class Command(NamedTuple):
+    """A command's function or its own Typer, as `module.name` in this package, and its line in the help."""
+
+    home: str
+    help: str
+
+
+# In the order of the help.
+COMMANDS = {
+    "demo": Command("audit.run_demo", "Audit the small example that ships with keyvet."),
+    "grade": Command("grade.run", "Give the verdict of every program on every suite, as written."),
+    "audit": Command("audit.run", "Diagnose, repair and measure a data set's suites, or the tests of your project."),
+    "harden": Command(
+        "harden.run", "Write one strong suite for each task, or offer the cases that your project's tests lack."
+    ),
+    "verify": Command(
+        "verify.run",
+        "Check a folder against its certificate and run it all again, or measure its suites on new programs.",
+    ),
+    "serve": Command("serve.run", "Give rewards and run programs over HTTP, for a trainer."),
+    "probe": Command(
+        "probe.run",
+        "Find programs that a reward function wrongly pays or refuses. The function runs outside the sandbox.",
+    ),
+    "propose": Command(
+        "propose.run", "Ask a model for inputs, rules, assertions or programs, and write the rows that audit reads."
+    ),
+    "loop": Command(
+        "loop.run", "Run a proposer against a ladder of checks, unattended, feeding back why each candidate failed."
+    ),
+    "score": Command(
+        "score.run", "Count the requirements that each attempt meets: a ladder's rungs, or the cases of graded suites."
+    ),
+    "doctor": Command("doctor.run", "Show which layers of isolation, and which languages, work on this machine."),
+    "study": Command("study.app", "Measure how reliable an author is, by a study that is frozen first."),
 }
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for name, function in COMMANDS.items():
-    app.command(name)(function)
-app.add_typer(study.app, name="study")
+
+def build_app(wanted: Collection[str] = COMMANDS) -> typer.Typer:
+    """The program. Only the `wanted` commands are imported, since that takes time. The rest are just listed."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_overview)
+    for name, command in COMMANDS.items():
+        module, _, attribute = command.home.partition(".")
+        found = getattr(import_module(f"keyvet._cli.{module}"), attribute) if name in wanted else lambda: None
+        if isinstance(found, typer.Typer):
+            app.add_typer(found, name=name, help=command.help)
+        else:
+            app.command(name, help=command.help)(found)
+    return app
 
 
 def _print_version(wanted: bool) -> None:
@@ -41,8 +73,7 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
-def overview(
+def _overview(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Vet model-written tests by running them. Start with `keyvet demo`."""
@@ -53,7 +84,7 @@ def main() -> None:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup's choice stands
             signal.signal(number, _stop)
     try:
-        program = typer.main.get_command(app)
+        program = typer.main.get_command(build_app([word for word in sys.argv[1:] if word in COMMANDS][:1]))
         _hide_types_of_switches(program)
         program(prog_name="keyvet")
     except keyvet.InputError as error:

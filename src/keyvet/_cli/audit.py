@@ -54,7 +54,6 @@ def run(
     in_project: dict[str, Any],
     options: keyvet.Options,
 ) -> None:
-    """Diagnose, repair and measure a data set's suites, or the tests of your project."""
     given = {
         "suites": suites,
         "programs": programs,
@@ -71,7 +70,6 @@ def run(
 
 @flags.with_options
 def run_demo(*, out: flags.Out = Path(DEFAULT_OUT), as_json: flags.Json = False, options: keyvet.Options) -> None:
-    """Audit the small example that ships with keyvet."""
     with options_with_progress("Auditing", options, as_json) as tracked:
         result = keyvet.demo(out=out, options=tracked)
     print_result(result, as_json, show_demo)

@@ -14,7 +14,6 @@ from keyvet._reporting.text import plain_text
 
 
 def run(toolchains: flags.Toolchains = None, python: flags.Python = None, as_json: flags.Json = False) -> None:
-    """Show which layers of isolation, and which languages, work on this machine."""
     report = keyvet.doctor(toolchains, python)
     print_summary(report, as_json, lambda: show(report))
     if report["isolation"] is None:

@@ -6,12 +6,14 @@ import sys
 from collections.abc import Callable
 from enum import IntEnum
 from functools import partial
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
 
-from keyvet._reporting.summary import Result
 from keyvet._reporting.text import plain_text
+
+if TYPE_CHECKING:
+    from keyvet._reporting.summary import Result
 
 
 class Exit(IntEnum):
@@ -36,7 +38,7 @@ def print_summary(summary: dict[str, Any], as_json: bool, show: Callable[[], Non
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def print_result(result: Result, as_json: bool, show: Callable[[Result], None]) -> None:
+def print_result(result: "Result", as_json: bool, show: Callable[["Result"], None]) -> None:
     """List any rows that were skipped, and print the result. If it missed a threshold, exit."""
     for problem in result.summary.get("skipped_rows", ()):
         print_error(f"skipped {plain_text(problem)}")

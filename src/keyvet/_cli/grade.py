@@ -29,7 +29,6 @@ def run(
     as_json: flags.Json = False,
     options: keyvet.Options,
 ) -> None:
-    """Give the verdict of every program on every suite, as written."""
     with options_with_progress("Grading", options, as_json) as tracked:
         result = keyvet.grade(tasks, suites=suites, programs=programs, out=out, options=tracked)
     print_result(result, as_json, show)

@@ -54,7 +54,6 @@ def run(
     in_project: dict[str, Any],
     options: keyvet.Options,
 ) -> None:
-    """Write one strong suite for each task, or offer the cases that your project's tests lack."""
     given = {"suites": suites, "programs": programs, "inputs": inputs, "decisions": decisions, "consensus": consensus}
     search = {"seed": seed, "budget": budget, "max_cases": max_cases, "max_seconds": max_seconds, "max_mb": max_mb}
     thresholds = {"max_false_rejection": max_false_rejection, "min_catch": min_catch}

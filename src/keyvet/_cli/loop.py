@@ -58,7 +58,6 @@ def run(
     budget: Budget,
     adviser: Proposer | None,
 ) -> None:
-    """Run a proposer against a ladder of checks, unattended, feeding back why each candidate failed."""
     log = ProgressLog(quiet=as_json)
     loaded = load_ladder(ladder)
     result = keyvet.loop(

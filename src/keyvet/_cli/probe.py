@@ -66,7 +66,6 @@ def run(
     seconds: Seconds = DEFAULT_SECONDS,
     as_json: flags.Json = False,
 ) -> None:
-    """Find programs that a reward function wrongly pays or refuses. The function runs outside the sandbox."""
     arguments = flags.parse_assignments("--argument", argument, example="continuous=true")
     try:
         report = keyvet.probe(

@@ -64,7 +64,6 @@ def run(
     budget: Budget,
     options: keyvet.Options,
 ) -> None:
-    """Ask a model for inputs, rules, assertions or programs, and write the rows that audit reads."""
     with options_with_progress("Asking", options, as_json) as tracked:
         result = keyvet.propose(
             tasks,

@@ -56,7 +56,6 @@ def run(
     isolation: flags.IsolationChoice = Isolation.AUTO,
     as_json: flags.Json = False,
 ) -> None:
-    """Count the requirements that each attempt meets: a ladder's rungs, or the cases of graded suites."""
     with show_progress("Scoring", quiet=as_json) as progress:
         result = keyvet.score(
             source,

@@ -37,7 +37,6 @@ def run(
     ] = Settings.drain_seconds,
     options: keyvet.Options,
 ) -> None:
-    """Give rewards and run programs over HTTP, for a trainer."""
     settings = Settings(
         host=host,
         port=port,

@@ -18,7 +18,7 @@ from keyvet._reporting.text import plain_text
 from keyvet._sandbox.isolation import Isolation
 from keyvet._studies.report import TEXT_REPORT, FrozenSummary, StudySummary
 
-app = typer.Typer(no_args_is_help=True, help="Measure how reliable an author is, by a study that is frozen first.")
+app = typer.Typer(no_args_is_help=True)
 
 Study = Annotated[Path, typer.Argument(help="The study's TOML file.", show_default=False)]
 Out = Annotated[Path, typer.Option(help="The folder that holds the study's pins, replies and report.")]

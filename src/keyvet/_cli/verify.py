@@ -39,7 +39,6 @@ def run(
     as_json: flags.Json = False,
     options: keyvet.Options,
 ) -> None:
-    """Check a folder against its certificate and run it all again, or measure its suites on new programs."""
     with options_with_progress("Verifying", options, as_json) as tracked:
         result = keyvet.verify(
             folder,

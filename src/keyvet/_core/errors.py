@@ -17,6 +17,10 @@ class SandboxError(KeyvetError):
     """Isolation could not be had, or the sandbox itself failed. No program is ever blamed for this."""
 
 
+class ProposerError(KeyvetError):
+    """A proposer gave no reply, even when it was tried again. The run can be resumed."""
+
+
 class Unavailable(KeyvetError):
     """A program cannot be run on this machine, through no fault of its own. It becomes a result: no verdict."""
 

@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from keyvet._core.cache import Cache
-from keyvet._core.errors import InputError
+from keyvet._core.errors import InputError, ProposerError
 from keyvet._ladders.judgement import READING, Advice, compare_advice
 from keyvet._ladders.ladder import Ladder, check_output_folder, with_private
 from keyvet._ladders.loop import prompts
@@ -19,7 +19,7 @@ from keyvet._ladders.loop.results import ACCEPTED, LoopResults, LoopSettings, Lo
 from keyvet._ladders.oracle import run_trial
 from keyvet._ladders.runner import LadderRunner
 from keyvet._ladders.toml_file import load_ladder
-from keyvet._models.proposers.protocol import Proposer, ProposerError, Request
+from keyvet._models.proposers.protocol import Proposer, Request
 from keyvet._models.proposers.recording import EXCHANGES
 from keyvet._models.proposers.session import Budget, BudgetMeter, Exhausted, ProposerSession, recorded_identity
 from keyvet._reporting.folder import OutputFolder

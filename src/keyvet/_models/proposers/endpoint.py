@@ -17,10 +17,9 @@ from importlib.util import find_spec
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from keyvet._core.errors import InputError
+from keyvet._core.errors import InputError, ProposerError
 from keyvet._models.proposers.protocol import (
     DEFAULT_TIMEOUT,
-    ProposerError,
     Reply,
     ReplyEnding,
     Request,

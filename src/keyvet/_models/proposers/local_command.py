@@ -16,10 +16,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from keyvet._core.errors import InputError
+from keyvet._core.errors import InputError, ProposerError
 from keyvet._models.proposers.protocol import (
     DEFAULT_TIMEOUT,
-    ProposerError,
     Reply,
     ReplyEnding,
     Request,

@@ -7,14 +7,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Protocol
 
-from keyvet._core.errors import InputError, KeyvetError
+from keyvet._core.errors import InputError, ProposerError
 
 # Seconds for one try. A model that reasons can take minutes.
 DEFAULT_TIMEOUT = 600.0
-
-
-class ProposerError(KeyvetError):
-    """A proposer gave no reply, even when it was tried again. The run can be resumed."""
 
 
 class SettingError(ProposerError, InputError):

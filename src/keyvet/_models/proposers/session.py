@@ -19,12 +19,11 @@ from pathlib import Path
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
-from keyvet._core.errors import InputError
+from keyvet._core.errors import InputError, ProposerError
 from keyvet._core.tasks import Row
 from keyvet._models.proposers.call_pool import CallPool
 from keyvet._models.proposers.protocol import (
     Proposer,
-    ProposerError,
     Reply,
     Request,
     SettingError,
