@@ -45,9 +45,9 @@ def is_locked_down(pid: int) -> bool:
     return theirs > ours or not Path(f"/proc/{pid}").exists()
 
 
-def measure(command: list[str], sample_seconds: float = SAMPLE_SECONDS) -> Usage:
+def measure(command: list[str], sample_seconds: float = SAMPLE_SECONDS, cwd: str | None = None) -> Usage:
     started, peak, own_peak, main_peak = time.perf_counter(), 0.0, 0.0, 0.0
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=cwd) as process:
         while process.returncode is None:
             sizes = {pid: megabytes_of(pid) for pid in family_of(process.pid)}
             peak = max(peak, sum(sizes.values()))

@@ -207,9 +207,11 @@ class PythonExecutor:
 
         def attempt() -> Run:
             with_extras = _needs_extras(plan) or needs_extras(source)
-            child = self._sandbox.start_child(variant.hash_seed, bool(plan.framework), with_extras=with_extras)
+            packages = (*_imported_by(plan), *session.analysis.packages)
+            child = self._sandbox.start_child(
+                variant.hash_seed, bool(plan.framework), with_extras=with_extras, packages=packages
+            )
             try:
-                packages = (*_imported_by(plan), *session.analysis.packages)
                 return SuiteRelay(child, None, plan, options, packages).run(suite_job(plan, options, source))
             finally:
                 child.close()
@@ -257,7 +259,10 @@ class PythonExecutor:
     ) -> Run:
         """Run a suite and a program in two processes that share the suite's scratch folder."""
         lazy = LazyResponder(responder)
-        child = self._sandbox.start_child(session.config.variant.hash_seed, bool(plan.framework), with_extras=True)
+        packages = (*_imported_by(plan), *session.analysis.packages)
+        child = self._sandbox.start_child(
+            session.config.variant.hash_seed, bool(plan.framework), with_extras=True, packages=packages
+        )
         try:
             session.share_folder_with = child
             relay = SuiteRelay(child, lazy, plan, options, _imported_by(plan))
@@ -281,7 +286,9 @@ class PythonExecutor:
         if is_reusable and hash_seed in self._suite_children:
             child = self._suite_children.pop(hash_seed)
         else:
-            child = self._sandbox.start_child(hash_seed, bool(plan.framework), with_extras=_needs_extras(plan))
+            child = self._sandbox.start_child(
+                hash_seed, bool(plan.framework), with_extras=_needs_extras(plan), packages=_imported_by(plan)
+            )
         relay = SuiteRelay(child, responder, plan, options, _imported_by(plan))
         try:
             return relay.run(suite_job(plan, options, None))

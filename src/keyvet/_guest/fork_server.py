@@ -354,6 +354,7 @@ def _prepare(settings: dict[str, Any]) -> None:
         from keyvet._guest.suite import frameworks
 
         frameworks.import_frameworks()
+    loading.import_early(settings["libraries"])
     loading.cap_thread_stacks(settings["memory_bytes"])
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_FSIZE, (settings["scratch_bytes"],) * 2)

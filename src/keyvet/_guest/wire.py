@@ -30,7 +30,9 @@ loading of the program. Besides requests and a further job, it takes:
 
 The operation `record` makes it note what is done to the program from then on, and returns all that it has noted.
 
-A `script` child (`program.script`) says `started`. If the program raises, it sends the head of an error record.
+A `script` child (`program.script`) says `started`, and takes a standard input as a bare message. If the program raises,
+it sends the head of an error record. If its job `repeats` and the program ends well, it does not exit, but says:
+    ended | SECONDS               All the output is in the pipe, and another input may follow.
 
 A `coverage` child (`program.coverage_run`) says `r` if the program loaded and `n` if not. Then, for each input:
     WORD | STEPS | MARKS | VALUE  The word is `r` (returned), `c` (too costly), or `x` (raised, with the class's name).
@@ -68,6 +70,7 @@ MAX_OPEN_FILES = 128
 # The first words of the two messages that carry many calls.
 CALLS = b"calls"
 BATCHED_CALLS = b"sweep"
+ENDED = b"ended"
 # In the reply to batched calls, a large value follows its digest, which begins with this. The digest may come alone.
 DIGEST_MARK = b"#"
 MIN_DIGESTED_BYTES = 1 << 12

@@ -8,6 +8,7 @@ which never is.
 
 import marshal
 import os
+import re
 import select
 import signal
 import time
@@ -18,7 +19,7 @@ from msgspec import Struct
 from keyvet._core.errors import SandboxError
 from keyvet._core.limits import Limits, in_bytes
 from keyvet._core.observations import Outcome, OutcomeKind
-from keyvet._guest.wire import INSPECT, READ_BYTES, STOP, WATCH_SECONDS, announced_size, frame, take_frame
+from keyvet._guest.wire import ENDED, INSPECT, READ_BYTES, STOP, WATCH_SECONDS, announced_size, frame, take_frame
 from keyvet._sandbox.fork_server import ANSWER_SECONDS, ChildReport, ForkServer
 
 # A longer wait than was asked for means that the host itself was held up, which is not the child's doing.
@@ -27,6 +28,7 @@ MAX_CHARGED_SECONDS = 4 * WATCH_SECONDS
 GRACE_CHECKS = 2
 # What a person or the system ends a process with.
 KILLING_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_ENDED = re.compile(ENDED + rb"\n(\d{1,9}\.\d+)")
 
 
 class TimeBudget(Struct, gc=False):
@@ -113,22 +115,31 @@ class Child:
             self._await_lockdown()
         return self._next_message(budget)
 
-    def read_to_end(self, budget: TimeBudget, max_bytes: int) -> tuple[bytes, bytes, ChildReport]:
-        """Wait for a script to exit. Gives all that it printed, any message that it left, and its report."""
+    def read_to_end(self, budget: TimeBudget, max_bytes: int, repeats: bool) -> tuple[bytes, bytes, ChildReport]:
+        """Wait for a script to exit, or if it `repeats` to say that it has ended.
+
+        Gives all that it printed, any message that it left, and its report.
+        """
         assert self._output is not None
         os.set_blocking(self._output, False)
         self._poll.register(self._output, select.POLLIN)
+        message = report = None
         try:
-            while max(len(self._printed), len(self._incoming) - READ_BYTES) <= max_bytes:
+            while not report and max(len(self._printed), len(self._incoming) - READ_BYTES) <= max_bytes:
                 self._wait(budget)
+                message = message or take_frame(self._incoming)
+                if repeats and message and (ended := _ENDED.fullmatch(message)):
+                    report = ChildReport(float(ended[1]), over_quota=False, exit_code=0)
         except ChildStopped as stopped:
             if stopped.exit_report is None:
                 raise
-            while len(self._printed) <= max_bytes and self._read_output():
-                pass
-            if len(self._printed) <= max_bytes:
-                return bytes(self._printed), take_frame(self._incoming) or b"", stopped.exit_report
-        raise ChildStopped(OutcomeKind.OVERSIZED)
+            report = stopped.exit_report
+        while report and len(self._printed) <= max_bytes and self._read_output():
+            pass
+        if not report or len(self._printed) > max_bytes:
+            raise ChildStopped(OutcomeKind.OVERSIZED)
+        printed, self._printed = bytes(self._printed), bytearray()
+        return printed, message or take_frame(self._incoming) or b"", report
 
     def check_quota(self) -> None:
         """Raise `ChildStopped` if the child has used too much scratch space or too many threads."""

@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import count
 from typing import NamedTuple
@@ -119,9 +119,14 @@ def _describe_exit(exit_code: int) -> str:
 
 
 class ForkServer(ServerProcess):
-    """Starts, inspects and stops children, each known by a token. With `frameworks`, it has pytest loaded."""
+    """Starts, inspects and stops children, each known by a token.
 
-    def __init__(self, layers: Layers, limits: Limits, hash_seed: int, frameworks: bool) -> None:
+    It has the `libraries` loaded, and with `frameworks` pytest.
+    """
+
+    def __init__(
+        self, layers: Layers, limits: Limits, hash_seed: int, frameworks: bool, libraries: Sequence[str]
+    ) -> None:
         self._tokens = count()
         try:
             command = isolation.fork_server_command(layers, in_bytes(limits.scratch_mb))
@@ -133,6 +138,7 @@ class ForkServer(ServerProcess):
         settings = {
             **layers.server_settings,
             "frameworks": frameworks,
+            "libraries": list(libraries),
             "root": root or isolation.PRIVATE_ROOT,
             "import_path": layers.python.import_path,
             "borrowed": dict(layers.python.borrowed),

@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
@@ -25,6 +26,13 @@ CONFINING = (Isolation.BUBBLEWRAP, Isolation.NAMESPACES, Isolation.LANDLOCK)
 _SETS_A_MODE = "import os; open('file', 'w').close(); os.chmod('file', 0o400)"
 # A program that is killed this many times more is taken to do that to itself.
 MAX_RETRIES = 2
+# Enough for the programs of a panel to take turns.
+MAX_KEPT = 8
+# What a fork server may import for its children, each with what it loads. A server is not locked down, so no program
+# can add to these.
+WARM_LIBRARIES = {"pandas": ("numpy", "pandas"), "numpy": ("numpy",)}
+# A server for a library costs as much as this many children that import it themselves.
+IMPORTS_BEFORE_SERVER = 2
 # Java ends with 128 more than the number of such a signal, and so does a shell whose command got one.
 _KILLED_EXIT_CODES = {code for number in KILLING_SIGNALS for code in (-number, 128 + number)}
 
@@ -34,9 +42,9 @@ T = TypeVar("T")
 class Sandbox:
     """Starts locked-down children for one process of the host, and owns the fork servers that they come from.
 
-    A fork keeps its parent's hash seed, so each seed has its own server. A server that has pytest loaded is slower to
-    fork, so it is kept apart too. Each is started when it is first needed, and again if it has been lost. So are
-    the sandboxes for commands, in which other languages are built and run.
+    A fork keeps its parent's hash seed, so each seed has its own server. A server that has pytest or a library loaded
+    is slower to fork, so it is kept apart too. Each is started when it is first needed, and again if it has been lost.
+    So are the sandboxes for commands, in which other languages are built and run.
 
     Inside its `with` block, its Python is the one in use.
     """
@@ -45,8 +53,10 @@ class Sandbox:
         self.layers = layers
         self.limits = limits
         self.children_started = 0
-        self._servers: dict[tuple[int, bool], ForkServer] = {}
+        self._servers: dict[tuple[int, bool, tuple[str, ...]], ForkServer] = {}
         self._command_sandboxes: dict[object, CommandSandbox] = {}
+        self._times_asked: Counter[object] = Counter()
+        self._kept: dict[object, Child] = {}
         self._will_run_again = False
         self._entered = ExitStack()
 
@@ -56,6 +66,7 @@ class Sandbox:
 
     def __exit__(self, *_: object) -> None:
         self._entered.close()
+        self.close_kept()
         while self._servers:
             self._servers.popitem()[1].close()
         while self._command_sandboxes:
@@ -81,11 +92,28 @@ class Sandbox:
         share_folder_with: Child | None = None,
         with_extras: bool = False,
         is_script: bool = False,
+        packages: Iterable[str] = (),
     ) -> Child:
-        """Start a child, which the caller must close. With `frameworks`, it has pytest loaded. See `Child`."""
-        server = share_folder_with.server if share_folder_with else self._server_for(hash_seed, frameworks)
+        """Start a child, which the caller must close. See `Child`.
+
+        With `frameworks`, it has pytest loaded. It may have some of the `packages` loaded, which it is going to import.
+        """
+        server = share_folder_with.server if share_folder_with else self._server_for(hash_seed, frameworks, packages)
         self.children_started += 1
         return Child(server, self.limits, lambda: self._will_run_again, share_folder_with, with_extras, is_script)
+
+    def keep(self, key: object, child: Child) -> None:
+        """Hold a child that is waiting for more work. The one that has waited longest is closed if there are many."""
+        self._kept[key] = child
+        if len(self._kept) > MAX_KEPT:
+            self._kept.pop(next(iter(self._kept))).close()
+
+    def take_kept(self, key: object) -> Child | None:
+        return self._kept.pop(key, None)
+
+    def close_kept(self) -> None:
+        while self._kept:
+            self._kept.popitem()[1].close()
 
     def retry_if_killed(self, attempt: Callable[[], T]) -> T:
         """Make the attempt, and again if a child or a server is killed during it, perhaps from outside."""
@@ -105,11 +133,16 @@ class Sandbox:
         finally:
             self._will_run_again = outer_will_run_again
 
-    def _server_for(self, hash_seed: int, frameworks: bool) -> ForkServer:
-        server = self._servers.get((hash_seed, frameworks))
-        if server is None or server.is_lost:
-            server = self._servers[hash_seed, frameworks] = ForkServer(self.layers, self.limits, hash_seed, frameworks)
-        return server
+    def _server_for(self, hash_seed: int, frameworks: bool, packages: Iterable[str]) -> ForkServer:
+        wanted = {name.partition(".")[0] for name in packages}
+        frameworks = frameworks or "pytest" in wanted
+        key = hash_seed, frameworks, next((each for name, each in WARM_LIBRARIES.items() if name in wanted), ())
+        self._times_asked[key] += 1
+        if self._times_asked[key] <= IMPORTS_BEFORE_SERVER:
+            key = hash_seed, frameworks, ()
+        if key not in self._servers or self._servers[key].is_lost:
+            self._servers[key] = ForkServer(self.layers, self.limits, *key)
+        return self._servers[key]
 
 
 class Trial(NamedTuple):

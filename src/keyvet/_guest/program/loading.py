@@ -39,6 +39,8 @@ def prepare(job: dict[str, Any]) -> None:
         _run_pools_on_threads()
     if job["random_seed"] is not None:
         seed_random(job["random_seed"])
+    if "numpy.random" in sys.modules:  # or each fork of a server that has loaded it would draw the same numbers
+        sys.modules["numpy.random"].seed()
 
 
 def import_early(names: list[str]) -> None:

@@ -2,10 +2,10 @@
 
 import os
 import sys
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Container, Generator, Iterable, Iterator
 from importlib import import_module
-from inspect import iscoroutinefunction, unwrap
-from types import ModuleType
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR, iscoroutinefunction, signature, unwrap
+from types import FunctionType, ModuleType
 from typing import Any
 
 from keyvet._guest.suite import recorder
@@ -19,6 +19,9 @@ PYTEST_OPTIONS = (
     *("-c", os.devnull, "--rootdir=.", "--confcutdir=.", "-p", "no:cacheprovider", "-p", "no:faulthandler"),
 )
 NO_TESTS_COLLECTED = 5
+# How the names start, in lower case, that pytest looks for in a module besides those of tests.
+_SPECIAL_NAMES = ("setup", "teardown", "pytest_", "pytestmark", "__test__")
+_NOT_PLAIN = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
 
 
 def import_frameworks() -> None:
@@ -38,6 +41,7 @@ class TestTracker:
     def __init__(self, steps: Recorder, program: ProgramAccess, job: dict[str, Any]) -> None:
         self.steps = steps
         self.keep_going = job["keep_going"]
+        self.may_skip_pytest = job["may_skip_pytest"]
         # The ids of the tests that the suite has run with a runner of its own.
         self.run_by_suite: set[str] = set()
         self._program = program
@@ -184,6 +188,57 @@ def _run_tests(tests: Any, tracker: TestTracker) -> object:
 
 
 def run_pytest(module: ModuleType, tracker: TestTracker) -> None:
+    """Run a module's tests as pytest would. Starting it takes longer than most suites, so plain ones go without."""
+    with open(TEST_FILE, "w"):
+        pass
+    tests = _plain_tests(module, tracker.steps.imported) if tracker.may_skip_pytest else None
+    if tests is None:
+        _run_real_pytest(module, tracker)
+    else:
+        _run_plain_tests(tests, tracker)
+
+
+def _plain_tests(module: ModuleType, imported: Container[str]) -> list[FunctionType] | None:
+    """The module's tests in order, if pytest would do no more than call each with no argument. Otherwise None."""
+    import unittest
+
+    tests = []
+    for name, value in vars(module).items():
+        kind = type(value)  # `isinstance` would ask the program about one of its objects
+        if name.lower().startswith(_SPECIAL_NAMES) or kind.__module__.startswith("_pytest"):
+            return None
+        if name in imported:
+            continue
+        if issubclass(kind, type) and (name.startswith("Test") or issubclass(value, unittest.TestCase)):
+            return None
+        if kind is FunctionType and vars(value):  # as marks and fixtures are
+            return None
+        if name.startswith("test") and callable(value):
+            if kind is not FunctionType or value.__code__.co_flags & _NOT_PLAIN or signature(value).parameters:
+                return None
+            tests.append(value)
+    return tests
+
+
+def _run_plain_tests(tests: list[FunctionType], tracker: TestTracker) -> None:
+    for test in tests:
+        tracker.start(test)
+        try:
+            test()
+        except BaseException as error:
+            if recorder.is_skip(error):
+                tracker.skipped()
+            else:
+                tracker.failed(error)
+                if not tracker.keep_going:
+                    break
+        else:
+            tracker.passed()
+        finally:
+            tracker.finish()
+
+
+def _run_real_pytest(module: ModuleType, tracker: TestTracker) -> None:
     """Run pytest on an empty file, with a plugin that gives it the loaded module in that file's place."""
     import pytest
 
@@ -248,8 +303,6 @@ def run_pytest(module: ModuleType, tracker: TestTracker) -> None:
                 tracker.passed()
             return report
 
-    with open(TEST_FILE, "w"):
-        pass
     sys.dont_write_bytecode = True
     options = list(PYTEST_OPTIONS)
     if not tracker.keep_going:

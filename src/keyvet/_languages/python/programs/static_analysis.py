@@ -9,6 +9,9 @@ There are three levels, and each includes the one before:
 - *Traceless* code is also so plain that nothing of it outlasts its module. So another program can follow it in the
   same process.
 
+A script is *repeatable* if it is contained but for its standard streams, its own globals and its exit. One process can
+then run it on many inputs, each time as a new module.
+
 The check decides speed only. Code that it turns down gets a fresh process each time, and the same verdict.
 """
 
@@ -27,7 +30,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from keyvet._guest import PROGRAM_FILE
-from keyvet._languages.python.parsing import compile_strictly, describe_syntax_error, parse_strictly
+from keyvet._languages.python.parsing import compile_strictly, describe_syntax_error, parse, parse_strictly
 from keyvet._languages.python.syntax import binds, is_inert, is_literal, is_main_guard, literal, nodes_within, walk
 from keyvet._sandbox.interpreter import python_in_use
 
@@ -65,6 +68,13 @@ SAFE_MEMBERS = {
 UNSAFE_NAMES = _name_set(
     "breakpoint compile delattr dir eval exec exit getattr globals help id input locals open quit setattr vars"
 )
+# A script's streams and limits are made anew for each input, and a cache goes with the function that it wraps.
+SCRIPT_MEMBERS = SAFE_MEMBERS | {
+    "functools": SAFE_MEMBERS["functools"] | _name_set("cache lru_cache"),
+    "sys": _name_set("exit float_info maxsize set_int_max_str_digits setrecursionlimit stdin stdout"),
+}
+# With `type`, a stream gives the class that opens files.
+UNSAFE_SCRIPT_NAMES = UNSAFE_NAMES - _name_set("exit input quit") | {"type"}
 # Attributes that are private, that lead to frames and code, or that register something with a class.
 UNSAFE_PREFIXES = ("_", "gi_", "cr_", "ag_", "f_", "tb_", "co_", "register")
 # Anything that can build a set, whose order changes with the hash seed.
@@ -114,6 +124,12 @@ def analysis_of(source: str) -> CodeAnalysis:
     return replace(analysis_of_tree(ast.Module(running, [])), code=code)
 
 
+@lru_cache(maxsize=512)
+def is_repeatable_script(source: str) -> bool:
+    tree = parse(source.removeprefix("\ufeff"))
+    return tree is not None and analysis_of_tree(tree, is_script=True).contained
+
+
 def code_to_send(source: str) -> bytes | str:
     """A program as its process takes it: compiled, or as source if the Python in use has other bytecode."""
     if python_in_use().takes_compiled_code:
@@ -121,8 +137,11 @@ def code_to_send(source: str) -> bytes | str:
     return source.removeprefix("\ufeff")
 
 
-def analysis_of_tree(tree: ast.Module, own_modules: frozenset[str] = frozenset()) -> CodeAnalysis:
+def analysis_of_tree(
+    tree: ast.Module, own_modules: frozenset[str] = frozenset(), is_script: bool = False
+) -> CodeAnalysis:
     """Analyse parsed code. An import from one of `own_modules`, which stand for the program, is not counted."""
+    members = SCRIPT_MEMBERS if is_script else SAFE_MEMBERS
     names: list[str] = []
     attributes: list[ast.Attribute] = []
     modules: dict[str, str] = {}  # by the name that each is imported as
@@ -144,14 +163,17 @@ def analysis_of_tree(tree: ast.Module, own_modules: frozenset[str] = frozenset()
             module = node.module or ""
             if module not in own_modules:
                 imported.add(module)
-                contained &= all(alias.name in SAFE_MEMBERS.get(module, ()) for alias in node.names)
+                contained &= all(alias.name in members.get(module, ()) for alias in node.names)
         elif type(node) is ast.ClassDef:
             contained &= not _has_special_methods(node)
-        elif type(node) in (ast.Global, ast.AsyncFunctionDef, ast.MatchClass):
+        elif type(node) in (ast.AsyncFunctionDef, ast.MatchClass) or (type(node) is ast.Global and not is_script):
             contained = False
         elif type(node) in (ast.Set, ast.SetComp):
             has_sets = True
-    contained = contained and imported <= SAFE_MEMBERS.keys() and _reaches_no_shared_state(names, attributes, modules)
+    contained &= imported <= members.keys() and (UNSAFE_SCRIPT_NAMES if is_script else UNSAFE_NAMES).isdisjoint(names)
+    contained = contained and _reaches_no_shared_state(
+        names, attributes, {name: members[each] for name, each in modules.items()}
+    )
     stateless = contained and all(map(_holds_no_state, tree.body))
     return CodeAnalysis(
         contained=contained,
@@ -172,16 +194,18 @@ def _has_else(statement: ast.stmt) -> bool:
     return bool(getattr(statement, "orelse", None))
 
 
-def _reaches_no_shared_state(names: list[str], attributes: list[ast.Attribute], modules: dict[str, str]) -> bool:
-    distinct = set(names) - {"__name__"}
-    if not UNSAFE_NAMES.isdisjoint(distinct) or any(name.startswith("__") and name.strip("_") for name in distinct):
+def _reaches_no_shared_state(
+    names: list[str], attributes: list[ast.Attribute], modules: dict[str, frozenset[str]]
+) -> bool:
+    """`modules` has the members that may be taken from each module, by the name that it is imported as."""
+    if any(name.startswith("__") and name.strip("_") for name in set(names) - {"__name__"}):
         return False
     member_uses = 0
     for node in attributes:
         if not isinstance(node.ctx, ast.Load) or node.attr.startswith(UNSAFE_PREFIXES):
             return False
         if isinstance(node.value, ast.Name) and node.value.id in modules:
-            member_uses += node.attr in SAFE_MEMBERS[modules[node.value.id]]
+            member_uses += node.attr in modules[node.value.id]
     # A module that is passed round under another name could give up any member.
     return not modules or member_uses == sum(name in modules for name in names)
 

@@ -1,6 +1,7 @@
 """Python's runner for programs that read standard input and write standard output."""
 
 import io
+import re
 from typing import NamedTuple
 
 from keyvet._core.limits import Limits, in_bytes
@@ -8,12 +9,16 @@ from keyvet._core.observations import Outcome, OutcomeKind
 from keyvet._core.run_options import Variant
 from keyvet._core.tasks import ProgramInput
 from keyvet._core.texts import TextStore
+from keyvet._guest.wire import ENDED
 from keyvet._languages.python.libraries import install_stamps
-from keyvet._languages.python.programs.static_analysis import analysis_of, code_to_send
+from keyvet._languages.python.programs.static_analysis import analysis_of, code_to_send, is_repeatable_script
 from keyvet._languages.python.runner.encoding import encode, encode_text, raised_in
 from keyvet._languages.python.runner.messages import import_budget, needs_extras, program_job, seconds_to_wait
 from keyvet._sandbox.child import ChildStopped, TimeBudget
 from keyvet._sandbox.sandbox import Sandbox
+
+# What has Python run a program's code as its objects are freed.
+_FINALIZERS = re.compile(r"__del__|weakref")
 
 
 class Printed(NamedTuple):
@@ -24,7 +29,7 @@ class Printed(NamedTuple):
 
 
 class PythonRunner:
-    """Runs a script in a fresh fork of the warm interpreter for each input."""
+    """Runs a script in a fresh fork of the warm interpreter for each input, or in one fork if that is the same."""
 
     def __init__(self, source: str, sandbox: Sandbox, texts: TextStore) -> None:
         self._texts = texts
@@ -48,21 +53,32 @@ class PythonRunner:
         self, given: ProgramInput, limits: Limits, variant: Variant, code: bytes | str = ""
     ) -> Printed | Outcome:
         """Run the script, or `code` in its place. It gives an `Outcome` only for a failure."""
-        stdin = self._texts.read(given.stdin)
-        child = self._sandbox.start_child(variant.hash_seed, with_extras=needs_extras(self._source), is_script=True)
+        repeats = not code and is_repeatable_script(self._source)
+        key = self._source, limits, variant
+        kept = self._sandbox.take_kept(key) if repeats else None
+        child = kept or self._sandbox.start_child(
+            variant.hash_seed, with_extras=needs_extras(self._source), is_script=True, packages=self._analysis.packages
+        )
+        is_waiting = False
         try:
-            child.send(
-                program_job(
-                    "script", self._source, limits, variant, stdin=stdin, code=code or code_to_send(self._source)
-                )
-            )
-            child.receive(import_budget())
+            stdin = self._texts.read(given.stdin)
+            if kept:
+                child.send(stdin)
+            else:
+                ending = {"repeats": repeats, "has_finalizers": bool(_FINALIZERS.search(self._source))}
+                code = code or code_to_send(self._source)
+                child.send(program_job("script", self._source, limits, variant, code=code, **ending), stdin)
+                child.receive(import_budget())
             budget = TimeBudget(*seconds_to_wait(self._source, limits))
-            output, error_record, report = child.read_to_end(budget, in_bytes(limits.output_mb))
+            output, error_record, report = child.read_to_end(budget, in_bytes(limits.output_mb), repeats)
+            is_waiting = error_record.startswith(ENDED) and repeats
         except ChildStopped as stopped:
             return stopped.outcome
         finally:
-            child.close()
+            if is_waiting:
+                self._sandbox.keep(key, child)
+            else:
+                child.close()
         if report.exit_code == 0:
             return Printed(output, report.cpu_seconds)
         raised = Outcome(OutcomeKind.RAISED, error_record or encode(["SystemExit", str(report.exit_code), True]))

@@ -268,7 +268,7 @@ class PythonSession(Responder):
         if child is None:
             with_extras = bool(self.share_folder_with) or needs_extras(self.config.source)
             child = self._sandbox.start_child(
-                hash_seed, share_folder_with=self.share_folder_with, with_extras=with_extras
+                hash_seed, share_folder_with=self.share_folder_with, with_extras=with_extras, packages=self._packages
             )
         self._child = child
         self._pending += first_batch(filterfalse(self._cached, self._expected))

@@ -35,6 +35,10 @@ from keyvet._languages.python.syntax import bound_by, called_name, can_jump, dot
 from keyvet._languages.python.values import all_agree
 
 _OUTPUT_WORDS = re.compile(r"\b(stdout|stderr|redirect_stdout|redirect_stderr|capsys|capfd)\b")
+# What shows, or may show, whether pytest itself is running the tests: all but its helpers, its capture and its filters.
+_NEEDS_PYTEST_RUNNING = re.compile(
+    r"(?<!import )\bpytest\b(?!\.(raises|approx|fail|main)\b)|pytest as|PYTEST|\b(warnings|input|std(in|out|err))\b"
+)
 _CLOCK_WORDS = re.compile(r"\b(time|timeit|datetime)\b")
 _LIBRARY_STATE = re.compile(
     r"\bplt\.(close|cl[af]|gc[af]|get_fignums|fignum_exists)|\b(addHandler|getLogger|setlocale|getcontext|freeze_time|tzset)\b"
@@ -186,6 +190,10 @@ class PythonPlan(Plan):
     @cached_property
     def listens(self) -> bool:
         return bool(_OUTPUT_WORDS.search(self.source.text))
+
+    @cached_property
+    def only_uses_pytest_helpers(self) -> bool:
+        return not _NEEDS_PYTEST_RUNNING.search(self.source.text)
 
     @cached_property
     def watches_time(self) -> bool:

@@ -1,0 +1,147 @@
+"""The shortcuts for scripts, libraries and pytest files give what the plain way gives."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import keyvet
+from keyvet._languages.python.programs.static_analysis import is_repeatable_script
+from tests.helpers import DOUBLE, read_rows
+from tests.languages.pairs_helpers import pairs_of
+
+INPUTS = ["1\n2\n3\n", "4\n5\n6\n7\n", "8\n9\n0"]
+REPEATABLE = [
+    "print(input())",
+    "import sys\nsys.stdout.write(sys.stdin.readline())",
+    "import sys\nsys.stdout.buffer.write(b'raw')",
+    "import sys\nprint(len(sys.stdin.buffer.read()))",
+    "import sys\nsys.stdout.close()\nexit()",
+    "import sys\nsys.stdin.close()",
+    "import sys\nsys.setrecursionlimit(60)",
+    "def down(n): return n and down(n - 1)\nprint(down(200))",
+    "try: count += 1\nexcept NameError: count = 1\nprint(count)",
+    "def add(seen=[]):\n    global last\n    last = seen.append(1)\n    return len(seen)\nprint(add())",
+    "from functools import cache\n@cache\ndef first(): return input()\nprint(first())",
+    "def held():\n    try: yield\n    finally: print('closed')\nwaiting = held()\nnext(waiting)",
+    "words = (word for word in 'ab')\nprint(next(words))",
+    "if input() == '4': quit(3)",
+    "if __name__ == '__main__': exit(0)",
+]
+OTHERS = [
+    "import math\nmath.seen = getattr(math, 'seen', 0) + 1\nprint(math.seen)",
+    "from collections import Counter\nprint(hasattr(Counter, 'seen'))\nCounter.seen = 1",
+    "import atexit\natexit.register(print, 'at exit')",
+    "import os\nout = open(os.dup(1), 'w')\nout.write('buffered')",
+    "class Last:\n    def __del__(self): print('freed')\nlast = Last()",
+    "import ctypes\nctypes.CDLL(None).puts(b'from C')",
+    "import sys\nprint(type(sys.stdin).__name__)",
+]
+
+
+def plain_run(script, stdin):
+    with tempfile.TemporaryFile() as file:
+        file.write(stdin.encode())
+        file.seek(0)
+        return subprocess.run(
+            [sys.executable, "-IS", "-c", f"import site; site.setquit()\n{script}"],
+            stdin=file,
+            capture_output=True,
+            text=True,
+            timeout=60,
+        )
+
+
+def graded(tasks, programs):
+    with tempfile.TemporaryDirectory() as out:
+        result = keyvet.grade(tasks, programs=programs, out=out, options=keyvet.Options(jobs=1))
+        return read_rows(Path(out, "verdicts.jsonl")), result.processes
+
+
+@settings(max_examples=2)
+@given(st.lists(st.lists(st.sampled_from(REPEATABLE * 2 + OTHERS), min_size=2, max_size=3), min_size=12, max_size=12))
+def test_a_script_ends_as_under_a_new_python_for_each_input(parts):
+    scripts = [*REPEATABLE, *OTHERS, *map("\n".join, parts)]
+    tasks, wanted = [], []
+    for number, script in enumerate(scripts):
+        runs = [plain_run(script, stdin) for stdin in INPUTS]
+        pairs = pairs_of(*((stdin, run.stdout) for stdin, run in zip(INPUTS, runs, strict=True)))
+        tasks.append({"task_id": number, "input_output": pairs, "compare": "exact"})
+        wanted.append("fail" if any(run.returncode for run in runs) else "pass")
+    rows, _ = graded(tasks, [{"task_id": number, "solution": script} for number, script in enumerate(scripts)])
+    assert [(script, row["verdict"]) for script, row in zip(scripts, rows, strict=True)] == list(
+        zip(scripts, wanted, strict=True)
+    )
+
+
+def test_only_a_script_that_can_leave_nothing_behind_keeps_its_process():
+    assert all(map(is_repeatable_script, REPEATABLE))
+    assert not any(map(is_repeatable_script, OTHERS))
+    task = {"task_id": 1, "input_output": pairs_of(*((stdin, stdin[0]) for stdin in INPUTS))}
+    runs = [graded([task], [{"task_id": 1, "solution": f"import {name}\nprint(input())"}]) for name in ("sys", "os")]
+    assert [row["verdict"] for [row], _ in runs] == ["pass", "pass"]
+    assert runs[1][1] - runs[0][1] == len(INPUTS) - 1
+
+
+@pytest.mark.parametrize(
+    ("ending", "reason"),
+    [("while True: pass", "timeout"), ("while True: print('x' * 999)", "oversized"), ("[0] * 10**10", "memory")],
+)
+def test_each_input_of_a_repeated_script_has_its_limits(ending, reason):
+    task = {"task_id": 1, "input_output": pairs_of(("1", "1"), ("2", "2"))}
+    [row], _ = graded([task], [{"task_id": 1, "solution": f"print(n := input())\nif n == '2':\n    {ending}"}])
+    assert (row["reason"], row["case"]["line"]) == (reason, 2)
+
+
+def test_forks_of_a_server_that_has_numpy_share_nothing():
+    script = (
+        "import numpy\nprint(hasattr(numpy, 'seen'), numpy.geterr()['over'])\nnumpy.seen = numpy.seterr(over='raise')"
+    )
+    task = {"task_id": 1, "input_output": pairs_of(*((str(number), "False warn") for number in range(5)))}
+    [row], _ = graded([task], [{"task_id": 1, "solution": script}])
+    assert row["verdict"] == "pass"
+
+
+TESTS = [
+    "def test_{}():\n    assert f(1) == 2",
+    "def test_{}():\n    assert f(2) == 5",
+    "def test_{}():\n    assert f(0.1) == pytest.approx(0.2)",
+    "def test_{}():\n    with pytest.raises(TypeError):\n        f(None)",
+    "def test_{}():\n    with pytest.raises(ValueError):\n        f(3)",
+    "def test_{}():\n    if f(3) != 6:\n        pytest.fail('no')",
+    "def test_{}():\n    raise unittest.SkipTest",
+    "def test_{}():\n    if f(1) == 1:\n        raise unittest.SkipTest",
+    "def test_{}():\n    sys.exit(0)",
+    "def test_{}():\n    return f(1)",
+    "def test_{}():\n    assert absent == 1",
+    "def test_{}(value=2):\n    assert f(value) == 4",
+    "def test_same():\n    assert f({0}) == 2 * {0}",
+    "test_{} = [1, 2]",
+    "def setup_function():\n    assert f({0}) == 2 * {0}",
+]
+
+
+@settings(max_examples=2)
+@given(st.lists(st.lists(st.sampled_from(TESTS), min_size=1, max_size=3), min_size=8, max_size=8))
+def test_plain_test_functions_end_as_under_pytest(suites):
+    def rows(ending):
+        head = "import sys, unittest\nimport pytest\n"
+        last = "def test_last():\n    assert f(4) == pytest.approx(8)\n"
+        texts = [
+            "\n".join([head, *(each.format(at) for at, each in enumerate(suite)), last, ending]) for suite in suites
+        ]
+        task = {"task_id": 1, "entry_point": "f", "canonical_solution": DOUBLE[0]}
+        given = {"suites": [{"task_id": 1, "test": text} for text in texts]}
+        given["programs"] = [{"task_id": 1, "solution": DOUBLE[1], "label": "correct"}]
+        with tempfile.TemporaryDirectory() as out:
+            keyvet.audit([task], **given, out=Path(out, "audited"))
+            given["programs"].append({"task_id": 1, "solution": "def f(x): return x"})
+            keyvet.grade([task], **given, out=Path(out, "graded"))
+            cases = [row["cases"] for row in read_rows(Path(out, "audited/suites.jsonl"))]
+            return cases, read_rows(Path(out, "graded/verdicts.jsonl"))
+
+    assert rows("") == rows("# PYTEST itself must run this.")
