@@ -423,6 +423,20 @@ def test_a_mutant_meets_the_tests_that_read_what_it_leaves_behind(tmp_path):
     assert missed(summary) == {(MODULE, 4)}
 
 
+def test_mutants_that_need_the_whole_suite_get_only_a_share_of_the_run(tmp_path):
+    files = {
+        "calc/sums.py": CALC["calc/sums.py"] + "\n\nclass Form:\n    fields = dict(a=1, b=2, c=3)\n",
+        "tests/test_c.py": "import pytest\n\n@pytest.mark.parametrize('n', range(80))\ndef test_n(n):\n    pass\n",
+    }
+    project = Project(tmp_path, files, CALC)
+    whole = project.audit_all(max_mutants=1000)
+    assert (whole["mutants"]["tried"], whole["notes"]) == (whole["mutants"]["possible"], [])
+    part = project.audit_all(max_mutants=20)
+    assert len(part["mutants"]["missed"]) == 2 < len(whole["mutants"]["missed"])
+    assert part["mutants"]["caught"]["k"] == whole["mutants"]["caught"]["k"]
+    assert "runs at import went untried" in part["notes"][0]
+
+
 def test_a_mutant_of_a_function_needs_no_second_import(tmp_path):
     """The module fails its second import in any one sandbox, so a mutant that needed one would be undecided."""
     mark = "os.path.join(sys.modules['_keyvet_.job'].WORK, __name__)"

@@ -24,7 +24,7 @@ from keyvet._project.mutation.mutants import WHOLE_FILE, Mutant
 from keyvet._project.mutation.planning import MutantPlanner
 from keyvet._project.mutation.reuse import MutantResult
 from keyvet._project.mutation.runner import MutationRunner, Progress
-from keyvet._project.mutation.selection import SourceSelector, sample
+from keyvet._project.mutation.selection import SourceSelector, sample, without_excess
 from keyvet._project.new_cases.hardening import Hardener
 from keyvet._project.new_cases.search import SearchSettings
 from keyvet._project.parsed import ParsedFiles
@@ -34,6 +34,7 @@ from keyvet._project.running.reports import RunReport, TestRun
 from keyvet._project.running.requests import RunRequest
 from keyvet._project.running.set_up import check_start, check_tests_were_found
 from keyvet._project.summary import WrongProgramRow
+from keyvet._reporting.text import count
 from keyvet._reporting.text_files import unified_diff
 
 MAX_MUTANTS_FOR_PROOF = 20
@@ -226,7 +227,8 @@ class ProjectReview:
         else:
             whole_files = self._whole_files(selector)
             possible, first = selector.mutants_in(whole_files), []
-        chosen = sample(sorted(possible, key=lambda mutant: (mutant.file.path, mutant.shown.start)), limit, first)
+        fitting = possible if self.change else self._without_excess(possible, coverage)
+        chosen = sample(sorted(fitting, key=lambda mutant: (mutant.file.path, mutant.shown.start)), limit, first)
         if coverage is not self.coverage and not self.change:
             self._add_reversed_run(request, coverage, chosen)
         self._note_unparsed(whole_files)
@@ -241,6 +243,16 @@ class ProjectReview:
             )
         self.mutants.accept(self._baseline)
         self._search(search, mutation)
+
+    def _without_excess(self, mutants: list[Mutant], coverage: Coverage) -> list[Mutant]:
+        limit = self.runner.settings.max_mutants
+        kept = without_excess(mutants, limit, MutantPlanner(self.files, coverage, self.audit.unsteady))
+        if len(kept) < min(len(mutants), limit):
+            self.notes.append(
+                f"{count(len(mutants) - len(kept), 'mutant')} of code that runs at import went untried, since each "
+                "needs the whole suite; a higher --max-mutants tries more"
+            )
+        return kept
 
     def _suite_for_mutants(self) -> tuple[RunRequest, Coverage]:
         """The tests that mutants meet. For named files that is the whole suite, since any test may catch one."""

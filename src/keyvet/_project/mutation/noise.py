@@ -14,7 +14,7 @@ from keyvet._project.plan import last_line_of
 
 _LOGGING = re.compile(r"(^|\.)_?(log|logger|logging)\.|(^|\.)warn$", re.IGNORECASE)
 _ONLY_FOR_TYPES = ("TypeVar", "NewType", "ParamSpec", "TypeVarTuple", "Literal")
-_ONLY_DESCRIBES = re.compile(r"__\w+__|TYPE_CHECKING|verbose_name\w*")
+_ONLY_DESCRIBES = re.compile(r"__\w+__|TYPE_CHECKING|VERSION|verbose_name\w*")
 _DESCRIBING_KEYWORDS = re.compile(r"help(_text)?|description|epilog|metavar|verbose_name\w*|encoding|stacklevel")
 _TRANSLATORS = ("_", "gettext", "gettext_lazy", "ngettext", "pgettext")
 _ABOUT_THE_MACHINE = re.compile(

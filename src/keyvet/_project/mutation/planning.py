@@ -111,6 +111,12 @@ class MutantPlanner:
             return MutantPlan(mutant, self._in_order(readers))
         return self._with_every_test(mutant, self._in_order(self._likely_readers_of(mutant) or in_file))
 
+    def meets_every_test(self, mutant: Mutant) -> bool:
+        """Whether a mutant needs a fresh import, and then the whole suite if it survives."""
+        if mutant.function:
+            return self.coverage.ran_at_import(self.coverage.slots.of(mutant.file.path, mutant.lines))
+        return self.plan(mutant).likely is not None
+
     def _with_every_test(self, mutant: Mutant, likely: Sequence[int]) -> MutantPlan:
         return MutantPlan(mutant, self._with_others(likely, range(len(self.tests))), likely=len(likely))
 
@@ -176,7 +182,7 @@ class MutantPlanner:
         if coverage.has_moved(slots) or (function and _is_cached(function)):
             tests.update(coverage.reaching(coverage.slots.of(file.path)))
             tests.update(self._naming(frozenset([function.node.name] if function else [])))
-        return tests.union(self._naming(self._globals_changed_by(function)) if function else ())
+        return tests.union(self._naming(self._globals_changed_by(function, file)) if function else ())
 
     def _likely_readers_of(self, mutant: Mutant) -> list[int]:
         """For a mutant of what runs at import, the tests that most likely see it."""
@@ -288,11 +294,13 @@ def _is_cached(function: FunctionScope) -> bool:
     return any(_CACHING.search(name) and "property" not in name for name in decorators)
 
 
-def _globals_changed_by(function: FunctionScope) -> frozenset[str]:
-    """The names from outside a function that it binds, or whose objects it changes, as by `SEEN.append(name)`."""
+def _globals_changed_by(function: FunctionScope, file: ParsedFile) -> frozenset[str]:
+    """The module's own names that a function binds, or whose objects it changes, as by `SEEN.append(name)`."""
     nodes = walk(function.node)
     declared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
-    own = {name for node in nodes for name in bound_by(node)} - declared - {"cls"}
+    local = {name for node in nodes for name in bound_by(node)} - declared
+    made = (each for each in file.tree.body if isinstance(each, ast.Assign | ast.AnnAssign | ast.ClassDef))
+    shared = {"cls", *({name for each in made for name in binds(each)} - local)}
     changed = set()
     for node in nodes:
         match node:
@@ -302,4 +310,4 @@ def _globals_changed_by(function: FunctionScope) -> frozenset[str]:
                 changed.add(dotted_name(value))
             case ast.Expr(ast.Call(ast.Attribute(value, method))) if method in _CHANGING_METHODS:
                 changed.add(dotted_name(value))
-    return frozenset({*declared, *(last_part(name) for name in changed if name and name.partition(".")[0] not in own)})
+    return frozenset({*declared, *(last_part(name) for name in changed if name.partition(".")[0] in shared)})

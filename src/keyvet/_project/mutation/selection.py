@@ -1,5 +1,6 @@
 """Choose the source files that get mutants, and the mutants to try."""
 
+import math
 import os
 from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatch
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from keyvet._project.mutation.mutants import Mutant, mutants_of
+from keyvet._project.mutation.planning import MutantPlanner
 from keyvet._project.parsed import ParsedFiles
 from keyvet._project.running.coverage import Coverage
 from keyvet._project.running.pytest_runner import PytestRunner
@@ -15,6 +17,9 @@ from keyvet._project.running.reports import TestRun
 
 # Generated, copied from elsewhere, or no part of what the project ships.
 _LEFT_OUT = ("*/migrations/*", "*/_vendor/*", "*/vendor/*", "*_pb2*.py", "*/_version.py", "/setup.py", "/manage.py")
+# A mutant of what runs at import can cost a hundred times as much as another, since it meets every test. Together they
+# get this many runs of a test for each mutant that is allowed, which is less than the others take.
+TESTS_PER_MUTANT = 8
 
 
 class SourceSelector:
@@ -84,6 +89,13 @@ class SourceSelector:
 
     def _tests_reaching(self, mutant: Mutant) -> list[int]:
         return self._coverage.reaching(self._coverage.slots.of(mutant.file.path, mutant.lines))
+
+
+def without_excess(mutants: Sequence[Mutant], limit: int, planner: MutantPlanner) -> list[Mutant]:
+    """The mutants, with only as many of those that meet every test as suit a run of `limit` mutants."""
+    costly = list(filter(planner.meets_every_test, mutants))
+    excess = set(costly).difference(sample(costly, math.ceil(TESTS_PER_MUTANT * limit / max(1, len(planner.tests)))))
+    return [mutant for mutant in mutants if mutant not in excess]
 
 
 def sample(mutants: Sequence[Mutant], limit: int, first: Collection[Mutant] = ()) -> list[Mutant]:

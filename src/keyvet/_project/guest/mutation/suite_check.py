@@ -152,9 +152,11 @@ class SuiteCheck:
         files = {self._tests[test].file for test in (*tests, *collected)}
         events = launcher.run(mutant, files, partial(self._run, tests, files))
         last = events[-1]["event"] if events else ""
+        started = [event["test"] for event in events if "test" in event]
+        if len(started) > 1:  # the first has passed by itself, which saves a control later
+            self._controls[launcher, (started[0],)] = True
         if last == "all passed":
             return None
-        started = [event["test"] for event in events if "test" in event]
         return _Failure(started[-1] if started else AT_IMPORT, bool(started) and last != "failed")
 
     def _run(self, tests: list[int], files: set[str], session: PytestSession, channel: Channel) -> None:
