@@ -21,6 +21,10 @@ from typing import Any
 from keyvet._project.guest.job import is_for_testing
 
 MAX_SECONDS = 1800
+# mutmut numbers the mutants of each function from 1, so a sample by last digit takes low and high ones by turns.
+_DIGITS = "3816059274"
+# Given a sample, mutmut would first run its tests in the order of a set, and stop if that made one fail.
+_MUTMUT = "import mutmut.__main__ as main; main.tests_for_mutant_names = lambda names: set(); main.cli()"
 _OUTCOME = re.compile(r"^(PASSED|ERROR|XFAIL|XPASS) (\S.*?::.*?)(?: - .*)?$", re.MULTILINE)
 
 
@@ -103,7 +107,9 @@ def compare_fix(given: argparse.Namespace, commit: str) -> None:
 
 
 def time_keyvet(given: argparse.Namespace, clone: Clone) -> tuple[int, float]:
-    summary, seconds = clone.audit(*given.source, "--max-mutants", 10**6, "--jobs", given.jobs)
+    summary, seconds = clone.audit(
+        *given.source, *(["--max-mutants", 10**6] if given.all else []), "--jobs", given.jobs
+    )
     return summary["mutants"]["caught"]["n"], seconds
 
 
@@ -112,12 +118,14 @@ def time_mutmut(given: argparse.Namespace, clone: Clone) -> tuple[int, float]:
     settings = {
         "source_paths": [package],
         "only_mutate": [f"{each}/*" if (clone.root / each).is_dir() else each for each in given.source],
+        "do_not_mutate": ["*/migrations/*"],
         "pytest_add_cli_args": given.pytest_args,
         "also_copy": [each.name for each in clone.root.iterdir() if each.name not in (package, ".git")],
     }
     with open(clone.root / "pyproject.toml", "a", encoding="utf-8") as file:
         file.write("\n[tool.mutmut]\n" + "".join(f"{name} = {json.dumps(each)}\n" for name, each in settings.items()))
-    printed, seconds = clone.run(given.python.with_name("mutmut"), "run", "--max-children", given.jobs)
+    names = [f"*__mutmut_*{digit}" for digit in _DIGITS[: given.tenths]] if given.tenths < len(_DIGITS) else []
+    printed, seconds = clone.run(given.python, "-c", _MUTMUT, "run", "--max-children", given.jobs, *names)
     done = re.findall(r"(\d+)/\d+ +🎉", printed)
     if not done:
         print(printed[-1500:])
@@ -130,6 +138,7 @@ def time_irradiate(given: argparse.Namespace, clone: Clone) -> tuple[int, float]
     files = (file.relative_to(clone.root) for file in (clone.root / package).rglob("*.py"))
     flags = [f"--ignore={file}" for file in files if not any(map(file.is_relative_to, given.source))]
     flags += ["--no-source-patch", *(f"--pytest-args={each}" for each in given.pytest_args)]
+    flags += [f"--sample={given.tenths / len(_DIGITS)}"] if given.tenths < len(_DIGITS) else []
     report = clone.root / "irradiate.json"
     command = [given.python.with_name("irradiate"), "run", package, "--python", given.python, *flags]
     printed, seconds = clone.run(*command, "--workers", given.jobs, "--report", "json", "--output", report)
@@ -162,6 +171,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("python", type=lambda text: Path(text).absolute(), metavar="PYTHON")
     parser.add_argument("--fix", nargs="+", default=[], metavar="COMMIT", help="commits to audit as pull requests")
     parser.add_argument("--source", nargs="+", metavar="PATH", help="files or folders for the tools to mutate")
+    parser.add_argument("--all", action="store_true", help="have keyvet try every mutant, and not its usual sample")
+    parser.add_argument("--tenths", type=int, default=10, help="the share of their mutants that the other tools try")
     parser.add_argument("--tool", choices=TOOLS, action="append", help="by default, all of them")
     parser.add_argument("--pytest-args", type=shlex.split, default=[], help="as one text")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))

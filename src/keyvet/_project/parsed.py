@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
@@ -96,10 +97,15 @@ class ParsedFile:
 
     def statement_at(self, line: int) -> ast.stmt | None:
         """The innermost statement that has a line."""
-        holders = (
-            each for each in reversed(self.statements) if line <= last_line_of(each) and first_line(each) <= line
-        )
-        return next(holders, None)
+        return self._innermost.get(line)
+
+    @cached_property
+    def _innermost(self) -> dict[int, ast.stmt]:
+        return {line: each for each in self.statements for line in range(first_line(each), last_line_of(each) + 1)}
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(re.findall(r"\w+", self.text))
 
     def branch_at(self, line: int) -> ast.stmt | None:
         """The statement that has a line and that an import may skip, since it is under an `if`, a `try` or the like."""

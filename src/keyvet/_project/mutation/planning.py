@@ -70,7 +70,7 @@ class MutantPlanner:
 
     def __init__(self, files: ParsedFiles, coverage: Coverage, unsteady: Iterable[str]) -> None:
         self.coverage = coverage
-        self._files = files
+        self._imported = [files[Path(path)] for path in coverage.report.imports.files]
         self.tests = [self._passing(test) for test in coverage.tests]
         with_tests = {test.file for test in coverage.report.own_tests}
         broken = {failure.file for test in coverage.report.tests.values() for failure in test.failures}
@@ -205,15 +205,15 @@ class MutantPlanner:
     def _mentions(self, names: Collection[str]) -> Iterator[tuple[ParsedFile, int]]:
         """Each line of the imported files that has one of some names."""
         pattern = rf"\b({'|'.join(map(re.escape, sorted(names)))})\b"
-        for path in self._files_matching(pattern) if names else ():
-            file = self._files[Path(path)]
-            yield from ((file, file.source.line_of(found.start())) for found in re.finditer(pattern, file.text))
+        for file in self._imported:
+            if not file.words.isdisjoint(names):
+                yield from ((file, file.source.line_of(found.start())) for found in re.finditer(pattern, file.text))
 
     def _is_elsewhere(self, pattern: str, file: ParsedFile) -> bool:
         return any(path != str(file.path) for path in self._files_matching(pattern))
 
     def _files_matching_uncached(self, pattern: str) -> list[str]:
-        return [path for path in self.coverage.report.imports.files if re.search(pattern, self._files[Path(path)].text)]
+        return [str(file.path) for file in self._imported if re.search(pattern, file.text)]
 
     def _order(
         self, file: ParsedFile, function: FunctionScope | None, lines: Sequence[int], changed: Sequence[int]
