@@ -93,6 +93,7 @@ def long_suite(_data: Path, size: int, draws: random.Random) -> DataSet:
     return DataSet("audit", {"tasks": [task], "programs": programs})
 
 
+_TEST_FUNCTION = "def test_{0}():\n    assert total({1}) == {2}\n\n"
 _WHOLE = {"tasks": TASKS, "suites": SUITES, "programs": PROGRAMS}
 JOBS: dict[str, Job] = {
     "asserts": partial(tests, "", "assert total({1}) == {2}\n"),
@@ -101,7 +102,13 @@ JOBS: dict[str, Job] = {
         "import unittest\n\nclass TestTotal(unittest.TestCase):\n",
         "    def test_{0}(self):\n        self.assertEqual(total({1}), {2})\n",
     ),
-    "pytest": partial(tests, "from solution import total\n\n", "def test_{0}():\n    assert total({1}) == {2}\n\n"),
+    "functions": partial(tests, "from solution import total\n\n", _TEST_FUNCTION),
+    "pytest": partial(
+        tests,
+        "import pytest\nfrom solution import total\n\n"
+        "def test_none():\n    with pytest.raises(TypeError):\n        total(None)\n\n",
+        _TEST_FUNCTION,
+    ),
     "fixtures": partial(
         tests,
         "import pytest\nfrom solution import total\n\n@pytest.fixture\ndef zero():\n    return 0\n\n",

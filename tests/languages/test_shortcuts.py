@@ -6,11 +6,12 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import keyvet
 from keyvet._languages.python.programs.static_analysis import is_repeatable_script
+from keyvet._languages.python.runner import encoding, requests
 from tests.helpers import DOUBLE, read_rows
 from tests.languages.pairs_helpers import pairs_of
 
@@ -106,6 +107,13 @@ def test_forks_of_a_server_that_has_numpy_share_nothing():
     assert row["verdict"] == "pass"
 
 
+@given(st.binary() | st.text().map(str.encode), st.text(st.characters()))
+def test_long_texts_are_encoded_and_read_as_any_value_is(printed, stdin):
+    assert encoding.encode_printed(printed) == encoding.encode(printed.decode(errors="replace"))
+    assert requests.stdin_of(requests.for_stdin(f"{stdin}\ud800")) == f"{stdin}\ud800"
+    assert requests.stdin_of(requests.for_stdin(stdin)) == stdin
+
+
 TESTS = [
     "def test_{}():\n    assert f(1) == 2",
     "def test_{}():\n    assert f(2) == 5",
@@ -125,7 +133,7 @@ TESTS = [
 ]
 
 
-@settings(max_examples=2)
+@settings(max_examples=2, phases=[Phase.generate])
 @given(st.lists(st.lists(st.sampled_from(TESTS), min_size=1, max_size=3), min_size=8, max_size=8))
 def test_plain_test_functions_end_as_under_pytest(suites):
     def rows(ending):

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from msgspec import DecodeError, msgpack
 
@@ -86,7 +86,7 @@ class Cache:
 
     def __init__(self, path: Path | None, *, keeps_all: bool = False) -> None:
         self._path = path
-        self._keeps_all = keeps_all or path is not None
+        self.keeps_all = keeps_all or path is not None
         self._unsaved: dict[bytes, tuple[Conditions, dict[bytes, bytes]]] = {}
         self._saved_at = time.monotonic()
         with self._translating_errors():
@@ -128,7 +128,7 @@ class Cache:
 
     def add(self, bucket: "CacheBucket", given: bytes, outcome: bytes) -> None:
         """Queue an outcome to be saved under the digest of its input. Unlike `CacheBucket.put`, this keeps no copy."""
-        if not self._keeps_all:
+        if not self.keeps_all:
             return
         if bucket.key not in self._unsaved:
             self._unsaved[bucket.key] = bucket.conditions, {}
@@ -138,7 +138,7 @@ class Cache:
 
     def forget_texts(self) -> None:
         """Drop the stored texts if no observation is kept, since nothing can refer to them once its bucket is gone."""
-        if not self._keeps_all:
+        if not self.keeps_all:
             self.texts.clear()
 
     def save(self) -> None:
@@ -177,19 +177,23 @@ class Cache:
 class CacheBucket:
     """The observations of one program under one set of conditions."""
 
-    def __init__(self, cache: Cache, key: bytes, conditions: Conditions, outcomes: dict[bytes, bytes]) -> None:
+    def __init__(self, cache: Cache, key: bytes, conditions: Conditions, outcomes: dict[Any, bytes]) -> None:
         self.key = key
         self.conditions = conditions
         self.is_new = not outcomes
         self._cache = cache
         self._outcomes = outcomes
 
-    def get(self, given: bytes) -> bytes | None:
+    def get(self, given: bytes, prefix: bytes = b"") -> bytes | None:
+        """The outcome for an input. With a `prefix`, the input is the two together."""
         if not self._outcomes:  # as in a first run, which is then spared the digest
             return None
-        return self._outcomes.get(digest(given))
+        return self._outcomes.get(digest(prefix + given) if self._cache.keeps_all else (prefix, given))
 
-    def put(self, given: bytes, outcome: bytes) -> None:
-        key = digest(given)
+    def put(self, given: bytes, outcome: bytes, prefix: bytes = b"") -> None:
+        if not self._cache.keeps_all:  # then no digest is needed, and that of a large input takes longer than its run
+            self._outcomes[prefix, given] = outcome
+            return
+        key = digest(prefix + given)
         self._outcomes[key] = outcome
         self._cache.add(self, key, outcome)

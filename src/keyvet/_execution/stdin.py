@@ -84,26 +84,25 @@ class CachedRunner(Responder):
         outcome = self.observe_as_stored(request)
         if outcome.kind is RETURNED and encoding.is_stored(outcome.value) and not requests.is_file_case(request):
             # A suite of pairs holds its own outputs whole, and compares them so.
-            text = self._texts.read(encoding.text_in(outcome.value)).decode(errors="replace")
-            return Outcome(RETURNED, encoding.encode(text), outcome.seconds)
+            printed = self._texts.read(encoding.text_in(outcome.value))
+            return Outcome(RETURNED, encoding.encode_printed(printed), outcome.seconds)
         return outcome
 
     def observe_as_stored(self, request: bytes) -> Outcome:
         limit = self._limits.cpu_seconds
-        for_any_limit = requests.run_key(request)
-        for_this_limit = b"%r\n%b" % (limit, for_any_limit)
-        earlier = self._stored(for_any_limit)
+        key, for_this_limit = requests.run_key(request), b"%r\n" % limit
+        earlier = self._stored(key)
         if earlier and earlier.seconds <= limit:
             return earlier
-        outcome = self._stored(for_this_limit)
+        outcome = self._stored(key, for_this_limit)
         if outcome is None:
             outcome = self._run(requests.case_in(request).given)
             is_in_time = outcome.kind is not TIMEOUT and outcome.seconds <= limit
-            self._bucket.put(for_any_limit if is_in_time and not earlier else for_this_limit, encode_outcome(outcome))
+            self._bucket.put(key, encode_outcome(outcome), b"" if is_in_time and not earlier else for_this_limit)
         return outcome
 
-    def _stored(self, key: bytes) -> Outcome | None:
-        stored = self._bucket.get(key)
+    def _stored(self, key: bytes, prefix: bytes = b"") -> Outcome | None:
+        stored = self._bucket.get(key, prefix)
         if stored is None:
             return None
         outcome = decode_outcome(stored)

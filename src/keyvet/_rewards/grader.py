@@ -34,6 +34,8 @@ from keyvet._sandbox.sandbox import choose_layers
 MAX_REPLIES_AT_ONCE = 8
 # Far more than a model writes at once. Picking a program out of text is not sandboxed, so its cost must be bounded.
 MAX_REPLY_CHARACTERS = 1 << 20
+# A larger task is first named by its digest, in case the worker still has it.
+MAX_RESENT_CHARACTERS = 1 << 17
 _TOO_LONG = Grade(0.0, Verdict.FAIL.value, Reason.OVERSIZED.value, "the reply has over a million characters")
 
 # For each task and each distinct reply to it, the positions that the reply has in the caller's list.
@@ -168,6 +170,10 @@ class Grader:
 
 
 def _grade_with_retries(batch: ReplyBatch, run: RunBatch[ReplyBatch, list[Grade]]) -> list[Grade]:
+    if isinstance(batch.task, SerializedTask) and len(batch.task.text) > MAX_RESENT_CHARACTERS:
+        with suppress(*FAULTS):
+            if grades := run(replace(batch, task=batch.task.digest))[0]:
+                return grades
     if len(batch.replies) > 1:
         with suppress(*FAULTS):
             return run(batch)[0]

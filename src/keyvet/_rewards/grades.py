@@ -4,9 +4,11 @@ Untrusted text is parsed only here, away from the trainer's process. A reply pas
 its task. A suite that cannot judge any program gives no verdict, never a zero.
 """
 
+import hashlib
+from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -32,6 +34,7 @@ BAD_TASK, FAULT = "bad_task", "keyvet_fault"
 NO_ENTRY_POINT = "the suite checks a function that nothing names; give the task an 'entry_point'"
 # A group's replies may come one at a time, among those of a few other groups.
 MAX_PLANNED_TASKS = 16
+_planned: OrderedDict[tuple[str, Sandbox], tuple[Key, Executor]] = OrderedDict()
 
 
 @dataclass(frozen=True)
@@ -48,17 +51,21 @@ class Grade:
     case: dict[str, Any] | None = None
 
 
-class SerializedTask(Struct, frozen=True):
+class SerializedTask(Struct, frozen=True, dict=True):
     """A task as JSON text: a `Key`, or a row to read with the `ReadOptions` that `reading` has as JSON."""
 
     text: str
     reading: str | None = None
 
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(f"{self.reading}\n{self.text}".encode(errors="surrogatepass")).hexdigest()
+
 
 class ReplyBatch(Struct, frozen=True):
-    """Some replies to one task, and the Grader's settings for them."""
+    """Some replies to one task, and the Grader's settings for them. The task may be given by its digest alone."""
 
-    task: SerializedTask
+    task: SerializedTask | str
     replies: list[str]
     share: bool
     shared_process: bool
@@ -69,10 +76,19 @@ def no_verdict(reason: str, detail: str) -> Grade:
 
 
 def grade_replies(batch: ReplyBatch, sandbox: Sandbox, cache: Cache) -> list[Grade]:
-    try:
-        key, executor = _load_task(batch.task, sandbox, cache)
-    except InputError as error:
-        return [no_verdict(BAD_TASK, str(error))] * len(batch.replies)
+    """A grade for each reply. There are none if the batch has only the digest of a task that this worker lacks."""
+    name = batch.task if isinstance(batch.task, str) else batch.task.digest, sandbox
+    if name not in _planned:
+        if isinstance(batch.task, str):
+            return []
+        try:
+            _planned[name] = _load_task(batch.task, sandbox, cache)
+        except InputError as error:
+            return [no_verdict(BAD_TASK, str(error))] * len(batch.replies)
+    _planned.move_to_end(name)
+    if len(_planned) > MAX_PLANNED_TASKS:
+        _planned.popitem(last=False)
+    key, executor = _planned[name]
     programs = [key.program_in(reply) for reply in batch.replies]
     with executor:
         plans = _plans_that_count([executor.plan(suite) for suite in key.task.suites])
@@ -83,7 +99,6 @@ def grade_replies(batch: ReplyBatch, sandbox: Sandbox, cache: Cache) -> list[Gra
         return [_grade_one(executor, code, plans, runs, batch) for code, runs in zip(programs, all_runs, strict=True)]
 
 
-@lru_cache(maxsize=MAX_PLANNED_TASKS)
 def _load_task(task: SerializedTask, sandbox: Sandbox, cache: Cache) -> tuple[Key, Executor]:
     """Reads a task and makes its executor, which keeps the plans of the task's suites for later batches."""
     given = bigint_json.loads(task.text)

@@ -34,6 +34,7 @@ def serve(wire: Wire, message: bytes) -> None:
     job = marshal.loads(message)
     loading.import_early(job["packages"])
     loading.prepare(job)
+    gc.freeze()  # so that only the program's own objects are looked at as it ends
     wire.send(b"started")
     while True:
         loading.prepare_for_a_script()

@@ -13,6 +13,8 @@ from functools import lru_cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
+import msgspec
+
 from keyvet._core.observations import Outcome, printable
 from keyvet._core.texts import StoredText, Text
 from keyvet._guest.values import codec
@@ -54,6 +56,11 @@ def encode_text(text: Text) -> bytes:
     if isinstance(text, str):
         return encode(text)
     return codec.dump({"stored": [text.digest, text.size, text.start]})
+
+
+def encode_printed(data: bytes) -> bytes:
+    """What `encode` gives for the text of a long output, in a third of the time."""
+    return msgspec.json.encode(data.decode(errors="replace"))
 
 
 def is_stored(data: bytes) -> bool:

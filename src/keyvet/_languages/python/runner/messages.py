@@ -31,10 +31,11 @@ _CHANGES_FILES = re.compile(r"\b(shutil|l?chmod|fchmod|utime|touch|tarfile|Tempo
 def needs_extras(source: str) -> bool:
     """Whether the program's child needs `with_extras`, which is slower to start.
 
-    It does if the program uses a library, or may set a file's mode or times.
+    It does if the program uses a library other than numpy, or may set a file's mode or times.
     """
     analysis = analysis_of(source)
-    return not analysis.contained and bool(analysis.packages or _CHANGES_FILES.search(source))
+    has_library = any(name.partition(".")[0] != "numpy" for name in analysis.packages)
+    return not analysis.contained and bool(has_library or _CHANGES_FILES.search(source))
 
 
 def uses_pools(source: str) -> bool:

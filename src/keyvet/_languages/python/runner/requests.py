@@ -128,6 +128,9 @@ def is_call_of(request: bytes, function: str | None) -> bool:
 
 
 def stdin_of(request: bytes) -> str:
+    if is_stdin(request):
+        with suppress(ValueError):  # half of a surrogate pair, which only the slower reader takes
+            return json.decode(memoryview(request)[request.rindex(b"\n") :], type=tuple[str])[0]
     return str(codec.load(unpack(request).arguments)[0])
 
 

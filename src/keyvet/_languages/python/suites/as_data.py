@@ -89,6 +89,8 @@ def _entries(steps: list[PythonStep], binding: Binding, entry_point: str) -> lis
                 raise _NotATable
             entries += body
             entered.add(driver)
+        elif node in binding.imports and ast.unparse(node).endswith(f" import {entry_point}"):
+            continue
         elif not _is_idle(node) or not binds(node).isdisjoint([*drivers, entry_point]):
             raise _NotATable
     for driver in binding.drivers:
@@ -114,7 +116,7 @@ def _is_idle(statement: ast.stmt) -> bool:
     """Whether a statement cannot fail, and does nothing that an entry could see."""
     match statement:
         case ast.Import(names=aliases):
-            return all(alias.name in SAFE_MEMBERS for alias in aliases)
+            return all(alias.name in (*SAFE_MEMBERS, "pytest") for alias in aliases)
         case ast.ImportFrom(module="typing", names=aliases, level=0):
             return all(alias.name in SAFE_MEMBERS["typing"] for alias in aliases)
         case ast.Assign(targets=[ast.Name(id=name)], value=value):
