@@ -58,8 +58,8 @@ class PythonExecutor:
         self._sessions: dict[SessionConfig, PythonSession] = {}
         # The sessions that may keep their process, the least recently used first.
         self._warm: dict[PythonSession, None] = {}
-        # Processes that can be used again, by hash seed.
-        self._suite_children: dict[int, Child] = {}
+        # Processes that can be used again, by hash seed, and for a suite by whether it has pytest.
+        self._suite_children: dict[tuple[int, bool], Child] = {}
         self._spares: dict[int, Child] = {}
         self._batches: dict[Plan, BatchedCalls] = {}
         # The reference's large results, by request, which other programs need only match by their digests.
@@ -282,9 +282,10 @@ class PythonExecutor:
         self, responder: Responder, plan: PythonPlan, options: RunOptions, hash_seed: int, program_is_contained: bool
     ) -> Run:
         """Run a suite in its own process, which is used again if neither side can have changed it."""
-        is_reusable = program_is_contained and plan.analysis.contained and plan.prompt.contained
-        if is_reusable and hash_seed in self._suite_children:
-            child = self._suite_children.pop(hash_seed)
+        is_reusable = program_is_contained and plan.can_reuse_process
+        kind = hash_seed, bool(plan.framework or plan.analysis.packages)
+        if is_reusable and kind in self._suite_children:
+            child = self._suite_children.pop(kind)
         else:
             child = self._sandbox.start_child(
                 hash_seed, bool(plan.framework), with_extras=_needs_extras(plan), packages=_imported_by(plan)
@@ -294,7 +295,7 @@ class PythonExecutor:
             return relay.run(suite_job(plan, options, None))
         finally:
             if is_reusable and relay.suite_survived and hash_seed == 0:
-                self._suite_children[hash_seed] = child
+                self._suite_children[kind] = child
             else:
                 child.close()
 

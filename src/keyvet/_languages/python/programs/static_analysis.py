@@ -25,6 +25,7 @@ import math
 import sys
 from functools import lru_cache
 from types import ModuleType
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -68,13 +69,6 @@ SAFE_MEMBERS = {
 UNSAFE_NAMES = _name_set(
     "breakpoint compile delattr dir eval exec exit getattr globals help id input locals open quit setattr vars"
 )
-# A script's streams and limits are made anew for each input, and a cache goes with the function that it wraps.
-SCRIPT_MEMBERS = SAFE_MEMBERS | {
-    "functools": SAFE_MEMBERS["functools"] | _name_set("cache lru_cache"),
-    "sys": _name_set("exit float_info maxsize set_int_max_str_digits setrecursionlimit stdin stdout"),
-}
-# With `type`, a stream gives the class that opens files.
-UNSAFE_SCRIPT_NAMES = UNSAFE_NAMES - _name_set("exit input quit") | {"type"}
 # Attributes that are private, that lead to frames and code, or that register something with a class.
 UNSAFE_PREFIXES = ("_", "gi_", "cr_", "ag_", "f_", "tb_", "co_", "register")
 # Anything that can build a set, whose order changes with the hash seed.
@@ -93,6 +87,29 @@ PLAIN_BUILTINS = _name_set(
 )
 NON_PLAIN_BUILTINS = {name for name, value in vars(builtins).items() if not _is_exception_class(value)} - PLAIN_BUILTINS
 NON_PLAIN_NODES = frozenset({ast.ClassDef, ast.Yield, ast.YieldFrom})
+
+
+class Allowed(NamedTuple):
+    """What contained code may use: the `members` of each module, any name that is not `unsafe`, and maybe `global`."""
+
+    members: dict[str, frozenset[str]] = SAFE_MEMBERS
+    unsafe: frozenset[str] = UNSAFE_NAMES
+    has_globals: bool = False
+
+
+FOR_FUNCTIONS = Allowed()
+FOR_PYTEST = Allowed(SAFE_MEMBERS | {"pytest": _name_set("approx fail raises")})
+# A script's streams and limits are made anew for each input, and a cache goes with the function that it wraps.
+FOR_SCRIPTS = Allowed(
+    SAFE_MEMBERS
+    | {
+        "functools": SAFE_MEMBERS["functools"] | _name_set("cache lru_cache"),
+        "sys": _name_set("exit float_info maxsize set_int_max_str_digits setrecursionlimit stdin stdout"),
+    },
+    # With `type`, a stream gives the class that opens files.
+    UNSAFE_NAMES - _name_set("exit input quit") | {"type"},
+    has_globals=True,
+)
 
 
 class CodeAnalysis(Struct, frozen=True):
@@ -127,7 +144,7 @@ def analysis_of(source: str) -> CodeAnalysis:
 @lru_cache(maxsize=512)
 def is_repeatable_script(source: str) -> bool:
     tree = parse(source.removeprefix("\ufeff"))
-    return tree is not None and analysis_of_tree(tree, is_script=True).contained
+    return tree is not None and analysis_of_tree(tree, allowed=FOR_SCRIPTS).contained
 
 
 def code_to_send(source: str) -> bytes | str:
@@ -138,10 +155,10 @@ def code_to_send(source: str) -> bytes | str:
 
 
 def analysis_of_tree(
-    tree: ast.Module, own_modules: frozenset[str] = frozenset(), is_script: bool = False
+    tree: ast.Module, own_modules: frozenset[str] = frozenset(), allowed: Allowed = FOR_FUNCTIONS
 ) -> CodeAnalysis:
     """Analyse parsed code. An import from one of `own_modules`, which stand for the program, is not counted."""
-    members = SCRIPT_MEMBERS if is_script else SAFE_MEMBERS
+    members = allowed.members
     names: list[str] = []
     attributes: list[ast.Attribute] = []
     modules: dict[str, str] = {}  # by the name that each is imported as
@@ -166,11 +183,13 @@ def analysis_of_tree(
                 contained &= all(alias.name in members.get(module, ()) for alias in node.names)
         elif type(node) is ast.ClassDef:
             contained &= not _has_special_methods(node)
-        elif type(node) in (ast.AsyncFunctionDef, ast.MatchClass) or (type(node) is ast.Global and not is_script):
+        elif type(node) in (ast.AsyncFunctionDef, ast.MatchClass) or (
+            type(node) is ast.Global and not allowed.has_globals
+        ):
             contained = False
         elif type(node) in (ast.Set, ast.SetComp):
             has_sets = True
-    contained &= imported <= members.keys() and (UNSAFE_SCRIPT_NAMES if is_script else UNSAFE_NAMES).isdisjoint(names)
+    contained &= imported <= members.keys() and allowed.unsafe.isdisjoint(names)
     contained = contained and _reaches_no_shared_state(
         names, attributes, {name: members[each] for name, each in modules.items()}
     )

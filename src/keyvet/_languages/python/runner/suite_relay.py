@@ -40,7 +40,7 @@ def suite_job(plan: PythonPlan, options: RunOptions, shared_with: str | None) ->
     """The first message to a suite's process. `shared_with` is the source of a program to run in that process too."""
     texts = (plan.source.text, shared_with or "", *plan.prompt.statements)
     # A contained suite cannot read the clock, and its process is used again.
-    is_contained = shared_with is None and plan.analysis.contained and plan.prompt.contained
+    is_contained = shared_with is None and plan.can_reuse_process
     job = {
         "sources": plan.instrumented,
         "assumed_modules": plan.assumed_modules,

@@ -17,7 +17,13 @@ from keyvet._core.tasks import Pairs, Task
 from keyvet._guest.suite.program_access import ASSUMED_MODULES
 from keyvet._languages.python.libraries import needed_by_suite
 from keyvet._languages.python.parsing import Function, compile_strictly, describe_syntax_error, parse_strictly
-from keyvet._languages.python.programs.static_analysis import CodeAnalysis, analysis_of_tree
+from keyvet._languages.python.programs.static_analysis import (
+    FOR_FUNCTIONS,
+    FOR_PYTEST,
+    Allowed,
+    CodeAnalysis,
+    analysis_of_tree,
+)
 from keyvet._languages.python.prompt import PromptCode, read_prompt, required_names
 from keyvet._languages.python.suites.as_data import LiteralEntry, as_table
 from keyvet._languages.python.suites.binding import Binding, bind, is_test_class, live_nodes, required_parameters
@@ -171,11 +177,24 @@ class PythonPlan(Plan):
 
     @cached_property
     def analysis(self) -> CodeAnalysis:
-        running = [statement for statement in self.tree.body if statement not in self.binding.skipped]
-        analysis = analysis_of_tree(ast.Module(running, []), frozenset(self.binding.modules))
+        analysis = self._analysis_with(FOR_FUNCTIONS)
         if self.framework:
             return replace(analysis, contained=False)
         return analysis
+
+    @cached_property
+    def can_reuse_process(self) -> bool:
+        """Whether it leaves its process as it was. A file of plain test functions does, since pytest need not start."""
+        if self.framework and (self.framework != "pytest" or not self.only_uses_pytest_helpers):
+            return False
+        parts = (node for node in self.tree.body if isinstance(node, ast.ClassDef | Function))
+        if self.framework and not all(map(_is_plain_function, parts)):
+            return False
+        return self.prompt.contained and self._analysis_with(FOR_PYTEST).contained
+
+    def _analysis_with(self, allowed: Allowed) -> CodeAnalysis:
+        running = [statement for statement in self.tree.body if statement not in self.binding.skipped]
+        return analysis_of_tree(ast.Module(running, []), frozenset(self.binding.modules), allowed)
 
     @cached_property
     def tests(self) -> dict[str, int]:
@@ -334,6 +353,13 @@ def _choose_framework(tree: ast.Module, live: list[ast.AST], binding: Binding) -
     if needs_pytest and any(test in binding.uncalled for test in tests):
         return "pytest"
     return ""
+
+
+def _is_plain_function(definition: ast.ClassDef | Function) -> bool:
+    if not isinstance(definition, ast.FunctionDef) or definition.decorator_list:
+        return False
+    takes_fixtures = definition.name.startswith("test") and ast.unparse(definition.args)
+    return not (takes_fixtures or definition.name.startswith(("setup", "teardown")))
 
 
 def _is_test_case(definition: ast.ClassDef) -> bool:
