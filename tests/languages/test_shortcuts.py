@@ -114,6 +114,13 @@ def test_long_texts_are_encoded_and_read_as_any_value_is(printed, stdin):
     assert requests.stdin_of(requests.for_stdin(stdin)) == stdin
 
 
+@pytest.mark.parametrize("huge", ["1 << 5_000_000", "1 << 500_000", "'x' * 2_000_000", "[0] * 1_000_000"])
+def test_a_result_too_large_to_keep_is_judged_as_in_a_suites_process(huge, grade):
+    tests = ["assert f() == 1", "assert f() != [0]", "assert f()", "assert not f()", "assert f() is None"]
+    for test, verdict in zip(tests, ["fail", "pass", "pass", "fail", "fail"], strict=True):
+        assert grade(test, f"def f(): return {huge}")["verdict"] == verdict
+
+
 TESTS = [
     "def test_{}():\n    assert f(1) == 2",
     "def test_{}():\n    assert f(2) == 5",

@@ -2,13 +2,16 @@
 
 It is a SQLite file, and everything in it is found by content. The `Conditions` of a run select a `CacheBucket`, which
 maps the digest of each input to its outcome. A bucket is read whole when it is opened. New outcomes are held in memory,
-and are saved together about twice a second. A long output is kept once, in `texts`, and outcomes only refer to it.
+and are saved together about twice a second. A long output or value is kept once, in `texts`, and outcomes refer to it.
 """
 
 import hashlib
+import io
+import re
 import sqlite3
 import sys
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,7 +23,7 @@ from keyvet._core import texts
 from keyvet._core.errors import InputError, KeyvetError
 from keyvet._version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SCHEMA = f"""
 PRAGMA journal_mode = WAL;
 BEGIN;
@@ -38,12 +41,16 @@ COMMIT;
 SAVE_SECONDS = 0.5
 BUSY_SECONDS = 300
 # A row takes far longer to insert than an observation to make, so what a bucket has gained is saved as one row. Its
-# input is this mark and a digest, and its outcome maps inputs to outcomes. Any other row holds one observation.
+# input is this mark and a digest, and its outcome is a compressed map of inputs to outcomes, each perhaps in pieces.
+PACKED = b"packed"
+# Format 1 has rows with this mark, whose maps are plain, and rows that hold one observation.
 BUNDLE = b"bundle"
-MAX_BUNDLED_BYTES = 1 << 12
 DIGEST_BYTES = 16
+MIN_SHARED_BYTES = 1 << 16
 _SELECT_BUCKET = "SELECT input, outcome FROM observations WHERE conditions = ?"
-_decode_bundle = msgpack.Decoder(dict[bytes, bytes]).decode
+_decode_bundle = msgpack.Decoder(dict[bytes, bytes | list[bytes | texts.StoredText]]).decode
+# How MessagePack starts a run of bytes that is at least MIN_SHARED_BYTES long, and under 16 MB.
+_LONG_VALUE = re.compile(rb"\xc6(\0[^\0]..)", re.DOTALL)
 _DAMAGED = (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT)
 
 
@@ -68,16 +75,6 @@ def source_digest(source: str) -> str:
     return digest(source.encode("utf-8", "surrogatepass")).hex()
 
 
-def _rows_to_insert(key: bytes, outcomes: dict[bytes, bytes]) -> Iterator[tuple[bytes, bytes, bytes]]:
-    """One bundle of all the small outcomes of a bucket, and a row for each large one."""
-    small = {given: outcome for given, outcome in outcomes.items() if len(outcome) <= MAX_BUNDLED_BYTES}
-    if small:
-        bundle = msgpack.encode(small)
-        yield key, BUNDLE + digest(bundle), bundle
-    for given in outcomes.keys() - small:
-        yield key, given, outcomes[given]
-
-
 class Cache:
     """One process's connection to the cache. With no path, an observation lasts only as long as its bucket.
 
@@ -89,6 +86,7 @@ class Cache:
         self.keeps_all = keeps_all or path is not None
         self._unsaved: dict[bytes, tuple[Conditions, dict[bytes, bytes]]] = {}
         self._saved_at = time.monotonic()
+        self._version = FORMAT_VERSION
         with self._translating_errors():
             # With no name, SQLite makes a nameless file, and only once its own memory is full.
             self._connection = sqlite3.connect(path or "", timeout=BUSY_SECONDS)
@@ -119,11 +117,11 @@ class Cache:
         outcomes: dict[bytes, bytes] = {}
         with self._translating_errors():
             for given, outcome in self._connection.execute(_SELECT_BUCKET, (key,)):
-                is_bundle = len(given) > DIGEST_BYTES
-                if is_bundle:
-                    outcomes |= _decode_bundle(outcome)
-                else:
+                if len(given) == DIGEST_BYTES:
                     outcomes[given] = outcome
+                    continue
+                bundle = _decode_bundle(outcome if given.startswith(BUNDLE) else zlib.decompress(outcome))
+                outcomes |= {name: self._joined(each) for name, each in bundle.items()}
         return CacheBucket(self, key, conditions, outcomes)
 
     def add(self, bucket: "CacheBucket", given: bytes, outcome: bytes) -> None:
@@ -144,16 +142,44 @@ class Cache:
     def save(self) -> None:
         if self._unsaved:
             conditions = [(key, *fields) for key, (fields, _) in self._unsaved.items()]
+            rows = [self._row_for(key, outcomes) for key, (_, outcomes) in self._unsaved.items()]
             with self._translating_errors(), self._connection:
                 self._connection.executemany("INSERT OR IGNORE INTO conditions VALUES (?,?,?,?,?,?,?,?,?)", conditions)
-                for key, (_, outcomes) in self._unsaved.items():
-                    rows = _rows_to_insert(key, outcomes)
-                    self._connection.executemany("INSERT OR IGNORE INTO observations VALUES (?,?,?)", rows)
+                self._connection.executemany("INSERT OR IGNORE INTO observations VALUES (?,?,?)", rows)
+                if self._version < FORMAT_VERSION:
+                    self._connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            self._version = FORMAT_VERSION
             self._unsaved.clear()
         self._saved_at = time.monotonic()
 
+    def _row_for(self, key: bytes, outcomes: dict[bytes, bytes]) -> tuple[bytes, bytes, bytes]:
+        bundle = msgpack.encode({given: self._in_pieces(outcome) for given, outcome in outcomes.items()})
+        return key, PACKED + digest(bundle), zlib.compress(bundle, 1)
+
+    def _in_pieces(self, outcome: bytes) -> bytes | list[bytes | texts.Text]:
+        """An outcome with each long value in it moved to `texts`, since many programs and runs give the same one.
+
+        The pieces join up to the outcome wherever it is cut, so it does not matter if a cut is not at a real value.
+        """
+        if len(outcome) < MIN_SHARED_BYTES:
+            return outcome
+        pieces: list[bytes | texts.Text] = []
+        done = 0
+        while (found := _LONG_VALUE.search(outcome, done)) and (end := found.end() + int.from_bytes(found[1])) <= len(
+            outcome
+        ):
+            pieces += outcome[done : found.end()], self.texts.keep(io.BytesIO(outcome[found.end() : end]), is_own=True)
+            done = end
+        return [*pieces, outcome[done:]]
+
+    def _joined(self, outcome: bytes | list[bytes | texts.StoredText]) -> bytes:
+        if isinstance(outcome, bytes):
+            return outcome
+        return b"".join(piece if isinstance(piece, bytes) else self.texts.read(piece) for piece in outcome)
+
     def _set_up_database(self) -> None:
         [version] = self._connection.execute("PRAGMA user_version").fetchone()
+        self._version = version or FORMAT_VERSION
         if version > FORMAT_VERSION:
             raise InputError(
                 f"{self._path}: written by a newer keyvet (format {version}); upgrade, or use another --out"
@@ -168,8 +194,8 @@ class Cache:
         """Turn a failure of the database into one of keyvet's errors, with a remedy if the file is damaged."""
         try:
             yield
-        except (sqlite3.Error, DecodeError) as error:
-            if isinstance(error, DecodeError) or getattr(error, "sqlite_errorcode", None) in _DAMAGED:
+        except (sqlite3.Error, DecodeError, zlib.error) as error:
+            if not isinstance(error, sqlite3.Error) or getattr(error, "sqlite_errorcode", None) in _DAMAGED:
                 raise InputError(f"{self._path}: {error}; delete it, and the work will be done again") from None
             raise KeyvetError(f"{self._path or 'a temporary file'}: {error}") from None
 

@@ -59,6 +59,8 @@ class Outcome(Struct, frozen=True, array_like=True):
     # What only a suite's process needs: changes to shared objects, and printed text.
     # None where the reply cannot be given again.
     rest: bytes | None = None
+    # The value was too large to keep, and was only a number, a text, or lists of those.
+    is_huge: bool = False
 
     @property
     def is_fatal(self) -> bool:

@@ -167,6 +167,10 @@ class TableEntry(ABC):
     def is_met(self, result: bytes) -> bool | None:
         """Whether an encoded result passes. None if only running the suite itself could say."""
 
+    def is_met_by_huge(self) -> bool | None:
+        """As `is_met`, for an outcome that `is_huge`."""
+        return None
+
 
 class UnparsedLines(NamedTuple):
     """A stretch of a suite that does not parse. Prose and code fences are among these, but were never cases."""

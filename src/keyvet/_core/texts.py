@@ -99,10 +99,10 @@ class TextStore:
         elif isinstance(text, StoredText):
             self._lent.pop(text.digest, None)
 
-    def keep(self, file: BinaryIO) -> Text:
-        """Store what a file holds, unless it is short or is known already."""
+    def keep(self, file: BinaryIO, is_own: bool = False) -> Text:
+        """Store what a file holds, unless it is short or is known already. If it `is_own`, no user's file will do."""
         text = describe(file)
-        if isinstance(text, StoredText) and not self.has(text):
+        if isinstance(text, StoredText) and not (self._row_of(text) if is_own else self.has(text)):
             file.seek(0)
             self._insert(text, file)
         return text

@@ -84,6 +84,8 @@ class ReferenceCheck:
         self._run_shared = run_shared
         self._assessments: dict[Plan, Assessment] = {}
         self._skippable: dict[Plan, bool] = {}
+        # The failures of trusted programs that a shared process has shown to be real. Most reruns give the same again.
+        self._confirmed: set[tuple[Code, Plan, object]] = set()
 
     def assess(self, plan: Plan) -> Assessment:
         if plan not in self._assessments:
@@ -131,9 +133,13 @@ class ReferenceCheck:
         separate = self._run_separately(code, variant, plan, options)
         if _is_conclusive(plan, code.source, separate):
             return TrustedRuns(separate, separate)
+        failures = code, plan, _failures_in(separate)
+        if failures in self._confirmed:
+            return TrustedRuns(separate, separate)
         shared = self._run_shared(code, variant, plan, options)
         if _shared_run_differs(shared, separate):
             return TrustedRuns(shared, separate)
+        self._confirmed.add(failures)
         return TrustedRuns(separate, separate)
 
     def _can_skip_reference(self, plan: Plan) -> bool:
@@ -233,10 +239,19 @@ def _is_conclusive(plan: Plan, source: str, separate: Run) -> bool:
     return all(map(_is_plain_outcome, outcomes))
 
 
+def _failures_in(run: Run) -> object:
+    """All that went wrong in a run, without its times."""
+    failed = [step for step in run.steps if has_failed(step)]
+    outcomes = [*(call.outcome for step in failed for call in step.calls), *filter(None, [run.fault])]
+    steps = ((step.step, step.turn, step.ending, step.error) for step in failed)
+    return run.ending, run.error, run.cases_run, *steps, *((outcome.kind, outcome.value) for outcome in outcomes)
+
+
 def _is_plain_outcome(outcome: Outcome) -> bool:
     """Whether the outcome cannot have been changed by crossing from one process to another."""
     if outcome.kind is OutcomeKind.RETURNED:
-        return encoding.decode(outcome.value) is not encoding.NOT_PLAIN
+        is_untagged = outcome.is_huge or encoding.is_untagged(outcome.value)
+        return is_untagged or encoding.decode(outcome.value) is not encoding.NOT_PLAIN
     return outcome.kind in _PLAIN_KINDS
 
 

@@ -42,7 +42,9 @@ def run_table(plan: Plan, responder: Responder, options: RunOptions, select: Ent
         entry = entries[at]
         outcome = options.charge(run, responder.observe(entry.request, _likely_next(entries, at)))
         run.cases_run += 1
-        is_met = outcome.kind is RETURNED and entry.is_met(outcome.value)
+        is_met = outcome.kind is RETURNED and (
+            entry.is_met_by_huge() if outcome.is_huge else entry.is_met(outcome.value)
+        )
         if is_met is None:
             return None
         if options.keep_going:

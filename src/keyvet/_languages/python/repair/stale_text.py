@@ -2,6 +2,7 @@
 
 import ast
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from keyvet._core.diagnoses import Finding
@@ -85,13 +86,20 @@ def _texts_round(plan: PythonPlan, case: PythonStep, row: PythonRow | None, edit
     texts += map(source.of, messages_of(case.node))
     if row:
         texts += map(source.of, _labels(row))
-    for node in walk(plan.tree):
-        if isinstance(node, ast.keyword) and node.arg == "id" and node.lineno in changed_lines:
-            texts.append(source.of(node.value))
+    for statement in _statements_at(plan.tree.body, changed_lines):
+        for node in walk(statement):
+            if isinstance(node, ast.keyword) and node.arg == "id" and node.lineno in changed_lines:
+                texts.append(source.of(node.value))
     function = enclosing_function(case)
     if function:
         texts += _name_and_docstring(function)
     return list(dict.fromkeys(texts))
+
+
+def _statements_at(block: list[ast.stmt], lines: set[int]) -> list[ast.stmt]:
+    """The statements of a block that end at or next after each of some lines."""
+    places = {bisect_left(block, line, key=lambda statement: statement.end_lineno or 0) for line in lines}
+    return [block[place] for place in sorted(places) if place < len(block)]
 
 
 def _comments_on(lines: list[str], number: int) -> Iterator[str]:

@@ -112,6 +112,11 @@ def is_simple(data: bytes) -> bool:
     return len(data) < MAX_SIMPLE_BYTES and b"{" not in data and not may_hold_nan(data)
 
 
+def is_untagged(data: bytes) -> bool:
+    """A quick test that passes only numbers, texts and lists of those."""
+    return data.startswith((b'"', b'{"int":')) or _BRACE not in data
+
+
 def may_hold_nan(data: bytes) -> bool:
     return b"NaN" in data
 

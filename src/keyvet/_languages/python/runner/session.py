@@ -30,7 +30,7 @@ from keyvet._guest.wire import WATCH_SECONDS
 from keyvet._languages.caching import bucket_for
 from keyvet._languages.python.libraries import install_stamps
 from keyvet._languages.python.programs.static_analysis import analysis_of
-from keyvet._languages.python.runner.encoding import LARGE, is_live
+from keyvet._languages.python.runner.encoding import LARGE, is_live, is_untagged
 from keyvet._languages.python.runner.messages import (
     calls_message,
     first_batch,
@@ -91,8 +91,10 @@ def parse_reply(reply: bytes) -> Outcome:
 
 def trimmed(outcome: Outcome, max_bytes: int = MAX_KEPT_BYTES) -> Outcome:
     """The outcome as it is recorded: without what only a suite's process needs, and without a very large value."""
-    value = outcome.value if len(outcome.value) <= max_bytes else LARGE
-    return Outcome(outcome.kind, value, outcome.seconds)
+    value = outcome.value
+    if len(value) <= max_bytes:
+        return Outcome(outcome.kind, value, outcome.seconds, is_huge=outcome.is_huge)
+    return Outcome(outcome.kind, LARGE, outcome.seconds, is_huge=len(value) > MAX_KEPT_BYTES and is_untagged(value))
 
 
 class PythonSession(Responder):

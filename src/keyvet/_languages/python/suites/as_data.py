@@ -23,6 +23,8 @@ _COMPARISONS: dict[type, Callable[[object, object], object]] = {
     ast.Is: operator.is_,
     ast.IsNot: operator.is_not,
 }
+# However a value is spelt, it cannot be as long as the second if it equals a literal as short as the first.
+MAX_SMALL_LITERAL_BYTES, MIN_HUGE_BYTES = 1 << 10, 1 << 16
 
 
 @dataclass(slots=True)
@@ -43,6 +45,8 @@ class LiteralEntry(TableEntry):
     def is_met(self, result: bytes) -> bool | None:
         if result == self.encoded:
             return bool(self.holds(self.expected, self.expected))
+        if len(result) > MIN_HUGE_BYTES and encoding.is_untagged(result) and self.is_met_by_huge() is not None:
+            return self.is_met_by_huge()
         if holds_library_number(result) or holds_dtype(result):
             return None
         value = encoding.decode(result)
@@ -52,6 +56,11 @@ class LiteralEntry(TableEntry):
             return bool(self.holds(value, self.expected))
         except (TypeError, ValueError, ArithmeticError, RecursionError):
             return None
+
+    def is_met_by_huge(self) -> bool | None:
+        if len(self.encoded or b"") > MAX_SMALL_LITERAL_BYTES:
+            return None
+        return bool(self.holds(object(), self.expected))  # which is true, and equals nothing
 
 
 class _NotATable(Exception):
