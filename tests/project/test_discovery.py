@@ -3,6 +3,7 @@
 import pytest
 
 import keyvet
+from keyvet._project.discovery.subjects import is_of_a_project
 from tests.project.helpers import CHECK, MODULE, OTHER_SLUG, SLUG, SOUND, TESTS, Project, kinds
 
 
@@ -24,6 +25,38 @@ def test_the_module_is_found_in_any_layout(module, tests, imports, more, tmp_pat
     files = {"setup.py": "", module: OTHER_SLUG, tests: imports + CHECK} | {f"{name}/__init__.py": "" for name in more}
     summary = Project(tmp_path / "a [b]", files, {}).audit(tests, references=())
     assert (summary["module"], summary["tests"]["passed"], kinds(summary)) == (module, 1, [])
+
+
+TASK = '{"task_id": "a", "test": "assert f() == 1"}\n'
+
+
+@pytest.mark.parametrize(
+    ("files", "is_project"),
+    [
+        ({"part-1.jsonl": TASK, "setup.py": ""}, False),
+        ({"data/part-1.jsonl": TASK, "__init__.py": ""}, False),
+        (
+            {
+                "a.csv": "Task ID,test\n1,x\n",
+                "pyproject.toml": "",
+                "get.py": "",
+                "env/pyvenv.cfg": "",
+                "env/test_a.py": "",
+            },
+            False,
+        ),
+        ({"a/problem.yaml": "", "pyproject.toml": "", "tests/test_a.py": ""}, False),
+        ({"package.json": '{"name": "a", "author": "b"}', "setup.py": "", "a.py": ""}, True),
+        ({"words.json": "[1]", "__init__.py": ""}, True),
+        ({"tasks.jsonl": TASK, "pyproject.toml": "", "tests/test_a.py": ""}, True),
+        ({"manage.py": "", "submissions/tests.py": ""}, True),
+    ],
+)
+def test_a_folder_with_both_python_and_data_is_known_by_what_they_hold(files, is_project, tmp_path):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert is_of_a_project(tmp_path, has_out=True) == is_project
 
 
 def test_the_module_is_the_one_that_the_tests_run_whatever_their_name(tmp_path):

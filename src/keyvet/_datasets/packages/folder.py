@@ -38,9 +38,7 @@ def packages_in(rows: Rows) -> list[Path] | None:
         raise InputError(f"{path}: give the package's folder, {path.parent}")
     if not path.is_dir():
         return None
-    if (path / PROBLEM_YAML).is_file():
-        return [path]
-    found = sorted(each.parent for each in path.glob(f"*/{PROBLEM_YAML}") if _NAME.fullmatch(each.parent.name))
+    found = package_folders(path)
     if found:
         return found
     deeper = next(path.glob(f"*/*/{PROBLEM_YAML}"), None)
@@ -54,6 +52,13 @@ def packages_in(rows: Rows) -> list[Path] | None:
         else "give a file of tasks, a problem package, or a project's tests"
     )
     raise InputError(f"{path}: it holds no data file, and neither it nor a folder in it has a {PROBLEM_YAML}; {advice}")
+
+
+def package_folders(folder: Path) -> list[Path]:
+    """The folder itself if it is a package, and otherwise the packages that are directly in it."""
+    if (folder / PROBLEM_YAML).is_file():
+        return [folder]
+    return sorted(each.parent for each in folder.glob(f"*/{PROBLEM_YAML}") if _NAME.fullmatch(each.parent.name))
 
 
 def digest_of_listing(digests: Iterable[tuple[str, str]]) -> str:
