@@ -158,7 +158,7 @@ def test_a_test_that_the_sandbox_hinders_is_not_judged_even_if_the_code_hides_wh
     assert reasons == [
         f"the sandbox cannot write {tmp_path}/saved.txt",
         "the sandbox has no network",
-        "the sandbox has no variable SLUG_TOKEN; give --env SLUG_TOKEN",
+        "keyvet does not pass on your variable SLUG_TOKEN; give --env SLUG_TOKEN",
         "the sandbox cannot make a file unreadable, or lock a folder",
         "it sets a locale that is not installed",
         "it runs absent-program, which is not installed",
@@ -166,6 +166,25 @@ def test_a_test_that_the_sandbox_hinders_is_not_judged_even_if_the_code_hides_wh
     assert [line for line, _ in kinds(summary)] == [13, 24, 30, *([] if is_root else [37])]
     assert kinds(summary)[0] == (13, "wrong_value")
     assert not (tmp_path / "saved.txt").exists()
+
+
+def test_a_pool_of_processes_works_and_its_failures_are_judged(tmp_path):
+    tests = """
+        import multiprocessing
+        from pkg.slug import slugify
+
+        def test_pool():
+            with multiprocessing.get_context("fork").Pool(2) as pool:
+                assert pool.map(slugify, ["A b", "C"]) == ["a-b", "c"]
+
+        def test_shared_value():
+            assert slugify("A") == multiprocessing.Value("u", "b").value
+        """
+    summary = Project(tmp_path, {TESTS: tests}).audit()
+    if summary["isolation"] == "landlock":  # which cannot give a /dev/shm of its own
+        assert (len(summary["unjudged"]), kinds(summary)) == (2, [])
+    else:
+        assert (summary["tests"]["passed"], summary["unjudged"], kinds(summary)) == (1, [], [(9, "disagreement")])
 
 
 def test_a_test_that_hangs_or_ends_the_process_stops_no_other(tmp_path):

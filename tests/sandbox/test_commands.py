@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -103,6 +104,17 @@ def test_a_readable_folder_that_holds_the_sandbox_opens_none_of_it_to_writing(la
     with closing(CommandSandbox(layers, [commands.root.parent])) as inner:
         assert not inner.run(["sh", "-c", f"echo > {inner.root}/planted"]).ok
         assert inner.run(["sh", "-c", "echo > planted"]).ok
+
+
+def test_a_commands_shared_memory_is_its_own_and_is_emptied_and_limited(layers, commands):
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as ours:
+        assert not shell(commands, f"cat {ours.name}").ok
+        assert shell(commands, f"echo 1 > {ours.name}").ok == bool(layers.bubblewrap)
+        assert ours.read() == b""
+        assert not shell(commands, f"cat {ours.name}").ok
+    if layers.bubblewrap:
+        filling = "for name in a b c; do head -c 600000 /dev/zero > /dev/shm/$name; done"
+        assert shell(commands, filling, scratch_mb=1).stopped == "quota"
 
 
 def test_what_a_command_leaves_can_be_read_and_cleared(commands):

@@ -29,6 +29,8 @@ TOOL_PATHS = (
     *("/bin", "/sbin", "/usr/sbin"),
     *(f"{top}/{name}" for top in ("/usr", "/usr/local") for name in ("bin", "include", "libexec", "share")),
 )
+# The C library keeps named semaphores here, and `multiprocessing` makes its locks, queues and pools of those.
+SHARED_MEMORY = "/dev/shm"
 _SEARCH_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 _STOP_DESCRIPTIONS = {
     "timeout": "ran out of time",
@@ -69,8 +71,9 @@ class Ran:
 class CommandSandbox(ServerProcess):
     """A sandbox with a folder of its own, in which commands run one after another.
 
-    Commands run in `work`, and can write only there and in a folder for temporary files. The rest of `root` is the
-    caller's, and is hidden from a command unless it is named as `readable`, as the folder above `work` can be.
+    Commands run in `work`, and can write only there and in a folder for temporary files. Under bubblewrap, a command
+    that is no graded program also has a folder of its own as /dev/shm. The rest of `root` is the caller's, and is
+    hidden from a command unless it is named as `readable`, as the folder above `work` can be.
     `tools` are more paths to read and run. `hidden` are folders of which a command can read the parts that it is given.
     """
 
@@ -82,14 +85,22 @@ class CommandSandbox(ServerProcess):
         # The input is a real file, since fast readers ask for its size. The output may be too large to hold.
         self.stdin = self.root / "stdin"
         self.stdout = self.root / "stdout"
-        for folder in (self.work, self._temporary):
+        self._shared_memory = self.root / "shm"
+        for folder in (self.work, self._temporary, self._shared_memory):
             folder.mkdir(parents=True)
+        self._writable = [str(self.work), str(self._temporary)]
         self._readable = _readable_paths(tools)
         self._tools = tools
         self._search_path = _search_path(tools, sys.executable)
         root = str(self.root)
         mounted = [*self._readable, *map(str, hidden)]
-        command = isolation.guest_command(layers, own_python(), "command_server", mounted, ["--bind", root, root])
+        mounts = ["--bind", root, root]
+        # The machine's own is shared with other programs, so it is never given. Ours would hide whatever is in that.
+        is_in_the_way = any(Path(path).is_relative_to(SHARED_MEMORY) for path in (root, *mounted))
+        self._has_shared_memory = bool(layers.bubblewrap) and not is_in_the_way
+        if self._has_shared_memory:
+            mounts += ["--bind", str(self._shared_memory), SHARED_MEMORY]
+        command = isolation.guest_command(layers, own_python(), "command_server", mounted, mounts)
         super().__init__(command, 0, {**layers.server_settings, "root": root}, root)
 
     @staticmethod
@@ -124,7 +135,12 @@ class CommandSandbox(ServerProcess):
     ) -> Ran:
         """Run one command to its end. The limits bind it together with every process that it starts."""
         self.stdin.write_bytes(stdin)
-        return self._run(command, environment or {}, limits, [*self._readable, "/proc", *map(str, readable)], {})
+        settings = {}
+        if self._has_shared_memory:
+            self.clear(self._shared_memory)
+            settings["writable"] = [*self._writable, SHARED_MEMORY]
+        all_readable = [*self._readable, "/proc", *map(str, readable)]
+        return self._run(command, environment or {}, limits, all_readable, settings)
 
     def run_program(
         self,
@@ -175,7 +191,7 @@ class CommandSandbox(ServerProcess):
             "single_process": False,
             "preload": [],
             "readable": [*readable, *isolation.DEVICES, str(self.stdin)],
-            "writable": [str(self.work), str(self._temporary)],
+            "writable": self._writable,
             "scratch_entries": MAX_ENTRIES,
             "cpu_seconds": limits.cpu_seconds,
             "wall_seconds": limits.wall_seconds,

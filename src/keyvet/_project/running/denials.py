@@ -24,6 +24,7 @@ from keyvet._project.discovery.layout import ProjectLayout
 from keyvet._project.guest.job import COLLECTION
 from keyvet._project.plan import last_line_of, parse_module
 from keyvet._project.running.reports import AccessAttempt, TestRun
+from keyvet._sandbox.commands import SHARED_MEMORY
 
 # Every copy of a file sets its times, which matters only to code that looks at them.
 _LOOKS_AT_TIMES = re.compile(r"(?<![a-z])(get)?[amu]time")
@@ -86,10 +87,10 @@ class SandboxDenials:
         match attempt.kind:
             case "variable" | "library's variable":
                 if what in os.environ and self._is_variable_needed(attempt, test):
-                    return f"the sandbox has no variable {what}; give --env {what}"
+                    return f"keyvet does not pass on your variable {what}; give --env {what}"
             case "read at home":
                 if os.path.isfile(os.path.expanduser(f"~/{what}")):
-                    return f"the sandbox cannot see ~/{what}"
+                    return f"the tests have a home folder of their own, without your ~/{what}"
             case "read":
                 return self._denied_read(Path(os.path.normpath(what)))
             case "run":
@@ -103,7 +104,8 @@ class SandboxDenials:
             case "times":
                 if self._is_mentioned(_LOOKS_AT_TIMES, attempt, test):
                     return "the sandbox cannot set a file's times"
-            case kind if _user_could(kind, what):
+            # Where the sandbox has no shared memory of its own, the failure itself shows the refusal.
+            case kind if not Path(what).is_relative_to(SHARED_MEMORY) and _user_could(kind, what):
                 return f"the sandbox cannot write {os.path.normpath(what)}"
         return None
 
@@ -115,7 +117,7 @@ class SandboxDenials:
 
     def _denied_program(self, program: str, test: TestRun) -> str | None:
         if shutil.which(program) and not shutil.which(program, path=sandbox_path(self._interpreter)):
-            return f"the sandbox cannot run {program}"
+            return f"the tests have a PATH of their own, without your {program}"
         # If the module ran it, the module may have the name wrong, which is a bug.
         is_missing = any(failure.missing_file == program and not failure.through_source for failure in test.failures)
         if is_missing and "/" not in program:
