@@ -187,6 +187,11 @@ def screen(capsys, tmp_path):
     return show
 
 
+def test_the_advice_does_not_speak_of_a_sandbox_that_was_not_used(screen):
+    shown = screen(replace(full_summary(), isolation="none"))
+    assert "--env NAME" in shown and "sandbox" not in shown
+
+
 def test_the_screen_gives_every_part_of_a_summary(screen):
     shown = screen(full_summary())
     parts = [

@@ -76,7 +76,7 @@ def show(result: Result) -> None:
     summary = ProjectSummary.from_dict(result.summary)
     _show_findings(screen, summary.findings)
     _show_warnings(screen, summary.warnings)
-    _show_unjudged(screen, summary.unjudged)
+    _show_unjudged(screen, summary)
     _show_wrong_programs(screen, summary.wrong)
     if summary.change:
         _show_change(screen, summary.change)
@@ -147,8 +147,9 @@ def _show_warnings_by_kind(screen: _ProjectScreen, warnings: list[FindingRow]) -
         screen.rest(len(group), MAX_NAMED_TESTS, "    ")
 
 
-def _show_unjudged(screen: _ProjectScreen, unjudged: list[UnjudgedRow]) -> None:
+def _show_unjudged(screen: _ProjectScreen, summary: ProjectSummary) -> None:
     """Give each reason once, with the tests that it applies to."""
+    unjudged = summary.unjudged
     by_reason: dict[str, list[UnjudgedRow]] = {}
     for test in unjudged[:MAX_FINDINGS]:
         by_reason.setdefault(test.why, []).append(test)
@@ -158,7 +159,7 @@ def _show_unjudged(screen: _ProjectScreen, unjudged: list[UnjudgedRow]) -> None:
             screen.say(f"    {test.file}:{test.line}{_test_label(test.test)}")
     if unjudged:
         screen.rest(len(unjudged), MAX_FINDINGS)
-        screen.print(f"{words.unjudged_remedies()}\n")
+        screen.print(f"{words.unjudged_remedies(summary)}\n")
 
 
 def _show_wrong_programs(screen: _ProjectScreen, programs: list[WrongProgramRow]) -> None:
@@ -276,7 +277,7 @@ def _next_step(summary: ProjectSummary) -> str:
     if summary.findings:
         return "mend the findings above by hand."
     if summary.unjudged:
-        return "run the tests that were not judged with pytest, to see whether they fail outside the sandbox too."
+        return "run the tests that were not judged with pytest, to see whether they fail there too."
     if summary.mutants.missed:
         return _next_step_for_survivors(summary)
     if summary.failed_checks:

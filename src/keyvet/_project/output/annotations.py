@@ -61,7 +61,7 @@ def without_commands(text: str) -> str:
 def _errors(summary: ProjectSummary) -> Iterator[_Annotation]:
     yield from map(_of_finding, summary.findings)
     for test in summary.unjudged:
-        details = [test.test, test.why, words.unjudged_remedies()]
+        details = [test.test, test.why, words.unjudged_remedies(summary)]
         yield _Annotation(test.file, test.line, "the test fails, and was not judged", details)
 
 

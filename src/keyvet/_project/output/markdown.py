@@ -38,7 +38,7 @@ def markdown_summary(summary: ProjectSummary) -> str:
         "\n".join(f"- {_prose(line)}" for line in words.totals(summary)),
         _section("Findings", _fitted(list(map(_finding, summary.findings)), LONG_SECTION_BYTES)),
         _section("Warnings", _fitted(list(map(_warning, summary.warnings)))),
-        _section("Not judged", _fitted(unjudged), words.unjudged_remedies(_code)),
+        _section("Not judged", _fitted(unjudged), words.unjudged_remedies(summary, _code)),
         _section("Wrong programs", _fitted(list(map(_wrong_program, summary.wrong)))),
         _change(summary),
         _section("Missed mutants", _fitted(list(map(_mutants, missed)), LONG_SECTION_BYTES)),

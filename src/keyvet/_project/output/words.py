@@ -24,6 +24,7 @@ from keyvet._project.summary import (
     WrongProgramRow,
 )
 from keyvet._reporting.text import count, interval, plain_text, spaced
+from keyvet._sandbox.isolation import Isolation
 
 MAX_COLUMNS = 240
 MAX_DIFF_LINES = 12
@@ -164,12 +165,13 @@ def failure(how: FailureMode, why: str | None) -> str:
     return text
 
 
-def unjudged_remedies(flag: Callable[[str], str] = str) -> str:
+def unjudged_remedies(summary: ProjectSummary, flag: Callable[[str], str] = str) -> str:
     """What to do about tests that were not judged. `flag` marks up each flag."""
-    return (
-        f"You can pass a variable with {flag('--env NAME')}, leave a test out with "
-        f"{flag('--pytest-arg=--deselect=ID')}, or run without the sandbox with {flag('--isolation none')}."
-    )
+    passing = f"pass a variable with {flag('--env NAME')}"
+    leaving = f"leave a test out with {flag('--pytest-arg=--deselect=ID')}"
+    if summary.isolation == Isolation.NONE:
+        return f"You can {passing}, or {leaving}."
+    return f"You can {passing}, {leaving}, or run without the sandbox with {flag('--isolation none')}."
 
 
 def wrong_program_result(program: WrongProgramRow) -> str:
