@@ -11,6 +11,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from keyvet._core.plans import ClaimStyle
+from keyvet._languages.python.parsing import parse_expression
 from keyvet._languages.python.runner.display import shorten
 from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.plan import PythonPlan
@@ -29,7 +30,7 @@ from keyvet._languages.python.syntax import (
 from keyvet._languages.python.values import agree
 from keyvet._project.guest.running.watching import RAISED, site_of
 from keyvet._project.guest.values import literal_of
-from keyvet._project.plan import last_line_of, parse_expression
+from keyvet._project.plan import last_line_of
 from keyvet._project.running.reports import Failure, ShownValue, TestRun
 
 # How much of the common prefix of two long values is shown before their first difference.

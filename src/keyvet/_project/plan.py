@@ -7,6 +7,7 @@ import ast
 import builtins
 
 from keyvet._languages.python.parsing import Function, first_line, parse, parse_strictly
+from keyvet._languages.python.parsing import parse_expression as parse_expression
 from keyvet._languages.python.prompt import PromptCode
 from keyvet._languages.python.suites.binding import Binding
 from keyvet._languages.python.suites.flow import Flow
@@ -70,14 +71,6 @@ def indent_at(plan: PythonPlan, line: int) -> str:
 def parse_module(text: str) -> ast.Module:
     """The tree of some source, which is empty if the source does not parse."""
     return parse(text) or ast.Module([], [])
-
-
-def parse_expression(text: str) -> ast.expr | None:
-    """The expression that some source starts with, if it does."""
-    match parse_module(text).body:
-        case [ast.Expr(value=value), *_]:
-            return value
-    return None
 
 
 def name_or_attribute(node: ast.AST) -> str:
