@@ -2,7 +2,10 @@
 name: keyvet
 
 # Not pull_request_target: this job runs the pull request's code.
-on: pull_request
+on:
+  pull_request:
+    # The last two are for the label "refactoring". A job that is only run again keeps the labels that it first had.
+    types: [opened, synchronize, reopened, labeled, unlabeled]
 
 # Annotations and the job's summary need no permission to write.
 permissions:
@@ -54,8 +57,11 @@ jobs:
         env:
           # Through a variable, so that the shell never reads a branch's name as code.
           BASE: ${{ github.base_ref }}
+          # The tests of a pull request with this label need not fail without it.
+          REFACTORING: ${{ contains(github.event.pull_request.labels.*.name, 'refactoring') && 'yes' || '' }}
         run: |
-          "$RUNNER_TEMP/keyvet/bin/keyvet" audit --since "origin/$BASE" --check --github --out "$RUNNER_TEMP/keyvet-report"
+          "$RUNNER_TEMP/keyvet/bin/keyvet" audit --since "origin/$BASE" --check --github --out "$RUNNER_TEMP/keyvet-report" \
+            ${REFACTORING:+--refactoring}
 
       # A step of its own, because actions/cache alone saves nothing after a failed check.
       - uses: actions/cache/save@v5

@@ -4,6 +4,7 @@ import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from keyvet._audit.command import audit_dataset
 from keyvet._audit.vetting import Status
@@ -47,6 +48,7 @@ def audit(
     trust_reference: bool = False,
     max_mutants: int | None = None,
     since: str | None = None,
+    refactoring: bool = False,
     env: Mapping[str, str] | Sequence[str] = (),
     pytest_args: Sequence[str] = (),
     check: bool = False,
@@ -75,22 +77,7 @@ def audit(
     that name, and goes with a data set too.
     """
     options = _with_python(options or Options(), python)
-    project = ProjectOptions(
-        references,
-        wrong,
-        since,
-        write,
-        trust_reference,
-        max_mutants,
-        env,
-        pytest_args,
-        check,
-        strict,
-        fail_under,
-        baseline,
-        update_baseline,
-        cache,
-    )
+    project = _project_options(locals())
     dataset_arguments: dict[str, object] = {
         "suites": suites,
         "programs": programs,
@@ -141,6 +128,7 @@ def harden(
     trust_reference: bool = False,
     max_mutants: int | None = None,
     since: str | None = None,
+    refactoring: bool = False,
     env: Mapping[str, str] | Sequence[str] = (),
     pytest_args: Sequence[str] = (),
     check: bool = False,
@@ -164,22 +152,7 @@ def harden(
     for name, amount, most in (("max_seconds", max_seconds, MAX_SECONDS), ("max_mb", max_mb, MAX_MESSAGE_MB)):
         if type(amount) not in (int, float) or not 0 < amount <= most:
             raise InputError(f"{name} must be a number above 0 and at most {most}, not {amount!r}")
-    project = ProjectOptions(
-        references,
-        wrong,
-        since,
-        write,
-        trust_reference,
-        max_mutants,
-        env,
-        pytest_args,
-        check,
-        strict,
-        fail_under,
-        baseline,
-        update_baseline,
-        cache,
-    )
+    project = _project_options(locals())
     dataset_arguments: dict[str, object] = {
         "suites": suites,
         "programs": programs,
@@ -200,6 +173,11 @@ def harden(
     return harden_dataset(
         (tasks, suites, programs), inputs, decisions, _required_out(out), options, thresholds, settings
     )
+
+
+def _project_options(arguments: Mapping[str, Any]) -> ProjectOptions:
+    """The options for a project, from the arguments of the same names."""
+    return ProjectOptions(**{field.name: arguments[field.name] for field in dataclasses.fields(ProjectOptions)})
 
 
 def _with_python(options: Options, python: StrPath | None) -> Options:

@@ -38,6 +38,9 @@ Budget = Annotated[
 # By the name of the argument in Python.
 _FLAGS = {
     "since": Flag(str | None, "Judge only what has changed since this revision, with the working tree.", "REVISION"),
+    "refactoring": Flag(
+        bool, "With --since: the change is not meant to alter what the code does, so it needs no proof.", default=False
+    ),
     "wrong": Flag(
         list[str] | None, "What the tests should fail: a REVISION, a REVISION:path or a file. Repeatable.", "VERSION"
     ),

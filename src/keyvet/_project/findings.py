@@ -29,6 +29,7 @@ class FindingKind(StrEnum):
     DATE_DEPENDENT = "date_dependent"
     PASSES_BEFORE = "passes_before"
     NEEDS_NEW_INTERFACE = "needs_new_interface"
+    UNPROVED = "unproved"
     DELETED = "deleted"
     SKIPPED = "skipped"
     LOOSENED = "loosened"
@@ -62,6 +63,7 @@ HEADLINES = {
     FindingKind.DATE_DEPENDENT: "the test depends on today's date",
     FindingKind.PASSES_BEFORE: "the test also passes without the change",
     FindingKind.NEEDS_NEW_INTERFACE: "the old code fails the test only for want of a name or a parameter",
+    FindingKind.UNPROVED: "the tests do not prove this change",
     FindingKind.DELETED: "the change deletes this test",
     FindingKind.SKIPPED: "the change skips this test",
     FindingKind.LOOSENED: "the change loosens this test",

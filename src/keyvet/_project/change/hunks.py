@@ -1,33 +1,64 @@
 """The mutants of a change: those of its changed lines, and each of its hunks undone alone."""
 
 import ast
-import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import SequenceMatcher
 
 from keyvet._core.edits import Edit, apply
-from keyvet._languages.python.parsing import Definition, Function, parse, split_lines
-from keyvet._languages.python.syntax import binds, blocks, is_inert, walk
+from keyvet._languages.python.parsing import Definition, parse, split_lines
+from keyvet._project.change.behaviour import Import, behaviour
+from keyvet._project.change.behaviour import behaves_alike as behaves_alike
+from keyvet._project.change.moves import Symbol
 from keyvet._project.discovery.git import Hunk
 from keyvet._project.mutation.mutants import HUNK, Mutant, MutantNamer
 from keyvet._project.mutation.noise import NoiseFilter
 from keyvet._project.parsed import ParsedFile
 from keyvet._project.plan import last_line_of
 
-_VERSION_NAMES = {"__version__", "__version_info__", "VERSION"}
 
+def mutants_of_change(
+    file: ParsedFile,
+    name: str,
+    old_text: str,
+    hunks: Sequence[Hunk],
+    moved: Mapping[Symbol, Symbol],
+    mutants: Sequence[Mutant],
+) -> tuple[list[Mutant], list[Mutant]]:
+    """The undone hunks of a file, and those of its `mutants` that are on changed lines.
 
-def on_changed_lines(mutants: Sequence[Mutant], hunks: Sequence[Hunk]) -> list[Mutant]:
+    The `hunks` lead from its `old_text`. What has `moved` into it from another file is compared with its origin.
+    """
+    namer = MutantNamer(file, name)
+    undone = list(_undone_hunks(file, namer, old_text, hunks)) if old_text else []
     changed = {line + 1 for hunk in hunks for line in hunk.new}
-    return [mutant for mutant in mutants if not changed.isdisjoint(_lines_of(mutant))]
+    for new, old in moved.items():
+        # Where git has seen the move, its hunks are right already.
+        if new.file is file and changed.issuperset(new.lines):
+            own = _hunks_between(old, new)
+            changed.difference_update(new.lines)
+            changed.update(line + 1 for hunk in own for line in hunk.new)
+            known = {mutant.shown for mutant in undone}
+            undone += (each for each in _undone_hunks(file, namer, old.file.text, own) if each.shown not in known)
+    return undone, [mutant for mutant in mutants if not changed.isdisjoint(_lines_of(mutant))]
 
 
-def undone_hunks(file: ParsedFile, name: str, old_text: str, hunks: Sequence[Hunk]) -> Iterator[Mutant]:
+def _hunks_between(old: Symbol, new: Symbol) -> list[Hunk]:
+    before, after = ([each.file.source.lines[line - 1].strip() for line in each.lines] for each in (old, new))
+    old_start, new_start = old.lines.start - 1, new.lines.start - 1
+    return [
+        Hunk(range(old_start + old_from, old_start + old_to), range(new_start + new_from, new_start + new_to))
+        for tag, old_from, old_to, new_from, new_to in SequenceMatcher(None, before, after, False).get_opcodes()
+        if tag != "equal"
+    ]
+
+
+def _undone_hunks(file: ParsedFile, namer: MutantNamer, old_text: str, hunks: Sequence[Hunk]) -> Iterator[Mutant]:
     """A mutant for each hunk that can be undone alone, and that changes what the code does.
 
     A hunk that only adds whole functions or imports gets none. Undoing it would show no more than that they are used.
     """
     old_lines = split_lines(old_text)
-    noise, namer = NoiseFilter(file), MutantNamer(file, name)
+    noise = NoiseFilter(file)
     for hunk in hunks:
         start, end = (file.source.line_start(line + 1) for line in (hunk.new.start, hunk.new.stop))
         old = "".join(old_lines[hunk.old.start : hunk.old.stop])
@@ -41,32 +72,6 @@ def undone_hunks(file: ParsedFile, name: str, old_text: str, hunks: Sequence[Hun
         yield Mutant(namer.id_of(edit), file, edit, lines)
 
 
-def behaves_alike(one: str, other: str) -> bool:
-    """Whether two texts of a module differ only in comments, layout, docstrings and annotations."""
-    trees = parse(one), parse(other)
-    return trees[0] is not None and trees[1] is not None and _behaviour([trees[0]]) == _behaviour([trees[1]])
-
-
-def is_only_tidied(old: str, new: str) -> bool:
-    """Whether two texts of a module behave alike, but for its version and for imports that the new one has dropped."""
-    trees = parse(old), parse(new)
-    if trees[0] is None or trees[1] is None:
-        return False
-    (old_imports, old_rest), (new_imports, new_rest) = _imports_and_rest(trees[0]), _imports_and_rest(trees[1])
-    return new_imports <= old_imports and old_rest == new_rest
-
-
-def _imports_and_rest(tree: ast.Module) -> tuple[set[object], list[str]]:
-    imports: set[object] = set()
-    rest = []
-    for statement in tree.body:
-        if isinstance(statement, ast.Import | ast.ImportFrom):
-            imports.update((getattr(statement, "module", ""), alias.name, alias.asname) for alias in statement.names)
-        elif not isinstance(statement, ast.Assign | ast.AnnAssign) or not binds(statement) & _VERSION_NAMES:
-            rest.append(statement)
-    return imports, list(filter(None, _behaviour(rest)))
-
-
 def _lines_of(mutant: Mutant) -> range:
     return range(mutant.line, mutant.file.source.line_of(max(mutant.shown.start, mutant.shown.end - 1)) + 1)
 
@@ -76,16 +81,15 @@ def _may_behave_otherwise(now: ast.Module, undone: ast.Module, hunk: Hunk) -> bo
     first = hunk.new.start
     new = _touching(now.body, first, hunk.new.stop + 1)
     old = _touching(undone.body, first, first + len(hunk.old) + 1)
-    was, is_now = _behaviour(old), _behaviour(new)
+    was, is_now = behaviour(old), behaviour(new)
     removed = [statement for statement, text in zip(old, was, strict=True) if text and text not in is_now]
     added = [statement for statement, text in zip(new, is_now, strict=True) if text and text not in was]
     if removed and added:
         return True
-    imports = ast.Import | ast.ImportFrom
     if not removed and not added:
         return list(filter(None, was)) != list(filter(None, is_now))
     # Nothing can still call a function that is gone, and a new one has mutants of its own.
-    return not all(isinstance(statement, imports | Definition) for statement in (*removed, *added))
+    return not all(isinstance(statement, Import | Definition) for statement in (*removed, *added))
 
 
 def _touching(block: list[ast.stmt], first: int, last: int) -> list[ast.stmt]:
@@ -99,22 +103,3 @@ def _touching(block: list[ast.stmt], first: int, last: int) -> list[ast.stmt]:
             else:
                 found.append(statement)
     return found
-
-
-def _behaviour(statements: Sequence[ast.stmt | ast.Module]) -> list[str]:
-    """A text for each statement, which is empty if it does nothing."""
-    texts = []
-    for statement in copy.deepcopy(statements):
-        for node in walk(statement):
-            if isinstance(node, ast.arg):
-                node.annotation = None
-            elif isinstance(node, Function):
-                node.returns = None
-            elif isinstance(node, ast.AnnAssign):
-                node.annotation = ast.Constant(None)
-            if isinstance(node, ast.Module):
-                node.body = [each for each in node.body if not is_inert(each)]
-            for block in blocks(node) if isinstance(node, ast.stmt) else ():
-                block[:] = [each for each in block if not is_inert(each)]
-        texts.append("" if isinstance(statement, ast.stmt) and is_inert(statement) else ast.dump(statement))
-    return texts

@@ -1,9 +1,4 @@
-"""Review a change: which tests it adds or alters, how they end before and after it, and whether they prove it.
-
-A change to what the source does is *proved* if some test fails on the old source by what that does, and passes now. A
-new feature cannot be proved so, since its tests need its names. It is enough then that they do, unless the mutants show
-that they say nothing of the change: they catch none of it, or none of what it did to functions that were there before.
-"""
+"""Review a change: which tests it adds or alters, how they end before and after it, and whether they prove it."""
 
 import os
 import re
@@ -13,7 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 from keyvet._core.errors import InputError
-from keyvet._project.change.hunks import is_only_tidied, on_changed_lines, undone_hunks
+from keyvet._project.change.behaviour import is_only_tidied
+from keyvet._project.change.hunks import mutants_of_change
+from keyvet._project.change.moves import Moves
+from keyvet._project.change.proof import NO_OTHER_TEST, Reach, idle_modules, reach_of, why_unproved
+from keyvet._project.change.refactoring import is_only_rearranged
 from keyvet._project.change.test_changes import CHANGED, NEW, TestChanges, compare_tests
 from keyvet._project.change.trial import NOT_JUDGED, OtherResult, VersionTrial
 from keyvet._project.change.versions import Version, is_for_tests, old_version, undoing
@@ -21,10 +20,8 @@ from keyvet._project.discovery.files import decode_file
 from keyvet._project.discovery.git import ChangedFile, Hunk, Repository
 from keyvet._project.findings import FindingKind, ProjectFinding
 from keyvet._project.guest.job import function_of
-from keyvet._project.guest.mutation.suite_check import MISSED
-from keyvet._project.mutation.mutants import HUNK, Mutant
+from keyvet._project.mutation.mutants import Mutant
 from keyvet._project.mutation.reuse import MutantResult
-from keyvet._project.mutation.runner import UNREACHED
 from keyvet._project.mutation.selection import SourceSelector
 from keyvet._project.parsed import ParsedFiles
 from keyvet._project.running.pytest_runner import PytestRunner
@@ -51,6 +48,10 @@ class ChangeReview:
         # The ids of the tests that there were before the change, and of those that failed then.
         self._old_ids: set[str] | None = None
         self._failing_anyway: set[str] = set()
+        # The new and changed tests that pass, and what they run of the change.
+        self._own: list[TestRun] = []
+        self._reach = Reach()
+        self._moves: Moves
         layout = runner.layout
         self._since = since
         self._layout = layout
@@ -76,6 +77,8 @@ class ChangeReview:
         else:
             self.before = {test.id: OtherResult("failed" if test.has_failed else test.outcome.value) for test in tests}
         self._look_at_old_tests(request, tests, trial.version)
+        self._moves = trial.moves
+        self._own = [test for test in tests if test.outcome is TestOutcome.PASSED and self.state_of(test) != UNCHANGED]
         return report
 
     def _old_source(self) -> Version:
@@ -136,16 +139,18 @@ class ChangeReview:
             hunks = [Hunk(range(0), range(len(file.source.lines)))]
             if changed.old_path:
                 hunks = self._repository.hunks(self._base, changed)
-                undone += undone_hunks(file, selector.name_of(file.path), _old_text(changed), hunks)
-            mutants += on_changed_lines(selector.mutants_in([file.path]), hunks)
+            name, possible = selector.name_of(file.path), selector.mutants_in([file.path])
+            found = mutants_of_change(file, name, _old_text(changed), hunks, self._moves.moved, possible)
+            undone += found[0]
+            mutants += found[1]
+        self._reach = reach_of(self._own, self._moves, mutants, selector)
         return undone, mutants
 
     def needs_mutants(self, tests: Sequence[TestRun]) -> bool:
         """Whether only mutants can say if the change is proved."""
-        passing = [test for test in tests if test.outcome is TestOutcome.PASSED]
-        own = (self._before(test) for test in passing if self.state_of(test) != UNCHANGED)
-        needs_new_names = any(result.outcome in ("failed", NOT_JUDGED) for result in own)
-        return bool(self.changed_sources) and needs_new_names and not self._has_proof(tests)
+        if not self._needs_proof or not self._own:
+            return False
+        return bool(self._new_modules) if self._has_proof(tests) else self._needs_new_names
 
     def findings(
         self, tests: Sequence[TestRun], results: Mapping[Mutant, MutantResult]
@@ -154,28 +159,59 @@ class ChangeReview:
         for name, warning in self._test_changes.warnings:
             yield self._layout.root / name, warning
         yield from self._no_longer_collected(tests)
-        is_proved = self._has_proof(tests) or (self.needs_mutants(tests) and _tell_of_the_change(results))
+        unproved = self._why_unproved(tests, results)
         by_function: dict[str, list[TestRun]] = {}
         for test in tests:
             if self.state_of(test) != UNCHANGED and not test.has_failed:
                 by_function.setdefault(function_of(test.id), []).append(test)
+        is_told = False
         for name, runs in by_function.items():
             kind, why = self._shortcoming(runs)
             if kind:
-                is_warning = is_proved or not self.changed_sources
-                why += "" if is_warning else ", and no other test proves the change"
+                is_told = True
+                why += f", and {unproved}" if unproved else ""
                 line = runs[0].line
-                yield (
-                    Path(runs[0].file),
-                    ProjectFinding(kind, line or 1, name, why, function=line, is_warning=is_warning),
-                )
+                finding = ProjectFinding(kind, line or 1, name, why, function=line, is_warning=not unproved)
+                yield Path(runs[0].file), finding
+        if unproved and self._own and not is_told:
+            test = self._own[0]
+            why = f"the test cannot be judged on the old source, as {self._before(test).why or 'it is skipped there'}"
+            yield (
+                Path(test.file),
+                ProjectFinding(FindingKind.UNPROVED, test.line or 1, test.id, f"{why}, and {unproved}"),
+            )
+        elif self._needs_proof and not unproved:
+            yield from idle_modules(self._new_modules, self._reach, results)
+
+    def _why_unproved(self, tests: Sequence[TestRun], results: Mapping[Mutant, MutantResult]) -> str | None:
+        if not self._needs_proof or self._has_proof(tests):
+            return None
+        if self._needs_new_names:
+            return why_unproved(list(map(self._before, self._own)), self._moves, self._reach, results)
+        return NO_OTHER_TEST
+
+    @property
+    def _needs_new_names(self) -> bool:
+        return any(self._before(test).outcome in ("failed", NOT_JUDGED) for test in self._own)
+
+    @property
+    def _needs_proof(self) -> bool:
+        return bool(self.changed_sources) and not self._runner.settings.is_refactoring and not self._is_rearranged
+
+    @cached_property
+    def _is_rearranged(self) -> bool:
+        return bool(self.changed_sources) and is_only_rearranged(self._moves, self.changed_sources)
+
+    @property
+    def _new_modules(self) -> list[Path]:
+        return [path for path in self.changed_sources if path in self._new_files and path.suffix == ".py"]
 
     def _shortcoming(self, runs: Sequence[TestRun]) -> tuple[FindingKind | None, str]:
         """Why the runs of one new or changed function do not prove the change, if they do not."""
         results = [self._before(test) for test in runs if test.outcome is TestOutcome.PASSED]
         if not results and self.state_of(runs[0]) == NEW:
             return FindingKind.SKIPPED, "it is new, and is skipped or expected to fail"
-        if not results or not self.changed_sources or any(result.is_proof for result in results):
+        if not results or not self._needs_proof or any(result.is_proof for result in results):
             return None, ""
         failed = [result for result in results if result.how]
         if failed:
@@ -185,7 +221,12 @@ class ChangeReview:
         return None, ""
 
     def _has_proof(self, tests: Sequence[TestRun]) -> bool:
-        return any(self._before(test).is_proof for test in tests if test.outcome is TestOutcome.PASSED)
+        return self._first_proof(tests) is not None
+
+    def _first_proof(self, tests: Sequence[TestRun]) -> TestRun | None:
+        return next(
+            (test for test in tests if test.outcome is TestOutcome.PASSED and self._before(test).is_proof), None
+        )
 
     def _no_longer_collected(self, tests: Sequence[TestRun]) -> Iterator[tuple[Path, ProjectFinding]]:
         """The tests that are still written, and that pytest's settings or hooks now leave out."""
@@ -222,6 +263,14 @@ class ChangeReview:
     def notes(self, tests: Sequence[TestRun]) -> Iterator[str]:
         if not self._changed:
             yield f"nothing has changed since {self._since}"
+        elif self._is_rearranged:
+            yield "the change only moves or renames code, so it needs no proof"
+        elif self._runner.settings.is_refactoring:
+            proof = self._first_proof(tests)
+            if proof:
+                yield f"the change is given as a refactoring, but {proof.id} fails by what the old code does"
+            else:
+                yield "the change is given as a refactoring, so its tests need not fail without it"
         elif self.changed_sources and not any(self.state_of(test) != UNCHANGED for test in tests):
             yield "the source has changed, and no test is new or changed"
         for path in sorted(self._changed_files):
@@ -287,17 +336,6 @@ class ChangeReview:
 
     def _name_of(self, path: Path) -> str:
         return os.path.relpath(path, self._layout.root)
-
-
-def _tell_of_the_change(results: Mapping[Mutant, MutantResult]) -> bool:
-    """Whether the tests catch some of a change's mutants, and some of what it did to old functions that they run."""
-    in_old_functions = [
-        result.status
-        for mutant, result in results.items()
-        if mutant.shown.reason == HUNK and mutant.function and result.status != UNREACHED
-    ]
-    statuses = {result.status for result in results.values()}
-    return set(in_old_functions) != {MISSED} and not (statuses and statuses <= {MISSED, UNREACHED})
 
 
 def _old_text(file: ChangedFile) -> str:

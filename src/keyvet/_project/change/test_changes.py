@@ -7,9 +7,11 @@ import ast
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 
 from keyvet._languages.python.parsing import Function, first_line, parse
 from keyvet._project.change.loosening import Loosening, checks_of, loosenings
+from keyvet._project.change.pairing import pair
 from keyvet._project.change.skips import new_skip
 from keyvet._project.change.test_files import TestFile, TestFunction, code_of, fixture_name
 from keyvet._project.checks import fixture_mark, parameters_of
@@ -19,8 +21,6 @@ NEW = "new"
 CHANGED = "changed"
 # A test that was both renamed and edited is known by sharing this much of its words with the old one.
 _MIN_SHARED_WORDS = 0.7
-# Beyond this many pairs, renamed and edited tests are not looked for.
-_MAX_PAIRS = 250_000
 
 
 @dataclass
@@ -78,39 +78,16 @@ def _pair(old_tests: list[TestFunction], new_tests: list[TestFunction]) -> dict[
         lambda test: (test.is_named_as_test, test.body),
         lambda test: test.name,
     ]
-    origins: dict[TestFunction, TestFunction] = {}
-    for key in keys:
-        waiting: dict[Hashable, list[TestFunction]] = {}
-        for test in old_tests:
-            waiting.setdefault(key(test), []).append(test)
-        for test in new_tests:
-            if same := waiting.get(key(test)):
-                origins[test] = same.pop(0)
-        old_tests = [test for tests in waiting.values() for test in tests]
-        new_tests = [test for test in new_tests if test not in origins]
-    if len(old_tests) * len(new_tests) <= _MAX_PAIRS:
-        origins |= _pair_by_words(old_tests, new_tests)
-    return origins
+    words_of = cache(_words_of)
 
+    def likeness(old: TestFunction, new: TestFunction) -> float:
+        if not (old.is_named_as_test and new.is_named_as_test):
+            return 0.0
+        share = len(words_of(old) & words_of(new)) / (len(words_of(old) | words_of(new)) or 1)
+        # One that keeps its own name in another class needs less in common.
+        return 2 * share if old.node.name == new.node.name else share
 
-def _pair_by_words(old_tests: list[TestFunction], new_tests: list[TestFunction]) -> dict[TestFunction, TestFunction]:
-    words = {test: _words_of(test) for test in (*old_tests, *new_tests) if test.is_named_as_test}
-    scored = []
-    for old in filter(words.__contains__, old_tests):
-        for new in filter(words.__contains__, new_tests):
-            share = len(words[old] & words[new]) / (len(words[old] | words[new]) or 1)
-            # One that keeps its own name in another class needs less in common.
-            if old.node.name == new.node.name:
-                share *= 2
-            if share >= _MIN_SHARED_WORDS:
-                scored.append((share, old, new))
-    origins: dict[TestFunction, TestFunction] = {}
-    taken = set()
-    for _, old, new in sorted(scored, key=lambda each: -each[0]):
-        if old not in taken and new not in origins:
-            origins[new] = old
-            taken.add(old)
-    return origins
+    return pair(old_tests, new_tests, keys, likeness, _MIN_SHARED_WORDS)
 
 
 def _words_of(test: TestFunction) -> set[str]:

@@ -7,13 +7,15 @@ in a copy of the project that has no change in it.
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from keyvet._languages.python.parsing import split_lines
 from keyvet._languages.python.runner.display import shorten
+from keyvet._project.change.moves import Moves
+from keyvet._project.change.old_code import with_old_code
 from keyvet._project.change.versions import Version, with_new_names
 from keyvet._project.guest.job import COLLECTION
 from keyvet._project.parsed import ParsedFiles
@@ -31,14 +33,23 @@ _MISSING_ATTRIBUTE = re.compile(r"(?:has no attribute|does not have the attribut
 # An assertion about the text of a module, and not about what it does.
 _ASKS_FOR_A_NAME = re.compile(r"^assert (hasattr\(\w+, |.* in dir\(\w+\)$)|\binspect\.(getsource|signature)\(")
 _IMPORT_ERRORS = ("ImportError", "ModuleNotFoundError", "SyntaxError", "IndentationError")
+_ERRORS_OF_MIXING = (*_IMPORT_ERRORS, "AttributeError", "NameError", "TypeError")
 
 
 class OtherResult(NamedTuple):
-    """How a test ends on the other version: `passed`, `failed`, `skipped` or `not_judged`."""
+    """How a test ends on the other version: `passed`, `failed`, `skipped` or `not_judged`.
+
+    One that fails for want of a name or a parameter `is_idle` if it passes on the old code under today's names.
+    """
 
     outcome: str
     how: FailureMode | None = None
     why: str | None = None
+    is_idle: bool = False
+
+    @property
+    def passes_on_old_code(self) -> bool:
+        return self.is_idle or self.outcome == TestOutcome.PASSED
 
     @property
     def is_proof(self) -> bool:
@@ -83,14 +94,39 @@ class VersionTrial:
                     results[test.id] = OtherResult(NOT_JUDGED, why="it failed once, and passed when it was run again")
             elif is_lent and test in lacking:
                 results[test.id] = self._once_names_are_lent(test, result, others[-1])
+        if not any(results[test.id].is_proof for test in failed):
+            results |= self._on_old_code([test for test in failed if results[test.id].how], results)
         return results
+
+    @cached_property
+    def moves(self) -> Moves:
+        return Moves(self.version.replacements, self._files, self._runner.layout)
+
+    def _on_old_code(self, tests: Sequence[TestRun], results: Mapping[str, OtherResult]) -> dict[str, OtherResult]:
+        """The results of tests that need new names or parameters, once the old code has been given those."""
+        replacements = with_old_code(self.moves) if tests else {}
+        if not replacements:
+            return {}
+        request = _on(self._today.only(tests)._replace(tests=None), self.version._replace(replacements=replacements))
+        [report] = self._runner.run_tests([request])
+        found = {}
+        for test in tests:
+            again = self._result_of(test, report)
+            if self._is_proof_though_mixed(test, report):
+                found[test.id] = again._replace(why=f"on the old code under today's names: {again.why}")
+            elif again.outcome == TestOutcome.PASSED:
+                found[test.id] = results[test.id]._replace(is_idle=True)
+        return found
+
+    def _is_proof_though_mixed(self, test: TestRun, report: RunReport) -> bool:
+        """Whether a failure on a mix of two versions is a proof. Either may need more of itself than the mix has."""
+        failures = report.tests[test.id].failures if test.id in report.tests else []
+        is_from_mixing = any(each.error in _ERRORS_OF_MIXING for each in failures)
+        return bool(failures) and not is_from_mixing and self._result_of(test, report).is_proof
 
     def _once_names_are_lent(self, test: TestRun, result: OtherResult, report: RunReport) -> OtherResult:
         again = self._result_of(test, report)
-        failures = report.tests[test.id].failures if test.id in report.tests else []
-        # New code may need more of itself than could be lent.
-        is_from_mixing = any(each.error in ("AttributeError", "NameError", "TypeError") for each in failures)
-        if again.is_proof and failures and not is_from_mixing:
+        if self._is_proof_though_mixed(test, report):
             return again._replace(why=f"once it is lent the new names: {again.why}")
         if again.outcome == TestOutcome.PASSED:
             return result._replace(why=f"{result.why}; it passes once the new names are lent")
@@ -136,7 +172,10 @@ class VersionTrial:
         is_new_file = failure.missing_file and self.version.replacements.get(Path(failure.missing_file), b"") is None
         if failure.error in _IMPORT_ERRORS and not (is_inside and failure.line and not failure.importing):
             return FailureMode.IMPORT
-        if (attribute and "NoneType" not in failure.text and self._is_new_name(attribute[1])) or is_new_file:
+        # A module may gain a name with no new definition: a submodule, or one that it passes on.
+        is_of_module = failure.text.startswith(("module ", "<module ")) or "'module' object" in failure.text
+        lacks_name = attribute and "NoneType" not in failure.text and (is_of_module or self._is_new_name(attribute[1]))
+        if lacks_name or is_new_file:
             return FailureMode.ERROR if is_inside else FailureMode.IMPORT
         # A wrapper may have passed the test's own keyword on.
         if wrong_call and (not is_inside or f"{wrong_call[1]}=" in self._files[Path(failure.file)].text):

@@ -38,6 +38,7 @@ class ProjectOptions:
     references: Sequence[StrPath] | StrPath = ()
     wrong: Sequence[StrPath] | StrPath = ()
     since: str | None = None
+    refactoring: bool = False
     write: bool = False
     trust_reference: bool = False
     max_mutants: int | None = None
@@ -78,6 +79,7 @@ class ProjectSettings:
     strict: bool
     fail_under: float | None
     baseline: Path
+    is_refactoring: bool
 
 
 def read_settings(root: Path, given: ProjectOptions) -> ProjectSettings:
@@ -92,6 +94,8 @@ def read_settings(root: Path, given: ProjectOptions) -> ProjectSettings:
         raise InputError("--fail-under needs mutants, so it does not go with --max-mutants 0")
     if given.baseline and not given.update_baseline and not os.path.isfile(given.baseline):
         raise InputError(f"{given.baseline}: there is no such baseline; --update-baseline writes one")
+    if given.refactoring and given.since is None:
+        raise InputError("--refactoring says what a change is, so it goes with --since")
     named = _variables(table.env) | _variables(given.env)
     own = {
         name: value for name, value in named.items() if value == os.environ.get(name) and name not in _SET_UP_VARIABLES
@@ -105,6 +109,7 @@ def read_settings(root: Path, given: ProjectOptions) -> ProjectSettings:
         strict=given.strict or table.strict,
         fail_under=fail_under,
         baseline=Path(given.baseline).resolve() if given.baseline else (root / table.baseline).resolve(),
+        is_refactoring=bool(given.refactoring),
     )
 
 
