@@ -8,7 +8,7 @@ from keyvet._project.change.old_code import with_old_code
 from keyvet._project.change.refactoring import is_only_rearranged
 from keyvet._project.discovery.layout import ProjectLayout
 from keyvet._project.parsed import ParsedFiles
-from tests.project.helpers import missed
+from tests.project.helpers import INSTALLED, missed
 from tests.project.test_changes import FIXED, OLD, SEQ, TESTS, changed, tests_of
 
 MOVED = "pkg/lists.py"
@@ -62,10 +62,18 @@ def test_a_good_test_proves_a_fix_whose_module_has_moved(tmp_path):
 
 
 @pytest.mark.parametrize(("checks", "is_proved"), [(GOOD_FEES, True), (("unit() == 'kg'", "fee(1) > 0"), False)])
-def test_the_tests_of_a_new_module_must_catch_half_of_its_mutants(checks, is_proved, tmp_path):
+def test_the_tests_of_a_new_module_must_catch_enough_of_its_mutants(checks, is_proved, tmp_path):
     after = {"pkg/fees.py": FEE, TESTS: of_module("fees", *checks, imports="fee, unit")}
     found = reasons(changed(tmp_path, {}, after).audit_all(since="HEAD"))
-    assert ["must catch at least half" in why for _, why in found] == ([] if is_proved else [True, True])
+    assert ["and must catch" in why for _, why in found] == ([] if is_proved else [True, True])
+
+
+def test_an_installed_copy_does_not_stand_in_for_a_package_that_the_old_source_lacks(tmp_path):
+    tests = "from fees import unit\n\ndef test_unit():\n    assert unit() == 'kg'\n"
+    module = FEE[FEE.index("def unit") :]
+    after = {"fees/__init__.py": module, f"{INSTALLED}/fees/__init__.py": module, TESTS: tests}
+    summary = changed(tmp_path, {}, after).audit_all(since="HEAD")
+    assert (reasons(summary), summary["change"]["tests"][0]["how"]) == ([], "import")
 
 
 def test_a_proof_that_a_new_module_is_wired_in_does_not_prove_the_module(tmp_path):
@@ -75,10 +83,17 @@ def test_a_proof_that_a_new_module_is_wired_in_does_not_prove_the_module(tmp_pat
     assert (finding["file"], finding["kind"]) == ("pkg/fees.py", "unproved")
 
 
+@pytest.mark.parametrize(("items", "kinds"), [("[1, 2, 7]", []), ("[7]", ["unproved"])])
+def test_a_doctest_is_judged_on_the_old_code(items, kinds, tmp_path):
+    source = FIXED.replace("last(xs):\n", f'last(xs):\n    """\n    >>> last({items})\n    7\n    """\n')
+    summary = changed(tmp_path, {}, {SEQ: source}).audit_all(since="HEAD", pytest_args=["--doctest-modules"])
+    assert [kind for kind, _ in reasons(summary)] == kinds
+
+
 def test_a_refactoring_fails_the_check_until_it_is_given_as_one(tmp_path):
     project = changed(tmp_path, {}, {SEQ: OLD.replace("xs[0]", "next(iter(xs))"), TESTS: tests_of("last([1, 2]) == 1")})
     [(_, why)] = reasons(project.audit_all(since="HEAD"))
-    assert "If it is a fix, add a test" in why and "give --refactoring" in why
+    assert "if it is a fix, add a test" in why and "give --refactoring" in why
     assert project.audit_all(since="HEAD", refactoring=True, strict=True)["failed_checks"] == []
     with pytest.raises(keyvet.InputError, match="goes with --since"):
         project.audit_all(refactoring=True)
@@ -136,6 +151,7 @@ def test_statements_in_another_order_are_no_mere_move(tmp_path):
     ("old", "new", "call"),
     [
         ("N = 1\ndef f():\n    return N\n", "N = 2\ndef f():\n    return N\n", "f()"),
+        ("def f():\n    return len('pkg.a') - 4\n", "def f():\n    return len('pkg.lists')\n", "f() - 4"),
         ("def f(x=1):\n    return x\n", "def f(x=2, y=0):\n    return x + y\n", "f(y=5)"),
         (f"{FLOOR}def f(x):\n    return floor(x)\n", "def f(x):\n    return round(x)\n", "f(1.9)"),
         ("def f(xs):\n    return sorted(xs)[0]\n", "def most(xs):\n    return sorted(xs)[-1]\n", "most([1, 2])"),
@@ -146,10 +162,10 @@ def test_statements_in_another_order_are_no_mere_move(tmp_path):
             "A().f()",
         ),
     ],
-    ids=["a constant", "a default", "an import", "a new name", "a renamed table", "a lost method"],
+    ids=["a constant", "its own name", "a default", "an import", "a new name", "a renamed table", "a lost method"],
 )
 def test_the_old_code_runs_under_todays_names(old, new, call, tmp_path):
-    moves, _ = moves_between(tmp_path, {"a": old}, {"b": new})
+    moves, _ = moves_between(tmp_path, {"a": old}, {"lists": new})
     names = {}
-    exec(with_old_code(moves)[tmp_path / "pkg/b.py"], names)
+    exec(with_old_code(moves)[tmp_path / MOVED], names)
     assert eval(call, names) == 1

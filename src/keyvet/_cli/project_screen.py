@@ -182,10 +182,14 @@ def _show_change(screen: _ProjectScreen, change: ChangeSummary) -> None:
         return f"    {spaced(before):<12}{spaced(after):<12}{state:<11}"
 
     screen.say(columns("Before", "After", "State") + "Test", "dim")
+    last_failure = None
     for test in change.tests[:MAX_CHANGED_TESTS]:
         screen.say(columns(test.before, test.after, test.state) + words.clipped(test.test))
-        if test.how:
-            screen.say(f"        before, it {words.clipped(words.failure(test.how, test.why))}", "dim")
+        failure = words.failure(test.how, test.why) if test.how else None
+        if failure:
+            said = "fails in the same way" if failure == last_failure else words.clipped(failure)
+            screen.say(f"        before, it {said}", "dim")
+        last_failure = failure
     screen.rest(len(change.tests), MAX_CHANGED_TESTS, "    ")
     screen.print()
 
@@ -295,6 +299,8 @@ def _next_step_for_survivors(summary: ProjectSummary) -> str:
         return "write a test for each call above that tells a mutant from the code."
     if summary.command == AUDIT_COMMAND and not all(mutant.was_searched for mutant in missed):
         harden = "keyvet harden on this file" if summary.file else "keyvet harden"
+        if summary.change:
+            harden += f" --since {summary.change.since}"
         return f"run {harden}, to look for cases that catch the missed mutants."
     if not any(mutant.is_reached for mutant in missed):
         return "write tests that run the lines that no test reaches."

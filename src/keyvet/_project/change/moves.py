@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.util import resolve_name
 from pathlib import Path
@@ -21,7 +21,7 @@ from keyvet._languages.python.syntax import blocks, is_inert, walk
 from keyvet._project.change.pairing import pair
 from keyvet._project.change.test_files import code_of
 from keyvet._project.discovery.files import decode_file
-from keyvet._project.discovery.layout import ProjectLayout
+from keyvet._project.discovery.layout import ProjectLayout, top_package
 from keyvet._project.parsed import ParsedFile, ParsedFiles
 from keyvet._project.plan import last_line_of
 from keyvet._project.running.copies import Replacements
@@ -30,6 +30,7 @@ from keyvet._project.running.copies import Replacements
 MIN_SHARED_WORDS = 0.75
 # One that keeps its own name needs less in common.
 SAME_NAME_FACTOR = 1.5
+SymbolNode = Definition | ast.Assign | ast.AnnAssign
 Statement = TypeVar("Statement", bound=ast.stmt)
 
 
@@ -40,7 +41,7 @@ class Symbol:
     file: ParsedFile
     classes: tuple[ast.ClassDef, ...]
     name: str
-    node: Definition | ast.Assign | ast.AnnAssign
+    node: SymbolNode
 
     @property
     def kind(self) -> str:
@@ -105,13 +106,13 @@ class Moves:
         added = [symbol for symbol in new if symbol not in self.origins]
         self.origins |= pair(rewritten, added, [], _likeness_of_namesakes, MIN_SHARED_WORDS)
 
-    @property
+    @cached_property
     def edited(self) -> dict[Symbol, Symbol]:
         """The functions and constants that are not as they were, with their origins."""
         pairs = self.origins.items()
-        return {after: before for after, before in pairs if after.kind != "class" and after.code != before.code}
+        return {after: before for after, before in pairs if after.kind != "class" and self._differ(before, after)}
 
-    @property
+    @cached_property
     def moved(self) -> dict[Symbol, Symbol]:
         """The functions and constants that come from another file, with their origins."""
         pairs = self.origins.items()
@@ -123,14 +124,49 @@ class Moves:
         """What a top-level symbol of an old file became."""
         return self._successors.get((old_file.path, name))
 
+    def old_code_of(self, old: Symbol, new: Symbol) -> SymbolNode:
+        """A copy of an old symbol's statement, which names the modules that have moved as today's does."""
+        node = self.with_absolute_imports(old.node, old.file)
+        today = {each.value for each in walk(new.node) if isinstance(each, ast.Constant)}
+        for each in walk(node):
+            if isinstance(each, ast.Constant) and isinstance(each.value, str) and each.value not in today:
+                renamed = (each.value.replace(*names) for names in self._renamed_in_text)
+                each.value = next(filter(today.__contains__, renamed), each.value)
+        return node
+
+    def _differ(self, old: Symbol, new: Symbol) -> bool:
+        if old.code == new.code:
+            return False
+        before = replace(old, node=self.old_code_of(old, new))
+        return before.code != replace(new, node=self.with_absolute_imports(new.node, new.file)).code
+
+    @cached_property
+    def _renamed_modules(self) -> dict[str, str]:
+        """The new name of each module that is gone, if all that is left of it is in one file."""
+        targets: dict[Path, set[Path]] = {}
+        for (path, _), successor in self._successors.items():
+            if path not in self.new:
+                targets.setdefault(path, set()).add(successor.file.path)
+        name_of = self.layout.module_name
+        return {name_of(path): name_of(min(files)) for path, files in targets.items() if len(files) == 1}
+
+    @cached_property
+    def _renamed_in_text(self) -> list[tuple[str, str]]:
+        """The old and new names of those modules, of their packages and of their distributions."""
+        names = [*self._renamed_modules.items()]
+        names += [(top_package(old), top_package(new)) for old, new in names]
+        return list(dict.fromkeys([*names, *((old.replace("_", "-"), new.replace("_", "-")) for old, new in names)]))
+
     def with_absolute_imports(self, statement: Statement, file: ParsedFile) -> Statement:
-        """A copy of one of a file's statements, whose imports would work in any other."""
+        """A copy of one of a file's statements, whose imports would work in any of today's."""
         package = self.layout.module_name(file.path.with_name("any.py")).rpartition(".")[0]
         statement = copy.deepcopy(statement)
         for node in walk(statement):
-            if isinstance(node, ast.ImportFrom) and node.level:
+            if isinstance(node, ast.ImportFrom):
                 with suppress(ImportError):
-                    node.module, node.level = resolve_name("." * node.level + (node.module or ""), package), 0
+                    module = resolve_name("." * node.level + (node.module or ""), package)
+                    is_old = self.old.get(file.path) is file
+                    node.module, node.level = self._renamed_modules.get(module, module) if is_old else module, 0
         return statement
 
 

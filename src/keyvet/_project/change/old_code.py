@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from keyvet._languages.python.parsing import Definition, Function
-from keyvet._languages.python.syntax import binds, blocks, bound_by, names_in, walk
+from keyvet._languages.python.syntax import binds, blocks, bound_by, is_inert, names_in, walk
 from keyvet._project.change.behaviour import Import
 from keyvet._project.change.moves import Moves, Symbol
 from keyvet._project.parsed import ParsedFile
@@ -38,7 +38,7 @@ class _Restorer:
     def __init__(self, moves: Moves, file: ParsedFile, edited: dict[Symbol, Symbol]) -> None:
         self._moves = moves
         self._file = file
-        self._edited = {(new.node.lineno, new.node.col_offset): old for new, old in edited.items()}
+        self._edited = {(new.node.lineno, new.node.col_offset): (old, new) for new, old in edited.items()}
         self._old_classes = {
             new.node.lineno: old for new, old in moves.origins.items() if new.file is file and new.kind == "class"
         }
@@ -55,9 +55,9 @@ class _Restorer:
         return ast.unparse(ast.fix_missing_locations(ast.Module(body, [])))
 
     def _restored(self, statement: ast.stmt) -> ast.stmt:
-        old = self._edited.get((statement.lineno, statement.col_offset))
-        if old:
-            return _in_place_of(statement, self._adopted(old.node, old.file))
+        if (statement.lineno, statement.col_offset) in self._edited:
+            old, new = self._edited[statement.lineno, statement.col_offset]
+            return _in_place_of(statement, self._adopted(self._moves.old_code_of(old, new), old.file))
         if not isinstance(statement, Function):
             for block in blocks(statement):
                 block[:] = map(self._restored, block)
@@ -109,6 +109,8 @@ def _in_place_of(new: ast.stmt, old: ast.stmt) -> ast.stmt:
         old.name = new.name
     if isinstance(old, Function) and isinstance(new, Function):
         old.returns = new.returns
+        # Its doctests are today's tests.
+        old.body[:0] = filter(is_inert, new.body[:1])
         if _parameters(old) < _parameters(new):
             _keep_old_defaults(new.args, old.args)
             old.args, old.decorator_list = new.args, new.decorator_list

@@ -1,7 +1,7 @@
 """Decide whether a change's tests prove it.
 
 They do if one of them fails by what the old code does. The tests of a new feature cannot, since they need its names.
-They prove it if they catch most of its mutants, unless they also run old code that the change has edited, and pass
+They prove it if they catch enough of its mutants, unless they also run old code that the change has edited, and pass
 without those edits: that is just how the useless tests of a fix look when the fix brings a new name with it.
 """
 
@@ -27,8 +27,8 @@ from keyvet._reporting.text import count
 # A new module of a proved change is held to its mutants only if it has this many, since a few may all be equivalent.
 MIN_MUTANTS_OF_A_MODULE = 10
 # Nothing but its author can say which of these a change is.
-_FIX_OR_REFACTORING = "If it is a fix, add a test that fails without it. If it is a refactoring, give --refactoring."
-NO_OTHER_TEST = f"no other test proves the change. {_FIX_OR_REFACTORING}"
+_FIX_OR_REFACTORING = "if it is a fix, add a test that fails without it; if it is a refactoring, give --refactoring"
+NO_OTHER_TEST = f"no other test proves the change\n{_FIX_OR_REFACTORING}"
 Results = Mapping[Mutant, MutantResult]
 
 
@@ -50,7 +50,7 @@ def why_unproved(own: Sequence[OtherResult], moves: Moves, reach: Reach, results
     """Why tests that need new names do not prove a change, if they do not. `own` is how they end on the old source."""
     if reach.edited and (all(each.passes_on_old_code for each in own) or _miss_every_hunk(reach.edited, results)):
         others = f" and {len(reach.edited) - 1:,} more" if len(reach.edited) > 1 else ""
-        return f"no test shows the change to {reach.edited[0].full_name}{others}. {_FIX_OR_REFACTORING}"
+        return f"no test shows the change to {reach.edited[0].full_name}{others}\n{_FIX_OR_REFACTORING}"
     if not results and moves.moved:
         return NO_OTHER_TEST
     return _too_few_caught(results.values(), "the change")
@@ -71,8 +71,13 @@ def _too_few_caught(results: Iterable[MutantResult], subject: str) -> str | None
     caught = judged - counts[MISSED] - counts[UNREACHED]
     if counts[UNDECIDED] and not judged:
         return f"no mutant of {subject} could be judged"
-    if 2 * caught < judged:
-        return f"the tests catch {caught:,} of {count(judged, 'mutant')} of {subject}, and must catch at least half"
+    reached = judged - counts[UNREACHED]
+    # The sound tests of real features often leave whole branches unreached, so less is asked of all the mutants.
+    if 3 * caught < judged:
+        return f"the tests catch {caught:,} of {count(judged, 'mutant')} of {subject}, and must catch a third"
+    if 2 * caught < reached:
+        mutants = f"{count(reached, 'mutant')} that they reach in {subject}"
+        return f"the tests catch {caught:,} of {mutants}, and must catch half"
     return None
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from keyvet._languages.python.parsing import Definition, Function
 from keyvet._languages.python.syntax import binds, blocks, bound_by, names_in, walk
 from keyvet._project.change.behaviour import Import, behaviour, work_of
-from keyvet._project.change.moves import Moves
+from keyvet._project.change.moves import Moves, Symbol
 from keyvet._project.parsed import ParsedFile
 
 # These see a function's variables by their names.
@@ -27,6 +27,9 @@ MAX_IMPORT_DEPTH = 10
 def is_only_rearranged(moves: Moves, paths: Collection[Path]) -> bool:
     """Whether the change to some files only moves definitions, and renames them and the variables of functions."""
     if not all(path in moves.old or path in moves.new for path in paths):
+        return False
+    # This is only to be quick, since it rules out nearly every change.
+    if any(_shape(new) != _shape(old) for new, old in moves.edited.items() if new.file.path in paths):
         return False
     old, new = _Side(moves, paths, is_old=True), _Side(moves, paths, is_old=False)
     if not all(file.is_parsed for side in (old, new) for file in side.files):
@@ -127,6 +130,10 @@ class _Side:
             numbers = {name: str(index) for index, name in enumerate(stored)}
             for node in names:
                 node.id = numbers.get(node.id, node.id)
+
+
+def _shape(symbol: Symbol) -> list[type[ast.AST]]:
+    return [type(node) for part in symbol.parts for node in walk(part)]
 
 
 def _outermost_functions(statement: ast.stmt) -> Iterator[Function]:

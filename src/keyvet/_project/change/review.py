@@ -169,7 +169,7 @@ class ChangeReview:
             kind, why = self._shortcoming(runs)
             if kind:
                 is_told = True
-                why += f", and {unproved}" if unproved else ""
+                why += f"\n{unproved}" if unproved else ""
                 line = runs[0].line
                 finding = ProjectFinding(kind, line or 1, name, why, function=line, is_warning=not unproved)
                 yield Path(runs[0].file), finding
@@ -178,9 +178,10 @@ class ChangeReview:
             why = f"the test cannot be judged on the old source, as {self._before(test).why or 'it is skipped there'}"
             yield (
                 Path(test.file),
-                ProjectFinding(FindingKind.UNPROVED, test.line or 1, test.id, f"{why}, and {unproved}"),
+                ProjectFinding(FindingKind.UNPROVED, test.line or 1, test.id, f"{why}\n{unproved}"),
             )
-        elif self._needs_proof and not unproved:
+        # Mutants meet no test that fails, so they say little until that is mended.
+        elif self._needs_proof and not unproved and not any(test.has_failed for test in self.judged(tests)):
             yield from idle_modules(self._new_modules, self._reach, results)
 
     def _why_unproved(self, tests: Sequence[TestRun], results: Mapping[Mutant, MutantResult]) -> str | None:
@@ -271,7 +272,7 @@ class ChangeReview:
                 yield f"the change is given as a refactoring, but {proof.id} fails by what the old code does"
             else:
                 yield "the change is given as a refactoring, so its tests need not fail without it"
-        elif self.changed_sources and not any(self.state_of(test) != UNCHANGED for test in tests):
+        elif self.changed_sources and not self._has_proof(tests) and set(map(self.state_of, tests)) <= {UNCHANGED}:
             yield "the source has changed, and no test is new or changed"
         for path in sorted(self._changed_files):
             if str(path) in self._imported and not self._files[path].is_parsed:
@@ -280,7 +281,7 @@ class ChangeReview:
         failing = [test.id for test in tests if test.has_failed and test.id not in judged]
         if failing:
             others = f" and {len(failing) - 1:,} more" if len(failing) > 1 else ""
-            yield f"{failing[0]}{others} did not pass here before the change either, so it is not held against it"
+            yield f"{failing[0]}{others} did not pass here before the change either, so the change is not to blame"
 
     def summary(self, tests: Sequence[TestRun], after: Mapping[str, str]) -> ChangeSummary:
         rows = []
@@ -293,6 +294,8 @@ class ChangeReview:
                         file, test.line or 1, test.id, state, before.outcome, after[test.id], before.how, before.why
                     )
                 )
+        # One new import fails every test of its file before, and those rows would crowd out the ones that matter.
+        rows.sort(key=lambda row: row.state == UNCHANGED and row.how is not None and not row.how.is_proof)
         return ChangeSummary(self._since, self._base, [os.path.relpath(path) for path in self.changed_sources], rows)
 
     @cached_property

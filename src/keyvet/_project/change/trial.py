@@ -16,7 +16,7 @@ from keyvet._languages.python.parsing import split_lines
 from keyvet._languages.python.runner.display import shorten
 from keyvet._project.change.moves import Moves
 from keyvet._project.change.old_code import with_old_code
-from keyvet._project.change.versions import Version, with_new_names
+from keyvet._project.change.versions import Version, with_new_names, without_new_packages
 from keyvet._project.guest.job import COLLECTION
 from keyvet._project.parsed import ParsedFiles
 from keyvet._project.running.pytest_runner import PytestRunner
@@ -33,7 +33,8 @@ _MISSING_ATTRIBUTE = re.compile(r"(?:has no attribute|does not have the attribut
 # An assertion about the text of a module, and not about what it does.
 _ASKS_FOR_A_NAME = re.compile(r"^assert (hasattr\(\w+, |.* in dir\(\w+\)$)|\binspect\.(getsource|signature)\(")
 _IMPORT_ERRORS = ("ImportError", "ModuleNotFoundError", "SyntaxError", "IndentationError")
-_ERRORS_OF_MIXING = (*_IMPORT_ERRORS, "AttributeError", "NameError", "TypeError")
+# The last is how a doctest reports any exception.
+_ERRORS_OF_MIXING = (*_IMPORT_ERRORS, "AttributeError", "NameError", "TypeError", "UnexpectedException")
 
 
 class OtherResult(NamedTuple):
@@ -56,30 +57,46 @@ class OtherResult(NamedTuple):
         return self.how is not None and self.how.is_proof
 
 
+_DOCTEST = OtherResult(NOT_JUDGED, why="it is a doctest, which changes with the source")
+
+
 class VersionTrial:
     """The tests of a `request` on one version."""
 
     def __init__(self, runner: PytestRunner, files: ParsedFiles, request: RunRequest, version: Version) -> None:
         self.version = version
-        self.request = _on(request, version)
+        self._runnable = without_new_packages(version, runner.layout, runner.contents)
+        self.request = _on(request, self._runnable)
         self._runner = runner
         self._files = files
         self._today = request
 
     def results(self, tests: Sequence[TestRun], report: RunReport) -> dict[str, OtherResult]:
         """How each of today's `tests` ends. `report` is of the trial's `request`."""
-        results = {test.id: self._result_of(test, report) for test in tests}
+        results = {
+            test.id: _DOCTEST if self._is_replaced_doctest(test) else self._result_of(test, report) for test in tests
+        }
         passing = [test for test in tests if test.outcome is TestOutcome.PASSED]
         failed = [test for test in passing if results[test.id].outcome == TestOutcome.FAILED]
+        if failed:
+            self._confirm(failed, results)
+        if not any(results[test.id].is_proof for test in passing):
+            unsettled = [test for test in passing if results[test.id].how or results[test.id] is _DOCTEST]
+            results |= self._on_old_code(unsettled, results)
+        return results
+
+    def _is_replaced_doctest(self, test: TestRun) -> bool:
+        return Path(test.file) in self.version.replacements
+
+    def _confirm(self, failed: Sequence[TestRun], results: dict[str, OtherResult]) -> None:
+        """Run the tests that failed again, and correct their `results`."""
         lacking = [test for test in failed if results[test.id].how is FailureMode.IMPORT]
-        if not failed:
-            return results
         # Whole files are run, since a test may need those before it.
         only = self._today.only(failed)._replace(tests=None)
         no_change = Version("", {self._runner.layout.root / ".keyvet-absent": None}, True)
         requests = [_on(only, no_change)]
         if any(results[test.id].how in (FailureMode.ASSERTION, FailureMode.ERROR) for test in failed):
-            requests.append(_on(only, self.version))
+            requests.append(_on(only, self._runnable))
         lent = with_new_names(self.version, self._files) if lacking else self.version
         is_lent = bool(lent.replacements) and lent != self.version
         if is_lent:
@@ -94,16 +111,13 @@ class VersionTrial:
                     results[test.id] = OtherResult(NOT_JUDGED, why="it failed once, and passed when it was run again")
             elif is_lent and test in lacking:
                 results[test.id] = self._once_names_are_lent(test, result, others[-1])
-        if not any(results[test.id].is_proof for test in failed):
-            results |= self._on_old_code([test for test in failed if results[test.id].how], results)
-        return results
 
     @cached_property
     def moves(self) -> Moves:
         return Moves(self.version.replacements, self._files, self._runner.layout)
 
     def _on_old_code(self, tests: Sequence[TestRun], results: Mapping[str, OtherResult]) -> dict[str, OtherResult]:
-        """The results of tests that need new names or parameters, once the old code has been given those."""
+        """The results of tests that need today's names, parameters or docstrings, once the old code has those."""
         replacements = with_old_code(self.moves) if tests else {}
         if not replacements:
             return {}
@@ -134,8 +148,6 @@ class VersionTrial:
 
     def _result_of(self, test: TestRun, report: RunReport) -> OtherResult:
         run = report.tests.get(test.id)
-        if Path(test.file) in self.version.replacements:
-            return OtherResult(NOT_JUDGED, why="it is a doctest, which changes with the source")
         if run is None:
             return self._result_if_not_run(test, report)
         if not run.has_failed:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from keyvet._core.errors import InputError
 from keyvet._languages.python.parsing import Definition, first_line, parse, split_lines
 from keyvet._languages.python.syntax import binds
+from keyvet._project.discovery.contents import ProjectContents
 from keyvet._project.discovery.files import decode_file, read_program
 from keyvet._project.discovery.git import ChangedFile, Repository
 from keyvet._project.discovery.layout import ProjectLayout, file_it_stands_for
@@ -67,6 +68,24 @@ def is_for_tests(path: Path, layout: ProjectLayout, tests: Collection[Path]) -> 
     if path in tests or path.name in _PYTEST_SETTINGS:
         return True
     return layout.is_for_testing(path) and not (tests and layout.is_shipped(path, tests))
+
+
+def without_new_packages(version: Version, layout: ProjectLayout, contents: ProjectContents) -> Version:
+    """A version in which a top-level package that it lacks cannot be imported, even from an installed copy."""
+    absent = {path for path, data in version.replacements.items() if data is None}
+    present = {
+        part.removesuffix(".py")
+        for path in version.replacements.keys() - absent
+        for part in path.relative_to(layout.visible).parts
+    }
+    stubs = {}
+    for name in layout.packages - present:
+        message = f"No module named {name!r}"
+        for folder in (root / name for root in layout.import_roots):
+            if absent.issuperset(contents.python_files(folder)):
+                for path in absent.intersection((folder / "__init__.py", folder.with_name(f"{name}.py"))):
+                    stubs[path] = f"raise ModuleNotFoundError({message!r}, name={name!r})\n".encode()
+    return version._replace(replacements={**version.replacements, **stubs})
 
 
 def with_new_names(version: Version, files: ParsedFiles) -> Version:

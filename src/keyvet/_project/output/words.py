@@ -77,6 +77,8 @@ def headline(summary: ProjectSummary) -> str:
         text += f" and {count(len(summary.warnings), 'warning')}"
     if summary.file:
         text += f" in {summary.file}"
+    elif summary.change and not summary.files:
+        text += " in the change"
     else:
         text += f" in {count(len(summary.files), 'file')} of tests"
     if summary.references:
@@ -144,7 +146,7 @@ def has_disagreement(summary: ProjectSummary) -> bool:
 def evidence(finding: FindingRow) -> Iterator[str]:
     """The lines that go under a finding's headline."""
     if finding.why and finding.why != NOT_INDEPENDENT:  # that one is said once, with the cautions
-        yield finding.why
+        yield from finding.why.split("\n")
     if finding.call:
         yield f"on {finding.call}"
     if finding.expected:
