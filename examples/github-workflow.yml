@@ -45,6 +45,14 @@ jobs:
           python -m venv "$RUNNER_TEMP/keyvet"
           "$RUNNER_TEMP/keyvet/bin/pip" install PATH/TO/keyvet
 
+      # Without bubblewrap keyvet uses Landlock alone, and then cannot judge tests that use multiprocessing.
+      # Ubuntu lets only root make the namespaces that it needs. On a runner of your own, allow that for bwrap alone.
+      - name: Install bubblewrap
+        run: |
+          sudo apt-get update -q
+          sudo apt-get install -qy bubblewrap
+          sudo sysctl -e -w kernel.apparmor_restrict_unprivileged_userns=0
+
       - uses: actions/cache/restore@v5
         id: cache
         with:

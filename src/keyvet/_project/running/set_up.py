@@ -12,6 +12,7 @@ from keyvet._project.running.pytest_runner import PytestRunner
 from keyvet._project.running.reports import Failure, RunReport, TestOutcome, TestRun
 
 _NO_ASYNC_PLUGIN = "async def functions are not natively supported"
+_MAKER_OF_LOCKS = "in multiprocessing.synchronize"
 _NO_LOCALE = "unsupported locale setting"
 _DJANGO_IS_NOT_SET_UP = ("settings are not configured", "Apps aren't loaded yet")
 
@@ -92,6 +93,8 @@ def set_up_fault(test: TestRun, runner: PytestRunner) -> str | None:
 def sandbox_hindrance(test: TestRun, layout: ProjectLayout) -> str | None:
     """What a failed test could not get that it would have had outside the sandbox, in words."""
     for failure in test.failures:
+        if failure.refused and failure.refused.endswith(_MAKER_OF_LOCKS):
+            return "the sandbox can give multiprocessing its locks only if bubblewrap is installed and works"
         if failure.refused:
             return f"the sandbox refused it: {failure.refused}"
         if failure.text == _NO_LOCALE and not failure.through_source:
