@@ -90,6 +90,25 @@ def test_a_doctest_is_judged_on_the_old_code(items, kinds, tmp_path):
     assert [kind for kind, _ in reasons(summary)] == kinds
 
 
+def test_a_change_to_the_source_alone_answers_for_a_doctest_and_a_new_row_that_fail(tmp_path):
+    source = "ROWS = [0]\n" + OLD.replace("last(xs):\n", 'last(xs):\n    """\n    >>> last([1, 2])\n    1\n    """\n')
+    tests = """
+        import pytest
+        from pkg.seq import ROWS, size
+
+        @pytest.mark.parametrize("n", ROWS)
+        def test_size(n):
+            assert size([]) == n
+        """
+    after = {SEQ: source.replace("xs[0]", "xs[1]").replace("= [0]", "= [0, 1]")}
+    project = changed(tmp_path, {SEQ: source, TESTS: tests}, after)
+    summary = project.audit_all(since="HEAD", pytest_args=["--doctest-modules"])
+    assert [(each["file"], each["kind"]) for each in summary["findings"]] == [
+        (SEQ, "disagreement"),
+        (TESTS, "disagreement"),
+    ]
+
+
 def test_a_refactoring_fails_the_check_until_it_is_given_as_one(tmp_path):
     project = changed(tmp_path, {}, {SEQ: OLD.replace("xs[0]", "next(iter(xs))"), TESTS: tests_of("last([1, 2]) == 1")})
     [(_, why)] = reasons(project.audit_all(since="HEAD"))

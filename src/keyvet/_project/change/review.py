@@ -11,9 +11,8 @@ from keyvet._core.errors import InputError
 from keyvet._project.change.behaviour import is_only_tidied
 from keyvet._project.change.hunks import mutants_of_change
 from keyvet._project.change.moves import Moves
-from keyvet._project.change.proof import NO_OTHER_TEST, Reach, idle_modules, reach_of, why_unproved
-from keyvet._project.change.refactoring import is_only_rearranged
-from keyvet._project.change.test_changes import CHANGED, NEW, TestChanges, compare_tests
+from keyvet._project.change.proof import ChangeProof, SourceChange
+from keyvet._project.change.test_changes import CHANGED, NEW, UNCHANGED, TestChanges, compare_tests
 from keyvet._project.change.trial import NOT_JUDGED, OtherResult, VersionTrial
 from keyvet._project.change.versions import Version, is_for_tests, old_version, undoing
 from keyvet._project.discovery.files import decode_file
@@ -25,11 +24,10 @@ from keyvet._project.mutation.reuse import MutantResult
 from keyvet._project.mutation.selection import SourceSelector
 from keyvet._project.parsed import ParsedFiles
 from keyvet._project.running.pytest_runner import PytestRunner
-from keyvet._project.running.reports import RunReport, TestOutcome, TestRun, failed_tests
+from keyvet._project.running.reports import RunReport, TestRun, failed_tests
 from keyvet._project.running.requests import RunRequest
 from keyvet._project.summary import ChangedTestRow, ChangeSummary
 
-UNCHANGED = "unchanged"
 _EXAMPLE = re.compile(r">>> .*\n.*")
 _PROSE = (".md", ".rst", ".pyi", ".typed")
 
@@ -48,10 +46,9 @@ class ChangeReview:
         # The ids of the tests that there were before the change, and of those that failed then.
         self._old_ids: set[str] | None = None
         self._failing_anyway: set[str] = set()
-        # The new and changed tests that pass, and what they run of the change.
-        self._own: list[TestRun] = []
-        self._reach = Reach()
+        # These are set by `run`.
         self._moves: Moves
+        self._proof: ChangeProof
         layout = runner.layout
         self._since = since
         self._layout = layout
@@ -76,22 +73,31 @@ class ChangeReview:
             self.before = trial.results(tests, before[0])
         else:
             self.before = {test.id: OtherResult("failed" if test.has_failed else test.outcome.value) for test in tests}
-        self._look_at_old_tests(request, tests, trial.version)
+        self._look_at_old_tests(request, tests, trial.version, before[0] if before else report)
         self._moves = trial.moves
-        self._own = [test for test in tests if test.outcome is TestOutcome.PASSED and self.state_of(test) != UNCHANGED]
+        is_refactoring = self._runner.settings.is_refactoring
+        source = SourceChange(self._since, self.changed_sources, self._new_files, self._moves, is_refactoring)
+        self._proof = ChangeProof(
+            source, tests, self.before, {test.id: self.state_of(test) for test in self.judged(tests)}
+        )
         return report
 
     def _old_source(self) -> Version:
         return old_version(self._since, self._changed, self._layout, self._tests)
 
-    def _look_at_old_tests(self, request: RunRequest, tests: Sequence[TestRun], old_source: Version) -> None:
-        """Learn which tests there were, and which of today's failures they had too, with the whole change undone."""
+    def _look_at_old_tests(
+        self, request: RunRequest, tests: Sequence[TestRun], old_source: Version, before: RunReport
+    ) -> None:
+        """Learn which tests there were, and which of today's failures they had too, with the whole change undone.
+
+        `before` is the run of today's tests on the `old_source`.
+        """
         failing = [
             test.id for test in tests if test.has_failed and self._before(test).outcome in ("failed", NOT_JUDGED)
         ]
         undone = undoing(self._changed, self._layout)
         if undone == old_source.replacements:
-            self._failing_anyway = set(failing)
+            self._failing_anyway = failed_tests([before])
             return
         paths = [path for path in request.paths if undone.get(path, b"") is not None]
         if request.paths and not paths:
@@ -143,14 +149,12 @@ class ChangeReview:
             found = mutants_of_change(file, name, _old_text(changed), hunks, self._moves.moved, possible)
             undone += found[0]
             mutants += found[1]
-        self._reach = reach_of(self._own, self._moves, mutants, selector)
+        self._proof.learn_reach(mutants, selector)
         return undone, mutants
 
     def needs_mutants(self, tests: Sequence[TestRun]) -> bool:
         """Whether only mutants can say if the change is proved."""
-        if not self._needs_proof or not self._own:
-            return False
-        return bool(self._new_modules) if self._has_proof(tests) else self._needs_new_names
+        return self._proof.needs_mutants
 
     def findings(
         self, tests: Sequence[TestRun], results: Mapping[Mutant, MutantResult]
@@ -159,75 +163,7 @@ class ChangeReview:
         for name, warning in self._test_changes.warnings:
             yield self._layout.root / name, warning
         yield from self._no_longer_collected(tests)
-        unproved = self._why_unproved(tests, results)
-        by_function: dict[str, list[TestRun]] = {}
-        for test in tests:
-            if self.state_of(test) != UNCHANGED and not test.has_failed:
-                by_function.setdefault(function_of(test.id), []).append(test)
-        is_told = False
-        for name, runs in by_function.items():
-            kind, why = self._shortcoming(runs)
-            if kind:
-                is_told = True
-                why += f"\n{unproved}" if unproved else ""
-                line = runs[0].line
-                finding = ProjectFinding(kind, line or 1, name, why, function=line, is_warning=not unproved)
-                yield Path(runs[0].file), finding
-        if unproved and self._own and not is_told:
-            test = self._own[0]
-            why = f"the test cannot be judged on the old source, as {self._before(test).why or 'it is skipped there'}"
-            yield (
-                Path(test.file),
-                ProjectFinding(FindingKind.UNPROVED, test.line or 1, test.id, f"{why}\n{unproved}"),
-            )
-        # Mutants meet no test that fails, so they say little until that is mended.
-        elif self._needs_proof and not unproved and not any(test.has_failed for test in self.judged(tests)):
-            yield from idle_modules(self._new_modules, self._reach, results)
-
-    def _why_unproved(self, tests: Sequence[TestRun], results: Mapping[Mutant, MutantResult]) -> str | None:
-        if not self._needs_proof or self._has_proof(tests):
-            return None
-        if self._needs_new_names:
-            return why_unproved(list(map(self._before, self._own)), self._moves, self._reach, results)
-        return NO_OTHER_TEST
-
-    @property
-    def _needs_new_names(self) -> bool:
-        return any(self._before(test).outcome in ("failed", NOT_JUDGED) for test in self._own)
-
-    @property
-    def _needs_proof(self) -> bool:
-        return bool(self.changed_sources) and not self._runner.settings.is_refactoring and not self._is_rearranged
-
-    @cached_property
-    def _is_rearranged(self) -> bool:
-        return bool(self.changed_sources) and is_only_rearranged(self._moves, self.changed_sources)
-
-    @property
-    def _new_modules(self) -> list[Path]:
-        return [path for path in self.changed_sources if path in self._new_files and path.suffix == ".py"]
-
-    def _shortcoming(self, runs: Sequence[TestRun]) -> tuple[FindingKind | None, str]:
-        """Why the runs of one new or changed function do not prove the change, if they do not."""
-        results = [self._before(test) for test in runs if test.outcome is TestOutcome.PASSED]
-        if not results and self.state_of(runs[0]) == NEW:
-            return FindingKind.SKIPPED, "it is new, and is skipped or expected to fail"
-        if not results or not self._needs_proof or any(result.is_proof for result in results):
-            return None, ""
-        failed = [result for result in results if result.how]
-        if failed:
-            return FindingKind.NEEDS_NEW_INTERFACE, f"{failed[0].why}"
-        if all(result.outcome == TestOutcome.PASSED for result in results):
-            return FindingKind.PASSES_BEFORE, f"it passes on the source of {self._since} too"
-        return None, ""
-
-    def _has_proof(self, tests: Sequence[TestRun]) -> bool:
-        return self._first_proof(tests) is not None
-
-    def _first_proof(self, tests: Sequence[TestRun]) -> TestRun | None:
-        return next(
-            (test for test in tests if test.outcome is TestOutcome.PASSED and self._before(test).is_proof), None
-        )
+        yield from self._proof.findings(results)
 
     def _no_longer_collected(self, tests: Sequence[TestRun]) -> Iterator[tuple[Path, ProjectFinding]]:
         """The tests that are still written, and that pytest's settings or hooks now leave out."""
@@ -264,16 +200,8 @@ class ChangeReview:
     def notes(self, tests: Sequence[TestRun]) -> Iterator[str]:
         if not self._changed:
             yield f"nothing has changed since {self._since}"
-        elif self._is_rearranged:
-            yield "the change only moves or renames code, so it needs no proof"
-        elif self._runner.settings.is_refactoring:
-            proof = self._first_proof(tests)
-            if proof:
-                yield f"the change is given as a refactoring, but {proof.id} fails by what the old code does"
-            else:
-                yield "the change is given as a refactoring, so its tests need not fail without it"
-        elif self.changed_sources and not self._has_proof(tests) and set(map(self.state_of, tests)) <= {UNCHANGED}:
-            yield "the source has changed, and no test is new or changed"
+        else:
+            yield from self._proof.notes()
         for path in sorted(self._changed_files):
             if str(path) in self._imported and not self._files[path].is_parsed:
                 yield f"keyvet's own Python cannot parse {self._files[path].name}; install keyvet with the project's"

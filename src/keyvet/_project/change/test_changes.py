@@ -19,6 +19,7 @@ from keyvet._project.findings import FindingKind, ProjectFinding
 
 NEW = "new"
 CHANGED = "changed"
+UNCHANGED = "unchanged"
 # A test that was both renamed and edited is known by sharing this much of its words with the old one.
 _MIN_SHARED_WORDS = 0.7
 
