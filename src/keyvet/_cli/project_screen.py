@@ -76,7 +76,7 @@ def show(result: Result) -> None:
     summary = ProjectSummary.from_dict(result.summary)
     _show_findings(screen, summary.findings)
     _show_warnings(screen, summary.warnings)
-    _show_unjudged(screen, summary.unjudged)
+    _show_unjudged(screen, summary)
     _show_wrong_programs(screen, summary.wrong)
     if summary.change:
         _show_change(screen, summary.change)
@@ -147,8 +147,9 @@ def _show_warnings_by_kind(screen: _ProjectScreen, warnings: list[FindingRow]) -
         screen.rest(len(group), MAX_NAMED_TESTS, "    ")
 
 
-def _show_unjudged(screen: _ProjectScreen, unjudged: list[UnjudgedRow]) -> None:
+def _show_unjudged(screen: _ProjectScreen, summary: ProjectSummary) -> None:
     """Give each reason once, with the tests that it applies to."""
+    unjudged = summary.unjudged
     by_reason: dict[str, list[UnjudgedRow]] = {}
     for test in unjudged[:MAX_FINDINGS]:
         by_reason.setdefault(test.why, []).append(test)
@@ -158,7 +159,7 @@ def _show_unjudged(screen: _ProjectScreen, unjudged: list[UnjudgedRow]) -> None:
             screen.say(f"    {test.file}:{test.line}{_test_label(test.test)}")
     if unjudged:
         screen.rest(len(unjudged), MAX_FINDINGS)
-        screen.print(f"{words.unjudged_remedies()}\n")
+        screen.print(f"{words.unjudged_remedies(summary)}\n")
 
 
 def _show_wrong_programs(screen: _ProjectScreen, programs: list[WrongProgramRow]) -> None:
@@ -181,10 +182,14 @@ def _show_change(screen: _ProjectScreen, change: ChangeSummary) -> None:
         return f"    {spaced(before):<12}{spaced(after):<12}{state:<11}"
 
     screen.say(columns("Before", "After", "State") + "Test", "dim")
+    last_failure = None
     for test in change.tests[:MAX_CHANGED_TESTS]:
         screen.say(columns(test.before, test.after, test.state) + words.clipped(test.test))
-        if test.how:
-            screen.say(f"        before, it {words.clipped(words.failure(test.how, test.why))}", "dim")
+        failure = words.failure(test.how, test.why) if test.how else None
+        if failure:
+            said = "fails in the same way" if failure == last_failure else words.clipped(failure)
+            screen.say(f"        before, it {said}", "dim")
+        last_failure = failure
     screen.rest(len(change.tests), MAX_CHANGED_TESTS, "    ")
     screen.print()
 
@@ -276,7 +281,7 @@ def _next_step(summary: ProjectSummary) -> str:
     if summary.findings:
         return "mend the findings above by hand."
     if summary.unjudged:
-        return "run the tests that were not judged with pytest, to see whether they fail outside the sandbox too."
+        return "run the tests that were not judged with pytest, to see whether they fail there too."
     if summary.mutants.missed:
         return _next_step_for_survivors(summary)
     if summary.failed_checks:
@@ -294,6 +299,8 @@ def _next_step_for_survivors(summary: ProjectSummary) -> str:
         return "write a test for each call above that tells a mutant from the code."
     if summary.command == AUDIT_COMMAND and not all(mutant.was_searched for mutant in missed):
         harden = "keyvet harden on this file" if summary.file else "keyvet harden"
+        if summary.change:
+            harden += f" --since {summary.change.since}"
         return f"run {harden}, to look for cases that catch the missed mutants."
     if not any(mutant.is_reached for mutant in missed):
         return "write tests that run the lines that no test reaches."

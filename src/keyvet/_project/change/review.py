@@ -1,9 +1,4 @@
-"""Review a change: which tests it adds or alters, how they end before and after it, and whether they prove it.
-
-A change to what the source does is *proved* if some test fails on the old source by what that does, and passes now. A
-new feature cannot be proved so, since its tests need its names. It is enough then that they do, unless the mutants show
-that they say nothing of the change: they catch none of it, or none of what it did to functions that were there before.
-"""
+"""Review a change: which tests it adds or alters, how they end before and after it, and whether they prove it."""
 
 import os
 import re
@@ -13,26 +8,26 @@ from functools import cached_property
 from pathlib import Path
 
 from keyvet._core.errors import InputError
-from keyvet._project.change.hunks import is_only_tidied, on_changed_lines, undone_hunks
-from keyvet._project.change.test_changes import CHANGED, NEW, TestChanges, compare_tests
+from keyvet._project.change.behaviour import is_only_tidied
+from keyvet._project.change.hunks import mutants_of_change
+from keyvet._project.change.moves import Moves
+from keyvet._project.change.proof import ChangeProof, SourceChange
+from keyvet._project.change.test_changes import CHANGED, NEW, UNCHANGED, TestChanges, compare_tests
 from keyvet._project.change.trial import NOT_JUDGED, OtherResult, VersionTrial
 from keyvet._project.change.versions import Version, is_for_tests, old_version, undoing
 from keyvet._project.discovery.files import decode_file
 from keyvet._project.discovery.git import ChangedFile, Hunk, Repository
 from keyvet._project.findings import FindingKind, ProjectFinding
 from keyvet._project.guest.job import function_of
-from keyvet._project.guest.mutation.suite_check import MISSED
-from keyvet._project.mutation.mutants import HUNK, Mutant
+from keyvet._project.mutation.mutants import Mutant
 from keyvet._project.mutation.reuse import MutantResult
-from keyvet._project.mutation.runner import UNREACHED
 from keyvet._project.mutation.selection import SourceSelector
 from keyvet._project.parsed import ParsedFiles
 from keyvet._project.running.pytest_runner import PytestRunner
-from keyvet._project.running.reports import RunReport, TestOutcome, TestRun, failed_tests
+from keyvet._project.running.reports import RunReport, TestRun, failed_tests
 from keyvet._project.running.requests import RunRequest
 from keyvet._project.summary import ChangedTestRow, ChangeSummary
 
-UNCHANGED = "unchanged"
 _EXAMPLE = re.compile(r">>> .*\n.*")
 _PROSE = (".md", ".rst", ".pyi", ".typed")
 
@@ -51,6 +46,9 @@ class ChangeReview:
         # The ids of the tests that there were before the change, and of those that failed then.
         self._old_ids: set[str] | None = None
         self._failing_anyway: set[str] = set()
+        # These are set by `run`.
+        self._moves: Moves
+        self._proof: ChangeProof
         layout = runner.layout
         self._since = since
         self._layout = layout
@@ -75,20 +73,31 @@ class ChangeReview:
             self.before = trial.results(tests, before[0])
         else:
             self.before = {test.id: OtherResult("failed" if test.has_failed else test.outcome.value) for test in tests}
-        self._look_at_old_tests(request, tests, trial.version)
+        self._look_at_old_tests(request, tests, trial.version, before[0] if before else report)
+        self._moves = trial.moves
+        is_refactoring = self._runner.settings.is_refactoring
+        source = SourceChange(self._since, self.changed_sources, self._new_files, self._moves, is_refactoring)
+        self._proof = ChangeProof(
+            source, tests, self.before, {test.id: self.state_of(test) for test in self.judged(tests)}
+        )
         return report
 
     def _old_source(self) -> Version:
         return old_version(self._since, self._changed, self._layout, self._tests)
 
-    def _look_at_old_tests(self, request: RunRequest, tests: Sequence[TestRun], old_source: Version) -> None:
-        """Learn which tests there were, and which of today's failures they had too, with the whole change undone."""
+    def _look_at_old_tests(
+        self, request: RunRequest, tests: Sequence[TestRun], old_source: Version, before: RunReport
+    ) -> None:
+        """Learn which tests there were, and which of today's failures they had too, with the whole change undone.
+
+        `before` is the run of today's tests on the `old_source`.
+        """
         failing = [
             test.id for test in tests if test.has_failed and self._before(test).outcome in ("failed", NOT_JUDGED)
         ]
         undone = undoing(self._changed, self._layout)
         if undone == old_source.replacements:
-            self._failing_anyway = set(failing)
+            self._failing_anyway = failed_tests([before])
             return
         paths = [path for path in request.paths if undone.get(path, b"") is not None]
         if request.paths and not paths:
@@ -136,16 +145,16 @@ class ChangeReview:
             hunks = [Hunk(range(0), range(len(file.source.lines)))]
             if changed.old_path:
                 hunks = self._repository.hunks(self._base, changed)
-                undone += undone_hunks(file, selector.name_of(file.path), _old_text(changed), hunks)
-            mutants += on_changed_lines(selector.mutants_in([file.path]), hunks)
+            name, possible = selector.name_of(file.path), selector.mutants_in([file.path])
+            found = mutants_of_change(file, name, _old_text(changed), hunks, self._moves.moved, possible)
+            undone += found[0]
+            mutants += found[1]
+        self._proof.learn_reach(mutants, selector)
         return undone, mutants
 
     def needs_mutants(self, tests: Sequence[TestRun]) -> bool:
         """Whether only mutants can say if the change is proved."""
-        passing = [test for test in tests if test.outcome is TestOutcome.PASSED]
-        own = (self._before(test) for test in passing if self.state_of(test) != UNCHANGED)
-        needs_new_names = any(result.outcome in ("failed", NOT_JUDGED) for result in own)
-        return bool(self.changed_sources) and needs_new_names and not self._has_proof(tests)
+        return self._proof.needs_mutants
 
     def findings(
         self, tests: Sequence[TestRun], results: Mapping[Mutant, MutantResult]
@@ -154,38 +163,7 @@ class ChangeReview:
         for name, warning in self._test_changes.warnings:
             yield self._layout.root / name, warning
         yield from self._no_longer_collected(tests)
-        is_proved = self._has_proof(tests) or (self.needs_mutants(tests) and _tell_of_the_change(results))
-        by_function: dict[str, list[TestRun]] = {}
-        for test in tests:
-            if self.state_of(test) != UNCHANGED and not test.has_failed:
-                by_function.setdefault(function_of(test.id), []).append(test)
-        for name, runs in by_function.items():
-            kind, why = self._shortcoming(runs)
-            if kind:
-                is_warning = is_proved or not self.changed_sources
-                why += "" if is_warning else ", and no other test proves the change"
-                line = runs[0].line
-                yield (
-                    Path(runs[0].file),
-                    ProjectFinding(kind, line or 1, name, why, function=line, is_warning=is_warning),
-                )
-
-    def _shortcoming(self, runs: Sequence[TestRun]) -> tuple[FindingKind | None, str]:
-        """Why the runs of one new or changed function do not prove the change, if they do not."""
-        results = [self._before(test) for test in runs if test.outcome is TestOutcome.PASSED]
-        if not results and self.state_of(runs[0]) == NEW:
-            return FindingKind.SKIPPED, "it is new, and is skipped or expected to fail"
-        if not results or not self.changed_sources or any(result.is_proof for result in results):
-            return None, ""
-        failed = [result for result in results if result.how]
-        if failed:
-            return FindingKind.NEEDS_NEW_INTERFACE, f"{failed[0].why}"
-        if all(result.outcome == TestOutcome.PASSED for result in results):
-            return FindingKind.PASSES_BEFORE, f"it passes on the source of {self._since} too"
-        return None, ""
-
-    def _has_proof(self, tests: Sequence[TestRun]) -> bool:
-        return any(self._before(test).is_proof for test in tests if test.outcome is TestOutcome.PASSED)
+        yield from self._proof.findings(results)
 
     def _no_longer_collected(self, tests: Sequence[TestRun]) -> Iterator[tuple[Path, ProjectFinding]]:
         """The tests that are still written, and that pytest's settings or hooks now leave out."""
@@ -222,8 +200,8 @@ class ChangeReview:
     def notes(self, tests: Sequence[TestRun]) -> Iterator[str]:
         if not self._changed:
             yield f"nothing has changed since {self._since}"
-        elif self.changed_sources and not any(self.state_of(test) != UNCHANGED for test in tests):
-            yield "the source has changed, and no test is new or changed"
+        else:
+            yield from self._proof.notes()
         for path in sorted(self._changed_files):
             if str(path) in self._imported and not self._files[path].is_parsed:
                 yield f"keyvet's own Python cannot parse {self._files[path].name}; install keyvet with the project's"
@@ -231,7 +209,7 @@ class ChangeReview:
         failing = [test.id for test in tests if test.has_failed and test.id not in judged]
         if failing:
             others = f" and {len(failing) - 1:,} more" if len(failing) > 1 else ""
-            yield f"{failing[0]}{others} did not pass here before the change either, so it is not held against it"
+            yield f"{failing[0]}{others} did not pass here before the change either, so the change is not to blame"
 
     def summary(self, tests: Sequence[TestRun], after: Mapping[str, str]) -> ChangeSummary:
         rows = []
@@ -244,6 +222,8 @@ class ChangeReview:
                         file, test.line or 1, test.id, state, before.outcome, after[test.id], before.how, before.why
                     )
                 )
+        # One new import fails every test of its file before, and those rows would crowd out the ones that matter.
+        rows.sort(key=lambda row: row.state == UNCHANGED and row.how is not None and not row.how.is_proof)
         return ChangeSummary(self._since, self._base, [os.path.relpath(path) for path in self.changed_sources], rows)
 
     @cached_property
@@ -287,17 +267,6 @@ class ChangeReview:
 
     def _name_of(self, path: Path) -> str:
         return os.path.relpath(path, self._layout.root)
-
-
-def _tell_of_the_change(results: Mapping[Mutant, MutantResult]) -> bool:
-    """Whether the tests catch some of a change's mutants, and some of what it did to old functions that they run."""
-    in_old_functions = [
-        result.status
-        for mutant, result in results.items()
-        if mutant.shown.reason == HUNK and mutant.function and result.status != UNREACHED
-    ]
-    statuses = {result.status for result in results.values()}
-    return set(in_old_functions) != {MISSED} and not (statuses and statuses <= {MISSED, UNREACHED})
 
 
 def _old_text(file: ChangedFile) -> str:

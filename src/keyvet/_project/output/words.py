@@ -24,6 +24,7 @@ from keyvet._project.summary import (
     WrongProgramRow,
 )
 from keyvet._reporting.text import count, interval, plain_text, spaced
+from keyvet._sandbox.isolation import Isolation
 
 MAX_COLUMNS = 240
 MAX_DIFF_LINES = 12
@@ -76,6 +77,8 @@ def headline(summary: ProjectSummary) -> str:
         text += f" and {count(len(summary.warnings), 'warning')}"
     if summary.file:
         text += f" in {summary.file}"
+    elif summary.change and not summary.files:
+        text += " in the change"
     else:
         text += f" in {count(len(summary.files), 'file')} of tests"
     if summary.references:
@@ -143,7 +146,7 @@ def has_disagreement(summary: ProjectSummary) -> bool:
 def evidence(finding: FindingRow) -> Iterator[str]:
     """The lines that go under a finding's headline."""
     if finding.why and finding.why != NOT_INDEPENDENT:  # that one is said once, with the cautions
-        yield finding.why
+        yield from finding.why.split("\n")
     if finding.call:
         yield f"on {finding.call}"
     if finding.expected:
@@ -164,12 +167,13 @@ def failure(how: FailureMode, why: str | None) -> str:
     return text
 
 
-def unjudged_remedies(flag: Callable[[str], str] = str) -> str:
+def unjudged_remedies(summary: ProjectSummary, flag: Callable[[str], str] = str) -> str:
     """What to do about tests that were not judged. `flag` marks up each flag."""
-    return (
-        f"You can pass a variable with {flag('--env NAME')}, leave a test out with "
-        f"{flag('--pytest-arg=--deselect=ID')}, or run without the sandbox with {flag('--isolation none')}."
-    )
+    passing = f"pass a variable with {flag('--env NAME')}"
+    leaving = f"leave a test out with {flag('--pytest-arg=--deselect=ID')}"
+    if summary.isolation == Isolation.NONE:
+        return f"You can {passing}, or {leaving}."
+    return f"You can {passing}, {leaving}, or run without the sandbox with {flag('--isolation none')}."
 
 
 def wrong_program_result(program: WrongProgramRow) -> str:
