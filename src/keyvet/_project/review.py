@@ -9,7 +9,7 @@ from typing import NamedTuple
 from keyvet._core.edits import Edit, apply
 from keyvet._core.errors import InputError
 from keyvet._languages.python.programs.fingerprint import fingerprint_of
-from keyvet._project.change.hunks import behaves_alike
+from keyvet._project.change.behaviour import behaves_alike
 from keyvet._project.change.review import ChangeReview
 from keyvet._project.change.trial import VersionTrial
 from keyvet._project.change.versions import Version, wrong_version
@@ -37,7 +37,7 @@ from keyvet._project.summary import WrongProgramRow
 from keyvet._reporting.text import count
 from keyvet._reporting.text_files import unified_diff
 
-MAX_MUTANTS_FOR_PROOF = 20
+MAX_MUTANTS_FOR_PROOF = 100
 
 
 class Subjects(NamedTuple):

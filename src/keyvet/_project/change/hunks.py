@@ -7,7 +7,6 @@ from difflib import SequenceMatcher
 from keyvet._core.edits import Edit, apply
 from keyvet._languages.python.parsing import Definition, parse, split_lines
 from keyvet._project.change.behaviour import Import, behaviour
-from keyvet._project.change.behaviour import behaves_alike as behaves_alike
 from keyvet._project.change.moves import Symbol
 from keyvet._project.discovery.git import Hunk
 from keyvet._project.mutation.mutants import HUNK, Mutant, MutantNamer

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from keyvet._core.edits import Edit
+from keyvet._languages.python.parsing import parse_expression
 from keyvet._languages.python.programs.mutations import mutations_of
 from keyvet._languages.python.syntax import dotted_name, walk
 from keyvet._project.discovery.contents import digest_of
 from keyvet._project.mutation.noise import NoiseFilter
 from keyvet._project.parsed import FunctionScope, ParsedFile
-from keyvet._project.plan import parse_expression
 
 # The reasons of the edits that undo one hunk of a change, and that put a wrong program in place of a file.
 HUNK = "hunk"
