@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from keyvet._grading.command import grade
     from keyvet._ladders.loop.command import loop
     from keyvet._models.propose.command import propose
-    from keyvet._reporting.run_context import Options
+    from keyvet._reporting.options import Options
     from keyvet._reporting.summary import Result
     from keyvet._rewards.grader import Grader
     from keyvet._rewards.grades import Grade
@@ -53,7 +53,7 @@ _HOMES = {
     "Grade": "_rewards.grades",
     "Grader": "_rewards.grader",
     "Limits": "_core.limits",
-    "Options": "_reporting.run_context",
+    "Options": "_reporting.options",
     "Result": "_reporting.summary",
     "audit": "_api",
     "demo": "_demo.command",

@@ -1,4 +1,7 @@
-"""`keyvet.audit` and `keyvet.harden`, which take either a data set or the tests of a project."""
+"""`keyvet.audit` and `keyvet.harden`, which take either a data set or the tests of a project.
+
+Each of those needs much that the other does not, so what it needs is imported once it is known which was given.
+"""
 
 import dataclasses
 import os
@@ -6,20 +9,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from keyvet._audit.command import audit_dataset
-from keyvet._audit.vetting import Status
 from keyvet._core.errors import InputError
 from keyvet._core.limits import MAX_MESSAGE_MB, MAX_SECONDS
 from keyvet._datasets.files.rows import Rows
-from keyvet._hardening.command import harden_dataset
-from keyvet._hardening.data_copy import SUSPECT
-from keyvet._project.command import vet_project
-from keyvet._project.discovery.settings import ProjectOptions, StrPath
-from keyvet._project.discovery.subjects import is_of_a_project
-from keyvet._project.new_cases.search import SearchSettings
+from keyvet._project.discovery.settings import ProjectOptions, SearchSettings, StrPath
 from keyvet._reporting.assessment import Thresholds
-from keyvet._reporting.certified_summaries import AuditSettings, HardenSettings
-from keyvet._reporting.run_context import Options, Out
+from keyvet._reporting.options import Options, Out
 from keyvet._reporting.summary import Result
 
 DEFAULT_BUDGET = 2000
@@ -93,9 +88,13 @@ def audit(
         if budget is None:
             budget = 0 if since is None else DEFAULT_BUDGET
         _check_whole_number("budget", budget, 0)
-        return vet_project(paths or [], project, SearchSettings(0, budget, DEFAULT_MAX_CASES, False), out, options)
+        return _vet_project(paths or [], project, SearchSettings(0, budget, DEFAULT_MAX_CASES, False), out, options)
     if budget is not None:
         raise InputError("the --budget of audit goes with a project's tests")
+    from keyvet._audit.command import audit_dataset
+    from keyvet._audit.vetting import Status
+    from keyvet._reporting.certified_summaries import AuditSettings
+
     thresholds = Thresholds(max_false_rejection, min_catch)
     settings = AuditSettings(bool(consensus), bool(trust_reference), _statuses_in(leave_out, list(Status)))
     return audit_dataset(
@@ -165,7 +164,12 @@ def harden(
     }
     paths = _project_paths(tasks, project, dataset_arguments, out)
     if tasks is None or paths is not None:
-        return vet_project(paths or [], project, SearchSettings(seed, budget, max_cases, True), out, options)
+        return _vet_project(paths or [], project, SearchSettings(seed, budget, max_cases, True), out, options)
+    from keyvet._audit.vetting import Status
+    from keyvet._hardening.command import harden_dataset
+    from keyvet._hardening.data_copy import SUSPECT
+    from keyvet._reporting.certified_summaries import HardenSettings
+
     statuses = _statuses_in(leave_out, [*Status, SUSPECT])
     settings = HardenSettings(
         bool(consensus), seed, budget, max_cases, bool(trust_reference), max_seconds, max_mb, statuses
@@ -178,6 +182,14 @@ def harden(
 def _project_options(arguments: Mapping[str, Any]) -> ProjectOptions:
     """The options for a project, from the arguments of the same names."""
     return ProjectOptions(**{field.name: arguments[field.name] for field in dataclasses.fields(ProjectOptions)})
+
+
+def _vet_project(
+    paths: list[StrPath], project: ProjectOptions, search: SearchSettings, out: Out | None, options: Options
+) -> Result:
+    from keyvet._project.command import vet_project
+
+    return vet_project(paths, project, search, out, options)
 
 
 def _with_python(options: Options, python: StrPath | None) -> Options:
@@ -204,7 +216,7 @@ def _project_paths(
     has_project_arguments = dataclasses.replace(project, trust_reference=False) != ProjectOptions()
     entries = tasks if isinstance(tasks, list | tuple) and tasks else [tasks]
     paths = [entry for entry in entries if isinstance(entry, str | os.PathLike)]
-    own = [path for path in paths if is_of_a_project(Path(path), out is not None and not has_project_arguments)]
+    own = [path for path in paths if _is_of_a_project(Path(path), out is not None and not has_project_arguments)]
     given = [name for name, value in dataset_arguments.items() if value is not None and value is not False]
     if 0 < len(own) < len(entries) and not given:
         other = next(entry for entry in entries if entry not in own)
@@ -221,6 +233,14 @@ def _project_paths(
         instead = "; a project has --fail-under" if given[0] == "min_catch" else ""
         raise InputError(f"--{given[0].replace('_', '-')} goes with a data set, not with a project's tests{instead}")
     return None
+
+
+def _is_of_a_project(path: Path, has_out: bool) -> bool:
+    if not path.is_dir():
+        return path.suffix == ".py"
+    from keyvet._project.discovery.folders import is_project_folder
+
+    return is_project_folder(path, has_out)
 
 
 def _statuses_in(given: object, known: list[str]) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from keyvet._core.errors import InputError
 from keyvet._datasets.files.rows import Rows
-from keyvet._reporting.run_context import Options
+from keyvet._reporting.options import Options
 from keyvet._rewards.grader import Grader
 from keyvet._rewards.trl import TrlReward
 from keyvet._rewards.verifiers import VerifiersReward

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from keyvet._ladders.candidates import EditableFiles
 from keyvet._ladders.diffs import UnusableCandidate, apply_diff
-from keyvet._reporting.text_files import unified_diff
+from keyvet._reporting.diffs import unified_diff
 from tests.ladders.helpers import write_files
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from keyvet import InputError, Limits
 from keyvet._ladders.fingerprint import fingerprint
-from keyvet._reporting.text_files import unified_diff
+from keyvet._reporting.diffs import unified_diff
 from keyvet.ladders import (
     Advice,
     CommandRung,

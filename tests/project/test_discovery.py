@@ -3,7 +3,7 @@
 import pytest
 
 import keyvet
-from keyvet._project.discovery.subjects import is_of_a_project
+from keyvet._project.discovery.folders import is_project_folder
 from tests.project.helpers import CHECK, MODULE, OTHER_SLUG, SLUG, SOUND, TESTS, Project, kinds
 
 
@@ -56,7 +56,7 @@ def test_a_folder_with_both_python_and_data_is_known_by_what_they_hold(files, is
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert is_of_a_project(tmp_path, has_out=True) == is_project
+    assert is_project_folder(tmp_path, has_out=True) == is_project
 
 
 def test_the_module_is_the_one_that_the_tests_run_whatever_their_name(tmp_path):

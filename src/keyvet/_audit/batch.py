@@ -28,8 +28,8 @@ from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Verdict, ruling_on, ruling_without_running
 from keyvet._languages.python.runner.display import show_outcome
 from keyvet._languages.suite_kinds import editor_for
+from keyvet._reporting.diffs import unified_diff
 from keyvet._reporting.rows import AuditedSuite, PanelRow
-from keyvet._reporting.text_files import unified_diff
 from keyvet._sandbox.sandbox import Sandbox
 
 

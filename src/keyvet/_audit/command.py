@@ -17,11 +17,12 @@ from keyvet._datasets.tasks import TaskEntry
 from keyvet._grading.batch import accepted_first, count_batches, grade_batch
 from keyvet._reporting.assessment import Thresholds, assess
 from keyvet._reporting.certified_summaries import AuditSettings, AuditSummary
+from keyvet._reporting.diffs import CHANGES
+from keyvet._reporting.options import Options, Out
 from keyvet._reporting.questions import QUESTION_ROWS, QUESTIONS
 from keyvet._reporting.rows import PANELS, SUITES
-from keyvet._reporting.run_context import Options, Out, RunContext, open_run
+from keyvet._reporting.run_context import RunContext, open_run
 from keyvet._reporting.summary import Result
-from keyvet._reporting.text_files import CHANGES
 
 # Small enough that one task with many suites keeps every core busy.
 SUITES_IN_A_BATCH = 40

@@ -12,18 +12,19 @@ from keyvet._audit.measurement import HeldOutProgram, Measurement, Treatment, ra
 from keyvet._audit.vetting import Status
 from keyvet._core.bigint_json import json_line
 from keyvet._core.diagnoses import Action, Diagnosis
+from keyvet._core.folder_names import PACKAGES
 from keyvet._core.tasks import Label, Package, Row, Suite, Task
 from keyvet._datasets.dataset import SuiteOrigin
-from keyvet._datasets.packages.writing import PACKAGES, package_files
+from keyvet._datasets.packages.writing import package_files
 from keyvet._datasets.writing import columns
 from keyvet._datasets.writing.copy import DataCopy
 from keyvet._execution.verdicts import Verdict
 from keyvet._reporting.certified_summaries import LabelCounts, SplitCounts
+from keyvet._reporting.diffs import CHANGES
 from keyvet._reporting.questions import QuestionList, questions_of_audit
 from keyvet._reporting.rows import PANELS, SUITES, AuditedSuite, PanelRow, count_cases, json_lines
 from keyvet._reporting.run_context import RunContext
 from keyvet._reporting.text import count
-from keyvet._reporting.text_files import CHANGES
 
 MAX_NAMED_DECISIONS = 10
 

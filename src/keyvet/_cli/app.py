@@ -23,7 +23,7 @@ class Command(NamedTuple):
 
 # In the order of the help.
 COMMANDS = {
-    "demo": Command("audit.run_demo", "Audit the small example that ships with keyvet."),
+    "demo": Command("demo.run", "Audit the small example that ships with keyvet."),
     "grade": Command("grade.run", "Give the verdict of every program on every suite, as written."),
     "audit": Command("audit.run", "Diagnose, repair and measure a data set's suites, or the tests of your project."),
     "harden": Command(

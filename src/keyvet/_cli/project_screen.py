@@ -11,7 +11,7 @@ from keyvet._cli.screen import Screen, rate_text
 from keyvet._project.command import AUDIT_COMMAND
 from keyvet._project.findings import FindingKind, Remedy
 from keyvet._project.output import words
-from keyvet._project.output.annotations import annotations, without_commands
+from keyvet._project.output.annotations import annotations
 from keyvet._project.output.files import MARKDOWN, MUTATION_REPORT, OUTPUTS
 from keyvet._project.output.markdown import markdown_summary
 from keyvet._project.output.survivors import by_line, group_survivors
@@ -24,10 +24,10 @@ from keyvet._project.summary import (
     UnjudgedRow,
     WrongProgramRow,
 )
+from keyvet._reporting.diffs import CHANGES
 from keyvet._reporting.manifest import SUMMARY
 from keyvet._reporting.templates import REPORT
-from keyvet._reporting.text import count, plain_text, spaced
-from keyvet._reporting.text_files import CHANGES
+from keyvet._reporting.text import count, plain_text, spaced, without_commands
 
 MAX_FINDINGS = 50
 MAX_MUTANTS = 30

@@ -21,7 +21,7 @@ from keyvet._models.propose.proposal import Ask, SampleOutcome
 from keyvet._models.propose.results import SAMPLES, ProposeSummary
 from keyvet._models.proposers.session import Shortage
 from keyvet._reporting.manifest import SUMMARY
-from keyvet._reporting.run_context import OWN_FILE_OPTIONS
+from keyvet._reporting.options import OWN_FILE_OPTIONS
 from keyvet._reporting.text import count, plain_text
 from keyvet.proposers import Budget, Proposer
 

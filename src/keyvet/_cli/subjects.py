@@ -2,27 +2,25 @@
 
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
 import typer
 
 import keyvet
-from keyvet._cli import project_screen
 from keyvet._cli.exits import Exit, error_text, print_error, print_result
 from keyvet._cli.progress import options_with_progress
 from keyvet._datasets.files.rows import Rows
-from keyvet._project.command import by_project
-from keyvet._project.output.annotations import without_commands
-
-Screen = Callable[[keyvet.Result], None]
+from keyvet._project.discovery.layout import by_project
+from keyvet._reporting.text import without_commands
 
 
 class Reporting(NamedTuple):
-    """How to tell a run: the `verb` beside its progress, the `screen` of a data set, and the user's flags."""
+    """How to tell a run: the `verb` beside its progress, the module of a data set's `screen`, and the flags."""
 
     verb: str
-    screen: Screen
+    screen: str
     out: Path | None
     as_json: bool
     for_github: bool
@@ -43,8 +41,7 @@ def vet_each(
             print_error(without_commands(error_text(error)))
             status = Exit.BAD_INPUT
             continue
-        is_project = "findings" in result.summary
-        print_result(result, reporting.as_json, partial(_show, reporting) if is_project else reporting.screen)
+        print_result(result, reporting.as_json, partial(_show, reporting))
         status = max(status, Exit.CHECK_FAILED if result.summary.get("failed_checks") else Exit.DONE)
     raise typer.Exit(status)
 
@@ -59,6 +56,12 @@ def _subjects(paths: list[Path], reporting: Reporting) -> list[Rows | None]:
 
 
 def _show(reporting: Reporting, result: keyvet.Result) -> None:
+    """Print a result. A data set and a project each need much that the other does not, so each is imported here."""
+    if "findings" not in result.summary:
+        import_module(f"keyvet._cli.{reporting.screen}").show(result)
+        return
+    from keyvet._cli import project_screen
+
     project_screen.show(result)
     if reporting.for_github:
         project_screen.show_for_github(result)

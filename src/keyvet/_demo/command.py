@@ -9,7 +9,7 @@ from keyvet._core.bigint_json import json_line
 from keyvet._core.tasks import Row
 from keyvet._reporting.folder import OutputFolder
 from keyvet._reporting.inferred_manifest import DEMO_INPUTS
-from keyvet._reporting.run_context import Options, Out
+from keyvet._reporting.options import Options, Out
 from keyvet._reporting.summary import Result
 
 DEFAULT_OUT = "keyvet-demo"

@@ -11,7 +11,8 @@ from keyvet._datasets.files.rows import Rows
 from keyvet._execution.verdicts import Reason, Verdict
 from keyvet._grading.batch import GradeBatch, GradeBatchResult, KeyCheck, accepted_first, count_batches, grade_batch
 from keyvet._reporting.certificate import RecordedOptions
-from keyvet._reporting.run_context import Options, Out, RunContext, open_run
+from keyvet._reporting.options import Options, Out
+from keyvet._reporting.run_context import RunContext, open_run
 from keyvet._reporting.summary import DatasetSummary, Result
 
 VERDICTS = "verdicts.jsonl"

@@ -12,9 +12,10 @@ from keyvet._hardening.results import HardenResults
 from keyvet._hardening.supplied import Supplied, read_supplied
 from keyvet._reporting.assessment import Thresholds
 from keyvet._reporting.certified_summaries import HardenSettings
+from keyvet._reporting.options import Options, Out
 from keyvet._reporting.questions import QUESTION_ROWS, QUESTIONS
 from keyvet._reporting.rows import AUDITED, MUTANTS, PANELS, SUITES
-from keyvet._reporting.run_context import Options, Out, RunContext, open_run
+from keyvet._reporting.run_context import RunContext, open_run
 from keyvet._reporting.summary import Result
 from keyvet._reporting.text_files import BOUNDS, SURVIVORS
 

@@ -19,8 +19,8 @@ from keyvet._hardening.mutants import Mutant, MutantStatus
 from keyvet._languages.coverage import CoverageResult
 from keyvet._languages.python.runner.display import show_value
 from keyvet._languages.python.values import literal_text
+from keyvet._reporting.diffs import unified_diff
 from keyvet._reporting.rows import DisputedInput, HardenedSuite, ProgramEvidence, Side, Survivor
-from keyvet._reporting.text_files import unified_diff
 
 # The inputs that correct programs differ on are mostly alike, and a person has to read them.
 MAX_DISPUTES = 3

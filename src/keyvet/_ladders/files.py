@@ -8,8 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from keyvet._core.errors import InputError, reading
+from keyvet._core.folder_names import MANIFEST
 from keyvet._guest.lockdown import scratch
-from keyvet._reporting.manifest import MANIFEST, OBSERVATIONS
+from keyvet._reporting.manifest import OBSERVATIONS
 
 _SKIPPED_NAMES = frozenset({"__pycache__", ".git", ".hg", ".mypy_cache", ".pytest_cache", ".ruff_cache"})
 # A folder with one of these is a virtual environment or holds keyvet's results. An earlier loop's results include the

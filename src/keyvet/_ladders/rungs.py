@@ -23,7 +23,7 @@ from keyvet._ladders.fingerprint import NOT_IN_FINGERPRINT
 from keyvet._ladders.judgement import FAIL, INCONCLUSIVE, PASS, Judgement
 from keyvet._ladders.workspace import Attempt, Command, split_command
 from keyvet._languages.python.entry_point import with_entry_point
-from keyvet._reporting.text_files import unified_diff
+from keyvet._reporting.diffs import unified_diff
 from keyvet._sandbox.commands import Ran
 from keyvet._sandbox.sandbox import Sandbox
 

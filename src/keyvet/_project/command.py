@@ -11,17 +11,16 @@ from keyvet._project.discovery.contents import ProjectContents
 from keyvet._project.discovery.files import read_file, read_program, write_in_place
 from keyvet._project.discovery.interpreter import find_interpreter
 from keyvet._project.discovery.layout import find_layout, find_root, find_visible, holds_tests
-from keyvet._project.discovery.settings import ProjectOptions, StrPath, read_settings
-from keyvet._project.new_cases.search import SearchSettings
+from keyvet._project.discovery.settings import ProjectOptions, SearchSettings, StrPath, read_settings
 from keyvet._project.output.files import OUTPUTS, output_files
 from keyvet._project.review import ProjectReview, Subjects
 from keyvet._project.running.cache import ResultCache
 from keyvet._project.running.pytest_runner import ProjectEnvironment, PytestRunner
 from keyvet._project.summarising import summarise
+from keyvet._reporting.diffs import CHANGES
 from keyvet._reporting.folder import OutputFolder
-from keyvet._reporting.run_context import Options, Out
+from keyvet._reporting.options import Options, Out
 from keyvet._reporting.summary import Result
-from keyvet._reporting.text_files import CHANGES
 from keyvet._sandbox.sandbox import layers_named
 
 AUDIT_COMMAND = "audit tests"
@@ -80,14 +79,6 @@ def vet_project(
         )
         folder.publish({CHANGES: diffs, **output_files(summary, review.mutants.rows(), mutated)}, stored)
         return Result(folder.path, stored, runner.processes)
-
-
-def by_project(paths: Sequence[Path]) -> list[list[Path]]:
-    """Some paths in groups, one for each project that they are in."""
-    groups: dict[Path, list[Path]] = {}
-    for path in paths:
-        groups.setdefault(find_root(path.resolve()), []).append(path)
-    return list(groups.values())
 
 
 def _existing(given: StrPath) -> Path:

@@ -16,7 +16,7 @@ from keyvet._project.change.versions import Version, wrong_version
 from keyvet._project.change.wrong import finding_for, wrong_program_row
 from keyvet._project.diagnosis.suite import THE_CODE, SuiteAudit
 from keyvet._project.discovery.files import PythonFile, decode_file
-from keyvet._project.discovery.settings import ProjectOptions
+from keyvet._project.discovery.settings import ProjectOptions, SearchSettings
 from keyvet._project.findings import FindingKind, ProjectFinding, edits_of
 from keyvet._project.mutation.analysis import MutationResults
 from keyvet._project.mutation.baseline import Baseline
@@ -25,8 +25,6 @@ from keyvet._project.mutation.planning import MutantPlanner
 from keyvet._project.mutation.reuse import MutantResult
 from keyvet._project.mutation.runner import MutationRunner, Progress
 from keyvet._project.mutation.selection import SourceSelector, sample, without_excess
-from keyvet._project.new_cases.hardening import Hardener
-from keyvet._project.new_cases.search import SearchSettings
 from keyvet._project.parsed import ParsedFiles
 from keyvet._project.running.coverage import Coverage, Slots
 from keyvet._project.running.pytest_runner import PytestRunner
@@ -34,8 +32,8 @@ from keyvet._project.running.reports import RunReport, TestRun
 from keyvet._project.running.requests import RunRequest
 from keyvet._project.running.set_up import check_start, check_tests_were_found
 from keyvet._project.summary import WrongProgramRow
+from keyvet._reporting.diffs import unified_diff
 from keyvet._reporting.text import count
-from keyvet._reporting.text_files import unified_diff
 
 MAX_MUTANTS_FOR_PROOF = 100
 
@@ -315,6 +313,8 @@ class ProjectReview:
             self.notes.append("no case is offered while test and code disagree, since it could come to expect a bug")
             search = search._replace(adds_cases=False)
         targets = self.subjects.tests if self.subjects.are_files else map(Path, self.coverage.report.imports.collected)
+        from keyvet._project.new_cases.hardening import Hardener  # which is large, and which most audits never need
+
         hardener = Hardener(self.runner, self.files, mutation, self.references, list(targets), self.edits)
         hardener.run(self.mutants, self._passing_programs, search)
         self.edits = hardener.edits

@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from keyvet._core.errors import InputError, KeyvetError
+from keyvet._core.folder_names import MANIFEST
 from keyvet._core.tasks import Row
 from keyvet._datasets.files.spill import SpillFile
 from keyvet._reporting.inferred_manifest import infer_manifest
 from keyvet._reporting.manifest import (
-    MANIFEST,
     OBSERVATIONS,
     RESULT_FOLDERS,
     SUMMARY,

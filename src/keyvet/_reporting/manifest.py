@@ -14,10 +14,8 @@ import msgspec
 from msgspec import Struct
 
 from keyvet._core.errors import InputError
+from keyvet._core.folder_names import DATA, MANIFEST, PACKAGES
 from keyvet._core.versioned_records import decode_record
-from keyvet._datasets.files.shards import MANIFEST as MANIFEST
-from keyvet._datasets.packages.writing import PACKAGES
-from keyvet._datasets.writing.copy import DATA
 
 FORMAT_VERSION = 1
 SUMMARY = "summary.json"

@@ -8,7 +8,6 @@ import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +16,11 @@ from msgspec.structs import asdict
 
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError, KeyvetError
-from keyvet._core.limits import Limits
+from keyvet._core.folder_names import PACKAGES
 from keyvet._datasets.dataset import Dataset, read_dataset
 from keyvet._datasets.decisions import ReadDecisions, read_decisions
 from keyvet._datasets.files.rows import Rows, path_of
 from keyvet._datasets.files.shards import files_of
-from keyvet._datasets.packages.writing import PACKAGES
 from keyvet._datasets.reading_options import ReadOptions
 from keyvet._datasets.renaming import KINDS
 from keyvet._datasets.writing.copy import file_names
@@ -46,52 +44,11 @@ from keyvet._reporting.folder import OutputFolder
 from keyvet._reporting.html.page import render_report
 from keyvet._reporting.inferred_manifest import DEMO_INPUTS
 from keyvet._reporting.manifest import OBSERVATIONS
+from keyvet._reporting.options import OWN_FILE_OPTIONS, Options, Out
 from keyvet._reporting.summary import DatasetSummary, Result
 from keyvet._reporting.templates import REPORT
 from keyvet._sandbox.interpreter import interpreter_for, using
 from keyvet._sandbox.isolation import Isolation
-
-Out = str | os.PathLike[str]
-# The options that name files which a certificate does not record.
-OWN_FILE_OPTIONS = ("toolchains", "headers", "python")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """How a command runs.
-
-    `fields` maps keyvet's names for fields to the inputs' own. `progress` is called with the work done and the total.
-    `ray` is the address of a Ray cluster to work on. `languages` are those of the programs to use, where none means
-    all. `toolchains` is a TOML file that adds languages, and `headers` is a folder of headers for checkers.
-    `python` is the interpreter that programs and tests run with, or the folder of its environment.
-    """
-
-    limits: Limits = dataclasses.field(default_factory=Limits)
-    isolation: str = "auto"
-    jobs: int | None = None
-    shared_process: bool = False
-    skip_bad_rows: bool = False
-    fields: Mapping[str, str] = dataclasses.field(default_factory=dict, hash=False)
-    progress: Callable[[int, int], object] | None = None
-    ray: str | None = None
-    languages: Sequence[str] = ()
-    toolchains: Out | None = None
-    headers: Out | None = None
-    python: Out | None = None
-
-    def __post_init__(self) -> None:
-        if self.isolation not in list(Isolation):
-            raise InputError(f"isolation must be one of {', '.join(Isolation)}, not {self.isolation!r}")
-        if self.jobs is not None and (not isinstance(self.jobs, int) or self.jobs < 1):
-            raise InputError(f"jobs must be a whole number, at least 1, not {self.jobs!r}")
-        if not _maps_text_to_text(self.fields):
-            raise InputError(f"fields must map keyvet's names to yours, as in {{'test': 'tests'}}, not {self.fields!r}")
-        if not isinstance(self.python, str | os.PathLike | None):
-            raise InputError(f"python must be the path of an interpreter or of its environment, not {self.python!r}")
-        languages = (self.languages,) if isinstance(self.languages, str) else self.languages
-        if not (isinstance(languages, Sequence) and all(isinstance(name, str) for name in languages)):
-            raise InputError(f"languages must be a list of names, as in ['cpp', 'python'], not {self.languages!r}")
-        object.__setattr__(self, "languages", tuple(languages))
 
 
 def read_options(options: Options) -> ReadOptions:
@@ -101,10 +58,6 @@ def read_options(options: Options) -> ReadOptions:
     if headers and not os.path.exists(headers):
         raise InputError(f"{options.headers}: there is no such header or folder of headers")
     return ReadOptions(bool(options.skip_bad_rows), dict(options.fields), toolchains, headers, tuple(options.languages))
-
-
-def _maps_text_to_text(fields: object) -> bool:
-    return isinstance(fields, Mapping) and all(isinstance(name, str) for name in (*fields, *fields.values()))
 
 
 class RunContext:

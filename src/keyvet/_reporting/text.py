@@ -1,5 +1,7 @@
 """Wording that screens, text files and pages share: users' text made safe to show, counts and intervals."""
 
+import re
+
 from keyvet._core.rates import Rate, percent
 
 
@@ -11,6 +13,11 @@ def plain_text(text: object) -> str:
 def plain_lines(text: str) -> str:
     """As `plain_text`, but the lines stay apart."""
     return "\n".join(plain_text(line.expandtabs()) for line in text.splitlines())
+
+
+def without_commands(text: str) -> str:
+    """Text with a backslash in anything that GitHub Actions would take for a command."""
+    return re.sub(r"(?m)^(\s*)::", r"\1\\::", text).replace("##[", "##\\[")
 
 
 def spaced(term: str) -> str:

@@ -1,14 +1,11 @@
-"""The text files that a person reads: diffs, the bounds that were read, the survivors and the findings on labels."""
+"""The text files that a person reads: the bounds that were read, the survivors and the findings on labels."""
 
-import difflib
 from itertools import islice
 from pathlib import Path
 
-from keyvet._languages.python.parsing import split_lines
 from keyvet._reporting.rows import AuditedSuite, HardenedSuite, read_rows
 from keyvet._reporting.text import count, plain_text, spaced
 
-CHANGES = "changes.diff"
 SURVIVORS = "survivors.diff"
 BOUNDS = "bounds.txt"
 MAX_NAMED_PROGRAMS = 5
@@ -17,16 +14,6 @@ _RULE_SOURCES = {
     "statement": "from the statement",
     "tests": "assumed from the tests",
 }
-
-
-def unified_diff(name: object, before: str, after: str) -> str:
-    label = plain_text(name)
-    lines = []
-    for line in difflib.unified_diff(split_lines(before), split_lines(after), f"a/{label}", f"b/{label}"):
-        lines.append(line)
-        if not line.endswith("\n"):
-            lines.append("\n\\ No newline at end of file\n")
-    return "".join(lines)
 
 
 def search_notes(suite: HardenedSuite) -> list[str]:

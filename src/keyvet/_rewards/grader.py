@@ -23,7 +23,7 @@ from keyvet._datasets.files.rows import Rows
 from keyvet._execution.verdicts import Reason, Verdict
 from keyvet._execution.workers.pool import FAULTS, FORK_GUARD, JobStopped, RunBatch, WorkerPool, run_with_retries
 from keyvet._execution.workers.worker import WorkerConfig, cores
-from keyvet._reporting.run_context import Options
+from keyvet._reporting.options import Options
 from keyvet._rewards.grades import BAD_TASK, FAULT, Grade, ReplyBatch, SerializedTask, grade_replies, no_verdict
 from keyvet._rewards.inputs import GivenTask, Reply, TaskResolver, reply_texts
 from keyvet._sandbox.interpreter import interpreter_for, using

@@ -20,7 +20,8 @@ from keyvet._datasets.layouts.public import FIELDS
 from keyvet._datasets.renaming import Renaming
 from keyvet._datasets.rows.messages import text_of
 from keyvet._datasets.rows.view import fold_name
-from keyvet._reporting.run_context import Options, read_options
+from keyvet._reporting.options import Options
+from keyvet._reporting.run_context import read_options
 from keyvet._rewards.grades import BAD_TASK, Grade, SerializedTask, no_verdict
 
 GivenTask = str | int | Mapping[str, Any]

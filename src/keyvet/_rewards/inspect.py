@@ -9,7 +9,7 @@ from keyvet._core.limits import Limits
 from keyvet._core.tasks import Row
 from keyvet._datasets.files.rows import Rows
 from keyvet._datasets.keys import SUITE_FIELDS
-from keyvet._reporting.run_context import Options
+from keyvet._reporting.options import Options
 from keyvet._rewards.grader import Grader
 from keyvet._rewards.grades import Grade
 

@@ -18,7 +18,7 @@ from keyvet._datasets.layouts.suites import is_about_code
 from keyvet._datasets.rows.messages import from_array
 from keyvet._datasets.rows.view import RowView
 from keyvet._execution.verdicts import Verdict
-from keyvet._reporting.run_context import Options
+from keyvet._reporting.options import Options
 from keyvet._rewards.grader import Grader
 from keyvet._rewards.grades import BAD_TASK, FAULT, Grade, no_verdict
 from keyvet._rewards.probe.reward_function import RewardFunction, load_function

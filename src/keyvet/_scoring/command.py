@@ -21,7 +21,8 @@ from keyvet._ladders.runner import LadderRunner
 from keyvet._ladders.toml_file import load_ladder
 from keyvet._reporting.folder import OutputFolder, Spool, check_folder
 from keyvet._reporting.manifest import OBSERVATIONS
-from keyvet._reporting.run_context import Options, Out, open_run
+from keyvet._reporting.options import Options, Out
+from keyvet._reporting.run_context import open_run
 from keyvet._reporting.summary import Result
 from keyvet._reporting.templates import REPORT
 from keyvet._scoring.attempts import read_attempts

@@ -13,7 +13,7 @@ import uvloop
 
 from keyvet._core.errors import InputError
 from keyvet._datasets.files.rows import Rows
-from keyvet._reporting.run_context import Options
+from keyvet._reporting.options import Options
 from keyvet._server.access import is_loopback
 from keyvet._server.app import make_app
 from keyvet._server.service import Service

@@ -18,7 +18,8 @@ from keyvet._execution.workers.child import encode
 from keyvet._execution.workers.pool import FAULTS, JobStopped, WorkerPool, run_with_retries
 from keyvet._execution.workers.worker import Work
 from keyvet._languages.toolchains.running import SAMPLE_LIMITS, describe_failure
-from keyvet._reporting.run_context import Options, read_options
+from keyvet._reporting.options import Options
+from keyvet._reporting.run_context import read_options
 from keyvet._rewards.grader import Grader
 from keyvet._rewards.grades import Grade
 from keyvet._server.languages import SubmissionLanguages

@@ -18,7 +18,7 @@ from keyvet._models.proposers.protocol import Proposer, check_number
 from keyvet._models.proposers.recording import EXCHANGES
 from keyvet._reporting.folder import OutputFolder
 from keyvet._reporting.manifest import OBSERVATIONS
-from keyvet._reporting.run_context import Out
+from keyvet._reporting.options import Out
 from keyvet._reporting.summary import Result
 from keyvet._reporting.templates import REPORT
 from keyvet._sandbox.sandbox import Sandbox, layers_named

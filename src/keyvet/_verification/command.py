@@ -13,12 +13,12 @@ from msgspec.structs import asdict, replace
 
 from keyvet._api import audit, harden
 from keyvet._core.errors import InputError
+from keyvet._core.folder_names import PACKAGES
 from keyvet._core.limits import Limits
 from keyvet._core.rates import SuiteRates
 from keyvet._core.tasks import Row
 from keyvet._datasets.dataset import read_new_pool
 from keyvet._datasets.files.rows import Rows
-from keyvet._datasets.packages.writing import PACKAGES
 from keyvet._datasets.reading_options import ReadOptions
 from keyvet._hardening.command import RepeatOptions
 from keyvet._reporting.assessment import Assessment, ReviewBounds, ThresholdResult, Thresholds, assess
@@ -30,8 +30,9 @@ from keyvet._reporting.certificate import (
     find_input,
     read_certified,
 )
+from keyvet._reporting.options import OWN_FILE_OPTIONS, Options, Out
 from keyvet._reporting.rows import SUITES, HardenedSuite, read_rows
-from keyvet._reporting.run_context import OWN_FILE_OPTIONS, Options, Out, open_run_on, read_options
+from keyvet._reporting.run_context import open_run_on, read_options
 from keyvet._reporting.summary import Result, Summary
 from keyvet._sandbox.interpreter import Interpreter, interpreter_for, using
 from keyvet._verification import drift

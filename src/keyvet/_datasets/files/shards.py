@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from keyvet._core.errors import InputError, reading
+from keyvet._core.folder_names import MANIFEST
 from keyvet._datasets.files.rows import Rows, path_of
 
-# The file by which keyvet knows one of its own output folders.
-MANIFEST = ".keyvet.json"
 _DATA_FILE = re.compile(r".*\.(parquet|jsonl?|ndjson|csv|tsv)(\.gz)?", re.IGNORECASE)
 # Hugging Face's libraries describe a data set in these.
 _DESCRIPTIONS = frozenset({"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"})

@@ -10,9 +10,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from keyvet._core.errors import InputError
+from keyvet._core.folder_names import MANIFEST
 from keyvet._core.texts import Text, describe, digest_of
 from keyvet._datasets.files.rows import BadRow, Rows, path_of
-from keyvet._datasets.files.shards import MANIFEST, shards_of
+from keyvet._datasets.files.shards import shards_of
 
 PROBLEM_YAML = "problem.yaml"
 MAX_FILES = 200_000

@@ -12,7 +12,6 @@ from keyvet._datasets.packages.folder import PROBLEM_YAML, PackageFolder
 from keyvet._datasets.packages.settings import LIMITS_COMMENT, TIME_LIMIT_FILE, limits_comment
 from keyvet._datasets.packages.test_data import ANSWER, INPUT
 
-PACKAGES = "packages"
 _LIMITS_BLOCK = re.compile(r"^limits:[ \t]*(#.*)?\r?\n(?:[ \t]*(?:#.*)?\r?\n)*(?P<indent>[ \t]*)", re.MULTILINE)
 # The files that belong to one test, which go when it does.
 _OWN_ENDINGS = re.compile(

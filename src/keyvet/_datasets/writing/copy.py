@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
+from keyvet._core.folder_names import DATA
 from keyvet._core.tasks import Row
 from keyvet._datasets.dataset import Dataset, SuiteOrigin
 from keyvet._datasets.files.rows import Document, Source
 from keyvet._datasets.files.spill import SpillFile
 from keyvet._datasets.writing.data import Changes, data_file
 
-DATA = "data"
 # The status of a row that was skipped as bad, since nothing in it was checked.
 _UNCHECKED = "unproven"
 

@@ -22,6 +22,7 @@ from keyvet._hardening.supplied import SUPPLIED_COUNTS
 from keyvet._languages.python.runner import encoding
 from keyvet._languages.python.runner.display import show_outcome, show_request, show_value
 from keyvet._languages.python.values import literal_text
+from keyvet._reporting.diffs import unified_diff
 from keyvet._reporting.rows import (
     CaseEvidence,
     CaseRow,
@@ -33,7 +34,6 @@ from keyvet._reporting.rows import (
     Side,
     Survivor,
 )
-from keyvet._reporting.text_files import unified_diff
 
 
 def suite_row(plan: Plan, panel: Panel, gates: Gates, own: list[Case], new: NewCases) -> HardenedSuite:

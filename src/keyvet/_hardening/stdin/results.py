@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from msgspec import UNSET, UnsetType
 
 from keyvet._audit.vetting import Status
+from keyvet._core.folder_names import PACKAGES
 from keyvet._core.rates import Share, over_tasks, within_suite
 from keyvet._core.tasks import Label, Package, Task
-from keyvet._datasets.packages.writing import PACKAGES, new_test_files, package_files
+from keyvet._datasets.packages.writing import new_test_files, package_files
 from keyvet._execution.verdicts import Verdict
 from keyvet._hardening.messages import HardenBatchResult
 from keyvet._reporting.certified_summaries import StdinCounts

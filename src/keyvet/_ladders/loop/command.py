@@ -24,7 +24,7 @@ from keyvet._models.proposers.recording import EXCHANGES
 from keyvet._models.proposers.session import Budget, BudgetMeter, Exhausted, ProposerSession, recorded_identity
 from keyvet._reporting.folder import OutputFolder
 from keyvet._reporting.manifest import OBSERVATIONS
-from keyvet._reporting.run_context import Out
+from keyvet._reporting.options import Out
 from keyvet._reporting.summary import Result
 
 # The budget when none is given, so that a loop always has an exit.

@@ -16,7 +16,8 @@ from keyvet._models.propose.results import SAMPLES, ProposeResults, ProposeSetti
 from keyvet._models.proposers.protocol import Proposer, Reply, Request, check_number
 from keyvet._models.proposers.recording import EXCHANGES, Recording
 from keyvet._models.proposers.session import Budget, BudgetMeter, ProposerSession, Shortage, recorded_identity
-from keyvet._reporting.run_context import Options, Out, open_run_on, read_options
+from keyvet._reporting.options import Options, Out
+from keyvet._reporting.run_context import open_run_on, read_options
 from keyvet._reporting.summary import Result
 
 DEFAULT_COUNT = 10

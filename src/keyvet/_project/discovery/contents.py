@@ -11,7 +11,7 @@ from hashlib import blake2b
 from pathlib import Path
 
 from keyvet._core.errors import InputError
-from keyvet._reporting.manifest import MANIFEST
+from keyvet._core.folder_names import MANIFEST
 
 MAX_FILES = 200_000
 # A larger file is known by its size and its time, and not by its content.

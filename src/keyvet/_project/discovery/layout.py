@@ -78,6 +78,14 @@ def top_package(dotted_name: str) -> str:
     return dotted_name.partition(".")[0]
 
 
+def by_project(paths: Sequence[Path]) -> list[list[Path]]:
+    """Some paths in groups, one for each project that they are in."""
+    groups: dict[Path, list[Path]] = {}
+    for path in paths:
+        groups.setdefault(find_root(path.resolve()), []).append(path)
+    return list(groups.values())
+
+
 def find_root(path: Path) -> Path:
     """The root of the project that holds a file or a folder."""
     folder = path if path.is_dir() else path.parent

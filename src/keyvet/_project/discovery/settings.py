@@ -7,6 +7,7 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -80,6 +81,15 @@ class ProjectSettings:
     fail_under: float | None
     baseline: Path
     is_refactoring: bool
+
+
+class SearchSettings(NamedTuple):
+    """How to search. `budget` is how many candidates to try, and only `harden` `adds_cases`."""
+
+    seed: int
+    budget: int
+    max_cases: int
+    adds_cases: bool
 
 
 def read_settings(root: Path, given: ProjectOptions) -> ProjectSettings:

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from keyvet._core.edits import Edit
 from keyvet._project.discovery.files import PythonFile
+from keyvet._project.discovery.settings import SearchSettings
 from keyvet._project.findings import FindingKind, ProjectFinding, Remedy
 from keyvet._project.mutation.analysis import CAUGHT_BY_NEW, MutationResults
 from keyvet._project.mutation.mutants import WHOLE_FILE, Mutant
 from keyvet._project.mutation.reuse import MutantResult
 from keyvet._project.mutation.runner import UNREACHED, MutationRunner
 from keyvet._project.new_cases.replay import ReplayedCall, ReplaySearch
-from keyvet._project.new_cases.search import CaseSearch, MadeUpCall, SearchSettings
+from keyvet._project.new_cases.search import CaseSearch, MadeUpCall
 from keyvet._project.new_cases.validation import Cases, CaseValidator
 from keyvet._project.new_cases.writer import CaseWriter, NewCase, is_worth_writing, merged
 from keyvet._project.parsed import ParsedFile, ParsedFiles

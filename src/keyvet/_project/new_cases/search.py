@@ -20,6 +20,7 @@ import msgspec
 from keyvet._generation.stable_random import StableRandom
 from keyvet._languages.python.syntax import NOT_LITERAL
 from keyvet._project.assertions import are_alike, parse_literal
+from keyvet._project.discovery.settings import SearchSettings
 from keyvet._project.guest.job import COMPARE_MUTANTS, EVALUATE_CANDIDATES, RECORD_CALLS, function_of
 from keyvet._project.guest.new_cases.evaluation import MODULE
 from keyvet._project.mutation.mutants import Mutant
@@ -50,15 +51,6 @@ MAX_SIMPLER = 60
 RECORDING_SECONDS = 0.3
 # What recording adds to one test.
 OVERHEAD_SECONDS = 0.003
-
-
-class SearchSettings(NamedTuple):
-    """How to search. `budget` is how many candidates to try, and only `harden` `adds_cases`."""
-
-    seed: int
-    budget: int
-    max_cases: int
-    adds_cases: bool
 
 
 class MadeUpCall(NamedTuple):

@@ -6,7 +6,6 @@ other output.
 """
 
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,7 @@ from pathlib import Path
 from keyvet._project.output import words
 from keyvet._project.output.survivors import by_line, group_survivors
 from keyvet._project.summary import FindingRow, MissedMutantRow, ProjectSummary
-from keyvet._reporting.text import count, plain_text
+from keyvet._reporting.text import count, plain_text, without_commands
 
 # The runner keeps this many errors from a step, and as many warnings. It only logs the rest.
 MAX_PER_LEVEL = 10
@@ -23,7 +22,6 @@ MAX_MESSAGE = 2000
 
 _MESSAGE_ESCAPES = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _PROPERTY_ESCAPES = _MESSAGE_ESCAPES | str.maketrans({":": "%3A", ",": "%2C"})
-_COMMAND_START = re.compile(r"^(\s*)::", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -51,11 +49,6 @@ def annotations(summary: ProjectSummary, workspace: Path) -> Iterator[str]:
     if left_out:
         text = f"GitHub has no room for {' and '.join(left_out)}. See the job's summary, or report.html."
         yield _command("notice", {"title": "keyvet"}, [text])
-
-
-def without_commands(text: str) -> str:
-    """Text with a backslash in anything that the runner would take for a command."""
-    return _COMMAND_START.sub(r"\1\\::", text).replace("##[", "##\\[")
 
 
 def _errors(summary: ProjectSummary) -> Iterator[_Annotation]:

@@ -1,4 +1,4 @@
-"""Tell the paths of a project from those of a data set."""
+"""Tell the folder of a project from that of a data set."""
 
 import os
 from contextlib import suppress
@@ -21,13 +21,8 @@ _TASK_FIELDS = ("task_id", "prompt", "entry_point", "canonical_solution", "solut
 MIN_TASK_FIELDS = 2
 
 
-def is_of_a_project(path: Path, has_out: bool) -> bool:
-    """Whether a path is a project's Python, or a folder of it.
-
-    A data set's folder may hold scripts and a pyproject.toml, and a project may hold files of data.
-    """
-    if not path.is_dir():
-        return path.suffix == ".py"
+def is_project_folder(path: Path, has_out: bool) -> bool:
+    """A data set's folder may hold scripts and a pyproject.toml, and a project may hold files of data."""
     if package_folders(path):
         return False
     folder = path.resolve()
