@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from keyvet._core.observations import Ending, Outcome, OutcomeKind, Run, has_failed
+from keyvet._core.observations import Ending, Outcome, OutcomeKind, Run, StepRun, has_failed
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import FIRST, RunOptions, Variant
 from keyvet._core.tasks import PYTHON_NAME, Code, Task
@@ -231,12 +231,21 @@ def _is_conclusive(plan: Plan, source: str, separate: Run) -> bool:
     failed = [step for step in separate.steps if has_failed(step)]
     if separate.ending is Ending.PASSED and not failed:
         return True
+    if failed and analysis_of(source).stateless and all(map(_ran_out_of_time_alone, failed)):
+        return True
     if plan.table is None or not analysis_of(source).contained:
         return False
     outcomes = [call.outcome for step in failed for call in step.calls]
     if not outcomes and separate.fault:
         outcomes = [separate.fault]
     return all(map(_is_plain_outcome, outcomes))
+
+
+def _ran_out_of_time_alone(step: StepRun) -> bool:
+    """Whether a step ended with a call that ran out of time, though nothing had to cross during it."""
+    if step.ending is not Ending.STOPPED or not step.calls:
+        return False
+    return step.calls[-1].outcome.kind is OutcomeKind.TIMEOUT and encoding.is_copy(step.calls[-1].request)
 
 
 def _failures_in(run: Run) -> object:
