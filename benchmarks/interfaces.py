@@ -23,6 +23,8 @@ RESULTS = {
     "audit": ("suites.jsonl", ("suite_id", "status")),
     "harden": ("suites.jsonl", ("task_id", "status")),
 }
+# The folder of a job that is a project or a problem package.
+SUBJECT = "subject"
 Timed = tuple[float, list[object]]
 
 
@@ -59,7 +61,8 @@ def through_server(folder: Path) -> Timed:
 def through_command_line(folder: Path) -> Timed:
     job = _job(folder)
     flags = [f"--{name}={folder / name}.jsonl" for name in job["inputs"] if name != "tasks"]
-    command = [sys.executable, "-m", "keyvet", job["command"], folder / "tasks.jsonl", *flags, "--out", "out", "--json"]
+    subject = folder / ("tasks.jsonl" if job["inputs"] else SUBJECT)
+    command = [sys.executable, "-m", "keyvet", job["command"], subject, *flags, "--out", "out", "--json"]
     started = time.perf_counter()
     subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
     return time.perf_counter() - started, _results(job)
@@ -72,7 +75,7 @@ def through_python(folder: Path) -> Timed:
     command = getattr(keyvet, job["command"])
     inputs = {name: rows_in(folder / f"{name}.jsonl") for name in job["inputs"]}
     started = time.perf_counter()
-    command(inputs.pop("tasks"), **inputs, out="out")
+    command(inputs.pop("tasks", folder / SUBJECT), **inputs, out="out")
     return time.perf_counter() - started, _results(job)
 
 
@@ -81,6 +84,8 @@ def _job(folder: Path) -> Row:
 
 
 def _results(job: Row) -> list[object]:
+    if not job["inputs"]:
+        return []
     name, fields = RESULTS[job["command"]]
     return [[row[field] for field in fields] for row in rows_in(Path("out", name))]
 

@@ -31,7 +31,14 @@ class DataSet(NamedTuple):
     inputs: dict[str, list[Row]]
 
 
-Job = Callable[[Path, int, random.Random], Replies | DataSet]
+class Folder(NamedTuple):
+    """A command, and the text of each file of a project or a problem package, by its path."""
+
+    command: str
+    files: dict[str, str]
+
+
+Job = Callable[[Path, int, random.Random], Replies | DataSet | Folder]
 
 
 def _replies(program: str, wrong: str, number: int) -> list[str]:
@@ -93,6 +100,37 @@ def long_suite(_data: Path, size: int, draws: random.Random) -> DataSet:
     return DataSet("audit", {"tasks": [task], "programs": programs})
 
 
+def contest(_data: Path, size: int, draws: random.Random) -> Folder:
+    """A problem package with a right and a wrong program in each of two languages."""
+    cpp = (
+        '#include <cstdio>\nint main() {{ {} n, sum = 0; while (scanf("%{}", &n) > 0) sum += n; printf("%{}", sum); }}'
+    )
+    files = {
+        "problem.yaml": "name: Sum\nlimits:\n  time_limit: 2\n",
+        "submissions/accepted/sum.py": PLAIN_SUM,
+        "submissions/accepted/sum.cpp": cpp.format("long", "ld", "ld"),
+        "submissions/wrong_answer/max.py": PLAIN_SUM.replace("sum", "max"),
+        "submissions/wrong_answer/narrow.cpp": cpp.format("int", "d", "d"),
+    }
+    for index in range(40 * size):
+        numbers = [draws.randrange(10**6) for _ in range(20_000)]
+        files[f"data/secret/{index}.in"] = f"{' '.join(map(str, numbers))}\n"
+        files[f"data/secret/{index}.ans"] = f"{sum(numbers)}\n"
+    return Folder("grade", files)
+
+
+def repository(_data: Path, size: int, draws: random.Random) -> Folder:
+    """A package of small modules, each with its own file of tests, and under a thousand mutants in all."""
+    files = {"pyproject.toml": "", "shop/__init__.py": ""}
+    for index in range(5 * size):
+        limit, rate = draws.randrange(10, 99), draws.randrange(2, 9)
+        files[f"shop/part{index}.py"] = f"def cost(n):\n    return n * {rate} if n < {limit} else n\n"
+        files[f"tests/test_part{index}.py"] = f"from shop.part{index} import cost\n" + "".join(
+            f"\ndef test_{n}():\n    assert cost({n}) == {n * rate if n < limit else n}\n" for n in range(0, 100, 5)
+        )
+    return Folder("audit", files)
+
+
 _TEST_FUNCTION = "def test_{0}():\n    assert total({1}) == {2}\n\n"
 _WHOLE = {"tasks": TASKS, "suites": SUITES, "programs": PROGRAMS}
 JOBS: dict[str, Job] = {
@@ -122,4 +160,6 @@ JOBS: dict[str, Job] = {
     "audit": partial(corpus, "audit", _WHOLE),
     "long-suite": long_suite,
     "harden": partial(corpus, "harden", {"tasks": TASKS, "suites": SUITES}),
+    "contest": contest,
+    "repository": repository,
 }

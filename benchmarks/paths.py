@@ -1,7 +1,7 @@
 """Time each job through each interface, on a small input and on one ten times as large, beside another release.
 
 The other release runs in the same way just afterwards, and its results are compared. One that has no server is timed
-through its Grader instead.
+through its Grader instead. Problem packages and whole repositories are timed only beside their own smaller size.
 """
 
 import argparse
@@ -16,11 +16,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from interfaces import INTERFACES
-from jobs import JOBS, TIMES, DataSet, Replies
+from interfaces import INTERFACES, SUBJECT
+from jobs import JOBS, TIMES, DataSet, Folder, Replies
 from memory import measure
 
 STARTS = 9
+SAMPLE_SECONDS = 0.25
 SIZES = {"small": 1, "large": TIMES}
 _PROJECT = {
     "pyproject.toml": "",
@@ -38,11 +39,15 @@ class Run(NamedTuple):
     results: list[object]
 
 
-def write_job(job: Replies | DataSet, folder: Path) -> None:
+def write_job(job: Replies | DataSet | Folder, folder: Path) -> None:
     if isinstance(job, Replies):
         inputs, rest = {"tasks": [{"task_id": "task", **job.task}]}, {"replies": job.replies}
     else:
-        inputs, rest = job.inputs, {"command": job.command, "inputs": list(job.inputs)}
+        inputs = job.inputs if isinstance(job, DataSet) else {}
+        rest = {"command": job.command, "inputs": list(inputs)}
+    for name, text in job.files.items() if isinstance(job, Folder) else ():
+        (folder / SUBJECT / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / SUBJECT / name).write_text(text, encoding="utf-8")
     for name, rows in inputs.items():
         (folder / f"{name}.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows), encoding="utf-8")
     (folder / "job.json").write_text(json.dumps(rest), encoding="utf-8")
@@ -51,7 +56,8 @@ def write_job(job: Replies | DataSet, folder: Path) -> None:
 def run(python: Path, interface: str, job: Path) -> Run:
     with tempfile.TemporaryDirectory(dir=job) as folder:
         script = Path(__file__).resolve().with_name("interfaces.py")
-        usage = measure([str(python), str(script), interface, str(job)], cwd=folder)
+        with_own_cache = ["env", f"XDG_CACHE_HOME={folder}/cache", f"VIRTUAL_ENV={sys.prefix}"]
+        usage = measure([*with_own_cache, str(python), str(script), interface, str(job)], SAMPLE_SECONDS, folder)
         seconds, results = json.loads(Path(folder, "timed.json").read_bytes())
         stored = sum(path.stat().st_size for path in Path(folder).glob("out/observations.sqlite*"))
     return Run(seconds, usage.own_peak, stored / 2**20, results)
@@ -72,7 +78,7 @@ def time_job(name: str, given: argparse.Namespace) -> None:
                         f"{ours.seconds / first.seconds:.1f} and {ours.megabytes / first.megabytes:.1f} of small"
                     )
                 smaller[interface] = ours
-                if given.beside:
+                if given.beside and not isinstance(job, Folder):
                     theirs = run(given.beside, _nearest(given.beside, interface), Path(scratch))
                     differing = sum(one != other for one, other in zip(ours.results, theirs.results, strict=True))
                     words.append(f"beside {_figures(theirs, job)}: {theirs.seconds / ours.seconds:.2f} times as fast")
@@ -87,7 +93,7 @@ def _nearest(python: Path, interface: str) -> str:
     return interface
 
 
-def _figures(run: Run, job: Replies | DataSet) -> str:
+def _figures(run: Run, job: Replies | DataSet | Folder) -> str:
     if isinstance(job, Replies):
         return f"{1000 * run.seconds / len(job.replies):.1f} ms a reply, {run.megabytes:.0f} MB"
     return f"{run.seconds:.1f} s, {run.megabytes:.0f} MB, {run.stored_megabytes:.1f} MB stored"
