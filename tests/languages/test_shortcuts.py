@@ -10,8 +10,16 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import keyvet
+from keyvet._core.cache import Cache
+from keyvet._core.limits import Limits
+from keyvet._core.run_options import FIRST
+from keyvet._core.tasks import ProgramInput
+from keyvet._guest.wire import STOP
 from keyvet._languages.python.programs.static_analysis import is_repeatable_script
 from keyvet._languages.python.runner import encoding, requests
+from keyvet._languages.python.runner.script import PythonRunner
+from keyvet._sandbox.isolation import Isolation
+from keyvet._sandbox.sandbox import Sandbox, choose_layers
 from tests.helpers import DOUBLE, read_rows
 from tests.languages.pairs_helpers import pairs_of
 
@@ -41,6 +49,8 @@ OTHERS = [
     "class Last:\n    def __del__(self): print('freed')\nlast = Last()",
     "import ctypes\nctypes.CDLL(None).puts(b'from C')",
     "import sys\nprint(type(sys.stdin).__name__)",
+    "from collections import Counter\ntry: '{0.__globals__[_sys].argv.absent}'.format(Counter.update)\n"
+    "except AttributeError as error: print(error.obj.append(1), len(error.obj))",
 ]
 
 
@@ -57,9 +67,11 @@ def plain_run(script, stdin):
         )
 
 
-def graded(tasks, programs):
+def graded(tasks, programs, **limits):
     with tempfile.TemporaryDirectory() as out:
-        result = keyvet.grade(tasks, programs=programs, out=out, options=keyvet.Options(jobs=1))
+        result = keyvet.grade(
+            tasks, programs=programs, out=out, options=keyvet.Options(jobs=1, limits=Limits(**limits))
+        )
         return read_rows(Path(out, "verdicts.jsonl")), result.processes
 
 
@@ -96,6 +108,52 @@ def test_each_input_of_a_repeated_script_has_its_limits(ending, reason):
     task = {"task_id": 1, "input_output": pairs_of(("1", "1"), ("2", "2"))}
     [row], _ = graded([task], [{"task_id": 1, "solution": f"print(n := input())\nif n == '2':\n    {ending}"}])
     assert (row["reason"], row["case"]["line"]) == (reason, 2)
+
+
+def test_what_typing_remembers_of_a_script_is_freed_between_inputs():
+    script = "from typing import List\nclass Node: data = bytes(300_000_000)\nList[Node]\nprint(input())"
+    task = {"task_id": 1, "input_output": pairs_of(*((str(number), str(number)) for number in range(8)))}
+    runs = [graded([task], [{"task_id": 1, "solution": each}]) for each in (script, "print(input())")]
+    assert runs[0] == runs[1]
+
+
+@pytest.fixture
+def sandbox():
+    with Sandbox(choose_layers(Isolation.AUTO, Limits()), Limits()) as opened:
+        yield opened
+
+
+@pytest.fixture
+def run_script(sandbox):
+    with Cache(None) as cache:
+        yield lambda script, stdin: PythonRunner(script, sandbox, cache.texts).execute(
+            ProgramInput(stdin), Limits(), FIRST
+        )
+
+
+def test_an_input_is_not_charged_for_those_before_it(sandbox, run_script):
+    script = "for _ in range(int(input())): pass\nif input():\n    held = (lambda: (yield))()"
+    before = sum(run_script(script, "100000\n\n").seconds for _ in range(30))
+    assert run_script(script, "0\nlast").seconds < before / 2
+    assert sandbox.children_started < 10
+
+
+@pytest.mark.parametrize("lost", ["child", "server"])
+def test_a_script_whose_waiting_process_has_gone_gets_another(lost, sandbox, run_script):
+    assert run_script("print(input())", "1").output == b"1\n"
+    [child] = sandbox._kept.values()
+    if lost == "child":
+        child.server.report(STOP, child._token)
+    else:
+        child.server.interrupt()
+        assert sandbox.retry_if_killed(lambda: run_script("print(0)", "")).output == b"0\n"
+    assert run_script("print(input())", "2").output == b"2\n"
+
+
+def test_a_library_that_does_not_fit_in_memory_fails_every_program():
+    programs = [{"task_id": 1, "solution": f"import numpy\nprint(input())  # {number}"} for number in range(4)]
+    rows, _ = graded([{"task_id": 1, "input_output": pairs_of(("1", "1"))}], programs, memory_mb=64)
+    assert [row["verdict"] for row in rows] == ["fail"] * 4
 
 
 def test_forks_of_a_server_that_has_numpy_share_nothing():

@@ -354,13 +354,15 @@ def _prepare(settings: dict[str, Any]) -> None:
         from keyvet._guest.suite import frameworks
 
         frameworks.import_frameworks()
-    loading.import_early(settings["libraries"])
     loading.cap_thread_stacks(settings["memory_bytes"])
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_FSIZE, (settings["scratch_bytes"],) * 2)
     resource.setrlimit(resource.RLIMIT_NOFILE, (MAX_OPEN_FILES,) * 2)
     if sys.platform == "linux":  # macOS refuses it
         resource.setrlimit(resource.RLIMIT_AS, (settings["memory_bytes"],) * 2)
+    # Under the limits, as in a child. If one fails, so does this server, and the host then uses one without them.
+    for name in settings["libraries"]:
+        importlib.import_module(name)
     # An ignored signal is inherited from whoever started keyvet, and Python makes an exception of SIGINT.
     for number in (signal.SIGPROF, signal.SIGCHLD, signal.SIGINT):
         signal.signal(number, signal.SIG_DFL)

@@ -32,7 +32,8 @@ The operation `record` makes it note what is done to the program from then on, a
 
 A `script` child (`program.script`) says `started`, and takes a standard input as a bare message. If the program raises,
 it sends the head of an error record. If its job `repeats` and the program ends well, it does not exit, but says:
-    ended | SECONDS               All the output is in the pipe, and another input may follow.
+    ended | SECONDS               With the process's CPU time so far. All the output is in the pipe, and another
+                                  input may follow.
 
 A `coverage` child (`program.coverage_run`) says `r` if the program loaded and `n` if not. Then, for each input:
     WORD | STEPS | MARKS | VALUE  The word is `r` (returned), `c` (too costly), or `x` (raised, with the class's name).

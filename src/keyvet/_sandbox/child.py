@@ -98,6 +98,9 @@ class Child:
         self._incoming = bytearray()
         self._outgoing = bytearray()
         self._is_ready = False
+        # Whether it is a script that has ended and can take another input, and the CPU time of its earlier inputs.
+        self.is_waiting = False
+        self._seconds_before = 0.0
 
     @property
     def is_lost(self) -> bool:
@@ -118,12 +121,13 @@ class Child:
     def read_to_end(self, budget: TimeBudget, max_bytes: int, repeats: bool) -> tuple[bytes, bytes, ChildReport]:
         """Wait for a script to exit, or if it `repeats` to say that it has ended.
 
-        Gives all that it printed, any message that it left, and its report.
+        Gives all that it printed, any message that it left, and its report with the time of this input alone.
         """
         assert self._output is not None
         os.set_blocking(self._output, False)
         self._poll.register(self._output, select.POLLIN)
-        message = report = None
+        self.is_waiting = False
+        message = report = ended = None
         try:
             while not report and max(len(self._printed), len(self._incoming) - READ_BYTES) <= max_bytes:
                 self._wait(budget)
@@ -139,6 +143,9 @@ class Child:
         if not report or len(self._printed) > max_bytes:
             raise ChildStopped(OutcomeKind.OVERSIZED)
         printed, self._printed = bytes(self._printed), bytearray()
+        self.is_waiting = bool(ended) and self._output is not None
+        seconds, self._seconds_before = max(report.cpu_seconds - self._seconds_before, 0.0), report.cpu_seconds
+        report = report._replace(cpu_seconds=seconds)
         return printed, message or take_frame(self._incoming) or b"", report
 
     def check_quota(self) -> None:

@@ -56,6 +56,7 @@ class Sandbox:
         self._servers: dict[tuple[int, bool, tuple[str, ...]], ForkServer] = {}
         self._command_sandboxes: dict[object, CommandSandbox] = {}
         self._times_asked: Counter[object] = Counter()
+        self._failed_to_load: set[object] = set()
         self._kept: dict[object, Child] = {}
         self._will_run_again = False
         self._entered = ExitStack()
@@ -109,7 +110,11 @@ class Sandbox:
             self._kept.pop(next(iter(self._kept))).close()
 
     def take_kept(self, key: object) -> Child | None:
-        return self._kept.pop(key, None)
+        child = self._kept.pop(key, None)
+        if child and child.is_lost:
+            child.close()
+            return None
+        return child
 
     def close_kept(self) -> None:
         while self._kept:
@@ -138,8 +143,14 @@ class Sandbox:
         frameworks = frameworks or "pytest" in wanted
         key = hash_seed, frameworks, next((each for name, each in WARM_LIBRARIES.items() if name in wanted), ())
         self._times_asked[key] += 1
-        if self._times_asked[key] <= IMPORTS_BEFORE_SERVER:
-            key = hash_seed, frameworks, ()
+        if key[-1] and self._times_asked[key] > IMPORTS_BEFORE_SERVER and key not in self._failed_to_load:
+            try:
+                return self._live_server(key)
+            except SandboxError:  # the children will each meet that failure, as their own
+                self._failed_to_load.add(key)
+        return self._live_server((hash_seed, frameworks, ()))
+
+    def _live_server(self, key: tuple[int, bool, tuple[str, ...]]) -> ForkServer:
         if key not in self._servers or self._servers[key].is_lost:
             self._servers[key] = ForkServer(self.layers, self.limits, *key)
         return self._servers[key]

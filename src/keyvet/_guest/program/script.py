@@ -14,6 +14,7 @@ import marshal
 import os
 import sys
 import time
+import typing
 from signal import ITIMER_PROF, setitimer
 from types import GeneratorType, ModuleType
 from typing import Any
@@ -49,8 +50,10 @@ def serve(wire: Wire, message: bytes) -> None:
         if status or not job["repeats"]:
             os._exit(status)
         setitimer(ITIMER_PROF, 0)
-        wire.send(ENDED, b"%.6f" % seconds)
+        wire.send(ENDED, b"%.6f" % time.process_time())
         del sys.modules["__main__"]
+        for clear_cache in getattr(typing, "_cleanups", ()):  # `List[Node]` would keep the class, and all its globals
+            clear_cache()
         gc.collect()
 
 

@@ -71,6 +71,8 @@ UNSAFE_NAMES = _name_set(
 )
 # Attributes that are private, that lead to frames and code, or that register something with a class.
 UNSAFE_PREFIXES = ("_", "gi_", "cr_", "ag_", "f_", "tb_", "co_", "register")
+# `str.format` follows any attributes, and an AttributeError then gives up the object that it had reached.
+UNSAFE_ATTRIBUTES = _name_set("obj")
 # Anything that can build a set, whose order changes with the hash seed.
 SET_WORDS = _name_set("set frozenset hash keys items eval exec")
 
@@ -221,7 +223,11 @@ def _reaches_no_shared_state(
         return False
     member_uses = 0
     for node in attributes:
-        if not isinstance(node.ctx, ast.Load) or node.attr.startswith(UNSAFE_PREFIXES):
+        if (
+            not isinstance(node.ctx, ast.Load)
+            or node.attr.startswith(UNSAFE_PREFIXES)
+            or node.attr in UNSAFE_ATTRIBUTES
+        ):
             return False
         if isinstance(node.value, ast.Name) and node.value.id in modules:
             member_uses += node.attr in modules[node.value.id]

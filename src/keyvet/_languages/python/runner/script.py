@@ -9,12 +9,11 @@ from keyvet._core.observations import Outcome, OutcomeKind
 from keyvet._core.run_options import Variant
 from keyvet._core.tasks import ProgramInput
 from keyvet._core.texts import TextStore
-from keyvet._guest.wire import ENDED
 from keyvet._languages.python.libraries import install_stamps
 from keyvet._languages.python.programs.static_analysis import analysis_of, code_to_send, is_repeatable_script
 from keyvet._languages.python.runner.encoding import encode, encode_text, raised_in
 from keyvet._languages.python.runner.messages import import_budget, needs_extras, program_job, seconds_to_wait
-from keyvet._sandbox.child import ChildStopped, TimeBudget
+from keyvet._sandbox.child import Child, ChildStopped, TimeBudget
 from keyvet._sandbox.sandbox import Sandbox
 
 # What has Python run a program's code as its objects are freed.
@@ -54,12 +53,26 @@ class PythonRunner:
     ) -> Printed | Outcome:
         """Run the script, or `code` in its place. It gives an `Outcome` only for a failure."""
         repeats = not code and is_repeatable_script(self._source)
-        key = self._source, limits, variant
-        kept = self._sandbox.take_kept(key) if repeats else None
+        kept = self._sandbox.take_kept((self._source, limits, variant)) if repeats else None
+        if kept:
+            ended = self._execute_in(kept, given, limits, variant, code, repeats)
+            # Only a fresh process can show that a crash, or a lack of memory, is the program's own.
+            if isinstance(ended, Printed) or ended.kind is OutcomeKind.TIMEOUT:
+                return ended
+        return self._execute_in(None, given, limits, variant, code, repeats)
+
+    def _execute_in(
+        self,
+        kept: Child | None,
+        given: ProgramInput,
+        limits: Limits,
+        variant: Variant,
+        code: bytes | str,
+        repeats: bool,
+    ) -> Printed | Outcome:
         child = kept or self._sandbox.start_child(
             variant.hash_seed, with_extras=needs_extras(self._source), is_script=True, packages=self._analysis.packages
         )
-        is_waiting = False
         try:
             stdin = self._texts.read(given.stdin)
             if kept:
@@ -71,12 +84,11 @@ class PythonRunner:
                 child.receive(import_budget())
             budget = TimeBudget(*seconds_to_wait(self._source, limits))
             output, error_record, report = child.read_to_end(budget, in_bytes(limits.output_mb), repeats)
-            is_waiting = error_record.startswith(ENDED) and repeats
         except ChildStopped as stopped:
             return stopped.outcome
         finally:
-            if is_waiting:
-                self._sandbox.keep(key, child)
+            if child.is_waiting:
+                self._sandbox.keep((self._source, limits, variant), child)
             else:
                 child.close()
         if report.exit_code == 0:
