@@ -373,6 +373,34 @@ def test_a_stored_catch_is_dropped_when_code_that_only_the_mutant_leads_to_chang
     assert project.audit_all(max_mutants=100)["mutants"] == project.audit_all(max_mutants=100, cache=False)["mutants"]
 
 
+def test_a_stored_catch_is_dropped_when_what_its_test_reads_without_running_it_changes(tmp_path):
+    """Each function is caught through a value of its own, which is edited in a run of its own."""
+    edits = {
+        "tests/data/sample.py": ("{}", "int((HERE / 'data/sample.py').read_text())"),
+        "tests/pages/page.md": ("{}", "int(next((HERE / 'pages').iterdir()).read_text())"),
+        "calc/form.py": ("TEXT = '''a{}b'''", "form.TEXT.count('\\n') - 1"),
+        "calc/hook.py": ("def hook(a={}): pass", "signature(hook.hook).parameters['a'].default"),
+        "tests/test_a.py": ("import os\nos.environ['N'] = '{}'\ndef test_a(): assert os.sep", "int(os.getenv('N'))"),
+    }
+
+    def files_with(number):
+        lines = "\n" * (number + 1)
+        return {name: text.format(lines if "TEXT" in text else number) for name, (text, _) in edits.items()}
+
+    tests = "import os, pathlib\nfrom inspect import signature\nfrom calc import form, hook, sums\n"
+    tests += "HERE = pathlib.Path(__file__).parent\n"
+    module = ""
+    for at, (_, value) in enumerate(edits.values()):
+        tests += f"def test_{at}(): assert sums.sub{at}(5, {value}) <= 5\n"
+        module += f"def sub{at}(a, b):\n    return a - b\n"
+    project = Project(tmp_path, {**files_with(3), "calc/sums.py": module, "tests/test_b.py": tests}, CALC)
+    wanted = missed(project.audit_all(max_mutants=100, references=["calc/sums.py"]))
+    for at, (name, text) in enumerate(files_with(0).items()):
+        project.add({name: text})
+        wanted.add(("calc/sums.py", 2 * at + 2))
+        assert missed(project.audit_all(max_mutants=100, references=["calc/sums.py"])) == wanted, name
+
+
 def test_a_library_that_is_edited_in_place_is_run_again(tmp_path):
     files = {
         f"{INSTALLED}/lib/__init__.py": "TWO = 2\n",

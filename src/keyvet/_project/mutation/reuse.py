@@ -7,6 +7,7 @@ A catch holds while the test that made it is unchanged. A miss holds for each un
 tests are run again.
 """
 
+import ast
 import builtins
 import re
 from collections import Counter
@@ -18,6 +19,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keyvet._core.tasks import Row
+from keyvet._languages.python.parsing import Definition
+from keyvet._languages.python.syntax import is_inert, is_main_guard
 from keyvet._project.discovery.contents import digest_of
 from keyvet._project.guest.job import is_for_testing
 from keyvet._project.guest.mutation.suite_check import CAUGHT, TIMED_OUT
@@ -29,9 +32,11 @@ from keyvet._project.running.pytest_runner import PytestRunner
 from keyvet._project.running.requests import RunRequest
 
 UNDECIDED = "undecided"
-# Nearly every change touches these, and no catch depends on them unless some code names such a file.
+# Nearly every change touches these, and no catch depends on them unless they lie among the tests, or some code
+# names such a file or lists a folder.
 _PROSE = (".md", ".rst")
-_NAMES_PROSE = re.compile(r"""\.(md|rst)["']""")
+_MAY_READ_PROSE = re.compile(r"""\.(md|rst)["']|\b(iterdir|listdir|scandir|[ir]?glob|os\.walk)\(""")
+_READS_SIGNATURES = re.compile(r"\b((signature|getfullargspec|get_type_hints)\(|__((kw)?defaults|annotations)__)")
 _IMPORT = re.compile(r"^\s*(?:from|import) (?:[^(\n]*\([^)]*\)|.*)", re.MULTILINE)
 
 
@@ -118,28 +123,40 @@ class StoredResults:
     @cached_property
     def _common(self) -> str:
         runner = self._runner
-        reads_prose = any(_NAMES_PROSE.search(self._files[path].text) for path in self._paths)
+        reads_prose = self._mentions(_MAY_READ_PROSE)
         in_use = set(self._paths)
 
         def is_other(path: Path) -> bool:
-            if path.suffix == ".py":  # which a mutant may be the first to import
-                return path not in in_use and not is_for_testing(str(path.relative_to(runner.contents.top)))
-            return reads_prose or path.suffix not in _PROSE
+            if path.suffix == ".py":  # which a mutant may be the first to import, or a test may read as data
+                return path not in in_use and not is_for_testing(path.name)
+            return (
+                reads_prose or path.suffix not in _PROSE or is_for_testing(str(path.relative_to(runner.contents.top)))
+            )
 
         others = [pair for pair in runner.contents.digests.items() if is_other(pair[0])]
-        early = (line for path in self._shared for line in self._run_early(self._files[path]))
+        reads_signatures = self._mentions(_READS_SIGNATURES)
+        early = [line for path in self._shared for line in self._run_early(self._files[path], reads_signatures)]
+        for path in sorted(in_use.difference(self._shared)):
+            early += map(self._files[path].source.of, filter(_acts_outside, self._files[path].tree.body))
         return digest_of([runner.environment_digest, runner.borrowed, self._request.folder, others, *early])
 
-    def _run_early(self, file: ParsedFile) -> list[str]:
+    def _mentions(self, pattern: re.Pattern[str]) -> bool:
+        return any(pattern.search(self._files[path].text) for path in self._paths)
+
+    def _run_early(self, file: ParsedFile, with_signatures: bool) -> list[str]:
         """The lines of a file that are outside its functions, with the functions that run before a mutant's fork."""
         coverage = self._planner.coverage
-        lines = list(file.source.lines)
+        # A blank line matters only inside a statement, where it may be part of a string.
+        lines = [
+            line if line.strip() or at in file.statement_lines else "" for at, line in enumerate(file.source.lines, 1)
+        ]
         for function in file.functions:
             slots = coverage.slots.of(file.path, function.lines)
             if not coverage.ran_at_import(slots) and not coverage.ran_in_lasting_fixture(slots):
-                first = function.node.body[0].lineno if _can_act_unnamed(function) else function.lines.start
+                keeps_signature = with_signatures or _can_act_unnamed(function)
+                first = _first_line_after_signature(function) if keeps_signature else function.lines.start
                 lines[first - 1 : function.lines.stop - 1] = [""] * (function.lines.stop - first)
-        return [str(file.path), *filter(str.strip, lines)]
+        return [str(file.path), *filter(None, lines)]
 
     @cached_property
     def _function_numbers(self) -> Any:
@@ -166,6 +183,20 @@ class StoredResults:
         ran = int(self._function_numbers[coverage.run_by(coverage.tests[index])].sum()) if is_real else 0
         text = self._request.texts.get(path) or self._runner.contents.digests.get(path)
         return digest_of([test.id, text, ran])[:12]
+
+
+def _acts_outside(statement: ast.stmt) -> bool:
+    """Whether a top-level statement in a file of tests does more than bind names, so that other files may see it."""
+    if isinstance(statement, ast.Assign | ast.AnnAssign):
+        targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+        return not all(isinstance(target, ast.Name) for target in targets)
+    only_binds = isinstance(statement, Definition | ast.Import | ast.ImportFrom)
+    return not (only_binds or is_inert(statement) or is_main_guard(statement))
+
+
+def _first_line_after_signature(function: FunctionScope) -> int:
+    """The line on which its body starts, or the next if the body shares that with the `def`."""
+    return max(function.node.body[0].lineno, function.node.lineno + 1)
 
 
 def _can_act_unnamed(function: FunctionScope) -> bool:
