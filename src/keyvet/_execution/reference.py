@@ -133,7 +133,7 @@ class ReferenceCheck:
         separate = self._run_separately(code, variant, plan, options)
         if _is_conclusive(plan, code.source, separate):
             return TrustedRuns(separate, separate)
-        failures = code, plan, _failures_in(separate)
+        failures = code, plan, (options.removed, _failures_in(separate))
         if failures in self._confirmed:
             return TrustedRuns(separate, separate)
         shared = self._run_shared(code, variant, plan, options)

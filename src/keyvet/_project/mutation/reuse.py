@@ -20,7 +20,7 @@ import numpy as np
 
 from keyvet._core.tasks import Row
 from keyvet._languages.python.parsing import Definition
-from keyvet._languages.python.syntax import is_inert, is_main_guard
+from keyvet._languages.python.syntax import is_inert, is_main_guard, walk
 from keyvet._project.discovery.contents import digest_of
 from keyvet._project.guest.job import is_for_testing
 from keyvet._project.guest.mutation.suite_check import CAUGHT, TIMED_OUT
@@ -36,6 +36,7 @@ UNDECIDED = "undecided"
 # names such a file or lists a folder.
 _PROSE = (".md", ".rst")
 _MAY_READ_PROSE = re.compile(r"""\.(md|rst)["']|\b(iterdir|listdir|scandir|[ir]?glob|os\.walk)\(""")
+_READS_TEXT = re.compile(r"\b(getsource\w*|getdoc)\(")
 _READS_SIGNATURES = re.compile(r"\b((signature|getfullargspec|get_type_hints)\(|__((kw)?defaults|annotations)__)")
 _IMPORT = re.compile(r"^\s*(?:from|import) (?:[^(\n]*\([^)]*\)|.*)", re.MULTILINE)
 
@@ -136,6 +137,8 @@ class StoredResults:
         others = [pair for pair in runner.contents.digests.items() if is_other(pair[0])]
         reads_signatures = self._mentions(_READS_SIGNATURES)
         early = [line for path in self._shared for line in self._run_early(self._files[path], reads_signatures)]
+        if self._mentions(_READS_TEXT):
+            early += (self._files[path].text for path in self._shared)
         for path in sorted(in_use.difference(self._shared)):
             early += map(self._files[path].source.of, filter(_acts_outside, self._files[path].tree.body))
         return digest_of([runner.environment_digest, runner.borrowed, self._request.folder, others, *early])
@@ -189,7 +192,8 @@ def _acts_outside(statement: ast.stmt) -> bool:
     """Whether a top-level statement in a file of tests does more than bind names, so that other files may see it."""
     if isinstance(statement, ast.Assign | ast.AnnAssign):
         targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-        return not all(isinstance(target, ast.Name) for target in targets)
+        has_call = any(isinstance(node, ast.Call) for node in walk(statement))
+        return has_call or not all(isinstance(target, ast.Name) for target in targets)
     only_binds = isinstance(statement, Definition | ast.Import | ast.ImportFrom)
     return not (only_binds or is_inert(statement) or is_main_guard(statement))
 
