@@ -71,7 +71,8 @@ class PytestSession:
 
     `on_error` is called with each exception that fails a test or the collection, and `file` is then the file of tests
     at fault. `on_owner_change` is called with the id of each test, or the name of each shared fixture, as it starts to
-    run, and `on_call` once a test's fixtures are set up. Only the `files` are collected, unless that is None.
+    run, `on_call` once a test's fixtures are set up, and `on_call_end` before they are torn down. Only the `files` are
+    collected, unless that is None.
     """
 
     def __init__(self, job: Job, channel: Channel, act: Callable[[PytestSession], object]) -> None:
@@ -82,6 +83,7 @@ class PytestSession:
         self.on_error: Callable[[BaseException], object] = lambda error: None
         self.on_owner_change: Callable[[str], object] = lambda owner: None
         self.on_call: Callable[[], object] = lambda: None
+        self.on_call_end: Callable[[], object] = lambda: None
         self.why_skipped = ""
         # The files that were collected, or that failed to be.
         self.collected: list[str] = []
@@ -215,6 +217,7 @@ class PytestSession:
     def pytest_runtest_call(self, item: Any) -> Hook:
         self.on_call()
         yield
+        self.on_call_end()
         # A fixture can also be asked for as the test runs.
         self.fixtures_used += getattr(getattr(item, "_request", None), "_fixture_defs", ())
 

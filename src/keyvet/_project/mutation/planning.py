@@ -228,7 +228,7 @@ class MutantPlanner:
         name = function.node.name.strip("_")
 
         def likelihood(index: int) -> tuple[object, ...]:
-            return index not in near, name not in self.tests[index].id, self.tests[index].cpu_seconds
+            return index not in near, name not in self.tests[index].id, self.tests[index].own_seconds
 
         likeliest: dict[object, int] = {}
         for index in sorted(reaching, key=likelihood):
@@ -250,20 +250,22 @@ class MutantPlanner:
 
     def _rank_all(self) -> list[tuple[bool, bool, int]]:
         """The usual order: slow tests last, and before them the further parameters of a function that has had one."""
-        slow = SLOW_FACTOR * median([test.cpu_seconds for test in self.tests] or [0.0])
+        slow = SLOW_FACTOR * median([test.own_seconds for test in self.tests] or [0.0])
         seen: set[str] = set()
         ranks = []
         for index, test in enumerate(self.tests):
-            ranks.append((test.cpu_seconds > slow, function_of(test.id) in seen, index))
+            ranks.append((test.own_seconds > slow, function_of(test.id) in seen, index))
             seen.add(function_of(test.id))
         return ranks
 
     def _passing(self, test: TestRun) -> PassingTest:
         shared = self.coverage.report.imports.shared_fixtures
-        fixtures = [shared[name] for name in test.fixtures if name in shared and shared[name].first_test != test.id]
-        set_up = sum(fixture.cpu_seconds for fixture in fixtures)
+        fixtures = [shared[name] for name in test.fixtures if name in shared]
+        set_up = sum(fixture.cpu_seconds for fixture in fixtures if fixture.first_test != test.id)
+        own = test.cpu_seconds - sum(fixture.cpu_seconds for fixture in fixtures if fixture.first_test == test.id)
         is_robust = test.id in self.coverage.in_either_order
-        return PassingTest(test.id, test.file, test.cpu_seconds + set_up, test.wall_seconds + set_up, is_robust)
+        times = test.cpu_seconds + set_up, test.wall_seconds + set_up
+        return PassingTest(test.id, test.file, *times, is_robust, max(own, 0.0))
 
 
 def _constants_set_by(statement: ast.stmt | None, file: ParsedFile) -> list[str]:

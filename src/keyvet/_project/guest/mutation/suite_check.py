@@ -10,7 +10,9 @@ suite. A fork that has yet to import the project costs far more, so there the te
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, Sequence
+from heapq import heappop, heappush
+from signal import ITIMER_PROF, setitimer
+from typing import TYPE_CHECKING, Iterator, NamedTuple, Sequence
 
 from ..forks import Channel, Event
 from ..job import Job
@@ -28,16 +30,18 @@ MAX_SLOWDOWN = 10
 SPARE_CPU_SECONDS = 0.25
 SPARE_WALL_SECONDS = 3.0
 MAX_RECENT_CATCHERS = 4
+# About what a fork and its first test take.
+FORK_SECONDS = 0.04
 # With more tests than this that fail only out of their order, it is quicker to keep the order.
 MAX_DOUBTFUL = 4
-# Running tests again takes longer than one more import, if they take this long.
-LONG_SECONDS = 0.5
+# If shared fixtures take longer, it is quicker to collect every file than to set those up in a second fork.
+MAX_REPEATED_SET_UP_SECONDS = 0.2
 # In place of a test's index, for a failure to collect the tests.
 AT_IMPORT = -1
 
 
 class PassingTest(NamedTuple):
-    """A test that passed steadily. Its times include the shared fixtures that it needs.
+    """A test that passed steadily. Its times include the shared fixtures that it needs, but for `own_seconds` of CPU.
 
     It `is_robust` if it passed in reverse order too, and so has passed after each of the other tests.
     """
@@ -47,6 +51,7 @@ class PassingTest(NamedTuple):
     cpu_seconds: float
     wall_seconds: float
     is_robust: bool
+    own_seconds: float = 0.0
 
 
 class _Failure(NamedTuple):
@@ -75,8 +80,20 @@ class SuiteCheck:
         recent = [test for place in _places_of(mutant) for test in self._catchers.get(place, ()) if test in wanted]
         order = list(dict.fromkeys([*list(dict.fromkeys(recent))[:MAX_RECENT_CATCHERS], *order]))
         if launcher.is_live:
-            return self._check_likeliest_first(launcher, mutant, order)
+            return self._check_likeliest_first(launcher, mutant, list(self._with_slow_ones_later(order)))
         return self._check_by_file(launcher, mutant, order)
+
+    def _with_slow_ones_later(self, order: list[int]) -> Iterator[int]:
+        """The same tests, but none runs before others have taken as long as it would, since one of them may do."""
+        spent = FORK_SECONDS
+        waiting: list[tuple[float, int]] = []
+        for test in order:
+            heappush(waiting, (self._tests[test].own_seconds, test))
+            while waiting and waiting[0][0] <= spent:
+                seconds, due = heappop(waiting)
+                spent += seconds
+                yield due
+        yield from (test for _, test in sorted(waiting))
 
     def _check_likeliest_first(self, launcher: Launcher, mutant: MutantEdit, order: list[int]) -> Event | None:
         doubtful: list[int] = []
@@ -96,21 +113,26 @@ class SuiteCheck:
         return self._check_in_order(launcher, mutant, doubtful) if doubtful else {"status": MISSED}
 
     def _check_by_file(self, launcher: Launcher, mutant: MutantEdit, order: list[int]) -> Event | None:
-        """Run the likeliest test and others of its file, which alone must be collected, and then the rest by turns."""
+        """Run the likeliest test and others of its file, which alone must be collected, and then all the rest."""
         likely = order[: mutant.details["likely"] or None]
-        file = self._tests[order[0]].file
-        near = [order[0], *sorted(test for test in likely[1:] if self._tests[test].file == file)]
-        for tests in filter(None, (near, sorted(set(likely).difference(near)), sorted(order[len(likely) :]))):
+        first = next(self._with_slow_ones_later(likely))
+        near = [
+            first,
+            *sorted(test for test in likely if self._tests[test].file == self._tests[first].file and test != first),
+        ]
+        rest = [*sorted(set(likely).difference(near)), *sorted(order[len(likely) :])]
+        turns = [near, list(self._with_slow_ones_later(rest))]
+        if self._tests[first].cpu_seconds - self._tests[first].own_seconds > MAX_REPEATED_SET_UP_SECONDS:
+            turns = [list(self._with_slow_ones_later([*near, *rest]))]
+        for tests in filter(None, turns):
             failure = self._first_failure(launcher, mutant, tests)
             if failure is None:
                 continue
             if failure.test == AT_IMPORT:
                 is_confirmed = self._passes_unmutated(launcher, [], tests)
             else:
-                so_far = tests[: tests.index(failure.test) + 1]
-                is_long = sum(self._tests[test].wall_seconds for test in so_far[1:]) > LONG_SECONDS
-                is_confirmed = is_long and self._is_caught_alone(launcher, mutant, failure, tests)
-                is_confirmed = is_confirmed or self._passes_unmutated(launcher, so_far)
+                is_confirmed = self._is_caught_alone(launcher, mutant, failure, tests)
+                is_confirmed = is_confirmed or self._passes_unmutated(launcher, tests[: tests.index(failure.test) + 1])
             return self._caught(mutant, failure) if is_confirmed else self._check_in_order(launcher, mutant, order)
         return {"status": MISSED}
 
@@ -171,12 +193,20 @@ class SuiteCheck:
         # The session stands for a further test, so that its fixtures are not torn down.
         for (test_id, _), (item, next_item) in zip(chosen, with_next_item(items, items and items[0].session)):
             test = self._tests[indexes[test_id]]
-            cpu_limit = MAX_SLOWDOWN * test.cpu_seconds + SPARE_CPU_SECONDS
-            channel.allow(cpu_limit, MAX_SLOWDOWN * test.wall_seconds + SPARE_WALL_SECONDS, test=indexes[test_id])
+            wall_limit = MAX_SLOWDOWN * test.wall_seconds + SPARE_WALL_SECONDS
+            channel.allow(_cpu_limit(test.cpu_seconds), wall_limit, test=indexes[test_id])
+            # The time that shared fixtures may need is not given to the test's own body, where a mutant may loop.
+            session.on_call = partial(setitimer, ITIMER_PROF, _cpu_limit(test.own_seconds))
+            session.on_call_end = partial(setitimer, ITIMER_PROF, _cpu_limit(test.cpu_seconds))
+            session.on_owner_change = lambda _: session.on_call_end()
             if session.run(item, next_item).outcome == "failed":
                 channel.send({"event": "failed"})
                 return
         channel.send({"event": "all passed"})
+
+
+def _cpu_limit(usual_seconds: float) -> float:
+    return MAX_SLOWDOWN * usual_seconds + SPARE_CPU_SECONDS
 
 
 def _places_of(mutant: MutantEdit) -> list[object]:
