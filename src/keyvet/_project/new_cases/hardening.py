@@ -11,10 +11,11 @@ from keyvet._project.mutation.analysis import CAUGHT_BY_NEW, MutationResults
 from keyvet._project.mutation.mutants import WHOLE_FILE, Mutant
 from keyvet._project.mutation.reuse import MutantResult
 from keyvet._project.mutation.runner import UNREACHED, MutationRunner
-from keyvet._project.new_cases.replay import ReplayedCall, ReplaySearch
+from keyvet._project.new_cases.calls import ReplayedCall
+from keyvet._project.new_cases.replay import ReplaySearch
 from keyvet._project.new_cases.search import CaseSearch, MadeUpCall, SearchSettings
 from keyvet._project.new_cases.validation import Cases, CaseValidator
-from keyvet._project.new_cases.writer import CaseWriter, NewCase, is_worth_writing, merged
+from keyvet._project.new_cases.writer import CaseWriter, NewCase, merged
 from keyvet._project.parsed import ParsedFile, ParsedFiles
 from keyvet._project.running.pytest_runner import PytestRunner
 from keyvet._reporting.text import count
@@ -25,7 +26,7 @@ _NOT_SEARCHED = "not searched, for want of a test that can be replayed within th
 _NO_CALL = "for which no call was found"
 _INSIDE = "whose only difference is inside the project, out of the tests' sight"
 _ELSEWHERE = "whose call needs the set-up of a file of tests that was not named"
-_UNWRITABLE = "whose call would make no short test with a plain assertion"
+_UNWRITABLE = "whose call would make no good test"
 _FAILED = "whose case did not pass steadily, or did not fail on the mutant"
 _TOO_MANY = "past --max-cases"
 
@@ -66,7 +67,7 @@ class Hardener:
         """Record the calls, and what new cases catch, in the `results` and in the findings of the wrong `programs`."""
         survivors = results.survivors()
         mutants = [*survivors, *programs] if settings.adds_cases else survivors
-        replay = ReplaySearch(self._files, self._mutation, self._test_files, settings.budget)
+        replay = ReplaySearch(self._files, self._mutation, self._test_files, settings.budget, settings.adds_cases)
         self._replayed = replay.run(mutants)
         search = CaseSearch(self._runner, self._mutation, self._references, settings)
         if self._test_files:
@@ -179,7 +180,7 @@ class Hardener:
             return _INSIDE
         if call.scenario.file.path not in self._test_files:
             return _ELSEWHERE
-        return "" if is_worth_writing(call) else _UNWRITABLE
+        return "" if call.makes_a_good_case else _UNWRITABLE
 
     def _note_what_is_left(self, results: MutationResults, searched: Collection[Mutant]) -> None:
         reasons: Counter[str] = Counter()

@@ -1,22 +1,26 @@
-"""Name new cases, after what they call or after the test that they are made from."""
+"""Name new cases, after what they call, what is special about the call, and what they check."""
 
 import ast
 import re
-from collections.abc import Container
-from itertools import count
+from collections.abc import Container, Iterator, Sequence
+from itertools import chain, count, groupby
 
 from keyvet._languages.python.syntax import called_name, last_part, literal
 from keyvet._project.new_cases.candidates import CandidateCase
-from keyvet._project.plan import parse_expression
+from keyvet._project.plan import name_or_attribute, parse_expression
 
 MAX_WORDS = 5
+MAX_WORD = 14
+_PRINTED = {"out": "prints", "err": "prints error", "output": "prints", "stdout": "prints", "stderr": "prints error"}
+_PRINTED |= {"recwarn": "warns", "messages": "logs"}
+_READERS = {"read_text": "file", "iterdir": "folder", "exists": "exists", "getvalue": "buffer"}
 _OPERATIONS = {"Eq": "equality", "NotEq": "inequality", "In": "contains", "Subscript": "item", "USub": "negation"}
 _OPERATIONS |= {"Lt": "less_than", "LtE": "at_most", "Gt": "greater_than", "GtE": "at_least"}
 _PLAIN_VALUE = re.compile(r"-?[\w .-]{1,16}", re.ASCII)
 
 
-def name_of_call(candidate: CandidateCase, raises: str | None) -> str:
-    """Name a case after its last call and what is special about it, as in `test_slugify_of_none_raises_type_error`."""
+def names_of_call(candidate: CandidateCase, raises: str | None, value: object) -> Iterator[str]:
+    """Names for a made-up case, as in `test_slugify_of_none_raises_type_error`, the plainest first."""
     node = parse_expression(candidate.lines(str, "this", "'")[-1])
     if isinstance(node, ast.Call) and called_name(node) == "bool":
         node = node.args[0]
@@ -28,28 +32,83 @@ def name_of_call(candidate: CandidateCase, raises: str | None) -> str:
             name += f"_of_{first_argument}"
         if node.keywords:
             name += "_with_" + "_and_".join(option.arg or "" for option in node.keywords[:2])
-    if raises:
-        name += f"_raises_{snake_case(raises)}"
-    return name
+    start = _words_in(name.removeprefix("test"))
+    ending = _words_in(f"raises {raises}" if raises else outcome_of("result", value, False))
+    yield _joined(start, ending)
+    for call in reversed(candidate.calls):
+        yield from (_joined(start, ["of", *_few_words(each).split()], ending) for each in reversed(call.values))
 
 
-def name_after_test(test: str, variation: str, expression: str) -> str:
-    """Name a case after its test, and after what it varies, the text that it looks for, or what it looks at."""
-    about = variation
-    match parse_expression(expression):
-        case _ if variation:
-            pass
-        case ast.Compare(left=ast.Constant(value=str(text))):
-            about = " ".join(["shows", *re.findall(r"[A-Za-z]{2,}", text)[:3]])
-        case _:
-            plain = re.sub(r"""(["']).*?\1|\.read_text|\.readouterr|\b(is None|each|in)\b""", "", expression)
-            about = "".join((re.findall(r"\.(\w+)", plain) or re.findall(r"[A-Za-z]\w*", plain)[:2])[-1:])
-    return "_".join([test, *re.findall(r"[a-z0-9]+", snake_case(about))[:MAX_WORDS]])
+def names_of_replay(test: str, subject: str, variation: str, outcome: str, details: Sequence[str]) -> Iterator[str]:
+    """Names for a case that is made from a `test`, as in `test_add_with_verbose_prints_added`, the plainest first.
+
+    A later one also has the words of the test's name, or some `details`, to tell it from another case.
+    """
+    origin = _words_in(test.removeprefix("test"))
+    start = _words_in(subject) or origin[:MAX_WORDS]
+    condition, ending = _words_in(variation)[: MAX_WORDS + 2], _words_in(outcome)
+    yield _joined(start, condition, ending)
+    yield _joined(start, [word for word in origin if word not in (*start, *ending)][:MAX_WORDS], condition, ending)
+    for detail in details:
+        yield _joined(start, ["of", *_words_in(detail)[:3]], condition, ending)
 
 
-def name_of_expression(expression: str) -> str:
-    words = re.findall(r"[a-z][a-z0-9]*", snake_case(expression))
-    return "_".join(["test", *words[:MAX_WORDS]])
+def outcome_of(expression: str, value: object, is_fragment: bool) -> str:
+    """A few words for a check that an expression has a value, or holds a fragment."""
+    node = parse_expression(expression)
+    match node:
+        case ast.Compare(ops=[ast.Is()]):
+            return "returns itself"
+        case ast.Compare(left=left, ops=[ast.In()], comparators=[whole]):
+            return f"{_noun_for(whole)} {'has' if value else 'lacks'} {_few_words(literal(left))}"
+        case ast.Call(func=ast.Name(id="len"), args=[whole]):
+            return f"gives {value} {_noun_for(whole) or 'items'}"
+    noun, words = _noun_for(node), _few_words(value)
+    if noun in _PRINTED and isinstance(value, str | bytes | list):
+        return f"{_PRINTED[noun]} {words or 'nothing'}" if words or not value else _PRINTED[noun]
+    if not noun:
+        return f"{'includes' if is_fragment else 'returns'} {words}" if words else "result"
+    if not words:
+        return noun
+    is_single = not is_fragment and not isinstance(value, list | tuple | dict | set)
+    return f"{noun} {'is' if is_single or not value else 'has'} {words}"
+
+
+def _noun_for(node: ast.AST | None) -> str:
+    """The attribute, key or reader that an expression ends in, or an empty string for a plain result."""
+    match node:
+        case ast.Attribute(attr=name) | ast.Subscript(slice=ast.Constant(value=str(name))):
+            return name
+        case ast.Subscript(value=inner) | ast.Call(func=ast.Name(id="str" | "list" | "set" | "sorted"), args=[inner]):
+            return _noun_for(inner)
+        case ast.ListComp(generators=[first]) | ast.GeneratorExp(generators=[first]):
+            return _noun_for(first.iter) or name_or_attribute(first.iter)
+        case ast.Call(func=ast.Attribute(attr="fetchall" | "fetchone")):
+            return "schema" if "sqlite_master" in ast.unparse(node) else "rows"
+        case ast.Call(func=ast.Attribute(attr=name)) if name in _READERS:
+            return _READERS[name]
+    return ""
+
+
+def _few_words(value: object) -> str:
+    if isinstance(value, str | bytes | list | tuple | dict | set) and not value:
+        return "empty"
+    if isinstance(value, int | float) and value < 0:
+        return f"minus {-value}"
+    text = value.decode("latin-1") if isinstance(value, bytes) else str(value)
+    if isinstance(value, list | tuple | dict | set):
+        text = re.sub(r"\\[nrt]", " ", text)
+    words = _words_in(re.sub(r"<[^<>]*>", " ", text)) or _words_in(text)
+    return " ".join(list(dict.fromkeys(word for word in words if len(word) <= MAX_WORD))[:3])
+
+
+def _words_in(text: str) -> list[str]:
+    return re.findall(r"[a-z0-9]+", snake_case(text))
+
+
+def _joined(*parts: list[str]) -> str:
+    """A test's name, with no word twice in a row."""
+    return "_".join(word for word, _ in groupby(chain(["test"], *parts)))
 
 
 def snake_case(name: str) -> str:

@@ -1,22 +1,25 @@
 """Read a test as a list of steps without its assertions, so that it can be replayed, varied and cut down.
 
 An assertion gives way to the expressions that it checks, since those may be what reaches the mutant. A `with` statement
-is a step that holds others. Any other compound statement is one step, as it is written.
+is a step that holds others, and so is each branch of an `if`. A loop over a short list is written out, item by item.
+Any other compound statement is one step, as it is written.
 """
 
 import ast
 import io
 import re
 import tokenize
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 from keyvet._languages.python.parsing import Definition
 from keyvet._languages.python.syntax import (
     binds,
     called_name,
+    can_jump,
     is_inert,
     is_literal,
     last_part,
@@ -24,19 +27,21 @@ from keyvet._languages.python.syntax import (
     parametrization,
     walk,
 )
-from keyvet._project.guest.new_cases.replay import CAPTURE, RECORDER
+from keyvet._project.guest.new_cases.state import LIBRARIES
+from keyvet._project.guest.new_cases.steps import CAPTURES, RECORDER
 from keyvet._project.parsed import FunctionScope, ParsedFile
-from keyvet._project.plan import indent_at, parse_expression, parse_module
+from keyvet._project.plan import indent_at, name_or_attribute, parse_expression, parse_module
 from keyvet._project.running.reports import TestRun
 
 INDENT = "    "
+MAX_ITEMS_OF_A_LOOP = 5
 # Calls through which a test looks at a result, and that hide the rest of it.
 _SUMMARIES = ("len", "bool", "isinstance", "any", "all", "type", "hasattr")
 _EXPECTS_AN_ERROR = re.compile(r"raises|assertRaises\w*")
 
 
 class StepKind(Enum):
-    """What a step's text is: a statement, an expression, or the header of a `with` statement."""
+    """What a step's text is: a statement, an expression, or the header of a `with` or `if` statement."""
 
     STATEMENT = auto()
     EXPRESSION = auto()
@@ -57,8 +62,12 @@ class Step(NamedTuple):
     @property
     def tree(self) -> ast.Module:
         if self.kind is StepKind.BLOCK:
-            return parse_module(f"{self.text}\n pass")
-        return parse_module(self.text)
+            return _parsed(f"{self.text}\n pass")
+        return _parsed(self.text)
+
+    @property
+    def is_branch(self) -> bool:
+        return self.kind is StepKind.BLOCK and isinstance(self.tree.body[0], ast.If)
 
     @property
     def bound(self) -> set[str]:
@@ -74,7 +83,7 @@ class Scenario(NamedTuple):
     """Steps that run in place of the body of a `test`, which is given by its id, and whose `function` is in a `file`.
 
     `inlined` are the parameters that the first steps assign. `variation` has a few words for what was changed in the
-    test's arguments, if anything was.
+    test, if anything was, and `oddness` says how unlike a person's test that has made it.
     """
 
     test: str
@@ -83,6 +92,7 @@ class Scenario(NamedTuple):
     steps: tuple[Step, ...]
     inlined: tuple[str, ...] = ()
     variation: str = ""
+    oddness: int = 0
 
     def with_parameters(self, literals: Mapping[str, str | None]) -> "Scenario":
         """The scenario with an assignment for each parameter that has a literal in the function's own marks."""
@@ -98,20 +108,32 @@ class Scenario(NamedTuple):
         later = range(number + 1, len(self.steps))
         return next((index for index in later if self.steps[index].depth <= depth), len(self.steps))
 
-    def up_to(self, number: int) -> list[Step]:
-        """The steps until one has ended, without any block around it that expects it to raise."""
-        steps = list(self.steps[: self.end_of(number)])
-        for index in reversed(range(number)):
-            if self.end_of(index) > number and steps[index].expects_an_error:
-                steps[index:] = [step._replace(depth=step.depth - 1) for step in steps[index + 1 :]]
-        return steps
+    def up_to(self, number: int, ran: Collection[int]) -> tuple[list[Step], int]:
+        """The steps that `ran` until one had ended, and that one's depth among them.
+
+        They have no `if`, and no block around that step that expects it to raise.
+        """
+        steps = []
+        depth = 0
+        ends: list[int] = []
+        for index, step in enumerate(self.steps[: self.end_of(number)]):
+            step = step._replace(depth=step.depth - sum(index < end for end in ends))
+            if index == number:
+                depth = step.depth
+            if step.is_branch or (step.expects_an_error and index < number < self.end_of(index)):
+                ends.append(self.end_of(index))
+            elif index in ran:
+                steps.append(step)
+        return steps, depth
 
     def instrumented(self, is_exact: bool) -> str:
         """The source that the guest runs. Its last step is the last to start if it `is_exact`, or else to end."""
         node = self.function.node
         keyword = "async def" if isinstance(node, ast.AsyncFunctionDef) else "def"
         last = max(index for index, step in enumerate(self.steps) if is_exact or not step.depth)
-        lines = [f"{keyword} {node.name}({', '.join(self.arguments)}):", f" {CAPTURE} = {RECORDER}.begin()"]
+        lines = [f"{keyword} {node.name}({', '.join(self.arguments)}):", f" {RECORDER}.begin()"]
+        lines += (f" {name} = {RECORDER}.capture({name!r})" for name in self.new_fixtures)
+        lines += (f" import {name}" for name in self.new_libraries)
         for number, step in enumerate(self.steps):
             margin = " " * (1 + 2 * step.depth)
             lines.append(f"{margin}with {RECORDER}.step({number}, {_subjects_of(step)!r}, {number == last}):")
@@ -125,6 +147,32 @@ class Scenario(NamedTuple):
     def arguments(self) -> list[str]:
         arguments = self.function.node.args
         return [each.arg for each in (*arguments.posonlyargs, *arguments.args)]
+
+    @property
+    def called(self) -> list[str]:
+        """The names of the functions, methods and classes that the steps call."""
+        calls = (node for step in self.steps for node in walk(step.tree) if isinstance(node, ast.Call))
+        return sorted({name_or_attribute(call.func) for call in calls})
+
+    @property
+    def new_fixtures(self) -> list[str]:
+        """The fixtures that an observation among the steps reads, and that the test does not have."""
+        return self._unbound(CAPTURES)
+
+    @property
+    def new_libraries(self) -> list[str]:
+        """The modules that an observation among the steps names, and that the test's file does not import."""
+        names = self._unbound(LIBRARIES)
+        return [name for name in names if not any(name in binds(each) for each in self.file.tree.body)]
+
+    def _unbound(self, names: Collection[str]) -> list[str]:
+        read = [name for name in names if any(name in step.text and name in names_in(step.tree) for step in self.steps)]
+        return [name for name in read if name not in self.arguments and all(name not in s.bound for s in self.steps)]
+
+
+@lru_cache(maxsize=4096)
+def _parsed(text: str) -> ast.Module:
+    return parse_module(text)
 
 
 def read_scenario(test: TestRun, file: ParsedFile) -> Scenario | None:
@@ -214,6 +262,7 @@ def _read_by(step: Step) -> set[str]:
     return names_in(step.tree)
 
 
+@lru_cache(maxsize=4096)
 def shifted(text: str, margin: str, old_margin: str = "") -> str:
     """Some source with another margin on each line, but for the lines that continue a string."""
     in_strings: set[int] = set()
@@ -237,7 +286,7 @@ def _steps_in(file: ParsedFile, body: list[ast.stmt], depth: int) -> Iterator[St
     span = file.source.span
     for statement in body:
         text = text_of(file, *span(statement), statement.lineno)
-        checked = _checked_by(statement)
+        checked = checked_by(statement)
         if checked is not None:
             for node in checked:
                 text = text_of(file, *span(node), statement.lineno)
@@ -248,14 +297,36 @@ def _steps_in(file: ParsedFile, body: list[ast.stmt], depth: int) -> Iterator[St
             step = Step(text_of(file, span(statement)[0], end, statement.lineno), StepKind.BLOCK, depth)
             yield step._replace(is_check=step.expects_an_error)
             yield from _steps_in(file, statement.body, depth + 1)
+        elif isinstance(statement, ast.If):
+            condition = text_of(file, *span(statement.test), statement.lineno)
+            for start, block in (("if", statement.body), ("if not", statement.orelse)):
+                if block:
+                    yield Step(f"{start} ({condition}):", StepKind.BLOCK, depth)
+                    yield from _steps_in(file, block, depth + 1)
+        elif isinstance(statement, ast.For) and (items := _items_of(statement)):
+            for item in items:
+                target, value = (text_of(file, *span(each), statement.lineno) for each in (statement.target, item))
+                yield Step(
+                    f"{target} = {value if parse_expression(value) else f'({value})'}", StepKind.STATEMENT, depth
+                )
+                yield from _steps_in(file, statement.body, depth)
         elif isinstance(statement, ast.Expr) and not is_inert(statement):
             yield Step(text, StepKind.EXPRESSION, depth)
         elif not is_inert(statement):
-            has_checks = any(_checked_by(node) is not None for node in walk(statement))
+            has_checks = any(checked_by(node) is not None for node in walk(statement))
             yield Step(text, StepKind.STATEMENT, depth, has_checks and not isinstance(statement, Definition))
 
 
-def _checked_by(statement: ast.AST) -> list[ast.expr] | None:
+def _items_of(loop: ast.For) -> list[ast.expr]:
+    """The items of a loop that can be written out, and none for any other loop."""
+    if not isinstance(loop.iter, ast.List | ast.Tuple) or loop.orelse or any(map(can_jump, loop.body)):
+        return []
+    items = loop.iter.elts
+    is_plain = not any(isinstance(item, ast.Starred) for item in items)
+    return items if is_plain and len(items) <= MAX_ITEMS_OF_A_LOOP else []
+
+
+def checked_by(statement: ast.AST) -> list[ast.expr] | None:
     """The expressions that do some work in an assertion, or None for any other statement."""
     match statement:
         case ast.Assert(test=test):
@@ -286,9 +357,10 @@ def _results_in(node: ast.expr) -> Iterator[ast.expr]:
         yield from _results_in(part)
 
 
+@lru_cache(maxsize=4096)
 def _subjects_of(step: Step) -> list[str]:
     """What a step may have changed: the names that it assigns, and the receivers and arguments of its calls."""
-    if any(isinstance(statement, Definition) for statement in step.tree.body):
+    if step.is_branch or any(isinstance(statement, Definition) for statement in step.tree.body):
         return sorted(step.bound)
     subjects = sorted(step.bound)
     for call in (node for node in walk(step.tree) if isinstance(node, ast.Call)):

@@ -9,7 +9,7 @@ import builtins
 import keyword
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -25,10 +25,10 @@ from keyvet._project.edits.imports import MAX_COLUMNS, ensure_imported, import_e
 from keyvet._project.edits.values import is_round, quote_of
 from keyvet._project.guest.new_cases.evaluation import AWAITED
 from keyvet._project.guest.new_cases.observing import MASK
-from keyvet._project.guest.new_cases.replay import CAPTURE, ENDING, RAISES, RETURNS
+from keyvet._project.guest.new_cases.steps import ENDING, RAISES
+from keyvet._project.new_cases.calls import ReplayedCall
 from keyvet._project.new_cases.candidates import CandidateCase
-from keyvet._project.new_cases.names import name_after_test, name_of_call, name_of_expression, snake_case, unused_name
-from keyvet._project.new_cases.replay import ReplayedCall
+from keyvet._project.new_cases.names import names_of_call, names_of_replay, outcome_of, snake_case, unused_name
 from keyvet._project.new_cases.scenarios import Step, StepKind, shifted, source_of, text_of
 from keyvet._project.parsed import ParsedFile
 from keyvet._project.plan import indent_at, last_line_of, parse_expression, parse_module
@@ -37,9 +37,9 @@ from keyvet._project.running.reports import CallOutcome
 REASON = "added"
 HEADER_COMMENT = "# Added by keyvet. These values are what the code gave, so read them."
 FOOTER_COMMENT = "# End of what keyvet added."
-# A longer case repeats too much of the test that it is made from.
-MAX_LINES = 40
 MAX_MATCH_CHARACTERS = 50
+# These do nothing until they are used. Any other fixture stays, since it may be what keeps a call from the real world.
+_PLAIN_FIXTURES = {"tmp_path", "tmp_path_factory", "tmpdir", "monkeypatch", "request", "capsys", "capfd", "caplog"}
 _OPPOSITES = {ast.Eq: ("==", "!="), ast.In: ("in", "not in"), ast.Is: ("is", "is not")}
 
 
@@ -55,15 +55,6 @@ class MadeUpCase(NamedTuple):
 NewCase = MadeUpCase | ReplayedCall
 
 
-def is_worth_writing(call: ReplayedCall) -> bool:
-    """Whether a replayed call makes a short test that asserts something."""
-    steps, code = call.scenario.steps, call.difference.code
-    if code == RETURNS or sum(step.text.count("\n") + 1 for step in steps) > MAX_LINES:
-        return False
-    value = parse_literal(code)
-    return call.difference.expression == ENDING or isinstance(value, float) or is_round(value)
-
-
 def merged(cases: Sequence[NewCase]) -> list[NewCase]:
     """The cases, with one test for all the replayed calls that differ only in what they look at."""
     groups: defaultdict[object, dict[object, NewCase]] = defaultdict(dict)
@@ -72,7 +63,7 @@ def merged(cases: Sequence[NewCase]) -> list[NewCase]:
             groups[number][number] = case
         else:
             *steps, last = case.scenario.steps
-            groups[case.scenario.function, last.depth, *steps].setdefault(last.text, case)
+            groups[case.scenario.function, last.depth, *steps].setdefault((last.text, case.difference.code), case)
     result = []
     for first, *others in (group.values() for group in groups.values()):
         if isinstance(first, ReplayedCall):
@@ -117,17 +108,9 @@ class CaseWriter:
         """The cases by the names of their functions."""
         named: dict[str, NewCase] = {}
         for case in cases:
-            if isinstance(case, MadeUpCase):
-                name = name_of_call(case.candidate, case.outcome.raises)
-            else:
-                scenario = case.scenario
-                looked_at = scenario.steps[-1].text
-                if case.difference.expression == ENDING:
-                    looked_at = "error"
-                name = name_after_test(scenario.function.node.name, scenario.variation, looked_at)
-                if len(scenario.steps) == 1 and not scenario.variation:  # nothing but the fixtures is left of that test
-                    name = name_of_expression(scenario.steps[0].text)
-            named[unused_name(name, {*self._taken, *named})] = case
+            names = list(_names_for(case))
+            taken = {*self._taken, *named}
+            named[next((name for name in names if name not in taken), unused_name(names[0], taken))] = case
         return named
 
     def line_of(self, case: NewCase) -> int:
@@ -178,7 +161,9 @@ class CaseWriter:
             depth = 1 + len(scenario.function.classes) + last.depth
             for each in (call, *call.further):
                 actual, value = self._requoted(each.scenario.steps[-1].text), parse_literal(each.difference.code)
-                if isinstance(parse_expression(actual), ast.Compare) and isinstance(value, bool):
+                if each.difference.is_fragment:
+                    actual, value = f"bool({as_literal(value, self._quote)} in {actual})", True
+                elif isinstance(parse_expression(actual), ast.Compare) and isinstance(value, bool):
                     actual = f"bool({actual})"
                 steps += (Step(line, StepKind.STATEMENT, last.depth) for line in self._checking(actual, value, depth))
         lines = []
@@ -186,9 +171,11 @@ class CaseWriter:
             mark = parametrization(decorator)
             if not mark or not names_in(mark[0]).issubset(scenario.inlined):
                 lines.append("@" + text_of(self.file, *self.file.source.span(decorator), decorator.lineno))
-        arguments = [each for each in scenario.arguments if each not in scenario.inlined]
-        if CAPTURE in names_in(*(step.tree for step in steps)) and CAPTURE not in arguments:
-            arguments.append(CAPTURE)
+        unused = _PLAIN_FIXTURES - names_in(*(step.tree for step in steps))
+        arguments = [each for each in scenario.arguments if each not in (*scenario.inlined, *unused)]
+        for each in (call, *call.further):
+            arguments += (fixture for fixture in each.scenario.new_fixtures if fixture not in arguments)
+            self._libraries.update(each.scenario.new_libraries)
         start = "async def" if isinstance(node, ast.AsyncFunctionDef) else "def"
         lines.append(f"{start} {name}({', '.join(arguments)}):")
         return "\n".join([*lines, *(shifted(text, self._indent) for text in source_of(_spaced(steps), self._indent))])
@@ -334,6 +321,22 @@ class CaseWriter:
             position = len(source.text)
             text = "\n" * max(3 - line_ends, needed) + block
         return Edit(position, position, text.replace("\n", source.newline), REASON)
+
+
+def _names_for(case: NewCase) -> Iterator[str]:
+    """The names that a case may have, the best first."""
+    if isinstance(case, MadeUpCase):
+        value = parse_literal(case.outcome.text or "")
+        yield from names_of_call(case.candidate, case.outcome.raises, value)
+        return
+    scenario, difference = case.scenario, case.difference
+    if difference.expression == ENDING:
+        outcome = difference.code.partition("(")[0]
+    else:
+        outcome = outcome_of(scenario.steps[-1].text, parse_literal(difference.code), difference.is_fragment)
+    nodes = (node for step in reversed(scenario.steps) for node in walk(step.tree))
+    details = [str(node.value) for node in nodes if isinstance(node, ast.Constant)]
+    yield from names_of_replay(scenario.function.node.name, case.subject, scenario.variation, outcome, details)
 
 
 def _spaced(steps: Sequence[Step]) -> list[Step]:

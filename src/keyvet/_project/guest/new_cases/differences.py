@@ -1,13 +1,16 @@
-"""Narrow the difference between two values down to an expression that has a short literal."""
+"""Find what a mutant changes in the observations of a scenario, and narrow each change down to a short literal."""
 
 from __future__ import annotations
 
 import re
-from typing import Any, NamedTuple
+from typing import Any, Iterator, NamedTuple
 
+from ..forks import Event
 from ..values import is_close, literal_of, value_of
 from .observing import MASK
+from .steps import ENDING, INSIDE, RETURNS
 
+MAX_DIFFERENCES = 25
 MAX_LITERAL = 100
 MIN_FRAGMENT = 6
 MAX_FRAGMENT = 60
@@ -18,15 +21,42 @@ LEAD = 25
 class Narrowed(NamedTuple):
     """An `expression`, and the texts of its values on the code and on the mutant.
 
-    If it asks whether a text holds a fragment, `whole` is that text's expression, and `fragments` are what the code
-    and the mutant have at that place.
+    If it `is_fragment`, the values are long texts, and each of the two is a part that only that text has, or is empty.
     """
 
     expression: str
     code: str
     mutant: str
-    whole: str = ""
-    fragments: tuple[str, ...] = ()
+    is_fragment: bool = False
+
+
+def differences_between(code: Event, again: Event, mutant: Event) -> Iterator[Event]:
+    """The host's `Difference` for each observation that the mutant changes, or does not get to since it raises."""
+    repeated, mutated = (
+        {(step, expression): text for step, expression, text in trace["seen"]} for trace in (again, mutant)
+    )
+    reported: set[object] = set()
+    raising: dict[int, str] = {}
+    for step, expression, text in code["seen"]:
+        key = step, expression
+        other = mutated.get(key, text)
+        if key not in mutated and step in raising and is_short(text):
+            other = raising[step]
+        if key not in repeated or other == text:
+            continue
+        if expression == ENDING:
+            # The first is the same exception on its way out of a block, and the second is nonsense to both.
+            if raising or (text in code["library_errors"] and other != RETURNS):
+                continue
+            if text == RETURNS:
+                raising[step] = other
+        if expression == ENDING or step == INSIDE or key not in mutated:
+            found = Narrowed(expression, text, other) if repeated[key] == text else None
+        else:
+            found = narrow(expression, text, repeated[key], other)
+        if found and found not in reported and (len(reported) < MAX_DIFFERENCES or expression == ENDING):
+            reported.add(found)
+            yield {"step": step, **found._asdict()}
 
 
 def narrow(expression: str, code: str, again: str, mutant: str) -> Narrowed | None:
@@ -85,9 +115,9 @@ def _in_text(expression: str, code: Any, again: Any, mutant: Any) -> Narrowed | 
     if steady:
         # Without a second run of the mutant, its own fragment is known to be steady only if the code's text is.
         other = repr(theirs[0]) if theirs and code == again else ""
-        return Narrowed(f"{steady[0]!r} in {expression}", "True", "False", expression, (repr(steady[0]), other))
+        return Narrowed(expression, repr(steady[0]), other, True)
     if theirs and code == again:
-        return Narrowed(f"{theirs[0]!r} in {expression}", "False", "True", expression, ("", repr(theirs[0])))
+        return Narrowed(expression, "", repr(theirs[0]), True)
     return None
 
 

@@ -1,4 +1,4 @@
-"""Read what a test could assert about a value: itself, its public attributes, its items, or the files that it names.
+"""Read what a test could assert about a value: itself, its public attributes, its items, or the state that it holds.
 
 Each *observation* is an expression with the text of its value. That text is a literal, or `<Name>` for an object of
 another class. Paths, dates and addresses that differ from run to run are masked.
@@ -14,29 +14,40 @@ from collections import deque
 from collections.abc import Iterator as AnyIterator
 from collections.abc import Mapping, Sized
 from contextlib import suppress
-from inspect import isclass, ismodule, isroutine
+from inspect import isclass, iscoroutinefunction, isfunction, ismodule, isroutine
 from itertools import islice
-from pathlib import Path, PurePath
 from types import GeneratorType
-from typing import Any, Iterator, NamedTuple
+from typing import Any, Collection, Iterator, NamedTuple
 
 from ..job import Job
 from ..running.failures import is_deliberate
 from ..values import literal_of, value_of
+from .state import state_of_path, state_of_tool
 
 # Stands for the part of a text that depends on the run or on the machine.
 MASK = "<varies>"
-MAX_OBSERVATIONS = 300
+MAX_OBSERVATIONS = 600
 MAX_ITEMS = 60
 MAX_OBJECTS_IN_A_LIST = 3
 MAX_DEPTH = 3
-MAX_FILES = 12
 MAX_TEXT = 300_000
 _STRING = re.compile(r"""b?(['"])(?:\\.|(?!\1)[^\\])*\1""")
 # The class in which pytest gives what the project printed. Before pytest 8 it is no named tuple.
 _PRINTED = "CaptureResult"
-# The state of these packages' objects is the test's own doing.
-_TOOLS = ("_pytest", "pytest", "unittest", "mock", "logging", "threading", "io", "_io", "tempfile", "sqlite3")
+# The attributes of these packages' objects are the test's own doing.
+_TOOLS = {
+    "_pytest",
+    "pytest",
+    "unittest",
+    "mock",
+    "logging",
+    "threading",
+    "io",
+    "_io",
+    "tempfile",
+    "sqlite3",
+    "pathlib",
+}
 
 
 class _Subject(NamedTuple):
@@ -75,30 +86,41 @@ class Observer:
             return _STRING.sub(lambda found: self.text_of(value_of(found[0])), literal)
         return literal or f"<{type(value).__name__}>"
 
-    def observe(self, expression: str, value: Any, is_fresh: bool = False) -> dict[str, str]:
-        """The observations of a value, the outermost first."""
+    def observe(self, values: Mapping[str, Any], fresh: str = "", readers: Collection[str] = ()) -> dict[str, str]:
+        """The observations of some values, the outermost first. An object that several of them hold is read once.
+
+        Nothing else holds the value of the `fresh` expression. The `readers` are methods that may be called.
+        """
         found: dict[str, str] = {}
         seen: dict[int, object] = {}
-        waiting = deque([_Subject(expression, value, 0, is_fresh)])
+        waiting = deque(_Subject(expression, value, 0, expression == fresh) for expression, value in values.items())
         while waiting and len(found) < MAX_OBSERVATIONS:
             subject = waiting.popleft()
             text = self.text_of(subject.value)
             if _has_fields(subject.value) and subject.depth == 0:  # which read better than its items do
                 text = f"<{type(subject.value).__name__}>"
             found[subject.expression] = text
-            if text.startswith("<") and subject.depth < MAX_DEPTH and id(subject.value) not in seen:
+            has_parts = text.startswith("<") or (subject.depth == 0 and self._is_temporary(subject.value))
+            if has_parts and subject.depth < MAX_DEPTH and id(subject.value) not in seen:
                 seen[id(subject.value)] = subject.value
                 with suppress(Exception):
-                    waiting.extend(self._parts_of(subject))
+                    waiting.extend(self._parts_of(subject, readers))
         return found
 
-    def _parts_of(self, subject: _Subject) -> Iterator[_Subject]:
+    def _is_temporary(self, value: Any) -> bool:
+        """Whether a value is a path in the temporary folder."""
+        if type(value) is str or issubclass(type(value), os.PathLike):
+            with suppress(Exception):
+                return bool(os.fspath(value).startswith(self._scratch + os.sep))
+        return False
+
+    def _parts_of(self, subject: _Subject, readers: Collection[str]) -> Iterator[_Subject]:
         expression, value, depth, is_fresh = subject
-        kind = type(value)
-        if _is_a_tool(value):
+        if self._is_temporary(value):
+            yield from (_Subject(*each) for each in state_of_path(expression, value))
             return
-        if isinstance(value, PurePath):
-            yield from self._files_in(expression, Path(value))
+        yield from (_Subject(*each) for each in state_of_tool(expression, value))
+        if _is_a_tool(value):
             return
         if isinstance(value, BaseException):
             self.saw_a_crash |= value.__traceback__ is not None and not is_deliberate(value)
@@ -108,25 +130,21 @@ class Observer:
             if is_fresh:
                 yield from _items_of(expression, value, depth)
             return
-        if depth == 0 or (depth == 1 and kind.__module__.partition(".")[0] in self._job.packages):
+        is_own = any(kind.__module__.partition(".")[0] in self._job.packages for kind in type(value).__mro__)
+        if depth == 0 or (depth == 1 and is_own):
             yield from _attributes_of(expression, value, depth)
+            if not isinstance(value, (list, tuple, dict, set)):
+                yield from _results_of(expression, value, depth, readers)
         if isinstance(value, Sized) and not (_has_fields(value) and depth == 0):
             yield from _items_of(expression, value, depth)
 
-    def _files_in(self, expression: str, path: Path) -> Iterator[_Subject]:
-        if not str(path).startswith(self._scratch + os.sep):
-            return
-        yield _Subject(f"{expression}.exists()", path.exists())
-        files = {expression: path}
-        if path.is_dir():
-            yield _Subject(f"sorted(each.name for each in {expression}.iterdir())", sorted(os.listdir(path)))
-            inside = sorted(each for each in islice(path.rglob("*"), MAX_ITEMS) if each.is_file())
-            files = {f"({expression} / {str(each.relative_to(path))!r})": each for each in inside[:MAX_FILES]}
-        for name, file in files.items():
-            with suppress(OSError, ValueError):
-                text = file.read_text("utf-8")
-                if "\0" not in text:
-                    yield _Subject(f"{name}.read_text('utf-8')", text)
+
+def _results_of(expression: str, value: Any, depth: int, readers: Collection[str]) -> Iterator[_Subject]:
+    for name in readers:
+        method = getattr(type(value), name, None)
+        if isfunction(method) and not iscoroutinefunction(method):
+            with suppress(Exception):
+                yield _Subject(f"{expression}.{name}()", method(value), min(depth + 1, MAX_DEPTH - 1), True)
 
 
 def _attributes_of(expression: str, value: Any, depth: int) -> Iterator[_Subject]:

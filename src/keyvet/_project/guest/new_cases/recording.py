@@ -288,7 +288,7 @@ class _CallRecorder:
         known = list(self._by_parameter.get(parameter.name, {}).values())[:MAX_GUESSES]
         if parameter.default is not None and literal_of(parameter.default, exact=True):
             known.append(parameter.default)
-        typical = _typical_values(parameter)
+        typical = [] if parameter.annotation is parameter.empty else typical_values(parameter.annotation)
         # A text that the tests give elsewhere is likelier to be of the right form.
         if typical and type(typical[0]) is str:
             texts = (value for each in self._by_parameter.values() for value in each.values() if type(value) is str)
@@ -302,11 +302,8 @@ def _parameters_of(called: _Callable) -> list[inspect.Parameter]:
     return parameters[1:] if called.takes else parameters
 
 
-def _typical_values(parameter: inspect.Parameter) -> list[Any]:
-    """Values of the types that a parameter's annotation names."""
-    annotation = parameter.annotation
-    if annotation is parameter.empty:
-        return []
+def typical_values(annotation: object) -> list[Any]:
+    """Values of the types that an annotation, or its text, names."""
     text = annotation.__name__ if type(annotation) is type else str(annotation)
     text = re.sub(r"\b(typing|collections\.abc|t)\.|\s", "", text).lower()
     union = re.fullmatch(r"(?:optional|union)\[(.*)\]", text)
