@@ -1,5 +1,9 @@
 """The calls that are found by replaying a project's tests, and the cases that are made from them."""
 
+import pytest
+
+from keyvet._project.new_cases.names import names_of_replay, outcome_of
+from keyvet._project.new_cases.replay import shares_of
 from tests.helpers import code
 from tests.project.helpers import MODULE, TESTS, Project
 
@@ -116,3 +120,106 @@ def test_a_case_that_needs_a_classs_set_up_joins_that_class(tmp_path):
     assert "    # Added by keyvet" in text
     assert ".writes, 1)" in text
     assert project.passes_plainly()
+
+
+SHOP = """
+    import warnings
+
+
+    def export(rows, path, header=False, limit: int | None = None):
+        if header:
+            if limit is not None:
+                rows = rows[:limit]
+        with open(path, "w") as file:
+            file.write(",".join(rows))
+
+
+    def record(connection, name):
+        connection.execute("insert into sales values (?)", [name])
+
+
+    def notify(mailer, name):
+        mailer.send(name, urgent=True)
+
+
+    def parse(text):
+        if text == "old":
+            warnings.warn("old is deprecated")
+        if not text:
+            raise ValueError("nothing to parse")
+        if text == "bad":
+            raise ValueError("a bad text")
+        return {"new": 1, "old": 2}[text]
+    """
+SHOP_TESTS = """
+    import sqlite3
+    from unittest.mock import Mock
+
+    import pytest
+
+    from pkg.slug import export, notify, parse, record
+
+
+    def test_export(tmp_path):
+        path = str(tmp_path / "out.csv")
+        export(["a", "b", "c", "d"], path, header=True)
+
+
+    def test_record():
+        connection = sqlite3.connect(":memory:")
+        connection.execute("create table sales (name)")
+        for name in ["tea", "jam"]:
+            record(connection, name)
+        connection.close()
+
+
+    def test_notify():
+        mailer = Mock()
+        if mailer:
+            notify(mailer, "ann")
+
+
+    def test_parse():
+        assert parse("new") == 1
+        pytest.raises(ValueError, parse, "bad")
+    """
+
+
+def test_calls_show_files_tables_mocks_and_warnings_and_add_options(tmp_path):
+    summary = Project(tmp_path, {MODULE: SHOP, TESTS: SHOP_TESTS}).audit(max_mutants=100, budget=2000)
+    shown = {
+        " ".join(row["diff"].split()): " | ".join(row["call"][key] for key in ("call", "code", "mutant"))
+        for row in summary["mutants"]["missed"]
+        if row["call"]
+    }
+
+    def call_for(old, new):
+        return next(call for diff, call in shown.items() if old in diff and diff.endswith(new))
+
+    assert "select * from sales').fetchall() | gives [('tea',)] | gives []" in call_for("insert into", "pass")
+    assert "call_args.kwargs | gives {'urgent': True} | gives {'urgent': False}" in call_for("send", "urgent=False)")
+    assert "recwarn] | gives [] | gives ['old is deprecated']" in call_for('== "old"', '!= "old":')
+    assert all(
+        words in call_for("limit is not None", "if False:") for words in ("limit=", "pathlib.Path(path).read_text")
+    )
+
+
+def test_a_rounds_time_goes_first_to_the_searches_that_have_had_the_least():
+    assert shares_of(9, [(0, 1), (0, 2)]) == [4, 5]
+    assert shares_of(4, [(5, 2), (0, 2), (1, 2)]) == [0, 2, 2]
+    assert shares_of(1, [(0, 3), (0, 2)]) == [0, 2]
+
+
+@pytest.mark.parametrize(
+    ("expression", "value", "is_fragment", "name"),
+    [
+        ("ledger.writes", 1, False, "test_add_with_verbose_writes_is_1"),
+        ("capsys.readouterr().out", "The sum is added\n", False, "test_add_with_verbose_prints_sum_added"),
+        ("capsys.readouterr().out", "", False, "test_add_with_verbose_prints_nothing"),
+        ("result is ledger", True, False, "test_add_with_verbose_returns_itself"),
+        ("ledger.page", "<b>Total due</b>", True, "test_add_with_verbose_page_has_total_due"),
+    ],
+)
+def test_a_case_is_named_after_what_it_calls_and_checks(expression, value, is_fragment, name):
+    outcome = outcome_of(expression, value, is_fragment)
+    assert next(names_of_replay("test_books", "add", "with verbose", outcome, [])) == name

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -15,7 +15,7 @@ from keyvet._project.guest.new_cases.differences import Narrowed
 from keyvet._project.guest.new_cases.steps import ENDING, INSIDE, RAISES, RETURNS, VALUE
 from keyvet._project.new_cases.names import unused_name
 from keyvet._project.new_cases.nearby import ODD
-from keyvet._project.new_cases.scenarios import Scenario, Step, StepKind, shorter_forms, source_of
+from keyvet._project.new_cases.scenarios import Scenario, Step, StepKind, called_in, shorter_forms, source_of
 from keyvet._project.parsed import ParsedFile
 from keyvet._project.plan import parse_expression
 from keyvet._project.summary import DistinguishingCall
@@ -25,6 +25,10 @@ MAX_INLINE_CHARACTERS = 60
 MAX_SHOWN_LINES = 14
 # A longer case repeats too much of the test that it is made from.
 MAX_CASE_LINES = 30
+_ATTRIBUTE = re.compile(r"\.(\w+)")
+_EMPTY = ("None", "[]", "{}", "()", "set()", "''")
+# A query reads about as easily as three familiar attributes do, however long it is.
+_QUERY = re.compile(r"\.execute\(.*\)\.fetch\w+\(\)")
 _PRIVATE = re.compile(r"\._[^\W_]")
 
 
@@ -41,7 +45,7 @@ class Difference(msgspec.Struct, frozen=True):
 class ReplayRun(msgspec.Struct, frozen=True):
     """What one scenario showed. Of the steps that `ran`, the `reaching` ones ran the mutant's statement.
 
-    `parameters` has the literals of the test's parameters, and `errors` the module of each class of exception that it
+    `parameters` is for `Scenario.with_parameters`, and `errors` has the module of each class of exception that it
     met. `lines` are those of the mutated function that ran, and it `is_infected` if the mutant took another course
     through them. See the guest's `FunctionTracer` for `callees` and `values`, and its `StepRecorder` for `is_sound`.
     """
@@ -50,7 +54,7 @@ class ReplayRun(msgspec.Struct, frozen=True):
     ran: list[int]
     reaching: list[int]
     lines: list[int]
-    parameters: dict[str, str | None]
+    parameters: dict[str, str | int | None]
     callees: dict[str, tuple[str, int]]
     values: list[str]
     errors: dict[str, str]
@@ -114,6 +118,13 @@ class ReplayedCall(NamedTuple):
             return False
         if difference.code in (RETURNS, "") or difference.expression.endswith(" is None"):
             return False
+        # The size of something that the tests never look at says little about what the code should do.
+        if difference.expression.startswith("len(") and _new_attributes(self):
+            return False
+        # If the mutant raises, any check catches it, and one of an idle attribute would only seem to test that.
+        is_idle = "." in difference.expression and (difference.code in _EMPTY or _new_attributes(self))
+        if is_idle and difference.mutant.startswith(RAISES):
+            return False
         if sum(step.text.count("\n") + 1 for step in scenario.steps) > MAX_CASE_LINES:
             return False
         # Without a call of its own, it would only repeat a constant of the source.
@@ -146,7 +157,7 @@ class ReplayedCall(NamedTuple):
 
 
 class CallFinder:
-    """Collects the calls that the trials of one mutant show. `function` is the mutated one's name, if it is public.
+    """Collects the calls that the trials of one mutant show. `function` is the mutated one's dotted name, if public.
 
     A call is better if its test is in one of the `preferred` files.
     """
@@ -161,7 +172,7 @@ class CallFinder:
         scenario, run = trial
         for difference in run.differences:
             if _is_telling(scenario, difference):
-                subject = self._function or _subject_of(trial, difference.step)
+                subject = self._subject_of(trial, difference.step)
                 call = ReplayedCall(scenario, difference, run.errors, subject, is_unittest)
                 if call.is_inside:
                     self._inside.append(call)
@@ -181,21 +192,41 @@ class CallFinder:
         inside = sorted(self._inside, key=lambda call: len(call.difference.expression))
         return [*(form for forms in best.values() for form in forms), *inside[:1]]
 
+    def _subject_of(self, trial: Trial, number: int) -> str:
+        """The mutated function if the test calls it, or else the one through which a step gets to it."""
+        scenario, run = trial
+        name = self._function.rpartition(".")[2]
+        if name and name in scenario.called:
+            return name
+        for step in (scenario.steps[each] for each in sorted(run.reaching, reverse=True) if each <= number):
+            names = [each for each in sorted(called_in(step)) if each in run.callees and not each.startswith("_")]
+            if names:
+                return max(names, key=lambda each: step.text.rfind(f"{each}("))
+        return self._function
+
     def _cost_of(self, call: ReplayedCall) -> int:
         """How hard a difference is to read. What the file's tests already look at is the easiest."""
         difference, scenario = call.difference, call.scenario
-        expression = difference.expression.replace(VALUE, "")
-        attributes = re.findall(r"\.(\w+)", expression)
-        cost = 15 * len(attributes) + 60 * len(set(attributes) - _words_of(scenario.file))
+        expression = _QUERY.sub("." * 3, difference.expression.replace(VALUE, ""))
+        cost = 15 * expression.count(".") + 60 * len(_new_attributes(call))
         cost += 50 * expression.startswith("len(") + 40 * difference.is_fragment
+        if difference.mutant.startswith(RAISES) and difference.expression != ENDING:
+            # Any check would do, so the best is one that the test has itself.
+            is_own = scenario.steps[difference.step].is_check and difference.expression == VALUE
+            cost += 60 * (not is_own) + 60 * (" is " in expression or difference.code in _EMPTY)
         cost += 300 * (not call.makes_a_good_case) + 100 * (str(scenario.file.path) not in self._preferred)
         cost += 40 * scenario.oddness + 40 * scenario.variation.count(" and ") + 20 * bool(scenario.variation)
         return cost + len(expression) + sum(len(step.text) for step in scenario.steps[: difference.step + 1]) // 8
 
 
-@cache
-def _words_of(file: ParsedFile) -> set[str]:
-    return set(re.findall(r"\w+", file.text))
+def _new_attributes(call: ReplayedCall) -> set[str]:
+    """The attributes that a call looks at, and that the file of its test never does."""
+    return set(_ATTRIBUTE.findall(_QUERY.sub("", call.difference.expression))) - _attributes_in(call.scenario.file)
+
+
+@lru_cache(maxsize=256)
+def _attributes_in(file: ParsedFile) -> set[str]:
+    return set(_ATTRIBUTE.findall(file.text))
 
 
 def _in_words(text: str) -> str:
@@ -207,17 +238,6 @@ def _in_words(text: str) -> str:
     if text.startswith("<"):
         return f"gives another {text.strip('<>')}"
     return f"gives {text}"
-
-
-def _subject_of(trial: Trial, number: int) -> str:
-    """The public function of the project through which a step, or the last before it, reaches the mutant."""
-    scenario, run = trial
-    for step in sorted((each for each in run.reaching if each <= number), reverse=True):
-        called = scenario._replace(steps=scenario.steps[step : step + 1]).called
-        names = [name for name in called if name in run.callees and not name.startswith("_")]
-        if names:
-            return max(names, key=scenario.steps[step].text.rfind)
-    return ""
 
 
 def _is_telling(scenario: Scenario, difference: Difference) -> bool:

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from keyvet._languages.python.syntax import binds, header, names_in, walk
 from keyvet._project.mutation.mutants import Mutant
@@ -10,6 +11,7 @@ from keyvet._project.plan import last_line_of, name_or_attribute
 
 # How many assignments back the variables of a statement are followed.
 MAX_ASSIGNMENTS = 2
+MAX_TEXTS = 3
 # How close a name is to the mutant.
 ON_ITS_LINE, DECIDES_IT, IN_ITS_FUNCTION = 3, 2, 1
 WORD = re.compile(r"[\w-]{1,30}")
@@ -22,8 +24,9 @@ _SEARCHES = ("startswith", "endswith", "find", "split", "rsplit", "partition", "
 class Clues:
     """What the code about one mutant names.
 
-    `variables` are those that its statement reads. `words` and `signs` are the texts that the statement looks for, and
-    the `lost` ones are those that the mutant no longer has. `options` are the command-line ones of its file.
+    `variables` are those that its statement reads, and `texts` some of the words that it has. `words` and `signs` are
+    the texts that it looks for, and the `lost` ones are those that the mutant no longer has. `options` are the
+    command-line ones of its file, and `topics` the words in the names that are close to it.
     """
 
     def __init__(self, mutant: Mutant) -> None:
@@ -33,10 +36,13 @@ class Clues:
         scope = walk(self.function.node) if self.function else walk(file.statement_at(first) or file.tree)
         own = [node for node in scope if getattr(node, "lineno", 0) in mutant.lines]
         on_its_line = [node for node in own if first <= getattr(node, "lineno", 0) <= last]
+        if self.function and not mutant.function:  # a default has nothing to do with the rest of its signature
+            own = on_its_line
         deciding = _deciding(scope, own, first)
         self._closeness = dict.fromkeys(_words_in(scope), IN_ITS_FUNCTION)
         self._closeness |= dict.fromkeys(_words_in([*own, *deciding]), DECIDES_IT)
         self._closeness |= dict.fromkeys(_words_in(on_its_line), ON_ITS_LINE)
+        self.topics = topics_in(" ".join(name for name, each in self._closeness.items() if each >= DECIDES_IT))
         self.variables = sorted({node.id for node in own if isinstance(node, ast.Name)})
 
         constants = [node.value for node in own if isinstance(node, ast.Constant)]
@@ -45,6 +51,7 @@ class Clues:
         self.names_none = None in constants
         sought = list(dict.fromkeys(text for node in own for text in _sought_by(node)))
         self.words = [text for text in sought if WORD.fullmatch(text)]
+        self.texts = [each for each in constants if isinstance(each, str) and WORD.fullmatch(each)][:MAX_TEXTS]
         self.signs = [text for text in sought if _SIGN.fullmatch(text)]
         old = file.text[edit.start : edit.end]
         self.lost = [text for text in sought if _is_quoted(text, old) and not _is_quoted(text, edit.new)]
@@ -65,6 +72,12 @@ class Clues:
     def closeness(self, name: str) -> int:
         """How close to the mutant the code uses a name, or 0 if it does not."""
         return self._closeness.get(plain_name(name), 0)
+
+
+@lru_cache(maxsize=8192)
+def topics_in(text: str) -> frozenset[str]:
+    """The words that the names in some source are made of."""
+    return frozenset(word.lower() for word in re.findall(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}", text))
 
 
 def plain_name(name: str) -> str:

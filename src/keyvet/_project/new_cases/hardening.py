@@ -125,9 +125,8 @@ class Hardener:
         for file, each in by_file.items():
             own = [test for test in self._coverage.report.own_tests if test.file == str(file.path)]
             is_unittest = bool(own) and all(test.is_unittest for test in own)
-            writer = CaseWriter(
-                file, {path: names.get(str(file.path), {}) for path, names in spellings.items()}, is_unittest
-            )
+            known = {path: names.get(str(file.path), {}) for path, names in spellings.items()}
+            writer = CaseWriter(file, known, set(self._coverage.report.imports.files.values()), is_unittest)
             cases[writer] = writer.named(merged(each))
         if not cases:
             return []

@@ -11,8 +11,9 @@ from keyvet._project.plan import name_or_attribute, parse_expression
 
 MAX_WORDS = 5
 MAX_WORD = 14
-_PRINTED = {"out": "prints", "err": "prints error", "output": "prints", "stdout": "prints", "stderr": "prints error"}
+_PRINTED = {"out": "prints", "output": "prints", "stdout": "prints", "err": "reports", "stderr": "reports"}
 _PRINTED |= {"recwarn": "warns", "messages": "logs"}
+_FILLERS = {"the", "an", "of", "to", "is", "are", "there", "this", "and", "or", "for", "in", "from", "with"}
 _READERS = {"read_text": "file", "iterdir": "folder", "exists": "exists", "getvalue": "buffer"}
 _OPERATIONS = {"Eq": "equality", "NotEq": "inequality", "In": "contains", "Subscript": "item", "USub": "negation"}
 _OPERATIONS |= {"Lt": "less_than", "LtE": "at_most", "Gt": "greater_than", "GtE": "at_least"}
@@ -65,7 +66,7 @@ def outcome_of(expression: str, value: object, is_fragment: bool) -> str:
             return f"gives {value} {_noun_for(whole) or 'items'}"
     noun, words = _noun_for(node), _few_words(value)
     if noun in _PRINTED and isinstance(value, str | bytes | list):
-        return f"{_PRINTED[noun]} {words or 'nothing'}" if words or not value else _PRINTED[noun]
+        return f"{_PRINTED[noun]} {words if value else 'nothing'}"
     if not noun:
         return f"{'includes' if is_fragment else 'returns'} {words}" if words else "result"
     if not words:
@@ -99,7 +100,8 @@ def _few_words(value: object) -> str:
     if isinstance(value, list | tuple | dict | set):
         text = re.sub(r"\\[nrt]", " ", text)
     words = _words_in(re.sub(r"<[^<>]*>", " ", text)) or _words_in(text)
-    return " ".join(list(dict.fromkeys(word for word in words if len(word) <= MAX_WORD))[:3])
+    telling = [word for word in words if 1 < len(word) <= MAX_WORD and word not in _FILLERS] or words[:1]
+    return " ".join(list(dict.fromkeys(telling))[:3])[: 3 * MAX_WORD]
 
 
 def _words_in(text: str) -> list[str]:

@@ -34,7 +34,8 @@ class NearbyValues:
         """The rank of an ordinary change to a value."""
         return 1.0 if str(old).lower() in self._seen else 3.0
 
-    def of(self, old: object) -> Iterator[NearbyValue]:
+    def of(self, old: object, is_optional: bool) -> Iterator[NearbyValue]:
+        """The values for a literal. None is one only if it `is_optional`, as a keyword argument or a field is."""
         rank = self.rank_of(old)
         if isinstance(old, bool):
             yield NearbyValue(2.0, not old, str(not old))
@@ -44,7 +45,7 @@ class NearbyValues:
             yield from (NearbyValue(rank + 1, type(old)(each), str(each), UNUSUAL) for each in (0, 1, old + 1))
         elif isinstance(old, str) and not old.startswith("-"):
             yield from self._of_text(old, rank)
-        if old is not None and self._clues.names_none:
+        if is_optional and self._clues.names_none:
             yield NearbyValue(rank + 1, None, "None", UNUSUAL)
 
     def _of_text(self, old: str, rank: float) -> Iterator[NearbyValue]:

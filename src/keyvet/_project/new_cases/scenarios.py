@@ -20,6 +20,7 @@ from keyvet._languages.python.syntax import (
     binds,
     called_name,
     can_jump,
+    dotted_name,
     is_inert,
     is_literal,
     last_part,
@@ -27,6 +28,9 @@ from keyvet._languages.python.syntax import (
     parametrization,
     walk,
 )
+from keyvet._languages.python.values import as_literal
+from keyvet._project.assertions import parse_literal
+from keyvet._project.edits.values import quote_of
 from keyvet._project.guest.new_cases.state import LIBRARIES
 from keyvet._project.guest.new_cases.steps import CAPTURES, RECORDER
 from keyvet._project.parsed import FunctionScope, ParsedFile
@@ -37,6 +41,7 @@ INDENT = "    "
 MAX_ITEMS_OF_A_LOOP = 5
 # Calls through which a test looks at a result, and that hide the rest of it.
 _SUMMARIES = ("len", "bool", "isinstance", "any", "all", "type", "hasattr")
+_quote_of = lru_cache(maxsize=256)(quote_of)
 _EXPECTS_AN_ERROR = re.compile(r"raises|assertRaises\w*")
 
 
@@ -94,13 +99,33 @@ class Scenario(NamedTuple):
     variation: str = ""
     oddness: int = 0
 
-    def with_parameters(self, literals: Mapping[str, str | None]) -> "Scenario":
-        """The scenario with an assignment for each parameter that has a literal in the function's own marks."""
-        marks = filter(None, map(parametrization, self.function.node.decorator_list))
-        own = names_in(*(names for names, _ in marks))
-        values = {name: text for name, text in literals.items() if text and name in own}
+    def with_parameters(self, given: Mapping[str, str | int | None]) -> "Scenario":
+        """The scenario with an assignment for each parameter in the function's own marks.
+
+        Each is `given` as its literal, or as the index of the row that has its source, or else is left as it is.
+        """
+        values = {}
+        for names, rows in filter(None, map(parametrization, self.function.node.decorator_list)):
+            columns = [node.id for node in walk(names) if isinstance(node, ast.Name)]
+            texts = {name: self._text_of(given.get(name), rows, columns, name) for name in columns}
+            if all(texts.values()):
+                values |= texts
         first = (Step(f"{name} = {text}", StepKind.STATEMENT) for name, text in values.items())
         return self._replace(steps=(*first, *self.steps), inlined=tuple(values))
+
+    def _text_of(self, given: str | int | None, rows: ast.expr, columns: list[str], name: str) -> str:
+        if not isinstance(given, int):
+            return (given and as_literal(parse_literal(given), self.quote)) or ""
+        items = getattr(rows, "elts", [])
+        if given >= len(items) or any(isinstance(item, ast.Starred) for item in items):
+            return ""
+        row = items[given]
+        cells = getattr(row, "elts", []) if len(columns) > 1 else [row]
+        if len(cells) != len(columns):
+            return ""
+        cell = cells[columns.index(name)]
+        text = text_of(self.file, *self.file.source.span(cell), cell.lineno)
+        return text if parse_expression(text) else ast.unparse(cell)
 
     def end_of(self, number: int) -> int:
         """The number after a step and all those that it holds."""
@@ -149,10 +174,13 @@ class Scenario(NamedTuple):
         return [each.arg for each in (*arguments.posonlyargs, *arguments.args)]
 
     @property
+    def quote(self) -> str:
+        return _quote_of(self.file.text)
+
+    @property
     def called(self) -> list[str]:
         """The names of the functions, methods and classes that the steps call."""
-        calls = (node for step in self.steps for node in walk(step.tree) if isinstance(node, ast.Call))
-        return sorted({name_or_attribute(call.func) for call in calls})
+        return sorted({name for step in self.steps for name in called_in(step)})
 
     @property
     def new_fixtures(self) -> list[str]:
@@ -168,6 +196,11 @@ class Scenario(NamedTuple):
     def _unbound(self, names: Collection[str]) -> list[str]:
         read = [name for name in names if any(name in step.text and name in names_in(step.tree) for step in self.steps)]
         return [name for name in read if name not in self.arguments and all(name not in s.bound for s in self.steps)]
+
+
+@lru_cache(maxsize=4096)
+def called_in(step: Step) -> set[str]:
+    return {name_or_attribute(node.func) for node in walk(step.tree) if isinstance(node, ast.Call)}
 
 
 @lru_cache(maxsize=4096)
@@ -287,7 +320,10 @@ def _steps_in(file: ParsedFile, body: list[ast.stmt], depth: int) -> Iterator[St
     for statement in body:
         text = text_of(file, *span(statement), statement.lineno)
         checked = checked_by(statement)
-        if checked is not None:
+        if raising := _as_a_block(file, statement):
+            yield Step(raising[0], StepKind.BLOCK, depth, True)
+            yield Step(raising[1], StepKind.EXPRESSION, depth + 1)
+        elif checked is not None:
             for node in checked:
                 text = text_of(file, *span(node), statement.lineno)
                 yield Step(text if parse_expression(text) else f"({text})", StepKind.EXPRESSION, depth, True)
@@ -315,6 +351,19 @@ def _steps_in(file: ParsedFile, body: list[ast.stmt], depth: int) -> Iterator[St
         elif not is_inert(statement):
             has_checks = any(checked_by(node) is not None for node in walk(statement))
             yield Step(text, StepKind.STATEMENT, depth, has_checks and not isinstance(statement, Definition))
+
+
+def _as_a_block(file: ParsedFile, statement: ast.stmt) -> tuple[str, str] | None:
+    """The header and the call that `raises(Error, function, argument)` stands for, if a statement is like that."""
+    match statement:
+        case ast.Expr(ast.Call(func=check, args=[error, function, *arguments], keywords=keywords)):
+            if name_or_attribute(check) in ("raises", "assertRaises") and dotted_name(function):
+                given = [*map(file.source.of, arguments), *map(ast.unparse, keywords)]
+                return (
+                    f"with {ast.unparse(check)}({ast.unparse(error)}):",
+                    f"{dotted_name(function)}({', '.join(given)})",
+                )
+    return None
 
 
 def _items_of(loop: ast.For) -> list[ast.expr]:

@@ -20,7 +20,6 @@ from keyvet._languages.python.parsing import Definition, Function
 from keyvet._languages.python.suites.source import Source
 from keyvet._languages.python.syntax import called_name, literal, names_in, walk
 from keyvet._languages.python.values import as_literal
-from keyvet._project.edits.values import quote_of
 from keyvet._project.guest.new_cases.recording import typical_values
 from keyvet._project.new_cases.calls import Trial
 from keyvet._project.new_cases.clues import DECIDES_IT, OPTION, WORD, Clues, plain_name
@@ -42,7 +41,6 @@ STEP_LEFT_OUT = 3.0
 # The arguments of these say how the test is set up, or name things outside it.
 _TOOLS = re.compile(r"(os|shutil|subprocess|sys|time|pytest|mock|mocker|monkeypatch|re)\..*|open|Path|patch.*|range")
 _SETTERS = ("monkeypatch.setenv", "monkeypatch.setitem")
-_quote_of = lru_cache(None)(quote_of)
 
 
 class Variation(NamedTuple):
@@ -55,6 +53,11 @@ class Variation(NamedTuple):
     new: tuple[Step, ...]
     words: str
     oddness: int = NATURAL
+
+    @property
+    def kind(self) -> object:
+        """What it has in common with the variations that are likely to fail for the same reason."""
+        return len(self.new) - (self.end - self.start), *self.words.split()[:2]
 
     def scenario(self) -> Scenario | None:
         """It is None if nothing changes, or if the change does not parse."""
@@ -85,7 +88,7 @@ class Variations:
         self._clues = clues
         self._usage = usage
         self._files = files
-        self._quote = _quote_of(self._scenario.file.text)
+        self._quote = self._scenario.quote
         self._nearby = NearbyValues(clues, self._run.values)
         texts = (text_in(node) for step in self._scenario.steps for node in walk(step.tree))
         self._own_words = list(dict.fromkeys(text for text in texts if text.isidentifier()))[::-1][:MAX_OWN_WORDS]
@@ -122,7 +125,7 @@ class Variations:
         source = _source_of(step)
         match step.tree.body:
             case [ast.Assign(targets=[ast.Subscript(slice=key)], value=value)]:
-                yield from self._of_value(source, value, text_in(key))
+                yield from self._of_value(source, value, text_in(key), is_optional=True)
             case [ast.Assign(targets=[target], value=value)]:
                 yield from self._of_value(source, value, name_or_attribute(target))
         for call in (node for node in walk(step.tree) if isinstance(node, ast.Call)):
@@ -182,17 +185,17 @@ class Variations:
         values: list[object] = [value for value in typical if isinstance(value, int | float)]
         words = self._own_words
         if str in kinds:
-            values += [*self._clues.lost, *words]
+            values += [*self._clues.texts, *words]
         if list in kinds and words:
             values += [words[:1], words]
         return filter(None, (as_literal(value, self._quote) for value in values))
 
-    def _of_value(self, source: Source, node: ast.expr, name: str) -> Iterator[_Change]:
+    def _of_value(self, source: Source, node: ast.expr, name: str, is_optional: bool = False) -> Iterator[_Change]:
         """The changes to a literal, or to those in a collection. `name` is what it is given as."""
         closeness = self._clues.closeness(name)
         match node:
             case ast.Constant(value=old):
-                for rank, value, words, oddness in self._nearby.of(old):
+                for rank, value, words, oddness in self._nearby.of(old, is_optional):
                     new = as_literal(value, self._quote) or ""
                     yield _Change(rank - closeness / 2, *source.span(node), new, f"with {name} {words}", oddness)
             case ast.Name(id=old) if old in TYPES:
@@ -233,14 +236,14 @@ class Variations:
         if isinstance(node, ast.List | ast.Tuple):
             end = spans[-1][1]
             for new in (source.text[slice(*spans[-1])], *(as_literal(word, self._quote) for word in self._own_words)):
-                yield _Change(resized + 0.5, end, end, f", {new}", f"with one more {name or 'item'}", UNUSUAL)
+                yield _Change(resized + 0.5, end, end, f", {new}", f"with longer {name or 'input'}", UNUSUAL)
                 if not text_in(items[-1][1]):
                     break
         for key, item, span in sorted(items, key=lambda each: -clues.closeness(each[0]))[:MAX_ITEMS]:
             if len(items) > 1 + isinstance(node, ast.Tuple):
-                words = f"without {key}" if key else f"with one {name or 'item'} fewer"
+                words = f"without {key}" if key else f"with shorter {name or 'input'}"
                 yield _Change(min(resized, RESIZED - clues.closeness(key)), *_without(source, spans, span), "", words)
-            yield from self._of_value(source, item, key or name)
+            yield from self._of_value(source, item, key or name, isinstance(node, ast.Dict))
 
     def _with_an_option(self, source: Source, arguments: ast.List) -> Iterator[_Change]:
         """A list of a command's arguments, with another option at its end."""
@@ -253,7 +256,8 @@ class Variations:
         options = {option: dict.fromkeys(values, BORROWED + 0.5) for option, values in used.items()}
         for option in self._clues.options:
             if option not in options and self._clues.closeness(option):
-                guesses = ["", *(as_literal(word, self._quote) or "" for word in self._own_words)]
+                words = [*self._clues.texts, *self._own_words]
+                guesses = ["", *(as_literal(word, self._quote) or "" for word in words)]
                 options[option] = dict.fromkeys(self._usage.options_of("").get(option, guesses), GUESSED)
         end = source.span(arguments.elts[-1])[1]
         for option, values in options.items():

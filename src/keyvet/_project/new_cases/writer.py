@@ -9,7 +9,7 @@ import builtins
 import keyword
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from keyvet._core.edits import Edit, apply
 from keyvet._languages.python.parsing import Definition, first_line
 from keyvet._languages.python.repair.rewriting import tolerance_for
 from keyvet._languages.python.suites.source import Source
-from keyvet._languages.python.syntax import binds, bound_by, is_main_guard, names_in, parametrization, walk
+from keyvet._languages.python.syntax import binds, bound_by, dotted_name, is_main_guard, names_in, parametrization, walk
 from keyvet._languages.python.values import as_literal
 from keyvet._project.assertions import parse_literal
 from keyvet._project.edits.imports import MAX_COLUMNS, ensure_imported, import_edits
@@ -31,13 +31,14 @@ from keyvet._project.new_cases.candidates import CandidateCase
 from keyvet._project.new_cases.names import names_of_call, names_of_replay, outcome_of, snake_case, unused_name
 from keyvet._project.new_cases.scenarios import Step, StepKind, shifted, source_of, text_of
 from keyvet._project.parsed import ParsedFile
-from keyvet._project.plan import indent_at, last_line_of, parse_expression, parse_module
+from keyvet._project.plan import indent_at, last_line_of, name_or_attribute, parse_expression, parse_module
 from keyvet._project.running.reports import CallOutcome
 
 REASON = "added"
 HEADER_COMMENT = "# Added by keyvet. These values are what the code gave, so read them."
 FOOTER_COMMENT = "# End of what keyvet added."
-MAX_MATCH_CHARACTERS = 50
+# Some whole words of a message, with no sign that a regular expression would need escaped.
+_PLAIN_PHRASE = re.compile(r"\b\w[\w ,:'-]{0,50}\b(?<=\w)")
 # These do nothing until they are used. Any other fixture stays, since it may be what keeps a call from the real world.
 _PLAIN_FIXTURES = {"tmp_path", "tmp_path_factory", "tmpdir", "monkeypatch", "request", "capsys", "capfd", "caplog"}
 _OPPOSITES = {ast.Eq: ("==", "!="), ast.In: ("in", "not in"), ast.Is: ("is", "is not")}
@@ -86,10 +87,18 @@ class CaseWriter:
     """Writes cases for one `file`, as pytest functions or as the methods of unittest classes.
 
     `spellings` say, by each module's path, how the file can already write its names. Any other name is imported.
+    `own_modules` are the names of the project's modules.
     """
 
-    def __init__(self, file: ParsedFile, spellings: Mapping[str, Mapping[str, str]], is_unittest: bool) -> None:
+    def __init__(
+        self,
+        file: ParsedFile,
+        spellings: Mapping[str, Mapping[str, str]],
+        own_modules: Container[str],
+        is_unittest: bool,
+    ) -> None:
         self.file = file
+        self._own_modules = own_modules
         self._plan = plan = file.plan
         self._spellings = spellings
         self._is_file_unittest = is_unittest
@@ -185,11 +194,19 @@ class CaseWriter:
         error, _, message = call.difference.code.removeprefix(RAISES).partition("(")
         words = ""
         if call.difference.mutant.startswith(f"{RAISES}{error}("):
-            words = str(parse_literal(message[:-1])).partition(MASK)[0].partition("\n")[0][:MAX_MATCH_CHARACTERS]
-        if error not in self._globals and not hasattr(builtins, error):
+            phrases = _PLAIN_PHRASE.findall(str(parse_literal(message[:-1])).replace(MASK, "\n"))
+            words = max((each for each in phrases if each not in call.difference.mutant), key=len, default="")
+        spellings = (dotted_name(node) for node in walk(self._plan.tree) if name_or_attribute(node) == error)
+        known = next((each for each in spellings if each.partition(".")[0] in self._globals), "")
+        if known:
+            error = known
+        elif error not in self._taken and not hasattr(builtins, error):
             module = call.errors[error]
-            error = self._needed[module].setdefault(error, error)
-        return self._raises_check(error, re.escape(words).replace("\\ ", " "))
+            if module in self._own_modules:
+                self._needed[module][error] = error
+            else:
+                error = f"{self._imported_name(module)}.{error}"
+        return self._raises_check(error, words)
 
     def _requoted(self, expression: str) -> str:
         """An expression with the file's own quotation marks."""

@@ -8,7 +8,7 @@ from typing import Any, Iterator, NamedTuple
 from ..forks import Event
 from ..values import is_close, literal_of, value_of
 from .observing import MASK
-from .steps import ENDING, INSIDE, RETURNS
+from .steps import ENDING, INSIDE, RETURNS, VALUE
 
 MAX_DIFFERENCES = 25
 MAX_LITERAL = 100
@@ -40,8 +40,8 @@ def differences_between(code: Event, again: Event, mutant: Event) -> Iterator[Ev
     for step, expression, text in code["seen"]:
         key = step, expression
         other = mutated.get(key, text)
-        if key not in mutated and step in raising and is_short(text):
-            other = raising[step]
+        if key not in mutated and raising and is_short(text) and (step in raising or expression == VALUE):
+            [other] = raising.values()
         if key not in repeated or other == text:
             continue
         if expression == ENDING:
@@ -54,7 +54,7 @@ def differences_between(code: Event, again: Event, mutant: Event) -> Iterator[Ev
             found = Narrowed(expression, text, other) if repeated[key] == text else None
         else:
             found = narrow(expression, text, repeated[key], other)
-        if found and found not in reported and (len(reported) < MAX_DIFFERENCES or expression == ENDING):
+        if found and found not in reported and (len(reported) < MAX_DIFFERENCES or expression in (ENDING, VALUE)):
             reported.add(found)
             yield {"step": step, **found._asdict()}
 

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 # Scenarios run some at a time, so that the search can stop once they show a difference or the time is spent.
 FIRST_BATCH = 4
-MAX_BATCH = 16
+MAX_BATCH = 24
 # Time in which a test only waits counts too, but for less, so that a busy machine seldom changes the results.
 WALL_WEIGHT = 0.25
 # How often the code must give the same, if it draws random numbers.
@@ -59,7 +59,7 @@ class _Comparison:
         cpu, wall = _cpu_seconds(), monotonic()
         runs: list[Event] = []
         tried, seconds = 0, 0.0
-        size = FIRST_BATCH if launcher.is_live else MAX_BATCH
+        size = max(FIRST_BATCH, min(MAX_BATCH, len(wanted) // 3)) if launcher.is_live else MAX_BATCH
         while size > 0 and tried < len(wanted):
             runs += self._compare(mutant, launcher, wanted[tried : tried + size])
             tried = min(len(wanted), tried + size)
@@ -212,7 +212,7 @@ def _may_differ(code: Event, mutant: Event) -> bool:
 
 def _course_of(mutant: MutantEdit, trace: Event) -> list[Any]:
     """How often the watched function ran each line. The mutant may have laid its own statement out on other lines."""
-    return [pair for pair in trace["counts"] if pair[0] not in mutant.details["lines"]]
+    return [pair for pair in trace["counts"] if pair[0] not in mutant.lines]
 
 
 def _shows(trace: Event | None, claim: Narrowed, own: str, other: str) -> bool:

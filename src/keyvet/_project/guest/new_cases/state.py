@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Iterator
 
-LIBRARIES = ("pathlib", "sqlite3")
+LIBRARIES = ("os", "pathlib", "sqlite3")
 MAX_FILES = 12
 MAX_ENTRIES = 60
 MAX_TABLES = 8

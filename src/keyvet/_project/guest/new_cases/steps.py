@@ -110,7 +110,7 @@ class StepRecorder:
         self._lines: list[tuple[int, list[int]]] = []
         self._errors: dict[str, str] = {}
         self._library_errors: list[str] = []
-        self._parameters: dict[str, str | None] = {}
+        self._parameters: dict[str, str | int | None] = {}
         self._captures: dict[str, Any] = {}
         self._frame: FrameType
 
@@ -127,7 +127,7 @@ class StepRecorder:
         arguments = self._frame.f_locals
         for name, value in getattr(getattr(self._item, "callspec", None), "params", {}).items():
             if name in arguments and arguments[name] is value:
-                self._parameters[name] = literal_of(value, exact=True)
+                self._parameters[name] = literal_of(value, exact=True) or _row_of(self._item, name, value)
         for name in () if self._is_exact else CAPTURES:
             self.capture(name)
         self._guard.is_tripped = False
@@ -222,7 +222,7 @@ class StepRecorder:
             found = {f"{VALUE} is {name}": str(value is names[name]) for name in objects}
             values[VALUE] = value
         if is_last:
-            values.update(self._captured())
+            values.update({**self._captured(), "os.environ": dict(os.environ)})
         # A reader might change its object, which matters least once the scenario is over.
         found.update(self._observer.observe(values, VALUE, self._job.details["readers"] if is_last else ()))
         self._seen += ((number, expression, text) for expression, text in found.items())
@@ -233,3 +233,14 @@ class StepRecorder:
         if any(each.category is ResourceWarning for each in captures.get("recwarn", ())):
             del captures["recwarn"]
         return {CAPTURES[name]: eval(CAPTURES[name], dict(captures)) for name in captures}
+
+
+def _row_of(item: Any, name: str, value: object) -> int | None:
+    """The index of the row that has a parameter's value, in the mark that names the parameter."""
+    with suppress(Exception):
+        for names, rows, *_ in (mark.args for mark in item.iter_markers("parametrize")):
+            columns = [each.strip() for each in names.split(",")] if isinstance(names, str) else list(names)
+            for index, row in enumerate(rows if name in columns else ()):
+                if row is value or (isinstance(row, (list, tuple)) and row[columns.index(name)] is value):
+                    return index
+    return None
