@@ -142,14 +142,13 @@ SHOP = """
         mailer.send(name, urgent=True)
 
 
-    def parse(text):
-        if text == "old":
-            warnings.warn("old is deprecated")
-        if not text:
-            raise ValueError("nothing to parse")
+    def parse(text, is_old=False):
+        if is_old:
+            warnings.warn("it is deprecated")
+            text = text.lower()
         if text == "bad":
             raise ValueError("a bad text")
-        return {"new": 1, "old": 2}[text]
+        return len(text)
     """
 SHOP_TESTS = """
     import sqlite3
@@ -180,13 +179,13 @@ SHOP_TESTS = """
 
 
     def test_parse():
-        assert parse("new") == 1
+        assert parse("new") == 3
         pytest.raises(ValueError, parse, "bad")
     """
 
 
 def test_calls_show_files_tables_mocks_and_warnings_and_add_options(tmp_path):
-    summary = Project(tmp_path, {MODULE: SHOP, TESTS: SHOP_TESTS}).audit(max_mutants=100, budget=2000)
+    summary = Project(tmp_path, {MODULE: SHOP, TESTS: SHOP_TESTS}).audit(max_mutants=100, budget=1000)
     shown = {
         " ".join(row["diff"].split()): " | ".join(row["call"][key] for key in ("call", "code", "mutant"))
         for row in summary["mutants"]["missed"]
@@ -198,10 +197,8 @@ def test_calls_show_files_tables_mocks_and_warnings_and_add_options(tmp_path):
 
     assert "select * from sales').fetchall() | gives [('tea',)] | gives []" in call_for("insert into", "pass")
     assert "call_args.kwargs | gives {'urgent': True} | gives {'urgent': False}" in call_for("send", "urgent=False)")
-    assert "recwarn] | gives [] | gives ['old is deprecated']" in call_for('== "old"', '!= "old":')
-    assert all(
-        words in call_for("limit is not None", "if False:") for words in ("limit=", "pathlib.Path(path).read_text")
-    )
+    assert "recwarn] | gives [] | gives ['it is deprecated']" in call_for("if is_old", "if True:")
+    assert all(words in call_for("rows[:limit]", "pass") for words in ("limit=3", "gives 'a,b,c' | gives 'a,b,c,d'"))
 
 
 def test_a_rounds_time_goes_first_to_the_searches_that_have_had_the_least():

@@ -118,6 +118,8 @@ class ReplayedCall(NamedTuple):
             return False
         if difference.code in (RETURNS, "") or difference.expression.endswith(" is None"):
             return False
+        if difference.is_fragment and difference.code.count("<") != difference.code.count(">"):  # half a tag
+            return False
         # The size of something that the tests never look at says little about what the code should do.
         if difference.expression.startswith("len(") and _new_attributes(self):
             return False
@@ -247,7 +249,7 @@ def _is_telling(scenario: Scenario, difference: Difference) -> bool:
     if difference.step == INSIDE:
         return True
     step = scenario.steps[difference.step]
-    if step.expects_an_error or (VALUE in difference.expression and _PRIVATE.search(step.text)):
+    if VALUE in difference.expression and _PRIVATE.search(step.text):
         return False
     if difference.expression == ENDING:
         return step.kind is not StepKind.BLOCK

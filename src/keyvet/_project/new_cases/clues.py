@@ -18,7 +18,7 @@ WORD = re.compile(r"[\w-]{1,30}")
 OPTION = re.compile(r"--[a-z][\w-]*")
 _SIGN = re.compile(r"[^\w\s]{1,3}|\w[^\w\s]")
 _CASES = {r"upper|case|casing": str.lower, r"lower|case|casing": str.upper}
-_SEARCHES = ("startswith", "endswith", "find", "split", "rsplit", "partition", "rpartition", "strip", "replace", "get")
+_SEARCHES = ("startswith", "endswith", "find", "split", "rsplit", "partition", "rpartition", "strip", "replace")
 
 
 class Clues:
@@ -65,6 +65,7 @@ class Clues:
         # A mutant that no longer folds the case of a text, or strips it, is shown by a text that needs that.
         self.cases = [change for pattern, change in _CASES.items() if re.search(pattern, old)]
         self.strips = "strip(" in old
+        self.makes_a_path = "Path(" in old
         self.counts = any(name_or_attribute(node) in ("len", "any", "all") for node in own)
         self.is_a_guard = any(isinstance(node, ast.If) and isinstance(node.body[-1], ast.Raise) for node in own)
         self.options = list(dict.fromkeys(re.findall(rf"""["']({OPTION.pattern})["'/]""", file.text)))

@@ -52,6 +52,7 @@ def names_of_replay(test: str, subject: str, variation: str, outcome: str, detai
     yield _joined(start, [word for word in origin if word not in (*start, *ending)][:MAX_WORDS], condition, ending)
     for detail in details:
         yield _joined(start, ["of", *_words_in(detail)[:3]], condition, ending)
+    yield _joined(origin[: MAX_WORDS + 1], ending)
 
 
 def outcome_of(expression: str, value: object, is_fragment: bool) -> str:
@@ -63,12 +64,12 @@ def outcome_of(expression: str, value: object, is_fragment: bool) -> str:
         case ast.Compare(left=left, ops=[ast.In()], comparators=[whole]):
             return f"{_noun_for(whole)} {'has' if value else 'lacks'} {_few_words(literal(left))}"
         case ast.Call(func=ast.Name(id="len"), args=[whole]):
-            return f"gives {value} {_noun_for(whole) or 'items'}"
+            return f"{_noun_for(whole) or 'result'} has length {value}"
     noun, words = _noun_for(node), _few_words(value)
     if noun in _PRINTED and isinstance(value, str | bytes | list):
         return f"{_PRINTED[noun]} {words if value else 'nothing'}"
     if not noun:
-        return f"{'includes' if is_fragment else 'returns'} {words}" if words else "result"
+        return f"{'includes' if is_fragment else 'returns'} {words}" if words else ""
     if not words:
         return noun
     is_single = not is_fragment and not isinstance(value, list | tuple | dict | set)
@@ -78,6 +79,8 @@ def outcome_of(expression: str, value: object, is_fragment: bool) -> str:
 def _noun_for(node: ast.AST | None) -> str:
     """The attribute, key or reader that an expression ends in, or an empty string for a plain result."""
     match node:
+        case ast.Call(func=ast.Name(id="str"), args=[ast.Attribute(attr="value")]):  # of what `pytest.raises` caught
+            return "message"
         case ast.Attribute(attr=name) | ast.Subscript(slice=ast.Constant(value=str(name))):
             return name
         case ast.Subscript(value=inner) | ast.Call(func=ast.Name(id="str" | "list" | "set" | "sorted"), args=[inner]):

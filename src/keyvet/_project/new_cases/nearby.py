@@ -1,7 +1,7 @@
 """Choose the values to try in place of one literal of a test. They have its type, or are None."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from keyvet._project.new_cases.clues import WORD, Clues
@@ -56,7 +56,7 @@ class NearbyValues:
         if any(word.lower() in self._seen for word in re.findall(r"\w+", old)):
             rank = min(rank, 2.0)
         for change in clues.cases:
-            yield NearbyValue(rank - 2, change(old), f"in {change.__name__} case")
+            yield from (NearbyValue(rank - 2, text, f"in {change.__name__} case") for text in _in_case(old, change))
         if clues.strips:
             yield NearbyValue(rank - 2, f" {old} ", "between spaces")
         for sign in dict.fromkeys(clues.signs):
@@ -65,7 +65,7 @@ class NearbyValues:
         if WORD.fullmatch(old):
             yield NearbyValue(rank + 1.5 - 2 * clues.is_a_guard, UNKNOWN, UNKNOWN)
             yield from (NearbyValue(rank + 0.5 - (word in clues.lost), word, word, UNUSUAL) for word in self._words)
-        yield NearbyValue(rank + 2, "", "empty text", ODD)
+        yield NearbyValue(rank + 2, "", "empty", ODD)
 
     def _with_other_words(self, old: str) -> Iterator[NearbyValue]:
         """A text with one of the words that the statement looks for in place of another."""
@@ -75,3 +75,9 @@ class NearbyValues:
             for word in self._words:
                 rank = 0.5 - (word in self._clues.lost)
                 yield NearbyValue(rank, old[: found.start()] + word + old[found.end() :], word)
+
+
+def _in_case(text: str, change: Callable[[str], str]) -> list[str]:
+    """A text in another case. Of JSON only one value changes at a time, since it would lose its keys."""
+    values = list(re.finditer(r'(?<=":)\s*"[^"\\]*"', text))[-MAX_REPLACED:]
+    return [text[: each.start()] + change(each[0]) + text[each.end() :] for each in values] or [change(text)]

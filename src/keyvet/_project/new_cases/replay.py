@@ -15,6 +15,7 @@ answers are cached, so that an unchanged second run makes the same requests.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
@@ -26,6 +27,7 @@ from keyvet._project.guest.job import COLLECTION, REPLAY_TESTS, function_of
 from keyvet._project.guest.new_cases.steps import GuestScenario
 from keyvet._project.guest.new_cases.watching import WatchedFunction
 from keyvet._project.mutation.mutants import HUNK, Mutant
+from keyvet._project.mutation.planning import MutantPlan
 from keyvet._project.mutation.runner import MutationRunner
 from keyvet._project.new_cases.calls import CallFinder, ReplayedCall, ReplayRun, Trial
 from keyvet._project.new_cases.candidates import interleave
@@ -128,7 +130,8 @@ class ReplaySearch:
         self._preferred = set(map(str, preferred))
         self._budget = budget
         self._for_cases = for_cases
-        self._plan = cache(mutation.planner.plan)
+        self._unreached: set[Mutant] = set()
+        self._plan = cache(self._plan_for)
         self._scenario = cache(self._read)
         self._seconds_of = cache(self._estimate)
 
@@ -154,6 +157,14 @@ class ReplaySearch:
             allowed = shares_of(part * left, [(search.seconds, seconds) for search, seconds in least.items()])
             self._compare({search: seconds for search, seconds in zip(least, allowed, strict=True) if seconds}, usage)
         return self._confirm([search for search in searches if search.is_reached])
+
+    def _plan_for(self, mutant: Mutant) -> MutantPlan:
+        """A mutant on a line that no test runs gets the tests of its function, since a variation may run the line."""
+        plan = self._mutation.planner.plan(mutant)
+        if plan.tests or mutant.function is None:
+            return plan
+        self._unreached.add(mutant)
+        return self._mutation.planner.plan(replace(mutant, lines=list(mutant.function.lines)))._replace(mutant=mutant)
 
     def _read(self, index: int) -> Scenario | None:
         tests = self._coverage.tests
@@ -251,13 +262,19 @@ class ReplaySearch:
         )
         plans = []
         for search, each in wanted.items():
-            own = {"scenarios": [numbers[scenario] for scenario in each], "names": search.clues.variables}
+            own: dict[str, object] = {
+                "scenarios": [numbers[scenario] for scenario in each],
+                "names": search.clues.variables,
+            }
+            own |= {"needs": lines_to_reach(search.mutant) if search.mutant in self._unreached else []}
             plans.append((self._plan(search.mutant), {**own, **self._what_to_watch(search.mutant), **details[search]}))
         return scenarios, self._mutation.run(request, plans)
 
     def _what_to_watch(self, mutant: Mutant) -> dict[str, object]:
         """Nothing is watched for what runs at import, since any step may see its work."""
         coverage, function, lines = self._coverage, mutant.function, lines_to_reach(mutant)
+        if function and mutant in self._unreached:
+            lines = list(range(function.node.body[0].lineno, function.lines.stop))
         around = mutant.file.function_round(mutant.shown.start, mutant.shown.end)
         if function is None and around and mutant.line >= around.node.lineno:  # a default, which only a call sees
             function, lines = around, list(range(around.node.body[0].lineno, around.lines.stop))

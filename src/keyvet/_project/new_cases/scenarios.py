@@ -271,7 +271,7 @@ def _only_definitions(steps: Sequence[Step]) -> tuple[Step, ...]:
 
 
 def _without_unused(steps: Sequence[Step], drops_calls: bool) -> tuple[Step, ...]:
-    """Drop the assignments that no later step reads. Unless it `drops_calls`, their calls are still made."""
+    """Drop the assignments and definitions that no later step reads. Their calls stay unless it `drops_calls`."""
     kept = [steps[-1]]
     needed = _read_by(steps[-1])
     for step in reversed(steps[:-1]):
@@ -283,6 +283,9 @@ def _without_unused(steps: Sequence[Step], drops_calls: bool) -> tuple[Step, ...
                     step = step._replace(text=step.text.partition("=")[2].strip(), kind=StepKind.EXPRESSION)
                 if not step.depth:
                     needed.discard(name)
+            case [ast.Import() | ast.ImportFrom() | ast.FunctionDef(decorator_list=[])] if drops_calls:
+                if needed.isdisjoint(step.bound):
+                    continue
         kept.append(step)
         needed |= _read_by(step)
     return tuple(reversed(kept))
@@ -358,11 +361,8 @@ def _as_a_block(file: ParsedFile, statement: ast.stmt) -> tuple[str, str] | None
     match statement:
         case ast.Expr(ast.Call(func=check, args=[error, function, *arguments], keywords=keywords)):
             if name_or_attribute(check) in ("raises", "assertRaises") and dotted_name(function):
-                given = [*map(file.source.of, arguments), *map(ast.unparse, keywords)]
-                return (
-                    f"with {ast.unparse(check)}({ast.unparse(error)}):",
-                    f"{dotted_name(function)}({', '.join(given)})",
-                )
+                given = ", ".join([*map(file.source.of, arguments), *map(ast.unparse, keywords)])
+                return f"with {ast.unparse(check)}({ast.unparse(error)}):", f"{dotted_name(function)}({given})"
     return None
 
 

@@ -18,7 +18,7 @@ from typing import NamedTuple, cast
 
 from keyvet._languages.python.parsing import Definition, Function
 from keyvet._languages.python.suites.source import Source
-from keyvet._languages.python.syntax import called_name, literal, names_in, walk
+from keyvet._languages.python.syntax import called_name, is_literal, literal, names_in, walk
 from keyvet._languages.python.values import as_literal
 from keyvet._project.guest.new_cases.recording import typical_values
 from keyvet._project.new_cases.calls import Trial
@@ -140,6 +140,9 @@ class Variations:
         by_position = _positional_names(callee)[: len(call.args)] if callee else []
         for argument, name in zip(call.args, [*by_position, *[""] * len(call.args)], strict=False):
             yield from self._of_value(source, argument, name)
+            if self._clues.makes_a_path and self._clues.closeness(name) and not is_literal(argument):
+                rank = BORROWED - self._clues.closeness(name)
+                yield _Change(rank, *source.span(argument), f"str({source.of(argument)})", f"with {name} as text")
         spans = sorted([*map(source.span, call.args), *(_span_of(source, each) for each in call.keywords)])
         given = {keyword.arg: keyword for keyword in call.keywords if keyword.arg}
         for name, keyword in given.items():
@@ -197,7 +200,8 @@ class Variations:
             case ast.Constant(value=old):
                 for rank, value, words, oddness in self._nearby.of(old, is_optional):
                     new = as_literal(value, self._quote) or ""
-                    yield _Change(rank - closeness / 2, *source.span(node), new, f"with {name} {words}", oddness)
+                    noun = name or ("text" if words.startswith(("in ", "between ", "with ", "empty")) else "")
+                    yield _Change(rank - closeness / 2, *source.span(node), new, f"with {noun} {words}", oddness)
             case ast.Name(id=old) if old in TYPES:
                 rank = self._nearby.rank_of(old) + 1 - closeness / 2
                 yield from (_Change(rank, *source.span(node), new, f"with {name} {new}") for new in TYPES)

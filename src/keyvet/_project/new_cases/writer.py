@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from keyvet._core.edits import Edit, apply
 from keyvet._languages.python.parsing import Definition, first_line
@@ -25,7 +25,7 @@ from keyvet._project.edits.imports import MAX_COLUMNS, ensure_imported, import_e
 from keyvet._project.edits.values import is_round, quote_of
 from keyvet._project.guest.new_cases.evaluation import AWAITED
 from keyvet._project.guest.new_cases.observing import MASK
-from keyvet._project.guest.new_cases.steps import ENDING, RAISES
+from keyvet._project.guest.new_cases.steps import CAPTURES, ENDING, RAISES
 from keyvet._project.new_cases.calls import ReplayedCall
 from keyvet._project.new_cases.candidates import CandidateCase
 from keyvet._project.new_cases.names import names_of_call, names_of_replay, outcome_of, snake_case, unused_name
@@ -41,6 +41,7 @@ FOOTER_COMMENT = "# End of what keyvet added."
 _PLAIN_PHRASE = re.compile(r"\b\w[\w ,:'-]{0,50}\b(?<=\w)")
 # These do nothing until they are used. Any other fixture stays, since it may be what keeps a call from the real world.
 _PLAIN_FIXTURES = {"tmp_path", "tmp_path_factory", "tmpdir", "monkeypatch", "request", "capsys", "capfd", "caplog"}
+MAX_NAME = 72
 _OPPOSITES = {ast.Eq: ("==", "!="), ast.In: ("in", "not in"), ast.Is: ("is", "is not")}
 
 
@@ -64,7 +65,11 @@ def merged(cases: Sequence[NewCase]) -> list[NewCase]:
             groups[number][number] = case
         else:
             *steps, last = case.scenario.steps
-            groups[case.scenario.function, last.depth, *steps].setdefault((last.text, case.difference.code), case)
+            # Reading the printed output empties it, so a test can look at only one of its parts.
+            printed = last.text if CAPTURES["capsys"] in last.text else ""
+            groups[case.scenario.function, last.depth, printed, *steps].setdefault(
+                (last.text, case.difference.code), case
+            )
     result = []
     for first, *others in (group.values() for group in groups.values()):
         if isinstance(first, ReplayedCall):
@@ -117,7 +122,7 @@ class CaseWriter:
         """The cases by the names of their functions."""
         named: dict[str, NewCase] = {}
         for case in cases:
-            names = list(_names_for(case))
+            names = sorted(_names_for(case), key=lambda name: len(name) > MAX_NAME)
             taken = {*self._taken, *named}
             named[next((name for name in names if name not in taken), unused_name(names[0], taken))] = case
         return named
@@ -168,13 +173,7 @@ class CaseWriter:
             steps.append(last._replace(depth=last.depth + 1))
         else:
             depth = 1 + len(scenario.function.classes) + last.depth
-            for each in (call, *call.further):
-                actual, value = self._requoted(each.scenario.steps[-1].text), parse_literal(each.difference.code)
-                if each.difference.is_fragment:
-                    actual, value = f"bool({as_literal(value, self._quote)} in {actual})", True
-                elif isinstance(parse_expression(actual), ast.Compare) and isinstance(value, bool):
-                    actual = f"bool({actual})"
-                steps += (Step(line, StepKind.STATEMENT, last.depth) for line in self._checking(actual, value, depth))
+            steps += (Step(line, StepKind.STATEMENT, last.depth) for line in self._checks_of(call, depth))
         lines = []
         for decorator in node.decorator_list:
             mark = parametrization(decorator)
@@ -188,6 +187,25 @@ class CaseWriter:
         start = "async def" if isinstance(node, ast.AsyncFunctionDef) else "def"
         lines.append(f"{start} {name}({', '.join(arguments)}):")
         return "\n".join([*lines, *(shifted(text, self._indent) for text in source_of(_spaced(steps), self._indent))])
+
+    def _checks_of(self, call: ReplayedCall, depth: int) -> Iterator[str]:
+        """The lines that check the values of a call and its further ones. Each long text is read once."""
+        fragments: defaultdict[str, list[Any]] = defaultdict(list)
+        for each in (call, *call.further):
+            actual, value = self._requoted(each.scenario.steps[-1].text), parse_literal(each.difference.code)
+            if each.difference.is_fragment:
+                fragments[actual].append(value)
+            elif isinstance(parse_expression(actual), ast.Compare) and isinstance(value, bool):
+                yield from self._checking(f"bool({actual})", value, depth)
+            else:
+                yield from self._checking(actual, value, depth)
+        for whole, parts in fragments.items():
+            if "(" in whole:
+                yield f"shown = {whole}"
+                whole = "shown"
+            for part in parts:
+                if not any(part != other and part in other for other in parts):
+                    yield self._truth_check(f"{as_literal(part, self._quote)} in {whole}", holds=True)
 
     def _expecting(self, call: ReplayedCall) -> str:
         """The header of a block that expects the code's exception, and its message if the mutant raises its like."""
@@ -243,9 +261,6 @@ class CaseWriter:
         match parse_expression(actual):
             case _ if len(lines[0]) <= room:
                 pass
-            case ast.Call(args=[ast.Compare(ops=[ast.In()], comparators=[ast.Call() as whole])]):
-                start, end = Source(actual).span(whole)
-                lines = [f"shown = {actual[start:end]}", self._check(f"{actual[:start]}shown{actual[end:]}", value)]
             case ast.Call() if not actual.startswith("bool("):
                 lines = [f"actual = {actual}", self._check("actual", value)]
         return [_wrapped(line, room, self._indent) for line in lines]

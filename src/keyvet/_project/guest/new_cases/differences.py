@@ -13,7 +13,7 @@ from .steps import ENDING, INSIDE, RETURNS, VALUE
 MAX_DIFFERENCES = 25
 MAX_LITERAL = 100
 MIN_FRAGMENT = 6
-MAX_FRAGMENT = 60
+MAX_FRAGMENT = 80
 # How much of a long line is kept before the place at which it differs.
 LEAD = 25
 
@@ -129,7 +129,7 @@ def _only_in(text: Any, other: Any) -> list[Any]:
     fragments = []
     for line in [line.strip() for line in text.splitlines() if line not in known][:20]:
         alike = max((_common_length(line, rival) for rival in rivals), default=0)
-        for fragment in (_between_tags(line, alike), _around(line, alike)):
+        for fragment in (*_in_markup(line, alike), _around(line, alike)):
             if fragment and fragment not in other and MASK not in repr(fragment):
                 fragments.append(fragment)
                 break
@@ -141,12 +141,17 @@ def _common_length(one: Any, other: Any) -> int:
     return next(differing, min(len(one), len(other)))
 
 
-def _between_tags(line: Any, place: int) -> Any:
-    """The words about a place in a line of markup, which say more than the tags beside them do."""
-    for found in re.finditer(rf"(?<=>)[^<>]{{{MIN_FRAGMENT},{MAX_FRAGMENT}}}(?=<)", _as_text(line)):
-        if found.start() <= place <= found.end():
-            return line[found.start() : found.end()].strip()
-    return None
+def _in_markup(line: Any, place: int) -> Iterator[Any]:
+    """Runs of whole tags and texts about a place in a line of markup, the shortest first."""
+    parts = [found.span() for found in re.finditer(r"<[^<>]*>|[^<>]+", _as_text(line).replace(MASK, "?" * len(MASK)))]
+    if len(parts) < 2:
+        return
+    at = next((index for index, (_, end) in enumerate(parts) if place < end), len(parts) - 1)
+    for before, after in ((0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (0, 2)):
+        fragment = line[parts[max(0, at - before)][0] : parts[min(len(parts) - 1, at + after)][1]].strip()
+        # A closing tag alone does not say which element is meant.
+        if len(re.sub(r"</[^<>]*>", "", _as_text(fragment))) >= MIN_FRAGMENT and len(fragment) <= MAX_LITERAL:
+            yield fragment
 
 
 def _as_text(line: str | bytes) -> str:
@@ -168,7 +173,7 @@ def _around(line: Any, place: int) -> Any:
         limit = start + MAX_FRAGMENT
         if end > limit:
             end = max((edge for edge in edges if place < edge <= limit), default=limit)
-    return line[start:end].strip()
+    return line[start : start + len(plain[start:end].rstrip(" ([{"))].strip()
 
 
 def is_short(text: str) -> bool:

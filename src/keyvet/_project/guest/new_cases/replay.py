@@ -1,7 +1,8 @@
 """Run scenarios on the code and on a mutant, to find the observations that differ, or to confirm one.
 
 A mutant's details have the indexes of its `scenarios` among the job's, the function to `watch`, if any, the `lines` of
-it that a scenario must reach, and the `names` that those lines read.
+it that a scenario must reach, and the `names` that its statement reads. If no test runs that statement, the `lines` are
+all the function's, and the mutant is only run on a scenario that runs one of the lines that it `needs`.
 """
 
 from __future__ import annotations
@@ -73,7 +74,9 @@ class _Comparison:
         """The host's `ReplayRun` for each scenario that reaches the mutant."""
         first = self._run_on_code(mutant, launcher, indexes, 0)
         first = {index: trace for index, trace in first.items() if _steps_reaching(mutant, trace)}
-        mutated = self._runner.run(mutant, True, launcher, list(first))
+        needs = set(mutant.details["needs"])
+        near = [index for index in first if not needs or any(line in needs for line, _ in first[index]["counts"])]
+        mutated = self._runner.run(mutant, True, launcher, near)
         differing = [index for index in mutated if _may_differ(first[index], mutated[index])]
         again = self._run_on_code(mutant, launcher, differing, 1)
         runs = []

@@ -46,7 +46,9 @@ def state_of_tool(expression: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield f"{expression}.getvalue()", value.getvalue()
     elif issubclass(kind, getattr(sys.modules.get("unittest.mock"), "NonCallableMock", ())):
         yield from _calls_of(expression, value)
-        for name in dict.fromkeys(call[0] for call in value.method_calls if call[0].isidentifier()):
+        names = [call[0] for call in value.method_calls]
+        yield f"[call[0] for call in {expression}.method_calls]", names
+        for name in filter(str.isidentifier, dict.fromkeys(names)):
             yield from _calls_of(f"{expression}.{name}", getattr(value, name))
 
 
