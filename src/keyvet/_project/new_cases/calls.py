@@ -15,7 +15,8 @@ from keyvet._project.guest.new_cases.differences import Narrowed
 from keyvet._project.guest.new_cases.steps import ENDING, INSIDE, RAISES, RETURNS, VALUE
 from keyvet._project.new_cases.names import unused_name
 from keyvet._project.new_cases.nearby import ODD
-from keyvet._project.new_cases.scenarios import Scenario, Step, StepKind, called_in, shorter_forms, source_of
+from keyvet._project.new_cases.scenarios import Scenario, Step, StepKind, called_in, source_of
+from keyvet._project.new_cases.shortening import shorter_forms
 from keyvet._project.parsed import ParsedFile
 from keyvet._project.plan import parse_expression
 from keyvet._project.summary import DistinguishingCall

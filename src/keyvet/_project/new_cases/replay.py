@@ -17,7 +17,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import chain, islice
 from pathlib import Path
 
 import msgspec
@@ -29,89 +28,23 @@ from keyvet._project.guest.new_cases.watching import WatchedFunction
 from keyvet._project.mutation.mutants import HUNK, Mutant
 from keyvet._project.mutation.planning import MutantPlan
 from keyvet._project.mutation.runner import MutationRunner
-from keyvet._project.new_cases.calls import CallFinder, ReplayedCall, ReplayRun, Trial
+from keyvet._project.new_cases.calls import ReplayedCall, ReplayRun, Trial
 from keyvet._project.new_cases.candidates import interleave
-from keyvet._project.new_cases.clues import Clues, topics_in
+from keyvet._project.new_cases.mutant_search import MutantSearch, public_name
 from keyvet._project.new_cases.scenarios import Scenario, read_scenario
 from keyvet._project.new_cases.usage import SuiteUsage
-from keyvet._project.new_cases.variations import Variation, Variations
 from keyvet._project.parsed import ParsedFiles
 
 # Seconds of the processor's time for each input of the budget, if there is one mutant.
 SECONDS_PER_INPUT = 0.003
 # The part of the time that is left which each round may take.
 ROUNDS = (0.4, 0.45, 0.6, 1.0)
-FIRST_TESTS = 5
-MAX_TESTS_TO_READ = 300
-MAX_SCENARIOS_IN_A_ROUND = 64
-# Of so many scenarios in a later round, one is a further test.
-SCENARIOS_PER_TEST = 5
-MAX_PARENTS_IN_A_ROUND = 4
 MAX_FILES_TO_BORROW_FROM = 80
-# Added to the rank of a variation: for each earlier one of its kind, for each of its parent, and if that is varied too.
-RANK_OF_A_REPEAT = 0.6
-RANK_OF_A_SIBLING = 0.05
-RANK_OF_A_SECOND_CHANGE = 0.5
 # What observing adds to one run of a test.
 TRACING_SLOWDOWN = 2
 OVERHEAD_SECONDS = 0.005
 # Over a year, and at another time of day.
 SECONDS_AHEAD = 400 * 86_400 + 12_345
-
-
-class _MutantSearch:
-    """The search for one mutant. `waiting` are the scenarios to try next, and `seconds` is the time that it has had."""
-
-    def __init__(self, mutant: Mutant, clues: Clues, tests: Iterator[Scenario], preferred: Collection[str]) -> None:
-        self.mutant = mutant
-        self.clues = clues
-        self.finder = CallFinder(_public_name(mutant), preferred)
-        self.seconds = 0.0
-        self.is_reached = False
-        self.waiting = list(islice(tests, FIRST_TESTS))
-        self._tests = tests
-        self._parents: list[tuple[bool, bool, Trial]] = []
-        self._courses: set[tuple[object, ...]] = set()
-        self._variations: list[Variation] = []
-        self._kinds: Counter[object] = Counter()
-        self._made: set[object] = set()
-
-    def add(self, trial: Trial, is_unittest: bool) -> None:
-        scenario, run = trial = trial.with_parameters()
-        self.is_reached = True
-        self.finder.add(trial, is_unittest)
-        course = run.is_infected, *run.lines
-        is_new = course not in self._courses
-        self._courses.add(course)
-        if not scenario.variation or (is_new and run.is_sound):
-            self._parents.append((not run.is_infected, not is_new, trial))
-
-    def refill(self, usage: SuiteUsage, files: ParsedFiles) -> None:
-        """Make the likeliest variations that are left, and some further tests, the scenarios that are `waiting`."""
-        self._parents.sort(key=lambda each: each[:2])
-        parents, self._parents = self._parents[:MAX_PARENTS_IN_A_ROUND], self._parents[MAX_PARENTS_IN_A_ROUND:]
-        for *_, trial in parents:
-            extra = RANK_OF_A_SECOND_CHANGE * bool(trial.scenario.variation) - trial.run.is_infected
-            for each in sorted(Variations(trial, self.clues, usage, files).all(), key=lambda each: each.rank):
-                repeats = RANK_OF_A_REPEAT * self._kinds[each.kind] + RANK_OF_A_SIBLING * self._kinds[each.parent]
-                self._variations.append(each._replace(rank=each.rank + extra + repeats))
-                self._kinds.update([each.kind, each.parent])
-        self._variations.sort(key=lambda each: each.rank)
-        tests = [scenario for scenario in self.waiting if not scenario.variation]
-        tests += islice(self._tests, max(0, MAX_SCENARIOS_IN_A_ROUND // SCENARIOS_PER_TEST - len(tests)))
-        fresh: dict[object, Scenario] = {}
-        for scenario in filter(None, (each.scenario() for each in self._variations)):
-            if (scenario.test, scenario.steps) not in self._made:
-                fresh.setdefault((scenario.test, scenario.steps), scenario)
-            if len(fresh) + len(tests) >= MAX_SCENARIOS_IN_A_ROUND:
-                break
-        self.waiting = list(fresh.values())
-        for place, test in enumerate(tests, 1):
-            self.waiting.insert(place * SCENARIOS_PER_TEST - 1, test)
-
-    def mark_tried(self, count: int) -> None:
-        self._made.update((each.test, each.steps) for each in self.waiting[:count])
-        del self.waiting[:count]
 
 
 class ReplaySearch:
@@ -138,10 +71,7 @@ class ReplaySearch:
     def run(self, mutants: Sequence[Mutant]) -> dict[Mutant, ReplayedCall | None]:
         """The call, or None, for each mutant that there was a test and the time to replay."""
         reached = [mutant for mutant in mutants if self._plan(mutant).tests]
-        searches = [
-            _MutantSearch(mutant, clues, self._tests_for(mutant, clues), self._preferred)
-            for mutant, clues in zip(reached, map(Clues, reached), strict=True)
-        ]
+        searches = [MutantSearch(mutant, self._tests_for(mutant), self._preferred) for mutant in reached]
         tests = self._mutation.planner.tests
         files = Counter(tests[index].file for mutant in reached for index in self._plan(mutant).tests)
         usage = SuiteUsage(self._files[Path(file)] for file, _ in files.most_common(MAX_FILES_TO_BORROW_FROM))
@@ -171,21 +101,13 @@ class ReplaySearch:
         definition = tests[index].definition if index < len(tests) else None
         return read_scenario(tests[index], self._files[Path(definition[0])]) if definition else None
 
-    def _tests_for(self, mutant: Mutant, clues: Clues) -> Iterator[Scenario]:
-        """The tests to replay, with no function twice until each has had a turn.
-
-        Three orders take turns: the tests that share rare words with the code about the mutant, those that call its
-        function themselves, and the planner's likeliest.
-        """
+    def _tests_for(self, mutant: Mutant) -> Iterator[Scenario]:
+        """The planner's likeliest tests, with no function twice until each has had a turn."""
         tests = self._mutation.planner.tests
         by_function: defaultdict[str, list[int]] = defaultdict(list)
         for index in sorted(self._plan(mutant).tests, key=lambda each: tests[each].file not in self._preferred):
             by_function[function_of(tests[index].id)].append(index)
-        scenarios = filter(None, map(self._scenario, interleave(by_function.values())))
-        first = list(islice(scenarios, MAX_TESTS_TO_READ))
-        name = _public_name(mutant).rpartition(".")[2]
-        direct = sorted((each for each in first if name in each.called), key=lambda each: self._seconds_of(each.test))
-        return chain(dict.fromkeys(interleave([_most_alike(first, clues), direct, first])), scenarios)
+        return filter(None, map(self._scenario, interleave(by_function.values())))
 
     def _estimate(self, test: str) -> float:
         """About the time of one run, without the shared fixtures that one fork sets up for many."""
@@ -203,11 +125,11 @@ class ReplaySearch:
             seconds += sum(each.cpu_seconds for each in report.imports.shared_fixtures.values() if each.lasts)
         return seconds
 
-    def _least_seconds(self, search: _MutantSearch) -> float:
+    def _least_seconds(self, search: MutantSearch) -> float:
         """About the time to run a search's next scenario on the code and on the mutant."""
         return 2 * (self._start_seconds(search.mutant) + self._seconds_of(search.waiting[0].test))
 
-    def _affordable(self, search: _MutantSearch, seconds: float) -> int:
+    def _affordable(self, search: MutantSearch, seconds: float) -> int:
         """How many of the waiting scenarios the guest may get to, at one run each."""
         seconds -= 2 * self._start_seconds(search.mutant)
         for count, scenario in enumerate(search.waiting):
@@ -216,7 +138,7 @@ class ReplaySearch:
                 return max(1, count)
         return len(search.waiting)
 
-    def _compare(self, allowed: Mapping[_MutantSearch, float], usage: SuiteUsage) -> None:
+    def _compare(self, allowed: Mapping[MutantSearch, float], usage: SuiteUsage) -> None:
         wanted = {search: search.waiting[: self._affordable(search, seconds)] for search, seconds in allowed.items()}
         details = {search: {"seconds": seconds} for search, seconds in allowed.items()}
         scenarios, events = self._replay(wanted, details, is_exact=False, seconds_ahead=0, readers=usage.readers)
@@ -228,7 +150,7 @@ class ReplaySearch:
                 scenario = scenarios[run.scenario]
                 search.add(Trial(scenario, run), self._coverage.report.tests[scenario.test].is_unittest)
 
-    def _confirm(self, searches: Sequence[_MutantSearch]) -> dict[Mutant, ReplayedCall | None]:
+    def _confirm(self, searches: Sequence[MutantSearch]) -> dict[Mutant, ReplayedCall | None]:
         claims = {search: calls for search in searches if (calls := search.finder.claims())}
         wanted = {search: [call.scenario for call in calls] for search, calls in claims.items()}
         details = {search: {"claims": [call.claim for call in calls]} for search, calls in claims.items()}
@@ -241,8 +163,8 @@ class ReplaySearch:
 
     def _replay(
         self,
-        wanted: Mapping[_MutantSearch, list[Scenario]],
-        details: Mapping[_MutantSearch, Mapping[str, object]],
+        wanted: Mapping[MutantSearch, list[Scenario]],
+        details: Mapping[MutantSearch, Mapping[str, object]],
         is_exact: bool,
         **common: object,
     ) -> tuple[list[Scenario], list[Row]]:
@@ -280,7 +202,7 @@ class ReplaySearch:
             function, lines = around, list(range(around.node.body[0].lineno, around.lines.stop))
         if function is None or coverage.ran_at_import(coverage.slots.of(mutant.file.path, lines)):
             return {"watch": None, "lines": []}
-        name = _public_name(mutant)
+        name = public_name(mutant)
         watch = WatchedFunction(str(mutant.file.path), function.lines.start, function.lines.stop - 1, name)
         return {"watch": watch, "lines": lines}
 
@@ -304,28 +226,8 @@ def shares_of(seconds: float, needs: Sequence[tuple[float, float]]) -> list[floa
     return shares
 
 
-def _most_alike(scenarios: Sequence[Scenario], clues: Clues) -> list[Scenario]:
-    """The scenarios that share words with the code about a mutant. A word counts for less the more of them have it."""
-    shared = {each: topics & clues.topics for each in scenarios if (topics := _topics_of(each)) & clues.topics}
-    counts = Counter(word for words in shared.values() for word in words)
-    return sorted(shared, key=lambda each: -math.fsum(1 / counts[word] for word in shared[each]))
-
-
-def _topics_of(scenario: Scenario) -> frozenset[str]:
-    return topics_in(scenario.test).union(*(topics_in(step.text) for step in scenario.steps))
-
-
 def lines_to_reach(mutant: Mutant) -> list[int]:
     """The lines of which a call must run one to show a mutant. A hunk's old lines may run where the new ones do not."""
     if mutant.function and mutant.shown.reason == HUNK:
         return list(mutant.function.lines)
     return mutant.lines
-
-
-def _public_name(mutant: Mutant) -> str:
-    """The dotted name of the mutated function, or its class if it makes one. It is empty unless it is public."""
-    function = mutant.file.function_round(mutant.shown.start, mutant.shown.end)
-    if function is None:
-        return ""
-    name = function.name.removesuffix(".__init__")
-    return "" if any(part.startswith("_") for part in name.split(".")) else name

@@ -260,8 +260,8 @@ class Variations:
         options = {option: dict.fromkeys(values, BORROWED + 0.5) for option, values in used.items()}
         for option in self._clues.options:
             if option not in options and self._clues.closeness(option):
-                words = [*self._clues.texts, *self._own_words]
-                guesses = ["", *(as_literal(word, self._quote) or "" for word in words)]
+                known = [*self._clues.texts, *self._own_words]
+                guesses = ["", *(as_literal(word, self._quote) or "" for word in known)]
                 options[option] = dict.fromkeys(self._usage.options_of("").get(option, guesses), GUESSED)
         end = source.span(arguments.elts[-1])[1]
         for option, values in options.items():
