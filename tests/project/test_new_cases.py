@@ -117,3 +117,22 @@ def test_imports_go_where_isort_puts_them(before, after):
     rest = "\n\ndef test_it():\n    assert f()\n"
     edits = import_edits(plan_in_project(before + rest, {"pkg"}), ["pytest", "re"], {"pkg.a": ["h"], "pkg.b": ["G"]})
     assert apply(before + rest, without_overlaps(edits)) == after.format(a="from pkg.a import h\n") + rest
+
+
+def test_a_result_that_depends_on_earlier_calls_is_no_call(tmp_path):
+    module = """
+        import itertools
+
+        _numbers = itertools.count()
+
+        def ticket(size: int):
+            return next(_numbers) if size >= 0 else 0
+
+        def name():
+            return "desk"
+        """
+    tests = "from pkg.slug import name\n\n\ndef test_name():\n    assert name() == 'desk'\n"
+    summary = Project(tmp_path, {MODULE: module, TESTS: tests}).audit(max_mutants=100, budget=100)
+    calls = [row["call"] for row in summary["mutants"]["missed"] if row["call"]]
+    assert summary["mutants"]["missed"]
+    assert [call for call in calls if not call["call"].startswith("ticket(-")] == []

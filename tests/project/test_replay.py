@@ -80,11 +80,12 @@ def test_harden_adds_the_missing_assertion_to_a_copy_of_the_tests_set_up(tmp_pat
 
 def test_what_differs_from_run_to_run_or_is_private_is_never_shown(tmp_path):
     module = """
-        import datetime, os, random, tempfile
+        import datetime, os, random, tempfile, uuid
 
         class Ticket:
             def __init__(self, folder):
                 self.coin = random.getrandbits(1) + 10
+                self.side = uuid.uuid4().int % 2 + 10
                 self.day = datetime.date.today().toordinal() + 10
                 self.where = os.path.join(tempfile.mkdtemp(dir=folder), "ticket")
                 self.address = id(self) + 10

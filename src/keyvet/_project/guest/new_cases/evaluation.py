@@ -132,6 +132,9 @@ def _evaluate_on_reference(job: Job, candidates: list[tuple[str, list[str]]], ch
         tracer.start()
         outcome = evaluator.outcome(candidate, is_reference=True)
         tracer.stop()
+        # A result that depends on the calls before it, as a counter's does, would differ on any mutant.
+        if outcome is not _UNFIT and evaluator.outcome(candidate, is_reference=True) != outcome:
+            outcome = _UNFIT
         channel.send({"event": "candidate", "outcomes": [{**outcome, "lines": tracer.take_lines()}]})
 
 

@@ -179,7 +179,7 @@ class StepRecorder:
             "errors": self._errors,
             "library_errors": self._library_errors,
             "parameters": self._parameters,
-            "draws": self._draws,
+            "draws": self._draws or tracer.draws,
         }
 
     def _become_unsound(self, observations: int) -> None:

@@ -17,6 +17,8 @@ MAX_VALUES = 80
 MAX_ITEMS = 8
 # The values at a statement are read only this often, since it may be in a long loop.
 MAX_READINGS = 30
+# These take random numbers from the system, which the state of `random` does not show.
+_DRAWING = frozenset({"uuid1", "uuid4", "uuid7", "token_bytes", "getrandbits", "random", "randbytes"})
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -42,6 +44,7 @@ class FunctionTracer:
     `counts` has how often each of its lines ran, and `results` the text of each call with the text of its result.
     `values` are the texts and numbers in the variables of the `statement`. `callees` has the file and first line of
     each function of the source that ran and has one of the `called` names. For a class, that is its `__init__`.
+    It `draws` once anything has asked the system for a random number.
     """
 
     def __init__(
@@ -56,6 +59,7 @@ class FunctionTracer:
         self.results: dict[str, str] = {}
         self.values: dict[str, None] = {}
         self.callees: dict[str, tuple[str, int]] = {}
+        self.draws = False
         self._function = function
         self._statement = statement
         self._called = {*called, "__init__"}
@@ -76,6 +80,7 @@ class FunctionTracer:
 
     def _call(self, frame: FrameType, _event: str, _value: object) -> Any:
         code, function = frame.f_code, self._function
+        self.draws |= code.co_name in _DRAWING
         if code.co_name in self._called and self._is_source(code.co_filename):
             name = type(frame.f_locals.get("self")).__name__ if code.co_name == "__init__" else code.co_name
             if name in self._called:
