@@ -24,7 +24,7 @@ from ..mutation.suite_check import MAX_SLOWDOWN, SPARE_WALL_SECONDS, PassingTest
 from ..overrides import SourceOverrides, compile_quietly
 from ..values import value_of
 from .differences import Narrowed, differences_between
-from .steps import ENDING, INSIDE, RECORDER, RETURNS, VALUE, GuestScenario, SideEffectGuard, StepRecorder
+from .steps import ENDING, INSIDE, RECORDER, RETURNS, UNMASKED, VALUE, GuestScenario, SideEffectGuard, StepRecorder
 from .watching import WatchedFunction, WatchedStatement
 
 if TYPE_CHECKING:
@@ -235,9 +235,9 @@ def _shows(trace: Event | None, claim: Narrowed, own: str, other: str) -> bool:
     text = texts.get(claim.expression, "")
     if not claim.is_fragment:
         return bool(text == own or (own.startswith("<") and text not in ("", other)))
-    if not text.startswith(("'", '"', "b'", 'b"')):
+    if UNMASKED not in texts:
         return False
-    whole = value_of(text)
+    whole = value_of(texts[UNMASKED])
     try:
         return (not own or value_of(own) in whole) and (not other or value_of(other) not in whole)
     except TypeError:

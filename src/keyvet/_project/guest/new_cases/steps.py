@@ -28,6 +28,8 @@ VALUE = "_keyvet_value_"
 ENDING = "<ending>"
 RETURNS = "returns"
 RAISES = "raises "
+# In place of an expression, for the last value if it is a text. A fragment may hide in the part that a mask covers.
+UNMASKED = "<unmasked>"
 # In place of a step, for the results of the mutated function itself.
 INSIDE = -1
 # pytest's fixtures for what the code prints, warns of and logs, each with the expression that reads it.
@@ -159,6 +161,10 @@ class StepRecorder:
         if self._is_exact:
             if is_last and value is not self:
                 self._seen.append((number, VALUE, self._observer.text_of(value)))
+                if isinstance(value, (str, bytes)):
+                    self._seen.append(
+                        (number, UNMASKED, repr(bytes(value) if isinstance(value, bytes) else str.__str__(value)))
+                    )
         elif self._has_entered:
             self._observe(number, value, subjects, is_last)
             if self._observer.saw_a_crash or self._guard.is_tripped:
