@@ -7,7 +7,6 @@ import ast
 import builtins
 
 from keyvet._languages.python.parsing import Function, first_line, parse, parse_strictly
-from keyvet._languages.python.parsing import parse_expression as parse_expression
 from keyvet._languages.python.prompt import PromptCode
 from keyvet._languages.python.suites.binding import Binding
 from keyvet._languages.python.suites.flow import Flow

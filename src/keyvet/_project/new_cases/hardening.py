@@ -12,10 +12,11 @@ from keyvet._project.mutation.analysis import CAUGHT_BY_NEW, MutationResults
 from keyvet._project.mutation.mutants import WHOLE_FILE, Mutant
 from keyvet._project.mutation.reuse import MutantResult
 from keyvet._project.mutation.runner import UNREACHED, MutationRunner
-from keyvet._project.new_cases.replay import ReplayedCall, ReplaySearch
+from keyvet._project.new_cases.calls import ReplayedCall
+from keyvet._project.new_cases.replay import ReplaySearch
 from keyvet._project.new_cases.search import CaseSearch, MadeUpCall
 from keyvet._project.new_cases.validation import Cases, CaseValidator
-from keyvet._project.new_cases.writer import CaseWriter, NewCase, is_worth_writing, merged
+from keyvet._project.new_cases.writer import CaseWriter, NewCase, merged
 from keyvet._project.parsed import ParsedFile, ParsedFiles
 from keyvet._project.running.pytest_runner import PytestRunner
 from keyvet._reporting.text import count
@@ -26,7 +27,7 @@ _NOT_SEARCHED = "not searched, for want of a test that can be replayed within th
 _NO_CALL = "for which no call was found"
 _INSIDE = "whose only difference is inside the project, out of the tests' sight"
 _ELSEWHERE = "whose call needs the set-up of a file of tests that was not named"
-_UNWRITABLE = "whose call would make no short test with a plain assertion"
+_UNWRITABLE = "whose call would make no good test"
 _FAILED = "whose case did not pass steadily, or did not fail on the mutant"
 _TOO_MANY = "past --max-cases"
 
@@ -67,7 +68,7 @@ class Hardener:
         """Record the calls, and what new cases catch, in the `results` and in the findings of the wrong `programs`."""
         survivors = results.survivors()
         mutants = [*survivors, *programs] if settings.adds_cases else survivors
-        replay = ReplaySearch(self._files, self._mutation, self._test_files, settings.budget)
+        replay = ReplaySearch(self._files, self._mutation, self._test_files, settings.budget, settings.adds_cases)
         self._replayed = replay.run(mutants)
         search = CaseSearch(self._runner, self._mutation, self._references, settings)
         if self._test_files:
@@ -125,9 +126,8 @@ class Hardener:
         for file, each in by_file.items():
             own = [test for test in self._coverage.report.own_tests if test.file == str(file.path)]
             is_unittest = bool(own) and all(test.is_unittest for test in own)
-            writer = CaseWriter(
-                file, {path: names.get(str(file.path), {}) for path, names in spellings.items()}, is_unittest
-            )
+            known = {path: names.get(str(file.path), {}) for path, names in spellings.items()}
+            writer = CaseWriter(file, known, set(self._coverage.report.imports.files.values()), is_unittest)
             cases[writer] = writer.named(merged(each))
         if not cases:
             return []
@@ -180,7 +180,7 @@ class Hardener:
             return _INSIDE
         if call.scenario.file.path not in self._test_files:
             return _ELSEWHERE
-        return "" if is_worth_writing(call) else _UNWRITABLE
+        return "" if call.makes_a_good_case else _UNWRITABLE
 
     def _note_what_is_left(self, results: MutationResults, searched: Collection[Mutant]) -> None:
         reasons: Counter[str] = Counter()

@@ -1,22 +1,26 @@
 """Read a test as a list of steps without its assertions, so that it can be replayed, varied and cut down.
 
 An assertion gives way to the expressions that it checks, since those may be what reaches the mutant. A `with` statement
-is a step that holds others. Any other compound statement is one step, as it is written.
+is a step that holds others, and so is each branch of an `if`. A loop over a short list is written out, item by item.
+Any other compound statement is one step, as it is written.
 """
 
 import ast
 import io
 import re
 import tokenize
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
-from keyvet._languages.python.parsing import Definition
+from keyvet._languages.python.parsing import Definition, parse_expression
 from keyvet._languages.python.syntax import (
     binds,
     called_name,
+    can_jump,
+    dotted_name,
     is_inert,
     is_literal,
     last_part,
@@ -24,19 +28,25 @@ from keyvet._languages.python.syntax import (
     parametrization,
     walk,
 )
-from keyvet._project.guest.new_cases.replay import CAPTURE, RECORDER
+from keyvet._languages.python.values import as_literal
+from keyvet._project.assertions import parse_literal
+from keyvet._project.edits.values import quote_of
+from keyvet._project.guest.new_cases.state import LIBRARIES
+from keyvet._project.guest.new_cases.steps import CAPTURES, RECORDER
 from keyvet._project.parsed import FunctionScope, ParsedFile
-from keyvet._project.plan import indent_at, parse_expression, parse_module
+from keyvet._project.plan import indent_at, name_or_attribute, parse_module
 from keyvet._project.running.reports import TestRun
 
 INDENT = "    "
+MAX_ITEMS_OF_A_LOOP = 5
 # Calls through which a test looks at a result, and that hide the rest of it.
 _SUMMARIES = ("len", "bool", "isinstance", "any", "all", "type", "hasattr")
+_quote_of = lru_cache(maxsize=256)(quote_of)
 _EXPECTS_AN_ERROR = re.compile(r"raises|assertRaises\w*")
 
 
 class StepKind(Enum):
-    """What a step's text is: a statement, an expression, or the header of a `with` statement."""
+    """What a step's text is: a statement, an expression, or the header of a `with` or `if` statement."""
 
     STATEMENT = auto()
     EXPRESSION = auto()
@@ -57,8 +67,12 @@ class Step(NamedTuple):
     @property
     def tree(self) -> ast.Module:
         if self.kind is StepKind.BLOCK:
-            return parse_module(f"{self.text}\n pass")
-        return parse_module(self.text)
+            return _parsed(f"{self.text}\n pass")
+        return _parsed(self.text)
+
+    @property
+    def is_branch(self) -> bool:
+        return self.kind is StepKind.BLOCK and isinstance(self.tree.body[0], ast.If)
 
     @property
     def bound(self) -> set[str]:
@@ -74,7 +88,7 @@ class Scenario(NamedTuple):
     """Steps that run in place of the body of a `test`, which is given by its id, and whose `function` is in a `file`.
 
     `inlined` are the parameters that the first steps assign. `variation` has a few words for what was changed in the
-    test's arguments, if anything was.
+    test, if anything was, and `oddness` says how unlike a person's test that has made it.
     """
 
     test: str
@@ -83,14 +97,35 @@ class Scenario(NamedTuple):
     steps: tuple[Step, ...]
     inlined: tuple[str, ...] = ()
     variation: str = ""
+    oddness: int = 0
 
-    def with_parameters(self, literals: Mapping[str, str | None]) -> "Scenario":
-        """The scenario with an assignment for each parameter that has a literal in the function's own marks."""
-        marks = filter(None, map(parametrization, self.function.node.decorator_list))
-        own = names_in(*(names for names, _ in marks))
-        values = {name: text for name, text in literals.items() if text and name in own}
+    def with_parameters(self, given: Mapping[str, str | int | None]) -> "Scenario":
+        """The scenario with an assignment for each parameter in the function's own marks.
+
+        Each is `given` as its literal, or as the index of the row that has its source, or else is left as it is.
+        """
+        values: dict[str, str] = {}
+        for names, rows in filter(None, map(parametrization, self.function.node.decorator_list)):
+            columns = [node.id for node in walk(names) if isinstance(node, ast.Name)]
+            texts = {name: self._text_of(given.get(name), rows, columns, name) for name in columns}
+            if all(texts.values()):
+                values |= texts
         first = (Step(f"{name} = {text}", StepKind.STATEMENT) for name, text in values.items())
         return self._replace(steps=(*first, *self.steps), inlined=tuple(values))
+
+    def _text_of(self, given: str | int | None, rows: ast.expr, columns: list[str], name: str) -> str:
+        if not isinstance(given, int):
+            return (given and as_literal(parse_literal(given), self.quote)) or ""
+        items = getattr(rows, "elts", [])
+        if given >= len(items) or any(isinstance(item, ast.Starred) for item in items):
+            return ""
+        row = items[given]
+        cells = getattr(row, "elts", []) if len(columns) > 1 else [row]
+        if len(cells) != len(columns):
+            return ""
+        cell = cells[columns.index(name)]
+        text = text_of(self.file, *self.file.source.span(cell), cell.lineno)
+        return text if parse_expression(text) else ast.unparse(cell)
 
     def end_of(self, number: int) -> int:
         """The number after a step and all those that it holds."""
@@ -98,20 +133,32 @@ class Scenario(NamedTuple):
         later = range(number + 1, len(self.steps))
         return next((index for index in later if self.steps[index].depth <= depth), len(self.steps))
 
-    def up_to(self, number: int) -> list[Step]:
-        """The steps until one has ended, without any block around it that expects it to raise."""
-        steps = list(self.steps[: self.end_of(number)])
-        for index in reversed(range(number)):
-            if self.end_of(index) > number and steps[index].expects_an_error:
-                steps[index:] = [step._replace(depth=step.depth - 1) for step in steps[index + 1 :]]
-        return steps
+    def up_to(self, number: int, ran: Collection[int]) -> tuple[list[Step], int]:
+        """The steps that `ran` until one had ended, and that one's depth among them.
+
+        They have no `if`, and no block around that step that expects it to raise.
+        """
+        steps = []
+        depth = 0
+        ends: list[int] = []
+        for index, step in enumerate(self.steps[: self.end_of(number)]):
+            step = step._replace(depth=step.depth - sum(index < end for end in ends))
+            if index == number:
+                depth = step.depth
+            if step.is_branch or (step.expects_an_error and index < number < self.end_of(index)):
+                ends.append(self.end_of(index))
+            elif index in ran:
+                steps.append(step)
+        return steps, depth
 
     def instrumented(self, is_exact: bool) -> str:
         """The source that the guest runs. Its last step is the last to start if it `is_exact`, or else to end."""
         node = self.function.node
         keyword = "async def" if isinstance(node, ast.AsyncFunctionDef) else "def"
         last = max(index for index, step in enumerate(self.steps) if is_exact or not step.depth)
-        lines = [f"{keyword} {node.name}({', '.join(self.arguments)}):", f" {CAPTURE} = {RECORDER}.begin()"]
+        lines = [f"{keyword} {node.name}({', '.join(self.arguments)}):", f" {RECORDER}.begin()"]
+        lines += (f" {name} = {RECORDER}.capture({name!r})" for name in self.new_fixtures)
+        lines += (f" import {name}" for name in self.new_libraries)
         for number, step in enumerate(self.steps):
             margin = " " * (1 + 2 * step.depth)
             lines.append(f"{margin}with {RECORDER}.step({number}, {_subjects_of(step)!r}, {number == last}):")
@@ -125,6 +172,40 @@ class Scenario(NamedTuple):
     def arguments(self) -> list[str]:
         arguments = self.function.node.args
         return [each.arg for each in (*arguments.posonlyargs, *arguments.args)]
+
+    @property
+    def quote(self) -> str:
+        return _quote_of(self.file.text)
+
+    @property
+    def called(self) -> list[str]:
+        """The names of the functions, methods and classes that the steps call."""
+        return sorted({name for step in self.steps for name in called_in(step)})
+
+    @property
+    def new_fixtures(self) -> list[str]:
+        """The fixtures that an observation among the steps reads, and that the test does not have."""
+        return self._unbound(CAPTURES)
+
+    @property
+    def new_libraries(self) -> list[str]:
+        """The modules that an observation among the steps names, and that the test's file does not import."""
+        names = self._unbound(LIBRARIES)
+        return [name for name in names if not any(name in binds(each) for each in self.file.tree.body)]
+
+    def _unbound(self, names: Collection[str]) -> list[str]:
+        read = [name for name in names if any(name in step.text and name in names_in(step.tree) for step in self.steps)]
+        return [name for name in read if name not in self.arguments and all(name not in s.bound for s in self.steps)]
+
+
+@lru_cache(maxsize=4096)
+def called_in(step: Step) -> set[str]:
+    return {name_or_attribute(node.func) for node in walk(step.tree) if isinstance(node, ast.Call)}
+
+
+@lru_cache(maxsize=4096)
+def _parsed(text: str) -> ast.Module:
+    return parse_module(text)
 
 
 def read_scenario(test: TestRun, file: ParsedFile) -> Scenario | None:
@@ -148,72 +229,7 @@ def source_of(steps: Sequence[Step], indent: str = INDENT) -> list[str]:
     return texts
 
 
-def shorter_forms(steps: Sequence[Step]) -> list[tuple[Step, ...]]:
-    """Some steps, the shortest form first: from only those that the last one reads, up to all that do work."""
-    *earlier, last = steps
-    kept = []
-    skipped_depth = None
-    for index, step in enumerate(earlier):
-        if skipped_depth is not None and step.depth > skipped_depth:
-            continue
-        is_closed = any(later.depth <= step.depth for later in steps[index + 1 :])
-        is_read = any(step.bound & _read_by(later) for later in steps[index + 1 :] if not later.is_check)
-        skipped_depth = step.depth if step.is_check and is_closed and not is_read else None
-        if skipped_depth is None:
-            kept.append(step)
-    without_checks = (*kept, last)
-    forms = [
-        _only_definitions(without_checks),
-        _without_unused(without_checks, True),
-        _without_unused(without_checks, False),
-        _without_unused([*filter(_does_work, earlier), last], False),
-    ]
-    return list(dict.fromkeys(forms))
-
-
-def _does_work(step: Step) -> bool:
-    """Whether a step is more than a value that an assertion read, which would be a useless statement in a case."""
-    return step.kind is not StepKind.EXPRESSION or any(
-        isinstance(node, ast.Call | ast.Await) for node in walk(step.tree)
-    )
-
-
-def _only_definitions(steps: Sequence[Step]) -> tuple[Step, ...]:
-    """The last step, the blocks around it, and the steps that bind the names which those read."""
-    kept = [steps[-1]]
-    needed = _read_by(steps[-1])
-    for step in reversed(steps[:-1]):
-        if step.depth < kept[-1].depth or not needed.isdisjoint(step.bound):
-            kept.append(step)
-            needed = (needed - step.bound) | _read_by(step)
-    return tuple(reversed(kept))
-
-
-def _without_unused(steps: Sequence[Step], drops_calls: bool) -> tuple[Step, ...]:
-    """Drop the assignments that no later step reads. Unless it `drops_calls`, their calls are still made."""
-    kept = [steps[-1]]
-    needed = _read_by(steps[-1])
-    for step in reversed(steps[:-1]):
-        match step.tree.body:
-            case [ast.Assign(targets=[ast.Name(id=name)], value=value)]:
-                if name not in needed:
-                    if drops_calls or not any(isinstance(node, ast.Call) for node in walk(value)):
-                        continue
-                    step = step._replace(text=step.text.partition("=")[2].strip(), kind=StepKind.EXPRESSION)
-                if not step.depth:
-                    needed.discard(name)
-        kept.append(step)
-        needed |= _read_by(step)
-    return tuple(reversed(kept))
-
-
-def _read_by(step: Step) -> set[str]:
-    match step.tree.body:
-        case [ast.Assign(targets=[ast.Name()], value=value)]:
-            return names_in(value)
-    return names_in(step.tree)
-
-
+@lru_cache(maxsize=4096)
 def shifted(text: str, margin: str, old_margin: str = "") -> str:
     """Some source with another margin on each line, but for the lines that continue a string."""
     in_strings: set[int] = set()
@@ -237,8 +253,11 @@ def _steps_in(file: ParsedFile, body: list[ast.stmt], depth: int) -> Iterator[St
     span = file.source.span
     for statement in body:
         text = text_of(file, *span(statement), statement.lineno)
-        checked = _checked_by(statement)
-        if checked is not None:
+        checked = checked_by(statement)
+        if raising := _as_a_block(file, statement):
+            yield Step(raising[0], StepKind.BLOCK, depth, True)
+            yield Step(raising[1], StepKind.EXPRESSION, depth + 1)
+        elif checked is not None:
             for node in checked:
                 text = text_of(file, *span(node), statement.lineno)
                 yield Step(text if parse_expression(text) else f"({text})", StepKind.EXPRESSION, depth, True)
@@ -248,14 +267,46 @@ def _steps_in(file: ParsedFile, body: list[ast.stmt], depth: int) -> Iterator[St
             step = Step(text_of(file, span(statement)[0], end, statement.lineno), StepKind.BLOCK, depth)
             yield step._replace(is_check=step.expects_an_error)
             yield from _steps_in(file, statement.body, depth + 1)
+        elif isinstance(statement, ast.If):
+            condition = text_of(file, *span(statement.test), statement.lineno)
+            for start, block in (("if", statement.body), ("if not", statement.orelse)):
+                if block:
+                    yield Step(f"{start} ({condition}):", StepKind.BLOCK, depth)
+                    yield from _steps_in(file, block, depth + 1)
+        elif isinstance(statement, ast.For) and (items := _items_of(statement)):
+            for item in items:
+                target, value = (text_of(file, *span(each), statement.lineno) for each in (statement.target, item))
+                yield Step(
+                    f"{target} = {value if parse_expression(value) else f'({value})'}", StepKind.STATEMENT, depth
+                )
+                yield from _steps_in(file, statement.body, depth)
         elif isinstance(statement, ast.Expr) and not is_inert(statement):
             yield Step(text, StepKind.EXPRESSION, depth)
         elif not is_inert(statement):
-            has_checks = any(_checked_by(node) is not None for node in walk(statement))
+            has_checks = any(checked_by(node) is not None for node in walk(statement))
             yield Step(text, StepKind.STATEMENT, depth, has_checks and not isinstance(statement, Definition))
 
 
-def _checked_by(statement: ast.AST) -> list[ast.expr] | None:
+def _as_a_block(file: ParsedFile, statement: ast.stmt) -> tuple[str, str] | None:
+    """The header and the call that `raises(Error, function, argument)` stands for, if a statement is like that."""
+    match statement:
+        case ast.Expr(ast.Call(func=check, args=[error, function, *arguments], keywords=keywords)):
+            if name_or_attribute(check) in ("raises", "assertRaises") and dotted_name(function):
+                given = ", ".join([*map(file.source.of, arguments), *map(ast.unparse, keywords)])
+                return f"with {ast.unparse(check)}({ast.unparse(error)}):", f"{dotted_name(function)}({given})"
+    return None
+
+
+def _items_of(loop: ast.For) -> list[ast.expr]:
+    """The items of a loop that can be written out, and none for any other loop."""
+    if not isinstance(loop.iter, ast.List | ast.Tuple) or loop.orelse or any(map(can_jump, loop.body)):
+        return []
+    items = loop.iter.elts
+    is_plain = not any(isinstance(item, ast.Starred) for item in items)
+    return items if is_plain and len(items) <= MAX_ITEMS_OF_A_LOOP else []
+
+
+def checked_by(statement: ast.AST) -> list[ast.expr] | None:
     """The expressions that do some work in an assertion, or None for any other statement."""
     match statement:
         case ast.Assert(test=test):
@@ -286,9 +337,10 @@ def _results_in(node: ast.expr) -> Iterator[ast.expr]:
         yield from _results_in(part)
 
 
+@lru_cache(maxsize=4096)
 def _subjects_of(step: Step) -> list[str]:
     """What a step may have changed: the names that it assigns, and the receivers and arguments of its calls."""
-    if any(isinstance(statement, Definition) for statement in step.tree.body):
+    if step.is_branch or any(isinstance(statement, Definition) for statement in step.tree.body):
         return sorted(step.bound)
     subjects = sorted(step.bound)
     for call in (node for node in walk(step.tree) if isinstance(node, ast.Call)):

@@ -9,37 +9,39 @@ import builtins
 import keyword
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from keyvet._core.edits import Edit, apply
-from keyvet._languages.python.parsing import Definition, first_line
+from keyvet._languages.python.parsing import Definition, first_line, parse_expression
 from keyvet._languages.python.repair.rewriting import tolerance_for
 from keyvet._languages.python.suites.source import Source
-from keyvet._languages.python.syntax import binds, bound_by, is_main_guard, names_in, parametrization, walk
+from keyvet._languages.python.syntax import binds, bound_by, dotted_name, is_main_guard, names_in, parametrization, walk
 from keyvet._languages.python.values import as_literal
 from keyvet._project.assertions import parse_literal
 from keyvet._project.edits.imports import MAX_COLUMNS, ensure_imported, import_edits
 from keyvet._project.edits.values import is_round, quote_of
 from keyvet._project.guest.new_cases.evaluation import AWAITED
 from keyvet._project.guest.new_cases.observing import MASK
-from keyvet._project.guest.new_cases.replay import CAPTURE, ENDING, RAISES, RETURNS
+from keyvet._project.guest.new_cases.steps import CAPTURES, ENDING, RAISES
+from keyvet._project.new_cases.calls import ReplayedCall
 from keyvet._project.new_cases.candidates import CandidateCase
-from keyvet._project.new_cases.names import name_after_test, name_of_call, name_of_expression, snake_case, unused_name
-from keyvet._project.new_cases.replay import ReplayedCall
+from keyvet._project.new_cases.names import names_of_call, names_of_replay, outcome_of, snake_case, unused_name
 from keyvet._project.new_cases.scenarios import Step, StepKind, shifted, source_of, text_of
 from keyvet._project.parsed import ParsedFile
-from keyvet._project.plan import indent_at, last_line_of, parse_expression, parse_module
+from keyvet._project.plan import indent_at, last_line_of, name_or_attribute, parse_module
 from keyvet._project.running.reports import CallOutcome
 
 REASON = "added"
 HEADER_COMMENT = "# Added by keyvet. These values are what the code gave, so read them."
 FOOTER_COMMENT = "# End of what keyvet added."
-# A longer case repeats too much of the test that it is made from.
-MAX_LINES = 40
-MAX_MATCH_CHARACTERS = 50
+# Some whole words of a message, with no sign that a regular expression would need escaped.
+_PLAIN_PHRASE = re.compile(r"\b\w[\w ,:'-]{0,50}\b(?<=\w)")
+# These do nothing until they are used. Any other fixture stays, since it may be what keeps a call from the real world.
+_PLAIN_FIXTURES = {"tmp_path", "tmp_path_factory", "tmpdir", "monkeypatch", "request", "capsys", "capfd", "caplog"}
+MAX_NAME = 72
 _OPPOSITES = {ast.Eq: ("==", "!="), ast.In: ("in", "not in"), ast.Is: ("is", "is not")}
 
 
@@ -55,15 +57,6 @@ class MadeUpCase(NamedTuple):
 NewCase = MadeUpCase | ReplayedCall
 
 
-def is_worth_writing(call: ReplayedCall) -> bool:
-    """Whether a replayed call makes a short test that asserts something."""
-    steps, code = call.scenario.steps, call.difference.code
-    if code == RETURNS or sum(step.text.count("\n") + 1 for step in steps) > MAX_LINES:
-        return False
-    value = parse_literal(code)
-    return call.difference.expression == ENDING or isinstance(value, float) or is_round(value)
-
-
 def merged(cases: Sequence[NewCase]) -> list[NewCase]:
     """The cases, with one test for all the replayed calls that differ only in what they look at."""
     groups: defaultdict[object, dict[object, NewCase]] = defaultdict(dict)
@@ -72,7 +65,11 @@ def merged(cases: Sequence[NewCase]) -> list[NewCase]:
             groups[number][number] = case
         else:
             *steps, last = case.scenario.steps
-            groups[case.scenario.function, last.depth, *steps].setdefault(last.text, case)
+            # Reading the printed output empties it, so a test can look at only one of its parts.
+            printed = last.text if CAPTURES["capsys"] in last.text else ""
+            groups[case.scenario.function, last.depth, printed, *steps].setdefault(
+                (last.text, case.difference.code), case
+            )
     result = []
     for first, *others in (group.values() for group in groups.values()):
         if isinstance(first, ReplayedCall):
@@ -95,10 +92,18 @@ class CaseWriter:
     """Writes cases for one `file`, as pytest functions or as the methods of unittest classes.
 
     `spellings` say, by each module's path, how the file can already write its names. Any other name is imported.
+    `own_modules` are the names of the project's modules.
     """
 
-    def __init__(self, file: ParsedFile, spellings: Mapping[str, Mapping[str, str]], is_unittest: bool) -> None:
+    def __init__(
+        self,
+        file: ParsedFile,
+        spellings: Mapping[str, Mapping[str, str]],
+        own_modules: Container[str],
+        is_unittest: bool,
+    ) -> None:
         self.file = file
+        self._own_modules = own_modules
         self._plan = plan = file.plan
         self._spellings = spellings
         self._is_file_unittest = is_unittest
@@ -117,17 +122,9 @@ class CaseWriter:
         """The cases by the names of their functions."""
         named: dict[str, NewCase] = {}
         for case in cases:
-            if isinstance(case, MadeUpCase):
-                name = name_of_call(case.candidate, case.outcome.raises)
-            else:
-                scenario = case.scenario
-                looked_at = scenario.steps[-1].text
-                if case.difference.expression == ENDING:
-                    looked_at = "error"
-                name = name_after_test(scenario.function.node.name, scenario.variation, looked_at)
-                if len(scenario.steps) == 1 and not scenario.variation:  # nothing but the fixtures is left of that test
-                    name = name_of_expression(scenario.steps[0].text)
-            named[unused_name(name, {*self._taken, *named})] = case
+            names = sorted(_names_for(case), key=lambda name: len(name) > MAX_NAME)
+            taken = {*self._taken, *named}
+            named[next((name for name in names if name not in taken), unused_name(names[0], taken))] = case
         return named
 
     def line_of(self, case: NewCase) -> int:
@@ -176,33 +173,58 @@ class CaseWriter:
             steps.append(last._replace(depth=last.depth + 1))
         else:
             depth = 1 + len(scenario.function.classes) + last.depth
-            for each in (call, *call.further):
-                actual, value = self._requoted(each.scenario.steps[-1].text), parse_literal(each.difference.code)
-                if isinstance(parse_expression(actual), ast.Compare) and isinstance(value, bool):
-                    actual = f"bool({actual})"
-                steps += (Step(line, StepKind.STATEMENT, last.depth) for line in self._checking(actual, value, depth))
+            steps += (Step(line, StepKind.STATEMENT, last.depth) for line in self._checks_of(call, depth))
         lines = []
         for decorator in node.decorator_list:
             mark = parametrization(decorator)
             if not mark or not names_in(mark[0]).issubset(scenario.inlined):
                 lines.append("@" + text_of(self.file, *self.file.source.span(decorator), decorator.lineno))
-        arguments = [each for each in scenario.arguments if each not in scenario.inlined]
-        if CAPTURE in names_in(*(step.tree for step in steps)) and CAPTURE not in arguments:
-            arguments.append(CAPTURE)
+        unused = _PLAIN_FIXTURES - names_in(*(step.tree for step in steps))
+        arguments = [each for each in scenario.arguments if each not in (*scenario.inlined, *unused)]
+        for each in (call, *call.further):
+            arguments += (fixture for fixture in each.scenario.new_fixtures if fixture not in arguments)
+            self._libraries.update(each.scenario.new_libraries)
         start = "async def" if isinstance(node, ast.AsyncFunctionDef) else "def"
         lines.append(f"{start} {name}({', '.join(arguments)}):")
         return "\n".join([*lines, *(shifted(text, self._indent) for text in source_of(_spaced(steps), self._indent))])
+
+    def _checks_of(self, call: ReplayedCall, depth: int) -> Iterator[str]:
+        """The lines that check the values of a call and its further ones. Each long text is read once."""
+        fragments: defaultdict[str, list[Any]] = defaultdict(list)
+        for each in (call, *call.further):
+            actual, value = self._requoted(each.scenario.steps[-1].text), parse_literal(each.difference.code)
+            if each.difference.is_fragment:
+                fragments[actual].append(value)
+            elif isinstance(parse_expression(actual), ast.Compare) and isinstance(value, bool):
+                yield from self._checking(f"bool({actual})", value, depth)
+            else:
+                yield from self._checking(actual, value, depth)
+        for whole, parts in fragments.items():
+            if "(" in whole:
+                yield f"shown = {whole}"
+                whole = "shown"
+            for part in parts:
+                if not any(part != other and part in other for other in parts):
+                    yield self._truth_check(f"{as_literal(part, self._quote)} in {whole}", holds=True)
 
     def _expecting(self, call: ReplayedCall) -> str:
         """The header of a block that expects the code's exception, and its message if the mutant raises its like."""
         error, _, message = call.difference.code.removeprefix(RAISES).partition("(")
         words = ""
         if call.difference.mutant.startswith(f"{RAISES}{error}("):
-            words = str(parse_literal(message[:-1])).partition(MASK)[0].partition("\n")[0][:MAX_MATCH_CHARACTERS]
-        if error not in self._globals and not hasattr(builtins, error):
+            phrases = _PLAIN_PHRASE.findall(str(parse_literal(message[:-1])).replace(MASK, "\n"))
+            words = max((each for each in phrases if each not in call.difference.mutant), key=len, default="")
+        spellings = (dotted_name(node) for node in walk(self._plan.tree) if name_or_attribute(node) == error)
+        known = next((each for each in spellings if each.partition(".")[0] in self._globals), "")
+        if known:
+            error = known
+        elif error not in self._taken and not hasattr(builtins, error):
             module = call.errors[error]
-            error = self._needed[module].setdefault(error, error)
-        return self._raises_check(error, re.escape(words).replace("\\ ", " "))
+            if module in self._own_modules:
+                self._needed[module][error] = error
+            else:
+                error = f"{self._imported_name(module)}.{error}"
+        return self._raises_check(error, words)
 
     def _requoted(self, expression: str) -> str:
         """An expression with the file's own quotation marks."""
@@ -239,9 +261,6 @@ class CaseWriter:
         match parse_expression(actual):
             case _ if len(lines[0]) <= room:
                 pass
-            case ast.Call(args=[ast.Compare(ops=[ast.In()], comparators=[ast.Call() as whole])]):
-                start, end = Source(actual).span(whole)
-                lines = [f"shown = {actual[start:end]}", self._check(f"{actual[:start]}shown{actual[end:]}", value)]
             case ast.Call() if not actual.startswith("bool("):
                 lines = [f"actual = {actual}", self._check("actual", value)]
         return [_wrapped(line, room, self._indent) for line in lines]
@@ -334,6 +353,22 @@ class CaseWriter:
             position = len(source.text)
             text = "\n" * max(3 - line_ends, needed) + block
         return Edit(position, position, text.replace("\n", source.newline), REASON)
+
+
+def _names_for(case: NewCase) -> Iterator[str]:
+    """The names that a case may have, the best first."""
+    if isinstance(case, MadeUpCase):
+        value = parse_literal(case.outcome.text or "")
+        yield from names_of_call(case.candidate, case.outcome.raises, value)
+        return
+    scenario, difference = case.scenario, case.difference
+    if difference.expression == ENDING:
+        outcome = difference.code.partition("(")[0]
+    else:
+        outcome = outcome_of(scenario.steps[-1].text, parse_literal(difference.code), difference.is_fragment)
+    nodes = (node for step in reversed(scenario.steps) for node in walk(step.tree))
+    details = [str(node.value) for node in nodes if isinstance(node, ast.Constant)]
+    yield from names_of_replay(scenario.function.node.name, case.subject, scenario.variation, outcome, details)
 
 
 def _spaced(steps: Sequence[Step]) -> list[Step]:

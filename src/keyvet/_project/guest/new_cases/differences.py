@@ -1,16 +1,19 @@
-"""Narrow the difference between two values down to an expression that has a short literal."""
+"""Find what a mutant changes in the observations of a scenario, and narrow each change down to a short literal."""
 
 from __future__ import annotations
 
 import re
-from typing import Any, NamedTuple
+from typing import Any, Iterator, NamedTuple
 
+from ..forks import Event
 from ..values import is_close, literal_of, value_of
 from .observing import MASK
+from .steps import ENDING, INSIDE, RETURNS, VALUE
 
+MAX_DIFFERENCES = 25
 MAX_LITERAL = 100
 MIN_FRAGMENT = 6
-MAX_FRAGMENT = 60
+MAX_FRAGMENT = 80
 # How much of a long line is kept before the place at which it differs.
 LEAD = 25
 
@@ -18,15 +21,42 @@ LEAD = 25
 class Narrowed(NamedTuple):
     """An `expression`, and the texts of its values on the code and on the mutant.
 
-    If it asks whether a text holds a fragment, `whole` is that text's expression, and `fragments` are what the code
-    and the mutant have at that place.
+    If it `is_fragment`, the values are long texts, and each of the two is a part that only that text has, or is empty.
     """
 
     expression: str
     code: str
     mutant: str
-    whole: str = ""
-    fragments: tuple[str, ...] = ()
+    is_fragment: bool = False
+
+
+def differences_between(code: Event, again: Event, mutant: Event) -> Iterator[Event]:
+    """The host's `Difference` for each observation that the mutant changes, or does not get to since it raises."""
+    repeated, mutated = (
+        {(step, expression): text for step, expression, text in trace["seen"]} for trace in (again, mutant)
+    )
+    reported: set[object] = set()
+    raising: dict[int, str] = {}
+    for step, expression, text in code["seen"]:
+        key = step, expression
+        other = mutated.get(key, text)
+        if key not in mutated and raising and is_short(text) and (step in raising or expression == VALUE):
+            [other] = raising.values()
+        if key not in repeated or other == text:
+            continue
+        if expression == ENDING:
+            # The first is the same exception on its way out of a block, and the second is nonsense to both.
+            if raising or (text in code["library_errors"] and other != RETURNS):
+                continue
+            if text == RETURNS:
+                raising[step] = other
+        if expression == ENDING or step == INSIDE or key not in mutated:
+            found = Narrowed(expression, text, other) if repeated[key] == text else None
+        else:
+            found = narrow(expression, text, repeated[key], other)
+        if found and found not in reported and (len(reported) < MAX_DIFFERENCES or expression in (ENDING, VALUE)):
+            reported.add(found)
+            yield {"step": step, **found._asdict()}
 
 
 def narrow(expression: str, code: str, again: str, mutant: str) -> Narrowed | None:
@@ -85,9 +115,9 @@ def _in_text(expression: str, code: Any, again: Any, mutant: Any) -> Narrowed | 
     if steady:
         # Without a second run of the mutant, its own fragment is known to be steady only if the code's text is.
         other = repr(theirs[0]) if theirs and code == again else ""
-        return Narrowed(f"{steady[0]!r} in {expression}", "True", "False", expression, (repr(steady[0]), other))
+        return Narrowed(expression, repr(steady[0]), other, True)
     if theirs and code == again:
-        return Narrowed(f"{theirs[0]!r} in {expression}", "False", "True", expression, ("", repr(theirs[0])))
+        return Narrowed(expression, "", repr(theirs[0]), True)
     return None
 
 
@@ -99,7 +129,7 @@ def _only_in(text: Any, other: Any) -> list[Any]:
     fragments = []
     for line in [line.strip() for line in text.splitlines() if line not in known][:20]:
         alike = max((_common_length(line, rival) for rival in rivals), default=0)
-        for fragment in (_between_tags(line, alike), _around(line, alike)):
+        for fragment in (*_in_markup(line, alike), _around(line, alike)):
             if fragment and fragment not in other and MASK not in repr(fragment):
                 fragments.append(fragment)
                 break
@@ -111,12 +141,17 @@ def _common_length(one: Any, other: Any) -> int:
     return next(differing, min(len(one), len(other)))
 
 
-def _between_tags(line: Any, place: int) -> Any:
-    """The words about a place in a line of markup, which say more than the tags beside them do."""
-    for found in re.finditer(rf"(?<=>)[^<>]{{{MIN_FRAGMENT},{MAX_FRAGMENT}}}(?=<)", _as_text(line)):
-        if found.start() <= place <= found.end():
-            return line[found.start() : found.end()].strip()
-    return None
+def _in_markup(line: Any, place: int) -> Iterator[Any]:
+    """Runs of whole tags and texts about a place in a line of markup, the shortest first."""
+    parts = [found.span() for found in re.finditer(r"<[^<>]*>|[^<>]+", _as_text(line).replace(MASK, "?" * len(MASK)))]
+    if len(parts) < 2:
+        return
+    at = next((index for index, (_, end) in enumerate(parts) if place < end), len(parts) - 1)
+    for before, after in ((0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (0, 2)):
+        fragment = line[parts[max(0, at - before)][0] : parts[min(len(parts) - 1, at + after)][1]].strip()
+        # A closing tag alone does not say which element is meant.
+        if len(re.sub(r"</[^<>]*>", "", _as_text(fragment))) >= MIN_FRAGMENT and len(fragment) <= MAX_LITERAL:
+            yield fragment
 
 
 def _as_text(line: str | bytes) -> str:
@@ -138,7 +173,7 @@ def _around(line: Any, place: int) -> Any:
         limit = start + MAX_FRAGMENT
         if end > limit:
             end = max((edge for edge in edges if place < edge <= limit), default=limit)
-    return line[start:end].strip()
+    return line[start : start + len(plain[start:end].rstrip(" ([{"))].strip()
 
 
 def is_short(text: str) -> bool:
