@@ -131,8 +131,11 @@ class ReplayedCall(NamedTuple):
         if sum(step.text.count("\n") + 1 for step in scenario.steps) > MAX_CASE_LINES:
             return False
         # Without a call of its own, it would only repeat a constant of the source.
-        nodes = (node for step in scenario.steps for node in walk(step.tree))
+        nodes = [node for step in scenario.steps for node in walk(step.tree)]
         if not any(isinstance(node, ast.Call) and ast.unparse(node.func) not in ("len", "str") for node in nodes):
+            return False
+        # A `try` holds its test's own way of checking, which has no place in another.
+        if any(isinstance(node, ast.Try) for node in nodes):
             return False
         value = parse_literal(difference.code)
         return difference.expression == ENDING or isinstance(value, float) or is_round(value)
