@@ -121,7 +121,7 @@ def test_every_command_and_flag_that_is_shown_exists():
     for page, line in shown:
         words = tuple(line.split())
         command = max((known for known in FLAGS if words[: len(known)] == known), key=len)
-        assert command != ("keyvet",) or words[1] in ("COMMAND", "--version"), f"{page}: {line}"
+        assert command != ("keyvet",) or words[1] in ("COMMAND", "--help", "--version"), f"{page}: {line}"
         assert set(re.findall(FLAG, line)) <= FLAGS[command] | {"--help"}, f"{page}: {line}"
 
 
