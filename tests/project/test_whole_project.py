@@ -465,6 +465,30 @@ def test_mutants_that_need_the_whole_suite_get_only_a_share_of_the_run(tmp_path)
     assert "runs at import went untried" in part["notes"][0]
 
 
+def test_a_test_that_is_slow_only_when_it_runs_first_does_not_catch_a_mutant_by_that(tmp_path):
+    """Alone, it takes 0.2 s of its 0.25 s with no mutant, and 0.3 s with one."""
+    tests = """
+        import time
+        from functools import cache
+        from calc.sums import add
+
+        def spin(seconds):
+            end = time.process_time() + seconds
+            while time.process_time() < end: pass
+
+        load = cache(lambda: spin(0.2))
+
+        def test_first():
+            load()
+
+        def test_add():
+            load()
+            spin(0.1 * (add(2, 3) != 5))
+        """
+    project = Project(tmp_path, {"tests/test_a.py": tests}, CALC)
+    assert ("calc/sums.py", 2) in missed(project.audit_all(max_mutants=100))
+
+
 def test_a_mutant_of_a_function_needs_no_second_import(tmp_path):
     """The module fails its second import in any one sandbox, so a mutant that needed one would be undecided."""
     mark = "os.path.join(sys.modules['_keyvet_.job'].WORK, __name__)"

@@ -4,7 +4,7 @@ The host lists the tests that can see each mutant, the likeliest to catch it fir
 mutants nearby go before them. A test that is taken out of its order may fail for that reason alone, so a failure counts
 only if the test passes by itself on the code, and no test before it can be the cause: it passed in both orders, or it
 fails by itself on the mutant. Any other test that fails is judged with its whole file in order, or else with the whole
-suite. A fork that has yet to import the project costs far more, so there the tests keep their order.
+suite. A fork that has yet to import the project costs far more, so there only slow tests leave their order.
 """
 
 from __future__ import annotations
@@ -29,6 +29,8 @@ MISSED = "missed"
 MAX_SLOWDOWN = 10
 SPARE_CPU_SECONDS = 0.25
 SPARE_WALL_SECONDS = 3.0
+# That counts only if the test, by itself and with no mutant, needs at most this share of its limit.
+CONTROL_SHARE = 0.5
 MAX_RECENT_CATCHERS = 4
 # About what a fork and its first test take.
 FORK_SECONDS = 0.04
@@ -138,9 +140,11 @@ class SuiteCheck:
 
     def _is_caught_alone(self, launcher: Launcher, mutant: MutantEdit, failure: _Failure, tests: list[int]) -> bool:
         """Whether the one of some tests that failed did so for the mutant, and not for its place in the order."""
+        if failure.was_stopped:  # a test that is the first to load something may be near its limit with no mutant
+            return self._passes_unmutated(launcher, [failure.test], share=CONTROL_SHARE)
         if not self._passes_unmutated(launcher, [failure.test]):
             return False
-        if failure.test == tests[0] or failure.was_stopped or self._tests[failure.test].is_robust:
+        if failure.test == tests[0] or self._tests[failure.test].is_robust:
             return True
         return self._first_failure(launcher, mutant, [failure.test]) is not None
 
@@ -161,27 +165,37 @@ class SuiteCheck:
             self._catchers[place] = [failure.test, *self._catchers.get(place, ())][: 4 * MAX_RECENT_CATCHERS]
         return {"status": status, "test": self._tests[failure.test].id}
 
-    def _passes_unmutated(self, launcher: Launcher, tests: list[int], collected: Sequence[int] = ()) -> bool:
-        key = (launcher, tuple(tests), *sorted({self._tests[test].file for test in collected}))
+    def _passes_unmutated(
+        self, launcher: Launcher, tests: list[int], collected: Sequence[int] = (), share: float = 1
+    ) -> bool:
+        key = (launcher, share, tuple(tests), *sorted({self._tests[test].file for test in collected}))
         if key not in self._controls:
-            self._controls[key] = self._first_failure(launcher, None, tests, collected) is None
+            self._controls[key] = self._first_failure(launcher, None, tests, collected, share) is None
         return self._controls[key]
 
     def _first_failure(
-        self, launcher: Launcher, mutant: MutantEdit | None, tests: list[int], collected: Sequence[int] = ()
+        self,
+        launcher: Launcher,
+        mutant: MutantEdit | None,
+        tests: list[int],
+        collected: Sequence[int] = (),
+        share: float = 1,
     ) -> _Failure | None:
-        """Run some tests in a fork. It collects their files, and those of the tests that are only to be `collected`."""
+        """Run some tests in a fork, in which each has a `share` of its CPU time.
+
+        It collects their files, and those of the tests that are only to be `collected`.
+        """
         files = {self._tests[test].file for test in (*tests, *collected)}
-        events = launcher.run(mutant, files, partial(self._run, tests, files))
+        events = launcher.run(mutant, files, partial(self._run, tests, files, share))
         last = events[-1]["event"] if events else ""
         started = [event["test"] for event in events if "test" in event]
         if len(started) > 1:  # the first has passed by itself, which saves a control later
-            self._controls[launcher, (started[0],)] = True
+            self._controls[launcher, 1, (started[0],)] = True
         if last == "all passed":
             return None
         return _Failure(started[-1] if started else AT_IMPORT, bool(started) and last != "failed")
 
-    def _run(self, tests: list[int], files: set[str], session: PytestSession, channel: Channel) -> None:
+    def _run(self, tests: list[int], files: set[str], share: float, session: PytestSession, channel: Channel) -> None:
         from ..session import with_next_item
 
         indexes = {self._tests[test].id: test for test in tests}
@@ -194,10 +208,10 @@ class SuiteCheck:
         for (test_id, _), (item, next_item) in zip(chosen, with_next_item(items, items and items[0].session)):
             test = self._tests[indexes[test_id]]
             wall_limit = MAX_SLOWDOWN * test.wall_seconds + SPARE_WALL_SECONDS
-            channel.allow(_cpu_limit(test.cpu_seconds), wall_limit, test=indexes[test_id])
+            channel.allow(share * _cpu_limit(test.cpu_seconds), wall_limit, test=indexes[test_id])
             # The time that shared fixtures may need is not given to the test's own body, where a mutant may loop.
-            session.on_call = partial(setitimer, ITIMER_PROF, _cpu_limit(test.own_seconds))
-            session.on_call_end = partial(setitimer, ITIMER_PROF, _cpu_limit(test.cpu_seconds))
+            session.on_call = partial(setitimer, ITIMER_PROF, share * _cpu_limit(test.own_seconds))
+            session.on_call_end = partial(setitimer, ITIMER_PROF, share * _cpu_limit(test.cpu_seconds))
             session.on_owner_change = lambda _: session.on_call_end()
             if session.run(item, next_item).outcome == "failed":
                 channel.send({"event": "failed"})
