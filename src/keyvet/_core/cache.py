@@ -165,9 +165,10 @@ class Cache:
             return outcome
         pieces: list[bytes | texts.Text] = []
         done = 0
-        while (found := _LONG_VALUE.search(outcome, done)) and (end := found.end() + int.from_bytes(found[1])) <= len(
-            outcome
-        ):
+        while found := _LONG_VALUE.search(outcome, done):
+            end = found.end() + int.from_bytes(found[1])
+            if end > len(outcome):
+                break
             pieces += outcome[done : found.end()], self.texts.keep(io.BytesIO(outcome[found.end() : end]), is_own=True)
             done = end
         return [*pieces, outcome[done:]]

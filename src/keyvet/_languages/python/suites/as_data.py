@@ -45,8 +45,10 @@ class LiteralEntry(TableEntry):
     def is_met(self, result: bytes) -> bool | None:
         if result == self.encoded:
             return bool(self.holds(self.expected, self.expected))
-        if len(result) > MIN_HUGE_BYTES and encoding.is_untagged(result) and self.is_met_by_huge() is not None:
-            return self.is_met_by_huge()
+        if len(result) > MIN_HUGE_BYTES and encoding.is_untagged(result):
+            is_met = self.is_met_by_huge()
+            if is_met is not None:
+                return is_met
         if holds_library_number(result) or holds_dtype(result):
             return None
         value = encoding.decode(result)

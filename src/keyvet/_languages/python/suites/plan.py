@@ -185,11 +185,14 @@ class PythonPlan(Plan):
     @cached_property
     def can_reuse_process(self) -> bool:
         """Whether it leaves its process as it was. A file of plain test functions does, since pytest need not start."""
-        if self.framework and (self.framework != "pytest" or not self.only_uses_pytest_helpers):
-            return False
-        parts = (node for node in self.tree.body if isinstance(node, ast.ClassDef | Function))
-        if self.framework and not all(map(_is_plain_function, parts)):
-            return False
+        if self.framework:
+            parts = (node for node in self.tree.body if isinstance(node, ast.ClassDef | Function))
+            if self.framework != "pytest" or not (
+                self.only_uses_pytest_helpers and all(map(_is_plain_function, parts))
+            ):
+                return False
+        elif "pytest" not in self.analysis.packages:
+            return self.prompt.contained and self.analysis.contained
         return self.prompt.contained and self._analysis_with(FOR_PYTEST).contained
 
     def _analysis_with(self, allowed: Allowed) -> CodeAnalysis:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dis
 import inspect
-import sys
 from collections import Counter
 from functools import lru_cache
 from itertools import islice
 from types import FrameType
 from typing import Any, Callable, Collection, Iterator, NamedTuple
+
+from ..tracing import LineTracer
 
 MAX_RESULTS = 40
 MAX_VALUE_CHARACTERS = 160
@@ -38,7 +39,7 @@ class WatchedStatement(NamedTuple):
     names: Collection[str] = ()
 
 
-class FunctionTracer:
+class FunctionTracer(LineTracer):
     """Traces one function, if any, in this thread.
 
     `counts` has how often each of its lines ran, and `results` the text of each call with the text of its result.
@@ -55,6 +56,7 @@ class FunctionTracer:
         text_of: Callable[[Any], str],
         is_source: Callable[[str], bool],
     ) -> None:
+        super().__init__(function.path if function else "")
         self.counts: Counter[int] = Counter()
         self.results: dict[str, str] = {}
         self.values: dict[str, None] = {}
@@ -65,18 +67,6 @@ class FunctionTracer:
         self._called = {*called, "__init__"}
         self._text_of = text_of
         self._is_source = lru_cache(None)(is_source)
-        self._lines: set[int] = set()
-
-    def start(self) -> None:
-        sys.settrace(self._call)
-
-    def stop(self) -> None:
-        sys.settrace(None)
-
-    def take_lines(self) -> list[int]:
-        """The lines that have run since this was last called."""
-        lines, self._lines = sorted(self._lines), set()
-        return lines
 
     def _call(self, frame: FrameType, _event: str, _value: object) -> Any:
         code, function = frame.f_code, self._function
@@ -97,7 +87,7 @@ class FunctionTracer:
     def _line(self, frame: FrameType, event: str, _value: object) -> Any:
         if event == "line":
             line = frame.f_lineno
-            self._lines.add(line)
+            self.seen.add(line)
             self.counts[line] += 1
             if line in self._statement.lines and self.counts[line] <= MAX_READINGS and len(self.values) < MAX_VALUES:
                 variables = frame.f_locals
