@@ -172,6 +172,32 @@ def test_long_texts_are_encoded_and_read_as_any_value_is(printed, stdin):
     assert requests.stdin_of(requests.for_stdin(stdin)) == stdin
 
 
+LONG_ENDS = ["", "\n", " x", " y", "é", "?", "\ud800", "\udc80", "\ufffd", '"\\\0']
+
+
+@settings(max_examples=2, phases=[Phase.generate])
+@given(st.lists(st.tuples(*[st.sampled_from(LONG_ENDS)] * 2), min_size=12, max_size=12))
+def test_a_long_answer_is_judged_as_a_short_one_is(ends):
+    """Each task has an answer's end, and a reply that prints the other, with any surrogate in each of two ways."""
+    ends = [*((end, end) for end in LONG_ENDS), *ends]
+
+    def verdicts(start):
+        tasks, programs = [], []
+        for number, (expected, printed) in enumerate(ends):
+            pairs = pairs_of((start, start + expected), (f"{start}b", f"{start}b{expected}"))
+            tasks.append({"task_id": number, "input_output": pairs})
+            for data in {printed.encode(errors=how) for how in ("surrogatepass", "replace")}:
+                source = f"import sys\nsys.stdout.buffer.write(input().encode() + {data})"
+                programs.append({"task_id": number, "solution": source})
+        with keyvet.Grader(tasks, options=keyvet.Options(jobs=1)) as grader:
+            grades = grader.grade([each["task_id"] for each in programs], [each["solution"] for each in programs])
+        return [grade.verdict for grade in grades], [row["verdict"] for row in graded(tasks, programs)[0]]
+
+    short = verdicts("a")
+    assert verdicts("a" * 2000) == short
+    assert short[0] == short[1]
+
+
 @pytest.mark.parametrize("huge", ["1 << 5_000_000", "1 << 500_000", "'x' * 2_000_000", "[0] * 1_000_000"])
 def test_a_result_too_large_to_keep_is_judged_as_in_a_suites_process(huge, grade):
     tests = ["assert f() == 1", "assert f() != [0]", "assert f()", "assert not f()", "assert f() is None"]

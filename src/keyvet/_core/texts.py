@@ -11,7 +11,7 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO, NamedTuple, cast
 
 from msgspec import Struct
 
@@ -35,6 +35,13 @@ class StoredText(Struct, frozen=True, array_like=True):
 
 
 Text = str | StoredText
+
+
+class Answer(NamedTuple):
+    """A long answer that is held in memory, and what stands for it."""
+
+    whole: str
+    stored: StoredText
 
 
 def describe(file: BinaryIO, path: str = "") -> Text:
@@ -78,6 +85,8 @@ class TextStore:
         self._guard = guard
         self._paths: dict[str, str] = {}
         self._lent: dict[str, bytes] = {}
+        self._expected: Answer | None = None
+        self._stores_expected = True
         self._has_written = False
 
     def register(self, text: Text) -> None:
@@ -99,15 +108,26 @@ class TextStore:
         elif isinstance(text, StoredText):
             self._lent.pop(text.digest, None)
 
+    @contextmanager
+    def expecting(self, answer: Answer | None, must_store: bool) -> Iterator[None]:
+        """For now, know a text that equals this answer without hashing it. It is copied here only if `must_store`."""
+        self._expected, self._stores_expected = answer, must_store
+        try:
+            yield
+        finally:
+            self._expected = None
+
     def keep(self, file: BinaryIO, is_own: bool = False) -> Text:
         """Store what a file holds, unless it is short or is known already. If it `is_own`, no user's file will do."""
-        text = describe(file)
+        text = self._expected_in(file) or describe(file)
         if isinstance(text, StoredText) and not (self._row_of(text) if is_own else self.has(text)):
             file.seek(0)
             self._insert(text, file)
         return text
 
     def has(self, text: Text) -> bool:
+        if self._expected and text == self._expected.stored and not self._stores_expected:
+            return True
         return isinstance(text, str) or text.digest in self._paths or self._row_of(text) is not None
 
     @contextmanager
@@ -143,6 +163,17 @@ class TextStore:
             with self._guard(), self._connection:
                 self._connection.execute("DELETE FROM texts")
             self._has_written = False
+
+    def _expected_in(self, file: BinaryIO) -> StoredText | None:
+        """What stands for the expected answer, if the file holds just that. The file is left at its start."""
+        if self._expected is None:
+            return None
+        whole, stored = self._expected
+        has_its_size = file.seek(0, io.SEEK_END) == stored.size
+        file.seek(0)
+        is_equal = has_its_size and file.read().decode(errors="surrogateescape") == whole
+        file.seek(0)
+        return stored if is_equal else None
 
     def _own_file(self, text: StoredText) -> Path:
         path = Path(self._paths[text.digest])

@@ -5,7 +5,7 @@ timed is not run again to be graded. A run that went over stands only for the li
 """
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec import msgpack
@@ -27,11 +27,10 @@ from keyvet._core.observations import (
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import FIRST, RunOptions, Variant
 from keyvet._core.tasks import Code, ProgramInput, Task
-from keyvet._core.texts import TextStore
 from keyvet._execution.runtimes import Runtimes
 from keyvet._execution.tables import Guards, load_and_run_table, returned_values, with_guards
 from keyvet._languages.caching import bucket_for
-from keyvet._languages.pairs.plan import PairsPlan
+from keyvet._languages.pairs.plan import LongPair, PairsPlan
 from keyvet._languages.protocols import Runner, Trace, Tracer
 from keyvet._languages.python.runner import encoding, requests
 from keyvet._languages.python.runner.responders import Responder
@@ -57,7 +56,7 @@ class CachedRunner(Responder):
         self,
         runner: Runner,
         sandbox: Sandbox,
-        texts: TextStore,
+        cache: Cache,
         bucket: CacheBucket,
         variant: Variant,
         limits: Limits,
@@ -65,11 +64,14 @@ class CachedRunner(Responder):
     ) -> None:
         self._runner = runner
         self._sandbox = sandbox
-        self._texts = texts
+        self._texts = cache.texts
+        self._keeps_all = cache.keeps_all
         self._bucket = bucket
         self._variant = variant
         self._limits = limits
         self._is_contest = is_contest
+        # Those of the suite that is being run, by their requests.
+        self.long_pairs: Mapping[bytes, LongPair] = {}
 
     def begin(self) -> Outcome:
         if not self._is_contest:  # it is Python, which has only to be parsed
@@ -81,12 +83,16 @@ class CachedRunner(Responder):
         return outcome
 
     def observe(self, request: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
-        outcome = self.observe_as_stored(request)
-        if outcome.kind is RETURNED and encoding.is_stored(outcome.value) and not requests.is_file_case(request):
-            # A suite of pairs holds its own outputs whole, and compares them so.
-            printed = self._texts.read(encoding.text_in(outcome.value))
-            return Outcome(RETURNED, encoding.encode_printed(printed), outcome.seconds)
-        return outcome
+        pair = self.long_pairs.get(request)
+        with self._texts.expecting(pair.answer if pair else None, must_store=self._keeps_all):
+            outcome = self.observe_as_stored(request)
+        if outcome.kind is not RETURNED or not encoding.is_stored(outcome.value) or requests.is_file_case(request):
+            return outcome
+        # A suite of pairs holds its own outputs whole, and compares them so.
+        printed = encoding.text_in(outcome.value)
+        if pair and pair.answer and printed == pair.answer.stored:
+            return Outcome(RETURNED, pair.encoded_output, outcome.seconds)
+        return Outcome(RETURNED, encoding.encode_printed(self._texts.read(printed)), outcome.seconds)
 
     def observe_as_stored(self, request: bytes) -> Outcome:
         limit = self._limits.cpu_seconds
@@ -96,7 +102,8 @@ class CachedRunner(Responder):
             return earlier
         outcome = self._stored(key, for_this_limit)
         if outcome is None:
-            outcome = self._run(requests.case_in(request).given)
+            pair = self.long_pairs.get(request)
+            outcome = self._run(ProgramInput(pair.stdin) if pair else requests.case_in(request).given)
             is_in_time = outcome.kind is not TIMEOUT and outcome.seconds <= limit
             self._bucket.put(key, encode_outcome(outcome), b"" if is_in_time and not earlier else for_this_limit)
         return outcome
@@ -176,8 +183,10 @@ class StdinExecutor:
 
     def run(self, code: Code, variant: Variant, plan: Plan, options: RunOptions, guards: Guards) -> Run:
         try:
-            responder = with_guards(self._cached_runner(code, variant, options), options, guards)
-            run = load_and_run_table(self._sandbox, plan, responder, options)
+            runner = self._cached_runner(code, variant, options)
+            if isinstance(plan, PairsPlan):
+                runner.long_pairs = plan.long_pairs
+            run = load_and_run_table(self._sandbox, plan, with_guards(runner, options, guards), options)
         except Unavailable as error:
             return Run(Ending.UNSUPPORTED, error=str(error))
         assert run is not None  # what a script prints is text, which the host can always judge
@@ -268,7 +277,7 @@ class StdinExecutor:
         limits = _with_time_limit(limits, options.time_limit) if options.time_limit else scaled(limits, options.scale)
         bucket = program.buckets[variant, scale]
         is_contest = bool(options.time_limit)
-        return CachedRunner(program.runner, self._sandbox, self._cache.texts, bucket, variant, limits, is_contest)
+        return CachedRunner(program.runner, self._sandbox, self._cache, bucket, variant, limits, is_contest)
 
 
 def _limits_of(task: Task, limits: Limits) -> Limits:

@@ -24,6 +24,8 @@ _COLLECTIONS = (list, tuple, set, frozenset)
 
 def same_text(output: str, expected: str, comparison: Comparison, given: str = "") -> bool:
     """Whether what a program printed for the input `given` matches the expected text."""
+    if output.rstrip() == expected.rstrip():  # the commonest difference, and far quicker than splitting a long text
+        return True
     if comparison.order is Order.ANY_LINES:
         lines = _sorted_lines(output, comparison)
         expected_lines = _sorted_lines(expected, comparison)

@@ -1,11 +1,14 @@
 """The plan of a suite of input and output pairs: a table, with one case for each pair."""
 
+import io
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 from keyvet._core.plans import Check, Claim, Plan, Step, TableEntry, TableRow
 from keyvet._core.tasks import Pairs, Task
+from keyvet._core.texts import MAX_INLINE_BYTES, Answer, StoredText, describe
 from keyvet._languages.pairs.comparator import OutputComparator
 from keyvet._languages.pairs.conversion import request_for
 from keyvet._languages.protocols import Checker
@@ -28,6 +31,24 @@ class PairEntry(TableEntry):
         if result == encoding.LARGE:
             return None
         return self.judge is None or self.judge(result)
+
+
+@dataclass
+class LongPair:
+    """A script's pair that has a long input or output. Its texts are at hand, so that no run has to convert them."""
+
+    stdin: str
+    output: str
+    encoded_output: bytes
+
+    @cached_property
+    def answer(self) -> Answer | None:
+        """Its output as the store knows it. None if that is short, or if nothing that is printed could equal it."""
+        with suppress(UnicodeEncodeError):
+            text = describe(io.BytesIO(self.output.encode()))
+            if isinstance(text, StoredText):
+                return Answer(self.output, text)
+        return None
 
 
 class PairsPlan(Plan):
@@ -85,6 +106,16 @@ class PairsPlan(Plan):
     def is_graded(self, case: Step) -> bool:
         """Whether a pair has an expected output. One for which the reference gave none is no test."""
         return self.table[case.number].encoded is not None
+
+    @cached_property
+    def long_pairs(self) -> dict[bytes, LongPair]:
+        """The long pairs of a suite for scripts that stores its outputs, by their requests."""
+        pairs = zip(self.table, self.pairs.inputs, self.pairs.outputs or (), strict=False)
+        return {
+            entry.request: LongPair(stdin, output, entry.encoded)
+            for entry, stdin, output in pairs
+            if entry.encoded and max(len(stdin), len(output)) > MAX_INLINE_BYTES
+        }
 
     @cached_property
     def refused_outputs(self) -> set[int]:
