@@ -23,7 +23,7 @@ from keyvet._guest.wire import BATCHED_CALLS, CALLS, DIGEST_MARK, MIN_DIGESTED_B
 # Enough for the interpreter to specialise the code that it runs.
 WARM_UP_ROUNDS = 20
 # A batch starts no call after this long, since the host may already have a failure to find.
-MAX_BATCH_SECONDS = 0.005
+MAX_BATCH_SECONDS = 0.02
 
 
 class PlainCalls:
@@ -126,6 +126,8 @@ def _digest_of(value: Any) -> bytes:
 
     A value that is not of the built-in types gets the mark with nothing after it.
     """
+    if type(value) is str:  # which need not be copied first
+        return b"%bs%x:%x" % (DIGEST_MARK, len(value), hash(value))
     try:
         data = marshal.dumps(value, 2)  # later versions depend on which objects are shared
     except ValueError:

@@ -166,10 +166,22 @@ def in_order(data: bytes) -> bytes:
 
 def as_json(data: bytes) -> Any:
     """An encoded value as JSON would hold it: tuples as lists, keys as text. ValueError if it has no such form."""
+    value = _untagged_value(data)
+    if value is not NOT_PLAIN:
+        return value
     try:
         return _tree_as_json(codec.load(data))
     except (codec.Undecodable, TypeError, LookupError, RecursionError, AttributeError) as error:
         raise ValueError(str(error)) from None
+
+
+def _untagged_value(data: bytes) -> object:
+    """A value that is its own JSON, read in a fraction of the usual time. `NOT_PLAIN` if it may be any other."""
+    if _BRACE not in data and data.count(b"[") <= codec.MAX_DEPTH:
+        # Only the slower reader takes a NaN or half of a surrogate pair.
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            return msgspec.json.decode(data)
+    return NOT_PLAIN
 
 
 def _tree_as_json(tree: Any) -> Any:
@@ -234,6 +246,9 @@ def _decode(data: bytes) -> object:
         b"{" in data or data.count(b"[") > MAX_DECODED_BYTES or len(data) > MAX_DECODED_FLAT_BYTES
     ):
         return NOT_PLAIN
+    value = _untagged_value(data)
+    if value is not NOT_PLAIN:
+        return value
     try:
         return codec.Decoder(_refuse_object, share=False).value(codec.load(data))
     except codec.Undecodable:
