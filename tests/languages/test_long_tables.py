@@ -1,14 +1,20 @@
 """Long tables, whose calls go in batches and are seldom cached, get the same verdicts as single calls do."""
 
 import marshal
+import tempfile
+from pathlib import Path
 
 import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
 
 import keyvet
 from keyvet._guest.values import codec
 from keyvet._guest.values.conversation import encode_request
+from keyvet._languages.python.runner import encoding
 from keyvet._languages.python.runner.batched_calls import MIN_BATCHED_ENTRIES
 from keyvet._languages.python.runner.messages import prepare_call
+from keyvet._languages.python.runner.session import PythonSession
 from tests.helpers import read_rows
 
 SIZE, LATE = 3 * MIN_BATCHED_ENTRIES, 150
@@ -105,3 +111,70 @@ def test_large_values_are_known_by_their_digests_and_judged_the_same(from_refere
     programs = [{"task_id": 1, "solution": source} for source in sources]
     out = keyvet.grade([task], programs=programs, out=fresh(), options=keyvet.Options(jobs=1)).out
     assert [row["case"] and row["case"]["line"] for row in read_rows(out / "verdicts.jsonl")] == [*sources.values()]
+
+
+def test_a_long_text_is_known_by_its_digest(fresh):
+    right = "def f(n): return 'ab' * 2500 + str(n)"
+    sources = {
+        "def f(n): return f\"{'ab' * 2500}{n}\"": None,
+        "def f(n): return 'ab' * 2500 + str(n + (n == 40))": 41,
+        "def f(n): return ('ab' * 2500 + str(n)).encode() if n == 30 else 'ab' * 2500 + str(n)": 31,
+    }
+    pairs = {"fn_name": "f", "inputs": [[n] for n in range(MIN_BATCHED_ENTRIES)]}
+    task = {"task_id": 1, "canonical_solution": right, "input_output": pairs}
+    programs = [{"task_id": 1, "solution": source} for source in sources]
+    out = keyvet.grade([task], programs=programs, out=fresh(), options=keyvet.Options(jobs=1)).out
+    assert [row["case"] and row["case"]["line"] for row in read_rows(out / "verdicts.jsonl")] == [*sources.values()]
+
+
+REFERENCE_ACTIONS = [
+    *(action for action in LATE_ACTIONS if "while" not in action),
+    "return float('nan')",
+    "return [float('nan')]",
+    "return {'a', 'b'}",
+    "return [n] * 2000",
+]
+INPUTS_ALONE = {"fn_name": "f", "inputs": SUITES["pairs"]["input_output"]["inputs"]}
+
+
+@settings(max_examples=2, phases=[Phase.generate])
+@given(
+    st.lists(
+        st.dictionaries(st.integers(0, SIZE), st.sampled_from(REFERENCE_ACTIONS), max_size=3), min_size=4, max_size=4
+    )
+)
+def test_a_reference_is_judged_by_the_results_that_it_gave_as_by_another_run(drawn):
+    def verdicts(ending):
+        tasks, programs = [], []
+        for number, actions in enumerate([*({LATE: action} for action in REFERENCE_ACTIONS), *drawn]):
+            branches = "".join(f"    if n == {at}:\n        {action}\n" for at, action in actions.items())
+            source = f"def f(xs):\n    n = xs[0]\n{branches}    return n\n"
+            tasks.append({"task_id": number, "canonical_solution": source, "input_output": INPUTS_ALONE})
+            programs.append({"task_id": number, "solution": source + ending})
+        with tempfile.TemporaryDirectory() as out:
+            keyvet.grade(tasks, programs=programs, out=out, options=OPTIONS)
+            return [(row["reason"], row["case"]) for row in read_rows(Path(out, "verdicts.jsonl"))]
+
+    assert verdicts("") == verdicts("import os")
+
+
+def test_a_reference_is_asked_for_each_result_once(fresh, monkeypatch):
+    call_batch, answered = PythonSession.call_batch, []
+
+    def counted(*arguments):
+        seconds, values = call_batch(*arguments)
+        answered.extend(values)
+        return seconds, values
+
+    monkeypatch.setattr(PythonSession, "call_batch", counted)
+    graded({"canonical_solution": "def f(xs): return xs[0]", "input_output": INPUTS_ALONE}, ["f = abs"], fresh())
+    assert len(answered) == SIZE
+
+
+SCALARS = st.none() | st.booleans() | st.integers(-(1 << 257), 1 << 257) | st.floats() | st.text(st.characters())
+
+
+@given(st.recursive(SCALARS | st.just("\ud800"), st.lists))
+def test_a_value_with_no_tag_is_read_back_as_it_was(value):
+    data = encoding.encode(value)
+    assert repr(encoding.decode(data)) == repr(encoding.as_json(data)) == repr(value)

@@ -30,7 +30,7 @@ from keyvet._languages.pairs.plan import PairsPlan
 from keyvet._languages.python.libraries import install_stamps
 from keyvet._languages.python.programs.static_analysis import analysis_of
 from keyvet._languages.python.runner import requests
-from keyvet._languages.python.runner.batched_calls import MIN_BATCHED_ENTRIES, BatchedCalls, has_digest
+from keyvet._languages.python.runner.batched_calls import MIN_BATCHED_ENTRIES, BatchedCalls, ReferenceResults
 from keyvet._languages.python.runner.messages import needs_extras
 from keyvet._languages.python.runner.responders import ConstantResponder, LazyResponder, Responder
 from keyvet._languages.python.runner.session import PythonSession, SessionConfig, trimmed
@@ -62,8 +62,7 @@ class PythonExecutor:
         self._suite_children: dict[tuple[int, bool], Child] = {}
         self._spares: dict[int, Child] = {}
         self._batches: dict[Plan, BatchedCalls] = {}
-        # The reference's large results, by request, which other programs need only match by their digests.
-        self._large_results: dict[bytes, Outcome] = {}
+        self._reference_results: dict[Plan, ReferenceResults] = {}
         self._pairs_digests: dict[Plan, str] = {}
 
     def close(self) -> None:
@@ -143,9 +142,8 @@ class PythonExecutor:
         key = b"outputs" + self._run_key(plan, options) + ascii(self._task.rules.arguments).encode()
         run = _cached_run(session.bucket, key, lambda: run_program(self._sandbox, session, collect))
         outcomes = [call.outcome for step in run.steps for call in step.calls]
-        for entry, outcome in zip(table, outcomes, strict=False):
-            if has_digest(outcome):
-                self._large_results[entry.request] = outcome
+        by_request = {entry.request: outcome for entry, outcome in zip(table, outcomes, strict=False)}
+        self._reference_results[plan] = ReferenceResults(source, by_request)
         return returned_values(outcomes, len(table))
 
     def run_constant(self, value: bytes, plan: PythonPlan, options: RunOptions) -> Run:
@@ -251,7 +249,7 @@ class PythonExecutor:
         if len(plan.graded_entries) < MIN_BATCHED_ENTRIES or options.keep_going or not session.analysis.stateless:
             return None
         if plan not in self._batches:
-            self._batches[plan] = BatchedCalls(plan.graded_entries, self._large_results)
+            self._batches[plan] = BatchedCalls(plan.graded_entries, self._reference_results.get(plan))
         return self._batches[plan]
 
     def _run_in_one_folder(

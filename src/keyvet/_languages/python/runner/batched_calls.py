@@ -4,16 +4,18 @@ A batch never fails a program: whatever it does not see pass is asked again sing
 leave out all that a failure would need, such as the time of each call, and its results are not cached.
 
 A large value comes with its digest. Once that value has passed an entry, later programs need send only the digest.
+A reference whose own results are the expected values is not asked for them again.
 """
 
 import marshal
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
-from keyvet._core.observations import Outcome, OutcomeKind, Run
+from keyvet._core.observations import RETURNED, Outcome, Run
 from keyvet._core.plans import TableEntry
-from keyvet._core.run_options import RunOptions
+from keyvet._core.run_options import FIRST, RunOptions
 from keyvet._guest.wire import BATCHED_CALLS, DIGEST_MARK
 from keyvet._languages.python.runner.messages import MAX_BATCH_BYTES, prepare_call
 from keyvet._languages.python.runner.session import SMALL_BYTES, PythonSession
@@ -22,24 +24,33 @@ from keyvet._languages.python.runner.session import SMALL_BYTES, PythonSession
 MIN_BATCHED_ENTRIES = 64
 # A call that never ends costs its time limit twice if a batch meets it, and most are among the first few.
 LEAD_IN = 12
-# Most wrong programs fail early, so a batch covers only this many times the entries before it.
+# A batch has only this many times the calls that the last got through. Most wrong programs fail early, and a slow one
+# would be sent many calls that it has no time for.
 GROWTH, MAX_CALLS = 4, 512
+
+
+class ReferenceResults(NamedTuple):
+    """A reference's source, and its outcomes on one table by request. Each has any digest as its `rest`."""
+
+    source: str
+    outcomes: dict[bytes, Outcome]
 
 
 class BatchedCalls:
     """One table, prepared for all the programs that are run on it. Its entries all call one function.
 
-    `known` has the outcomes of a reference by request, each with any digest as its `rest`.
+    `reference` is given if the table's expected values came from one.
     """
 
-    def __init__(self, table: Sequence[TableEntry], known: Mapping[bytes, Outcome] | None = None) -> None:
+    def __init__(self, table: Sequence[TableEntry], reference: ReferenceResults | None = None) -> None:
         self._table = table
+        self._reference = reference
         # By index, the digests of large values that have passed an entry.
         self._digests: dict[int, set[bytes]] = {}
-        if known:
+        if reference:
             for at, entry in enumerate(table):
-                outcome = known.get(entry.request)
-                if outcome and outcome.rest and entry.is_met(outcome.value):
+                outcome = reference.outcomes[entry.request]
+                if outcome.rest and outcome.rest.startswith(DIGEST_MARK) and entry.is_met(outcome.value):
                     self._digests[at] = {outcome.rest}
         prepared = [prepare_call(entry.request) for entry in table]
         self._function = prepared[0][1]
@@ -50,22 +61,47 @@ class BatchedCalls:
         self._passing: list[bytes | None] = [None] * len(table)
 
     def outcomes(self, session: PythonSession) -> list[Outcome]:
-        """The outcomes of the first entries, as far as batches can get."""
-        found: list[bytes] = []
+        """The outcomes of the first entries, as far as batches can get. Those of a batch share its time equally."""
+        found: list[Outcome] = []
+        size = LEAD_IN
         while len(found) < len(self._table):
-            _, values = self._run_batch(session, len(found), by_digest=False)
+            seconds, values = self._run_batch(session, len(found), size, by_digest=False)
             if not values:
                 break
-            found += values
-        return [Outcome(OutcomeKind.RETURNED, value, rest=digest) for digest, value in map(_digest_and_value, found)]
+            size = GROWTH * len(values)
+            for digest, value in map(_digest_and_value, values):
+                found.append(Outcome(RETURNED, value, seconds / len(values), digest))
+        return found
 
     def indexes_to_ask(self, session: PythonSession, options: RunOptions, run: Run) -> Iterator[int]:
         """The indexes of the entries that must be asked singly. The others are added to the run as passed."""
+        known = self._known_outcomes(session)
+        if known and sum(outcome.seconds for outcome in known) <= options.total_seconds:
+            return self._indexes_not_met(known, run)
+        return self._indexes_past_batches(session, options, run)
+
+    def _known_outcomes(self, session: PythonSession) -> list[Outcome]:
+        """The outcome of each entry, if the session is of the reference that gave them."""
+        if self._reference and (session.config.source, session.config.variant) == (self._reference.source, FIRST):
+            return [self._reference.outcomes[entry.request] for entry in self._table]
+        return []
+
+    def _indexes_not_met(self, outcomes: list[Outcome], run: Run) -> Iterator[int]:
+        for at, (entry, outcome) in enumerate(zip(self._table, outcomes, strict=True)):
+            if outcome.kind is RETURNED and entry.is_met(outcome.value):
+                run.cases_run += 1
+                run.all_calls += outcome.seconds
+            else:
+                yield at
+
+    def _indexes_past_batches(self, session: PythonSession, options: RunOptions, run: Run) -> Iterator[int]:
         yield from range(LEAD_IN)
         at = LEAD_IN
+        size = GROWTH * LEAD_IN
         by_digest = True
         while at < len(self._table):
-            seconds, values = self._run_batch(session, at, by_digest)
+            seconds, values = self._run_batch(session, at, size, by_digest)
+            size = GROWTH * len(values)
             if run.all_calls + seconds > options.total_seconds:
                 break
             passed = self._count_passing(at, values)
@@ -79,12 +115,12 @@ class BatchedCalls:
                 run.all_calls += seconds
         yield from range(at, len(self._table))
 
-    def _run_batch(self, session: PythonSession, at: int, by_digest: bool) -> tuple[float, list[bytes]]:
-        """The time taken, and the results of some entries from this one on; perhaps of none."""
+    def _run_batch(self, session: PythonSession, at: int, size: int, by_digest: bool) -> tuple[float, list[bytes]]:
+        """The time taken, and the results of up to `size` entries from this one on; perhaps of none."""
         if not self._can_batch:
             return 0.0, []
         end_by_size = bisect_right(self._offsets, self._offsets[at] + MAX_BATCH_BYTES) - 1
-        end = max(at + 1, min(end_by_size, at + GROWTH * at, at + MAX_CALLS))
+        end = max(at + 1, min(end_by_size, at + size, at + MAX_CALLS))
         digests_only = [by_digest and index in self._digests for index in range(at, end)]
         message = BATCHED_CALLS + b"\n" + marshal.dumps((self._function, self._arguments[at:end], digests_only))
         seconds, values = session.call_batch(self._table[at].request, message)
@@ -106,11 +142,6 @@ class BatchedCalls:
             elif len(value) <= SMALL_BYTES or value == entry.encoded:
                 self._passing[at] = value
         return len(values)
-
-
-def has_digest(outcome: Outcome) -> bool:
-    """Whether one of `BatchedCalls.outcomes` carries the digest of its value."""
-    return (outcome.rest or b"").startswith(DIGEST_MARK)
 
 
 def _digest_and_value(given: bytes) -> tuple[bytes | None, bytes]:
