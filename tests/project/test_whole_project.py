@@ -327,6 +327,13 @@ def test_a_second_run_redoes_only_what_changed(tmp_path, monkeypatch):
     assert keyvet.audit(python=".venv", cache=False).processes > 2
 
 
+def test_a_stored_run_is_dropped_when_an_installed_module_changes(tmp_path):
+    project = Project(tmp_path, {TESTS: "import rate\n" + SOUND + "    assert rate.RATE == 1\n"})
+    for rate in (1, 2):
+        project.add({f"{INSTALLED}/rate.py": f"RATE = {rate}"})
+        assert project.audit()["tests"]["failed"] == rate - 1
+
+
 def test_a_stored_catch_is_dropped_when_what_its_test_takes_from_another_file_changes(tmp_path):
     rows = "ROWS = [(5, 3, 2)]\n\ndef test_rows():\n    assert ROWS\n"
     tests = """

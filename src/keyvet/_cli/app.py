@@ -1,5 +1,8 @@
 """The `keyvet` program: its list of commands, and how errors and signals become exit statuses."""
 
+import atexit
+import gc
+import os
 import signal
 import sys
 import traceback
@@ -12,6 +15,7 @@ import typer
 import keyvet
 from keyvet._cli.exits import Exit, error_text, fail
 from keyvet._core.errors import ProposerError
+from keyvet._core.process import GC_THRESHOLD
 
 
 class Command(NamedTuple):
@@ -50,6 +54,8 @@ COMMANDS = {
     "doctor": Command("doctor.run", "Show which layers of isolation, and which languages, work on this machine."),
     "study": Command("study.app", "Measure how reliable an author is, by a study that is frozen first."),
 }
+# The commands that pass keyvet's environment on to no program of the user's.
+_ALL_IN_THE_SANDBOX = {"demo", "grade", "audit", "harden", "verify"}
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -80,11 +86,17 @@ def _overview(
 
 
 def main() -> None:
+    gc.set_threshold(GC_THRESHOLD)
+    atexit.register(gc.freeze)  # or the interpreter would look through every object again, several times, as it ends
     for number in _STOP_SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup's choice stands
             signal.signal(number, _stop)
+    wanted = [word for word in sys.argv[1:] if word in COMMANDS][:1]
+    if _ALL_IN_THE_SANDBOX.intersection(wanted):
+        # keyvet multiplies no matrices, and the threads that numpy starts for that spin on every core for a while.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        program = typer.main.get_command(build_app([word for word in sys.argv[1:] if word in COMMANDS][:1]))
+        program = typer.main.get_command(build_app(wanted))
         _hide_types_of_switches(program)
         program(prog_name="keyvet")
     except keyvet.InputError as error:

@@ -5,12 +5,13 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+from typing import TYPE_CHECKING
 
 from keyvet import Options
 from keyvet._core.rates import percent
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 LOG_SECONDS = 10
 
@@ -56,8 +57,7 @@ def show_progress(verb: str, quiet: bool) -> Iterator[Callable[[int, int], None]
         return
     share = ShareDone()
     if sys.stderr.isatty():
-        columns = (TextColumn(verb), BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TimeRemainingColumn())
-        with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        with _bar(verb) as bar:
             task = bar.add_task(verb, total=None)
             yield lambda done, total: bar.update(task, completed=share.update(done, total), total=1)
         return
@@ -68,6 +68,20 @@ def show_progress(verb: str, quiet: bool) -> Iterator[Callable[[int, int], None]
             log.update(f"{verb}: {percent(share.share)}")
 
     yield log_share
+
+
+def _bar(verb: str) -> "Progress":
+    from rich import console, progress  # late, since a hook or a script shows no bar
+
+    return progress.Progress(
+        progress.TextColumn(verb),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TimeRemainingColumn(),
+        console=console.Console(stderr=True),
+        transient=True,
+    )
 
 
 @contextmanager

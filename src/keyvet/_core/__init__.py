@@ -6,5 +6,5 @@ What is found: `observations` has the records of runs, which `cache` stores and 
 What is written: `edits` changes text, and `suite_editing` has the protocols for repairing and extending a suite.
 
 `texts` keeps long inputs and outputs by digest, and `toolchains` has the data that describes a language.
-`bigint_json` and `versioned_records` read and write JSON. `errors` and `versions` serve every command.
+`bigint_json` and `versioned_records` read and write JSON. `errors`, `versions` and `process` serve every command.
 """

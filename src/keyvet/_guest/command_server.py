@@ -360,3 +360,5 @@ def main() -> None:
     finally:
         with suppress(OSError):  # under bubblewrap the folder itself is a mount, and stays
             scratch.remove(settings["root"])
+    sys.stderr.flush()
+    os._exit(0)  # the host waits for this, and taking the interpreter apart would only delay it

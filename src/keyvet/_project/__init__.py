@@ -1,6 +1,7 @@
 """Project mode: `audit` and `harden` for a project's own tests, which the real pytest runs in that project.
 
-`command.py` sets a run up, `review.py` takes it through these steps, and `summary.py` has the types of the result.
+`command.py` sets a run up and starts the first runs of `subjects.py`, `review.py` takes it through these steps, and
+`summary.py` has the types of the result.
 
 - `discovery/` finds the project's root, its files, its settings and its interpreter.
 - `running/` runs pytest in sandboxes, learns which tests reach which code, and tells a failure of the set-up from a

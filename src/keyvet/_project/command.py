@@ -2,23 +2,20 @@
 
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 from keyvet._core.errors import InputError, reading
-from keyvet._execution.workers.worker import cores
+from keyvet._core.process import cores
 from keyvet._project.discovery.contents import ProjectContents
 from keyvet._project.discovery.files import read_file, read_program, write_in_place
 from keyvet._project.discovery.interpreter import find_interpreter
 from keyvet._project.discovery.layout import find_layout, find_root, find_visible, holds_tests
 from keyvet._project.discovery.settings import ProjectOptions, SearchSettings, StrPath, read_settings
-from keyvet._project.output.files import OUTPUTS, output_files
-from keyvet._project.review import ProjectReview, Subjects
 from keyvet._project.running.cache import ResultCache
 from keyvet._project.running.pytest_runner import ProjectEnvironment, PytestRunner
-from keyvet._project.summarising import summarise
-from keyvet._reporting.diffs import CHANGES
-from keyvet._reporting.folder import OutputFolder
+from keyvet._project.subjects import FirstRuns, Subjects
 from keyvet._reporting.options import Options, Out
 from keyvet._reporting.summary import Result
 from keyvet._sandbox.sandbox import layers_named
@@ -42,8 +39,10 @@ def vet_project(
     contents = ProjectContents(find_visible(root, references), ignored)
     tests = [path for path in paths if path != root and holds_tests(path, root, contents)]
     layout = find_layout(root, contents, [path for path in tests if path.is_file()], references)
-    interpreter = find_interpreter(options.python, root)
-    layers = layers_named(options.isolation)
+    with ThreadPoolExecutor(1) as thread:  # each waits for a process
+        trial = thread.submit(layers_named, options.isolation)
+        interpreter = find_interpreter(options.python, root)
+    layers = trial.result()
     environment = ProjectEnvironment(layout, contents, settings, interpreter, layers, options.limits)
     subjects = Subjects(
         tests=[] if root in paths else tests,
@@ -59,26 +58,28 @@ def vet_project(
     with ExitStack() as stack:
         folder = None
         if out is not None:
-            folder = stack.enter_context(OutputFolder(Path(out), command, [CHANGES, *OUTPUTS], subjects.named))
+            from keyvet._project.output.folder import ProjectFolder  # late, since most runs write no folder
+
+            folder = stack.enter_context(ProjectFolder(Path(out), command, subjects.named))
         cache = stack.enter_context(closing(ResultCache(project.cache)))
         runner = stack.enter_context(PytestRunner(environment, cache, options.jobs or cores()))
-        review = ProjectReview(runner, subjects, project, options.progress)
+        first = FirstRuns(subjects, layout, contents)
+        if project.since is None:
+            runner.start(first.in_both_orders())
+        # Late, since these take nearly as long to import as pytest takes to start.
+        from keyvet._project.review import ProjectReview
+        from keyvet._project.summarising import summarise
+
+        review = ProjectReview(runner, subjects, first, project, options.progress)
         review.run(search)
 
         edited = review.edited_texts()
         for path, text in edited.items() if project.write else ():
             write_in_place(review.files[path].file, text)
         summary = summarise(review, command, layers.isolation.value, is_written=bool(project.write and edited))
-        stored = summary.as_dict()
-        if folder is None:
-            return Result(root, stored, runner.processes)
-        mutated = {mutant.file.name: mutant.file.text for mutant in review.mutants.results}
-        diffs = (
-            diff.encode(review.files[path].file.encoding.removesuffix("-sig"), "backslashreplace")
-            for path, diff in review.diffs().items()
-        )
-        folder.publish({CHANGES: diffs, **output_files(summary, review.mutants.rows(), mutated)}, stored)
-        return Result(folder.path, stored, runner.processes)
+        if folder is not None:
+            folder.publish_review(review, summary)
+        return Result(root if folder is None else folder.path, summary.as_dict(), runner.processes)
 
 
 def _existing(given: StrPath) -> Path:

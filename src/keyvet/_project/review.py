@@ -4,7 +4,6 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from keyvet._core.edits import Edit, apply
 from keyvet._core.errors import InputError
@@ -26,35 +25,17 @@ from keyvet._project.mutation.reuse import MutantResult
 from keyvet._project.mutation.runner import MutationRunner, Progress
 from keyvet._project.mutation.selection import SourceSelector, sample, without_excess
 from keyvet._project.parsed import ParsedFiles
-from keyvet._project.running.coverage import Coverage, Slots
+from keyvet._project.running.coverage import Coverage
 from keyvet._project.running.pytest_runner import PytestRunner
 from keyvet._project.running.reports import RunReport, TestRun
 from keyvet._project.running.requests import RunRequest
 from keyvet._project.running.set_up import check_start, check_tests_were_found
+from keyvet._project.subjects import FirstRuns, Subjects
 from keyvet._project.summary import WrongProgramRow
 from keyvet._reporting.diffs import unified_diff
 from keyvet._reporting.text import count
 
 MAX_MUTANTS_FOR_PROOF = 100
-
-
-class Subjects(NamedTuple):
-    """What the user asked about: the paths of some `tests` and `sources`, where none means all.
-
-    `named` has the files among those, under the names that they were given by.
-    """
-
-    tests: list[Path]
-    sources: list[Path]
-    named: dict[Path, PythonFile]
-    references: list[PythonFile]
-    wrong: list[str]
-    since: str | None
-
-    @property
-    def are_files(self) -> bool:
-        """Whether the tests are given file by file."""
-        return bool(self.tests) and all(path in self.named for path in self.tests)
 
 
 class ProjectReview:
@@ -65,20 +46,22 @@ class ProjectReview:
     """
 
     def __init__(
-        self, runner: PytestRunner, subjects: Subjects, options: ProjectOptions, progress: Progress | None
+        self,
+        runner: PytestRunner,
+        subjects: Subjects,
+        first: FirstRuns,
+        options: ProjectOptions,
+        progress: Progress | None,
     ) -> None:
         self.runner = runner
         self.subjects = subjects
         self.options = options
         self.notes: list[str] = []
         self.module = runner.layout.module
-        self.references = self._distinct(sorted(subjects.references, key=self._is_working_copy, reverse=True))
+        self.references = self._distinct(first.references)
         given = dict(subjects.named)
-        texts = {}
-        if self.module and not self._is_working_copy(self.references[0]):
-            first = self.references[0]
-            given[self.module] = PythonFile(first.name, self.module, first.data, first.encoding, first.text)
-            texts[self.module] = first.text
+        if first.stand_in:
+            given[first.stand_in.path] = first.stand_in
         self.files = ParsedFiles(given, runner.layout.packages)
         self.change = ChangeReview(subjects.since, runner, self.files) if subjects.since is not None else None
         self.findings: defaultdict[Path, list[ProjectFinding]] = defaultdict(list)
@@ -90,10 +73,8 @@ class ProjectReview:
         self._baseline = Baseline(runner.settings.baseline)
         self._progress = progress
         self._passing_programs: dict[Mutant, ProjectFinding] = {}
-        root = runner.layout.root
-        folder = Path.cwd() if subjects.tests and Path.cwd().is_relative_to(root) else root
-        self._request = RunRequest(folder, subjects.tests, texts=texts)
-        self._slots = Slots([*runner.contents.python_files(root), *filter(None, [self.module])], texts)
+        self._first = first
+        self._request = first.request
         # These are set by the first steps.
         self.coverage: Coverage
         self.audit: SuiteAudit
@@ -126,16 +107,16 @@ class ProjectReview:
         }
 
     def _audit_tests(self) -> None:
-        reverse = _reversed(self._request)
+        reverse = self._request.reversed()
         if self.change:
-            report = self.change.run(self._request, self._covered(self._request), self._take_first_report)
+            report = self.change.run(self._request, self._first.covered(self._request), self._take_first_report)
         else:
-            report, reversed_report = self.runner.run_tests([self._covered(self._request), self._covered(reverse)])
+            report, reversed_report = self.runner.run_tests(self._first.in_both_orders())
             self._take_first_report(report)
         self.judged = self.change.judged(self.tests) if self.change else self.tests
         if self.change:
-            reverse = _reversed(self._request.only(self.judged)._replace(tests=None))
-            [reversed_report] = self.runner.run_tests([self._covered(reverse)]) if self.judged else [report]
+            reverse = self._request.only(self.judged)._replace(tests=None).reversed()
+            [reversed_report] = self.runner.run_tests([self._first.covered(reverse)]) if self.judged else [report]
         self.coverage.add_other_order(reversed_report)
 
         trust = bool(self.options.trust_reference)
@@ -159,7 +140,7 @@ class ProjectReview:
     def _take_first_report(self, report: RunReport) -> None:
         check_start(report, self.runner, self.references[0].name if self.references else "")
         check_tests_were_found(report, self.runner.layout, self.subjects.tests, self.files)
-        self.coverage = Coverage(self._slots, report)
+        self.coverage = Coverage(self._first.slots, report)
 
     def _as_written(self) -> RunRequest:
         """The request for the tests as `--write` would leave them, without those that do not end."""
@@ -257,8 +238,8 @@ class ProjectReview:
         request = self._as_written()
         if self.subjects.are_files:
             whole = request._replace(folder=self.runner.layout.root, paths=())
-            [report] = self.runner.run_tests([self._covered(whole)])
-            coverage = Coverage(self._slots, report)
+            [report] = self.runner.run_tests([self._first.covered(whole)])
+            coverage = Coverage(self._first.slots, report)
             if coverage.indexes.keys() >= self.coverage.indexes.keys() and report.imports.collected:
                 if set(report.imports.collected) > set(self.coverage.report.imports.collected):
                     return whole, coverage
@@ -268,20 +249,20 @@ class ProjectReview:
                 )
         if not self.edited_texts():
             return request, self.coverage
-        [report] = self.runner.run_tests([self._covered(request)])
-        return request, Coverage(self._slots, report)
+        [report] = self.runner.run_tests([self._first.covered(request)])
+        return request, Coverage(self._first.slots, report)
 
     def _add_reversed_run(self, request: RunRequest, coverage: Coverage, mutants: Sequence[Mutant]) -> None:
         """Learn which statements do work for later tests, from the files of the tests that reach some mutants."""
         reaching = {
             index
             for mutant in mutants
-            for index in coverage.reaching(coverage.slots.of(mutant.file.path, mutant.lines))
+            for index in coverage.reaching(coverage.slots_of(mutant.file.path, mutant.lines))
         }
         tests = [coverage.tests[index] for index in reaching]
         known = {test.file for test in self.judged} if coverage is self.coverage else set()
         if not known.issuperset(test.file for test in tests):
-            [report] = self.runner.run_tests([self._covered(_reversed(request.only(tests)._replace(tests=None)))])
+            [report] = self.runner.run_tests([self._first.covered(request.only(tests)._replace(tests=None).reversed())])
             coverage.add_other_order(report)
 
     def _whole_files(self, selector: SourceSelector) -> list[Path]:
@@ -323,13 +304,6 @@ class ProjectReview:
         for path, found in hardener.findings.items():
             self.findings[path] += found
 
-    def _covered(self, request: RunRequest) -> RunRequest:
-        return request.with_details(slots=self._slots.for_guest())
-
-    def _is_working_copy(self, program: PythonFile) -> bool:
-        """Whether it is the module as the project has it now, and not a revision or another file."""
-        return program.path == self.runner.layout.module and os.path.lexists(program.name)
-
     def _distinct(self, programs: list[PythonFile]) -> list[PythonFile]:
         by_shape: dict[str, PythonFile] = {}
         for program in programs:
@@ -339,7 +313,3 @@ class ProjectReview:
                     f"{program.name} is left out, since it is {first.name} but for names, comments or layout"
                 )
         return list(by_shape.values())
-
-
-def _reversed(request: RunRequest) -> RunRequest:
-    return request.with_details(is_reversed=True)._replace(seed=1)

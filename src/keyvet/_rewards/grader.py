@@ -19,10 +19,11 @@ from typing import Any, NamedTuple, Self
 from msgspec.structs import replace
 
 from keyvet._core.errors import InputError, KeyvetError
+from keyvet._core.process import cores
 from keyvet._datasets.files.rows import Rows
 from keyvet._execution.verdicts import Reason, Verdict
 from keyvet._execution.workers.pool import FAULTS, FORK_GUARD, JobStopped, RunBatch, WorkerPool, run_with_retries
-from keyvet._execution.workers.worker import WorkerConfig, cores
+from keyvet._execution.workers.worker import WorkerConfig
 from keyvet._reporting.options import Options
 from keyvet._rewards.grades import BAD_TASK, FAULT, Grade, ReplyBatch, SerializedTask, grade_replies, no_verdict
 from keyvet._rewards.inputs import GivenTask, Reply, TaskResolver, reply_texts

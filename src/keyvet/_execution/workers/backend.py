@@ -10,8 +10,9 @@ from typing import Protocol
 
 from keyvet._core.errors import KeyvetError
 from keyvet._core.limits import Limits
+from keyvet._core.process import cores
 from keyvet._execution.workers.pool import RunBatch, WorkerPool
-from keyvet._execution.workers.worker import Batch, Done, Work, WorkerConfig, WorkerLost, cores, do_batch
+from keyvet._execution.workers.worker import Batch, Done, Work, WorkerConfig, WorkerLost, do_batch
 from keyvet._sandbox.interpreter import Interpreter
 from keyvet._sandbox.isolation import Isolation, Layers
 from keyvet._sandbox.sandbox import Sandbox, choose_layers

@@ -26,6 +26,7 @@ import msgspec
 from keyvet._core.cache import Cache
 from keyvet._core.errors import KeyvetError
 from keyvet._core.limits import Limits
+from keyvet._core.process import GC_THRESHOLD
 from keyvet._execution.workers.child import (
     ChildLost,
     ChildProcess,
@@ -47,8 +48,6 @@ Work = Callable[[Batch, Sandbox, Cache], Done]
 
 # Time for a worker to close its sandbox after it is told to stop.
 STOP_SECONDS = 30
-# Syntax trees are many small objects that live for one task; by default a tenth of the time goes to scanning them.
-GC_THRESHOLD = 50_000
 # How much is quoted of what a lost worker last printed.
 MAX_QUOTED_BYTES = 4000
 MORE_MEMORY = "run again with more memory, or with fewer --jobs, to resume"
@@ -69,13 +68,6 @@ class WorkerConfig(msgspec.Struct, frozen=True):
 
     def open_cache(self) -> Cache:
         return Cache(Path(self.cache_path) if self.cache_path else None)
-
-
-def cores() -> int:
-    """How many CPUs this process may use, which is the default number of workers."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def do_batch(work: Work[Batch, Done], batch: Batch, sandbox: Sandbox, cache: Cache) -> tuple[Done, int]:

@@ -50,7 +50,7 @@ class EvidenceCollector:
         sources = [self._files[path] for path in self._selector.used()]
         is_source = np.zeros(coverage.slots.count, bool)
         for file in sources:
-            is_source[coverage.slots.of(file.path)] = True
+            is_source[coverage.slots_of(file.path)] = True
         source = SourceOutline(file.tree for file in sources)
         emptied = self._with_empty_all(by_file)
 
@@ -117,7 +117,7 @@ class _Started:
 
     def __contains__(self, name: object) -> bool:
         slots = [
-            self._coverage.slots.of(file.path, [function.node.body[0].lineno])
+            self._coverage.slots_of(file.path, [function.node.body[0].lineno])
             for file in self._sources
             for function in file.functions
             if function.node.name == name

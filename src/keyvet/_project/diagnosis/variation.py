@@ -117,7 +117,7 @@ class VariationCheck:
         if tests and is_wanted not in self._slots:
             self._slots[is_wanted] = np.zeros(coverage.slots.count, bool)
             for path in map(Path, coverage.report.imports.files):
-                self._slots[is_wanted][coverage.slots.of(path, self._files[path].lines_using(is_wanted))] = True
+                self._slots[is_wanted][coverage.slots_of(path, self._files[path].lines_using(is_wanted))] = True
         return (test for test in tests if self._slots[is_wanted][coverage.run_by(test)].any())
 
     def _sample(self, tests: Iterator[TestRun]) -> list[TestRun]:

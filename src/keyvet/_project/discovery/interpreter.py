@@ -27,6 +27,7 @@ prefixes = [sys.prefix, sys.base_prefix, sys.base_exec_prefix]
 print(); print(json.dumps([sys.version_info[:3], sys.executable, prefixes, sys.path, bool(find_spec("pytest"))]))
 """
 _PREFIX_ENTRIES = ("bin", "lib", "lib64", "pyvenv.cfg")
+_SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 # Read by the standard library.
 _SYSTEM_FILES = ("/etc/mime.types", "/etc/os-release", "/etc/localtime", "/etc/ssl/certs", "/etc/ssl/openssl.cnf")
 
@@ -59,6 +60,11 @@ class Interpreter:
     @property
     def name(self) -> str:
         return f"{self.executable} (Python {'.'.join(map(str, self.version))})"
+
+    @property
+    def search_path(self) -> str:
+        """The PATH that the tests get."""
+        return os.pathsep.join((os.path.dirname(self.executable), *_SYSTEM_PATH))
 
     def digest(self, project: Path) -> str:
         """The digest of this Python and of all that is installed in it, but for the project's own source."""

@@ -8,20 +8,16 @@ from __future__ import annotations
 import json
 import os
 import sys
+from typing import Callable
 
 from .forks import Channel
 from .job import CATCH_MUTANTS, COMPARE_MUTANTS, EVALUATE_CANDIDATES, RECORD_CALLS, REPLAY_TESTS, RUN_TESTS, Job
-from .mutation.loop import MutantLoop
-from .mutation.suite_check import SuiteCheck
-from .new_cases.evaluation import CandidateCheck, evaluate_candidates
-from .new_cases.recording import record_calls
-from .new_cases.replay import replay_tests
 from .overrides import SourceOverrides, patch_subprocess
-from .running.tests import run_tests
 
 
 def main() -> None:
     job = Job(**json.load(sys.stdin))
+    do_task = _import_task(job.task)
     host = Channel(os.dup(1))
     with open(os.devnull, "r+b") as nothing:
         os.dup2(nothing.fileno(), 0)
@@ -39,16 +35,30 @@ def main() -> None:
             host.send({"event": "unparsed", "path": path, "line": line, "text": getattr(error, "msg", str(error))})
             return
     overrides.share()
-    if job.task == RUN_TESTS:
-        run_tests(job, overrides, host)
-    elif job.task == RECORD_CALLS:
-        record_calls(job, host)
-    elif job.task == EVALUATE_CANDIDATES:
-        evaluate_candidates(job, host)
-    elif job.task == CATCH_MUTANTS:
-        MutantLoop(job, overrides, host, SuiteCheck(job)).run()
-    elif job.task == COMPARE_MUTANTS:
-        MutantLoop(job, overrides, host, CandidateCheck(job)).run()
-    elif job.task == REPLAY_TESTS:
-        replay_tests(job, overrides, host)
+    do_task(job, overrides, host)
     host.send({"event": "end"})
+
+
+def _import_task(task: str) -> Callable[[Job, SourceOverrides, Channel], object]:
+    """The function that does a task. Only its own modules are imported, since this Python may have to compile them."""
+    if task == RUN_TESTS:
+        from .running.tests import run_tests
+
+        return run_tests
+    if task == CATCH_MUTANTS:
+        from .mutation.loop import MutantLoop
+        from .mutation.suite_check import SuiteCheck
+
+        return lambda job, overrides, host: MutantLoop(job, overrides, host, SuiteCheck(job)).run()
+    from .mutation.loop import MutantLoop
+    from .new_cases.evaluation import CandidateCheck, evaluate_candidates
+    from .new_cases.recording import record_calls
+    from .new_cases.replay import replay_tests
+
+    tasks: dict[str, Callable[[Job, SourceOverrides, Channel], object]] = {
+        RECORD_CALLS: lambda job, _, host: record_calls(job, host),
+        EVALUATE_CANDIDATES: lambda job, _, host: evaluate_candidates(job, host),
+        COMPARE_MUTANTS: lambda job, overrides, host: MutantLoop(job, overrides, host, CandidateCheck(job)).run(),
+        REPLAY_TESTS: replay_tests,
+    }
+    return tasks[task]

@@ -45,7 +45,6 @@ _FORCED_OPTIONS: dict[str, object] = {
 _REPORTERS = ("terminalreporter", "lfplugin", "logging-plugin")
 _REPORTING = ("pytest_runtest_logstart", "pytest_runtest_logreport", "pytest_runtest_logfinish")
 MAX_PRINTED = 10_000
-_SEED_OPTIONS = ("hypothesis_seed", "randomly_seed")
 _PYTEST_WRAPPER = pytest.hookimpl(hookwrapper=True, tryfirst=True)
 _real_path = lru_cache(None)(os.path.realpath)
 
@@ -194,7 +193,8 @@ class PytestSession:
             config.args = self._paths  # `addopts` may name more
         options = vars(config.option)
         options.update({name: value for name, value in _FORCED_OPTIONS.items() if name in options})
-        options.update({name: self._job.seed for name in _SEED_OPTIONS if options.get(name, 0) in (None, "default")})
+        if options.get("randomly_seed", 0) in (None, "default"):
+            options["randomly_seed"] = self._job.seed
         if config.pluginmanager.hasplugin("rerunfailures"):  # beside xdist it opens a socket, whatever the options
             config.pluginmanager.set_blocked("xdist")
         yield
@@ -215,6 +215,7 @@ class PytestSession:
 
     @_PYTEST_WRAPPER
     def pytest_runtest_call(self, item: Any) -> Hook:
+        _seed_hypothesis(self._job.seed)
         self.on_call()
         yield
         self.on_call_end()
@@ -276,6 +277,13 @@ def with_next_item(items: list[Any], last: Any = None) -> list[tuple[Any, Any]]:
 
 def file_of(node: Any) -> str:
     return str(_real_path(str(node.path)))
+
+
+def _seed_hypothesis(seed: int) -> None:
+    """Do as `--hypothesis-seed` does. That option ignores 0, and imports Hypothesis even if no test uses it."""
+    core: Any = sys.modules.get("hypothesis.core")
+    if getattr(core, "global_force_seed", 0) is None:
+        core.global_force_seed = seed
 
 
 def _skip_tracebacks(node: Any) -> None:

@@ -93,10 +93,10 @@ class MutantPlanner:
         coverage = self.coverage
         branch = file.branch_at(mutant.line)
         if branch and mutant.shown.reason not in (HUNK, WHOLE_FILE):
-            slots = coverage.slots.of(file.path, [branch.lineno])
+            slots = coverage.slots_of(file.path, [branch.lineno])
             if not coverage.ran_at_import(slots) and not coverage.reaching(slots):
                 return MutantPlan(mutant, [])
-        in_file = coverage.reaching(coverage.slots.of(file.path))
+        in_file = coverage.reaching(coverage.slots_of(file.path))
         if str(file.path) not in coverage.report.imports.files:
             # Only another process can have imported it.
             starters = [index for index, test in enumerate(coverage.tests) if test.starts_a_process]
@@ -114,7 +114,7 @@ class MutantPlanner:
     def meets_every_test(self, mutant: Mutant) -> bool:
         """Whether a mutant needs a fresh import, and then the whole suite if it survives."""
         if mutant.function:
-            return self.coverage.ran_at_import(self.coverage.slots.of(mutant.file.path, mutant.lines))
+            return self.coverage.ran_at_import(self.coverage.slots_of(mutant.file.path, mutant.lines))
         return self.plan(mutant).likely is not None
 
     def _with_every_test(self, mutant: Mutant, likely: Sequence[int]) -> MutantPlan:
@@ -155,7 +155,7 @@ class MutantPlanner:
 
     def _running(self, file: ParsedFile, lines: Sequence[int], function: FunctionScope) -> set[int] | None:
         """The tests that can see what some lines of a function do, or None if they run at import."""
-        slots = self.coverage.slots.of(file.path, lines)
+        slots = self.coverage.slots_of(file.path, lines)
         if self.coverage.ran_at_import(slots):
             return None
         tests = set(self.coverage.reaching(slots))
@@ -163,7 +163,7 @@ class MutantPlanner:
 
     def _plan_lines(self, mutant: Mutant, lines: Sequence[int], function: FunctionScope | None) -> MutantPlan:
         coverage = self.coverage
-        slots = coverage.slots.of(mutant.file.path, lines)
+        slots = coverage.slots_of(mutant.file.path, lines)
         tests = self._ordered(mutant.file, function, tuple(lines), tuple(mutant.lines))
         if coverage.ran_at_import(slots):
             return self._with_every_test(mutant, tests)
@@ -180,7 +180,7 @@ class MutantPlanner:
         files = {self.tests[test].file for test in reaching} if coverage.needing_order else ()
         tests = {test for test in coverage.needing_order if self.tests[test].file in files}
         if coverage.has_moved(slots) or (function and _is_cached(function)):
-            tests.update(coverage.reaching(coverage.slots.of(file.path)))
+            tests.update(coverage.reaching(coverage.slots_of(file.path)))
             tests.update(self._naming(frozenset([function.node.name] if function else [])))
         return tests.union(self._naming(self._globals_changed_by(function, file)) if function else ())
 
@@ -188,7 +188,7 @@ class MutantPlanner:
         """For a mutant of what runs at import, the tests that most likely see it."""
         file, coverage = mutant.file, self.coverage
         function = file.function_round(mutant.shown.start, mutant.shown.end)
-        direct = coverage.reaching(coverage.slots.of(file.path, function.lines if function else mutant.lines))
+        direct = coverage.reaching(coverage.slots_of(file.path, function.lines if function else mutant.lines))
         if direct:
             return direct
         statements = (each for each in file.statements if each.lineno in mutant.lines)
@@ -197,7 +197,7 @@ class MutantPlanner:
     def _naming_uncached(self, names: frozenset[str]) -> list[int]:
         """The tests that run a statement, of the source or of their own, that has one of some names."""
         slots = (
-            self.coverage.slots.of(file.path, file.statement_lines.get(line, ()))
+            self.coverage.slots_of(file.path, file.statement_lines.get(line, ()))
             for file, line in self._mentions(names)
         )
         return sorted({test for each in slots for test in self.coverage.reaching(each)})
@@ -219,7 +219,7 @@ class MutantPlanner:
         self, file: ParsedFile, function: FunctionScope | None, lines: Sequence[int], changed: Sequence[int]
     ) -> list[int]:
         """The tests that reach some lines. First come a few that each take another path through the function."""
-        slots = self.coverage.slots.of
+        slots = self.coverage.slots_of
         reaching = self.coverage.reaching(slots(file.path, lines))
         if function is None or len(reaching) < 2:
             return self._in_order(reaching)
@@ -239,7 +239,7 @@ class MutantPlanner:
 
     def _paths_through_uncached(self, file: ParsedFile, function: FunctionScope) -> list[bytes]:
         """For each test, which of a function's statements it runs."""
-        slots: Numbers = self.coverage.slots.of(file.path, function.lines)
+        slots: Numbers = self.coverage.slots_of(file.path, function.lines)
         return [column.tobytes() for column in self.coverage.table(slots).T]
 
     def _in_order(self, tests: Iterable[int]) -> list[int]:

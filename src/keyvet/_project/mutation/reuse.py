@@ -57,7 +57,7 @@ class StoredResults:
         self._planner = planner
         self._request = request
         coverage = planner.coverage
-        in_use = (path for path in coverage.slots.ranges if coverage.reaching(coverage.slots.of(path)))
+        in_use = (path for path in coverage.slots.ranges if coverage.reaching(coverage.slots_of(path)))
         self._paths = sorted({*map(Path, coverage.report.imports.files), *in_use})
         self._digest_of_test = cache(self._digest_of_test_uncached)
         self._entered_before: dict[str, list[int]] = {}
@@ -101,7 +101,7 @@ class StoredResults:
             return list(self._numbers)
         slots = decoded_slots([event["hits"]] if event["hits"] else [])
         if not event["was_swapped"]:  # then its own file had no probes
-            slots = np.concatenate((slots, self._planner.coverage.slots.of(plan.mutant.file.path)))
+            slots = np.concatenate((slots, self._planner.coverage.slots_of(plan.mutant.file.path)))
         return [number for number in np.unique(self._function_numbers[slots]).tolist() if number]
 
     def _key(self, plan: MutantPlan) -> str:
@@ -154,7 +154,7 @@ class StoredResults:
             line if line.strip() or at in file.statement_lines else "" for at, line in enumerate(file.source.lines, 1)
         ]
         for function in file.functions:
-            slots = coverage.slots.of(file.path, function.lines)
+            slots = coverage.slots_of(file.path, function.lines)
             if not coverage.ran_at_import(slots) and not coverage.ran_in_lasting_fixture(slots):
                 keeps_signature = with_signatures or _can_act_unnamed(function)
                 first = _first_line_after_signature(function) if keeps_signature else function.lines.start
@@ -164,14 +164,14 @@ class StoredResults:
     @cached_property
     def _function_numbers(self) -> Any:
         """For each slot, a number that stands for its function's name and text, or 0 if it is in none."""
-        slots = self._planner.coverage.slots
-        numbers = np.zeros(slots.count, np.uint64)
+        coverage = self._planner.coverage
+        numbers = np.zeros(coverage.slots.count, np.uint64)
         for file in map(self._files.__getitem__, self._paths):
             # Of two functions with one name the later is used, so a new one must change the number of the old.
             names = Counter(function.name for function in file.functions)
             for function in file.functions:
                 own = file.path, function.name, names[function.name], file.text[function.start : function.end]
-                numbers[slots.of(file.path, function.lines)] = int(digest_of(own)[:15], 16)
+                numbers[coverage.slots_of(file.path, function.lines)] = int(digest_of(own)[:15], 16)
         return numbers
 
     @cached_property

@@ -42,7 +42,7 @@ class SourceSelector:
         """The source files that the tests import or run."""
         coverage = self._coverage
         imported = coverage.report.imports.files
-        return [path for path in self.sources if str(path) in imported or coverage.reaching(coverage.slots.of(path))]
+        return [path for path in self.sources if str(path) in imported or coverage.reaching(coverage.slots_of(path))]
 
     def whole_project(self) -> list[Path]:
         """The files that the tests use, and all the others in the same packages."""
@@ -57,7 +57,7 @@ class SourceSelector:
         indexes = [coverage.indexes[test.id] for test in tests if test.id in coverage.indexes]
         scores = {}
         for path in self.used():
-            table = coverage.table(coverage.slots.of(path))
+            table = coverage.table(coverage.slots_of(path))
             ours = table[:, indexes].sum(axis=1)
             scores[path] = float(np.sum((ours / table.sum(axis=1)) ** 2)), len(self._files[path].text)
         return max(scores, key=scores.__getitem__, default=None)
@@ -88,7 +88,7 @@ class SourceSelector:
         return os.path.relpath(path, self._runner.layout.root)
 
     def _tests_reaching(self, mutant: Mutant) -> list[int]:
-        return self._coverage.reaching(self._coverage.slots.of(mutant.file.path, mutant.lines))
+        return self._coverage.reaching(self._coverage.slots_of(mutant.file.path, mutant.lines))
 
 
 def without_excess(mutants: Sequence[Mutant], limit: int, planner: MutantPlanner) -> list[Mutant]:

@@ -101,7 +101,7 @@ class Hardener:
         coverage, function = self._coverage, mutant.function
         counts = []
         for lines in (function.lines if function else mutant.lines, None):
-            reaching = coverage.reaching(coverage.slots.of(mutant.file.path, lines))
+            reaching = coverage.reaching(coverage.slots_of(mutant.file.path, lines))
             counts.append(Counter(Path(coverage.tests[index].file) for index in reaching))
         name = function.node.name if function else mutant.file.path.stem
 

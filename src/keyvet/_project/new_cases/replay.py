@@ -200,7 +200,7 @@ class ReplaySearch:
         around = mutant.file.function_round(mutant.shown.start, mutant.shown.end)
         if function is None and around and mutant.line >= around.node.lineno:  # a default, which only a call sees
             function, lines = around, list(range(around.node.body[0].lineno, around.lines.stop))
-        if function is None or coverage.ran_at_import(coverage.slots.of(mutant.file.path, lines)):
+        if function is None or coverage.ran_at_import(coverage.slots_of(mutant.file.path, lines)):
             return {"watch": None, "lines": []}
         name = public_name(mutant)
         watch = WatchedFunction(str(mutant.file.path), function.lines.start, function.lines.stop - 1, name)

@@ -180,7 +180,7 @@ class CaseSearch:
         seconds = RECORDING_SECONDS * math.sqrt(len(mutants))
         chosen: dict[int, TestRun] = {}
         for group in (places, modules):
-            reaching = (self._quickest_first(coverage.reaching(coverage.slots.of(*place))) for place in group)
+            reaching = (self._quickest_first(coverage.reaching(coverage.slots_of(*place))) for place in group)
             for index in interleave(reaching):
                 if seconds > 0 and index not in chosen:
                     chosen[index] = coverage.tests[index]

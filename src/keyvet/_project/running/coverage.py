@@ -4,7 +4,6 @@ import zlib
 from base64 import b64decode
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,32 +11,9 @@ from numpy.typing import NDArray
 
 from keyvet._project.guest.job import COLLECTION
 from keyvet._project.running.reports import RunReport, TestOutcome, TestRun
+from keyvet._project.running.slots import Slots
 
 Numbers = NDArray[np.int64]
-
-
-class Slots:
-    """Gives each line of some files a number of its own. `texts` stand in for the files at their paths."""
-
-    def __init__(self, paths: Iterable[Path], texts: Mapping[Path, str]) -> None:
-        self.count = 0
-        self.ranges: dict[Path, range] = {}
-        for path in dict.fromkeys(path.resolve() for path in (*paths, *texts)):
-            with suppress(OSError):
-                data = texts[path].encode(errors="replace") if path in texts else path.read_bytes()
-                # There is one for line 0, and one for whatever an edit adds after the last line.
-                self.ranges[path] = range(self.count, self.count + len(data.splitlines()) + 2)
-                self.count = self.ranges[path].stop
-
-    def for_guest(self) -> dict[str, list[int]]:
-        return {str(path): [slots[0], slots[-1]] for path, slots in self.ranges.items()}
-
-    def of(self, path: Path, lines: Iterable[int] | None = None) -> Numbers:
-        """The slots of some lines of a file, or of all of them."""
-        slots = self.ranges.get(path, range(0))
-        if lines is None:
-            return np.arange(slots.start, slots.stop)
-        return np.array([slots[line] for line in lines if line < len(slots)], np.int64)
 
 
 class Coverage:
@@ -81,6 +57,13 @@ class Coverage:
             if test.id in self.indexes and test.outcome is TestOutcome.PASSED and before != now:
                 self._has_moved[np.setxor1d(decoded_slots(before), decoded_slots(now))] = True
 
+    def slots_of(self, path: Path, lines: Iterable[int] | None = None) -> Numbers:
+        """The slots of some lines of a file, or of all of them."""
+        slots = self.slots.ranges.get(path, range(0))
+        if lines is None:
+            return np.arange(slots.start, slots.stop)
+        return np.array([slots[line] for line in lines if line < len(slots)], np.int64)
+
     def reaching(self, slots: Numbers) -> list[int]:
         """The indexes of the tests that run any of the slots."""
         bits = np.unpackbits(np.bitwise_or.reduce(self._matrix[slots], axis=0))
@@ -103,7 +86,7 @@ class Coverage:
 
     def lines_run(self, path: Path) -> set[int]:
         """The first lines of a file's statements that ran in any test that passed, or at import."""
-        slots = self.slots.of(path)
+        slots = self.slots_of(path)
         return set(np.flatnonzero(self._matrix[slots].any(axis=1) | self._at_import[slots]).tolist())
 
     def run_by(self, test: TestRun) -> Numbers:

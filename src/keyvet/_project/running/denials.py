@@ -29,7 +29,6 @@ from keyvet._sandbox.commands import SHARED_MEMORY
 # Every copy of a file sets its times, which matters only to code that looks at them.
 _LOOKS_AT_TIMES = re.compile(r"(?<![a-z])(get)?[amu]time")
 _WRITES = ("write", "make", "change")
-_SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 
 
 class SandboxDenials:
@@ -116,7 +115,7 @@ class SandboxDenials:
         return self._is_mentioned(rf"\b{re.escape(attempt.what)}\b", attempt, test)
 
     def _denied_program(self, program: str, test: TestRun) -> str | None:
-        if shutil.which(program) and not shutil.which(program, path=sandbox_path(self._interpreter)):
+        if shutil.which(program) and not shutil.which(program, path=self._interpreter.search_path):
             return f"the tests have a PATH of their own, without your {program}"
         # If the module ran it, the module may have the name wrong, which is a bug.
         is_missing = any(failure.missing_file == program and not failure.through_source for failure in test.failures)
@@ -163,11 +162,6 @@ class SandboxDenials:
                 if file and path.resolve().is_relative_to(self._layout.visible):
                     self._texts[path] = read_file(file).text
         return self._texts[path]
-
-
-def sandbox_path(interpreter: Interpreter) -> str:
-    """The PATH that the tests get."""
-    return os.pathsep.join((os.path.dirname(interpreter.executable), *_SYSTEM_PATH))
 
 
 def _user_could(kind: str, path: str) -> bool:

@@ -10,7 +10,8 @@ import queue
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from functools import cached_property
@@ -32,7 +33,6 @@ from keyvet._project.guest.mutation.edits import CLAIMED, CLAIMED_ELSEWHERE
 from keyvet._project.running.cache import ResultCache
 from keyvet._project.running.claims import ClaimRelay
 from keyvet._project.running.copies import copy_project
-from keyvet._project.running.denials import SandboxDenials, sandbox_path
 from keyvet._project.running.reports import AccessAttempt, Hits, ImportReport, ParseFailure, RunReport, TestRun
 from keyvet._project.running.requests import RunOutput, RunRequest
 from keyvet._sandbox.commands import MAX_ENTRIES, CommandSandbox
@@ -49,6 +49,7 @@ RUN_SCRATCH_FACTOR = 8
 PACKAGE = "_keyvet_"
 _GUEST = Path(guest.__file__).parent
 _POLL_SECONDS = 0.05
+_START_POLL_SECONDS = 0.002
 MAX_PRINTED = 1500
 # A writable copy must leave room, within the sandbox's limit on files, for those that the tests make.
 MAX_WRITABLE_FILES = MAX_ENTRIES // 2
@@ -84,11 +85,15 @@ class PytestRunner:
         self._busy: set[CommandSandbox] = set()
         self._idle: queue.SimpleQueue[CommandSandbox] = queue.SimpleQueue()
         self._threads = ThreadPoolExecutor(jobs)
+        # The runs that `start` has begun and that `run` has not yet asked for, by key.
+        self._started: dict[str, Future[RunOutput]] = {}
+        self._is_closing = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._is_closing = True
         self._threads.shutdown(wait=False, cancel_futures=True)
         for sandbox in self._sandboxes:
             sandbox.interrupt()
@@ -112,17 +117,14 @@ class PytestRunner:
 
     @cached_property
     def environment_digest(self) -> str:
-        """The digest of all that a run depends on, but for the project's own files."""
-        settings = self.settings
-        how = (
-            self.layout.root,
-            sorted(settings.variables.items()),
-            settings.pytest_args,
-            self._layers.isolation,
-            self._limits,
-        )
+        """The digest of all that a run depends on, but for the project's own files. It looks at each installed file."""
         guest_source = (path.read_bytes() for path in sorted(_GUEST.rglob("*.py")))
-        return digest_of([*how, *guest_source, self.interpreter.digest(self.layout.visible)])
+        return digest_of([*self._how_tests_run, *guest_source, self.interpreter.digest(self.layout.visible)])
+
+    @property
+    def _how_tests_run(self) -> tuple[object, ...]:
+        variables = sorted(self.settings.variables.items())
+        return self.layout.root, variables, self.settings.pytest_args, self._layers.isolation, self._limits
 
     def is_source(self, path: Path) -> bool:
         """Whether a file is the project's own, and is not for testing."""
@@ -131,6 +133,17 @@ class PytestRunner:
     @cached_property
     def _plain_job(self) -> Job:
         return self._job(RunRequest(self.layout.root))
+
+    def start(self, requests: Sequence[RunRequest]) -> None:
+        """Begin runs of the tests that are about to be asked for, so that the caller can do other work meanwhile."""
+        for request in requests:
+            key = self._key(request)
+            if not self._stored(key):
+                self._started[key] = self._submit(request)
+        # A thread makes hundreds of system calls to prepare a run, and would wait for a busy caller after each.
+        while len(self._busy) < min(self.jobs, len(self._started)):
+            if wait(self._started.values(), _START_POLL_SECONDS, FIRST_COMPLETED).done:
+                break
 
     def run_tests(self, requests: Sequence[RunRequest]) -> list[RunReport]:
         """Run the tests once for each request, and again if a failure shows that they need more than they had."""
@@ -154,18 +167,13 @@ class PytestRunner:
         With `on_claims`, the requests share one list of mutants, and it is told how many have been started on.
         """
         keys = [self._key(request) for request in requests]
-        outputs = {
-            index: RunOutput(*stored) for index, key in enumerate(keys) if key and (stored := self.cache.get(key))
-        }
-        to_run = {index: request for index, request in enumerate(requests) if index not in outputs}
-        while len(self._sandboxes) < min(self.jobs, len(to_run)):
-            readable = [self.layout.visible, self._copies, *self.interpreter.readable]
-            self._sandboxes.append(CommandSandbox(self._layers, _outermost(readable)))
-            self._idle.put(self._sandboxes[-1])
+        outputs = {index: stored for index, key in enumerate(keys) if (stored := self._stored(key))}
         futures = {
-            index: self._threads.submit(self._run_one, request, self._copy_for(request))
-            for index, request in to_run.items()
+            index: self._started.pop(key) if key in self._started else self._submit(requests[index])
+            for index, key in enumerate(keys)
+            if index not in outputs
         }
+        environment = self.environment_digest if self.cache.is_on else ""  # slow, so it is made while they run
         relay = ClaimRelay()
         while wait(futures.values(), _POLL_SECONDS if on_claims else None).not_done:
             if on_claims:
@@ -174,18 +182,29 @@ class PytestRunner:
             outputs[index] = output = future.result()
             # A busy machine can be why a test ran out of time.
             if keys[index] and not any(event["outcome"] == TIMEOUT for event in output.events_of("test")):
-                self.cache.put({keys[index]: output})
+                self.cache.put({keys[index]: [environment, *output]})
         return [outputs[index] for index in range(len(requests))]
 
+    def _submit(self, request: RunRequest) -> Future[RunOutput]:
+        return self._threads.submit(self._run_one, request, self._copy_for(request))
+
+    def _stored(self, key: str) -> RunOutput | None:
+        stored = key and self.cache.get(key)
+        if not stored or stored[0] != self.environment_digest:
+            return None
+        return RunOutput(*stored[1:])
+
     def _key(self, request: RunRequest) -> str:
-        """The key of a request in the cache. Mutants have none, since each is stored by itself."""
+        """The key of a request in the cache. Mutants have none, since each is stored by itself.
+
+        The digest of the environment is stored with the output instead, so a new request need not wait for it.
+        """
         if request.task == CATCH_MUTANTS:
             return ""
         job = self._job(request)
-        seen = self.environment_digest, self.contents.digest, self.borrowed, self.layout.import_roots, date.today()
-        return digest_of(
-            [*seen, self.is_writable, *job, sorted(request.variables.items()), _digest_of_replacements(request)]
-        )
+        how = *self._how_tests_run, self.interpreter.name, self.is_writable
+        seen = self.contents.digest, self.borrowed, self.layout.import_roots, date.today()
+        return digest_of([*how, *seen, *job, sorted(request.variables.items()), _digest_of_replacements(request)])
 
     def _copy_for(self, request: RunRequest) -> Path:
         """The folder in which a request runs, in place of the project's visible one."""
@@ -210,6 +229,8 @@ class PytestRunner:
                     yield name, str(file)
 
     def _report(self, request: RunRequest, output: RunOutput) -> RunReport:
+        from keyvet._project.running.denials import SandboxDenials  # late, since `start` need not wait for it
+
         attempts = msgspec.convert(output.events_of("attempt"), list[AccessAttempt])
         denials = SandboxDenials(
             self.layout, request.folder, self.interpreter, self._layers.locked, request.texts, attempts
@@ -225,8 +246,19 @@ class PytestRunner:
             hits=msgspec.convert(output.events_of("hits"), list[Hits]),
         )
 
+    def _idle_sandbox(self) -> CommandSandbox:
+        """A sandbox that no thread is using, or else a new one."""
+        with suppress(queue.Empty):
+            return self._idle.get_nowait()
+        readable = [self.layout.visible, self._copies, *self.interpreter.readable]
+        sandbox = CommandSandbox(self._layers, _outermost(readable))
+        self._sandboxes.append(sandbox)
+        if self._is_closing:  # the others were interrupted while this one started
+            sandbox.interrupt()
+        return sandbox
+
     def _run_one(self, request: RunRequest, top: Path) -> RunOutput:
-        sandbox = self._idle.get()
+        sandbox = self._idle_sandbox()
         try:
             sandbox.clear(sandbox.work)
             if self._has_own_copy(request):
@@ -320,7 +352,7 @@ class PytestRunner:
         return {
             "TZ": ":/etc/localtime",
             "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE") or os.path.expanduser("~/.local"),
-            "PATH": sandbox_path(self.interpreter),
+            "PATH": self.interpreter.search_path,
             "USER": "keyvet",
             "HYPOTHESIS_STORAGE_DIRECTORY": str(own / "hypothesis"),
             "PYTHONHASHSEED": str(request.seed),

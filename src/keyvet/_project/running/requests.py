@@ -40,6 +40,10 @@ class RunRequest(NamedTuple):
     def with_details(self, **details: object) -> "RunRequest":
         return self._replace(details={**self.details, **details})
 
+    def reversed(self) -> "RunRequest":
+        """The same tests in the opposite order, and with another seed."""
+        return self.with_details(is_reversed=True)._replace(seed=1)
+
     def only(self, tests: Collection[TestRun]) -> "RunRequest":
         return self._replace(files={Path(test.file) for test in tests}, tests=[test.id for test in tests])
 

@@ -13,11 +13,12 @@ from typing import BinaryIO
 from keyvet._core.cache import Cache, digest
 from keyvet._core.errors import InputError, KeyvetError, SandboxError, Unavailable
 from keyvet._core.limits import Limits
+from keyvet._core.process import GC_THRESHOLD
 from keyvet._core.toolchains import Toolchain
 from keyvet._core.versions import versions
 from keyvet._execution.workers.child import Response, decode, encode, error_response
 from keyvet._execution.workers.ray.messages import Chunk, NodeInfo, NodeRequirements
-from keyvet._execution.workers.worker import GC_THRESHOLD, do_batch, load_work
+from keyvet._execution.workers.worker import do_batch, load_work
 from keyvet._languages.toolchains.installation import installation_of, version_of
 from keyvet._sandbox.interpreter import Interpreter, interpreter_for, using
 from keyvet._sandbox.isolation import PACKAGE, Isolation

@@ -1,0 +1,3 @@
+import sys,gc,runpy
+gc.set_threshold(50000)
+runpy.run_module('keyvet',run_name='__main__')
