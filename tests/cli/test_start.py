@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.helpers import code
+from tests.helpers import code, write_rows
 from tests.project.helpers import SOUND, TESTS, Project
 
 # Prints the modules that are loaded when the program first starts a process whose command has a text, or else ends.
@@ -51,6 +51,23 @@ def test_a_hook_imports_nothing_that_only_data_sets_or_mutants_need(tmp_path):
     loaded = loaded_before(NEVER, HOOK, tmp_path)
     assert "keyvet._project.review" in loaded
     assert not loaded & {"keyvet._execution", "keyvet._project.new_cases.hardening", "jinja2", "rich.progress", "scipy"}
+
+
+def test_grade_imports_nothing_that_only_an_audit_needs(tmp_path):
+    write_rows(tmp_path / "t.jsonl", [{"task_id": 1, "entry_point": "f"}])
+    write_rows(tmp_path / "s.jsonl", [{"task_id": 1, "test": "assert f()"}])
+    write_rows(tmp_path / "p.jsonl", [{"task_id": 1, "solution": "def f(): return 1"}])
+    arguments = ["grade", "t.jsonl", "--suites", "s.jsonl", "--programs", "p.jsonl", "--out", "out"]
+    loaded = loaded_before(NEVER, arguments, tmp_path)
+    assert "keyvet._grading.command" in loaded
+    assert not loaded & {"keyvet._audit", "keyvet._generation", "keyvet._project", "jinja2", "numpy"}
+
+
+@pytest.mark.parametrize("module", ["_grading.batch", "_audit.batch", "_hardening.batch"])
+def test_a_worker_imports_nothing_that_only_shows_results(module):
+    script = f"import sys, keyvet._execution.workers.worker, keyvet.{module}; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120).split())
+    assert not loaded & {"jinja2", "numpy", "rich", "typer"}
 
 
 @pytest.mark.parametrize(

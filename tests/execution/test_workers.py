@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import keyvet
 from keyvet._execution.workers import child
 from keyvet._execution.workers.child import ChildLost, ChildProcess, ChildTimedOut
 from tests.execution.processes import children, descendants, is_running, wait_until
@@ -74,6 +75,22 @@ def test_a_worker_that_dies_twice_says_why(tmp_path, number, cause):
         finally:
             run.kill()
     assert (run.returncode, (tmp_path / "out/verdicts.jsonl").exists()) == (3, False)
+
+
+@pytest.mark.parametrize(("tasks", "jobs", "workers"), [(1, 2, 0), (3, 1, 0), (2, 3, 2), (3, 2, 2)])
+def test_workers_start_while_the_rows_are_read_and_end_if_one_is_bad(tasks, jobs, workers, tmp_path):
+    before = set(children())
+    started = set()
+
+    def programs():
+        started.update(set(children()) - before)
+        yield {"task_id": "no such task", "solution": ""}
+
+    rows = [{"task_id": number, "entry_point": "f", "test": "assert f()"} for number in range(tasks)]
+    with pytest.raises(keyvet.InputError, match="no task has that id"):
+        keyvet.grade(rows, programs=programs(), out=tmp_path, options=keyvet.Options(jobs=jobs))
+    assert len(started) == workers
+    assert not any(map(is_running, started))
 
 
 @pytest.fixture

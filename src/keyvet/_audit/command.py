@@ -18,6 +18,7 @@ from keyvet._grading.batch import accepted_first, count_batches, grade_batch
 from keyvet._reporting.assessment import Thresholds, assess
 from keyvet._reporting.certified_summaries import AuditSettings, AuditSummary
 from keyvet._reporting.diffs import CHANGES
+from keyvet._reporting.html.page import prepare_report
 from keyvet._reporting.options import Options, Out
 from keyvet._reporting.questions import QUESTION_ROWS, QUESTIONS
 from keyvet._reporting.rows import PANELS, SUITES
@@ -42,7 +43,7 @@ def audit_dataset(
     outputs = [SUITES, PANELS, CHANGES, QUESTIONS, QUESTION_ROWS]
     if rollouts is not None:
         outputs.append(GROUPS)
-    with open_run("audit", inputs, out, outputs, options, rollouts=rollouts, repairs=True) as context:
+    with open_run("audit", inputs, out, outputs, options, audit_batch, rollouts=rollouts, repairs=True) as context:
         context.read_decisions(decisions, outputs)
         results = AuditResults(context, settings.leave_out)
         rollout_results = RolloutResults(context)
@@ -61,7 +62,7 @@ def audit_dataset(
 
         total = sum(_count_batches(entry, consensus) for entry in context.dataset.tasks.entries.values())
         graded = _grade_packages_first(context, options, total)
-        context.each(audit_batch, batches(), graded + total, take, graded)
+        context.each(audit_batch, batches(), graded + total, take, graded, prepare_report)
         return _finish(context, results, None if rollouts is None else rollout_results, settings, thresholds)
 
 

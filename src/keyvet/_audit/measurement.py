@@ -6,12 +6,15 @@ first reduced to its own counts, and the intervals are resampled over tasks.
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
+from functools import partial
 
 from msgspec import Struct
 
 from keyvet._audit.split import PANEL_SIZE
-from keyvet._core.rates import Rate, Share, SuiteRates, over_tasks, within_suite
+from keyvet._core.process import cores
+from keyvet._core.rates import Rate, Share, SuiteRates, import_libraries, over_tasks, within_suite
 from keyvet._core.tasks import UNKNOWN_AUTHOR, Label
 from keyvet._execution.verdicts import Verdict
 from keyvet._reporting.certified_summaries import AuditRates, RatesByTreatment
@@ -79,24 +82,39 @@ def rates_of_suite(verdicts: Verdicts, held_out: list[HeldOutProgram]) -> SuiteR
 
 
 class _TaskCounts:
-    """One task's counts behind one rate."""
+    """One task's counts behind one rate. `programs` has a bit for each distinct program that had a trial."""
 
-    __slots__ = ("_hits", "_program_bits", "_trials")
+    __slots__ = ("hits", "programs", "trials")
 
     def __init__(self) -> None:
-        self._hits = 0
-        self._trials = 0
-        # One bit for each distinct program that had a trial.
-        self._program_bits = 0
-
-    def add(self, hit: bool, program_index: int | None = None) -> None:
-        self._hits += hit
-        self._trials += 1
-        if program_index is not None:
-            self._program_bits |= 1 << program_index
+        self.hits = self.trials = self.programs = 0
 
     def share(self) -> Share:
-        return Share(self._hits, self._trials, self._program_bits.bit_count() or self._trials)
+        return Share(self.hits, self.trials, self.programs.bit_count() or self.trials)
+
+
+class _Trials:
+    """A suite's verdicts under one treatment. `judged` and `failed` have a bit for each such held-out program."""
+
+    def __init__(self, verdicts: Verdicts) -> None:
+        self.is_kept = verdicts is not None
+        self.judged = self.failed = 0
+        for index, verdict in enumerate(verdicts or ()):
+            if verdict is not Verdict.NONE:
+                self.judged |= 1 << index
+            if verdict is Verdict.FAIL:
+                self.failed |= 1 << index
+
+
+class _Programs:
+    """The held-out programs with each label, and with each author and label, as a bit for each program."""
+
+    def __init__(self, held_out: list[HeldOutProgram]) -> None:
+        self.by_label: defaultdict[Label, int] = defaultdict(int)
+        self.by_author: defaultdict[tuple[str, Label], int] = defaultdict(int)
+        for index, program in enumerate(held_out):
+            self.by_label[program.label] |= 1 << index
+            self.by_author[program.author or UNKNOWN_AUTHOR, program.label] |= 1 << index
 
 
 class Measurement:
@@ -112,24 +130,21 @@ class Measurement:
 
     def add(self, task: str, suite: SuiteVerdicts, held_out: list[HeldOutProgram]) -> None:
         """Count one suite under each of the audit's treatments."""
+        programs = _Programs(held_out)
+        by_treatment = {treatment: _Trials(suite.under(treatment)) for treatment in Treatment}
         groups: list[_Path] = [(_BY_SUITE_AUTHOR, suite.author or UNKNOWN_AUTHOR)]
-        if all(suite.under(treatment) is not None for treatment in Treatment):
+        if all(trials.is_kept for trials in by_treatment.values()):
             groups.append((_KEPT_BY_ALL,))
-        for treatment in Treatment:
-            verdicts = suite.under(treatment)
-            self.add_treatment(task, treatment, verdicts, held_out)
+        for treatment, trials in by_treatment.items():
+            self._count_treatment(task, treatment, trials, programs)
             for group in groups:
-                self._count(task, (*group, treatment), verdicts, held_out)
+                self._count(task, (*group, treatment), trials, programs)
         for size, verdicts in enumerate(suite.repaired[: suite.panel_size], 1):
-            self._count(task, (_BY_PANEL_SIZE, str(size)), verdicts, held_out)
+            self._count(task, (_BY_PANEL_SIZE, str(size)), _Trials(verdicts), programs)
 
     def add_treatment(self, task: str, treatment: str, verdicts: Verdicts, held_out: list[HeldOutProgram]) -> None:
         """Count one suite under one treatment: overall, and by the author of each program."""
-        self._count(task, (_OVERALL, treatment), verdicts, held_out)
-        for index, (verdict, program) in enumerate(zip(verdicts or (), held_out, strict=False)):
-            if verdict is not Verdict.NONE:
-                path = (_BY_PROGRAM_AUTHOR, program.author or UNKNOWN_AUTHOR, treatment, program.label)
-                self._open[task][path].add(verdict is Verdict.FAIL, index)
+        self._count_treatment(task, treatment, _Trials(verdicts), _Programs(held_out))
 
     def close(self, task: str) -> None:
         for path, counts in self._open.pop(task, {}).items():
@@ -142,29 +157,49 @@ class Measurement:
             overall=self.overall(treatments),
             kept_by_all=self._by_treatment(treatments, _KEPT_BY_ALL),
             by_panel_size={size: self._rates(_BY_PANEL_SIZE, size) for size in sizes},
-            by_suite_author=self._by_author(treatments, _BY_SUITE_AUTHOR),
+            by_suite_author=self.by_suite_author(treatments),
             by_program_author=self.by_program_author(treatments),
         )
 
     def overall(self, treatments: Collection[str]) -> RatesByTreatment:
         return self._by_treatment(treatments, _OVERALL)
 
+    def by_suite_author(self, treatments: Collection[str]) -> dict[str, RatesByTreatment]:
+        return self._by_author(treatments, _BY_SUITE_AUTHOR)
+
     def by_program_author(self, treatments: Collection[str]) -> dict[str, RatesByTreatment]:
         return self._by_author(treatments, _BY_PROGRAM_AUTHOR)
 
-    def _count(self, task: str, path: _Path, verdicts: Verdicts, held_out: list[HeldOutProgram]) -> None:
-        counts = self._open[task]
-        counts[(*path, _YIELD)].add(verdicts is not None)
-        for index, (verdict, program) in enumerate(zip(verdicts or (), held_out, strict=False)):
-            if verdict is not Verdict.NONE:
-                counts[(*path, program.label)].add(verdict is Verdict.FAIL, index)
+    def _count_treatment(self, task: str, treatment: str, trials: _Trials, programs: _Programs) -> None:
+        self._count(task, (_OVERALL, treatment), trials, programs)
+        for (author, label), bits in programs.by_author.items():
+            self._count_programs(task, (_BY_PROGRAM_AUTHOR, author, treatment, label), trials, bits)
+
+    def _count(self, task: str, path: _Path, trials: _Trials, programs: _Programs) -> None:
+        kept = self._open[task][(*path, _YIELD)]
+        kept.hits += trials.is_kept
+        kept.trials += 1
+        for label, bits in programs.by_label.items():
+            self._count_programs(task, (*path, label), trials, bits)
+
+    def _count_programs(self, task: str, path: _Path, trials: _Trials, bits: int) -> None:
+        judged = trials.judged & bits
+        if judged:
+            counts = self._open[task][path]
+            counts.hits += (trials.failed & bits).bit_count()
+            counts.trials += judged.bit_count()
+            counts.programs |= judged
 
     def _by_author(self, treatments: Collection[str], group: str) -> dict[str, RatesByTreatment]:
         authors = sorted({path[1] for path in self._shares if path[0] == group})
         return {author: self._by_treatment(treatments, group, author) for author in authors}
 
     def _by_treatment(self, treatments: Collection[str], *group: str) -> RatesByTreatment:
-        return {str(treatment): self._rates(*group, treatment) for treatment in treatments}
+        if self._shares:
+            import_libraries()  # first, since threads that import at the same time can find a module half made
+        with ThreadPoolExecutor(cores()) as threads:  # most of the time is numpy's, which lets other threads run
+            rates = threads.map(partial(self._rates, *group), treatments)
+            return dict(zip(map(str, treatments), rates, strict=True))
 
     def _rates(self, *path: str) -> SuiteRates:
         # Yield is a share of suites, which a program's author does not have.

@@ -8,6 +8,7 @@ from rich.table import Table
 from keyvet._audit.rollouts import GROUPS
 from keyvet._audit.vetting import Status
 from keyvet._cli import data_screens
+from keyvet._cli.run_lines import run_text, skip_cautions
 from keyvet._cli.screen import Screen, counts_text, rate_text
 from keyvet._core.diagnoses import Action
 from keyvet._core.folder_names import PACKAGES
@@ -39,7 +40,7 @@ def show_figures(screen: Screen, summary: AuditSummary, processes: int) -> None:
         {
             "Suites": counts_text(summary.statuses),
             "Cases": counts_text(summary.diagnoses),
-            "Run": data_screens.run_text(summary.isolation, processes, summary.shared_process),
+            "Run": run_text(summary.isolation, processes, summary.shared_process),
         }
     )
     data_screens.show_treatments(screen, summary)
@@ -91,7 +92,7 @@ def _cautions(summary: AuditSummary, out: Path) -> Iterator[str]:
         programs = count(summary.labels.without_verdict, "labelled program")
         yield f"{programs} got no verdict; `labels` in {SUITES} says why."
     yield from data_screens.note_cautions(summary, out)
-    yield from data_screens.skip_cautions(summary)
+    yield from skip_cautions(summary)
     yield from data_screens.copy_cautions(summary, "suite")
 
 

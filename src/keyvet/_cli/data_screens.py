@@ -1,4 +1,4 @@
-"""The parts that the screens of `grade`, `audit`, `harden` and `verify` share.
+"""The parts that the screens of `audit`, `harden` and `verify` share.
 
 A caution only states a fact. All advice is in the one next step, so that no two lines can contradict each other.
 """
@@ -10,14 +10,13 @@ from pathlib import Path
 from rich.table import Table
 
 from keyvet._audit.vetting import Status
-from keyvet._cli.screen import Screen, counts_text, rate_text, tasks_text
+from keyvet._cli.run_lines import as_sentence
+from keyvet._cli.screen import Screen, rate_text, tasks_text
 from keyvet._core.rates import NOT_MEASURED, percent
 from keyvet._core.tasks import Id
 from keyvet._reporting.assessment import ThresholdResult
 from keyvet._reporting.certified_summaries import CertifiedSummary
-from keyvet._reporting.manifest import SUMMARY
 from keyvet._reporting.rows import PANELS, SUITES, PanelRow, read_rows
-from keyvet._reporting.summary import DatasetSummary
 from keyvet._reporting.templates import REPORT
 from keyvet._reporting.text import count, spaced
 
@@ -29,18 +28,6 @@ _SHORTFALLS = {
     Status.CONSENSUS: "backed by no trusted program",
     Status.PROVISIONAL: "confirmed by one trusted program only, or by a panel that contradicts the task's text",
 }
-
-
-def run_text(isolation: str, processes: int, shared_process: int) -> str:
-    """How the programs were run."""
-    text = f"isolation {isolation}; "
-    if processes:
-        text += "1 sandboxed process" if processes == 1 else f"{processes:,} sandboxed processes"
-    else:
-        text += "nothing to run"
-    if shared_process:
-        text += f"; {shared_process:,} with a shared process"
-    return text
 
 
 def rates_table(*headings: str) -> Table:
@@ -74,21 +61,6 @@ def show_assessment(screen: Screen, review_depth: str, why: str, thresholds: lis
             screen.print(f"{flag}: met; {found}", style="green")
         else:
             screen.print(f"{flag}: MISSED; {found}", style="bold red")
-
-
-def as_sentence(note: str) -> str:
-    return f"{note[:1].upper()}{note[1:]}."
-
-
-def skip_cautions(summary: DatasetSummary) -> Iterator[str]:
-    """What was left out when the inputs were read."""
-    if summary.skipped_rows:
-        yield f"{count(len(summary.skipped_rows), 'bad row')} skipped, and listed in {SUMMARY}."
-    if summary.other_rows:
-        yield f"{count(summary.other_rows, 'row')} passed over as not about code."
-    if summary.skipped_programs:
-        skipped = count(sum(summary.skipped_programs.values()), "program")
-        yield f"{skipped} skipped: {counts_text(summary.skipped_programs)}."
 
 
 def copy_cautions(summary: CertifiedSummary, unit: str) -> Iterator[str]:

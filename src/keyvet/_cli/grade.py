@@ -7,9 +7,9 @@ from pathlib import Path
 
 import keyvet
 from keyvet._cli import flags
-from keyvet._cli.data_screens import as_sentence, run_text, skip_cautions
 from keyvet._cli.exits import print_result
 from keyvet._cli.progress import options_with_progress
+from keyvet._cli.run_lines import as_sentence, run_text, skip_cautions
 from keyvet._cli.screen import Screen, counts_text, rate_text, tasks_text
 from keyvet._execution.verdicts import Reason
 from keyvet._grading.command import VERDICTS, GradeSummary, LabelAgreement

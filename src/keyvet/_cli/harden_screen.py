@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from keyvet._cli import data_screens
+from keyvet._cli.run_lines import run_text, skip_cautions
 from keyvet._cli.screen import Screen, counts_text, rate_text, tasks_text
 from keyvet._core.folder_names import PACKAGES
 from keyvet._core.limits import in_bytes
@@ -39,7 +40,7 @@ def show(result: Result) -> None:
             "Cases": counts_text(summary.cases),
             **_added(summary),
             "Mutants": counts_text(by_status),
-            "Run": data_screens.run_text(summary.isolation, result.processes, summary.shared_process),
+            "Run": run_text(summary.isolation, result.processes, summary.shared_process),
         }
     )
     data_screens.show_treatments(screen, summary)
@@ -90,7 +91,7 @@ def _cautions(summary: HardenSummary, out: Path) -> Iterator[str]:
     yield from data_screens.status_cautions(summary)
     yield from _search_cautions(summary, out)
     yield from data_screens.note_cautions(summary, out)
-    yield from data_screens.skip_cautions(summary)
+    yield from skip_cautions(summary)
     yield from data_screens.copy_cautions(summary, "task")
 
 

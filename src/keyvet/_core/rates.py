@@ -77,6 +77,11 @@ class Share(NamedTuple):
     units: int
 
 
+def import_libraries() -> None:
+    """Import what the intervals need, for a caller that has time to spare now."""
+    import scipy.special  # noqa: F401
+
+
 def unmeasured(note: str = NOT_MEASURED) -> Rate:
     return Rate(0, 0, None, None, None, note)
 

@@ -93,11 +93,13 @@ def read_dataset(
     rollouts: Rows | None = None,
     for_grading: bool = False,
     needs_suites: bool = True,
+    on_task: Callable[[int], object] | None = None,
 ) -> Dataset:
     """Read and check the inputs of a command. Without `suites`, each task's own row holds its suite.
 
     A data set `for_grading` needs programs, and those that are given replace the rows' own instead of joining them.
     Grading writes no input back and certifies nothing, so it gets no pieces, origins or digests.
+    `on_task` is told how many tasks there are so far, as each is read.
     """
     reader = _DatasetReader(
         options or ReadOptions(),
@@ -105,6 +107,7 @@ def read_dataset(
         takes_own_programs=programs is None or not for_grading,
         keeps_originals=not for_grading,
     )
+    reader.on_task = on_task
     source = tasks_source = reader.read_tasks(tasks)
     if suites is not None:
         source = reader.read(suites, "suites", reader.add_suite)
@@ -191,6 +194,7 @@ class _DatasetReader:
         self.skip_bad_rows = options.skip_bad_rows
         # Whether a row that is not about code is a task with no suite, as it must be where any row may be asked for.
         self.takes_other_rows = False
+        self.on_task: Callable[[int], object] | None = None
         self._options = options
         # The folder of the tasks' file, if they have one.
         self._beside: Path | None = None
@@ -330,6 +334,8 @@ class _DatasetReader:
         return str(task.task_id), package.digest
 
     def _add_draft(self, entry: TaskEntry, draft: TaskDraft) -> None:
+        if self.on_task:
+            self.on_task(len(self._entries))
         task = draft.task
         self._notes.update(task.notes)
         self._index.add(entry.position, RecordKind.TASK, None, "", (task, draft.stub, draft.tested_names, draft.own))

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import astuple
 
-from keyvet._core.rates import Rate, Share, over_tasks, pass_at
+from keyvet._core.rates import Rate, Share, import_libraries, over_tasks, pass_at
 from keyvet._core.tasks import Id
 from keyvet._datasets.files.rows import Rows
 from keyvet._execution.verdicts import Reason, Verdict
@@ -68,11 +68,13 @@ def grade(
     the tasks bring are graded.
     """
     options = options or Options()
-    with open_run("grade", (tasks, suites, programs), out, [VERDICTS], options) as context:
+    with open_run("grade", (tasks, suites, programs), out, [VERDICTS], options, grade_batch) as context:
         results = GradeResults(context)
         share_a_cache = options.ray is None
         batches = accepted_first(context.dataset, options.shared_process, share_a_cache)
-        context.each(grade_batch, batches, count_batches(context.dataset, share_a_cache), results.add)
+        total = count_batches(context.dataset, share_a_cache)
+        has_pass_at_k = suites is None and not context.dataset.has_packages
+        context.each(grade_batch, batches, total, results.add, prepare=import_libraries if has_pass_at_k else None)
         return context.finish(results.summary(with_pass_at_k=suites is None), {VERDICTS: results.lines})
 
 

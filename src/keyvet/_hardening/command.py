@@ -12,6 +12,7 @@ from keyvet._hardening.results import HardenResults
 from keyvet._hardening.supplied import Supplied, read_supplied
 from keyvet._reporting.assessment import Thresholds
 from keyvet._reporting.certified_summaries import HardenSettings
+from keyvet._reporting.html.page import prepare_report
 from keyvet._reporting.options import Options, Out
 from keyvet._reporting.questions import QUESTION_ROWS, QUESTIONS
 from keyvet._reporting.rows import AUDITED, MUTANTS, PANELS, SUITES
@@ -39,7 +40,7 @@ def harden_dataset(
     settings: HardenSettings,
 ) -> Result:
     """Harden a data set. `inputs` are its tasks, suites and programs, and `supplied_rows` hold more inputs to try."""
-    with open_run("harden", inputs, out, OUTPUTS, options, repairs=True, needs_suites=False) as context:
+    with open_run("harden", inputs, out, OUTPUTS, options, harden_batch, repairs=True, needs_suites=False) as context:
         supplied = _load_supplied_inputs(context, supplied_rows, options.skip_bad_rows)
         context.read_decisions(decisions, OUTPUTS)
         trust = Trust(settings.trust_reference, context.dataset.has_own_suites)
@@ -54,7 +55,7 @@ def harden_dataset(
 
         batches = map(batch_for, context.dataset.tasks)
         results = HardenResults(context, settings.leave_out)
-        context.each(harden_batch, batches, len(context.dataset.tasks), results.add)
+        context.each(harden_batch, batches, len(context.dataset.tasks), results.add, prepare=prepare_report)
         drafts = context.folder.draft(results.files())
         return context.finish_with_report(results.summary(settings, thresholds, drafts), drafts)
 

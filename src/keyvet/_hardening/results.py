@@ -99,7 +99,7 @@ class HardenResults:
             mutants={treatment: MutantRates(rates.catch) for treatment, rates in on_mutants.items()},
             as_written_by_suite_author={
                 author: rates["as_written"]
-                for author, rates in self._audit.measurement.audit_rates().by_suite_author.items()
+                for author, rates in self._audit.measurement.by_suite_author([Treatment.AS_WRITTEN]).items()
             },
         )
         assessment = assess_hardened(measured.overall["hardened"], measured.mutants["hardened"])

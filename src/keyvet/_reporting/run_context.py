@@ -17,6 +17,7 @@ from msgspec.structs import asdict
 from keyvet._core.cache import Cache
 from keyvet._core.errors import InputError, KeyvetError
 from keyvet._core.folder_names import PACKAGES
+from keyvet._core.process import cores
 from keyvet._datasets.dataset import Dataset, read_dataset
 from keyvet._datasets.decisions import ReadDecisions, read_decisions
 from keyvet._datasets.files.rows import Rows, path_of
@@ -25,6 +26,7 @@ from keyvet._datasets.reading_options import ReadOptions
 from keyvet._datasets.renaming import KINDS
 from keyvet._datasets.writing.copy import file_names
 from keyvet._execution.workers.backend import Backend, open_backend
+from keyvet._execution.workers.pool import EarlyWorkers
 from keyvet._execution.workers.worker import MORE_MEMORY, Batch, Done, Work, WorkerConfig
 from keyvet._languages.toolchains.definitions import read_toolchains
 from keyvet._reporting.assessment import Assessment
@@ -109,12 +111,14 @@ class RunContext:
         total: int,
         take: Callable[[int, Batch, Done], None],
         done_before: int = 0,
+        prepare: Callable[[], object] | None = None,
     ) -> None:
         """Have the workers do `work` on each of the `total` batches.
 
         `take` gets each batch's position, the batch and its result, in the order in which they finish. A batch is held
         in memory only while it is under way. Where a run has two stages, `total` counts both, and
-        `done_before` the first.
+        `done_before` the first. `prepare` is called once, when a worker first has nothing left to do, and may load
+        what the command needs afterwards.
         """
         under_way: dict[int, Batch] = {}
 
@@ -130,6 +134,9 @@ class RunContext:
                 take(position, under_way.pop(position), result)
                 self.processes += processes
                 report(finished, total)
+                if prepare and len(under_way) < (self._options.jobs or cores()):
+                    prepare()
+                    prepare = None
 
     def summary_head(self, command: str, more_notes: Sequence[str] = ()) -> dict[str, Any]:
         """The fields of `DatasetSummary`, as keyword arguments for the command's own subclass."""
@@ -193,6 +200,7 @@ def open_run(
     out: Out,
     outputs: Sequence[str],
     options: Options,
+    work: Work[Any, Any],
     *,
     rollouts: Rows | None = None,
     repairs: bool = False,
@@ -200,38 +208,47 @@ def open_run(
 ) -> Iterator[RunContext]:
     """Read the tasks, suites and programs in `inputs`, and open a run that will write the files named in `outputs`.
 
-    A command that `repairs` uses every program that there is, even none, and writes the data back.
+    A command that `repairs` uses every program that there is, even none, and writes the data back. The workers start
+    while the inputs are read, and import the function `work`.
     """
-    with using(interpreter_for(options.python)):  # which imports are the program's depends on what is installed
-        dataset = read_dataset(
-            *inputs,
-            read_options(options),
-            rollouts=rollouts,
-            for_grading=not repairs,
-            needs_suites=needs_suites,
-        )
-    if repairs:
-        outputs = [*outputs, REPORT, *file_names(dataset.source)]
-    path = path_of(inputs[0])
-    if repairs and dataset.has_packages and path and path.resolve().is_relative_to(Path(out, PACKAGES).resolve()):
-        raise InputError(f"{path}: the output {Path(out, PACKAGES)} would replace this input; choose another --out")
-    given = {kind: rows for kind, rows in zip(KINDS, (*inputs, rollouts), strict=True) if rows is not None}
-    if command == "audit" and path == Path(out, DEMO_INPUTS["tasks"]):
-        command = "demo"  # which is the audit of the inputs that it puts in its own folder
-    with open_run_on(command, dataset, given, out, outputs, options) as context:
-        yield context
+    with closing(EarlyWorkers(work, 0 if options.ray else options.jobs or cores())) as early:
+        with using(interpreter_for(options.python)):  # which imports are the program's depends on what is installed
+            dataset = read_dataset(
+                *inputs,
+                read_options(options),
+                rollouts=rollouts,
+                for_grading=not repairs,
+                needs_suites=needs_suites,
+                on_task=early.expect,
+            )
+        if repairs:
+            outputs = [*outputs, REPORT, *file_names(dataset.source)]
+        path = path_of(inputs[0])
+        if repairs and dataset.has_packages and path and path.resolve().is_relative_to(Path(out, PACKAGES).resolve()):
+            raise InputError(f"{path}: the output {Path(out, PACKAGES)} would replace this input; choose another --out")
+        given = {kind: rows for kind, rows in zip(KINDS, (*inputs, rollouts), strict=True) if rows is not None}
+        if command == "audit" and path == Path(out, DEMO_INPUTS["tasks"]):
+            command = "demo"  # which is the audit of the inputs that it puts in its own folder
+        with open_run_on(command, dataset, given, out, outputs, options, early) as context:
+            yield context
 
 
 @contextmanager
 def open_run_on(
-    command: str, dataset: Dataset, given: Mapping[str, Rows], out: Out, outputs: Sequence[str], options: Options
+    command: str,
+    dataset: Dataset,
+    given: Mapping[str, Rows],
+    out: Out,
+    outputs: Sequence[str],
+    options: Options,
+    early: EarlyWorkers | None = None,
 ) -> Iterator[RunContext]:
     """Open a run on a data set that is already read from the inputs that were `given`, by kind."""
     paths = [path for rows in given.values() for path in files_of(rows)]
     with (
         closing(dataset),
         using(interpreter_for(options.python)) as python,
-        open_backend(options.ray, Isolation(options.isolation), options.limits, python) as backend,
+        open_backend(options.ray, Isolation(options.isolation), options.limits, python, early) as backend,
         OutputFolder(Path(out), command, outputs, paths) as folder,
     ):
         # Now, since an input may be changed while the run is under way.

@@ -20,6 +20,13 @@ def render_page(package: str, template: str, /, **values: object) -> Iterator[by
     return (piece.encode(errors="backslashreplace") for piece in pieces)
 
 
+def compile_templates(package: str) -> None:
+    """Compile a package's templates now, so that `render_page` finds them ready."""
+    environment = _environment(package)
+    for name in environment.list_templates(["html"]):
+        environment.get_template(name)
+
+
 def read_asset(package: str, name: str) -> str:
     """The text of a file that ships in a package."""
     return resources.files(package).joinpath(name).read_text(encoding="utf-8")

@@ -119,7 +119,7 @@ def _score_by_case(graded: GradeFolder, given: Mapping[str, Rows | None], out: P
         raise InputError(f"that run of `keyvet grade` was given --python {graded.interpreter}; give the same again")
     # The isolation is never taken from the folder, or a folder could ask for its code to run unconfined.
     options = dataclasses.replace(options, limits=graded.limits, **asdict(graded.options))
-    with open_run("score", graded.find_inputs(given), out, OUTPUTS, options) as context:
+    with open_run("score", graded.find_inputs(given), out, OUTPUTS, options, score_batch) as context:
         dataset = context.dataset
         graded_tasks = sum(1 for entry in dataset.tasks.entries.values() if entry.suites and entry.programs)
         results = ScoreResults(over_tasks=graded_tasks > 1)

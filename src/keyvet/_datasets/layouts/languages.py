@@ -33,7 +33,7 @@ def language_of_program(row: RowView, program_id: Id | None, languages: Language
     stated = _stated(row, "language", languages)
     if stated:
         return stated
-    if isinstance(program_id, str):
+    if isinstance(program_id, str) and "." in program_id:
         language = languages.of_file(program_id)
         # An id may end in anything, so only a language that can be run is taken from it.
         if language in languages.toolchains:

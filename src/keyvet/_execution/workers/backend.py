@@ -11,7 +11,7 @@ from typing import Protocol
 from keyvet._core.errors import KeyvetError
 from keyvet._core.limits import Limits
 from keyvet._core.process import cores
-from keyvet._execution.workers.pool import RunBatch, WorkerPool
+from keyvet._execution.workers.pool import EarlyWorkers, RunBatch, WorkerPool
 from keyvet._execution.workers.worker import Batch, Done, Work, WorkerConfig, WorkerLost, do_batch
 from keyvet._sandbox.interpreter import Interpreter
 from keyvet._sandbox.isolation import Isolation, Layers
@@ -36,7 +36,8 @@ class Backend(Protocol):
 class LocalBackend:
     """The backend for this machine. With one job or one batch, it works in this process and starts no worker."""
 
-    def __init__(self, isolation: Isolation, limits: Limits, python: Interpreter) -> None:
+    def __init__(self, isolation: Isolation, limits: Limits, python: Interpreter, early: EarlyWorkers | None) -> None:
+        self._early = early
         self.layers = choose_layers(isolation, limits, python)
 
     def run(
@@ -47,15 +48,17 @@ class LocalBackend:
         if len(first) <= 1:
             yield from _run_here(work, chain(first, later), config)
         else:
-            with closing(WorkerPool(config, len(first))) as pool:
+            with closing(WorkerPool(config, len(first), self._early)) as pool:
                 yield from _run_in_pool(pool, work, chain(first, later))
 
 
 @contextmanager
-def open_backend(ray: str | None, isolation: Isolation, limits: Limits, python: Interpreter) -> Iterator[Backend]:
+def open_backend(
+    ray: str | None, isolation: Isolation, limits: Limits, python: Interpreter, early: EarlyWorkers | None
+) -> Iterator[Backend]:
     """Opens the backend for a run: the Ray cluster at the address `ray`, or else this machine."""
     if ray is None:
-        yield LocalBackend(isolation, limits, python)
+        yield LocalBackend(isolation, limits, python, early)
         return
     from keyvet._execution.workers.ray.backend import join_cluster  # late, so that a local run does not pay for it
 

@@ -59,10 +59,38 @@ def run_with_retries(batch: Batch, run: RunBatch[Batch, Done]) -> Done:
     return run(batch)[0]
 
 
-class WorkerPool:
-    """Up to `size` workers. `faults` counts the batches that a worker failed to do."""
+class EarlyWorkers:
+    """Up to `size` workers that import the function `work` while a run's inputs are read, for a pool to take."""
 
-    def __init__(self, config: WorkerConfig, size: int) -> None:
+    def __init__(self, work: Work[Any, Any], size: int) -> None:
+        self._work = work
+        self._size = size
+        self._workers: list[Worker] = []
+
+    def expect(self, batches: int) -> None:
+        """Starts a worker for each of this many batches, unless there would be only one, which needs none."""
+        wanted = min(batches, self._size)
+        while wanted > 1 and len(self._workers) < wanted:
+            with FORK_GUARD.lock:
+                self._workers.append(Worker(self._work))
+
+    def take(self) -> Worker | None:
+        return self._workers.pop(0) if self._workers else None
+
+    def close(self) -> None:
+        """Ends those that were not taken."""
+        while worker := self.take():
+            worker.close()
+
+
+class WorkerPool:
+    """Up to `size` workers, of which the first may be `early` ones.
+
+    `faults` counts the batches that a worker failed to do.
+    """
+
+    def __init__(self, config: WorkerConfig, size: int, early: EarlyWorkers | None = None) -> None:
+        self._early = early
         self.size = size
         self.faults = 0
         self.config = config
@@ -178,7 +206,8 @@ class WorkerPool:
         with FORK_GUARD.lock:
             self._raise_if_stopped(feeder)
             if feeder.worker is None:
-                feeder.worker = Worker(self.config)
+                feeder.worker = (self._early and self._early.take()) or Worker(work)
+                feeder.worker.configure(self.config)
         try:
             return feeder.worker.run(work, batch)
         except Exception:

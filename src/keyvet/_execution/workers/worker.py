@@ -1,8 +1,9 @@
 """A worker: a trusted process that keeps a sandbox warm, and does one batch at a time in it.
 
-`Worker` is the parent's end and `serve` is the child's. The parent first sends the configuration. After that it sends
-batches, each with the name of its work function, and each gets one response. The function's annotations, for its
-parameter `batch` and for what it returns, say how the messages are decoded.
+`Worker` is the parent's end and `serve` is the child's. The parent first sends the name of a module to import, and then
+the configuration, which it may know only later. After that it sends batches, each with the name of its work function,
+and each gets one response. The function's annotations, for its parameter `batch` and for what it returns, say how the
+messages are decoded.
 """
 
 import gc
@@ -89,15 +90,21 @@ def _types_of(work: Work[Any, Any]) -> dict[str, Any]:
 
 
 class Worker:
-    """The parent's end of a worker process. After an error, it is good only for `close`."""
+    """The parent's end of a worker process. After an error, it is good only for `close`.
 
-    def __init__(self, config: WorkerConfig) -> None:
+    It starts by importing the function `work`, and takes batches of any function once it has been given `configure`.
+    """
+
+    def __init__(self, work: Work[Any, Any]) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the worker)
         try:
             self._child = ChildProcess.spawn(serve, ["-X", "faulthandler"], stdout=subprocess.DEVNULL, stderr=self._log)
         except BaseException:
             self._log.close()
             raise
+        self._child.send(work.__module__)
+
+    def configure(self, config: WorkerConfig) -> None:
         self._child.send(config)
 
     def run(self, work: Work[Batch, Done], batch: Batch) -> tuple[Done, int]:
@@ -177,6 +184,7 @@ def _listen(channel: Connection, inbox: queue.SimpleQueue[bytes]) -> None:
 
 
 def _do_batches(channel: Connection, inbox: queue.SimpleQueue[bytes]) -> None:
+    import_module(decode(inbox.get(), str))
     config = decode(inbox.get(), WorkerConfig)
     with config.open_cache() as cache, Sandbox(config.layers, config.limits) as sandbox:
         while True:

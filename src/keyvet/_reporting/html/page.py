@@ -20,7 +20,7 @@ from keyvet._reporting.html.packs import Packs, as_pack
 from keyvet._reporting.html.questions import questions_in, suspects_in
 from keyvet._reporting.html.suites import AuthorTable, TaskNotes, suites_in
 from keyvet._reporting.rows import PANELS, SUITES
-from keyvet._reporting.templates import read_asset, render_page
+from keyvet._reporting.templates import compile_templates, read_asset, render_page
 from keyvet._reporting.text_files import label_findings_in
 
 # The rest are with their suites, and among the questions.
@@ -28,6 +28,11 @@ MAX_LABEL_FINDINGS = 50
 MAX_SUSPECTS = 20
 # Joined in this order into one module, so each may use those before it.
 SCRIPTS = ("dom", "packs", "diff", "suite", "list", "questions", "csv", "interval", "sample", "compare", "main")
+
+
+def prepare_report() -> None:
+    """Do the part of the work that needs no result."""
+    compile_templates(__package__)
 
 
 def render_report(summary: CertifiedSummary, files: Mapping[str, Path]) -> Iterator[bytes]:
