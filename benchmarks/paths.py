@@ -28,6 +28,11 @@ _PROJECT = {
     "sums.py": "def add(a, b):\n    return a + b\n",
     "test_sums.py": "from sums import add\n\n\ndef test_add():\n    assert add(2, 3) == 5\n",
 }
+_UNTIL_FIRST_PROCESS = """
+import os, runpy, sys
+sys.addaudithook(lambda event, _: event == "subprocess.Popen" and os._exit(0))
+runpy.run_module("keyvet", run_name="__main__")
+"""
 
 
 class Run(NamedTuple):
@@ -100,12 +105,20 @@ def _figures(run: Run, job: Replies | DataSet | Folder) -> str:
 
 
 def time_start(given: argparse.Namespace) -> None:
-    """The help, and the pre-commit hook on one test that has changed each time. Each figure is a median."""
+    """The help, and the pre-commit hook on one test that has changed each time. Each figure is a median.
+
+    The hook's time before any work ends as it starts its first process, to try the sandbox or to find the interpreter.
+    """
     hook = ["audit", "--check", "--max-mutants", "0", "test_sums.py", "--python", sys.executable]
+    commands = {
+        "--help": ["-m", "keyvet", "--help"],
+        "before work": ["-c", _UNTIL_FIRST_PROCESS, *hook],
+        "hook": ["-m", "keyvet", *hook],
+    }
     with tempfile.TemporaryDirectory() as folder:
         for name, text in _PROJECT.items():
             Path(folder, name).write_text(text)
-        for name, arguments in {"--help": ["--help"], "hook": hook}.items():
+        for name, arguments in commands.items():
             pythons = [Path(sys.executable), *filter(None, [given.beside])]
             rounds = [[_seconds_of(python, arguments, folder) for python in pythons] for _ in range(STARTS)]
             ours, *theirs = map(statistics.median, zip(*rounds, strict=True))
@@ -117,7 +130,7 @@ def _seconds_of(python: Path, arguments: list[str], folder: str) -> float:
     with open(Path(folder, "test_sums.py"), "a") as file:
         file.write("# changed\n")
     started = time.perf_counter()
-    subprocess.run([python, "-m", "keyvet", *arguments], cwd=folder, stdout=subprocess.DEVNULL, check=True)
+    subprocess.run([python, *arguments], cwd=folder, stdout=subprocess.DEVNULL, check=True)
     return time.perf_counter() - started
 
 
