@@ -47,6 +47,20 @@ def test_any_input_can_be_varied_shrunk_and_described_and_is_written_as_it_is_ru
     assert repr(seeds) == before
 
 
+def traits_of(value, features):
+    mask = features.of(value)
+    return {feature for feature, bit in features._bits.items() if mask & bit}
+
+
+@given(st.lists(st.lists(values, max_size=3).map(tuple), min_size=1, max_size=4))
+@example([([1, 1.0, True], "1"), ([True], 1), ([1.0], True)])
+def test_the_features_of_an_input_do_not_depend_on_those_before_it(inputs):
+    dictionary = ValueDictionary(inputs[:1])
+    used = FeatureIndex(dictionary)
+    for each in inputs:
+        assert traits_of(each, used) == traits_of(each, FeatureIndex(dictionary))
+
+
 def test_a_result_of_any_type_is_described():
     features = FeatureIndex(ValueDictionary(()))
     assert features.of(Counter("aab")) == features.of({"a": 2, "b": 1})

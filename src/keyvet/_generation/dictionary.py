@@ -11,7 +11,8 @@ import re
 import string
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import chain, repeat
 from typing import Any
 
 from keyvet._generation.inputs import members
@@ -31,6 +32,7 @@ MAX_RECORD_FIELDS = 4
 MIN_CLASS_SHARE = 0.3
 MAX_CONSTANT_CHARACTERS = 40
 CHARACTER_CLASSES = (string.ascii_lowercase, string.ascii_uppercase, string.digits)
+_SEQUENCES = (list, set, frozenset)
 _RUNS = re.compile(r"(?P<number>\d+)|(?P<word>[^\W\d]+)")
 
 
@@ -43,22 +45,27 @@ def numbers_in(text: str) -> list[int]:
     return [int(digits[:MAX_CONSTANT_CHARACTERS]) for digits in re.findall(r"[0-9]+", text)]
 
 
-def children(path: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """The path and the value of each thing directly inside a value.
+@lru_cache(maxsize=1024)
+def field_paths(path: str, count: int) -> tuple[str, ...]:
+    """The path of each field of a tuple. A short one is a record with a place for each, and a long one a sequence."""
+    if holds_arguments(path) or count <= MAX_RECORD_FIELDS:
+        return tuple(f"{path}.{index}" for index in range(count))
+    return (f"{path}[]",) * count
 
-    A short tuple is a record with a place for each field. The items of anything else share one place.
-    """
-    if is_scenario(value):
-        yield from ((each.path, each.arguments) for each in value)
-    elif isinstance(value, Tree):
-        yield from ((f"{path}[]", item) for item in value.values())
-    elif isinstance(value, tuple) and (holds_arguments(path) or len(value) <= MAX_RECORD_FIELDS):
-        yield from ((f"{path}.{index}", item) for index, item in enumerate(value))
-    elif isinstance(value, dict):
-        yield from ((f"{path}{{}}", key) for key in value)
-        yield from ((f"{path}:", item) for item in value.values())
-    elif isinstance(value, list | tuple | set | frozenset):
-        yield from ((f"{path}[]", item) for item in members(value))
+
+def children(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """The path and the value of each thing directly inside a value. All but a record's fields share their places."""
+    if isinstance(value, tuple):
+        if is_scenario(value):
+            return ((each.path, each.arguments) for each in value)
+        return zip(field_paths(path, len(value)), value, strict=False)
+    if isinstance(value, _SEQUENCES):
+        return zip(repeat(f"{path}[]"), members(value))
+    if isinstance(value, Tree):
+        return zip(repeat(f"{path}[]"), value.values())
+    if isinstance(value, dict):
+        return chain(zip(repeat(f"{path}{{}}"), value), zip(repeat(f"{path}:"), value.values()))
+    return iter(())
 
 
 class PlaceValues:
@@ -75,6 +82,10 @@ class PlaceValues:
     @cached_property
     def numbers(self) -> list[Any]:
         return [value for value in self.values if type(value) in (int, float)]
+
+    @cached_property
+    def distinct_numbers(self) -> int:
+        return len(set(self.numbers))
 
     @cached_property
     def bounds(self) -> tuple[Any, Any]:
@@ -101,7 +112,7 @@ class PlaceValues:
 
     @cached_property
     def only_numbers(self) -> frozenset[Any] | None:
-        return _closed_set(self.numbers, MAX_KINDS, SAMPLES_PER_NUMBER * max(len(set(self.numbers)), 2))
+        return _closed_set(self.numbers, MAX_KINDS, SAMPLES_PER_NUMBER * max(self.distinct_numbers, 2))
 
     @cached_property
     def only_words(self) -> frozenset[str] | None:

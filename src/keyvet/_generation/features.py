@@ -14,8 +14,10 @@ The first character of a trait's name gives its kind:
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
-from itertools import combinations, pairwise
+from collections.abc import Callable, Collection, Hashable, Iterator
+from functools import cache, lru_cache, reduce
+from itertools import accumulate, combinations, compress, pairwise, repeat
+from operator import eq, or_
 from typing import Any
 
 from keyvet._generation.dictionary import (
@@ -66,9 +68,12 @@ _CLASS_OF = {character: f"{each[0]} to {each[-1]}" for each in CHARACTER_CLASSES
 # The shortest length of each band. The lengths in a band count as one.
 _LENGTH_BANDS = (1, 2, 3, 4, 5, 11, 30)
 _BRACKETS = (("(", ")"), ("[", "]"), ("{", "}"), ("<", ">"))
+# The least size of each band of numbers.
+_SIZE_BANDS = tuple(10**power for power in (0, 1, 2, 3, 5, 7, 10, 16))
 _CONTAINERS = (list, tuple, set, frozenset, dict)
-_SCALARS = (int, str, float, bool, type(None), bytes, complex)
-_SIZED = (*_CONTAINERS, str, Tree)
+_SCALARS = frozenset({int, str, float, bool, type(None), bytes, complex})
+_NUMBERS = frozenset({int, float})
+_SIZED = frozenset({*_CONTAINERS, str, Tree})
 
 
 class BitIndex:
@@ -106,7 +111,10 @@ class FeatureIndex:
         self.sizes = 0
         self._dictionary = dictionary
         self._bits: dict[tuple[str, str], int] = {}
-        self._known_scalars: dict[tuple[str, type, Any], int] = {}
+        # New inputs are mostly made of old parts, and have the traits that earlier ones had.
+        self._of_scalar = lru_cache(maxsize=None, typed=True)(self._scalar_features)
+        self._of_character = cache(self._character_features)
+        self._mask: Callable[..., int] = cache(self._features_named)
         # Only running an input can show these, so the caller adds them.
         self.laborious = self._add_feature("", "^much more work")
         self.lucky = self._add_feature("", "~agreed on by luck")
@@ -128,14 +136,11 @@ class FeatureIndex:
         """The features of a value at a place, with those of everything inside it."""
         kind = type(value)
         if kind in _SCALARS:
-            key = (path, kind, value)
-            mask = self._known_scalars.get(key)
-            if mask is None:
-                mask = self._mask(path, kind, _scalar_traits(value, self._dictionary.places[path]))
-                self._known_scalars[key] = mask
-            return mask
-        if kind in _CONTAINERS or kind is Tree:
-            mask = self._mask(path, kind, _container_traits(value, self._dictionary.places[path], path))
+            return self._of_scalar(path, value)
+        if kind in _SIZED:
+            mask = self._mask(path, kind, *_container_traits(value, self._dictionary.places[path], path))
+            if kind is list and _SCALARS.issuperset(map(type, value)):
+                return reduce(or_, map(self._of_scalar, repeat(f"{path}[]"), value), mask)
             for inner, item in children(path, value):
                 mask |= self.of(item, inner)
             return mask
@@ -143,22 +148,36 @@ class FeatureIndex:
         for base in _CONTAINERS:
             if isinstance(value, base):
                 return self.of(base(value), path)
-        return self._mask(path, kind, ())
+        return self._mask(path, kind)
 
     def of_large(self, arguments: Values) -> int:
         """The features of a call with long lists or texts. Of those, only a sample is looked at closely."""
-        mask = self._mask("", tuple, _container_traits(arguments, self._dictionary.places[""], ""))
+        mask = self._mask("", tuple, *_container_traits(arguments, self._dictionary.places[""], ""))
         for path, value in children("", arguments):
             if type(value) in (list, str) and len(value) > SAMPLE_LENGTH:
                 if len(set(map(repr, value))) < len(value) and type(value) is list:
-                    mask |= self._mask(path, list, ["repeats"])
+                    mask |= self._mask(path, list, "repeats")
                 value = value[:: len(value) // SAMPLE_LENGTH]
             mask |= self.of(value, path)
         return mask
 
-    def _mask(self, path: str, kind: type, trait_names: Iterable[str]) -> int:
+    def _scalar_features(self, path: str, value: Any) -> int:
+        kind = type(value)
+        place = self._dictionary.places[path]
+        if kind in _NUMBERS:
+            return self._mask(path, kind, *_number_traits(value, place))
+        if kind is not str:
+            return self._mask(path, kind, f"~{value!r:.5}")
+        mask = self._mask(path, str, *_length_traits(value, place))
+        mask = reduce(or_, map(self._of_character, repeat(path), sorted(set(value))), mask)
+        return mask | self._mask(path, str, *_text_traits(value, place))
+
+    def _character_features(self, path: str, character: str) -> int:
+        return self._mask(path, str, *_character_traits(character, self._dictionary.places[path]))
+
+    def _features_named(self, path: str, kind: type, *traits: str) -> int:
         mask = 0
-        for trait in (kind.__name__, *trait_names):
+        for trait in (kind.__name__, *traits):
             mask |= self._bits.get((path, trait)) or self._add_feature(path, trait)
         return mask
 
@@ -178,14 +197,6 @@ class FeatureIndex:
         return bit
 
 
-def _scalar_traits(value: Any, place: PlaceValues) -> Iterable[str]:
-    if type(value) in (int, float):
-        return _number_traits(value, place)
-    if type(value) is str:
-        return _text_traits(value, place)
-    return [f"~{value!r:.5}"]
-
-
 def _number_traits(number: Any, place: PlaceValues) -> Iterator[str]:
     size = abs(number)
     least, most = place.bounds
@@ -197,14 +208,14 @@ def _number_traits(number: Any, place: PlaceValues) -> Iterator[str]:
         yield "zero"
     if place.only_numbers is not None and number not in place.only_numbers:
         yield "another number"
-    if 0 < number < least and len(set(place.numbers)) >= MIN_DISTINCT_NUMBERS:
+    if 0 < number < least and place.distinct_numbers >= MIN_DISTINCT_NUMBERS:
         yield "below all"
     if size > 10 * max(most, -least, 10):
         yield "^far above all"
     elif size > max(most, -least):
         yield "~above all"
     sign = "-" if number < 0 else ""
-    magnitude = sum(size >= 10**power for power in (0, 1, 2, 3, 5, 7, 10, 16))
+    magnitude = bisect_right(_SIZE_BANDS, size) if size >= 1 else 0  # NaN is in no band
     yield f"~{sign}size {magnitude}"
     if type(number) is int:
         yield f"~{sign}odd" if number % 2 else f"~{sign}even"
@@ -222,23 +233,26 @@ def _number_traits(number: Any, place: PlaceValues) -> Iterator[str]:
         yield f"~{sign}fraction"
 
 
+def _character_traits(character: str, place: PlaceValues) -> Iterator[str]:
+    if character not in place.alphabet:
+        yield "another character"
+    if character.isascii():
+        yield _CLASS_OF.get(character) or repr(character)
+    else:
+        yield "foreign"
+
+
 def _text_traits(text: str, place: PlaceValues) -> Iterator[str]:
-    yield from _length_traits(text, place)
-    for character in sorted(set(text)):
-        if character not in place.alphabet:
-            yield "another character"
-        if character.isascii():
-            yield _CLASS_OF.get(character) or repr(character)
-        else:
-            yield "foreign"
-    yield from (trait for trait, test in _TEXT_TESTS if test(text))
+    """The traits of a text other than its length and its characters."""
+    yield from [trait for trait, test in _TEXT_TESTS if test(text)]
     words = text.split()
     yield f"~{min(len(words), 4)} words"
     if place.only_words is not None and not all(word in place.only_words or word.isdigit() for word in words):
         yield "another word"
     if place.only_patterns is not None and pattern_of(text) not in place.only_patterns:
         yield "another pattern"
-    for index, (number, greatest) in enumerate(zip(numbers_in(text), place.greatest_fields, strict=False)):
+    numbers = numbers_in(text) if place.greatest_fields else ()
+    for index, (number, greatest) in enumerate(zip(numbers, place.greatest_fields, strict=False)):
         if number > greatest:
             yield f"^number {index} beyond all"
     if len(text) > 1 and text == text[::-1]:
@@ -249,11 +263,8 @@ def _text_traits(text: str, place: PlaceValues) -> Iterator[str]:
 
 
 def _bracket_traits(text: str, opening: str, closing: str) -> Iterator[str]:
-    depth = lowest = highest = 0
-    for character in text:
-        depth += (character == opening) - (character == closing)
-        lowest = min(lowest, depth)
-        highest = max(highest, depth)
+    depths = list(accumulate(map({opening: 1, closing: -1}.get, text, repeat(0)), initial=0))
+    depth, lowest, highest = depths[-1], min(depths), max(depths)
     yield "unbalanced" if depth or lowest else "~balanced"
     yield f"~brackets {max(lowest, -2)} {min(highest, 3)} {max(min(depth, 1), -1)}"
 
@@ -270,24 +281,25 @@ def _length_traits(value: Any, place: PlaceValues) -> Iterator[str]:
 
 
 def _container_traits(value: Any, place: PlaceValues, path: str) -> Iterator[str]:
-    if is_scenario(value):
-        yield from _scenario_traits(value)
-        return
-    if type(value) is Tree:
+    kind = type(value)
+    if kind is Tree:
         yield from _length_traits(value, place)
         yield from tree_traits(value)
         return
-    items = members(value)
-    if type(value) is tuple and len(items) <= MAX_RELATED_FIELDS:
-        yield from _relations(items)
+    if kind is tuple and is_scenario(value):
+        yield from _scenario_traits(value)
+        return
+    if kind is tuple and 1 < len(value) <= MAX_RELATED_FIELDS:
+        yield from _relations(value)
     if holds_arguments(path):
-        yield f"{len(items)} arguments"
+        yield f"{len(value)} arguments"
         return
     yield from _length_traits(value, place)
+    items = value if kind is list else members(value)
     kinds = set(map(type, items))
     if len(kinds) > 1:
-        yield "~ints and floats" if kinds == {int, float} else "mixed"
-    if len(items) > 1 and (kinds <= {int, float} or kinds == {str}):
+        yield "~ints and floats" if kinds == _NUMBERS else "mixed"
+    if len(items) > 1 and (kinds <= _NUMBERS or kinds == {str}):
         yield from _order_traits(items)
     elif kinds == {list}:
         yield from _grid_traits(items)
@@ -333,26 +345,24 @@ def _order_traits(items: list[Any]) -> Iterator[str]:
         "~greatest last": items[-1] == most,
         "~least first": items[0] == least,
         "~least last": items[-1] == least,
-        "~neighbours alike": distinct < len(items) and any(one == other for one, other in pairwise(items)),
-        "~three alike": distinct < len(items) - 1 and any(a == b for a, b in zip(ordered, ordered[2:], strict=False)),
+        "~neighbours alike": distinct < len(items) and any(map(eq, items, items[1:])),
+        "~three alike": distinct < len(items) - 1 and any(map(eq, ordered, ordered[2:])),
     }
     if type(least) is not str:
-        details |= {
-            "~all negative": most < 0,
-            "~both signs": least < 0 < most,
-            "~opposites": least < 0 < most and any(-item in items for item in items if item < 0),
-            "item above the count": most > len(items),
-        }
-    yield from (trait for trait, holds in details.items() if holds)
+        details["~all negative"] = most < 0
+        details["~both signs"] = least < 0 < most
+        details["~opposites"] = least < 0 < most and any(-item in items for item in items if item < 0)
+        details["item above the count"] = most > len(items)
+    yield from compress(details, details.values())
 
 
-def _relations(fields: list[Any]) -> Iterator[str]:
+def _relations(fields: Values) -> Iterator[str]:
     """How the fields of a record or the arguments of a call compare: numbers by value, and the rest by length."""
     sizes = {}
     for index, field in enumerate(fields):
         if type(field) in _SIZED:
             sizes[index] = len(field)
-        elif type(field) in (int, float):
+        elif type(field) in _NUMBERS:
             sizes[index] = field
     for first, second in combinations(sizes, 2):
         if sizes[first] == sizes[second]:

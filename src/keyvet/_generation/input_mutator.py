@@ -11,7 +11,7 @@ from functools import partial
 from itertools import islice, product
 from typing import Any
 
-from keyvet._generation.dictionary import ValueDictionary, children
+from keyvet._generation.dictionary import ValueDictionary, children, field_paths
 from keyvet._generation.inputs import members
 from keyvet._generation.invocations import Invocation, Values, is_scenario, over_arguments
 from keyvet._generation.scalar_mutator import ScalarMutator, is_modest
@@ -24,7 +24,6 @@ CHANGE_COUNTS = (1, 1, 1, 1, 2, 2, 3, 5)
 MAX_ITEMS = 40
 MAX_LENGTH = 260
 MAX_COMBINATIONS = 1000
-MAX_NEARBY = 30
 MAX_INVOCATIONS = 16
 MAX_NUMBERS_IN_A_TEXT = 4
 
@@ -41,9 +40,10 @@ class InputMutator:
         """The input after one random change, or a few."""
         if not values:
             return values
-        self._scalars.nearby = _scalars_in(values)
+        self._scalars.whole = values
+        has_invocations = is_scenario(values)
         for _ in range(self._rng.choice(CHANGE_COUNTS)):
-            values = self._mutate_scenario(values) if is_scenario(values) else self._mutate_record(values, "")
+            values = self._mutate_scenario(values) if has_invocations else self._mutate_record(values, "")
         return values
 
     def at_boundaries(self, values: Values) -> list[Values]:
@@ -86,6 +86,8 @@ class InputMutator:
             return self._scalars.decimal(value, place)
         if kind is str:
             return self._scalars.text(value, place)
+        if kind is list:
+            return self._mutate_sequence(value.copy(), path)
         if kind is bool:
             return not value
         if kind is Tree:
@@ -94,7 +96,7 @@ class InputMutator:
             return self._mutate_mapping(value, path)
         if kind is tuple and value and (place.only_lengths or rng.random() < 0.7):
             return self._mutate_record(value, path)
-        if kind in (list, tuple, set, frozenset):
+        if kind in (tuple, set, frozenset):
             return _build_or_keep(kind, self._mutate_sequence(members(value), path), value)
         return rng.choice(place.values or [value])
 
@@ -147,7 +149,7 @@ class InputMutator:
 
     def _mutate_record(self, fields: Values, path: str) -> Values:
         rng = self._rng
-        paths = [inner for inner, _ in children(path, fields)]
+        paths = field_paths(path, len(fields))
         changed = list(fields)
         index = rng.below(len(fields))
         other = rng.below(len(fields))
@@ -164,7 +166,7 @@ class InputMutator:
                 changed = [field * factor + shift for field in fields]
             case _:
                 changed[index] = self._mutate_value(fields[index], paths[index])
-        if rng.random() < 0.8:
+        if rng.random() < 0.8 and len(fields) > 1:
             _keep_lengths_in_step(changed, index, old=fields[index])
         return tuple(changed)
 
@@ -183,7 +185,9 @@ class InputMutator:
         pick = rng.choice
         if _is_grid(items) and rng.random() < 0.4:
             return self._mutate_grid([row[:] for row in items], path)
-        index, other = sorted(rng.below(len(items) or 1) for _ in range(2))
+        index, other = rng.below(len(items) or 1), rng.below(len(items) or 1)
+        if other < index:
+            index, other = other, index
         # An empty sequence can only gain items.
         change = rng.below(20) if items else pick((0, 12))
         match change:
@@ -314,7 +318,9 @@ def _keep_lengths_in_step(fields: list[Any], changed: int, old: Any) -> None:
 
 
 def _is_grid(items: list[Any]) -> bool:
-    return bool(items) and all(type(row) is list and len(row) == len(items[0]) > 0 for row in items)
+    if not items or type(items[0]) is not list:
+        return False
+    return all(type(row) is list and len(row) == len(items[0]) > 0 for row in items)
 
 
 def _build_or_keep(kind: type, items: list[Any], otherwise: Any) -> Any:
@@ -329,17 +335,3 @@ def _sorted_if_possible(items: list[Any]) -> list[Any]:
         return sorted(items)
     except TypeError:
         return items
-
-
-def _scalars_in(values: Values) -> list[Any]:
-    """The numbers, texts and lengths near the top of an input."""
-    found = []
-    pending = [value for each in values for value in each.arguments] if is_scenario(values) else list(values)
-    for value in pending:
-        if type(value) in (int, float, str):
-            found.append(value)
-        if type(value) in (list, tuple, str):
-            found.append(len(value))
-        if type(value) in (list, tuple) and len(pending) < MAX_NEARBY:
-            pending += value[:MAX_NEARBY]
-    return found

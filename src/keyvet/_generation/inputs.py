@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+from msgspec import Struct
+
 from keyvet._core import bigint_json
 from keyvet._core.plans import Plan
 from keyvet._core.tasks import Program, Task
@@ -24,7 +26,8 @@ from keyvet._languages.python.values import MAX_LITERAL_CHARACTERS, as_literal
 
 # Later versions keep two equal lists as one, which a literal does not, and their bytes vary from run to run.
 MARSHAL_VERSION = 2
-_MAY_NOT_BE_A_LITERAL = re.compile(r"\{|\w\(|inf|nan")
+_SETS = (set, frozenset)
+_MAY_NOT_BE_A_LITERAL = re.compile(r"\{|\((?<=\w\()|inf|nan")
 
 
 class Origin(StrEnum):
@@ -39,8 +42,7 @@ class Origin(StrEnum):
     DECIDED = "decided"
 
 
-@dataclass(eq=False, slots=True)
-class Input:
+class Input(Struct, eq=False, gc=False):
     """One input to a program. Inputs compare by identity, so `text` is what tells whether two are the same."""
 
     # As a suite would hold it.
@@ -134,7 +136,7 @@ InputFormat = CallFormat | StdinFormat
 
 def members(value: Any) -> list[Any]:
     """A container's items, in an order that no hash seed changes."""
-    if isinstance(value, set | frozenset):
+    if isinstance(value, _SETS):
         return sorted(value, key=repr)
     return list(value)
 

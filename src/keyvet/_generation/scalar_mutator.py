@@ -6,11 +6,14 @@ import string
 from typing import Any
 
 from keyvet._generation.dictionary import PlaceValues, ValueDictionary
+from keyvet._generation.invocations import Values, is_scenario
 from keyvet._generation.stable_random import StableRandom
 
 # Past 2**53 a float cannot hold every integer, which is where many programs go wrong. Nothing new lies much further.
 MAX_BITS = 70
 MAX_REPEATS = 12
+MAX_NEARBY = 30
+_LEAST_IMMODEST = 1 << MAX_BITS
 # How often a new character comes from outside what the place has shown.
 UNUSUAL_SHARE = 0.15
 _PRIMES = (2, 2, 2, 3, 3, 5, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37)
@@ -20,22 +23,21 @@ _UNUSUAL_CHARACTERS = (string.punctuation, " ", "\t\n", "09", "azAZ", "éñÉЖ�
 
 def is_modest(value: Any) -> bool:
     """Whether it is a number that any arithmetic can be done with: not NaN, infinite, or too large for a float."""
-    return type(value) in (int, float) and abs(value) < 2**MAX_BITS
+    return type(value) in (int, float) and abs(value) < _LEAST_IMMODEST
 
 
 class ScalarMutator:
     """Makes a new integer, decimal or text from an old one and from what its place has held."""
 
     def __init__(self, dictionary: ValueDictionary, rng: StableRandom) -> None:
-        # The other numbers and texts of the input that is being changed, and its lengths.
-        self.nearby: list[Any] = []
+        # The whole input that is being changed. Its numbers, texts and lengths are raw material too.
+        self.whole: Values = ()
         self._dictionary = dictionary
         self._rng = rng
 
     def integer(self, old: int, place: PlaceValues) -> int:
         rng = self._rng
         pick = rng.choice
-        least, most = (int(bound) if is_modest(bound) else 0 for bound in place.bounds)
         match rng.below(16):
             case 0 | 1:
                 new = old + pick((-1, 1))
@@ -50,10 +52,13 @@ class ScalarMutator:
             case 7:
                 new = pick((old * 2, old // 2, old * 10, old // 10, old * old, old * 3))
             case 8:
-                new = rng.between(max(least, -20), max(least, -20) + 40)
+                least = max(_modest_bounds(place)[0], -20)
+                new = rng.between(least, least + 40)
             case 9:
+                least, most = _modest_bounds(place)
                 new = rng.between(least, max(least, most))
             case 10:  # of any magnitude
+                _, most = _modest_bounds(place)
                 new = int(2 ** rng.uniform(0, max(most, 100).bit_length() + 2))
             case 11:  # at or beside a power
                 base = pick((2, 2, 3, 5, 7, 10, 10, abs(int(self._notable_number())) % 100))
@@ -140,9 +145,8 @@ class ScalarMutator:
 
     def _notable_number(self) -> Any:
         """A number from elsewhere in the input, or a constant of the programs."""
-        near = [each for each in self.nearby if type(each) is not str]
-        source = self._rng.choice((near, self._dictionary.numbers))
-        found = self._rng.choice(source or near or [0])
+        constants = self._rng.choice((None, self._dictionary.numbers))
+        found = self._rng.choice(constants or _scalars_in(self.whole)[0] or [0])
         return found if is_modest(found) else 0
 
     def _pick_character(self, old: str, place: PlaceValues) -> str:
@@ -154,8 +158,9 @@ class ScalarMutator:
         return pick(pick(_UNUSUAL_CHARACTERS))
 
     def _pick_text(self, place: PlaceValues) -> str:
-        near = [each for each in self.nearby if type(each) is str]
-        source = self._rng.choice((place.texts, near, self._dictionary.texts))
+        source = self._rng.choice((place.texts, None, self._dictionary.texts))
+        if source is None:
+            _, source = _scalars_in(self.whole)
         return self._rng.choice(source or place.texts or [""])
 
     def _with_other_words(self, words: list[str], place: PlaceValues) -> str:
@@ -192,3 +197,27 @@ class ScalarMutator:
             others = _PIECES.findall(self._pick_text(place))
             pieces[index] = rng.choice([each for each in others if each.isalpha() == old.isalpha()] or [""])
         return "".join(pieces)
+
+
+def _modest_bounds(place: PlaceValues) -> tuple[int, int]:
+    least, most = place.bounds
+    return int(least) if is_modest(least) else 0, int(most) if is_modest(most) else 0
+
+
+def _scalars_in(values: Values) -> tuple[list[Any], list[str]]:
+    """The numbers and lengths near the top of an input, and the texts there."""
+    numbers = []
+    texts = []
+    pending = [value for each in values for value in each.arguments] if is_scenario(values) else list(values)
+    for value in pending:
+        kind = type(value)
+        if kind is int or kind is float:
+            numbers.append(value)
+        elif kind is str:
+            texts.append(value)
+            numbers.append(len(value))
+        elif kind is list or kind is tuple:
+            numbers.append(len(value))
+            if len(pending) < MAX_NEARBY:
+                pending += value[:MAX_NEARBY]
+    return numbers, texts

@@ -16,8 +16,10 @@ paths through the programs.
 
 import heapq
 from collections import Counter
-from dataclasses import dataclass
+from operator import and_, attrgetter
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from keyvet._core.suite_editing import NewCase
 from keyvet._generation.features import each_bit
@@ -44,9 +46,11 @@ POOLED_PREFERENCE = 3
 # A feature is unsafe if correct programs differ on this share of the inputs that have it.
 UNSAFE_SHARE = 0.1
 
+_sets_of = attrgetter("wrong_programs", "attempts", "mutants", "branches", "features", "result_features")
+_open_of = attrgetter("open")
 
-@dataclass(eq=False, slots=True)
-class CandidateInput:
+
+class CandidateInput(Struct, eq=False, gc=False):
     """An input that could become a case, with the lead program's result and all that it covers."""
 
     input: Input
@@ -129,16 +133,14 @@ class _CoverCounts:
         # Layer n holds the things that are covered exactly n times. As a set of bits, -1 is everything.
         self._layers = [-1] + [0] * (len(worths) - 1)
         # The things that are still worth covering.
-        self._open = -1
+        self.open = -1
 
     def gain(self, things: int) -> int:
-        if not self.has_use_for(things):
-            return 0
-        layers = zip(self._worths, self._layers, strict=True)
-        return sum(worth * (things & layer).bit_count() for worth, layer in layers)
-
-    def has_use_for(self, things: int) -> bool:
-        return bool(things & self._open)
+        total = 0
+        if things & self.open:
+            for times, layer in enumerate(self._layers):
+                total += self._worths[times] * (things & layer).bit_count()
+        return total
 
     def first_time_gain(self, things: int) -> int:
         """The gain from only those things that are not covered at all."""
@@ -146,7 +148,7 @@ class _CoverCounts:
 
     def add(self, things: int) -> None:
         """Move each of the things up one layer."""
-        self._open &= ~(things & self._layers[-1])
+        self.open &= ~(things & self._layers[-1])
         rising = 0
         for times, layer in enumerate(self._layers):
             self._layers[times] = (layer & ~things) | rising
@@ -160,29 +162,19 @@ class _Cover:
         self.wrong_programs = _CoverCounts(WRONG_PROGRAM_WORTH)
         self.mutants = _CoverCounts(MUTANT_WORTH)
         self.attempts = _CoverCounts(ATTEMPT_WORTH)
-        self._branches = _CoverCounts(BRANCH_WORTH)
-        self._features = _CoverCounts(FEATURE_WORTH)
-        self._result_features = _CoverCounts(FEATURE_WORTH)
+        others = map(_CoverCounts, (BRANCH_WORTH, FEATURE_WORTH, FEATURE_WORTH))
+        # In the order of `_sets_of`.
+        self._counts = (self.wrong_programs, self.attempts, self.mutants, *others)
 
     def gain(self, candidate: CandidateInput) -> int:
-        return sum(counts.gain(things) for counts, things in self._sets_of(candidate))
+        return sum(map(_CoverCounts.gain, self._counts, _sets_of(candidate)))
 
     def would_grow(self, candidate: CandidateInput) -> bool:
-        return any(counts.has_use_for(things) for counts, things in self._sets_of(candidate))
+        return any(map(and_, map(_open_of, self._counts), _sets_of(candidate)))
 
     def add(self, candidate: CandidateInput) -> None:
-        for counts, things in self._sets_of(candidate):
+        for counts, things in zip(self._counts, _sets_of(candidate), strict=True):
             counts.add(things)
-
-    def _sets_of(self, candidate: CandidateInput) -> list[tuple[_CoverCounts, int]]:
-        return [
-            (self.wrong_programs, candidate.wrong_programs),
-            (self.attempts, candidate.attempts),
-            (self.mutants, candidate.mutants),
-            (self._branches, candidate.branches),
-            (self._features, candidate.features),
-            (self._result_features, candidate.result_features),
-        ]
 
 
 def _worth(candidate: CandidateInput, cover: _Cover, risky: RiskyFeatures) -> float:
