@@ -51,11 +51,30 @@ def test_marks_tell_a_boundary_from_either_side_of_it():
 
 
 @pytest.mark.parametrize(
-    "body", ["while 1:\n        try: pass\n        except: pass", "sum(range(10**15))", "3**10**n"]
+    "body",
+    [
+        "while 1:\n        try: pass\n        except: pass",
+        "sum(range(10**15))",
+        "3**10**n",
+        "pow(3, 1 << 9000, (1 << 9000) + n)",
+    ],
 )
 def test_the_step_budget_stops_what_would_not_end(body):
     with pytest.raises(StopIteration):
         run_metered(f"def f(n):\n    {body}", (12,), 1000)
+
+
+@pytest.mark.parametrize("before", ["", "def pow(*numbers): return sum(numbers)\n"])
+def test_a_modular_power_is_what_the_program_means_by_it(before):
+    source = before + "def f(n): return pow(n, 5, 7), pow(n, -1, 7), pow(*[n, 2], 5), pow(n, 2, *[])"
+    exec(source, plain := {})
+    assert run_metered(source, (3,), 9)[0] == plain["f"](3)
+
+
+def test_marks_count_the_turns_of_a_loop_roughly():
+    source = "def f(n):\n    for _ in range(n): pass"
+    marks = [run_metered(source, (n,), 999)[1].marks()[:2] for n in (0, 1, 2, 3, 7, 8, 255, 256)]
+    assert marks == [b"00", b"01", b"02", b"03", b"03", b"04", b"04", b"04"]
 
 
 def test_mutants_are_of_every_kind_and_leave_alone_what_never_runs():

@@ -10,12 +10,14 @@ from collections import deque
 from itertools import islice, repeat
 from typing import Any
 
-# The global names that metered code calls.
+# The global names that metered code uses.
 TICK = "_keyvet_tick"
 MARK = "_keyvet_mark"
+HITS = "_keyvet_hits"
 COMPARE = "_keyvet_compare"
 WEIGH = "_keyvet_weigh"
 POWER = "_keyvet_power"
+MODULAR_POWER = "_keyvet_modular_power"
 TIMES = "_keyvet_times"
 
 COMPARISONS = (operator.lt, operator.le, operator.eq, operator.ne, operator.ge, operator.gt)
@@ -23,9 +25,12 @@ COMPARISONS = (operator.lt, operator.le, operator.eq, operator.ne, operator.ge, 
 TRUTH_MARKS, COMPARISON_MARKS = 2, 5
 # Built-in code goes through about this many items in the time of one step.
 ITEMS_IN_A_STEP = 8
+# Asking any other object for its truth could run the program's own code twice.
+_HAVE_PLAIN_TRUTH = (int, str, list, dict, set, tuple, float, type(None))
 # A count is told apart as none, one, two, a few or many.
-_DIGITS = b"01233333"
-_MANY = ord("4")
+_DIGITS = b"01233333".ljust(256, b"4")
+# Arithmetic on numbers of fewer bits than this takes much the same time whatever their size.
+BITS_IN_AN_ITEM = 128
 
 
 class StepMeter:
@@ -33,13 +38,22 @@ class StepMeter:
 
     def __init__(self, marks: int) -> None:
         self._hits = [0] * marks
+        self._no_hits = [0] * marks
         self._budget = 0
         # An iterator, so that taking a step is one call to C code.
         self._steps_left = repeat(True, 0)
 
     def names(self) -> dict[str, object]:
         """The globals that metered code needs, other than the one that `fill` sets."""
-        return {MARK: self._mark, COMPARE: self._compare, WEIGH: self._weigh, POWER: self._power, TIMES: self._times}
+        return {
+            MARK: self._mark,
+            HITS: self._hits,
+            COMPARE: self._compare,
+            WEIGH: self._weigh,
+            POWER: self._power,
+            MODULAR_POWER: self._modular_power,
+            TIMES: self._times,
+        }
 
     def fill(self, namespace: dict[str, Any], budget: int) -> None:
         """Begin a run of the code in `namespace`, with a full budget and no marks.
@@ -48,7 +62,7 @@ class StepMeter:
         """
         self._budget = budget
         self._steps_left = repeat(True, budget)
-        self._hits = [0] * len(self._hits)
+        self._hits[:] = self._no_hits
         namespace[TICK] = self._steps_left.__next__
 
     def spent(self) -> int:
@@ -56,11 +70,13 @@ class StepMeter:
 
     def marks(self) -> bytes:
         """A digit for each mark, which says roughly how often it was hit."""
-        return bytes([_DIGITS[count] if count < len(_DIGITS) else _MANY for count in self._hits])
+        try:
+            return bytes(self._hits).translate(_DIGITS)
+        except ValueError:  # a count is too large for a byte
+            return bytes([count if count < 256 else 255 for count in self._hits]).translate(_DIGITS)
 
     def _mark(self, site: int, value: Any) -> Any:
-        # Asking any other object for its truth could run the program's own code twice.
-        if type(value) in (bool, int, str, list, dict, set, tuple, float) or value is None:
+        if value is True or value is False or type(value) in _HAVE_PLAIN_TRUTH:
             self._hits[site + 1 if value else site] += 1
         return value
 
@@ -92,6 +108,12 @@ class StepMeter:
         if type(base) is int and type(exponent) is int and exponent > 0:
             self._spend(exponent * (base.bit_length() - 1))
         return base**exponent
+
+    def _modular_power(self, function: Any, base: Any, exponent: Any, modulus: Any) -> Any:
+        """Call what the program knows as `pow`. The built-in one multiplies once for each bit of the exponent."""
+        if function is pow and type(exponent) is int and type(modulus) is int:
+            self._spend(exponent.bit_length() * (modulus.bit_length() // BITS_IN_AN_ITEM) ** 2)
+        return function(base, exponent, modulus)
 
     def _times(self, left: Any, right: Any) -> Any:
         items, count = left, right

@@ -88,7 +88,7 @@ class _MeterInserter(ast.NodeTransformer):
     def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
         self._looped.add(node.iter)
         self.generic_visit(node)
-        node.ifs = [self._step().value, *map(self._marked, node.ifs)]
+        node.ifs = [self._marked(_call(meter.TICK)), *map(self._marked, node.ifs)]
         return node
 
     def visit_If(self, node: ast.If | ast.IfExp) -> ast.AST:
@@ -116,6 +116,9 @@ class _MeterInserter(ast.NodeTransformer):
         self.generic_visit(node)
         if called_name(node) == "range" and node not in self._looped:
             return _call(meter.WEIGH, node)
+        match node:
+            case ast.Call(func=ast.Name(id="pow"), args=[_, _, _], keywords=[]) if not _has_starred(node):
+                return _call(meter.MODULAR_POWER, node.func, *node.args)
         return node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
@@ -127,8 +130,14 @@ class _MeterInserter(ast.NodeTransformer):
             return _call(meter.TIMES, *sides)
         return node
 
-    def _step(self) -> ast.Expr:
-        return ast.Expr(self._marked(_call(meter.TICK)), **_POSITION)
+    def _step(self) -> ast.stmt:
+        """A statement that takes a step. A step gives True, so adding it to its mark spares the call of a hook."""
+        first_mark = self._reserve_marks(meter.TRUTH_MARKS)
+        if first_mark is None:
+            return ast.Expr(_call(meter.TICK), **_POSITION)
+        hits = ast.Name(meter.HITS, ast.Load(), **_POSITION)
+        mark = ast.Subscript(hits, ast.Constant(first_mark + 1, **_POSITION), ast.Store(), **_POSITION)
+        return ast.AugAssign(mark, ast.Add(), _call(meter.TICK), **_POSITION)
 
     def _marked(self, node: ast.expr) -> ast.expr:
         """The condition with its truth recorded, unless it or its parts are recorded already."""
@@ -146,6 +155,10 @@ class _MeterInserter(ast.NodeTransformer):
             return None
         self.marks += count
         return first
+
+
+def _has_starred(call: ast.Call) -> bool:
+    return any(isinstance(each, ast.Starred) for each in call.args)
 
 
 def _is_sequence_literal(node: ast.expr) -> bool:
