@@ -37,6 +37,7 @@ it sends the head of an error record. If its job `repeats` and the program ends 
 
 A `coverage` child (`program.coverage_run`) says `r` if the program loaded and `n` if not. Then, for each input:
     WORD | STEPS | MARKS | VALUE  The word is `r` (returned), `c` (too costly), or `x` (raised, with the class's name).
+                                  If the job has `gather_seconds`, one message may hold several of these in a row.
 
 A `suite` child (`suite.child`) sends requests and replies, and also:
     enter | STEP                  A step of the suite begins.

@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from keyvet._audit.examples import examples_of
 from keyvet._audit.panel import Panel
@@ -22,7 +23,6 @@ from keyvet._core.suite_editing import Draft, SuiteWriter
 from keyvet._execution.decisions import Decisions, encoded_result
 from keyvet._execution.executor import Executor
 from keyvet._generation.inputs import CallFormat, Input, Origin, input_format_of
-from keyvet._generation.invocations import is_scenario
 from keyvet._generation.scenario_format import ScenarioFormat
 from keyvet._generation.selection import CandidateInput
 from keyvet._languages.pairs.plan import PairsPlan
@@ -31,7 +31,7 @@ from keyvet._languages.python.new_cases.comparison import comparison_in
 from keyvet._languages.python.new_cases.writer import PythonWriter
 from keyvet._languages.python.questions import question_id, request_in
 from keyvet._languages.python.runner import requests
-from keyvet._languages.python.runner.encoding import FALSE, NONE, TRUE, is_live, raised_in
+from keyvet._languages.python.runner.encoding import FALSE, NONE, TRUE, decode, is_live, raised_in
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.suite_kinds import strictness_of, typical_plan
 
@@ -77,11 +77,21 @@ class SeedCorpus:
         return given in self.sure or self.backing_tests[given.text] > len(self.other_values.get(given.text, ()))
 
     def is_disputed(self, given: Input) -> bool:
-        if not self.disputed or self.decided_results(given):
+        if not self.disputed:
             return False
-        values = given.values or ()
-        calls = [each.arguments for each in values if each.arguments] if is_scenario(values) else [values]
-        return any(requests.input_of(requests.for_call("f", each)) in self.disputed for each in calls)
+        if isinstance(self.input_format, CallFormat):
+            is_named = given.text in self._disputed_texts
+        else:
+            calls = [each.arguments for each in given.values or () if each.arguments]
+            is_named = any(requests.input_of(requests.for_call("f", each)) in self.disputed for each in calls)
+        return is_named and not self.decided_results(given)
+
+    @cached_property
+    def _disputed_texts(self) -> set[str]:
+        """The disputed plain calls as their inputs are written, which spares encoding each new input."""
+        calls = (each for each in map(decode, self.disputed) if isinstance(each, list))
+        inputs = (self.input_format.from_values(tuple(arguments), Origin.POOLED) for arguments in calls)
+        return {given.text for given in inputs if given}
 
     def question_about(self, given: Input) -> str:
         request = self.input_format.plain_call_in(given)

@@ -8,6 +8,8 @@ not. All these runs are made with coverage and a step budget, so a busy machine 
 import marshal
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from keyvet._core.suite_editing import NewCase
 from keyvet._core.tasks import Id, Program
 from keyvet._execution.executor import Executor
@@ -134,7 +136,10 @@ class DifferentialTester:
     def valid_among(self, inputs: list[Input]) -> list[Input]:
         """The inputs that the task's contract, its validator and a person's decisions allow."""
         form = self._corpus.input_format
-        inputs = [each for each in inputs if self._corpus.decided_results(each) != []]
+        if self._corpus.decisions:
+            inputs = [each for each in inputs if self._corpus.decided_results(each) != []]
+        if not (self._contract or self.executor.task.validator):
+            return list(inputs)
         calls = [(each, arguments) for each in inputs for arguments in form.entry_calls(each)]
         refused = set()
         if self._contract and calls:
@@ -174,10 +179,12 @@ class DifferentialTester:
         budget = budget_factor * max(needs)
         patience = MAX_OVERRUNS_OF_A_WITNESS if target.is_witness else MAX_OVERRUNS
         replies = self._run(target.runnable, [each.input for each in candidates], budget, patience)
+        if target.is_witness:
+            target.replies.update(zip(candidates, replies, strict=False))
         for candidate, reply in zip(candidates, replies, strict=False):
-            if target.is_witness:
-                target.replies[candidate] = reply
-            if not reply.is_costly:
+            if reply.value == candidate.expected and reply.ending == RETURNED and not candidate.raises:
+                is_exposed = False  # as nearly all are, and `_meets` would take far longer to say
+            elif not reply.is_costly:
                 is_exposed = not self._meets(candidate, reply)
             elif target.is_witness:
                 continue
@@ -212,12 +219,16 @@ class DifferentialTester:
     def _make_candidates(self, inputs: list[Input], replies: list[CoverageResult]) -> list[CandidateInput]:
         """A candidate for each reply of the lead that a case could expect."""
         candidates = []
+        corpus = self._corpus
+        has_decisions = bool(corpus.decisions)
         for given, reply in zip(inputs, replies, strict=True):
-            if reply.is_costly or not (reply.returned or reply.value in self._corpus.errors):
+            raises = not reply.returned
+            if raises and (reply.is_costly or reply.value not in corpus.errors):
                 continue
-            candidate = CandidateInput(given, reply.value, raises=not reply.returned, steps=reply.steps)
-            candidate.is_agreed = not self._corpus.is_disputed(given)
-            candidate.others = tuple(self._corpus.decided_results(given) or ())[1:]
+            candidate = CandidateInput(given, reply.value, raises, steps=reply.steps)
+            candidate.is_agreed = not corpus.is_disputed(given)
+            if has_decisions:
+                candidate.others = tuple(corpus.decided_results(given) or ())[1:]
             candidate.branches = candidate.lead_branches = self._branches(self._correct[0].runnable, reply)
             candidate.lead_outcomes = int(b"0" + reply.marks.translate(_AS_BITS), 2)
             if self._can_write(candidate):
@@ -276,7 +287,7 @@ class DifferentialTester:
         for at, given in enumerate(inputs[: len(replies)] if self._corpus.decisions else ()):
             results = self._corpus.decided_results(given)
             if results:
-                replies[at] = replies[at]._replace(ending=RETURNED, value=results[0])
+                replies[at] = replace(replies[at], ending=RETURNED, value=results[0])
         return replies
 
     def _run(

@@ -36,7 +36,7 @@ The last four make an input *unsafe*, as does having nothing to vouch for it. Wi
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import reduce
+from functools import cache, reduce
 from operator import or_
 from types import NoneType
 from typing import Any
@@ -99,6 +99,7 @@ class InputDomain:
         # The ways that the lead's conditions turn out on ordinary inputs.
         self._ordinary_outcomes = 0
         self._result_features = FeatureIndex(ValueDictionary(()))
+        self._features_of_result = cache(self._describe_result)
         self._max_steps = WORK_MARGIN * max((each.steps for each in self.vetted), default=0) + SPARE_STEPS
         self._may_round = all(uses_floats(program.source) for program in tester.programs)
         for candidate in self.pooled:
@@ -123,8 +124,7 @@ class InputDomain:
     def add_run_features(self, candidate: CandidateInput) -> None:
         """Add the features that only running an input shows: those of its result, and whether it is laborious."""
         if len(candidate.expected) < MAX_RESULT_BYTES:
-            result = candidate.expected if candidate.raises else encoding.decode(candidate.expected)
-            candidate.result_features = self._result_features.of(result, "result")
+            candidate.result_features = self._features_of_result(candidate.expected, candidate.raises)
         if candidate.steps > self._max_steps:
             candidate.features |= self.features.laborious
         if candidate.input not in self.corpus.sure:
@@ -132,8 +132,11 @@ class InputDomain:
                 candidate.features |= self.features.new_result
             if self._may_round and not self.corpus.is_backed(candidate.input) and _may_be_rounded(candidate):
                 candidate.features |= self.features.rounded
-        if self.is_ordinary(candidate):
+        if self.takes_its_own_branch(candidate) and self.is_ordinary(candidate):
             self._ordinary_outcomes |= candidate.lead_outcomes
+
+    def _describe_result(self, expected: bytes, raises: bool) -> int:
+        return self._result_features.of(expected if raises else encoding.decode(expected), "result")
 
     def excludes(self, given: Input, features: int) -> bool:
         """Whether an input with these features is invalid. It never is if a contract or a validator can decide."""

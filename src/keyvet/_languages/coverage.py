@@ -5,12 +5,14 @@ Nothing that they find goes into a suite until the executor has run that suite i
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+from msgspec import Struct
 
 from keyvet._guest.program.coverage_run import COSTLY, RAISED, RETURNED
 
 
-class CoverageResult(NamedTuple):
+class CoverageResult(Struct, frozen=True, array_like=True, gc=False):
     """What a program did on one input: how it ended, the steps that it took, and the branches that it marked."""
 
     ending: bytes

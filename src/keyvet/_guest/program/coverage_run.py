@@ -2,6 +2,9 @@
 
 A run is "costly" if it uses up its step budget, its memory or its stack, or if its result is too large. In a job,
 `step_budget` bounds one run, and `patience` is the number of costly runs after which the rest are left out.
+
+A message and a timer cost more than most runs do. So with `gather_seconds`, the runs that begin within that time share
+one of each. If the process then dies, the host does not know on which input.
 """
 
 import builtins
@@ -14,6 +17,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from importlib import import_module
 from signal import ITIMER_PROF, setitimer
+from time import monotonic
 from types import ModuleType
 from typing import Any
 
@@ -25,6 +29,9 @@ from keyvet._guest.wire import Wire
 RETURNED, RAISED, COSTLY, NOT_LOADED = b"r", b"x", b"c", b"n"
 # Loading is done once for many inputs, so it can be given what a table of primes needs.
 LOAD_STEP_BUDGET = 5_000_000
+REPLY_FIELDS = 4
+# This many replies in a message keep it well under a megabyte.
+MAX_GATHERED = 200
 OUTPUT_FILE = "output"
 KEEP = "keyvet_keep"
 
@@ -57,19 +64,27 @@ def _run_job(wire: Wire, job: dict[str, Any]) -> None:
         return
     wire.send(RETURNED)
     costly_runs = 0
+    unsent: list[bytes] = []
     for given in job["inputs"]:
         if job["random_seed"] is not None:
             loading.seed_random(job["random_seed"])
-        setitimer(ITIMER_PROF, job["cpu_seconds"])
+        if not unsent:
+            setitimer(ITIMER_PROF, job["cpu_seconds"])
+            send_at = monotonic() + job["gather_seconds"]
         word, value = _outcome(run, marshal.loads(given), job)
         spent = meter.spent()
         if word == COSTLY or spent >= job["step_budget"]:
-            wire.send(COSTLY, b"%d" % job["step_budget"], b"", b"")
+            unsent += COSTLY, b"%d" % job["step_budget"], b"", b""
             costly_runs += 1
             if costly_runs == job["patience"]:
                 break
         else:
-            wire.send(word, b"%d" % spent, meter.marks(), value)
+            unsent += word, b"%d" % spent, meter.marks(), value
+        if monotonic() >= send_at or len(unsent) == REPLY_FIELDS * MAX_GATHERED:
+            wire.send(*unsent)
+            unsent.clear()
+    if unsent:
+        wire.send(*unsent)
     setitimer(ITIMER_PROF, 0)
 
 
@@ -81,7 +96,7 @@ def _outcome(run: Any, given: Any, job: dict[str, Any]) -> tuple[bytes, bytes]:
     except (MemoryError, RecursionError, codec.TooBig):
         return COSTLY, b""
     except BaseException as error:
-        return RAISED, type(error).__name__.encode(errors="replace")
+        return RAISED, type(error).__name__.encode(errors="replace").replace(b"\n", b" ")
     if len(value) > job["result_bytes"]:
         return COSTLY, b""
     return RETURNED, value

@@ -1,4 +1,8 @@
-"""Runs Python programs with coverage. Each is compiled with a meter, and answers many inputs in one process."""
+"""Runs Python programs with coverage. Each is compiled with a meter, and answers many inputs in one process.
+
+A stateless program's replies are gathered, many to a message and under one short timer. If its process dies, the inputs
+that have no reply are run again in a new one, each with its own message and timer, as any other program's are.
+"""
 
 import zlib
 from collections.abc import Sequence
@@ -11,7 +15,7 @@ import msgspec
 from keyvet._core.cache import Cache, CacheBucket, Conditions, digest, source_digest
 from keyvet._core.limits import REFERENCE_SCALE
 from keyvet._core.observations import OutcomeKind
-from keyvet._guest.program.coverage_run import COSTLY, NOT_LOADED, RAISED, RETURNED
+from keyvet._guest.program.coverage_run import COSTLY, NOT_LOADED, RAISED, REPLY_FIELDS, RETURNED
 from keyvet._languages.coverage import FAILED_TO_LOAD, CoverageProgram, CoverageResult
 from keyvet._languages.python.libraries import install_stamps
 from keyvet._languages.python.programs.metering import MeteredCode, compile_metered
@@ -24,9 +28,12 @@ from keyvet._sandbox.sandbox import Sandbox
 MAX_RESULT_BYTES = 4000
 # The clock only stops built-in code, which takes no steps. It allows each step several times what one takes.
 MIN_SECONDS, SECONDS_PER_STEP = 0.15, 5e-6
+# How long a child gathers replies. It is far below `MIN_SECONDS`, which is all that those runs get between them.
+GATHER_SECONDS = 0.01
 MAX_WARM_CHILDREN = 16
+MAX_STEP_DIGITS = 12
 
-
+_ENDINGS = frozenset({RETURNED, RAISED, COSTLY})
 _CRASHED = CoverageResult(RAISED, value=b"a crash")
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[CoverageResult]).decode
@@ -39,6 +46,7 @@ class _ProgramState:
         self._source = program.source
         self._with_marks = program.with_marks
         self.bucket: CacheBucket | None = None
+        self.gathers = bool(program.entry_point) and analysis_of(program.mutant_of or program.source).stateless
 
     @cached_property
     def compiled(self) -> MeteredCode | None:
@@ -78,7 +86,7 @@ class CoverageRunner:
         while len(replies) < len(inputs) and patience_left > 0:
             attempt = partial(self._run_in_child, program, inputs[len(replies) :], step_budget, patience_left)
             more = self._sandbox.retry_if_killed(attempt)
-            patience_left -= sum(reply.is_costly for reply in more)
+            patience_left -= _count_costly(more)
             replies += more
         # Not kept in memory, since it is never asked for twice.
         self._cache.add(state.bucket, digest(key), zlib.compress(_encode(replies), level=1))
@@ -100,8 +108,9 @@ class CoverageRunner:
     def _run_in_child(
         self, program: CoverageProgram, inputs: Sequence[bytes], step_budget: int, patience: int
     ) -> list[CoverageResult]:
-        """The replies up to the last input, or up to the one on which the child died."""
-        compiled = self._state_of(program).compiled
+        """The replies up to the last input, or up to where the child died."""
+        state = self._state_of(program)
+        compiled = state.compiled
         if compiled is None:
             return [FAILED_TO_LOAD] * len(inputs)
         limits = self._sandbox.limits
@@ -118,7 +127,8 @@ class CoverageRunner:
             "step_budget": step_budget,
             "patience": patience,
             "packages": analysis.packages,
-            "cpu_seconds": seconds,
+            "cpu_seconds": MIN_SECONDS if state.gathers else seconds,
+            "gather_seconds": GATHER_SECONDS if state.gathers else 0,
             "load_seconds": limits.cpu_seconds * REFERENCE_SCALE,
             "result_bytes": MAX_RESULT_BYTES,
             "random_seed": 0 if "random" in program.source else None,
@@ -131,14 +141,18 @@ class CoverageRunner:
             if child.receive(import_budget()) == NOT_LOADED:
                 return [FAILED_TO_LOAD] * len(inputs)
             is_loaded = True
-            while len(replies) < len(inputs) and patience:
-                replies.append(_parse_reply(child.receive(TimeBudget(2 * seconds, 2 * seconds + limits.wall_seconds))))
-                patience -= replies[-1].is_costly
+            while len(replies) < len(inputs) and patience > 0:
+                message = child.receive(TimeBudget(2 * seconds, 2 * seconds + limits.wall_seconds))
+                more = _parse_replies(message, len(inputs) - len(replies))
+                patience -= _count_costly(more)
+                replies += more
         except ChildStopped as stopped:
             self._children.pop(child_key).close()
             if not is_loaded:
                 return [FAILED_TO_LOAD] * len(inputs)
-            if stopped.outcome.kind is OutcomeKind.CRASHED:
+            if state.gathers:
+                state.gathers = False
+            elif stopped.outcome.kind is OutcomeKind.CRASHED:
                 replies.append(_CRASHED)
             else:
                 replies.append(CoverageResult(COSTLY, step_budget))
@@ -159,9 +173,20 @@ class CoverageRunner:
         return child
 
 
-def _parse_reply(message: bytes) -> CoverageResult:
-    fields = message.split(b"\n", 3)
-    is_whole = len(fields) == 4 and fields[0] in (RETURNED, RAISED, COSTLY) and fields[1].isdigit()
-    if not is_whole or len(message) > 2 * MAX_RESULT_BYTES or len(fields[1]) > 12:
+def _parse_replies(message: bytes, max_replies: int) -> list[CoverageResult]:
+    """The replies in one message. A message that the child's own code would not send counts as a crash."""
+    fields = message.split(b"\n", REPLY_FIELDS * max_replies)
+    endings, steps, marks, values = (fields[start::REPLY_FIELDS] for start in range(REPLY_FIELDS))
+    if (
+        len(fields) % REPLY_FIELDS
+        or not _ENDINGS.issuperset(endings)
+        or not all(map(bytes.isdigit, steps))
+        or max(map(len, steps)) > MAX_STEP_DIGITS
+        or max(map(len, marks + values)) > MAX_RESULT_BYTES
+    ):
         raise ChildStopped(OutcomeKind.CRASHED)
-    return CoverageResult(fields[0], int(fields[1]), fields[2], fields[3])
+    return list(map(CoverageResult, endings, map(int, steps), marks, values))
+
+
+def _count_costly(replies: list[CoverageResult]) -> int:
+    return [reply.ending for reply in replies].count(COSTLY)
