@@ -20,7 +20,6 @@ from keyvet._core.tasks import PYTHON_NAME, Label, Program
 from keyvet._execution.executor import Executor
 from keyvet._execution.verdicts import Verdict
 from keyvet._generation.inputs import Origin
-from keyvet._generation.stable_random import StableRandom
 from keyvet._hardening import rows
 from keyvet._hardening.choosing import choose
 from keyvet._hardening.corpus import SeedCorpus, build_corpus
@@ -84,7 +83,6 @@ def _harden_task(
     task = batch.task
     settings = batch.settings
     executor = panel.executor
-    budget = settings.budget
     others = _other_correct_programs(panel, split, audit.task.notes)
     wrong = [program for program in split.build if program.label is Label.WRONG]
     oracle = DifferentialTester(executor, corpus, [*split.panel, *others])
@@ -94,11 +92,11 @@ def _harden_task(
     freezer = Freezer(panel, corpus, others, wrong, settings.max_cases)
     frozen = freezer.freeze(cases.chosen, corpus.irreplaceable(cases.usable))
 
-    if cases.domain:
-        classify_mutants(cases.mutants, cases.domain, frozen, budget, StableRandom(f"deciding {settings.seed}"))
+    if cases.search:
+        classify_mutants(cases.mutants, cases.search, frozen, settings.budget)
         run_survivors(cases.mutants, executor, frozen)
     one_reference = frozen.plan
-    if cases.by_one_reference and split.held_out:
+    if cases.by_one_reference:
         one_reference = executor.plan(corpus.write(cases.by_one_reference, frozen.carried).suite)
     verdicts, _ = try_programs(executor, split.held_out, [frozen.plan, one_reference], batch.shared_process)
     graded = zip(split.held_out, verdicts[frozen.plan] or (), strict=False)

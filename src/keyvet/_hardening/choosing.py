@@ -49,12 +49,12 @@ class ChosenCases:
     chosen: list[CandidateInput]
     # The pooled inputs that can be cases.
     usable: set[Input]
-    # The cases that would be chosen if one reference were trusted alone.
+    # The cases that would be chosen if one reference were trusted alone. Only held-out programs are tried on them.
     by_one_reference: list[CandidateInput] = field(default_factory=list)
     targets: list[Target] = field(default_factory=list)
     mutants: list[Mutant] = field(default_factory=list)
     # None if there was no search, for want of any input that the programs agree on.
-    domain: InputDomain | None = None
+    search: InputSearch | None = None
     inputs_tried: int = 0
     # What became of the supplied inputs.
     supplied: Counter[str] = field(default_factory=Counter)
@@ -93,7 +93,7 @@ def choose(
         search.run(settings.budget)
     search.retry_slow_targets()
 
-    by_one_reference = choose_cases(search.candidates, max_cases, RiskyFeatures())
+    by_one_reference = choose_cases(search.candidates, max_cases, RiskyFeatures()) if split.held_out else []
     suspect = None
     if not domain.opinions and not settings.trust_reference:
         suspect = suspect_by_witnesses(domain, witnesses, search.candidates)
@@ -110,7 +110,7 @@ def choose(
     taken = {candidate.input.text for candidate in chosen}
     chosen += [candidate for candidate in large if candidate.input.text not in taken]
     cases = ChosenCases(
-        chosen[:max_cases], usable, by_one_reference, targets, mutants, domain, search.tried, supplied_counts, suspect
+        chosen[:max_cases], usable, by_one_reference, targets, mutants, search, search.tried, supplied_counts, suspect
     )
     if (domain.has_unread_demand and not witnesses.heard) or not settings.budget:
         unread = _NO_CONSTRAINTS if domain.rules.lacks_constraints else _UNREAD

@@ -17,7 +17,6 @@ from keyvet._generation.selection import CandidateInput
 from keyvet._generation.stable_random import StableRandom
 from keyvet._hardening.corpus import SeedCorpus
 from keyvet._hardening.differential import DifferentialTester, Target
-from keyvet._hardening.domain import InputDomain
 from keyvet._hardening.freezing import FrozenSuite
 from keyvet._hardening.search import InputSearch
 from keyvet._languages.coverage import CoverageProgram
@@ -25,7 +24,7 @@ from keyvet._languages.python.language import PYTHON
 from keyvet._languages.python.new_cases.scenario_writer import ScenarioWriter
 
 MAX_MUTANTS = 60
-# The search that decides which held-out mutants are wrong gets this many times the budget.
+# To decide which held-out mutants are wrong, the search goes on until it has had this many times the budget.
 DECIDING_BUDGET_FACTOR = 2
 # Most mutants fail one of a suite's first cases, so this many are tried first, and this many times more each time.
 BATCH_GROWTH = 8
@@ -79,10 +78,9 @@ def make_mutants(
     return mutants
 
 
-def classify_mutants(
-    mutants: list[Mutant], domain: InputDomain, frozen: FrozenSuite, budget: int, rng: StableRandom
-) -> None:
+def classify_mutants(mutants: list[Mutant], search: InputSearch, frozen: FrozenSuite, budget: int) -> None:
     """Give each mutant its status. Only now, with the suite frozen, are the held-out ones run."""
+    domain = search.domain
     cases = list(frozen.cases)
     if frozen.carried:
         stated = domain.corpus.stated_inputs.get(frozen.carried, set())
@@ -96,8 +94,7 @@ def classify_mutants(
         mutant.is_caught_without_search = mutant.is_held_out and _is_exposed(
             mutant.target, domain.vetted, domain.tester
         )
-    search = InputSearch(domain, [mutant.target for mutant in missed if mutant.is_held_out], rng)
-    search.run(DECIDING_BUDGET_FACTOR * budget)
+    search.decide([mutant.target for mutant in missed if mutant.is_held_out], DECIDING_BUDGET_FACTOR * budget)
     for mutant in missed:
         mutant.status = MutantStatus.SURVIVED if mutant.target.exposing_inputs else MutantStatus.UNDECIDED
 

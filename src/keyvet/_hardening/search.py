@@ -14,9 +14,10 @@ The search ends when it has tried its budget of inputs, has spent the steps that
 new inputs. It never looks at the clock, so one seed always gives one result. It chooses nothing: every input that it
 tried is left in `candidates`, for `_generation/selection.py`. Afterwards, `shrink` makes the chosen ones simpler.
 
-A search that is not *thorough* only asks whether each target can be exposed at all, which is how held-out mutants are
-told from correct programs. It closes a target at the first agreed input, runs the other correct programs only on inputs
-that seem to expose one, and stops when no target is open.
+Once the suite is frozen, `decide` takes the search up again with other targets, and only asks whether each can be
+exposed at all. That is how held-out mutants are told from correct programs. The search is then no longer *thorough*: it
+closes a target at the first agreed input, runs the other correct programs only on inputs that seem to expose one, and
+stops when no target is open.
 """
 
 from collections import Counter
@@ -60,24 +61,21 @@ _Proposals = dict[Input, int]
 
 
 class InputSearch:
-    """One search for inputs that expose `targets`. Making it runs them on the pooled inputs.
+    """One search for inputs that expose `targets`. Making it runs them on the pooled inputs."""
 
-    It is thorough if it has `witnesses`, even if none of those is heard.
-    """
-
-    def __init__(
-        self, domain: InputDomain, targets: list[Target], rng: StableRandom, witnesses: Witnesses | None = None
-    ) -> None:
+    def __init__(self, domain: InputDomain, targets: list[Target], rng: StableRandom, witnesses: Witnesses) -> None:
         # Every input that the lead has answered, and how many were proposed.
         self.candidates = list(domain.pooled)
         self.tried = 0
-        self._domain = domain
+        self.domain = domain
         self._tester = domain.tester
         self._format = domain.corpus.input_format
         self._targets = targets
         self._rng = rng
         self._witnesses = witnesses
-        self._is_thorough = witnesses is not None
+        self._is_thorough = True
+        # The steps that the proposed inputs have taken.
+        self._steps_spent = 0
         self._mutator = InputMutator(domain.dictionary, rng)
         self._seen_texts = {each.input.text for each in domain.pooled}
         self._seeds = self._parents_among(domain.vetted)
@@ -96,10 +94,10 @@ class InputSearch:
         counts = Counter[str]()
         proposals = {}
         for given in supplied:
-            features = self._domain.features.of(given.values or ())
+            features = self.domain.features.of(given.values or ())
             if given.text in self._seen_texts:
                 counts["known"] += 1
-            elif self._domain.excludes(given, features):
+            elif self.domain.excludes(given, features):
                 counts["invalid"] += 1
             else:
                 proposals[given] = features
@@ -111,18 +109,29 @@ class InputSearch:
         return counts + Counter(invalid=len(proposals) - len(valid), unagreed=len(valid) - agreed, agreed=agreed)
 
     def run(self, budget: int) -> None:
-        """Propose and try up to `budget` inputs."""
-        max_steps = self._tester.steps_spent + budget * STEPS_PER_INPUT
+        """Propose and try inputs, until `budget` have been tried in all."""
         size = FIRST_ROUND_SIZE
-        while self._seeds and self.tried < budget and self._tester.steps_spent < max_steps:
+        while self._seeds and self.tried < budget and self._steps_spent < budget * STEPS_PER_INPUT:
             if not (self._is_thorough or self._open_targets()):
                 return
             proposals = self._propose(min(size, budget - self.tried))
+            steps_before = self._tester.steps_spent
             self._run_targets(self._evaluate(proposals))
+            self._steps_spent += self._tester.steps_spent - steps_before
             self.tried += len(proposals)
             if len(proposals) <= size // 5:  # few new ones are to be had
                 return
             size = ROUND_SIZE
+
+    def decide(self, targets: list[Target], budget: int) -> None:
+        """Try to expose other targets: with the inputs at hand, and then with new ones up to `budget` in all."""
+        self._targets = targets
+        self._is_thorough = False
+        agreed = [each for each in self.candidates if each.is_agreed]
+        for start in range(0, len(agreed), ROUND_SIZE):
+            for target in self._open_targets():
+                self._tester.run_target(target, agreed[start : start + ROUND_SIZE])
+        self.run(budget)
 
     def retry_slow_targets(self) -> None:
         """Give far more steps to each wrong program that nothing exposes, on a few inputs that it did not finish."""
@@ -199,8 +208,8 @@ class InputSearch:
             if new is None or len(new.text) > self._format.max_characters or new.text in self._seen_texts:
                 continue
             self._seen_texts.add(new.text)
-            features = self._domain.features.of(new.values)
-            if features & self._costly_features or self._domain.excludes(new, features):
+            features = self.domain.features.of(new.values)
+            if features & self._costly_features or self.domain.excludes(new, features):
                 continue
             proposals[new] = features
             if len(proposals) == count:
@@ -232,7 +241,7 @@ class InputSearch:
         if self._is_thorough:
             tester.confirm(candidates)
             for candidate in candidates:
-                self._domain.add_run_features(candidate)
+                self.domain.add_run_features(candidate)
         self.candidates += candidates
         return candidates
 
@@ -256,7 +265,7 @@ class InputSearch:
                 self._seen_features |= candidate.features
 
     def _run_targets(self, candidates: list[CandidateInput]) -> None:
-        if self._witnesses:
+        if self._is_thorough:
             self._witnesses.hear(candidates)
         batches = [candidates]
         if not self.tried:
@@ -293,12 +302,11 @@ class InputSearch:
             self._tester.run_target(target, versions)
             versions = [each for each in versions if each in target.exposed_by]
             versions = [each for each in versions if not target.exposed_by[each].is_costly]
-        if self._witnesses:
-            self._witnesses.hear(versions)
-        self._domain.mark_unvouched(versions)
+        self._witnesses.hear(versions)
+        self.domain.mark_unvouched(versions)
         versions = [each for each in versions if each.is_agreed and not each.features & barred]
-        if self._domain.avoids_luck:
-            lucky = self._domain.lucky_among(versions)
+        if self.domain.avoids_luck:
+            lucky = self.domain.lucky_among(versions)
             versions = [each for each in versions if each not in lucky]
         return min(versions, key=_size, default=None)
 
@@ -308,8 +316,8 @@ class InputSearch:
             new = self._format.from_values(values, Origin.SHRUNK)
             if new is None or len(new.text) >= len(original.text):
                 continue
-            features = self._domain.features.of(new.values)
-            if features & barred or self._domain.excludes(new, features):
+            features = self.domain.features.of(new.values)
+            if features & barred or self.domain.excludes(new, features):
                 continue
             proposals[new] = features
             if len(proposals) == MAX_SHRINKS_IN_A_PASS:
