@@ -141,7 +141,7 @@ def test_an_input_is_not_charged_for_those_before_it(sandbox, run_script):
 @pytest.mark.parametrize("lost", ["child", "server"])
 def test_a_script_whose_waiting_process_has_gone_gets_another(lost, sandbox, run_script):
     assert run_script("print(input())", "1").output == b"1\n"
-    [child] = sandbox._kept.values()
+    [child] = sandbox._kept
     if lost == "child":
         child.server.report(STOP, child._token)
     else:

@@ -76,7 +76,7 @@ class AuditBatchResult(Struct):
 
 
 def audit_batch(batch: AuditBatch, sandbox: Sandbox, cache: Cache) -> AuditBatchResult:
-    with Executor(sandbox, cache, batch.task) as executor:
+    with Executor(sandbox, cache, batch.task, leaves_spares=True) as executor:
         prepare_contest(executor, batch.trust)
         split, panel = choose_panel(executor, batch.consensus, batch.trust)
         result, repairs = audit_suites(split, panel, batch.shared_process)
@@ -181,7 +181,7 @@ def _repair_by_each_panel(plan: Plan, smaller_panels: list[Panel], panel: Panel)
     vetted = _repair(plan, panel)
     if panel.attempts and plan.table is not None and vetted.status.is_usable and not vetted.edits:
         return [vetted, vetted]  # the reference passes it all, so trusting it changes nothing
-    return [*(vet(plan, smaller) for smaller in smaller_panels), vetted]
+    return [*(vet(plan, smaller, is_for_comparison=True) for smaller in smaller_panels), vetted]
 
 
 def _repair(plan: Plan, panel: Panel) -> VettedSuite:

@@ -15,7 +15,6 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from keyvet._audit.examples import examples_of
 from keyvet._audit.split import PANEL_SIZE, Split, distinct_unlabelled
 from keyvet._core.observations import Ending
 from keyvet._core.plans import Plan, TableEntry
@@ -127,7 +126,7 @@ def _by_runs_with_coverage(executor: Executor, plans: list[Plan], programs: list
 
 def _by_ordinary_runs(executor: Executor, plans: list[Plan], programs: list[Program]) -> Consensus:
     """A contest's programs are run as they are for a verdict. All outputs that pass a test are one answer."""
-    examples = examples_of(executor)
+    examples = executor.examples
     tests = _Tests()
     all_outputs = []
     for program in programs:
@@ -145,7 +144,7 @@ def _by_ordinary_runs(executor: Executor, plans: list[Plan], programs: list[Prog
 
 def _gather_tests(executor: Executor, input_format: InputFormat, plans: list[Plan]) -> _Tests:
     tests = _Tests()
-    examples = examples_of(executor)
+    examples = executor.examples
     by_text: dict[str, Input] = {}
     # A contract needs the names of the parameters. If the prompt lacks them, it has to wait for the panel.
     can_validate = not executor.task.contract or entry_point_parameters(executor.task) is not None

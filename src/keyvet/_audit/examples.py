@@ -1,4 +1,4 @@
-"""The examples in a task's text, and which of them some programs fail."""
+"""Which of the examples in a task's text some programs fail."""
 
 from collections.abc import Callable
 
@@ -6,23 +6,13 @@ from keyvet._core.observations import CaseResult, Ending, Run
 from keyvet._core.plans import Plan
 from keyvet._execution.case_results import results_by_case
 from keyvet._execution.executor import Executor
-from keyvet._languages.pairs.examples import examples_in
-from keyvet._languages.python.examples import example_suite
 from keyvet._languages.python.runner.display import shorten
 from keyvet._languages.python.values import all_agree
 
 
-def examples_of(executor: Executor) -> Plan:
-    """The task's examples, as a suite."""
-    task = executor.task
-    if task.entry_point:
-        return executor.plan(example_suite(task))
-    return executor.plan(examples_in(task.prompt))
-
-
 def failed_examples(executor: Executor, run_programs: Callable[[Plan], list[Run]]) -> dict[bytes, str]:
     """The text of each example that every run fails, by its request. One that fails in its own code is not counted."""
-    plan = examples_of(executor)
+    plan = executor.examples
     if not plan.cases:
         return {}
     by_run = [results_by_case(plan, run, plan.cases) for run in run_programs(plan)]

@@ -77,8 +77,11 @@ class VettedSuite:
         return [each for each in self.findings if each.diagnosis is not Diagnosis.SOUND and not each.is_set_aside]
 
 
-def vet(plan: Plan, panel: Panel) -> VettedSuite:
-    """Repair a suite until the panel passes it, or no case is left."""
+def vet(plan: Plan, panel: Panel, *, is_for_comparison: bool = False) -> VettedSuite:
+    """Repair a suite until the panel passes it, or no case is left.
+
+    One that `is_for_comparison` is never written, so it is not tried for weakness.
+    """
     if not panel.members:
         return VettedSuite(Status.UNPROVEN, panel.consensus or "no trusted program could be run", plan)
     if plan.unsupported:
@@ -98,6 +101,8 @@ def vet(plan: Plan, panel: Panel) -> VettedSuite:
             break
         repair.back_off(written, *failure)
     corrections = repair.proven_edits()
+    if is_for_comparison:
+        return VettedSuite(Status.PROVISIONAL, "", written, edits, repair.outcomes(), corrections)
     with_questions = None
     if panel.attempts and repair.has_questions:
         with_questions = _apply_edits(plan, corrections, panel)

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 from msgspec.structs import replace
 
 from keyvet._core.cache import Cache
 from keyvet._core.limits import MAX_SCALE, REFERENCE_SCALE, scale_for_reference, scale_for_stated_limit
-from keyvet._core.observations import CANNOT_BE_RUN, Ending, Outcome, OutcomeKind, Run
+from keyvet._core.observations import CANNOT_BE_RUN, Ending, Outcome, OutcomeKind, Run, has_failed
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import FIRST, RunOptions, Variant
 from keyvet._core.tasks import PYTHON_NAME, Code, FileCases, Pairs, Suite, Task
@@ -27,6 +27,7 @@ from keyvet._languages.package_tests.plan import MAX_SAMPLES, PackagePlan
 from keyvet._languages.pairs.examples import examples_in
 from keyvet._languages.pairs.plan import PairsPlan
 from keyvet._languages.protocols import Language, TextChecker, Trace
+from keyvet._languages.python.examples import example_suite
 from keyvet._languages.python.language import PYTHON
 from keyvet._languages.python.prompt import CONTRACT_FUNCTION
 from keyvet._languages.python.runner import encoding, requests
@@ -61,10 +62,15 @@ class Executor:
     needed, so a graded program never has a say in that. The reference also sets the time limits: when a program runs
     out of time, the reference is timed, and if it is slow too the program runs again with more. An audit sets
     `reference` only after it has tried some programs. Packages and other languages have a contest's `TimeLimits`.
+
+    With `leaves_spares`, processes in which nothing can have left a trace stay with the sandbox, for the next task.
     """
 
-    def __init__(self, sandbox: Sandbox, cache: Cache, task: Task, reference: Code | None = None) -> None:
+    def __init__(
+        self, sandbox: Sandbox, cache: Cache, task: Task, reference: Code | None = None, *, leaves_spares: bool = False
+    ) -> None:
         self.task = task
+        self._leaves_spares = leaves_spares
         self.reference = reference
         self.runtimes = Runtimes(task)
         self._sandbox = sandbox
@@ -96,12 +102,14 @@ class Executor:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Ends every process and forgets every program. The plans stay, so an executor may be entered again."""
+        """Ends its processes and forgets every program. The plans stay, so an executor may be entered again."""
         self.coverage.close()
         self._python.close()
         self._stdin.close()
         for judge in self._judges:
             judge.close()
+        if not self._leaves_spares:
+            self._sandbox.close_kept()
         self._cache.forget_texts()
 
     def language_of(self, code: Code) -> Language:
@@ -124,6 +132,13 @@ class Executor:
             self._plans[key] = self._plan_pairs(suite)
         return self._plans[key]
 
+    @cached_property
+    def examples(self) -> Plan:
+        """The examples in the task's text, as a suite."""
+        if self.task.entry_point:
+            return self.plan(example_suite(self.task))
+        return self.plan(examples_in(self.task.prompt))
+
     def checker_for(self, function: str | None) -> ProgramChecker | PairsChecker | None:
         """The task's own checker, if it has one, for pairs that call `function` or else give standard input."""
         package = self.task.package
@@ -143,7 +158,7 @@ class Executor:
             return self._stdin.load(code, inputs, self._options_for_trusted(code))
         if code.language != PYTHON_NAME:
             return Outcome(OutcomeKind.CRASHED, f"{CANNOT_BE_RUN}{_ONLY_PYTHON}".encode())
-        return self._python.load(code.source, self._reference_scale)
+        return self._python.load(code.source, self._min_scale, self._reference_scale)
 
     def loads(self, code: Code) -> bool:
         return self.load(code).kind is OutcomeKind.RETURNED
@@ -399,20 +414,20 @@ class Executor:
         return run
 
     def _time_reference(self, plan: Plan) -> int:
-        """The scale of time limits that a Python program needs. The reference is tried with ever more time."""
+        """The scale of time limits that a Python program needs, going by the reference."""
         trusted = filter(None, (self.reference, *self.task.timed))
         reference = next((code for code in trusted if code.language == PYTHON_NAME), None)
         if reference is None:
             return self._scale_from_other_languages(plan)
         scale = 1
-        for allowed in sorted({self._min_scale, self._reference_scale, max(self._reference_scale, MAX_SCALE)}):
+        for allowed in dict.fromkeys((self._min_scale, max(self._min_scale, MAX_SCALE), self._reference_scale)):
             # An input on which it never ends costs all that is allowed, so the longest wait is had only once.
             max_stops = 1 if allowed > self._reference_scale else 0
             options = RunOptions(self._sandbox.limits, allowed, keep_going=True, max_stops=max_stops)
             run = self._run_separately(reference, FIRST, plan, options, filter_inputs=True)
             if run.ending is Ending.UNSUPPORTED:
                 run = self._run_shared(reference, FIRST, plan, options)
-            scale = max(scale, scale_for_reference(self._sandbox.limits, run.slowest_call, run.all_calls))
+            scale = max(scale, scale_for_reference(self._sandbox.limits, *_times_that_count(run)))
             if not run.timed_out:
                 break
         return scale
@@ -450,6 +465,20 @@ class Executor:
             return self._stdin.consult(source, request, self._judge_scale)
         scale = 1 if function == CONTRACT_FUNCTION else self._judge_scale
         return self._python.consult(source, function, request, scale)
+
+
+def _times_that_count(run: Run) -> tuple[float, float]:
+    """The times of a reference's slowest call and of all its calls, for a limit to be set by.
+
+    A result that fails its case and is too large to record cannot become an expected value, so no program needs the
+    time to give it.
+    """
+    calls = [(call.outcome, has_failed(step)) for step in run.steps for call in step.calls]
+    wasted = [outcome.seconds for outcome, failed in calls if failed and outcome.is_huge]
+    if run.slowest_call not in wasted:
+        return run.slowest_call, run.all_calls
+    others = [outcome.seconds for outcome, failed in calls if not (failed and outcome.is_huge)]
+    return max(others, default=0.0), run.all_calls - sum(wasted)
 
 
 def _first_requests(plans: list[Plan]) -> list[bytes]:

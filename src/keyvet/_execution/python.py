@@ -37,7 +37,6 @@ from keyvet._languages.python.runner.session import PythonSession, SessionConfig
 from keyvet._languages.python.runner.suite_relay import SuiteRelay, suite_job
 from keyvet._languages.python.suites.plan import PythonPlan, suite_digest
 from keyvet._languages.python.suites.sharing import Sharing
-from keyvet._sandbox.child import Child
 from keyvet._sandbox.sandbox import Sandbox
 
 # Enough for a panel and a contract to take turns without being started again.
@@ -58,20 +57,15 @@ class PythonExecutor:
         self._sessions: dict[SessionConfig, PythonSession] = {}
         # The sessions that may keep their process, the least recently used first.
         self._warm: dict[PythonSession, None] = {}
-        # Processes that can be used again, by hash seed, and for a suite by whether it has pytest.
-        self._suite_children: dict[tuple[int, bool], Child] = {}
-        self._spares: dict[int, Child] = {}
         self._batches: dict[Plan, BatchedCalls] = {}
         self._reference_results: dict[Plan, ReferenceResults] = {}
         self._pairs_digests: dict[Plan, str] = {}
 
     def close(self) -> None:
         for session in self._sessions.values():
-            session.close()
-        for child in (*self._suite_children.values(), *self._spares.values()):
-            child.close()
-        for held in (self._sessions, self._warm, self._suite_children, self._spares):
-            held.clear()
+            session.release()
+        self._sessions.clear()
+        self._warm.clear()
 
     def compile_ahead(self, sources: list[str]) -> None:
         """Compile programs before any is run, which is quicker than taking turns with the sandbox."""
@@ -88,12 +82,14 @@ class PythonExecutor:
             self._warm.pop(self._sessions[config], None)
             self._sessions.pop(config).release()
 
-    def load(self, source: str, scale: int) -> Outcome:
-        """The outcome of loading a program, with no suite."""
+    def load(self, source: str, scale: int, max_scale: int) -> Outcome:
+        """The outcome of loading a program, with no suite. It is tried first in the session that suites will use."""
         session = self._session(SessionConfig(source, self._task.entry_point, scale=scale))
         run = _cached_run(
             session.bucket, b"load alone", lambda: run_program(self._sandbox, session, lambda: Run(Ending.PASSED))
         )
+        if run.timed_out and scale < max_scale:
+            return self.load(source, max_scale, max_scale)
         return run.fault or Outcome(OutcomeKind.RETURNED)
 
     def ask_all(self, source: str, asked: list[bytes]) -> list[Outcome]:
@@ -281,10 +277,9 @@ class PythonExecutor:
     ) -> Run:
         """Run a suite in its own process, which is used again if neither side can have changed it."""
         is_reusable = program_is_contained and plan.can_reuse_process
-        kind = hash_seed, bool(plan.framework or plan.analysis.packages)
-        if is_reusable and kind in self._suite_children:
-            child = self._suite_children.pop(kind)
-        else:
+        kind = "suite", hash_seed, bool(plan.framework or plan.analysis.packages)
+        child = self._sandbox.take_kept(kind) if is_reusable else None
+        if child is None:
             child = self._sandbox.start_child(
                 hash_seed, bool(plan.framework), with_extras=_needs_extras(plan), packages=_imported_by(plan)
             )
@@ -292,8 +287,8 @@ class PythonExecutor:
         try:
             return relay.run(suite_job(plan, options, None))
         finally:
-            if is_reusable and relay.suite_survived and hash_seed == 0:
-                self._suite_children[kind] = child
+            if is_reusable and relay.suite_survived:
+                self._sandbox.keep(kind, child)
             else:
                 child.close()
 
@@ -312,7 +307,7 @@ class PythonExecutor:
         """The session with this configuration. The least recently used is released if too many are warm."""
         session = self._sessions.get(config)
         if session is None:
-            session = self._sessions[config] = PythonSession(self._sandbox, self._cache, config, self._spares)
+            session = self._sessions[config] = PythonSession(self._sandbox, self._cache, config)
         if counts_as_warm:
             self._warm.pop(session, None)
             self._warm[session] = None

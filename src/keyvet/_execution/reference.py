@@ -13,10 +13,12 @@ graded program has no say in any of this, so it cannot bring about "no verdict".
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from keyvet._core.observations import Ending, Outcome, OutcomeKind, Run, StepRun, has_failed
 from keyvet._core.plans import Plan
@@ -36,6 +38,7 @@ from keyvet._sandbox.interpreter import python_in_use
 RunMethod = Callable[[Code, Variant, Plan, RunOptions], Run]
 
 _NO_MODULE = re.compile(r"No module named '(\w+)|Missing optional dependency '(\w+)")
+_NO_NAME = re.compile(r"NameError: name '(\w+)' is not defined")
 # Under bubblewrap, the system's files are not refused but absent.
 _DENIED = re.compile(r"\[Errno (?:1\]|(?:2|13|30)\] [\w -]+: '(/(?:dev|etc|proc|sys|tmp|usr|var)\b[^']*)')")
 _PLAIN_KINDS = (OutcomeKind.RAISED, OutcomeKind.TIMEOUT, OutcomeKind.MEMORY)
@@ -84,8 +87,9 @@ class ReferenceCheck:
         self._run_shared = run_shared
         self._assessments: dict[Plan, Assessment] = {}
         self._skippable: dict[Plan, bool] = {}
+        self._trusted_runs: dict[tuple[Code, Variant, Plan, RunOptions], TrustedRuns] = {}
         # The failures of trusted programs that a shared process has shown to be real. Most reruns give the same again.
-        self._confirmed: set[tuple[Code, Plan, object]] = set()
+        self._confirmed: defaultdict[tuple[Code, Plan], set[object]] = defaultdict(set)
 
     def assess(self, plan: Plan) -> Assessment:
         if plan not in self._assessments:
@@ -130,17 +134,34 @@ class ReferenceCheck:
 
     def run_trusted(self, code: Code, variant: Variant, plan: Plan, options: RunOptions) -> TrustedRuns:
         """Run a trusted program separately, and then in a shared process too if its failure leaves any doubt."""
-        separate = self._run_separately(code, variant, plan, options)
+        key = code, variant, plan, options
+        runs = self._trusted_runs.get(key)
+        if runs is None:
+            separate = self._run_separately(*key)
+            runs = TrustedRuns(self._differing_shared_run(separate, *key) or separate, separate)
+            if not plan.is_for_scripts:  # whose time limits may yet be settled
+                self._trusted_runs[key] = runs
+        return runs
+
+    def _differing_shared_run(
+        self, separate: Run, code: Code, variant: Variant, plan: Plan, options: RunOptions
+    ) -> Run | None:
+        """The run in a shared process, if that does better than the separate one."""
         if _is_conclusive(plan, code.source, separate):
-            return TrustedRuns(separate, separate)
-        failures = code, plan, (options.removed, _failures_in(separate))
-        if failures in self._confirmed:
-            return TrustedRuns(separate, separate)
-        shared = self._run_shared(code, variant, plan, options)
-        if _shared_run_differs(shared, separate):
-            return TrustedRuns(shared, separate)
-        self._confirmed.add(failures)
-        return TrustedRuns(separate, separate)
+            return None
+        failures = _failures_in(separate)
+        confirmed = self._confirmed[code, plan]
+        if frozenset(failures) in confirmed or confirmed.issuperset(failures):
+            return None
+        # A call that never ends costs several time limits there, so the suite is first tried without those.
+        endless = _endless_steps(plan, code.source, separate)
+        for removed in dict.fromkeys((options.removed | endless, options.removed)):
+            shared = self._run_shared(code, variant, plan, replace(options, removed=removed))
+            if not _shared_run_differs(shared, separate):
+                # Only a run that came to its end has confirmed each failure by itself.
+                confirmed.update(failures if shared.ending is Ending.PASSED else [frozenset(failures)])
+                return None
+        return shared
 
     def _can_skip_reference(self, plan: Plan) -> bool:
         """Whether the texts show that only a very large result could fail the reference in a separate process."""
@@ -231,7 +252,8 @@ def _is_conclusive(plan: Plan, source: str, separate: Run) -> bool:
     failed = [step for step in separate.steps if has_failed(step)]
     if separate.ending is Ending.PASSED and not failed:
         return True
-    if failed and analysis_of(source).stateless and all(map(_ran_out_of_time_alone, failed)):
+    endless = _endless_steps(plan, source, separate)
+    if failed and all(step.step in endless or _lacks_a_name_anywhere(plan, source, step) for step in failed):
         return True
     if plan.table is None or not analysis_of(source).contained:
         return False
@@ -241,6 +263,27 @@ def _is_conclusive(plan: Plan, source: str, separate: Run) -> bool:
     return all(map(_is_plain_outcome, outcomes))
 
 
+def _lacks_a_name_anywhere(plan: Plan, source: str, step: StepRun) -> bool:
+    """Whether a step failed for want of a name that the program cannot have, in any process."""
+    found = _NO_NAME.fullmatch(step.error)
+    if not found or found[1] in source:
+        return False
+    # Python reads some other letters as ASCII ones in a name.
+    return not step.calls and plan.is_contained and analysis_of(source).stateless and source.isascii()
+
+
+def _endless_steps(plan: Plan, source: str, run: Run) -> frozenset[int]:
+    """The steps that failed only by running out of time, as they would in any process."""
+    if not run.timed_out:
+        return frozenset()
+    facts = PYTHON.facts(source)
+    if not (facts.is_stateless or (plan.table is not None and facts.is_self_contained)):
+        return frozenset()  # the suite or the sandbox may be the cause
+    failed = list(filter(has_failed, run.steps))
+    others = {step.step for step in failed if not _ran_out_of_time_alone(step)}
+    return frozenset(step.step for step in failed) - others
+
+
 def _ran_out_of_time_alone(step: StepRun) -> bool:
     """Whether a step ended with a call that ran out of time, though nothing had to cross during it."""
     if step.ending is not Ending.STOPPED or not step.calls:
@@ -248,12 +291,16 @@ def _ran_out_of_time_alone(step: StepRun) -> bool:
     return step.calls[-1].outcome.kind is OutcomeKind.TIMEOUT and encoding.is_copy(step.calls[-1].request)
 
 
-def _failures_in(run: Run) -> object:
-    """All that went wrong in a run, without its times."""
-    failed = [step for step in run.steps if has_failed(step)]
-    outcomes = [*(call.outcome for step in failed for call in step.calls), *filter(None, [run.fault])]
-    steps = ((step.step, step.turn, step.ending, step.error) for step in failed)
-    return run.ending, run.error, run.cases_run, *steps, *((outcome.kind, outcome.value) for outcome in outcomes)
+def _failures_in(run: Run) -> set[object]:
+    """Each thing that went wrong in a run, without its times."""
+    failures: set[object] = set()
+    for step in filter(has_failed, run.steps):
+        calls = ((call.request, call.outcome.kind, call.outcome.value) for call in step.calls)
+        failures.add((step.step, step.turn, step.ending, step.error, *calls))
+    if run.ending is not Ending.PASSED:
+        fault = (run.fault.kind, run.fault.value) if run.fault else None
+        failures.add((run.ending, run.error, run.cases_run, fault))
+    return failures
 
 
 def _is_plain_outcome(outcome: Outcome) -> bool:

@@ -161,7 +161,6 @@ class StdinExecutor:
         self._programs.pop(code, None)
 
     def close(self) -> None:
-        self._sandbox.close_kept()
         self._programs.clear()
         self._tracers.clear()
         self._traces.clear()

@@ -141,7 +141,7 @@ def _batch_size(entry: TaskEntry, share_a_cache: bool) -> int:
 def grade_batch(batch: GradeBatch, sandbox: Sandbox, cache: Cache) -> GradeBatchResult:
     # Each stage is done for the whole batch. Taking turns with the sandbox leaves the processor's caches cold.
     task = batch.task
-    with Executor(sandbox, cache, task, batch.reference) as executor:
+    with Executor(sandbox, cache, task, batch.reference, leaves_spares=True) as executor:
         plans = [executor.plan(suite) for suite in task.suites]
         runnable = [plan for plan in dict.fromkeys(plans) if not ruling_without_running(plan)]
         if batch.settles_limits:

@@ -12,7 +12,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from keyvet._audit.examples import examples_of
 from keyvet._audit.panel import Panel
 from keyvet._audit.vetting import VettedSuite
 from keyvet._core.decisions import PersonsDecision
@@ -132,7 +131,7 @@ def build_corpus(panel: Panel, repairs: dict[Plan, list[VettedSuite]]) -> SeedCo
     executor = panel.executor
     repaired = _usable_suites(versions[-1] for versions in repairs.values())
     repaired_by_first = _usable_suites(versions[0] for versions in repairs.values())
-    examples = examples_of(executor)
+    examples = executor.examples
     passed = {plan: _passed_steps(panel, plan) for plan in (examples, *repaired, *repaired_by_first)}
     calls = {plan: [call for step in steps for call in step.calls] for plan, steps in passed.items()}
 

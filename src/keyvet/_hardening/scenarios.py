@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-from keyvet._audit.examples import examples_of
 from keyvet._audit.panel import Panel
 from keyvet._audit.safeguards import allows_several_answers
 from keyvet._generation.dictionary import children
@@ -79,7 +78,7 @@ def scenario_corpus(panel: Panel, plain: SeedCorpus) -> SeedCorpus | None:
     executor = panel.executor
     lead = panel.members[0]
     plans = [plan for plan in plain.repaired if isinstance(plan, PythonPlan)]
-    examples = examples_of(executor)
+    examples = executor.examples
     seeds = _Seeds()
     uses = uses_by_name(plans, executor.task.entry_point)
     has_examples = isinstance(examples, PythonPlan) and examples.cases and not panel.task_facts.contradicted

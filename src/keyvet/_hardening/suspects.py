@@ -6,7 +6,6 @@ attempts must outweigh those that back the reference. With none, no attempt may 
 
 from typing import NamedTuple
 
-from keyvet._audit.examples import examples_of
 from keyvet._audit.panel import Panel
 from keyvet._audit.split import distinct_unlabelled
 from keyvet._core.observations import RETURNED
@@ -93,7 +92,7 @@ def _rival_on(candidate: CandidateInput, domain: InputDomain, witnesses: Witness
 def suspect_by_examples(panel: Panel) -> Suspect | None:
     """The first example that the panel contradicts, unless the attempts speak against the example."""
     executor = panel.executor
-    plan = examples_of(executor)
+    plan = executor.examples
     if not panel.task_facts.contradicted:
         return None
     programs = [*panel.members, *distinct_unlabelled(executor.task)[:MAX_HEARD]]

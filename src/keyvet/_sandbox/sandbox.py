@@ -26,8 +26,8 @@ CONFINING = (Isolation.BUBBLEWRAP, Isolation.NAMESPACES, Isolation.LANDLOCK)
 _SETS_A_MODE = "import os; open('file', 'w').close(); os.chmod('file', 0o400)"
 # A program that is killed this many times more is taken to do that to itself.
 MAX_RETRIES = 2
-# Enough for the programs of a panel to take turns.
-MAX_KEPT = 8
+# Enough for the programs of a panel to take turns, and for a suite and a program under each hash seed.
+MAX_KEPT = 16
 # What a fork server may import for its children, each with what it loads. A server is not locked down, so no program
 # can add to these.
 WARM_LIBRARIES = {"pandas": ("numpy", "pandas"), "numpy": ("numpy",)}
@@ -57,7 +57,7 @@ class Sandbox:
         self._command_sandboxes: dict[object, CommandSandbox] = {}
         self._times_asked: Counter[object] = Counter()
         self._failed_to_load: set[object] = set()
-        self._kept: dict[object, Child] = {}
+        self._kept: dict[Child, object] = {}
         self._will_run_again = False
         self._entered = ExitStack()
 
@@ -105,20 +105,26 @@ class Sandbox:
 
     def keep(self, key: object, child: Child) -> None:
         """Hold a child that is waiting for more work. The one that has waited longest is closed if there are many."""
-        self._kept[key] = child
+        self._kept[child] = key
         if len(self._kept) > MAX_KEPT:
-            self._kept.pop(next(iter(self._kept))).close()
+            oldest = next(iter(self._kept))
+            del self._kept[oldest]
+            oldest.close()
 
     def take_kept(self, key: object) -> Child | None:
-        child = self._kept.pop(key, None)
-        if child and child.is_lost:
-            child.close()
-            return None
-        return child
+        """The child that was kept last under this key, if it is still alive."""
+        for child in reversed(self._kept):
+            if self._kept[child] == key:
+                del self._kept[child]
+                if not child.is_lost:
+                    return child
+                child.close()
+                break
+        return None
 
     def close_kept(self) -> None:
         while self._kept:
-            self._kept.popitem()[1].close()
+            self._kept.popitem()[0].close()
 
     def retry_if_killed(self, attempt: Callable[[], T]) -> T:
         """Make the attempt, and again if a child or a server is killed during it, perhaps from outside."""

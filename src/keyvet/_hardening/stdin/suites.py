@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from keyvet._audit.examples import examples_of
 from keyvet._audit.panel import Panel
 from keyvet._audit.vetting import VettedSuite, vet
 from keyvet._core.plans import Plan
@@ -93,7 +92,7 @@ def own_suite(panel: Panel, repairs: dict[Plan, list[VettedSuite]]) -> OwnSuite:
     for original, vetted in zip(repairs, written, strict=True):
         if isinstance(original, PackagePlan):
             return PackageSuite(panel.executor, original, vetted)
-    examples = examples_of(panel.executor)
+    examples = panel.executor.examples
     pooled: dict[tuple[str, ...], tuple[str, str]] = {}
     for vetted in (*written, *([vet(examples, panel)] if examples.cases else [])):
         plan = vetted.written

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from keyvet._core.cache import Cache
 from keyvet._core.edits import Edit
+from keyvet._core.observations import Run
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import Variant
 from keyvet._core.tasks import PYTHON_NAME, Code
@@ -25,7 +26,7 @@ from keyvet._languages.toolchains.definitions import CPYTHON
 from keyvet._sandbox.sandbox import Sandbox
 
 # Signs that a program needs something of the system which the sandbox might deny.
-_SYSTEM_WORDS = re.compile(r"\b(subprocess|multiprocessing|socket|fork|system)\b|/(dev|etc|proc|tmp|usr)/")
+_SYSTEM_WORDS = re.compile(r"\b(subprocess|multiprocessing|socket|urllib|http|fork|system)\b|/(dev|etc|proc|tmp|usr)/")
 
 
 class Python(Language):
@@ -49,8 +50,8 @@ class Python(Language):
             reads_fixed_clock=reruns.reads_compiled_clock(source),
         )
 
-    def reruns(self, source: str, plan: Plan) -> Sequence[Variant]:
-        return reruns.standard_reruns(source, plan)
+    def reruns(self, source: str, plan: Plan, first: Run) -> Sequence[Variant]:
+        return reruns.standard_reruns(source, plan, first)
 
     def targeted_reruns(self, source: str, plan: Plan) -> Iterable[TargetedRerun]:
         return reruns.targeted_reruns(source, plan)

@@ -1,7 +1,7 @@
 """Small questions about syntax trees that several analyses ask."""
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from keyvet._languages.python.parsing import Definition
 
@@ -9,17 +9,26 @@ NOT_LITERAL = object()
 EXITS = ("exit", "quit", "sys.exit")
 # For each kind of node that `walk` has met, the fields that it goes into.
 _CHILD_FIELDS: dict[type[ast.AST], tuple[str, ...]] = {}
+_BINDING_NODES = frozenset(
+    {ast.Name, ast.arg, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.alias, ast.ExceptHandler}
+    | {ast.MatchAs, ast.MatchStar}
+)
 _LEAF_FIELDS = frozenset(
     {"arg", "attr", "conversion", "ctx", "id", "is_async", "is_lazy", "kwd_attrs", "level", "module", "name", "op"}
     | {"ops", "rest", "simple", "str", "type_comment", "type_ignores"}
 )
 
 
-def walk(node: ast.AST) -> list[ast.AST]:
-    """As `ast.walk`, but without operators and contexts. It is several times as fast, and every program is walked."""
+def walk(node: ast.AST, closed: Container[type[ast.AST]] = ()) -> list[ast.AST]:
+    """As `ast.walk`, but without operators and contexts. It is several times as fast, and every program is walked.
+
+    Inner nodes of the `closed` kinds are listed, but not what they hold.
+    """
     found = [node]
     for item in found:
         kind = type(item)
+        if kind is ast.Name or kind is ast.Constant or (kind in closed and item is not node):
+            continue
         if kind not in _CHILD_FIELDS:
             _CHILD_FIELDS[kind] = _child_fields(kind)
         for name in _CHILD_FIELDS[kind]:
@@ -54,7 +63,7 @@ def has_return_value(definition: ast.AST) -> bool:
 
 def bound_by(node: ast.AST) -> list[str]:
     """The names that this one node binds."""
-    if type(node) is ast.Constant:  # most of a suite
+    if type(node) not in _BINDING_NODES:
         return []
     match node:
         case ast.Name(id=name, ctx=ast.Store()) | ast.arg(arg=name):

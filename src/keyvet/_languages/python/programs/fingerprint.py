@@ -16,7 +16,11 @@ from contextlib import suppress
 from keyvet._languages.python.parsing import Definition, parse
 from keyvet._languages.python.syntax import bound_by, is_inert, is_main_guard, is_output, names_in, walk
 
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_SCOPES = frozenset(
+    {ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp}
+)
+_DEFINITIONS = frozenset({ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef})
+_DECLARATIONS = frozenset({ast.Global, ast.Nonlocal})
 # `type_params` is new in Python 3.12, and would give every program another fingerprint there, and so another split.
 _IGNORED_FIELDS = frozenset(
     {"annotation", "returns", "type_comment", "ctx", "kind", "simple", "type_ignores", "type_params"}
@@ -49,13 +53,17 @@ class _Flattener:
 
     def flatten(self, tree: ast.Module) -> list[object]:
         nodes = walk(tree)
+        bound: set[str] = set()
+        names: set[str] = set()
         for node in nodes:
-            if isinstance(node, ast.Import | ast.ImportFrom):
+            bound.update(bound_by(node))
+            if type(node) is ast.Name:
+                names.add(node.id)
+            elif type(node) is ast.Import or type(node) is ast.ImportFrom:
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
                 self._imports |= {alias.asname or alias.name: prefix + alias.name for alias in node.names}
-        bound = {name for node in nodes for name in bound_by(node)}
         if "*" not in bound:  # a missing import is more than layout, even if only an annotation needs it
-            self._tokens += sorted(names_in(tree) - bound - vars(builtins).keys())
+            self._tokens += sorted(name for name in names - bound if name not in vars(builtins))
         module_scope = _new_scope(tree)
         module_scope.pop(self._entry_point or "", None)  # the entry point keeps its name
         self._scopes.append(module_scope)
@@ -70,44 +78,48 @@ class _Flattener:
         used: list[ast.stmt] = [unreached.pop(self._entry_point)]
         used += [s for s in tree.body if not isinstance(s, Definition) and not _is_ignored_at_top_level(s)]
         for statement in used:  # which grows as we go
-            for node in walk(statement):
+            for node in walk(statement) if unreached else ():
                 if isinstance(node, ast.Name) and node.id in unreached:
                     used.append(unreached.pop(node.id))
         return _without_unread_assignments(used)
 
     def _visit(self, node: object) -> None:
-        if isinstance(node, list):
+        if isinstance(node, ast.AST):
+            self._visit_node(node)
+        elif type(node) is list:
             for item in node:
                 if not (isinstance(item, ast.stmt) and _is_ignored(item)):
                     self._visit(item)
             self._tokens.append("]")
-        elif isinstance(node, ast.AnnAssign) and node.value:
-            self._visit(ast.Assign([node.target], node.value))
-        elif isinstance(node, ast.AST):
-            self._visit_node(node)
         elif type(node) is int:
             self._tokens.append(hex(node))  # Python refuses to write a very long integer in decimal
         else:
             self._tokens.append(node)
 
     def _visit_node(self, node: ast.AST) -> None:
-        self._tokens.append(type(node).__name__)
-        if isinstance(node, Definition):
-            self._tokens.append(self._token_for(node.name))
-        if isinstance(node, _SCOPES):
+        if type(node) is ast.Name:  # a third of all nodes
+            self._tokens += "Name", self._token_for(node.id)
+            return
+        if type(node) is ast.AnnAssign and node.value:
+            node = ast.Assign([node.target], node.value)
+        kind = type(node)
+        self._tokens.append(kind.__name__)
+        if kind in _DEFINITIONS:
+            self._tokens.append(self._token_for(node.name))  # type: ignore[attr-defined]
+        if kind in _SCOPES:
             self._scopes.append(_new_scope(node))
         for field in node._fields:
+            if field in _IGNORED_FIELDS:
+                continue
             value = getattr(node, field, None)
-            if field in _NAME_FIELDS and isinstance(value, str) and not isinstance(node, ast.keyword):
-                if isinstance(node, Definition):
-                    self._tokens.append(None)  # its name belongs to the outer scope, and was given above
-                else:
-                    self._tokens.append(self._token_for(value))
-            elif isinstance(node, ast.Global | ast.Nonlocal):
-                self._tokens += map(self._token_for, node.names)
-            elif field not in _IGNORED_FIELDS:
+            if field in _NAME_FIELDS and type(value) is str and kind is not ast.keyword:
+                # A definition's name belongs to the outer scope, and was given above.
+                self._tokens.append(None if kind in _DEFINITIONS else self._token_for(value))
+            elif kind in _DECLARATIONS:
+                self._tokens += map(self._token_for, value or ())
+            else:
                 self._visit(value)
-        if isinstance(node, _SCOPES):
+        if kind in _SCOPES:
             self._scopes.pop()
 
     def _token_for(self, name: str) -> object:
@@ -122,6 +134,8 @@ class _Flattener:
 
 
 def _without_unread_assignments(statements: list[ast.stmt]) -> list[ast.stmt]:
+    if not any(isinstance(statement, ast.Assign) for statement in statements):
+        return statements
     read: set[str] = set()
     for statement in statements:
         read |= names_in(statement.value if isinstance(statement, ast.Assign) else statement)
@@ -140,15 +154,11 @@ def _is_ignored(statement: ast.stmt) -> bool:
 
 def _new_scope(scope: ast.AST) -> Scope:
     """The names that a module, function or comprehension binds for itself, other than by imports."""
-    found: Scope = {}
+    found: list[str] = []
     outer: list[str] = []
-    pending = list(ast.iter_child_nodes(scope))
-    while pending:
-        node = pending.pop()
-        if isinstance(node, ast.Global | ast.Nonlocal):
+    for node in walk(scope, _SCOPES)[1:]:
+        if type(node) is ast.Global or type(node) is ast.Nonlocal:
             outer += node.names
-        elif not isinstance(node, ast.alias):
-            found |= dict.fromkeys(bound_by(node))
-        if not isinstance(node, _SCOPES):
-            pending += ast.iter_child_nodes(node)
+        elif type(node) is not ast.alias:
+            found += bound_by(node)
     return {name: None for name in found if name not in outer}

@@ -98,12 +98,9 @@ def trimmed(outcome: Outcome, max_bytes: int = MAX_KEPT_BYTES) -> Outcome:
 
 
 class PythonSession(Responder):
-    """The responder for a real Python program.
+    """The responder for a real Python program."""
 
-    `spares` holds, by hash seed, the processes that traceless programs of the same task have finished with.
-    """
-
-    def __init__(self, sandbox: Sandbox, cache: Cache, config: SessionConfig, spares: dict[int, Child]) -> None:
+    def __init__(self, sandbox: Sandbox, cache: Cache, config: SessionConfig) -> None:
         self.config = config
         self.analysis = analysis_of(config.source)
         if config.needs_real_calls:
@@ -124,8 +121,9 @@ class PythonSession(Responder):
         self.needs_whole_values = False
         self._kept_bytes = 0
         self._outcomes: dict[bytes, Outcome] = {}
-        can_reuse = self.analysis.traceless and not (config.captures_output or config.suite_packages)
-        self._spares = spares if can_reuse else None
+        self._can_reuse = self.analysis.traceless and not (config.captures_output or config.suite_packages)
+        # What the sandbox keeps the spare processes under.
+        self._spare_key = "program", config.variant.hash_seed
         # The suite's child, if the program is to share its folder.
         self.share_folder_with: Child | None = None
         self._packages = tuple(dict.fromkeys((*self.analysis.packages, *config.suite_packages)))
@@ -243,13 +241,11 @@ class PythonSession(Responder):
 
     def release(self) -> None:
         """Close the session, but leave its process to the next program if this one can have left no trace in it."""
-        spares = self._spares
-        hash_seed = self.config.variant.hash_seed
-        if spares is not None and hash_seed not in spares:
+        if self._can_reuse and self._child:
             with suppress(SandboxError):  # its fork server has gone, which the next to need one will find
                 self._drain(None)
-            if self._child and not (self._holds_objects or self._child.is_lost):
-                spares[hash_seed] = self._child
+            if self._child and not (self._holds_objects or self._budgets or self._child.is_lost):
+                self._sandbox.keep(self._spare_key, self._child)
                 self._child = None
         self.close()
 
@@ -265,7 +261,7 @@ class PythonSession(Responder):
     def _load(self) -> Outcome:
         """Load the program in a spare or a new process, and give the outcome of doing so."""
         hash_seed = self.config.variant.hash_seed
-        child = self._spares.pop(hash_seed, None) if self._spares else None
+        child = self._sandbox.take_kept(self._spare_key) if self._can_reuse else None
         self._is_reused = child is not None
         if child is None:
             with_extras = bool(self.share_folder_with) or needs_extras(self.config.source)
@@ -359,7 +355,7 @@ class PythonSession(Responder):
 
     def _give_up_reuse(self) -> None:
         self.close()
-        self._spares = None
+        self._can_reuse = False
 
     def _cached(self, request: bytes) -> Outcome | None:
         known = self._outcomes.get(request)
