@@ -24,8 +24,6 @@ from keyvet._languages.python.language import PYTHON
 from keyvet._languages.python.new_cases.scenario_writer import ScenarioWriter
 
 MAX_MUTANTS = 60
-# To decide which held-out mutants are wrong, the search goes on until it has had this many times the budget.
-DECIDING_BUDGET_FACTOR = 2
 # Most mutants fail one of a suite's first cases, so this many are tried first, and this many times more each time.
 BATCH_GROWTH = 8
 
@@ -94,7 +92,7 @@ def classify_mutants(mutants: list[Mutant], search: InputSearch, frozen: FrozenS
         mutant.is_caught_without_search = mutant.is_held_out and _is_exposed(
             mutant.target, domain.vetted, domain.tester
         )
-    search.decide([mutant.target for mutant in missed if mutant.is_held_out], DECIDING_BUDGET_FACTOR * budget)
+    search.decide([mutant.target for mutant in missed if mutant.is_held_out], budget)
     for mutant in missed:
         mutant.status = MutantStatus.SURVIVED if mutant.target.exposing_inputs else MutantStatus.UNDECIDED
 

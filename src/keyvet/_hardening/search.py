@@ -17,7 +17,8 @@ tried is left in `candidates`, for `_generation/selection.py`. Afterwards, `shri
 Once the suite is frozen, `decide` takes the search up again with other targets, and only asks whether each can be
 exposed at all. That is how held-out mutants are told from correct programs. The search is then no longer *thorough*: it
 closes a target at the first agreed input, runs the other correct programs only on inputs that seem to expose one, and
-stops when no target is open.
+stops when no target is open. It goes beyond its budget only while it has lately taken a new branch or exposed a target,
+since nearly all the mutants that are left are correct.
 """
 
 from collections import Counter
@@ -39,6 +40,10 @@ ROUND_SIZE = 200
 FIRST_ROUND_SIZE = 50
 # Each input of the budget brings this many steps, so that slow programs get fewer inputs and not more time.
 STEPS_PER_INPUT = 2_000
+# Past its budget, a search that is deciding stops once it has tried this many times as many inputs as it had at its
+# last find, or has had this many times the budget.
+PATIENCE_FACTOR = 4
+DECIDING_BUDGET_FACTOR = 2
 # A target is closed once this many agreed inputs expose it.
 ENOUGH_FOR_A_PROGRAM = 12
 ENOUGH_FOR_A_MUTANT = 4
@@ -76,6 +81,7 @@ class InputSearch:
         self._is_thorough = True
         # The steps that the proposed inputs have taken.
         self._steps_spent = 0
+        self._tried_at_last_find = 0
         self._mutator = InputMutator(domain.dictionary, rng)
         self._seen_texts = {each.input.text for each in domain.pooled}
         self._seeds = self._parents_among(domain.vetted)
@@ -109,29 +115,23 @@ class InputSearch:
         return counts + Counter(invalid=len(proposals) - len(valid), unagreed=len(valid) - agreed, agreed=agreed)
 
     def run(self, budget: int) -> None:
-        """Propose and try inputs, until `budget` have been tried in all."""
-        size = FIRST_ROUND_SIZE
-        while self._seeds and self.tried < budget and self._steps_spent < budget * STEPS_PER_INPUT:
-            if not (self._is_thorough or self._open_targets()):
-                return
-            proposals = self._propose(min(size, budget - self.tried))
-            steps_before = self._tester.steps_spent
-            self._run_targets(self._evaluate(proposals))
-            self._steps_spent += self._tester.steps_spent - steps_before
-            self.tried += len(proposals)
-            if len(proposals) <= size // 5:  # few new ones are to be had
-                return
-            size = ROUND_SIZE
+        """Propose and try up to `budget` inputs."""
+        while self._try_round(budget):
+            pass
 
     def decide(self, targets: list[Target], budget: int) -> None:
-        """Try to expose other targets: with the inputs at hand, and then with new ones up to `budget` in all."""
+        """Try to expose other targets, first with the inputs at hand and then with new ones."""
         self._targets = targets
         self._is_thorough = False
         agreed = [each for each in self.candidates if each.is_agreed]
         for start in range(0, len(agreed), ROUND_SIZE):
             for target in self._open_targets():
                 self._tester.run_target(target, agreed[start : start + ROUND_SIZE])
-        self.run(budget)
+        if any(target.exposed_by for target in targets):
+            self._tried_at_last_find = self.tried
+        while self._open_targets() and self.tried < max(budget, PATIENCE_FACTOR * self._tried_at_last_find):
+            if not self._try_round(DECIDING_BUDGET_FACTOR * budget):
+                return
 
     def retry_slow_targets(self) -> None:
         """Give far more steps to each wrong program that nothing exposes, on a few inputs that it did not finish."""
@@ -175,6 +175,24 @@ class InputSearch:
                 else:
                     chosen[index] = shrunk
         return list({each.input.text: each for each in chosen}.values())
+
+    def _try_round(self, budget: int) -> bool:
+        """Propose and try one batch, if `budget` has room for it. Gives whether there may be another."""
+        if not self._seeds or self.tried >= budget or self._steps_spent >= budget * STEPS_PER_INPUT:
+            return False
+        size = ROUND_SIZE if self.tried else FIRST_ROUND_SIZE
+        proposals = self._propose(min(size, budget - self.tried))
+        steps_before, finds_before = self._tester.steps_spent, self._count_finds()
+        self._run_targets(self._evaluate(proposals))
+        self._steps_spent += self._tester.steps_spent - steps_before
+        self.tried += len(proposals)
+        if self._count_finds() > finds_before:
+            self._tried_at_last_find = self.tried
+        return len(proposals) > size // 5  # otherwise few new ones are to be had
+
+    def _count_finds(self) -> int:
+        """How many branches have been taken, and targets exposed."""
+        return self._seen_branches.bit_count() + sum(bool(target.exposed_by) for target in self._targets)
 
     # Proposing.
 
