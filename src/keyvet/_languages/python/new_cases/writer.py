@@ -105,6 +105,7 @@ class PythonWriter:
         stem = _unused_name(f"test_{self.function}", text + tail)
         names = [f"{stem}_{number}" for number in range(1, len(cases) + 1)]
         lines: list[tuple[int, int]] = []
+        end_of_last = 0
         for name, body in zip(names, bodies, strict=True):
             if style is SuiteStyle.FUNCTIONS:
                 text = _with_blank_lines(text)
@@ -113,8 +114,10 @@ class PythonWriter:
                 if lines:
                     text += "\n"
                 body = f"def {name}(self):\n{textwrap.indent(body, INDENT)}"
-            first = len(split_lines(text)) + 1
+            # After a case, only the blank lines that follow it have yet to be counted.
+            first = 1 + (lines[-1][1] + text.count("\n", end_of_last) if lines else len(split_lines(text)))
             text += textwrap.indent(body, indent)
+            end_of_last = len(text)
             lines.append((first, first + body.count("\n") - 1))
         if model:
             text += _script_ending(model, style, names, bool(carried))
