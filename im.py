@@ -1,3 +1,5 @@
-import sys,gc,runpy
+import gc
+import runpy
+
 gc.set_threshold(50000)
-runpy.run_module('keyvet',run_name='__main__')
+runpy.run_module("keyvet", run_name="__main__")

@@ -222,7 +222,9 @@ def try_programs(
 ) -> tuple[dict[Plan, Verdicts], set[Plan]]:
     """Grade the programs. Gives each suite's verdicts, if it can give any, and the suites that shared a process."""
     runnable = [plan for plan in dict.fromkeys(plans) if not ruling_without_running(plan)]
-    runs_by_program = executor.grade_all([program.code for program in programs], runnable, may_share)
+    runs_by_program = executor.grade_all(
+        [program.code for program in programs], runnable, may_share, only_verdicts=True
+    )
     verdicts: dict[Plan, Verdicts] = dict.fromkeys(plans)
     shared_plans = set()
     for plan in runnable:

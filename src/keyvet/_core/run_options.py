@@ -38,6 +38,8 @@ class RunOptions(Struct, frozen=True):
     max_stops: int = 0
     # A contest's time limit for one case, which takes the place of the scaled one; 0 for none.
     time_limit: float = 0.0
+    # Only the verdict is wanted, so any failure may end the run, and not just the first.
+    takes_any_failure: bool = False
 
     @property
     def total_seconds(self) -> float:

@@ -77,6 +77,7 @@ class Executor:
         self._cache = cache
         self.texts = cache.texts
         self._grading_options = RunOptions(sandbox.limits)
+        self._verdict_options = RunOptions(sandbox.limits, takes_any_failure=True)
         # Runs Python programs with coverage, for a search or a consensus.
         self.coverage = PYTHON.coverage(sandbox, cache)
         self._stdin = StdinExecutor(task, self.runtimes, sandbox, cache)
@@ -178,15 +179,16 @@ class Executor:
         }
         return self._time_limits.for_all_languages(plan), by_language
 
-    def grade(self, code: Code, plan: Plan, may_share: bool = False) -> Run:
-        """Run the suite as it is written, up to its first failure."""
+    def grade(self, code: Code, plan: Plan, may_share: bool = False, *, only_verdict: bool = False) -> Run:
+        """Run the suite as it is written, up to its first failure. For `only_verdict`, a later failure may do."""
         if not can_run(code, plan):
             return Run(Ending.UNSUPPORTED, error=_ONLY_PYTHON)
         if plan.table is None:
             run = self._run_for_every_program(plan)
             if run:
                 return run
-        return self._reference_check.run_graded(code, FIRST, plan, self._grading_options, may_share)
+        options = self._verdict_options if only_verdict else self._grading_options
+        return self._reference_check.run_graded(code, FIRST, plan, options, may_share)
 
     def grade_trusted(self, code: Code, plan: Plan) -> Run:
         """As `grade`, on a trusted program, which may share the suite's process."""
@@ -209,7 +211,9 @@ class Executor:
         """Whether and how programs can be judged on the suite. No graded program has a say in it."""
         return self._reference_check.assess(plan)
 
-    def grade_all(self, programs: list[Code], plans: list[Plan], may_share: bool) -> list[dict[Plan, Run]]:
+    def grade_all(
+        self, programs: list[Code], plans: list[Plan], may_share: bool, *, only_verdicts: bool = False
+    ) -> list[dict[Plan, Run]]:
         """Grade each program on every suite, in the order that starts fewest processes."""
         calling_plans = [plan for plan in plans if not plan.is_for_scripts]
         first_requests = _first_requests(calling_plans)
@@ -219,7 +223,7 @@ class Executor:
         for code in programs:
             if calling_plans and code.language == PYTHON_NAME:
                 self._python.expect(code.source, first_requests)
-            runs.append({plan: self.grade(code, plan, may_share) for plan in plans})
+            runs.append({plan: self.grade(code, plan, may_share, only_verdict=only_verdicts) for plan in plans})
             self._python.forget(code.source)
             self._stdin.forget(code)
         return runs

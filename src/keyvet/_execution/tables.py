@@ -35,6 +35,9 @@ def run_table(plan: Plan, responder: Responder, options: RunOptions, select: Ent
         entries = plan.table or ()
     if options.removed:
         entries = [entry for entry in entries if entry.step not in options.removed]
+    if options.takes_any_failure and not select:
+        # A program that has failed one suite often fails the next on the same input.
+        entries = sorted(entries, key=lambda entry: not responder.knows(entry.request))
     turns: dict[int, int] = {}
     room = MAX_KEPT_TOTAL_BYTES
     indexes = select(run) if select else range(len(entries))

@@ -2,6 +2,7 @@
 
 import enum
 import io
+import os
 import sys
 import time
 from contextlib import suppress
@@ -19,10 +20,11 @@ from keyvet._guest.values.handles import ClassDescription
 from keyvet._guest.values.process_state import ProgramState, StateChanges
 from keyvet._guest.values.shared_objects import GraphReader, GraphWriter
 from keyvet._guest.values.suite_classes import PROMPT_MODULE, SuiteClass
-from keyvet._guest.wire import Wire
+from keyvet._guest.wire import Wire, frame
 
 # keyvet's own stack frames under a call, given back so that a program can recurse as far as it can anywhere.
 OWN_FRAMES = 13
+OUT_OF_MEMORY = frame(b"memory")
 
 
 class CapturedOutput(io.RawIOBase):
@@ -87,6 +89,10 @@ class ProgramPeer(Peer):
             if operation == "lookup":
                 return found
             return handles.operate(operation, found, arguments, keywords)
+        except MemoryError:
+            # Passing the error on needs memory too, and Python tries that for ever. The host has no more use for us.
+            os.write(self.wire.descriptor, OUT_OF_MEMORY)
+            os._exit(0)
         finally:
             if is_outermost:
                 self._turn.acquire()

@@ -28,6 +28,10 @@ class Responder(ABC):
     def observe(self, request: bytes, likely_next: Iterable[bytes] = ()) -> Outcome:
         """Answer a request of plain values, for the host's own use. Those that are `likely_next` may be sent ahead."""
 
+    def knows(self, request: bytes) -> bool:
+        """Whether it can `observe` this request without running anything."""
+        return False
+
     def ask(self, request: bytes) -> Outcome | bytes:
         """Answer a request from a suite's process. Gives the outcome, or the program's own request to a callback."""
         return REFUSAL

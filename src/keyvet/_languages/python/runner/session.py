@@ -176,6 +176,9 @@ class PythonSession(Responder):
             return reply
         return self._close_with(_GARBLED)  # it made a callback, but was given none
 
+    def knows(self, request: bytes) -> bool:
+        return self.analysis.stateless and self._cached(request) is not None
+
     def call_batch(self, first_request: bytes, message: bytes) -> tuple[float, list[bytes]]:
         """Send a message of `BatchedCalls`. Gives the time taken, and the values of as many calls as were made.
 
