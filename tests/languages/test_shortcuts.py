@@ -1,5 +1,7 @@
 """The shortcuts for scripts, libraries and pytest files give what the plain way gives."""
 
+import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -18,6 +20,7 @@ from keyvet._guest.wire import STOP
 from keyvet._languages.python.programs.static_analysis import is_repeatable_script
 from keyvet._languages.python.runner import encoding, requests
 from keyvet._languages.python.runner.script import PythonRunner
+from keyvet._languages.python.suites.frameworks import PYTEST_FIXTURES
 from keyvet._sandbox.isolation import Isolation
 from keyvet._sandbox.sandbox import Sandbox, choose_layers
 from tests.helpers import DOUBLE, read_rows
@@ -224,23 +227,79 @@ TESTS = [
 ]
 
 
+def audited_and_graded(suites, head, ending):
+    """The cases of each suite, made of these parts, and the verdicts of a right program and two wrong ones."""
+    last = "def test_last():\n    assert f(4) == pytest.approx(8)\n"
+    texts = ["\n".join([head, *(each.format(at) for at, each in enumerate(suite)), last, ending]) for suite in suites]
+    task = {"task_id": 1, "entry_point": "f", "canonical_solution": DOUBLE[0]}
+    given = {"suites": [{"task_id": 1, "test": text} for text in texts], "options": keyvet.Options(jobs=1)}
+    given["programs"] = [{"task_id": 1, "solution": DOUBLE[1], "label": "correct"}]
+    with tempfile.TemporaryDirectory() as out:
+        keyvet.audit([task], **given, out=Path(out, "audited"))
+        given["programs"][:0] = [{"task_id": 1, "solution": f"def f(x): return {each}"} for each in ("x", "2 / x")]
+        keyvet.grade([task], **given, out=Path(out, "graded"))
+        cases = [row["cases"] for row in read_rows(Path(out, "audited/suites.jsonl"))]
+        return cases, read_rows(Path(out, "graded/verdicts.jsonl"))
+
+
+NEW_PYTEST = "import os  # so that a new PYTEST must run it"
+
+
 @settings(max_examples=2, phases=[Phase.generate])
 @given(st.lists(st.lists(st.sampled_from(TESTS), min_size=1, max_size=3), min_size=8, max_size=8))
 def test_plain_test_functions_end_as_under_pytest(suites):
-    def rows(ending):
-        head = "import sys, unittest\nimport pytest\n"
-        last = "def test_last():\n    assert f(4) == pytest.approx(8)\n"
-        texts = [
-            "\n".join([head, *(each.format(at) for at, each in enumerate(suite)), last, ending]) for suite in suites
-        ]
-        task = {"task_id": 1, "entry_point": "f", "canonical_solution": DOUBLE[0]}
-        given = {"suites": [{"task_id": 1, "test": text} for text in texts]}
-        given["programs"] = [{"task_id": 1, "solution": DOUBLE[1], "label": "correct"}]
-        with tempfile.TemporaryDirectory() as out:
-            keyvet.audit([task], **given, out=Path(out, "audited"))
-            given["programs"].append({"task_id": 1, "solution": "def f(x): return x"})
-            keyvet.grade([task], **given, out=Path(out, "graded"))
-            cases = [row["cases"] for row in read_rows(Path(out, "audited/suites.jsonl"))]
-            return cases, read_rows(Path(out, "graded/verdicts.jsonl"))
+    head = "import sys, unittest\nimport pytest\n"
+    assert audited_and_graded(suites, head, "") == audited_and_graded(suites, head, NEW_PYTEST)
 
-    assert rows("") == rows("# PYTEST itself must run this.")
+
+WITH_FIXTURES = [
+    "@pytest.fixture\ndef two(): return f(1)\ndef test_{}(two):\n    assert two == 2",
+    "def test_{}(two):\n    assert f(two) == 4",
+    "@pytest.fixture(scope='session')\ndef seen(): return []\ndef test_{}(seen):\n"
+    "    seen.append(1)\n    assert f(len(seen)) == 2",
+    "@pytest.fixture(autouse=True, scope='module')\ndef after():\n    yield\n    assert f(3) == 6",
+    "@pytest.fixture(autouse=True, scope='session')\ndef broken():\n    assert f(1) == 3",
+    "@pytest.mark.parametrize('x, y', [(1, 2), pytest.param(0, 0, id='a'), (2, 5)])\ndef test_{}(x, y):\n"
+    "    assert f(x) == y",
+    "@pytest.mark.parametrize('x', [])\ndef test_{}(x):\n    assert f(x)",
+    "@pytest.mark.parametrize('x, y', [(1,)])\ndef test_{}(x):\n    assert f(x)",
+    "class Test{}:\n    def setup_method(self): f(0)\n    def test_it(self):\n        print('a')\n"
+    "        assert f(2) == 4",
+    "def test_{}():\n    with pytest.raises(TypeError, match='other'):\n        f(None)",
+    "def test_{}():\n    yield f(1)",
+    "def test_{}(x=1):\n    if f(x) == 1:\n        raise KeyboardInterrupt",
+    "def test_{}(tmp_path):\n    assert f(tmp_path.is_dir()) == 2",
+    "@pytest.mark.skipif('config.pluginmanager.unregister(name=\"python\") is None')\ndef test_{}():\n    f(1)",
+]
+
+
+def test_suites_that_share_a_pytest_end_as_under_a_new_one():
+    parts = random.Random(0).sample(WITH_FIXTURES, len(WITH_FIXTURES))
+    suites = [parts[at : at + 2] for at in range(0, len(parts), 2)]
+    assert audited_and_graded(suites, "import pytest", "") == audited_and_graded(suites, "import pytest", NEW_PYTEST)
+
+
+def test_only_a_suite_that_cannot_reach_into_pytest_keeps_its_process():
+    def processes(part):
+        task = {"task_id": 1, "entry_point": "f", "test": f"import pytest\n{WITH_FIXTURES[0].format(0)}\n{part}"}
+        rows, started = graded([task], [{"task_id": 1, "solution": each} for each in DOUBLE[:2]])
+        assert [row["verdict"] for row in rows] == ["pass", "pass"]
+        return started
+
+    reaching = [
+        "def test_it(request): pass",
+        "def pytest_generate_tests(metafunc): pass",
+        "def setup_module(module): pass",
+        "from pytest import mark",
+        "@pytest.fixture(scope=lambda **_: 'module')\ndef other(): pass",
+    ]
+    assert processes("") < min(map(processes, reaching))
+
+
+def test_every_fixture_of_pytests_own_is_known(tmp_path):
+    command = [sys.executable, "-m", "pytest", "--fixtures", "-q", "-p", "no:cacheprovider"]
+    alone = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    listed = subprocess.run(command, cwd=tmp_path, env=alone, capture_output=True, text=True, timeout=60).stdout
+    names = re.findall(r"^(\w+).* -- ", listed, re.MULTILINE)
+    assert "capsys" in names
+    assert [name for name in names if not PYTEST_FIXTURES.fullmatch(name)] == []

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Container, Generator, Iterable, Iterator
+from functools import cache
 from importlib import import_module
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR, iscoroutinefunction, signature, unwrap
 from types import FunctionType, ModuleType
@@ -14,10 +15,13 @@ from keyvet._guest.suite.recorder import OpenStep, Recorder
 from keyvet._guest.values import errors
 
 TEST_FILE = "test_suite.py"
+_FILE_OPTIONS = ("--noconftest", "-c", os.devnull, "--rootdir=.", "--confcutdir=.", TEST_FILE)
 PYTEST_OPTIONS = (
-    *("-q", "--tb=no", "--assert=plain", "--capture=sys", "--noconftest", "--basetemp=pytest"),
-    *("-c", os.devnull, "--rootdir=.", "--confcutdir=.", "-p", "no:cacheprovider", "-p", "no:faulthandler"),
+    *("-q", "--tb=no", "--assert=plain", "--capture=sys", "--basetemp=pytest"),
+    *("-p", "no:cacheprovider", "-p", "no:faulthandler", *_FILE_OPTIONS),
 )
+# With pytest's essential plugins, these decide how a test ends. The rest report, or give fixtures.
+_DECIDING_PLUGINS = ("python", "unittest", "skipping", "warnings")
 NO_TESTS_COLLECTED = 5
 # How the names start, in lower case, that pytest looks for in a module besides those of tests.
 _SPECIAL_NAMES = ("setup", "teardown", "pytest_", "pytestmark", "__test__")
@@ -42,6 +46,7 @@ class TestTracker:
         self.steps = steps
         self.keep_going = job["keep_going"]
         self.may_skip_pytest = job["may_skip_pytest"]
+        self.is_contained = job["is_contained"]
         # The ids of the tests that the suite has run with a runner of its own.
         self.run_by_suite: set[str] = set()
         self._program = program
@@ -304,12 +309,55 @@ def _run_real_pytest(module: ModuleType, tracker: TestTracker) -> None:
             return report
 
     sys.dont_write_bytecode = True
-    options = list(PYTEST_OPTIONS)
-    if not tracker.keep_going:
-        options.append("-x")
-    status = pytest.main([*options, TEST_FILE], [TrackerPlugin()])
+    max_failures = 0 if tracker.keep_going else 1
+    if tracker.is_contained:
+        status = _run_session(_kept_config(), TrackerPlugin(), max_failures)
+    else:
+        status = pytest.main([*PYTEST_OPTIONS, f"--maxfail={max_failures}"], [TrackerPlugin()])
     if status not in (0, NO_TESTS_COLLECTED) and not (tracker.keep_going and status == pytest.ExitCode.TESTS_FAILED):
         tracker.failed(RuntimeError(f"pytest ended with status {int(status)}"))
+
+
+@cache
+def _kept_config() -> Any:
+    """A configuration of pytest for all the contained suites of this process. Making one takes longer than most suites.
+
+    It has only the plugins that such a suite could notice, and those leave nothing behind between sessions.
+    """
+    import pytest
+
+    class Keeper:
+        """Takes the configuration, and ends pytest before it starts a session."""
+
+        config: pytest.Config
+
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_cmdline_main(self, config: pytest.Config) -> int:
+            self.config = config
+            return 0
+
+    known = import_module("_pytest.config")
+    unused = set(known.default_plugins).difference(known.essential_plugins, _DECIDING_PLUGINS)
+    keeper = Keeper()
+    pytest.main([*(f"-pno:{name}" for name in unused), *_FILE_OPTIONS], [keeper])
+    keeper.config.pluginmanager.unregister(keeper)
+    keeper.config.option.tbstyle = "no"
+    return keeper.config
+
+
+def _run_session(config: Any, plugin: object, max_failures: int) -> int:
+    """Run a new session of pytest under a configuration that is used again, and give its exit status."""
+    plugins = config.pluginmanager
+    lasting = plugins.get_plugins()
+    plugins.register(plugin)
+    config.option.maxfail = max_failures
+    # A session searches every plugin that was ever registered for fixtures, and a contained suite has only its own.
+    config.hook.pytest_plugin_registered._call_history.clear()
+    try:
+        return int(config.hook.pytest_cmdline_main(config=config))
+    finally:
+        for added in plugins.get_plugins() - lasting:
+            plugins.unregister(added)
 
 
 def _uncollected(error: BaseException) -> RuntimeError:

@@ -100,7 +100,7 @@ class Allowed(NamedTuple):
 
 
 FOR_FUNCTIONS = Allowed()
-FOR_PYTEST = Allowed(SAFE_MEMBERS | {"pytest": _name_set("approx fail raises")})
+FOR_PYTEST = Allowed(SAFE_MEMBERS | {"pytest": _name_set("approx fail fixture mark param raises")})
 # A script's streams and limits are made anew for each input, and a cache goes with the function that it wraps.
 FOR_SCRIPTS = Allowed(
     SAFE_MEMBERS

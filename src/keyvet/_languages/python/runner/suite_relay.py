@@ -53,6 +53,7 @@ def suite_job(plan: PythonPlan, options: RunOptions, shared_with: str | None) ->
         "uses_pools": any(map(uses_pools, texts)),
         "framework": plan.framework,
         "may_skip_pytest": plan.only_uses_pytest_helpers and shared_with is None,
+        "is_contained": is_contained,
         "tests": plan.tests if plan.framework else {},
         "keep_going": options.keep_going,
         "removed": sorted(options.removed),

@@ -1,11 +1,12 @@
 """What the assertion methods and marks of pytest, unittest and numpy mean."""
 
 import ast
+import re
 
 from keyvet._core.plans import ClaimStyle
 from keyvet._languages.python.suites.claims import PythonClaim, claim_against, claims_of, comparison_claim
 from keyvet._languages.python.suites.flow import Flow
-from keyvet._languages.python.syntax import argument, called_name, dotted_name, last_part, literal
+from keyvet._languages.python.syntax import argument, bound_by, called_name, dotted_name, last_part, literal
 
 # Methods that compare their first two arguments. CLOSE stands for any leniency of the method's own.
 _COMPARING = {
@@ -28,6 +29,12 @@ _COMPARING = {
 }
 _TAKING_ONE = ("assertTrue", "assertFalse", "assertIsNone", "assertIsNotNone")
 _EXPECTED_FAILURE_MARKS = ("xfail", "expectedFailure")
+PYTEST_FIXTURES = re.compile(
+    r"request|pytestconfig|cap(tee)?(sys|fd)(binary)?|caplog|monkeypatch|(tmp_path|tmpdir)(_factory)?|recwarn"
+    r"|record_(property|testsuite_property|xml_attribute)|doctest_namespace|subtests"
+)
+# The names under which pytest finds hooks and plugins, and functions to which it hands the whole module.
+_PYTEST_HOOKS = re.compile(r"pytest_\w*|(setup|teardown)_?module", re.IGNORECASE)
 
 
 def method_claims(call: ast.Call, flow: Flow) -> list[PythonClaim]:
@@ -65,6 +72,24 @@ def is_excused(marks: list[ast.expr]) -> bool:
         for mark in marks
         if mark not in conditional
     )
+
+
+def reaches_into_pytest(nodes: list[ast.AST]) -> bool:
+    """Whether a suite may be handed one of pytest's own objects, or have pytest evaluate a text, as some marks do."""
+    parametrizing = {node.value for node in nodes if isinstance(node, ast.Attribute) and node.attr == "parametrize"}
+    for node in nodes:
+        match node:
+            case ast.arg(arg=name) if PYTEST_FIXTURES.fullmatch(name):
+                return True
+            case ast.Attribute(attr="mark" | "traceback") if node not in parametrizing:
+                return True
+            case ast.ImportFrom(names=aliases) if any(alias.name == "mark" for alias in aliases):
+                return True
+            case ast.keyword(arg="scope" | None, value=value) if not isinstance(value, ast.Constant):
+                return True  # a function that chooses a fixture's scope is given the configuration
+        if any(map(_PYTEST_HOOKS.fullmatch, bound_by(node))):
+            return True
+    return False
 
 
 def messages_of(statement: ast.stmt) -> list[ast.expr]:

@@ -30,6 +30,7 @@ from keyvet._languages.python.suites.binding import Binding, bind, is_test_class
 from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.collectors import unfold_comprehensions
 from keyvet._languages.python.suites.flow import Flow
+from keyvet._languages.python.suites.frameworks import reaches_into_pytest
 from keyvet._languages.python.suites.instrument import instrument
 from keyvet._languages.python.suites.rows import PythonRow, find_rows
 from keyvet._languages.python.suites.salvage import Salvage, salvage
@@ -184,16 +185,12 @@ class PythonPlan(Plan):
 
     @cached_property
     def can_reuse_process(self) -> bool:
-        """Whether it leaves its process as it was. A file of plain test functions does, since pytest need not start."""
-        if self.framework:
-            parts = (node for node in self.tree.body if isinstance(node, ast.ClassDef | Function))
-            if self.framework != "pytest" or not (
-                self.only_uses_pytest_helpers and all(map(_is_plain_function, parts))
-            ):
-                return False
-        elif "pytest" not in self.analysis.packages:
-            return self.prompt.contained and self.analysis.contained
-        return self.prompt.contained and self._analysis_with(FOR_PYTEST).contained
+        """Whether it leaves its process as it was, and any pytest that runs it."""
+        if not self.prompt.contained or self.framework == "unittest":
+            return False
+        if not self.framework and "pytest" not in self.analysis.packages:
+            return self.analysis.contained
+        return not reaches_into_pytest(walk(self.tree)) and self._analysis_with(FOR_PYTEST).contained
 
     def _analysis_with(self, allowed: Allowed) -> CodeAnalysis:
         running = [statement for statement in self.tree.body if statement not in self.binding.skipped]
@@ -356,13 +353,6 @@ def _choose_framework(tree: ast.Module, live: list[ast.AST], binding: Binding) -
     if needs_pytest and any(test in binding.uncalled for test in tests):
         return "pytest"
     return ""
-
-
-def _is_plain_function(definition: ast.ClassDef | Function) -> bool:
-    if not isinstance(definition, ast.FunctionDef) or definition.decorator_list:
-        return False
-    takes_fixtures = definition.name.startswith("test") and ast.unparse(definition.args)
-    return not (takes_fixtures or definition.name.startswith(("setup", "teardown")))
 
 
 def _is_test_case(definition: ast.ClassDef) -> bool:
