@@ -17,6 +17,7 @@ from keyvet._core.observations import Call, Ending, Outcome, OutcomeKind, Run, S
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import RunOptions, Variant
 from keyvet._core.tasks import Task
+from keyvet._execution.replays import Replays
 from keyvet._execution.tables import (
     Guards,
     load_and_run_table,
@@ -57,6 +58,7 @@ class PythonExecutor:
         self._sessions: dict[SessionConfig, PythonSession] = {}
         # The sessions that may keep their process, the least recently used first.
         self._warm: dict[PythonSession, None] = {}
+        self._replays: dict[tuple[Plan, RunOptions, int], Replays] = {}
         self._batches: dict[Plan, BatchedCalls] = {}
         self._reference_results: dict[Plan, ReferenceResults] = {}
         self._pairs_digests: dict[Plan, str] = {}
@@ -231,7 +233,13 @@ class PythonExecutor:
             return self._sandbox.retry_if_killed(lambda: self._run_in_one_folder(session, responder, plan, options))
         seed = session.config.variant.hash_seed
         contained = session.analysis.contained
-        return run_program(self._sandbox, responder, lambda: self._relay(responder, plan, options, seed, contained))
+        relay = partial(self._relay, plan=plan, options=options, hash_seed=seed, program_is_contained=contained)
+        # A run that keeps going is a trusted program's, and is evidence.
+        if responder is session and session.analysis.stateless and plan.sees_only_answers and not options.keep_going:
+            if (plan, options, seed) not in self._replays:
+                self._replays[plan, options, seed] = Replays(options)
+            return run_program(self._sandbox, session, partial(self._replays[plan, options, seed].run, session, relay))
+        return run_program(self._sandbox, responder, partial(relay, responder))
 
     def _run_table(self, session: PythonSession, responder: Responder, plan: Plan, options: RunOptions) -> Run | None:
         batches = self._batches_for(session, plan, options)

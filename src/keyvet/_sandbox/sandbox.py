@@ -30,7 +30,12 @@ MAX_RETRIES = 2
 MAX_KEPT = 16
 # What a fork server may import for its children, each with what it loads. A server is not locked down, so no program
 # can add to these.
-WARM_LIBRARIES = {"pandas": ("numpy", "pandas"), "numpy": ("numpy",)}
+WARM_LIBRARIES = {
+    "pandas": ("numpy", "pandas"),
+    "numpy": ("numpy",),
+    "doctest": ("doctest",),
+    "unittest": ("unittest",),
+}
 # A server for a library costs as much as this many children that import it themselves.
 IMPORTS_BEFORE_SERVER = 2
 # Java ends with 128 more than the number of such a signal, and so does a shell whose command got one.
@@ -147,6 +152,8 @@ class Sandbox:
     def _server_for(self, hash_seed: int, frameworks: bool, packages: Iterable[str]) -> ForkServer:
         wanted = {name.partition(".")[0] for name in packages}
         frameworks = frameworks or "pytest" in wanted
+        if frameworks:  # a second server with pytest would cost more than these imports
+            wanted -= {"doctest", "unittest"}
         key = hash_seed, frameworks, next((each for name, each in WARM_LIBRARIES.items() if name in wanted), ())
         self._times_asked[key] += 1
         if key[-1] and self._times_asked[key] > IMPORTS_BEFORE_SERVER and key not in self._failed_to_load:

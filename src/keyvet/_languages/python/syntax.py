@@ -54,6 +54,8 @@ def nodes_within(roots: Iterable[ast.AST]) -> set[ast.AST]:
 
 def names_in(*nodes: ast.AST | None) -> set[str]:
     """The variable names that are read or assigned anywhere in the nodes."""
+    if len(nodes) == 1 and type(nodes[0]) is ast.Constant:  # as most expected values are
+        return set()
     return {inner.id for node in filter(None, nodes) for inner in walk(node) if type(inner) is ast.Name}
 
 
@@ -217,6 +219,14 @@ def is_main_guard(statement: ast.stmt) -> bool:
         case ast.If(test=ast.Compare(ops=[ast.Eq()], left=left, comparators=[right])):
             return {ast.unparse(left), ast.unparse(right)} == {"__name__", "'__main__'"}
     return False
+
+
+def source_of_tree(tree: ast.Module) -> str:
+    """The text of a tree that may have new nodes. Writing it needs no position but the line of each statement."""
+    for node in walk(tree):
+        if isinstance(node, ast.stmt) and not hasattr(node, "lineno"):
+            node.lineno = 1
+    return ast.unparse(tree)
 
 
 def with_preamble(tree: ast.Module, preamble: str) -> str | None:

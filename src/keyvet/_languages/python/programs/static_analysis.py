@@ -124,7 +124,8 @@ class CodeAnalysis(Struct, frozen=True):
     traceless: bool = False
     # It may build a set, so its results may change with the hash seed.
     uses_sets: bool = False
-    # What it imports from outside the standard library.
+    # All that it imports, and what it imports from outside the standard library.
+    imports: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()
     # A program, compiled. That is quicker here than in a fresh fork, where it would copy many pages.
     code: bytes = b""
@@ -201,6 +202,7 @@ def analysis_of_tree(
         stateless=stateless,
         traceless=stateless and imported <= PLAIN_MODULES and _is_plain(nodes, names, attributes),
         uses_sets=has_sets or not SET_WORDS.isdisjoint([*names, *(node.attr for node in attributes)]),
+        imports=tuple(imported),
         packages=tuple(sorted(name for name in imported if name.partition(".")[0] not in sys.stdlib_module_names)),
     )
 

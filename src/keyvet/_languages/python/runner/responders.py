@@ -45,7 +45,7 @@ class Responder(ABC):
         return None
 
 
-class _Wrapper(Responder):
+class ResponderWrapper(Responder):
     """Passes on to another responder whatever a subclass does not change."""
 
     def __init__(self, responder: Responder) -> None:
@@ -61,7 +61,7 @@ class _Wrapper(Responder):
         return self._responder.end()
 
 
-class FilteredResponder(_Wrapper):
+class FilteredResponder(ResponderWrapper):
     """Keeps from a program the inputs that the task rules out, and answers them with an exception."""
 
     def __init__(self, responder: Responder, refuses: Callable[[bytes], bool]) -> None:
@@ -79,7 +79,7 @@ class FilteredResponder(_Wrapper):
         return self._responder.ask(request)
 
 
-class DecidedResponder(_Wrapper):
+class DecidedResponder(ResponderWrapper):
     """Answers in a trusted program's place, for each request that a person has decided on the results of."""
 
     def __init__(self, responder: Responder, results_for: Callable[[bytes, bytes], list[bytes]]) -> None:
@@ -100,7 +100,7 @@ class DecidedResponder(_Wrapper):
         return Outcome(OutcomeKind.RETURNED, results[0], rest=b"\n") if results else None
 
 
-class StopLimitedResponder(_Wrapper):
+class StopLimitedResponder(ResponderWrapper):
     """Stops asking a program once it has gone over its limits `max_stops` times, and repeats the last outcome."""
 
     def __init__(self, responder: Responder, max_stops: int) -> None:
@@ -132,7 +132,7 @@ class StopLimitedResponder(_Wrapper):
         return outcome
 
 
-class LazyResponder(_Wrapper):
+class LazyResponder(ResponderWrapper):
     """Loads a program only when it is first asked, so that it cannot touch a shared folder before then."""
 
     def __init__(self, responder: Responder) -> None:

@@ -89,6 +89,11 @@ def parse_reply(reply: bytes) -> Outcome:
     return Outcome(kind, fields[2], seconds, fields[3])
 
 
+def stands_alone(request: bytes) -> bool:
+    """Whether a request refers to nothing from an earlier one, so that a stateless program's answer can be kept."""
+    return request.startswith(_CACHEABLE_REQUESTS) and not is_live(request) and without_graph(request) is request
+
+
 def trimmed(outcome: Outcome, max_bytes: int = MAX_KEPT_BYTES) -> Outcome:
     """The outcome as it is recorded: without what only a suite's process needs, and without a very large value."""
     value = outcome.value
@@ -196,10 +201,7 @@ class PythonSession(Responder):
         return 0.0, []
 
     def ask(self, request: bytes) -> Outcome | bytes:
-        is_cacheable = (
-            request.startswith(_CACHEABLE_REQUESTS) and not is_live(request) and without_graph(request) is request
-        )
-        if self.analysis.stateless and is_cacheable and not self._holds_objects:
+        if self.analysis.stateless and stands_alone(request) and not self._holds_objects:
             known = self._cached(request)
             if known and (known.is_fatal or known.rest is not None):
                 return known
@@ -269,7 +271,10 @@ class PythonSession(Responder):
         if child is None:
             with_extras = bool(self.share_folder_with) or needs_extras(self.config.source)
             child = self._sandbox.start_child(
-                hash_seed, share_folder_with=self.share_folder_with, with_extras=with_extras, packages=self._packages
+                hash_seed,
+                share_folder_with=self.share_folder_with,
+                with_extras=with_extras,
+                packages=(*self._packages, *self.analysis.imports),
             )
         self._child = child
         self._pending += first_batch(filterfalse(self._cached, self._expected))

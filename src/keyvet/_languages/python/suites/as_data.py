@@ -160,8 +160,10 @@ def _request(call: ast.expr, callee: str, entry_point: str) -> bytes:
         raise _NotATable
     keywords = [keyword.arg for keyword in call.keywords if keyword.arg]
     values = [literal(node) for node in (*call.args, *(keyword.value for keyword in call.keywords))]
-    if any(isinstance(node, ast.Set) for node in walk(call)):  # only a sandbox has the hash seed that orders it
-        raise _NotATable
     if len(keywords) < len(call.keywords) or any(value is NOT_LITERAL for value in values):
         raise _NotATable
-    return requests.for_literal_call(entry_point, values, keywords)
+    request = requests.for_literal_call(entry_point, values, keywords)
+    # Only a sandbox has the hash seed that orders a set.
+    if encoding.may_hold_set(request) and any(isinstance(node, ast.Set) for node in walk(call)):
+        raise _NotATable
+    return request

@@ -22,7 +22,7 @@ from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.parametrize import Use
 from keyvet._languages.python.suites.rows import PythonRow
 from keyvet._languages.python.suites.steps import PythonStep
-from keyvet._languages.python.syntax import binds, dotted_name
+from keyvet._languages.python.syntax import binds, dotted_name, source_of_tree
 
 _LEAVES = (ast.Constant, ast.Name, ast.expr_context, ast.operator, ast.unaryop, ast.cmpop)
 
@@ -33,7 +33,7 @@ def instrument(
     """The instrumented suite, and the code that follows it, which calls each driver that the suite has not entered."""
     rewritten = _Instrumenter(steps, rows, binding).rewrite(tree)
     calls = [_call_of(driver, binding) for driver in binding.drivers if _can_be_called(driver, binding, has_framework)]
-    return ast.unparse(ast.fix_missing_locations(rewritten)), "\n".join(calls)
+    return source_of_tree(rewritten), "\n".join(calls)
 
 
 def _can_be_called(driver: Function, binding: Binding, has_framework: bool) -> bool:

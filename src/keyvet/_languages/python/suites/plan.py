@@ -192,6 +192,11 @@ class PythonPlan(Plan):
             return self.analysis.contained
         return not reaches_into_pytest(walk(self.tree)) and self._analysis_with(FOR_PYTEST).contained
 
+    @property
+    def sees_only_answers(self) -> bool:
+        """Whether what it does depends on nothing but the program's answers."""
+        return self.can_reuse_process and not self.assumed_modules
+
     def _analysis_with(self, allowed: Allowed) -> CodeAnalysis:
         running = [statement for statement in self.tree.body if statement not in self.binding.skipped]
         return analysis_of_tree(ast.Module(running, []), frozenset(self.binding.modules), allowed)

@@ -43,6 +43,7 @@ from keyvet._languages.python.syntax import (
     is_main_guard,
     names_in,
     parametrization,
+    source_of_tree,
     walk,
 )
 
@@ -190,7 +191,7 @@ class _Slicer:
         for function in self._outlines:
             is_first = function in set_ups and incomplete <= {function}
             function.body, _ = self._slice_body(function, module, is_first)
-        return ast.unparse(ast.fix_missing_locations(ast.Module(body, [])))
+        return source_of_tree(ast.Module(body, []))
 
     def _lose_shared(self, module: _Scope) -> None:
         """Lose what tests share. A set-up runs after earlier tests, which may change any file or variable in reach."""
