@@ -211,6 +211,10 @@ class Executor:
         """Whether and how programs can be judged on the suite. No graded program has a say in it."""
         return self._reference_check.assess(plan)
 
+    def needs_reference(self, plan: Plan) -> bool:
+        """Whether it takes the reference's run to know that programs can be judged separately on the suite."""
+        return self._reference_check.is_needed_for(plan)
+
     def grade_all(
         self, programs: list[Code], plans: list[Plan], may_share: bool, *, only_verdicts: bool = False
     ) -> list[dict[Plan, Run]]:

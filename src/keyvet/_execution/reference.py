@@ -101,6 +101,10 @@ class ReferenceCheck:
             self._assessments[plan] = assessment
         return self._assessments[plan]
 
+    def is_needed_for(self, plan: Plan) -> bool:
+        """Whether the texts, or the programs that were graded so far, have called for an assessment."""
+        return plan in self._assessments or not self._can_skip_reference(plan)
+
     def obstacle_in(self, plan: Plan, runs: TrustedRuns) -> str:
         """The `obstacle` of an assessment, but from runs of the reference that carried on after failures."""
         return (self._check_libraries(plan) or _assessment_from(runs)).obstacle

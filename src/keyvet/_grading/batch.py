@@ -182,15 +182,21 @@ def _fits_to_labels(programs: list[Program], rows: list[VerdictRow]) -> Iterator
 
 
 def _check_key(executor: Executor, plans: list[Plan], empty_reply: Code, may_share: bool) -> KeyCheck:
-    standings = [executor.assess(plan) for plan in plans]
+    standings = []
+    reference_fails = False
+    for plan in plans:
+        if reference_fails and not executor.needs_reference(plan):  # its run could show nothing more
+            continue
+        standings.append(executor.assess(plan))
+        run = standings[-1].run
+        reference_fails |= run is not None and ruling_on(plan, run).verdict is Verdict.FAIL
     on_empty_reply = set()
     for plan in plans:
         on_empty_reply.add(ruling_on(plan, executor.grade(empty_reply, plan, may_share)).verdict)
         if Verdict.FAIL in on_empty_reply:
             break
-    reference_runs = zip(plans, (standing.run for standing in standings), strict=True)
     return KeyCheck(
-        reference_fails=any(run and ruling_on(plan, run).verdict is Verdict.FAIL for plan, run in reference_runs),
+        reference_fails=reference_fails,
         needs_shared_process=any(standing.needs_shared for standing in standings),
         empty_reply_passes=Verdict.PASS in on_empty_reply and Verdict.FAIL not in on_empty_reply,
         missing_libraries=sorted({name for standing in standings for name in standing.missing_libraries}),

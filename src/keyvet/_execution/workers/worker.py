@@ -187,6 +187,7 @@ def _do_batches(channel: Connection, inbox: queue.SimpleQueue[bytes]) -> None:
     import_module(decode(inbox.get(), str))
     config = decode(inbox.get(), WorkerConfig)
     with config.open_cache() as cache, Sandbox(config.layers, config.limits) as sandbox:
+        gc.freeze()  # so that the modules are not scanned again
         while True:
             done = do_batch(*_read_batch(inbox.get()), sandbox, cache)
             cache.save()

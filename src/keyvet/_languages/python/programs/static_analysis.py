@@ -78,10 +78,10 @@ SET_WORDS = _name_set("set frozenset hash keys items eval exec")
 
 # A plain program has only functions over built-in data. It has no class, generator function or reflection, so it
 # can neither reach shared state nor leave code that would run later. `format` is left out: it follows attributes.
-PLAIN_MODULES = _name_set("bisect heapq math string typing")
+PLAIN_MODULES = _name_set("bisect hashlib heapq math re string typing")
 PLAIN_ATTRIBUTES = frozenset(
     [name for kind in (str, bytes, int, float, complex, list, dict, set) for name in dir(kind) if "format" not in name]
-).union(*(SAFE_MEMBERS[module] for module in PLAIN_MODULES))
+).union(_name_set("digest end group groups hexdigest span start"), *(SAFE_MEMBERS[module] for module in PLAIN_MODULES))
 PLAIN_BUILTINS = _name_set(
     "abs all any ascii bin bool bytes chr complex dict divmod enumerate filter float format frozenset hash hex int"
     " isinstance iter len list map max min next oct ord pow print range repr reversed round set slice sorted str sum"
