@@ -96,6 +96,8 @@ class Flow:
         return not self.derived.isdisjoint(names_in(*nodes))
 
     def influence_on(self, node: ast.AST) -> Influence:
+        if self.starts_with_program_call(node):
+            return Influence.DERIVED
         names = names_in(node)
         if not names.isdisjoint(self.derived):
             return Influence.DERIVED
@@ -104,6 +106,14 @@ class Flow:
         if not names.isdisjoint(self.connected):
             return Influence.CONNECTED
         return Influence.NONE
+
+    def starts_with_program_call(self, node: ast.AST) -> bool:
+        """Whether it is like `f(x)` or `assert f(x) == y`, as nearly every case is. That can be seen with no walk."""
+        if type(node) is ast.Assert:
+            node = node.test
+        if type(node) is ast.Compare:
+            node = node.left
+        return type(node) is ast.Call and type(node.func) is ast.Name and node.func.id in self.program_names
 
     def is_program_call(self, node: ast.AST | None) -> bool:
         return called_name(node).partition(".")[0] in self.program_names

@@ -215,6 +215,8 @@ class _StepFinder:
 
     def _sources_of(self, case: PythonStep) -> list[PythonStep]:
         """The earlier steps that a case's values come from, nearest first."""
+        if not self._state and self._flow.starts_with_program_call(case.node):
+            return []
         names = names_in(case.node)
         needed = names & self._state
         for outer in case.ancestors():
