@@ -7,6 +7,7 @@
 import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,7 @@ from keyvet._reporting.summary import DatasetSummary, Result
 from keyvet._reporting.templates import REPORT
 from keyvet._sandbox.interpreter import interpreter_for, using
 from keyvet._sandbox.isolation import Isolation
+from keyvet._sandbox.sandbox import choose_layers
 
 
 def read_options(options: Options) -> ReadOptions:
@@ -208,11 +210,14 @@ def open_run(
 ) -> Iterator[RunContext]:
     """Read the tasks, suites and programs in `inputs`, and open a run that will write the files named in `outputs`.
 
-    A command that `repairs` uses every program that there is, even none, and writes the data back. The workers start
-    while the inputs are read, and import the function `work`.
+    A command that `repairs` uses every program that there is, even none, and writes the data back. While the inputs are
+    read, the sandbox is tried, and the workers start and import the function `work`.
     """
     with closing(EarlyWorkers(work, 0 if options.ray else options.jobs or cores())) as early:
-        with using(interpreter_for(options.python)):  # which imports are the program's depends on what is installed
+        # Which imports are the program's depends on what is installed.
+        with using(interpreter_for(options.python)), ThreadPoolExecutor(1) as thread:
+            if not options.ray:  # the choice is remembered, and a failure shows when it is made again
+                thread.submit(choose_layers, Isolation(options.isolation), options.limits)
             dataset = read_dataset(
                 *inputs,
                 read_options(options),

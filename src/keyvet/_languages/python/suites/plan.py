@@ -151,7 +151,7 @@ class PythonPlan(Plan):
         return self.analysis.contained
 
     def needed_libraries(self) -> frozenset[str]:
-        if not self.analysis.packages:
+        if "import" not in self.text or not self.analysis.packages:
             return frozenset()
         return needed_by_suite(self.tree, self.binding)
 
