@@ -205,6 +205,11 @@ OVER_A_LIMIT = {
     ),
     "wall": (Limits(wall_seconds=0.3), "import time\ndef f(): time.sleep(60)", "timeout"),
     "memory": (Limits(memory_mb=100), "def f(): return bytearray(200_000_000) and 1", "memory"),
+    "memory, filled to the last byte": (
+        Limits(memory_mb=100, cpu_seconds=5),
+        "def f():\n    items = [1000]\n    for each in items: items.append(each + 1)",
+        "memory",
+    ),
     "result": (Limits(result_mb=0.01), "def f(): return [0] * 20_000", "oversized"),
     "result of 2**60 parts": (
         Limits(result_mb=0.01),

@@ -75,6 +75,14 @@ def source_digest(source: str) -> str:
     return digest(source.encode("utf-8", "surrogatepass")).hex()
 
 
+def _compressed(bundle: bytes) -> bytes:
+    if len(bundle) >= MIN_SHARED_BYTES:
+        return zlib.compress(bundle, 1)
+    # Setting up zlib's full tables takes longer than packing a small bundle.
+    packer = zlib.compressobj(1, wbits=12, memLevel=4)
+    return packer.compress(bundle) + packer.flush()
+
+
 class Cache:
     """One process's connection to the cache. With no path, an observation lasts only as long as its bucket.
 
@@ -154,7 +162,7 @@ class Cache:
 
     def _row_for(self, key: bytes, outcomes: dict[bytes, bytes]) -> tuple[bytes, bytes, bytes]:
         bundle = msgpack.encode({given: self._in_pieces(outcome) for given, outcome in outcomes.items()})
-        return key, PACKED + digest(bundle), zlib.compress(bundle, 1)
+        return key, PACKED + digest(bundle), _compressed(bundle)
 
     def _in_pieces(self, outcome: bytes) -> bytes | list[bytes | texts.Text]:
         """An outcome with each long value in it moved to `texts`, since many programs and runs give the same one.

@@ -402,7 +402,8 @@ class Executor:
         """
         if plan.is_for_scripts and self._time_limits.governs(code):
             return self._run_with_time_limit(code, variant, plan, options)
-        run = method(code, variant, plan, replace(options, scale=self._scales.get(plan, self._min_scale)))
+        scale = self._scales.get(plan, self._min_scale)
+        run = method(code, variant, plan, options if scale == options.scale else replace(options, scale=scale))
         if run.timed_out and plan not in self._scales:
             self._scales[plan] = max(self._min_scale, self._time_reference(plan))
             if self._scales[plan] > self._min_scale:

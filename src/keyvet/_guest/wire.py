@@ -98,7 +98,8 @@ def take_frame(buffer: bytearray) -> bytes | None:
     end = HEADER_BYTES + int.from_bytes(buffer[:HEADER_BYTES], "big")
     if len(buffer) < end:
         return None
-    body = bytes(memoryview(buffer)[HEADER_BYTES:end])
+    # A view spares a copy, but costs more than a short one.
+    body = bytes(buffer[HEADER_BYTES:end] if end < READ_BYTES else memoryview(buffer)[HEADER_BYTES:end])
     del buffer[:end]
     return body
 

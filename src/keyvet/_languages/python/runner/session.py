@@ -171,7 +171,7 @@ class PythonSession(Responder):
             known = self._cached(request)
             if known and not (self.needs_whole_values and known.value == LARGE):
                 return known
-            outcome = self._fetch(request, filterfalse(self._cached, likely_next))
+            outcome = self._fetch(request, likely_next)
             if self.needs_whole_values:
                 return outcome
             # What is kept of it, so that this run and one from the cache go the same way.
@@ -303,7 +303,7 @@ class PythonSession(Responder):
             if failure:
                 return failure
             if not self._pending:
-                self._pending += first_batch(chain([request], likely_next))
+                self._pending += first_batch(chain([request], filterfalse(self._cached, likely_next)))
                 self._live_child().send(calls_message(self._pending))
         outcome = self._next_outcome(self._call_budget())
         if _is_unusual(outcome):

@@ -1,0 +1,98 @@
+"""The shortcuts for plain programs and contained suites give what the plain way gives."""
+
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+import keyvet
+from keyvet._core.cache import Cache
+from keyvet._core.tasks import Code, Task
+from keyvet._execution.executor import Executor
+from keyvet._languages.python.programs.static_analysis import analysis_of
+from keyvet._sandbox.isolation import Isolation
+from keyvet._sandbox.sandbox import Sandbox, choose_layers
+from tests.helpers import DOUBLE, read_rows
+
+# A program with this line takes no shortcut, and keeps its fingerprint.
+NOT_CONTAINED = "import os\n"
+CORRECT = [*DOUBLE, "import re\ndef f(x): return re.compile('') and x * 2"]
+WRONG = [
+    "def f(x): return x",
+    "def f(x): return x * 1",
+    "def f(x): return 2 * x if x != 3 else 7",
+    "def f(x): return 2 * x if x != 3 else 8",
+    "def f(x): return 2 * x if x != 2 else (each for each in 'ab')",
+    "def f(x): return 2 * x if x != 4 else 1 // 0",
+    "def f(x):\n    if x == [1]: x.append(1)\n    return x if x == [1, 1] else 2 * x",
+    "def f(x): return 2.0 * x",
+    "def g(x): return x\ndef f(x): return 2 * x if x else g",
+]
+CASES = [
+    *(f"assert f({number}) == {2 * number}" for number in range(5)),
+    "assert f(3) == 7",
+    "assert f(None) == 0",
+    "assert f(1 + 1) == 4",
+    "assert str(f(3)) == '6'",
+    "assert f(f(2)) == 8",
+    "assert ____ == f(1)",
+    "assert g(1) == 1",
+    "items = [1]\nassert f(items) == [1, 1]\nassert items == [1]",
+    "for number in range(5):\n    assert f(number) == 2 * number",
+    "try:\n    f(None)\nexcept TypeError:\n    pass\nelse:\n    assert False",
+]
+
+
+@settings(max_examples=2, phases=[Phase.generate])
+@given(st.lists(st.lists(st.sampled_from(CASES), min_size=2, max_size=4), min_size=7, max_size=7))
+def test_programs_are_graded_and_suites_repaired_as_with_a_new_process_for_each_run(suites):
+    def results(head):
+        tasks = [{"task_id": name, "entry_point": "f", "canonical_solution": head + DOUBLE[0]} for name in "ab"]
+        labelled = [(source, "correct") for source in CORRECT] + [(source, "wrong") for source in WRONG]
+        inputs = {
+            "suites": [{"task_id": "ab"[at % 2], "test": "\n".join(cases)} for at, cases in enumerate(suites)],
+            "programs": [
+                {"task_id": name, "solution": head + source, "label": label}
+                for name in "ab"
+                for source, label in labelled
+            ],
+            "options": keyvet.Options(jobs=1),
+        }
+        with tempfile.TemporaryDirectory() as out:
+            graded = keyvet.grade(tasks, **inputs, out=Path(out, "graded"))
+            audited = keyvet.audit(tasks, **inputs, out=Path(out, "audited"))
+            rows = read_rows(graded.out / "verdicts.jsonl"), read_rows(audited.out / "suites.jsonl")
+        return rows, graded.processes + audited.processes
+
+    assert all(analysis_of(source).traceless for source in CORRECT + WRONG)
+    (quick, few), (plain, many) = results(""), results(NOT_CONTAINED)
+    assert quick == plain
+    assert 3 * few < many
+
+
+def test_a_plain_program_that_shows_an_address_is_still_run_again(audit):
+    assert audit("assert f([1]) == '[1]'", [f"def f(x): return {show}(map(abs, x))" for show in ("str", "repr")])[
+        "diagnoses"
+    ] == ["flaky"]
+
+
+@pytest.mark.parametrize("leaves_spares", [False, True])
+def test_only_an_executor_that_is_asked_to_leaves_a_process_for_the_next_task(leaves_spares):
+    limits = keyvet.Limits()
+    with Sandbox(choose_layers(Isolation.AUTO, limits), limits) as sandbox, Cache(None) as cache:
+        for source in DOUBLE:
+            with Executor(sandbox, cache, Task("", entry_point="f"), leaves_spares=leaves_spares) as executor:
+                assert executor.loads(Code(source))
+        assert sandbox.children_started == (1 if leaves_spares else 2)
+
+
+SLOW = "import os\ndef f(x):\n    while x and sum(os.times()[:2]) < 0.15: pass\n    return {}"
+
+
+@pytest.mark.parametrize(("result", "diagnosis"), [("x", "wrong_value"), ("'a' * 2_000_000 * x or 0", "invalid_input")])
+def test_a_slow_result_earns_more_time_only_if_it_could_be_an_expected_value(audit, result, diagnosis):
+    references = [SLOW.format(result), SLOW.format(f"({result}) or 0")]
+    options = keyvet.Options(limits=keyvet.Limits(cpu_seconds=0.04, wall_seconds=20))
+    assert audit("assert f(0) == 0\nassert f(1) == 2", references, options)["diagnoses"] == ["sound", diagnosis]
