@@ -85,14 +85,19 @@ class PythonExecutor:
             self._sessions.pop(config).release()
 
     def load(self, source: str, scale: int, max_scale: int) -> Outcome:
-        """The outcome of loading a program, with no suite. It is tried first in the session that suites will use."""
-        session = self._session(SessionConfig(source, self._task.entry_point, scale=scale))
-        run = _cached_run(
-            session.bucket, b"load alone", lambda: run_program(self._sandbox, session, lambda: Run(Ending.PASSED))
-        )
-        if run.timed_out and scale < max_scale:
-            return self.load(source, max_scale, max_scale)
-        return run.fault or Outcome(OutcomeKind.RETURNED)
+        """The outcome of loading a program, with no suite and up to `max_scale` times the limits."""
+        config = partial(SessionConfig, source, self._task.entry_point)
+
+        def attempt() -> Run:
+            # The session at `scale` comes first, since the suites will use its process.
+            for allowed in dict.fromkeys((scale, max_scale)):
+                run = run_program(self._sandbox, self._session(config(scale=allowed)), lambda: Run(Ending.PASSED))
+                if not run.timed_out:
+                    break
+            return run
+
+        bucket = self._session(config(scale=max_scale), counts_as_warm=False).bucket
+        return _cached_run(bucket, b"load alone", attempt).fault or Outcome(OutcomeKind.RETURNED)
 
     def ask_all(self, source: str, asked: list[bytes]) -> list[Outcome]:
         """A trusted program's answers, from one process. One that does not load gives that for each."""
