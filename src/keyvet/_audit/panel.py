@@ -102,13 +102,13 @@ class Panel:
     def warm_up(self, plans: list[Plan]) -> None:
         """Make the runs in the order that starts fewest processes: every suite on one program, then the next."""
         runnable = [plan for plan in plans if plan.cases and not plan.unsupported]
-        first = [
-            {plan: self.executor.trace(member.code, plan, frozenset(), FIRST) for plan in runnable}
-            for member in self.members
-        ]
-        quick = [plan for plan in runnable if not any(runs[plan].timed_out for runs in first)]
-        for member, runs in zip(self.members, first, strict=True):
-            reruns = {plan: self._language(member).reruns(member.source, plan, runs[plan]) for plan in quick}
+        slow = set()
+        for member in self.members:
+            for plan in runnable:
+                if self.executor.trace(member.code, plan, frozenset(), FIRST).timed_out:
+                    slow.add(plan)
+        for member in self.members:
+            reruns = {plan: self._language(member).reruns(member.source, plan) for plan in runnable if plan not in slow}
             for variant in dict.fromkeys(variant for variants in reruns.values() for variant in variants):
                 for plan, variants in reruns.items():
                     if variant in variants:
@@ -120,7 +120,7 @@ class Panel:
         if any(runs[0].timed_out for runs in by_member):
             return by_member
         for member, runs in zip(self.members, by_member, strict=True):
-            for variant in self._language(member).reruns(member.source, plan, runs[0]):
+            for variant in self._language(member).reruns(member.source, plan):
                 runs.append(self.executor.trace(member.code, plan, removed, variant))
         return by_member
 

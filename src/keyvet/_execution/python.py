@@ -240,7 +240,7 @@ class PythonExecutor:
         contained = session.analysis.contained
         relay = partial(self._relay, plan=plan, options=options, hash_seed=seed, program_is_contained=contained)
         # A run that keeps going is a trusted program's, and is evidence.
-        if responder is session and session.analysis.stateless and plan.sees_only_answers and not options.keep_going:
+        if responder is session and session.analysis.stateless and plan.can_reuse_process and not options.keep_going:
             if (plan, options, seed) not in self._replays:
                 self._replays[plan, options, seed] = Replays(options)
             return run_program(self._sandbox, session, partial(self._replays[plan, options, seed].run, session, relay))
@@ -300,7 +300,7 @@ class PythonExecutor:
         try:
             return relay.run(suite_job(plan, options, None))
         finally:
-            if is_reusable and relay.suite_survived:
+            if is_reusable and relay.can_take_another:
                 self._sandbox.keep(kind, child)
             else:
                 child.close()

@@ -27,7 +27,7 @@ from keyvet._core.tasks import PYTHON_NAME, Code, Task
 from keyvet._guest.suite.recorder import UNEXPECTED_PASS
 from keyvet._languages.python import libraries
 from keyvet._languages.python.language import PYTHON
-from keyvet._languages.python.programs.static_analysis import analysis_of
+from keyvet._languages.python.programs.static_analysis import analysis_of, only_computes
 from keyvet._languages.python.runner import encoding
 from keyvet._languages.python.runner.encoding import raised_in
 from keyvet._languages.python.suites.plan import PythonPlan
@@ -257,7 +257,8 @@ def _is_conclusive(plan: Plan, source: str, separate: Run) -> bool:
     if separate.ending is Ending.PASSED and not failed:
         return True
     endless = _endless_steps(plan, source, separate)
-    if failed and all(step.step in endless or _lacks_a_name_anywhere(plan, source, step) for step in failed):
+    ended_by_its_steps = failed and separate.ending in (Ending.PASSED, failed[-1].ending)
+    if ended_by_its_steps and all(step.step in endless or _lacks_a_name_anywhere(plan, source, step) for step in failed):
         return True
     if plan.table is None or not analysis_of(source).contained:
         return False
@@ -280,8 +281,7 @@ def _endless_steps(plan: Plan, source: str, run: Run) -> frozenset[int]:
     """The steps that failed only by running out of time, as they would in any process."""
     if not run.timed_out:
         return frozenset()
-    facts = PYTHON.facts(source)
-    if not (facts.is_stateless or (plan.table is not None and facts.is_self_contained)):
+    if not (analysis_of(source).stateless or (plan.table is not None and only_computes(source))):
         return frozenset()  # the suite or the sandbox may be the cause
     failed = list(filter(has_failed, run.steps))
     others = {step.step for step in failed if not _ran_out_of_time_alone(step)}

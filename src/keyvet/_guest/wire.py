@@ -48,6 +48,7 @@ A `suite` child (`suite.child`) sends requests and replies, and also:
     unsupported | WHY             The suite cannot be run apart from its program. The child then exits.
     garbled | WHY                 The program sent something that cannot be used. The child then exits.
     done | JSON                   The suite's ending and error. Another job may follow.
+    retired | JSON                The same, from a process that holds too much memory to take another.
 In place of a reply, the host may tell it `stopped`: the program's process has ended, and the suite is to go on.
 """
 

@@ -14,7 +14,7 @@ from keyvet._core.cache import Cache
 from keyvet._core.diagnoses import Instability
 from keyvet._core.edits import Edit
 from keyvet._core.limits import Limits
-from keyvet._core.observations import Outcome, Run
+from keyvet._core.observations import Outcome
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import SECOND, Variant
 from keyvet._core.tasks import Code, ProgramInput
@@ -128,8 +128,8 @@ class Language(ABC):
         """What the text of the program shows."""
         return ProgramFacts()
 
-    def reruns(self, source: str, plan: Plan, first: Run) -> Sequence[Variant]:
-        """The conditions under which a trusted program runs every case again after `first`, to show what varies."""
+    def reruns(self, source: str, plan: Plan) -> Sequence[Variant]:
+        """The conditions under which a trusted program runs every case again, to show results that vary."""
         return (SECOND,)
 
     def targeted_reruns(self, source: str, plan: Plan) -> Iterable[TargetedRerun]:

@@ -2,6 +2,7 @@
 
 import marshal
 import os
+import resource
 import socket
 import sys
 from functools import lru_cache
@@ -23,6 +24,8 @@ PROMPT_FILE = "<prompt>"
 _STARTS_A_PROCESS = ("subprocess.Popen", "os.system", "os.fork", "os.forkpty", "os.posix_spawn", "os.exec")
 _LOOKS_UP_A_HOST = ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr")
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT
+# What earlier suites leave in memory counts against a later one's limit, so a process that grows by this much retires.
+MAX_GROWTH_BYTES = 16 << 20
 
 
 @lru_cache(maxsize=256)
@@ -132,9 +135,15 @@ def _run(wire: Wire, job: dict[str, Any]) -> list[str]:
 
 def serve(wire: Wire, message: bytes) -> None:
     """Run one suite after another, until the process is stopped."""
+    peak_at_start = _peak_bytes()
     while True:
-        wire.send(b"done", codec.dump(_run(wire, marshal.loads(message))))
+        ending = _run(wire, marshal.loads(message))
+        wire.send(b"done" if _peak_bytes() - peak_at_start < MAX_GROWTH_BYTES else b"retired", codec.dump(ending))
         message = wire.receive().partition(b"\n")[2]
+
+
+def _peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1024 if sys.platform == "linux" else 1)
 
 
 def _report_denials(wire: Wire) -> None:

@@ -1,5 +1,6 @@
 """Run a loaded suite's tests with the real pytest or unittest, and say how they ended."""
 
+import io
 import os
 import sys
 from collections.abc import Container, Generator, Iterable, Iterator
@@ -281,6 +282,7 @@ def _run_real_pytest(module: ModuleType, tracker: TestTracker) -> None:
             items[:] = [item for item in items if None not in _rows_of(item)]
 
         def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> None:
+            _print_as_without_capture()
             test = pyfuncitem.obj
             if iscoroutinefunction(test):  # what pytest-asyncio would do
                 pyfuncitem.obj = lambda **given: import_module("asyncio").run(test(**given))
@@ -316,6 +318,13 @@ def _run_real_pytest(module: ModuleType, tracker: TestTracker) -> None:
         status = pytest.main([*PYTEST_OPTIONS, f"--maxfail={max_failures}"], [TrackerPlugin()])
     if status not in (0, NO_TESTS_COLLECTED) and not (tracker.keep_going and status == pytest.ExitCode.TESTS_FAILED):
         tracker.failed(RuntimeError(f"pytest ended with status {int(status)}"))
+
+
+def _print_as_without_capture() -> None:
+    """Have pytest's capture take each character that the real stream takes, since a kept pytest captures nothing."""
+    for stream, real in ((sys.stdout, sys.__stdout__), (sys.stderr, sys.__stderr__)):
+        if real and stream is not real and isinstance(stream, io.TextIOWrapper) and not stream.closed:
+            stream.reconfigure(errors=real.errors)
 
 
 @cache

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 
 from keyvet._core.cache import Cache
 from keyvet._core.edits import Edit
-from keyvet._core.observations import Run
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import Variant
 from keyvet._core.tasks import PYTHON_NAME, Code
@@ -50,8 +49,8 @@ class Python(Language):
             reads_fixed_clock=reruns.reads_compiled_clock(source),
         )
 
-    def reruns(self, source: str, plan: Plan, first: Run) -> Sequence[Variant]:
-        return reruns.standard_reruns(source, plan, first)
+    def reruns(self, source: str, plan: Plan) -> Sequence[Variant]:
+        return reruns.standard_reruns(source, plan)
 
     def targeted_reruns(self, source: str, plan: Plan) -> Iterable[TargetedRerun]:
         return reruns.targeted_reruns(source, plan)

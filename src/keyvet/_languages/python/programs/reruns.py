@@ -1,9 +1,8 @@
 """The conditions under which a trusted Python program is run again, to see whether its results hold.
 
-A result that changes between runs must not become an expected value. The standard reruns vary the hash seed and the
-random seed. A table is spared them if the program's text shows that it has nothing to vary by. If the text of the
-program or the suite hints at another cause, such as the date or the order of a set, a targeted rerun changes that one
-thing.
+A result that changes between runs must not become an expected value. Every case gets the standard reruns, which vary
+the hash seed and the random seed. If the text of the program or the suite hints at another cause, such as the date or
+the order of a set, a targeted rerun changes that one thing.
 """
 
 import ast
@@ -12,13 +11,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from keyvet._core.diagnoses import Instability
-from keyvet._core.observations import Ending, Run
 from keyvet._core.plans import Plan
 from keyvet._core.run_options import FIRST, SECOND, Variant
 from keyvet._languages.protocols import TargetedRerun
 from keyvet._languages.python.parsing import parse
 from keyvet._languages.python.programs.static_analysis import analysis_of
-from keyvet._languages.python.runner.encoding import holds_object, may_hold_set
 from keyvet._languages.python.suites.plan import PythonPlan
 from keyvet._languages.python.syntax import bound_by, called_name, walk, with_preamble
 
@@ -54,8 +51,8 @@ _LOCAL_TIME = re.compile(r"\b(localtime|mktime|ctime|fromtimestamp|timestamp|ast
 _OTHER_ZONE = "__import__('os').putenv('TZ', 'XXX11:30'); __import__('time').tzset()"
 
 
-def standard_reruns(source: str, plan: Plan, first: Run) -> tuple[Variant, ...]:
-    """The reruns that every case gets, after this `first` run."""
+def standard_reruns(source: str, plan: Plan) -> tuple[Variant, ...]:
+    """The reruns that every case gets."""
     analysis = analysis_of(source)
     if plan.is_for_scripts:  # every run of a script is a process, so only its words can tell
         if _MAY_VARY.search(source):
@@ -63,21 +60,10 @@ def standard_reruns(source: str, plan: Plan, first: Run) -> tuple[Variant, ...]:
         return (SECOND,)
     if analysis.uses_sets or (isinstance(plan, PythonPlan) and plan.table is None and plan.analysis.uses_sets):
         return (SECOND, *OTHER_SEEDS)
-    if analysis.traceless and plan.table is not None and not plan.has_checker and not _may_vary(first):
-        return ()
     is_deterministic = analysis.contained and "random" not in plan.text
     if is_deterministic:
         return (SECOND,)
     return (SECOND, *RERUNS)
-
-
-def _may_vary(run: Run) -> bool:
-    """Whether a run met a limit, was given a set, or gave an object or its address, as `str(map(f, items))` does."""
-    calls = [call for step in run.steps for call in step.calls]
-    if run.ending is not Ending.PASSED or any(call.outcome.is_fatal or may_hold_set(call.request) for call in calls):
-        return True
-    results = b" ".join(call.outcome.value for call in calls)
-    return holds_object(results) or b"0x" in results.lower()
 
 
 def targeted_reruns(source: str, plan: Plan) -> Iterator[TargetedRerun]:

@@ -22,6 +22,7 @@ import cmath
 import itertools
 import marshal
 import math
+import re
 import sys
 from functools import lru_cache
 from types import ModuleType
@@ -73,6 +74,7 @@ UNSAFE_NAMES = _name_set(
 UNSAFE_PREFIXES = ("_", "gi_", "cr_", "ag_", "f_", "tb_", "co_", "register")
 # `str.format` follows any attributes, and an AttributeError then gives up the object that it had reached.
 UNSAFE_ATTRIBUTES = _name_set("obj")
+_OPENS_OR_IMPORTS = re.compile(r"\b(open|__import__)\b")
 # Anything that can build a set, whose order changes with the hash seed.
 SET_WORDS = _name_set("set frozenset hash keys items eval exec")
 
@@ -148,6 +150,11 @@ def analysis_of(source: str) -> CodeAnalysis:
 def is_repeatable_script(source: str) -> bool:
     tree = parse(source.removeprefix("\ufeff"))
     return tree is not None and analysis_of_tree(tree, allowed=FOR_SCRIPTS).contained
+
+
+def only_computes(source: str) -> bool:
+    """Whether a program imports only modules that compute and opens no file, so that it needs nothing of the system."""
+    return SAFE_MEMBERS.keys() >= set(analysis_of(source).imports) and not _OPENS_OR_IMPORTS.search(source)
 
 
 def code_to_send(source: str) -> bytes | str:

@@ -61,7 +61,10 @@ class BatchedCalls:
         self._passing: list[bytes | None] = [None] * len(table)
 
     def outcomes(self, session: PythonSession) -> list[Outcome]:
-        """The outcomes of the first entries, as far as batches can get. Those of a batch share its time equally."""
+        """The outcomes of the first entries, as far as batches can get.
+
+        A batch's time goes to its last call, which is the only one that can have been slow.
+        """
         found: list[Outcome] = []
         size = LEAD_IN
         while len(found) < len(self._table):
@@ -69,14 +72,15 @@ class BatchedCalls:
             if not values:
                 break
             size = GROWTH * len(values)
-            for digest, value in map(_digest_and_value, values):
-                found.append(Outcome(RETURNED, value, seconds / len(values), digest))
+            for number, (digest, value) in enumerate(map(_digest_and_value, values), 1):
+                found.append(Outcome(RETURNED, value, seconds if number == len(values) else 0.0, digest))
         return found
 
     def indexes_to_ask(self, session: PythonSession, options: RunOptions, run: Run) -> Iterator[int]:
         """The indexes of the entries that must be asked singly. The others are added to the run as passed."""
         known = self._known_outcomes(session)
-        if known and sum(outcome.seconds for outcome in known) <= options.total_seconds:
+        times = [outcome.seconds for outcome in known]  # which were had with a reference's longer limits
+        if known and max(times) < options.limits.cpu_seconds * options.scale and sum(times) <= options.total_seconds:
             return self._indexes_not_met(known, run)
         return self._indexes_past_batches(session, options, run)
 

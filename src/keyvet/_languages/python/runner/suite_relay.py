@@ -78,7 +78,7 @@ class SuiteRelay:
     """One run of a suite's process.
 
     `responder` is None when the program shares that process. `packages` are those that the process imports. Afterwards,
-    `suite_survived` says whether the process came to its end in good order, and so could take another job.
+    `can_take_another` says whether the process came to its end in good order, and is fit for another job.
     """
 
     def __init__(
@@ -89,7 +89,8 @@ class SuiteRelay:
         options: RunOptions,
         packages: Collection[str],
     ) -> None:
-        self.suite_survived = False
+        self.can_take_another = False
+        self._is_done = False
         self._suite = suite
         self._responder = responder
         self._plan = plan
@@ -113,7 +114,7 @@ class SuiteRelay:
     def run(self, job: bytes) -> Run:
         self._suite.send(job)
         try:
-            while not self.suite_survived:
+            while not self._is_done:
                 self._handle(self._receive())
         except _RunAborted as aborted:
             self._run.ending = aborted.ending
@@ -160,9 +161,9 @@ class SuiteRelay:
                     self._credit_suite(float(body))
                 case b"denied":
                     self._denied = printable(body[:MAX_TEXT_LENGTH].decode(errors="replace"))
-                case b"done":
+                case b"done" | b"retired":
                     self._run.ending, self._run.error = msgspec.convert(_cleaned(codec.load(body)), tuple[Ending, str])
-                    self.suite_survived = True
+                    self._is_done, self.can_take_another = True, word == b"done"
                 case b"unsupported":
                     raise _RunAborted(Ending.UNSUPPORTED, _cleaned([codec.load(body)])[0])
                 case _:

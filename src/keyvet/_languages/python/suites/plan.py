@@ -185,17 +185,13 @@ class PythonPlan(Plan):
 
     @cached_property
     def can_reuse_process(self) -> bool:
-        """Whether it leaves its process as it was, and any pytest that runs it."""
-        if not self.prompt.contained or self.framework == "unittest":
+        """Whether it sees only the program's answers, and leaves its process and any pytest there as they were."""
+        # The analysis knows a module only by its import.
+        if not self.prompt.contained or self.assumed_modules or self.framework == "unittest":
             return False
         if not self.framework and "pytest" not in self.analysis.packages:
             return self.analysis.contained
         return not reaches_into_pytest(walk(self.tree)) and self._analysis_with(FOR_PYTEST).contained
-
-    @property
-    def sees_only_answers(self) -> bool:
-        """Whether what it does depends on nothing but the program's answers."""
-        return self.can_reuse_process and not self.assumed_modules
 
     def _analysis_with(self, allowed: Allowed) -> CodeAnalysis:
         running = [statement for statement in self.tree.body if statement not in self.binding.skipped]
