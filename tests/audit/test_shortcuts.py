@@ -28,6 +28,8 @@ WRONG = [
     "def f(x): return 2 * x if x != 4 else 1 // 0",
     "def f(x):\n    if x == [1]: x.append(1)\n    return x if x == [1, 1] else 2 * x",
     "def f(x): return 2.0 * x",
+    "def f(x):\n    if x == 3: raise ValueError([x]) from KeyError()\n    return 2 * x",
+    "def f(x):\n    if x == [1]: x.append(1); x[2]\n    assert x != 2, x\n    return 2 * x",
     "def g(x): return x\ndef f(x): return 2 * x if x else g",
 ]
 CASES = [
@@ -72,10 +74,44 @@ def test_programs_are_graded_and_suites_repaired_as_with_a_new_process_for_each_
     assert 3 * few < many
 
 
-def test_a_plain_program_that_shows_an_address_is_still_run_again(audit):
-    assert audit("assert f([1]) == '[1]'", [f"def f(x): return {show}(map(abs, x))" for show in ("str", "repr")])[
-        "diagnoses"
-    ] == ["flaky"]
+def test_a_plain_program_whose_result_depends_on_an_address_is_flaky(audit):
+    references = [f"def f(x): return {show}(map(abs, x))[::-1]" for show in ("str", "repr")]
+    assert audit("assert f([1]) == '[1]'", references)["diagnoses"] == ["flaky"]
+
+
+def test_a_suite_that_changes_a_module_without_importing_it_changes_no_later_task(fresh):
+    changes = {"canonical_solution": f"import sys\n{DOUBLE[0]}", "test": "sys.setrecursionlimit(100)\nassert f(1) == 2"}
+    recurses = {"canonical_solution": DOUBLE[0], "test": "def d(n): return n and d(n - 1) + 2\nassert f(200) == d(200)"}
+
+    def last_row(*tasks):
+        tasks = [{"task_id": task["test"], "entry_point": "f", **task} for task in tasks]
+        return read_rows(keyvet.audit(tasks, out=fresh(), options=keyvet.Options(jobs=1)).out / "suites.jsonl")[-1]
+
+    assert last_row(changes, recurses) == last_row(recurses)
+
+
+def test_a_suite_has_all_its_memory_whatever_ran_before_it(fresh):
+    test = "big = [0] * 10_000_000\ndef size(): return len(big)\nassert f(size()) == 20_000_000"
+    tasks = [{"task_id": number, "entry_point": "f", "test": test} for number in range(3)]
+    programs = [{"task_id": number, "solution": DOUBLE[0]} for number in range(3)]
+    options = keyvet.Options(jobs=1, limits=keyvet.Limits(memory_mb=150))
+    rows = read_rows(keyvet.grade(tasks, programs=programs, out=fresh(), options=options).out / "verdicts.jsonl")
+    assert [row["verdict"] for row in rows] == ["pass"] * 3
+
+
+def test_a_missing_name_does_not_hide_that_later_cases_need_a_shared_process(audit):
+    test = "import re\nassert helper(1) == 1\nassert f(re.match('a', 'ab')) == 'a'"
+    row = audit(test, ["def f(found): return found.group(0)"])
+    assert (row["status"], row["diagnoses"][1:]) == ("provisional", ["sound"])
+
+
+def test_a_call_that_never_ends_because_the_sandbox_denies_it_changes_no_case(audit):
+    retries = (
+        "import os\ndef f(x):\n    while x:\n        try: return os.popen('true') and 2\n        except OSError: pass"
+    )
+    options = keyvet.Options(limits=keyvet.Limits(cpu_seconds=0.04, wall_seconds=20))
+    row = audit("assert f(0) is None\nassert f(1) == 2", [retries], options)
+    assert row["status"] == "unproven" and "to start a process" in row["why"]
 
 
 @pytest.mark.parametrize("leaves_spares", [False, True])

@@ -158,6 +158,15 @@ def test_a_reference_is_judged_by_the_results_that_it_gave_as_by_another_run(dra
     assert verdicts("") == verdicts("import os")
 
 
+def test_a_reference_that_was_slow_on_one_call_is_not_judged_by_the_result_that_it_gave(fresh):
+    source = "def f(xs):\n    for _ in range(-xs[0]): pass\n    return 0\n"
+    pairs = {"fn_name": "f", "inputs": [*INPUTS_ALONE["inputs"], [[-25_000_000]]]}
+    prompt = 'def f(xs):\n    """Zero."""\n'
+    task = {"prompt": prompt, "canonical_solution": source, "contract": "assert xs[0] >= 0", "input_output": pairs}
+    [same, other], _ = graded(task, [source, f"{source}# another"], fresh())
+    assert same == other
+
+
 def test_a_reference_is_asked_for_each_result_once(fresh, monkeypatch):
     call_batch, answered = PythonSession.call_batch, []
 

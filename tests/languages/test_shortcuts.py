@@ -267,6 +267,7 @@ WITH_FIXTURES = [
     "        assert f(2) == 4",
     "def test_{}():\n    with pytest.raises(TypeError, match='other'):\n        f(None)",
     "def test_{}():\n    yield f(1)",
+    "@pytest.mark.parametrize('x', ['\\udc80', '\\ud800'])\ndef test_{}(x):\n    print(x)\n    assert f(1) == 2",
     "def test_{}(x=1):\n    if f(x) == 1:\n        raise KeyboardInterrupt",
     "def test_{}(tmp_path):\n    assert f(tmp_path.is_dir()) == 2",
     "@pytest.mark.skipif('config.pluginmanager.unregister(name=\"python\") is None')\ndef test_{}():\n    f(1)",

@@ -14,6 +14,7 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -47,6 +48,9 @@ PACKED = b"packed"
 BUNDLE = b"bundle"
 DIGEST_BYTES = 16
 MIN_SHARED_BYTES = 1 << 16
+_MAX_SHORT_INPUT_BYTES = 1 << 10
+# Rows land all over the file, so a short log would be copied back, and wait for the disk, after almost every save.
+_LOG_PAGES = 8000
 _SELECT_BUCKET = "SELECT input, outcome FROM observations WHERE conditions = ?"
 _decode_bundle = msgpack.Decoder(dict[bytes, bytes | list[bytes | texts.StoredText]]).decode
 # How MessagePack starts a run of bytes that is at least MIN_SHARED_BYTES long, and under 16 MB.
@@ -69,6 +73,14 @@ class Conditions(NamedTuple):
 
 def digest(data: bytes) -> bytes:
     return hashlib.blake2b(data, digest_size=DIGEST_BYTES).digest()
+
+
+# Every program of a task is given the same inputs.
+_digest_of_short_input = lru_cache(maxsize=4096)(digest)
+
+
+def _digest_of_input(given: bytes) -> bytes:
+    return _digest_of_short_input(given) if len(given) <= _MAX_SHORT_INPUT_BYTES else digest(given)
 
 
 def source_digest(source: str) -> str:
@@ -197,6 +209,7 @@ class Cache:
             self._connection.executescript(SCHEMA)
         self._connection.execute(texts.SCHEMA)  # a file that lacks it is whole, and needs nothing else
         self._connection.execute("PRAGMA synchronous = NORMAL")
+        self._connection.execute(f"PRAGMA wal_autocheckpoint = {_LOG_PAGES}")
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:
@@ -223,12 +236,12 @@ class CacheBucket:
         """The outcome for an input. With a `prefix`, the input is the two together."""
         if not self._outcomes:  # as in a first run, which is then spared the digest
             return None
-        return self._outcomes.get(digest(prefix + given) if self._cache.keeps_all else (prefix, given))
+        return self._outcomes.get(_digest_of_input(prefix + given) if self._cache.keeps_all else (prefix, given))
 
     def put(self, given: bytes, outcome: bytes, prefix: bytes = b"") -> None:
         if not self._cache.keeps_all:  # then no digest is needed, and that of a large input takes longer than its run
             self._outcomes[prefix, given] = outcome
             return
-        key = digest(prefix + given)
+        key = _digest_of_input(prefix + given)
         self._outcomes[key] = outcome
         self._cache.add(self, key, outcome)

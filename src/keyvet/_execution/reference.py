@@ -258,7 +258,9 @@ def _is_conclusive(plan: Plan, source: str, separate: Run) -> bool:
         return True
     endless = _endless_steps(plan, source, separate)
     ended_by_its_steps = failed and separate.ending in (Ending.PASSED, failed[-1].ending)
-    if ended_by_its_steps and all(step.step in endless or _lacks_a_name_anywhere(plan, source, step) for step in failed):
+    if ended_by_its_steps and all(
+        step.step in endless or _lacks_a_name_anywhere(plan, source, step) for step in failed
+    ):
         return True
     if plan.table is None or not analysis_of(source).contained:
         return False

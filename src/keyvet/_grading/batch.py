@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -161,7 +162,7 @@ def grade_batch(batch: GradeBatch, sandbox: Sandbox, cache: Cache) -> GradeBatch
                 row.shared_process = run.shared_process
             rows.append(row)
     result = GradeBatchResult(
-        lines=json_lines(rows).decode(),
+        lines=b"".join(map(_json_line, rows)).decode(),
         verdicts=Counter(row.verdict for row in rows),
         reasons=Counter(row.reason for row in rows if row.reason),
         shared_process=sum(row.shared_process for row in rows),
@@ -172,6 +173,15 @@ def grade_batch(batch: GradeBatch, sandbox: Sandbox, cache: Cache) -> GradeBatch
     if task.package:
         result.fits_label = list(_fits_to_labels(task.programs, rows))
     return result
+
+
+def _json_line(row: VerdictRow) -> bytes:
+    """The row as `json_lines` writes it. msgspec writes the same far faster, if there is only ASCII and no float."""
+    try:
+        line = msgspec.json.format(msgspec.json.encode(row), indent=0)
+    except ValueError:  # a lone surrogate
+        return json_lines([row])
+    return line + b"\n" if line.isascii() else json_lines([row])
 
 
 def _fits_to_labels(programs: list[Program], rows: list[VerdictRow]) -> Iterator[tuple[Id, bool]]:

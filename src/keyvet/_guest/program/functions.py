@@ -27,7 +27,7 @@ MAX_BATCH_SECONDS = 0.02
 
 
 class PlainCalls:
-    """The quick ways to answer calls that return a plain value and leave their arguments alone.
+    """The quick ways to answer calls that give a plain value or error, and leave their arguments alone.
 
     A call that turns out otherwise is made again in full, which does no harm to a stateless program.
     """
@@ -54,19 +54,27 @@ class PlainCalls:
 
     def _reply(self, function: str, arguments: bytes) -> bytes | None:
         """Make one call. Gives its reply, or None if it is not plain."""
+        peer = self._peer
         try:
             values = marshal.loads(arguments)
             started = time.process_time()
-            result = self._peer.perform("call", function, values, {})
-            seconds = time.process_time() - started
-            value = codec.dump_plain(result, self._peer.max_bytes)
-            if value is None or values != marshal.loads(arguments):
+            try:
+                result = peer.perform("call", function, values, {})
+            except Exception as error:
+                seconds = time.process_time() - started
+                if peer.error_details(error):
+                    return None
+                word, value = b"raised", codec.dump(error_record(error, peer.max_bytes))
+            else:
+                seconds = time.process_time() - started
+                word, value = b"returned", codec.dump_plain(result, peer.max_bytes) or b""
+            if not 0 < len(value) <= peer.max_bytes or values != marshal.loads(arguments):
                 return None
         except MemoryError:
             return b"memory"
         except BaseException:
             return None
-        return b"returned\n%.4f\n%b\n\n" % (seconds, value)
+        return b"%b\n%.4f\n%b\n\n" % (word, seconds, value)
 
     def answer_batch(self, function: str, calls: list[bytes], digests_only: list[bool]) -> None:
         """Reply once, with the time and the values of as many of the first calls as are quick and plain."""

@@ -227,6 +227,7 @@ def _plain_tests(module: ModuleType, imported: Container[str]) -> list[FunctionT
 
 
 def _run_plain_tests(tests: list[FunctionType], tracker: TestTracker) -> None:
+    _allow_printing_any_text()
     for test in tests:
         tracker.start(test)
         try:
@@ -282,7 +283,7 @@ def _run_real_pytest(module: ModuleType, tracker: TestTracker) -> None:
             items[:] = [item for item in items if None not in _rows_of(item)]
 
         def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> None:
-            _print_as_without_capture()
+            _allow_printing_any_text()
             test = pyfuncitem.obj
             if iscoroutinefunction(test):  # what pytest-asyncio would do
                 pyfuncitem.obj = lambda **given: import_module("asyncio").run(test(**given))
@@ -320,11 +321,11 @@ def _run_real_pytest(module: ModuleType, tracker: TestTracker) -> None:
         tracker.failed(RuntimeError(f"pytest ended with status {int(status)}"))
 
 
-def _print_as_without_capture() -> None:
-    """Have pytest's capture take each character that the real stream takes, since a kept pytest captures nothing."""
-    for stream, real in ((sys.stdout, sys.__stdout__), (sys.stderr, sys.__stderr__)):
-        if real and stream is not real and isinstance(stream, io.TextIOWrapper) and not stream.closed:
-            stream.reconfigure(errors=real.errors)
+def _allow_printing_any_text() -> None:
+    """Let a test print half of a surrogate pair, as pytest's usual capture does, however the test is run here."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and not stream.closed:
+            stream.reconfigure(errors="replace")
 
 
 @cache
