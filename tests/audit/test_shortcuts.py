@@ -74,6 +74,60 @@ def test_programs_are_graded_and_suites_repaired_as_with_a_new_process_for_each_
     assert 3 * few < many
 
 
+COMPUTING = [
+    "assert round(f(1.26), 1) == 2.5",
+    "assert str(f(1 + 2)) == '6'",
+    "assert sorted(f([2, 1])) == [1, 1, 2, 2]",
+    "assert len(f(f('a' * 3))) == 12",
+    "assert f([[0]] * 2)[3] == [0]",
+    "assert f(2) == 1 // 0",
+    "assert sum(f(0)) == 0",
+    "assert 0 < f(2) < 4",
+    "assert f(len) == 2",
+    "assert f('a') is f('a')",
+]
+REFERENCES = [
+    DOUBLE[0],
+    "def f(x): return 2 * x if x else (each for each in (0, 0))",
+    "def f(x): return map(abs, x + x) if x == [2, 1] else 2 * x",
+    "def f(x): return [0] * 50_000 if x == 3 else 2 * x",
+]
+
+
+@settings(max_examples=3, phases=[Phase.generate])
+@given(st.lists(st.lists(st.sampled_from(COMPUTING), min_size=1, max_size=3), min_size=6, max_size=6))
+def test_a_suite_that_is_nearly_a_table_gives_the_verdicts_that_it_would_after_the_reference(drawn):
+    def verdicts(ending):
+        suites = ["\n".join([*cases, ending]) for cases in drawn]
+        tasks = [{"task_id": source, "entry_point": "f", "canonical_solution": source} for source in REFERENCES]
+        with tempfile.TemporaryDirectory() as out:
+            keyvet.grade(
+                tasks,
+                suites=[{"task_id": name, "test": test} for name in REFERENCES for test in suites],
+                programs=[{"task_id": name, "solution": each} for name in REFERENCES for each in REFERENCES + WRONG],
+                out=out,
+                options=keyvet.Options(jobs=1),
+            )
+            return read_rows(Path(out, "verdicts.jsonl"))
+
+    assert verdicts("") == verdicts("unused = 0")
+
+
+@pytest.mark.parametrize(
+    ("last", "runs_reference"), [("", False), ("assert f('a') is not None", True), ("a = 0", True)]
+)
+def test_only_a_suite_that_is_nearly_a_table_is_spared_the_reference(last, runs_reference):
+    limits = keyvet.Limits()
+    with (
+        Sandbox(choose_layers(Isolation.AUTO, limits), limits) as sandbox,
+        Cache(None) as cache,
+        Executor(sandbox, cache, Task("", entry_point="f"), Code(DOUBLE[0])) as executor,
+    ):
+        plan = executor.plan(f"{COMPUTING[0]}\n{last}")
+        assert executor.grade(Code(DOUBLE[1]), plan).cases_run
+        assert executor.needs_reference(plan) is runs_reference
+
+
 def test_a_plain_program_whose_result_depends_on_an_address_is_flaky(audit):
     references = [f"def f(x): return {show}(map(abs, x))[::-1]" for show in ("str", "repr")]
     assert audit("assert f([1]) == '[1]'", references)["diagnoses"] == ["flaky"]

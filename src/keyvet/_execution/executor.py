@@ -377,6 +377,8 @@ class Executor:
 
     def _run_for_every_program(self, plan: Plan) -> Run | None:
         """The run that stands for every program's, if the suite is broken or the reference reaches no case of it."""
+        if not (self.needs_reference(plan) or self._suite_fault(plan, None)):
+            return None
         assessment = self.assess(plan)
         if assessment.obstacle:
             return None

@@ -113,7 +113,9 @@ class ReferenceCheck:
         """Run an untrusted program in the way that the assessment allows. It shares a process only if `may_share`."""
         if self._can_skip_reference(plan):
             run = self._run_separately(code, variant, plan, options)
-            if not (run.ending in _NO_VERDICT or (run.fault and run.fault.kind is OutcomeKind.OVERSIZED)):
+            # A suite's process takes an iterator's items one at a time, which may be too slow for any program.
+            may_be_our_fault = run.ending in _NO_VERDICT or (plan.table is None and run.timed_out)
+            if not (may_be_our_fault or (run.fault and run.fault.kind is OutcomeKind.OVERSIZED)):
                 return run
         assessment = self.assess(plan)
         if assessment.obstacle:
@@ -171,8 +173,11 @@ class ReferenceCheck:
         """Whether the texts show that only a very large result could fail the reference in a separate process."""
         if plan not in self._skippable:
             source = self.reference.source if self.reference and self.reference.language == PYTHON_NAME else ""
-            if plan.can_share_process:
-                is_safe = plan.table is not None and analysis_of(source).contained
+            if isinstance(plan, PythonPlan) and plan.table is None:
+                analysis = analysis_of(source)  # a set's order may not survive copying
+                is_safe = bool(source) and analysis.traceless and not analysis.uses_sets and plan.is_nearly_a_table
+            elif plan.can_share_process:
+                is_safe = analysis_of(source).contained
             else:
                 is_safe = not source or PYTHON.facts(source).is_self_contained
             self._skippable[plan] = is_safe and not self._check_libraries(plan)

@@ -1,12 +1,15 @@
 """Turn a suite that only compares literal calls with literals into data, so that it needs no process of its own.
 
 A plan calls this data its `table`. It has nothing to do with the tables of rows that a suite's own loops run over.
+A suite that has a table's form, but computes some of its values, is *nearly* one.
 """
 
 import ast
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 from keyvet._core.plans import TableEntry
 from keyvet._languages.python.parsing import Function
@@ -23,6 +26,23 @@ _COMPARISONS: dict[type, Callable[[object, object], object]] = {
     ast.Is: operator.is_,
     ast.IsNot: operator.is_not,
 }
+# What a suite that is nearly a table may compute with. None of these can tell a value from its copy.
+PLAIN_FUNCTIONS = frozenset({"abs", "float", "int", "len", "list", "max", "min", "round", "sorted", "str", "sum"})
+_PLAIN_NODES = frozenset(
+    {
+        ast.BinOp,
+        ast.Call,
+        ast.Compare,
+        ast.Constant,
+        ast.Dict,
+        ast.List,
+        ast.Name,
+        ast.Subscript,
+        ast.Tuple,
+        ast.UnaryOp,
+    }
+)
+_Entry = TypeVar("_Entry")
 # However a value is spelt, it cannot be as long as the second if it equals a literal as short as the first.
 MAX_SMALL_LITERAL_BYTES, MIN_HUGE_BYTES = 1 << 10, 1 << 16
 
@@ -74,25 +94,50 @@ def as_table(steps: list[PythonStep], binding: Binding, entry_point: str | None)
     if not entry_point:
         return None
     try:
-        return _entries(steps, binding, entry_point)
+        return _entries(steps, binding, entry_point, partial(_entry, entry_point=entry_point))
     except _NotATable:
         return None
 
 
-def _entries(steps: list[PythonStep], binding: Binding, entry_point: str) -> list[LiteralEntry]:
-    entries: list[LiteralEntry] = []
+def is_nearly_a_table(steps: list[PythonStep], binding: Binding, entry_point: str) -> bool:
+    """Whether a suite would be a table but for some arithmetic, or calls of `PLAIN_FUNCTIONS`, in its assertions."""
+    try:
+        return all(_entries(steps, binding, entry_point, _is_plain_assertion))
+    except _NotATable:
+        return False
+
+
+def _is_plain_assertion(step: PythonStep, callee: str) -> bool:
+    if not isinstance(step.node, ast.Assert):
+        return False
+    nodes = walk(step.node.test)
+    called = {node.func for node in nodes if isinstance(node, ast.Call)}
+    operators = {type(op) for node in nodes if isinstance(node, ast.Compare) for op in node.ops}
+    return (
+        _PLAIN_NODES.issuperset(map(type, nodes))
+        and called == {node for node in nodes if isinstance(node, ast.Name)}
+        and names_in(step.node.test) - PLAIN_FUNCTIONS == {callee}
+        and operators.isdisjoint((ast.Is, ast.IsNot))
+    )
+
+
+def _entries(
+    steps: list[PythonStep], binding: Binding, entry_point: str, read: Callable[[PythonStep, str], _Entry]
+) -> list[_Entry]:
+    """What `read` makes of each assertion, given the name that the entry point has there."""
+    entries: list[_Entry] = []
     entered: set[Function] = set()
     # The drivers that have been defined so far, each with its entries.
-    drivers: dict[str, tuple[Function, list[LiteralEntry]]] = {}
+    drivers: dict[str, tuple[Function, list[_Entry]]] = {}
     for step in steps:
         if step.parent is not None:
             continue
         node = step.node
         if isinstance(node, ast.Assert):
-            entries.append(_entry(step, entry_point, entry_point))
+            entries.append(read(step, entry_point))
         elif isinstance(node, ast.FunctionDef) and step.children and _is_plain_driver(node, binding):
             callee = node.args.args[0].arg if node.args.args else entry_point
-            drivers[node.name] = node, [_entry(child, callee, entry_point) for child in step.children]
+            drivers[node.name] = node, [read(child, callee) for child in step.children]
         elif isinstance(node, ast.Expr) and called_name(node) in drivers:
             driver, body = drivers[called_name(node)]
             argument = entry_point if driver.args.args else ""

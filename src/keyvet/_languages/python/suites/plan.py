@@ -25,7 +25,7 @@ from keyvet._languages.python.programs.static_analysis import (
     analysis_of_tree,
 )
 from keyvet._languages.python.prompt import PromptCode, read_prompt, required_names
-from keyvet._languages.python.suites.as_data import LiteralEntry, as_table
+from keyvet._languages.python.suites.as_data import PLAIN_FUNCTIONS, LiteralEntry, as_table, is_nearly_a_table
 from keyvet._languages.python.suites.binding import Binding, bind, is_test_class, live_nodes, required_parameters
 from keyvet._languages.python.suites.claims import PythonClaim
 from keyvet._languages.python.suites.collectors import unfold_comprehensions
@@ -192,6 +192,12 @@ class PythonPlan(Plan):
         if not self.framework and "pytest" not in self.analysis.packages:
             return self.analysis.contained
         return not reaches_into_pytest(walk(self.tree)) and self._analysis_with(FOR_PYTEST).contained
+
+    @property
+    def is_nearly_a_table(self) -> bool:
+        if self.framework or self.needs_shared or not self.entry_point or self.prompt.names & PLAIN_FUNCTIONS:
+            return False
+        return is_nearly_a_table(self.steps, self.binding, self.entry_point)
 
     def _analysis_with(self, allowed: Allowed) -> CodeAnalysis:
         running = [statement for statement in self.tree.body if statement not in self.binding.skipped]
