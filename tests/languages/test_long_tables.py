@@ -160,7 +160,7 @@ def test_a_reference_is_judged_by_the_results_that_it_gave_as_by_another_run(dra
 
 def test_a_reference_that_was_slow_on_one_call_is_not_judged_by_the_result_that_it_gave(fresh):
     source = "def f(xs):\n    for _ in range(-xs[0]): pass\n    return 0\n"
-    pairs = {"fn_name": "f", "inputs": [*INPUTS_ALONE["inputs"], [[-25_000_000]]]}
+    pairs = {"fn_name": "f", "inputs": [*INPUTS_ALONE["inputs"], [[-75_000_000]]]}
     prompt = 'def f(xs):\n    """Zero."""\n'
     task = {"prompt": prompt, "canonical_solution": source, "contract": "assert xs[0] >= 0", "input_output": pairs}
     [same, other], _ = graded(task, [source, f"{source}# another"], fresh())
