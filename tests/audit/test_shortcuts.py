@@ -47,6 +47,13 @@ CASES = [
 ]
 
 
+@pytest.fixture
+def sandbox():
+    limits = keyvet.Limits()
+    with Sandbox(choose_layers(Isolation.AUTO, limits), limits) as opened:
+        yield opened
+
+
 @settings(max_examples=2, phases=[Phase.generate])
 @given(st.lists(st.lists(st.sampled_from(CASES), min_size=2, max_size=4), min_size=7, max_size=7))
 def test_programs_are_graded_and_suites_repaired_as_with_a_new_process_for_each_run(suites):
@@ -116,13 +123,8 @@ def test_a_suite_that_is_nearly_a_table_gives_the_verdicts_that_it_would_after_t
 @pytest.mark.parametrize(
     ("last", "runs_reference"), [("", False), ("assert f('a') is not None", True), ("a = 0", True)]
 )
-def test_only_a_suite_that_is_nearly_a_table_is_spared_the_reference(last, runs_reference):
-    limits = keyvet.Limits()
-    with (
-        Sandbox(choose_layers(Isolation.AUTO, limits), limits) as sandbox,
-        Cache(None) as cache,
-        Executor(sandbox, cache, Task("", entry_point="f"), Code(DOUBLE[0])) as executor,
-    ):
+def test_only_a_suite_that_is_nearly_a_table_is_spared_the_reference(last, runs_reference, sandbox):
+    with Cache(None) as cache, Executor(sandbox, cache, Task("", entry_point="f"), Code(DOUBLE[0])) as executor:
         plan = executor.plan(f"{COMPUTING[0]}\n{last}")
         assert executor.grade(Code(DOUBLE[1]), plan).cases_run
         assert executor.needs_reference(plan) is runs_reference
@@ -169,9 +171,8 @@ def test_a_call_that_never_ends_because_the_sandbox_denies_it_changes_no_case(au
 
 
 @pytest.mark.parametrize("leaves_spares", [False, True])
-def test_only_an_executor_that_is_asked_to_leaves_a_process_for_the_next_task(leaves_spares):
-    limits = keyvet.Limits()
-    with Sandbox(choose_layers(Isolation.AUTO, limits), limits) as sandbox, Cache(None) as cache:
+def test_only_an_executor_that_is_asked_to_leaves_a_process_for_the_next_task(leaves_spares, sandbox):
+    with Cache(None) as cache:
         for source in DOUBLE:
             with Executor(sandbox, cache, Task("", entry_point="f"), leaves_spares=leaves_spares) as executor:
                 assert executor.loads(Code(source))

@@ -113,9 +113,7 @@ class ReferenceCheck:
         """Run an untrusted program in the way that the assessment allows. It shares a process only if `may_share`."""
         if self._can_skip_reference(plan):
             run = self._run_separately(code, variant, plan, options)
-            # A suite's process takes an iterator's items one at a time, which may be too slow for any program.
-            may_be_our_fault = run.ending in _NO_VERDICT or (plan.table is None and run.timed_out)
-            if not (may_be_our_fault or (run.fault and run.fault.kind is OutcomeKind.OVERSIZED)):
+            if not _may_be_due_to_separation(plan, run):
                 return run
         assessment = self.assess(plan)
         if assessment.obstacle:
@@ -170,16 +168,16 @@ class ReferenceCheck:
         return shared
 
     def _can_skip_reference(self, plan: Plan) -> bool:
-        """Whether the texts show that only a very large result could fail the reference in a separate process."""
+        """Whether the texts show that only a very large or long result could fail the reference in its own process."""
         if plan not in self._skippable:
             source = self.reference.source if self.reference and self.reference.language == PYTHON_NAME else ""
-            if isinstance(plan, PythonPlan) and plan.table is None:
-                analysis = analysis_of(source)  # a set's order may not survive copying
-                is_safe = bool(source) and analysis.traceless and not analysis.uses_sets and plan.is_nearly_a_table
-            elif plan.can_share_process:
+            if not isinstance(plan, PythonPlan):
+                is_safe = not source or PYTHON.facts(source).is_self_contained
+            elif plan.table is not None:
                 is_safe = analysis_of(source).contained
             else:
-                is_safe = not source or PYTHON.facts(source).is_self_contained
+                analysis = analysis_of(source)  # a set's order may not survive copying
+                is_safe = bool(source) and analysis.traceless and not analysis.uses_sets and plan.is_nearly_a_table
             self._skippable[plan] = is_safe and not self._check_libraries(plan)
         return self._skippable[plan]
 
@@ -230,6 +228,14 @@ def _assessment_from(runs: TrustedRuns) -> Assessment:
     if separate.ending is Ending.UNSUPPORTED:
         return Assessment(needs_shared=separate.error, run=run)
     return Assessment(needs_shared="the task's reference passes it only in one process", run=run)
+
+
+def _may_be_due_to_separation(plan: Plan, run: Run) -> bool:
+    """Whether a run ended as the reference's might too, only because the suite is in another process."""
+    # A suite's process takes an iterator's items one at a time, which may be too slow for any program.
+    if run.ending in _NO_VERDICT or (plan.table is None and run.timed_out):
+        return True
+    return run.fault is not None and run.fault.kind is OutcomeKind.OVERSIZED
 
 
 def _modules_not_found(run: Run) -> Iterator[str]:

@@ -22,7 +22,7 @@ from typing import BinaryIO, NamedTuple
 
 from keyvet._guest.command_start import Job, Walls, start, tree_for
 from keyvet._guest.lockdown import scratch, seccomp
-from keyvet._guest.wire import READ_BYTES, WATCH_SECONDS, Wire
+from keyvet._guest.wire import MAXRSS_BYTES, READ_BYTES, WATCH_SECONDS, Wire
 
 if sys.platform == "linux":
     from keyvet._guest.lockdown import file_changes, file_tree, kernel
@@ -305,7 +305,7 @@ def _kill_group(group: int) -> tuple[int, float, int]:
             kill(group, signal.SIGKILL)
     _, status, used = os.wait4(group, 0)
     seconds = used.ru_utime + used.ru_stime
-    peak_bytes = used.ru_maxrss * (1024 if sys.platform == "linux" else 1)
+    peak_bytes = used.ru_maxrss * MAXRSS_BYTES
     with suppress(ChildProcessError):
         while True:
             used = os.wait4(-group, 0)[2]

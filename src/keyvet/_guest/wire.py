@@ -54,6 +54,7 @@ In place of a reply, the host may tell it `stopped`: the program's process has e
 
 import os
 import struct
+import sys
 
 # An action, and the token of a child. For a start also: the token of the child whose folder it shares, and whether
 # it gets the extras, which are to read a few files in /proc and to change the modes and times of its own files.
@@ -80,6 +81,8 @@ MIN_DIGESTED_BYTES = 1 << 12
 
 HEADER_BYTES = 4
 READ_BYTES = 1 << 16
+# The unit of `ru_maxrss`, in which the system gives a process's peak memory.
+MAXRSS_BYTES = 1024 if sys.platform == "linux" else 1
 
 
 def frame(body: bytes) -> bytes:

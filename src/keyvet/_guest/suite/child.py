@@ -17,7 +17,7 @@ from keyvet._guest.suite.program_access import ASSUMED_MODULES, FallbackBuiltins
 from keyvet._guest.suite.recorder import SUITE_FILE, Recorder
 from keyvet._guest.values import codec
 from keyvet._guest.values.suite_classes import PROMPT_MODULE, SUITE_MODULE
-from keyvet._guest.wire import Wire
+from keyvet._guest.wire import MAXRSS_BYTES, Wire
 
 PROMPT_FILE = "<prompt>"
 # The audit events of what the sandbox denies.
@@ -143,7 +143,7 @@ def serve(wire: Wire, message: bytes) -> None:
 
 
 def _peak_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1024 if sys.platform == "linux" else 1)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * MAXRSS_BYTES
 
 
 def _report_denials(wire: Wire) -> None:

@@ -111,12 +111,13 @@ def _is_plain_assertion(step: PythonStep, callee: str) -> bool:
     if not isinstance(step.node, ast.Assert):
         return False
     nodes = walk(step.node.test)
+    names = {node for node in nodes if isinstance(node, ast.Name)}
     called = {node.func for node in nodes if isinstance(node, ast.Call)}
     operators = {type(op) for node in nodes if isinstance(node, ast.Compare) for op in node.ops}
     return (
         _PLAIN_NODES.issuperset(map(type, nodes))
-        and called == {node for node in nodes if isinstance(node, ast.Name)}
-        and names_in(step.node.test) - PLAIN_FUNCTIONS == {callee}
+        and called == names
+        and {name.id for name in names} - PLAIN_FUNCTIONS == {callee}
         and operators.isdisjoint((ast.Is, ast.IsNot))
     )
 
